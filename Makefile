@@ -1,0 +1,76 @@
+# Every target only calls the `autograder` command, and sets up .venv the first time.
+PYTHON ?= python3
+BIN := .venv/bin
+AUTOGRADER := $(BIN)/autograder
+NAME = $(or $(A),perceptron)
+
+# Paths reach the shell as variables, so spaces, quotes and $ in a file's name stay text.
+unexport SUBMISSIONS ROSTER COURSE
+path = $(if $(filter ~/%,$(firstword $(value $1))),$(HOME)$(subst ^~,,^$(value $1)),$(value $1))
+export KIT_SUBMISSIONS := $(call path,SUBMISSIONS)
+export KIT_ROSTER := $(call path,ROSTER)
+export KIT_COURSE := $(call path,COURSE)
+
+.PHONY: help demo grade watch plot explore release solution verify publish test lint bench clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@echo "A=name picks an assignment. FLAGS=... passes more options to the command."
+
+demo: .venv/.kit ## Build the assignment and grade a sample class
+	@$(AUTOGRADER) demo $(NAME) $(FLAGS)
+
+grade: .venv/.kit ## Grade the work in assignments/, or a class: SUBMISSIONS=path [ROSTER=file]
+	@$(AUTOGRADER) grade $(NAME) $(if $(KIT_SUBMISSIONS),"$$KIT_SUBMISSIONS") \
+		$(if $(KIT_ROSTER),--roster "$$KIT_ROSTER") $(FLAGS)
+
+watch: .venv/.kit ## Grade the work in assignments/ again at each save
+	@$(AUTOGRADER) watch $(NAME)
+
+plot: .venv/.kit ## Draw the work in assignments/ as it learns
+	@$(AUTOGRADER) plot $(NAME)
+
+explore: .venv/.kit ## Run the handout's optional experiments on the work in assignments/
+	@$(AUTOGRADER) explore $(NAME)
+
+release: .venv/.kit ## Build what students get, in build/release/
+	@$(AUTOGRADER) release $(A)
+
+solution: .venv/.kit ## Build the answered version, in build/solution/
+	@$(AUTOGRADER) solution $(A)
+
+verify: .venv/.kit ## Prove the assignments sound (FLAGS=--mutants tests the checks too)
+	@$(AUTOGRADER) verify $(A) $(FLAGS)
+
+publish: .venv/.kit ## Build for LMS=canvas|moodle|blackboard|brightspace|gradescope|nbgrader
+	@$(AUTOGRADER) publish $(NAME) --lms "$(LMS)" $(if $(KIT_COURSE),--course "$$KIT_COURSE") $(FLAGS)
+
+test: .venv/.dev ## Run the kit's own tests
+	@$(BIN)/python -m pytest -n auto --dist worksteal $(FLAGS)
+
+lint: .venv/.dev ## Run ruff, mypy and the import-order check
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.kit ## Time grading against nbgrader and plain pytest
+	@$(AUTOGRADER) bench $(FLAGS)
+
+clean: ## Delete build/ (never grades/)
+	rm -rf build
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"The kit needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'
+	@$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/.kit: pyproject.toml | $(BIN)/python
+	@echo "Setting up .venv. This takes a minute or two, once."
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	@echo "Setting up .venv with the development tools. This takes a minute or two, once."
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch .venv/.kit $@

@@ -1,0 +1,1 @@
+"""An auto-graded exercise kit. `docs/architecture.md` maps the packages."""

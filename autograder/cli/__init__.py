@@ -1,0 +1,30 @@
+"""The `autograder` command: arguments and printing only.
+
+Commands import what they need inside their bodies, which keeps `--help` quick.
+"""
+
+import sys
+
+import typer
+
+from autograder.cli import author, grade, publish, verify
+from autograder.model import KitError
+
+app = typer.Typer(
+    help="Build, grade and publish auto-graded programming exercises.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (grade, author, verify, publish):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except (KitError, OSError) as error:
+        from autograder.student.text import printable
+
+        print(printable(str(error)), file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,115 @@
+"""Finds the course, and reads an assignment's files into memory."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from autograder.course.variants import VARIANTS_FILE, Variants
+from autograder.model import KitError
+from autograder.student.spec import SPEC_FILE, Assignment
+
+HANDOUT_FILE = "README.md"
+VISIBLE_FILE = "test_visible.py"
+HIDDEN_FILE = "test_hidden.py"
+PROBES_FILE = "probes.py"
+PICTURE_FILE = "picture.py"
+STUB_DIGEST_FILE = "stub.sha256"
+
+_REQUIRED_PUBLIC = (SPEC_FILE, HANDOUT_FILE, VISIBLE_FILE)
+_OPTIONAL_PUBLIC = (PROBES_FILE, "examples.py", "plots.py", "explore.py")
+_FIGURE_SUFFIXES = (".svg", ".png", ".jpg", ".jpeg")
+_MARKING_CODE = ("student", "sandbox", "intake", "grading", "course")
+
+
+@dataclass(frozen=True)
+class Materials:
+    """One assignment as bytes, so that it can travel to a worker with no shared disk."""
+
+    assignment: Assignment
+    public: Mapping[str, bytes]
+    """The allow-listed files of `assignments/<name>/`. Never the stub, which may be filled in."""
+    private: Mapping[str, bytes]
+    """The files of `solutions/<name>/`."""
+    variants: Variants
+
+    @property
+    def reference(self) -> str:
+        """The instructor's answer, with its solution marks."""
+        text = self.private[self.assignment.filename].decode("utf-8-sig")
+        return text.replace("\r\n", "\n")
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes when anything changes that a marking depends on, the grader's code included."""
+        kit = Path(__file__).parent.parent
+        code = [path for package in _MARKING_CODE for path in sorted((kit / package).glob("*.py"))]
+        parts = [repr(replace(self.assignment, late=None)).encode(), *map(Path.read_bytes, code)]
+        for name, content in sorted([*self.public.items(), *self.private.items()]):
+            if name not in (SPEC_FILE, HANDOUT_FILE, STUB_DIGEST_FILE):
+                parts += [name.encode(), content]
+        return hashlib.sha256(b"".join(hashlib.sha256(p).digest() for p in parts)).hexdigest()
+
+
+@dataclass(frozen=True)
+class Course:
+    root: Path
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob(f"assignments/*/{SPEC_FILE}"))
+
+    @property
+    def build(self) -> Path:
+        return self.root / "build"
+
+    def public_folder(self, name: str) -> Path:
+        return self.root / "assignments" / name
+
+    def private_folder(self, name: str) -> Path:
+        return self.root / "solutions" / name
+
+    def materials(self, name: str) -> Materials:
+        # pydantic is slow to import, and examiners need only the types above.
+        from autograder.course.validation import valid_assignment, valid_variants
+
+        if name not in self.names:
+            known = ", ".join(self.names) or "none yet"
+            raise KitError(f"This course has no assignment called {name}. It has: {known}.")
+        public, private = self.public_folder(name), self.private_folder(name)
+        assignment = valid_assignment(name, (public / SPEC_FILE).read_bytes())
+        required = [public / file for file in (*_REQUIRED_PUBLIC, *assignment.data)]
+        for path in [*required, private / assignment.filename, private / HIDDEN_FILE]:
+            if not path.is_file():
+                place = path.relative_to(self.root).as_posix()
+                raise KitError(f"{place} is missing. Add it, or restore it from version control.")
+        figures = [p for p in public.glob("figures/*") if p.suffix.lower() in _FIGURE_SUFFIXES]
+        optional = [public / file for file in _OPTIONAL_PUBLIC]
+        private_files = _read(private, list(private.rglob("*")))
+        return Materials(
+            assignment,
+            _read(public, [*required, *optional, *figures]),
+            private_files,
+            valid_variants(assignment, private_files.get(VARIANTS_FILE, b"")),
+        )
+
+
+def _read(folder: Path, paths: list[Path]) -> dict[str, bytes]:
+    named = {path.relative_to(folder): path for path in sorted(paths) if path.is_file()}
+    return {
+        name.as_posix(): path.read_bytes()
+        for name, path in named.items()
+        if not any(part.startswith(".") or part == "__pycache__" for part in name.parts)
+    }
+
+
+def find_course(start: Path | None = None) -> Course:
+    here = (start or Path.cwd()).resolve()
+    for folder in (here, *here.parents):
+        if (folder / "assignments").is_dir() and (folder / "solutions").is_dir():
+            return Course(folder)
+    raise KitError(
+        f"No course in or above {here}: a course has assignments/ and solutions/. "
+        "Change to one, or make one with `autograder init DIR`."
+    )

@@ -1,0 +1,80 @@
+"""What `variants.toml` says: right styles, mistakes and their hints."""
+
+import ast
+from dataclasses import dataclass
+
+VARIANTS_FILE = "variants.toml"
+
+
+@dataclass(frozen=True)
+class Right:
+    name: str
+    code: str
+    stand_in: bool = False
+    """Whether follow-through also tries this version, for code that relies on its style."""
+
+
+@dataclass(frozen=True)
+class Wrong:
+    name: str
+    task: str
+    code: str
+    hint: str = ""
+    """Makes this a named mistake."""
+    same_as: str = ""
+    """The named mistake of which this is another form."""
+    also_loses: tuple[str, ...] = ()
+    judged_by: tuple[str, ...] = ()
+    """The probes that alone decide this mistake, for one that has no exact outputs."""
+
+    @property
+    def mistake(self) -> str | None:
+        return self.name if self.hint else self.same_as or None
+
+
+@dataclass(frozen=True)
+class Equivalent:
+    """A mutant that no check could catch, because it behaves as the reference does."""
+
+    mutant: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Variants:
+    right: tuple[Right, ...] = ()
+    wrong: tuple[Wrong, ...] = ()
+    equivalent: tuple[Equivalent, ...] = ()
+
+
+def with_code(source: str, code: str) -> str:
+    """Return `source` with the definitions in `code` in place of those of the same name.
+
+    Whatever else `code` holds goes in front of the first definition that it replaces.
+    """
+    lines, new_lines = source.split("\n"), code.split("\n")
+    places = {n.name: _span(n) for n in ast.parse(source).body if isinstance(n, _DEFINITIONS)}
+    edits: dict[tuple[int, int], list[str]] = {}
+    extras: list[str] = []
+    for node in ast.parse(code).body:
+        text = new_lines[slice(*_span(node))]
+        if isinstance(node, _DEFINITIONS) and node.name in places:
+            edits[places[node.name]] = text
+        else:
+            extras += [*text, "", ""]
+    first = min(edits, default=(len(lines), len(lines)))
+    edits[first] = extras + edits.get(first, [])
+    for (start, end), text in sorted(edits.items(), reverse=True):
+        # A closing solution mark is a comment, so it lies just outside the definition's span.
+        while end < len(lines) and lines[end].startswith(" ") and lines[end].strip()[:1] == "#":
+            end += 1
+        lines[start:end] = text
+    return "\n".join(lines)
+
+
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
+
+
+def _span(node: ast.stmt) -> tuple[int, int]:
+    first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+    return first - 1, node.end_lineno or node.lineno

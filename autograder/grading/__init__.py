@@ -1,0 +1,1 @@
+"""Turns one submission into a marking, and many in parallel."""

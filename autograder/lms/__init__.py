@@ -1,0 +1,1 @@
+"""What each LMS hands out and takes back."""

@@ -1,0 +1,1 @@
+"""Runs student code in a confined process, behind a channel that carries only data."""

@@ -1,0 +1,86 @@
+"""What a student may be told about their work. Nothing here holds a hidden input."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    """The code answered, wrongly."""
+    ERROR = "error"
+    """The code raised an exception, exited or crashed."""
+    UNWRITTEN = "unwritten"
+    OVER_LIMIT = "over_limit"
+    """The code ran out of CPU time, time asleep or memory."""
+    NOT_RUN = "not_run"
+
+
+@dataclass(frozen=True)
+class Detail:
+    """Why a check did not pass. Every field may be empty, and may hold text from student code."""
+
+    problem: str = ""
+    """A plain sentence or two."""
+    called: str = ""
+    returned: str = ""
+    expected: str = ""
+    printed: str = ""
+    line: int | None = None
+    """The line of the student's code that raised, or was running when it was stopped."""
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    title: str
+    verdict: Verdict
+    hidden: bool = False
+    hint: str = ""
+    """The author's advice for anyone who fails this check."""
+    detail: Detail | None = None
+    """Only ever from code that has seen no hidden input and no reference function."""
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict is Verdict.PASSED
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    task: str
+    title: str
+    score: float
+    max_score: float
+    checks: tuple[CheckResult, ...]
+    mistake: str | None = None
+    hint: str = ""
+    """The named mistake's hint, or else that of the example."""
+    assisted_by: tuple[str, ...] = ()
+    """The functions for which our version stood in when this task was marked."""
+    waiting_on: tuple[str, ...] = ()
+    """The unfinished tasks that kept this one from being tried."""
+    line: int | None = None
+    """For a failed task: the line that raised, or else the first line of the function."""
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.checks) and all(check.passed for check in self.checks)
+
+    @property
+    def example(self) -> CheckResult | None:
+        """The failure to show: the first with a detail, since checks run from small to large."""
+        failures = [c for c in self.checks if c.verdict not in (Verdict.PASSED, Verdict.NOT_RUN)]
+        return next((c for c in failures if c.detail), failures[0] if failures else None)
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something in the file that was left out, such as a demo that raised or a syntax error."""
+
+    line: int | None
+    message: str
+
+
+def points(value: float) -> str:
+    """Spell a score the one way that every report uses."""
+    return f"{value:.2f}".rstrip("0").rstrip(".")

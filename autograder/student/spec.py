@@ -1,0 +1,120 @@
+"""What `assignment.toml` says. `autograder.course` validates the file; this only reads it."""
+
+import tomllib
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+SPEC_FILE = "assignment.toml"
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What student code may use in one check."""
+
+    cpu_seconds: float = 1
+    memory_mib: int = 512
+
+    @property
+    def asleep_seconds(self) -> float:
+        return 2 * self.cpu_seconds
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    points: float
+    title: str = ""
+    functions: tuple[str, ...] = ()
+    """The functions or classes under test. By default, the one with the task's name."""
+    builds_on: tuple[str, ...] = ()
+    only_with: tuple[str, ...] = ()
+    """Tasks that must be earned before this one counts."""
+    split: bool = False
+    """Whether the checks share the points equally, in place of all or nothing."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "functions", self.functions or (self.name,))
+        object.__setattr__(self, "title", self.title or self.name)
+
+
+@dataclass(frozen=True)
+class Question:
+    """A question answered in prose and marked by staff."""
+
+    name: str
+    prompt: str
+    points: float = 0
+
+    @property
+    def variable(self) -> str:
+        """The top-level string that holds the answer in a `.py` file."""
+        return self.name.upper()
+
+
+@dataclass(frozen=True)
+class LatePolicy:
+    due: datetime
+    percent_per_day: float
+    grace_minutes: float = 0
+
+
+@dataclass(frozen=True)
+class Assignment:
+    name: str
+    title: str
+    tasks: tuple[Task, ...]
+    questions: tuple[Question, ...] = ()
+    limits: Limits = field(default_factory=Limits)
+    packages: tuple[str, ...] = ("numpy",)
+    """What student code may import beyond the standard library, by import name."""
+    data: tuple[str, ...] = ()
+    """Files that ship with the assignment, and that student code may read."""
+    late: LatePolicy | None = None
+
+    @property
+    def filename(self) -> str:
+        return f"{self.name}.py"
+
+    @property
+    def max_score(self) -> float:
+        return sum(t.points for t in self.tasks) + sum(q.points for q in self.questions)
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        """Everything that the student writes, in the order of the tasks."""
+        return tuple(dict.fromkeys(name for task in self.tasks for name in task.functions))
+
+    def task(self, name: str) -> Task:
+        return {task.name: task for task in self.tasks}[name]
+
+    def foundations(self, task: Task) -> tuple[Task, ...]:
+        """The tasks that `task` builds on, directly or not, in order."""
+        names = set(task.builds_on)
+        for earlier in reversed(self.tasks):
+            if earlier.name in names:
+                names.update(earlier.builds_on)
+        return tuple(earlier for earlier in self.tasks if earlier.name in names)
+
+
+def assignment_from(name: str, table: dict[str, Any]) -> Assignment:
+    def frozen(entry: dict[str, Any]) -> dict[str, Any]:
+        return {key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()}
+
+    return Assignment(
+        name=name,
+        title=table["title"],
+        tasks=tuple(Task(**frozen(entry)) for entry in table["tasks"]),
+        questions=tuple(Question(**entry) for entry in table.get("questions", ())),
+        limits=Limits(**table.get("limits", {})),
+        packages=tuple(dict.fromkeys(["numpy", *table.get("packages", ())])),
+        data=tuple(table.get("data", ())),
+        late=LatePolicy(**table["late"]) if "late" in table else None,
+    )
+
+
+def read_assignment(folder: Path) -> Assignment:
+    """Read a release's assignment. The name is in the file because students rename folders."""
+    table = tomllib.loads((folder / SPEC_FILE).read_text("utf-8-sig"))
+    return assignment_from(table["name"], table)
