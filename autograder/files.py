@@ -1,4 +1,4 @@
-"""Writing files whole, and zips that are the same each time."""
+"""Writing files whole, zips that are the same each time, and cells that stay text."""
 
 import io
 import zipfile
@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from autograder.student.text import printable
+
 _ZIP_EPOCH = (1980, 1, 1, 0, 0, 0)
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 @contextmanager
@@ -50,3 +53,10 @@ def zipped(files: Mapping[str, bytes], executable: Collection[str] = ()) -> byte
         for name in sorted(files):
             archive.writestr(zip_entry(name, name in executable), files[name])
     return buffer.getvalue()
+
+
+def text_cell(text: str) -> str:
+    """Spell `text` for a CSV file so that no spreadsheet runs it as a formula."""
+    shown = printable(text)
+    runs = shown.startswith("\t") or shown.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{shown}" if runs else shown
