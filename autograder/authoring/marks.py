@@ -1,0 +1,191 @@
+"""Checks the reference's solution marks.
+
+nbgrader's stripper keeps the answer when a mark is misspelt, so it is handed only marks that have
+passed here.
+"""
+
+import ast
+import io
+import re
+import tokenize
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from autograder.student.spec import Assignment
+
+Fault = tuple[int, str]
+"""A line number, and what is wrong there with its remedy."""
+
+_MARK = re.compile(r"\s*#+ *(BEGIN|END) SOLUTION[ #]*\s*")
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+@dataclass(frozen=True)
+class Region:
+    """The line numbers, from 1, of an opening mark and its closing mark."""
+
+    begin: int
+    end: int
+
+
+def regions(source: str) -> list[Region]:
+    """The marked regions of a source whose marks are balanced."""
+    marks = [n for n, line in enumerate(source.split("\n"), 1) if _MARK.fullmatch(line)]
+    return [Region(*pair) for pair in zip(marks[::2], marks[1::2], strict=True)]
+
+
+def answer_strings(tree: ast.Module, assignment: Assignment) -> dict[str, ast.stmt]:
+    """The top-level assignment that holds each written answer, by the question's name."""
+    questions = {question.variable: question.name for question in assignment.questions}
+    found: dict[str, ast.stmt] = {}
+    for node in tree.body:
+        match node:
+            case (
+                ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=str()))
+                | ast.AnnAssign(target=ast.Name(id=name), value=ast.Constant(value=str()))
+            ) if name in questions:
+                found[questions[name]] = node
+    return found
+
+
+def owner(tree: ast.Module, source: str, region: Region) -> str | None:
+    """The name of the innermost function whose body holds the region's code."""
+    first = _first_code_line(source.split("\n"), region)
+    around = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, _FUNCTIONS) and node.lineno < region.begin and first <= last_line(node)
+    ]
+    return max(around, key=lambda node: node.lineno).name if around else None
+
+
+def last_line(node: ast.stmt) -> int:
+    return node.end_lineno or node.lineno
+
+
+def indent(line: str) -> str:
+    return line.removesuffix(line.lstrip())
+
+
+def mark_faults(source: str, assignment: Assignment) -> list[Fault]:
+    try:
+        tree = ast.parse(source)
+    except SyntaxError as error:
+        return [(error.lineno or 1, f"this is not valid Python ({error.msg}). Correct it.")]
+    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+    comments = {t.start[0]: t.string for t in tokens if t.type == tokenize.COMMENT}
+    # Each stage relies on the one before, and one slip should give one message.
+    return (
+        list(_misspelt(source, comments))
+        or list(_unbalanced(source))
+        or sorted(_misplaced(source, tree, assignment, comments))
+        or sorted(_unmarked(source, tree, assignment))
+    )
+
+
+def _misspelt(source: str, comments: dict[int, str]) -> Iterator[Fault]:
+    for number, line in enumerate(source.split("\n"), 1):
+        comment = line if line.lstrip().startswith("#") else comments.get(number, "")
+        suspect = re.search("(BEGIN|END) SOLUTION", line) or _resembles_a_mark(comment)
+        if suspect and not _MARK.fullmatch(line):
+            remedy = "Write ### BEGIN SOLUTION or ### END SOLUTION, alone on its line"
+            yield number, f"this is not quite a solution mark. {remedy}, or reword the comment."
+
+
+def _resembles_a_mark(comment: str) -> bool:
+    words = re.findall("[a-z]+", comment.lower())
+    if not 0 < len(words) <= 4 or words[0] == "todo":
+        return False
+    edge = any(get_close_matches(w, ["begin", "end", "start", "stop"], cutoff=0.65) for w in words)
+    subject = any(get_close_matches(w, ["solution", "answer"], cutoff=0.7) for w in words)
+    run_together = get_close_matches("".join(words), ["beginsolution", "endsolution"], cutoff=0.85)
+    shouted = comment.isupper() and (subject or words[0] in ("begin", "end"))
+    return (edge and subject) or shouted or bool(run_together)
+
+
+def _unbalanced(source: str) -> Iterator[Fault]:
+    opened = 0
+    for number, line in enumerate(source.split("\n"), 1):
+        if not (mark := _MARK.fullmatch(line)):
+            continue
+        if mark[1] == "BEGIN" and opened:
+            cause = f"BEGIN SOLUTION comes inside the solution that line {opened} opens."
+            yield number, f"{cause} Add END SOLUTION below that answer, or remove this mark."
+        if mark[1] == "END" and not opened:
+            yield number, "END SOLUTION has no opening mark. Add BEGIN SOLUTION above the answer."
+        opened = number if mark[1] == "BEGIN" else 0
+    if opened:
+        yield opened, "BEGIN SOLUTION has no closing mark. Add END SOLUTION below the answer."
+
+
+def _first_code_line(lines: list[str], region: Region) -> int:
+    """The closing mark's line, if the region holds no code."""
+    inside = range(region.begin + 1, region.end)
+    return next((n for n in inside if lines[n - 1].strip()[:1] not in ("", "#")), region.end)
+
+
+def _misplaced(
+    source: str, tree: ast.Module, assignment: Assignment, comments: dict[int, str]
+) -> Iterator[Fault]:
+    lines = source.split("\n")
+    answers = answer_strings(tree, assignment).values()
+    for region in regions(source):
+        if any(node.lineno < region.begin and region.end < last_line(node) for node in answers):
+            continue
+        first = _first_code_line(lines, region)
+        margin = indent(lines[region.begin - 1])
+        if region.begin not in comments or region.end not in comments:
+            cause = "these marks are in a string that answers no question of assignment.toml."
+            yield region.begin, f"{cause} Move them around the code, or add the question."
+        elif first == region.end:
+            yield region.begin, "these marks have no code between them. Put them around the answer."
+        elif owner(tree, source, region) is None:
+            cause = "these marks are outside any function, so the stub would not load."
+            yield region.begin, f"{cause} Put them below the def line, and helpers inside it."
+        elif margin != indent(lines[first - 1]):
+            yield region.begin, "this mark is out of line. Indent it like the code below it."
+        elif not _is_whole_statements(lines, region):
+            yield region.begin, "these marks cut through a block. Put them around whole statements."
+
+
+def _is_whole_statements(lines: list[str], region: Region) -> bool:
+    """Whether the region's code is one block, and the file still parses without it."""
+    stand_in = indent(lines[region.begin - 1]) + "pass"
+    alone = ["if True:", stand_in, *lines[region.begin : region.end]]
+    rest = [*lines[: region.begin - 1], stand_in, *lines[region.end :]]
+    try:
+        ast.parse("\n".join(rest))
+        return len(ast.parse("\n".join(alone)).body) == 1
+    except SyntaxError:
+        return False
+
+
+def _unmarked(source: str, tree: ast.Module, assignment: Assignment) -> Iterator[Fault]:
+    marked = regions(source)
+    definitions = [node for node in tree.body if isinstance(node, (*_FUNCTIONS, ast.ClassDef))]
+    for name in assignment.functions:
+        if name not in (node.name for node in definitions):
+            yield 1, f"{name} is not defined. Define it, or correct `functions` in assignment.toml."
+    for node in definitions:
+        has_marks = any(node.lineno < region.begin < last_line(node) for region in marked)
+        if node.name in assignment.functions and not has_marks:
+            cause = f"{node.name} has no solution marks, so students would get its answer."
+            yield node.lineno, f"{cause} Put BEGIN SOLUTION and END SOLUTION around its body."
+    answers = answer_strings(tree, assignment)
+    for question in assignment.questions:
+        form = "in triple quotes, its first line BEGIN SOLUTION and its last END SOLUTION"
+        if (answer := answers.get(question.name)) is None:
+            yield 1, f"{question.variable} is missing. Add it: the model answer {form}."
+        elif not _wholly_marked(answer, marked, source.split("\n")):
+            cause = f"students would get the text of {question.variable}."
+            yield answer.lineno, f"{cause} Write it {form}."
+
+
+def _wholly_marked(answer: ast.stmt, marked: list[Region], lines: list[str]) -> bool:
+    quotes = ('"""', "'''")
+    return (
+        Region(answer.lineno + 1, last_line(answer) - 1) in marked
+        and lines[answer.lineno - 1].rstrip().endswith(quotes)
+        and lines[last_line(answer) - 1].lstrip().startswith(quotes)
+    )
