@@ -157,6 +157,8 @@ class Standing:
     excused: bool = False
     submitted_at: datetime | None = None
     attempts: int = 0
+    attempt: int = 0
+    """The number of the attempt that counts, from 1. 0 if there is none."""
     confinement: Confinement | None = None
     origin: Mapping[str, str] = field(default_factory=dict)
     revision: str = ""
