@@ -1,0 +1,1 @@
+"""What grading writes for people and scripts to read: pages, `results.json` and `grades.csv`."""

@@ -1,0 +1,131 @@
+"""The pages about the whole class: what it scored, what it misunderstood and what it wrote."""
+
+import base64
+import hashlib
+import math
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from autograder.model import Confinement, Standing, Status, TaskMark
+from autograder.reports.rendering import asset, render
+from autograder.student.results import points
+from autograder.student.spec import Assignment, Task
+
+_MAX_BANDS = 10
+
+
+@dataclass(frozen=True)
+class Band:
+    """A bar of the distribution."""
+
+    label: str
+    count: int
+
+
+@dataclass(frozen=True)
+class PassRate:
+    task: Task
+    passed: int
+    marked: int
+    assisted: int
+    """How many passed with our version of an earlier task."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """The students who failed one task in one way."""
+
+    mark: TaskMark
+    students: list[Standing]
+
+
+def class_page(
+    assignment: Assignment, standings: Sequence[Standing], names: Mapping[str, str]
+) -> str:
+    scores = [s.score for s in standings if s.score is not None]
+    groups = failure_groups(assignment, standings)
+    script = asset("table.js")
+    return render(
+        "class.html",
+        assignment=assignment,
+        standings=standings,
+        names=names,
+        attention=[s for s in standings if s.status is Status.NEEDS_ATTENTION],
+        missing=[s for s in standings if s.status is Status.MISSING and not s.excused],
+        unconfined=sum(s.confinement is Confinement.NONE and bool(s.tasks) for s in standings),
+        scores=scores,
+        median=scores and statistics.median(scores),
+        mean=scores and statistics.fmean(scores),
+        bands=distribution(scores, assignment.max_score),
+        rates=pass_rates(assignment, standings),
+        named=[group for group in groups if group.mark.mistake],
+        unnamed=[group for group in groups if not group.mark.mistake],
+        passed=_passed,
+        marks_of=lambda standing: {mark.task: mark for mark in standing.tasks},
+        script=script,
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def answers_page(
+    assignment: Assignment, standings: Sequence[Standing], names: Mapping[str, str]
+) -> str:
+    questions = []
+    for question in assignment.questions:
+        given = [(s, a) for s in standings for a in s.answers if a.question == question.name]
+        written = [(standing, answer) for standing, answer in given if answer.text]
+        writers = {standing.student for standing, _ in written}
+        silent = [s for s in standings if s.tasks and s.student not in writers]
+        questions.append((question, written, silent))
+    return render("answers.html", assignment=assignment, questions=questions, names=names)
+
+
+def distribution(scores: Sequence[float], max_score: float) -> list[Band]:
+    """Count scores in bands that start at whole numbers. Full marks have a band of their own."""
+    width = max(1, math.ceil(max_score / _MAX_BANDS))
+    starts = range(0, math.ceil(max_score), width)
+    counts = Counter(int(score // width) * width for score in scores if score < max_score)
+    bands = [Band(f"{start}+", counts[start]) for start in starts]
+    return [*bands, Band(points(max_score), sum(score >= max_score for score in scores))]
+
+
+def pass_rates(assignment: Assignment, standings: Sequence[Standing]) -> list[PassRate]:
+    marked, passed, assisted = Counter[str](), Counter[str](), Counter[str]()
+    for standing in standings:
+        for mark in standing.tasks:
+            marked[mark.task] += 1
+            if _passed(mark):
+                passed[mark.task] += 1
+                assisted[mark.task] += bool(mark.assisted_by)
+    tasks = [task for task in assignment.tasks if marked[task.name]]
+    return [PassRate(t, passed[t.name], marked[t.name], assisted[t.name]) for t in tasks]
+
+
+def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> list[Group]:
+    """Group failures by their mistake or else their behaviour, the commonest first."""
+    functions = {task.name: task.functions for task in assignment.tasks}
+    groups: dict[tuple[str, str], Group] = {}
+    for standing in standings:
+        for mark in _own_failures(standing, functions):
+            # With no digest, nothing shows that another student failed in the same way.
+            key = mark.task, mark.mistake or mark.behaviour or f"only {standing.student}"
+            groups.setdefault(key, Group(mark, [])).students.append(standing)
+    order = {name: index for index, name in enumerate(functions)}
+    return sorted(groups.values(), key=lambda g: (-len(g.students), order[g.mark.task]))
+
+
+def _own_failures(standing: Standing, functions: Mapping[str, Sequence[str]]) -> Iterator[TaskMark]:
+    """Leave out unnamed failures of code that an earlier task has already found to be wrong."""
+    broken: set[str] = set()
+    for mark in standing.tasks:
+        if mark.task in functions and not _passed(mark):
+            if mark.mistake or not broken.issuperset(functions[mark.task]):
+                yield mark
+            broken.update(functions[mark.task])
+
+
+def _passed(mark: TaskMark) -> bool:
+    # A task that carries no points shows its failure only by its symptom.
+    return mark.score >= mark.max_score if mark.max_score else not mark.symptom

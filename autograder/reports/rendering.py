@@ -1,0 +1,56 @@
+"""Fills the templates. Every value is escaped and made printable unless it is `Markup`."""
+
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from autograder.reports import wording
+from autograder.student.results import points
+from autograder.student.text import clipped, printable
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def asset(name: str) -> Markup:
+    """A style sheet or script of ours, to inline."""
+    return Markup((TEMPLATES / name).read_text("utf-8"))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(asset=asset, wording=wording)
+    environment.filters.update(
+        points=points,
+        clipped=clipped,
+        counted=wording.counted,
+        earned=wording.earned,
+        moment=_moment,
+        href=quote,
+    )
+    return environment
+
+
+def _printable(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _moment(moment: datetime) -> str:
+    return f"{moment.day} {moment:%b %Y, %H:%M %Z}"

@@ -1,0 +1,101 @@
+"""`results.json` for scripts, and `grades.csv` for spreadsheets."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+
+from autograder.files import text_cell
+from autograder.model import Standing
+from autograder.student.results import points
+from autograder.student.spec import Assignment
+
+
+def results_json(
+    assignment: Assignment, standings: Sequence[Standing], feedback_names: Mapping[str, str]
+) -> Iterator[str]:
+    """Yield the file in pieces, a submission to a line, so that `grep` and `diff` work on it."""
+    name, max_score = json.dumps(assignment.name), points(assignment.max_score)
+    yield f'{{"assignment": {name}, "max_score": {max_score}, "submissions": ['
+    for index, standing in enumerate(standings):
+        entry = _entry(standing, feedback_names.get(standing.student))
+        yield f"{',' if index else ''}\n {json.dumps(entry)}"
+    yield "\n]}\n"
+
+
+def grades_csv(assignment: Assignment, standings: Sequence[Standing]) -> bytes:
+    parts = [task.name for task in assignment.tasks]
+    parts += [question.name for question in assignment.questions if question.points]
+    text = io.StringIO()
+    sheet = csv.writer(text)
+    sheet.writerow(["student", "name", "status", "score", *parts, "late_penalty", "note"])
+    for standing in standings:
+        scores: dict[str, float | None] = {mark.task: mark.score for mark in standing.tasks}
+        scores |= {answer.question: answer.score for answer in standing.answers}
+        numbers = [standing.score, *map(scores.get, parts), standing.late_penalty or None]
+        sheet.writerow(
+            [
+                text_cell(standing.student),
+                text_cell(standing.name),
+                standing.status,
+                *("" if number is None else points(number) for number in numbers),
+                text_cell(_note(standing)),
+            ]
+        )
+    # Excel reads accents wrongly without the byte order mark.
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _entry(standing: Standing, feedback_name: str | None) -> dict[str, object]:
+    return {
+        "student": standing.student,
+        "name": standing.name,
+        "status": standing.status,
+        "score": _number(standing.score),
+        "reason": standing.reason or None,
+        "file": standing.filename or None,
+        "feedback": feedback_name and f"feedback/{feedback_name}",
+        "submitted_at": standing.submitted_at and standing.submitted_at.isoformat(),
+        "attempts": standing.attempts,
+        "days_late": standing.days_late,
+        "late_penalty": _number(standing.late_penalty),
+        "override_reason": standing.override_reason or None,
+        "excused": standing.excused,
+        "confinement": standing.confinement,
+        "tasks": [
+            {
+                "task": mark.task,
+                "score": _number(mark.score),
+                "max_score": _number(mark.max_score),
+                "mistake": mark.mistake,
+                "hint": mark.hint or None,
+                "assisted_by": mark.assisted_by,
+            }
+            for mark in standing.tasks
+        ],
+        "answers": [
+            {
+                "question": answer.question,
+                "text": answer.text,
+                "score": _number(answer.score),
+                "max_score": _number(answer.max_score),
+            }
+            for answer in standing.answers
+        ],
+    }
+
+
+def _number(score: float | None) -> float | None:
+    if score is None:
+        return None
+    spelt = points(score)
+    return float(spelt) if "." in spelt else int(spelt)
+
+
+def _note(standing: Standing) -> str:
+    notes = [
+        standing.reason,
+        "Excused." if standing.excused else "",
+        standing.override_reason and f"Set by hand: {standing.override_reason}",
+    ]
+    return " ".join(filter(None, notes))

@@ -1,0 +1,30 @@
+"""One student in full, for staff: hidden inputs, reasons and decisions."""
+
+from autograder.model import Marking, Standing
+from autograder.reports.listing import listing
+from autograder.reports.rendering import render
+from autograder.reports.student import MAX_NOTES, line_marks
+from autograder.student.spec import Assignment
+
+
+def staff_page(
+    assignment: Assignment, standing: Standing, marking: Marking | None, feedback_name: str | None
+) -> str:
+    """`feedback_name` is the student's own page in `feedback/`, if they have one."""
+    marking = marking or Marking()
+    feedback = marking.feedback
+    raised = {
+        check.detail.line: f"Stopped here in a check of {check.task}"
+        for check in marking.staff_checks
+        if check.detail.line
+    }
+    return render(
+        "staff.html",
+        assignment=assignment,
+        standing=standing,
+        checks=marking.staff_checks,
+        feedback=feedback,
+        feedback_name=feedback_name,
+        code=feedback and listing(feedback.text, raised | line_marks(feedback)),
+        max_notes=MAX_NOTES,
+    )

@@ -1,0 +1,40 @@
+"""The page for one student's eyes. Nothing here may receive a `Marking` or a `StaffCheck`."""
+
+from autograder.model import Feedback, Standing
+from autograder.reports import wording
+from autograder.reports.listing import listing
+from autograder.reports.rendering import render
+from autograder.reports.svg import safe_svg
+from autograder.student.spec import Assignment
+
+MAX_NOTES = 20
+
+
+def student_page(assignment: Assignment, standing: Standing, feedback: Feedback | None) -> str:
+    """Return one self-contained HTML file."""
+    if standing.score is None:
+        # Without a mark it may be in doubt whose work this is, so the page shows none of it.
+        return render("no_mark.html", assignment=assignment, standing=standing)
+    return render(
+        "student.html",
+        assignment=assignment,
+        standing=standing,
+        feedback=feedback,
+        first=feedback and wording.first_to_fix(feedback.tasks),
+        code=feedback and listing(feedback.text, line_marks(feedback)),
+        picture=feedback and safe_svg(feedback.picture),
+        max_notes=MAX_NOTES,
+    )
+
+
+def line_marks(feedback: Feedback) -> dict[int, str]:
+    """What to write under each line that the page points to."""
+    failed: dict[int, list[str]] = {}
+    for task in feedback.tasks:
+        if task.line and not wording.earned(task):
+            failed.setdefault(task.line, []).append(task.task)
+    marks = {line: f"Look here for {wording.listed(tasks)}" for line, tasks in failed.items()}
+    for note in feedback.notes[:MAX_NOTES]:
+        if note.line:
+            marks.setdefault(note.line, "There is a note about this line")
+    return marks

@@ -1,0 +1,90 @@
+"""The sentences that the page and the plain-text feedback share."""
+
+from collections.abc import Sequence
+
+from autograder.model import Answer, Standing, Status
+from autograder.student.results import CheckResult, Detail, TaskResult, Verdict, points
+from autograder.student.spec import Assignment
+
+VERDICTS = {
+    Verdict.PASSED: "Passed",
+    Verdict.FAILED: "Wrong answer",
+    Verdict.ERROR: "Stopped with an error",
+    Verdict.UNWRITTEN: "Not written yet",
+    Verdict.OVER_LIMIT: "Ran out of time or memory",
+    Verdict.NOT_RUN: "Not run",
+}
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{points(number)} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def earned(task: TaskResult) -> bool:
+    return task.passed and task.score >= task.max_score
+
+
+def first_to_fix(tasks: Sequence[TaskResult]) -> TaskResult | None:
+    unearned = [task for task in tasks if not earned(task)]
+    return min(unearned, key=lambda task: bool(task.waiting_on), default=None)
+
+
+def shown_detail(check: CheckResult) -> Detail | None:
+    """The examiner gives a hidden check no detail. Should one ever slip through, it stops here."""
+    return None if check.hidden else check.detail
+
+
+def without_mark(standing: Standing) -> str:
+    """Say why there is no mark. Never with `reason`: it is for staff, and may name others."""
+    if standing.excused:
+        return "You are excused from this assignment."
+    if standing.status is Status.MISSING:
+        return "We have no work from you for this assignment."
+    return (
+        "Your work has no mark yet. This is not a zero: "
+        "the course staff need to look at it first. Ask them if you hear nothing."
+    )
+
+
+def adjustments(standing: Standing) -> list[str]:
+    """Say why the mark is not simply the sum of the tasks."""
+    said = []
+    if standing.excused:
+        said.append("You are excused from this assignment.")
+    if standing.override_reason:
+        said.append(f"The course staff set this mark by hand: {standing.override_reason}")
+    if standing.late_penalty:
+        late, cost = counted(standing.days_late, "day"), counted(standing.late_penalty, "point")
+        said.append(f"Handed in {late} late, which cost {cost}. The mark includes that.")
+    return said
+
+
+def assistance(task: TaskResult) -> str:
+    if not task.assisted_by:
+        return ""
+    return (
+        f"Marked with our version of {listed(task.assisted_by)} in place of yours, "
+        "so that one mistake does not cost you twice."
+    )
+
+
+def waiting(task: TaskResult) -> str:
+    if not task.waiting_on or earned(task):
+        return ""
+    return f"This task can earn its points only after {listed(task.waiting_on)}."
+
+
+def answer_mark(answer: Answer) -> str:
+    if not answer.max_score:
+        return "Carries no points"
+    if answer.score is None:
+        return "Not marked yet"
+    return f"{points(answer.score)} / {points(answer.max_score)}"
+
+
+def prompt(assignment: Assignment, answer: Answer) -> str:
+    return {q.name: q.prompt for q in assignment.questions}.get(answer.question, answer.question)

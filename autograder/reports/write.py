@@ -1,0 +1,100 @@
+"""Writes every report of a class, and redoes only the students' pages that changed."""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from autograder.files import replacing, write_whole
+from autograder.model import MarkingOf, Standing, Status
+from autograder.reports.names import page_names
+from autograder.reports.overview import answers_page, class_page
+from autograder.reports.rendering import TEMPLATES
+from autograder.reports.results import grades_csv, results_json
+from autograder.reports.staff import staff_page
+from autograder.reports.student import student_page
+from autograder.student.spec import Assignment
+
+# A page ends with a digest of what it was made from. So there is no separate record for a killed
+# run to leave out of step, and a file of the instructor's is never mistaken for one of ours.
+_STAMP = "\n<!-- autograder {} -->\n"
+_STAMPED = re.compile(_STAMP.format("[0-9a-f]{32}").encode())
+_STAMP_BYTES = len(_STAMP.format("0" * 32))
+
+
+def write_reports(
+    out: Path, assignment: Assignment, standings: Sequence[Standing], marking_of: MarkingOf
+) -> None:
+    """Bring `out` up to date with `standings`, holding one marking at a time."""
+    feedback, staff = out / "feedback", out / "staff"
+    for folder in (feedback, staff):
+        folder.mkdir(parents=True, exist_ok=True)
+    names = page_names((s.student for s in standings), disk_ignores_case=_ignores_case(staff))
+    feedback_names = {s.student: names[s.student] for s in standings if _gets_feedback(s)}
+    design = _design(assignment)
+    stamps = {names[s.student]: _stamp(design, s) for s in standings}
+
+    # Old marks go before anything is written, so that an interruption leaves none on show.
+    current_feedback = _prune(feedback, {name: stamps[name] for name in feedback_names.values()})
+    current_staff = _prune(staff, stamps)
+
+    with replacing(out / "results.json") as file:
+        file.writelines(map(str.encode, results_json(assignment, standings, feedback_names)))
+    write_whole(out / "index.html", class_page(assignment, standings, names))
+    if assignment.questions:
+        write_whole(out / "answers.html", answers_page(assignment, standings, names))
+    else:
+        (out / "answers.html").unlink(missing_ok=True)
+
+    for standing in standings:
+        name, feedback_name = names[standing.student], feedback_names.get(standing.student)
+        if name in current_staff and (name in current_feedback or not feedback_name):
+            continue
+        marking = marking_of(standing)
+        if feedback_name:
+            page = student_page(assignment, standing, marking.feedback if marking else None)
+            write_whole(feedback / name, page + stamps[name])
+        page = staff_page(assignment, standing, marking, feedback_name)
+        write_whole(staff / name, page + stamps[name])
+
+    # Last, because Windows refuses to replace it while a spreadsheet has it open.
+    write_whole(out / "grades.csv", grades_csv(assignment, standings))
+
+
+def _gets_feedback(standing: Standing) -> bool:
+    return standing.status is not Status.MISSING
+
+
+def _ignores_case(folder: Path) -> bool:
+    return folder.with_name(folder.name.upper()).exists()
+
+
+def _design(assignment: Assignment) -> str:
+    """A digest of all that shapes a page, other than the student."""
+    files = sorted([*TEMPLATES.iterdir(), *TEMPLATES.parent.glob("*.py")])
+    return hashlib.sha256(
+        b"".join([repr(assignment).encode(), *map(Path.read_bytes, files)])
+    ).hexdigest()
+
+
+def _stamp(design: str, standing: Standing) -> str:
+    return _STAMP.format(hashlib.sha256(f"{design}{standing!r}".encode()).hexdigest()[:32])
+
+
+def _prune(folder: Path, stamps: Mapping[str, str]) -> set[str]:
+    """Delete our pages that are out of date or nobody's, and return the names of the others."""
+    current = set()
+    for path in list(folder.glob("*.html")):
+        ending = _ending(path)
+        if path.name in stamps and ending == stamps[path.name].encode():
+            current.add(path.name)
+        elif _STAMPED.fullmatch(ending):
+            path.unlink()
+    return current
+
+
+def _ending(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _STAMP_BYTES))
+        return file.read()

@@ -1,0 +1,125 @@
+"""Invented markings, and the standings that go with them."""
+
+from dataclasses import replace
+
+from autograder.model import (
+    Answer,
+    Confinement,
+    Feedback,
+    Marking,
+    StaffCheck,
+    Standing,
+    Status,
+    TaskMark,
+)
+from autograder.student.results import CheckResult, Detail, Note, TaskResult, Verdict
+from autograder.student.spec import Assignment, Question, Task
+
+ASSIGNMENT = Assignment(
+    "shapes",
+    "Shapes",
+    (
+        Task("area", 2, "The area"),
+        Task("volume", 5.5, "The volume", builds_on=("area",)),
+        Task("cubes", 2.5, "Cubes", functions=("volume",), builds_on=("volume",)),
+    ),
+    (Question("why", "Why is a volume never negative?"),),
+)
+CODE = 'def area(w, h):\n    """Width by height."""\n    return w + h  # hmm\n'
+SECRET = "area(7919, 104729)"
+HINT = "Sides are multiplied, not added."
+HOSTILE = (
+    "\"'></title></code><img src=x onerror=alert(1)><script>alert(1)</script>\x1b[2J\u202e\ud800"
+)
+
+
+def passing(name, **changes):
+    task = ASSIGNMENT.task(name)
+    checks = (
+        CheckResult(f"A small {name} is right.", Verdict.PASSED),
+        CheckResult(f"A large {name} is right.", Verdict.PASSED, hidden=True),
+    )
+    return replace(TaskResult(name, task.title, task.points, task.points, checks), **changes)
+
+
+def failing(name, **changes):
+    detail = Detail(called=f"{name}(2, 3)", returned="5", expected="6", printed="thinking")
+    checks = (
+        CheckResult(f"A small {name} is right.", Verdict.FAILED, detail=detail),
+        CheckResult(f"A large {name} is right.", Verdict.FAILED, True, "Try long sides."),
+    )
+    return replace(passing(name, score=0, checks=checks, line=3), **changes)
+
+
+def marking(*tasks, behaviour="", **changes):
+    """A marking in which every task that is not given passes."""
+    given = {task.task: task for task in tasks}
+    results = tuple(given.get(task.name) or passing(task.name) for task in ASSIGNMENT.tasks)
+    failed = [task.task for task in tasks if not task.passed]
+    return Marking(
+        replace(Feedback("shapes.py", CODE, results, answers={"why": "No side is."}), **changes),
+        confinement=Confinement.LANDLOCK,
+        staff_checks=tuple(
+            StaffCheck(name, "A large one.", True, Verdict.FAILED, Detail(called=SECRET))
+            for name in failed
+        ),
+        behaviours=dict.fromkeys(failed, behaviour),
+    )
+
+
+def standing(student, marked, **changes):
+    feedback = marked.feedback
+    marks = tuple(
+        TaskMark(
+            task.task,
+            task.score,
+            task.max_score,
+            task.mistake,
+            task.hint,
+            task.assisted_by,
+            marked.behaviours.get(task.task, ""),
+            task.example.title if task.example else "",
+        )
+        for task in feedback.tasks
+    )
+    graded = Standing(
+        student,
+        f"Student {student}",
+        Status.GRADED,
+        feedback.score,
+        filename=feedback.filename,
+        tasks=marks,
+        answers=(Answer("why", feedback.answers.get("why", ""), 0),),
+        attempts=1,
+        confinement=marked.confinement,
+        revision="1",
+    )
+    return replace(graded, **changes)
+
+
+RIGHT = marking()
+ADDED = marking(
+    failing("area", mistake="sides_added", hint=HINT), passing("volume", assisted_by=("area",))
+)
+MISSING = Standing("absent", "Student Absent", Status.MISSING)
+DOUBTFUL = Standing(
+    "doubt", "Student Doubt", Status.NEEDS_ATTENTION, reason="This may be Student Other's file."
+)
+
+
+def hostile():
+    """A standing and its marking, with markup in every text that a student could choose."""
+    detail = Detail(HOSTILE, HOSTILE, HOSTILE, HOSTILE, HOSTILE, line=1)
+    checks = (CheckResult("It runs.", Verdict.ERROR, detail=detail),)
+    marked = marking(
+        failing("area", checks=checks, line=1),
+        filename=HOSTILE,
+        text=f"x = 1  # {HOSTILE}\n{HOSTILE}",
+        notes=(Note(2, HOSTILE),),
+        answers={"why": HOSTILE},
+        picture='<svg onload="alert(1)"><script>alert(1)</script><circle r="1"/></svg>',
+    )
+    marked = replace(
+        marked, staff_checks=(StaffCheck("area", "It runs.", True, Verdict.ERROR, detail),)
+    )
+    return standing(f"../{HOSTILE}", marked, name=HOSTILE, override_reason=HOSTILE), marked
