@@ -1,0 +1,112 @@
+"""`python grade.py`: check the work, watch it, or draw it. None of this needs make."""
+
+import argparse
+import importlib
+import io
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from autograder.student.spec import read_assignment
+
+_POLL_SECONDS = 0.25
+_SCREENLESS_BACKENDS = ("agg", "pdf", "ps", "svg", "cairo", "template")
+
+
+def main(folder: Path, arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="python grade.py", description=__doc__)
+    parser.add_argument(
+        "command", nargs="?", default="grade", choices=["grade", "watch", "plot", "explore"]
+    )
+    parser.add_argument("--task", help="check only this task, and those that it builds on")
+    parser.add_argument("--file", type=Path, help="use this file in place of the usual one")
+    options = parser.parse_args(arguments)
+    folder = folder.resolve()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A Windows console cannot show every character that student code may print.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    chosen = [f"--{name}={value}" for name in ("task", "file") if (value := vars(options)[name])]
+    try:
+        if options.command == "grade":
+            return _grade(folder, chosen)
+        if options.command == "watch":
+            file = options.file or folder / read_assignment(folder).filename
+            command = [sys.executable, str(folder / "grade.py"), "grade", *chosen]
+            watch([file], lambda: subprocess.run(command, check=False))
+            return 0
+        module = "plots" if options.command == "plot" else "explore"
+        return draw(folder, module, folder / "plots", options.file)
+    except ModuleNotFoundError as error:
+        print(f"{error.name} is not installed. Run: python -m pip install -r requirements.txt")
+        return 2
+
+
+def _grade(folder: Path, chosen: list[str]) -> int:
+    # Whatever other plugins are installed would only slow the checks down, or change them.
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    if not (sys.stdin and sys.stdin.isatty()):
+        os.environ["PYTHONBREAKPOINT"] = "0"
+    import pytest
+
+    unwanted = ["-p", "no:terminal", "-p", "no:cacheprovider", "-o", "addopts="]
+    return int(pytest.main([str(folder / "test_visible.py"), *unwanted, *chosen]))
+
+
+def watch(paths: Sequence[Path], run: Callable[[], object]) -> None:
+    """Call `run` now and after each save of any of `paths`, until Ctrl-C."""
+
+    def versions() -> list[tuple[int, int] | None]:
+        found: list[tuple[int, int] | None] = []
+        for path in paths:
+            try:
+                status = path.stat()
+                found.append((status.st_mtime_ns, status.st_size))
+            except FileNotFoundError:
+                found.append(None)
+        return found
+
+    checked, previous = None, versions()
+    try:
+        while True:
+            current = versions()
+            # Editors save in several steps, so wait until the file has settled.
+            if current == previous and current != checked:
+                checked = current
+                print(f"\n--- {time.strftime('%H:%M:%S')} {'-' * 50}\n", flush=True)
+                run()
+                print(f"\nWatching {paths[0].name}. Save to check again; Ctrl-C stops.", flush=True)
+            previous = current
+            time.sleep(_POLL_SECONDS)
+    except KeyboardInterrupt:
+        print()
+
+
+def draw(folder: Path, module_name: str, out_folder: Path, file: Path | None = None) -> int:
+    """Save the `figures(student)` of one of the assignment's modules, and show them."""
+    if not (folder / f"{module_name}.py").exists():
+        print(f"This assignment has no {module_name}.py, so there is nothing to draw.")
+        return 2
+    from matplotlib import pyplot
+
+    from autograder.student.failures import Failure
+    from autograder.student.local import Unloadable, load
+
+    sys.path.insert(0, str(folder))
+    try:
+        figures = importlib.import_module(module_name).figures(load(folder, file))
+    except Unloadable as error:
+        print(error)
+        return 1
+    except Failure as failure:
+        print(f"Nothing was drawn. {failure.detail.problem}\nThe checks say more: make grade")
+        return 1
+    out_folder.mkdir(parents=True, exist_ok=True)
+    for name, figure in figures.items():
+        figure.savefig(path := out_folder / f"{name}.png", dpi=130)
+        print(f"Saved {path}")
+    if sys.stdout.isatty() and pyplot.get_backend().lower() not in _SCREENLESS_BACKENDS:
+        pyplot.show()
+    return 0

@@ -1,0 +1,65 @@
+"""Names a mistake by behaviour: the digests of what the code does on the task's probes."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from autograder.student.checks import PROBED_TASK
+from autograder.student.failures import Failure
+from autograder.student.proxy import Session, Student
+from autograder.student.results import Verdict
+from autograder.student.values import digest
+
+HINTS_FILE = "hints.json"
+HUNG = "hung"
+
+Probe = Callable[[Student], Any]
+
+
+@dataclass(frozen=True)
+class Signature:
+    """One form of a named mistake."""
+
+    task: str
+    mistake: str
+    hint: str
+    digests: Mapping[str, str]
+    """By probe."""
+    exact: bool
+    """Whether it covers every probe of the task, not just those of a predicate."""
+
+
+def read_probes(folder: Path) -> dict[str, dict[str, Probe]]:
+    """Each task's probes by name, in the order written. `folder` is on the import path."""
+    probes: dict[str, dict[str, Probe]] = {}
+    if (folder / "probes.py").exists():
+        for name, value in vars(importlib.import_module("probes")).items():
+            if task := getattr(value, PROBED_TASK, None):
+                probes.setdefault(task, {})[name] = value
+    return probes
+
+
+def observe(probe: Probe, session: Session) -> str:
+    with session.check(session.known_hang):
+        try:
+            observed = digest(probe(session.student))
+        except (Failure, Exception) as error:
+            observed = f"failed with {type(error).__name__}"
+    return HUNG if session.fatal and session.fatal.verdict is Verdict.OVER_LIMIT else observed
+
+
+def diagnose(
+    signatures: Sequence[Signature], probes: Mapping[str, Probe], session: Session
+) -> Signature | None:
+    """Return the one mistake that fits. Probes run only while some mistake still could."""
+    fitting = list(signatures)
+    for name, probe in probes.items():
+        if any(name in signature.digests for signature in fitting):
+            observed = observe(probe, session)
+            # After a hang, only a mistake that predicts it is worth another wait.
+            default = None if observed == HUNG else observed
+            fitting = [s for s in fitting if s.digests.get(name, default) == observed]
+    best = [signature for signature in fitting if signature.exact] or fitting
+    return best[0] if len({signature.mistake for signature in best}) == 1 else None

@@ -1,0 +1,121 @@
+"""Runs a file one top-level statement at a time. Definitions are graded, not demos."""
+
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
+
+from autograder.student.surroundings import Absent, student_builtins
+
+STOP = "__stop__"
+ABSENT = "__absent__"
+MAX_NOTES = 20
+
+
+class Stop(BaseException):
+    """Raised inside student code to end it, on the student's own machine."""
+
+
+class Step(NamedTuple):
+    code: CodeType
+    line: int
+    defines: str
+    unwritten: bool
+    binds: tuple[str, ...]
+
+
+class Loader:
+    def __init__(self, name: str, path: str, packages: Collection[str]) -> None:
+        self.module = ModuleType(name)
+        self.notes: list[tuple[int, str]] = []
+        self._builtins = student_builtins(packages, name) | {STOP: Stop, ABSENT: self._absent}
+        self._names = vars(self.module)
+        self._names.update(__file__=path, __builtins__=self._builtins)
+
+    def run(
+        self,
+        steps: Sequence[Step],
+        protected: Collection[str] = (),
+        skip: Collection[int] = (),
+        ours: Mapping[str, Any] | None = None,
+        starting: Callable[[int], None] = lambda index: None,
+    ) -> None:
+        """Run `steps`. A demo cannot rebind a `protected` function, and nothing rebinds `ours`."""
+        ours = ours or {}
+        # dataclasses and pickle look a class's module up by name.
+        sys.modules[self.module.__name__] = self.module
+        self._names.update(ours)
+        bound_at: dict[str, int] = {}
+        early = []
+        for index, step in enumerate(steps):
+            if index in skip or (step.unwritten and step.defines in self._names):
+                continue
+            starting(index)
+            error = self._run_step(step, protected, ours)
+            if isinstance(error, NameError):
+                early.append((index, step, error))
+            elif error is not None:
+                self._dropped(step, error)
+            elif not step.unwritten:
+                bound_at.update(dict.fromkeys(step.binds, index))
+        # Notebook cells get reordered, so a statement may have come before what it needs.
+        for index, step, first_error in early:
+            starting(index)
+            superseded = any(bound_at.get(name, -1) > index for name in step.binds)
+            if superseded or self._run_step(step, protected, ours) is not None:
+                self._dropped(step, first_error)
+
+    def _run_step(
+        self, step: Step, protected: Collection[str], ours: Mapping[str, Any]
+    ) -> BaseException | None:
+        before = {
+            name: self._names.get(name, self._builtins.get(name))
+            for name in step.binds
+            if name in protected
+        }
+        try:
+            exec(step.code, self._names)
+        except (Stop, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            return error.with_traceback(None)
+        finally:
+            for name, function in before.items():
+                if _usable(function) and not _usable(self._names.get(name)):
+                    self._names[name] = function
+            self._names.update(ours)
+        return None
+
+    def _dropped(self, step: Step, error: BaseException) -> None:
+        if isinstance(error, NotImplementedError):
+            reason = "calls a function that is not written yet"
+        elif isinstance(error, SystemExit):
+            reason = "tried to end the program"
+        elif isinstance(error, EOFError):
+            reason = "asked for input"
+        else:
+            said = message_of(error)[:200].rstrip(".")
+            reason = f"raised {type(error).__name__}" + (f": {said}" if said else "")
+        self._note(step.line, f"This statement was left out, because it {reason}.")
+
+    def _absent(self, line: int) -> Absent:
+        error = sys.exception()
+        # The path of the package would only say how this machine is laid out.
+        said = str(error).partition(" (")[0]
+        self._note(line, f"This import failed, which matters only if you use it: {said[:200]}.")
+        return Absent(said)
+
+    def _note(self, line: int, message: str) -> None:
+        if len(self.notes) < MAX_NOTES:
+            self.notes.append((line, message))
+
+
+def _usable(value: object) -> bool:
+    return callable(value) and not isinstance(value, Absent)
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        return str(error.msg if isinstance(error, SyntaxError) else error)
+    except Exception:
+        return ""

@@ -1,0 +1,72 @@
+"""Gets a program loaded although some of its top-level statements hang or crash."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from autograder.student.failures import Interrupted
+from autograder.student.results import Note
+from autograder.student.runtime import packed
+from autograder.student.spec import Assignment
+from autograder.student.statements import Program
+from autograder.student.text import clipped
+
+_TRIES_WITH_CONSTANTS = 4
+_TRIES = 6
+
+LoadOnce = Callable[[dict[str, Any], Callable[[int], None]], dict[str, Any]]
+
+
+@dataclass
+class Recipe:
+    """How to load one submission. It remembers what hung, so that a hang is paid for once."""
+
+    assignment: Assignment
+    program: Program
+    filename: str
+    given: bytes = packed(())
+    skip: set[int] = field(default_factory=set)
+    stopped: list[Note] = field(default_factory=list)
+    hopeless: Interrupted | None = None
+
+    def load(
+        self, once: LoadOnce, path: str, replaced: tuple[str, ...] = (), reference: bytes = b""
+    ) -> list[Note]:
+        """Call `once` until it gets through, leaving out more each time. Returns the notes."""
+        order = {
+            "name": self.assignment.name,
+            "filename": self.filename,
+            "path": path,
+            "packages": self.assignment.packages,
+            "steps": packed(self.program.steps),
+            "given": self.given,
+            "protected": (*self.assignment.functions, *self.program.called),
+            "replaced": replaced,
+            "reference": reference,
+        }
+        tries = 0
+        while self.hopeless is None:
+            reached = [0]
+            try:
+                reply = once(order | {"skip": frozenset(self.skip)}, reached.append)
+            except Interrupted as interruption:
+                tries += 1
+                self._leave_out(reached[-1], interruption, tries)
+            else:
+                dropped = [Note(line, clipped(message, 400)) for line, message in reply["notes"]]
+                return sorted([*self.stopped, *dropped], key=lambda note: note.line or 0)
+        raise self.hopeless
+
+    def _leave_out(self, index: int, interruption: Interrupted, tries: int) -> None:
+        program = self.program
+        if tries == _TRIES or index not in range(len(program.steps)):
+            self.hopeless = interruption
+            return
+        # Earlier demos may have used up the time, so a needed statement gets another chance.
+        if index in program.demos or not any(i < index for i in program.demos - self.skip):
+            self.skip.add(index)
+            message = f"This statement was left out, because it {interruption}."
+            self.stopped.append(Note(program.steps[index].line, message))
+        self.skip |= program.demos
+        if tries == _TRIES_WITH_CONSTANTS:
+            self.skip |= set(range(len(program.steps))) - program.definitions

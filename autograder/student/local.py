@@ -1,0 +1,106 @@
+"""Runs code in this very process, so that debuggers work. Nothing is confined here."""
+
+import contextlib
+import importlib.util
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from autograder.student.failures import Interrupted
+from autograder.student.loading import Recipe
+from autograder.student.proxy import Session, Student
+from autograder.student.results import Note
+from autograder.student.runtime import Runtime
+from autograder.student.spec import Assignment, Limits, read_assignment
+from autograder.student.statements import compiled
+from autograder.student.values import plain
+from autograder.student.watchdog import Watchdog
+
+_PLOT_ALLOWANCE = 5
+
+
+class Unloadable(Exception):
+    """The student's file cannot be run at all. The message says why, and what to do."""
+
+
+class LocalHost:
+    def __init__(self, recipe: Recipe, path: Path, watchdog: Watchdog) -> None:
+        self._watchdog = watchdog
+        self._folder = path.parent
+        self._runtime = Runtime()
+        self.notes: list[Note] = recipe.load(self._load_once, str(path))
+
+    def _load_once(self, order: dict[str, Any], starting: Callable[[int], None]) -> dict[str, Any]:
+        self._watchdog.reset()
+        with contextlib.chdir(self._folder):
+            return self._watchdog.run(lambda: self._runtime.load(order, starting))
+
+    def perform(self, request: dict[str, Any]) -> dict[str, Any]:
+        if request["first"]:
+            self._watchdog.reset()
+        request = request | {"arguments": plain(request["arguments"], lambda handle: handle)}
+        with contextlib.chdir(self._folder):
+            return self._watchdog.run(lambda: self._runtime.perform(request))
+
+
+class _PerCall(LocalHost):
+    """Gives each call its own limits, for plots that make a great many."""
+
+    def perform(self, request: dict[str, Any]) -> dict[str, Any]:
+        self._watchdog.reset()
+        return super().perform(request)
+
+
+def read_recipe(assignment: Assignment, file: Path) -> Recipe:
+    try:
+        program = compiled(importlib.util.decode_source(file.read_bytes()), str(file))
+    except FileNotFoundError:
+        raise Unloadable(
+            f"{file.name} is not in {file.parent}. Put your work there, under exactly that name."
+        ) from None
+    except (SyntaxError, ValueError) as error:
+        raise Unloadable(_unreadable(file, error)) from None
+    return Recipe(assignment, program, str(file))
+
+
+def _unreadable(file: Path, error: SyntaxError | ValueError) -> str:
+    if not isinstance(error, SyntaxError) or not error.lineno:
+        return f"{file.name} is not saved as UTF-8 text. Choose Save As, with the encoding UTF-8."
+    text = (error.text or "").rstrip()
+    caret = " " * (max(error.offset or 1, 1) - 1) + "^"
+    shown = f"\n\n    {text}\n    {caret}" if text else ""
+    return (
+        f"{file.name}:{error.lineno}: Python cannot read this line: {error.msg}.{shown}\n\n"
+        "Look at this line and the one before it. No check can run here until it is mended."
+    )
+
+
+def started(host: Callable[[], LocalHost], file: Path) -> LocalHost:
+    try:
+        return host()
+    except Interrupted as stop:
+        raise Unloadable(
+            f"Loading {file.name} {stop}. Move top-level code under `if __name__ == '__main__':`."
+        ) from None
+
+
+def load(folder: Path, file: Path | None = None) -> Student:
+    """The student's code as checks get it, with room for the longer runs of a plot."""
+    assignment = read_assignment(folder)
+    path = folder / assignment.filename
+    recipe = read_recipe(assignment, file or path)
+    limits: Limits = replace(
+        assignment.limits, cpu_seconds=_PLOT_ALLOWANCE * assignment.limits.cpu_seconds
+    )
+    host = started(lambda: _PerCall(recipe, path, Watchdog(limits)), path)
+    return _Forgetful(host, assignment, recipe.program.parameters).student
+
+
+class _Forgetful(Session):
+    """Lets a plot go on after one call has failed, and keeps no history."""
+
+    def request(self, operation: str, target: Any, label: str, /, *args: Any, **kwargs: Any) -> Any:
+        self.fatal = None
+        self.calls.clear()
+        return super().request(operation, target, label, *args, **kwargs)

@@ -1,0 +1,179 @@
+"""The pytest plugin on the student's machine: the `student` fixture and the report."""
+
+import json
+import os
+import sys
+from collections.abc import Generator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from autograder.student.diagnosis import HINTS_FILE, Signature, diagnose, read_probes
+from autograder.student.failures import Failure
+from autograder.student.judging import MARKER, Check, check_of, failure_of, task_result
+from autograder.student.local import LocalHost, Unloadable, read_recipe, started
+from autograder.student.proxy import Session, Student
+from autograder.student.report import report
+from autograder.student.results import TaskResult, Verdict
+from autograder.student.spec import Task, read_assignment
+from autograder.student.text import printable
+from autograder.student.watchdog import Watchdog
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--task", help="Check only this task, and those that it builds on.")
+    parser.addoption("--file", type=Path, help="Check this file in place of the usual one.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", MARKER)
+    config.pluginmanager.register(VisibleChecks(config))
+    # The report takes the place of pytest's tracebacks, unless the student asks for those.
+    if config.getoption("tbstyle", "") == "auto":
+        config.option.tbstyle = "no"
+
+
+class VisibleChecks:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._checks: dict[pytest.Item, Check] = {}
+        self._outcomes: dict[pytest.Item, Failure | None] = {}
+        self._unloadable = ""
+        # pytest is not capturing yet, so this is the student's real terminal.
+        self._terminal = os.dup(2)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        if not items:
+            return
+        self._folder = items[0].path.parent
+        self._assignment = read_assignment(self._folder)
+        checks = [check_of(item, self._assignment) for item in items]
+        self._checks = {c.item: c for t in self._wanted() for c in checks if c.task == t.name}
+        items[:] = self._checks
+
+    def _wanted(self) -> list[Task]:
+        tasks, name = self._assignment.tasks, self._config.option.task
+        if name is None:
+            return list(tasks)
+        if name not in (known := [task.name for task in tasks]):
+            raise pytest.UsageError(f"There is no task {name}. Choose from: {', '.join(known)}.")
+        wanted = self._assignment.task(name)
+        return [*self._before(wanted), wanted]
+
+    def _before(self, task: Task) -> list[Task]:
+        foundations = self._assignment.foundations(task)
+        return [t for t in self._assignment.tasks if t in foundations or t.name in task.only_with]
+
+    @cached_property
+    def _loaded(self) -> Session | None:
+        path = self._folder / self._assignment.filename
+        file = (self._config.option.file or path).resolve()
+        # A debugger can stop every thread, the watchdog's too.
+        watchdog = Watchdog(self._assignment.limits, None if sys.gettrace() else self._terminal)
+        try:
+            self._recipe = read_recipe(self._assignment, file)
+            self._host = started(lambda: LocalHost(self._recipe, path, watchdog), file)
+        except Unloadable as error:
+            self._unloadable = printable(str(error))
+            return None
+        return Session(self._host, self._assignment, self._recipe.program.parameters)
+
+    @pytest.fixture
+    def student(self) -> Student:
+        """The student's code."""
+        assert self._loaded is not None
+        return self._loaded.student
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if self._loaded is None:
+            pytest.fail(self._unloadable, pytrace=False)
+        task = self._assignment.task(self._checks[item].task)
+        if waiting := self._waiting_on(task):
+            pytest.skip(f"waiting on {' and '.join(waiting)}")
+        if any(failure.verdict is Verdict.OVER_LIMIT for failure in self._failures(task)):
+            pytest.skip("an earlier check of this task ran out of time")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        if self._loaded is None:
+            return (yield)
+        with self._loaded.check():
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        outcome = yield
+        if (
+            self._loaded
+            and (call.when == "call" or outcome.failed)
+            and not self._outcomes.get(item)
+        ):
+            error = call.excinfo.value if call.excinfo else None
+            self._outcomes[item] = failure = failure_of(error, self._loaded)
+            if failure and outcome.passed:
+                outcome.outcome, outcome.longrepr = "failed", failure.detail.problem
+        return outcome
+
+    def _failures(self, task: Task) -> list[Failure]:
+        ran = self._outcomes.items()
+        return [found for item, found in ran if found and self._checks[item].task == task.name]
+
+    def _waiting_on(self, task: Task) -> tuple[str, ...]:
+        return tuple(earlier.name for earlier in self._before(task) if self._failures(earlier))
+
+    def _result(self, task: Task) -> TaskResult:
+        results = [
+            check.result(self._outcomes[item], True) if item in self._outcomes else check.not_run()
+            for item, check in self._checks.items()
+            if check.task == task.name
+        ]
+        result = task_result(task, results, self._recipe.program.lines)
+        return replace(result, waiting_on=self._waiting_on(task))
+
+    def _with_hint(self, result: TaskResult, session: Session) -> TaskResult:
+        hints = self._folder / HINTS_FILE
+        entries = json.loads(hints.read_bytes()) if hints.exists() else []
+        signatures = [Signature(**entry) for entry in entries if entry["task"] == result.task]
+        found = diagnose(signatures, read_probes(self._folder).get(result.task, {}), session)
+        return replace(result, mistake=found.mistake, hint=found.hint) if found else result
+
+    def _report(self, colour: bool) -> str:
+        if self._loaded is None:
+            return self._unloadable
+        checked = {check.task for check in self._checks.values()}
+        results = [self._result(task) for task in self._assignment.tasks if task.name in checked]
+        for index, result in enumerate(results):
+            if result.example:
+                results[index] = self._with_hint(result, self._loaded)
+                break
+        filename = Path(self._recipe.filename).name
+        return report(
+            results, self._host.notes, filename=filename, visible_only=True, colour=colour
+        )
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._checks and not self._config.option.collectonly:
+            if self._config.option.tbstyle == "no":
+                terminalreporter.reportchars = ""
+            terminalreporter.write(f"\n{self._report(terminalreporter.hasmarkup)}\n\n")
+
+    def pytest_sessionfinish(self) -> None:
+        if self._checks and not self._config.pluginmanager.has_plugin("terminalreporter"):
+            print(self._report(colour=_colour_wanted()))
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            os.write(
+                self._terminal, f"The checks could not be loaded:\n{report.longrepr}\n".encode()
+            )
+
+
+def _colour_wanted() -> bool:
+    return sys.stdout.isatty() and os.name != "nt" and not os.environ.get("NO_COLOR")

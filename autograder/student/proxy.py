@@ -1,0 +1,247 @@
+"""The `student` that checks receive: the student's functions and objects, at arm's length."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, Protocol
+
+import numpy as np
+
+from autograder.student.failures import Failure, Interrupted, raised
+from autograder.student.results import Detail, Verdict
+from autograder.student.spec import Assignment
+from autograder.student.text import clipped
+from autograder.student.values import Handle, digest, plain, shown
+
+_NO_RESULT = object()
+
+
+class Host(Protocol):
+    """Wherever the student's code runs."""
+
+    def perform(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Answer as `Runtime.perform` does, or raise `Interrupted`.
+
+        A request that is `first` in its check starts the limits afresh.
+        """
+
+
+@dataclass
+class Call:
+    label: str
+    arguments: list[Any]
+    names: list[str]
+    result: Any = _NO_RESULT
+    printed: str = ""
+
+    @property
+    def key(self) -> str:
+        return digest([self.label, self.arguments])
+
+    def __str__(self) -> str:
+        named = zip(self.names, map(shown, self.arguments), strict=True)
+        return f"{self.label}({', '.join(f'{n}={v}' if n else v for n, v in named)})"
+
+
+class Session:
+    """The calls made to one host, check by check."""
+
+    def __init__(
+        self,
+        host: Host,
+        assignment: Assignment,
+        parameters: Mapping[str, Sequence[str]],
+        hung: dict[str, Failure] | None = None,
+    ) -> None:
+        self.assignment = assignment
+        self.student = Student(self)
+        self.hung = {} if hung is None else hung
+        """The calls that ran out of time, by key."""
+        self.calls: list[Call] = []
+        self.fatal: Failure | None = None
+        """A failure of this check that must stand even if the check catches it."""
+        self._host = host
+        self._parameters = parameters
+        self._check_start = 0
+        self._first = True
+        self._refusal: Callable[[Call], Failure | None] = lambda call: None
+
+    @contextmanager
+    def check(self, refusal: Callable[[Call], Failure | None] | None = None) -> Iterator[None]:
+        """Give the code inside one check's limits. `refusal` can fail a call without making it."""
+        self._first, self.fatal, self._check_start = True, None, len(self.calls)
+        self._refusal = refusal or (lambda call: None)
+        token = CURRENT.set(self)
+        try:
+            yield
+        finally:
+            CURRENT.reset(token)
+
+    def known_hang(self, call: Call) -> Failure | None:
+        return self.hung.get(call.key) if self.hung else None
+
+    def detail(self, problem: str, expected: str = "") -> Detail:
+        """Describe a failure in terms of this check's latest call."""
+        if len(self.calls) == self._check_start:
+            return Detail(problem, expected=expected)
+        call = self.calls[-1]
+        returned = "" if call.result is _NO_RESULT else clipped(shown(call.result), 600)
+        return Detail(problem, clipped(str(call), 900), returned, expected, call.printed)
+
+    def request(self, operation: str, target: Any, label: str, /, *args: Any, **kwargs: Any) -> Any:
+        originals = [*args, *kwargs.values()]
+        call = Call(label, plain(originals, _handle_of), self._names(label, args, kwargs))
+        if operation == "call":
+            self.calls.append(call)
+        if self.fatal and self.fatal.verdict is Verdict.OVER_LIMIT:
+            raise self.fatal
+        if refused := self._refusal(call):
+            self._fail(refused)
+        request = {
+            "operation": operation,
+            "target": target,
+            "arguments": call.arguments,
+            "keywords": list(kwargs),
+            "first": self._first,
+        }
+        self._first = False
+        try:
+            reply = self._host.perform(request)
+        except Interrupted as stop:
+            failure = Failure(stop.verdict, self.detail(f"{label} {stop}. {stop.advice}".strip()))
+            if stop.verdict is Verdict.OVER_LIMIT:
+                self.hung[call.key] = failure
+            self._fail(failure)
+        call.printed = clipped(reply["printed"], 1000)
+        for index, value in reply["changed"]:
+            if index < len(originals):
+                _copy_back(originals[index], self._wrapped(value, label))
+        if reply["error"]:
+            failure = raised(reply["error"], label, self.assignment.limits)
+            failure.detail = replace(self.detail(failure.detail.problem), line=failure.detail.line)
+            self._fail(failure)
+        call.result = reply["value"]
+        if operation == "get":
+            name = f"{label}.{args[0]}" if label else args[0]
+            self.calls.append(_Attribute(name, [], [], call.result))
+            return self._wrapped(call.result, name, writable=False)
+        return self._wrapped(call.result, f"{label}(...)")
+
+    def _fail(self, failure: Failure) -> NoReturn:
+        if not isinstance(failure, Exception):
+            self.fatal = self.fatal or failure
+        raise failure
+
+    def _names(self, label: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
+        known = self._parameters.get(label, ())
+        fits = 1 < len(args) <= len(known)
+        return [*(known[: len(args)] if fits else [""] * len(args)), *kwargs]
+
+    def _wrapped(self, value: Any, label: str, writable: bool = True) -> Any:
+        if isinstance(value, Handle):
+            return Remote(self, value, label)
+        if isinstance(value, list | tuple):
+            return type(value)(self._wrapped(item, label, writable) for item in value)
+        if isinstance(value, dict):
+            return {key: self._wrapped(item, label, writable) for key, item in value.items()}
+        if isinstance(value, np.ndarray):
+            value = value.copy()
+            # `model.w[0] = 5` would change only this copy, so make it fail aloud.
+            value.flags.writeable = writable
+        return value
+
+
+CURRENT: ContextVar[Session] = ContextVar("session")
+
+
+class _Attribute(Call):
+    def __str__(self) -> str:
+        return self.label
+
+
+class Student:
+    """The student's file: `student.step(0.0)` calls their `step`."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name in self._session.assignment.functions:
+            return Remote(self._session, name, name)
+        return self._session.request("get", None, "", name)
+
+
+class Remote:
+    """A function or object of the student's. It equals nothing but itself."""
+
+    _session: Session
+    _target: str | Handle
+    _label: str
+
+    def __init__(self, session: Session, target: str | Handle, label: str) -> None:
+        vars(self).update(_session=session, _target=target, _label=label)
+
+    def _request(self, operation: str, /, *args: Any, **kwargs: Any) -> Any:
+        return self._session.request(operation, self._target, self._label, *args, **kwargs)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._request("call", *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self._request("get", name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._request("set", name, value)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._request("item", key)
+
+    def __len__(self) -> int:
+        return int(self._request("len"))
+
+    def __bool__(self) -> bool:
+        return self._request("bool") is True
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._request("list"))
+
+    def __repr__(self) -> str:
+        return shown(self._target) if isinstance(self._target, Handle) else self._target
+
+
+def _handle_of(value: Any) -> Handle:
+    if isinstance(value, Remote) and isinstance(value._target, Handle):
+        return value._target
+    raise TypeError(
+        f"a check cannot pass a {type(value).__name__} to student code. Pass numbers, text, "
+        "arrays, lists, tuples, dicts, or objects that the student's code returned"
+    )
+
+
+def _copy_back(original: Any, changed: Any) -> None:
+    """Make the check's own argument show what the student's code did to its copy."""
+    if isinstance(original, np.ndarray) and isinstance(changed, np.ndarray):
+        if original.flags.writeable:
+            if original.shape != changed.shape:
+                original.resize(changed.shape, refcheck=False)
+            np.copyto(original, changed, casting="unsafe")
+    elif isinstance(original, list | tuple) and isinstance(changed, list | tuple):
+        merged = [_merged(old, new) for old, new in zip(original, changed, strict=False)]
+        if isinstance(original, list):
+            original[:] = [*merged, *changed[len(merged) :]]
+    elif isinstance(original, dict) and isinstance(changed, dict):
+        kept = {key: _merged(original.get(key), new) for key, new in changed.items()}
+        original.clear()
+        original.update(kept)
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if type(old) is not type(new) or not isinstance(old, np.ndarray | list | dict):
+        return new
+    _copy_back(old, new)
+    return old

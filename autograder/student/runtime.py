@@ -1,0 +1,177 @@
+"""Holds the student's code and answers requests about it in plain data.
+
+The grader's confined host and the student's own machine both run exactly this.
+"""
+
+import io
+import marshal
+import operator
+import random
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import numpy.random
+
+from autograder.student.loader import Loader, Step, Stop, message_of
+from autograder.student.values import Handle, plain
+
+PRINTED_BYTES = 2000
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "call": operator.call,
+    "get": getattr,
+    "set": setattr,
+    "item": operator.getitem,
+    "len": len,
+    "bool": bool,
+    "list": list,
+}
+
+
+class Undefined(Exception):
+    pass
+
+
+class _Sink(io.RawIOBase):
+    """Keeps the start of what is printed, and drops the rest as it comes."""
+
+    def __init__(self) -> None:
+        self.kept = bytearray()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        if len(self.kept) < PRINTED_BYTES:
+            self.kept += data[: PRINTED_BYTES - len(self.kept)]
+        return len(data)
+
+    def close(self) -> None:
+        pass
+
+
+def packed(steps: tuple[Step, ...]) -> bytes:
+    """Steps as bytes. They only ever travel towards student code, never back."""
+    return marshal.dumps([tuple(step) for step in steps])
+
+
+def _unpacked(steps: bytes) -> list[Step]:
+    return [Step(*fields) for fields in marshal.loads(steps)]
+
+
+class Runtime:
+    def __init__(self) -> None:
+        self._sink = _Sink()
+        self._output = io.TextIOWrapper(self._sink, "utf-8", "backslashreplace", "\n")
+        self._objects: list[Any] = []
+        self._module: Any = None
+        self._filename = ""
+
+    def load(self, order: dict[str, Any], starting: Callable[[int], None]) -> dict[str, Any]:
+        """Load the code in `order`, which `loading.Recipe` writes."""
+        self._filename = order["filename"]
+        place = order["name"], order["path"], order["packages"]
+        _seed()
+        with self._captured():
+            ours = {}
+            if order["replaced"]:
+                reference = Loader(*place)
+                reference.run(_unpacked(order["reference"]))
+                ours = {name: getattr(reference.module, name) for name in order["replaced"]}
+            loader = Loader(*place)
+            loader.run(_unpacked(order["given"]))
+            steps = _unpacked(order["steps"])
+            loader.run(steps, set(order["protected"]), order["skip"], ours, starting)
+        self._module = loader.module
+        return {"notes": loader.notes}
+
+    def perform(self, request: dict[str, Any]) -> dict[str, Any]:
+        if request["first"]:
+            _seed()
+        sent = request["arguments"]
+        before = {i: _state(value) for i, value in enumerate(sent) if isinstance(value, np.ndarray)}
+        arguments = [self._resolved(value) for value in sent]
+        keywords = request["keywords"]
+        positional = len(arguments) - len(keywords)
+        reply: dict[str, Any] = {"value": None, "error": None, "changed": []}
+        with self._captured():
+            try:
+                result = _OPERATIONS[request["operation"]](
+                    self._target(request["target"]),
+                    *arguments[:positional],
+                    **dict(zip(keywords, arguments[positional:], strict=True)),
+                )
+                reply["value"] = plain(result, self._keep)
+            except (Stop, KeyboardInterrupt):
+                raise
+            except BaseException as error:
+                reply["error"] = self._described(error)
+            reply["changed"] = [
+                (i, plain(value, self._keep))
+                for i, value in enumerate(arguments)
+                if isinstance(sent[i], list | dict | tuple)
+                or (i in before and _state(value) != before[i])
+            ]
+        reply["printed"] = self._sink.kept.decode(errors="replace")
+        return reply
+
+    def _target(self, target: str | Handle | None) -> Any:
+        if not isinstance(target, str):
+            return self._module if target is None else self._resolved(target)
+        if not callable(function := getattr(self._module, target, None)):
+            raise Undefined(f"Your file does not define {target}. Check that name's spelling")
+        return function
+
+    def _resolved(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)(map(self._resolved, value))
+        if isinstance(value, dict):
+            return {key: self._resolved(item) for key, item in value.items()}
+        return self._objects[value.number] if isinstance(value, Handle) else value
+
+    def _keep(self, value: Any) -> Handle:
+        self._objects.append(value)
+        return Handle(len(self._objects) - 1, type(value).__name__[:60])
+
+    def _described(self, error: BaseException) -> dict[str, Any]:
+        function, line = "", None
+        for frame, number in traceback.walk_tb(error.__traceback__):
+            if frame.f_code.co_filename == self._filename:
+                function, line = frame.f_code.co_qualname.partition(".<")[0], number
+        if isinstance(error, SyntaxError):
+            line = error.lineno or line
+        # The frames hold whatever filled the memory.
+        traceback.clear_frames(error.__traceback__)
+        return {
+            "kinds": [kind.__name__ for kind in type(error).__mro__],
+            "message": message_of(error)[:1000],
+            "function": "" if function.startswith("<") else function,
+            "line": line,
+        }
+
+    @contextmanager
+    def _captured(self) -> Iterator[None]:
+        streams = sys.stdin, sys.stdout, sys.stderr
+        self._sink.kept.clear()
+        sys.stdin, sys.stdout, sys.stderr = io.StringIO(), self._output, self._output
+        try:
+            yield
+        finally:
+            sys.stdin, sys.stdout, sys.stderr = streams
+            try:
+                self._output.flush()
+            except ValueError:
+                # Student code detached the stream, to wrap it in an encoding of its own.
+                self._output = io.TextIOWrapper(self._sink, "utf-8", "backslashreplace", "\n")
+
+
+def _state(array: np.ndarray) -> tuple[Any, ...]:
+    return array.shape, array.dtype, array.tobytes()
+
+
+def _seed() -> None:
+    random.seed(0)
+    np.random.seed(0)

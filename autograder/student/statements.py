@@ -1,0 +1,176 @@
+"""Splits a file into top-level statements, so that one bad statement costs only itself."""
+
+import __future__
+
+import ast
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+from autograder.student.loader import ABSENT, STOP, Step
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_IMPORTS = (ast.Import, ast.ImportFrom)
+
+
+@dataclass(frozen=True)
+class Program:
+    """A file of code, ready to load."""
+
+    steps: tuple[Step, ...]
+    demos: frozenset[int]
+    """The steps on which no definition depends."""
+    definitions: frozenset[int]
+    """The steps that are a def, a class or an import."""
+    called: tuple[str, ...]
+    """The global names that definitions call."""
+    lines: dict[str, int]
+    parameters: dict[str, list[str]]
+
+
+def is_unwritten(node: ast.AST) -> bool:
+    """Whether a definition is still the bare stub."""
+    if not isinstance(node, _DEFINITIONS):
+        return False
+    if isinstance(node, ast.ClassDef):
+        methods = [part for part in node.body if isinstance(part, _DEFINITIONS)]
+        return bool(methods) and all(map(is_unwritten, methods))
+    body = [s for s in node.body if not (isinstance(s, ast.Expr) and _is_constant(s.value))]
+    if len(body) != 1 or not isinstance(body[0], ast.Raise):
+        return False
+    raised = getattr(body[0].exc, "func", body[0].exc)
+    return isinstance(raised, ast.Name) and raised.id == "NotImplementedError"
+
+
+def _is_constant(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant)
+
+
+def compiled(code: str, filename: str) -> Program:
+    """Raises SyntaxError as Python would. Runs nothing."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        nodes = ast.parse(code, filename).body
+        names = [Names(node) for node in nodes]
+        last = {n.name: n for n in nodes if isinstance(n, _DEFINITIONS) and is_unwritten(n)}
+        last |= {n.name: n for n in nodes if isinstance(n, _DEFINITIONS) and not is_unwritten(n)}
+        return Program(
+            steps=tuple(_step(n, found, filename) for n, found in zip(nodes, names, strict=True)),
+            demos=frozenset(range(len(nodes))) - _needed(names),
+            definitions=frozenset(
+                i for i, node in enumerate(nodes) if isinstance(node, _DEFINITIONS + _IMPORTS)
+            ),
+            called=tuple({name for found in names if found.defines for name in found.calls}),
+            lines={name: node.lineno for name, node in last.items()},
+            parameters={
+                name: [argument.arg for argument in node.args.args]
+                for name, node in last.items()
+                if not isinstance(node, ast.ClassDef)
+            },
+        )
+
+
+class Names:
+    """The global names that one top-level statement touches."""
+
+    def __init__(self, statement: ast.stmt) -> None:
+        self.reads: set[str] = set()
+        self.binds: set[str] = set()
+        self.changes: set[str] = set()
+        self.calls: set[str] = set()
+        self.globals: set[str] = set()
+        self.defines = self.needs_rewriting = False
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Name):
+                (self.reads if isinstance(node.ctx, ast.Load) else self.binds).add(node.id)
+            elif isinstance(node, ast.arg):
+                self.binds.add(node.arg)
+            elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+                self.calls.add(node.func.id)
+            elif isinstance(node, ast.Attribute | ast.Subscript):
+                self.changes.add(getattr(node.value, "id", ""))
+            elif isinstance(node, ast.Global):
+                self.globals.update(node.names)
+            elif isinstance(node, (*_DEFINITIONS, ast.Lambda)):
+                self.defines = True
+                self.binds.add(getattr(node, "name", ""))
+            elif isinstance(node, ast.alias):
+                self.defines = self.needs_rewriting = True
+                self.binds.add(_bound_by(node))
+            elif isinstance(node, ast.Try):
+                self.needs_rewriting = True
+        if isinstance(statement, ast.FunctionDef):
+            self.reads = (self.reads - self.binds) | self.globals
+        if isinstance(statement, _DEFINITIONS):
+            self.binds = {statement.name}
+
+
+def _needed(names: list[Names]) -> set[int]:
+    """The statements that definitions depend on, directly or not."""
+    imported = {name for found in names if found.needs_rewriting for name in found.binds}
+    setters = {name for found in names if found.globals for name in found.binds}
+    providers: dict[str, list[int]] = {}
+    for index, found in enumerate(names):
+        for name in found.binds | (found.changes - imported):
+            providers.setdefault(name, []).append(index)
+    waiting = [i for i, found in enumerate(names) if found.defines or found.calls & setters]
+    needed: set[int] = set()
+    while waiting:
+        if (index := waiting.pop()) not in needed:
+            needed.add(index)
+            for name in names[index].reads:
+                waiting += providers.pop(name, [])
+    return needed
+
+
+def _step(node: ast.stmt, names: Names, filename: str) -> Step:
+    defines = node.name if isinstance(node, _DEFINITIONS) else ""
+    module = ast.Module([node], [])
+    if names.needs_rewriting:
+        module = ast.fix_missing_locations(_Forgiving().visit(module))
+    # Unevaluated annotations let a cell that says np.ndarray come before the import of np.
+    code = compile(module, filename, "exec", __future__.annotations.compiler_flag, True)
+    return Step(code, node.lineno, defines, is_unwritten(node), tuple(names.binds))
+
+
+def _bound_by(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+class _Forgiving(ast.NodeTransformer):
+    """Makes a failed import matter only where it is used, and a bare `except` stoppable."""
+
+    def __init__(self) -> None:
+        self._handled = 0
+
+    def visit_Try(self, node: ast.Try) -> ast.Try:
+        # Code that guards its own imports expects them to fail in the usual way.
+        self._handled += 1
+        self.generic_visit(node)
+        self._handled -= 1
+        if node.handlers:
+            node.handlers.insert(
+                0, ast.ExceptHandler(ast.Name(STOP, ast.Load()), None, [ast.Raise()])
+            )
+        return node
+
+    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> Any:
+        if (
+            self._handled
+            or node.names[0].name == "*"
+            or getattr(node, "module", "") == "__future__"
+        ):
+            return node
+        return [self._guarded(node, alias) for alias in node.names]
+
+    visit_ImportFrom = visit_Import
+
+    @staticmethod
+    def _guarded(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> ast.stmt:
+        single: ast.stmt = ast.Import([alias])
+        if isinstance(node, ast.ImportFrom):
+            single = ast.ImportFrom(node.module, [alias], node.level)
+        stand_in = ast.Call(ast.Name(ABSENT, ast.Load()), [ast.Constant(node.lineno)], [])
+        binding = ast.Assign([ast.Name(_bound_by(alias), ast.Store())], stand_in)
+        handler = ast.ExceptHandler(ast.Name("Exception", ast.Load()), None, [binding])
+        return ast.copy_location(ast.Try([single], [handler], [], []), node)

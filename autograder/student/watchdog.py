@@ -1,0 +1,87 @@
+"""Stops an endless loop on the student's machine, with neither fork nor signals."""
+
+import ctypes
+import faulthandler
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import NoReturn, TypeVar
+
+from autograder.student.failures import Interrupted, out_of_cpu, overslept
+from autograder.student.loader import Stop
+from autograder.student.spec import Limits
+
+T = TypeVar("T")
+_TICK_SECONDS = 0.02
+_STUCK_SECONDS = 15
+
+
+class Watchdog:
+    """Counts CPU time rather than wall time, so a pause in a debugger costs nothing.
+
+    One long operation inside C cannot be interrupted. With `last_words`, a file descriptor, the
+    process then ends after writing there which line was running.
+    """
+
+    def __init__(self, limits: Limits, last_words: int | None = None) -> None:
+        self._limits = limits
+        self._last_words = last_words
+        self._lock = threading.Lock()
+        self._cpu_seconds = self._asleep_seconds = 0.0
+        self._reason: Interrupted | None = None
+
+    def reset(self) -> None:
+        self._cpu_seconds = self._asleep_seconds = 0.0
+
+    def run(self, work: Callable[[], T]) -> T:
+        done, start = threading.Event(), time.process_time()
+        target = ctypes.c_ulong(threading.get_ident())
+        watcher = threading.Thread(target=self._watch, args=(target, done, start), daemon=True)
+        originals = time.sleep, os._exit
+        time.sleep, os._exit = self._sleep, _exit  # type: ignore[assignment]
+        self._reason = None
+        self._postpone_last_words()
+        try:
+            try:
+                watcher.start()
+                result = work()
+            finally:
+                with self._lock:
+                    done.set()
+        except Stop:
+            raise self._reason or out_of_cpu(self._limits) from None
+        finally:
+            done.set()
+            watcher.join()
+            time.sleep, os._exit = originals
+            self._cpu_seconds += time.process_time() - start
+            if self._last_words is not None:
+                faulthandler.cancel_dump_traceback_later()
+        if self._cpu_seconds > self._limits.cpu_seconds:
+            raise out_of_cpu(self._limits)
+        return result
+
+    def _watch(self, target: ctypes.c_ulong, done: threading.Event, start: float) -> None:
+        while not done.wait(_TICK_SECONDS):
+            self._postpone_last_words()
+            with self._lock:
+                used = self._cpu_seconds + time.process_time() - start
+                if used > self._limits.cpu_seconds and not done.is_set():
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(target, ctypes.py_object(Stop))
+
+    def _postpone_last_words(self) -> None:
+        if self._last_words is not None:
+            seconds = _STUCK_SECONDS + self._limits.cpu_seconds
+            faulthandler.dump_traceback_later(seconds, exit=True, file=self._last_words)
+
+    def _sleep(self, seconds: float) -> None:
+        self._asleep_seconds += seconds
+        if self._asleep_seconds > self._limits.asleep_seconds:
+            self._reason = overslept(self._limits)
+            raise Stop
+        threading.Event().wait(seconds)
+
+
+def _exit(status: int) -> NoReturn:
+    raise SystemExit(status)
