@@ -1,0 +1,1 @@
+"""From files as students hand them in to the one source that is graded."""

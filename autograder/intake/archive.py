@@ -1,0 +1,176 @@
+"""The files of a class or of one submission: lazy, bounded and without junk."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from autograder.intake import kinds, limits
+from autograder.intake.limits import CLASS, MIB, SUBMISSION, ListingLimits
+from autograder.intake.listing import folder_entries, read_file, shown, zip_entries
+from autograder.model import HandedInFile, KitError, NeedsAttention
+
+_OFFICE_PARTS = {"[Content_Types].xml", "META-INF/manifest.xml"}
+_APPLE_DOUBLE = b"\x00\x05\x16\x07"
+
+
+def zip_files(
+    source: Path | bytes, limits: ListingLimits = SUBMISSION, label: str = "The zip"
+) -> list[HandedInFile]:
+    """One submission's zip, by name. Zips inside it stay closed, and names may repeat."""
+    label = shown(source.name) if isinstance(source, Path) else label
+    return _without_backups(_listed(zip_entries(source, limits, label), limits, label)[0])
+
+
+def folder_files(folder: Path, limits: ListingLimits = SUBMISSION) -> list[HandedInFile]:
+    """One submission's folder, by name. A link is listed, and its `read` refuses."""
+    return _without_backups(_listed(folder_entries(folder), limits, shown(folder.name))[0])
+
+
+def class_files(path: Path) -> list[HandedInFile]:
+    """Everything in a class's folder or zip, by name; any other file is listed alone.
+
+    So that no student goes unseen, a folder with nothing else to list (it is empty, or holds only
+    junk) is one entry whose name ends in `/` and whose content is empty. A link, a special file
+    or a closed folder is listed too, and its `read` raises `NeedsAttention`; a link to a folder
+    has a name that ends in `/`. Pass all of these on to `contents` like any other file.
+
+    Raises `KitError` only if the download as a whole cannot be read.
+    """
+    name = shown(path.name)
+    try:
+        if path.is_dir():
+            entries = folder_entries(path)
+        elif not path.is_file():
+            raise KitError(f"There is no file or folder {shown(str(path))}. Check the path.")
+        elif _holds_zip(path):
+            entries = zip_entries(path, CLASS, name)
+        else:
+            return [HandedInFile(name, partial(read_file, path.resolve(), name))]
+        files, folders = _listed(entries, CLASS, name)
+    except OSError as error:
+        raise KitError(f"{name} cannot be read ({error.strerror}). Check the path.") from None
+    except NeedsAttention as error:
+        raise KitError(str(error)) from None
+    taken: set[str] = set()
+    for entry in {file.name for file in files} | folders:
+        while (entry := entry.removesuffix("/").rpartition("/")[0]) and entry not in taken:
+            taken.add(entry)
+    bare = [HandedInFile(folder, bytes) for folder in folders if folder[:-1] not in taken]
+    return sorted(files + bare, key=lambda file: file.name)
+
+
+def contents(files: Sequence[HandedInFile]) -> dict[str, bytes]:
+    """Read all that grading needs of one submission, or raise `NeedsAttention`.
+
+    Zips are replaced by their files, under names such as `work.zip/perceptron.py`. A file that
+    cannot be code (a video, a PDF) keeps its name and loses its content. Reading the result
+    again changes nothing.
+    """
+    reading = _Reading()
+    reading.add(files, prefix="", depth=0)
+    if reading.faults and not any(reading.found.values()):
+        raise reading.faults[0]
+    return reading.found
+
+
+@dataclass
+class _Reading:
+    found: dict[str, bytes] = field(default_factory=dict)
+    faults: list[NeedsAttention] = field(default_factory=list)
+    """Of files whose names do not promise code."""
+    files: int = 0
+    file_bytes: int = 0
+    zip_bytes: int = 0
+
+    def add(self, files: Sequence[HandedInFile], prefix: str, depth: int) -> None:
+        files = _without_backups([file for file in files if not _in_junk(file.name)])
+        self.files += len(files)
+        if self.files > SUBMISSION.files:
+            raise _too_much(f"{SUBMISSION.files:,} files")
+        for file in files:
+            kind = kinds.kind_by_name(file.name)
+            # A lone "document" may be code, renamed to get past an upload form.
+            if kind and not (kinds.is_document(kind) and len(files) == 1):
+                self._keep(prefix + file.name, b"")
+            elif file.read is not bytes:
+                self._take(prefix + file.name, self._read(file), depth)
+
+    def _read(self, file: HandedInFile) -> bytes:
+        try:
+            return file.read()
+        except NeedsAttention as fault:
+            if kinds.is_named_as_work(file.name) or len(self.faults) == limits.UNREADABLE_FILES:
+                raise
+            self.faults.append(fault)
+            return b""
+
+    def _take(self, name: str, content: bytes, depth: int) -> None:
+        if kinds.is_zip(content):
+            self._unpack(name, content, depth + 1)
+        elif kinds.kind_by_content(content):
+            self._keep(name, content[: kinds.SIGNATURE_BYTES])
+        elif not content.startswith(_APPLE_DOUBLE):
+            self._keep(name, content)
+
+    def _unpack(self, name: str, content: bytes, depth: int) -> None:
+        self.zip_bytes += len(content)
+        if self.zip_bytes > limits.ZIP_BYTES:
+            raise _too_much(f"{limits.ZIP_BYTES // MIB} MiB of zips")
+        if depth > limits.ZIP_NESTING:
+            raise _too_much(f"{limits.ZIP_NESTING} levels of zips inside zips")
+        inside = zip_files(content, label=name)
+        if not inside or any(file.name in _OFFICE_PARTS for file in inside):
+            self._keep(name, b"")
+        else:
+            self.add(inside, f"{name}/", depth)
+
+    def _keep(self, name: str, content: bytes) -> None:
+        self.file_bytes += len(content)
+        if len(content) > limits.FILE_BYTES:
+            raise _too_much(f"{limits.FILE_BYTES // MIB} MiB in {name}")
+        if self.file_bytes > limits.SUBMISSION_BYTES:
+            raise _too_much(f"{limits.SUBMISSION_BYTES // MIB} MiB of files")
+        # A zip can hold one name twice, and either entry may be the work.
+        while self.found.setdefault(name, content) != content:
+            folder, slash, last = name.rpartition("/")
+            stem, dot, ending = last.partition(".")
+            name = f"{folder}{slash}{stem} ({len(self.found) + 1}){dot}{ending}"
+
+
+def _listed(
+    entries: Iterable[HandedInFile], limits: ListingLimits, label: str
+) -> tuple[list[HandedInFile], set[str]]:
+    """The files in order, and the names of the folders."""
+    files: list[HandedInFile] = []
+    folders: set[str] = set()
+    for entry in entries:
+        if entry.read is bytes:
+            folders.add(entry.name)
+        else:
+            files.append(entry)
+        if max(len(files), len(folders)) > limits.files:
+            raise NeedsAttention(
+                f"{label} holds more than the limit of {limits.files:,} files. "
+                "Leave out what is not students' code."
+            )
+    return sorted(files, key=lambda file: file.name), folders
+
+
+def _holds_zip(path: Path) -> bool:
+    with path.open("rb") as file:
+        starts_as_zip = kinds.is_zip(file.read(4))
+    return kinds.suffix(path.name) == "zip" or (starts_as_zip and not kinds.kind_by_name(path.name))
+
+
+def _in_junk(name: str) -> bool:
+    return any(kinds.is_junk(part) for part in name.split("/") if part not in (".", ".."))
+
+
+def _without_backups(files: list[HandedInFile]) -> list[HandedInFile]:
+    """An editor's backup counts only when it is all there is."""
+    return [file for file in files if not kinds.is_backup(file.name)] or files
+
+
+def _too_much(limit: str) -> NeedsAttention:
+    return NeedsAttention(f"The submission is past the limit of {limit}. Ask for the code alone.")

@@ -1,0 +1,31 @@
+"""How much intake will read. docs/submissions.md states the same figures."""
+
+from dataclasses import dataclass
+
+MIB = 2**20
+
+FILE_BYTES = 64 * MIB
+ZIP_BYTES = 200 * MIB
+"""For one zip in a submission, and for all of them together."""
+SUBMISSION_BYTES = 128 * MIB
+ZIP_NESTING = 4
+UNREADABLE_FILES = 20
+
+CODE_CHARACTERS = 4_000_000
+"""For one file, and for all the candidates of a submission together."""
+CODE_TOKENS = 300_000
+NOTEBOOK_CELLS = 5_000
+NOTEBOOK_VALUES = 3_000_000
+
+
+@dataclass(frozen=True)
+class ListingLimits:
+    files: int
+    """Junk does not count."""
+    zip_entries: int
+    """Junk counts, because a zip's index is loaded whole."""
+    index_bytes: int
+
+
+SUBMISSION = ListingLimits(files=10_000, zip_entries=100_000, index_bytes=24 * MIB)
+CLASS = ListingLimits(files=400_000, zip_entries=400_000, index_bytes=64 * MIB)

@@ -1,0 +1,182 @@
+"""Lists a folder or a zip without reading its files, following a link or unpacking to disk."""
+
+import io
+import os
+import stat
+import weakref
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, NoReturn
+
+from autograder.intake import kinds
+from autograder.intake.limits import FILE_BYTES, MIB, ZIP_BYTES, ListingLimits
+from autograder.model import HandedInFile, NeedsAttention
+
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_INDEX_ENTRY = b"PK\x01\x02"
+# Everything that zipfile raises on bytes that are not what its headers promise.
+_ZIP_FAULTS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    ValueError,
+    RuntimeError,
+    OverflowError,
+)
+_LINK = "is a link or a special file, which is never opened. Ask for the file itself."
+
+
+def folder_entries(folder: Path) -> Iterator[HandedInFile]:
+    """Every file but junk, and every folder as a name that ends in `/`."""
+    waiting = [(folder, "")]
+    while waiting:
+        path, prefix = waiting.pop()
+        try:
+            with os.scandir(path) as entries:
+                for entry in entries:
+                    if kinds.is_junk(entry.name):
+                        continue
+                    name = prefix + shown(entry.name)
+                    if entry.is_file(follow_symlinks=False):
+                        yield HandedInFile(name, partial(read_file, entry.path, name))
+                    elif _is_real_folder(entry):
+                        waiting.append((Path(entry.path), f"{name}/"))
+                    else:
+                        # Unlike Path.is_dir, this never raises on a link that cannot be followed.
+                        is_folder = os.path.isdir(entry.path)  # noqa: PTH112
+                        yield _refused(f"{name}/" if is_folder else name, _LINK)
+        except OSError as error:
+            if not prefix:
+                raise
+            yield _refused(prefix, _unreadable(error))
+        else:
+            if prefix:
+                yield HandedInFile(prefix, bytes)
+
+
+def zip_entries(source: Path | bytes, limits: ListingLimits, label: str) -> Iterator[HandedInFile]:
+    """As `folder_entries`. `label` is what messages call the zip."""
+    archive = _opened(source, limits, label)
+    for entry in archive.infolist():
+        *folders, last = _entry_name(entry).replace("\\", "/").split("/")
+        parts = [part for part in (*folders, last) if part not in ("", ".", "..")]
+        junk = next((place for place, part in enumerate(parts) if kinds.is_junk(part)), None)
+        if not (name := "/".join(parts[:junk])):
+            continue
+        if junk is not None or not last:
+            yield HandedInFile(f"{name}/", bytes)
+        elif stat.S_ISLNK(entry.external_attr >> 16):
+            yield _refused(name, _LINK)
+        else:
+            yield HandedInFile(name, partial(_read_entry, archive, entry, name, label))
+
+
+def shown(name: str) -> str:
+    """A name from the file system as text that can be stored, whatever its bytes."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def read_file(path: str | Path, name: str) -> bytes:
+    def opener(path: str, flags: int) -> int:
+        # The file may have become a link or a FIFO since it was listed.
+        return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0))
+
+    try:
+        with open(path, "rb", opener=opener) as file:
+            status = os.fstat(file.fileno())
+            if not stat.S_ISREG(status.st_mode):
+                _refuse(name, _LINK)
+            return _read_within_limit(file, status.st_size, name)
+    except OSError as error:
+        _refuse(name, _unreadable(error))
+
+
+def _is_real_folder(entry: os.DirEntry[str]) -> bool:
+    if not entry.is_dir(follow_symlinks=False):
+        return False
+    junction = getattr(stat, "IO_REPARSE_TAG_MOUNT_POINT", None)  # Windows' other kind of link.
+    return (
+        not junction or getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0) != junction
+    )
+
+
+class _BoundedZip(io.BufferedReader):
+    """Refuses a huge index, which zipfile fetches in one read, before it becomes objects."""
+
+    def __init__(self, source: Path | bytes, limits: ListingLimits, label: str) -> None:
+        super().__init__(io.BytesIO(source) if isinstance(source, bytes) else io.FileIO(source))
+        self.limits, self.label = limits, label
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if (size or 0) <= self.limits.index_bytes:
+            content = super().read(size)
+            if content.count(_INDEX_ENTRY) <= self.limits.zip_entries:
+                return content
+        _refuse(
+            self.label,
+            f"lists more than a zip may: {self.limits.zip_entries:,} entries, in an index of "
+            f"{self.limits.index_bytes // MIB} MiB. Zip only the work itself.",
+        )
+
+
+def _opened(source: Path | bytes, limits: ListingLimits, label: str) -> zipfile.ZipFile:
+    file = _BoundedZip(source, limits, label)
+    try:
+        archive = zipfile.ZipFile(file)
+    except _ZIP_FAULTS:
+        file.close()
+        _refuse(label, "is a damaged zip, perhaps cut short on its way here. Get it again.")
+    except NeedsAttention:
+        file.close()
+        raise
+    weakref.finalize(archive, file.close)
+    return archive
+
+
+def _entry_name(entry: zipfile.ZipInfo) -> str:
+    if not entry.flag_bits & _UTF8_NAME:
+        # macOS writes UTF-8 without saying so.
+        with suppress(UnicodeError):
+            return entry.filename.encode("cp437").decode()
+    return entry.filename
+
+
+def _read_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, name: str, label: str) -> bytes:
+    place = f"{name} in {label}"
+    if entry.flag_bits & _ENCRYPTED:
+        _refuse(place, "is encrypted. Ask for a zip without a password.")
+    # zipfile cannot bound the memory that its other methods use.
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        _refuse(place, "is compressed by an unusual method. Unpack the zip and grade its files.")
+    try:
+        with archive.open(entry) as file:
+            return _read_within_limit(file, entry.file_size, name)
+    except _ZIP_FAULTS:
+        _refuse(place, "is damaged. Get the zip again.")
+
+
+def _read_within_limit(file: IO[bytes], claimed_bytes: int, name: str) -> bytes:
+    limit = ZIP_BYTES if kinds.suffix(name) == "zip" else FILE_BYTES
+    content = io.BytesIO()
+    while max(claimed_bytes, content.tell()) <= limit:
+        if not (piece := file.read(min(claimed_bytes + 1024, MIB))):
+            return content.getvalue()
+        content.write(piece)
+    _refuse(name, f"is larger than the limit of {limit // MIB} MiB. Ask for the code alone.")
+
+
+def _unreadable(error: OSError) -> str:
+    return f"cannot be read ({error.strerror}). Check that it is there and that you may open it."
+
+
+def _refused(name: str, why: str) -> HandedInFile:
+    return HandedInFile(name, partial(_refuse, name, why))
+
+
+def _refuse(name: str, why: str) -> NoReturn:
+    raise NeedsAttention(f"{name} {why}") from None
