@@ -31,7 +31,7 @@ def feedback_text(assignment: Assignment, standing: Standing, feedback: Feedback
 def _remarks(task: TaskResult, in_full: bool) -> list[str]:
     remarks = [wording.assistance(task), wording.waiting(task)]
     if example := task.example:
-        remarks.append(f"{wording.VERDICTS[example.verdict]}: {example.title}")
+        remarks.append(wording.failure(example))
         detail = (wording.shown_detail(example) if in_full else None) or Detail()
         remarks.append(detail.problem)
         facts = {"Called": detail.called, "Returned": detail.returned, "Expected": detail.expected}

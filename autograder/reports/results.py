@@ -57,6 +57,7 @@ def _entry(standing: Standing, feedback_name: str | None) -> dict[str, object]:
         "feedback": feedback_name and f"feedback/{feedback_name}",
         "submitted_at": standing.submitted_at and standing.submitted_at.isoformat(),
         "attempts": standing.attempts,
+        "attempt": standing.attempt or None,
         "days_late": standing.days_late,
         "late_penalty": _number(standing.late_penalty),
         "override_reason": standing.override_reason or None,

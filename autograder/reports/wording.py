@@ -10,10 +10,12 @@ VERDICTS = {
     Verdict.PASSED: "Passed",
     Verdict.FAILED: "Wrong answer",
     Verdict.ERROR: "Stopped with an error",
-    Verdict.UNWRITTEN: "Not written yet",
+    Verdict.UNWRITTEN: "Reached unwritten code",
     Verdict.OVER_LIMIT: "Ran out of time or memory",
     Verdict.NOT_RUN: "Not run",
 }
+_EXCUSED = "You are excused from this assignment."
+_NO_WORK = "We have no work from you for this assignment."
 
 
 def counted(number: float, noun: str) -> str:
@@ -33,6 +35,12 @@ def first_to_fix(tasks: Sequence[TaskResult]) -> TaskResult | None:
     return min(unearned, key=lambda task: bool(task.waiting_on), default=None)
 
 
+def failure(check: CheckResult) -> str:
+    """Say what went wrong. A title states what should be true, so it cannot stand alone."""
+    kind = "hidden check" if check.hidden else "check"
+    return f"{VERDICTS[check.verdict]} in the {kind} “{check.title}”"
+
+
 def shown_detail(check: CheckResult) -> Detail | None:
     """The examiner gives a hidden check no detail. Should one ever slip through, it stops here."""
     return None if check.hidden else check.detail
@@ -41,9 +49,9 @@ def shown_detail(check: CheckResult) -> Detail | None:
 def without_mark(standing: Standing) -> str:
     """Say why there is no mark. Never with `reason`: it is for staff, and may name others."""
     if standing.excused:
-        return "You are excused from this assignment."
+        return _EXCUSED
     if standing.status is Status.MISSING:
-        return "We have no work from you for this assignment."
+        return _NO_WORK
     return (
         "Your work has no mark yet. This is not a zero: "
         "the course staff need to look at it first. Ask them if you hear nothing."
@@ -54,9 +62,12 @@ def adjustments(standing: Standing) -> list[str]:
     """Say why the mark is not simply the sum of the tasks."""
     said = []
     if standing.excused:
-        said.append("You are excused from this assignment.")
+        said.append(_EXCUSED)
     if standing.override_reason:
-        said.append(f"The course staff set this mark by hand: {standing.override_reason}")
+        # The reason stays with staff, who may have written it for one another.
+        said.append("The course staff set this mark by hand. Ask them if you want to know why.")
+    elif not (standing.attempts or standing.tasks or standing.score):
+        said.append(_NO_WORK)
     if standing.late_penalty:
         late, cost = counted(standing.days_late, "day"), counted(standing.late_penalty, "point")
         said.append(f"Handed in {late} late, which cost {cost}. The mark includes that.")

@@ -1,0 +1,88 @@
+from dataclasses import replace
+
+import pytest
+from lxml import html
+
+from autograder.model import Confinement
+from autograder.reports.overview import distribution, failure_groups, pass_rates
+from tests.reports.samples import (
+    ADDED,
+    ASSIGNMENT,
+    DOUBTFUL,
+    HINT,
+    MISSING,
+    RIGHT,
+    failing,
+    marking,
+    standing,
+)
+
+FLAT = marking(failing("volume"), failing("cubes"), behaviour="flat")
+TALL = marking(failing("volume"), failing("cubes"), behaviour="tall")
+CUBES = marking(failing("cubes"), behaviour="flat")
+SILENT = marking(answers={})
+MARKINGS = dict(
+    zip("abcdefgh", [TALL, FLAT, FLAT, ADDED, ADDED, ADDED, CUBES, SILENT], strict=True)
+)
+CLASS = [*(standing(student, marked) for student, marked in MARKINGS.items()), MISSING, DOUBTFUL]
+
+
+def test_failures_are_grouped_commonest_first_and_a_broken_function_counts_once():
+    groups = failure_groups(ASSIGNMENT, CLASS)
+    assert [(g.mark.task, g.mark.mistake, [s.student for s in g.students]) for g in groups] == [
+        ("area", "sides_added", ["d", "e", "f"]),
+        ("volume", None, ["b", "c"]),
+        ("volume", None, ["a"]),
+        ("cubes", None, ["g"]),
+    ]
+
+
+def test_failures_with_no_digest_are_not_said_to_be_alike():
+    unknown = marking(failing("area"))
+    assert len(failure_groups(ASSIGNMENT, [standing("a", unknown), standing("b", unknown)])) == 2
+
+
+def test_pass_rates_count_only_those_who_were_marked():
+    rates = [(r.task.name, r.passed, r.marked, r.assisted) for r in pass_rates(ASSIGNMENT, CLASS)]
+    assert rates == [("area", 5, 8, 0), ("volume", 5, 8, 3), ("cubes", 4, 8, 0)]
+
+
+def test_a_task_without_points_can_still_be_failed():
+    marked = marking(failing("cubes", max_score=0))
+    assert pass_rates(ASSIGNMENT, [standing("a", marked)])[2].passed == 0
+
+
+@pytest.mark.parametrize(
+    ("scores", "maximum", "expected"),
+    [
+        ([0, 1.99, 2, 19.99, 20, 20], 20, {"0+": 2, "2+": 1, "18+": 1, "20": 2}),
+        ([2.25, 2.5], 2.5, {"2+": 1, "2.5": 1}),
+        ([0], 0, {"0": 1}),
+    ],
+)
+def test_distribution(scores, maximum, expected):
+    assert {b.label: b.count for b in distribution(scores, maximum) if b.count} == expected
+
+
+def test_the_page_starts_with_who_needs_attention_and_names_who_made_each_mistake(write, tmp_path):
+    write(CLASS, MARKINGS)
+    page = html.parse(tmp_path / "index.html")
+    top = page.xpath("//section")[0]
+    assert DOUBTFUL.reason in top.text_content()
+    assert top.xpath(".//a/@href") == ["staff/doubt.html", "staff/absent.html"]
+    assert HINT in page.xpath("string(//*[@id='named'])")
+    assert page.xpath("//*[@id='named']//a/@href") == [f"staff/{s}.html" for s in "def"]
+    assert page.xpath("//*[@id='unnamed']//a/@href") == [f"staff/{s}.html" for s in "bcag"]
+    assert not page.xpath("//*[@id='unconfined']")
+
+
+def test_unconfined_grading_is_flagged(write, tmp_path):
+    write([standing("a", replace(RIGHT, confinement=Confinement.NONE)), MISSING], {})
+    assert "1 submission ran unconfined" in (tmp_path / "index.html").read_text("utf-8")
+
+
+def test_written_answers_are_on_one_page(write, tmp_path):
+    write(CLASS, MARKINGS)
+    page = html.parse(tmp_path / "answers.html")
+    assert page.xpath("//article/blockquote/text()") == ["No side is."] * 7
+    assert page.xpath("//*[@class='people']/a/@href") == ["staff/h.html"]

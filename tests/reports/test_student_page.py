@@ -1,0 +1,192 @@
+import ast
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lxml import html
+
+from autograder import reports
+from autograder.model import Status
+from autograder.reports.listing import listing
+from autograder.reports.plain import feedback_text
+from autograder.reports.student import student_page
+from autograder.reports.svg import MAX_CHARACTERS, safe_svg
+from autograder.student.results import CheckResult, Detail, Note, Verdict
+from autograder.student.text import printable
+from tests.reports.samples import (
+    ADDED,
+    ASSIGNMENT,
+    DOUBTFUL,
+    HINT,
+    MISSING,
+    RIGHT,
+    SECRET,
+    failing,
+    marking,
+    passing,
+    standing,
+)
+
+both_views = pytest.mark.parametrize("view", [student_page, feedback_text])
+
+
+def shown(marked, view=student_page, **changes):
+    return view(ASSIGNMENT, standing("1", marked, **changes), marked.feedback)
+
+
+def text_of(page, path="//main"):
+    return " ".join(html.fromstring(page).xpath(f"string({path})").split())
+
+
+def test_the_first_fix_has_the_hint_the_example_and_the_line():
+    page = shown(ADDED)
+    first = text_of(page, "//*[@id='first']")
+    assert first.startswith(f"What to fix first: area Hint. {HINT}")
+    assert "Calledarea(2, 3) Returned5 Expected6 Printedthinking See line 3" in first
+    assert text_of(page, "//*[@id='line-3']") == "return w + h # hmmLook here for area"
+    assert text_of(page, "//*[@class='score']") == "8 / 10"
+
+
+def test_full_marks_leave_nothing_to_fix():
+    text = text_of(shown(RIGHT))
+    assert "Every task is right" in text
+    assert "fix" not in text
+
+
+@both_views
+def test_every_mistake_has_its_hint_and_help_is_declared(view):
+    second = failing("volume", mistake="flat", hint="Depth counts.", assisted_by=("area",))
+    text = shown(marking(ADDED.feedback.tasks[0], second), view)
+    for expected in (HINT, "Depth counts.", "our version of area", "shapes.py", "2.5 / 2.5"):
+        assert expected in text
+
+
+def test_a_task_that_waits_is_not_the_first_to_fix_and_is_not_shown_as_earned():
+    page = shown(marking(passing("area", score=0, waiting_on=("volume",)), failing("volume")))
+    assert text_of(page, "//*[@id='first']/h2") == "What to fix first: volume"
+    assert text_of(page, "//*[@class='task'][1]").startswith(
+        "✗ The area area 0 / 2 This task can earn its points only after volume."
+    )
+
+
+@both_views
+def test_a_hidden_check_shows_no_detail_even_if_it_has_one(view):
+    leaky = CheckResult("Long sides.", Verdict.FAILED, True, detail=Detail(*[SECRET] * 5))
+    text = shown(marking(failing("area", checks=(leaky,), hint="Try long sides.")), view)
+    assert "Wrong answer in the hidden check “Long sides.”" in text
+    assert "Try long sides." in text
+    assert "7919" not in text
+
+
+@pytest.mark.parametrize("module", ["student", "plain", "wording"])
+def test_student_renderers_do_not_import_staff_types(module):
+    tree = ast.parse(Path(reports.__file__).with_name(f"{module}.py").read_text("utf-8"))
+    imported = {node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
+    assert "Standing" in imported
+    assert not imported & {"Marking", "MarkingOf", "StaffCheck"}
+
+
+@both_views
+def test_adjustments_are_explained_but_the_staff_reason_is_not_shown(view):
+    late = shown(RIGHT, view, score=8.5, late_penalty=1.5, days_late=1)
+    assert "1 day late, which cost 1.5 points" in late
+    by_hand = shown(RIGHT, view, score=4, override_reason="Copied from Student Other")
+    assert "set this mark by hand" in by_hand
+    assert "Student Other" not in by_hand
+
+
+@both_views
+def test_work_without_a_mark_shows_neither_the_reason_nor_the_work(view):
+    text = view(ASSIGNMENT, DOUBTFUL, ADDED.feedback)
+    assert "This is not a zero" in text
+    assert not re.search("Student Other|shapes.py|area", text)
+
+
+@both_views
+def test_a_zero_for_missing_work_says_so(view):
+    zero = replace(MISSING, status=Status.GRADED, score=0)
+    assert "no work from you" in view(ASSIGNMENT, zero, None)
+    assert "no work from you" not in shown(
+        marking(*(failing(t.name) for t in ASSIGNMENT.tasks)), view
+    )
+
+
+def test_notes_link_to_marked_lines_and_the_answer_is_shown():
+    page = shown(marking(notes=(Note(2, "This demo was left out."),)))
+    assert text_of(page, "//li[a/@href='#line-2']") == "Line 2: This demo was left out."
+    assert "There is a note" in text_of(page, "//*[@id='line-2']")
+    assert text_of(page, "//blockquote") == "No side is."
+
+
+@pytest.mark.parametrize("filler", ["", "if 1: pass", "<" * 500, "'", "😀" * 40])
+def test_a_huge_submission_gives_a_small_page_that_keeps_the_failing_line(filler):
+    lines = [filler] * 20_000
+    lines[14_999] = "the_culprit()"
+    huge = "x" * 100_000
+    loud = CheckResult("It runs.", Verdict.ERROR, detail=Detail(*[huge] * 5))
+    page = shown(
+        marking(
+            failing("area", line=15_000, checks=(loud,)),
+            text="\n".join(lines) + "\nend",
+            notes=(Note(None, huge),) * 500,
+            answers={"why": huge},
+            filename=huge,
+        )
+    )
+    assert len(page.encode()) < 100_000
+    assert text_of(page, "//*[@id='line-15000']").startswith("the_culprit()")
+    assert "to 20001 are not shown" in page
+
+
+@given(
+    st.lists(st.sampled_from([*"'\"\\#<&\n \x0c\u2028", '"""', "'''", "if", "amp;"])).map("".join)
+)
+def test_colouring_changes_no_character_and_moves_no_line(text):
+    code = f"start{text}end"
+    items = html.fromstring(f"<ol>{listing(code, {})}</ol>")
+    assert [item.text_content() for item in items] == printable(code).split("\n")
+
+
+def test_a_picture_keeps_its_drawing():
+    picture = '<svg viewBox="0 0 9 9" role="img"><g><text x="1">a &lt; b<tspan>c</tspan>d</text></g></svg>'
+    assert safe_svg(picture) == picture
+    assert safe_svg(picture.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"')) == picture
+    assert picture in shown(marking(picture=picture))
+
+
+@pytest.mark.parametrize(
+    ("inside", "kept"),
+    [
+        ("<script>alert(1)</script><style>*{}</style>", ""),
+        ("<foreignObject><p>hi</p></foreignObject>", ""),
+        ('<a href="x"><rect/></a><image href="x"/><use href="x"/><set to="x"/>', ""),
+        ('<rect id="first" class="score" style="position:fixed" onclick="x"/>', "<rect></rect>"),
+        (r'<rect fill="URL(x)" stroke="\75rl(x)"/>', "<rect></rect>"),
+        ("<title>a<title>b</title></title>", "<title>a</title>"),
+        ("<text><![CDATA[<b>]]><!-- <i> --></text>", "<text>&lt;b&gt;</text>"),
+        ("<g fill='\" onload=\"x'/>", '<g fill="&#34; onload=&#34;x"></g>'),
+        ("<g>" * 2000 + "</g>" * 2000, "<g>" * 20 + "</g>" * 20),
+    ],
+    ids=range(9),
+)
+def test_a_picture_loses_all_but_drawing(inside, kept):
+    assert safe_svg(f"<svg>{inside}</svg>") == f"<svg>{kept}</svg>"
+
+
+@pytest.mark.parametrize(
+    "picture",
+    [
+        "",
+        "<svg>",
+        "<g/>",
+        "<svg/><script/>",
+        '<!DOCTYPE svg [<!ENTITY a "b">]><svg>&a;</svg>',
+        f"<svg>{' ' * MAX_CHARACTERS}</svg>",
+    ],
+    ids=range(6),
+)
+def test_anything_but_one_small_svg_is_left_out(picture):
+    assert safe_svg(picture) == ""

@@ -1,0 +1,160 @@
+import csv
+import json
+import weakref
+from dataclasses import replace
+
+import pytest
+
+from autograder.model import Answer, Status
+from autograder.reports.write import write_reports
+from autograder.student.spec import Question
+from tests.reports.samples import (
+    ADDED,
+    ASSIGNMENT,
+    DOUBTFUL,
+    HINT,
+    MISSING,
+    RIGHT,
+    SECRET,
+    standing,
+)
+
+MARKINGS = {"1": RIGHT, "2": ADDED}
+CLASS = [standing("1", RIGHT), standing("2", ADDED), MISSING, DOUBTFUL]
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def grades(folder):
+    with (folder / "grades.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file))
+
+
+def test_results_json(write, tmp_path):
+    write(CLASS, MARKINGS)
+    # Floats come back as text, so that 8.0 cannot pass for 8.
+    results = json.loads((tmp_path / "results.json").read_text("ascii"), parse_float=str)
+    assert (results["assignment"], results["max_score"]) == ("shapes", 10)
+    entries = results["submissions"]
+    assert [(e["student"], e["status"], e["score"], e["feedback"]) for e in entries] == [
+        ("1", "graded", 10, "feedback/1.html"),
+        ("2", "graded", 8, "feedback/2.html"),
+        ("absent", "missing", None, None),
+        ("doubt", "needs_attention", None, "feedback/doubt.html"),
+    ]
+    assert [tuple(task.values()) for task in entries[1]["tasks"]] == [
+        ("area", 0, 2, "sides_added", HINT, []),
+        ("volume", "5.5", "5.5", None, None, ["area"]),
+        ("cubes", "2.5", "2.5", None, None, []),
+    ]
+    assert list(entries[1]["tasks"][0])[:4] == ["task", "score", "max_score", "mistake"]
+    assert entries[1]["answers"][0]["text"] == "No side is."
+    assert entries[3]["reason"] == DOUBTFUL.reason
+
+
+def test_grades_csv(write, tmp_path):
+    write([replace(CLASS[1], name="=Zoë", score=7.2, late_penalty=0.8), MISSING], MARKINGS)
+    assert grades(tmp_path) == [
+        ["student", "name", "status", "score", "area", "volume", "cubes", "late_penalty", "note"],
+        ["2", "'=Zoë", "graded", "7.2", "0", "5.5", "2.5", "0.8", ""],
+        ["absent", "Student Absent", "missing", "", "", "", "", "", ""],
+    ]
+
+
+def test_a_question_with_points_has_a_column_and_shows_its_mark(write, tmp_path):
+    assignment = replace(ASSIGNMENT, questions=(Question("why", "Why?", 3),))
+    write([replace(CLASS[0], answers=(Answer("why", "So.", 3, 1.5),))], MARKINGS, assignment)
+    assert dict(zip(*grades(tmp_path), strict=True))["why"] == "1.5"
+    for page in ("answers.html", "feedback/1.html", "staff/1.html"):
+        assert "1.5 / 3" in (tmp_path / page).read_text("utf-8")
+
+
+def test_every_view_spells_a_score_the_same_way(write, tmp_path):
+    write([replace(CLASS[0], score=20 / 3)], MARKINGS)
+    for view in ("results.json", "grades.csv", "index.html", "feedback/1.html", "staff/1.html"):
+        text = (tmp_path / view).read_text("utf-8")
+        assert "6.67" in text
+        assert "6.66" not in text
+
+
+def test_hidden_detail_is_only_on_the_staff_page(write, tmp_path):
+    write(CLASS, MARKINGS)
+    holders = [path for path in tmp_path.rglob("*.*") if SECRET in path.read_text("utf-8")]
+    assert holders == [tmp_path / "staff/2.html"]
+
+
+def test_an_empty_class_has_reports_too(write, tmp_path):
+    write([], {}, replace(ASSIGNMENT, questions=()))
+    assert json.loads((tmp_path / "results.json").read_bytes())["submissions"] == []
+    assert names_in(tmp_path) == ["feedback", "grades.csv", "index.html", "results.json", "staff"]
+
+
+def test_an_unchanged_class_fetches_no_marking_and_keeps_its_pages(write, tmp_path):
+    write(CLASS, MARKINGS)
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*")}
+    assert write(CLASS, MARKINGS) == []
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*")} == before
+
+
+@pytest.mark.parametrize("change", [{"revision": "2"}, {"score": 3}, {"name": "New Name"}])
+def test_only_the_student_who_changed_is_redone(write, change):
+    write(CLASS, MARKINGS)
+    assert write([replace(CLASS[0], **change), *CLASS[1:]], MARKINGS) == ["1"]
+
+
+def test_a_changed_assignment_redoes_everyone(write):
+    write(CLASS, MARKINGS)
+    assert len(write(CLASS, MARKINGS, replace(ASSIGNMENT, title="Solids"))) == len(CLASS)
+
+
+def test_a_deleted_or_damaged_page_comes_back(write, tmp_path):
+    write(CLASS, MARKINGS)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    (tmp_path / "feedback/1.html").unlink()
+    (tmp_path / "staff/2.html").write_bytes(b"<!DOC")
+    assert write(CLASS, MARKINGS) == ["1", "2"]
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+def test_no_old_mark_is_left_behind_and_nobody_elses_file_is_deleted(write, tmp_path):
+    write(CLASS, MARKINGS)
+    (tmp_path / "feedback/notes.html").write_text("The instructor's own.")
+    write([replace(MISSING, student="1"), replace(DOUBTFUL, student="2")], MARKINGS)
+    assert names_in(tmp_path / "feedback") == ["2.html", "notes.html"]
+    assert names_in(tmp_path / "staff") == ["1.html", "2.html"]
+    assert "This is not a zero" in (tmp_path / "feedback/2.html").read_text("utf-8")
+
+
+def test_an_interrupted_run_leaves_no_old_mark_and_resumes(write, tmp_path):
+    write(CLASS[:2], MARKINGS)
+    regraded = [replace(entry, score=1) for entry in CLASS[:2]]
+
+    def interrupt_at_the_second(standing):
+        if standing.student == "2":
+            raise KeyboardInterrupt
+        return RIGHT
+
+    with pytest.raises(KeyboardInterrupt):
+        write_reports(tmp_path, ASSIGNMENT, regraded, interrupt_at_the_second)
+    assert names_in(tmp_path / "feedback") == ["1.html"]
+    assert write(regraded, MARKINGS) == ["2"]
+
+
+def test_markings_are_not_held(tmp_path):
+    alive, most = weakref.WeakValueDictionary(), []
+
+    def marking_of(standing):
+        alive[standing.student] = fresh = replace(RIGHT)
+        most.append(len(alive))
+        return fresh
+
+    write_reports(tmp_path, ASSIGNMENT, [standing(str(n), RIGHT) for n in range(9)], marking_of)
+    assert max(most) <= 2
+
+
+def test_an_override_needs_no_marking(write, tmp_path):
+    write([replace(MISSING, status=Status.GRADED, score=7, override_reason="On paper")], {})
+    assert "<strong>7</strong> / 10" in (tmp_path / "feedback/absent.html").read_text("utf-8")
+    assert "On paper" in (tmp_path / "staff/absent.html").read_text("utf-8")
