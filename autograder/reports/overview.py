@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from autograder.model import Confinement, Standing, Status, TaskMark
+from autograder.model import Confinement, MarkingOf, Standing, Status, TaskMark
 from autograder.reports.rendering import asset, render
-from autograder.student.results import points
+from autograder.student.results import CheckResult, Verdict, points
 from autograder.student.spec import Assignment, Task
 
 _MAX_BANDS = 10
@@ -42,10 +42,21 @@ class Group:
 
 
 def class_page(
-    assignment: Assignment, standings: Sequence[Standing], names: Mapping[str, str]
+    assignment: Assignment,
+    standings: Sequence[Standing],
+    names: Mapping[str, str],
+    marking_of: MarkingOf,
 ) -> str:
     scores = [s.score for s in standings if s.score is not None]
     groups = failure_groups(assignment, standings)
+    unnamed = []
+    unwritten: dict[str, list[Standing]] = {task.name: [] for task in assignment.tasks}
+    for group in (group for group in groups if not group.mark.mistake):
+        example = _example(group, marking_of)
+        if example and example.verdict is Verdict.UNWRITTEN:
+            unwritten[group.mark.task] += group.students
+        else:
+            unnamed.append((group, example))
     script = asset("table.js")
     return render(
         "class.html",
@@ -61,7 +72,8 @@ def class_page(
         bands=distribution(scores, assignment.max_score),
         rates=pass_rates(assignment, standings),
         named=[group for group in groups if group.mark.mistake],
-        unnamed=[group for group in groups if not group.mark.mistake],
+        unnamed=unnamed,
+        unwritten={task: students for task, students in unwritten.items() if students},
         passed=_passed,
         marks_of=lambda standing: {mark.task: mark for mark in standing.tasks},
         script=script,
@@ -114,6 +126,13 @@ def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> lis
             groups.setdefault(key, Group(mark, [])).students.append(standing)
     order = {name: index for index, name in enumerate(functions)}
     return sorted(groups.values(), key=lambda g: (-len(g.students), order[g.mark.task]))
+
+
+def _example(group: Group, marking_of: MarkingOf) -> CheckResult | None:
+    """The failure that the group's first student was shown."""
+    marking = marking_of(group.students[0])
+    tasks = marking.feedback.tasks if marking and marking.feedback else ()
+    return next((task.example for task in tasks if task.task == group.mark.task), None)
 
 
 def _own_failures(standing: Standing, functions: Mapping[str, Sequence[str]]) -> Iterator[TaskMark]:

@@ -1,18 +1,23 @@
 """Fills the templates. Every value is escaped and made printable unless it is `Markup`."""
 
+import re
 from datetime import datetime
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from autograder.reports import wording
 from autograder.student.results import points
 from autograder.student.text import clipped, printable
 
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
 TEMPLATES = Path(__file__).parent / "templates"
+_BACKTICKED = re.compile("`([^`\n]+)`")
 
 
 def render(template: str, **values: object) -> str:
@@ -26,7 +31,10 @@ def asset(name: str) -> Markup:
 
 
 @cache
-def _environment() -> Environment:
+def _environment() -> "Environment":
+    # Imported only here, so that a run which changes no page does not pay for it.
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
@@ -44,12 +52,18 @@ def _environment() -> Environment:
         earned=wording.earned,
         moment=_moment,
         href=quote,
+        with_code=_with_code,
     )
     return environment
 
 
 def _printable(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _with_code(text: str) -> Markup:
+    """An author's text, with what stands between backticks set as code."""
+    return Markup(_BACKTICKED.sub(r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _moment(moment: datetime) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from autograder.files import text_cell
 from autograder.model import Standing
+from autograder.reports.wording import mistakes
 from autograder.student.results import points
 from autograder.student.spec import Assignment
 
@@ -28,7 +29,8 @@ def grades_csv(assignment: Assignment, standings: Sequence[Standing]) -> bytes:
     parts += [question.name for question in assignment.questions if question.points]
     text = io.StringIO()
     sheet = csv.writer(text)
-    sheet.writerow(["student", "name", "status", "score", *parts, "late_penalty", "note"])
+    remarks = ["mistakes", "file", "confinement", "note"]
+    sheet.writerow(["student", "name", "status", "score", *parts, "late_penalty", *remarks])
     for standing in standings:
         scores: dict[str, float | None] = {mark.task: mark.score for mark in standing.tasks}
         scores |= {answer.question: answer.score for answer in standing.answers}
@@ -39,6 +41,9 @@ def grades_csv(assignment: Assignment, standings: Sequence[Standing]) -> bytes:
                 text_cell(standing.name),
                 standing.status,
                 *("" if number is None else points(number) for number in numbers),
+                text_cell(" ".join(mistakes(standing))),
+                text_cell(standing.filename),
+                standing.confinement,
                 text_cell(_note(standing)),
             ]
         )

@@ -1,10 +1,15 @@
 """The page for one student's eyes. Nothing here may receive a `Marking` or a `StaffCheck`."""
 
+from functools import lru_cache
+
+from markupsafe import Markup
+
 from autograder.model import Feedback, Standing
 from autograder.reports import wording
 from autograder.reports.listing import listing
 from autograder.reports.rendering import render
 from autograder.reports.svg import safe_svg
+from autograder.student.results import TaskResult, Verdict
 from autograder.student.spec import Assignment
 
 MAX_NOTES = 20
@@ -23,6 +28,8 @@ def student_page(assignment: Assignment, standing: Standing, feedback: Feedback 
         first=feedback and wording.first_to_fix(feedback.tasks),
         code=feedback and listing(feedback.text, line_marks(feedback)),
         picture=feedback and safe_svg(feedback.picture),
+        stopped_at=feedback and _lines_that_stopped(feedback),
+        check_items=_check_items,
         max_notes=MAX_NOTES,
     )
 
@@ -38,3 +45,22 @@ def line_marks(feedback: Feedback) -> dict[int, str]:
         if note.line:
             marks.setdefault(note.line, "There is a note about this line")
     return marks
+
+
+def _lines_that_stopped(feedback: Feedback) -> dict[int, str]:
+    details = (task.example.detail for task in feedback.tasks if task.example)
+    numbers = {detail.line for detail in details if detail}
+    return {n: line.strip() for n, line in enumerate(feedback.text.split("\n"), 1) if n in numbers}
+
+
+def _check_items(task: TaskResult) -> Markup:
+    items = (
+        _check_item(check.title, check.hidden, check.verdict, wording.further_hint(task, check))
+        for check in task.checks
+    )
+    return Markup("".join(items))
+
+
+@lru_cache(maxsize=1024)  # Most of a page is these few items, which hold no student's text.
+def _check_item(title: str, hidden: bool, verdict: Verdict, hint: str) -> str:
+    return render("check.html", title=title, hidden=hidden, verdict=verdict, hint=hint)

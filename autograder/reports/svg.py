@@ -1,9 +1,10 @@
 """Lets only plain drawing through from an assignment's picture, which holds students' values."""
 
 import re
+from html import escape
 from xml.etree import ElementTree
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from autograder.student.text import printable
 
@@ -43,9 +44,5 @@ def _rebuilt(element: ElementTree.Element, depth: int) -> str:
     )
     # A browser reads what is inside these two as HTML, so they keep their text alone.
     children = () if tag in ("title", "desc") else element
-    inside = "".join(_rebuilt(child, depth + 1) + _text(child.tail) for child in children)
-    return f"<{tag}{attributes}>{_text(element.text)}{inside}</{tag}>"
-
-
-def _text(text: str | None) -> str:
-    return str(escape(text)) if text else ""
+    inside = "".join(_rebuilt(child, depth + 1) + escape(child.tail or "") for child in children)
+    return f"<{tag}{attributes}>{escape(element.text or '')}{inside}</{tag}>"

@@ -1,4 +1,4 @@
-"""The sentences that the page and the plain-text feedback share."""
+"""The words that the pages, the plain-text feedback and the result files share."""
 
 from collections.abc import Sequence
 
@@ -33,6 +33,15 @@ def earned(task: TaskResult) -> bool:
 def first_to_fix(tasks: Sequence[TaskResult]) -> TaskResult | None:
     unearned = [task for task in tasks if not earned(task)]
     return min(unearned, key=lambda task: bool(task.waiting_on), default=None)
+
+
+def mistakes(standing: Standing) -> list[str]:
+    return list(dict.fromkeys(mark.mistake for mark in standing.tasks if mark.mistake))
+
+
+def further_hint(task: TaskResult, check: CheckResult) -> str:
+    """A check's own hint is a guess, and would lead away from a mistake that has been named."""
+    return "" if task.mistake or check.hint == task.hint else check.hint
 
 
 def failure(check: CheckResult) -> str:

@@ -1,4 +1,4 @@
-"""Writes every report of a class, and redoes only the students' pages that changed."""
+"""Writes every report of a class, and redoes only the pages that changed."""
 
 import hashlib
 import os
@@ -41,11 +41,14 @@ def write_reports(
 
     with replacing(out / "results.json") as file:
         file.writelines(map(str.encode, results_json(assignment, standings, feedback_names)))
-    write_whole(out / "index.html", class_page(assignment, standings, names))
-    if assignment.questions:
-        write_whole(out / "answers.html", answers_page(assignment, standings, names))
-    else:
-        (out / "answers.html").unlink(missing_ok=True)
+    whole_class = _stamp(design, stamps)
+    index, answers = out / "index.html", out / "answers.html"
+    if _ending(index) != whole_class.encode():
+        write_whole(index, class_page(assignment, standings, names, marking_of) + whole_class)
+    if not assignment.questions:
+        answers.unlink(missing_ok=True)
+    elif _ending(answers) != whole_class.encode():
+        write_whole(answers, answers_page(assignment, standings, names) + whole_class)
 
     for standing in standings:
         name, feedback_name = names[standing.student], feedback_names.get(standing.student)
@@ -78,8 +81,8 @@ def _design(assignment: Assignment) -> str:
     ).hexdigest()
 
 
-def _stamp(design: str, standing: Standing) -> str:
-    return _STAMP.format(hashlib.sha256(f"{design}{standing!r}".encode()).hexdigest()[:32])
+def _stamp(design: str, content: object) -> str:
+    return _STAMP.format(hashlib.sha256(f"{design}{content!r}".encode()).hexdigest()[:32])
 
 
 def _prune(folder: Path, stamps: Mapping[str, str]) -> set[str]:
@@ -95,6 +98,9 @@ def _prune(folder: Path, stamps: Mapping[str, str]) -> set[str]:
 
 
 def _ending(path: Path) -> bytes:
-    with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _STAMP_BYTES))
-        return file.read()
+    try:
+        with path.open("rb", buffering=0) as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _STAMP_BYTES))
+            return file.read()
+    except FileNotFoundError:
+        return b""

@@ -68,7 +68,7 @@ def panel(gate, result):
         if not has_line:
             captions.append("no line in view" if any(result[:2]) else "no line: w is zero")
         elif gate == "XOR":
-            captions.append("no line gets all 4")
+            captions.append("no line can get 4")
         sentence = f"{gate}: {', '.join(captions)}."
         if wrong:
             sentence += f" Wrong at {' and '.join(map(str, wrong))}."
@@ -133,5 +133,5 @@ def legend():
         f'{marker(120, 178, 0)}<text x="132" y="182">should be 0</text>'
         f'{ring(236, 178)}<text x="252" y="182">wrong</text>'
         f'<rect x="4" y="197" width="12" height="12" fill="{BLUE}" fill-opacity=".2" '
-        f'stroke="{BLUE}"/><text x="22" y="207">where your trained perceptron answers 1</text>'
+        f'stroke="{BLUE}"/><text x="22" y="207">your weights give 1 here, and on the line</text>'
     )

@@ -109,7 +109,7 @@ def test_a_large_class_is_shown_in_parts_but_sorted_and_filtered_whole(visit, tm
     standings = [standing(str(n), RIGHT, score=10 - n / 100) for n in range(620)]
     path = tmp_path / "index.html"
     names = {entry.student: page_name(entry.student) for entry in standings}
-    path.write_text(class_page(ASSIGNMENT, standings, names), "utf-8")
+    path.write_text(class_page(ASSIGNMENT, standings, names, lambda _: RIGHT), "utf-8")
     page = visit(path)
     assert len(ids(page)) == 500
     page.click("th:has-text('Score') button")

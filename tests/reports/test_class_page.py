@@ -5,6 +5,7 @@ from lxml import html
 
 from autograder.model import Confinement
 from autograder.reports.overview import distribution, failure_groups, pass_rates
+from autograder.student.results import CheckResult, Verdict
 from tests.reports.samples import (
     ADDED,
     ASSIGNMENT,
@@ -74,6 +75,16 @@ def test_the_page_starts_with_who_needs_attention_and_names_who_made_each_mistak
     assert page.xpath("//*[@id='named']//a/@href") == [f"staff/{s}.html" for s in "def"]
     assert page.xpath("//*[@id='unnamed']//a/@href") == [f"staff/{s}.html" for s in "bcag"]
     assert not page.xpath("//*[@id='unconfined']")
+
+
+def test_a_group_shows_its_failure_and_unwritten_code_asks_for_no_hint(write, tmp_path):
+    blank = marking(failing("area", checks=(CheckResult("It runs.", Verdict.UNWRITTEN),)))
+    markings = {"a": blank, "b": FLAT, "c": blank}
+    write([standing(*entry) for entry in markings.items()], markings)
+    page = html.parse(tmp_path / "index.html")
+    assert page.xpath("//*[@id='unnamed']//a/@href") == ["staff/b.html"]
+    assert "volume(2, 3)" in page.xpath("string(//*[@id='unnamed'])")
+    assert page.xpath("//*[@id='unwritten']//a/@href") == ["staff/a.html", "staff/c.html"]
 
 
 def test_unconfined_grading_is_flagged(write, tmp_path):

@@ -50,6 +50,23 @@ def test_the_first_fix_has_the_hint_the_example_and_the_line():
     assert text_of(page, "//*[@class='score']") == "8 / 10"
 
 
+def test_the_line_that_raised_is_quoted_beside_the_error():
+    raised = CheckResult("It runs.", Verdict.ERROR, detail=Detail("It raised.", line=3))
+    page = shown(marking(failing("area", checks=(raised,))))
+    assert "It raised. return w + h # hmm" in text_of(page, "//*[@id='first']")
+
+
+def test_a_named_mistake_silences_the_guesses_of_other_checks():
+    assert "Try long sides." in shown(marking(failing("area")))
+    assert "Try long sides." not in shown(ADDED)
+
+
+def test_backticks_in_a_hint_become_code():
+    page = shown(marking(failing("area", hint="Is `w <b> h` <i>so</i>?")))
+    assert text_of(page, "//*[@class='hint prose']/code") == "w <b> h"
+    assert text_of(page, "//*[@class='hint prose']") == "Hint. Is w <b> h <i>so</i>?"
+
+
 def test_full_marks_leave_nothing_to_fix():
     text = text_of(shown(RIGHT))
     assert "Every task is right" in text
@@ -151,7 +168,7 @@ def test_colouring_changes_no_character_and_moves_no_line(text):
 
 
 def test_a_picture_keeps_its_drawing():
-    picture = '<svg viewBox="0 0 9 9" role="img"><g><text x="1">a &lt; b<tspan>c</tspan>d</text></g></svg>'
+    picture = '<svg viewBox="0 0 9 9"><g><text x="1">a &lt; b<tspan>c</tspan>d</text></g></svg>'
     assert safe_svg(picture) == picture
     assert safe_svg(picture.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"')) == picture
     assert picture in shown(marking(picture=picture))
@@ -167,7 +184,7 @@ def test_a_picture_keeps_its_drawing():
         (r'<rect fill="URL(x)" stroke="\75rl(x)"/>', "<rect></rect>"),
         ("<title>a<title>b</title></title>", "<title>a</title>"),
         ("<text><![CDATA[<b>]]><!-- <i> --></text>", "<text>&lt;b&gt;</text>"),
-        ("<g fill='\" onload=\"x'/>", '<g fill="&#34; onload=&#34;x"></g>'),
+        ("<g fill='\" onload=\"x'/>", '<g fill="&quot; onload=&quot;x"></g>'),
         ("<g>" * 2000 + "</g>" * 2000, "<g>" * 20 + "</g>" * 20),
     ],
     ids=range(9),

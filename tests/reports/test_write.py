@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 import weakref
 from dataclasses import replace
 
@@ -56,10 +58,10 @@ def test_results_json(write, tmp_path):
 
 def test_grades_csv(write, tmp_path):
     write([replace(CLASS[1], name="=Zoë", score=7.2, late_penalty=0.8), MISSING], MARKINGS)
-    assert grades(tmp_path) == [
-        ["student", "name", "status", "score", "area", "volume", "cubes", "late_penalty", "note"],
-        ["2", "'=Zoë", "graded", "7.2", "0", "5.5", "2.5", "0.8", ""],
-        ["absent", "Student Absent", "missing", "", "", "", "", "", ""],
+    assert [",".join(row) for row in grades(tmp_path)] == [
+        "student,name,status,score,area,volume,cubes,late_penalty,mistakes,file,confinement,note",
+        "2,'=Zoë,graded,7.2,0,5.5,2.5,0.8,sides_added,shapes.py,landlock,",
+        "absent,Student Absent,missing,,,,,,,,,",
     ]
 
 
@@ -93,9 +95,34 @@ def test_an_empty_class_has_reports_too(write, tmp_path):
 
 def test_an_unchanged_class_fetches_no_marking_and_keeps_its_pages(write, tmp_path):
     write(CLASS, MARKINGS)
-    before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*")}
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.html")}
     assert write(CLASS, MARKINGS) == []
-    assert {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*")} == before
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.html")} == before
+
+
+def test_an_unchanged_class_imports_nothing_heavy(write, tmp_path, kit):
+    write(CLASS[2:], {})
+    script = f"""
+import pathlib, sys
+from autograder.reports.write import write_reports
+from tests.reports.samples import *
+write_reports(pathlib.Path({str(tmp_path)!r}), ASSIGNMENT, [MISSING, DOUBTFUL], None)
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=kit.root, text=True)
+    assert "autograder.reports.student" in loaded.split()
+    assert not {"jinja2", "numpy", "pytest"} & set(loaded.split())
+
+
+def test_the_class_pages_follow_a_change_and_a_departure(write, tmp_path):
+    write(CLASS, MARKINGS)
+    for standings, present in [
+        ([replace(CLASS[0], name="New"), CLASS[1]], True),
+        (CLASS[1:2], False),
+    ]:
+        write(standings, MARKINGS)
+        for page in ("index.html", "answers.html"):
+            assert (">New<" in (tmp_path / page).read_text("utf-8")) is present
 
 
 @pytest.mark.parametrize("change", [{"revision": "2"}, {"score": 3}, {"name": "New Name"}])
