@@ -1,0 +1,104 @@
+"""What each LMS's module finds in a download, before the mapping file has its say."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from autograder.intake import kinds
+from autograder.lms.roster import Roster, RosterEntry
+from autograder.model import HandedInFile
+from autograder.student.spec import Assignment
+from autograder.student.text import clipped
+
+_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Context:
+    assignment: Assignment
+    roster: Roster | None
+    notes: list[str] = field(default_factory=list)
+    """What the instructor should know about the download. Readers add to it."""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """The files of one attempt, and what the download says of whose they are."""
+
+    key: str
+    """The start of the files' names. It is the same zipped or not, and with or without a roster."""
+    files: tuple[HandedInFile, ...]
+    owner: str
+    """The id in the download. Without a roster it is the student's id."""
+    name: str = ""
+    members: tuple[RosterEntry, ...] = ()
+    """Those on the roster who get the mark."""
+    doubt: str = ""
+    """Why nobody gets the mark."""
+    guesses: tuple[RosterEntry, ...] = ()
+    """Likely owners, for the instructor to confirm."""
+    provisional: bool = False
+    """`owner` is a number that no roster has, so it will give way to the student's real id."""
+    other_keys: tuple[str, ...] = ()
+    """Under which an earlier run may have held these files in doubt."""
+    submitted_at: datetime | None = None
+    problem: str = ""
+    origin: Mapping[str, str] = field(default_factory=dict)
+
+
+def matched(bundle: Bundle, context: Context, found: Sequence[RosterEntry | None]) -> Bundle:
+    """Give the bundle to the one student whom its id was `found` to mean, or to nobody."""
+    entries = {entry.student: entry for entry in found if entry}
+    if context.roster is None or len(entries) == 1:
+        return replace(bundle, members=tuple(entries.values()))
+    if entries:
+        return replace(bundle, doubt=f"The id {bundle.owner} fits {some(list(entries))}.")
+    return replace(
+        bundle,
+        doubt=f"The id {bundle.owner} is not on the roster. If the student is new, export it again.",
+    )
+
+
+def by_top_name(files: Iterable[HandedInFile]) -> dict[str, list[HandedInFile]]:
+    """Group by loose file or top folder. A folder's name ends in `/`."""
+    groups: dict[str, list[HandedInFile]] = defaultdict(list)
+    for file in files:
+        top, slash, _ = file.name.partition("/")
+        groups[top + slash].append(file)
+    return dict(groups)
+
+
+def inside(folder: str, files: Iterable[HandedInFile]) -> list[HandedInFile]:
+    """The files of `folder`, named from there. A folder that cannot be read keeps its name."""
+    return [
+        HandedInFile(file.name.removeprefix(folder) or folder, file.read)
+        for file in files
+        if file.name.startswith(folder) and (file.name != folder or file.read is not bytes)
+    ]
+
+
+def may_be_work(top_name: str) -> bool:
+    return top_name.endswith("/") or kinds.is_named_as_work(top_name)
+
+
+def strays(files: Iterable[HandedInFile], context: Context) -> list[Bundle]:
+    """What lies in an LMS's download without a name of that LMS's making."""
+    groups = by_top_name(files)
+    note_left_out([top for top in groups if not may_be_work(top)], context)
+    doubt = "This is not named as the rest of the download is, so nothing says whose it is."
+    return [
+        Bundle(top.removesuffix("/"), tuple(theirs), top.removesuffix("/"), doubt=doubt)
+        for top, theirs in groups.items()
+        if may_be_work(top) and any(file.read is not bytes for file in theirs)
+    ]
+
+
+def note_left_out(names: Sequence[str], context: Context) -> None:
+    if names:
+        context.notes.append(f"Not taken as anyone's work: {some(names)}.")
+
+
+def some(names: Sequence[str], most: int = _NAMED) -> str:
+    named = ", ".join(clipped(name, 80) for name in names[:most])
+    return named if len(names) <= most else f"{named} and {len(names) - most:,} more"

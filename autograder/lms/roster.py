@@ -1,0 +1,113 @@
+"""The class as an LMS's gradebook file lists it, and finding a student there by id."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from functools import cached_property
+
+
+class Lms(StrEnum):
+    """Where a download or a roster comes from."""
+
+    PLAIN = "plain"
+    NBGRADER = "nbgrader"
+    CANVAS = "canvas"
+    MOODLE = "moodle"
+    BLACKBOARD = "blackboard"
+    BRIGHTSPACE = "brightspace"
+    GRADESCOPE = "gradescope"
+
+    @property
+    def label(self) -> str:
+        return self.capitalize()
+
+
+@dataclass(frozen=True)
+class RosterEntry:
+    student: str
+    name: str
+    cells: tuple[str, ...] = ()
+    """What the upload repeats of this student's row, under `Roster.headings`."""
+    public_ids: tuple[str, ...] = ()
+    """Those that mean something outside the LMS: student number, login, e-mail address."""
+    excused: bool = False
+    grade: float | None = None
+    """What the LMS holds already, on its own scale."""
+    closed: str = ""
+    """Why the LMS would ignore a mark for this student."""
+    group: str = ""
+    draft: bool = False
+    handed_in: bool | None = None
+    """None where the file does not say."""
+    submitted_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Roster:
+    lms: Lms
+    entries: tuple[RosterEntry, ...]
+    headings: tuple[str, ...] = ()
+    grade_heading: str = ""
+    maximum: float | None = None
+    """The LMS's full mark. None where the file gives none."""
+    comment_heading: str = ""
+    byte_order_mark: bytes = b""
+
+    def find(self, student: str) -> RosterEntry | None:
+        """Look up the LMS's own id, which may have lost its leading zeros on either side."""
+        found = _best(self._by_id, student)
+        return found[0] if len(found) == 1 else None
+
+    def find_public(self, public_id: str) -> list[RosterEntry]:
+        return _best(self._by_public_id, public_id)
+
+    def find_any(self, some_id: str) -> list[RosterEntry]:
+        """Everyone whom an id of unknown kind could mean."""
+        return _best(self._by_any_id, some_id)
+
+    @cached_property
+    def _by_id(self) -> "_Index":
+        return _index((entry.student, entry) for entry in self.entries)
+
+    @cached_property
+    def _by_public_id(self) -> "_Index":
+        return _index((known, entry) for entry in self.entries for known in entry.public_ids)
+
+    @cached_property
+    def _by_any_id(self) -> "_Index":
+        return _index((known, e) for e in self.entries for known in (e.student, *e.public_ids))
+
+
+_Index = dict[tuple[bool, str], dict[str, RosterEntry]]
+"""By whether the spelling is exact, and the id; then by student."""
+
+
+def loose_id(student: str) -> str:
+    """An id as it compares after a spreadsheet, or a file system, has had it."""
+    student = unicodedata.normalize("NFC", student).casefold()
+    return student.lstrip("0") or "0" if student.isdecimal() else student
+
+
+def name_words(name: str) -> frozenset[str]:
+    """The words of a name in any order, without case, accents or punctuation."""
+    # A spreadsheet puts a question mark for each letter that its code page lacks.
+    spaced = re.sub(r"[\s_,-]+", " ", unicodedata.normalize("NFKD", name).casefold())
+    words = (re.sub(r"\W", "", word) for word in spaced.split() if "?" not in word)
+    return frozenset(filter(None, words))
+
+
+def _index(pairs: Iterable[tuple[str, RosterEntry]]) -> _Index:
+    index: _Index = defaultdict(dict)
+    for known, entry in pairs:
+        if known:
+            index[True, known][entry.student] = entry
+            index[False, loose_id(known)][entry.student] = entry
+    return dict(index)
+
+
+def _best(index: _Index, wanted: str) -> list[RosterEntry]:
+    return list((index.get((True, wanted)) or index.get((False, loose_id(wanted)), {})).values())
