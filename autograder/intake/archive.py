@@ -7,7 +7,7 @@ from pathlib import Path
 
 from autograder.intake import kinds, limits
 from autograder.intake.limits import CLASS, MIB, SUBMISSION, ListingLimits
-from autograder.intake.listing import folder_entries, read_file, shown, zip_entries
+from autograder.intake.listing import INDEX_ENTRY, folder_entries, read_file, shown, zip_entries
 from autograder.model import HandedInFile, KitError, NeedsAttention
 
 _OFFICE_PARTS = {"[Content_Types].xml", "META-INF/manifest.xml"}
@@ -19,12 +19,12 @@ def zip_files(
 ) -> list[HandedInFile]:
     """One submission's zip, by name. Zips inside it stay closed, and names may repeat."""
     label = shown(source.name) if isinstance(source, Path) else label
-    return _without_backups(_listed(zip_entries(source, limits, label), limits, label)[0])
+    return _listed(zip_entries(source, limits, label), limits, label)[0]
 
 
 def folder_files(folder: Path, limits: ListingLimits = SUBMISSION) -> list[HandedInFile]:
     """One submission's folder, by name. A link is listed, and its `read` refuses."""
-    return _without_backups(_listed(folder_entries(folder), limits, shown(folder.name))[0])
+    return _listed(folder_entries(folder), limits, shown(folder.name))[0]
 
 
 def class_files(path: Path) -> list[HandedInFile]:
@@ -82,16 +82,17 @@ class _Reading:
     files: int = 0
     file_bytes: int = 0
     zip_bytes: int = 0
+    zip_entries: int = 0
 
     def add(self, files: Sequence[HandedInFile], prefix: str, depth: int) -> None:
-        files = _without_backups([file for file in files if not _in_junk(file.name)])
+        files = [file for file in files if not _in_junk(file.name)]
         self.files += len(files)
         if self.files > SUBMISSION.files:
             raise _too_much(f"{SUBMISSION.files:,} files")
         for file in files:
             kind = kinds.kind_by_name(file.name)
             # A lone "document" may be code, renamed to get past an upload form.
-            if kind and not (kinds.is_document(kind) and len(files) == 1):
+            if kind and not (kinds.is_document(kind) and self.files == depth + 1):
                 self._keep(prefix + file.name, b"")
             elif file.read is not bytes:
                 self._take(prefix + file.name, self._read(file), depth)
@@ -108,7 +109,14 @@ class _Reading:
     def _take(self, name: str, content: bytes, depth: int) -> None:
         if kinds.is_zip(content):
             self._unpack(name, content, depth + 1)
-        elif kinds.kind_by_content(content):
+            return
+        # All that was read counts, kept or not, so that a zip cannot cost endless time.
+        self.file_bytes += len(content)
+        if len(content) > limits.FILE_BYTES:
+            raise _too_much(f"{limits.FILE_BYTES // MIB} MiB in {name}")
+        if self.file_bytes > limits.SUBMISSION_BYTES:
+            raise _too_much(f"{limits.SUBMISSION_BYTES // MIB} MiB of files")
+        if kinds.kind_by_content(content):
             self._keep(name, content[: kinds.SIGNATURE_BYTES])
         elif not content.startswith(_APPLE_DOUBLE):
             self._keep(name, content)
@@ -119,6 +127,9 @@ class _Reading:
             raise _too_much(f"{limits.ZIP_BYTES // MIB} MiB of zips")
         if depth > limits.ZIP_NESTING:
             raise _too_much(f"{limits.ZIP_NESTING} levels of zips inside zips")
+        self.zip_entries += content.count(INDEX_ENTRY)
+        if self.zip_entries > SUBMISSION.zip_entries:
+            raise _too_much(f"{SUBMISSION.zip_entries:,} entries in zips")
         inside = zip_files(content, label=name)
         if not inside or any(file.name in _OFFICE_PARTS for file in inside):
             self._keep(name, b"")
@@ -126,11 +137,6 @@ class _Reading:
             self.add(inside, f"{name}/", depth)
 
     def _keep(self, name: str, content: bytes) -> None:
-        self.file_bytes += len(content)
-        if len(content) > limits.FILE_BYTES:
-            raise _too_much(f"{limits.FILE_BYTES // MIB} MiB in {name}")
-        if self.file_bytes > limits.SUBMISSION_BYTES:
-            raise _too_much(f"{limits.SUBMISSION_BYTES // MIB} MiB of files")
         # A zip can hold one name twice, and either entry may be the work.
         while self.found.setdefault(name, content) != content:
             folder, slash, last = name.rpartition("/")
@@ -165,11 +171,6 @@ def _holds_zip(path: Path) -> bool:
 
 def _in_junk(name: str) -> bool:
     return any(kinds.is_junk(part) for part in name.split("/") if part not in (".", ".."))
-
-
-def _without_backups(files: list[HandedInFile]) -> list[HandedInFile]:
-    """An editor's backup counts only when it is all there is."""
-    return [file for file in files if not kinds.is_backup(file.name)] or files
 
 
 def _too_much(limit: str) -> NeedsAttention:

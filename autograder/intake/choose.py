@@ -1,17 +1,146 @@
-"""Chooses the file to grade."""
+"""Chooses the file to grade, or says why that is for a person to settle."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from autograder.intake import kinds
 from autograder.intake.archive import contents
-from autograder.intake.text import decoded
+from autograder.intake.compare import essence, is_edited, is_stub_of
+from autograder.intake.text import decoded_with_nulls
+from autograder.intake.work import Allowance, Work, notes_on, read_work
 from autograder.model import HandedInFile, NeedsAttention, Source
+from autograder.student.results import Note
 from autograder.student.spec import Assignment
+from autograder.student.text import clipped
+
+_NAMES_LISTED = 5
+_NAME_LENGTH = 200
 
 
 def read_source(files: Sequence[HandedInFile], assignment: Assignment) -> Source:
-    for name, content in contents(files).items():
-        if name.lower().endswith(".py"):
-            text = decoded(content)
-            if any(f"def {function}(" in text for function in assignment.functions):
-                return Source(name, text, text)
-    raise NeedsAttention(f"No file defines a task's function. Ask for {assignment.filename}.")
+    """The one source that a submission is graded on. Raises `NeedsAttention` if there is doubt."""
+    found = contents(files)
+    works, closed = _read(found, assignment)
+    functions = assignment.functions
+    candidates = [work for work in works if any(name in work.definitions for name in functions)]
+    edited = [work for work in candidates if is_edited(work, functions)]
+    if not candidates:
+        raise _no_candidate(found, closed, assignment)
+    if closed and not edited:
+        raise NeedsAttention(
+            f"{candidates[0].name} is the untouched stub, and the work may be in a file that "
+            f"cannot be graded: {_listed(closed)}. Ask for it as {assignment.filename}."
+        )
+    chosen = _only(_without_backups(edited), functions) if edited else candidates[0]
+    answers, notes = _answers(chosen, _without_backups(works), assignment)
+    notes = [*notes_on(chosen, assignment), *notes]
+    return Source(chosen.name, chosen.text, chosen.repair.code, tuple(notes), answers)
+
+
+def _read(found: Mapping[str, bytes], assignment: Assignment) -> tuple[list[Work], list[str]]:
+    """The code, most fitting name first, and words for each file that may hide some."""
+
+    def preference(name: str) -> tuple[bool, bool, int, str]:
+        misnamed = kinds.basename(name) != assignment.filename
+        return kinds.is_backup(name), misnamed, len(name), name
+
+    works: list[Work] = []
+    closed: list[str] = []
+    seen: set[bytes] = set()
+    allowance = Allowance()
+    for path in sorted(found, key=preference):
+        name, content = clipped(path, _NAME_LENGTH), found[path]
+        if len(found) > 1 and kinds.is_beside_the_work(path):
+            continue
+        if kind := _closed_kind(path, content):
+            closed.append(f"{name} is {kind}")
+        elif content and content not in seen and not kinds.kind_by_content(content):
+            seen.add(content)
+            text = decoded_with_nulls(content)
+            try:
+                works += filter(None, [read_work(name, text, assignment, allowance)])
+            except NeedsAttention as error:
+                if not kinds.is_backup(path):
+                    raise NeedsAttention(f"{name} cannot be graded. {error}") from None
+                closed.append(f"{name} is a backup that cannot be read")
+    return works, closed
+
+
+def _closed_kind(name: str, content: bytes) -> str:
+    """Words for a file that a student may have meant as their work, but that holds no code."""
+    kind = kinds.kind_by_content(content) or ("" if content else kinds.kind_by_name(name))
+    if kinds.is_archive(kind) or kinds.is_document(kind) or kinds.suffix(name) == "pyc":
+        return kind
+    if not kinds.is_named_as_work(name):
+        return ""
+    if kinds.suffix(name) == "zip" and (not content or b"\0" in content):
+        return "a zip that is damaged or empty"
+    emptied = not content and kinds.basename(name) != "__init__.py"
+    return kind or ("empty, or is not text" if emptied else "")
+
+
+def _without_backups(works: list[Work]) -> list[Work]:
+    return [work for work in works if not kinds.is_backup(work.name)] or works
+
+
+def _only(edited: list[Work], functions: Sequence[str]) -> Work:
+    first, *others = edited
+    if not others:
+        return first
+    distinct: dict[str, Work] = {}
+    for work in edited:
+        distinct.setdefault(repr(sorted(essence(work, functions).items())), work)
+    rivals = list(distinct.values())
+    if len(rivals) == 2:
+        stubs = [is_stub_of(one, other, functions) for one, other in (rivals, rivals[::-1])]
+        if stubs.count(True) == 1:
+            return rivals[stubs.index(False)]
+    if len(rivals) > 1:
+        raise NeedsAttention(
+            f"These files hold different work: {_listed(work.name for work in rivals)}. "
+            "Ask which one counts, and grade the submission again with that file alone."
+        )
+    return first
+
+
+def _answers(
+    chosen: Work, works: Sequence[Work], assignment: Assignment
+) -> tuple[dict[str, str], list[Note]]:
+    """Every different answer is kept, since a person reads them."""
+    answers: dict[str, str] = {}
+    notes: list[Note] = []
+    for question in assignment.questions:
+        found: dict[str, str] = {}
+        elsewhere: list[str] = []
+        for work in (chosen, *works):
+            for answer in work.answers[question.name]:
+                if (words := " ".join(answer.split())) not in found:
+                    found[words] = answer
+                    elsewhere += [] if work is chosen else [work.name]
+        if found:
+            answers[question.name] = "\n\n".join(found.values())
+        if elsewhere:
+            places = _listed(dict.fromkeys(elsewhere))
+            notes.append(Note(None, f"Your answer to {question.name} in {places} was kept too."))
+    return answers, notes
+
+
+def _no_candidate(
+    found: Mapping[str, bytes], closed: Sequence[str], assignment: Assignment
+) -> NeedsAttention:
+    remedy = f"Ask for {assignment.filename} or {assignment.name}.ipynb"
+    if not found:
+        return NeedsAttention(f"The submission holds no files. {remedy}.")
+    if closed:
+        return NeedsAttention(f"There is no code to grade: {_listed(closed)}. {remedy}.")
+    names = (clipped(name, _NAME_LENGTH) for name in found)
+    described = (f"{n} ({kind})" if (kind := kinds.kind_by_name(n)) else n for n in names)
+    return NeedsAttention(
+        f"No file defines any of {', '.join(assignment.functions)} as a top-level function or "
+        f"class. Handed in: {_listed(described)}. {remedy}, with those names kept."
+    )
+
+
+def _listed(names: Iterable[str]) -> str:
+    shown = list(names)
+    more = f" and {len(shown) - _NAMES_LISTED:,} more" if len(shown) > _NAMES_LISTED else ""
+    return ", ".join(shown[:_NAMES_LISTED]) + more

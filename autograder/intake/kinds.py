@@ -7,8 +7,15 @@ _JUNK = re.compile(
     r"|thumbs\.db|desktop\.ini|icon\r|~\$.*",
     re.IGNORECASE | re.DOTALL,
 )
-_BACKUP = re.compile(r"(~|\.(bak|orig|swp|swo|save|tmp)|(^|/)#[^/]*#)$", re.IGNORECASE)
+_BACKUP = re.compile(
+    r"(~|\.(bak|orig|swp|swo|save|tmp)|(^|/)#[^/]*#|-checkpoint\.(py|ipynb))$", re.IGNORECASE
+)
 _WORK = re.compile(r"\.(py|ipynb|zip)\b[^/]*$", re.IGNORECASE)
+_BESIDE_THE_WORK = re.compile(
+    r"(^|/)(autograder/(student/[^/]*|__init__\.py)|makefile"
+    r"|(grade|conftest|test_visible|examples|probes|plots|explore)\.py)$|\.(md|rst|tex|log|toml)$",
+    re.IGNORECASE,
+)
 
 _ARCHIVES = {
     "a RAR archive": "rar",
@@ -65,6 +72,11 @@ def is_junk(part: str) -> bool:
 
 def is_backup(name: str) -> bool:
     return bool(_BACKUP.search(name))
+
+
+def is_beside_the_work(name: str) -> bool:
+    """Whether this is prose, or one of the files that come with a release."""
+    return bool(_BESIDE_THE_WORK.search(name))
 
 
 def is_named_as_work(name: str) -> bool:

@@ -12,8 +12,9 @@ ZIP_NESTING = 4
 UNREADABLE_FILES = 20
 
 CODE_CHARACTERS = 4_000_000
-"""For one file, and for all the candidates of a submission together."""
-CODE_TOKENS = 300_000
+"""For all the code that is parsed in one submission. So is the next."""
+CODE_TOKENS = 200_000
+SYNTAX_DEPTH = 200
 NOTEBOOK_CELLS = 5_000
 NOTEBOOK_VALUES = 3_000_000
 

@@ -17,7 +17,7 @@ from autograder.intake.limits import FILE_BYTES, MIB, ZIP_BYTES, ListingLimits
 from autograder.model import HandedInFile, NeedsAttention
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
-_INDEX_ENTRY = b"PK\x01\x02"
+INDEX_ENTRY = b"PK\x01\x02"
 # Everything that zipfile raises on bytes that are not what its headers promise.
 _ZIP_FAULTS = (
     zipfile.BadZipFile,
@@ -115,12 +115,11 @@ class _BoundedZip(io.BufferedReader):
     def read(self, size: int | None = -1, /) -> bytes:
         if (size or 0) <= self.limits.index_bytes:
             content = super().read(size)
-            if content.count(_INDEX_ENTRY) <= self.limits.zip_entries:
+            if content.count(INDEX_ENTRY) <= self.limits.zip_entries:
                 return content
-        _refuse(
-            self.label,
-            f"lists more than a zip may: {self.limits.zip_entries:,} entries, in an index of "
-            f"{self.limits.index_bytes // MIB} MiB. Zip only the work itself.",
+        raise NeedsAttention(
+            f"{self.label} is past the limit of {self.limits.zip_entries:,} entries, in an index "
+            f"of {self.limits.index_bytes // MIB} MiB. Zip only the work itself."
         )
 
 
@@ -167,7 +166,7 @@ def _read_within_limit(file: IO[bytes], claimed_bytes: int, name: str) -> bytes:
         if not (piece := file.read(min(claimed_bytes + 1024, MIB))):
             return content.getvalue()
         content.write(piece)
-    _refuse(name, f"is larger than the limit of {limit // MIB} MiB. Ask for the code alone.")
+    raise NeedsAttention(f"{name} is past the limit of {limit // MIB} MiB. Ask for the code alone.")
 
 
 def _unreadable(error: OSError) -> str:

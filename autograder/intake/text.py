@@ -1,6 +1,7 @@
 """Bytes to text, for students' code, rosters and staff spreadsheets."""
 
 import math
+import re
 
 from charset_normalizer import CharsetMatch, from_bytes
 
@@ -8,10 +9,19 @@ from autograder.model import NeedsAttention
 
 # Latin-1 fills the five holes in Windows-1252, so a comment in any code page costs nothing.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
+_LINE_ENDING = re.compile(r"\r\r?\n|\r")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def decoded(content: bytes) -> str:
     """Return the text without its byte order mark. Line endings stay as they are."""
+    if "\0" in (text := decoded_with_nulls(content)):
+        raise NeedsAttention("It is not a text file. Save it again as plain text, in UTF-8.")
+    return text
+
+
+def decoded_with_nulls(content: bytes) -> str:
+    """For code, where a null byte costs only the function that it is in."""
     readings = from_bytes(
         content,
         steps=1,
@@ -20,10 +30,12 @@ def decoded(content: bytes) -> str:
         cp_isolation=_ENCODINGS,
         preemptive_behaviour=False,  # Editors save a file without looking at its `coding:` line.
     )
-    text = str(max(readings, key=_plainness)).lstrip("\ufeff")
-    if "\0" in text:
-        raise NeedsAttention("It is not a text file. Save it again as plain text, in UTF-8.")
-    return text
+    return str(max(readings, key=_plainness)).lstrip("\ufeff")
+
+
+def as_source(text: str) -> str:
+    """With Python's own line endings, and no character that it cannot compile or store."""
+    return _SURROGATE.sub("\ufffd", _LINE_ENDING.sub("\n", text)).replace("\0", "\u2400")
 
 
 def _plainness(reading: CharsetMatch) -> tuple[float, bool]:

@@ -1,0 +1,96 @@
+"""Tells an edited file from a stub, and a second copy from a second attempt."""
+
+import ast
+import re
+from collections.abc import Sequence
+
+from autograder.intake.work import DEFINITIONS, Work
+from autograder.student.statements import Names, is_unwritten
+
+_GAP = re.compile(r"^[^\S\n]*+raise\s+NotImplementedError\b.*\n?", re.MULTILINE)
+_RETURN = re.compile(r"\breturn\b")
+
+
+def is_edited(work: Work, functions: Sequence[str]) -> bool:
+    nodes = [work.definitions[name] for name in functions if name in work.definitions]
+    return not all(_is_blank(node, work) for node in nodes)
+
+
+def _is_blank(node: ast.stmt, work: Work) -> bool:
+    if typed := work.broken.get(node.lineno):
+        # Changing only its white space can break a stub.
+        return bool(_GAP.match(typed.rpartition("\n")[2])) and not _RETURN.search(typed)
+    if isinstance(node, ast.FunctionDef):
+        return is_unwritten(node) or all(map(_does_nothing, node.body))
+    return is_unwritten(node)
+
+
+def is_stub_of(stub: Work, filled: Work, functions: Sequence[str]) -> bool:
+    """Whether `filled` is `stub` with its gaps filled in.
+
+    This recognises a stub that comes with some code, such as a class whose `__init__` is given.
+    """
+    for name in functions:
+        if name not in stub.definitions or name not in filled.definitions:
+            return False
+        pieces = _GAP.split(_spelt(stub.definitions[name], stub) + "\n")
+        rest = _spelt(filled.definitions[name], filled) + "\n"
+        for piece in filter(None, pieces):
+            _, found, rest = rest.partition(piece)
+            if not found:
+                return False
+        if len(pieces) == 1:
+            return False
+    return True
+
+
+def essence(work: Work, functions: Sequence[str]) -> dict[str, list[str]]:
+    """The tasks' functions and all that they use, without comments, docstrings, layout or demos."""
+    providers: dict[str, list[ast.stmt]] = {}
+    statements = [(node, Names(node)) for node in work.repair.tree.body]
+    imported = {n for _, names in statements if names.needs_rewriting for n in names.binds}
+    for node, names in statements:
+        if isinstance(node, DEFINITIONS):
+            provided = {node.name} if work.definitions[node.name] is node else set()
+            provided |= names.globals
+        else:
+            provided = names.binds | (names.changes - imported - set(functions))
+        for name in provided:
+            providers.setdefault(name, []).append(node)
+    found: dict[str, list[str]] = {}
+    spelt: dict[ast.stmt, str] = {}
+    waiting = [*functions, "*"]
+    while waiting:
+        for node in providers.pop(name := waiting.pop(), []):
+            if node not in spelt:
+                spelt[node] = _spelt(node, work)
+                waiting += _globals_read(node)
+            # A duplicated cell says nothing new.
+            if found.setdefault(name, [])[-1:] != [spelt[node]]:
+                found[name].append(spelt[node])
+    return found
+
+
+def _globals_read(node: ast.stmt) -> set[str]:
+    if not isinstance(node, ast.ClassDef):
+        return Names(node).reads
+    parts = [*node.body, *map(ast.Expr, [*node.bases, *node.decorator_list])]
+    return {name for part in parts for name in Names(part).reads}
+
+
+def _spelt(node: ast.stmt, work: Work) -> str:
+    if typed := work.broken.get(node.lineno):
+        return typed
+    # The tree is never run, so it can lose its docstrings.
+    for part in ast.walk(node):
+        if isinstance(part, DEFINITIONS):
+            part.body = [s for s in part.body if not _does_nothing(s)] or [ast.Pass()]
+    try:
+        return ast.unparse(node)
+    except (RecursionError, ValueError):  # Long chains, huge numbers and some f-strings.
+        return "\n".join(work.lines[node.lineno - 1 : node.end_lineno])
+
+
+def _does_nothing(node: ast.stmt) -> bool:
+    constant = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return constant or isinstance(node, ast.Pass)

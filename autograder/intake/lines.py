@@ -1,0 +1,144 @@
+"""Finds the logical lines of code that may not parse, in one pass.
+
+Python's tokenizer stops at an unclosed bracket or string. This goes on from the next line that
+plainly starts something new.
+"""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+INVISIBLE = "\ufeff\u200b\u200c\u200d\u2060\x1a\u2400"
+"""What pasting and crashes leave in a file. The last is how a null byte is shown."""
+
+_SPACE = rf"(?:[^\S\n]|[{INVISIBLE}])*+"
+_MARGIN = re.compile(_SPACE)
+_NEVER_CONTINUES = re.compile(rf"{_SPACE}(?:async +)?(?:def|class|return|while)\b")
+_PIECE = re.compile(
+    r"""\#[^\n]*|"{3}|'{3}|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|\\\n|[][(){}\n]""", re.DOTALL
+)
+_REST_OF_STRING = {
+    3 * quote: re.compile(rf"(?:[^\\{quote}]++|\\.|{quote}(?!{quote * 2}))*+{quote * 3}", re.DOTALL)
+    for quote in "\"'"
+}
+_FRESH_START = re.compile(
+    r"^(?:(?:[ \t]*+@.*\n){0,5}[ \t]*+(?:def|class) +\w+ *[(:]"
+    r"|import +\w|from +\S+ +import\b|\w++ *+=|if +__name__)",
+    re.MULTILINE,
+)
+_BEFORE_AN_OPENING = re.compile(r"(?:(?:=|\bprint\() *[rf]?|:[ \t]*\n[ \t]+r?)\Z")
+_AFTER_AN_OPENING = re.compile(r"\w| +[A-Z]")
+_DISABLED_CODE = re.compile(r"\s*+(?:def|class) ")
+
+
+@dataclass(frozen=True)
+class Line:
+    """A logical line: the physical lines `first` to `stop`, counted from 0."""
+
+    first: int
+    stop: int
+    margin: str
+    text: str
+    """What follows the margin."""
+    blanks_before: int
+
+    @property
+    def indent(self) -> int:
+        return len(self.margin.rpartition("\f")[2].expandtabs())
+
+
+def logical_lines(text: str, opaque: re.Pattern[str] | None = None) -> list[Line]:
+    """All but blank lines and comments. Nothing opens or closes in a line that matches `opaque`."""
+    text += "\n"
+    starts = [*_Scanner(text, opaque).starts(), len(text)]
+    found: list[Line] = []
+    number = blanks = 0
+    for start, end in pairwise(starts):
+        whole = text[start : end - 1]
+        margin = margin_of(whole)
+        rest, stop = whole[len(margin) :], number + whole.count("\n") + 1
+        if not rest:
+            blanks += 1
+        elif not rest.startswith("#"):
+            found.append(Line(number, stop, margin, rest, blanks))
+            blanks = 0
+        number = stop
+    return found
+
+
+def margin_of(line: str) -> str:
+    return match[0] if (match := _MARGIN.match(line)) else ""
+
+
+class _Scanner:
+    def __init__(self, text: str, opaque: re.Pattern[str] | None) -> None:
+        self._text, self._opaque = text, opaque
+        self._open: list[int] = []
+        self._closed: set[int] = set()
+        self._string_ends = dict.fromkeys(_REST_OF_STRING, 0)
+
+    def starts(self) -> list[int]:
+        """A line starts afresh unless it is inside a bracket that does get closed."""
+        text, position, continued = self._text, 0, False
+        found: list[tuple[int, int | None]] = []
+        while position < len(text):
+            if _NEVER_CONTINUES.match(text, position):
+                self._open.clear()
+                continued = False
+            if not continued:
+                found.append((position, self._open[-1] if self._open else None))
+            fresh = not (continued or self._open)
+            if fresh and self._opaque and (match := self._opaque.match(text, position)):
+                position = match.end() + 1
+            else:
+                position, continued = self._past_line(position)
+        return [start for start, bracket in found if bracket not in self._closed]
+
+    def _past_line(self, position: int) -> tuple[int, bool]:
+        """Where the next line starts, and whether a backslash joins it to this one."""
+        while match := _PIECE.search(self._text, position):
+            piece, position = match[0], match.end()
+            if piece in ("\n", "\\\n"):
+                return position, piece != "\n"
+            if piece in ("(", "[", "{"):
+                self._open.append(position)
+            elif piece in (")", "]", "}") and self._open:
+                self._closed.add(self._open.pop())
+            elif piece in _REST_OF_STRING:
+                position, ran_away = self._past_string(piece, position)
+                if ran_away:
+                    self._open.clear()
+                    return position, False
+        return len(self._text), False
+
+    def _past_string(self, quotes: str, start: int) -> tuple[int, bool]:
+        """A string that was never closed pairs up with the next one's opening, or with nothing."""
+        text = self._text
+        if self._string_ends[quotes] < start + len(quotes):
+            match = _REST_OF_STRING[quotes].match(text, start)
+            self._string_ends[quotes] = match.end() if match else len(text)
+        end = self._string_ends[quotes]
+        fresh = _FRESH_START.search(text, start, end)
+        if not fresh or not (end == len(text) or self._ends_at_an_opening(start, end, fresh[0])):
+            return end, False
+        if whole := self._end_of_disabled_code(quotes, start):
+            return whole, False
+        return fresh.start(), True
+
+    def _ends_at_an_opening(self, start: int, end: int, swallowed: str) -> bool:
+        text = self._text
+        in_docstring = text[start - 4 : start - 3] in (" ", "\t") and text[start].isalpha()
+        return bool(
+            _AFTER_AN_OPENING.match(text, end)
+            or _BEFORE_AN_OPENING.search(text, max(start, end - 80), end - 3)
+            or (in_docstring and swallowed.startswith(("def", "class")))
+        )
+
+    def _end_of_disabled_code(self, quotes: str, start: int) -> int:
+        """Quotes put around a function that has a docstring do not hide it, but were meant to."""
+        text = self._text
+        if text[start - 4 : start - 3] in ("", "\n") and _DISABLED_CODE.match(text, start):
+            end = text.find(f"\n{quotes}", start)
+            if end > 0 and text.count(quotes, start, end) % 2 == 0:
+                return end + 1 + len(quotes)
+        return 0

@@ -1,0 +1,60 @@
+"""Asks Python whether code is valid, and words its answer for a beginner."""
+
+import ast
+import re
+import warnings
+
+from autograder.intake.limits import SYNTAX_DEPTH
+from autograder.student.statements import compiled
+from autograder.student.text import clipped
+
+_ADVICE = {
+    "U\\+201[89CD]": "That is a curly quote from a word processor. Type a plain one",
+    "U\\+(00A0|200.|202F|2060|3000|FEFF)": (
+        "That is an invisible character from pasted text. Type the line again, with its spaces"
+    ),
+    "U\\+(2212|201[34])": "That is not the keyboard's minus sign. Type - in its place",
+    "U\\+2400": "That stands for a null byte, a sign of a damaged file. Type the line again",
+    "tabs and spaces": "Indent every line with spaces only",
+    "unindent does not match|unexpected indent": "Line it up with the lines that it belongs with",
+    "outside function": "Indent it, so that it is inside its function",
+}
+
+
+def checked(code: str, offset: int = 0) -> ast.Module | SyntaxError:
+    """The tree of code that will load, or else why not, with `offset` added to line numbers."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(code)
+        if not _too_deep(tree):
+            # The loader's own compiler, since some errors only show after parsing.
+            compiled(code, "<submission>")
+            return tree
+    except SyntaxError as error:
+        return _fault(_worded(error.msg, offset), (error.lineno or 1) + offset)
+    except ValueError as error:
+        return _fault(clipped(str(error), 200), 1 + offset)
+    except (RecursionError, MemoryError):
+        pass
+    return _fault("the code is nested too deeply. Split it into smaller steps", 1 + offset)
+
+
+def _fault(message: str, line: int) -> SyntaxError:
+    return SyntaxError(message, (None, line, None, None))
+
+
+def _too_deep(tree: ast.Module) -> bool:
+    """A fixed limit, because Python's own depends on how deep the caller's stack is."""
+    level: list[ast.AST] = [tree]
+    for _ in range(SYNTAX_DEPTH):
+        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
+            return False
+    return True
+
+
+def _worded(message: str, offset: int) -> str:
+    message = re.sub(r" \(detected at line \d+\)", "", clipped(message, 200))
+    message = re.sub(r"(?<=\bline )\d+", lambda number: str(int(number[0]) + offset), message)
+    advice = next((said for sign, said in _ADVICE.items() if re.search(sign, message)), "")
+    return f"{message.rstrip('.')}. {advice}" if advice else message.rstrip(".")

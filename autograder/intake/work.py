@@ -1,0 +1,143 @@
+"""Reads one handed-in file as code, with notes for its author."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from autograder.intake import limits
+from autograder.intake.answers import answers_in
+from autograder.intake.magics import as_python
+from autograder.intake.notebook import Cell, is_notebook, notebook_cells
+from autograder.intake.repair import CELL_BREAK, Fault, Repaired, repaired
+from autograder.intake.text import as_source
+from autograder.model import NeedsAttention
+from autograder.student.results import Note
+from autograder.student.spec import Assignment
+from autograder.student.statements import is_unwritten
+
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+_MAX_NOTES = 20
+_TOKEN = re.compile(r"\w+|\S|\n")
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    text: str
+    repair: Repaired
+    definitions: Mapping[str, ast.stmt]
+    """For each name, the definition that counts: the last, unless that is the bare stub."""
+    answers: Mapping[str, Sequence[str]]
+    prose: Sequence[str]
+    """The cells that are not code."""
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def broken(self) -> dict[int, str]:
+        """For each line of a function with a syntax error, that function as it was typed."""
+        found: dict[int, str] = {}
+        for fault in self.repair.faults:
+            if fault.name:
+                typed = "\n".join(self.lines[number].rstrip() for number in fault.span)
+                found |= {number + 1: typed for number in fault.span}
+        return found
+
+
+@dataclass
+class Allowance:
+    """How much more code one submission may have parsed."""
+
+    characters: int = limits.CODE_CHARACTERS
+    tokens: int = limits.CODE_TOKENS
+
+    def spend(self, text: str) -> None:
+        self.characters -= len(text)
+        if self.characters >= 0:
+            self.tokens -= sum(1 for _ in islice(_TOKEN.finditer(text), self.tokens + 1))
+        if min(self.characters, self.tokens) < 0:
+            raise NeedsAttention(
+                f"The code is past the limit of {limits.CODE_CHARACTERS:,} characters or "
+                f"{limits.CODE_TOKENS:,} words and symbols. Ask for it without pasted data."
+            )
+
+
+def read_work(name: str, text: str, assignment: Assignment, allowance: Allowance) -> Work | None:
+    """None for a file that plainly holds neither a task's function nor an answer."""
+    cells: list[Cell] = []
+    if is_notebook(name, text):
+        cells = notebook_cells(text)
+        written = [cell.source for cell in cells if cell.is_code and cell.source.strip()]
+        allowance.spend(text := CELL_BREAK.join(written))
+        repair = repaired([as_python(cell) for cell in written])
+    elif _may_hold_work(text, assignment):
+        allowance.spend(text)
+        repair = repaired([text := as_source(text)])
+    else:
+        return None
+    answers = {q.name: list(answers_in(q, cells, text, repair)) for q in assignment.questions}
+    prose = [cell.source for cell in cells if not cell.is_code]
+    return Work(name, text, repair, _definitions(repair.tree), answers, prose)
+
+
+def _may_hold_work(text: str, assignment: Assignment) -> bool:
+    """A quick look, which spares parsing every other file of a folder."""
+    functions = "|".join(map(re.escape, assignment.functions))
+    variables = "|".join(re.escape(question.variable) for question in assignment.questions)
+    signs = [rf"(?i:f|define|function|class)[\s\\]++(?:{functions})\b"]
+    signs.append(rf"(?:{functions})\s*+=\s*+lambda")
+    return bool(re.search("|".join(filter(None, [*signs, variables])), text))
+
+
+def _definitions(tree: ast.Module) -> dict[str, ast.stmt]:
+    found: dict[str, ast.stmt] = {}
+    for name, node in _named(tree):
+        if name not in found or not is_unwritten(node):
+            found[name] = node
+    return found
+
+
+def _named(parent: ast.AST) -> Iterator[tuple[str, ast.stmt]]:
+    """The global definitions in order, those under an `if` or a `try` included."""
+    for node in ast.iter_child_nodes(parent):
+        if isinstance(node, DEFINITIONS):
+            yield node.name, node
+        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Lambda):
+            yield from ((name.id, node) for name in node.targets if isinstance(name, ast.Name))
+        elif isinstance(node, ast.If | ast.Try | ast.With | ast.ExceptHandler):
+            yield from _named(node)
+
+
+def notes_on(work: Work, assignment: Assignment) -> list[Note]:
+    """Syntax errors, those that cost a function first, and functions that a cell's type hides."""
+    faults = sorted(work.repair.faults, key=lambda fault: not fault.name)
+    notes = [Note(fault.line, _explained(fault, work)) for fault in faults[:_MAX_NOTES]]
+    notes.sort(key=lambda note: note.line or 0)
+    if more := faults[_MAX_NOTES:]:
+        notes.append(Note(None, f"There are more syntax errors: {len(more):,} are not listed."))
+    for name in assignment.functions:
+        missing = name not in work.definitions or is_unwritten(work.definitions[name])
+        if missing and any(cell.lstrip().startswith(f"def {name}(") for cell in work.prose):
+            said = f"{name} is in a cell that is not a code cell, so it was not graded."
+            notes.append(Note(None, f"{said} Change that cell's type to Code."))
+    return notes
+
+
+def _explained(fault: Fault, work: Work) -> str:
+    error = fault.message if fault.message.endswith("?") else f"{fault.message}."
+    if not fault.name:
+        return f"This statement was left out, because it has a syntax error: {error}"
+    said = f"{fault.name} cannot run, because it has a syntax error: {error}"
+    counted = work.definitions.get(fault.name)
+    if counted and counted.lineno - 1 not in fault.span:
+        return f"{said} The later {fault.name} on line {counted.lineno} was graded."
+    for name, node in _named(work.repair.tree):
+        if name == fault.name and node.lineno <= fault.span.start and not is_unwritten(node):
+            return f"{said} The last definition counts, so it replaces that on line {node.lineno}."
+    return said

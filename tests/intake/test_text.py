@@ -1,0 +1,52 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autograder.intake.text import decoded, decoded_with_nulls
+from autograder.model import NeedsAttention
+from tests.intake.samples import ALL_RIGHT, RIGHT, notebook, outcomes, source_of
+
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\r\r\n"])
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+def test_any_saving_gives_the_same_source(encoding, ending):
+    text = RIGHT.replace("YOUR ANSWER HERE", "Zoë’s “café” €" + "🙂" * (encoding != "cp1252"))
+    assert source_of(text.replace("\n", ending).encode(encoding)) == source_of(text)
+
+
+@pytest.mark.parametrize("cookie", ["ascii", "latin-1", "utf-16", "no-such-thing"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_coding_line_is_not_believed(cookie, encoding):
+    text = f"# -*- coding: {cookie} -*-\n{RIGHT}# café\n"
+    source = source_of(text.encode(encoding))
+    assert (source.text, outcomes(source), source.notes) == (text, ALL_RIGHT, ())
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "gbk", "shift_jis"])
+def test_a_comment_in_another_code_page_costs_nothing(encoding):
+    assert outcomes(source_of(f"# Сумма\n{RIGHT}".encode(encoding))) == ALL_RIGHT
+
+
+@pytest.mark.parametrize("encoding", UNICODE)
+def test_notebooks_too(encoding):
+    assert outcomes(source_of({"a.ipynb": notebook(RIGHT).encode(encoding)})) == ALL_RIGHT
+
+
+@given(st.text(st.characters(codec="utf-8", min_codepoint=32)), st.sampled_from(UNICODE))
+def test_unicode_comes_back_as_it_was(comment, encoding):
+    text = f"{RIGHT}# {comment}\n"
+    assert decoded(text.encode(encoding)) == text
+
+
+@given(
+    st.sampled_from([b"", b"\xff\xfe", b"\xef\xbb\xbf", b"+/v8", b"\x84\x31\x95\x33"]), st.binary()
+)
+def test_any_bytes_give_some_text(mark, content):
+    assert not decoded_with_nulls(mark + content).startswith("\ufeff")
+
+
+def test_a_table_with_null_bytes_is_not_text():
+    with pytest.raises(NeedsAttention, match="not a text file"):
+        decoded(b"id,name\n1,Sam\0\0\0\n")
