@@ -9,7 +9,7 @@ from typing import Any
 
 from autograder.student.failures import Interrupted
 from autograder.student.loading import Recipe
-from autograder.student.proxy import Session, Student
+from autograder.student.proxy import CURRENT, Session, Student
 from autograder.student.results import Note
 from autograder.student.runtime import Runtime
 from autograder.student.spec import Assignment, Limits, read_assignment
@@ -94,7 +94,8 @@ def load(folder: Path, file: Path | None = None) -> Student:
         assignment.limits, cpu_seconds=_PLOT_ALLOWANCE * assignment.limits.cpu_seconds
     )
     host = started(lambda: _PerCall(recipe, path, Watchdog(limits)), path)
-    return _Forgetful(host, assignment, recipe.program.parameters).student
+    CURRENT.set(session := _Forgetful(host, assignment, recipe.program.parameters))
+    return session.student
 
 
 class _Forgetful(Session):
