@@ -1,3 +1,87 @@
+"""The commands that start a course, build its assignments, and draw the work in it."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from autograder.course import Course, Materials, find_course
+from autograder.model import KitError
+from autograder.student.text import printable
+
 app = typer.Typer()
+
+Name = Annotated[str, typer.Argument(help="The assignment.")]
+Names = Annotated[str | None, typer.Argument(help="The assignment. All of them, if left out.")]
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where it goes.")]) -> None:
+    """Make a new course that holds the bundled assignments."""
+    from autograder.authoring.starter import bundled_course, create_course
+
+    course = create_course(folder, bundled_course())
+    print(printable(f"Made a course in {folder}, with: {', '.join(course.names)}."))
+    print("Keep it private: solutions/ holds the answers and the hidden checks.")
+    print("Next, in that folder: `autograder release` builds what students get.")
+
+
+@app.command()
+def release(name: Names = None) -> None:
+    """Build what students get, in build/release/."""
+    course = find_course()
+    chosen = _chosen(course, name)
+    from autograder.authoring.build import build_release
+
+    for materials in chosen:
+        assignment, built = materials.assignment, build_release(course, materials)
+        print(f"Built {_shown(built.folder)}/ and {_shown(built.archive)}")
+        if built.stub_holds_work:
+            stub = _shown(course.public_folder(assignment.name) / assignment.filename)
+            print(f"  {stub} holds work, so it was left alone. The release has a fresh stub.")
+        for copy in built.rescued:
+            print(f"  The previous build's {copy.name} was edited. It is kept as {_shown(copy)}")
+    print("Give students the zip, or run `autograder publish` to package it for your LMS.")
+
+
+@app.command()
+def solution(name: Names = None) -> None:
+    """Build the same folder with the answers in it, in build/solution/."""
+    course = find_course()
+    chosen = _chosen(course, name)
+    from autograder.authoring.build import build_solution
+
+    for materials in chosen:
+        print(f"Built {_shown(build_solution(course, materials))}/")
+
+
+@app.command()
+def plot(name: Name) -> None:
+    """Draw what the work in assignments/ does, in build/plots/."""
+    _draw(name, "plots")
+
+
+@app.command()
+def explore(name: Name) -> None:
+    """Run the handout's optional experiments on the work in assignments/."""
+    _draw(name, "explore")
+
+
+def _draw(name: str, module: str) -> None:
+    from autograder.student.cli import draw
+
+    course = find_course()
+    # An unknown name or a faulty assignment.toml gets its usual message.
+    course.materials(name)
+    raise typer.Exit(draw(course.public_folder(name), module, course.build / "plots" / name))
+
+
+def _chosen(course: Course, name: str | None) -> list[Materials]:
+    if not (names := [name] if name else course.names):
+        raise KitError("This course has no assignments yet. Make one: autograder new NAME")
+    return [course.materials(each) for each in names]
+
+
+def _shown(path: Path) -> str:
+    return printable(os.path.relpath(path))

@@ -1,0 +1,71 @@
+"""Puts releases and solutions under the course's `build/`, each in a fresh folder."""
+
+import io
+import shutil
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from autograder.authoring.release import release_zip, solution_files
+from autograder.authoring.stub import refresh_stub, text_digest
+from autograder.course import Course, Materials
+from autograder.files import write_tree, write_whole
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path
+    archive: Path
+    stub_holds_work: bool
+    """Whether the stub in `assignments/` was left alone. The release never takes it."""
+    rescued: tuple[Path, ...]
+    """Copies of work that someone did inside the previous build."""
+
+
+def build_release(course: Course, materials: Materials) -> Release:
+    name, content = materials.assignment.name, release_zip(materials)
+    folder = course.build / "release" / name
+    archive = folder.with_suffix(".zip")
+    files = _files_in(content)
+    rescued = _rescue(course, materials, folder, files)
+    _replace_folder(folder, files)
+    write_whole(archive, content)
+    return Release(folder, archive, not refresh_stub(course, materials), rescued)
+
+
+def build_solution(course: Course, materials: Materials) -> Path:
+    folder = course.build / "solution" / materials.assignment.name
+    _replace_folder(folder, solution_files(materials))
+    refresh_stub(course, materials)
+    return folder
+
+
+def _files_in(release: bytes) -> dict[str, bytes]:
+    with zipfile.ZipFile(io.BytesIO(release)) as archive:
+        return {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
+
+
+def _rescue(
+    course: Course, materials: Materials, folder: Path, fresh: Mapping[str, bytes]
+) -> tuple[Path, ...]:
+    try:
+        previous = _files_in(folder.with_suffix(".zip").read_bytes())
+    except (FileNotFoundError, zipfile.BadZipFile):
+        previous = {}
+    copies = []
+    for name in (materials.assignment.filename, f"{materials.assignment.name}.ipynb"):
+        path = folder / name
+        if path.is_file() and (work := path.read_bytes()) not in (previous.get(name), fresh[name]):
+            copies.append(course.build / "kept" / text_digest(work)[:8] / name)
+            write_whole(copies[-1], work)
+    return tuple(copies)
+
+
+def _replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    partial = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    write_tree(partial, files)
+    if folder.exists():
+        shutil.rmtree(folder)
+    partial.rename(folder)

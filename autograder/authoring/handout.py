@@ -1,0 +1,117 @@
+"""The handout as one HTML page that needs no network and no script."""
+
+import base64
+import html
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import pygments
+from latex2mathml.converter import convert
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from mdit_py_plugins.anchors.index import anchors_plugin
+from mdit_py_plugins.dollarmath.index import dollarmath_plugin
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from autograder.course import Materials
+from autograder.course.folder import HANDOUT_FILE
+from autograder.model import KitError
+
+TEMPLATES = Path(__file__).parent / "templates"
+_IMAGE = re.compile(r"""(<img\b[^>]*?\ssrc=)(["'])(.*?)\2""", re.IGNORECASE)
+_IMAGE_TYPES = {".svg": "svg+xml", ".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg"}
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<style>
+{style}</style>
+</head>
+<body>
+<main>
+{body}</main>
+</body>
+</html>
+"""
+
+
+def handout_place(materials: Materials) -> str:
+    return f"assignments/{materials.assignment.name}/{HANDOUT_FILE}"
+
+
+def handout_text(materials: Materials) -> str:
+    try:
+        return re.sub("\r\n?", "\n", materials.public[HANDOUT_FILE].decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise KitError(f"{handout_place(materials)} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def markdown(materials: Materials) -> MarkdownIt:
+    def mathml(latex: str, options: dict[str, Any]) -> str:
+        try:
+            return convert(latex, display="block" if options["display_mode"] else "inline")
+        except Exception as error:  # The converter's errors share no base class.
+            cause = f"the formula {latex} cannot be read ({type(error).__name__})"
+            raise KitError(f"{handout_place(materials)}: {cause}. Correct its LaTeX.") from None
+
+    parser = MarkdownIt("commonmark", {"highlight": _highlighted}).enable("table")
+    # Without spaces or digits beside the dollars, prices in a sentence stay prose.
+    parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, renderer=mathml)
+    return parser.use(anchors_plugin, max_level=3)
+
+
+def handout_html(materials: Materials) -> str:
+    parser = markdown(materials)
+    tokens = parser.parse(handout_text(materials))
+    body = parser.renderer.render(tokens, parser.options, {})
+    contents = f'<nav aria-label="Contents"><ul>\n{"".join(_contents(tokens))}</ul></nav>\n'
+    body = body.replace("<h2 ", f"{contents}<h2 ", 1)
+
+    def inlined(image: re.Match[str]) -> str:
+        name = figure_name(materials, html.unescape(image[3]))
+        return f'{image[1]}"{data_uri(name, materials.public[name])}"' if name else image[0]
+
+    return _PAGE.format(
+        title=html.escape(materials.assignment.title),
+        style=(TEMPLATES / "handout.css").read_text("utf-8"),
+        body=_IMAGE.sub(inlined, body),
+    )
+
+
+def figure_name(materials: Materials, address: str) -> str | None:
+    """The public file that an image's address means, or None if it is not a file's address."""
+    if re.match("https?:|data:|//", address):
+        return None
+    name = posixpath.normpath(unquote(urlsplit(address).path))
+    if name not in materials.public or Path(name).suffix.lower() not in _IMAGE_TYPES:
+        raise KitError(
+            f"{handout_place(materials)} shows {address}, which students would not get. "
+            "Put it in figures/ as SVG, PNG or JPEG, and spell its name exactly."
+        )
+    return name
+
+
+def data_uri(name: str, content: bytes) -> str:
+    kind = _IMAGE_TYPES[Path(name).suffix.lower()]
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _contents(tokens: Sequence[Token]) -> Iterator[str]:
+    for opening, inline in pairwise(tokens):
+        if opening.type == "heading_open" and opening.tag == "h2":
+            title = html.escape("".join(part.content for part in inline.children or ()))
+            yield f'<li><a href="#{opening.attrs["id"]}">{title}</a></li>\n'
+
+
+def _highlighted(code: str, language: str, attributes: str) -> str:
+    if language not in ("python", "py"):
+        return ""
+    return pygments.highlight(code, PythonLexer(), HtmlFormatter(nowrap=True))

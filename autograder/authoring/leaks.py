@@ -1,0 +1,149 @@
+"""Looks for private material in what students are about to get.
+
+Text is compared word by word and sign by sign, so layout, HTML and JSON hide nothing. A short line
+such as `total = 0` proves nothing alone: it counts only together with its neighbours.
+"""
+
+import ast
+import html
+import io
+import json
+import re
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from autograder import student
+from autograder.authoring.marks import last_line, regions
+from autograder.course import Materials
+from autograder.course.folder import HIDDEN_FILE, STUB_DIGEST_FILE
+from autograder.course.variants import VARIANTS_FILE
+
+_TELLING_PART = 10
+_TELLING_WHOLE = 4
+_TELLING_EXPRESSION = 7
+_PRIVATE_NAMES = (HIDDEN_FILE, VARIANTS_FILE, STUB_DIGEST_FILE)
+
+
+@dataclass(frozen=True)
+class Secret:
+    what: str
+    words: str
+    """As `_words` spells them."""
+
+
+def leak_findings(materials: Materials, files: Mapping[str, bytes]) -> list[str]:
+    """Each place where `files`, or a zip among them, gives away something private."""
+    secrets = _secrets(materials)
+    kit = {path.read_bytes() for path in Path(student.__file__).parent.glob("*.py")}
+    findings = []
+    for name, content in _unpacked(files):
+        if PurePosixPath(name).name in _PRIVATE_NAMES:
+            findings.append(f"{name} is private. Take it out of what students get.")
+        elif content not in kit:
+            words = _words(_text(name, content))
+            found = dict.fromkeys(secret.what for secret in secrets if secret.words in words)
+            findings += [f"{name} gives away {what}. Reword or remove that part." for what in found]
+    return findings
+
+
+def _secrets(materials: Materials) -> list[Secret]:
+    name, source = materials.assignment.name, materials.reference
+    lines, marked = source.split("\n"), regions(source)
+    answers = {n for region in marked for n in range(region.begin - 1, region.end)}
+    given = _words("\n".join(line for n, line in enumerate(lines) if n not in answers))
+    code = [text for file, text in materials.public.items() if file.endswith(".py")]
+    public = _words(b"\n".join(code).decode(errors="replace"))
+
+    secrets = [Secret("a solution mark, and so perhaps an answer", _words("BEGIN SOLUTION"))]
+    for region in marked:
+        what = f"the answer at solutions/{name}/{materials.assignment.filename}:{region.begin}"
+        body = lines[region.begin : region.end - 1]
+        secrets += [Secret(what, words) for words in (*_whole(body), *_parts(body))]
+    # Hidden checks and variants share lines with the public checks as a matter of course.
+    hidden = materials.private[HIDDEN_FILE].decode("utf-8-sig", "replace")
+    for function, text, body in _functions(hidden):
+        what = f"{function} of solutions/{name}/{HIDDEN_FILE}"
+        whole = _whole(text) if function.startswith("test") else []
+        secrets += [
+            Secret(what, w) for w in (*whole, *(p for p in _parts(body) if p not in public))
+        ]
+    for variants in (materials.variants.right, materials.variants.wrong):
+        for variant in variants:
+            what = f"the variant {variant.name} of solutions/{name}/{VARIANTS_FILE}"
+            for _, text, body in _functions(variant.code):
+                own = [words for words in (*_whole(body), *_parts(body)) if words not in public]
+                secrets += [Secret(what, words) for words in (*_whole(text), *own)]
+    return [secret for secret in secrets if secret.words not in given]
+
+
+def _functions(code: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Each function's name, its lines, and the lines of its body below the docstring."""
+    try:
+        tree = ast.parse(code)
+    except SyntaxError:
+        yield "a part", [], code.split("\n")
+        return
+    lines = code.split("\n")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            body = node.body[1:] if ast.get_docstring(node) else node.body
+            below = lines[body[0].lineno - 1 : last_line(node)] if body else []
+            yield node.name, lines[node.lineno - 1 : last_line(node)], below
+
+
+def _whole(lines: Sequence[str]) -> list[str]:
+    words = _words("\n".join(lines))
+    return [words] if _count(words) >= _TELLING_WHOLE else []
+
+
+def _parts(lines: Sequence[str]) -> Iterator[str]:
+    """The lines, and pairs of lines, that are long enough not to match by chance."""
+    spelt = [_words(line) for line in lines if line.strip()]
+    for line, following in zip(spelt, [*spelt[1:], " "], strict=False):
+        if line.startswith(" return ") and _count(line) > _TELLING_EXPRESSION:
+            yield line.removeprefix(" return")
+        # Anyone who loops over the same data writes the same `for`.
+        elif _count(line) >= _TELLING_PART and not line.startswith(" for "):
+            yield line
+        elif following.strip() and _count(pair := line + following[1:]) >= _TELLING_PART:
+            yield pair
+
+
+def _words(text: str) -> str:
+    return " ".join(["", *re.findall(r"\w+|[<>=!*/+-]=|\S", text), ""])
+
+
+def _count(words: str) -> int:
+    return len(words.split())
+
+
+def _unpacked(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    for name, content in sorted(files.items()):
+        if name.endswith(".zip") and zipfile.is_zipfile(io.BytesIO(content)):
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                yield from _unpacked({f"{name}/{n}": archive.read(n) for n in archive.namelist()})
+        else:
+            yield name, content
+
+
+def _text(name: str, content: bytes) -> str:
+    """The file as it is, and as a reader would see it."""
+    text = re.sub(r"base64,[\w+/=]+", "", content.decode(errors="replace"))
+    if name.endswith((".html", ".svg", ".xml")):
+        return f"{html.unescape(text)}\n{html.unescape(re.sub('<[^<>]*>', '', text))}"
+    if name.endswith((".json", ".ipynb")):
+        try:
+            return "\n".join(_strings(json.loads(text)))
+        except ValueError:
+            return text
+    return text
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)

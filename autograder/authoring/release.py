@@ -1,0 +1,71 @@
+"""What students get, and the same folder answered. Both come from an allow-list, in memory."""
+
+import importlib.metadata
+from pathlib import Path
+
+import autograder
+from autograder.authoring.handout import TEMPLATES, handout_html
+from autograder.authoring.leaks import leak_findings
+from autograder.authoring.notebook import release_notebook, solution_notebook
+from autograder.authoring.stub import answered, stub
+from autograder.course import Materials
+from autograder.files import zipped
+from autograder.grading.hints import hints_file
+from autograder.model import KitError
+from autograder.student.diagnosis import HINTS_FILE
+
+__all__ = ["leak_findings", "release_files", "release_zip", "solution_files"]
+
+HANDOUT_PAGE = "handout.html"
+_TOOLS = ("Makefile", "grade.py", "conftest.py", "pytest.ini")
+_DRAWINGS = ("plots.py", "explore.py")
+
+
+def release_files(materials: Materials) -> dict[str, bytes]:
+    """The release by relative path, not yet scanned: `leak_findings` and `release_zip` do that."""
+    return _folder(materials, stub(materials), release_notebook(materials))
+
+
+def solution_files(materials: Materials) -> dict[str, bytes]:
+    return _folder(materials, answered(materials), solution_notebook(materials))
+
+
+def release_zip(materials: Materials) -> bytes:
+    """The release inside one folder `<name>/`. Refuses if it holds anything private."""
+    name, files = materials.assignment.name, release_files(materials)
+    if findings := leak_findings(materials, files):
+        heading = f"The release of {name} was not built, because it holds something private:"
+        raise KitError("\n  ".join([heading, *findings]))
+    return zipped({f"{name}/{path}": content for path, content in files.items()})
+
+
+def _folder(materials: Materials, code: str, notebook: bytes) -> dict[str, bytes]:
+    assignment, kit = materials.assignment, Path(autograder.__file__).parent
+    support = [kit / "__init__.py", *(kit / "student").glob("*.py")]
+    built = {
+        assignment.filename: code.encode(),
+        f"{assignment.name}.ipynb": notebook,
+        HANDOUT_PAGE: handout_html(materials).encode(),
+        HINTS_FILE: hints_file(materials),
+        "requirements.txt": _requirements(materials).encode(),
+        **{name: (TEMPLATES / "release" / name).read_bytes() for name in _TOOLS},
+        **{path.relative_to(kit.parent).as_posix(): path.read_bytes() for path in support},
+    }
+    taken = {name.casefold() for name in built}
+    if clashes := [name for name in materials.public if name.casefold() in taken]:
+        raise KitError(
+            f"assignments/{assignment.name}/{clashes[0]} has the name of a file that the release "
+            "needs for itself. Rename it, in assignment.toml too."
+        )
+    return dict(sorted({**materials.public, **built}.items()))
+
+
+def _requirements(materials: Materials) -> str:
+    wanted = ["numpy>=2", "pytest>=8.4"]
+    if extras := [name for name in materials.assignment.packages if name != "numpy"]:
+        # What is imported as sklearn is installed as scikit-learn.
+        known = importlib.metadata.packages_distributions()
+        wanted += [min(known.get(name, [name])) for name in extras]
+    if any(name in materials.public for name in _DRAWINGS):
+        wanted.append("matplotlib>=3.8  # Only for plots.")
+    return "".join(f"{line}\n" for line in wanted)

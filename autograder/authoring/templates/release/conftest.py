@@ -1,0 +1,5 @@
+"""Gives pytest the `student` fixture and the report. You need not change this file."""
+
+from autograder.student.plugin import pytest_addoption, pytest_configure
+
+__all__ = ["pytest_addoption", "pytest_configure"]

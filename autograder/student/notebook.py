@@ -1,0 +1,184 @@
+"""What a notebook's check and plot cells call.
+
+The code that the kernel has run is written to a file, and checked as `python grade.py` checks any
+file. So the report is the same, and nothing that the code does can take the kernel down.
+"""
+
+import ast
+import importlib
+import io
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from autograder.student.spec import SPEC_FILE, Assignment, read_assignment
+from autograder.student.statements import Names, compiled
+
+_WRAPPING_MAGIC = re.compile(r"\A\s*%%(time|capture|prun)\b.*")
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+class NotYet(Exception):
+    """Ends a cell as failed, which stops Run All at the task to work on."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows this in place of a traceback through code that the student did not write.
+        return [str(self)]
+
+
+@dataclass(frozen=True)
+class _Statement:
+    node: ast.stmt
+    text: str
+    cell: int
+
+
+def check(task: str) -> None:
+    """Run the visible checks of `task`, and of the tasks that it builds on."""
+    folder = _folder()
+    assignment = read_assignment(folder)
+    _require(assignment, task)
+    with _kernel_file(assignment) as (file, places):
+        run = subprocess.run(
+            [sys.executable, str(folder / "grade.py"), f"--task={task}", f"--file={file}"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            encoding="utf-8",
+            errors="replace",
+            check=False,
+        )
+    print(_in_cell_terms(run.stdout, file.name, places), end="")
+    if run.returncode:
+        raise NotYet(f"{task} is not finished. Edit your code, run its cell, then run this again.")
+
+
+def draw(module_name: str) -> None:
+    """Show the `figures(student)` of one of the assignment's modules."""
+    from IPython.display import Image, display
+    from matplotlib import pyplot
+
+    from autograder.student.failures import Failure
+    from autograder.student.local import Unloadable, load
+
+    folder = _folder()
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    with _kernel_file(read_assignment(folder)) as (file, places):
+        try:
+            figures = importlib.import_module(module_name).figures(load(folder, file))
+        except (Unloadable, Failure) as error:
+            problem = _in_cell_terms(str(error), file.name, places)
+            raise NotYet(f"Nothing was drawn. {problem}") from None
+    for figure in figures.values():
+        figure.savefig(picture := io.BytesIO(), format="png", dpi=100)
+        pyplot.close(figure)
+        display(Image(picture.getvalue()))
+
+
+def _shell() -> Any:
+    from IPython import get_ipython
+
+    if (shell := get_ipython()) is None:
+        raise NotYet("This works only in a notebook. For a .py file, run: python grade.py")
+    return shell
+
+
+def _folder() -> Path:
+    for folder in (Path(__file__).resolve().parents[2], Path.cwd()):
+        if (folder / SPEC_FILE).exists() and (folder / "grade.py").exists():
+            return folder
+    raise NotYet("The checks are not here. Open this notebook from the folder that you unzipped.")
+
+
+def _require(assignment: Assignment, name: str) -> None:
+    if name not in (known := [task.name for task in assignment.tasks]):
+        raise NotYet(f"There is no task {name}. Choose from: {', '.join(known)}.")
+    task = assignment.task(name)
+    for needed in (*assignment.foundations(task), task):
+        if missing := [name for name in needed.functions if name not in _shell().user_ns]:
+            raise NotYet(f"{missing[0]} is not defined yet. Run the cells above, from the top.")
+
+
+@contextmanager
+def _kernel_file(assignment: Assignment) -> Iterator[tuple[Path, list[tuple[int, int]]]]:
+    """A file of the kernel's code, and for each of its lines the cell and the line there."""
+    statements = _current(list(_history()))
+    places = [
+        (statement.cell, statement.node.lineno - _above(statement.node) + offset)
+        for statement in statements
+        for offset in range(statement.text.count("\n") + 1)
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, assignment.filename)
+        file.write_text(_joined(statements), "utf-8")
+        yield file, places
+
+
+def _history() -> Iterator[_Statement]:
+    shell = _shell()
+    for number, raw in enumerate(shell.history_manager.input_hist_raw):
+        # IPython drops blank lines from the top of a cell, but its editor still counts them.
+        body = _WRAPPING_MAGIC.sub("", raw)
+        blank = "\n" * body[: len(body) - len(body.lstrip())].count("\n")
+        try:
+            code = blank + shell.transform_cell(body).lstrip("\n")
+            compiled(code, "cell")
+        except (SyntaxError, ValueError):
+            continue  # The kernel could not run this cell either.
+        lines = code.split("\n")
+        for node in ast.parse(code).body:
+            decorators = lines[node.lineno - 1 - _above(node) : node.lineno - 1]
+            text = "\n".join([*decorators, ast.get_source_segment(code, node) or ""])
+            yield _Statement(node, text, number)
+
+
+def _above(node: ast.stmt) -> int:
+    """How many lines of decorators the statement has."""
+    return node.lineno - min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+
+
+def _current(history: list[_Statement]) -> list[_Statement]:
+    """The latest definitions and what they depend on. Experiments are not run a second time."""
+    alive = _shell().user_ns.keys()
+    redefined: set[str] = set()
+    kept = []
+    for statement in reversed(history):
+        node, names = statement.node, Names(statement.node)
+        if isinstance(node, _DEFINITIONS):
+            if node.name in redefined or node.name not in alive:
+                continue
+            redefined.add(node.name)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            if not names.binds & {"*", *alive}:
+                continue
+        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Name):
+            # `old_step = step` keeps the earlier definition in use.
+            redefined.discard(node.value.id)
+        kept.append(statement)
+    kept.reverse()
+    demos = compiled(_joined(kept), "cells").demos
+    return [statement for index, statement in enumerate(kept) if index not in demos]
+
+
+def _joined(statements: list[_Statement]) -> str:
+    return "".join(f"{statement.text}\n" for statement in statements)
+
+
+def _in_cell_terms(report: str, filename: str, places: list[tuple[int, int]]) -> str:
+    def translated(match: re.Match[str]) -> str:
+        if not 0 < int(match[2]) <= len(places):
+            return match[0]
+        cell, line = places[int(match[2]) - 1]
+        lead = match[1] if match[1].startswith("on") else "line "
+        return f"{lead}{line} of cell [{cell}]"
+
+    return re.sub(rf"(\bon\s+line\s+|{re.escape(filename)}:)(\d+)", translated, report)
