@@ -102,7 +102,7 @@ def test_the_table_sorts_and_filters(write, visit, tmp_path):
     for words, expected in [("zoe", ["10"]), ("graded SIDES_", ["9"]), ("missing", ["absent"])]:
         page.get_by_label("Filter").fill(words)
         assert ids(page) == expected
-    assert page.inner_text("#showing") == "Showing 1 of 1 that match, among 3"
+    assert page.inner_text("#showing") == "1 of 3"
 
 
 def test_a_large_class_is_shown_in_parts_but_sorted_and_filtered_whole(visit, tmp_path):

@@ -4,12 +4,16 @@ const table = document.getElementById("table");
 const filter = document.getElementById("filter");
 const more = document.getElementById("more");
 const headings = [...table.tHead.rows[0].cells];
+const numeric = headings.map((heading) => heading.matches(".number"));
 const rowsAtOnce = Number(table.dataset.rowsAtOnce);
 const collator = new Intl.Collator(undefined, { numeric: true });
 const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
 const rows = [...table.tBodies[0].rows].map((element) => {
-  const cells = [...element.cells].map((cell) => cell.textContent.trim());
-  const words = cells.filter((_, column) => !headings[column].matches(".number"));
+  const cells = [];
+  for (let cell = element.firstElementChild; cell; cell = cell.nextElementSibling) {
+    cells.push(cell.textContent.trim());
+  }
+  const words = cells.filter((_, column) => !numeric[column]);
   return { element, cells, text: folded(words.join(" ")) };
 });
 let limit = rowsAtOnce;
@@ -25,13 +29,13 @@ function show(count = limit) {
   table.tBodies[0].replaceWith(body);
   more.hidden = matches.length <= count;
   document.getElementById("showing").textContent =
-    `Showing ${body.rows.length} of ${matches.length}` +
-    (matches.length < rows.length ? ` that match, among ${rows.length}` : "");
+    (matches.length < rows.length ? `${matches.length} of ${rows.length}` : `All ${rows.length}`) +
+    (more.hidden ? "" : `, showing the first ${count}`);
 }
 
 function sortBy(heading, column) {
   const direction = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  const compare = heading.matches(".number") ? (a, b) => a - b : collator.compare;
+  const compare = numeric[column] ? (a, b) => a - b : collator.compare;
   // An empty cell is no mark, not a low one, so it goes last either way.
   rows.sort(({ cells: { [column]: a } }, { cells: { [column]: b } }) =>
     a && b ? direction * compare(a, b) : !a - !b);
