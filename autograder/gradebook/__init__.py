@@ -1,0 +1,1 @@
+"""Attempts, markings and staff decisions, and the standings that follow from them."""

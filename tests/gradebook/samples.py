@@ -1,0 +1,53 @@
+"""A small assignment, and a marker that needs no examiner."""
+
+import csv
+import io
+from dataclasses import replace
+from datetime import datetime
+
+from autograder.gradebook.importing import import_batch
+from autograder.gradebook.standings import Rules, standings, unmarked
+from autograder.model import Confinement, Feedback, HandedInFile, Marking, Submission
+from autograder.student.results import CheckResult, TaskResult, Verdict
+from autograder.student.spec import Assignment, LatePolicy, Question, Task
+
+DUE = datetime.fromisoformat("2027-03-04T23:59:00-05:00")
+SUMS = Assignment("sums", "Sums", (Task("add", 20),))
+RULES = Rules(SUMS, "checks")
+LATE = replace(RULES, assignment=replace(SUMS, late=LatePolicy(DUE, 10)))
+WRITTEN = replace(RULES, assignment=replace(SUMS, questions=(Question("why", "Why?", 3),)))
+
+
+def work(student, text="20", **fields):
+    """A submission whose text is its score, then its written answer."""
+    return Submission(student, files=(HandedInFile("sums.py", text.encode),), **fields)
+
+
+def marking(text, confinement=Confinement.LANDLOCK):
+    score, _, answer = text.partition(" ")
+    check = CheckResult("It adds.", Verdict.PASSED if score == "20" else Verdict.FAILED)
+    task = TaskResult("add", "add", float(score), 20, (check,))
+    feedback = Feedback("sums.py", text, (task,), answers={"why": answer} if answer else {})
+    return Marking(feedback, confinement=confinement)
+
+
+def graded(book, *submissions, rules=RULES, roster=None):
+    import_batch(book, submissions, roster)
+    for student, attempt in unmarked(book, rules.checks, False).items():
+        (content,) = book.files(attempt.digest).values()
+        book.save_marking(student, attempt.number, rules.checks, marking(content.decode()))
+    return {standing.student: standing for standing in standings(book, rules)}
+
+
+def sheet_rows(folder):
+    text = (folder / "adjustments.csv").read_bytes().decode("utf-8-sig")
+    return {row["student"]: row for row in csv.DictReader(io.StringIO(text, newline=""))}
+
+
+def edit_sheet(folder, student, cells):
+    rows = sheet_rows(folder)
+    rows[student] |= cells
+    with (folder / "adjustments.csv").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[student]))
+        writer.writeheader()
+        writer.writerows(rows.values())

@@ -1,0 +1,71 @@
+from datetime import datetime, timedelta
+
+import pytest
+
+from autograder.gradebook import late
+from autograder.gradebook.extensions import date_cell, read_extension
+from autograder.student.spec import LatePolicy
+
+DUE = datetime.fromisoformat("2027-03-04T23:59:00-05:00")
+POLICY = LatePolicy(DUE, percent_per_day=10, grace_minutes=15)
+
+
+@pytest.mark.parametrize(
+    ("after", "extension", "days"),
+    [
+        (timedelta(days=-3), None, 0),
+        (timedelta(minutes=15), None, 0),
+        (timedelta(minutes=15, seconds=1), None, 1),
+        (timedelta(days=1, minutes=15), None, 1),
+        (timedelta(days=1, minutes=16), None, 2),
+        (timedelta(days=2), 2.0, 0),
+        (timedelta(days=2), 0.5, 2),
+        (timedelta(days=2), datetime(2027, 3, 6, 23, 59), 0),
+        (timedelta(days=2), datetime.fromisoformat("2027-03-06T23:59Z"), 1),
+        (timedelta(0), datetime(2027, 3, 1), 0),
+    ],
+)
+def test_days_started_since_the_deadline(after, extension, days):
+    assert late.days_late(POLICY, extension, DUE + after) == days
+
+
+def test_the_penalty_is_a_share_of_the_maximum_and_never_more_than_was_earned():
+    assert late.penalty(POLICY, 2, earned=15, max_score=20) == 4
+    assert late.penalty(POLICY, 30, earned=15, max_score=20) == 15
+
+
+@pytest.mark.parametrize(
+    ("cell", "meaning"),
+    [
+        ("2", 2),
+        ("1,5", 1.5),
+        ("3 days", 3),
+        ("2027-03-06", datetime(2027, 3, 6, 23, 59)),
+        ("2027-03-06T12:00", datetime(2027, 3, 6, 12)),
+        ("2027-03-06T12:00+01:00", datetime.fromisoformat("2027-03-06T11:00Z")),
+        ("3/16/2027 9:00 AM", datetime(2027, 3, 16, 9)),
+        ("16.03.2027", datetime(2027, 3, 16, 23, 59)),
+        ("6 March 2027", datetime(2027, 3, 6, 23, 59)),
+    ],
+)
+def test_an_extension_as_people_write_it(cell, meaning):
+    assert read_extension(cell, POLICY) == meaning
+    if isinstance(meaning, datetime):
+        assert read_extension(date_cell(meaning), POLICY) == meaning
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        ("06/03/2027", "could be 03 June 2027 or 06 March 2027"),
+        ("March 6", "lacks the year"),
+        ("-1", "from 0 to 366"),
+        ("46452", "from 0 to 366"),
+        ("2072-03-06", "over a year"),
+        ("2027-03-06 12:00 CST", "not a date"),
+        ("soon", "not a date"),
+    ],
+)
+def test_an_unclear_extension_is_refused(cell, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_extension(cell, POLICY)

@@ -1,0 +1,73 @@
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from autograder.gradebook.standings import standings, unmarked
+from autograder.gradebook.store import FORMAT_VERSION, GRADEBOOK_FILE, open_gradebook
+from autograder.model import Confinement, HandedInFile, KitError, Marking, Status, Submission
+from tests.gradebook.samples import DUE, RULES, graded, marking, work
+
+
+def test_only_what_was_committed_is_kept(tmp_path):
+    with open_gradebook(tmp_path) as book:
+        before = graded(book, work("ada", "17.5", name="Ada Ünal", submitted_at=DUE))
+        book.commit()
+        graded(book, work("bo"))
+    with open_gradebook(tmp_path) as book:
+        (ada,) = standings(book, RULES)
+        assert repr(ada) == repr(before["ada"])
+        assert book.marking_of(ada) == marking("17.5")
+
+
+def test_a_newer_format_is_refused_and_left_as_it_is(tmp_path):
+    path = tmp_path / GRADEBOOK_FILE
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    before = path.read_bytes()
+    with pytest.raises(KitError, match=r"newer version.*Upgrade"), open_gradebook(tmp_path):
+        pass
+    assert path.read_bytes() == before
+
+
+def test_a_damaged_file_is_named_and_left_as_it_is(tmp_path):
+    (tmp_path / GRADEBOOK_FILE).write_text("not a database " * 100)
+    with pytest.raises(KitError, match="is damaged"), open_gradebook(tmp_path):
+        pass
+    assert (tmp_path / GRADEBOOK_FILE).read_text() == "not a database " * 100
+
+
+def test_a_second_run_is_shut_out(book, tmp_path):
+    with pytest.raises(KitError, match="Another run"), open_gradebook(tmp_path):
+        pass
+
+
+def test_text_that_utf8_cannot_hold_is_kept(tmp_path):
+    odd = "caf\udce9\0"
+    files = (HandedInFile(f"{odd}.py", b"20".strip),)
+    with open_gradebook(tmp_path) as book:
+        graded(book, Submission(odd, odd, files, origin={"file": odd}))
+        (student,) = book.records
+        book.save_marking(student, 1, RULES.checks, marking(f"20 {odd}"))
+        book.commit()
+    with open_gradebook(tmp_path) as book:
+        (standing,) = standings(book, RULES)
+        assert (standing.name, standing.origin) == (odd, {"file": odd})
+        assert book.marking_of(standing) == marking(f"20 {odd}")
+
+
+def test_a_fault_of_the_grader_is_no_mark_and_is_tried_again(book):
+    graded(book, work("ada"))
+    rules = replace(RULES, checks="new checks")
+    book.save_marking("ada", 1, rules.checks, Marking(problem="Disk full.", grader_fault=True))
+    (ada,) = standings(book, rules)
+    assert (ada.status, ada.score, ada.reason) == (Status.NEEDS_ATTENTION, None, "Disk full.")
+    assert graded(book, rules=rules)["ada"].score == 20
+
+
+def test_a_marking_made_without_guards_serves_only_a_run_that_allows_it(book):
+    graded(book, work("ada"))
+    book.save_marking("ada", 1, RULES.checks, marking("20", Confinement.NONE))
+    assert list(unmarked(book, RULES.checks, allow_unconfined=True)) == []
+    assert list(unmarked(book, RULES.checks, allow_unconfined=False)) == ["ada"]
