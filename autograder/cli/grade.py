@@ -1,3 +1,180 @@
+"""`autograder grade` and `autograder watch`."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from autograder.cli.progress import progress_bar
+from autograder.model import KitError
+from autograder.student.text import printable
+
 app = typer.Typer()
+
+Name = Annotated[str, typer.Argument(help="The assignment: a folder in assignments/.")]
+
+
+@app.command()
+def grade(
+    name: Name,
+    path: Annotated[
+        Path | None,
+        typer.Argument(help="One submission, or a folder or zip of a class, as the LMS gave it."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Where the gradebook and the reports go.",
+            show_default="grades/NAME, or build/graded/NAME without PATH",
+        ),
+    ] = None,
+    roster: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The LMS's gradebook export. Gives names and upload/."),
+    ] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="How many to mark at once.", show_default="all cores"
+        ),
+    ] = None,
+    column: Annotated[
+        str | None,
+        typer.Option(metavar="TITLE", help="The roster's grade column, if it is not called NAME."),
+    ] = None,
+    mapping: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Says whose the unmatched files are.",
+            show_default="DIR/mapping.csv",
+        ),
+    ] = None,
+    missing_zero: Annotated[
+        bool, typer.Option("--missing-zero", help="Give 0 to those who handed nothing in.")
+    ] = False,
+    regrade: Annotated[
+        bool, typer.Option("--regrade", help="Also mark again the work that has not changed.")
+    ] = False,
+    unconfined: Annotated[
+        bool,
+        typer.Option(
+            "--unconfined",
+            help="Where this machine cannot confine students' code, run it with your own rights.",
+        ),
+    ] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Mark on this Dask cluster.")
+    ] = None,
+) -> None:
+    """Grade a class or, without PATH, the work in assignments/NAME/.
+
+    Exits with 0 if all was graded, 1 if some work needs attention, 2 if it could not start.
+    """
+    if path is None:
+        if roster or column or mapping or missing_zero or scheduler:
+            raise KitError(
+                "--roster, --column, --mapping, --missing-zero and --scheduler are for a class. "
+                f"Name its folder or zip: autograder grade {name} PATH (for make, SUBMISSIONS=)."
+            )
+        with _resumable():
+            graded = _grade_own_work(name, out, regrade)
+        raise typer.Exit(0 if graded else 1)
+
+    from autograder.classrun import MAPPING_FILE, Options, check_places, grade_class
+    from autograder.cli.summary import summary
+    from autograder.course import find_course
+    from autograder.lms.download import read_download
+
+    course = find_course()
+    materials = course.materials(name)
+    out = out or _shortened(course.root / "grades" / name)
+    if mapping is None and (out / MAPPING_FILE).is_file():
+        mapping = out / MAPPING_FILE
+    check_places(out, course, path, [roster, mapping])
+    download = read_download(
+        path, materials.assignment, roster=roster, mapping=mapping, column=column
+    )
+    with _resumable(), progress_bar() as progress:
+        options = Options(
+            workers=jobs,
+            allow_unconfined=unconfined,
+            scheduler=scheduler,
+            missing_zero=missing_zero,
+            regrade=regrade,
+            progress=progress,
+        )
+        outcome = grade_class(materials, download, out, options)
+    _say(summary(outcome, materials.assignment))
+    raise typer.Exit(1 if outcome.needing_attention else 0)
+
+
+@app.command()
+def watch(name: Name) -> None:
+    """Grade the work in assignments/NAME/ again at each save, until Ctrl-C."""
+    from autograder.classrun.own import own_files
+    from autograder.course import find_course
+    from autograder.student import cli
+
+    def check() -> None:
+        try:
+            _grade_own_work(name)
+        except (KitError, OSError) as error:
+            _say(printable(str(error)))
+
+    course = find_course()
+    course.materials(name)  # A wrong name should stop the command, not be watched.
+    cli.watch(own_files(course, name), check)
+
+
+def _grade_own_work(name: str, out: Path | None = None, regrade: bool = False) -> bool:
+    """Print the student's report, and return whether the work has a mark."""
+    from autograder.classrun import Options, Purpose, check_places, grade_class, open_marks
+    from autograder.classrun.own import own_download
+    from autograder.course import find_course
+    from autograder.reports.names import page_name
+    from autograder.student.report import report
+
+    course = find_course()
+    materials = course.materials(name)
+    out = out or _shortened(course.build / "graded" / name)
+    check_places(out, course)
+    options = Options(Purpose.OWN_WORK, workers=1, regrade=regrade)
+    grade_class(materials, own_download(course, name), out, options)
+    with open_marks(materials, out) as marks:
+        (standing,) = marks.standings
+        marking = marks.marking_of(standing)
+    if feedback := marking and marking.feedback:
+        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        tasks, notes, filename = feedback.tasks, feedback.notes, feedback.filename
+        _say(report(tasks, notes, filename=filename, visible_only=False, colour=colour))
+    if standing.score is None:
+        _say(printable(f"No mark yet. {standing.reason}"))
+    else:
+        _say(printable(f"In full: {out / 'feedback' / page_name(standing.student)}"))
+    return standing.score is not None
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("\nStopped. The same command carries on from here.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+def _shortened(path: Path) -> Path:
+    here = Path.cwd().resolve()
+    return path.relative_to(here) if path.is_relative_to(here) else path
+
+
+def _say(text: str) -> None:
+    # A Windows console cannot show every student's name.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)

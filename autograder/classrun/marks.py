@@ -1,0 +1,44 @@
+"""Opens a graded folder to send its marks elsewhere, without grading or changing anything."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from autograder.classrun.folder import refuse_other_assignment, rules_of
+from autograder.course import Materials
+from autograder.gradebook.adjustments import read_adjustments
+from autograder.gradebook.standings import standings
+from autograder.gradebook.store import GRADEBOOK_FILE, open_gradebook
+from autograder.model import KitError, MarkingOf, Standing
+
+
+@dataclass(frozen=True)
+class Marks:
+    lms: str
+    """Where the students' ids come from."""
+    standings: list[Standing]
+    marking_of: MarkingOf
+    """Works until the folder is closed."""
+
+
+@contextmanager
+def open_marks(materials: Materials, out: Path) -> Iterator[Marks]:
+    """Yield the marks as they stand now, with no other run able to change them meanwhile.
+
+    Edits to adjustments.csv count at once. Work that has not been marked with the present checks
+    needs attention, so an outdated mark cannot leave this way.
+    """
+    assignment = materials.assignment
+    nothing = KitError(
+        f"{out} holds no marks. Run `autograder grade {assignment.name} PATH` first."
+    )
+    if not (out / GRADEBOOK_FILE).is_file():
+        raise nothing
+    with open_gradebook(out) as book:
+        if "assignment" not in book.settings:
+            raise nothing
+        refuse_other_assignment(book, out, assignment)
+        read_adjustments(book, assignment, out)
+        now = standings(book, rules_of(book, materials))
+        yield Marks(book.settings["lms"], now, book.marking_of)
