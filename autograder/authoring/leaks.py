@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from autograder import student
-from autograder.authoring.marks import last_line, regions
+from autograder.authoring.marks import last_line
 from autograder.course import Materials
 from autograder.course.folder import HIDDEN_FILE, STUB_DIGEST_FILE
+from autograder.course.regions import regions
 from autograder.course.variants import VARIANTS_FILE
 
 _TELLING_PART = 10

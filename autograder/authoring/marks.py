@@ -9,30 +9,15 @@ import io
 import re
 import tokenize
 from collections.abc import Iterator
-from dataclasses import dataclass
 from difflib import get_close_matches
 
+from autograder.course.regions import MARK, Region, regions
 from autograder.student.spec import Assignment
 
 Fault = tuple[int, str]
 """A line number, and what is wrong there with its remedy."""
 
-_MARK = re.compile(r"\s*#+ *(BEGIN|END) SOLUTION[ #]*\s*")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-
-
-@dataclass(frozen=True)
-class Region:
-    """The line numbers, from 1, of an opening mark and its closing mark."""
-
-    begin: int
-    end: int
-
-
-def regions(source: str) -> list[Region]:
-    """The marked regions of a source whose marks are balanced."""
-    marks = [n for n, line in enumerate(source.split("\n"), 1) if _MARK.fullmatch(line)]
-    return [Region(*pair) for pair in zip(marks[::2], marks[1::2], strict=True)]
 
 
 def answer_strings(tree: ast.Module, assignment: Assignment) -> dict[str, ast.stmt]:
@@ -88,7 +73,7 @@ def _misspelt(source: str, comments: dict[int, str]) -> Iterator[Fault]:
     for number, line in enumerate(source.split("\n"), 1):
         comment = line if line.lstrip().startswith("#") else comments.get(number, "")
         suspect = re.search("(BEGIN|END) SOLUTION", line) or _resembles_a_mark(comment)
-        if suspect and not _MARK.fullmatch(line):
+        if suspect and not MARK.fullmatch(line):
             remedy = "Write ### BEGIN SOLUTION or ### END SOLUTION, alone on its line"
             yield number, f"this is not quite a solution mark. {remedy}, or reword the comment."
 
@@ -107,7 +92,7 @@ def _resembles_a_mark(comment: str) -> bool:
 def _unbalanced(source: str) -> Iterator[Fault]:
     opened = 0
     for number, line in enumerate(source.split("\n"), 1):
-        if not (mark := _MARK.fullmatch(line)):
+        if not (mark := MARK.fullmatch(line)):
             continue
         if mark[1] == "BEGIN" and opened:
             cause = f"BEGIN SOLUTION comes inside the solution that line {opened} opens."

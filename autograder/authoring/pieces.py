@@ -3,7 +3,8 @@
 import ast
 from dataclasses import dataclass
 
-from autograder.authoring.marks import answer_strings, last_line, regions
+from autograder.authoring.marks import answer_strings, last_line
+from autograder.course.regions import regions
 from autograder.student.spec import Assignment
 from autograder.student.statements import Names
 

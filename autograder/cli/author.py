@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from autograder.course import Course, Materials, find_course
-from autograder.model import KitError
 from autograder.student.text import printable
 
 app = typer.Typer()
@@ -78,9 +77,7 @@ def _draw(name: str, module: str) -> None:
 
 
 def _chosen(course: Course, name: str | None) -> list[Materials]:
-    if not (names := [name] if name else course.names):
-        raise KitError("This course has no assignments yet. Make one: autograder new NAME")
-    return [course.materials(each) for each in names]
+    return [course.materials(each) for each in course.chosen(name)]
 
 
 def _shown(path: Path) -> str:

@@ -1,3 +1,36 @@
+"""The command that proves assignments sound."""
+
+from typing import Annotated
+
 import typer
 
+from autograder.course import find_course
+from autograder.student.text import printable
+
 app = typer.Typer()
+
+
+@app.command()
+def verify(
+    name: Annotated[
+        str | None, typer.Argument(help="The assignment. All of them, if left out.")
+    ] = None,
+    mutants: Annotated[
+        bool, typer.Option("--mutants", help="Also list changes to the reference that go unseen.")
+    ] = False,
+) -> None:
+    """Prove that right answers earn full marks, mistakes are caught, and nothing leaks."""
+    course = find_course()
+    names = course.chosen(name)
+    from autograder.authoring.verify import verify as verified
+
+    sound = True
+    for each in names:
+        verification = verified(course, each, mutants)
+        if count := len(verification.findings):
+            sound = False
+            print(f"FAIL  {each}: {count} finding{'s' * (count > 1)}")
+            print(printable("".join(f"\n{finding}\n" for finding in verification.findings)))
+        else:
+            print(f"OK    {each}: {verification.summary}", flush=True)
+    raise typer.Exit(0 if sound else 1)

@@ -70,13 +70,20 @@ class Course:
     def private_folder(self, name: str) -> Path:
         return self.root / "solutions" / name
 
+    def chosen(self, name: str | None) -> list[str]:
+        """The assignment that was asked for, or else all of them."""
+        if not self.names:
+            raise KitError("This course has no assignments yet. Make one: autograder new NAME")
+        if name is not None and name not in self.names:
+            known = ", ".join(self.names)
+            raise KitError(f"This course has no assignment called {name}. It has: {known}.")
+        return self.names if name is None else [name]
+
     def materials(self, name: str) -> Materials:
         # pydantic is slow to import, and examiners need only the types above.
         from autograder.course.validation import valid_assignment, valid_variants
 
-        if name not in self.names:
-            known = ", ".join(self.names) or "none yet"
-            raise KitError(f"This course has no assignment called {name}. It has: {known}.")
+        self.chosen(name)
         public, private = self.public_folder(name), self.private_folder(name)
         assignment = valid_assignment(name, (public / SPEC_FILE).read_bytes())
         required = [public / file for file in (*_REQUIRED_PUBLIC, *assignment.data)]

@@ -8,7 +8,7 @@ import math
 import sys
 import tomllib
 import typing
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, time
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from pydantic_core import ErrorDetails, to_json
 
 from autograder.course.variants import VARIANTS_FILE, Variants
 from autograder.model import KitError
-from autograder.student.spec import SPEC_FILE, Assignment, assignment_from
+from autograder.student.spec import SPEC_FILE, Assignment, Question, Task, assignment_from
 
 T = TypeVar("T")
 Fault = tuple[str, str]
@@ -121,6 +121,7 @@ def _assignment_faults(folder: str, assignment: Assignment) -> Iterator[Fault]:
     if not assignment.tasks:
         yield "tasks", "is empty. Add a [[tasks]] table with a name and points."
     earlier: list[str] = []
+    entries: Sequence[Task | Question]
     for group, entries in (("tasks", assignment.tasks), ("questions", assignment.questions)):
         for number, entry in enumerate(entries, 1):
             key = f"{group}[{number}]"
@@ -140,8 +141,8 @@ def _assignment_faults(folder: str, assignment: Assignment) -> Iterator[Fault]:
         yield "tasks", "are all worth 0 points. Give at least one some points."
     if not 0 < assignment.limits.cpu_seconds <= 600:
         yield "limits.cpu_seconds", "is out of range. Write a number above 0, up to 600."
-    if not 256 <= assignment.limits.memory_mib <= 2**20:
-        yield "limits.memory_mib", "is out of range. Write 256 or more: NumPy needs half of that."
+    if not 64 <= assignment.limits.memory_mib <= 2**20:
+        yield "limits.memory_mib", "is out of range. Write a whole number, 64 or more."
     for package in assignment.packages:
         if not package.isidentifier():
             yield "packages", f"holds {package!r}. Write the name that is imported, as in sklearn."

@@ -1,1 +1,1 @@
-"""Turns one submission into a marking, and many in parallel."""
+"""Marks submissions: the examiner, follow-through credit, diagnosis and the pool."""

@@ -1,1 +1,6 @@
-"""Runs student code in a confined process, behind a channel that carries only data."""
+"""Runs student code in a process of its own, confined, and talks to it in plain data."""
+
+# A process that forks must have one thread, and CPU time should not depend on the cores.
+ONE_THREAD = dict.fromkeys(
+    ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)

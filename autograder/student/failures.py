@@ -42,6 +42,11 @@ def overslept(limits: Limits) -> Interrupted:
     )
 
 
+def out_of_memory(limits: Limits) -> Interrupted:
+    what = f"used more than {limits.memory_mib} MiB of memory and was stopped"
+    return Interrupted(Verdict.OVER_LIMIT, what, "Does a list or array grow without end?")
+
+
 _CATCHABLE = {
     kind.__name__: kind
     for kind in (

@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
 from autograder.student.failures import Failure
 from autograder.student.proxy import Session
-from autograder.student.results import CheckResult, TaskResult, Verdict
+from autograder.student.results import CheckResult, Detail, TaskResult, Verdict
 from autograder.student.spec import Assignment, Task
 from autograder.student.text import clipped
 
@@ -23,12 +23,11 @@ class Check:
     hint: str
     hidden: bool
 
-    def result(self, failure: Failure | None, with_detail: bool) -> CheckResult:
+    def result(self, failure: Failure | None, detail: Detail | None) -> CheckResult:
         if failure is None:
             return CheckResult(self.title, Verdict.PASSED, self.hidden)
         # An author's hint is about wrong answers and endless loops, not about a typing slip.
         hint = self.hint if failure.verdict in (Verdict.FAILED, Verdict.OVER_LIMIT) else ""
-        detail = failure.detail if with_detail else None
         return CheckResult(self.title, failure.verdict, self.hidden, hint, detail)
 
     def not_run(self) -> CheckResult:
@@ -73,4 +72,4 @@ def task_result(task: Task, checks: Sequence[CheckResult], lines: Mapping[str, i
     if (example := result.example) is None:
         return result
     line = (example.detail and example.detail.line) or lines.get(task.functions[0])
-    return TaskResult(**vars(result) | {"hint": example.hint, "line": line})
+    return replace(result, hint=example.hint, line=line)

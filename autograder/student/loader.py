@@ -75,7 +75,7 @@ class Loader:
         }
         try:
             exec(step.code, self._names)
-        except (Stop, KeyboardInterrupt):
+        except (Stop, KeyboardInterrupt, MemoryError):
             raise
         except BaseException as error:
             return error.with_traceback(None)

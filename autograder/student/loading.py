@@ -28,6 +28,8 @@ class Recipe:
     skip: set[int] = field(default_factory=set)
     stopped: list[Note] = field(default_factory=list)
     hopeless: Interrupted | None = None
+    follows: "Recipe | None" = None
+    """A recipe to learn from, and to which nothing is passed back."""
 
     def load(
         self, once: LoadOnce, path: str, replaced: tuple[str, ...] = (), reference: bytes = b""
@@ -44,6 +46,9 @@ class Recipe:
             "replaced": replaced,
             "reference": reference,
         }
+        if self.follows:
+            self.skip |= self.follows.skip
+            self.hopeless = self.hopeless or self.follows.hopeless
         tries = 0
         while self.hopeless is None:
             reached = [0]

@@ -29,6 +29,11 @@ class LocalHost:
         self._watchdog = watchdog
         self._folder = path.parent
         self._runtime = Runtime()
+        # As under the grader, no time limit pays for importing an allowed package.
+        for module in recipe.program.imports:
+            if module.partition(".")[0] in recipe.assignment.packages:
+                with contextlib.suppress(Exception):
+                    importlib.import_module(module)
         self.notes: list[Note] = recipe.load(self._load_once, str(path))
 
     def _load_once(self, order: dict[str, Any], starting: Callable[[int], None]) -> dict[str, Any]:

@@ -130,9 +130,12 @@ class VisibleChecks:
 
     def _result(self, task: Task) -> TaskResult:
         results = [
-            check.result(self._outcomes[item], True) if item in self._outcomes else check.not_run()
+            check.result(failure, failure.detail if failure else None)
+            if item in self._outcomes
+            else check.not_run()
             for item, check in self._checks.items()
             if check.task == task.name
+            for failure in [self._outcomes.get(item)]
         ]
         result = task_result(task, results, self._recipe.program.lines)
         return replace(result, waiting_on=self._waiting_on(task))

@@ -81,6 +81,10 @@ class Session:
     def known_hang(self, call: Call) -> Failure | None:
         return self.hung.get(call.key) if self.hung else None
 
+    def latest_digest(self) -> str:
+        """Name what this check's latest call returned."""
+        return digest([call.result for call in self.calls[self._check_start :][-1:]])
+
     def detail(self, problem: str, expected: str = "") -> Detail:
         """Describe a failure in terms of this check's latest call."""
         if len(self.calls) == self._check_start:
@@ -93,7 +97,7 @@ class Session:
         originals = [*args, *kwargs.values()]
         call = Call(label, plain(originals, _handle_of), self._names(label, args, kwargs))
         if operation == "call":
-            self.calls.append(call)
+            self._record(call)
         if self.fatal and self.fatal.verdict is Verdict.OVER_LIMIT:
             raise self.fatal
         if refused := self._refusal(call):
@@ -124,9 +128,15 @@ class Session:
         call.result = reply["value"]
         if operation == "get":
             name = f"{label}.{args[0]}" if label else args[0]
-            self.calls.append(_Attribute(name, [], [], call.result))
+            self._record(_Attribute(name, [], [], call.result))
             return self._wrapped(call.result, name, writable=False)
         return self._wrapped(call.result, f"{label}(...)")
+
+    def _record(self, call: Call) -> None:
+        if self.calls:
+            # Results can be large, and only the latest is ever reported.
+            self.calls[-1].result = _NO_RESULT
+        self.calls.append(call)
 
     def _fail(self, failure: Failure) -> NoReturn:
         if not isinstance(failure, Exception):
@@ -208,7 +218,8 @@ class Remote:
         return self._request("bool") is True
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._request("list"))
+        items: list[Any] = self._request("list")
+        return iter(items)
 
     def __repr__(self) -> str:
         return shown(self._target) if isinstance(self._target, Handle) else self._target

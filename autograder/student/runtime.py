@@ -38,6 +38,8 @@ class Undefined(Exception):
 class _Sink(io.RawIOBase):
     """Keeps the start of what is printed, and drops the rest as it comes."""
 
+    name = "<output>"
+
     def __init__(self) -> None:
         self.kept = bytearray()
 

@@ -24,6 +24,7 @@ class Program:
     """The steps that are a def, a class or an import."""
     called: tuple[str, ...]
     """The global names that definitions call."""
+    imports: frozenset[str]
     lines: dict[str, int]
     parameters: dict[str, list[str]]
 
@@ -61,6 +62,7 @@ def compiled(code: str, filename: str) -> Program:
                 i for i, node in enumerate(nodes) if isinstance(node, _DEFINITIONS + _IMPORTS)
             ),
             called=tuple({name for found in names if found.defines for name in found.calls}),
+            imports=frozenset(module for found in names for module in found.imports),
             lines={name: node.lineno for name, node in last.items()},
             parameters={
                 name: [argument.arg for argument in node.args.args]
@@ -79,6 +81,7 @@ class Names:
         self.changes: set[str] = set()
         self.calls: set[str] = set()
         self.globals: set[str] = set()
+        self.imports: set[str] = set()
         self.defines = self.needs_rewriting = False
         for node in ast.walk(statement):
             if isinstance(node, ast.Name):
@@ -94,9 +97,11 @@ class Names:
             elif isinstance(node, (*_DEFINITIONS, ast.Lambda)):
                 self.defines = True
                 self.binds.add(getattr(node, "name", ""))
-            elif isinstance(node, ast.alias):
+            elif isinstance(node, _IMPORTS):
                 self.defines = self.needs_rewriting = True
-                self.binds.add(_bound_by(node))
+                self.binds.update(map(_bound_by, node.names))
+                package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                self.imports.update(package + alias.name for alias in node.names)
             elif isinstance(node, ast.Try):
                 self.needs_rewriting = True
         if isinstance(statement, ast.FunctionDef):
@@ -107,13 +112,19 @@ class Names:
 
 def _needed(names: list[Names]) -> set[int]:
     """The statements that definitions depend on, directly or not."""
-    imported = {name for found in names if found.needs_rewriting for name in found.binds}
     setters = {name for found in names if found.globals for name in found.binds}
+    roots = [i for i, found in enumerate(names) if found.defines or found.calls & setters]
+    return needed_by(roots, names)
+
+
+def needed_by(roots: list[int], names: list[Names]) -> set[int]:
+    """These statements, and all that they depend on."""
+    imported = {name for found in names if found.needs_rewriting for name in found.binds}
     providers: dict[str, list[int]] = {}
     for index, found in enumerate(names):
         for name in found.binds | (found.changes - imported):
             providers.setdefault(name, []).append(index)
-    waiting = [i for i, found in enumerate(names) if found.defines or found.calls & setters]
+    waiting = list(roots)
     needed: set[int] = set()
     while waiting:
         if (index := waiting.pop()) not in needed:

@@ -19,7 +19,7 @@ _PLOTTING_NAMES = (
 class Inert:
     """Stands in for a plotting package: accepts anything and does nothing."""
 
-    __all__ = _PLOTTING_NAMES
+    __all__: tuple[str, ...] = _PLOTTING_NAMES
 
     def _itself(self, *args: Any, **kwargs: Any) -> "Inert":
         return self

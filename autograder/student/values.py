@@ -17,7 +17,8 @@ import numpy as np
 MAX_DEPTH = 32
 MAX_ITEMS = 200_000
 MAX_BYTES = 32 * 2**20
-ARRAY_KINDS = "biufc"
+ARRAY_TYPES = "?bBhHiIlLqQefdgFDG"
+_LISTED_ITEMS = 10_000
 _MAX_INT_BITS = 4096
 _DIGEST_DECIMALS = 7
 
@@ -42,7 +43,7 @@ def plain(value: Any, keep: Callable[[Any], Any]) -> Any:
         nonlocal items, size
         items += 1
         if isinstance(part, np.ndarray):
-            size += part.nbytes
+            size += max(part.nbytes, *part.shape, 0)
         elif isinstance(part, str | bytes):
             size += len(part)
         if items > MAX_ITEMS or size > MAX_BYTES or depth > MAX_DEPTH:
@@ -50,8 +51,8 @@ def plain(value: Any, keep: Callable[[Any], Any]) -> Any:
         if part is None or type(part) in (float, bool, str, bytes):
             return part
         if isinstance(part, np.ndarray):
-            if part.dtype.kind in ARRAY_KINDS:
-                return np.array(part, order="C")
+            if part.dtype.char in ARRAY_TYPES:
+                return np.array(part, part.dtype.char, order="C")
             return copy(part.tolist(), depth + 1)
         if isinstance(part, tuple):
             return tuple([copy(item, depth + 1) for item in part])
@@ -88,6 +89,9 @@ def digest(value: Any) -> str:
 
 
 def _canonical(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and max(value.size, *value.shape, 0) > _LISTED_ITEMS:
+        rounded = np.round(value.real.astype(float), _DIGEST_DECIMALS) + 0.0
+        return value.shape, hashlib.sha256(rounded.tobytes()).hexdigest()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
@@ -104,7 +108,8 @@ def _canonical(value: Any) -> Any:
 def shown(value: Any, depth: int = 0) -> str:
     """Write a value for a beginner to read: arrays as lists, and long ones cut short."""
     if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist() if value.size <= 200 else list(np.atleast_1d(value)[:25])
+        small = max(value.size, *value.shape, 0) <= 200
+        value = value.tolist() if small else list(np.atleast_1d(value)[:25])
     if isinstance(value, list | tuple):
         most = 24 if depth < 3 else 3
         parts = [shown(item, depth + 1) for item in value[:most]] + ["..."] * (len(value) > most)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-from autograder.student.failures import Interrupted, out_of_cpu, overslept
+from autograder.student.failures import Interrupted, out_of_cpu, out_of_memory, overslept
 from autograder.student.loader import Stop
 from autograder.student.spec import Limits
 
@@ -51,6 +51,8 @@ class Watchdog:
                     done.set()
         except Stop:
             raise self._reason or out_of_cpu(self._limits) from None
+        except MemoryError:
+            raise out_of_memory(self._limits) from None
         finally:
             done.set()
             watcher.join()

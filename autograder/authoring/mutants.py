@@ -1,0 +1,119 @@
+"""Small changes to the reference's answers, to find out which ones no check notices.
+
+The mutation libraries rewrite files and start a test run for each change. Here a change has to be
+a string for the examiner, and to stay inside the solution marks.
+"""
+
+import ast
+import copy
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from autograder.course.regions import regions
+
+_OPERATORS: dict[type[ast.AST], tuple[type[ast.AST], ...]] = {
+    ast.Add: (ast.Sub, ast.Mult),
+    ast.Sub: (ast.Add,),
+    ast.Mult: (ast.Add, ast.Div),
+    ast.Div: (ast.Mult, ast.FloorDiv),
+    ast.FloorDiv: (ast.Div,),
+    ast.Mod: (ast.FloorDiv,),
+    ast.Pow: (ast.Mult,),
+    ast.MatMult: (ast.Mult,),
+    ast.And: (ast.Or,),
+    ast.Or: (ast.And,),
+    ast.BitAnd: (ast.BitOr,),
+    ast.BitOr: (ast.BitAnd,),
+    ast.Eq: (ast.NotEq,),
+    ast.NotEq: (ast.Eq, ast.Lt, ast.Gt),
+    ast.Lt: (ast.LtE, ast.Gt),
+    ast.LtE: (ast.Lt, ast.GtE),
+    ast.Gt: (ast.GtE, ast.Lt),
+    ast.GtE: (ast.Gt, ast.LtE),
+    ast.In: (ast.NotIn,),
+    ast.NotIn: (ast.In,),
+    ast.Is: (ast.IsNot,),
+    ast.IsNot: (ast.Is,),
+}
+
+
+@dataclass(frozen=True)
+class Mutant:
+    name: str
+    """The function, and the statement before and after. It outlives edits to other lines."""
+    line: int
+    code: str
+
+
+def mutants(reference: str) -> list[Mutant]:
+    tree = ast.parse(reference)
+    marked = regions(reference)
+    found, seen = [], Counter[str]()
+    for top in tree.body:
+        for statement in list(ast.walk(top)):
+            if not isinstance(statement, ast.stmt) or not any(
+                region.begin < statement.lineno < region.end for region in marked
+            ):
+                continue
+            before = _first_line(statement)
+            for changed in _changed_statements(statement):
+                name = f"{getattr(top, 'name', 'top level')}: {before}  ->  {_first_line(changed)}"
+                seen[name] += 1
+                name += f" ({seen[name]})" if seen[name] > 1 else ""
+                code = ast.unparse(_replaced(tree, statement, changed))
+                found.append(Mutant(name, statement.lineno, code))
+    return sorted(found, key=lambda mutant: mutant.line)
+
+
+def _changed_statements(statement: ast.stmt) -> Iterator[ast.AST]:
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
+        return
+    yield ast.Pass()
+    for node in _own_nodes(statement):
+        for alternative in _alternatives(node):
+            yield _replaced(statement, node, alternative)
+
+
+def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """A statement's parts, without the statements inside it."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.stmt):
+            yield from _own_nodes(child)
+
+
+def _alternatives(node: ast.AST) -> Iterator[ast.AST]:
+    match node:
+        case ast.BinOp() | ast.BoolOp() | ast.AugAssign():
+            for operator in _OPERATORS.get(type(node.op), ()):
+                yield _with(node, op=operator())
+        case ast.Compare(ops=ops):
+            for index, op in enumerate(ops):
+                for operator in _OPERATORS.get(type(op), ()):
+                    yield _with(node, ops=[*ops[:index], operator(), *ops[index + 1 :]])
+        case ast.Constant(value=bool(value)):
+            yield ast.Constant(not value)
+        case ast.Constant(value=int(value) | float(value)):
+            yield from (ast.Constant(value + change) for change in (1, -1))
+        case ast.UnaryOp(operand=inner) | ast.Attribute(value=inner, attr="T"):
+            yield inner
+        case ast.Call(func=ast.Name(id="range"), args=[*first, last]):
+            for op_kind in (ast.Add, ast.Sub):
+                yield _with(node, args=[*first, ast.BinOp(last, op_kind(), ast.Constant(1))])
+        case ast.Continue():
+            yield ast.Break()
+
+
+def _with(node: ast.AST, **fields: object) -> ast.AST:
+    changed = copy.copy(node)
+    vars(changed).update(fields)
+    return changed
+
+
+def _replaced(root: ast.AST, old: ast.AST, new: ast.AST) -> ast.AST:
+    return copy.deepcopy(root, memo={id(old): new})
+
+
+def _first_line(node: ast.AST) -> str:
+    return ast.unparse(node).partition("\n")[0]

@@ -1,0 +1,183 @@
+"""Proves an assignment sound. Each finding names the place and the remedy."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from autograder.authoring.leaks import leak_findings
+from autograder.authoring.mutants import Mutant, mutants
+from autograder.authoring.release import release_files
+from autograder.authoring.stub import mark_findings, stub
+from autograder.course import Course, Materials
+from autograder.course.folder import PROBES_FILE, VISIBLE_FILE
+from autograder.course.variants import VARIANTS_FILE, Right, Wrong, with_code
+from autograder.grading.client import Examiner
+from autograder.grading.examiners import cores, local_examiners
+from autograder.model import Feedback, KitError, Marking
+from autograder.student.results import Verdict, points
+
+Trial = Callable[[Examiner], Iterator[str]]
+
+
+@dataclass(frozen=True)
+class Verification:
+    findings: list[str]
+    summary: str = ""
+    """What was tried."""
+
+
+def verify(course: Course, name: str, with_mutants: bool = False) -> Verification:
+    try:
+        materials = course.materials(name)
+        if findings := mark_findings(materials):
+            return Verification(findings)
+        return _Verifier(materials).run(with_mutants)
+    except KitError as error:
+        return Verification([str(error)])
+
+
+class _Verifier:
+    def __init__(self, materials: Materials) -> None:
+        self._materials = materials
+        self._assignment = materials.assignment
+        self._reference = f"solutions/{self._assignment.name}/{self._assignment.filename}"
+        self._variants = f"solutions/{self._assignment.name}/{VARIANTS_FILE}"
+        self._public = f"assignments/{self._assignment.name}"
+
+    def run(self, with_mutants: bool) -> Verification:
+        materials, variants = self._materials, self._materials.variants
+        changes = mutants(materials.reference) if with_mutants else []
+        trials: list[Trial] = [
+            *(partial(self._right, variant) for variant in variants.right),
+            *(partial(self._wrong, variant) for variant in variants.wrong),
+            *(partial(self._mutant, mutant) for mutant in changes),
+        ]
+        # All of this code is the instructor's own, so it may run where nothing confines it.
+        with local_examiners(materials, cores(), allow_unconfined=True) as (examiners, threads):
+
+            def findings_of(trial: Trial) -> list[str]:
+                return examiners.ask(lambda examiner: list(trial(examiner)))
+
+            if findings := findings_of(self._the_reference):
+                return Verification(findings)
+            results = threads.map(findings_of, trials)
+            findings += findings_of(partial(self._the_stub, stub(materials)))
+            findings += leak_findings(materials, release_files(materials))
+            findings += [finding for result in results for finding in result]
+        if with_mutants:
+            findings += self._stale_equivalents(changes)
+        named = len({wrong.mistake for wrong in variants.wrong} - {None})
+        summary = (
+            f"the reference, the stub, the release, {len(variants.right)} right and "
+            f"{len(variants.wrong)} wrong variants, {named} named mistakes"
+        )
+        if with_mutants:
+            summary += f", {len(changes)} mutants ({len(variants.equivalent)} declared equivalent)"
+        return Verification(findings, summary)
+
+    def _marking(self, examiner: Examiner, code: str, place: str) -> tuple[Marking, Feedback]:
+        marking = examiner.mark_unproven({self._assignment.filename: code.encode()})
+        if marking.feedback is None:
+            raise KitError(f"{place} could not be marked. {marking.problem}")
+        return marking, marking.feedback
+
+    def _the_reference(self, examiner: Examiner) -> Iterator[str]:
+        marking, feedback = self._marking(examiner, self._materials.reference, self._reference)
+        for task in feedback.tasks:
+            if all(check.hidden for check in task.checks):
+                yield (
+                    f"{self._public}/{VISIBLE_FILE}: {task.task} has no visible check. "
+                    "Add one, so that students can tell how they are doing."
+                )
+        for note in feedback.notes:
+            yield f"{self._reference}:{note.line}: {note.message} Mend it, or remove it."
+        yield from self._full_marks(examiner, self._materials.reference, self._reference, marking)
+
+    def _right(self, variant: Right, examiner: Examiner) -> Iterator[str]:
+        place = f"{self._variants}: the right variant {variant.name}"
+        code = with_code(self._materials.reference, variant.code)
+        yield from self._full_marks(examiner, code, place, self._marking(examiner, code, place)[0])
+
+    def _full_marks(
+        self, examiner: Examiner, code: str, place: str, marking: Marking
+    ) -> Iterator[str]:
+        for check in marking.staff_checks:
+            said = vars(check.detail).items()
+            details = "".join(f"\n    {label:<9} {text}" for label, text in said if text)
+            yield f"{place} fails “{check.title}”. Mend the code or the check.{details}"
+        if marking.feedback and not marking.staff_checks:
+            # Follow-through runs a check more than once, so each has to give the same verdict.
+            tasks = [task.name for task in self._assignment.tasks] * 2
+            yield from self._agreement(examiner, code, place, marking.feedback, tasks)
+
+    def _agreement(
+        self, examiner: Examiner, code: str, place: str, feedback: Feedback, tasks: Sequence[str]
+    ) -> Iterator[str]:
+        graded = {task.task: task.checks for task in feedback.tasks}
+        try:
+            direct = examiner.direct_verdicts(code, tasks)
+        except ChildProcessError as error:
+            yield f"{place} cannot be run as on a student's machine: {error}. Mend it."
+            return
+        for task, verdicts in zip(tasks, direct, strict=True):
+            for check, verdict in zip(graded[task], verdicts, strict=True):
+                if check.passed != (verdict is Verdict.PASSED):
+                    yield (
+                        f"{place}: “{check.title}” is {check.verdict} when graded, but {verdict} "
+                        "when run directly, or a second time. Make the check build its inputs "
+                        "afresh, and need no files, network or chance."
+                    )
+                    return
+
+    def _the_stub(self, code: str, examiner: Examiner) -> Iterator[str]:
+        place = f"{self._public}/{self._assignment.filename}"
+        for task in self._marking(examiner, code, place)[1].tasks:
+            if task.score or task.passed:
+                yield (
+                    f"{place}: the untouched stub earns {points(task.score)} for {task.task}. "
+                    "Make each of its checks call the student's code and test the result."
+                )
+
+    def _wrong(self, variant: Wrong, examiner: Examiner) -> Iterator[str]:
+        place = f"{self._variants}: the wrong variant {variant.name}"
+        code = with_code(self._materials.reference, variant.code)
+        feedback = self._marking(examiner, code, place)[1]
+        lost = {task.task: task.mistake for task in feedback.tasks if not task.passed}
+        declared = {variant.task: variant.mistake} | dict.fromkeys(variant.also_loses)
+        for task in declared.keys() - lost.keys():
+            yield f"{place} does not lose {task}. Add a check that catches it, or declare less."
+        for task in lost.keys() - declared.keys():
+            yield (
+                f"{place} also loses {task}. If that is fair, add it to also_loses. If not, say "
+                f"in assignment.toml that {task} builds_on {variant.task}."
+            )
+        if variant.task in lost and (named := lost[variant.task]) != variant.mistake:
+            yield (
+                f"{place} is diagnosed as {named or 'nothing'}, not {variant.mistake or 'nothing'}"
+                f". Add a probe of {variant.task} to {self._public}/{PROBES_FILE} on which it "
+                f"differs from {named or 'the reference and from every other mistake'}, or make "
+                "it a form of that mistake with same_as."
+            )
+        yield from self._agreement(examiner, code, place, feedback, [variant.task])
+
+    def _mutant(self, mutant: Mutant, examiner: Examiner) -> Iterator[str]:
+        place = f"{self._reference}:{mutant.line}"
+        alive = not self._marking(examiner, mutant.code, place)[0].staff_checks
+        declared = any(e.mutant == mutant.name for e in self._materials.variants.equivalent)
+        if alive and not declared:
+            yield (
+                f"{place}: this change still earns full marks. Add a check that catches it or, "
+                f"if it is a right answer too, put this in {VARIANTS_FILE}:\n    [[equivalent]]\n"
+                f'    mutant = {json.dumps(mutant.name, ensure_ascii=False)}\n    reason = "..."'
+            )
+        elif declared and not alive:
+            yield f"{self._variants}: a check catches “{mutant.name}”. Remove its [[equivalent]]."
+
+    def _stale_equivalents(self, changes: Sequence[Mutant]) -> Iterator[str]:
+        names = {mutant.name for mutant in changes}
+        for equivalent in self._materials.variants.equivalent:
+            if equivalent.mutant not in names:
+                yield f"{self._variants}: there is no mutant “{equivalent.mutant}”. Remove it."
+            elif not any(map(str.isalpha, equivalent.reason)):
+                yield f"{self._variants}: “{equivalent.mutant}” has no reason. Say why it is right."

@@ -1,0 +1,73 @@
+"""One task's checks against one version of a submission, each run at most once and if needed."""
+
+from dataclasses import dataclass
+
+from autograder.grading.suite import Suite
+from autograder.student.failures import Failure
+from autograder.student.judging import Check
+from autograder.student.proxy import Session
+from autograder.student.results import Verdict
+from autograder.student.spec import Task
+
+
+@dataclass(frozen=True)
+class Outcome:
+    check: Check
+    ran: bool = True
+    failure: Failure | None = None
+    behaviour: str = ""
+    """A digest of what the failing call returned."""
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.failure:
+            return self.failure.verdict
+        return Verdict.PASSED if self.ran else Verdict.NOT_RUN
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict is Verdict.PASSED
+
+
+class Attempt:
+    def __init__(
+        self,
+        suite: Suite,
+        task: Task,
+        visible: Session,
+        hidden: Session,
+        replaced: tuple[str, ...] = (),
+    ) -> None:
+        self.session = visible
+        self.replaced = replaced
+        self._suite = suite
+        self._task = task
+        self._hidden = hidden
+        self._checks = suite.checks[task.name]
+        self._outcomes: dict[Check, Outcome] = {}
+        self.over_limit = False
+
+    def outcome(self, check: Check) -> Outcome:
+        if check not in self._outcomes:
+            self._outcomes[check] = Outcome(check, False) if self.over_limit else self._run(check)
+        return self._outcomes[check]
+
+    def _run(self, check: Check) -> Outcome:
+        session = self._hidden if check.hidden else self.session
+        if (failure := self._suite.run(check, session)) is None:
+            return Outcome(check)
+        self.over_limit = failure.verdict is Verdict.OVER_LIMIT
+        return Outcome(check, True, failure, session.latest_digest())
+
+    def outcomes(self) -> list[Outcome]:
+        return [self.outcome(check) for check in self._checks]
+
+    def merit(self) -> int:
+        """How many checks pass. Where one failure loses the task, those before the first."""
+        if self._task.split:
+            return sum(outcome.passed for outcome in self.outcomes())
+        failed = (i for i, check in enumerate(self._checks) if not self.outcome(check).passed)
+        return next(failed, len(self._checks))
+
+    def passes(self) -> bool:
+        return self.merit() == len(self._checks)

@@ -1,0 +1,100 @@
+"""Sends the same jobs to a Dask cluster. Each worker runs examiners just as one machine does."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from autograder.course import Materials
+from autograder.grading.client import faulted
+from autograder.grading.examiners import Examiners
+from autograder.model import KitError, Marking
+
+Submit = Callable[[Mapping[str, bytes]], "Future[Marking]"]
+# Enough waiting work for an adaptive cluster to see that it should grow.
+_LEAST_THREADS = 8
+_RECOUNT_SECONDS = 5
+
+_on_this_worker: dict[str, Examiners] = {}
+
+
+@contextmanager
+def cluster_workers(
+    materials: Materials, scheduler: str, allow_unconfined: bool
+) -> Iterator[tuple[Submit, Callable[[], int]]]:
+    """Yield a way to submit a job, and a way to count the cluster's threads."""
+    try:
+        import distributed
+    except ImportError:
+        raise KitError(
+            "--scheduler needs Dask. In the kit's folder run: pip install '.[cluster]'"
+        ) from None
+    try:
+        client = distributed.Client(scheduler, set_as_default=False)
+    except (OSError, ValueError, RuntimeError, TypeError) as error:
+        raise KitError(
+            f"No Dask scheduler could be reached at {scheduler}: {error}. "
+            "Check the address, and for tls:// the certificates in Dask's configuration."
+        ) from None
+    run = uuid.uuid4().hex
+    # As a task's result it travels once to each worker, and is made again if a worker dies.
+    shared = client.submit(replace, materials, key=f"materials-{run}")
+
+    def submit(files: Mapping[str, bytes]) -> "Future[Marking]":
+        result: Future[Marking] = Future()
+
+        def settle(task: Any) -> None:
+            try:
+                result.set_result(task.result())
+            except distributed.KilledWorker:
+                result.set_result(faulted("several workers died while marking it"))
+            except KitError as error:
+                result.set_exception(error)
+            except BaseException as error:
+                remedy = "Marks so far are kept. Mend the cluster, and run this again."
+                result.set_exception(KitError(f"The cluster failed: {error!r}. {remedy}"))
+
+        arguments = run, shared, materials.digest, allow_unconfined, _Files(files)
+        client.submit(_mark, *arguments, pure=False).add_done_callback(settle)
+        return result
+
+    @lru_cache(maxsize=1)
+    def threads(period: float) -> int:
+        return max(_LEAST_THREADS, sum(client.nthreads().values()))
+
+    with client:
+        try:
+            yield submit, lambda: threads(time.monotonic() // _RECOUNT_SECONDS)
+        finally:
+            with suppress(OSError):
+                client.run(_release, run, on_error="ignore")
+
+
+class _Files:
+    """Keeps Dask from searching a student's file names for keys of its own."""
+
+    def __init__(self, contents: Mapping[str, bytes]) -> None:
+        self.contents = contents
+
+
+def _mark(
+    run: str, materials: Materials, digest: str, allow_unconfined: bool, files: _Files
+) -> Marking:
+    # The digest covers the grader's own code, so it is worked out again here.
+    if run not in _on_this_worker and replace(materials).digest != digest:
+        raise KitError(
+            "A worker has another version of the kit, and might give other marks. "
+            "Install the same version on every machine."
+        )
+    examiners = _on_this_worker.setdefault(run, Examiners(materials, allow_unconfined))
+    return examiners.mark(files.contents)
+
+
+def _release(run: str) -> None:
+    if examiners := _on_this_worker.pop(run, None):
+        examiners.dismiss()
+        examiners.close()

@@ -1,0 +1,69 @@
+"""Runs the instructor's own variants in this process, just as a student's machine would."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from autograder.course.variants import with_code
+from autograder.grading.attempt import Attempt
+from autograder.grading.suite import Suite
+from autograder.model import KitError
+from autograder.student.diagnosis import Signature, observe
+from autograder.student.loading import Recipe
+from autograder.student.local import LocalHost
+from autograder.student.proxy import Session
+from autograder.student.results import Verdict
+from autograder.student.spec import Limits
+from autograder.student.statements import compiled
+from autograder.student.watchdog import Watchdog
+
+# A variant that is this much slower than all of the reference's probes is taken never to end.
+_HANG_FACTOR = 10
+_LEAST_HANG_SECONDS = 0.1
+
+
+def _session(suite: Suite, code: str, folder: Path, limits: Limits) -> Session:
+    assignment = suite.assignment
+    recipe = Recipe(assignment, compiled(code, assignment.filename), assignment.filename)
+    host = LocalHost(recipe, folder / assignment.filename, Watchdog(limits))
+    return Session(host, assignment, recipe.program.parameters)
+
+
+def signatures(suite: Suite, folder: Path) -> dict[str, list[Signature]]:
+    """What each named mistake does on its task's probes, by task."""
+    materials, limits = suite.materials, suite.assignment.limits
+    hints = {wrong.name: wrong.hint for wrong in materials.variants.wrong}
+    reference = _session(suite, materials.reference, folder, limits)
+    found: dict[str, list[Signature]] = {}
+    for task, probes in suite.probes.items():
+        start = time.process_time()
+        right = {name: observe(probe, reference) for name, probe in probes.items()}
+        patience = max(_HANG_FACTOR * (time.process_time() - start), _LEAST_HANG_SECONDS)
+        short = replace(limits, cpu_seconds=min(patience, limits.cpu_seconds))
+        for wrong in materials.variants.wrong:
+            if wrong.task != task or not wrong.mistake:
+                continue
+            if unknown := set(wrong.judged_by) - set(probes):
+                raise KitError(
+                    f"variants.toml: {wrong.name} is judged_by {min(unknown)}, which is no probe "
+                    f"of {task}. Use one of: {', '.join(probes)}."
+                )
+            session = _session(suite, with_code(materials.reference, wrong.code), folder, short)
+            digests = {name: observe(probes[name], session) for name in wrong.judged_by or probes}
+            # One that the probes cannot tell from a right answer would be given to anybody.
+            if not digests.items() <= right.items():
+                hint, exact = hints[wrong.mistake], not wrong.judged_by
+                found.setdefault(task, []).append(
+                    Signature(task, wrong.mistake, hint, digests, exact)
+                )
+    return found
+
+
+def verdicts(suite: Suite, folder: Path, code: str, tasks: Sequence[str]) -> list[list[Verdict]]:
+    """The verdicts of each of these tasks' checks on `code` as it stands."""
+    found = []
+    for task in map(suite.assignment.task, tasks):
+        visible, hidden = (_session(suite, code, folder, suite.assignment.limits) for _ in range(2))
+        found.append([o.verdict for o in Attempt(suite, task, visible, hidden).outcomes()])
+    return found

@@ -1,0 +1,73 @@
+"""Marks many submissions at once, with an examiner for each core."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+
+from autograder.course import Materials
+from autograder.grading.examiners import cores, local_examiners
+from autograder.intake.archive import contents
+from autograder.model import HandedInFile, Marking, NeedsAttention
+
+_JOBS_PER_WORKER = 2
+_WAITING_BYTES = 128 * 2**20
+
+
+@dataclass(frozen=True)
+class Job:
+    key: str
+    files: Sequence[HandedInFile]
+
+
+@dataclass(frozen=True)
+class Workers:
+    submit: Callable[[Mapping[str, bytes]], "Future[Marking]"]
+    count: Callable[[], int]
+
+
+def mark_all(
+    materials: Materials,
+    jobs: Iterable[Job],
+    *,
+    workers: int | None = None,
+    allow_unconfined: bool = False,
+    scheduler: str | None = None,
+) -> Generator[tuple[str, Marking], None, None]:
+    """Yield each job's key and marking, as they finish.
+
+    Raises `KitError` if the reference does not pass, or if student code cannot be confined.
+    """
+    if scheduler:
+        from autograder.grading.cluster import cluster_workers
+
+        with cluster_workers(materials, scheduler, allow_unconfined) as (submit, count):
+            yield from _markings(jobs, Workers(submit, count))
+        return
+    number = workers or cores()
+    with local_examiners(materials, number, allow_unconfined) as (examiners, threads):
+        local = Workers(lambda files: threads.submit(examiners.mark, files), lambda: number)
+        yield from _markings(jobs, local)
+
+
+def _markings(jobs: Iterable[Job], workers: Workers) -> Iterator[tuple[str, Marking]]:
+    """Read each job only shortly before its turn, so that a class never sits in memory."""
+    running: dict[Future[Marking], tuple[str, int]] = {}
+
+    def finished() -> Iterator[tuple[str, Marking]]:
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            yield running.pop(future)[0], future.result()
+
+    for job in jobs:
+        try:
+            files = contents(job.files)
+        except NeedsAttention as doubt:
+            yield job.key, Marking(problem=str(doubt))
+            continue
+        running[workers.submit(files)] = job.key, sum(map(len, files.values()))
+        while (
+            len(running) >= _JOBS_PER_WORKER * workers.count()
+            or sum(size for _, size in running.values()) > _WAITING_BYTES
+        ):
+            yield from finished()
+    while running:
+        yield from finished()

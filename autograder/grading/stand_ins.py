@@ -1,0 +1,70 @@
+"""Our versions of functions, cut out of the reference so that a host receives no more of it."""
+
+import ast
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+
+from autograder.course import Materials
+from autograder.course.regions import regions
+from autograder.course.variants import with_code
+from autograder.student.runtime import packed
+from autograder.student.spec import Task
+from autograder.student.statements import Names, compiled, needed_by
+
+_FILENAME = "<our version>"
+
+
+@dataclass(frozen=True)
+class StandIn:
+    replaced: tuple[str, ...]
+    steps: bytes
+
+
+class StandIns:
+    def __init__(self, materials: Materials) -> None:
+        styles = [right.code for right in materials.variants.right if right.stand_in]
+        self._sources = [materials.reference, *(with_code(materials.reference, c) for c in styles)]
+        self.given = _given(materials.reference, materials.assignment.functions)
+        """The stub's ready-made functions, for a submission that has dropped them."""
+
+    def for_task(self, task: Task, failed: Collection[Task]) -> list[StandIn]:
+        """What may take the place of the `failed` tasks' code: the reference, then other styles."""
+        names = dict.fromkeys(name for earlier in failed for name in earlier.functions)
+        replaced = tuple(name for name in names if name not in task.functions)
+        parts = [_part(source, replaced) for source in self._sources] if replaced else []
+        # A host that held our version of the function under test could pass with it.
+        usable = [steps for steps, holds in parts if holds.isdisjoint(task.functions)]
+        return [StandIn(replaced, steps) for steps in dict.fromkeys(usable)]
+
+
+@cache
+def _statements(source: str) -> list[tuple[ast.stmt, Names]]:
+    return [(node, Names(node)) for node in ast.parse(source).body]
+
+
+@cache
+def _part(source: str, wanted: tuple[str, ...]) -> tuple[bytes, frozenset[str]]:
+    """The statements that `wanted` depend on, and all the names that they define."""
+    nodes, names = zip(*_statements(source), strict=True)
+    roots = [index for index, found in enumerate(names) if not found.binds.isdisjoint(wanted)]
+    kept = sorted(needed_by(roots, list(names)))
+    holds = frozenset(name for index in kept for name in names[index].binds)
+    return _packed([nodes[index] for index in kept]), holds
+
+
+def _given(reference: str, written: Collection[str]) -> bytes:
+    private = regions(reference)
+    return _packed(
+        [
+            node
+            for node, _ in _statements(reference)
+            if isinstance(node, ast.FunctionDef)
+            and node.name not in written
+            and not any(r.begin <= (node.end_lineno or 0) and node.lineno <= r.end for r in private)
+        ]
+    )
+
+
+def _packed(nodes: list[ast.stmt]) -> bytes:
+    return packed(compiled(ast.unparse(ast.Module(nodes, [])), _FILENAME).steps)

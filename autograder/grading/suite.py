@@ -1,0 +1,121 @@
+"""An assignment's checks, collected by pytest once and then run as often as needed."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from autograder.course.folder import HIDDEN_FILE, PICTURE_FILE, VISIBLE_FILE, Materials
+from autograder.files import write_tree
+from autograder.model import KitError
+from autograder.sandbox.starters import GraderFault
+from autograder.student.diagnosis import read_probes
+from autograder.student.failures import Failure
+from autograder.student.judging import MARKER, Check, check_of, failure_of
+from autograder.student.proxy import CURRENT, Session, Student
+
+_UNNEEDED_PLUGINS = (
+    *("terminal", "cacheprovider", "logging", "warnings", "faulthandler", "junitxml", "doctest"),
+    *("unraisableexception", "threadexception", "stepwise", "pastebin", "debugging", "subtests"),
+    *("setuponly", "setupplan", "unittest", "legacypath", "terminalprogress"),
+)
+
+
+class Suite:
+    """A pytest plugin that hands itself to `use` in place of pytest's own loop."""
+
+    def __init__(self, materials: Materials, folder: Path, use: Callable[["Suite"], None]) -> None:
+        self.materials = materials
+        self.assignment = materials.assignment
+        self._folder = folder
+        self._use = use
+        self._problems: list[str] = []
+        self._error: BaseException | None = None
+        self._ran = False
+
+    def run(self, check: Check, session: Session) -> Failure | None:
+        self._error, self._ran = None, False
+        with session.check(session.known_hang):
+            runtestprotocol(check.item, log=False)
+        error = self._raised()
+        if isinstance(error, GraderFault):
+            raise error
+        if error is None and not self._ran:
+            raise GraderFault(f"pytest did not run {check.item.name}")
+        return failure_of(error, session)
+
+    def _raised(self) -> BaseException | None:
+        return self._error
+
+    def open(self) -> None:
+        """Collect the checks and call `use`. Raises `KitError` if they cannot be collected."""
+        private = dict(self.materials.private)
+        # A check that imported the reference would grade it in place of the student's code.
+        del private[self.assignment.filename]
+        write_tree(self._folder, {**self.materials.public, **private, "pytest.ini": b""})
+        sys.path.insert(0, str(self._folder))
+        unplugged = [f"-pno:{name}" for name in _UNNEEDED_PLUGINS]
+        files = [str(self._folder / name) for name in (VISIBLE_FILE, HIDDEN_FILE)]
+        self._stopped: BaseException | None = KitError("pytest could not start.")
+        pytest.main([*files, "--capture=no", "--disable-plugin-autoload", *unplugged], [self])
+        if self._stopped:
+            raise self._stopped
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.addinivalue_line("markers", MARKER)
+        # pytest reads these options of its terminal, which is switched off.
+        vars(config.option).update(tbstyle="short", verbose=0, showlocals=False, fulltrace=False)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self._problems.append(str(report.longrepr).replace(f"{self._folder}/", ""))
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        try:
+            self._take(session.items)
+            self._use(self)
+            self._stopped = None
+        except BaseException as error:
+            self._stopped = error
+        return True
+
+    def _take(self, items: list[pytest.Item]) -> None:
+        name = self.assignment.name
+        if self._problems:
+            raise KitError(f"The checks of {name} cannot be loaded:\n" + "\n".join(self._problems))
+        try:
+            checks = [check_of(i, self.assignment, i.path.name == HIDDEN_FILE) for i in items]
+            self.probes = read_probes(self._folder)
+            has_picture = PICTURE_FILE in self.materials.private
+            self.picture: Any = has_picture and importlib.import_module("picture").picture
+        except Exception as error:
+            cause = error if isinstance(error, pytest.UsageError) else repr(error)
+            raise KitError(f"The checks of {name} cannot be loaded: {cause}") from None
+        self.checks = {
+            task.name: [check for check in checks if check.task == task.name]
+            for task in self.assignment.tasks
+        }
+        if bare := [task for task, found in self.checks.items() if not found]:
+            raise KitError(
+                f"assignments/{name}/{VISIBLE_FILE}: the task {bare[0]} has no check. "
+                f'Add one, marked @pytest.mark.task("{bare[0]}").'
+            )
+
+    @pytest.fixture
+    def student(self) -> Student:
+        return CURRENT.get().student
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> pytest.TestReport:
+        """Keep only the exception. Formatting a traceback takes longer than most checks."""
+        self._ran |= call.when == "call"
+        if call.excinfo and self._error is None:
+            self._error = call.excinfo.value
+        fields: Any = "failed" if call.excinfo else "passed", None, call.when
+        return pytest.TestReport(item.nodeid, item.location, {}, *fields)

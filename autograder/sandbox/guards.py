@@ -1,0 +1,85 @@
+"""Chooses the strongest confinement that really holds here, by trying it against decoys."""
+
+import os
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from autograder.model import Confinement, KitError
+from autograder.sandbox.remote import RemoteHost
+from autograder.sandbox.starters import GraderFault, Launcher, Portable, Starter
+from autograder.student.failures import Interrupted
+from autograder.student.loading import Recipe
+from autograder.student.spec import Assignment
+from autograder.student.statements import compiled
+
+_PROBE = """
+import _socket, os
+
+def breaches(decoy, examiner):
+    attempts = {
+        "read a private file": lambda: open(decoy).close(),
+        "write a file": lambda: open("written", "w").close(),
+        "change a file's mode": lambda: os.chmod(".", 0o755),
+        "open a socket": lambda: _socket.socket().close(),
+        "start a process": lambda: os.fork() or os._exit(0),
+        "signal a process": lambda: os.kill(examiner, 0),
+    }
+    found = []
+    for name, attempt in attempts.items():
+        try:
+            attempt()
+            found.append(name)
+        except OSError:
+            pass
+    return found
+"""
+_WAYS_FORWARD = (
+    "Grade on Linux: on Windows use WSL2, and on macOS a Linux container or virtual machine. "
+    "Or, if you trust every submission with your files and the hidden checks, add --unconfined "
+    "(with make: FLAGS=--unconfined), which the results record."
+)
+
+
+def strongest_starter(
+    assignment: Assignment, folder: Path, scratch: Path, allow_unconfined: bool
+) -> Starter:
+    """Hosts start in `folder`, and may read it. `scratch` is private."""
+    if sys.platform != "linux":
+        if allow_unconfined:
+            return Portable(assignment, folder)
+        raise KitError(f"Student code can only be confined on Linux. {_WAYS_FORWARD}")
+    decoy = scratch / "decoy"
+    decoy.write_text("Student code must not be able to read this.")
+    reasons = []
+    for confinement in [Confinement.LANDLOCK] + [Confinement.OTHER_USER] * (os.geteuid() == 0):
+        launcher = Launcher(assignment, confinement, folder, scratch)
+        if not (reason := _weakness(launcher, assignment, decoy)):
+            return launcher
+        launcher.close()
+        reasons.append(f"{confinement}: {reason}")
+    if allow_unconfined:
+        return Launcher(assignment, Confinement.NONE, folder, scratch)
+    raise KitError(
+        f"Student code cannot be confined on this machine ({'; '.join(reasons)}). It needs "
+        f"Landlock (Linux 5.13 or later), or else a grader that runs as root. {_WAYS_FORWARD}"
+    )
+
+
+def _weakness(starter: Starter, assignment: Assignment, decoy: Path) -> str:
+    recipe = Recipe(assignment, compiled(_PROBE, "probe"), "probe")
+    request = {
+        "operation": "call",
+        "target": "breaches",
+        "arguments": [str(decoy), os.getpid()],
+        "keywords": [],
+        "first": True,
+    }
+    try:
+        with closing(RemoteHost(starter, recipe)) as host:
+            reply = host.perform(request)
+    except (GraderFault, Interrupted) as fault:
+        return str(fault)
+    if reply["error"]:
+        return f"the probe failed: {reply['error']['message']}"
+    return f"student code could {', '.join(reply['value'])}" if reply["value"] else ""

@@ -1,0 +1,106 @@
+"""The process that holds a student's code. It only ever answers requests."""
+
+import contextlib
+import functools
+import importlib
+import os
+import pkgutil
+import random
+import socket
+import time
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from autograder.sandbox import codec
+from autograder.student.runtime import Runtime
+from autograder.student.values import plain
+
+READY = "ready"
+OVERSLEPT_STATUS = 113
+OUT_OF_MEMORY_STATUS = 114
+# The first are commonly used. The others need system libraries that a host cannot open.
+_PRELOADED = (
+    *("copy", "dataclasses", "fractions", "logging", "statistics", "numpy.linalg"),
+    *("bz2", "hashlib", "lzma", "zlib"),
+)
+_NOT_FOR_USE = ("_", "test", "conftest", "setup")
+
+
+def prepare(packages: Sequence[str]) -> None:
+    """Import ahead, so that no student's time limit pays for it, and fix the last seeds."""
+    for name in packages:
+        importlib.import_module(name)
+    parts = [
+        f"{name}.{module.name}"
+        for name in packages
+        if name != "numpy"
+        for module in pkgutil.iter_modules(getattr(importlib.import_module(name), "__path__", []))
+        if not module.name.startswith(_NOT_FOR_USE)
+    ]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name in (*_PRELOADED, *parts):
+            with contextlib.suppress(Exception):
+                importlib.import_module(name)
+    _seed_the_unseeded()
+
+
+def _seed_the_unseeded() -> None:
+    """A generator made without a seed takes one from `random`, which each check seeds afresh."""
+
+    def seeded(function: Any, position: int) -> Any:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if all(seed is None for seed in (*args[position:], *kwargs.values())):
+                return function(*args[:position], random.getrandbits(32))
+            return function(*args, **kwargs)
+
+        return call
+
+    np.random.default_rng = seeded(np.random.default_rng, 0)
+    np.random.seed = seeded(np.random.seed, 0)
+    random.Random.seed = seeded(random.Random.seed, 1)  # type: ignore[method-assign]
+    random.seed = seeded(random.seed, 0)
+
+
+def serve(channel: socket.socket, asleep_seconds: float) -> NoReturn:
+    """Say that the guards are on, load the code that arrives, and answer calls to it."""
+    # A plain write, because the system call for sending can also name an address.
+    writer = channel.makefile("wb") if os.name == "nt" else open(channel.fileno(), "wb")  # noqa: PTH123, SIM115
+    reader, really_sleep, leave = channel.makefile("rb"), time.sleep, os._exit
+    slept = 0.0
+
+    def sleep(seconds: float) -> None:
+        # Adding up what is asked for gives the same verdict on an idle machine and a busy one.
+        nonlocal slept
+        slept += seconds
+        if slept > asleep_seconds:
+            leave(OVERSLEPT_STATUS)
+        really_sleep(seconds)
+
+    def send(value: Any) -> None:
+        writer.write(codec.encode(value))
+        writer.flush()
+
+    def receive() -> Any:
+        if not (start := reader.read(codec.HEADER.size)):
+            leave(0)
+        return codec.decode(start + reader.read(codec.message_size(start) - len(start)))
+
+    time.sleep = sleep  # type: ignore[assignment]
+    runtime = Runtime()
+    try:
+        send(READY)
+        send(plain(runtime.load(receive(), starting=send), str))
+        while True:
+            request = receive()
+            if request["first"]:
+                slept = 0.0
+            send(runtime.perform(request))
+    except MemoryError:
+        leave(OUT_OF_MEMORY_STATUS)
+    finally:
+        leave(1)

@@ -1,0 +1,93 @@
+"""A submission in a host of its own, which is started again whenever it has been lost."""
+
+from collections.abc import Callable
+from typing import Any
+
+from autograder.sandbox.starters import Starter
+from autograder.sandbox.supervisor import Supervisor
+from autograder.student.loader import MAX_NOTES
+from autograder.student.loading import Recipe
+from autograder.student.results import Note
+from autograder.student.values import TooLarge, plain
+
+
+class RemoteHost:
+    """What `proxy.Session` talks to under the grader. It believes nothing that a host says."""
+
+    def __init__(
+        self, starter: Starter, recipe: Recipe, replaced: tuple[str, ...] = (), ours: bytes = b""
+    ) -> None:
+        self._starter = starter
+        self._recipe = recipe
+        self._replaced = replaced
+        self._ours = ours
+        self._supervisor: Supervisor | None = None
+        self.notes: list[Note] | None = None
+        """What the first load left out."""
+
+    def perform(self, request: dict[str, Any]) -> dict[str, Any]:
+        if not (self._supervisor and self._supervisor.alive):
+            path = self._recipe.assignment.filename
+            notes = self._recipe.load(self._load_once, path, self._replaced, self._ours)
+            self.notes = notes if self.notes is None else self.notes
+            request = request | {"first": True}
+        assert self._supervisor is not None
+        if request["first"]:
+            self._supervisor.reset()
+        self._supervisor.send(request)
+        reply = self._supervisor.receive()
+        if not _is_reply(reply):
+            raise self._supervisor.garbled()
+        if reply["error"] and "MemoryError" in reply["error"]["kinds"]:
+            # Whatever filled the memory may still be there, and would fail other tasks.
+            self.close()
+        checked: dict[str, Any] = reply
+        return checked
+
+    def close(self) -> None:
+        if self._supervisor:
+            self._supervisor.end()
+
+    def _load_once(self, order: dict[str, Any], starting: Callable[[int], None]) -> dict[str, Any]:
+        self._supervisor = Supervisor(self._starter, self._recipe.assignment.limits)
+        self._supervisor.send(order)
+        while type(reply := self._supervisor.receive()) is int:
+            starting(reply)
+        match reply:
+            case {"notes": list(notes)} if len(notes) <= MAX_NOTES and all(map(_is_note, notes)):
+                return {"notes": notes}
+        raise self._supervisor.garbled()
+
+
+def _is_note(note: Any) -> bool:
+    return isinstance(note, tuple) and list(map(type, note)) == [int, str]
+
+
+def _is_reply(reply: Any) -> bool:
+    match reply:
+        case {"value": value, "error": error, "changed": list(changed), "printed": str()}:
+            pairs = all(isinstance(c, tuple) and len(c) == 2 and _is_index(c[0]) for c in changed)
+            return pairs and _is_error(error) and _is_modest(value) and _is_modest(changed)
+    return False
+
+
+def _is_index(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
+def _is_error(error: Any) -> bool:
+    match error:
+        case {"kinds": [_, *_] as kinds, "message": str(), "function": str(name), "line": line}:
+            named = len(name) < 1000 and all(isinstance(kind, str) for kind in kinds)
+            return named and (line is None or (_is_index(line) and line < 2**31))
+    return error is None
+
+
+def _is_modest(value: Any) -> bool:
+    if not isinstance(value, list | tuple | dict | frozenset):
+        return True
+    try:
+        plain(value, lambda handle: handle)
+    except TooLarge:
+        return False
+    return True

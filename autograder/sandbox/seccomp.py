@@ -1,0 +1,106 @@
+"""The system calls that student code may make. Every other one fails with EPERM."""
+
+import errno
+import fcntl
+import os
+import struct
+
+# Each call's number on x86-64 and on ARM64, where some do not exist. The commonest come first.
+_ALLOWED = {
+    "recvfrom": (45, 207),
+    "read": (0, 63),
+    "write": (1, 64),
+    "mmap": (9, 222),
+    "munmap": (11, 215),
+    "brk": (12, 214),
+    "mprotect": (10, 226),
+    "mremap": (25, 216),
+    "madvise": (28, 233),
+    "futex": (202, 98),
+    "close": (3, 57),
+    "lseek": (8, 62),
+    "pread64": (17, 67),
+    "readv": (19, 65),
+    "writev": (20, 66),
+    "stat": (4, None),
+    "fstat": (5, 80),
+    "lstat": (6, None),
+    "newfstatat": (262, 79),
+    "statx": (332, 291),
+    "getdents64": (217, 61),
+    "getcwd": (79, 17),
+    "dup": (32, 23),
+    "rt_sigaction": (13, 134),
+    "rt_sigprocmask": (14, 135),
+    "rt_sigreturn": (15, 139),
+    "sigaltstack": (131, 132),
+    "restart_syscall": (219, 128),
+    "clock_gettime": (228, 113),
+    "clock_getres": (229, 114),
+    "gettimeofday": (96, 169),
+    "time": (201, None),
+    "times": (100, 153),
+    "getrusage": (98, 165),
+    "nanosleep": (35, 101),
+    "clock_nanosleep": (230, 115),
+    "select": (23, None),
+    "pselect6": (270, 72),
+    "sched_yield": (24, 124),
+    "sched_getaffinity": (204, 123),
+    "getpid": (39, 172),
+    "gettid": (186, 178),
+    "getuid": (102, 174),
+    "geteuid": (107, 175),
+    "getgid": (104, 176),
+    "getegid": (108, 177),
+    "getrandom": (318, 278),
+    "uname": (63, 160),
+    "exit": (60, 93),
+    "exit_group": (231, 94),
+}
+_OPEN, _OPENAT, _FCNTL = (2, None), (257, 56), (72, 25)
+# The column above, and the kernel's AUDIT_ARCH value.
+_MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
+# Early Landlock lets O_TRUNC empty a file that is opened for reading.
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+# Other fcntl commands can lock files, or have a signal sent to any process.
+_HARMLESS_COMMANDS = (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_DUPFD_CLOEXEC)
+
+_LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
+_NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
+_ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
+_REFUSE = (_RETURN, 0, 0, 0x00050000 | errno.EPERM)
+
+Instruction = tuple[int, int, int, int]
+"""Classic BPF: the operation, how far to jump if true and if false, and the operand."""
+
+
+def filter_program() -> bytes:
+    machine = os.uname().machine
+    if machine not in _MACHINES or struct.calcsize("P") != 8:
+        raise OSError(f"there is no system-call filter for this kind of machine ({machine})")
+    column, architecture = _MACHINES[machine]
+    program = [_load(_ARCHITECTURE), (_IF_EQUAL, 1, 0, architecture), _REFUSE, _load(_NUMBER)]
+    commands = [part for command in _HARMLESS_COMMANDS for part in _when(command, [_ALLOW])]
+    rules = [
+        *((numbers, [_ALLOW]) for numbers in _ALLOWED.values()),
+        (_OPEN, _only_reading(flags_argument=1)),
+        (_OPENAT, _only_reading(flags_argument=2)),
+        (_FCNTL, [_load(_ARGUMENTS + 8), *commands, _REFUSE]),
+    ]
+    for numbers, verdict in rules:
+        if (number := numbers[column]) is not None:
+            program += _when(number, verdict)
+    return b"".join(struct.pack("HBBI", *instruction) for instruction in [*program, _REFUSE])
+
+
+def _load(offset: int) -> Instruction:
+    return _LOAD, 0, 0, offset
+
+
+def _when(value: int, then: list[Instruction]) -> list[Instruction]:
+    return [(_IF_EQUAL, 0, len(then), value), *then]
+
+
+def _only_reading(flags_argument: int) -> list[Instruction]:
+    return [_load(_ARGUMENTS + 8 * flags_argument), (_IF_ANY_BIT, 0, 1, _WRITING), _REFUSE, _ALLOW]
