@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from autograder.intake.limits import ANSWER_CHARACTERS
 from autograder.intake.notebook import Cell
 from autograder.intake.repair import Repaired
 from autograder.intake.text import as_source
@@ -13,6 +14,8 @@ from autograder.student.spec import Question
 
 _NOT_THEIR_WORDS = re.compile("YOUR ANSWER HERE|### (?:BEGIN|END) SOLUTION")
 _TRIPLE_QUOTES = re.compile("[\"“”]{3}|['‘’]{3}")
+_TARGET = re.compile(r"\A\s*+\w++\s*+(?::\s*str\s*)?\+?=")
+_ASSIGNMENTS_READ = 20
 _EATEN_BACKSLASH = re.compile("[\a\b\t\v\f\r]")
 
 
@@ -21,8 +24,9 @@ def answers_in(
 ) -> Iterator[str]:
     """Each answer that is more than the placeholder."""
     for answer in (*_in_cells(question, cells), *_in_code(question, text, repair)):
-        if words := textwrap.dedent(_NOT_THEIR_WORDS.sub("", answer)).strip():
-            yield words
+        kept = answer[:ANSWER_CHARACTERS]
+        if words := textwrap.dedent(_NOT_THEIR_WORDS.sub("", kept)).strip():
+            yield words if kept == answer else f"{words} [The rest is in the handed-in file.]"
 
 
 def _in_cells(question: Question, cells: Sequence[Cell]) -> list[str]:
@@ -42,16 +46,14 @@ def _in_cells(question: Question, cells: Sequence[Cell]) -> list[str]:
 
 def _in_code(question: Question, text: str, repair: Repaired) -> Iterator[str]:
     lines = text.split("\n")
-    for node in repair.tree.body:
-        if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) and node.value:
-            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            if getattr(target, "id", "") == question.variable:
-                value = getattr(node.value, "value", None)
-                # In an ordinary string, \theta starts with a tab.
-                if isinstance(value, str) and not _EATEN_BACKSLASH.search(value):
-                    yield as_source(value)
-                else:
-                    yield _as_typed("\n".join(lines[node.lineno - 1 : node.end_lineno]))
+    values = [value for node in repair.tree.body if (value := _assigned(node, question.variable))]
+    for value in values[-_ASSIGNMENTS_READ:]:
+        literal = value.value if isinstance(value, ast.Constant) else None
+        # In an ordinary string, \theta starts with a tab.
+        if isinstance(literal, str) and not _EATEN_BACKSLASH.search(literal):
+            yield as_source(literal)
+        elif isinstance(literal, str) or not isinstance(value, ast.Constant):
+            yield _as_typed("\n".join(lines[value.lineno - 1 : value.end_lineno]))
     # A slip in the quotes must not lose the answer.
     assignment = re.compile(rf"\s*{re.escape(question.variable)}\s*(?::\s*str\s*)?=")
     starts = [f.span.start for f in repair.faults if assignment.match(lines[f.span.start])]
@@ -61,8 +63,15 @@ def _in_code(question: Question, text: str, repair: Repaired) -> Iterator[str]:
         yield _as_typed("\n".join(lines[start:stop]))
 
 
+def _assigned(node: ast.stmt, variable: str) -> ast.expr | None:
+    if not isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        return None
+    target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+    return node.value if getattr(target, "id", "") == variable else None
+
+
 def _as_typed(statement: str) -> str:
-    value = statement.partition("=")[2]
+    value = _TARGET.sub("", statement)
     if len(pieces := _TRIPLE_QUOTES.split(value)) > 1:
         return max(pieces[:2], key=lambda piece: len(piece.strip()))
     return value.strip().partition("\n\n")[0].strip("\"'“”‘’")

@@ -34,13 +34,13 @@ def is_stub_of(stub: Work, filled: Work, functions: Sequence[str]) -> bool:
         if name not in stub.definitions or name not in filled.definitions:
             return False
         pieces = _GAP.split(_spelt(stub.definitions[name], stub) + "\n")
-        rest = _spelt(filled.definitions[name], filled) + "\n"
-        for piece in filter(None, pieces):
-            _, found, rest = rest.partition(piece)
-            if not found:
-                return False
         if len(pieces) == 1:
             return False
+        whole, position = _spelt(filled.definitions[name], filled) + "\n", 0
+        for piece in pieces:
+            if (position := whole.find(piece, position)) < 0:
+                return False
+            position += len(piece)
     return True
 
 

@@ -15,6 +15,7 @@ CODE_CHARACTERS = 4_000_000
 """For all the code that is parsed in one submission. So is the next."""
 CODE_TOKENS = 200_000
 SYNTAX_DEPTH = 200
+ANSWER_CHARACTERS = 50_000
 NOTEBOOK_CELLS = 5_000
 NOTEBOOK_VALUES = 3_000_000
 

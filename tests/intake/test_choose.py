@@ -221,6 +221,8 @@ def test_code_past_a_limit():
         ("WHY = signs cancel", "signs cancel"),
         ('WHY = """\nYOUR ANSWER HERE\n"""', None),
         ('WHY = " "', None),
+        ("WHY = None", None),
+        ('WHY = "One."\nWHY += "Two."', "One.\n\nTwo."),
     ],
 )
 def test_written_answers(statement, answer):
@@ -239,3 +241,10 @@ def test_different_answers_are_all_kept_and_equal_ones_once():
     other = notebook(STUB, markdown("Two.", id="answer-why"), markdown("One.", id="answer-why"))
     source = source_of({"sums.py": RIGHT.replace("YOUR ANSWER HERE", "One."), "a.ipynb": other})
     assert source.answers == {"why": "One.\n\nTwo."}
+
+
+def test_an_answer_with_a_pasted_picture_is_cut_and_says_so():
+    cell = markdown("See: " + "A" * limits.ANSWER_CHARACTERS, id="answer-why")
+    answer = source_of({"a.ipynb": notebook(RIGHT, cell)}).answers["why"]
+    assert answer.startswith("See: ")
+    assert answer.endswith("A [The rest is in the handed-in file.]")
