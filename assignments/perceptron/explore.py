@@ -10,7 +10,7 @@ from plots import BLUE, BROWN, GREY, KEY, RED, checked, draw_line, draw_points, 
 MARGINS = (0.32, 0.16, 0.08, 0.04, 0.02)
 DATA_SETS = 8
 ROWS = 30
-MAX_EPOCHS = 1000
+MAX_EPOCHS = 300
 # (w1, w2, b) of the line that labels the data. Their squares add up to 1.
 TRUE_LINE = np.array([6, -9, 2]) / 11
 
@@ -20,7 +20,8 @@ def figures(student):
 
 
 def sixteen_gates(student):
-    figure, grid = pyplot.subplots(4, 4, figsize=(8.5, 9), layout="constrained")
+    figure, grid = pyplot.subplots(4, 4, figsize=(8.5, 9))
+    figure.subplots_adjust(left=0.04, right=0.98, bottom=0.07, top=0.91, hspace=0.35)
     names = {tuple(targets): name for name, targets in GATES.items()}
     learned = 0
     for axes, t in zip(grid.flat, product([0, 1], repeat=4), strict=True):

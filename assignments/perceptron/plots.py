@@ -16,6 +16,7 @@ from autograder.student.results import Verdict
 BLUE, SHADE, BROWN, RED, GREY = "#1458a8", "#dceafb", "#a34d00", "#d1242f", "#59616b"
 MAX_EPOCHS = 20
 PANELS = 6
+EDGES = {"left": 0.04, "right": 0.99, "bottom": 0.2, "top": 0.76, "wspace": 0.18}
 FROM_ZEROS = {"OR": [2, 2, 1, 0], "AND": [2, 3, 3, 2, 1, 0], "XOR": [3, 3] + [4] * 18}
 RANDOM_START = (0.44, -0.31), 0.17
 KEY = (
@@ -58,10 +59,12 @@ def history(student, gate, w, b):
 
 
 def learning(start, histories, expected):
-    figure = pyplot.figure(figsize=(12, 6.9), layout="constrained")
+    figure = pyplot.figure(figsize=(12, 7.4))
     figure.suptitle(f"Your perceptron, learning {start}", size=14)
     figure.supxlabel(KEY, size=9, color=GREY)
-    for row, (gate, found) in zip(figure.subfigures(3, 1), histories.items(), strict=True):
+    bands = figure.add_gridspec(5, 1, height_ratios=[1, 6, 6, 6, 0.8], hspace=0)
+    for band, (gate, found) in enumerate(histories.items(), 1):
+        row = figure.add_subfigure(bands[band])
         if isinstance(found, Failure):
             # Line numbers are left to the checks, which can also give them for a notebook.
             problem = re.sub(r" on line \d+", "", found.detail.problem)
@@ -69,7 +72,9 @@ def learning(start, histories, expected):
             text = textwrap.fill(problem, 110)
             row.text(0.5, 0.5, text, ha="center", va="center", parse_math=False)
             continue
-        *squares, chart = row.subplots(1, PANELS + 1, width_ratios=[1] * PANELS + [2.2])
+        *squares, chart = row.subplots(
+            1, PANELS + 1, width_ratios=[1] * PANELS + [2.2], gridspec_kw=EDGES
+        )
         for axes, (epoch, result) in zip(squares, found.items(), strict=False):
             draw_square(axes, CORNERS, GATES[gate], result)
             axes.set_title(f"after epoch {epoch}", size=9)

@@ -22,6 +22,8 @@ from pygments.lexers import PythonLexer
 from autograder.course import Materials
 from autograder.course.folder import HANDOUT_FILE
 from autograder.model import KitError
+from autograder.student.results import points
+from autograder.student.spec import Assignment
 
 TEMPLATES = Path(__file__).parent / "templates"
 _IMAGE = re.compile(r"""(<img\b[^>]*?\ssrc=)(["'])(.*?)\2""", re.IGNORECASE)
@@ -73,7 +75,7 @@ def handout_html(materials: Materials) -> str:
     tokens = parser.parse(handout_text(materials))
     body = parser.renderer.render(tokens, parser.options, {})
     contents = f'<nav aria-label="Contents"><ul>\n{"".join(_contents(tokens))}</ul></nav>\n'
-    body = body.replace("<h2 ", f"{contents}<h2 ", 1)
+    body = body.replace("<h2 ", f"{_points(materials.assignment)}{contents}<h2 ", 1)
 
     def inlined(image: re.Match[str]) -> str:
         name = figure_name(materials, html.unescape(image[3]))
@@ -102,6 +104,15 @@ def figure_name(materials: Materials, address: str) -> str | None:
 def data_uri(name: str, content: bytes) -> str:
     kind = _IMAGE_TYPES[Path(name).suffix.lower()]
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _points(assignment: Assignment) -> str:
+    """From assignment.toml, so that a handout need not repeat them."""
+    parts = (assignment.tasks, assignment.questions)
+    each = ", ".join(
+        f"{p.name}&nbsp;{points(p.points)}" for kind in parts for p in kind if p.points
+    )
+    return f'<p class="points">{points(assignment.max_score)} points: {each}.</p>\n'
 
 
 def _contents(tokens: Sequence[Token]) -> Iterator[str]:

@@ -25,15 +25,21 @@ def outline(materials: Materials) -> list[str | Marker]:
     """The prose, a section at a time, with every marker that the assignment needs exactly once."""
     headings = _headings(materials)
     parts = _written(materials, list(headings))
-    # A missing marker gets a heading of its own, in front of the first that should follow it.
     order = list(headings)
     for rank, marker in enumerate(order):
         if marker not in parts:
-            later = [i for i, part in enumerate(parts) if part in order[rank:]]
-            earlier = [i + 1 for i, part in enumerate(parts) if part in order[:rank]]
-            place = max(earlier, default=later[0]) if later else len(parts)
+            place = _place_before(order[rank:], parts)
             parts[place:place] = [f"## {headings[marker]}", marker]
     return parts
+
+
+def _place_before(later: list[Marker], parts: list[str | Marker]) -> int:
+    """Where a section goes whose marker is missing: above the next one that is there, or last."""
+    earlier = [i for i, part in enumerate(parts) if isinstance(part, Marker) and part not in later]
+    start = max(earlier, default=-1) + 1
+    place = next((i for i in range(start, len(parts)) if parts[i] in later), len(parts))
+    has_heading = start < place < len(parts) and str(parts[place - 1]).startswith("##")
+    return place - 1 if has_heading else place
 
 
 def _headings(materials: Materials) -> dict[Marker, str]:
