@@ -63,6 +63,7 @@ def class_page(
         assignment=assignment,
         standings=standings,
         names=names,
+        namesakes=_namesakes(standings),
         attention=[s for s in standings if s.status is Status.NEEDS_ATTENTION],
         missing=[s for s in standings if s.status is Status.MISSING and not s.excused],
         unconfined=sum(s.confinement is Confinement.NONE and bool(s.tasks) for s in standings),
@@ -91,7 +92,13 @@ def answers_page(
         writers = {standing.student for standing, _ in written}
         silent = [s for s in standings if s.tasks and s.student not in writers]
         questions.append((question, written, silent))
-    return render("answers.html", assignment=assignment, questions=questions, names=names)
+    return render(
+        "answers.html",
+        assignment=assignment,
+        questions=questions,
+        names=names,
+        namesakes=_namesakes(standings),
+    )
 
 
 def distribution(scores: Sequence[float], max_score: float) -> list[Band]:
@@ -126,6 +133,10 @@ def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> lis
             groups.setdefault(key, Group(mark, [])).students.append(standing)
     order = {name: index for index, name in enumerate(functions)}
     return sorted(groups.values(), key=lambda g: (-len(g.students), order[g.mark.task]))
+
+
+def _namesakes(standings: Sequence[Standing]) -> set[str]:
+    return {name for name, count in Counter(s.name for s in standings).items() if count > 1}
 
 
 def _example(group: Group, marking_of: MarkingOf) -> CheckResult | None:

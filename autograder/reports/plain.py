@@ -19,9 +19,12 @@ def feedback_text(assignment: Assignment, standing: Standing, feedback: Feedback
     if feedback:
         lines += [f"Graded file: {feedback.filename}", ""]
         first = wording.first_to_fix(feedback.tasks)
+        repeats = wording.repeats(assignment, feedback.tasks)
         for task in feedback.tasks:
             lines.append(f"{task.task}: {points(task.score)} / {points(task.max_score)}")
-            lines += [f"  {line}" for line in _remarks(task, in_full=task is first) if line]
+            repeat = repeats.get(task.task)
+            remarks = [repeat] if repeat else _remarks(task, in_full=task is first)
+            lines += [f"  {remark}" for remark in remarks if remark]
         for note in feedback.notes[:_MAX_NOTES]:
             lines.append(f"Line {note.line}: {note.message}" if note.line else note.message)
     lines += [f"{a.question}: {wording.answer_mark(a)}" for a in standing.answers if a.max_score]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 TEMPLATES = Path(__file__).parent / "templates"
+_WRAPPED = re.compile(r"\n(?<=.{60}\n)(?=[^\W\d])")
 _BACKTICKED = re.compile("`([^`\n]+)`")
 
 
@@ -53,6 +54,7 @@ def _environment() -> "Environment":
         moment=_moment,
         href=quote,
         with_code=_with_code,
+        reflowed=_reflowed,
     )
     return environment
 
@@ -64,6 +66,11 @@ def _printable(value: object) -> object:
 def _with_code(text: str) -> Markup:
     """An author's text, with what stands between backticks set as code."""
     return Markup(_BACKTICKED.sub(r"<code>\1</code>", str(escape(printable(text)))))
+
+
+def _reflowed(text: str) -> str:
+    """Join the lines that were broken only to fit an editor. Lists and sketches keep theirs."""
+    return _WRAPPED.sub(" ", text)
 
 
 def _moment(moment: datetime) -> str:

@@ -26,6 +26,7 @@ def student_page(assignment: Assignment, standing: Standing, feedback: Feedback 
         standing=standing,
         feedback=feedback,
         first=feedback and wording.first_to_fix(feedback.tasks),
+        repeats=feedback and wording.repeats(assignment, feedback.tasks),
         code=feedback and listing(feedback.text, line_marks(feedback)),
         picture=feedback and safe_svg(feedback.picture),
         stopped_at=feedback and _lines_that_stopped(feedback),

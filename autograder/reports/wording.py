@@ -35,6 +35,19 @@ def first_to_fix(tasks: Sequence[TaskResult]) -> TaskResult | None:
     return min(unearned, key=lambda task: bool(task.waiting_on), default=None)
 
 
+def repeats(assignment: Assignment, tasks: Sequence[TaskResult]) -> dict[str, str]:
+    """What to say, in place of more advice, of each task that fails on code already found wrong."""
+    functions = {task.name: task.functions for task in assignment.tasks}
+    broken: set[str] = set()
+    said = {}
+    for task in tasks:
+        if task.example and (tested := functions.get(task.task)):
+            if not task.mistake and broken.issuperset(tested):
+                said[task.task] = f"This task tests {listed(tested)} too, so fix that first."
+            broken.update(tested)
+    return said
+
+
 def mistakes(standing: Standing) -> list[str]:
     return list(dict.fromkeys(mark.mistake for mark in standing.tasks if mark.mistake))
 

@@ -87,6 +87,16 @@ def test_a_group_shows_its_failure_and_unwritten_code_asks_for_no_hint(write, tm
     assert page.xpath("//*[@id='unwritten']//a/@href") == ["staff/a.html", "staff/c.html"]
 
 
+def test_students_who_share_a_name_are_told_apart(write, tmp_path):
+    write([standing("1", ADDED, name=MISSING.name), standing("2", ADDED), MISSING], {})
+    links = html.parse(tmp_path / "index.html").xpath("//*[@class='people']/a")
+    assert [link.text_content() for link in links] == [
+        "Student Absent (absent)",
+        "Student Absent (1)",
+        "Student 2",
+    ]
+
+
 def test_unconfined_grading_is_flagged(write, tmp_path):
     write([standing("a", replace(RIGHT, confinement=Confinement.NONE)), MISSING], {})
     assert "1 submission ran unconfined" in (tmp_path / "index.html").read_text("utf-8")

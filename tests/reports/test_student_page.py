@@ -44,8 +44,10 @@ def text_of(page, path="//main"):
 def test_the_first_fix_has_the_hint_the_example_and_the_line():
     page = shown(ADDED)
     first = text_of(page, "//*[@id='first']")
-    assert first.startswith(f"What to fix first: area Hint. {HINT}")
-    assert "Calledarea(2, 3) Returned5 Expected6 Printedthinking See line 3" in first
+    assert first == (
+        "What to fix first: area Wrong answer in the check “A small area is right.” "
+        f"Calledarea(2, 3) Returned5 Expected6 Printedthinking Hint. {HINT} See line 3 of your code"
+    )
     assert text_of(page, "//*[@id='line-3']") == "return w + h # hmmLook here for area"
     assert text_of(page, "//*[@class='score']") == "8 / 10"
 
@@ -53,7 +55,7 @@ def test_the_first_fix_has_the_hint_the_example_and_the_line():
 def test_the_line_that_raised_is_quoted_beside_the_error():
     raised = CheckResult("It runs.", Verdict.ERROR, detail=Detail("It raised.", line=3))
     page = shown(marking(failing("area", checks=(raised,))))
-    assert "It raised. return w + h # hmm" in text_of(page, "//*[@id='first']")
+    assert "It raised. Line 3return w + h # hmm" in text_of(page, "//*[@id='first']")
 
 
 def test_a_named_mistake_silences_the_guesses_of_other_checks():
@@ -65,6 +67,20 @@ def test_backticks_in_a_hint_become_code():
     page = shown(marking(failing("area", hint="Is `w <b> h` <i>so</i>?")))
     assert text_of(page, "//*[@class='hint prose']/code") == "w <b> h"
     assert text_of(page, "//*[@class='hint prose']") == "Hint. Is w <b> h <i>so</i>?"
+
+
+@both_views
+def test_a_broken_function_is_explained_once(view):
+    text = shown(marking(failing("volume"), failing("cubes", hint="Misleading.")), view)
+    assert "This task tests volume too" in text
+    assert "Misleading." not in text
+    assert "Apt." in shown(marking(failing("area"), failing("cubes", hint="Apt.")), view)
+
+
+def test_an_answer_loses_the_line_breaks_of_an_editor_but_not_its_own():
+    long = "word " * 15 + "end"
+    page = shown(marking(answers={"why": f"{long}\n{long}\n1. one\nO X\nX O"}))
+    assert f"{long} {long}\n1. one\nO X\nX O" in page
 
 
 def test_full_marks_leave_nothing_to_fix():
