@@ -121,8 +121,9 @@ def _assignment_faults(folder: str, assignment: Assignment) -> Iterator[Fault]:
     if not assignment.tasks:
         yield "tasks", "is empty. Add a [[tasks]] table with a name and points."
     earlier: list[str] = []
-    entries: Sequence[Task | Question]
-    for group, entries in (("tasks", assignment.tasks), ("questions", assignment.questions)):
+    groups: dict[str, Sequence[Task | Question]]
+    groups = {"tasks": assignment.tasks, "questions": assignment.questions}
+    for group, entries in groups.items():
         for number, entry in enumerate(entries, 1):
             key = f"{group}[{number}]"
             if not (entry.name.isascii() and entry.name.isidentifier()):
