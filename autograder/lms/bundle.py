@@ -40,8 +40,10 @@ class Bundle:
     """Likely owners, for the instructor to confirm."""
     provisional: bool = False
     """`owner` is a number that no roster has, so it will give way to the student's real id."""
+    unlisted_group: bool = False
+    """The work seems to be a group's, and nothing says who else is in it."""
     other_keys: tuple[str, ...] = ()
-    """Under which an earlier run may have held these files in doubt."""
+    """Under which a download that names these files differently may have left them in doubt."""
     submitted_at: datetime | None = None
     problem: str = ""
     origin: Mapping[str, str] = field(default_factory=dict)
@@ -56,7 +58,7 @@ def matched(bundle: Bundle, context: Context, found: Sequence[RosterEntry | None
         return replace(bundle, doubt=f"The id {bundle.owner} fits {some(list(entries))}.")
     return replace(
         bundle,
-        doubt=f"The id {bundle.owner} is not on the roster. If the student is new, export it again.",
+        doubt=f"The id {bundle.owner} is not on the roster. Export it again if they are new.",
     )
 
 

@@ -1,15 +1,40 @@
 """Recognises a download by its shape, and works out whose each file is."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autograder.intake.archive import class_files
-from autograder.lms import plain
-from autograder.lms.bundle import Context
-from autograder.lms.roster import Lms, Roster
-from autograder.model import KitError, Submission
+from autograder.intake.listing import shown
+from autograder.lms import blackboard, brightspace, canvas, gradescope, moodle, nbgrader, plain
+from autograder.lms.bundle import Bundle, Context, by_top_name, inside, may_be_work, some
+from autograder.lms.gradebooks import ROSTER_FILES, read_roster
+from autograder.lms.mapping import mapped, proposal, read_mapping
+from autograder.lms.roster import Lms, Roster, RosterEntry, loose_id
+from autograder.model import HandedInFile, KitError, Submission
 from autograder.student.spec import Assignment
+
+# From the most distinctive names to the least, since a student's file name can hold any of them.
+_NAMED_ENTRIES = {
+    Lms.MOODLE: moodle.is_entry,
+    Lms.BRIGHTSPACE: brightspace.is_entry,
+    Lms.BLACKBOARD: blackboard.is_entry,
+    Lms.CANVAS: canvas.is_entry,
+}
+_READERS = {
+    Lms.MOODLE: moodle.bundles,
+    Lms.BRIGHTSPACE: brightspace.bundles,
+    Lms.BLACKBOARD: blackboard.bundles,
+    Lms.CANVAS: canvas.bundles,
+    Lms.GRADESCOPE: gradescope.bundles,
+    Lms.NBGRADER: nbgrader.bundles,
+}
+_WRAPPERS = 4
+_DRAFT = (
+    "Moodle has this as a draft that was never submitted. To mark it all the same, put its number "
+    "under `attempt` in adjustments.csv."
+)
 
 
 @dataclass(frozen=True)
@@ -36,10 +61,127 @@ def read_download(
     mapping: Path | None = None,
     column: str | None = None,
 ) -> Download:
-    """Read a class, or one submission. Raise `KitError` if it, or the roster, cannot be used."""
-    if roster or mapping or column:
-        raise KitError("Rosters and mapping files cannot be read yet.")
-    context = Context(assignment, None)
-    found = plain.bundles(path, class_files(path), context)
-    submissions = [Submission(bundle.owner, files=bundle.files) for bundle in found]
-    return Download(Lms.PLAIN, submissions, notes=context.notes)
+    """Read a class, or one submission. Raise `KitError` if it, or the roster, cannot be used.
+
+    Besides what an LMS's module puts there, a submission's `origin` has `doubt`, the key of files
+    whose owner is unknown, or else `settles`, the keys that these files may have had, one a line.
+    """
+    if column and not roster:
+        raise KitError("--column names a column of the roster, so give --roster too.")
+    listed = read_roster(roster, assignment, column) if roster else None
+    rules = read_mapping(mapping) if mapping else []
+    context = Context(assignment, listed)
+    path = nbgrader.submitted_folder(path)
+    lms, files = _recognised(path, class_files(path), listed)
+    if listed and lms in _NAMED_ENTRIES and listed.lms is not lms:
+        raise KitError(
+            f"{shown(str(path))} comes from {lms.label}, but the roster is "
+            f"{ROSTER_FILES[listed.lms]}. Give {ROSTER_FILES[lms]}."
+        )
+    found = (
+        _READERS[lms](files, context) if lms in _READERS else plain.bundles(path, files, context)
+    )
+    if not found and not listed:
+        raise KitError(
+            f"{shown(str(path))} holds no submissions. Give an LMS's download, or a folder with a "
+            "subfolder or a .py, .ipynb or .zip file for each student."
+        )
+    found = mapped(_kept_apart(found), rules, context)
+    if groups := [bundle.key for bundle in found if bundle.unlisted_group]:
+        context.notes.append(
+            f"Not under the student's own name, so perhaps a group's: {some(groups)}. Canvas "
+            "passes the mark on unless members are graded individually. Then, or to see them "
+            "here, give every member a row in mapping.csv."
+        )
+    if listed:
+        listed = listed.with_zeros_of(b.owner for b in found if b.members and not b.provisional)
+    submissions = [s for bundle in found for s in _submissions(bundle, lms, listed)]
+    return Download(lms.value, submissions, listed, context.notes, proposal(found, rules))
+
+
+def _recognised(
+    path: Path, files: Sequence[HandedInFile], roster: Roster | None
+) -> tuple[Lms, Sequence[HandedInFile]]:
+    """Look for an LMS's shape, at the top and then inside any lone folder."""
+    name, within = path.resolve().name, files
+    for _ in range(_WRAPPERS):
+        tops = list(by_top_name(within))
+        if gradescope.METADATA_FILE in tops:
+            return Lms.GRADESCOPE, within
+        if lms := _by_names(tops, roster):
+            return lms, within
+        if tree := nbgrader.tree(name, within):
+            return Lms.NBGRADER, tree
+        work = list(filter(may_be_work, tops))
+        if len(work) != 1 or not work[0].endswith("/"):
+            break
+        name, within = work[0][:-1], inside(work[0], within)
+    return Lms.PLAIN, files
+
+
+def _by_names(tops: Sequence[str], roster: Roster | None) -> Lms | None:
+    for lms, is_entry in _NAMED_ENTRIES.items():
+        theirs = set(filter(is_entry, tops))
+        others = [top for top in tops if top not in theirs and may_be_work(top)]
+        if not theirs or len(theirs) < len(others):
+            continue
+        if lms is not Lms.CANVAS or (roster and roster.lms is lms) or canvas.is_coherent(tops):
+            return lms
+    return None
+
+
+def _kept_apart(found: Sequence[Bundle]) -> list[Bundle]:
+    """`0102` may stand for `102`, but not in a download that has both."""
+    spellings: dict[str, set[str]] = defaultdict(set)
+    for bundle in found:
+        spellings[loose_id(bundle.owner)].add(bundle.owner)
+
+    def is_borrowed(bundle: Bundle) -> bool:
+        return len(spellings[loose_id(bundle.owner)]) > 1 and any(
+            bundle.owner not in (member.student, *member.public_ids) for member in bundle.members
+        )
+
+    doubt = "Another id in the download differs from this one only by leading zeros or capitals."
+    return [replace(b, members=(), doubt=doubt) if is_borrowed(b) else b for b in found]
+
+
+def _submissions(bundle: Bundle, lms: Lms, roster: Roster | None) -> Iterator[Submission]:
+    keys = [key.replace("\n", " ") for key in (bundle.key, *bundle.other_keys)]
+    work = Submission(bundle.owner, bundle.name, bundle.files, bundle.submitted_at, bundle.problem)
+    if bundle.doubt:
+        yield replace(
+            work,
+            student=_unclaimed_id(bundle, roster),
+            problem=f"{bundle.doubt} To say whose it is, put {bundle.key} in mapping.csv.",
+            # Canvas's attachment number outlasts an anonymous name.
+            origin={"doubt": keys[1] if len(keys) > 1 else keys[0]},
+        )
+        return
+    origin = {**bundle.origin, "settles": "\n".join(keys)}
+    if not bundle.members:
+        yield replace(work, origin={"doubt": keys[0]} if bundle.provisional else origin)
+    for member in bundle.members:
+        entry = (roster and roster.find(member.student)) or member
+        yield _for_member(replace(work, origin=origin), bundle, entry, lms, roster)
+
+
+def _for_member(
+    work: Submission, bundle: Bundle, entry: RosterEntry, lms: Lms, roster: Roster | None
+) -> Submission:
+    origin = dict(work.origin)
+    if roster:
+        origin["roster"] = roster.lms.value
+    if bundle.unlisted_group:
+        origin["group"] = bundle.name
+    work = replace(work, student=entry.student, name=entry.name or work.name, origin=origin)
+    if lms is not Lms.MOODLE:
+        return work
+    return replace(work, submitted_at=entry.submitted_at, problem=_DRAFT if entry.draft else "")
+
+
+def _unclaimed_id(bundle: Bundle, roster: Roster | None) -> str:
+    """An id under which to list files in doubt, without laying them at a real student's door."""
+    for candidate in (bundle.owner, bundle.key):
+        if not (roster and roster.find(candidate)):
+            return candidate
+    return f"{bundle.key} (owner unknown)"

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
@@ -69,6 +69,28 @@ class Roster:
         """Everyone whom an id of unknown kind could mean."""
         return _best(self._by_any_id, some_id)
 
+    def with_zeros_of(self, students: Iterable[str]) -> "Roster":
+        """Put back the leading zeros that a spreadsheet took, going by the ids in a download."""
+        numbers = {student for student in students if student.isdecimal()}
+        lost = {
+            entry.student: number
+            for number in sorted(numbers)
+            if (entry := self.find(number)) and entry.student not in numbers
+            if len(number) > len(entry.student)
+        }
+        if not lost or self.lms in (Lms.CANVAS, Lms.MOODLE):
+            return self
+        widths = set(map(len, numbers))
+        width = max(widths) if len(widths) == 1 else 0
+
+        def restored(entry: RosterEntry) -> RosterEntry:
+            old = entry.student
+            new = lost.get(old, old.zfill(width) if old.isdecimal() else old)
+            cells = tuple(new if cell == old else cell for cell in entry.cells)
+            return replace(entry, student=new, cells=cells)
+
+        return replace(self, entries=tuple(map(restored, self.entries)))
+
     @cached_property
     def _by_id(self) -> "_Index":
         return _index((entry.student, entry) for entry in self.entries)
@@ -89,7 +111,7 @@ _Index = dict[tuple[bool, str], dict[str, RosterEntry]]
 def loose_id(student: str) -> str:
     """An id as it compares after a spreadsheet, or a file system, has had it."""
     student = unicodedata.normalize("NFC", student).casefold()
-    return student.lstrip("0") or "0" if student.isdecimal() else student
+    return (student.lstrip("0") or "0") if student.isdecimal() else student
 
 
 def name_words(name: str) -> frozenset[str]:

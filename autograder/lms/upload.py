@@ -1,11 +1,31 @@
 """Writes the files that go back to the LMS, and says how to upload them."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import ROUND_DOWN, ROUND_HALF_UP, Decimal
 from pathlib import Path
 
+from autograder.files import write_whole
+from autograder.lms import blackboard, brightspace, canvas, gradescope, moodle
+from autograder.lms.bundle import some
 from autograder.lms.download import Download
-from autograder.model import KitError, MarkingOf, Standing
+from autograder.lms.returns import Mark, Returns
+from autograder.lms.roster import Lms, Roster, RosterEntry
+from autograder.model import KitError, MarkingOf, Standing, Status
+from autograder.student.results import points
 from autograder.student.spec import Assignment
+from autograder.student.text import printable
+
+LEFT_OUT_FILE = "not-uploaded.txt"
+
+_WRITERS = {
+    Lms.CANVAS: canvas.write,
+    Lms.MOODLE: moodle.write,
+    Lms.BLACKBOARD: blackboard.write,
+    Lms.BRIGHTSPACE: brightspace.write,
+    Lms.GRADESCOPE: gradescope.write,
+}
+_CENT = Decimal("0.01")
 
 
 def write_upload(
@@ -15,4 +35,115 @@ def write_upload(
     standings: Sequence[Standing],
     marking_of: MarkingOf,
 ) -> list[str]:
-    raise KitError("Uploads cannot be written yet.")
+    """Write into `folder`, and return the steps. They start with everyone who has no row."""
+    if download.roster is None:
+        raise KitError("An upload needs the LMS's gradebook file. Give it with --roster.")
+    roster = download.roster.with_zeros_of(s.student for s in standings if s.attempts)
+    entries = {entry.student: entry for entry in roster.entries}
+    owners = _owners(download)
+    has_groups = any(standing.origin.get("group") for standing in standings)
+    marks: list[Mark] = []
+    left_out: dict[str, list[Standing]] = defaultdict(list)
+    for standing in standings:
+        entry = entries.get(standing.student)
+        if reason := _why_no_row(standing, entry, download.lms, owners, has_groups):
+            left_out[reason].append(standing)
+        elif entry and standing.score is not None:
+            marks.append(Mark(entry, standing, scaled(standing.score, assignment, roster.maximum)))
+    steps = _WRITERS[roster.lms](Returns(folder, assignment, roster, marks, marking_of))
+    if not marks:
+        steps = ["There is nothing to upload yet."]
+    return [*_left_out(folder, left_out), *_remarks(assignment, roster, marks), *steps]
+
+
+def scaled(score: float, assignment: Assignment, maximum: float | None) -> str:
+    """The mark on the LMS's scale. It is never rounded past the maximum, which Moodle skips."""
+    if not maximum or not assignment.max_score:
+        return points(score)
+    full = Decimal(str(maximum))
+    grade = Decimal(str(score)) * full / Decimal(str(round(assignment.max_score, 6)))
+    return points(
+        float(min(grade.quantize(_CENT, ROUND_HALF_UP), full.quantize(_CENT, ROUND_DOWN)))
+    )
+
+
+def _owners(download: Download) -> dict[str, set[str]]:
+    """Whose each bundle of this download is. One in doubt is nobody's."""
+    owners: dict[str, set[str]] = defaultdict(set)
+    for submission in download.submissions:
+        if doubt := submission.origin.get("doubt"):
+            owners.setdefault(doubt, set())
+        else:
+            owners[_key(submission.origin)].add(printable(submission.student))
+    owners.pop("", None)
+    return dict(owners)
+
+
+def _key(origin: Mapping[str, str]) -> str:
+    return origin.get("settles", "").partition("\n")[0]
+
+
+def _why_no_row(
+    standing: Standing,
+    entry: RosterEntry | None,
+    lms: str,
+    owners: Mapping[str, set[str]],
+    has_groups: bool,
+) -> str:
+    by_hand = bool(standing.override_reason)
+    if standing.excused or (entry and entry.excused):
+        return "They are excused"
+    if standing.status is Status.NEEDS_ATTENTION:
+        return "They need attention"
+    if entry and entry.handed_in and not standing.attempts and not by_hand:
+        return "The LMS shows a submission that no download so far has held. Download it again"
+    if standing.score is None:
+        return "They handed in nothing"
+    if entry is None:
+        return "They have a mark, but are not on this roster. Export it again, with no filter on"
+    if entry.closed or by_hand:
+        return entry.closed
+    if not standing.attempts:
+        if has_groups:
+            return "No zero was sent, because Canvas could pass it on to a group that handed in"
+        return "No zero was sent, because the LMS has a grade for them" if entry.grade else ""
+    if standing.student not in owners.get(_key(standing.origin), {standing.student}):
+        return (
+            "Their mark is from files that are no longer known to be theirs. Check mapping.csv, "
+            "or give an override in adjustments.csv"
+        )
+    if lms == Lms.MOODLE and "roster" not in standing.origin and _key(standing.origin):
+        return (
+            "Their work was graded without the worksheet, so it may be a draft or a group's. "
+            "Grade that download again with --roster"
+        )
+    return ""
+
+
+def _left_out(folder: Path, left_out: Mapping[str, Sequence[Standing]]) -> Iterator[str]:
+    lines = []
+    for reason, standings in left_out.items():
+        lines += [f"{reason}:", *(f"  {_described(standing)}" for standing in standings), ""]
+        yield f"No row for {some([standing.student for standing in standings])}. {reason}."
+    if lines:
+        write_whole(folder / LEFT_OUT_FILE, "\n".join(lines))
+        yield f"{folder / LEFT_OUT_FILE} lists everyone who has no row."
+
+
+def _described(standing: Standing) -> str:
+    mark = "" if standing.score is None else f"(mark: {points(standing.score)})"
+    parts = (standing.student, standing.name, mark)
+    return printable("  ".join(" ".join(part.split()) for part in parts if part))
+
+
+def _remarks(assignment: Assignment, roster: Roster, marks: Sequence[Mark]) -> Iterator[str]:
+    if not marks:
+        return
+    ours = points(assignment.max_score)
+    if not roster.maximum:
+        yield f"The roster gives no maximum, so the marks are out of {ours}. Set that in the LMS."
+    elif points(roster.maximum) != ours:
+        yield f"The marks are scaled from {ours} to {roster.lms.label}'s {points(roster.maximum)}."
+    replaced = [m.entry.student for m in marks if m.entry.grade not in (None, float(m.grade))]
+    if replaced and roster.lms is not Lms.GRADESCOPE:
+        yield f"The upload replaces a different grade in {roster.lms.label} for: {some(replaced)}."

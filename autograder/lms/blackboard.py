@@ -1,0 +1,250 @@
+"""Blackboard Learn: the assignment file download, and the Grade Center's offline file."""
+
+import codecs
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from autograder.files import text_cell
+from autograder.intake import kinds
+from autograder.intake.table import number
+from autograder.intake.text import decoded
+from autograder.lms.bundle import Bundle, Context, matched, some, strays
+from autograder.lms.clock import in_course_zone, written_time, zone_notes
+from autograder.lms.returns import Mark, Returns
+from autograder.lms.roster import Lms, Roster, RosterEntry
+from autograder.lms.sheet import Row, Sheet, heading_key, is_excused
+from autograder.model import HandedInFile, KitError, NeedsAttention
+
+# Any word may stand for "attempt", which other languages translate.
+_ENTRY = re.compile(
+    r"(?P<key>(?P<head>[^/]+?_[^/]+?)_[^\W\d_]+_(?P<time>\d{4}(-\d\d){5}))(\.txt|_(?P<file>.+))",
+    re.DOTALL,
+)
+_NAME_LINE = re.compile(r"[^:]+: *(?P<name>.*) \((?P<username>[^()]+)\)\s*")
+_FILE_PAIR = re.compile(r"^\s+Original filename: (.+?)\r?\n\s+Filename: (.+?)\r?$", re.MULTILINE)
+_GRADE_HEADING = re.compile(
+    r"(?P<title>.+?) \[[^\[\]:]+: *(?P<maximum>\d[\d.,]*) *(?P<display>[^\[\]]*)\] *\|\d+",
+    re.DOTALL,
+)
+_NOT_POINTS = ("percentage", "letter", "text", "complete/incomplete")
+_NOTES = ("Grading Notes", "Notes Format")
+_COMMENTS = ("Feedback to Learner", "Feedback Format")
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+class _QuotedCommas(csv.excel):
+    quoting = csv.QUOTE_ALL
+
+
+class _QuotedTabs(_QuotedCommas):
+    delimiter = "\t"
+
+
+@dataclass(frozen=True)
+class _Receipt:
+    name: str = ""
+    username: str = ""
+    date: str = ""
+    originals: Mapping[str, str] = field(default_factory=dict)
+    """The student's own name for each file, by its name in the download."""
+
+
+@dataclass
+class _Attempt:
+    head: str
+    """The assignment's title and the username, with an underscore between them."""
+    time: str
+    receipt: _Receipt = field(default_factory=_Receipt)
+    files: list[HandedInFile] = field(default_factory=list)
+
+
+def is_entry(top_name: str) -> bool:
+    return bool(_ENTRY.fullmatch(top_name))
+
+
+def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
+    attempts: dict[str, _Attempt] = {}
+    others = []
+    for file in files:
+        if not (entry := _ENTRY.fullmatch(file.name)):
+            others.append(file)
+            continue
+        attempt = attempts.setdefault(entry["key"], _Attempt(entry["head"], entry["time"]))
+        if entry["file"]:
+            attempt.files.append(file)
+        else:
+            attempt.receipt = _receipt(file, entry["head"])
+    listed = {name: a for a in attempts.values() for name in a.receipt.originals}
+    for file in others:
+        if file.name in listed:
+            listed[file.name].files.append(file)
+    title = _title(attempts.values(), context)
+    if any(not attempt.receipt.date for attempt in attempts.values()):
+        context.notes.extend(zone_notes(context.assignment, "The download"))
+    found = [_bundle(key, attempt, title, context) for key, attempt in attempts.items()]
+    return found + strays((file for file in others if file.name not in listed), context)
+
+
+def _receipt(file: HandedInFile, head: str) -> _Receipt:
+    """Students write the middle of a receipt, so only its top and its end are believed."""
+    try:
+        text = decoded(file.read())
+    except NeedsAttention:
+        return _Receipt()
+    first, _, date, *_ = [*text.split("\n", 3), "", ""]
+    who = _NAME_LINE.fullmatch(first[:500])
+    if not who or not head.casefold().endswith(f"_{who['username']}".casefold()):
+        return _Receipt()
+    pairs = _FILE_PAIR.findall(text.rpartition("\nFiles:")[2]) if "\nFiles:" in text else []
+    originals = {stored: original for original, stored in pairs}
+    return _Receipt(who["name"], who["username"], date.partition(":")[2].strip(), originals)
+
+
+def _title(attempts: Collection[_Attempt], context: Context) -> str | None:
+    """The start that all the names share. Both it and a username may hold underscores."""
+    titles = {a.head[: -len(a.receipt.username) - 1] for a in attempts if a.receipt.username}
+    if len(titles) > 1:
+        raise KitError(
+            f"The download holds several assignments: {some(sorted(titles))}. Give each a folder "
+            "of its own."
+        )
+    if titles:
+        return titles.pop()
+    heads, roster = {attempt.head for attempt in attempts}, context.roster
+    starts = Counter(head[: cut.start()] for head in heads for cut in re.finditer("_", head))
+    shared = [start for start, uses in starts.items() if uses == len(heads)]
+    known = [context.assignment.name, context.assignment.title]
+    if roster and (heading := _GRADE_HEADING.fullmatch(roster.grade_heading)):
+        known = [heading["title"], *known]
+    fits = {
+        start: sum(bool(roster and roster.find(head[len(start) + 1 :])) for head in heads)
+        for start in shared
+    }
+    best = [start for start in shared if fits[start] == max(fits.values())]
+    for name in known:
+        # One student's `j_smith` must not pass for a classmate's `smith`.
+        named = [s for s in (shared if len(heads) == 1 else best) if _same_title(s, name)]
+        if named:
+            return named[0]
+    return best[0] if len(best) == 1 else None
+
+
+def _same_title(one: str, other: str) -> bool:
+    return heading_key(one) == heading_key(other)
+
+
+def _bundle(key: str, attempt: _Attempt, title: str | None, context: Context) -> Bundle:
+    receipt = attempt.receipt
+    files = tuple(
+        HandedInFile(receipt.originals.get(f.name) or f.name.removeprefix(f"{key}_"), f.read)
+        for f in attempt.files
+    )
+    bundle = Bundle(key, files, attempt.head, receipt.name, submitted_at=_time(attempt, context))
+    names = {file.name for file in files}
+    lost = [n for n in receipt.originals.values() if n not in names and kinds.is_named_as_work(n)]
+    if lost and len(files) < len(receipt.originals):
+        problem = f"The receipt lists {some(lost)}, which the download lacks. Download it again."
+        bundle = replace(bundle, problem=problem)
+    if title is None or not attempt.head.startswith(f"{title}_"):
+        doubt = "Without its receipt (.txt), nothing says where the username in this name starts."
+        return replace(bundle, doubt=doubt)
+    username = attempt.head[len(title) + 1 :]
+    entry = context.roster.find(username) if context.roster else None
+    return matched(replace(bundle, owner=username), context, [entry])
+
+
+def _time(attempt: _Attempt, context: Context) -> datetime | None:
+    """The receipt's date comes first, because it may name its zone."""
+    if time := written_time(attempt.receipt.date, context.assignment):
+        return time
+    with suppress(ValueError, OverflowError):
+        time = datetime.strptime(attempt.time, "%Y-%m-%d-%H-%M-%S")
+        return in_course_zone(time, context.assignment)
+    return None
+
+
+def is_roster(headings: set[str]) -> bool:
+    return "username" in headings and (
+        "last access" in headings or any(re.search(r"\| ?\d+$", text) for text in headings)
+    )
+
+
+def read_roster(sheet: Sheet) -> Roster:
+    headings = sheet.titled(_GRADE_HEADING)
+    column = sheet.grade_column(headings)
+    if (display := headings[column]["display"]).casefold() in _NOT_POINTS:
+        raise KitError(
+            f'The column "{headings[column]["title"]}" is shown as {display}, so Blackboard would '
+            "not read points as points. Set its Primary Display to Score, and download it again."
+        )
+    username, names = sheet.column("Username"), sheet.columns("First Name", "Last Name")
+    public = sheet.columns("Username", "Student ID", "Email", "Email Address")
+    # Notes and feedback come only with a download of one column, and belong to that column.
+    following = range(column + 1, column + 5)
+    notes = [place for place in sheet.columns(*_NOTES) if place in following]
+    comments = [place for place in sheet.columns(*_COMMENTS) if place in following]
+
+    def entry(row: Row) -> RosterEntry:
+        student = sheet.id(row, username)
+        return RosterEntry(
+            student,
+            row.joined(names),
+            (*map(text_cell, row.at(names[::-1])), student, *row.at(notes)),
+            row.ids(public),
+            excused=is_excused(row[column]),
+            grade=number(row[column]),
+            handed_in=row[column].casefold() in ("needs grading", "needs marking") or None,
+        )
+
+    # Blackboard never writes three decimals that are all zero.
+    maximum = re.sub(r"[.,]000$", "000", headings[column]["maximum"])
+    return Roster(
+        Lms.BLACKBOARD,
+        sheet.distinct((row, entry(row)) for row in sheet.rows if any(row.cells[1:])),
+        (*sheet.headings_at(names[::-1]), "Username", *sheet.headings_at(notes)),
+        sheet.headings[column],
+        sheet.maximum(maximum),
+        _COMMENTS[0] if comments else "",
+        sheet.byte_order_mark,
+    )
+
+
+def write(returns: Returns) -> list[str]:
+    roster = returns.roster
+    cut = roster.headings.index("Username") + 1
+
+    def laid_out(cells: Sequence[str], grade: str, comment: Sequence[str]) -> list[str]:
+        return [*cells[:cut], grade, *cells[cut:], *comment]
+
+    def row(mark: Mark) -> list[str]:
+        if not roster.comment_heading:
+            return laid_out(mark.entry.cells, mark.grade, ())
+        comment = returns.html_comment(mark.standing)
+        return laid_out(mark.entry.cells, mark.grade, (comment, "SMART_TEXT"))
+
+    utf_16 = _UTF_16.get(roster.byte_order_mark)
+    grades = returns.write_grades(
+        laid_out(
+            roster.headings, roster.grade_heading, _COMMENTS if roster.comment_heading else ()
+        ),
+        map(row, returns.marks),
+        name="grades.xls" if utf_16 else "grades.csv",
+        encoding=utf_16 or "utf-8",
+        byte_order_mark=roster.byte_order_mark,
+        dialect=_QuotedTabs if utf_16 else _QuotedCommas,
+    )
+    steps = [
+        f"In Blackboard's Full Grade Center, choose Work Offline, then Upload, and pick {grades}. "
+        "Check the number of grades that it reports, and submit."
+    ]
+    if not roster.comment_heading:
+        steps.append(
+            "To send feedback too, download this one column with its comments, and give that "
+            "file as --roster."
+        )
+    return steps

@@ -1,0 +1,112 @@
+"""The mapping file, in which the instructor says whose a file is."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from autograder.files import text_cell
+from autograder.intake.listing import shown
+from autograder.intake.table import read_table
+from autograder.lms.bundle import Bundle, Context, some
+from autograder.lms.roster import RosterEntry, loose_id
+from autograder.lms.sheet import Row, bare_id, heading_key
+from autograder.model import KitError
+from autograder.student.text import clipped
+
+_FILE, _STUDENT = "file", "student"
+_END_OF_KEY = re.compile(r"[/_. ]|$")
+
+
+@dataclass(frozen=True)
+class Rule:
+    place: str
+    file: str
+    student: str
+
+
+def read_mapping(path: Path) -> list[Rule]:
+    label = shown(str(path))
+    rows = [Row(n, cells) for n, cells in enumerate(read_table(path).rows, 1) if any(cells)]
+    for place, top in enumerate(rows):
+        headings = list(map(heading_key, top.cells))
+        if _FILE in headings and _STUDENT in headings:
+            file, student = headings.index(_FILE), headings.index(_STUDENT)
+            return [
+                Rule(f"{label}, row {row.number}", row[file], bare_id(row[student]))
+                for row in rows[place + 1 :]
+                if row[student]
+            ]
+    raise KitError(f"{label} needs two columns headed `{_FILE}` and `{_STUDENT}`. Add that row.")
+
+
+def mapped(found: Sequence[Bundle], rules: Sequence[Rule], context: Context) -> list[Bundle]:
+    """Give each bundle that a rule names to that rule's student, whoever had it before."""
+    by_key: dict[str, list[int]] = defaultdict(list)
+    by_owner: dict[str, list[int]] = defaultdict(list)
+    for place, bundle in enumerate(found):
+        by_key[bundle.key].append(place)
+        by_owner[loose_id(bundle.owner)].append(place)
+    members: dict[int, dict[str, RosterEntry]] = defaultdict(dict)
+    unused = []
+    for rule in rules:
+        file = rule.file.removeprefix("'")
+        # A file's whole name will do, since it starts with its key.
+        starts = [file[: end.start()] for end in _END_OF_KEY.finditer(file[:1000])][::-1]
+        places = by_key.get(file) or by_owner.get(loose_id(bare_id(file)))
+        places = places or next((by_key[start] for start in starts if start in by_key), [])
+        for place in places:
+            entry = _student(rule, context)
+            members[place][entry.student] = entry
+        if not places:
+            unused.append(rule.file)
+    if unused:
+        context.notes.append(f"The mapping names files that this download lacks: {some(unused)}.")
+    return [
+        replace(bundle, members=tuple(members[place].values()), doubt="", unlisted_group=False)
+        if place in members
+        else bundle
+        for place, bundle in enumerate(found)
+    ]
+
+
+def proposal(found: Sequence[Bundle], rules: Sequence[Rule]) -> str | None:
+    """A mapping file with the rules so far, and a row for each bundle in doubt."""
+    rows = {_file_cell(b): _proposed_row(b) for b in found if b.doubt}
+    if not any(bundle.doubt for bundle in found):
+        return None
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow([_FILE, _STUDENT, "name in the download", "name on the roster", "why"])
+    writer.writerows([text_cell(rule.file), text_cell(rule.student)] for rule in rules)
+    writer.writerows(map(text_cell, (file, *row)) for file, row in rows.items())
+    return text.getvalue()
+
+
+def _file_cell(bundle: Bundle) -> str:
+    """The student's number, where there is one that also covers their later attempts."""
+    return bundle.owner if bundle.provisional else bundle.key
+
+
+def _proposed_row(bundle: Bundle) -> list[str]:
+    guess = bundle.guesses[0] if len(bundle.guesses) == 1 else RosterEntry("", "")
+    choices = [f"{entry.student} ({entry.name})" for entry in bundle.guesses]
+    why = bundle.doubt + (f" Among: {some(choices, 50)}." if len(choices) > 1 else "")
+    return [guess.student, bundle.name, guess.name, why]
+
+
+def _student(rule: Rule, context: Context) -> RosterEntry:
+    if (roster := context.roster) is None:
+        return RosterEntry(rule.student, "")
+    own = roster.find(rule.student)
+    found = [own] if own and own.student == rule.student else roster.find_any(rule.student)
+    if len(found) == 1:
+        return found[0]
+    fault = f"fits {some([e.student for e in found])}" if found else "is not on the roster"
+    raise KitError(
+        f"{rule.place}: the student {clipped(rule.student, 40)!r} {fault}. Use their id as "
+        "grades.csv shows it."
+    )

@@ -1,0 +1,231 @@
+"""Moodle: "Download all submissions" in each of its layouts, and the two uploads."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from autograder.lms.bundle import Bundle, Context, matched, some, strays
+from autograder.lms.clock import zone_notes
+from autograder.lms.returns import Mark, Returns
+from autograder.lms.roster import Roster, RosterEntry, name_words
+from autograder.lms.worksheet import PARTICIPANT, is_roster, read_roster
+from autograder.model import HandedInFile, KitError, Standing
+
+__all__ = ["bundles", "is_entry", "is_roster", "read_roster", "write"]
+
+_ENTRY = re.compile(
+    r"(?P<key>(?P<label>[^/]*?)(_(?P<number>[0-9]+))?)"
+    r"_assignsubmission_[a-z0-9]+(?P<layout>_?/|_)(?P<file>.*)",
+    re.DOTALL,
+)
+_DROPPED = re.compile(r"""[\x00-\x1f\x7f`&<>"|':\\/]""")
+_OVERWRITE = "Allow updating records that have been modified more recently in Moodle"
+
+
+@dataclass(frozen=True)
+class _Work:
+    """The files under one name and number. The number is a participant's or a group's."""
+
+    key: str
+    label: str
+    number: str
+    files: tuple[HandedInFile, ...]
+
+
+def is_entry(top_name: str) -> bool:
+    return bool(_ENTRY.fullmatch(top_name))
+
+
+def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
+    entries = [(file, _ENTRY.fullmatch(file.name)) for file in files]
+    grouped: dict[tuple[str, str, str], list[HandedInFile]] = defaultdict(list)
+    for file, entry in entries:
+        if entry:
+            theirs = grouped[entry["key"], entry["label"], entry["number"] or ""]
+            theirs.append(HandedInFile(entry["file"] or file.name, file.read))
+    works = [_Work(*names, tuple(theirs)) for names, theirs in grouped.items()]
+    if any(entry and entry["layout"] == "_" for _, entry in entries):
+        context.notes.append(
+            "This download has no folders, and then Moodle lets a file in a student's subfolder "
+            'replace one of the same name. To be safe, tick "Download submissions in folders".'
+        )
+    others = strays((file for file, entry in entries if not entry), context)
+    if (roster := context.roster) is None:
+        context.notes.append(
+            "Without the grading worksheet as --roster, drafts look like submissions and a "
+            "group counts as one student."
+        )
+        return _without_worksheet(works) + others
+    context.notes.extend(zone_notes(context.assignment, "The worksheet"))
+    if any(entry.group for entry in roster.entries):
+        return _in_groups(works, roster, context) + others
+    found = [_by_number(work, roster, context) for work in works]
+    _refuse_other_worksheet(works, found, roster)
+    return found + others
+
+
+def _bundle(work: _Work) -> Bundle:
+    origin = {"number": work.number, "label": work.label}
+    return Bundle(work.key, work.files, work.number or work.label, work.label, origin=origin)
+
+
+def _without_worksheet(works: Sequence[_Work]) -> list[Bundle]:
+    uses = Counter(work.number for work in works)
+    doubt = "Another name in this download has the same number. Are two downloads mixed?"
+    return [
+        replace(_bundle(work), doubt=doubt if work.number and uses[work.number] > 1 else "")
+        for work in works
+    ]
+
+
+def _by_number(work: _Work, roster: Roster, context: Context) -> Bundle:
+    entry = roster.find(work.number)
+    if entry is None or _bears_name(work.label, entry):
+        return matched(_bundle(work), context, [entry])
+    who = entry.name or "anonymous"
+    doubt = f"The download has {work.label} as {work.number}, who in the worksheet is {who}."
+    return replace(_bundle(work), doubt=doubt, guesses=(entry,))
+
+
+def _bears_name(label: str, entry: RosterEntry) -> bool:
+    """Groups and some sites put more in front of the name, so the label need only hold it."""
+    identifier = PARTICIPANT.fullmatch(entry.cells[0])
+    names = [entry.name, "Participant", identifier["word"] if identifier else ""]
+    return any(name and name_words(name) <= name_words(label) for name in names)
+
+
+def _refuse_other_worksheet(
+    works: Sequence[_Work], found: Sequence[Bundle], roster: Roster
+) -> None:
+    """Each assignment numbers its participants afresh, so a wrong sheet would swap marks."""
+    names = {name_words(entry.name) for entry in roster.entries}
+    unfit = [work for work, bundle in zip(works, found, strict=True) if bundle.doubt]
+    renumbered = [work for work in unfit if name_words(work.label) in names]
+    if len(renumbered) > 1 or (unfit and len(unfit) == len(works)):
+        keys = some([work.key for work in renumbered or unfit], 3)
+        raise KitError(
+            "The worksheet seems to be another assignment's: its participant numbers do not fit "
+            f"the download ({keys}). Download the grading worksheet and the submissions from the "
+            "same assignment."
+        )
+
+
+def _in_groups(works: Sequence[_Work], roster: Roster, context: Context) -> list[Bundle]:
+    """From Moodle 4.1 a group's work comes once, under its name; before, once for each member."""
+    members: dict[str, list[RosterEntry]] = defaultdict(list)
+    for entry in roster.entries:
+        members[_cleaned(entry.group)].append(entry)
+    uses = Counter(_cleaned(work.label) for work in works)
+    found = []
+    for work in works:
+        name = _cleaned(work.label)
+        # Only the default group has no number.
+        group = members.get(name) or (None if work.number else members.get(""))
+        member = roster.find(work.number)
+        if group:
+            found.append(_for_group(work, group, uses[name]))
+        elif member and _is_members_copy(work, member):
+            found.append(matched(_bundle(work), context, [member]))
+        else:
+            doubt = f"The worksheet has no group {work.label}, nor a member of it by that number."
+            found.append(replace(_bundle(work), owner=work.key, doubt=doubt))
+    if found and not any(bundle.members or bundle.guesses for bundle in found):
+        raise KitError(
+            "The worksheet seems to be another assignment's: its groups do not fit the download "
+            f"({some([work.key for work in works], 3)}). Download the grading worksheet and the "
+            "submissions from the same assignment."
+        )
+    return found
+
+
+def _is_members_copy(work: _Work, member: RosterEntry) -> bool:
+    group = _cleaned(member.group)
+    in_front = not group or re.match(rf"{re.escape(group)} ?-", _cleaned(work.label))
+    return bool(in_front) and _bears_name(work.label, member)
+
+
+def _for_group(work: _Work, members: Sequence[RosterEntry], uses: int) -> Bundle:
+    bundle = _bundle(work)
+    spellings = sorted({member.group for member in members})
+    if len(spellings) > 1:
+        doubt = f"Moodle gives the groups {some(spellings)} the same name in a download."
+    elif uses > 1:
+        doubt = f"Several groups are named {work.label}, and the worksheet cannot tell them apart."
+    elif len({member.handed_in for member in members}) > 1:
+        doubt = (
+            f"The worksheet says that some of {work.label} handed in and some did not, so two "
+            "groups may have that name."
+        )
+    else:
+        return replace(bundle, members=tuple(members))
+    return replace(bundle, owner=work.key, doubt=doubt, guesses=tuple(members))
+
+
+def _cleaned(name: str) -> str:
+    """A name as Moodle puts it in a file's name."""
+    name = _DROPPED.sub("", unicodedata.normalize("NFC", name)).replace("_", " ")
+    return " ".join(name.split())
+
+
+def write(returns: Returns) -> list[str]:
+    roster = returns.roster
+    headings = [roster.headings[0], roster.grade_heading, roster.headings[1]]
+
+    def row(mark: Mark) -> list[str]:
+        identifier, graded_at = mark.entry.cells
+        comment = [returns.html_comment(mark.standing)] if roster.comment_heading else []
+        return [identifier, mark.grade, graded_at, *comment]
+
+    if roster.comment_heading:
+        headings.append(roster.comment_heading)
+    grades = returns.write_grades(headings, map(row, returns.marks))
+    steps = [
+        'In Moodle, open the assignment\'s submissions, choose "Upload grading worksheet" and '
+        f"pick {grades}. Keep UTF-8 and the comma.",
+        f'On a regrade, or if any of these students has a grade already, tick "{_OVERWRITE}". '
+        "Otherwise Moodle skips them without a word.",
+    ]
+    pages, unreached = _recipients(returns)
+    if pages:
+        feedback = returns.write_feedback(_feedback_files(returns, pages))
+        steps.append(
+            f'Choose "Upload multiple feedback files in a zip" and pick {feedback}. It needs '
+            '"Feedback files" ticked in the assignment\'s settings.'
+        )
+    if unreached:
+        steps.append(
+            "The zip cannot reach the default group, or a group whose members' marks differ. "
+            f"Send their page in feedback/ another way to: {some(unreached)}."
+        )
+    return steps
+
+
+def _recipients(returns: Returns) -> tuple[dict[str, Standing], list[str]]:
+    """The standing to show under each number, and the students whom no number reaches."""
+    marks = [mark for mark in returns.marks if mark.standing.attempts]
+    if not any(entry.group for entry in returns.roster.entries):
+        return {mark.entry.student: mark.standing for mark in marks}, []
+    # Here Moodle may read a number as a group's, so only the download's own numbers are safe.
+    sharing: dict[str, list[Standing]] = defaultdict(list)
+    for mark in marks:
+        sharing[mark.standing.origin.get("number", "")].append(mark.standing)
+    pages: dict[str, Standing] = {}
+    unreached: list[str] = []
+    for number, members in sharing.items():
+        if number and len({(s.score, s.late_penalty, s.override_reason) for s in members}) == 1:
+            label = members[0].origin["label"]
+            pages[number] = replace(members[0], name=label) if len(members) > 1 else members[0]
+        else:
+            unreached += [standing.student for standing in members]
+    return pages, unreached
+
+
+def _feedback_files(returns: Returns, pages: dict[str, Standing]) -> Iterator[tuple[str, bytes]]:
+    for number, standing in pages.items():
+        name = _cleaned(standing.origin.get("label", standing.name)).lstrip(".~ ") or "Participant"
+        yield (
+            f"{name}_{number}_assignsubmission_file_/feedback.html",
+            returns.page(standing).encode(),
+        )
