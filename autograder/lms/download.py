@@ -60,8 +60,11 @@ def read_download(
     roster: Path | None = None,
     mapping: Path | None = None,
     column: str | None = None,
+    out: Path | None = None,
 ) -> Download:
     """Read a class, or one submission. Raise `KitError` if it, or the roster, cannot be used.
+
+    `out` is the results' folder, which is nobody's work even if it lies inside `path`.
 
     Besides what an LMS's module puts there, a submission's `origin` has `doubt`, the key of files
     whose owner is unknown, or else `settles`, the keys that these files may have had, one a line.
@@ -72,7 +75,7 @@ def read_download(
     rules = read_mapping(mapping) if mapping else []
     context = Context(assignment, listed)
     path = nbgrader.submitted_folder(path)
-    lms, files = _recognised(path, class_files(path), listed)
+    lms, files = _recognised(path, _outside(out, path, class_files(path)), listed)
     if listed and lms in _NAMED_ENTRIES and listed.lms is not lms:
         raise KitError(
             f"{shown(str(path))} comes from {lms.label}, but the roster is "
@@ -97,6 +100,14 @@ def read_download(
         listed = listed.with_zeros_of(b.owner for b in found if b.members and not b.provisional)
     submissions = [s for bundle in found for s in _submissions(bundle, lms, listed)]
     return Download(lms.value, submissions, listed, context.notes, proposal(found, rules))
+
+
+def _outside(out: Path | None, path: Path, files: list[HandedInFile]) -> list[HandedInFile]:
+    if out is None or not out.resolve().is_relative_to(path.resolve()):
+        return files
+    folder = shown(out.resolve().relative_to(path.resolve()).as_posix()) + "/"
+    empty_parents = {folder[: end + 1] for end, letter in enumerate(folder) if letter == "/"}
+    return [f for f in files if not f.name.startswith(folder) and f.name not in empty_parents]
 
 
 def _recognised(
