@@ -20,6 +20,8 @@ CHANGES_FILE = "changes.csv"
 _FOLDERS = ("feedback", "staff", UPLOAD_FOLDER)
 _FILES = ("results.json", "grades.csv", "index.html", "answers.html")
 _WRITTEN = (*_FOLDERS, *_FILES, CHANGES_FILE, PROPOSED_MAPPING_FILE)
+# Their ids are ones that staff chose, so they can join any class, as work sent by e-mail does.
+_OPEN_IDS = (Lms.PLAIN, Lms.NBGRADER, Lms.GRADESCOPE)
 _ELSEWHERE = "Choose another folder with --out."
 
 
@@ -76,16 +78,17 @@ def claim(
             f"{out} holds the marks for {Purpose[held]}, and those for {purpose} are kept apart. "
             f"{_ELSEWHERE}"
         )
-    # Plain files join any class: that is how work sent by e-mail comes in.
-    sources = {book.settings.get("lms", Lms.PLAIN), download.lms} - {Lms.PLAIN}
-    if len(sources) > 1:
+    before = Lms(book.settings.get("lms", Lms.PLAIN))
+    lms = download.roster.lms if download.roster else Lms(download.lms)
+    if before is not lms and before not in _OPEN_IDS and lms not in _OPEN_IDS:
         raise KitError(
-            f"The ids in {out} come from {book.settings['lms']}, and these from {download.lms}, "
-            f"so one id could be two people. {_ELSEWHERE}"
+            f"The ids in {out} come from {before.label}, and these from {lms.label}, so one id "
+            f"could be two people. {_ELSEWHERE}"
         )
     book.save_setting("assignment", assignment.name)
     book.save_setting("purpose", purpose.name)
-    book.save_setting("lms", next(iter(sources), Lms.PLAIN))
+    if before is Lms.PLAIN or lms not in _OPEN_IDS:
+        book.save_setting("lms", lms.value)
     if download.deducts_lateness or download.roster:
         book.save_setting("lms_deducts", "yes" if download.deducts_lateness else "")
 

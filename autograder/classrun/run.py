@@ -18,7 +18,7 @@ from autograder.gradebook.records import Attempt
 from autograder.gradebook.standings import standings, unmarked
 from autograder.gradebook.store import Gradebook, open_gradebook
 from autograder.lms.download import Download
-from autograder.model import HandedInFile, Standing, Status
+from autograder.model import HandedInFile, Marking, MarkingOf, Standing, Status
 from autograder.reports.write import write_reports
 
 
@@ -32,7 +32,7 @@ class Options:
     missing_zero: bool = False
     regrade: bool = False
     """Whether to mark unchanged work too."""
-    progress: Callable[[int, int], object] = lambda done, total: None
+    progress: Callable[[str, int, int], object] = lambda stage, done, total: None
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def grade_class(
         if options.purpose is Purpose.CLASS:
             notes += unconfined_notice(now)
         notes += _propose_mapping(out, download.proposed_mapping)
-        write_reports(out, assignment, now, book.marking_of)
+        write_reports(out, assignment, now, _marking_with_progress(book, len(now), options))
         _write_or_remove(out / folder.CHANGES_FILE, changes_csv(moved) if moved else None)
         steps = []
         if download.roster:
@@ -113,7 +113,7 @@ def _mark_and_commit(
     # Imported only here, so that a rerun with nothing to mark does not pay for it.
     from autograder.grading.pool import Job, mark_all
 
-    options.progress(0, len(attempts))
+    options.progress("Marking", 0, len(attempts))
     markings = mark_all(
         materials,
         (Job(student, _stored(book, attempt)) for student, attempt in attempts.items()),
@@ -127,13 +127,25 @@ def _mark_and_commit(
                 upload.set_upload_aside(out)
             book.save_marking(student, attempts[student].number, materials.digest, marking)
             book.commit()
-            options.progress(done, len(attempts))
+            options.progress("Marking", done, len(attempts))
     return attempts.keys()
 
 
 def _stored(book: Gradebook, attempt: Attempt) -> tuple[HandedInFile, ...]:
     files = book.files(attempt.digest)
     return tuple(HandedInFile(name, partial(bytes, content)) for name, content in files.items())
+
+
+def _marking_with_progress(book: Gradebook, total: int, options: Options) -> MarkingOf:
+    """Each page that is written fetches one marking, so the fetches tell how far writing is."""
+    fetched: set[str] = set()
+
+    def marking_of(standing: Standing) -> Marking | None:
+        fetched.add(standing.student)
+        options.progress("Writing pages", len(fetched), total)
+        return book.marking_of(standing)
+
+    return marking_of
 
 
 def _propose_mapping(out: Path, proposal: str | None) -> list[str]:

@@ -98,7 +98,7 @@ def grade(
         mapping = out / MAPPING_FILE
     check_places(out, course, path, [roster, mapping])
     download = read_download(
-        path, materials.assignment, roster=roster, mapping=mapping, column=column
+        path, materials.assignment, roster=roster, mapping=mapping, column=column, out=out
     )
     with _resumable(), progress_bar() as progress:
         options = Options(

@@ -1,24 +1,26 @@
-"""A progress bar that appears only on a terminal, and only once there is something to mark."""
+"""A progress bar that appears only on a terminal, and only once there is something to do."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+Progress = Callable[[str, int, int], None]
+"""Takes the name of the stage, the number done and the total."""
+
 _REDRAW_SECONDS = 0.1
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """Yield a function to call with the number done and the total."""
-    draw: Callable[[int], None] | None = None
+def progress_bar() -> Iterator[Progress]:
+    draw: Progress | None = None
     drawn_at = 0.0
 
-    def advance(done: int, total: int) -> None:
+    def advance(stage: str, done: int, total: int) -> None:
         nonlocal draw, drawn_at
-        if sys.stderr.isatty() and time.monotonic() - drawn_at >= _REDRAW_SECONDS:
-            draw = draw or stack.enter_context(_bar(total))
-            draw(done)
+        if time.monotonic() - drawn_at >= _REDRAW_SECONDS and sys.stderr.isatty():
+            draw = draw or stack.enter_context(_bar())
+            draw(stage, done, total)
             drawn_at = time.monotonic()
 
     with ExitStack() as stack:
@@ -26,12 +28,12 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
 
 
 @contextmanager
-def _bar(total: int) -> Iterator[Callable[[int], None]]:
+def _bar() -> Iterator[Progress]:
     from rich import progress
     from rich.console import Console
 
     with progress.Progress(
-        progress.TextColumn("Marking"),
+        progress.TextColumn("{task.description}"),
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
@@ -40,5 +42,12 @@ def _bar(total: int) -> Iterator[Callable[[int], None]]:
         transient=True,
         redirect_stdout=False,
     ) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda done: bar.update(task, completed=done, refresh=True)
+
+        def draw(stage: str, done: int, total: int) -> None:
+            if not bar.tasks or bar.tasks[0].description != stage:
+                for finished in bar.task_ids:
+                    bar.remove_task(finished)
+                bar.add_task(stage, total=total, completed=done)
+            bar.update(bar.task_ids[0], completed=done, refresh=True)
+
+        yield draw

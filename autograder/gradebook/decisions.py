@@ -53,7 +53,7 @@ class _Row:
     def entries(self) -> list[str]:
         return [*(self.cells.get(column, "") for column in _DECIDED), *self.marks.values()]
 
-    def read(self, column: str, reader: Callable[[str], T], kept: T | None) -> T | None:
+    def read(self, column: str, reader: Callable[[str], T | None], kept: T | None) -> T | None:
         return _cell(column, self.cells[column], reader) if column in self.cells else kept
 
 
@@ -167,10 +167,12 @@ def _decided(book: Gradebook, assignment: Assignment, record: Record, row: _Row)
     if not any(row.entries) and old == Decisions():
         return old
 
-    def attempt(cell: str) -> int:
+    def attempt(cell: str) -> int | None:
         known = [a.number for a in record.attempts]
         value = number(cell)
-        if value is None or value not in (*known, old.attempt):
+        if record.has_lost(value):
+            return None
+        if value is None or value not in known:
             choices = f"Write one of {', '.join(map(str, known))}, or empty" if known else "Empty"
             raise ValueError(f"is not an attempt of this student. {choices} the cell.")
         return int(value)
@@ -199,6 +201,8 @@ def _decided(book: Gradebook, assignment: Assignment, record: Record, row: _Row)
 def _marks(book: Gradebook, record: Record, row: _Row) -> dict[str, Mapping[int, float]]:
     marks = dict(record.decisions.marks)
     read = _attempt_read(book, record, row)
+    if record.has_lost(read):
+        return marks
     for question, cell in row.marks.items():
         score = _cell(question.name, cell, partial(_mark, maximum=question.points))
         if read is None:
@@ -220,14 +224,11 @@ def _marks(book: Gradebook, record: Record, row: _Row) -> dict[str, Mapping[int,
 
 def _attempt_read(book: Gradebook, record: Record, row: _Row) -> int | None:
     """The attempt whose answers staff had before them, which a new batch may have replaced."""
-    shown = number(row.cells.get(sheet.MARKED_ATTEMPT, ""))
+    shown = int(number(row.cells.get(sheet.MARKED_ATTEMPT, "")) or 0)
     reported = book.reported.get(record.student)
-    attempt = (
-        record.attempt(int(shown or 0))
-        or record.attempt(reported.attempt if reported else None)
-        or record.counted
-    )
-    return attempt.number if attempt else None
+    counted = record.counted
+    numbers = (shown, reported.attempt if reported else 0, counted.number if counted else 0)
+    return next((n for n in numbers if 0 < n <= record.last_number), None)
 
 
 def _cell(column: str, cell: str, reader: Callable[[str], T]) -> T | None:

@@ -1,12 +1,12 @@
 """Adds a download to what the gradebook already holds."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Protocol
 
-from autograder.gradebook.records import Attempt, Record, with_arrivals, without_doubts
+from autograder.gradebook.records import Attempt, Record, with_arrivals, without_attempts
 from autograder.gradebook.store import Gradebook
 from autograder.intake.archive import contents
 from autograder.model import NeedsAttention, Submission
@@ -23,26 +23,28 @@ class RosterEntry(Protocol):
 
 
 def import_batch(
-    book: Gradebook, submissions: Sequence[Submission], roster: Iterable[RosterEntry] | None
+    book: Gradebook, submissions: Sequence[Submission], roster: Sequence[RosterEntry] | None
 ) -> None:
-    """Record a batch. Students who are not in it keep all that they have."""
-    _drop_settled_doubts(book, submissions)
-    by_student: dict[str, list[Submission]] = defaultdict(list)
+    """Record a batch. Students who are not in it keep all that is theirs."""
+    entries = {printable(entry.student): entry for entry in roster or ()}
+    arrivals: dict[str, list[Attempt]] = defaultdict(list)
+    names: dict[str, str] = defaultdict(str)
     for submission in submissions:
-        by_student[printable(submission.student)].append(submission)
-    for student, theirs in by_student.items():
+        student = printable(submission.student)
+        arrivals[student].append(_attempt(book, submission, roster is not None))
+        names[student] = max(names[student], submission.name)
+    _drop_reassigned(book, arrivals, entries)
+    for student in {**arrivals, **entries}:
         record = book.records.get(student) or Record(student)
-        arrivals = [_attempt(book, submission, roster is not None) for submission in theirs]
-        record = with_arrivals(record, arrivals)
+        if student in arrivals:
+            record = with_arrivals(record, arrivals[student])
         # A roster spells a name properly; a file name often does not.
         if not (record.on_roster and record.name):
-            record = replace(record, name=max(s.name for s in theirs) or record.name)
+            record = replace(record, name=names[student] or record.name)
+        if entry := entries.get(student):
+            name = entry.name or record.name
+            record = replace(record, name=name, on_roster=True, excused_in_lms=entry.excused)
         book.save(record)
-    for entry in roster or ():
-        student = printable(entry.student)
-        record = book.records.get(student) or Record(student)
-        name = entry.name or record.name
-        book.save(replace(record, name=name, on_roster=True, excused_in_lms=entry.excused))
 
 
 def _attempt(book: Gradebook, submission: Submission, with_roster: bool) -> Attempt:
@@ -59,19 +61,28 @@ def _attempt(book: Gradebook, submission: Submission, with_roster: bool) -> Atte
     return Attempt(digest, time, problem, dict(submission.origin), with_roster)
 
 
-def _drop_settled_doubts(book: Gradebook, submissions: Sequence[Submission]) -> None:
-    settled = {key for s in submissions for key in s.origin.get("settles", "").split("\n") if key}
-    listed_under: dict[str, set[str]] = defaultdict(set)
-    for submission in submissions:
-        if doubt := submission.origin.get("doubt"):
-            listed_under[doubt].add(printable(submission.student))
+def _drop_reassigned(
+    book: Gradebook, arrivals: Mapping[str, Sequence[Attempt]], roster: Container[str]
+) -> None:
+    """Take files from whoever held them before a roster or a mapping said whose they are."""
+    owners: dict[tuple[str, str], set[str]] = defaultdict(set)
+    doubted_under: dict[str, set[str]] = defaultdict(set)
+    for student, attempts in arrivals.items():
+        for attempt in attempts:
+            for key in attempt.keys:
+                owners[key, attempt.digest].add(student)
+            if attempt.doubt:
+                doubted_under[attempt.doubt].add(student)
+    keys = {key for key, _ in owners}
+
+    def is_anothers(record: Record, attempt: Attempt) -> bool:
+        if attempt.doubt:
+            return attempt.doubt in keys and record.student not in doubted_under[attempt.doubt]
+        if record.on_roster and record.student not in roster:
+            return False  # They were found through a roster that this batch lacks.
+        now = owners.get((attempt.keys[0], attempt.digest)) if attempt.keys else None
+        return now is not None and record.student not in now
+
     for record in list(book.records.values()):
-        # A file that is still in doubt, but under another id, must not be listed twice either.
-        gone = {
-            doubt
-            for doubt in (attempt.doubt for attempt in record.attempts)
-            if (doubt in settled or doubt in listed_under)
-            and record.student not in listed_under.get(doubt, ())
-        }
-        if gone:
-            book.save(without_doubts(record, gone))
+        if gone := [a.number for a in record.attempts if is_anothers(record, a)]:
+            book.save(without_attempts(record, gone))

@@ -1,6 +1,6 @@
 """What the gradebook holds on one student, and which of their attempts counts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -23,6 +23,11 @@ class Attempt:
     def doubt(self) -> str:
         """For a file whose owner is unknown, the key by which a later download settles it."""
         return self.origin.get("doubt", "")
+
+    @property
+    def keys(self) -> list[str]:
+        """The names by which downloads know these files, whoever they are given to."""
+        return [key for key in (self.doubt or self.origin.get("settles", "")).split("\n") if key]
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class Record:
     attempts: tuple[Attempt, ...] = ()
     latest: tuple[int, ...] = ()
     """The number of the latest attempt, or of several that nothing puts in order."""
+    last_number: int = 0
+    """No number is used twice, even if its attempt turns out to be someone else's."""
     decisions: Decisions = field(default_factory=Decisions)
 
     @property
@@ -58,6 +65,10 @@ class Record:
 
     def attempt(self, number: int | None) -> Attempt | None:
         return next((attempt for attempt in self.attempts if attempt.number == number), None)
+
+    def has_lost(self, number: float | None) -> bool:
+        """Whether this attempt was once the student's, so that a sheet may still refer to it."""
+        return number in range(1, self.last_number + 1) and not self.attempt(int(number or 0))
 
     @property
     def counted(self) -> Attempt | None:
@@ -132,7 +143,7 @@ def with_arrivals(record: Record, arrivals: Sequence[Attempt]) -> Record:
         attempt = (
             _refreshed(known, arrival)
             if known
-            else replace(arrival, number=max(attempts, default=0) + 1)
+            else replace(arrival, number=max([record.last_number, *attempts]) + 1)
         )
         attempts[attempt.number] = attempt
         arrived[attempt.number] = arrival.submitted_at
@@ -148,21 +159,31 @@ def with_arrivals(record: Record, arrivals: Sequence[Attempt]) -> Record:
             or [number for number in newest if number in record.latest]
             or newest
         )
-    return replace(record, attempts=tuple(attempts.values()), latest=tuple(sorted(latest)))
+    return replace(
+        record,
+        attempts=tuple(attempts.values()),
+        latest=tuple(sorted(latest)),
+        last_number=max([record.last_number, *attempts]),
+    )
 
 
-def without_doubts(record: Record, settled: set[str]) -> Record:
-    """Drop the files that have since been given to their owner."""
-    kept = tuple(attempt for attempt in record.attempts if attempt.doubt not in settled)
-    if len(kept) == len(record.attempts):
-        return record
+def without_attempts(record: Record, gone: Collection[int]) -> Record:
+    """Drop attempts that have been given to another owner, and what staff decided about them."""
+    kept = tuple(attempt for attempt in record.attempts if attempt.number not in gone)
+    marks = {
+        question: left
+        for question, given in record.decisions.marks.items()
+        if (left := {number: score for number, score in given.items() if number not in gone})
+    }
+    chosen = None if record.decisions.attempt in gone else record.decisions.attempt
+    decisions = replace(record.decisions, attempt=chosen, marks=marks)
     numbers = [attempt.number for attempt in kept]
     latest = (
         [number for number in record.latest if number in numbers]
         or _newest({a.number: a.submitted_at for a in kept if a.submitted_at})
         or numbers[-1:]
     )
-    return replace(record, attempts=kept, latest=tuple(latest))
+    return replace(record, attempts=kept, latest=tuple(latest), decisions=decisions)
 
 
 def _oldest_first(attempt: Attempt) -> tuple[float, str, str]:

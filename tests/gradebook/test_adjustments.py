@@ -157,3 +157,16 @@ def test_a_written_mark_belongs_to_the_words_that_staff_read(run, tmp_path):
     assert run(rules=WRITTEN)["ada"].score == 20
     edit_sheet(tmp_path, "ada", {"attempt": "1"})
     assert run(rules=WRITTEN)["ada"].score == 13
+
+
+def test_a_written_mark_does_not_pass_to_another_students_answer(run, tmp_path):
+    def files(first, second):
+        good = work(first, "20 A good answer.", origin={"settles": "a"})
+        return good, work(second, "20 A poor one.", origin={"settles": "b"})
+
+    run(*files("ada", "bo"), rules=WRITTEN)
+    edit_sheet(tmp_path, "ada", {WHY: "3", "attempt": "1"})
+    assert run(rules=WRITTEN)["ada"].score == 23
+    now = run(*files("bo", "ada"), rules=WRITTEN)
+    assert (now["ada"].score, now["ada"].answers[0].text) == (None, "A poor one.")
+    assert sheet_rows(tmp_path)["ada"][WHY] == ""

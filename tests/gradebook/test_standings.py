@@ -80,3 +80,22 @@ def test_an_override_is_final_and_outlasts_new_checks_and_new_work(book):
 def test_the_rosters_spelling_of_a_name_stays(book):
     graded(book, work("1", name="okaforsam"), roster=[Entry("1", "Sam Okafor")])
     assert graded(book, work("1", name="okaforsam"))["1"].name == "Sam Okafor"
+
+
+def test_files_move_to_the_student_whom_a_later_run_says_they_belong_to(book):
+    def file(student, text="12"):
+        return work(student, text, origin={"settles": "sokafor"})
+
+    roster = [Entry("1"), Entry("2")]
+    graded(book, file("sokafor"))
+    assert scores(graded(book, file("1"), roster=roster)) == {"1": 12, "2": None}
+    assert scores(graded(book, file("2"), roster=roster)) == {"1": None, "2": 12}
+    assert scores(graded(book, file("1", "15"), roster=roster)) == {"1": 15, "2": 12}
+
+
+def test_a_group_member_keeps_the_work_when_another_sections_roster_is_given(book):
+    def member(student):
+        return work(student, origin={"settles": "team"})
+
+    graded(book, member("1"), roster=[Entry("1")])
+    assert scores(graded(book, member("2"), roster=[Entry("2")])) == {"1": 20, "2": 20}

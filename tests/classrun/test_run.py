@@ -1,0 +1,240 @@
+"""`grade_class`, with a stand-in for the examiners that reads the score from the file."""
+
+import csv
+import json
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from autograder.classrun import Options, Purpose, check_places, grade_class, open_marks, upload
+from autograder.cli.summary import summary
+from autograder.course import Materials
+from autograder.course.variants import Variants
+from autograder.grading import pool
+from autograder.lms.download import Download
+from autograder.lms.roster import Lms, Roster, RosterEntry
+from autograder.model import KitError
+from tests.gradebook.samples import DUE, LATE, SUMS, WRITTEN, edit_sheet, marking, work
+
+MATERIALS = Materials(SUMS, {}, {"test_hidden.py": b"first"}, Variants())
+NEW_CHECKS = replace(MATERIALS, private={"test_hidden.py": b"second"})
+ROSTER = Roster(
+    Lms.CANVAS,
+    tuple(RosterEntry(s, f"Student {s}", (f"Student {s}", s, "A")) for s in ("1", "2", "3")),
+    headings=("Student", "ID", "Section"),
+    grade_heading="Sums (77)",
+    maximum=20,
+)
+
+
+@pytest.fixture(autouse=True)
+def marked(monkeypatch):
+    students = []
+
+    def mark_all(materials, jobs, **options):
+        for job in jobs:
+            students.append(job.key)
+            yield job.key, marking(job.files[0].read().decode())
+
+    monkeypatch.setattr(pool, "mark_all", mark_all)
+    return students
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def run(out, marked):
+    def run(*submissions, materials=MATERIALS, lms=Lms.PLAIN, roster=None, **options):
+        marked.clear()
+        return grade_class(materials, Download(lms, submissions, roster), out, Options(**options))
+
+    return run
+
+
+def scores(out):
+    results = json.loads((out / "results.json").read_text())
+    return {entry["student"]: entry["score"] for entry in results["submissions"]}
+
+
+def uploaded(out):
+    (path,) = (out / "upload").glob("*.csv")
+    rows = csv.DictReader(path.read_text("utf-8-sig").splitlines())
+    return {row["ID"]: float(row["Sums (77)"]) for row in rows if row["ID"]}
+
+
+def snapshot(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
+
+
+def test_only_what_changed_is_marked_and_the_same_work_is_marked_for_each_student(run, marked):
+    run(work("1"), work("2"))
+    assert marked == ["1", "2"]
+    outcome = run(work("1"), work("2", "12"), work("3"))
+    assert (marked, outcome.marked, outcome.unchanged) == (["2", "3"], 2, 1)
+    run(work("3"), materials=NEW_CHECKS)
+    assert marked == ["1", "2", "3"]
+    run(work("3"), materials=replace(NEW_CHECKS, assignment=LATE.assignment))
+    assert marked == []
+    run(work("3"), materials=NEW_CHECKS, regrade=True)
+    assert marked == ["1", "2", "3"]
+
+
+def test_an_unchanged_class_starts_no_examiner_and_rewrites_no_page(run, out, monkeypatch):
+    first = run(work("1"), work("2", "7"), roster=ROSTER)
+    folders = [out / name for name in ("feedback", "staff", "upload")]
+    before = list(map(snapshot, folders))
+    monkeypatch.delattr(pool, "mark_all")
+    again = run(work("1"), work("2", "7"), roster=ROSTER)
+    assert list(map(snapshot, folders)) == before
+    assert (again.changes, again.upload_steps) == ([], first.upload_steps)
+    assert "unfinished" not in " ".join(again.upload_steps)
+
+
+def test_whose_mark_moved_is_listed_once(run, out):
+    run(work("1", name="Ada"), work("2"))
+    outcome = run(work("1", "12"), work("2"))
+    assert "1 (Ada): 20 -> 12 (attempt 2 counts in place of 1)" in summary(outcome, SUMS)
+    assert (out / "changes.csv").read_text("utf-8-sig").splitlines()[1:] == [
+        "1,Ada,20,12,attempt 2 counts in place of 1"
+    ]
+    assert run(work("1", "12")).changes == []
+    assert not (out / "changes.csv").exists()
+
+
+def test_an_interrupted_run_hides_the_upload_then_resumes_and_lists_every_change(run, out, marked):
+    def interrupt(stage, done, total):
+        if done == 1:
+            raise KeyboardInterrupt
+
+    run(work("1"), work("2"), roster=ROSTER)
+    batch = work("1", "5"), work("2", "6")
+    with pytest.raises(KeyboardInterrupt):
+        run(*batch, roster=ROSTER, progress=interrupt)
+    assert not (out / "upload").exists()
+    outcome = run(*batch, roster=ROSTER)
+    assert marked == ["2"]
+    assert [change.now.student for change in outcome.changes] == ["1", "2"]
+    assert uploaded(out) == {"1": 5, "2": 6}
+
+
+def test_a_run_that_cannot_start_changes_nothing(run, out, monkeypatch):
+    def refuse(*arguments, **options):
+        raise KitError("The checks are broken.")
+
+    run(work("1"), roster=ROSTER)
+    before = snapshot(out / "upload")
+    monkeypatch.setattr(pool, "mark_all", refuse)
+    with pytest.raises(KitError, match="broken"):
+        run(work("1", "5"), work("2"), roster=ROSTER)
+    assert snapshot(out / "upload") == before
+    run(roster=ROSTER)
+    assert scores(out) == {"1": 20, "2": None, "3": None}
+
+
+def test_an_upload_is_never_stale_or_half_written(run, out, monkeypatch):
+    def fail(folder, *rest):
+        (folder / "half.csv").write_text("Student,")
+        raise OSError("The disk is full.")
+
+    run(work("1"), roster=ROSTER)
+    assert "upload/ was removed" in " ".join(run(work("1", "5")).notes)
+    assert not (out / "upload").exists()
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="full"):
+        patch.setattr(upload, "write_upload", fail)
+        run(roster=ROSTER)
+    assert not (out / "upload").exists()
+    run(roster=ROSTER)
+    next((out / "upload").glob("*.csv")).write_text("Saved again by a spreadsheet")
+    run(roster=ROSTER)
+    assert uploaded(out) == {"1": 5}
+
+
+def test_the_upload_leaves_out_the_unmarked_the_missing_and_the_excused(run, out):
+    materials = replace(MATERIALS, assignment=WRITTEN.assignment)
+    roster = replace(ROSTER, maximum=23)
+    run(work("1", "20 Because."), work("2"), materials=materials, roster=roster)
+    assert uploaded(out) == {"2": 20}
+    edit_sheet(out, "1", {"why (out of 3)": "2"})
+    edit_sheet(out, "2", {"excused": "yes"})
+    run(materials=materials, roster=roster, missing_zero=True)
+    assert uploaded(out) == {"1": 22, "3": 0}
+
+
+def test_canvas_is_left_to_deduct_for_lateness_even_after_a_plain_batch(run, out):
+    materials = replace(MATERIALS, assignment=LATE.assignment)
+    late_work = work("1", submitted_at=DUE + timedelta(hours=1))
+    assert run(late_work, materials=materials).standings[0].score == 18
+    outcome = run(late_work, materials=materials, lms=Lms.CANVAS)
+    assert "Nothing was deducted for lateness" in " ".join(outcome.notes)
+    run(work("2"), materials=materials)
+    assert scores(out) == {"1": 20, "2": 20}
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"materials": replace(MATERIALS, assignment=replace(SUMS, name="b"))}, "for sums, not b"),
+        ({"purpose": Purpose.OWN_WORK}, "kept apart"),
+        ({"purpose": Purpose.DEMO}, "kept apart"),
+        ({"lms": Lms.MOODLE}, "one id could be two people"),
+    ],
+)
+def test_a_gradebook_takes_only_its_own_class(run, out, other, message):
+    run(work("1"), lms=Lms.CANVAS)
+    with pytest.raises(KitError, match=message):
+        run(work("1", "5"), **other)
+    run()
+    assert scores(out) == {"1": 20}
+
+
+def test_someone_elses_files_are_not_overwritten(run, out):
+    out.mkdir()
+    (out / "grades.csv").write_text("Last year's")
+    with pytest.raises(KitError, match=r"holds grades\.csv"):
+        run(work("1"))
+    assert [path.name for path in out.iterdir()] == ["grades.csv"]
+
+
+@pytest.mark.parametrize(
+    ("out", "work", "roster", "message"),
+    [
+        ("class", "class", None, "is the work itself"),
+        ("class/ada", "class", None, "may hold a student's work"),
+        ("course/solutions/perceptron/out", "class", None, "no place for marks"),
+        ("out", "out/feedback", None, "would be overwritten"),
+        ("out", "class", "out/upload/export.csv", "would be overwritten"),
+    ],
+)
+def test_results_never_land_on_an_input(course, tmp_path, out, work, roster, message):
+    (tmp_path / "class/ada").mkdir(parents=True)
+    (tmp_path / "class/ada/sums.py").touch()
+    with pytest.raises(KitError, match=message):
+        check_places(tmp_path / out, course, tmp_path / work, [roster and tmp_path / roster])
+
+
+def test_open_marks_gives_markings_and_new_decisions_but_no_outdated_mark(run, out):
+    with pytest.raises(KitError, match="holds no marks"), open_marks(MATERIALS, out):
+        pass
+    run(work("1", "12"), work("2"), lms=Lms.CANVAS)
+    edit_sheet(out, "2", {"override": "3", "override reason": "Appeal"})
+    with open_marks(MATERIALS, out) as marks:
+        assert (marks.lms, [s.score for s in marks.standings]) == ("canvas", [12, 3])
+        assert marks.marking_of(marks.standings[0]) == marking("12")
+    with open_marks(NEW_CHECKS, out) as marks:
+        assert [s.score for s in marks.standings] == [None, 3]
+
+
+def test_the_summary_stays_short_and_keeps_names_as_text(run):
+    troubled = [work(f"t{n}", name="\x1b[2J\nX", problem=f"Cause {n}.") for n in range(30)]
+    alike = [work(f"a{n}", problem="One cause.") for n in range(30)]
+    text = summary(run(work("1", "15"), *troubled, *alike, roster=ROSTER), SUMS)
+    assert text.startswith("Sums: 1 graded (mean 15/20), 60 need attention, 2 missing.")
+    assert "a0, a1, a2, a3, a4 and 25 more: One cause." in text
+    assert "t0 (\\x1b[2J X): Cause 0." in text
+    assert "... and 21 more" in text
+    assert "Nothing handed in: 2 (Student 2), 3 (Student 3)." in text
