@@ -1,0 +1,1 @@
+"""A sample class for any assignment, made from its own reference and variants."""
