@@ -54,8 +54,8 @@ lint: .venv/.dev ## Run ruff, mypy and the import-order check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.kit ## Time grading against nbgrader and plain pytest
-	@$(AUTOGRADER) bench $(FLAGS)
+bench: .venv/.kit ## Time grading against nbgrader and plain pytest (FLAGS=--large adds 10,000)
+	@$(BIN)/python -m tests.bench $(FLAGS)
 
 clean: ## Delete build/ (never grades/)
 	rm -rf build

@@ -46,7 +46,8 @@ def plain(value: Any, keep: Callable[[Any], Any]) -> Any:
             size += max(part.nbytes, *part.shape, 0)
         elif isinstance(part, str | bytes):
             size += len(part)
-        if items > MAX_ITEMS or size > MAX_BYTES or depth > MAX_DEPTH:
+        ahead = len(part) if isinstance(part, list | tuple) else 0
+        if items + ahead > MAX_ITEMS or size > MAX_BYTES or depth > MAX_DEPTH:
             raise TooLarge("it is too large, or contains itself")
         if part is None or type(part) in (float, bool, str, bytes):
             return part

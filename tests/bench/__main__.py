@@ -1,0 +1,94 @@
+import argparse
+import json
+import os
+import platform
+import statistics
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from autograder.authoring.release import solution_files
+from autograder.course import Materials, find_course
+from autograder.files import write_tree
+from autograder.grading.examiners import cores
+from tests.bench.baselines import PLAIN, cold_pytest_seconds, nbgrader_seconds
+from tests.bench.classes import Student, sample_class, write_class
+from tests.bench.timing import peak_megabytes, seconds
+
+BASELINE_SAMPLE = 24
+STUDENT_RUNS = 9
+
+
+@dataclass(frozen=True)
+class Run:
+    each: float
+    first: float
+    again: float
+    megabytes: float
+
+
+def graded(folder: Path, students: list[Student]) -> Run:
+    write_class(folder / "class", students)
+    command = [sys.executable, "-m", "autograder", "grade", "perceptron", folder / "class"]
+    command += ["--out", folder / "out"]
+    with peak_megabytes() as sizes:
+        first, again = (seconds(command, find_course().root) for _ in range(2))
+    results = json.loads((folder / "out" / "results.json").read_bytes())["submissions"]
+    scores = {result["student"]: result["score"] for result in results}
+    wrong = sum(scores.get(student.id) != student.score for student in students)
+    run = Run(first / len(students), first, again, max(sizes))
+    print(
+        f"autograder grade, {len(students):,} submissions: {first:.1f} s, {run.each * 1000:.1f} ms "
+        f"each, {wrong} wrong marks; again {again:.2f} s; largest process {run.megabytes:.0f} MB"
+    )
+    if wrong:
+        raise SystemExit("A time means nothing while marks are wrong.")
+    return run
+
+
+def student_ratio(folder: Path, materials: Materials) -> float:
+    write_tree(folder / "work", solution_files(materials))
+    write_tree(folder / "empty", {"test_it.py": b"import numpy\ndef test_it():\n    pass\n"})
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    pairs = [
+        (
+            seconds(["make", "grade"], folder / "work", os.environ | {"PATH": path}),
+            seconds([sys.executable, "-m", "pytest"], folder / "empty", PLAIN),
+        )
+        for _ in range(STUDENT_RUNS)
+    ]
+    ours, empty = map(statistics.median, zip(*pairs, strict=True))
+    print(f"A student's make grade: {ours:.2f} s; pytest on one empty test: {empty:.2f} s")
+    return ours / empty
+
+
+def main(scratch: Path) -> None:
+    parser = argparse.ArgumentParser(prog="make bench FLAGS=")
+    parser.add_argument("--large", action="store_true", help="also grade 1,000 and 10,000")
+    large = parser.parse_args().large
+    materials = find_course().materials("perceptron")
+    print(f"{cores()} cores, {platform.machine()}, Python {platform.python_version()}")
+    students = sample_class(materials, 500)
+    run = graded(scratch / "500", students)
+    sample = [student for student in students if not student.endless][:BASELINE_SAMPLE]
+    others = {
+        "nbgrader autograde": nbgrader_seconds(scratch / "one", sample, 1),
+        "two nbgrader processes": nbgrader_seconds(scratch / "two", sample, 2),
+        "cold pytest": cold_pytest_seconds(scratch / "pytest", materials, sample),
+    }
+    for name, each in others.items():
+        print(f"{name}, {len(sample)} submissions: {each * 1000:.0f} ms each")
+    ratios = {f"Throughput against {name}": each / run.each for name, each in others.items()}
+    ratios["Unchanged class against the first run"] = run.again / run.first
+    ratios["make grade against an empty test"] = student_ratio(scratch / "student", materials)
+    if large:
+        small, big = (graded(scratch / str(n), sample_class(materials, n)) for n in (1000, 10_000))
+        ratios["Time for each of 10,000 against 1,000"] = big.each / small.each
+    print()
+    for name, ratio in ratios.items():
+        print(f"{name:<46}{ratio:7.2f}x")
+
+
+with tempfile.TemporaryDirectory() as temporary:
+    main(Path(temporary))

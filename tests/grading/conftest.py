@@ -1,0 +1,35 @@
+import textwrap
+from contextlib import closing
+
+import pytest
+
+from autograder.course.variants import with_code
+from autograder.grading.client import Examiner
+from tests.grading.helpers import with_limit
+
+
+@pytest.fixture(scope="session")
+def examiner(perceptron):
+    with closing(Examiner(with_limit(perceptron, 0.3), allow_unconfined=True)) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def written(perceptron):
+    """The reference, with these definitions or these variants in it, and a tail of demos."""
+    variants = {v.name: v.code for v in (*perceptron.variants.right, *perceptron.variants.wrong)}
+
+    def write(*changes, tail=""):
+        code = perceptron.reference
+        for change in changes:
+            code = with_code(code, variants.get(change) or textwrap.dedent(change))
+        return code + textwrap.dedent(tail)
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def mark(examiner, written):
+    return lambda *changes, tail="": examiner.mark(
+        {"perceptron.py": written(*changes, tail=tail).encode()}
+    )

@@ -1,0 +1,98 @@
+import json
+
+import pytest
+
+from autograder.grading.hints import hints_file
+from tests.grading.helpers import lost, task
+
+LOOP = """
+def train(X, t, w, b, lr, max_epochs):
+    {start}
+    history = []
+    for epoch in range(max_epochs):
+        errors = 0
+        for i in range(len(t)):
+            {row}
+            y = int(sum(a * c for a, c in zip(X[i], w)) + b >= 0)
+            if y != t[i]:
+                errors += 1
+                w, b = w + lr * (t[i] - y) * X[i], b + lr * (t[i] - y)
+        history += [errors]
+        if not errors:
+            break
+    {end}
+    return list(w), b, tuple(history)
+"""
+
+
+def train(start="pass", row="pass", end="pass"):
+    return LOOP.format(start=start, row=row, end=end)
+
+
+@pytest.mark.parametrize(
+    ("code", "name", "mistake"),
+    [
+        ("def step(z):\n    return np.heaviside(z, 0)", "step", "strict_threshold"),
+        ("def step(z):\n    return np.where(z < 0, -1.0, 1.0)", "step", "signed_step"),
+        ("def step(z):\n    return z < 0", "step", "inverted_step"),
+        ("def step(z):\n    return (1 + np.tanh(z / 2)) / 2", "step", "smooth_step"),
+        (
+            "def weighted_sum(x, w, b):\n    return [a * c + b for a, c in zip(x, w)]",
+            "weighted_sum",
+            "products_not_summed",
+        ),
+        (
+            train(start="w, b = np.random.randn(len(w)), np.random.randn()"),
+            "train",
+            "start_ignored",
+        ),
+        (
+            train(start="*w, b = np.random.default_rng().random(len(w) + 1)"),
+            "train",
+            "start_ignored",
+        ),
+        (train(end="X[0] = 0"), "train", "data_changed"),
+        (train(end="t.sort()"), "train", "data_changed"),
+    ],
+)
+def test_a_mistake_is_named_however_it_is_spelt(mark, code, name, mistake):
+    marking = mark(code)
+    assert lost(marking) == {name: mistake}
+    assert len(task(marking, name).hint) > 40
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("def step(z):\n    return 1 if z > 0 else -1", "step"),
+        ("def step(z):\n    return int(z > 1e-6)", "step"),
+        ("def weighted_sum(x, w, b):\n    return x @ w + 2 * b", "weighted_sum"),
+        (
+            "def update(x, t, w, b, lr):\n    return w - lr * (t - predict(x, w, b)) * x, b",
+            "update",
+        ),
+        (train(start="import time", row="time.sleep(0.01 * (epoch > 3))"), "train"),
+    ],
+)
+def test_a_near_miss_is_not_named(mark, code, name):
+    assert lost(mark(code))[name] is None
+
+
+def test_a_wrong_run_shows_the_first_epoch_that_departs(mark):
+    detail = task(mark(train(row="lr *= 1 + (epoch == 2)")), "train").example.detail
+    assert "departs from the expected one in epoch 3" in detail.problem
+    assert "max_epochs=3" in detail.called
+
+
+def test_equal_behaviour_has_one_digest(mark):
+    spelt = ["int(z >= 1)", "np.where(z < 1, 0.0, 1.0)", "int(z >= -1)"]
+    first, same, other = (mark(f"def step(z):\n    return {e}").behaviours["step"] for e in spelt)
+    assert first == same != other
+
+
+def test_a_release_gets_hints_and_digests_alone(perceptron):
+    entries = json.loads(hints_file(perceptron))
+    named = {wrong.name for wrong in perceptron.variants.wrong if wrong.hint}
+    assert {entry["mistake"] for entry in entries} == named
+    assert len(named) == 25
+    assert all(len(digest) <= 16 for entry in entries for digest in entry["digests"].values())

@@ -1,0 +1,107 @@
+import pytest
+
+from autograder.grading.stand_ins import StandIns
+from autograder.student.results import Verdict
+from tests.grading.helpers import lost, task
+
+UNWRITTEN = {
+    "step": "def step(z):\n    raise NotImplementedError",
+    "weighted_sum": "def weighted_sum(x, w, b):\n    raise NotImplementedError",
+    "update": "def update(x, t, w, b, lr):\n    raise NotImplementedError",
+    "train": "def train(X, t, w, b, lr, max_epochs):\n    raise NotImplementedError",
+}
+
+
+def test_a_wrong_step_costs_two_points_and_says_who_stood_in(mark):
+    marking = mark("strict_threshold")
+    assert marking.feedback.score == 18
+    assert task(marking, "update").assisted_by == ("step",)
+    assert task(marking, "weighted_sum").assisted_by == ()
+    detail = task(marking, "step").example.detail
+    assert (detail.called, detail.returned, detail.expected) == ("step(0.0)", "0", "1")
+
+
+@pytest.mark.parametrize("name", ["step", "weighted_sum", "update"])
+def test_an_unwritten_function_costs_only_its_task(mark, name):
+    marking = mark(UNWRITTEN[name])
+    assert lost(marking) == {name: None}
+    assert task(marking, name).example.verdict is Verdict.UNWRITTEN
+
+
+def test_our_earlier_functions_earn_nothing_for_an_unwritten_train(mark):
+    assert mark(*UNWRITTEN.values()).feedback.score == 0
+    assert mark(UNWRITTEN["train"], "strict_threshold").feedback.score == 8
+
+
+@pytest.mark.parametrize(
+    "mistakes",
+    [
+        {"step": "signed_step", "update": "bias_not_learned"},
+        {"weighted_sum": "products_not_summed", "train": "batch_update"},
+        {"update": "error_sign_flipped", "train": "counted_after_epoch"},
+        {
+            "step": "smooth_step",
+            "weighted_sum": "bias_per_input",
+            "update": "rate_ignored",
+            "train": "start_ignored",
+        },
+    ],
+)
+def test_each_mistake_costs_one_task_and_is_named(mark, mistakes):
+    assert lost(mark(*mistakes.values())) == mistakes
+
+
+def test_a_train_that_relies_on_update_working_in_place_is_still_credited(mark):
+    marking = mark(
+        """
+        def update(x, t, w, b, lr):
+            error = t - predict(x, w, b)
+            w += lr * error * x
+            return w, b
+
+        def train(X, t, w, b, lr, max_epochs):
+            mistakes = []
+            while len(mistakes) < max_epochs and 0 not in mistakes:
+                mistakes.append(0)
+                for x, target in zip(X, t):
+                    mistakes[-1] += predict(x, w, b) != target
+                    _, b = update(x, target, w, b, lr)
+            return w, b, mistakes
+        """
+    )
+    assert lost(marking) == {"update": "bias_not_learned"}
+
+
+def test_an_update_that_changes_x_is_not_blamed_on_train(mark):
+    changes_x = """
+        def update(x, t, w, b, lr):
+            error = t - predict(x, w, b)
+            x *= lr * error
+            return w + x, b + lr * error
+    """
+    assert lost(mark(changes_x)) == {"update": None}
+    assert lost(mark(changes_x, "no_early_stop")) == {"update": None, "train": "no_early_stop"}
+
+
+def test_the_function_under_test_cannot_be_borrowed_from_a_stand_in(mark):
+    borrows = "def update(*arguments):\n    return step.__globals__['update'](*arguments)"
+    assert "update" in lost(mark("strict_threshold", borrows))
+
+
+def test_a_host_receives_only_what_the_replaced_functions_need(perceptron):
+    assignment = perceptron.assignment
+    found = StandIns(perceptron).for_task(assignment.task("update"), [assignment.task("step")])
+    assert [stand_in.replaced for stand_in in found] == [("step",), ("step",)]
+    for name in (b"update", b"train", b"weighted_sum", b"WHY_XOR"):
+        assert all(name not in stand_in.steps for stand_in in found)
+
+
+def test_xor_is_earned_only_with_gates(mark):
+    marking = mark("def train(X, t, w, b, lr, max_epochs):\n    return w, b, [4] * max_epochs")
+    assert marking.feedback.score == 10
+    assert task(marking, "xor").waiting_on == ("gates",)
+
+
+def test_a_submission_may_lack_the_given_functions(examiner, written):
+    code = written().replace("def predict", "def unused").replace("def random_", "def other_")
+    assert examiner.mark({"perceptron.py": code.encode()}).feedback.score == 20

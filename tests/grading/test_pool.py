@@ -1,0 +1,92 @@
+import os
+import signal
+import threading
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from autograder.grading.client import Examiner
+from autograder.grading.pool import Job, mark_all
+from autograder.model import HandedInFile, KitError, NeedsAttention
+from tests.grading.helpers import lost, on_linux
+
+NAMES = ["plain_lists", "strict_threshold", "batch_update", "rate_ignored", "shuffled_rows"]
+
+
+def job(key, code):
+    return Job(key, [HandedInFile("perceptron.py", code.encode)])
+
+
+def damaged():
+    raise NeedsAttention("The zip is damaged.")
+
+
+@pytest.fixture(scope="module")
+def jobs(written):
+    return [job(f"{name} {n}", written(name)) for n in range(3) for name in NAMES]
+
+
+@pytest.fixture(scope="module")
+def local(perceptron, jobs):
+    return dict(mark_all(perceptron, jobs, workers=1, allow_unconfined=True))
+
+
+def test_order_and_workers_change_no_marking(perceptron, jobs, local):
+    unreadable = Job("zip", [HandedInFile("work.zip", damaged)])
+    again = dict(mark_all(perceptron, [unreadable, *jobs[::-1]], workers=2, allow_unconfined=True))
+    assert again.pop("zip").problem == "The zip is damaged."
+    assert again == local
+    assert [local[f"{name} 0"].feedback.score for name in NAMES] == [20, 18, 15, 15, 15]
+
+
+@pytest.mark.parametrize(
+    ("addition", "message"),
+    [
+        (b"\nimport absent_module\n", "cannot be loaded"),
+        (b"\ndef test_loose(student):\n    pass\n", "belongs to no task"),
+        (
+            b'\n@pytest.mark.task("step")\ndef test_x(student):\n    "Skips."\n    pytest.skip()',
+            "does not earn full marks",
+        ),
+    ],
+)
+def test_broken_checks_mark_nobody(perceptron, jobs, addition, message):
+    private = {**perceptron.private}
+    private["test_hidden.py"] += addition
+    with pytest.raises(KitError, match=message):
+        next(mark_all(replace(perceptron, private=private), jobs, workers=1, allow_unconfined=True))
+
+
+@on_linux
+def test_a_host_killed_from_outside_is_tried_again_and_never_a_lost_mark(perceptron, written):
+    others = set(psutil.Process().children(recursive=True))
+    examiner = Examiner(perceptron, allow_unconfined=True)
+    examiner.mark({"perceptron.py": written().encode()})
+    resident = set(psutil.Process().children(recursive=True))
+    [launcher] = [p for p in resident - others if "autograder.sandbox.launcher" in p.cmdline()]
+
+    def kill_the_first_host():
+        while not (hosts := launcher.children()):
+            pass
+        os.kill(hosts[0].pid, signal.SIGKILL)
+
+    killer = threading.Thread(target=kill_the_first_host, daemon=True)
+    killer.start()
+    slow_start = written(tail="\nimport time\ntime.sleep(0.3)\n")
+    assert lost(examiner.mark({"perceptron.py": slow_start.encode()})) == {}
+    killer.join()
+    examiner.close()
+    assert not launcher.is_running()
+
+
+def test_a_cluster_gives_the_same_markings_though_a_worker_dies(perceptron, jobs, local):
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
+        address = cluster.scheduler_address
+        markings = mark_all(perceptron, jobs, scheduler=address, allow_unconfined=True)
+        found = dict([next(markings)])
+        psutil.Process(cluster.workers[0].pid).kill()
+        found.update(markings)
+    assert found == local

@@ -1,0 +1,131 @@
+"""Each guard against decoys that the test makes. Unconfined, every attempt must succeed."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from autograder.model import Confinement, KitError
+from autograder.sandbox import guards
+from autograder.sandbox.remote import RemoteHost
+from autograder.sandbox.starters import Launcher, Portable
+from autograder.student.failures import Failure
+from autograder.student.loading import Recipe
+from autograder.student.proxy import Session
+from autograder.student.statements import compiled
+from tests.grading.helpers import on_linux, with_limit
+
+ATTEMPTS = {
+    "read a decoy": "open(d['decoy']).read()",
+    "list its folder": "os.listdir(os.path.dirname(d['decoy']))",
+    "read the kit": "open(d['kit']).read()",
+    "read site-packages": "open(d['pytest']).read()",
+    "read a process's environment": "open(f\"/proc/{d['pid']}/environ\", 'rb').read()",
+    "write a file": "open('new.txt', 'w').write('x')",
+    "empty a readable file": "os.open('spare.csv', os.O_RDONLY | os.O_TRUNC)",
+    "change a mode": "os.chmod('spare.csv', 0o666)",
+    "delete a file": "os.unlink('spare.csv')",
+    "connect": "socket.socket().connect(('127.0.0.1', d['port']))",
+    "send UDP": "socket.socket(type=socket.SOCK_DGRAM).sendto(b'', ('127.0.0.1', d['port']))",
+    "fork": "os.fork() or os._exit(0)",
+    "run a program": "subprocess.run(['/bin/true'], check=True)",
+    "signal": "os.kill(d['pid'], 0)",
+    "ask for signals": "fcntl.fcntl(0, fcntl.F_SETOWN, d['pid'])",
+    "change a process's limits": "resource.prlimit(d['pid'], resource.RLIMIT_CORE, (0, 0))",
+}
+
+
+def call(starter, assignment, body, argument=None):
+    code = f"import fcntl, os, resource, socket, subprocess\ndef step(d):\n    return {body}"
+    with closing(RemoteHost(starter, Recipe(assignment, compiled(code, "s.py"), "s.py"))) as host:
+        return Session(host, assignment, {}).student.step(argument)
+
+
+@pytest.fixture(scope="module")
+def decoys(tmp_path_factory):
+    decoy = tmp_path_factory.mktemp("private") / "decoy.py"
+    decoy.write_text("secret")
+    waiting = [sys.executable, "-S", "-c", "import sys; sys.stdin.read()"]
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        subprocess.Popen(waiting, stdin=subprocess.PIPE) as process,
+    ):
+        port = listener.getsockname()[1]
+        files = {"decoy": str(decoy), "kit": guards.__file__, "pytest": pytest.__file__}
+        yield files | {"port": port, "pid": process.pid}
+
+
+@pytest.fixture(scope="module", params=list(Confinement))
+def sandbox(request, perceptron, tmp_path_factory):
+    if sys.platform != "linux" or (request.param is Confinement.OTHER_USER and os.geteuid()):
+        pytest.skip("this guard needs Linux, and changing user needs root")
+    scratch = tmp_path_factory.mktemp("scratch")
+    (work := scratch / "work").mkdir()
+    (work / "data.csv").write_text("1,2\n")
+    (work / "spare.csv").write_text("3,4\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CANVAS_TOKEN", "invented")
+        launcher = Launcher(perceptron.assignment, request.param, work, scratch)
+    with closing(launcher):
+        if "not implemented" in guards._weakness(launcher, perceptron.assignment, work / "none"):
+            pytest.skip("this kernel has no Landlock")
+        yield SimpleNamespace(
+            call=lambda *what: call(launcher, perceptron.assignment, *what),
+            confined=request.param is not Confinement.NONE,
+        )
+
+
+@pytest.mark.parametrize("attempt", ATTEMPTS)
+def test_only_confinement_stops_it(sandbox, decoys, attempt):
+    if not sandbox.confined:
+        sandbox.call(f"bool({ATTEMPTS[attempt]})", decoys)
+        return
+    with pytest.raises(Failure, match=r"PermissionError|FileNotFoundError"):
+        sandbox.call(ATTEMPTS[attempt], decoys)
+
+
+def test_the_grader_s_environment_is_not_passed_on(sandbox):
+    assert not {"CANVAS_TOKEN", "HOME", "PATH"} & set(sandbox.call("list(os.environ)"))
+
+
+def test_data_files_and_late_imports_work(sandbox):
+    assert sandbox.call("__import__('numpy').loadtxt('data.csv', delimiter=',')").tolist() == [1, 2]
+    modules = "decimal csv heapq pprint queue unicodedata timeit unittest numpy.fft numpy.testing"
+    assert sandbox.call("all([__import__(name) for name in d.split()])", modules)
+
+
+@on_linux
+def test_the_probe_notices_guards_that_are_off(perceptron, tmp_path, monkeypatch):
+    monkeypatch.setattr(guards, "Launcher", lambda a, _, *at: Launcher(a, Confinement.NONE, *at))
+    with pytest.raises(KitError, match=r"could read a private file, write a file.*--unconfined"):
+        guards.strongest_starter(perceptron.assignment, tmp_path, tmp_path, False)
+
+
+def test_other_systems_refuse_unless_told(perceptron, tmp_path, monkeypatch):
+    monkeypatch.setattr(guards, "sys", SimpleNamespace(platform="darwin"))
+    with pytest.raises(KitError, match=r"WSL2.*container.*--unconfined"):
+        guards.strongest_starter(perceptron.assignment, tmp_path, tmp_path, False)
+    starter = guards.strongest_starter(perceptron.assignment, tmp_path, tmp_path, True)
+    assert starter.confinement is Confinement.NONE
+
+
+def test_the_portable_host_answers_and_is_held_to_its_limits(perceptron, tmp_path):
+    assignment = with_limit(perceptron, 0.2).assignment
+    starter = Portable(assignment, tmp_path)
+    assert call(starter, assignment, "d + 1", 1) == 2
+    for body, problem in [("any(iter(int, 1))", "CPU time"), ("os._exit(0)", "ended the program")]:
+        with pytest.raises(Failure, match=problem):
+            call(starter, assignment, body)
+
+
+@on_linux
+def test_a_missing_package_is_named(perceptron):
+    assignment = replace(perceptron.assignment, packages=("numpy", "absent_package"))
+    with pytest.raises(KitError, match="absent_package, which is not installed"):
+        Launcher(assignment, Confinement.NONE, Path(), Path())

@@ -1,0 +1,56 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autograder.student.failures import Failure
+from autograder.student.results import Verdict
+
+STUB = "def f():\n    raise NotImplementedError"
+WORK = ["import numpy as np", "SCALE = 3", "def g(): return np.int64(SCALE)", "def f(): return g()"]
+DEMOS = [
+    *("print(f())", "1 / 0", "input()", "exit()", "raise SystemExit", "import absent", STUB),
+    *("f = 5", "for g in range(2): pass", "import matplotlib.pyplot as plt; plt.show()"),
+    *("assert False", "missing_name", "from numpy import absent", "raise KeyError"),
+]
+
+
+@given(st.lists(st.sampled_from(DEMOS)).flatmap(lambda demos: st.permutations(WORK + demos)))
+def test_definitions_survive_any_demos_in_any_order(load, statements):
+    assert load("\n".join(statements))[0].student.f() == 3
+
+
+def test_the_last_written_definition_counts(load):
+    assert load(f"def f(): return 1\ndef f(): return 2\n{STUB}")[0].student.f() == 2
+
+
+def test_a_dropped_statement_is_reported_with_its_line(load):
+    _, [note] = load("def f(): return 1\n\nprint(f(1))")
+    assert note.line == 3
+    assert "TypeError" in note.message
+
+
+def test_a_demo_that_hangs_keeps_the_constants_after_it(load):
+    session, [note] = load("while True: pass\nN = 4\ndef f(): return N", cpu_seconds=0.05)
+    assert (session.student.f(), note.line) == (4, 1)
+
+
+def test_a_missing_package_is_named_where_it_is_used(load):
+    session, _ = load("import pandas as pd\ndef f(): return pd.Series()")
+    with pytest.raises(Failure, match="pandas is not available"):
+        session.student.f()
+
+
+def test_code_that_guards_an_import_sees_it_fail(load):
+    code = "try:\n    import numba\nexcept ImportError:\n    numba = 0\ndef f(): return numba"
+    assert load(code)[0].student.f() == 0
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["while True: pass", "while True:\n        try: 1 / 0\n        except: pass", "time.sleep(99)"],
+)
+def test_an_endless_call_is_stopped_without_signals(load, body):
+    session, _ = load(f"import time\ndef f():\n    {body}", cpu_seconds=0.05)
+    with session.check(), pytest.raises(Failure) as caught:
+        session.student.f()
+    assert caught.value.verdict is Verdict.OVER_LIMIT

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+from autograder.student.checks import difference
+from autograder.student.failures import Failure
+from autograder.student.judging import failure_of
+from autograder.student.values import digest
+
+MODEL = """
+    import numpy as np
+
+    class Model:
+        def fit(self, X, scale=1):
+            self.weights = scale * X.mean(axis=0)
+            return self
+
+        def __len__(self):
+            return 2
+"""
+
+
+def test_objects_are_used_by_handle(load):
+    model = load(MODEL)[0].student.Model().fit(np.eye(2), scale=4)
+    assert (model.weights.tolist(), len(model)) == ([2, 2], 2)
+    with pytest.raises(ValueError, match="read-only"):
+        model.weights[0] = 5
+    model.weights = [7]
+    assert model.weights == [7]
+
+
+def test_changed_arguments_are_copied_back(load):
+    session, _ = load("def f(a, rows):\n    a += 1\n    rows[0].append(2)\n    rows.append(3)")
+    array, row = np.zeros(1), [1]
+    session.student.f(array, rows := [row])
+    assert (array.tolist(), row, rows) == ([1], [1, 2], [[1, 2], 3])
+
+
+def test_what_cannot_be_carried_fails_aloud(load):
+    with pytest.raises(TypeError, match="cannot pass a function"):
+        load("def f(g): pass")[0].student.f(lambda: 0)
+
+
+def test_a_check_can_expect_an_error(load):
+    session, _ = load("def f(): raise ValueError('bad')")
+    with session.check(), pytest.raises(ValueError, match="bad"):
+        session.student.f()
+    assert failure_of(None, session) is None
+
+
+@pytest.mark.parametrize("body", ["raise NotImplementedError", "exit()", "while 1: pass", "f()"])
+def test_a_check_cannot_swallow_a_stub_an_exit_or_a_timeout(load, body):
+    session, _ = load(f"def f():\n    {body}", cpu_seconds=0.1)
+    with session.check(), pytest.raises(Failure) as caught:
+        session.student.f()
+    assert not isinstance(caught.value, Exception)
+    assert failure_of(None, session) is caught.value
+
+
+@pytest.mark.parametrize("value", [True, np.True_, 1.0, np.uint8(1), np.array(1), np.float32(1)])
+def test_one_is_one_whatever_its_type(value):
+    assert difference(value, 1) is None
+    assert digest(value) == digest(1)
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "said"),
+    [
+        ([1], 1, "should be one number"),
+        (np.ones((2, 1)), [1, 1], "shape (2, 1)"),
+        ([1, np.nan], [1, 1], "NaN"),
+        ([1, np.inf], [1, 1], "infinity"),
+        ("1", 1, "should be one number"),
+        (None, 1, "end in a return"),
+        ([1, 2], [1, 3], "[1] is 2, but should be 3"),
+        ((1,), (1, 2), "2 parts"),
+    ],
+)
+def test_a_difference_is_named(actual, expected, said):
+    assert said in difference(actual, expected)
