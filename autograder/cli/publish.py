@@ -1,3 +1,59 @@
+"""`autograder publish`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from autograder.cli.grade import Name, _say, _shortened
+from autograder.course import find_course
+from autograder.model import KitError
+from autograder.student.text import printable
+
 app = typer.Typer()
+
+_TARGETS = ("canvas", "moodle", "blackboard", "brightspace", "gradescope", "nbgrader")
+
+
+@app.command()
+def publish(
+    name: Name,
+    lms: Annotated[
+        str, typer.Option("--lms", metavar="LMS", help=f"One of: {', '.join(_TARGETS)}.")
+    ] = "",
+    folder: Annotated[
+        Path | None,
+        typer.Option(
+            "--course",
+            metavar="DIR",
+            help="For nbgrader: a new or existing course.",
+            show_default="build/nbgrader",
+        ),
+    ] = None,
+) -> None:
+    """Build what an LMS imports, in build/LMS/, and say which clicks follow."""
+    target = lms.strip().lower()
+    if target not in _TARGETS:
+        cause = f"The kit cannot publish to {lms}." if target else "Say which LMS this is for."
+        raise KitError(f"{cause} Give --lms (for make, LMS=) one of: {', '.join(_TARGETS)}.")
+    if folder and target != "nbgrader":
+        raise KitError("--course (for make, COURSE=) names an nbgrader course. Leave it out.")
+    course = find_course()
+    materials = course.materials(name)
+    folder = folder or _shortened(course.build / target)
+    if target == "nbgrader":
+        from autograder.publish.nbgrader_course import publish_to_nbgrader
+
+        _say(printable("\n".join(publish_to_nbgrader(materials, folder))))
+        return
+    from autograder.cli.summary import _wrapped
+    from autograder.lms.roster import Lms
+    from autograder.publish.packages import publish_package
+
+    steps = publish_package(materials, Lms(target), folder)
+    _say(printable(f"Built {materials.assignment.title} for {Lms(target).label}. Next:"))
+    for number, step in enumerate(steps, 1):
+        first, *table = step.split("\n")
+        _say(_wrapped(first, f"  {number}. ", "     "))
+        for row in table:
+            _say(printable(f"     {row}"))

@@ -1,0 +1,1 @@
+"""Packages an assignment for an LMS, and talks to Canvas directly."""
