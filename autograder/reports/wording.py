@@ -3,17 +3,9 @@
 from collections.abc import Sequence
 
 from autograder.model import Answer, Standing, Status
-from autograder.student.results import CheckResult, Detail, TaskResult, Verdict, points
+from autograder.student.results import VERDICTS, CheckResult, Detail, TaskResult, points
 from autograder.student.spec import Assignment
 
-VERDICTS = {
-    Verdict.PASSED: "Passed",
-    Verdict.FAILED: "Wrong answer",
-    Verdict.ERROR: "Stopped with an error",
-    Verdict.UNWRITTEN: "Reached unwritten code",
-    Verdict.OVER_LIMIT: "Ran out of time or memory",
-    Verdict.NOT_RUN: "Not run",
-}
 _EXCUSED = "You are excused from this assignment."
 _NO_WORK = "We have no work from you for this assignment."
 

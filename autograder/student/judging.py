@@ -26,8 +26,8 @@ class Check:
     def result(self, failure: Failure | None, detail: Detail | None) -> CheckResult:
         if failure is None:
             return CheckResult(self.title, Verdict.PASSED, self.hidden)
-        # An author's hint is about wrong answers and endless loops, not about a typing slip.
-        hint = self.hint if failure.verdict in (Verdict.FAILED, Verdict.OVER_LIMIT) else ""
+        # An author's hint is about wrong answers, not about a typing slip or an endless loop.
+        hint = self.hint if failure.verdict is Verdict.FAILED else ""
         return CheckResult(self.title, failure.verdict, self.hidden, hint, detail)
 
     def not_run(self) -> CheckResult:

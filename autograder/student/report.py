@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
-from autograder.student.results import Note, TaskResult, Verdict, points
+from autograder.student.results import VERDICTS, Note, TaskResult, Verdict, points
 from autograder.student.text import printable
 
 _WIDTH = 100
@@ -56,7 +56,7 @@ def task_report(task: TaskResult, colour: bool = False) -> str:
             ("problem", detail.problem),
         ]
     elif example.hidden:
-        rows = [("problem", "This hidden check failed. Its inputs stay hidden.")]
+        rows = [("problem", f"{VERDICTS[example.verdict]}. This check's inputs stay hidden.")]
     title = f"{_badge(task, colour)}  {task.task}: {example.title}"
     lines = [_row(label, text) for label, text in [*rows, ("hint", task.hint)] if text]
     return "\n".join([title, *lines])

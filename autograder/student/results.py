@@ -16,6 +16,16 @@ class Verdict(StrEnum):
     NOT_RUN = "not_run"
 
 
+VERDICTS = {
+    Verdict.PASSED: "Passed",
+    Verdict.FAILED: "Wrong answer",
+    Verdict.ERROR: "Stopped with an error",
+    Verdict.UNWRITTEN: "Reached unwritten code",
+    Verdict.OVER_LIMIT: "Ran out of time or memory",
+    Verdict.NOT_RUN: "Not run",
+}
+
+
 @dataclass(frozen=True)
 class Detail:
     """Why a check did not pass. Every field may be empty, and may hold text from student code."""
