@@ -107,7 +107,8 @@ class Names:
         if isinstance(statement, ast.FunctionDef):
             self.reads = (self.reads - self.binds) | self.globals
         if isinstance(statement, _DEFINITIONS):
-            self.binds = {statement.name}
+            # A definition changes no other name, though it may mention `list[int]` or `X.T`.
+            self.binds, self.changes = {statement.name}, set()
 
 
 def _needed(names: list[Names]) -> set[int]:
