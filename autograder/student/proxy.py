@@ -1,5 +1,7 @@
 """The `student` that checks receive: the student's functions and objects, at arm's length."""
 
+import operator
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,6 +17,7 @@ from autograder.student.text import clipped
 from autograder.student.values import Handle, digest, plain, shown
 
 _NO_RESULT = object()
+_STORY_LENGTH = 3
 
 
 class Host(Protocol):
@@ -34,10 +37,12 @@ class Call:
     names: list[str]
     result: Any = _NO_RESULT
     printed: str = ""
+    story: tuple["Call", ...] = ()
+    """For a method or attribute: the calls just before, which gave the object its state."""
 
     @property
     def key(self) -> str:
-        return digest([self.label, self.arguments])
+        return digest([[call.label, call.arguments] for call in (*self.story, self)])
 
     def __str__(self) -> str:
         named = zip(self.names, map(shown, self.arguments), strict=True)
@@ -64,6 +69,7 @@ class Session:
         self._host = host
         self._parameters = parameters
         self._check_start = 0
+        self._latest_calls: deque[Call] = deque(maxlen=_STORY_LENGTH)
         self._first = True
         self._refusal: Callable[[Call], Failure | None] = lambda call: None
 
@@ -72,6 +78,7 @@ class Session:
         """Give the code inside one check's limits. `refusal` can fail a call without making it."""
         self._first, self.fatal, self._check_start = True, None, len(self.calls)
         self._refusal = refusal or (lambda call: None)
+        self._latest_calls.clear()
         token = CURRENT.set(self)
         try:
             yield
@@ -91,13 +98,17 @@ class Session:
             return Detail(problem, expected=expected)
         call = self.calls[-1]
         returned = "" if call.result is _NO_RESULT else clipped(shown(call.result), 600)
-        return Detail(problem, clipped(str(call), 900), returned, expected, call.printed)
+        called = "\n".join(clipped(str(each), 900) for each in (*call.story, call))
+        return Detail(problem, called, returned, expected, call.printed)
 
     def request(self, operation: str, target: Any, label: str, /, *args: Any, **kwargs: Any) -> Any:
         originals = [*args, *kwargs.values()]
         call = Call(label, plain(originals, _handle_of), self._names(label, args, kwargs))
+        if isinstance(target, Handle):
+            call.story = tuple(self._latest_calls)
         if operation == "call":
             self._record(call)
+            self._latest_calls.append(replace(call, story=()))
         if self.fatal and self.fatal.verdict is Verdict.OVER_LIMIT:
             raise self.fatal
         if refused := self._refusal(call):
@@ -128,7 +139,7 @@ class Session:
         call.result = reply["value"]
         if operation == "get":
             name = f"{label}.{args[0]}" if label else args[0]
-            self._record(_Attribute(name, [], [], call.result))
+            self._record(_Attribute(name, [], [], call.result, story=call.story))
             return self._wrapped(call.result, name, writable=False)
         return self._wrapped(call.result, f"{label}(...)")
 
@@ -201,7 +212,8 @@ class Remote:
         return self._request("call", *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
+        # Operators work only by name: were `result - 1` passed on, an object could fake a match.
+        if name.startswith("__") and not callable(getattr(operator, name, None)):
             raise AttributeError(name)
         return self._request("get", name)
 
@@ -220,6 +232,16 @@ class Remote:
     def __iter__(self) -> Iterator[Any]:
         items: list[Any] = self._request("list")
         return iter(items)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Remote) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[Session, str | Handle]:
+        return self._session, self._target
 
     def __repr__(self) -> str:
         return shown(self._target) if isinstance(self._target, Handle) else self._target

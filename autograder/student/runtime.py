@@ -69,6 +69,7 @@ class Runtime:
         self._sink = _Sink()
         self._output = io.TextIOWrapper(self._sink, "utf-8", "backslashreplace", "\n")
         self._objects: list[Any] = []
+        self._numbers: dict[int, int] = {}
         self._module: Any = None
         self._filename = ""
 
@@ -135,8 +136,12 @@ class Runtime:
         return self._objects[value.number] if isinstance(value, Handle) else value
 
     def _keep(self, value: Any) -> Handle:
-        self._objects.append(value)
-        return Handle(len(self._objects) - 1, type(value).__name__[:60])
+        # One handle for one object, so that a check can tell that `fit` returned `self`.
+        if (number := self._numbers.setdefault(id(value), len(self._objects))) == len(
+            self._objects
+        ):
+            self._objects.append(value)
+        return Handle(number, type(value).__name__[:60])
 
     def _described(self, error: BaseException) -> dict[str, Any]:
         function, line = "", None
