@@ -7,6 +7,7 @@ import os
 import pkgutil
 import random
 import socket
+import sys
 import time
 import warnings
 from collections.abc import Sequence
@@ -46,6 +47,13 @@ def prepare(packages: Sequence[str]) -> None:
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
     _seed_the_unseeded()
+    _hide_thread_pools()
+
+
+def _hide_thread_pools() -> None:
+    """scikit-learn looks for them in /proc, which a host cannot read. It has one thread anyway."""
+    if pools := sys.modules.get("threadpoolctl"):
+        pools.ThreadpoolController.__init__ = lambda self: setattr(self, "lib_controllers", [])
 
 
 def _seed_the_unseeded() -> None:
