@@ -84,7 +84,11 @@ def _explained(kind: type, error: ErrorDetails) -> Fault:
     if error["type"] == "missing":
         return key, "is missing. Add it."
     if error["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
+        if len(path) > 1 and path[-1] in _keys_at(kind, ()):
+            return key, "belongs at the top of the file. Move it above the first [table]."
         return key, "is not a known key. " + _choices(str(path[-1]), _keys_at(kind, path[:-1]))
+    if error["type"] == "tuple_type" and isinstance(error["input"], dict):
+        return key, f"is one table. Write each one under [[{key}]], with two brackets."
     expected = _DUE_EXAMPLE if path[-1] == "due" else _EXPECTED.get(error["type"], error["msg"])
     return key, f"is {error['input']!r}. Write {expected}."
 
@@ -118,6 +122,8 @@ def _assignment_faults(folder: str, assignment: Assignment) -> Iterator[Fault]:
         yield "name", f"is {assignment.name}, but the folder is {folder}. Make them the same."
     elif problem := name_problem(folder):
         yield "name", f"is not usable: {problem}"
+    if not assignment.title.strip():
+        yield "title", "is empty. Write the name that students will see."
     if not assignment.tasks:
         yield "tasks", "is empty. Add a [[tasks]] table with a name and points."
     earlier: list[str] = []
@@ -132,6 +138,10 @@ def _assignment_faults(folder: str, assignment: Assignment) -> Iterator[Fault]:
                 yield f"{key}.name", f"repeats {entry.name}. Give each its own name."
             if not 0 <= entry.points < math.inf or round(entry.points, 2) != entry.points:
                 yield f"{key}.points", f"is {entry.points}. Write 0 or more, to two decimals."
+            for name in getattr(entry, "functions", ()):
+                if name != entry.name and not name.isidentifier():
+                    remedy = "Name a top-level function or, for a method, its class."
+                    yield f"{key}.functions", f"holds {name!r}. {remedy}"
             for link in ("builds_on", "only_with"):
                 for name in getattr(entry, link, ()):
                     if name not in earlier:
@@ -149,7 +159,7 @@ def _assignment_faults(folder: str, assignment: Assignment) -> Iterator[Fault]:
             yield "packages", f"holds {package!r}. Write the name that is imported, as in sklearn."
     for name in assignment.data:
         path = PurePosixPath(name)
-        if path.is_absolute() or any(p.startswith(".") for p in path.parts) or "\\" in name:
+        if any(part[:1] in ("", ".") for part in name.split("/")) or "\\" in name:
             yield "data", f"holds {name}. Write a path inside the assignment's folder, with /."
         elif path.name in (assignment.filename, f"{folder}.ipynb"):
             yield "data", f"holds {name}, which is built from the reference. Remove it."

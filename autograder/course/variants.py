@@ -50,7 +50,8 @@ class Variants:
 def with_code(source: str, code: str) -> str:
     """Return `source` with the definitions in `code` in place of those of the same name.
 
-    Whatever else `code` holds goes in front of the first definition that it replaces.
+    Whatever else `code` holds goes in front of the first definition that it replaces. A class
+    that extends its namesake, as in `class Model(Model)`, comes after it and changes some methods.
     """
     lines, new_lines = source.split("\n"), code.split("\n")
     places = {n.name: _span(n) for n in ast.parse(source).body if isinstance(n, _DEFINITIONS)}
@@ -59,20 +60,26 @@ def with_code(source: str, code: str) -> str:
     for node in ast.parse(code).body:
         text = new_lines[slice(*_span(node))]
         if isinstance(node, _DEFINITIONS) and node.name in places:
-            edits[places[node.name]] = text
+            extends = node.name in map(ast.unparse, getattr(node, "bases", ()))
+            kept = [*lines[slice(*_with_marks(lines, *places[node.name]))], "", ""]
+            edits[places[node.name]] = kept + text if extends else text
         else:
             extras += [*text, "", ""]
     first = min(edits, default=(len(lines), len(lines)))
     edits[first] = extras + edits.get(first, [])
-    for (start, end), text in sorted(edits.items(), reverse=True):
-        # A closing solution mark is a comment, so it lies just outside the definition's span.
-        while end < len(lines) and lines[end].startswith(" ") and lines[end].strip()[:1] == "#":
-            end += 1
-        lines[start:end] = text
+    for span, text in sorted(edits.items(), reverse=True):
+        lines[slice(*_with_marks(lines, *span))] = text
     return "\n".join(lines)
 
 
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
+
+
+def _with_marks(lines: list[str], start: int, end: int) -> tuple[int, int]:
+    """A closing solution mark is a comment, so it lies just outside a definition's span."""
+    while end < len(lines) and lines[end].startswith(" ") and lines[end].strip()[:1] == "#":
+        end += 1
+    return start, end
 
 
 def _span(node: ast.stmt) -> tuple[int, int]:
