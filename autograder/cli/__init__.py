@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from autograder.cli import author, demo, grade, publish, verify
+from autograder.cli import author, demo, grade, new, publish, verify
 from autograder.model import KitError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (demo, grade, author, verify, publish):
+for commands in (demo, grade, author, new, verify, publish):
     app.add_typer(commands.app)
 
 

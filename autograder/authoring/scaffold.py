@@ -1,0 +1,53 @@
+"""A new assignment: small, complete and sound, for its author to rewrite."""
+
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+from autograder.authoring.handout import TEMPLATES
+from autograder.authoring.stub import refresh_stub
+from autograder.course import Course
+from autograder.course.validation import name_problem
+from autograder.files import write_tree
+from autograder.model import KitError
+
+_LONGEST_NAME = 64
+
+
+def create_assignment(course: Course, name: str) -> None:
+    """Write both of the assignment's folders. Writes nothing if either is already there."""
+    if problem := _name_problem(name):
+        raise KitError(problem)
+    folders = {"assignments": course.public_folder(name), "solutions": course.private_folder(name)}
+    for folder in folders.values():
+        # Names that differ only in case are one folder on macOS and Windows.
+        for other in folder.parent.iterdir():
+            if other.name.casefold() == name.casefold():
+                raise KitError(
+                    f"{other.relative_to(course.root).as_posix()} already exists, so nothing was "
+                    "written. Choose another name, or move it away."
+                )
+    for side, folder in folders.items():
+        write_tree(folder, _filled(TEMPLATES / "new" / side, name))
+    refresh_stub(course, course.materials(name))
+
+
+def _name_problem(name: str) -> str | None:
+    if len(name) > _LONGEST_NAME:
+        return f"That name is too long. Use at most {_LONGEST_NAME} characters."
+    if name.startswith("_"):
+        return f"{name} would pass for one of Python's own files. Start the name with a letter."
+    if problem := name_problem(name):
+        return problem
+    if name in packages_distributions():
+        return f"{name}.py would hide the installed package {name}. Choose another name."
+    return None
+
+
+def _filled(templates: Path, name: str) -> dict[str, bytes]:
+    title = name.replace("_", " ").strip()
+    title = title[0].upper() + title[1:]
+    files = {}
+    for path in templates.glob("*.in"):
+        text = path.read_text("utf-8").replace("{{name}}", name).replace("{{title}}", title)
+        files[f"{name}.py" if path.stem == "reference.py" else path.stem] = text.encode()
+    return files
