@@ -63,9 +63,12 @@ def _rescue(
 
 
 def _replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    partial = folder.with_name(f".{folder.name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    write_tree(partial, files)
-    if folder.exists():
-        shutil.rmtree(folder)
-    partial.rename(folder)
+    if folder.is_symlink():
+        folder.unlink()
+    # The folder itself stays, since a terminal may be open in it.
+    for path in folder.glob("*"):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    write_tree(folder, files)

@@ -30,7 +30,7 @@ def tree(folder):
 def test_a_release_holds_only_what_is_allowed(course, command):
     strays = {"notes.txt": b"", "answers.py": b"", "scaler.ipynb": b"mine", "figures/a.xcf": b""}
     write_tree(course.public_folder("scaler"), strays)
-    write_tree(course.build / "release/scaler", {"stale.py": b""})
+    write_tree(course.build / "release/scaler", {"stale.py": b"", ".old/stale.py": b""})
     assert "Built build/release/scaler/ and build/release/scaler.zip" in command("release")
     files = tree(course.build / "release/scaler")
     assert {name for name in files if not name.startswith("autograder/student/")} == {
@@ -44,9 +44,10 @@ def test_a_release_holds_only_what_is_allowed(course, command):
     assert zipped == {f"scaler/{name}": content for name, content in files.items()}
 
 
-def test_a_rebuild_is_the_same_byte_for_byte(course, command):
+def test_a_rebuild_is_the_same_byte_for_byte(course, command, monkeypatch):
     command("release")
     first = tree(course.build)
+    monkeypatch.chdir(course.build / "release/scaler")
     command("release", "scaler")
     assert tree(course.build) == first
 

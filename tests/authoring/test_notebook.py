@@ -1,3 +1,5 @@
+from functools import partial
+
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -7,7 +9,8 @@ from autograder.authoring.notebook import release_notebook, source_notebook
 from autograder.authoring.release import release_files
 from autograder.authoring.stub import answered
 from autograder.files import write_tree, zipped
-from autograder.model import KitError
+from autograder.grading.pool import Job, mark_all
+from autograder.model import HandedInFile, KitError
 from tests.authoring.samples import with_public
 
 
@@ -82,6 +85,20 @@ def test_the_solution_runs_from_top_to_bottom(perceptron, solution, tmp_path):
     assert not any("note " in text_of(cell) for cell in notebook.cells if "outputs" in cell)
     for name in ("plots", "explore"):
         assert ["image/png" in output.data for output in cells[name].outputs] == [True, True]
+
+
+def test_the_same_answers_earn_the_same_mark_in_either_form(perceptron, solution):
+    wrong = {
+        name: solution[name].replace(b"z >= 0", b"z > 0")
+        for name in ("perceptron.py", "perceptron.ipynb")
+    }
+    jobs = [Job(name, (HandedInFile(name, partial(wrong.get, name)),)) for name in wrong]
+    markings = dict(mark_all(perceptron, jobs, workers=1, allow_unconfined=True))
+    for name in wrong:
+        feedback = markings[name].feedback
+        assert (feedback.score, feedback.tasks[0].mistake) == (18, "strict_threshold")
+        assert feedback.answers["why_xor"].startswith("A perceptron answers 1")
+        assert feedback.notes == ()
 
 
 def test_checks_follow_the_kernel(scaler, no_hints, tmp_path):

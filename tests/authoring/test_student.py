@@ -58,7 +58,7 @@ def test_a_student_solves_the_release(release, tmp_path):
     passed, said = run("python -m pytest")
     assert not passed
     assert "called    step(0.0)" in said
-    assert "hint" in said
+    assert "treats zero itself" in said
     assert "waiting on step" in said
 
     file.write_text(file.read_text().replace("z > 0", "z >= 0"))
@@ -67,3 +67,6 @@ def test_a_student_solves_the_release(release, tmp_path):
     assert "Score: 20/20" in said
     assert "matplotlib is not installed" in run("make plot")[1]
     assert "make watch" in run("make")[1]
+
+    next(tmp_path.glob("env/lib/*/site-packages/numpy")).unlink()
+    assert run("python grade.py")[1].startswith("numpy is not installed. Run: ")
