@@ -202,7 +202,11 @@ def _same_attempt(
     alike = [a for a in attempts if (a.digest, a.doubt) == (arrival.digest, arrival.doubt)]
     if arrival.submitted_at is None:
         return max(alike, key=lambda a: (a.number in latest, _oldest_first(a)), default=None)
-    exact = [a for a in alike if a.submitted_at == arrival.submitted_at]
+    # A download's clock is read in the due date's zone, so a new due date can change the zone.
+    time = arrival.submitted_at
+    exact = [
+        a for a in alike if (t := a.submitted_at) and time in (t, t.replace(tzinfo=time.tzinfo))
+    ]
     return next(iter(exact or [a for a in alike if a.submitted_at is None]), None)
 
 
