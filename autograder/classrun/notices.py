@@ -6,11 +6,11 @@ from autograder.gradebook.records import Decisions
 from autograder.gradebook.sheet import SHEET_FILE
 from autograder.gradebook.standings import Rules, open_doubts
 from autograder.gradebook.store import Gradebook
+from autograder.lms.bundle import some
+from autograder.lms.download import Download
 from autograder.model import Confinement, Standing, Status
 from autograder.student.spec import SPEC_FILE
-from autograder.student.text import clipped
-
-_NAMED = 5
+from autograder.student.text import printable
 
 
 def notices(book: Gradebook, rules: Rules, standings: Sequence[Standing]) -> Iterator[str]:
@@ -36,9 +36,19 @@ def unconfined_notice(standings: Sequence[Standing]) -> Iterator[str]:
         yield f"Marked without confinement, as results.json records: {some(unconfined)}."
 
 
-def some(students: Sequence[str]) -> str:
-    named = ", ".join(clipped(student, 60) for student in students[:_NAMED])
-    return named if len(students) <= _NAMED else f"{named} and {len(students) - _NAMED:,} more"
+def leftover_notice(
+    book: Gradebook, download: Download, standings: Sequence[Standing]
+) -> Iterator[str]:
+    """Renaming or deleting a stray file does not take it out of the gradebook."""
+    batch = {printable(submission.student) for submission in download.submissions}
+    unmarkable = (
+        s.student for s in standings if s.status is Status.NEEDS_ATTENTION and not s.tasks
+    )
+    if left := [s for s in unmarkable if s not in batch and not book.records[s].on_roster]:
+        yield (
+            f"Kept from an earlier batch: {some(left)}. If that work has been renamed since, or is "
+            f"nobody's, set it aside with yes under `excused` in {SHEET_FILE}."
+        )
 
 
 def _lateness(book: Gradebook, rules: Rules, standings: Sequence[Standing]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from autograder.classrun import folder, upload
 from autograder.classrun.changes import Change, changes, changes_csv
 from autograder.classrun.folder import Purpose
-from autograder.classrun.notices import notices, unconfined_notice
+from autograder.classrun.notices import leftover_notice, notices, unconfined_notice
 from autograder.course import Materials
 from autograder.files import write_whole
 from autograder.gradebook.adjustments import read_adjustments, write_adjustments
@@ -83,6 +83,7 @@ def grade_class(
             *write_adjustments(book, rules, sheet),
             *notices(book, rules, now),
         ]
+        notes += leftover_notice(book, download, now)
         if options.purpose is Purpose.CLASS:
             notes += unconfined_notice(now)
         notes += _propose_mapping(out, download.proposed_mapping)

@@ -8,8 +8,8 @@ from statistics import fmean
 from autograder.classrun import Outcome
 from autograder.classrun.changes import mark_text
 from autograder.classrun.folder import CHANGES_FILE
-from autograder.classrun.notices import some
 from autograder.gradebook.sheet import SHEET_FILE
+from autograder.lms.bundle import some
 from autograder.model import Standing, Status
 from autograder.student.results import points
 from autograder.student.spec import Assignment

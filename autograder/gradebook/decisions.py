@@ -37,6 +37,7 @@ _SHOWN = (sheet.STUDENT, sheet.NAME, sheet.MARKED_ATTEMPT, sheet.ATTEMPTS)
 _OUT_OF = re.compile(r"(\w+) \(out of [\d.,]+\)")
 _YES, _NO = ("yes", "y", "x", "ex", "excused", "true", "1"), ("no", "n", "false", "0")
 _MAX_FAULTS_SHOWN = 10
+_UNCHANGED = "Nothing was changed. Correct the sheet, save it and run this again."
 
 
 class _Fault(Exception):
@@ -86,7 +87,7 @@ def take_decisions(
     if faults:
         rest = len(faults) - _MAX_FAULTS_SHOWN
         more = [f"... and {rest} more rows."] if rest > 0 else []
-        raise KitError("\n".join([*faults[:_MAX_FAULTS_SHOWN], *more, "Nothing was changed."]))
+        raise KitError("\n".join([*faults[:_MAX_FAULTS_SHOWN], *more, _UNCHANGED]))
     for student, row in chosen.items():
         # A row added ahead of its student's work may have lost the id's zeros on the way.
         early = book.records.get(row.cells[sheet.STUDENT])

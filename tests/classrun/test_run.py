@@ -229,12 +229,21 @@ def test_open_marks_gives_markings_and_new_decisions_but_no_outdated_mark(run, o
         assert [s.score for s in marks.standings] == [None, 3]
 
 
+def test_a_stray_file_that_was_renamed_can_be_set_aside(run, out):
+    stray = work("ada (1)", problem="Whose is it?", origin={"doubt": "ada (1)"})
+    assert run(stray).notes == []
+    assert "Kept from an earlier batch: ada (1)." in run(work("ada")).notes[0]
+    edit_sheet(out, "ada (1)", {"excused": "yes"})
+    outcome = run(work("ada"))
+    assert (outcome.needing_attention, outcome.notes) == ([], [])
+
+
 def test_the_summary_stays_short_and_keeps_names_as_text(run):
     troubled = [work(f"t{n}", name="\x1b[2J\nX", problem=f"Cause {n}.") for n in range(30)]
     alike = [work(f"a{n}", problem="One cause.") for n in range(30)]
     text = summary(run(work("1", "15"), *troubled, *alike, roster=ROSTER), SUMS)
     assert text.startswith("Sums: 1 graded (mean 15/20), 60 need attention, 2 missing.")
-    assert "a0, a1, a2, a3, a4 and 25 more: One cause." in text
+    assert "a6, a7 and 22 more: One cause." in text
     assert "t0 (\\x1b[2J X): Cause 0." in text
     assert "... and 21 more" in text
     assert "Nothing handed in: 2 (Student 2), 3 (Student 3)." in text
