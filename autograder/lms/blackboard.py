@@ -131,7 +131,9 @@ def _title(attempts: Collection[_Attempt], context: Context) -> str | None:
         named = [s for s in (shared if len(heads) == 1 else best) if _same_title(s, name)]
         if named:
             return named[0]
-    return best[0] if len(best) == 1 else None
+    if len(best) == 1 or (best and roster is None and len(heads) > 1):
+        return max(best, key=len)
+    return None
 
 
 def _same_title(one: str, other: str) -> bool:
@@ -205,7 +207,7 @@ def read_roster(sheet: Sheet) -> Roster:
     maximum = re.sub(r"[.,]000$", "000", headings[column]["maximum"])
     return Roster(
         Lms.BLACKBOARD,
-        sheet.distinct((row, entry(row)) for row in sheet.rows if any(row.cells[1:])),
+        sheet.distinct((row, entry(row)) for row in sheet.student_rows(username)),
         (*sheet.headings_at(names[::-1]), "Username", *sheet.headings_at(notes)),
         sheet.headings[column],
         sheet.maximum(maximum),

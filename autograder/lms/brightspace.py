@@ -21,6 +21,7 @@ _ENTRY = re.compile(
 )
 _GRADE_HEADING = re.compile(r"(?P<title>.+?) Points Grade\s*(<.*>)?", re.IGNORECASE | re.DOTALL)
 _MAXIMUM = re.compile(r"MaxPoints: ?([^\s>]+)", re.IGNORECASE)
+_NAMESAKES = 20
 _END = "End-of-Line Indicator"
 
 
@@ -74,9 +75,8 @@ def _with_owners(found: Sequence[Bundle], roster: Roster) -> list[Bundle]:
         alike = by_name.get(name_words(bundle.name)) or (by_name.get(name, []) if name else [])
         doubt = "Brightspace's download lacks the id that its grade import needs."
         if len(alike) > 1 or (alike and namesakes[name] > 1):
-            doubt += (
-                f" Several students are named {bundle.name}: {some([e.student for e in alike])}."
-            )
+            students = some([entry.student for entry in alike[:_NAMESAKES]], _NAMESAKES)
+            doubt += f" Several students are named {bundle.name}; the roster has {students}."
             alike = []
         owned.append(replace(bundle, doubt=doubt, guesses=tuple(alike)))
     return owned
@@ -122,7 +122,7 @@ def read_roster(sheet: Sheet) -> Roster:
     maximum = _MAXIMUM.search(sheet.headings[column])
     return Roster(
         Lms.BRIGHTSPACE,
-        sheet.distinct((row, entry(row)) for row in sheet.rows if any(row.cells[1:])),
+        sheet.distinct((row, entry(row)) for row in sheet.student_rows(keys[0])),
         tuple(key for key in ("OrgDefinedId", "Username") if sheet.columns(key)),
         sheet.headings[column],
         sheet.maximum(maximum[1]) if maximum else None,

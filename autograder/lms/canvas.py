@@ -24,6 +24,7 @@ _AFTER_NAME = re.compile(rf"(?:_LATE|_late)?_(?P<user>{_ID})_{_FILE}")
 _FIRST_NUMBER = re.compile(r"(?P<late>_LATE|_late)?_[0-9]+(?=_)")
 _GRADE_HEADING = re.compile(r"(?P<title>.+) \(\d+\)", re.DOTALL)
 _TOTAL = re.compile(r"(Current|Final) (Score|Points|Grade)|Override (Score|Grade)")
+_TEST_STUDENT = ("studenttest", "teststudent")
 _NOT_ASSIGNED = "Canvas shows N/A: the assignment is not theirs, or is anonymous and not yet posted"
 
 
@@ -49,7 +50,9 @@ def is_coherent(top_names: Sequence[str]) -> bool:
     users, named_users = {r.user for r in readings}, {(r.name, r.user) for r in readings}
     if len(users) > 1:
         return 2 * len(users) > len(named_users)
-    return len(named_users) < 2 and len(set(attachments)) == len(attachments)
+    # One student's files are little evidence, and a day or a version is no attachment's number.
+    numbers = {attachment for attachment in attachments if len(attachment) > 2}
+    return len(named_users) < 2 and len(numbers) == len(attachments)
 
 
 def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
@@ -63,7 +66,16 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
             groups[readings[0].key].append((file, readings[0]))
         elif readings:
             found.append(_ambiguous(file, readings, context))
-    found += [_bundle(group, context) for group in groups.values()]
+    for group in groups.values():
+        reading = group[0][1]
+        if (
+            reading.name in _TEST_STUDENT
+            and context.roster
+            and not context.roster.find(reading.user)
+        ):
+            context.notes.append("The work of Canvas's Test Student was left out.")
+        else:
+            found.append(_bundle(group, context))
     return found
 
 
@@ -187,7 +199,7 @@ def read_roster(sheet: Sheet) -> Roster:
 
 
 def _is_test_student(row: Row, names: Sequence[int]) -> bool:
-    return row.joined(names) in ("Student, Test", "Test Student")
+    return re.sub(r"\W", "", row.joined(names)).lower() in _TEST_STUDENT
 
 
 def write(returns: Returns) -> list[str]:

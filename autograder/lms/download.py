@@ -89,7 +89,7 @@ def read_download(
             f"{shown(str(path))} holds no submissions. Give an LMS's download, or a folder with a "
             "subfolder or a .py, .ipynb or .zip file for each student."
         )
-    found = mapped(_kept_apart(found), rules, context)
+    found = mapped(_kept_apart(found), files, rules, context)
     if groups := [bundle.key for bundle in found if bundle.unlisted_group]:
         context.notes.append(
             f"Not under the student's own name, so perhaps a group's: {some(groups)}. Canvas "
@@ -173,15 +173,11 @@ def _submissions(bundle: Bundle, lms: Lms, roster: Roster | None) -> Iterator[Su
         yield replace(work, origin={"doubt": keys[0]} if bundle.provisional else origin)
     for member in bundle.members:
         entry = (roster and roster.find(member.student)) or member
-        yield _for_member(replace(work, origin=origin), bundle, entry, lms, roster)
+        yield _for_member(replace(work, origin=origin), bundle, entry, lms)
 
 
-def _for_member(
-    work: Submission, bundle: Bundle, entry: RosterEntry, lms: Lms, roster: Roster | None
-) -> Submission:
+def _for_member(work: Submission, bundle: Bundle, entry: RosterEntry, lms: Lms) -> Submission:
     origin = dict(work.origin)
-    if roster:
-        origin["roster"] = roster.lms.value
     if bundle.unlisted_group:
         origin["group"] = bundle.name
     work = replace(work, student=entry.student, name=entry.name or work.name, origin=origin)

@@ -127,7 +127,7 @@ def read_roster(sheet: Sheet) -> Roster:
     cell = next((row[maximum] for row in sheet.rows if row[maximum]), "")
     return Roster(
         Lms.GRADESCOPE,
-        sheet.distinct((row, entry(row)) for row in sheet.rows if any(row.cells[1:])),
+        sheet.distinct((row, entry(row)) for row in sheet.student_rows(ids[0])),
         ("Name", "SID", "Email"),
         "Total Score",
         sheet.maximum(cell) if cell else sheet.assignment.max_score,

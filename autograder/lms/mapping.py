@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,11 +13,10 @@ from autograder.intake.table import read_table
 from autograder.lms.bundle import Bundle, Context, some
 from autograder.lms.roster import RosterEntry, loose_id
 from autograder.lms.sheet import Row, bare_id, heading_key
-from autograder.model import KitError
+from autograder.model import HandedInFile, KitError
 from autograder.student.text import clipped
 
 _FILE, _STUDENT = "file", "student"
-_END_OF_KEY = re.compile(r"[/_. ]|$")
 
 
 @dataclass(frozen=True)
@@ -38,26 +36,29 @@ def read_mapping(path: Path) -> list[Rule]:
             return [
                 Rule(f"{label}, row {row.number}", row[file], bare_id(row[student]))
                 for row in rows[place + 1 :]
-                if row[student]
+                if row[file] and row[student]
             ]
     raise KitError(f"{label} needs two columns headed `{_FILE}` and `{_STUDENT}`. Add that row.")
 
 
-def mapped(found: Sequence[Bundle], rules: Sequence[Rule], context: Context) -> list[Bundle]:
+def mapped(
+    found: Sequence[Bundle], files: Sequence[HandedInFile], rules: Sequence[Rule], context: Context
+) -> list[Bundle]:
     """Give each bundle that a rule names to that rule's student, whoever had it before."""
     by_key: dict[str, list[int]] = defaultdict(list)
     by_owner: dict[str, list[int]] = defaultdict(list)
     for place, bundle in enumerate(found):
         by_key[bundle.key].append(place)
         by_owner[loose_id(bundle.owner)].append(place)
+    by_name = _by_name(found, files) if rules else {}
     members: dict[int, dict[str, RosterEntry]] = defaultdict(dict)
     unused = []
     for rule in rules:
         file = rule.file.removeprefix("'")
-        # A file's whole name will do, since it starts with its key.
-        starts = [file[: end.start()] for end in _END_OF_KEY.finditer(file[:1000])][::-1]
-        places = by_key.get(file) or by_owner.get(loose_id(bare_id(file)))
-        places = places or next((by_key[start] for start in starts if start in by_key), [])
+        places = by_key.get(file) or by_owner.get(loose_id(bare_id(file)), [])
+        if not places and len(places := sorted(by_name.get(file.removesuffix("/"), ()))) > 1:
+            keys = some([found[place].key for place in places], 3)
+            raise KitError(f"{rule.place}: {clipped(file, 80)} fits {keys}. Name one of them.")
         for place in places:
             entry = _student(rule, context)
             members[place][entry.student] = entry
@@ -71,6 +72,21 @@ def mapped(found: Sequence[Bundle], rules: Sequence[Rule], context: Context) -> 
         else bundle
         for place, bundle in enumerate(found)
     ]
+
+
+def _by_name(found: Sequence[Bundle], files: Sequence[HandedInFile]) -> dict[str, set[int]]:
+    """The bundles under each path in the download, and under each file's or folder's own name."""
+    # A bundle renames its files, but keeps their readers.
+    holders: dict[object, list[int]] = defaultdict(list)
+    for place, bundle in enumerate(found):
+        for file in bundle.files:
+            holders[file.read].append(place)
+    holders.pop(bytes, None)
+    places: dict[str, set[int]] = defaultdict(set)
+    for file in files:
+        for name in (file.name, *file.name.split("/")):
+            places[name].update(holders[file.read])
+    return places
 
 
 def proposal(found: Sequence[Bundle], rules: Sequence[Rule]) -> str | None:

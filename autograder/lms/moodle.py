@@ -10,10 +10,8 @@ from autograder.lms.bundle import Bundle, Context, matched, some, strays
 from autograder.lms.clock import zone_notes
 from autograder.lms.returns import Mark, Returns
 from autograder.lms.roster import Roster, RosterEntry, name_words
-from autograder.lms.worksheet import PARTICIPANT, is_roster, read_roster
+from autograder.lms.worksheet import PARTICIPANT
 from autograder.model import HandedInFile, KitError, Standing
-
-__all__ = ["bundles", "is_entry", "is_roster", "read_roster", "write"]
 
 _ENTRY = re.compile(
     r"(?P<key>(?P<label>[^/]*?)(_(?P<number>[0-9]+))?)"
@@ -68,14 +66,19 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
 
 def _bundle(work: _Work) -> Bundle:
     origin = {"number": work.number, "label": work.label}
-    return Bundle(work.key, work.files, work.number or work.label, work.label, origin=origin)
+    name = "" if work.label == "Participant" else work.label
+    return Bundle(work.key, work.files, work.number or work.label, name, origin=origin)
 
 
 def _without_worksheet(works: Sequence[_Work]) -> list[Bundle]:
     uses = Counter(work.number for work in works)
     doubt = "Another name in this download has the same number. Are two downloads mixed?"
     return [
-        replace(_bundle(work), doubt=doubt if work.number and uses[work.number] > 1 else "")
+        replace(
+            _bundle(work),
+            doubt=doubt if work.number and uses[work.number] > 1 else "",
+            origin={"without_worksheet": "yes"},
+        )
         for work in works
     ]
 
@@ -105,11 +108,15 @@ def _refuse_other_worksheet(
     renumbered = [work for work in unfit if name_words(work.label) in names]
     if len(renumbered) > 1 or (unfit and len(unfit) == len(works)):
         keys = some([work.key for work in renumbered or unfit], 3)
-        raise KitError(
-            "The worksheet seems to be another assignment's: its participant numbers do not fit "
-            f"the download ({keys}). Download the grading worksheet and the submissions from the "
-            "same assignment."
-        )
+        numbers = "names and numbers do" if any(names) else "numbers, which come without names, do"
+        raise _other_worksheet(f"its participants' {numbers} not fit the download ({keys})")
+
+
+def _other_worksheet(evidence: str) -> KitError:
+    return KitError(
+        f"The worksheet seems to be another assignment's: {evidence}. Download the grading "
+        "worksheet and the submissions from the same assignment, and use both as they are."
+    )
 
 
 def _in_groups(works: Sequence[_Work], roster: Roster, context: Context) -> list[Bundle]:
@@ -132,11 +139,8 @@ def _in_groups(works: Sequence[_Work], roster: Roster, context: Context) -> list
             doubt = f"The worksheet has no group {work.label}, nor a member of it by that number."
             found.append(replace(_bundle(work), owner=work.key, doubt=doubt))
     if found and not any(bundle.members or bundle.guesses for bundle in found):
-        raise KitError(
-            "The worksheet seems to be another assignment's: its groups do not fit the download "
-            f"({some([work.key for work in works], 3)}). Download the grading worksheet and the "
-            "submissions from the same assignment."
-        )
+        keys = some([work.key for work in works], 3)
+        raise _other_worksheet(f"its groups do not fit the download ({keys})")
     return found
 
 

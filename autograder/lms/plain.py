@@ -41,6 +41,8 @@ def bundles(path: Path, files: Sequence[HandedInFile], context: Context) -> list
             if not (zipped and _is_named_after(folder, assignment)):
                 return _class(files, context)
         elif not _is_wrapper(folder, within, own_id, zipped):
+            if zipped and _is_named_after(folder, assignment):
+                break
             return _class(files, context)
         files = within
     return [owned(own_id, files, context)]
@@ -96,6 +98,8 @@ def _is_one_work(files: Sequence[HandedInFile], assignment: Assignment, zipped: 
     }
     if not own and SPEC_FILE not in groups:
         return False
+    if SPEC_FILE in groups:
+        own |= {top for top in groups if kinds.suffix(top) in ("py", "ipynb")}
     # A student may keep one more copy, in src/ say. In a folder, the documented layout wins.
     copies = 1 if zipped or SPEC_FILE in groups else 0
     others = (top for top in groups if top not in own and _holds_answers(groups[top], assignment))

@@ -52,8 +52,15 @@ class Sheet:
 
     def columns(self, *names: str) -> list[int]:
         """The columns with these headings, as far as there are any."""
-        keys = list(map(heading_key, self.headings))
-        return [keys.index(key) for key in map(heading_key, names) if key in keys]
+        keys = [heading_key(heading).replace(" ", "") for heading in self.headings]
+        wanted = (heading_key(name).replace(" ", "") for name in names)
+        return [keys.index(key) for key in wanted if key in keys]
+
+    def student_rows(self, id_column: int | None) -> list[Row]:
+        """Leave out a remark that someone typed below the table."""
+        return [
+            row for row in self.rows if any(row.cells[1:]) or (id_column == 0 and " " not in row[0])
+        ]
 
     def headings_at(self, columns: Iterable[int]) -> tuple[str, ...]:
         return tuple(self.headings[column] for column in columns)

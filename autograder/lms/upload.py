@@ -26,6 +26,9 @@ _WRITERS = {
     Lms.GRADESCOPE: gradescope.write,
 }
 _CENT = Decimal("0.01")
+_EXCUSED = "They are excused"
+_NEEDS_ATTENTION = "They need attention"
+_MISSING = "They handed in nothing"
 
 
 def write_upload(
@@ -35,7 +38,7 @@ def write_upload(
     standings: Sequence[Standing],
     marking_of: MarkingOf,
 ) -> list[str]:
-    """Write into `folder`, and return the steps. They start with everyone who has no row."""
+    """Write into `folder`, and return the steps. They start with whoever has no row."""
     if download.roster is None:
         raise KitError("An upload needs the LMS's gradebook file. Give it with --roster.")
     roster = download.roster.with_zeros_of(s.student for s in standings if s.attempts)
@@ -46,7 +49,7 @@ def write_upload(
     left_out: dict[str, list[Standing]] = defaultdict(list)
     for standing in standings:
         entry = entries.get(standing.student)
-        if reason := _why_no_row(standing, entry, download.lms, owners, has_groups):
+        if reason := _why_no_row(standing, entry, owners, has_groups):
             left_out[reason].append(standing)
         elif entry and standing.score is not None:
             marks.append(Mark(entry, standing, scaled(standing.score, assignment, roster.maximum)))
@@ -86,19 +89,18 @@ def _key(origin: Mapping[str, str]) -> str:
 def _why_no_row(
     standing: Standing,
     entry: RosterEntry | None,
-    lms: str,
     owners: Mapping[str, set[str]],
     has_groups: bool,
 ) -> str:
     by_hand = bool(standing.override_reason)
     if standing.excused or (entry and entry.excused):
-        return "They are excused"
+        return _EXCUSED
     if standing.status is Status.NEEDS_ATTENTION:
-        return "They need attention"
+        return _NEEDS_ATTENTION
     if entry and entry.handed_in and not standing.attempts and not by_hand:
         return "The LMS shows a submission that no download so far has held. Download it again"
     if standing.score is None:
-        return "They handed in nothing"
+        return _MISSING
     if entry is None:
         return "They have a mark, but are not on this roster. Export it again, with no filter on"
     if entry.closed or by_hand:
@@ -112,7 +114,7 @@ def _why_no_row(
             "Their mark is from files that are no longer known to be theirs. Check mapping.csv, "
             "or give an override in adjustments.csv"
         )
-    if lms == Lms.MOODLE and "roster" not in standing.origin and _key(standing.origin):
+    if standing.origin.get("without_worksheet"):
         return (
             "Their work was graded without the worksheet, so it may be a draft or a group's. "
             "Grade that download again with --roster"
@@ -124,10 +126,14 @@ def _left_out(folder: Path, left_out: Mapping[str, Sequence[Standing]]) -> Itera
     lines = []
     for reason, standings in left_out.items():
         lines += [f"{reason}:", *(f"  {_described(standing)}" for standing in standings), ""]
-        yield f"No row for {some([standing.student for standing in standings])}. {reason}."
+        # Whoever simply has no mark is in the run's summary already.
+        told = reason in (_EXCUSED, _NEEDS_ATTENTION, _MISSING)
+        if named := [s.student for s in standings if s.score is not None or not told]:
+            yield f"The upload has no row for {some(named)}. {reason}."
     if lines:
         write_whole(folder / LEFT_OUT_FILE, "\n".join(lines))
-        yield f"{folder / LEFT_OUT_FILE} lists everyone who has no row."
+        count = sum(map(len, left_out.values()))
+        yield f"See who has no row in the upload ({count:,}), and why: {folder / LEFT_OUT_FILE}"
 
 
 def _described(standing: Standing) -> str:

@@ -20,6 +20,7 @@ _CHANGEABLE = (
     "Bewertung kann geändert werden",
     "La note peut être modifiée",
     "La calificación puede ser cambiada",
+    "La calificación puede cambiarse",
 )
 _SUBMITTED_AT = (
     "Last modified (submission)",
@@ -44,7 +45,7 @@ _PUBLIC_IDS = (
     *("ID number", "Username"),
 )
 _NO = ("no", "nein", "non", "false")
-_HANDED_IN = ("submitted", "reopened", "zur bewertung", "remis", "enviado")
+_HANDED_IN = ("submitted", "reopened", "zur bewertung", "remis", "rouvert", "enviado", "reabierto")
 
 PARTICIPANT = re.compile(r"(?P<word>\D+?)\s*(?P<number>[0-9]+)")
 
@@ -87,7 +88,7 @@ def read_roster(sheet: Sheet) -> Roster:
             submitted_at=written_time(row[submitted_at], sheet.assignment),
         )
 
-    rows = [row for row in sheet.rows if any(row.cells[1:])]
+    rows = [row for row in sheet.rows if any(row.cells[1:]) or PARTICIPANT.fullmatch(row[0])]
     return Roster(
         Lms.MOODLE,
         sheet.distinct((row, entry(row)) for row in rows),

@@ -1,0 +1,64 @@
+import csv
+import io
+
+import pytest
+
+from autograder.lms.clock import written_time
+from tests.lms.samples import BRIGHTSPACE_ROSTER, WITH_DUE_DATE, authors, problems
+
+FILES = {
+    "51234-80077 - Sam Okafor - Mar 4, 2026 907 PM - perceptron.py": "sam1",
+    "104-80077 - Okafor Sam - Mar 4, 2026 907 PM - perceptron.py": "sam2",
+    "51236-80077 - Núñez, Zoë - Mar 4, 2026 907 PM/perceptron.py": "zoe",
+    "51236-80077 - Núñez, Zoë - Mar 4, 2026 1107 AM/perceptron.py": "zoe",
+}
+
+
+def test_a_name_only_proposes_and_the_leading_number_means_nothing(read):
+    download = read(FILES, BRIGHTSPACE_ROSTER)
+    assert (authors(download), len(problems(download))) == ({}, 3)
+    proposed = csv.DictReader(io.StringIO(download.proposed_mapping))
+    assert {row["file"]: row["student"] for row in proposed} == {
+        "51234": "",
+        "104": "",
+        "51236": "znunez",
+    }
+
+
+def test_the_confirmed_proposal_settles_every_attempt(read, upload):
+    proposal = read(FILES, BRIGHTSPACE_ROSTER, "file,student\n51234,102\n").proposed_mapping
+    download = read(FILES, BRIGHTSPACE_ROSTER, proposal.replace("104,,", "104,#sokafor2,"))
+    assert authors(download) == {"sokafor": "sam1", "sokafor2": "sam2", "znunez": "zoe"}
+    assert (len(download.submissions), download.proposed_mapping) == (4, None)
+    sent = upload(download)
+    assert sent.headings == [
+        "OrgDefinedId",
+        "Username",
+        "Perceptron Points Grade <Numeric MaxPoints:50 Weight:10>",
+        "End-of-Line Indicator",
+    ]
+    assert sent.rows[1] == ["#00103", "#sokafor2", "17.5", "#"]
+
+
+def test_a_groups_number_is_not_a_students(read):
+    files = {"9-80077 - Group 104 - Mar 4, 2026 907 PM - x.py": "zoe"}
+    assert authors(read(files, BRIGHTSPACE_ROSTER)) == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "time"),
+    [
+        ("Mar 4, 2026 907 PM", "03-04T21:07"),
+        ("Mar 4, 2026 1205 AM", "03-04T00:05"),
+        ("Mar 4, 2026 1205 PM", "03-04T12:05"),
+        ("Sep 14, 2026 9:07\u202fp.m.", "09-14T21:07"),
+        ("4 March 2026 2107", "03-04T21:07"),
+        ("martes, 3 de noviembre de 2026, 21:07", "11-03T21:07"),
+        ("Feb 30, 2026 907 PM", None),
+        ("03/04/2026 21:07", None),
+        ("-", None),
+    ],
+)
+def test_written_times(text, time):
+    found = written_time(text, WITH_DUE_DATE)
+    assert (found and found.isoformat()) == (time and f"2026-{time}:00-05:00")

@@ -1,0 +1,211 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from autograder.lms.download import read_download
+from autograder.model import KitError, Status
+from tests.lms.samples import (
+    ASSIGNMENT,
+    MOODLE_FILES,
+    MOODLE_ROSTER,
+    SUBMITTED,
+    WITH_DUE_DATE,
+    authors,
+    problems,
+    standings_of,
+    worksheet,
+)
+
+REAL = Path(__file__).parents[3] / "shared" / "lms" / "moodle"
+real_files = pytest.mark.skipif(not REAL.is_dir(), reason="No files from a real Moodle are here.")
+
+GROUPS = worksheet(
+    (1, "Sam Okafor", SUBMITTED, "Team_B's"),
+    (2, "Zoë Núñez", SUBMITTED, "Team A"),
+    (3, "Dara Quill", SUBMITTED, "Team A"),
+    (4, "Noor Vale", SUBMITTED, "Default group"),
+)
+GROUP_FILES = {
+    "Team A_1_assignsubmission_file/perceptron.py": "zoe",
+    "Team Bs_2_assignsubmission_file/perceptron.py": "sam1",
+    "Default group_assignsubmission_file/perceptron.py": "sam2",
+}
+
+
+@real_files
+@pytest.mark.parametrize(
+    ("files", "sheet", "expected"),
+    [
+        ("individual-folders", "individual", {"2": "zoe", "3": "dara", "4": "sam1", "5": "sam2"}),
+        ("individual-flat", "individual-after-grading", {"2": "zoe", "3": "dara", "4": "sam1"}),
+        ("blind-folders", "blind", {"6": "zoe", "7": "dara", "8": "sam1", "10": "sam2"}),
+    ],
+)
+def test_real_downloads(files, sheet, expected):
+    roster = REAL / f"worksheet-{sheet}.csv"
+    download = read_download(REAL / f"submissions-{files}.zip", ASSIGNMENT, roster=roster)
+    assert authors(download).items() >= expected.items()
+    assert (len(authors(download)), len(download.roster.entries)) == (4, 5)
+    assert all(submission.submitted_at.hour == 19 for submission in download.submissions)
+
+
+@real_files
+@pytest.mark.parametrize(
+    ("roster", "cause"),
+    [("worksheet-blind.csv", "another assignment's"), ("gradebook-export.csv", "no participant")],
+)
+def test_real_files_that_do_not_belong_together(roster, cause):
+    with pytest.raises(KitError, match=cause):
+        read_download(REAL / "submissions-individual-folders.zip", ASSIGNMENT, roster=REAL / roster)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "Dara 2 OQuill_3_assignsubmission_file_",
+        "Dara 2 OQuill_3_assignsubmission_file_/",
+        "Dara 2 OQuill_3_assignsubmission_file/",
+        "dq_77_Dara 2 OQuill_3_assignsubmission_file/",
+        "OQuill Dara 2_3_assignsubmission_file/",
+        "Participant_3_assignsubmission_file/",
+    ],
+)
+def test_every_layout(read, start):
+    download = read({f"{start}a_1_b.py": "dara"}, worksheet((3, "Dara_2 O'Quill")))
+    (submission,) = download.submissions
+    assert (submission.student, submission.name) == ("3", "Dara_2 O'Quill")
+    assert (submission.problem, submission.files[0].name) == ("", "a_1_b.py")
+
+
+def test_online_text_joins_the_students_files(read):
+    files = MOODLE_FILES | {"Sam Okafor_4_assignsubmission_onlinetext/onlinetext.html": b"<p>"}
+    assert [len(s.files) for s in read(files, MOODLE_ROSTER).submissions] == [2, 1, 1]
+
+
+def test_a_draft_needs_attention(read):
+    roster = MOODLE_ROSTER.replace(SUBMITTED, "Draft (not submitted) - 2 hours late", 1)
+    download = read(MOODLE_FILES, roster)
+    assert list(problems(download)) == ["4"]
+    assert "draft" in problems(download)["4"]
+
+
+def test_a_german_worksheet_goes_back_in_german(read, upload):
+    roster = (
+        "ID;Vollständiger Name;Status;Bewertung;Bestwertung;Bewertung kann geändert werden;"
+        "Zuletzt geändert (Abgabe);Zuletzt geändert (Bewertung)\n"
+        "Teilnehmer/in4;Sam Okafor;Zur Bewertung abgegeben;;7,50;Ja;"
+        "Mittwoch, 4. März 2026, 21:07;-\n"
+        "Teilnehmer/in5;Sam Okafor;Entwurf (nicht abgegeben);;7,50;Ja;-;-\n"
+        "Teilnehmer/in2;Zoë Núñez;Zur Bewertung abgegeben;;7,50;Nein;-;-\n"
+    )
+    download = read(MOODLE_FILES, roster.encode("cp1252"), of=WITH_DUE_DATE)
+    assert download.submissions[0].submitted_at.isoformat() == "2026-03-04T21:07:00-05:00"
+    sent = upload(download)
+    assert sent.headings == ["ID", "Bewertung", "Zuletzt geändert (Bewertung)"]
+    assert sent.rows == [["Teilnehmer/in4", "7.5", "-"]]
+    assert "no row for 2. Moodle says that their grade cannot be changed" in sent.steps
+
+
+@pytest.mark.parametrize(
+    "students",
+    [
+        [(14, "Sam Okafor"), (15, "Sam Okafor"), (12, "Zoë Núñez")],
+        [(2, "Sam Okafor"), (4, "Sam Okafor"), (5, "Zoë Núñez")],
+    ],
+)
+def test_another_assignments_worksheet_is_refused(read, students):
+    with pytest.raises(KitError, match="another assignment's"):
+        read(MOODLE_FILES, worksheet(*students))
+
+
+def test_one_number_under_another_name_is_nobodys(read):
+    download = read(MOODLE_FILES, MOODLE_ROSTER.replace("Zoë Núñez", "Ada Byron"))
+    assert authors(download) == {"4": "sam1", "5": "sam2"}
+    assert "Ada Byron" in problems(download)["Zoë Núñez_2"]
+
+
+def test_a_name_that_a_code_page_lost_still_matches(read):
+    roster = worksheet((4, "Łukasz 李")).encode("cp1252", "replace")
+    assert authors(read({"Łukasz 李_4_assignsubmission_file/a.py": "sam1"}, roster)) == {
+        "4": "sam1"
+    }
+
+
+def test_a_group_number_is_not_a_participant_number(read, upload):
+    download = read(GROUP_FILES, GROUPS)
+    assert authors(download) == {"1": "sam1", "2": "zoe", "3": "zoe", "4": "sam2"}
+    sent = upload(download)
+    assert [row[1] for row in sent.rows] == ["50", "0", "0", "17.5"]
+    assert sorted(sent.feedback) == [
+        "Team A_1_assignsubmission_file_/feedback.html",
+        "Team Bs_2_assignsubmission_file_/feedback.html",
+    ]
+    assert b"# zoe" in sent.feedback["Team A_1_assignsubmission_file_/feedback.html"]
+    assert "another way to: 4" in sent.steps
+
+
+def test_a_group_whose_marks_differ_shares_no_page(read, upload):
+    download = read(GROUP_FILES, GROUPS)
+    standings = [
+        replace(s, score=15, override_reason="Did it all") if s.student == "2" else s
+        for s in standings_of(download)
+    ]
+    assert len(upload(download, standings).feedback) == 1
+
+
+def test_older_group_downloads_have_a_copy_for_each_member(read):
+    files = {
+        "Team A-Zoë Núñez_2_assignsubmission_file_/a.py": "zoe",
+        "Team A-Dara Quill_3_assignsubmission_file_/a.py": "zoe",
+        "Team Bs-Participant_1_assignsubmission_file_/a.py": "sam1",
+        "Default group-Noor Vale_4_assignsubmission_file_/a.py": "sam2",
+    }
+    assert authors(read(files, GROUPS)) == {"1": "sam1", "2": "zoe", "3": "zoe", "4": "sam2"}
+
+
+@pytest.mark.parametrize(
+    ("more_files", "newcomer", "cause"),
+    [
+        ({}, (SUBMITTED, "Team_A"), "the same name"),
+        ({"Team A_9_assignsubmission_file/a.py": "sam1"}, (SUBMITTED, "Team A"), "Several groups"),
+        ({}, ("No submission", "Team A"), "some did not"),
+    ],
+)
+def test_groups_that_collide_need_attention(read, more_files, newcomer, cause):
+    roster = GROUPS + worksheet((5, "Ada Byron", *newcomer)).partition("\n")[2]
+    download = read(GROUP_FILES | more_files, roster)
+    assert authors(download) == {"1": "sam1", "4": "sam2"}
+    assert cause in problems(download)["Team A_1"]
+    mapped = read(GROUP_FILES | more_files, roster, "file,student\nTeam A_1,2\nTeam A_1,3\n")
+    assert authors(mapped) == {"1": "sam1", "2": "zoe", "3": "zoe", "4": "sam2"}
+
+
+def test_a_group_download_with_a_worksheet_that_has_no_groups(read):
+    with pytest.raises(KitError, match="another assignment's"):
+        read(GROUP_FILES, MOODLE_ROSTER)
+
+
+def test_the_upload(read, upload):
+    files = MOODLE_FILES | {"Noor Vale_1_assignsubmission_file/<b>'x'.py": "sam1"}
+    sent = upload(read(files, MOODLE_ROSTER))
+    assert sent.headings == ["Identifier", "Grade", "Last modified (grade)", "Feedback comments"]
+    assert sent.rows[3][3].startswith("<p>Perceptron: 20 / 20<br>Graded file: &lt;b&gt;")
+    assert b"# sam2" in sent.feedback["Sam Okafor_5_assignsubmission_file_/feedback.html"]
+    assert "Allow updating records that have been modified more recently" in sent.steps
+
+
+def test_work_that_the_download_lacks_gets_no_zero(read, upload):
+    download = read(dict(list(MOODLE_FILES.items())[:2]), MOODLE_ROSTER)
+    zeros = [
+        s if s.attempts else replace(s, status=Status.GRADED, score=0)
+        for s in standings_of(download)
+    ]
+    sent = upload(download, zeros)
+    assert [row[0][-1] for row in sent.rows] == ["4", "5", "1"]
+    assert "no row for 2. The LMS shows a submission" in sent.steps
+
+
+def test_a_scale_is_refused(read):
+    with pytest.raises(KitError, match="not graded in points"):
+        read(MOODLE_FILES, MOODLE_ROSTER.replace("Maximum Grade", "Scale"))
