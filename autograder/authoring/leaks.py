@@ -20,10 +20,13 @@ from autograder.course import Materials
 from autograder.course.folder import HIDDEN_FILE, STUB_DIGEST_FILE
 from autograder.course.regions import regions
 from autograder.course.variants import VARIANTS_FILE
+from autograder.student.text import clipped
 
 _TELLING_PART = 10
 _TELLING_WHOLE = 4
 _TELLING_EXPRESSION = 7
+_QUOTED_CHARACTERS = 80
+_PLAIN_CALL = re.compile(r" (\w+ (, \w+ )*= )?\w+ \( (\w+ (, \w+ )*)?\) ")
 _PRIVATE_NAMES = (HIDDEN_FILE, VARIANTS_FILE, STUB_DIGEST_FILE)
 
 
@@ -44,8 +47,12 @@ def leak_findings(materials: Materials, files: Mapping[str, bytes]) -> list[str]
             findings.append(f"{name} is private. Take it out of what students get.")
         elif content not in kit:
             words = _words(_text(name, content))
-            found = dict.fromkeys(secret.what for secret in secrets if secret.words in words)
-            findings += [f"{name} gives away {what}. Reword or remove that part." for what in found]
+            found = {secret.what: secret for secret in secrets if secret.words in words}
+            findings += [
+                f"{name} gives away {what}: `{clipped(secret.words.strip(), _QUOTED_CHARACTERS)}`. "
+                "Reword or remove that part."
+                for what, secret in found.items()
+            ]
     return findings
 
 
@@ -76,7 +83,12 @@ def _secrets(materials: Materials) -> list[Secret]:
             for _, text, body in _functions(variant.code):
                 own = [words for words in (*_whole(body), *_parts(body)) if words not in public]
                 secrets += [Secret(what, words) for words in (*_whole(text), *own)]
-    return [secret for secret in secrets if secret.words not in given]
+    # Variants repeat the reference and each other, and one slip should give one finding.
+    firsts: dict[str, Secret] = {}
+    for secret in secrets:
+        if secret.words not in given:
+            firsts.setdefault(secret.words, secret)
+    return list(firsts.values())
 
 
 def _functions(code: str) -> Iterator[tuple[str, list[str], list[str]]]:
@@ -103,6 +115,9 @@ def _parts(lines: Sequence[str]) -> Iterator[str]:
     """The lines, and pairs of lines, that are long enough not to match by chance."""
     spelt = [_words(line) for line in lines if line.strip()]
     for line, following in zip(spelt, [*spelt[1:], " "], strict=False):
+        # A handout has to show how a function is called: `a, b = f(x, y)`.
+        if _PLAIN_CALL.fullmatch(line):
+            continue
         if line.startswith(" return ") and _count(line) > _TELLING_EXPRESSION:
             yield line.removeprefix(" return")
         # Anyone who loops over the same data writes the same `for`.

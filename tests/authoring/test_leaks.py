@@ -5,7 +5,7 @@ import pytest
 from autograder.authoring.handout import handout_html
 from autograder.authoring.leaks import leak_findings
 from autograder.files import zipped
-from tests.authoring.samples import with_public
+from tests.authoring.samples import REFERENCE, with_public, with_reference
 
 ANSWER = "the answer at solutions/scaler/scaler.py:10"
 
@@ -62,3 +62,15 @@ def test_a_hidden_check_pasted_among_the_visible_ones_is_found(scaler):
     both = scaler.public["test_visible.py"] + scaler.private["test_hidden.py"]
     pasted = with_public(scaler, "test_visible.py", both)
     assert "test_visible.py gives away test_negative" in leak_findings(pasted, pasted.public)[0]
+
+
+def test_a_handout_may_show_how_a_function_is_called(scaler):
+    call = "low, high = bounds(values, first, last)"
+    longer = REFERENCE.replace("return max(values) - min(values)", f"{call}\n    return high - low")
+    assert leak_findings(with_reference(scaler, longer), {"README.md": call.encode()}) == []
+
+
+def test_a_line_that_variants_share_is_reported_once_and_quoted(perceptron):
+    (finding,) = leak_findings(perceptron, {"a.md": b"error = t - predict(x, w, b)"})
+    assert finding.startswith("a.md gives away the answer at solutions/perceptron/perceptron.py:")
+    assert "`error = t - predict ( x , w , b )`" in finding
