@@ -2,6 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 AUTOGRADER := $(BIN)/autograder
+SETUP := .venv/.kit
+
+# The targets of every course. `autograder init` copies from here to the next heading.
 NAME = $(or $(A),perceptron)
 
 # Paths reach the shell as variables, so spaces, quotes and $ in a file's name stay text.
@@ -11,39 +14,45 @@ export KIT_SUBMISSIONS := $(call path,SUBMISSIONS)
 export KIT_ROSTER := $(call path,ROSTER)
 export KIT_COURSE := $(call path,COURSE)
 
-.PHONY: help demo grade watch plot explore release solution verify publish test lint bench clean
+.PHONY: help demo grade watch plot explore release solution verify publish clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 	@echo "A=name picks an assignment. FLAGS=... passes more options to the command."
 
-demo: .venv/.kit ## Build the assignment and grade a sample class
+demo: $(SETUP) ## Build the assignment and grade a sample class
 	@$(AUTOGRADER) demo $(NAME) $(FLAGS)
 
-grade: .venv/.kit ## Grade the work in assignments/, or a class: SUBMISSIONS=path [ROSTER=file]
+grade: $(SETUP) ## Grade the work in assignments/, or a class: SUBMISSIONS=path [ROSTER=file]
 	@$(AUTOGRADER) grade $(NAME) $(if $(KIT_SUBMISSIONS),"$$KIT_SUBMISSIONS") \
 		$(if $(KIT_ROSTER),--roster "$$KIT_ROSTER") $(FLAGS)
 
-watch: .venv/.kit ## Grade the work in assignments/ again at each save
+watch: $(SETUP) ## Grade the work in assignments/ again at each save
 	@$(AUTOGRADER) watch $(NAME)
 
-plot: .venv/.kit ## Draw the work in assignments/ as it learns
+plot: $(SETUP) ## Draw the work in assignments/ as it learns
 	@$(AUTOGRADER) plot $(NAME)
 
-explore: .venv/.kit ## Run the handout's optional experiments on the work in assignments/
+explore: $(SETUP) ## Run the handout's optional experiments on the work in assignments/
 	@$(AUTOGRADER) explore $(NAME)
 
-release: .venv/.kit ## Build what students get, in build/release/
+release: $(SETUP) ## Build what students get, in build/release/
 	@$(AUTOGRADER) release $(A)
 
-solution: .venv/.kit ## Build the answered version, in build/solution/
+solution: $(SETUP) ## Build the answered version, in build/solution/
 	@$(AUTOGRADER) solution $(A)
 
-verify: .venv/.kit ## Prove the assignments sound (FLAGS=--mutants tests the checks too)
+verify: $(SETUP) ## Prove the assignments sound (FLAGS=--mutants tests the checks too)
 	@$(AUTOGRADER) verify $(A) $(FLAGS)
 
-publish: .venv/.kit ## Build for LMS=canvas|moodle|blackboard|brightspace|gradescope|nbgrader
+publish: $(SETUP) ## Build for LMS=canvas|moodle|blackboard|brightspace|gradescope|nbgrader
 	@$(AUTOGRADER) publish $(NAME) --lms "$(LMS)" $(if $(KIT_COURSE),--course "$$KIT_COURSE") $(FLAGS)
+
+clean: ## Delete build/ (never grades/)
+	rm -rf build
+
+# The targets of the kit itself.
+.PHONY: test lint bench
 
 test: .venv/.dev ## Run the kit's own tests
 	@$(BIN)/python -m pytest -n auto --dist worksteal $(FLAGS)
@@ -54,11 +63,8 @@ lint: .venv/.dev ## Run ruff, mypy and the import-order check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.kit ## Time grading against nbgrader and plain pytest (FLAGS=--large adds 10,000)
+bench: $(SETUP) ## Time grading against nbgrader and plain pytest (FLAGS=--large adds 10,000)
 	@$(BIN)/python -m tests.bench $(FLAGS)
-
-clean: ## Delete build/ (never grades/)
-	rm -rf build
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

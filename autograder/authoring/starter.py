@@ -6,19 +6,15 @@ import sys
 from pathlib import Path
 
 import autograder
+from autograder.authoring.handout import TEMPLATES
 from autograder.authoring.stub import stub, text_digest
 from autograder.course import Course
 from autograder.course.folder import STUB_DIGEST_FILE
 from autograder.files import write_tree
 from autograder.model import KitError
 
-_COPIED = {
-    "Makefile": "starter/Makefile",
-    "README.md": "starter/README.md",
-    ".gitignore": "starter/gitignore",
-    "assignments/conftest.py": "assignments/conftest.py",
-    "assignments/pytest.ini": "assignments/pytest.ini",
-}
+_FROM_TEMPLATES = {"Makefile": "Makefile", "README.md": "README.md", ".gitignore": "gitignore"}
+_FROM_THE_KIT = ("assignments/conftest.py", "assignments/pytest.ini")
 _MOST_NAMED = 3
 
 
@@ -44,7 +40,10 @@ def create_course(folder: Path, bundle: Course) -> Course:
 
 
 def _course_files(bundle: Course) -> dict[str, bytes]:
-    files = {name: (bundle.root / source).read_bytes() for name, source in _COPIED.items()}
+    files = {name: (TEMPLATES / "course" / f).read_bytes() for name, f in _FROM_TEMPLATES.items()}
+    files |= {name: (bundle.root / name).read_bytes() for name in _FROM_THE_KIT}
+    course_targets = (bundle.root / "Makefile").read_bytes().split(b"# The targets of")[1]
+    files["Makefile"] += course_targets.partition(b"\n")[2]
     python = shlex.quote(sys.executable).replace("$", "$$").replace("#", r"\#")
     files[".installed.mk"] = os.fsencode(f"INSTALLED := {python} -m autograder\n")
     for name in bundle.names:

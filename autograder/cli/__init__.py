@@ -4,10 +4,11 @@ Commands import what they need inside their bodies, which keeps `--help` quick.
 """
 
 import sys
+import traceback
 
 import typer
 
-from autograder.cli import author, demo, grade, new, publish, verify
+from autograder.cli import author, canvas, demo, grade, new, publish, verify
 from autograder.model import KitError
 
 app = typer.Typer(
@@ -16,7 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (demo, grade, author, new, verify, publish):
+for commands in (demo, grade, author, new, verify, publish, canvas):
     app.add_typer(commands.app)
 
 
@@ -27,4 +28,8 @@ def main() -> None:
         from autograder.student.text import printable
 
         print(printable(str(error)), file=sys.stderr)
+        sys.exit(2)
+    except Exception:
+        # Python's own status for this is 1, which here would mean that the class was graded.
+        traceback.print_exc()
         sys.exit(2)

@@ -38,7 +38,7 @@ class Materials:
     def reference(self) -> str:
         """The instructor's answer, with its solution marks."""
         text = self.private[self.assignment.filename].decode("utf-8-sig")
-        return text.replace("\r\n", "\n")
+        return text.replace("\r\n", "\n").replace("\r", "\n")
 
     @cached_property
     def digest(self) -> str:

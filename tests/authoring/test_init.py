@@ -17,8 +17,7 @@ from autograder.model import KitError
 
 @pytest.fixture
 def bundle(kit, course):
-    shutil.copytree(kit.root / "starter", course.root / "starter")
-    for name in ("assignments/conftest.py", "assignments/pytest.ini"):
+    for name in ("Makefile", "assignments/conftest.py", "assignments/pytest.ini"):
         shutil.copy(kit.root / name, course.root / name)
     return course
 
@@ -43,12 +42,12 @@ def test_nothing_is_written_if_anything_is_in_the_way(bundle, tmp_path, name):
     assert (tmp_path / name).read_bytes() == b"mine"
 
 
-def test_a_course_has_the_kits_targets_for_instructors(kit):
-    def recipes(path):
-        found = re.findall(r"^(\w+):.*(##.*\n\t@\$\(AUTOGRADER\).*)", path.read_text(), re.M)
-        return {target: recipe for target, recipe in found if target != "bench"}
-
-    assert recipes(kit.root / "starter/Makefile") == recipes(kit.root / "Makefile") != {}
+def test_a_course_has_the_kits_targets_for_instructors(bundle, tmp_path):
+    makefile = (create_course(tmp_path / "new", bundle).root / "Makefile").read_text()
+    targets = set(re.findall(r"^(\w+):", makefile, re.M))
+    assert {"demo", "grade", "release", "solution", "verify", "publish", "help"} <= targets
+    assert "test" not in targets
+    assert ".venv" not in makefile
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
@@ -56,13 +55,13 @@ def test_the_wheel_makes_a_working_course(kit, perceptron, release, tmp_path):
     (wheel,) = WheelBuilder(str(kit.root)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
-    (tmp_path / "site/autograder/bundled/starter/README.md").write_text("From the wheel")
+    (tmp_path / "site/autograder/bundled/assignments/pytest.ini").write_text("# From the wheel")
     # make is found, but no `autograder` is: the course has to remember the one that made it.
     environment = {"PYTHONPATH": str(tmp_path / "site"), "PATH": os.defpath}
     init = [sys.executable, "-m", "autograder", "init", "my course"]
     subprocess.run(init, cwd=tmp_path, env=environment, check=True)
     made = Course(tmp_path / "my course")
-    assert (made.root / "README.md").read_text() == "From the wheel"
+    assert (made.root / "assignments/pytest.ini").read_text() == "# From the wheel"
     assert made.names == kit.names
     assert made.materials("perceptron").digest == perceptron.digest
 
