@@ -1,0 +1,57 @@
+"""Calls whose results tell one well-known mistake from another. They carry no marks."""
+
+from itertools import product
+
+from examples import INPUTS, TARGETS, function_for, network_for, rows_of
+
+from autograder.student.checks import probe
+
+
+@probe("neuron")
+def two_inputs(student):
+    cases = product(([0, 0], [0, 1], [1, 0], [1, 1]), ([3, -1], [1.5, 2]), (-1, 0.5, 2, 3.25))
+    return [student.neuron(list(x), list(weights), limit) for x, weights, limit in cases]
+
+
+@probe("neuron")
+def more_inputs(student):
+    rows = [1, 1, 1, 1], [1, 0, 0, 1], [0, 1, 1, 0]
+    cases = product(rows, (-2.5, -1, 0, 1.25, 3.5))
+    return [student.neuron(list(x), [2, -3, 0.5, 1.5], limit) for x, limit in cases]
+
+
+def behaviour(student, gate):
+    """What the weights do, never what they are: countless weights make the same mistake."""
+    try:
+        network = network_for(student, gate)
+    except TypeError:
+        answer = function_for(student, gate)(*[1] * (len(TARGETS[gate]) // 2))
+        return "computes the output itself" if answer in (0, 1) else "needs arguments"
+    if gate == "XOR" and set(network["y"].sources) <= set(INPUTS):
+        return "is one neuron"
+    return [row.outputs["y"] for row in rows_of(network, gate)]
+
+
+@probe("and_gate")
+def and_table(student):
+    return behaviour(student, "AND")
+
+
+@probe("or_gate")
+def or_table(student):
+    return behaviour(student, "OR")
+
+
+@probe("not_gate")
+def not_table(student):
+    return behaviour(student, "NOT")
+
+
+@probe("nand_gate")
+def nand_table(student):
+    return behaviour(student, "NAND")
+
+
+@probe("xor_network")
+def xor_table(student):
+    return behaviour(student, "XOR")
