@@ -1,0 +1,99 @@
+"""Calls whose results tell one well-known mistake from another. They carry no marks."""
+
+import numpy as np
+from examples import Lesson, call, fresh, trained
+
+from autograder.student.checks import probe
+
+# Coarse enough that the same mistake gives the same digits, however its sums are ordered.
+DECIMALS = 4
+
+
+def rounded(value):
+    if isinstance(value, list | tuple):
+        return [rounded(part) for part in value]
+    if isinstance(value, np.ndarray | float):
+        return np.round(np.asarray(value, dtype=float), DECIMALS)
+    return value
+
+
+def uneven(phase, *shape):
+    """Numbers between -1 and 1. Round ones would put results on the very edge of a rounding."""
+    return np.sin(phase + np.arange(np.prod(shape)) ** 2).reshape(shape)
+
+
+def network(inputs, hidden):
+    return 1.5 * uneven(2, inputs, hidden), uneven(3, hidden), 1.5 * uneven(4, hidden), 0.4
+
+
+def data(rows, inputs):
+    return uneven(1, rows, inputs), [1, 0, 0, 1, 1][:rows]
+
+
+def passed(rows, inputs, hidden):
+    """Arguments for backward."""
+    H, y = 0.5 + 0.4 * uneven(5, rows, hidden), 0.5 + 0.4 * uneven(6, rows)
+    return *data(rows, inputs), H, y, network(inputs, hidden)[2]
+
+
+@probe("sigmoid")
+def of_numbers(student):
+    return rounded([student.sigmoid(z) for z in (-2.3, -0.4, 0.7, 3.1)])
+
+
+@probe("sigmoid")
+def of_an_array(student):
+    return rounded(student.sigmoid(3 * uneven(1, 2, 3)))
+
+
+# With equal sizes a wrong transposition gives numbers, which say more than an error does.
+@probe("forward")
+def square_forward(student):
+    return rounded(call(student, "forward", uneven(1, 3, 3), *network(3, 3)))
+
+
+@probe("forward")
+def oblong_forward(student):
+    return rounded(call(student, "forward", uneven(1, 4, 2), *network(2, 3)))
+
+
+@probe("loss")
+def losses(student):
+    cases = [(0.5 + 0.4 * uneven(rows, rows), data(rows, 1)[1]) for rows in (3, 5)]
+    return rounded([call(student, "loss", *case) for case in cases])
+
+
+@probe("backward")
+def square_backward(student):
+    return rounded(call(student, "backward", *passed(3, 3, 3)))
+
+
+@probe("backward")
+def oblong_backward(student):
+    return rounded(call(student, "backward", *passed(5, 2, 3)))
+
+
+@probe("train")
+def forgets_the_start(student):
+    """Given a huge start that is badly wrong, it has modest weights and a modest loss at once."""
+    huge = np.full((2, 3), 64.0), np.zeros(3), np.zeros(3), 14.0
+    (W1, *_), history = trained(student, Lesson(*data(5, 2), *huge, 0.01, 2))
+    return bool(np.abs(W1).max() < 32 and 0.1 < history[0] < 5)
+
+
+@probe("train")
+def changes_the_data(student):
+    X, t = data(5, 2)
+    given = fresh("train", (X, t, *network(2, 3), 0.5, 2))
+    student.train(*given)
+    return not (np.array_equal(given[0], X) and np.array_equal(given[1], t))
+
+
+@probe("train")
+def one_epoch(student):
+    return rounded(call(student, "train", *data(5, 2), *network(2, 3), 1.5, 1))
+
+
+@probe("train")
+def three_epochs(student):
+    return rounded(call(student, "train", *data(4, 3), *network(3, 2), 0.7, 3))
