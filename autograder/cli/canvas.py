@@ -1,0 +1,200 @@
+"""`autograder canvas publish`, `pull` and `push`."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from autograder.cli.grade import Name, _resumable, _say, _shortened
+from autograder.cli.progress import progress_bar
+from autograder.course import Materials, find_course
+from autograder.student.results import points
+from autograder.student.text import clipped, printable
+
+if TYPE_CHECKING:
+    from autograder.publish.canvas.pull import Pulled
+    from autograder.publish.canvas.push import Plan
+    from autograder.publish.canvas.replies import Row
+
+commands = typer.Typer(
+    help="Publish, fetch and mark through Canvas's API. The token comes from CANVAS_TOKEN.",
+    no_args_is_help=True,
+)
+app = typer.Typer()
+app.add_typer(commands, name="canvas")
+
+Url = Annotated[
+    str,
+    typer.Option(
+        "--url",
+        metavar="ADDRESS",
+        envvar="CANVAS_URL",
+        help="The browser's address of the course in Canvas, or of the assignment.",
+    ),
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where the marks are kept.", show_default="grades/NAME"),
+]
+Apply = Annotated[bool, typer.Option("--apply", help="Change Canvas. Otherwise, only show how.")]
+
+_DRY_RUN = "Nothing was changed. To do this, add --apply."
+
+
+@commands.command()
+def publish(name: Name, url: Url = "", apply: Apply = False) -> None:
+    """Create or update the assignment, with its handout and files."""
+    from autograder.publish.canvas.address import course_address
+    from autograder.publish.canvas.client import connected
+    from autograder.publish.canvas.publish import apply_publishing, plan_publishing
+
+    materials, address = find_course().materials(name), course_address(url)
+    with _resumable(), connected(address) as client:
+        plan = plan_publishing(client, materials)
+        if not (changes := [f"  {change}" for change in plan.changes]):
+            _tell("Canvas already has this version.")
+            return
+        _tell(f"In {address.site}/courses/{address.course}:", *changes)
+        if not apply:
+            _tell(_DRY_RUN)
+            return
+        activity = apply_publishing(client, plan)
+    _tell(f"Done: {address.of_assignment(activity.id)}")
+    if not activity.published:
+        _tell("Students cannot see it yet. Open it, check the dates and press Publish.")
+
+
+@commands.command()
+def pull(name: Name, url: Url = "", out: Out = None) -> None:
+    """Fetch the submissions and the class list. This changes nothing in Canvas.
+
+    Exits with 1 if someone's work could not be fetched.
+    """
+    from autograder.publish.canvas import pull as pulling
+    from autograder.publish.canvas.address import course_address
+    from autograder.publish.canvas.client import connected
+
+    materials, pulled = _places(name, out)
+    with _resumable(), connected(course_address(url)) as client, progress_bar() as progress:
+        outcome = pulling.pull(client, materials.assignment, pulled, progress)
+    fetched = sum(bool(row.attempt) for row in outcome.rows.values()) - len(outcome.failures)
+    _tell(
+        f"Fetched the work of {fetched:,} of {len(outcome.rows):,} students into {pulled.folder}."
+    )
+    _tell(*_reasons("Not fetched, so it will need attention:", outcome.failures, outcome.rows))
+    elsewhere = ["--out", str(out)] if out else []
+    inputs = [str(pulled.submissions), "--roster", str(pulled.roster)]
+    where = ["--url", client.address.of_assignment(outcome.activity.id)]
+    _tell(
+        "Next:",
+        f"  {shlex.join(['autograder', 'grade', name, *inputs, *elsewhere])}",
+        f"  {shlex.join(['autograder', 'canvas', 'push', name, *where, *elsewhere])}",
+        "The push takes the place of the upload steps that grading prints.",
+    )
+    raise typer.Exit(1 if outcome.failures else 0)
+
+
+@commands.command()
+def push(
+    name: Name,
+    url: Url = "",
+    out: Out = None,
+    overwrite: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ID", help="Replace the mark that staff gave this student in Canvas, or: all."
+        ),
+    ] = None,
+    apply: Apply = False,
+) -> None:
+    """Post the marks, each with its feedback page, and read them back.
+
+    Exits with 1 if a mark was held back or did not arrive.
+    """
+    from autograder.classrun import open_marks
+    from autograder.publish.canvas.address import course_address
+    from autograder.publish.canvas.client import connected
+    from autograder.publish.canvas.push import apply_push, plan_push
+
+    materials, pulled = _places(name, out)
+    assignment, failures = materials.assignment, {}
+    with (
+        _resumable(),
+        connected(course_address(url)) as client,
+        open_marks(materials, pulled.out) as marks,
+    ):
+        plan = plan_push(client, assignment, pulled, marks, overwrite or ())
+        _tell(f'"{plan.activity.name}", {client.address.of_assignment(plan.activity.id)}')
+        _tell(*_planned(plan, assignment.max_score))
+        if not plan.to_post:
+            _tell("There is nothing to post.")
+        elif not apply:
+            _tell(_DRY_RUN)
+        else:
+            with progress_bar() as progress:
+                failures = apply_push(client, assignment, marks, plan, progress)
+            arrived = len(plan.to_post) - len(failures)
+            _tell(f"Posted and read back: {arrived:,} of {len(plan.to_post):,}.")
+            _tell(*_reasons("Not in Canvas:", failures, plan.rows))
+    raise typer.Exit(1 if failures or plan.held or plan.left_out else 0)
+
+
+def _places(name: str, out: Path | None) -> tuple[Materials, "Pulled"]:
+    from autograder.classrun import check_places
+    from autograder.publish.canvas.pull import Pulled
+
+    course = find_course()
+    materials = course.materials(name)
+    out = out or _shortened(course.root / "grades" / name)
+    check_places(out, course)
+    return materials, Pulled(out)
+
+
+def _planned(plan: "Plan", ours: float) -> Iterator[str]:
+    from autograder.lms.bundle import some
+
+    if plan.to_post:
+        theirs = points(plan.activity.points_possible or 0)
+        scaled = "" if theirs == points(ours) else f", scaled from {points(ours)}"
+        yield f"To post ({len(plan.to_post):,}), out of {theirs}{scaled}:"
+    for wanted in plan.to_post:
+        row = plan.rows[wanted.student]
+        before = "" if row.mark is None else f"{points(row.mark)} -> "
+        parts = {
+            f"{before}{wanted.grade}": wanted.lacks_mark(row),
+            "feedback": wanted.lacks_feedback(row, plan.rows),
+        }
+        yield f"  {_who(wanted.student, plan.rows)}: {' and '.join(p for p in parts if parts[p])}"
+    if plan.up_to_date:
+        yield f"Already in Canvas: {len(plan.up_to_date):,}."
+    if plan.excused:
+        yield f"Excused, and left alone: {some(plan.excused)}."
+    if plan.missing:
+        yield f"Nothing handed in, and left alone: {some(plan.missing)}."
+    yield from _reasons("Held back:", plan.held, plan.rows)
+    yield from plan.left_out
+    if plan.to_post and plan.activity.post_manually:
+        yield "Students see nothing until you choose Post Grades in the gradebook."
+    elif plan.to_post:
+        yield "Students see each mark as soon as it is posted."
+
+
+def _reasons(heading: str, reasons: Mapping[str, str], rows: Mapping[str, "Row"]) -> Iterator[str]:
+    from autograder.cli.summary import _wrapped
+
+    if reasons:
+        yield heading
+    for student, reason in reasons.items():
+        yield _wrapped(f"{_who(student, rows)}: {clipped(reason, 600)}", "  ", "      ")
+
+
+def _who(student: str, rows: Mapping[str, "Row"]) -> str:
+    name = " ".join(rows[student].user.name.split()) if student in rows else ""
+    return clipped(f"{student} ({name})" if name else student, 80)
+
+
+def _tell(*lines: str) -> None:
+    for line in lines:
+        _say(printable(line))

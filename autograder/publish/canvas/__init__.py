@@ -1,0 +1,1 @@
+"""Publishes, pulls and pushes through the API of one Canvas course."""

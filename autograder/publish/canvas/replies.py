@@ -1,0 +1,93 @@
+"""The parts of Canvas's replies that the kit relies on."""
+
+from pydantic import BaseModel
+
+
+class Reply(BaseModel, frozen=True):
+    pass
+
+
+class Created(Reply, frozen=True):
+    id: int
+
+
+class UploadPermit(Reply, frozen=True):
+    upload_url: str
+    upload_params: dict[str, str | int | None] = {}
+
+
+class Activity(Reply, frozen=True):
+    """What Canvas calls an assignment."""
+
+    id: int
+    name: str
+    description: str | None = None
+    points_possible: float | None = None
+    grading_type: str = "points"
+    submission_types: list[str] = []
+    published: bool = False
+    post_manually: bool = False
+    has_submitted_submissions: bool = False
+    graded_submissions_exist: bool = False
+    anonymize_students: bool = False
+    moderated_grading: bool = False
+    group_category_id: int | None = None
+    grade_group_students_individually: bool = False
+
+    @property
+    def shares_marks(self) -> bool:
+        """Whether Canvas passes one member's mark on to the whole group."""
+        return self.group_category_id is not None and not self.grade_group_students_individually
+
+
+class User(Reply, frozen=True):
+    name: str = ""
+    sis_user_id: str | None = None
+    login_id: str | None = None
+
+
+class Group(Reply, frozen=True):
+    id: int | None = None
+
+
+class Attachment(Reply, frozen=True):
+    id: int
+    display_name: str = ""
+    size: int | None = None
+    url: str | None = None
+
+
+class Comment(Reply, frozen=True):
+    id: int
+    author_id: int | None = None
+    comment: str = ""
+    attachments: list[Attachment] = []
+
+
+class Row(Reply, frozen=True):
+    """What Canvas calls a submission. Everyone has one, whether or not they handed work in."""
+
+    user_id: int
+    user: User = User()
+    group: Group = Group()
+    attempt: int | None = None
+    attachments: list[Attachment] = []
+    body: str | None = None
+    excused: bool | None = None
+    score: float | None = None
+    entered_score: float | None = None
+    points_deducted: float | None = None
+    grader_id: int | None = None
+    grade_matches_current_submission: bool | None = True
+    submission_comments: list[Comment] = []
+
+    @property
+    def student(self) -> str:
+        return str(self.user_id)
+
+    @property
+    def mark(self) -> float | None:
+        """As it was given, before Canvas's own late penalty."""
+        if self.entered_score is not None:
+            return round(self.entered_score, 2)
+        return None if self.score is None else round(self.score + (self.points_deducted or 0), 2)
