@@ -8,7 +8,7 @@ from typing import Any
 from autograder.model import Feedback, Standing, Status
 from autograder.reports import wording
 from autograder.student.report import task_report
-from autograder.student.results import TaskResult
+from autograder.student.results import VERDICTS, TaskResult
 from autograder.student.spec import Assignment
 from autograder.student.text import clipped, printable
 
@@ -66,7 +66,7 @@ def no_mark(problem: str = "") -> Results:
     yet, which keeps the total from the student too.
     """
     advice = (
-        f"{problem}\n\nHand your work in again if you can mend that. Otherwise tell the staff."
+        f"Hand it in again if you can mend this, or else show it to the course staff:\n\n{problem}"
         if problem
         else "The grader could not run. That is no fault of yours. Please tell the course staff."
     )
@@ -98,7 +98,7 @@ def _explained(assignment: Assignment, feedback: Feedback) -> Iterator[tuple[Tas
         checks = tuple(replace(check, detail=wording.shown_detail(check)) for check in task.checks)
         failure = task_report(replace(task, checks=checks)) if task.example else ""
         verdicts = "\n".join(
-            f"{wording.VERDICTS[check.verdict]}{' (hidden)' * check.hidden}: {check.title}"
+            f"{VERDICTS[check.verdict]}{' (hidden)' * check.hidden}: {check.title}"
             for check in checks
         )
         advice = repeats.get(task.task, failure)
