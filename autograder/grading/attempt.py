@@ -31,18 +31,12 @@ class Outcome:
 
 class Attempt:
     def __init__(
-        self,
-        suite: Suite,
-        task: Task,
-        visible: Session,
-        hidden: Session,
-        replaced: tuple[str, ...] = (),
+        self, suite: Suite, task: Task, session: Session, replaced: tuple[str, ...] = ()
     ) -> None:
-        self.session = visible
+        self.session = session
         self.replaced = replaced
         self._suite = suite
         self._task = task
-        self._hidden = hidden
         self._checks = suite.checks[task.name]
         self._outcomes: dict[Check, Outcome] = {}
         self.over_limit = False
@@ -53,11 +47,10 @@ class Attempt:
         return self._outcomes[check]
 
     def _run(self, check: Check) -> Outcome:
-        session = self._hidden if check.hidden else self.session
-        if (failure := self._suite.run(check, session)) is None:
+        if (failure := self._suite.run(check, self.session)) is None:
             return Outcome(check)
         self.over_limit = failure.verdict is Verdict.OVER_LIMIT
-        return Outcome(check, True, failure, session.latest_digest())
+        return Outcome(check, True, failure, self.session.latest_digest())
 
     def outcomes(self) -> list[Outcome]:
         return [self.outcome(check) for check in self._checks]

@@ -64,6 +64,6 @@ def verdicts(suite: Suite, folder: Path, code: str, tasks: Sequence[str]) -> lis
     """The verdicts of each of these tasks' checks on `code` as it stands."""
     found = []
     for task in map(suite.assignment.task, tasks):
-        visible, hidden = (_session(suite, code, folder, suite.assignment.limits) for _ in range(2))
-        found.append([o.verdict for o in Attempt(suite, task, visible, hidden).outcomes()])
+        session = _session(suite, code, folder, suite.assignment.limits)
+        found.append([o.verdict for o in Attempt(suite, task, session).outcomes()])
     return found

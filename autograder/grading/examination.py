@@ -1,8 +1,8 @@
 """Marks one submission, with follow-through credit and diagnosis.
 
-Its code runs in several hosts. The clean one sees only visible inputs and the student's own code,
-and is the only source of what the student is shown. Another takes the hidden inputs, and there is
-one more for each set of our functions that stands in for theirs.
+All that the student will be shown is gathered first, while their host has seen nothing but visible
+inputs and their own code. Only then does it get the hidden inputs. Each set of our functions that
+stands in for theirs has another host, from which only verdicts are taken.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,12 +17,12 @@ from autograder.sandbox.remote import RemoteHost
 from autograder.sandbox.starters import Starter
 from autograder.student.diagnosis import Signature, diagnose
 from autograder.student.failures import Failure
-from autograder.student.judging import task_result
+from autograder.student.judging import Check, task_result
 from autograder.student.loading import Recipe
 from autograder.student.proxy import Call, Session
 from autograder.student.results import CheckResult, Detail, TaskResult, Verdict
 from autograder.student.spec import Task
-from autograder.student.statements import compiled
+from autograder.student.statements import SUBMISSION, compiled
 from autograder.student.values import digest
 
 _MAX_PICTURE_CHARACTERS = 60_000
@@ -46,68 +46,78 @@ def examine(desk: Desk, source: Source) -> Marking:
 class _Examination:
     def __init__(self, desk: Desk, source: Source, hosts: ExitStack) -> None:
         self._desk = desk
-        self._assignment = desk.suite.assignment
+        self._assignment = assignment = desk.suite.assignment
         self._source = source
         self._hosts = hosts
-        program = compiled(source.code, self._assignment.filename)
-        self._recipe = Recipe(
-            self._assignment, program, self._assignment.filename, desk.stand_ins.given
-        )
-        self._clean_host = hosts.enter_context(closing(RemoteHost(desk.starter, self._recipe)))
-        self._clean = Session(self._clean_host, self._assignment, program.parameters)
-        self._private: dict[StandIn, Session] = {}
+        program = compiled(source.code, SUBMISSION)
+        self._recipe = Recipe(assignment, program, SUBMISSION, desk.stand_ins.given)
+        self._host = hosts.enter_context(closing(RemoteHost(desk.starter, self._recipe)))
+        self._session = Session(self._host, assignment, program.parameters)
+        self._own = {task: Attempt(desk.suite, task, self._session) for task in assignment.tasks}
+        self._assisted: dict[StandIn, Session] = {}
         self._results: dict[str, TaskResult] = {}
         self._staff_checks: list[StaffCheck] = []
         self._behaviours: dict[str, str] = {}
 
     def marking(self) -> Marking:
-        for task in self._assignment.tasks:
-            self._results[task.name] = self._marked(task)
+        examples = self._visible_failures()
         picture = self._picture()
-        notes = [*self._source.notes, *(self._clean_host.notes or ())]
-        feedback = Feedback(
-            self._source.filename,
-            self._source.text,
-            tuple(self._results.values()),
-            tuple(sorted(notes, key=lambda note: note.line or 0)),
-            self._source.answers,
-            picture,
-        )
+        notes = sorted([*self._source.notes, *(self._host.notes or ())], key=lambda n: n.line or 0)
+        # From here on the student's code may have seen hidden inputs.
+        for task in self._assignment.tasks:
+            self._results[task.name] = self._marked(task, examples)
+        source, tasks = self._source, tuple(self._results.values())
         return Marking(
-            feedback,
+            Feedback(source.filename, source.text, tasks, tuple(notes), source.answers, picture),
             confinement=self._desk.starter.confinement,
             staff_checks=tuple(self._staff_checks),
             behaviours=self._behaviours,
         )
 
-    def _private_session(self, stand_in: StandIn) -> Session:
-        if stand_in not in self._private:
+    def _visible_failures(self) -> dict[Check, Failure]:
+        failures = {}
+        for task, own in self._own.items():
+            required = [self._own[self._assignment.task(name)] for name in task.only_with]
+            if not (self._would_hang(task) or any(attempt.over_limit for attempt in required)):
+                for check in self._desk.suite.checks[task.name]:
+                    if not check.hidden and (failure := own.outcome(check).failure):
+                        failures[check] = failure
+        return failures
+
+    def _would_hang(self, task: Task) -> bool:
+        """Whether an earlier function, which this task probably calls, ran out of time."""
+        return any(
+            self._own[earlier].over_limit and set(earlier.functions).isdisjoint(task.functions)
+            for earlier in self._assignment.foundations(task)
+        )
+
+    def _assisted_attempt(self, task: Task, stand_in: StandIn) -> Attempt:
+        if stand_in not in self._assisted:
             recipe = replace(self._recipe, skip=set(), stopped=[], follows=self._recipe)
             host = RemoteHost(self._desk.starter, recipe, stand_in.replaced, stand_in.steps)
             self._hosts.enter_context(closing(host))
-            self._private[stand_in] = Session(host, self._assignment, recipe.program.parameters)
-        return self._private[stand_in]
+            self._assisted[stand_in] = Session(host, self._assignment, recipe.program.parameters)
+        return Attempt(self._desk.suite, task, self._assisted[stand_in], stand_in.replaced)
 
-    def _marked(self, task: Task) -> TaskResult:
+    def _best_attempt(self, task: Task) -> Attempt:
+        own = self._own[task]
+        failed = [t for t in self._assignment.foundations(task) if not self._results[t.name].passed]
+        stand_ins = self._desk.stand_ins.for_task(task, failed)
+        assisted = [self._assisted_attempt(task, stand_in) for stand_in in stand_ins]
+        for attempt in [*assisted, own] if self._would_hang(task) else [own, *assisted]:
+            if attempt.passes():
+                return attempt
+        # Short of a pass, the run with our earlier functions is the one that shows this task alone.
+        return max([*assisted, own] if task.split else assisted or [own], key=Attempt.merit)
+
+    def _marked(self, task: Task, examples: Mapping[Check, Failure]) -> TaskResult:
         suite, lines = self._desk.suite, self._recipe.program.lines
         if waiting := tuple(name for name in task.only_with if not self._results[name].passed):
             skipped = [check.not_run() for check in suite.checks[task.name]]
             return replace(task_result(task, skipped, lines), waiting_on=waiting)
-        own = Attempt(suite, task, self._clean, self._private_session(StandIn((), b"")))
-        failed = [t for t in self._assignment.foundations(task) if not self._results[t.name].passed]
-        assisted = [
-            Attempt(suite, task, session, session, stand_in.replaced)
-            for stand_in in self._desk.stand_ins.for_task(task, failed)
-            for session in [self._private_session(stand_in)]
-        ]
-        # Their own version of an earlier task may be the very loop that never ends.
-        risky = bool(assisted) and any(_ran_out(self._results[t.name]) for t in failed)
-        order = [*assisted, own] if risky else [own, *assisted]
-        best = next((attempt for attempt in order if attempt.passes()), None)
-        # Short of a pass, the run with our earlier functions is the one that shows this task alone.
-        best = best or max([*assisted, own] if task.split else assisted or [own], key=Attempt.merit)
+        best = self._best_attempt(task)
         outcomes = best.outcomes()
-        result = task_result(task, _shown(outcomes, best, own), lines)
+        result = task_result(task, _shown(outcomes, examples, best.replaced), lines)
         unwritten = result.example is not None and result.example.verdict is Verdict.UNWRITTEN
         result = replace(result, assisted_by=() if unwritten else best.replaced)
         if result.passed:
@@ -136,8 +146,8 @@ class _Examination:
     def _picture(self) -> str:
         if not self._desk.suite.picture:
             return ""
-        session = self._clean
-        has_hung = any(map(_ran_out, self._results.values()))
+        session = self._session
+        has_hung = any(attempt.over_limit for attempt in self._own.values())
         returned = {call.key for call in session.calls} - set(session.hung) if has_hung else None
 
         def refusal(call: Call) -> Failure | None:
@@ -152,17 +162,17 @@ class _Examination:
         return ""
 
 
-def _ran_out(result: TaskResult) -> bool:
-    return any(check.verdict is Verdict.OVER_LIMIT for check in result.checks)
-
-
-def _shown(outcomes: Sequence[Outcome], best: Attempt, own: Attempt) -> list[CheckResult]:
-    """The verdicts of `best`, with details only from the clean host, which ran `own`."""
-    details: dict[Outcome, Detail] = {}
-    for outcome in outcomes:
-        clean = outcome.failure and not outcome.check.hidden and own.outcome(outcome.check).failure
-        if clean and clean.verdict is outcome.verdict and clean.function not in best.replaced:
-            details[outcome] = clean.detail
+def _shown(
+    outcomes: Sequence[Outcome], examples: Mapping[Check, Failure], replaced: Sequence[str]
+) -> list[CheckResult]:
+    """These verdicts, each with a detail only where one of `examples` tells the same story."""
+    details = {
+        outcome: example.detail
+        for outcome in outcomes
+        if (example := examples.get(outcome.check))
+        and example.verdict is outcome.verdict
+        and example.function not in replaced
+    }
     # Prefer examples that an earlier mistake has not coloured.
     same = {o: d for o, d in details.items() if o.failure and o.failure.detail == d}
     return [

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from _pytest.runner import runtestprotocol
 
 from autograder.course.folder import HIDDEN_FILE, PICTURE_FILE, VISIBLE_FILE, Materials
 from autograder.files import write_tree
@@ -34,22 +33,24 @@ class Suite:
         self._folder = folder
         self._use = use
         self._problems: list[str] = []
-        self._error: BaseException | None = None
-        self._ran = False
 
     def run(self, check: Check, session: Session) -> Failure | None:
-        self._error, self._ran = None, False
+        """Set the check up, call it and tear it down, as pytest does, but build no reports."""
+        item: Any = check.item
+        fixtures, error = item.session._setupstate, None
+        item._initrequest()
         with session.check(session.known_hang):
-            runtestprotocol(check.item, log=False)
-        error = self._raised()
-        if isinstance(error, GraderFault):
-            raise error
-        if error is None and not self._ran:
-            raise GraderFault(f"pytest did not run {check.item.name}")
+            try:
+                try:
+                    fixtures.setup(item)
+                    item.runtest()
+                finally:
+                    fixtures.teardown_exact(None)
+            except GraderFault:
+                raise
+            except BaseException as raised:
+                error = raised
         return failure_of(error, session)
-
-    def _raised(self) -> BaseException | None:
-        return self._error
 
     def open(self) -> None:
         """Collect the checks and call `use`. Raises `KitError` if they cannot be collected."""
@@ -108,14 +109,3 @@ class Suite:
     @pytest.fixture
     def student(self) -> Student:
         return CURRENT.get().student
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> pytest.TestReport:
-        """Keep only the exception. Formatting a traceback takes longer than most checks."""
-        self._ran |= call.when == "call"
-        if call.excinfo and self._error is None:
-            self._error = call.excinfo.value
-        fields: Any = "failed" if call.excinfo else "passed", None, call.when
-        return pytest.TestReport(item.nodeid, item.location, {}, *fields)

@@ -14,6 +14,7 @@ from autograder.student.values import shown
 
 F = TypeVar("F", bound=Callable[..., Any])
 PROBED_TASK = "probed_task"
+_NUMBERS = {bool, int, float}
 
 
 def expect(
@@ -70,6 +71,8 @@ def difference(
     actual: Any, expected: Any, *, tolerance: float = 1e-9, names: Sequence[str] = ()
 ) -> str | None:
     """Say how `actual` differs, or return None. It is "" where the two values say it all."""
+    if type(actual) in _NUMBERS and type(expected) in _NUMBERS and actual == expected:
+        return None
     name = names[0] if len(names) == 1 else "The result"
     if isinstance(expected, tuple) or (isinstance(expected, list) and _array(expected) is None):
         if len(names) != len(expected):
@@ -81,6 +84,9 @@ def difference(
         names = [f"{name}[{key!r}]" for key in expected]
         return _first([actual[key] for key in expected], list(expected.values()), names, tolerance)
     wanted, got = _array(expected), _array(actual)
+    # Most answers are exactly right, and this is the quickest way to see it.
+    if wanted is not None and got is not None and _state(wanted) == _state(got):
+        return None
     if wanted is None:
         same = not isinstance(actual, np.ndarray) and actual == expected
         return None if same else f"{name} should be {shown(expected)}."
@@ -95,6 +101,10 @@ def difference(
     place = tuple(np.argwhere(wrong)[0])
     index = f"[{', '.join(map(str, place))}]" if place else ""
     return f"{name}{index} is {got[place]:.10g}, but should be {wanted[place]:.10g}."
+
+
+def _state(array: np.ndarray) -> tuple[tuple[int, ...], bytes]:
+    return array.shape, array.tobytes()
 
 
 def _first(actual: Any, expected: Any, names: Sequence[str], tolerance: float) -> str | None:
@@ -125,9 +135,9 @@ def _array(value: Any) -> np.ndarray | None:
 
 def _only_numbers(value: Any) -> bool:
     # NumPy alone would turn "1" and None into floats.
-    if isinstance(value, list | tuple):
-        return all(map(_only_numbers, value))
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, (list, tuple)):
+        return _NUMBERS.issuperset(map(type, value)) or all(map(_only_numbers, value))
+    if isinstance(value, (np.ndarray, np.generic)):
         return value.dtype.kind in "biuf"
     return isinstance(value, int | float)
 

@@ -42,6 +42,11 @@ def check_of(item: pytest.Item, assignment: Assignment, hidden: bool = False) ->
             f"{item.path.name}: {item.name} belongs to no task. "
             f'Put @pytest.mark.task("...") above it, with one of: {", ".join(tasks)}.'
         )
+    if any(map(item.get_closest_marker, ("skip", "skipif", "xfail"))):
+        raise pytest.UsageError(
+            f"{item.path.name}: {item.name} is marked to be skipped or to fail, but every check "
+            "has to run and pass. Remove the mark, or the check."
+        )
     docstring = inspect.getdoc(getattr(item, "function", None)) or ""
     title = " ".join(docstring.partition("\n\n")[0].split())
     if not title:

@@ -108,7 +108,7 @@ class Session:
             call.story = tuple(self._latest_calls)
         if operation == "call":
             self._record(call)
-            self._latest_calls.append(replace(call, story=()))
+            self._latest_calls.append(Call(label, call.arguments, call.names))
         if self.fatal and self.fatal.verdict is Verdict.OVER_LIMIT:
             raise self.fatal
         if refused := self._refusal(call):

@@ -137,9 +137,8 @@ class Runtime:
 
     def _keep(self, value: Any) -> Handle:
         # One handle for one object, so that a check can tell that `fit` returned `self`.
-        if (number := self._numbers.setdefault(id(value), len(self._objects))) == len(
-            self._objects
-        ):
+        number = self._numbers.setdefault(id(value), len(self._objects))
+        if number == len(self._objects):
             self._objects.append(value)
         return Handle(number, type(value).__name__[:60])
 

@@ -5,10 +5,13 @@ import __future__
 import ast
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from autograder.student.loader import ABSENT, STOP, Step
 
+SUBMISSION = "<submission>"
+"""What the grader calls any student's file."""
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
@@ -47,6 +50,8 @@ def _is_constant(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant)
 
 
+# The grader asks twice for each file: to see that it is valid, and to run it.
+@lru_cache(maxsize=1)
 def compiled(code: str, filename: str) -> Program:
     """Raises SyntaxError as Python would. Runs nothing."""
     with warnings.catch_warnings():

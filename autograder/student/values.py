@@ -19,6 +19,7 @@ MAX_ITEMS = 200_000
 MAX_BYTES = 32 * 2**20
 ARRAY_TYPES = "?bBhHiIlLqQefdgFDG"
 _LISTED_ITEMS = 10_000
+_COLLECTIONS = (list, tuple, deque, range, dict, set, frozenset)
 _MAX_INT_BITS = 4096
 _DIGEST_DECIMALS = 7
 
@@ -41,15 +42,18 @@ def plain(value: Any, keep: Callable[[Any], Any]) -> Any:
 
     def copy(part: Any, depth: int) -> Any:
         nonlocal items, size
-        items += 1
+        kind = type(part)
+        if kind is float or kind is bool or part is None or (kind is int and abs(part) < 2**63):
+            return part
         if isinstance(part, np.ndarray):
             size += max(part.nbytes, *part.shape, 0)
-        elif isinstance(part, str | bytes):
+        elif isinstance(part, (str, bytes)):
             size += len(part)
-        ahead = len(part) if isinstance(part, list | tuple) else 0
-        if items + ahead > MAX_ITEMS or size > MAX_BYTES or depth > MAX_DEPTH:
+        elif isinstance(part, _COLLECTIONS):
+            items += len(part)
+        if items > MAX_ITEMS or size > MAX_BYTES or depth > MAX_DEPTH:
             raise TooLarge("it is too large, or contains itself")
-        if part is None or type(part) in (float, bool, str, bytes):
+        if kind is str or kind is bytes:
             return part
         if isinstance(part, np.ndarray):
             if part.dtype.char in ARRAY_TYPES:
@@ -57,11 +61,11 @@ def plain(value: Any, keep: Callable[[Any], Any]) -> Any:
             return copy(part.tolist(), depth + 1)
         if isinstance(part, tuple):
             return tuple([copy(item, depth + 1) for item in part])
-        if isinstance(part, list | deque | range):
+        if isinstance(part, (list, deque, range)):
             return [copy(item, depth + 1) for item in part]
         if isinstance(part, dict):
             return {copy(k, depth + 1): copy(v, depth + 1) for k, v in part.items()}
-        if isinstance(part, set | frozenset):
+        if isinstance(part, (set, frozenset)):
             return frozenset(copy(item, depth + 1) for item in part)
         return _scalar(part, keep)
 
