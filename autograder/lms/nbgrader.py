@@ -82,7 +82,7 @@ def _bundle(student: str, files: Sequence[HandedInFile], context: Context) -> Bu
     bundle = plain.owned(student, [file for file in files if file.name != _TIMESTAMP], context)
     try:
         stamps = [decoded(file.read()).strip() for file in files if file.name == _TIMESTAMP]
-        return replace(bundle, submitted_at=_time(stamps[0]) if any(stamps) else None)
+        return replace(bundle, submitted_at=stamped_time(stamps[0]) if any(stamps) else None)
     except (NeedsAttention, ValueError, LookupError, OverflowError, OSError):
         problem = (
             f"{_TIMESTAMP} is not a time such as 2027-03-04 21:07:55 UTC. Correct it, or delete it."
@@ -90,7 +90,7 @@ def _bundle(student: str, files: Sequence[HandedInFile], context: Context) -> Bu
         return replace(bundle, problem=problem)
 
 
-def _time(stamp: str) -> datetime:
+def stamped_time(stamp: str) -> datetime:
     if not (parts := _ZONED.fullmatch(stamp.removesuffix("Z").strip())):
         raise ValueError(stamp)
     time = datetime.fromisoformat(re.sub(r" +(?=[-+]\d)", "", parts["time"]))
