@@ -71,22 +71,27 @@ def grade(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Mark on this Dask cluster.")
     ] = None,
+    nbgrader: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also write the marks into this nbgrader course."),
+    ] = None,
 ) -> None:
     """Grade a class or, without PATH, the work in assignments/NAME/.
 
     Exits with 0 if all was graded, 1 if some work needs attention, 2 if it could not start.
     """
     if path is None:
-        if roster or column or mapping or missing_zero or scheduler:
+        if roster or column or mapping or missing_zero or scheduler or nbgrader:
             raise KitError(
-                "--roster, --column, --mapping, --missing-zero and --scheduler are for a class. "
-                f"Name its folder or zip: autograder grade {name} PATH (for make, SUBMISSIONS=)."
+                "--roster, --column, --mapping, --missing-zero, --nbgrader and --scheduler are for "
+                f"a class. Name its folder or zip: autograder grade {name} PATH (for make, "
+                "SUBMISSIONS=)."
             )
         with _resumable():
             graded = _grade_own_work(name, out, regrade)
         raise typer.Exit(0 if graded else 1)
 
-    from autograder.classrun import MAPPING_FILE, Options, check_places, grade_class
+    from autograder.classrun import MAPPING_FILE, Options, check_places, grade_class, open_marks
     from autograder.cli.summary import summary
     from autograder.course import find_course
     from autograder.lms.download import read_download
@@ -100,6 +105,10 @@ def grade(
     download = read_download(
         path, materials.assignment, roster=roster, mapping=mapping, column=column, out=out
     )
+    if nbgrader:
+        from autograder.publish.nbgrader_marks import check_course, write_marks
+
+        check_course(materials.assignment, nbgrader, download.lms)
     with _resumable(), progress_bar() as progress:
         options = Options(
             workers=jobs,
@@ -111,6 +120,10 @@ def grade(
         )
         outcome = grade_class(materials, download, out, options)
     _say(summary(outcome, materials.assignment))
+    if nbgrader:
+        with _resumable(), open_marks(materials, out) as marks:
+            lines = write_marks(materials.assignment, nbgrader, marks)
+        _say(printable("\n".join(["", *lines])))
     raise typer.Exit(1 if outcome.needing_attention else 0)
 
 
