@@ -9,7 +9,8 @@ With n rows, d inputs and h hidden neurons, each of which may be 1 or more:
 
 All but b2 arrive as NumPy arrays. Only train may change any of them, and only W1, b1 and w2.
 Results are judged by value, so lists serve as well as arrays, as long as the shape is right:
-(n, 1) is not (n,). Do not round. The checks allow for the tiny errors of float arithmetic.
+(n, 1) is not (n,). Your own train has to cope with whatever your other functions return.
+Do not round. The checks allow for the tiny errors of float arithmetic.
 """
 
 import numpy as np

@@ -108,7 +108,7 @@ def test_the_students_gradient_checker_tells_right_from_wrong(bench, capsys):
 def test_the_examples_in_the_handout(bench):
     with chdir(bench.folder):
         claims = list(bench.claims())
-    assert len(claims) == 24
+    assert len(claims) == 26
     for line, found, said in claims:
         assert difference(found, said, tolerance=5.1e-4) is None, line
 
