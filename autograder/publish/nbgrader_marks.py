@@ -112,6 +112,8 @@ def _opened(assignment: Assignment, folder: Path, lms: str) -> Iterator[_Course]
             if address.drivername == "sqlite" and not Path(address.database or "").is_file():
                 raise _not_generated(assignment, folder, "has no nbgrader gradebook")
             with Gradebook(directory.db_url, directory.course_id) as book:
+                # Otherwise each of nbgrader's many commits makes it read every cell again.
+                book.db().expire_on_commit = False
                 yield _Course(directory, book, _notebook(book, assignment, folder))
     except (SQLAlchemyError, InvalidEntry) as error:
         cause = str(getattr(error, "orig", error)).partition("\n")[0]
