@@ -47,7 +47,12 @@ def leak_findings(materials: Materials, files: Mapping[str, bytes]) -> list[str]
             findings.append(f"{name} is private. Take it out of what students get.")
         elif content not in kit:
             words = _words(_text(name, content))
-            found = {secret.what: secret for secret in secrets if secret.words in words}
+            found: dict[str, Secret] = {}
+            for secret in secrets:
+                # A line that the reference shares with its variants is one finding.
+                if secret.words in words:
+                    found.setdefault(secret.what, secret)
+                    words = words.replace(secret.words, " ")
             findings += [
                 f"{name} gives away {what}: `{clipped(secret.words.strip(), _QUOTED_CHARACTERS)}`. "
                 "Reword or remove that part."

@@ -3,6 +3,7 @@
 Commands import what they need inside their bodies, which keeps `--help` quick.
 """
 
+import io
 import sys
 import traceback
 
@@ -10,6 +11,7 @@ import typer
 
 from autograder.cli import author, canvas, demo, grade, new, publish, verify
 from autograder.model import KitError
+from autograder.student.text import printable
 
 app = typer.Typer(
     help="Build, grade and publish auto-graded programming exercises.",
@@ -22,11 +24,12 @@ for commands in (demo, grade, author, new, verify, publish, canvas):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A Windows console cannot show every student's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (KitError, OSError) as error:
-        from autograder.student.text import printable
-
         print(printable(str(error)), file=sys.stderr)
         sys.exit(2)
     except Exception:

@@ -1,18 +1,15 @@
 """The commands that start a course, build its assignments, and draw the work in it."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from autograder.cli.arguments import Name, NameOrAll
+from autograder.cli.terminal import say, shortened
 from autograder.course import Course, Materials, find_course
-from autograder.student.text import printable
 
 app = typer.Typer()
-
-Name = Annotated[str, typer.Argument(help="The assignment.")]
-Names = Annotated[str | None, typer.Argument(help="The assignment. All of them, if left out.")]
 
 
 @app.command()
@@ -21,13 +18,13 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where it go
     from autograder.authoring.starter import bundled_course, create_course
 
     course = create_course(folder, bundled_course())
-    print(printable(f"Made a course in {folder}, with: {', '.join(course.names)}."))
-    print("Keep it private: solutions/ holds the answers and the hidden checks.")
-    print("Next, in that folder: `autograder release` builds what students get.")
+    say(f"Made a course in {folder}, with: {', '.join(course.names)}.")
+    say("Keep it private: solutions/ holds the answers and the hidden checks.")
+    say("Next, in that folder: `autograder release` builds what students get.")
 
 
 @app.command()
-def release(name: Names = None) -> None:
+def release(name: NameOrAll = None) -> None:
     """Build what students get, in build/release/."""
     course = find_course()
     chosen = _chosen(course, name)
@@ -35,24 +32,24 @@ def release(name: Names = None) -> None:
 
     for materials in chosen:
         assignment, built = materials.assignment, build_release(course, materials)
-        print(f"Built {_shown(built.folder)}/ and {_shown(built.archive)}")
+        say(f"Built {shortened(built.folder)}/ and {shortened(built.archive)}")
         if built.stub_holds_work:
-            stub = _shown(course.public_folder(assignment.name) / assignment.filename)
-            print(f"  {stub} holds work, so it was left alone. The release has a fresh stub.")
+            stub = shortened(course.public_folder(assignment.name) / assignment.filename)
+            say(f"  {stub} holds work, so it was left alone. The release has a fresh stub.")
         for copy in built.rescued:
-            print(f"  The previous build's {copy.name} was edited. It is kept as {_shown(copy)}")
-    print("Give students the zip, or run `autograder publish` to package it for your LMS.")
+            say(f"  The previous build's {copy.name} was edited. It is kept as {shortened(copy)}")
+    say("Give students the zip, or run `autograder publish` to package it for your LMS.")
 
 
 @app.command()
-def solution(name: Names = None) -> None:
+def solution(name: NameOrAll = None) -> None:
     """Build the same folder with the answers in it, in build/solution/."""
     course = find_course()
     chosen = _chosen(course, name)
     from autograder.authoring.build import build_solution
 
     for materials in chosen:
-        print(f"Built {_shown(build_solution(course, materials))}/")
+        say(f"Built {shortened(build_solution(course, materials))}/")
 
 
 @app.command()
@@ -78,7 +75,3 @@ def _draw(name: str, module: str) -> None:
 
 def _chosen(course: Course, name: str | None) -> list[Materials]:
     return [course.materials(each) for each in course.chosen(name)]
-
-
-def _shown(path: Path) -> str:
-    return printable(os.path.relpath(path))

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autograder.cli.grade import Name, _resumable, _say, _shortened
+from autograder.cli.arguments import Name
 from autograder.cli.progress import progress_bar
+from autograder.cli.terminal import resumable, say, shortened, wrapped
 from autograder.course import Materials, find_course
 from autograder.student.results import points
-from autograder.student.text import clipped, printable
+from autograder.student.text import clipped
 
 if TYPE_CHECKING:
     from autograder.publish.canvas.pull import Pulled
@@ -51,19 +52,19 @@ def publish(name: Name, url: Url = "", apply: Apply = False) -> None:
     from autograder.publish.canvas.publish import apply_publishing, plan_publishing
 
     materials, address = find_course().materials(name), course_address(url)
-    with _resumable(), connected(address) as client:
+    with resumable(), connected(address) as client:
         plan = plan_publishing(client, materials)
         if not (changes := [f"  {change}" for change in plan.changes]):
-            _tell("Canvas already has this version.")
+            say("Canvas already has this version.")
             return
-        _tell(f"In {address.site}/courses/{address.course}:", *changes)
+        say(f"In {address.site}/courses/{address.course}:", *changes)
         if not apply:
-            _tell(_DRY_RUN)
+            say(_DRY_RUN)
             return
         activity = apply_publishing(client, plan)
-    _tell(f"Done: {address.of_assignment(activity.id)}")
+    say(f"Done: {address.of_assignment(activity.id)}")
     if not activity.published:
-        _tell("Students cannot see it yet. Open it, check the dates and press Publish.")
+        say("Students cannot see it yet. Open it, check the dates and press Publish.")
 
 
 @commands.command()
@@ -77,17 +78,15 @@ def pull(name: Name, url: Url = "", out: Out = None) -> None:
     from autograder.publish.canvas.client import connected
 
     materials, pulled = _places(name, out)
-    with _resumable(), connected(course_address(url)) as client, progress_bar() as progress:
+    with resumable(), connected(course_address(url)) as client, progress_bar() as progress:
         outcome = pulling.pull(client, materials.assignment, pulled, progress)
     fetched = sum(bool(row.attempt) for row in outcome.rows.values()) - len(outcome.failures)
-    _tell(
-        f"Fetched the work of {fetched:,} of {len(outcome.rows):,} students into {pulled.folder}."
-    )
-    _tell(*_reasons("Not fetched, so it will need attention:", outcome.failures, outcome.rows))
+    say(f"Fetched the work of {fetched:,} of {len(outcome.rows):,} students into {pulled.folder}.")
+    say(*_reasons("Not fetched, so it will need attention:", outcome.failures, outcome.rows))
     elsewhere = ["--out", str(out)] if out else []
     inputs = [str(pulled.submissions), "--roster", str(pulled.roster)]
     where = ["--url", client.address.of_assignment(outcome.activity.id)]
-    _tell(
+    say(
         "Next:",
         f"  {shlex.join(['autograder', 'grade', name, *inputs, *elsewhere])}",
         f"  {shlex.join(['autograder', 'canvas', 'push', name, *where, *elsewhere])}",
@@ -121,23 +120,23 @@ def push(
     materials, pulled = _places(name, out)
     assignment, failures = materials.assignment, {}
     with (
-        _resumable(),
+        resumable(),
         connected(course_address(url)) as client,
         open_marks(materials, pulled.out) as marks,
     ):
         plan = plan_push(client, assignment, pulled, marks, overwrite or ())
-        _tell(f'"{plan.activity.name}", {client.address.of_assignment(plan.activity.id)}')
-        _tell(*_planned(plan, assignment.max_score))
+        say(f'"{plan.activity.name}", {client.address.of_assignment(plan.activity.id)}')
+        say(*_planned(plan, assignment.max_score))
         if not plan.to_post:
-            _tell("There is nothing to post.")
+            say("There is nothing to post.")
         elif not apply:
-            _tell(_DRY_RUN)
+            say(_DRY_RUN)
         else:
             with progress_bar() as progress:
                 failures = apply_push(client, assignment, marks, plan, progress)
             arrived = len(plan.to_post) - len(failures)
-            _tell(f"Posted and read back: {arrived:,} of {len(plan.to_post):,}.")
-            _tell(*_reasons("Not in Canvas:", failures, plan.rows))
+            say(f"Posted and read back: {arrived:,} of {len(plan.to_post):,}.")
+            say(*_reasons("Not in Canvas:", failures, plan.rows))
     raise typer.Exit(1 if failures or plan.held or plan.left_out else 0)
 
 
@@ -147,7 +146,7 @@ def _places(name: str, out: Path | None) -> tuple[Materials, "Pulled"]:
 
     course = find_course()
     materials = course.materials(name)
-    out = out or _shortened(course.root / "grades" / name)
+    out = out or shortened(course.root / "grades" / name)
     check_places(out, course)
     return materials, Pulled(out)
 
@@ -182,19 +181,13 @@ def _planned(plan: "Plan", ours: float) -> Iterator[str]:
 
 
 def _reasons(heading: str, reasons: Mapping[str, str], rows: Mapping[str, "Row"]) -> Iterator[str]:
-    from autograder.cli.summary import _wrapped
 
     if reasons:
         yield heading
     for student, reason in reasons.items():
-        yield _wrapped(f"{_who(student, rows)}: {clipped(reason, 600)}", "  ", "      ")
+        yield wrapped(f"{_who(student, rows)}: {clipped(reason, 600)}", "  ", "      ")
 
 
 def _who(student: str, rows: Mapping[str, "Row"]) -> str:
     name = " ".join(rows[student].user.name.split()) if student in rows else ""
     return clipped(f"{student} ({name})" if name else student, 80)
-
-
-def _tell(*lines: str) -> None:
-    for line in lines:
-        _say(printable(line))

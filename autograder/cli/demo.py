@@ -1,20 +1,18 @@
 """The command that shows the whole job on a sample class."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
+from autograder.cli.arguments import Name
+from autograder.cli.terminal import say, shortened
 from autograder.course import find_course
-from autograder.student.text import printable
 
 app = typer.Typer()
 
 
 @app.command()
-def demo(name: Annotated[str, typer.Argument(help="The assignment.")]) -> None:
+def demo(name: Name) -> None:
     """Build an assignment and grade an invented class, in build/demo/."""
     course = find_course()
     materials = course.materials(name)
@@ -26,8 +24,8 @@ def demo(name: Annotated[str, typer.Argument(help="The assignment.")]) -> None:
     from autograder.demo.run import DOWNLOAD_FILE, ROSTER_FILE, STORIES_FILE, page_to_show, run_demo
 
     release = build_release(course, materials)
-    folder = Path(os.path.relpath(course.build / "demo" / name))
-    print(printable(f"Students would get {os.path.relpath(release.archive)}"))
+    folder = shortened(course.build / "demo" / name)
+    say(f"Students would get {shortened(release.archive)}")
     print("Grading an invented class, as downloaded from Canvas...\n", flush=True)
     with progress_bar() as progress:
         outcome = run_demo(materials, release, folder, progress)

@@ -2,20 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from autograder.cli.arguments import Name
 from autograder.cli.progress import progress_bar
+from autograder.cli.terminal import resumable, say, shortened
 from autograder.model import KitError
-from autograder.student.text import printable
 
 app = typer.Typer()
-
-Name = Annotated[str, typer.Argument(help="The assignment: a folder in assignments/.")]
 
 
 @app.command()
@@ -87,7 +84,7 @@ def grade(
                 f"a class. Name its folder or zip: autograder grade {name} PATH (for make, "
                 "SUBMISSIONS=)."
             )
-        with _resumable():
+        with resumable():
             graded = _grade_own_work(name, out, regrade)
         raise typer.Exit(0 if graded else 1)
 
@@ -98,7 +95,7 @@ def grade(
 
     course = find_course()
     materials = course.materials(name)
-    out = out or _shortened(course.root / "grades" / name)
+    out = out or shortened(course.root / "grades" / name)
     if mapping is None and (out / MAPPING_FILE).is_file():
         mapping = out / MAPPING_FILE
     check_places(out, course, path, [roster, mapping])
@@ -109,7 +106,7 @@ def grade(
         from autograder.publish.nbgrader_marks import check_course, write_marks
 
         check_course(materials.assignment, nbgrader, download.lms)
-    with _resumable(), progress_bar() as progress:
+    with resumable(), progress_bar() as progress:
         options = Options(
             workers=jobs,
             allow_unconfined=unconfined,
@@ -119,11 +116,11 @@ def grade(
             progress=progress,
         )
         outcome = grade_class(materials, download, out, options)
-    _say(summary(outcome, materials.assignment))
+    say(summary(outcome, materials.assignment))
     if nbgrader:
-        with _resumable(), open_marks(materials, out) as marks:
+        with resumable(), open_marks(materials, out) as marks:
             lines = write_marks(materials.assignment, nbgrader, marks)
-        _say(printable("\n".join(["", *lines])))
+        say("\n".join(["", *lines]))
     raise typer.Exit(1 if outcome.needing_attention else 0)
 
 
@@ -138,7 +135,7 @@ def watch(name: Name) -> None:
         try:
             _grade_own_work(name)
         except (KitError, OSError) as error:
-            _say(printable(str(error)))
+            say(str(error))
 
     course = find_course()
     course.materials(name)  # A wrong name should stop the command, not be watched.
@@ -155,7 +152,7 @@ def _grade_own_work(name: str, out: Path | None = None, regrade: bool = False) -
 
     course = find_course()
     materials = course.materials(name)
-    out = out or _shortened(course.build / "graded" / name)
+    out = out or shortened(course.build / "graded" / name)
     check_places(out, course)
     options = Options(Purpose.OWN_WORK, workers=1, regrade=regrade)
     grade_class(materials, own_download(course, name), out, options)
@@ -165,29 +162,9 @@ def _grade_own_work(name: str, out: Path | None = None, regrade: bool = False) -
     if feedback := marking and marking.feedback:
         colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         tasks, notes, filename = feedback.tasks, feedback.notes, feedback.filename
-        _say(report(tasks, notes, filename=filename, visible_only=False, colour=colour))
+        print(report(tasks, notes, filename=filename, visible_only=False, colour=colour))
     if standing.score is None:
-        _say(printable(f"No mark yet. {standing.reason}"))
+        say(f"No mark yet. {standing.reason}")
     else:
-        _say(printable(f"In full: {out / 'feedback' / page_name(standing.student)}"))
+        say(f"In full: {out / 'feedback' / page_name(standing.student)}")
     return standing.score is not None
-
-
-@contextmanager
-def _resumable() -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        print("\nStopped. The same command carries on from here.", file=sys.stderr)
-        raise typer.Exit(130) from None
-
-
-def _shortened(path: Path) -> Path:
-    here = Path.cwd().resolve()
-    return path.relative_to(here) if path.is_relative_to(here) else path
-
-
-def _say(text: str) -> None:
-    # A Windows console cannot show every student's name.
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)

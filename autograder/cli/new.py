@@ -1,10 +1,10 @@
 """The command that starts an assignment."""
 
-import os
 from typing import Annotated
 
 import typer
 
+from autograder.cli.terminal import shortened
 from autograder.course import find_course
 from autograder.course.folder import HANDOUT_FILE, HIDDEN_FILE, PROBES_FILE, VISIBLE_FILE
 from autograder.course.variants import VARIANTS_FILE
@@ -33,7 +33,7 @@ def new(
         public / PROBES_FILE: "the calls that tell those mistakes apart",
         public / HANDOUT_FILE: "the handout",
     }
-    shown = {printable(os.path.relpath(path)): role for path, role in roles.items()}
+    shown = {printable(str(shortened(path))): role for path, role in roles.items()}
     print(f"Made {name}, with two sample tasks. Rewrite these:")
     for path, role in shown.items():
         print(f"  {path:<{max(map(len, shown))}}  {role}")

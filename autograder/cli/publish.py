@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from autograder.cli.grade import Name, _say, _shortened
+from autograder.cli.arguments import Name
+from autograder.cli.terminal import say, shortened, wrapped
 from autograder.course import find_course
 from autograder.model import KitError
-from autograder.student.text import printable
 
 app = typer.Typer()
 
@@ -40,20 +40,19 @@ def publish(
         raise KitError("--course (for make, COURSE=) names an nbgrader course. Leave it out.")
     course = find_course()
     materials = course.materials(name)
-    folder = folder or _shortened(course.build / target)
+    folder = folder or shortened(course.build / target)
     if target == "nbgrader":
         from autograder.publish.nbgrader_course import publish_to_nbgrader
 
-        _say(printable("\n".join(publish_to_nbgrader(materials, folder))))
+        say("\n".join(publish_to_nbgrader(materials, folder)))
         return
-    from autograder.cli.summary import _wrapped
     from autograder.lms.roster import Lms
     from autograder.publish.packages import publish_package
 
     steps = publish_package(materials, Lms(target), folder)
-    _say(printable(f"Built {materials.assignment.title} for {Lms(target).label}. Next:"))
+    say(f"Built {materials.assignment.title} for {Lms(target).label}. Next:")
     for number, step in enumerate(steps, 1):
         first, *table = step.split("\n")
-        _say(_wrapped(first, f"  {number}. ", "     "))
+        say(wrapped(first, f"  {number}. ", "     "))
         for row in table:
-            _say(printable(f"     {row}"))
+            say(f"     {row}")

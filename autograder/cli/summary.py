@@ -1,6 +1,5 @@
 """What a run over a class says when it ends."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -8,6 +7,7 @@ from statistics import fmean
 from autograder.classrun import Outcome
 from autograder.classrun.changes import mark_text
 from autograder.classrun.folder import CHANGES_FILE
+from autograder.cli.terminal import wrapped
 from autograder.gradebook.sheet import SHEET_FILE
 from autograder.lms.bundle import some
 from autograder.model import Standing, Status
@@ -15,7 +15,6 @@ from autograder.student.results import points
 from autograder.student.spec import Assignment
 from autograder.student.text import clipped, printable
 
-_WIDTH = 100
 _LISTED = 10
 
 
@@ -25,7 +24,7 @@ def summary(outcome: Outcome, assignment: Assignment) -> str:
         _moved(outcome),
         _needing_attention(outcome.needing_attention),
         _missing(outcome.standings),
-        (_wrapped(note, "Note: ", "      ") for note in outcome.notes),
+        (wrapped(note, "Note: ", "      ") for note in outcome.notes),
         _written(outcome, assignment),
         _next_steps(outcome),
     ]
@@ -66,7 +65,7 @@ def _needing_attention(standings: Sequence[Standing]) -> Iterator[str]:
     groups = list(by_reason.items())
     for reason, alike in groups[:_LISTED]:
         who = _who(alike[0]) if len(alike) == 1 else some([s.student for s in alike])
-        yield _wrapped(f"{who}: {clipped(reason, 600)}", "  ", "      ")
+        yield wrapped(f"{who}: {clipped(reason, 600)}", "  ", "      ")
     if rest := sum(len(alike) for _, alike in groups[_LISTED:]):
         yield f"  ... and {rest:,} more, at the top of index.html."
 
@@ -74,7 +73,7 @@ def _needing_attention(standings: Sequence[Standing]) -> Iterator[str]:
 def _missing(standings: Sequence[Standing]) -> Iterator[str]:
     if missing := [_who(standing) for standing in standings if _is_missing(standing)]:
         text = f"Nothing handed in: {some(missing)}. They get 0 only with --missing-zero."
-        yield _wrapped(text, "", "      ")
+        yield wrapped(text, "", "      ")
 
 
 def _written(outcome: Outcome, assignment: Assignment) -> Iterator[str]:
@@ -97,7 +96,7 @@ def _next_steps(outcome: Outcome) -> Iterator[str]:
     steps += outcome.upload_steps or ["To get files for your LMS, add --roster with its export."]
     yield "Next:"
     for number, step in enumerate(steps, 1):
-        yield _wrapped(step, f"  {number}. ", "     ")
+        yield wrapped(step, f"  {number}. ", "     ")
 
 
 def _is_missing(standing: Standing) -> bool:
@@ -108,15 +107,3 @@ def _who(standing: Standing) -> str:
     named = standing.name not in ("", standing.student)
     who = f"{standing.student} ({standing.name})" if named else standing.student
     return clipped(" ".join(who.split()), 80)
-
-
-def _wrapped(text: str, first: str, later: str) -> str:
-    # A path has to stay in one piece to be clicked or copied.
-    return textwrap.fill(
-        printable(text),
-        _WIDTH,
-        initial_indent=first,
-        subsequent_indent=later,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )

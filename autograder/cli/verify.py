@@ -4,17 +4,16 @@ from typing import Annotated
 
 import typer
 
+from autograder.cli.arguments import NameOrAll
+from autograder.cli.terminal import say
 from autograder.course import find_course
-from autograder.student.text import printable
 
 app = typer.Typer()
 
 
 @app.command()
 def verify(
-    name: Annotated[
-        str | None, typer.Argument(help="The assignment. All of them, if left out.")
-    ] = None,
+    name: NameOrAll = None,
     mutants: Annotated[
         bool, typer.Option("--mutants", help="Also list changes to the reference that go unseen.")
     ] = False,
@@ -30,7 +29,7 @@ def verify(
         if count := len(verification.findings):
             sound = False
             print(f"FAIL  {each}: {count} finding{'s' * (count > 1)}")
-            print(printable("".join(f"\n{finding}\n" for finding in verification.findings)))
+            say("".join(f"\n{finding}\n" for finding in verification.findings))
         else:
             print(f"OK    {each}: {verification.summary}", flush=True)
     raise typer.Exit(0 if sound else 1)

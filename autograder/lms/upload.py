@@ -17,6 +17,8 @@ from autograder.student.spec import Assignment
 from autograder.student.text import printable
 
 LEFT_OUT_FILE = "not-uploaded.txt"
+LeftOut = Mapping[str, Sequence[Standing]]
+"""Students without a row, by the reason."""
 
 _WRITERS = {
     Lms.CANVAS: canvas.write,
@@ -39,6 +41,17 @@ def write_upload(
     marking_of: MarkingOf,
 ) -> list[str]:
     """Write into `folder`, and return the steps. They start with whoever has no row."""
+    roster, marks, left_out = uploadable(assignment, download, standings)
+    steps = _WRITERS[roster.lms](Returns(folder, assignment, roster, marks, marking_of))
+    if not marks:
+        steps = ["There is nothing to upload yet."]
+    return [*_left_out(folder, left_out), *_remarks(assignment, roster, marks), *steps]
+
+
+def uploadable(
+    assignment: Assignment, download: Download, standings: Sequence[Standing]
+) -> tuple[Roster, list[Mark], LeftOut]:
+    """The marks that may go to the LMS, on its scale, and who is left out."""
     if download.roster is None:
         raise KitError("An upload needs the LMS's gradebook file. Give it with --roster.")
     roster = download.roster.with_zeros_of(s.student for s in standings if s.attempts)
@@ -53,10 +66,7 @@ def write_upload(
             left_out[reason].append(standing)
         elif entry and standing.score is not None:
             marks.append(Mark(entry, standing, scaled(standing.score, assignment, roster.maximum)))
-    steps = _WRITERS[roster.lms](Returns(folder, assignment, roster, marks, marking_of))
-    if not marks:
-        steps = ["There is nothing to upload yet."]
-    return [*_left_out(folder, left_out), *_remarks(assignment, roster, marks), *steps]
+    return roster, marks, left_out
 
 
 def scaled(score: float, assignment: Assignment, maximum: float | None) -> str:
@@ -122,16 +132,20 @@ def _why_no_row(
     return ""
 
 
-def _left_out(folder: Path, left_out: Mapping[str, Sequence[Standing]]) -> Iterator[str]:
-    lines = []
+def left_out_lines(left_out: LeftOut) -> Iterator[str]:
     for reason, standings in left_out.items():
-        lines += [f"{reason}:", *(f"  {_described(standing)}" for standing in standings), ""]
+        yield f"{reason}:"
+        yield from (f"  {_described(standing)}" for standing in standings)
+
+
+def _left_out(folder: Path, left_out: LeftOut) -> Iterator[str]:
+    for reason, standings in left_out.items():
         # Whoever simply has no mark is in the run's summary already.
         told = reason in (_EXCUSED, _NEEDS_ATTENTION, _MISSING)
         if named := [s.student for s in standings if s.score is not None or not told]:
             yield f"The upload has no row for {some(named)}. {reason}."
-    if lines:
-        write_whole(folder / LEFT_OUT_FILE, "\n".join(lines))
+    if left_out:
+        write_whole(folder / LEFT_OUT_FILE, "\n".join([*left_out_lines(left_out), ""]))
         count = sum(map(len, left_out.values()))
         yield f"See who has no row in the upload ({count:,}), and why: {folder / LEFT_OUT_FILE}"
 

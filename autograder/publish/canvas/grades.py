@@ -1,15 +1,11 @@
 """Which of the gradebook's marks may go to Canvas, and on what scale."""
 
-import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from autograder.lms import upload
 from autograder.lms.download import Download
-from autograder.lms.returns import GRADES_FILE
 from autograder.lms.roster import Lms, Roster, RosterEntry
-from autograder.lms.upload import LEFT_OUT_FILE, write_upload
 from autograder.model import Standing
 from autograder.publish.canvas.replies import Activity, Row
 from autograder.student.spec import Assignment
@@ -35,15 +31,5 @@ def uploadable(
         for student, row in rows.items()
     )
     roster = Roster(Lms.CANVAS, entries, ("student",), "grade", activity.points_possible)
-    with TemporaryDirectory() as scratch:
-        grades, left_out = Path(scratch, GRADES_FILE), Path(scratch, LEFT_OUT_FILE)
-        now = replace(download, roster=roster)
-        write_upload(Path(scratch), assignment, now, standings, lambda standing: None)
-        return Grades(
-            {row["student"]: row["grade"] for row in csv.DictReader(_lines(grades))},
-            list(filter(None, _lines(left_out))),
-        )
-
-
-def _lines(path: Path) -> list[str]:
-    return path.read_text("utf-8-sig").splitlines() if path.exists() else []
+    _, marks, left_out = upload.uploadable(assignment, replace(download, roster=roster), standings)
+    return Grades({m.entry.student: m.grade for m in marks}, list(upload.left_out_lines(left_out)))

@@ -1,0 +1,8 @@
+"""The arguments that commands share."""
+
+from typing import Annotated
+
+import typer
+
+Name = Annotated[str, typer.Argument(help="The assignment: a folder in assignments/.")]
+NameOrAll = Annotated[str | None, typer.Argument(help="The assignment. All of them, if left out.")]

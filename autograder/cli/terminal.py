@@ -1,0 +1,45 @@
+"""How every command prints."""
+
+import sys
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import typer
+
+from autograder.student.text import printable
+
+_WIDTH = 100
+
+
+def say(*lines: str) -> None:
+    """Print text that may come from a student, a file name or an LMS."""
+    for line in lines:
+        print(printable(line), flush=True)
+
+
+def wrapped(text: str, first: str, later: str) -> str:
+    # A path has to stay in one piece to be clicked or copied.
+    return textwrap.fill(
+        printable(text),
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def shortened(path: Path) -> Path:
+    here = Path.cwd().resolve()
+    return path.relative_to(here) if path.is_relative_to(here) else path
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("\nStopped. The same command carries on from here.", file=sys.stderr)
+        raise typer.Exit(130) from None
