@@ -13,11 +13,12 @@ import shutil
 import signal
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NoReturn
 
 from autograder.course import Materials
 from autograder.files import write_tree
@@ -45,6 +46,14 @@ def main() -> None:
     os.dup2(nowhere, 1)
     materials, allow_unconfined = pickle.load(requests)
     scratch = Path(tempfile.mkdtemp(prefix="autograder-")).resolve()
+
+    def leave(*cause: object) -> NoReturn:
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(0)
+
+    signal.signal(signal.SIGTERM, leave)
+    if FORKS:
+        linux.die_with(os.getppid(), signal.SIGTERM)
     try:
         with ExitStack() as resources:
 
@@ -55,9 +64,10 @@ def main() -> None:
     except KitError as error:
         replies.write(pickle.dumps(error))
         replies.flush()
+    except BaseException:
+        traceback.print_exc()
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(0)
+        leave()
 
 
 class _Examiner:
@@ -102,6 +112,10 @@ class _Examiner:
         )
         self._resources.enter_context(closing(starter))
         desk = Desk(self._suite, starter, StandIns(self._materials), self._signatures)
+        if FORKS:
+            # Whatever Python and pytest set up on first use is then done once, not in every fork.
+            reference = {self._suite.assignment.filename: self._materials.reference.encode()}
+            _outcome(partial(self._marking, desk, reference))
         gc.freeze()
         return desk
 
@@ -131,7 +145,8 @@ def _apart(work: Callable[[], Any], requests: BinaryIO) -> bytes:
     parent = os.getpid()
     if (child := os.fork()) == 0:
         try:
-            linux.die_with(parent)
+            linux.die_with(parent, signal.SIGKILL)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
             resource.setrlimit(resource.RLIMIT_CPU, (_OWN_CPU_SECONDS, _OWN_CPU_SECONDS))
             with os.fdopen(writing, "wb") as pipe:
                 pipe.write(_outcome(work))

@@ -49,7 +49,8 @@ class Suite:
             except GraderFault:
                 raise
             except BaseException as raised:
-                error = raised
+                # Its frames would keep the student's results alive, however large.
+                error = raised.with_traceback(None)
         return failure_of(error, session)
 
     def open(self) -> None:

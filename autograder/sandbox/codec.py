@@ -6,19 +6,20 @@ Student code can write any bytes it likes, so decoding runs nothing and checks e
 import json
 import math
 import struct
+from json.encoder import encode_basestring_ascii
 from typing import Any
 
 import numpy as np
 
-from autograder.student.values import ARRAY_TYPES, MAX_BYTES, Handle
+from autograder.student.values import ARRAY_TYPES, MAX_BYTES, MAX_DEPTH, MAX_ITEMS, Handle
 
 HEADER = struct.Struct("<II")
 MAX_HEAD_BYTES = 16 * 2**20
 MAX_TAIL_BYTES = 2 * MAX_BYTES + 2**20
 _LONG_TEXT = 200
-_SIMPLE = {type(None), bool, int, float}
+_CONSTANTS = {None: "null", True: "true", False: "false"}
+_GROUPS = (list, tuple, frozenset)
 _DTYPES = {np.dtype(code).str: np.dtype(code) for code in ARRAY_TYPES}
-_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 class Garbled(ValueError):
@@ -28,31 +29,43 @@ class Garbled(ValueError):
 def encode(value: Any) -> bytes:
     """Encode what `values.plain` returns."""
     tail: list[bytes] = []
-
-    def tagged(part: Any) -> Any:
-        kind = type(part)
-        if kind in _SIMPLE or (kind is str and len(part) < _LONG_TEXT and part.isascii()):
-            return part
-        if kind is list:
-            return [item if type(item) in _SIMPLE else tagged(item) for item in part]
-        if kind is np.ndarray:
-            tail.append(part.tobytes())
-            return {"array": [part.dtype.str, *part.shape]}
-        if kind is tuple or kind is frozenset:
-            return {kind.__name__: [tagged(item) for item in part]}
-        if kind is dict:
-            return {"dict": [tagged(item) for pair in part.items() for item in pair]}
-        if kind is str or kind is bytes:
-            tail.append(part.encode(errors="surrogatepass") if kind is str else part)
-            return {kind.__name__: [len(tail[-1])]}
-        if kind is complex:
-            return {"complex": [part.real, part.imag]}
-        if kind is Handle:
-            return {"handle": [part.number, part.kind]}
-        raise TypeError(f"a {kind.__name__} is not plain data")
-
-    head = _ENCODER.encode(tagged(value)).encode()
+    head = _text(value, tail).encode()
     return b"".join([HEADER.pack(len(head), sum(map(len, tail))), head, *tail])
+
+
+def _text(value: Any, tail: list[bytes]) -> str:
+    """Written by hand, because json's set-up takes longer than a short message does."""
+    kind = type(value)
+    if kind is int or (kind is float and math.isfinite(value)):
+        return repr(value)
+    if kind is list:
+        return f"[{','.join([_text(item, tail) for item in value])}]"
+    if kind is str and len(value) < _LONG_TEXT and value.isascii():
+        return encode_basestring_ascii(value)
+    if value is None or kind is bool:
+        return _CONSTANTS[value]
+    if kind is np.ndarray:
+        tail.append(value.tobytes())
+        return f'{{"{value.dtype.str}":{list(value.shape)}}}'
+    if kind is float:
+        return json.dumps(value)
+    return f'{{"{kind.__name__}":{_text(_parts(value, tail), tail)}}}'
+
+
+def _parts(value: Any, tail: list[bytes]) -> list[Any]:
+    match value:
+        case tuple() | frozenset():
+            return list(value)
+        case dict():
+            return [item for pair in value.items() for item in pair]
+        case str() | bytes():
+            tail.append(value.encode(errors="surrogatepass") if isinstance(value, str) else value)
+            return [len(tail[-1])]
+        case complex():
+            return [value.real, value.imag]
+        case Handle():
+            return [value.number, value.kind]
+    raise TypeError(f"a {type(value).__name__} is not plain data")
 
 
 def message_size(start: bytes | bytearray) -> int:
@@ -63,47 +76,79 @@ def message_size(start: bytes | bytearray) -> int:
     return int(HEADER.size + head + tail)
 
 
-def decode(message: bytes | bytearray) -> Any:
-    if len(message) < HEADER.size or len(message) != message_size(message):
-        raise Garbled("the message has the wrong length")
-    position = HEADER.size + HEADER.unpack_from(message)[0]
-    head = message[HEADER.size : position]
+class Decoder:
+    """Decodes one message at a time."""
 
-    def take(size: int) -> bytes | bytearray:
-        nonlocal position
-        if not 0 <= size <= len(message) - position:
+    def __init__(self) -> None:
+        self._parse = json.JSONDecoder(object_pairs_hook=self._untagged).raw_decode
+        self._message: bytes | bytearray = b""
+        self._position = 0
+
+    def decode(self, message: bytes | bytearray) -> Any:
+        if len(message) < HEADER.size or len(message) != message_size(message):
+            raise Garbled("the message has the wrong length")
+        self._message, self._position = message, HEADER.size + HEADER.unpack_from(message)[0]
+        try:
+            head = message[HEADER.size : self._position].decode("ascii")
+            value = self._parse(head)[0]
+            # A short message with few brackets cannot be past the limits.
+            if len(head) > MAX_ITEMS or head.count("[") > MAX_DEPTH:
+                _check_shape(value)
+            return value
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            raise Garbled(str(error)[:200]) from None
+        finally:
+            self._message = b""
+
+    def _take(self, size: int) -> bytes | bytearray:
+        start, self._position = self._position, self._position + size
+        if not start <= self._position <= len(self._message):
             raise Garbled("a part runs past the end")
-        position += size
-        return message[position - size : position]
+        return self._message[start : self._position]
 
-    def untagged(pairs: list[tuple[str, Any]]) -> Any:
-        match pairs:
-            case [("array", [str(code), *shape])]:
-                dtype = _DTYPES[code]
-                if not all(type(length) is int and length >= 0 for length in shape):
-                    raise Garbled("an array has no proper shape")
-                # An empty array can have a billion rows, and so could its list.
-                if len(shape) > 32 or math.prod(length or 1 for length in shape) > MAX_BYTES:
-                    raise Garbled("an array is too large")
-                content = take(math.prod(shape) * dtype.itemsize)
-                return np.frombuffer(content, dtype).reshape(shape).copy()
-            case [("dict", list(items))]:
-                return dict(zip(items[::2], items[1::2], strict=True))
-            case [("tuple", list(items))]:
-                return tuple(items)
-            case [("frozenset", list(items))]:
-                return frozenset(items)
-            case [("str", [int(size)])]:
-                return take(size).decode(errors="surrogatepass")
-            case [("bytes", [int(size)])]:
-                return bytes(take(size))
-            case [("complex", [float(real), float(imaginary)])]:
+    def _untagged(self, pairs: list[tuple[str, Any]]) -> Any:
+        [(tag, parts)] = pairs
+        if type(parts) is not list:
+            raise Garbled("a tag has no list")
+        if tag in _DTYPES:
+            return self._array(_DTYPES[tag], parts)
+        match tag, parts:
+            case "tuple", _:
+                return tuple(parts)
+            case "frozenset", _:
+                return frozenset(parts)
+            case "dict", _:
+                return dict(zip(parts[::2], parts[1::2], strict=True))
+            case "str", [int(size)]:
+                return self._take(size).decode(errors="surrogatepass")
+            case "bytes", [int(size)]:
+                return bytes(self._take(size))
+            case "complex", [float(real), float(imaginary)]:
                 return complex(real, imaginary)
-            case [("handle", [int(number), str(kind)])]:
+            case "Handle", [int(number), str(kind)]:
                 return Handle(number, kind[:60])
         raise Garbled("an unknown tag")
 
-    try:
-        return json.JSONDecoder(object_pairs_hook=untagged).decode(head.decode("ascii"))
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise Garbled(str(error)[:200]) from None
+    def _array(self, dtype: np.dtype, shape: list[Any]) -> np.ndarray:
+        # An empty array can have a billion rows, and so could its list.
+        items = listed = 1
+        for length in shape:
+            if type(length) is not int or length < 0:
+                raise Garbled("an array has no proper shape")
+            items, listed = items * length, listed * (length or 1)
+            if listed > MAX_BYTES:
+                raise Garbled("an array is too large")
+        return np.ndarray(shape, dtype, self._take(items * dtype.itemsize)).copy()
+
+
+def _check_shape(value: Any) -> None:
+    """Allow for a result and the changed arguments, each within its limits, and their wrapping."""
+    level, items = [value], 0
+    for _ in range(MAX_DEPTH + 5):
+        groups = [[*part, *part.values()] if isinstance(part, dict) else part for part in level]
+        level = [item for group in groups if isinstance(group, _GROUPS) for item in group]
+        if (items := items + len(level)) > 3 * MAX_ITEMS:
+            break
+        if not level:
+            return
+    raise Garbled("it has too many parts or levels")

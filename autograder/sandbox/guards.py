@@ -10,6 +10,7 @@ from autograder.sandbox.remote import RemoteHost
 from autograder.sandbox.starters import GraderFault, Launcher, Portable, Starter
 from autograder.student.failures import Interrupted
 from autograder.student.loading import Recipe
+from autograder.student.messages import Request
 from autograder.student.spec import Assignment
 from autograder.student.statements import compiled
 
@@ -68,18 +69,12 @@ def strongest_starter(
 
 def _weakness(starter: Starter, assignment: Assignment, decoy: Path) -> str:
     recipe = Recipe(assignment, compiled(_PROBE, "probe"), "probe")
-    request = {
-        "operation": "call",
-        "target": "breaches",
-        "arguments": [str(decoy), os.getpid()],
-        "keywords": [],
-        "first": True,
-    }
+    request = Request("call", "breaches", [str(decoy), os.getpid()], [], first=True)
     try:
         with closing(RemoteHost(starter, recipe)) as host:
             reply = host.perform(request)
     except (GraderFault, Interrupted) as fault:
         return str(fault)
-    if reply["error"]:
-        return f"the probe failed: {reply['error']['message']}"
-    return f"student code could {', '.join(reply['value'])}" if reply["value"] else ""
+    if reply.error:
+        return f"the probe failed: {reply.error['message']}"
+    return f"student code could {', '.join(reply.value)}" if reply.value else ""

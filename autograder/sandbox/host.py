@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from autograder.sandbox import codec
+from autograder.student.messages import Request
 from autograder.student.runtime import Runtime
 from autograder.student.values import plain
 
@@ -79,7 +80,7 @@ def serve(channel: socket.socket, asleep_seconds: float) -> NoReturn:
     # A plain write, because the system call for sending can also name an address.
     writer = channel.makefile("wb") if os.name == "nt" else open(channel.fileno(), "wb")  # noqa: PTH123, SIM115
     reader, really_sleep, leave = channel.makefile("rb"), time.sleep, os._exit
-    slept = 0.0
+    decoder, slept = codec.Decoder(), 0.0
 
     def sleep(seconds: float) -> None:
         # Adding up what is asked for gives the same verdict on an idle machine and a busy one.
@@ -96,7 +97,7 @@ def serve(channel: socket.socket, asleep_seconds: float) -> NoReturn:
     def receive() -> Any:
         if not (start := reader.read(codec.HEADER.size)):
             leave(0)
-        return codec.decode(start + reader.read(codec.message_size(start) - len(start)))
+        return decoder.decode(start + reader.read(codec.message_size(start) - len(start)))
 
     time.sleep = sleep  # type: ignore[assignment]
     runtime = Runtime()
@@ -104,10 +105,10 @@ def serve(channel: socket.socket, asleep_seconds: float) -> NoReturn:
         send(READY)
         send(plain(runtime.load(receive(), starting=send), str))
         while True:
-            request = receive()
-            if request["first"]:
+            request = Request(*receive())
+            if request.first:
                 slept = 0.0
-            send(runtime.perform(request))
+            send(list(runtime.perform(request)))
     except MemoryError:
         leave(OUT_OF_MEMORY_STATUS)
     finally:

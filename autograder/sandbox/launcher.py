@@ -74,7 +74,7 @@ class _Guards:
             resource.setrlimit(kind, (limit, limit))
         # Changing user clears both of these, so they come after it.
         linux.forbid_core_dumps()
-        linux.die_with(parent)
+        linux.die_with(parent, signal.SIGKILL)
         if self._filter:
             linux.enter_seccomp(self._filter)
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import signal
 import struct
 from collections.abc import Iterable
 from functools import cache
@@ -67,10 +66,10 @@ def forbid_core_dumps() -> None:
     _call("prctl", _SET_DUMPABLE, 0, 0, 0, 0)
 
 
-def die_with(parent: int) -> None:
-    _call("prctl", _SET_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
+def die_with(parent: int, signal: int) -> None:
+    _call("prctl", _SET_DEATH_SIGNAL, signal, 0, 0, 0)
     if os.getppid() != parent:
-        os._exit(1)
+        os.kill(os.getpid(), signal)
 
 
 def cpu_clock(pid: int) -> int:

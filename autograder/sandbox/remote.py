@@ -7,8 +7,8 @@ from autograder.sandbox.starters import Starter
 from autograder.sandbox.supervisor import Supervisor
 from autograder.student.loader import MAX_NOTES
 from autograder.student.loading import Recipe
+from autograder.student.messages import Reply, Request
 from autograder.student.results import Note
-from autograder.student.values import TooLarge, plain
 
 
 class RemoteHost:
@@ -25,24 +25,23 @@ class RemoteHost:
         self.notes: list[Note] | None = None
         """What the first load left out."""
 
-    def perform(self, request: dict[str, Any]) -> dict[str, Any]:
+    def perform(self, request: Request) -> Reply:
         if not (self._supervisor and self._supervisor.alive):
             path = self._recipe.assignment.filename
             notes = self._recipe.load(self._load_once, path, self._replaced, self._ours)
             self.notes = notes if self.notes is None else self.notes
-            request = request | {"first": True}
+            request = request._replace(first=True)
         assert self._supervisor is not None
-        if request["first"]:
+        if request.first:
             self._supervisor.reset()
-        self._supervisor.send(request)
-        reply = self._supervisor.receive()
-        if not _is_reply(reply):
+        self._supervisor.send(list(request))
+        if not _is_reply(fields := self._supervisor.receive()):
             raise self._supervisor.garbled()
-        if reply["error"] and "MemoryError" in reply["error"]["kinds"]:
+        reply = Reply(*fields)
+        if reply.error and "MemoryError" in reply.error["kinds"]:
             # Whatever filled the memory may still be there, and would fail other tasks.
             self.close()
-        checked: dict[str, Any] = reply
-        return checked
+        return reply
 
     def close(self) -> None:
         if self._supervisor:
@@ -65,10 +64,13 @@ def _is_note(note: Any) -> bool:
 
 def _is_reply(reply: Any) -> bool:
     match reply:
-        case {"value": value, "error": error, "changed": list(changed), "printed": str()}:
-            pairs = all(isinstance(c, tuple) and len(c) == 2 and _is_index(c[0]) for c in changed)
-            return pairs and _is_error(error) and _is_modest(value) and _is_modest(changed)
+        case [_, error, list(changed), str()]:
+            return all(map(_is_change, changed)) and (error is None or _is_error(error))
     return False
+
+
+def _is_change(change: Any) -> bool:
+    return isinstance(change, tuple) and len(change) == 2 and _is_index(change[0])
 
 
 def _is_index(value: Any) -> bool:
@@ -80,14 +82,4 @@ def _is_error(error: Any) -> bool:
         case {"kinds": [_, *_] as kinds, "message": str(), "function": str(name), "line": line}:
             named = len(name) < 1000 and all(isinstance(kind, str) for kind in kinds)
             return named and (line is None or (_is_index(line) and line < 2**31))
-    return error is None
-
-
-def _is_modest(value: Any) -> bool:
-    if not isinstance(value, list | tuple | dict | frozenset):
-        return True
-    try:
-        plain(value, lambda handle: handle)
-    except TooLarge:
-        return False
-    return True
+    return False

@@ -33,12 +33,13 @@ class Supervisor:
         self._limits = limits
         self._process = starter.start()
         self._buffer = bytearray()
+        self._decoder = codec.Decoder()
         self._cpu_seen = 0.0
         self._status = 0
         self.alive = True
         self._process.channel.settimeout(START_SECONDS)
         try:
-            greeting = codec.decode(self._process.channel.recv(_CHUNK_BYTES))
+            greeting = self._decoder.decode(self._process.channel.recv(_CHUNK_BYTES))
         except (OSError, codec.Garbled):
             greeting = "it ended before it was ready"
         if greeting != READY:
@@ -67,7 +68,7 @@ class Supervisor:
             self._fill(codec.HEADER.size)
             self._fill(size := codec.message_size(self._buffer))
             message, self._buffer = self._buffer[:size], self._buffer[size:]
-            return codec.decode(message)
+            return self._decoder.decode(message)
         except codec.Garbled:
             raise self.garbled() from None
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from autograder.student.failures import Interrupted
 from autograder.student.loading import Recipe
+from autograder.student.messages import Reply, Request
 from autograder.student.proxy import CURRENT, Session, Student
 from autograder.student.results import Note
 from autograder.student.runtime import Runtime
@@ -41,10 +42,10 @@ class LocalHost:
         with contextlib.chdir(self._folder):
             return self._watchdog.run(lambda: self._runtime.load(order, starting))
 
-    def perform(self, request: dict[str, Any]) -> dict[str, Any]:
-        if request["first"]:
+    def perform(self, request: Request) -> Reply:
+        if request.first:
             self._watchdog.reset()
-        request = request | {"arguments": plain(request["arguments"], lambda handle: handle)}
+        request = request._replace(arguments=plain(request.arguments, lambda handle: handle))
         with contextlib.chdir(self._folder):
             return self._watchdog.run(lambda: self._runtime.perform(request))
 
@@ -52,7 +53,7 @@ class LocalHost:
 class _PerCall(LocalHost):
     """Gives each call its own limits, for plots that make a great many."""
 
-    def perform(self, request: dict[str, Any]) -> dict[str, Any]:
+    def perform(self, request: Request) -> Reply:
         self._watchdog.reset()
         return super().perform(request)
 

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 
 from autograder.student.failures import Failure, Interrupted, raised
+from autograder.student.messages import Reply, Request
 from autograder.student.results import Detail, Verdict
 from autograder.student.spec import Assignment
 from autograder.student.text import clipped
@@ -23,11 +24,8 @@ _STORY_LENGTH = 3
 class Host(Protocol):
     """Wherever the student's code runs."""
 
-    def perform(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Answer as `Runtime.perform` does, or raise `Interrupted`.
-
-        A request that is `first` in its check starts the limits afresh.
-        """
+    def perform(self, request: Request) -> Reply:
+        """Answer as `Runtime.perform` does, or raise `Interrupted`."""
 
 
 @dataclass
@@ -113,13 +111,7 @@ class Session:
             raise self.fatal
         if refused := self._refusal(call):
             self._fail(refused)
-        request = {
-            "operation": operation,
-            "target": target,
-            "arguments": call.arguments,
-            "keywords": list(kwargs),
-            "first": self._first,
-        }
+        request = Request(operation, target, call.arguments, list(kwargs), self._first)
         self._first = False
         try:
             reply = self._host.perform(request)
@@ -128,15 +120,15 @@ class Session:
             if stop.verdict is Verdict.OVER_LIMIT:
                 self.hung[call.key] = failure
             self._fail(failure)
-        call.printed = clipped(reply["printed"], 1000)
-        for index, value in reply["changed"]:
+        call.printed = reply.printed and clipped(reply.printed, 1000)
+        for index, value in reply.changed:
             if index < len(originals):
                 _copy_back(originals[index], self._wrapped(value, label))
-        if reply["error"]:
-            failure = raised(reply["error"], label, self.assignment.limits)
+        if reply.error:
+            failure = raised(reply.error, label, self.assignment.limits)
             failure.detail = replace(self.detail(failure.detail.problem), line=failure.detail.line)
             self._fail(failure)
-        call.result = reply["value"]
+        call.result = reply.value
         if operation == "get":
             name = f"{label}.{args[0]}" if label else args[0]
             self._record(_Attribute(name, [], [], call.result, story=call.story))
@@ -160,9 +152,11 @@ class Session:
         return [*(known[: len(args)] if fits else [""] * len(args)), *kwargs]
 
     def _wrapped(self, value: Any, label: str, writable: bool = True) -> Any:
+        if isinstance(value, (int, float)):
+            return value
         if isinstance(value, Handle):
             return Remote(self, value, label)
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             return type(value)(self._wrapped(item, label, writable) for item in value)
         if isinstance(value, dict):
             return {key: self._wrapped(item, label, writable) for key, item in value.items()}
@@ -186,11 +180,12 @@ class Student:
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._functions = session.assignment.functions
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name in self._session.assignment.functions:
+        if name in self._functions:
             return Remote(self._session, name, name)
         return self._session.request("get", None, "", name)
 
@@ -209,7 +204,7 @@ class Remote:
         return self._session.request(operation, self._target, self._label, *args, **kwargs)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._request("call", *args, **kwargs)
+        return self._session.request("call", self._target, self._label, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         # Operators work only by name: were `result - 1` passed on, an object could fake a match.

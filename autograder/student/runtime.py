@@ -3,23 +3,23 @@
 The grader's confined host and the student's own machine both run exactly this.
 """
 
-import io
 import marshal
 import operator
 import random
-import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import numpy.random
 
+from autograder.student.capture import Capture
 from autograder.student.loader import Loader, Step, Stop, message_of
+from autograder.student.messages import Reply, Request
 from autograder.student.values import Handle, plain
 
-PRINTED_BYTES = 2000
+_CONTAINERS = {list, tuple, dict}
+_HOLDERS = {*_CONTAINERS, Handle}
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "call": operator.call,
     "get": getattr,
@@ -35,26 +35,6 @@ class Undefined(Exception):
     pass
 
 
-class _Sink(io.RawIOBase):
-    """Keeps the start of what is printed, and drops the rest as it comes."""
-
-    name = "<output>"
-
-    def __init__(self) -> None:
-        self.kept = bytearray()
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        if len(self.kept) < PRINTED_BYTES:
-            self.kept += data[: PRINTED_BYTES - len(self.kept)]
-        return len(data)
-
-    def close(self) -> None:
-        pass
-
-
 def packed(steps: tuple[Step, ...]) -> bytes:
     """Steps as bytes. They only ever travel towards student code, never back."""
     return marshal.dumps([tuple(step) for step in steps])
@@ -66,8 +46,7 @@ def _unpacked(steps: bytes) -> list[Step]:
 
 class Runtime:
     def __init__(self) -> None:
-        self._sink = _Sink()
-        self._output = io.TextIOWrapper(self._sink, "utf-8", "backslashreplace", "\n")
+        self._capture = Capture()
         self._objects: list[Any] = []
         self._numbers: dict[int, int] = {}
         self._module: Any = None
@@ -78,7 +57,7 @@ class Runtime:
         self._filename = order["filename"]
         place = order["name"], order["path"], order["packages"]
         _seed()
-        with self._captured():
+        with self._capture:
             ours = {}
             if order["replaced"]:
                 reference = Loader(*place)
@@ -91,35 +70,31 @@ class Runtime:
         self._module = loader.module
         return {"notes": loader.notes}
 
-    def perform(self, request: dict[str, Any]) -> dict[str, Any]:
-        if request["first"]:
+    def perform(self, request: Request) -> Reply:
+        operation, target, sent, keywords, first = request
+        if first:
             _seed()
-        sent = request["arguments"]
-        before = {i: _state(value) for i, value in enumerate(sent) if isinstance(value, np.ndarray)}
-        arguments = [self._resolved(value) for value in sent]
-        keywords = request["keywords"]
+        before = {i: _state(value) for i, value in enumerate(sent) if type(value) is np.ndarray}
+        arguments = [self._resolved(value) if type(value) in _HOLDERS else value for value in sent]
         positional = len(arguments) - len(keywords)
-        reply: dict[str, Any] = {"value": None, "error": None, "changed": []}
-        with self._captured():
+        named = dict(zip(keywords, arguments[positional:], strict=True)) if keywords else {}
+        value = error = None
+        with self._capture:
             try:
-                result = _OPERATIONS[request["operation"]](
-                    self._target(request["target"]),
-                    *arguments[:positional],
-                    **dict(zip(keywords, arguments[positional:], strict=True)),
+                result = _OPERATIONS[operation](
+                    self._target(target), *arguments[:positional], **named
                 )
-                reply["value"] = plain(result, self._keep)
+                value = plain(result, self._keep)
             except (Stop, KeyboardInterrupt):
                 raise
-            except BaseException as error:
-                reply["error"] = self._described(error)
-            reply["changed"] = [
-                (i, plain(value, self._keep))
-                for i, value in enumerate(arguments)
-                if isinstance(sent[i], list | dict | tuple)
-                or (i in before and _state(value) != before[i])
+            except BaseException as raised:
+                error = self._described(raised)
+            changed = [
+                (i, plain(argument, self._keep))
+                for i, argument in enumerate(arguments)
+                if type(sent[i]) in _CONTAINERS or (i in before and _state(argument) != before[i])
             ]
-        reply["printed"] = self._sink.kept.decode(errors="replace")
-        return reply
+        return Reply(value, error, changed, self._capture.printed)
 
     def _target(self, target: str | Handle | None) -> Any:
         if not isinstance(target, str):
@@ -157,21 +132,6 @@ class Runtime:
             "function": "" if function.startswith("<") else function,
             "line": line,
         }
-
-    @contextmanager
-    def _captured(self) -> Iterator[None]:
-        streams = sys.stdin, sys.stdout, sys.stderr
-        self._sink.kept.clear()
-        sys.stdin, sys.stdout, sys.stderr = io.StringIO(), self._output, self._output
-        try:
-            yield
-        finally:
-            sys.stdin, sys.stdout, sys.stderr = streams
-            try:
-                self._output.flush()
-            except ValueError:
-                # Student code detached the stream, to wrap it in an encoding of its own.
-                self._output = io.TextIOWrapper(self._sink, "utf-8", "backslashreplace", "\n")
 
 
 def _state(array: np.ndarray) -> tuple[Any, ...]:

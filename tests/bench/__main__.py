@@ -1,6 +1,5 @@
 import argparse
 import json
-import os
 import platform
 import statistics
 import sys
@@ -12,7 +11,7 @@ from autograder.authoring.release import solution_files
 from autograder.course import Materials, find_course
 from autograder.files import write_tree
 from autograder.grading.examiners import cores
-from tests.bench.baselines import PLAIN, cold_pytest_seconds, nbgrader_seconds
+from tests.bench.baselines import ACTIVATED, PLAIN, cold_pytest_seconds, nbgrader_seconds
 from tests.bench.classes import Student, sample_class, write_class
 from tests.bench.timing import peak_megabytes, seconds
 
@@ -36,7 +35,7 @@ def graded(folder: Path, students: list[Student]) -> Run:
         first, again = (seconds(command, find_course().root) for _ in range(2))
     results = json.loads((folder / "out" / "results.json").read_bytes())["submissions"]
     scores = {result["student"]: result["score"] for result in results}
-    wrong = sum(scores.get(student.id) != student.score for student in students)
+    wrong = sum(not s.score <= (scores[s.id] or 0) <= s.best_score for s in students)
     run = Run(first / len(students), first, again, max(sizes))
     print(
         f"autograder grade, {len(students):,} submissions: {first:.1f} s, {run.each * 1000:.1f} ms "
@@ -50,10 +49,9 @@ def graded(folder: Path, students: list[Student]) -> Run:
 def student_ratio(folder: Path, materials: Materials) -> float:
     write_tree(folder / "work", solution_files(materials))
     write_tree(folder / "empty", {"test_it.py": b"import numpy\ndef test_it():\n    pass\n"})
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     pairs = [
         (
-            seconds(["make", "grade"], folder / "work", os.environ | {"PATH": path}),
+            seconds(["make", "grade"], folder / "work", ACTIVATED),
             seconds([sys.executable, "-m", "pytest"], folder / "empty", PLAIN),
         )
         for _ in range(STUDENT_RUNS)

@@ -14,6 +14,8 @@ from tests.bench.classes import Student
 from tests.bench.timing import seconds
 
 NBGRADER = [sys.executable, "-m", "nbgrader"]
+# nbgrader starts alembic by name, and a release's Makefile starts python3.
+ACTIVATED = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 # Installed plugins would only slow plain pytest down.
 PLAIN = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 TRAIN = "train(np.array([[0., 0], [0, 1], [1, 0], [1, 1]]), np.array({}), np.zeros(2), 0., .25, 20)"
@@ -49,11 +51,12 @@ def nbgrader_seconds(folder: Path, students: list[Student], processes: int) -> f
         mine = students[index::processes]
         files = {f"submitted/{s.id}/ps/p.ipynb": _notebook(s.code) for s in mine}
         write_tree(course, files | {"source/ps/p.ipynb": _notebook("pass")})
-        seconds([*NBGRADER, "generate_assignment", "ps"], course)
+        seconds([*NBGRADER, "generate_assignment", "ps"], course, ACTIVATED)
 
     def autograde() -> float:
         with ThreadPoolExecutor(processes) as threads:
-            return max(threads.map(lambda c: seconds([*NBGRADER, "autograde", "ps"], c), courses))
+            command = [*NBGRADER, "autograde", "ps"]
+            return max(threads.map(lambda course: seconds(command, course, ACTIVATED), courses))
 
     whole = autograde()
     if len(list(folder.glob("*/autograded/*/ps/p.ipynb"))) != len(students):

@@ -19,6 +19,8 @@ class Student:
     id: str
     code: str
     score: float
+    best_score: float
+    """Higher where a second mistake can hide the first one's effect on a later task."""
     endless: bool
 
 
@@ -45,9 +47,13 @@ def sample_class(materials: Materials, size: int) -> list[Student]:
         for change in [style, *(mistake.code for mistake in mistakes)]:
             code = with_code(code, change)
         code = LOCALS.sub(rf"\1_{number}", without_marks(code)) + f"\nSTUDENT = {number}\n"
-        lost = {task for mistake in mistakes for task in (mistake.task, *mistake.also_loses)}
-        score = sum(task.points for task in materials.assignment.tasks if task.name not in lost)
-        students.append(Student(f"s{number:05}", code, score, place == 99))
+        wrong = {mistake.task for mistake in mistakes}
+        lost = wrong.union(*(mistake.also_loses for mistake in mistakes))
+        score, best = (
+            sum(task.points for task in materials.assignment.tasks if task.name not in unearned)
+            for unearned in (lost, wrong if len(mistakes) > 1 else lost)
+        )
+        students.append(Student(f"s{number:05}", code, score, best, place == 99))
     chance.shuffle(students)
     return students
 

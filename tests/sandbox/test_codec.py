@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from autograder.sandbox.codec import HEADER, Garbled, decode, encode, message_size
+from autograder.sandbox.codec import HEADER, Decoder, Garbled, encode, message_size
 from autograder.student.values import Handle, plain
 
+decode = Decoder().decode
 keys = st.none() | st.booleans() | st.integers() | st.text(st.characters()) | st.binary()
 numeric = arrays.boolean_dtypes() | arrays.integer_dtypes() | arrays.floating_dtypes()
 leaves = (
@@ -50,18 +51,19 @@ def test_damaged_messages_decode_or_are_refused(value, data):
 @pytest.mark.parametrize(
     "bad",
     [
-        message({"array": ["|O", 1]}, bytes(8)),
-        message({"array": ["<f8", 10**12]}),
-        message({"array": ["<f8", 10**9, 0]}),
-        message({"array": ["<f8", -1]}, bytes(8)),
-        message({"array": ["<f8", 2]}, bytes(8)),
+        message({"|O": [1]}, bytes(8)),
+        message({"<f8": [10**12]}),
+        message({"<f8": [10**9, 0]}),
+        message({"<f8": [-1]}, bytes(8)),
+        message({"<f8": [2]}, bytes(8)),
         message({"dict": [[], 1]}),
         message({"pickle": []}),
         message(b"[" * 100_000),
+        message(b"[" * 99 + b"]" * 99),
         message(b"9" * 100_000),
         message(1)[:-1],
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_hostile_messages_are_refused(bad):
     with pytest.raises(Garbled):
