@@ -123,9 +123,8 @@ class _Examination:
         if result.passed:
             return result
         self._record_for_staff(task, outcomes)
-        signatures = () if unwritten else self._desk.signatures.get(task.name, ())
-        found = diagnose(signatures, suite.probes.get(task.name, {}), best.session)
-        return replace(result, mistake=found.mistake, hint=found.hint) if found else result
+        signatures = self._desk.signatures.get(task.name, ())
+        return diagnose(result, signatures, suite.probes.get(task.name, {}), best.session)
 
     def _record_for_staff(self, task: Task, outcomes: Sequence[Outcome]) -> None:
         for outcome in outcomes:

@@ -2,14 +2,14 @@
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from autograder.student.checks import PROBED_TASK
 from autograder.student.failures import Failure
 from autograder.student.proxy import Session, Student
-from autograder.student.results import Verdict
+from autograder.student.results import TaskResult, Verdict
 from autograder.student.values import digest
 
 HINTS_FILE = "hints.json"
@@ -51,9 +51,24 @@ def observe(probe: Probe, session: Session) -> str:
 
 
 def diagnose(
+    result: TaskResult,
+    signatures: Sequence[Signature],
+    probes: Mapping[str, Probe],
+    session: Session,
+) -> TaskResult:
+    """Add the mistake and its hint to a failed task, if exactly one fits."""
+    verdicts = {check.verdict for check in result.checks}
+    if Verdict.OVER_LIMIT in verdicts:
+        # A probe would probably hang too, so only a mistake that predicts that is worth the wait.
+        signatures = [s for s in signatures if HUNG in s.digests.values()]
+    found = None if Verdict.UNWRITTEN in verdicts else _fitting(signatures, probes, session)
+    return replace(result, mistake=found.mistake, hint=found.hint) if found else result
+
+
+def _fitting(
     signatures: Sequence[Signature], probes: Mapping[str, Probe], session: Session
 ) -> Signature | None:
-    """Return the one mistake that fits. Probes run only while some mistake still could."""
+    """Probes run only while some mistake still could."""
     fitting = list(signatures)
     for name, probe in probes.items():
         if any(name in signature.digests for signature in fitting):

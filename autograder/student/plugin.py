@@ -144,8 +144,8 @@ class VisibleChecks:
         hints = self._folder / HINTS_FILE
         entries = json.loads(hints.read_bytes()) if hints.exists() else []
         signatures = [Signature(**entry) for entry in entries if entry["task"] == result.task]
-        found = diagnose(signatures, read_probes(self._folder).get(result.task, {}), session)
-        return replace(result, mistake=found.mistake, hint=found.hint) if found else result
+        probes = read_probes(self._folder).get(result.task, {})
+        return diagnose(result, signatures, probes, session)
 
     def _report(self, colour: bool) -> str:
         if self._loaded is None:

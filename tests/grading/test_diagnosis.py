@@ -3,6 +3,8 @@ import json
 import pytest
 
 from autograder.grading.hints import hints_file
+from autograder.student.diagnosis import Signature, diagnose
+from autograder.student.results import CheckResult, TaskResult, Verdict
 from tests.grading.helpers import lost, task
 
 LOOP = """
@@ -96,3 +98,9 @@ def test_a_release_gets_hints_and_digests_alone(perceptron):
     assert {entry["mistake"] for entry in entries} == named
     assert len(named) == 25
     assert all(len(digest) <= 16 for entry in entries for digest in entry["digests"].values())
+
+
+def test_a_loop_that_no_mistake_predicts_is_not_probed():
+    ran_out = TaskResult("step", "", 0, 2, (CheckResult("", Verdict.OVER_LIMIT),))
+    signature = Signature("step", "strict_threshold", "A hint.", {"outputs": "0123"}, exact=True)
+    assert diagnose(ran_out, [signature], {"outputs": pytest.fail}, session=None) == ran_out
