@@ -10,7 +10,7 @@ import socket
 import sys
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -31,8 +31,21 @@ _PRELOADED = (
 _NOT_FOR_USE = ("_", "test", "conftest", "setup")
 
 
-def prepare(packages: Sequence[str]) -> None:
+class _OnlyThese:
+    """Hides the rest of a folder, so that a package's optional import fails in the usual way."""
+
+    def __init__(self, folder: str, names: Sequence[str]) -> None:
+        self._finder: Any = pkgutil.get_importer(folder)
+        self._names = names
+
+    def find_spec(self, name: str, target: Any = None) -> Any:
+        return self._finder.find_spec(name, target) if name in self._names else None
+
+
+def prepare(packages: Sequence[str], import_path: Mapping[str, Sequence[str]]) -> None:
     """Import ahead, so that no student's time limit pays for it, and fix the last seeds."""
+    for folder, names in import_path.items():
+        sys.path_importer_cache[folder] = _OnlyThese(folder, names)
     for name in packages:
         importlib.import_module(name)
     parts = [

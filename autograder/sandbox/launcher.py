@@ -19,7 +19,7 @@ _OPEN_FILES = 64
 def main(settings: dict[str, Any]) -> None:
     """A message with a socket asks for a host on it. One with a pid ends that host."""
     control = socket.socket(fileno=settings["control"])
-    host.prepare(settings["packages"])
+    host.prepare(settings["packages"], settings["path"])
     guards = _Guards(settings)
     # Keeps the collector from touching, and so copying, every page in each host.
     gc.freeze()

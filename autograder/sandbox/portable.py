@@ -11,7 +11,7 @@ from autograder.sandbox import host
 
 def main(settings: dict[str, Any]) -> None:
     threading.Thread(target=_leave_with_the_examiner, daemon=True).start()
-    host.prepare(settings["packages"])
+    host.prepare(settings["packages"], settings["path"])
     channel = socket.create_connection(("127.0.0.1", settings["port"]))
     channel.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     channel.sendall(settings["password"].encode())

@@ -22,10 +22,12 @@ from autograder.model import KitError
 _NOT_LIBRARY = {"test", "idlelib", "turtledemo", "ensurepip", "lib2to3", "tkinter"}
 
 
-def import_path(packages: Sequence[str]) -> list[str]:
-    """The folders that a host imports from, beyond the standard library's."""
-    kit = Path(__file__).parent.parent
-    return list(dict.fromkeys(str(path.parent) for path in [kit, *_package_paths(packages)]))
+def import_path(packages: Sequence[str]) -> dict[str, list[str]]:
+    """The folders that a host imports from, beyond the standard library's, and what from each."""
+    folders: dict[str, list[str]] = {}
+    for path in [Path(__file__).parent.parent, *_package_paths(packages)]:
+        folders.setdefault(str(path.parent), []).append(path.name.partition(".")[0])
+    return folders
 
 
 def readable_paths(packages: Sequence[str]) -> list[str]:

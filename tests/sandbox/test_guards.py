@@ -100,6 +100,11 @@ def test_data_files_and_late_imports_work(sandbox):
     assert sandbox.call("all([__import__(name) for name in d.split()])", modules)
 
 
+def test_other_installed_packages_are_simply_absent(sandbox):
+    with pytest.raises(Failure, match="ModuleNotFoundError"):
+        sandbox.call("__import__('importlib').import_module('pytest')")
+
+
 @on_linux
 def test_the_probe_notices_guards_that_are_off(perceptron, tmp_path, monkeypatch):
     monkeypatch.setattr(guards, "Launcher", lambda a, _, *at: Launcher(a, Confinement.NONE, *at))
