@@ -113,6 +113,8 @@ def serve(channel: socket.socket, asleep_seconds: float) -> NoReturn:
         return decoder.decode(start + reader.read(codec.message_size(start) - len(start)))
 
     time.sleep = sleep  # type: ignore[assignment]
+    # Nobody is there to debug, and at home a forgotten breakpoint() costs nothing.
+    sys.breakpointhook = lambda *args, **kwargs: None
     runtime = Runtime()
     try:
         send(READY)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
-from autograder.student.surroundings import Absent, student_builtins
+from autograder.student.surroundings import Absent, Inert, student_builtins
 
 STOP = "__stop__"
 ABSENT = "__absent__"
@@ -40,7 +40,7 @@ class Loader:
         ours: Mapping[str, Any] | None = None,
         starting: Callable[[int], None] = lambda index: None,
     ) -> None:
-        """Run `steps`. A demo cannot rebind a `protected` function, and nothing rebinds `ours`."""
+        """Run `steps`. A demo cannot rebind a `protected` name, and nothing rebinds `ours`."""
         ours = ours or {}
         # dataclasses and pickle look a class's module up by name.
         sys.modules[self.module.__name__] = self.module
@@ -68,9 +68,11 @@ class Loader:
     def _run_step(
         self, step: Step, protected: Collection[str], ours: Mapping[str, Any]
     ) -> BaseException | None:
+        # A call can rebind any name, through `global`.
+        at_risk = step.binds if step.defines else protected
         before = {
             name: self._names.get(name, self._builtins.get(name))
-            for name in step.binds
+            for name in at_risk
             if name in protected
         }
         try:
@@ -80,9 +82,10 @@ class Loader:
         except BaseException as error:
             return error.with_traceback(None)
         finally:
-            for name, function in before.items():
-                if _usable(function) and not _usable(self._names.get(name)):
-                    self._names[name] = function
+            for name, old in before.items():
+                new = self._names.get(name, self._builtins.get(name))
+                if new is not old and _usable(old) and not _usable(new):
+                    self._names[name] = old
             self._names.update(ours)
         return None
 
@@ -111,7 +114,8 @@ class Loader:
 
 
 def _usable(value: object) -> bool:
-    return callable(value) and not isinstance(value, Absent)
+    is_tool = callable(value) or isinstance(value, ModuleType)
+    return is_tool and not isinstance(value, Absent | Inert)
 
 
 def message_of(error: BaseException) -> str:

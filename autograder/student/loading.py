@@ -42,8 +42,8 @@ class Recipe:
             "packages": self.assignment.packages,
             "steps": packed(self.program.steps),
             "given": self.given,
-            "protected": (*self.assignment.functions, *self.program.called),
-            "replaced": replaced,
+            "protected": (*self.assignment.functions, *self.program.tools),
+            "replaced": {name: self.program.parameters.get(name, []) for name in replaced},
             "reference": reference,
         }
         if self.follows:

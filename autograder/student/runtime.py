@@ -3,6 +3,7 @@
 The grader's confined host and the student's own machine both run exactly this.
 """
 
+import inspect
 import marshal
 import operator
 import random
@@ -62,7 +63,10 @@ class Runtime:
             if order["replaced"]:
                 reference = Loader(*place)
                 reference.run(_unpacked(order["reference"]))
-                ours = {name: getattr(reference.module, name) for name in order["replaced"]}
+                ours = {
+                    name: _called_as(getattr(reference.module, name), parameters)
+                    for name, parameters in order["replaced"].items()
+                }
             loader = Loader(*place)
             loader.run(_unpacked(order["given"]))
             steps = _unpacked(order["steps"])
@@ -132,6 +136,22 @@ class Runtime:
             "function": "" if function.startswith("<") else function,
             "line": line,
         }
+
+
+def _called_as(ours: Any, theirs: list[str]) -> Any:
+    """Let our function take the student's names for its parameters, and any that they added."""
+    if not inspect.isfunction(ours):
+        return ours
+    names = inspect.getfullargspec(ours).args
+    if len(theirs) < len(names) or set(theirs) == set(names):
+        return ours
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = dict(zip(theirs, args, strict=False)) | kwargs
+        pairs = zip(names, theirs, strict=False)
+        return ours(**{name: given[their] for name, their in pairs if their in given})
+
+    return call
 
 
 def _state(array: np.ndarray) -> tuple[Any, ...]:

@@ -14,6 +14,7 @@ SUBMISSION = "<submission>"
 """What the grader calls any student's file."""
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
+_MAIN_GUARD = "__name__ == '__main__'"
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class Program:
     """The steps on which no definition depends."""
     definitions: frozenset[int]
     """The steps that are a def, a class or an import."""
-    called: tuple[str, ...]
-    """The global names that definitions call."""
+    tools: tuple[str, ...]
+    """The global names that definitions call, and the imported modules that they read."""
     imports: frozenset[str]
     lines: dict[str, int]
     parameters: dict[str, list[str]]
@@ -56,7 +57,7 @@ def compiled(code: str, filename: str) -> Program:
     """Raises SyntaxError as Python would. Runs nothing."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        nodes = ast.parse(code, filename).body
+        nodes = _with_guarded_definitions(ast.parse(code, filename).body)
         names = [Names(node) for node in nodes]
         last = {n.name: n for n in nodes if isinstance(n, _DEFINITIONS) and is_unwritten(n)}
         last |= {n.name: n for n in nodes if isinstance(n, _DEFINITIONS) and not is_unwritten(n)}
@@ -66,7 +67,7 @@ def compiled(code: str, filename: str) -> Program:
             definitions=frozenset(
                 i for i, node in enumerate(nodes) if isinstance(node, _DEFINITIONS + _IMPORTS)
             ),
-            called=tuple({name for found in names if found.defines for name in found.calls}),
+            tools=_tools(nodes, names),
             imports=frozenset(module for found in names for module in found.imports),
             lines={name: node.lineno for name, node in last.items()},
             parameters={
@@ -75,6 +76,14 @@ def compiled(code: str, filename: str) -> Program:
                 if not isinstance(node, ast.ClassDef)
             },
         )
+
+
+def _with_guarded_definitions(nodes: list[ast.stmt]) -> list[ast.stmt]:
+    """Also load what only the `if __name__ == "__main__":` block defines or imports."""
+    guards = [n for n in nodes if isinstance(n, ast.If) and ast.unparse(n.test) == _MAIN_GUARD]
+    inside = [n for guard in guards for n in guard.body if isinstance(n, _DEFINITIONS + _IMPORTS)]
+    # These go first, so that a definition outside the block still has the last word.
+    return inside + nodes
 
 
 class Names:
@@ -114,6 +123,13 @@ class Names:
         if isinstance(statement, _DEFINITIONS):
             # A definition changes no other name, though it may mention `list[int]` or `X.T`.
             self.binds, self.changes = {statement.name}, set()
+
+
+def _tools(nodes: list[ast.stmt], names: list[Names]) -> tuple[str, ...]:
+    modules = {_bound_by(alias) for n in nodes if isinstance(n, ast.Import) for alias in n.names}
+    return tuple(
+        {n for found in names if found.defines for n in found.calls | found.reads & modules}
+    )
 
 
 def _needed(names: list[Names]) -> set[int]:

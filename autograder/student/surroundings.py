@@ -1,9 +1,9 @@
-"""What student code finds around it: the packages that it may import, and harmless plotting."""
+"""What student code finds around it: the packages that it may import, and silent graphics."""
 
 import builtins
 import dis
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NoReturn
 
 _INERT_PACKAGES = {"matplotlib", "mpl_toolkits", "seaborn", "plotly", "IPython", "ipywidgets"}
@@ -14,6 +14,15 @@ _PLOTTING_NAMES = (
     *("imshow", "axhline", "axvline", "title", "xlabel", "ylabel", "xlim", "ylim", "axis", "grid"),
     *("legend", "text", "show", "pause", "draw", "savefig", "clf", "close", "tight_layout"),
 )
+
+
+def _numpy() -> Any:
+    # Reading a submission needs this module, and should not wait for NumPy.
+    return builtins.__import__("numpy")
+
+
+def _limits(*args: Any, **kwargs: Any) -> tuple[float, float]:
+    return 0.0, 1.0
 
 
 class Inert:
@@ -32,10 +41,17 @@ class Inert:
     __truediv__ = __rtruediv__ = _itself
     __setitem__ = __setattr__ = __exit__ = _nothing
 
-    def __getattr__(self, name: str) -> "Inert":
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return self
+        # A separating line is often worked out from the limits of its axes.
+        return _limits if name.endswith(("xlim", "ylim")) else self
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        return _numpy().array(_limits())
+
+    def __format__(self, specification: str) -> str:
+        return ""
 
     def __iter__(self) -> Iterator["Inert"]:
         # `fig, (a, b, c) = plt.subplots(1, 3)` needs exactly as many items as it has names.
@@ -73,6 +89,8 @@ def student_builtins(packages: Collection[str], own_name: str) -> dict[str, Any]
             return inert
         if package == "pylab":
             return _Pylab()
+        if package == "tqdm":
+            return _Tqdm()
         if package in sys.stdlib_module_names or package in packages or package == own_name:
             return builtins.__import__(name, outer, inner, fromlist, level)
         raise ModuleNotFoundError(
@@ -97,8 +115,29 @@ def student_builtins(packages: Collection[str], own_name: str) -> dict[str, Any]
 class _Pylab(Inert):
     """pylab is pyplot with NumPy poured in, and the NumPy half has to work."""
 
-    __all__ = (*_PLOTTING_NAMES, "np", "array", "dot", "zeros", "ones", "where", "linspace")
+    def __init__(self) -> None:
+        numpy = _numpy()
+        # As in the real one, NumPy's max and round do not hide Python's.
+        names = set(numpy.__all__) & set(vars(numpy)) - set(vars(builtins))
+        vars(self).update({name: getattr(numpy, name) for name in names}, np=numpy)
+        vars(self)["__all__"] = (*_PLOTTING_NAMES, "plt", *vars(self))
 
-    def __getattr__(self, name: str) -> Any:
-        numpy = builtins.__import__("numpy")
-        return numpy if name == "np" else getattr(numpy, name, None) or super().__getattr__(name)
+
+class _Progress(Inert):
+    """A progress bar that shows nothing, and passes on what it counts."""
+
+    def __init__(self, iterable: Iterable[Any] = (), *args: Any, **kwargs: Any) -> None:
+        vars(self)["iterable"] = iterable
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self.iterable
+
+    write = staticmethod(print)
+
+
+class _Tqdm(Inert):
+    __all__ = ("tqdm", "trange")
+    tqdm = tqdm_notebook = _Progress
+
+    def trange(self, *bounds: int, **kwargs: Any) -> _Progress:
+        return _Progress(range(*bounds))

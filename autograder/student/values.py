@@ -5,6 +5,7 @@ check behaves the same in both places, and why no student object can overrule `=
 """
 
 import hashlib
+from array import array
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ MAX_ITEMS = 200_000
 MAX_BYTES = 32 * 2**20
 ARRAY_TYPES = "?bBhHiIlLqQefdgFDG"
 _LISTED_ITEMS = 10_000
-_COLLECTIONS = (list, tuple, deque, range, dict, set, frozenset)
+_COLLECTIONS = (list, tuple, deque, range, array, dict, set, frozenset)
 _MAX_INT_BITS = 4096
 _DIGEST_DECIMALS = 7
 
@@ -61,7 +62,7 @@ def plain(value: Any, keep: Callable[[Any], Any]) -> Any:
             return copy(part.tolist(), depth + 1)
         if isinstance(part, tuple):
             return tuple([copy(item, depth + 1) for item in part])
-        if isinstance(part, (list, deque, range)):
+        if isinstance(part, (list, deque, range, array)):
             return [copy(item, depth + 1) for item in part]
         if isinstance(part, dict):
             return {copy(k, depth + 1): copy(v, depth + 1) for k, v in part.items()}

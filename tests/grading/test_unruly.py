@@ -103,6 +103,10 @@ def test_prints_plots_and_our_own_variable_names_cost_nothing(mark):
     assert (marking.feedback.score, marking.feedback.notes) == (20, ())
 
 
+def test_a_forgotten_breakpoint_costs_nothing(mark):
+    assert lost(mark(step("breakpoint()", "return z >= 0"))) == {}
+
+
 def test_a_submitted_conftest_changes_nothing(examiner, written):
     files = {
         "perceptron.py": written("inverted_step").encode(),

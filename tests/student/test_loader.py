@@ -11,6 +11,7 @@ DEMOS = [
     *("print(f())", "1 / 0", "input()", "exit()", "raise SystemExit", "import absent", STUB),
     *("f = 5", "for g in range(2): pass", "import matplotlib.pyplot as plt; plt.show()"),
     *("assert False", "missing_name", "from numpy import absent", "raise KeyError"),
+    *("from matplotlib.pyplot import g", "def main():\n    global g\n    g = 1\nmain()"),
 ]
 
 
@@ -21,6 +22,34 @@ def test_definitions_survive_any_demos_in_any_order(load, statements):
 
 def test_the_last_written_definition_counts(load):
     assert load(f"def f(): return 1\ndef f(): return 2\n{STUB}")[0].student.f() == 2
+
+
+def test_a_demo_cannot_take_the_name_of_a_module_in_use(load):
+    assert load("import math\ndef f(): return math.floor(2.5)\nmath = 7")[0].student.f() == 2
+
+
+def test_the_main_block_supplies_only_what_is_defined_nowhere_else(load):
+    block = "import math\n    def f(): return math.floor(g())\n    def g(): return 9\n    1 / 0"
+    session, notes = load(f'def g(): return 2.5\nif __name__ == "__main__":\n    {block}')
+    assert (session.student.f(), notes) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("imports", "body"),
+    [
+        ("from tqdm import tqdm", "return sum(tqdm([1, 2], desc='epochs'))"),
+        ("from tqdm.auto import trange", "bar = trange(3); bar.set_postfix(a=1); return sum(bar)"),
+        ("import tqdm", "with tqdm.tqdm(total=3) as bar: bar.update(1); return 3"),
+        ("from pylab import *", "plot(linspace(*xlim(), 5)); return max(inner([3], [1]), 0)"),
+        (
+            "from pylab import *",
+            "plot(2 * array(plt.gca().get_xlim()) + array(plt.axis())[0]); return 3",
+        ),
+        ("import matplotlib.pyplot as plt", "print(f'{plt.figure().dpi:.1f}'); return 3"),
+    ],
+)
+def test_progress_bars_and_plots_cost_nothing(load, imports, body):
+    assert load(f"{imports}\ndef f():\n    {body}")[0].student.f() == 3
 
 
 def test_a_dropped_statement_is_reported_with_its_line(load):
