@@ -45,7 +45,10 @@ def expect_epochs(student, X, t, w, b, lr, max_epochs, epochs):
         return
     for n in range(1, len(epochs) + 1):
         note = f"Your run first departs from the expected one in epoch {n}."
-        expect(run(student, X, t, w, b, lr, n), after(epochs[:n]), names=RUN, note=note)
+        result = run(student, X, t, w, b, lr, n)
+        if (counts := len(numbers(parts(result, RUN)[2], (None,), "mistakes"))) > n:
+            fail(f"With max_epochs={n}, mistakes has {counts} counts. Each epoch adds just one.")
+        expect(result, after(epochs[:n]), names=RUN, note=note)
     last = len(epochs)
     note = f"Your run is right up to epoch {last}, where it should end. It departs after that."
     expect(run(student, X, t, w, b, lr, max_epochs), after(epochs), names=RUN, note=note)

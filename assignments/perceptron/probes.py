@@ -55,8 +55,11 @@ def or_from_zero(student):
 @probe("train")
 def changes_the_data(student):
     X, t = floats(EIGHT_ROWS), np.array(EIGHT_TARGETS)
-    student.train(X, t, floats([-0.75, 1, 0.75]), 0.75, 0.25, 8)
-    return X.tolist() != EIGHT_ROWS or t.tolist() != EIGHT_TARGETS
+    for max_epochs in (8, 1):
+        student.train(X, t, floats([-0.75, 1, 0.75]), 0.75, 0.25, max_epochs)
+        if X.tolist() != EIGHT_ROWS or t.tolist() != EIGHT_TARGETS:
+            return True
+    return False
 
 
 @probe("train")
@@ -69,7 +72,9 @@ def forgets_the_start(student):
             return False
         if mistakes[-1] or not all(0 < count <= 4 for count in mistakes[:-1]):
             return False
-    return True
+    # Each row here undoes the one before, so from any small start only the first can be right.
+    _, b, mistakes = run(student, [[1, 1]] * 7, [0, 1, 0, 1, 0, 1, 0], [0, 0], 0, 4096.0, 3)
+    return [mistakes[0] + round(float(b) / 4096), *mistakes[1:]] == [6, 6, 6]
 
 
 @probe("train")

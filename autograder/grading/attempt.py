@@ -52,6 +52,11 @@ class Attempt:
         self.over_limit = failure.verdict is Verdict.OVER_LIMIT
         return Outcome(check, True, failure, self.session.latest_digest())
 
+    @property
+    def broke(self) -> bool:
+        """Whether the code has raised or crashed in a check so far."""
+        return any(outcome.verdict is Verdict.ERROR for outcome in self._outcomes.values())
+
     def outcomes(self) -> list[Outcome]:
         return [self.outcome(check) for check in self._checks]
 

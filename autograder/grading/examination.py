@@ -91,31 +91,43 @@ class _Examination:
             for earlier in self._assignment.foundations(task)
         )
 
-    def _assisted_attempt(self, task: Task, stand_in: StandIn) -> Attempt:
+    def _assisted_attempts(self, task: Task, failed: Sequence[Task]) -> list[Attempt]:
+        return [
+            Attempt(self._desk.suite, task, self._assisted_session(stand_in), stand_in.replaced)
+            for stand_in in self._desk.stand_ins.for_task(task, failed)
+        ]
+
+    def _assisted_session(self, stand_in: StandIn) -> Session:
         if stand_in not in self._assisted:
             recipe = replace(self._recipe, skip=set(), stopped=[], follows=self._recipe)
             host = RemoteHost(self._desk.starter, recipe, stand_in.replaced, stand_in.steps)
             self._hosts.enter_context(closing(host))
             self._assisted[stand_in] = Session(host, self._assignment, recipe.program.parameters)
-        return Attempt(self._desk.suite, task, self._assisted[stand_in], stand_in.replaced)
+        return self._assisted[stand_in]
 
-    def _best_attempt(self, task: Task) -> Attempt:
+    def _best_attempts(self, task: Task) -> list[Attempt]:
+        """The attempt that passes, or else those that show this task alone, the best first."""
         own = self._own[task]
         failed = [t for t in self._assignment.foundations(task) if not self._results[t.name].passed]
-        stand_ins = self._desk.stand_ins.for_task(task, failed)
-        assisted = [self._assisted_attempt(task, stand_in) for stand_in in stand_ins]
+        assisted = self._assisted_attempts(task, failed)
         for attempt in [*assisted, own] if self._would_hang(task) else [own, *assisted]:
             if attempt.passes():
-                return attempt
-        # Short of a pass, the run with our earlier functions is the one that shows this task alone.
-        return max([*assisted, own] if task.split else assisted or [own], key=Attempt.merit)
+                return [attempt]
+        # Code that breaks on all our versions may rely on a quirk of the student's latest function.
+        while failed and all(attempt.broke for attempt in assisted):
+            failed.pop()
+            for attempt in self._assisted_attempts(task, failed):
+                if attempt.passes():
+                    return [attempt]
+        telling = [*assisted, own] if task.split else assisted or [own]
+        return sorted(telling, key=lambda attempt: (-attempt.merit(), attempt.broke))
 
     def _marked(self, task: Task, examples: Mapping[Check, Failure]) -> TaskResult:
         suite, lines = self._desk.suite, self._recipe.program.lines
         if waiting := tuple(name for name in task.only_with if not self._results[name].passed):
             skipped = [check.not_run() for check in suite.checks[task.name]]
             return replace(task_result(task, skipped, lines), waiting_on=waiting)
-        best = self._best_attempt(task)
+        best, *others = self._best_attempts(task)
         outcomes = best.outcomes()
         result = task_result(task, _shown(outcomes, examples, best.replaced), lines)
         unwritten = result.example is not None and result.example.verdict is Verdict.UNWRITTEN
@@ -124,7 +136,12 @@ class _Examination:
             return result
         self._record_for_staff(task, outcomes)
         signatures = self._desk.signatures.get(task.name, ())
-        return diagnose(result, signatures, suite.probes.get(task.name, {}), best.session)
+        # The mistake may show itself only beside the style of helper that the student wrote for.
+        for attempt in [best, *(other for other in others if other.replaced)]:
+            result = diagnose(result, signatures, suite.probes.get(task.name, {}), attempt.session)
+            if result.mistake or attempt.over_limit:
+                break
+        return result
 
     def _record_for_staff(self, task: Task, outcomes: Sequence[Outcome]) -> None:
         for outcome in outcomes:
@@ -174,7 +191,12 @@ def _shown(
     }
     # Prefer examples that an earlier mistake has not coloured.
     same = {o: d for o, d in details.items() if o.failure and o.failure.detail == d}
+    shown = same or {o: _coloured(d, replaced) for o, d in details.items()}
     return [
-        o.check.result(o.failure, (same or details).get(o)) if o.ran else o.check.not_run()
-        for o in outcomes
+        o.check.result(o.failure, shown.get(o)) if o.ran else o.check.not_run() for o in outcomes
     ]
+
+
+def _coloured(detail: Detail, replaced: Sequence[str]) -> Detail:
+    warning = f"This example ran with your own {' and '.join(replaced)}, which also affects it."
+    return replace(detail, problem=f"{warning} {detail.problem}".strip())

@@ -27,7 +27,8 @@ class Check:
         if failure is None:
             return CheckResult(self.title, Verdict.PASSED, self.hidden)
         # An author's hint is about wrong answers, not about a typing slip or an endless loop.
-        hint = self.hint if failure.verdict is Verdict.FAILED else ""
+        advice = "" if detail else failure.advice
+        hint = self.hint if failure.verdict is Verdict.FAILED else advice
         return CheckResult(self.title, failure.verdict, self.hidden, hint, detail)
 
     def not_run(self) -> CheckResult:

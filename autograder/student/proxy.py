@@ -116,7 +116,8 @@ class Session:
         try:
             reply = self._host.perform(request)
         except Interrupted as stop:
-            failure = Failure(stop.verdict, self.detail(f"{label} {stop}. {stop.advice}".strip()))
+            detail = self.detail(f"{label} {stop}. {stop.advice}".strip())
+            failure = Failure(stop.verdict, detail, advice=stop.advice)
             if stop.verdict is Verdict.OVER_LIMIT:
                 self.hung[call.key] = failure
             self._fail(failure)

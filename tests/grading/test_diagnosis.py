@@ -55,6 +55,7 @@ def train(start="pass", row="pass", end="pass"):
         ),
         (train(end="X[0] = 0"), "train", "data_changed"),
         (train(end="t.sort()"), "train", "data_changed"),
+        (train(end="X += errors"), "train", "data_changed"),
     ],
 )
 def test_a_mistake_is_named_however_it_is_spelt(mark, code, name, mistake):
@@ -73,7 +74,8 @@ def test_a_mistake_is_named_however_it_is_spelt(mark, code, name, mistake):
             "def update(x, t, w, b, lr):\n    return w - lr * (t - predict(x, w, b)) * x, b",
             "update",
         ),
-        (train(start="import time", row="time.sleep(0.01 * (epoch > 3))"), "train"),
+        (train(start="w, b, lr = 0 * w, 0, 1"), "train"),
+        (train(start="w, b, max_epochs = 0 * w, 0, max_epochs + 1"), "train"),
     ],
 )
 def test_a_near_miss_is_not_named(mark, code, name):
@@ -84,6 +86,17 @@ def test_a_wrong_run_shows_the_first_epoch_that_departs(mark):
     detail = task(mark(train(row="lr *= 1 + (epoch == 2)")), "train").example.detail
     assert "departs from the expected one in epoch 3" in detail.problem
     assert "max_epochs=3" in detail.called
+
+
+def test_a_run_past_the_limit_is_not_blamed_on_its_first_epoch(mark):
+    detail = task(mark("one_epoch_too_many"), "train").example.detail
+    assert detail.problem.startswith("With max_epochs=1, mistakes has 2 counts.")
+
+
+def test_a_limit_that_only_a_hidden_check_reaches_is_explained(mark):
+    result = task(mark(train(start="import time", row="time.sleep(9 * (epoch > 50))")), "train")
+    assert (result.mistake, result.example.hidden, result.example.detail) == (None, True, None)
+    assert "time.sleep" in result.hint
 
 
 def test_equal_behaviour_has_one_digest(mark):

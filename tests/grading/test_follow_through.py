@@ -91,7 +91,7 @@ def test_the_function_under_test_cannot_be_borrowed_from_a_stand_in(mark):
 def test_a_host_receives_only_what_the_replaced_functions_need(perceptron):
     assignment = perceptron.assignment
     found = StandIns(perceptron).for_task(assignment.task("update"), [assignment.task("step")])
-    assert [stand_in.replaced for stand_in in found] == [("step",), ("step",)]
+    assert {stand_in.replaced for stand_in in found} == {("step",)}
     for name in (b"update", b"train", b"weighted_sum", b"WHY_XOR"):
         assert all(name not in stand_in.steps for stand_in in found)
 
@@ -105,3 +105,56 @@ def test_xor_is_earned_only_with_gates(mark):
 def test_a_submission_may_lack_the_given_functions(examiner, written):
     code = written().replace("def predict", "def unused").replace("def random_", "def other_")
     assert examiner.mark({"perceptron.py": code.encode()}).feedback.score == 20
+
+
+def train(row, count="mistakes[-1]"):
+    return f"""
+        def train(X, t, w, b, lr, max_epochs):
+            w, mistakes = list(w), []
+            while len(mistakes) < max_epochs and 0 not in mistakes:
+                mistakes.append(0)
+                for x, target in zip(X, t):
+                    {row}
+                    mistakes[-1] += wrong
+                mistakes[-1] = {count}
+            return w, b, mistakes
+    """
+
+
+@pytest.mark.parametrize(
+    ("update", "row"),
+    [
+        (
+            "def update(x, goal, w, b, rate, loud=False):\n    return w, b",
+            "wrong = predict(x, w, b) != target; w, b = update(x, target, w, b, rate=lr, loud=1)",
+        ),
+        (
+            "def update(x, t, w, b, lr):\n    return list(w), b",
+            "new = update(x, target, w, b, lr); wrong = new != (w, b); w, b = new",
+        ),
+        (
+            "def update(x, t, w, b, lr):\n    e = t - predict(x, w, b)\n"
+            "    return w + lr * e * x, b + lr * e, e != 0",
+            "w, b, wrong = update(x, target, w, b, lr)",
+        ),
+    ],
+    ids=["own_parameters", "lists", "third_result"],
+)
+def test_a_train_written_for_the_student_s_own_update_is_credited(mark, update, row):
+    marking = mark("strict_threshold", update, train(row))
+    assert lost(marking) == {"step": "strict_threshold", "update": None}
+
+
+def test_a_mistake_is_named_in_code_that_needs_a_step_for_arrays(mark):
+    loop = train("wrong = 0; w, b = update(x, target, w, b, lr)", "sum(step(X @ w + b) != t)")
+    marking = mark("def step(z):\n    return np.where(z > 0, 1, 0)", loop)
+    assert lost(marking) == {"step": "strict_threshold", "train": "counted_after_epoch"}
+
+
+def test_an_example_says_when_an_earlier_mistake_colours_it(mark):
+    coloured, clean = (
+        task(mark(step, "rate_ignored"), "update").example.detail.problem
+        for step in ("smooth_step", "strict_threshold")
+    )
+    assert "your own step" in coloured
+    assert "your own" not in clean

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import threading
 from dataclasses import replace
@@ -44,6 +45,10 @@ def test_order_and_workers_change_no_marking(perceptron, jobs, local):
     ("addition", "message"),
     [
         (b"\nimport absent_module\n", "cannot be loaded"),
+        (
+            b'\n@pytest.fixture(autouse=True)\ndef set_up():\n    raise OSError("no data")',
+            "does not earn full marks",
+        ),
         (b"\ndef test_loose(student):\n    pass\n", "belongs to no task"),
         (
             b'\n@pytest.mark.task("step")\ndef test_x(student):\n    "Skips."\n    pytest.skip()',
@@ -56,6 +61,14 @@ def test_broken_checks_mark_nobody(perceptron, jobs, addition, message):
     private["test_hidden.py"] += addition
     with pytest.raises(KitError, match=message):
         next(mark_all(replace(perceptron, private=private), jobs, workers=1, allow_unconfined=True))
+
+
+def test_missing_hidden_checks_mark_nobody(kit, tmp_path):
+    for folder in ("assignments/perceptron", "solutions/perceptron"):
+        shutil.copytree(kit.root / folder, tmp_path / folder)
+    (tmp_path / "solutions/perceptron/test_hidden.py").unlink()
+    with pytest.raises(KitError, match=r"test_hidden\.py is missing"):
+        replace(kit, root=tmp_path).materials("perceptron")
 
 
 @on_linux
