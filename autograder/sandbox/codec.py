@@ -19,7 +19,7 @@ MAX_TAIL_BYTES = 2 * MAX_BYTES + 2**20
 _LONG_TEXT = 200
 _CONSTANTS = {None: "null", True: "true", False: "false"}
 _GROUPS = (list, tuple, frozenset)
-_DTYPES = {np.dtype(code).str: np.dtype(code) for code in ARRAY_TYPES}
+_DTYPES = {name: np.dtype(name) for name in (np.dtype(code).str for code in ARRAY_TYPES)}
 
 
 class Garbled(ValueError):
