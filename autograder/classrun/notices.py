@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from autograder.gradebook.records import Decisions
+from autograder.gradebook.records import Decisions, Record
 from autograder.gradebook.sheet import SHEET_FILE
 from autograder.gradebook.standings import Rules, open_doubts
 from autograder.gradebook.store import Gradebook
@@ -19,6 +19,11 @@ def notices(book: Gradebook, rules: Rules, standings: Sequence[Standing]) -> Ite
             f"Several attempts: {some(several)}. {SHEET_FILE} lists them and says which was "
             "marked; its `attempt` column picks another."
         )
+    if outdated := [s.student for s in standings if _has_gone_back(book.records[s.student])]:
+        yield (
+            f"An earlier attempt counts again, since it was graded last: {some(outdated)}. If that "
+            "download is an old one, grade the newest again before you upload."
+        )
     yield from _lateness(book, rules, standings)
     missing = any(s.status is Status.MISSING and not s.excused for s in standings)
     if rules.missing_zero and missing and open_doubts(book):
@@ -29,6 +34,11 @@ def notices(book: Gradebook, rules: Rules, standings: Sequence[Standing]) -> Ite
             f"{SHEET_FILE} has entries for ids that are not in the class: {some(unknown)}. They "
             "are kept for a later batch. If an id is wrong, empty that row's other cells."
         )
+
+
+def leavers_notice(leavers: Sequence[str]) -> Iterator[str]:
+    if leavers:
+        yield f"Taken off the list, having no work and no row in this roster: {some(leavers)}."
 
 
 def unconfined_notice(standings: Sequence[Standing]) -> Iterator[str]:
@@ -49,6 +59,13 @@ def leftover_notice(
             f"Kept from an earlier batch: {some(left)}. If that work has been renamed since, or is "
             f"nobody's, set it aside with yes under `excused` in {SHEET_FILE}."
         )
+
+
+def _has_gone_back(record: Record) -> bool:
+    attempt = record.counted
+    if attempt is None or attempt.submitted_at or record.decisions.attempt:
+        return False
+    return attempt.number < record.attempts[-1].number
 
 
 def _lateness(book: Gradebook, rules: Rules, standings: Sequence[Standing]) -> Iterator[str]:

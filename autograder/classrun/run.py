@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Collection
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from autograder.classrun import folder, upload
 from autograder.classrun.changes import Change, changes, changes_csv
 from autograder.classrun.folder import Purpose
-from autograder.classrun.notices import leftover_notice, notices, unconfined_notice
+from autograder.classrun.notices import leavers_notice, leftover_notice, notices, unconfined_notice
 from autograder.course import Materials
 from autograder.files import write_whole
 from autograder.gradebook.adjustments import read_adjustments, write_adjustments
-from autograder.gradebook.importing import import_batch
+from autograder.gradebook.importing import drop_leavers, import_batch
 from autograder.gradebook.records import Attempt
 from autograder.gradebook.standings import standings, unmarked
 from autograder.gradebook.store import Gradebook, open_gradebook
@@ -68,10 +68,11 @@ def grade_class(
         folder.claim(book, out, assignment, options.purpose, download)
         book.save_setting("missing_zero", "yes" if options.missing_zero else "")
         rules = folder.rules_of(book, materials)
-        import_batch(
-            book, download.submissions, download.roster.entries if download.roster else None
-        )
+        download = _with_known_zeros(download, book)
+        roster = download.roster.entries if download.roster else None
+        import_batch(book, download.submissions, roster)
         sheet = read_adjustments(book, assignment, out)
+        leavers = drop_leavers(book, roster) if roster else []
         if options.regrade:
             book.outdate_markings()
         marked = _mark_and_commit(book, materials, out, options)
@@ -82,8 +83,9 @@ def grade_class(
             *download.notes,
             *write_adjustments(book, rules, sheet),
             *notices(book, rules, now),
+            *leftover_notice(book, download, now),
+            *leavers_notice(leavers),
         ]
-        notes += leftover_notice(book, download, now)
         if options.purpose is Purpose.CLASS:
             notes += unconfined_notice(now)
         notes += _propose_mapping(out, download.proposed_mapping)
@@ -99,6 +101,15 @@ def grade_class(
         book.commit()
     unchanged = sum(bool(s.revision) and s.student not in marked for s in now)
     return Outcome(out, now, len(marked), unchanged, moved, notes, steps)
+
+
+def _with_known_zeros(download: Download, book: Gradebook) -> Download:
+    """Put back the leading zeros of ids that only an earlier batch shows in full."""
+    if download.roster is None:
+        return download
+    earlier = (student for student, record in book.records.items() if record.attempts)
+    known = [*earlier, *(submission.student for submission in download.submissions)]
+    return replace(download, roster=download.roster.with_zeros_of(known))
 
 
 def _mark_and_commit(

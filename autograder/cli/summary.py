@@ -72,8 +72,9 @@ def _needing_attention(standings: Sequence[Standing]) -> Iterator[str]:
 
 def _missing(standings: Sequence[Standing]) -> Iterator[str]:
     if missing := [_who(standing) for standing in standings if _is_missing(standing)]:
-        text = f"Nothing handed in: {some(missing)}. They get 0 only with --missing-zero."
-        yield wrapped(text, "", "      ")
+        in_doubt = any("doubt" in s.origin and s.reason for s in standings)
+        remark = "Files above may be theirs" if in_doubt else "They get 0 only with --missing-zero"
+        yield wrapped(f"No work found: {some(missing)}. {remark}.", "", "      ")
 
 
 def _written(outcome: Outcome, assignment: Assignment) -> Iterator[str]:

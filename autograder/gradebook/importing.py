@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Protocol
 
-from autograder.gradebook.records import Attempt, Record, with_arrivals, without_attempts
+from autograder.gradebook.records import Attempt, Decisions, Record, with_arrivals, without_attempts
 from autograder.gradebook.store import Gradebook
 from autograder.intake.archive import contents
 from autograder.model import NeedsAttention, Submission
@@ -20,6 +20,8 @@ class RosterEntry(Protocol):
     def name(self) -> str: ...
     @property
     def excused(self) -> bool: ...
+    @property
+    def handed_in(self) -> bool | None: ...
 
 
 def import_batch(
@@ -42,9 +44,26 @@ def import_batch(
         if not (record.on_roster and record.name):
             record = replace(record, name=names[student] or record.name)
         if entry := entries.get(student):
-            name = entry.name or record.name
-            record = replace(record, name=name, on_roster=True, excused_in_lms=entry.excused)
+            record = replace(
+                record,
+                name=entry.name or record.name,
+                on_roster=True,
+                excused_in_lms=entry.excused,
+                handed_in_to_lms=bool(entry.handed_in),
+            )
         book.save(record)
+
+
+def drop_leavers(book: Gradebook, roster: Sequence[RosterEntry]) -> list[str]:
+    """Unlist those whom only an earlier roster named: they have left, or it was the wrong one."""
+    present = {printable(entry.student) for entry in roster}
+    absent = [r for r in book.records.values() if r.on_roster and r.student not in present]
+    if any(record.attempts and not record.decisions.excused for record in absent):
+        return []  # This roster may be of one section only.
+    leavers = [r.student for r in absent if not r.attempts and r.decisions == Decisions()]
+    for student in leavers:
+        book.save(replace(book.records[student], on_roster=False))
+    return leavers
 
 
 def _attempt(book: Gradebook, submission: Submission, with_roster: bool) -> Attempt:

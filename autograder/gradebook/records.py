@@ -25,6 +25,11 @@ class Attempt:
         return self.origin.get("doubt", "")
 
     @property
+    def is_filed_by_hand(self) -> bool:
+        """Whether staff named it after the student, as they do with work sent by e-mail."""
+        return "folder" in self.origin
+
+    @property
     def keys(self) -> list[str]:
         """The names by which downloads know these files, whoever they are given to."""
         return [key for key in (self.doubt or self.origin.get("settles", "")).split("\n") if key]
@@ -51,6 +56,7 @@ class Record:
     name: str = ""
     on_roster: bool = False
     excused_in_lms: bool = False
+    handed_in_to_lms: bool = False
     attempts: tuple[Attempt, ...] = ()
     latest: tuple[int, ...] = ()
     """The number of the latest attempt, or of several that nothing puts in order."""
@@ -138,6 +144,9 @@ def with_arrivals(record: Record, arrivals: Sequence[Attempt]) -> Record:
     """Add all that one download holds of a student, and work out which attempt is the latest."""
     attempts = {attempt.number: attempt for attempt in record.attempts}
     arrived: dict[int, datetime | None] = {}
+    # The same files without a time say nothing that those with one do not.
+    timed = {(a.digest, a.doubt) for a in arrivals if a.submitted_at}
+    arrivals = [a for a in arrivals if a.submitted_at or (a.digest, a.doubt) not in timed]
     for arrival in sorted(arrivals, key=_oldest_first):
         known = _same_attempt(arrival, list(attempts.values()), record.latest)
         attempt = (
@@ -148,7 +157,9 @@ def with_arrivals(record: Record, arrivals: Sequence[Attempt]) -> Record:
         attempts[attempt.number] = attempt
         arrived[attempt.number] = arrival.submitted_at
     times = {n: attempt.submitted_at for n, attempt in attempts.items() if attempt.submitted_at}
-    if None in arrived.values():
+    if _repeats_a_download(record, {number: attempts[number] for number in arrived}):
+        latest = list(record.latest)
+    elif None in arrived.values():
         untimed = [number for number, time in arrived.items() if time is None]
         latest = untimed + _newest({number: time for number, time in arrived.items() if time})
     else:
@@ -184,6 +195,14 @@ def without_attempts(record: Record, gone: Collection[int]) -> Record:
         or numbers[-1:]
     )
     return replace(record, attempts=kept, latest=tuple(latest), decisions=decisions)
+
+
+def _repeats_a_download(record: Record, arrived: Mapping[int, Attempt]) -> bool:
+    """Work sent by e-mail is in no download, so grading one again must not displace that work."""
+    return any(a.is_filed_by_hand for a in record.attempts if a.number in record.latest) and all(
+        record.attempt(number) and not attempt.is_filed_by_hand
+        for number, attempt in arrived.items()
+    )
 
 
 def _oldest_first(attempt: Attempt) -> tuple[float, str, str]:

@@ -12,6 +12,7 @@ from autograder.student.results import points
 from autograder.student.spec import Assignment, Question
 
 _NOT_MARKED = "This has not been marked with the present checks. Run `autograder grade` again."
+_OTHER_ATTEMPT = " Or pick another of the attempts, under `attempt` in adjustments.csv."
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def _standing(book: Gradebook, record: Record, rules: Rules) -> Standing:
         )
     if standing.excused and standing.status is not Status.GRADED:
         return replace(standing, status=Status.MISSING, reason="")
-    if standing.status is Status.MISSING and rules.missing_zero:
+    if standing.status is Status.MISSING and rules.missing_zero and not record.handed_in_to_lms:
         return replace(standing, status=Status.GRADED, score=0)
     return standing
 
@@ -125,7 +126,8 @@ def _earned(book: Gradebook, record: Record, rules: Rules) -> Standing:
     if summary is None:
         return replace(standing, reason=book.faults.get(record.student) or _NOT_MARKED)
     if summary.problem:
-        return replace(standing, reason=summary.problem, revision=summary.revision)
+        reason = summary.problem + _OTHER_ATTEMPT * (len(record.attempts) > 1)
+        return replace(standing, reason=reason, revision=summary.revision)
     questions = rules.assignment.questions
     answers = tuple(_answer(book, record, summary, question) for question in questions)
     standing = replace(

@@ -58,7 +58,8 @@ def matched(bundle: Bundle, context: Context, found: Sequence[RosterEntry | None
         return replace(bundle, doubt=f"The id {bundle.owner} fits {some(list(entries))}.")
     return replace(
         bundle,
-        doubt=f"The id {bundle.owner} is not on the roster. Export it again if they are new.",
+        doubt=f"The id {bundle.owner} is not on the roster. Export it again if they are new, or "
+        "excuse them in adjustments.csv if they have left.",
     )
 
 

@@ -31,6 +31,7 @@ _READERS = {
     Lms.NBGRADER: nbgrader.bundles,
 }
 _WRAPPERS = 4
+_TABLES = (".csv", ".tsv", ".xls", ".xlsx", ".ods")
 _DRAFT = (
     "Moodle has this as a draft that was never submitted. To mark it all the same, put its number "
     "under `attempt` in adjustments.csv."
@@ -71,6 +72,11 @@ def read_download(
     """
     if column and not roster:
         raise KitError("--column names a column of the roster, so give --roster too.")
+    if path.suffix.lower() in _TABLES and path.is_file():
+        raise KitError(
+            f"{shown(str(path))} is a table, not students' work. Give the zip or folder of "
+            "submissions here, and the gradebook file with --roster (for make, ROSTER=)."
+        )
     listed = read_roster(roster, assignment, column) if roster else None
     rules = read_mapping(mapping) if mapping else []
     context = Context(assignment, listed)
@@ -160,10 +166,13 @@ def _submissions(bundle: Bundle, lms: Lms, roster: Roster | None) -> Iterator[Su
     keys = [key.replace("\n", " ") for key in (bundle.key, *bundle.other_keys)]
     work = Submission(bundle.owner, bundle.name, bundle.files, bundle.submitted_at, bundle.problem)
     if bundle.doubt:
+        student = _unclaimed_id(bundle, roster)
+        # Where a whole class is in doubt, one wording lets the summary list it as one case.
+        named = "this number" if bundle.provisional and student == bundle.owner else bundle.key
         yield replace(
             work,
-            student=_unclaimed_id(bundle, roster),
-            problem=f"{bundle.doubt} To say whose it is, put {bundle.key} in mapping.csv.",
+            student=student,
+            problem=f"{bundle.doubt} To say whose it is, put {named} in mapping.csv.",
             # Canvas's attachment number outlasts an anonymous name.
             origin={"doubt": keys[1] if len(keys) > 1 else keys[0]},
         )

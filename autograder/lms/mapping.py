@@ -53,6 +53,7 @@ def mapped(
     by_name = _by_name(found, files) if rules else {}
     members: dict[int, dict[str, RosterEntry]] = defaultdict(dict)
     unused = []
+    strangers: dict[int, str] = {}
     for rule in rules:
         file = rule.file.removeprefix("'")
         places = by_key.get(file) or by_owner.get(loose_id(bare_id(file)), [])
@@ -60,18 +61,25 @@ def mapped(
             keys = some([found[place].key for place in places], 3)
             raise KitError(f"{rule.place}: {clipped(file, 80)} fits {keys}. Name one of them.")
         for place in places:
-            entry = _student(rule, context)
-            members[place][entry.student] = entry
+            if entry := _student(rule, context):
+                members[place][entry.student] = entry
+            else:
+                strangers[place] = (
+                    f"{rule.place}: the student {clipped(rule.student, 40)!r} is not on the "
+                    "roster. Use their id as grades.csv shows it."
+                )
         if not places:
             unused.append(rule.file)
     if unused:
         context.notes.append(f"The mapping names files that this download lacks: {some(unused)}.")
-    return [
-        replace(bundle, members=tuple(members[place].values()), doubt="", unlisted_group=False)
-        if place in members
-        else bundle
-        for place, bundle in enumerate(found)
-    ]
+    # One student who has left holds up neither the class nor the rest of their group.
+    context.notes.extend(sorted({strangers[place] for place in strangers.keys() & members.keys()}))
+    settled = list(found)
+    for place in {*members, *strangers}:
+        owners = tuple(members[place].values())
+        doubt = "" if owners else strangers[place]
+        settled[place] = replace(found[place], members=owners, doubt=doubt, unlisted_group=False)
+    return settled
 
 
 def _by_name(found: Sequence[Bundle], files: Sequence[HandedInFile]) -> dict[str, set[int]]:
@@ -114,15 +122,14 @@ def _proposed_row(bundle: Bundle) -> list[str]:
     return [guess.student, bundle.name, guess.name, why]
 
 
-def _student(rule: Rule, context: Context) -> RosterEntry:
+def _student(rule: Rule, context: Context) -> RosterEntry | None:
     if (roster := context.roster) is None:
         return RosterEntry(rule.student, "")
     own = roster.find(rule.student)
     found = [own] if own and own.student == rule.student else roster.find_any(rule.student)
-    if len(found) == 1:
-        return found[0]
-    fault = f"fits {some([e.student for e in found])}" if found else "is not on the roster"
-    raise KitError(
-        f"{rule.place}: the student {clipped(rule.student, 40)!r} {fault}. Use their id as "
-        "grades.csv shows it."
-    )
+    if len(found) > 1:
+        raise KitError(
+            f"{rule.place}: the student {clipped(rule.student, 40)!r} fits "
+            f"{some([entry.student for entry in found])}. Use their id as grades.csv shows it."
+        )
+    return found[0] if found else None

@@ -9,6 +9,9 @@ from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
 
+# The letters that Unicode does not take apart into a plain one and an accent.
+_LOOK_ALIKES = str.maketrans("łđðıħŧø", "lddihto")
+
 
 class Lms(StrEnum):
     """Where a download or a roster comes from."""
@@ -116,8 +119,9 @@ def loose_id(student: str) -> str:
 
 def name_words(name: str) -> frozenset[str]:
     """The words of a name in any order, without case, accents or punctuation."""
-    # A spreadsheet puts a question mark for each letter that its code page lacks.
-    spaced = re.sub(r"[\s_,-]+", " ", unicodedata.normalize("NFKD", name).casefold())
+    # For a letter that its code page lacks, a spreadsheet puts a look-alike or a question mark.
+    plain = unicodedata.normalize("NFKD", name).casefold().translate(_LOOK_ALIKES)
+    spaced = re.sub(r"[\s_,-]+", " ", plain)
     words = (re.sub(r"\W", "", word) for word in spaced.split() if "?" not in word)
     return frozenset(filter(None, words))
 

@@ -54,7 +54,7 @@ def uploadable(
     """The marks that may go to the LMS, on its scale, and who is left out."""
     if download.roster is None:
         raise KitError("An upload needs the LMS's gradebook file. Give it with --roster.")
-    roster = download.roster.with_zeros_of(s.student for s in standings if s.attempts)
+    roster = download.roster
     entries = {entry.student: entry for entry in roster.entries}
     owners = _owners(download)
     has_groups = any(standing.origin.get("group") for standing in standings)
@@ -108,7 +108,10 @@ def _why_no_row(
     if standing.status is Status.NEEDS_ATTENTION:
         return _NEEDS_ATTENTION
     if entry and entry.handed_in and not standing.attempts and not by_hand:
-        return "The LMS shows a submission that no download so far has held. Download it again"
+        return (
+            "The LMS shows a submission, but no file is known to be theirs. Settle the files in "
+            "doubt, or download the submissions again"
+        )
     if standing.score is None:
         return _MISSING
     if entry is None:

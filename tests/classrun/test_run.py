@@ -246,4 +246,32 @@ def test_the_summary_stays_short_and_keeps_names_as_text(run):
     assert "a6, a7 and 22 more: One cause." in text
     assert "t0 (\\x1b[2J X): Cause 0." in text
     assert "... and 21 more" in text
-    assert "Nothing handed in: 2 (Student 2), 3 (Student 3)." in text
+    assert "No work found: 2 (Student 2), 3 (Student 3)." in text
+
+
+def roster_of(*students, lms=Lms.CANVAS):
+    entries = tuple(RosterEntry(student, "", ("", student, "")) for student in students)
+    return replace(ROSTER, lms=lms, entries=entries)
+
+
+def test_a_new_roster_takes_off_those_without_work_unless_it_is_another_sections(run, out):
+    run(work("1"), roster=roster_of("1", "2", "3", "4"))
+    edit_sheet(out, "4", {"override": "5", "override reason": "Oral exam"})
+    outcome = run(work("1"), roster=roster_of("1", "2"))
+    assert scores(out) == {"1": 20, "2": None, "4": 5}
+    assert outcome.notes == ["Taken off the list, having no work and no row in this roster: 3."]
+    run(work("7"), roster=roster_of("7"))
+    assert scores(out) == {"1": 20, "2": None, "4": 5, "7": 20}
+
+
+def test_zeros_that_only_an_earlier_batch_shows_make_no_second_student(run, out):
+    run(work("007"), roster=roster_of("007", "123", lms=Lms.GRADESCOPE))
+    run(work("123", "9"), roster=roster_of("7", "123", lms=Lms.GRADESCOPE), missing_zero=True)
+    assert scores(out) == {"007": 20, "123": 9}
+    assert ",007,,20," in (out / "upload" / "grades.csv").read_text()
+
+
+def test_an_old_download_graded_last_is_pointed_out_until_the_new_one_is(run):
+    for text, is_old in [("5", False), ("9", False), ("5", True), ("9", False)]:
+        notes = " ".join(run(work("1", text)).notes)
+        assert ("An earlier attempt counts again" in notes) == is_old

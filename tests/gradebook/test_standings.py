@@ -14,6 +14,7 @@ class Entry:
     student: str
     name: str = ""
     excused: bool = False
+    handed_in: bool | None = None
 
 
 def decide(book, student, **decisions):
@@ -38,6 +39,11 @@ def test_missing_work_is_zero_only_on_request_and_never_for_the_excused(book):
     assert (now["bo"].status, now["bo"].score) == (Status.MISSING, None)
     assert scores(graded(book, rules=ZEROS)) == {"ada": 20, "bo": 0, "cy": None}
     assert graded(book)["bo"].score is None
+
+
+def test_no_zero_is_given_for_work_that_the_lms_has(book):
+    roster = [Entry("ada", handed_in=True), Entry("bo", handed_in=False)]
+    assert scores(graded(book, roster=roster, rules=ZEROS)) == {"ada": None, "bo": 0}
 
 
 def test_no_zero_is_given_until_every_file_has_an_owner(book):

@@ -40,6 +40,12 @@ def test_the_confirmed_proposal_settles_every_attempt(read, upload):
     assert sent.rows[1] == ["#00103", "#sokafor2", "17.5", "#"]
 
 
+def test_a_class_in_doubt_has_one_reason_between_them(read):
+    files = {f"{n}-80077 - Al Vale{'s' * n} - Mar 4, 2026 907 PM - a.py": "zoe" for n in (1, 2)}
+    reasons = problems(read(files, BRIGHTSPACE_ROSTER))
+    assert reasons["1"] == reasons["2"]
+
+
 def test_a_groups_number_is_not_a_students(read):
     files = {"9-80077 - Group 104 - Mar 4, 2026 907 PM - x.py": "zoe"}
     assert authors(read(files, BRIGHTSPACE_ROSTER)) == {}

@@ -154,13 +154,21 @@ def test_an_unusable_roster_says_why(read, roster, cause):
         read(CLASSES["canvas"][0], roster)
 
 
-@pytest.mark.parametrize(
-    ("mapping", "cause"),
-    [
-        ("who,what\n", "two columns headed"),
-        ("file,student\nokaforsam_4821,77\n", "row 2: the student '77' is not on the roster"),
-    ],
-)
-def test_an_unusable_mapping_says_why(read, mapping, cause):
-    with pytest.raises(KitError, match=cause):
-        read(*CLASSES["canvas"][:2], mapping)
+def test_a_mapping_without_headings_says_so(read):
+    with pytest.raises(KitError, match="two columns headed"):
+        read(*CLASSES["canvas"][:2], "who,what\n")
+
+
+def test_a_mapped_student_who_is_not_on_the_roster_holds_up_nobody_else(read):
+    mapping = "file,student\nokaforsam_4821,77\n"
+    alone = read(*CLASSES["canvas"][:2], mapping)
+    assert len(authors(alone)) == 2
+    assert "row 2: the student '77' is not on the roster" in problems(alone)["okaforsam_4821"]
+    in_group = read(*CLASSES["canvas"][:2], f"{mapping}okaforsam_4821,4821\n")
+    assert (len(authors(in_group)), problems(in_group)) == (3, {})
+    assert "'77' is not on the roster" in " ".join(in_group.notes)
+
+
+def test_a_roster_given_as_the_work_is_refused(read):
+    with pytest.raises(KitError, match=r"export\.csv is a table.*--roster"):
+        read(CANVAS_ROSTER, name="export.csv")

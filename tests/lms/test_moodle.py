@@ -78,6 +78,12 @@ def test_every_layout(read, start):
     assert (submission.problem, submission.files[0].name) == ("", "a_1_b.py")
 
 
+@pytest.mark.parametrize("saved_as", ["Lukasz Isik Dang", "?ukasz I??k ??ng"])
+def test_letters_that_a_spreadsheet_replaced_raise_no_doubt(read, saved_as):
+    files = {"Łukasz Işık Đặng_3_assignsubmission_file/a.py": "dara"}
+    assert authors(read(files, worksheet((3, saved_as)))) == {"3": "dara"}
+
+
 def test_online_text_joins_the_students_files(read):
     files = MOODLE_FILES | {"Sam Okafor_4_assignsubmission_onlinetext/onlinetext.html": b"<p>"}
     assert [len(s.files) for s in read(files, MOODLE_ROSTER).submissions] == [2, 1, 1]

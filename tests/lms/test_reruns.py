@@ -9,8 +9,6 @@ from autograder.model import Feedback, Marking
 from autograder.student.results import TaskResult
 from tests.lms.samples import (
     ASSIGNMENT,
-    BLACKBOARD_FILES,
-    BLACKBOARD_ROSTER,
     BRIGHTSPACE_ROSTER,
     CANVAS_FILES,
     CANVAS_ROSTER,
@@ -79,12 +77,15 @@ def test_a_late_batch_is_uploaded_with_the_first(read, graded, upload):
     assert (len(sent.rows), len(sent.feedback)) == (3, 3)
 
 
-def test_zeros_that_only_the_first_batch_shows_are_kept(read, graded, upload):
-    roster = BLACKBOARD_ROSTER.replace("00777", "777")
-    graded(read(BLACKBOARD_FILES, roster))
-    batch = read(dict(list(BLACKBOARD_FILES.items())[:2]), roster)
-    sent = upload(batch, graded(batch))
-    assert [row[2] for row in sent.rows] == ["00777", "okafor", "s_okafor"]
+@pytest.mark.parametrize(
+    ("files", "roster", "student"),
+    [(CANVAS_FILES, CANVAS_ROSTER, "4821"), (MOODLE_FILES, MOODLE_ROSTER, "4")],
+)
+def test_work_sent_by_email_counts_until_the_lms_has_newer(read, graded, files, roster, student):
+    graded(read(files, roster))
+    graded(read({f"{student}.py": "zoe"}, roster))
+    assert scores(graded(read(files, roster)))[student] == SCORES["zoe"]
+    assert scores(graded(read(dict.fromkeys(files, "sam2"), roster)))[student] == SCORES["sam2"]
 
 
 def test_setting_a_due_date_later_does_not_make_a_second_attempt(read, graded):
