@@ -21,6 +21,8 @@ class Step(NamedTuple):
     line: int
     defines: str
     unwritten: bool
+    broken: bool
+    """Whether it stands for a function with a syntax error."""
     binds: tuple[str, ...]
 
 

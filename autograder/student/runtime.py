@@ -70,7 +70,10 @@ class Runtime:
             loader = Loader(*place)
             loader.run(_unpacked(order["given"]))
             steps = _unpacked(order["steps"])
-            loader.run(steps, set(order["protected"]), order["skip"], ours, starting)
+            # A given function with a syntax error would cost every task that calls it.
+            given = vars(loader.module)
+            spoilt = {i for i, step in enumerate(steps) if step.broken and step.defines in given}
+            loader.run(steps, set(order["protected"]), order["skip"] | spoilt, ours, starting)
         self._module = loader.module
         return {"notes": loader.notes}
 

@@ -35,16 +35,20 @@ class Program:
 
 def is_unwritten(node: ast.AST) -> bool:
     """Whether a definition is still the bare stub."""
-    if not isinstance(node, _DEFINITIONS):
-        return False
     if isinstance(node, ast.ClassDef):
         methods = [part for part in node.body if isinstance(part, _DEFINITIONS)]
         return bool(methods) and all(map(is_unwritten, methods))
+    return _only_raises(node, "NotImplementedError")
+
+
+def _only_raises(node: ast.AST, error: str) -> bool:
+    if not isinstance(node, _DEFINITIONS):
+        return False
     body = [s for s in node.body if not (isinstance(s, ast.Expr) and _is_constant(s.value))]
     if len(body) != 1 or not isinstance(body[0], ast.Raise):
         return False
     raised = getattr(body[0].exc, "func", body[0].exc)
-    return isinstance(raised, ast.Name) and raised.id == "NotImplementedError"
+    return isinstance(raised, ast.Name) and raised.id == error
 
 
 def _is_constant(node: ast.expr) -> bool:
@@ -163,7 +167,8 @@ def _step(node: ast.stmt, names: Names, filename: str) -> Step:
         module = ast.fix_missing_locations(_Forgiving().visit(module))
     # Unevaluated annotations let a cell that says np.ndarray come before the import of np.
     code = compile(module, filename, "exec", __future__.annotations.compiler_flag, True)
-    return Step(code, node.lineno, defines, is_unwritten(node), tuple(names.binds))
+    broken = _only_raises(node, "SyntaxError")
+    return Step(code, node.lineno, defines, is_unwritten(node), broken, tuple(names.binds))
 
 
 def _bound_by(alias: ast.alias) -> str:

@@ -107,6 +107,13 @@ def test_a_submission_may_lack_the_given_functions(examiner, written):
     assert examiner.mark({"perceptron.py": code.encode()}).feedback.score == 20
 
 
+def test_a_syntax_error_in_a_given_function_costs_no_task(examiner, written):
+    code = written().replace("step(weighted_sum(x, w, b))", "step(weighted_sum(x, w, b)")
+    feedback = examiner.mark({"perceptron.py": code.encode()}).feedback
+    assert feedback.score == 20
+    assert "predict" in feedback.notes[0].message
+
+
 def train(row, count="mistakes[-1]"):
     return f"""
         def train(X, t, w, b, lr, max_epochs):
