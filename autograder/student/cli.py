@@ -41,14 +41,16 @@ def main(folder: Path, arguments: list[str]) -> int:
         return draw(folder, module, folder / "plots", options.file)
     except ModuleNotFoundError as error:
         print(f"{error.name} is not installed. Run: python -m pip install -r requirements.txt")
+        print("If you did that before, activate .venv in this terminal, as README.md shows.")
+        return 2
+    except KeyboardInterrupt:
+        print("\nStopped.")
         return 2
 
 
 def _grade(folder: Path, chosen: list[str]) -> int:
     # Whatever other plugins are installed would only slow the checks down, or change them.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    if not (sys.stdin and sys.stdin.isatty()):
-        os.environ["PYTHONBREAKPOINT"] = "0"
     import pytest
 
     unwanted = ["-p", "no:terminal", "-p", "no:cacheprovider", "-o", "addopts="]
@@ -94,6 +96,8 @@ def draw(folder: Path, module_name: str, out_folder: Path, file: Path | None = N
     from autograder.student.failures import Failure
     from autograder.student.local import Unloadable, load
 
+    # A breakpoint is for the checks. A drawing would meet it hundreds of times.
+    os.environ["PYTHONBREAKPOINT"] = "0"
     sys.path.insert(0, str(folder))
     try:
         figures = importlib.import_module(module_name).figures(load(folder, file))
@@ -101,7 +105,7 @@ def draw(folder: Path, module_name: str, out_folder: Path, file: Path | None = N
         print(error)
         return 1
     except Failure as failure:
-        print(f"Nothing was drawn. {failure.detail.problem}\nThe checks say more: make grade")
+        print(f"Nothing was drawn. {failure.detail.problem}\nRun the checks to find out more.")
         return 1
     out_folder.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():

@@ -59,6 +59,8 @@ class _PerCall(LocalHost):
 
 
 def read_recipe(assignment: Assignment, file: Path) -> Recipe:
+    if file.suffix == ".ipynb":
+        raise Unloadable(f"{file.name} is a notebook. Open it, and run its own check cells.")
     try:
         program = compiled(importlib.util.decode_source(file.read_bytes()), str(file))
     except FileNotFoundError:
@@ -74,11 +76,15 @@ def _unreadable(file: Path, error: SyntaxError | ValueError) -> str:
     if not isinstance(error, SyntaxError) or not error.lineno:
         return f"{file.name} is not saved as UTF-8 text. Choose Save As, with the encoding UTF-8."
     text = (error.text or "").rstrip()
-    caret = " " * (max(error.offset or 1, 1) - 1) + "^"
-    shown = f"\n\n    {text}\n    {caret}" if text else ""
+    caret = " " * len(text[: max(error.offset or 1, 1) - 1].expandtabs(4)) + "^"
+    shown = f"\n\n    {text.expandtabs(4)}\n    {caret}" if text else ""
+    said = error.msg if error.msg.endswith("?") else f"{error.msg}."
+    advice = "Look at this line and the one before it."
+    if isinstance(error, IndentationError) or "outside function" in error.msg:
+        advice = "Indent with spaces: four inside a def, and four more inside each if or loop."
     return (
-        f"{file.name}:{error.lineno}: Python cannot read this line: {error.msg}.{shown}\n\n"
-        "Look at this line and the one before it. No check can run here until it is mended."
+        f"{file.name}:{error.lineno}: Python cannot read this line: {said}{shown}\n\n"
+        f"{advice}\nNo check can run here until it is mended."
     )
 
 

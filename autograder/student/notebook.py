@@ -34,6 +34,13 @@ class NotYet(Exception):
 
 
 @dataclass(frozen=True)
+class _Cell:
+    number: int
+    code: str
+    readable: bool
+
+
+@dataclass(frozen=True)
 class _Statement:
     node: ast.stmt
     text: str
@@ -103,9 +110,18 @@ def _require(assignment: Assignment, name: str) -> None:
     if name not in (known := [task.name for task in assignment.tasks]):
         raise NotYet(f"There is no task {name}. Choose from: {', '.join(known)}.")
     task = assignment.task(name)
-    for needed in (*assignment.foundations(task), task):
-        if missing := [name for name in needed.functions if name not in _shell().user_ns]:
-            raise NotYet(f"{missing[0]} is not defined yet. Run the cells above, from the top.")
+    cells = list(_cells())
+    for function in (f for each in (*assignment.foundations(task), task) for f in each.functions):
+        defining = re.compile(rf"^ ?(def|class)\s+{function}\b", re.MULTILINE)
+        latest = next((cell for cell in reversed(cells) if defining.search(cell.code)), None)
+        # The kernel still holds an older version, which is not what would be handed in.
+        if latest and not latest.readable:
+            raise NotYet(
+                f"Python could not read {function} in cell [{latest.number}]. "
+                "Mend the error shown under that cell, and run it again."
+            )
+        if function not in _shell().user_ns:
+            raise NotYet(f"{function} is not defined yet. Run the cells above, from the top.")
 
 
 @contextmanager
@@ -123,7 +139,7 @@ def _kernel_file(assignment: Assignment) -> Iterator[tuple[Path, list[tuple[int,
         yield file, places
 
 
-def _history() -> Iterator[_Statement]:
+def _cells() -> Iterator[_Cell]:
     shell = _shell()
     for number, raw in enumerate(shell.history_manager.input_hist_raw):
         # IPython drops blank lines from the top of a cell, but its editor still counts them.
@@ -133,12 +149,18 @@ def _history() -> Iterator[_Statement]:
             code = blank + shell.transform_cell(body).lstrip("\n")
             compiled(code, "cell")
         except (SyntaxError, ValueError):
-            continue  # The kernel could not run this cell either.
-        lines = code.split("\n")
-        for node in ast.parse(code).body:
+            yield _Cell(number, body, readable=False)
+        else:
+            yield _Cell(number, code, readable=True)
+
+
+def _history() -> Iterator[_Statement]:
+    for cell in (cell for cell in _cells() if cell.readable):
+        lines = cell.code.split("\n")
+        for node in ast.parse(cell.code).body:
             decorators = lines[node.lineno - 1 - _above(node) : node.lineno - 1]
-            text = "\n".join([*decorators, ast.get_source_segment(code, node) or ""])
-            yield _Statement(node, text, number)
+            text = "\n".join([*decorators, ast.get_source_segment(cell.code, node) or ""])
+            yield _Statement(node, text, cell.number)
 
 
 def _above(node: ast.stmt) -> int:

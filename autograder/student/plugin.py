@@ -24,7 +24,11 @@ from autograder.student.watchdog import Watchdog
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--task", help="Check only this task, and those that it builds on.")
+    try:
+        parser.addoption("--task", help="Check only this task, and those that it builds on.")
+    except ValueError:
+        # Another assignment has added it, and their modules have the same names.
+        raise pytest.UsageError("Run pytest inside the folder of one assignment.") from None
     parser.addoption("--file", type=Path, help="Check this file in place of the usual one.")
 
 
@@ -34,6 +38,11 @@ def pytest_configure(config: pytest.Config) -> None:
     # The report takes the place of pytest's tracebacks, unless the student asks for those.
     if config.getoption("tbstyle", "") == "auto":
         config.option.tbstyle = "no"
+    # pytest's debugger reads these, but grade.py leaves out the plugin that sets them.
+    for name, default in {"color": "auto", "code_highlight": "yes"}.items():
+        vars(config.option).setdefault(name, default)
+    if not os.isatty(1):
+        os.environ["PYTHONBREAKPOINT"] = "0"
 
 
 class VisibleChecks:
@@ -42,16 +51,22 @@ class VisibleChecks:
         self._checks: dict[pytest.Item, Check] = {}
         self._outcomes: dict[pytest.Item, Failure | None] = {}
         self._unloadable = ""
+        self._interrupted = False
+        self._debugger: Any = None
         # pytest is not capturing yet, so this is the student's real terminal.
         self._terminal = os.dup(2)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        if not items:
+        if not (ours := [item for item in items if item.get_closest_marker("task")]):
+            # These are the student's own tests, which pytest reports in its usual way.
+            self._config.pluginmanager.unregister(self)
+            if self._config.getoption("tbstyle", "") == "no":
+                self._config.option.tbstyle = "auto"
             return
-        self._folder = items[0].path.parent
+        self._folder = ours[0].path.parent
         self._assignment = read_assignment(self._folder)
-        checks = [check_of(item, self._assignment) for item in items]
+        checks = [check_of(item, self._assignment) for item in ours]
         self._checks = {c.item: c for t in self._wanted() for c in checks if c.task == t.name}
         items[:] = self._checks
 
@@ -110,6 +125,8 @@ class VisibleChecks:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         outcome = yield
+        if self._debugger and self._debugger.quitting:
+            pytest.exit("You left the debugger.")
         if (
             self._loaded
             and (call.when == "call" or outcome.failed)
@@ -120,6 +137,12 @@ class VisibleChecks:
             if failure and outcome.passed:
                 outcome.outcome, outcome.longrepr = "failed", failure.detail.problem
         return outcome
+
+    def pytest_enter_pdb(self, pdb: Any) -> None:
+        self._debugger = pdb
+
+    def pytest_keyboard_interrupt(self) -> None:
+        self._interrupted = True
 
     def _failures(self, task: Task) -> list[Failure]:
         ran = self._outcomes.items()
@@ -148,6 +171,8 @@ class VisibleChecks:
         return diagnose(result, signatures, probes, session)
 
     def _report(self, colour: bool) -> str:
+        if self._interrupted:
+            return "Stopped before the checks had finished, so there is no score."
         if self._loaded is None:
             return self._unloadable
         checked = {check.task for check in self._checks.values()}

@@ -7,7 +7,7 @@ from autograder.student.results import VERDICTS, Note, TaskResult, Verdict, poin
 from autograder.student.text import printable
 
 _WIDTH = 100
-_PRINTED_LINES = 6
+_PRINTED_LINES = 20
 _COLOURS = {"PASS": "32", "FAIL": "31", "TODO": "33", "WAIT": "2"}
 
 

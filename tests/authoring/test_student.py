@@ -2,13 +2,16 @@
 
 import importlib.metadata
 import os
+import pty
 import shutil
 import subprocess
+import sys
 import venv
 
 import pytest
 
 from autograder.files import write_tree
+from autograder.student.local import Unloadable, read_recipe
 
 INSTALLED = ("numpy", "pytest", "pluggy", "iniconfig", "packaging", "pygments")
 MY_WORK = [
@@ -70,3 +73,45 @@ def test_a_student_solves_the_release(release, tmp_path):
 
     next(tmp_path.glob("env/lib/*/site-packages/numpy")).unlink()
     assert run("python grade.py")[1].startswith("numpy is not installed. Run: ")
+
+
+def test_a_breakpoint_opens_the_debugger_and_leaving_it_gives_no_score(release, tmp_path):
+    write_tree(tmp_path, release | {"perceptron.py": b"def step(z):\n    breakpoint()\n    pass\n"})
+    keyboard, terminal = pty.openpty()
+    with os.fdopen(keyboard, "r+b", buffering=0) as student, os.fdopen(terminal, "wb") as screen:
+        student.write(b"p z * 21\nq\n")
+        command = [sys.executable, "grade.py"]
+        subprocess.run(command, cwd=tmp_path, stdin=screen, stdout=screen, timeout=60)
+        screen.write(b"The end.")
+        screen.flush()
+        said = b""
+        while b"The end." not in said:
+            said += student.read(4096)
+    assert b"42.0" in said
+    assert b"there is no score" in said
+    assert b"Score" not in said
+
+
+def test_a_students_own_tests_are_left_to_pytest(release, tmp_path):
+    write_tree(tmp_path, release | {"test_mine.py": b"def test_it():\n    assert 1 + 1 == 3\n"})
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, "-m", "pytest", "test_mine.py"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert ">       assert 1 + 1 == 3" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "said"),
+    [
+        ("a.py", "def f(z):\nreturn z", "Indent with spaces"),
+        ("a.py", "def f(z):\n    pass\nreturn z", "Indent with spaces"),
+        ("a.py", "if z = 1: pass", "instead of '='?\n"),
+        ("a.py", "def f(z):\n\treturn z $ 1", f"\n{' ' * 8}return z $ 1\n{' ' * 17}^"),
+        ("a.ipynb", "{}", "run its own check cells"),
+    ],
+)
+def test_a_file_that_cannot_be_read(perceptron, tmp_path, name, code, said):
+    (tmp_path / name).write_text(code)
+    with pytest.raises(Unloadable) as refusal:
+        read_recipe(perceptron.assignment, tmp_path / name)
+    assert said in str(refusal.value)
