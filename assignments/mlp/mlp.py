@@ -65,7 +65,7 @@ def backward(X, t, H, y, w2):
 
 
 def gradient_check(seed=0):
-    """Say whether backward agrees with nudging each weight. Given: it needs forward and loss."""
+    """Say whether backward agrees with nudging. Given: get forward and loss to pass first."""
     X, t = np.random.default_rng(seed + 1).uniform(-1, 1, (5, 3)), np.array([1, 0, 0, 1, 1])
     network = [np.array(part) for part in random_network(3, 4, seed)]
     nudge, agreed = 0.01, True
@@ -81,6 +81,9 @@ def gradient_check(seed=0):
         return result
 
     gradients = backward(X.copy(), t.copy(), *outputs(), network[2].copy())
+    if not hasattr(gradients, "__len__") or len(gradients) != 4:
+        print("WRONG: backward should return four things: dW1, db1, dw2, db2")
+        return False
     for name, part, yours in zip(["dW1", "db1", "dw2", "db2"], network, gradients, strict=True):
         yours, measured = np.array(yours, dtype=float), np.zeros(part.shape)
         for place in np.ndindex(part.shape):

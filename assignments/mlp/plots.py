@@ -1,16 +1,11 @@
 """Draws your own network learning XOR and the ring. Run it with `make plot`."""
 
-import re
-import textwrap
-
 import numpy as np
 from examples import HIDDEN_NEURONS, RESULTS, RING, XOR, call, drawable, trained
 from matplotlib import pyplot
 from matplotlib.colors import LinearSegmentedColormap
 
 from autograder.student.checks import numbers, parts
-from autograder.student.failures import Failure
-from autograder.student.results import Verdict
 
 BLUE, BROWN, RED, GREY = "#1458a8", "#a34d00", "#d1242f", "#59616b"
 SHADES = LinearSegmentedColormap.from_list("shades", ["white", "#8fb8ea"])
@@ -30,14 +25,7 @@ def figures(student):
     figure.supxlabel(KEY, size=9, color=GREY)
     rows = figure.subfigures(len(LESSONS))
     for row, (name, (lesson, view)) in zip(rows, LESSONS.items(), strict=True):
-        try:
-            stages, losses = history(student, lesson, view)
-        except Failure as failure:
-            if failure.verdict is Verdict.UNWRITTEN:
-                raise
-            explain(row, name, failure)
-            # After an error or an endless loop, more training would only repeat it.
-            return {"learning": figure}
+        stages, losses = history(student, lesson, view)
         draw_learning(row, name, lesson, view, stages, losses)
     return {"learning": figure, "hidden_neurons": hidden_neurons(stages[RING.epochs][0], view)}
 
@@ -64,17 +52,6 @@ def outputs(student, X, network):
     return numbers(H, (len(X), HIDDEN_NEURONS), "H"), numbers(y, (len(X),), "y")
 
 
-def title(row, text, good):
-    row.suptitle(text, x=0.01, ha="left", size=11, weight="bold", color="black" if good else RED)
-
-
-def explain(row, name, failure):
-    # Line numbers are left to the checks, which can also give them for a notebook.
-    problem = re.sub(r" on line \d+", "", failure.detail.problem)
-    title(row, f"{name}: nothing to draw. Run the checks to find out more.", good=False)
-    row.text(0.5, 0.5, textwrap.fill(problem, 110), ha="center", va="center", parse_math=False)
-
-
 def draw_learning(row, name, lesson, view, stages, losses):
     *squares, chart = row.subplots(1, len(stages) + 1, width_ratios=[1] * len(stages) + [1.5])
     for axes, (epochs, (_, y, wrong)) in zip(squares, stages.items(), strict=True):
@@ -90,7 +67,8 @@ def draw_learning(row, name, lesson, view, stages, losses):
     chart.tick_params(labelsize=8)
     chart.spines[["top", "right"]].set_visible(False)
     said = f"{name}: {np.sum(~wrong)} of {len(wrong)} rows right after {lesson.epochs} epochs."
-    title(row, said + " Run the checks." * bool(wrong.any()), not wrong.any())
+    advice, colour = (" Run the checks.", RED) if wrong.any() else ("", "black")
+    row.suptitle(said + advice, x=0.01, ha="left", size=11, weight="bold", color=colour)
 
 
 def draw_square(axes, lesson, view, values):

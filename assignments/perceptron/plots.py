@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 
 from autograder.student.checks import numbers, parts
 from autograder.student.failures import Failure
-from autograder.student.results import Verdict
 
 BLUE, SHADE, BROWN, RED, GREY = "#1458a8", "#dceafb", "#a34d00", "#d1242f", "#59616b"
 MAX_EPOCHS = 20
@@ -52,7 +51,8 @@ def history(student, gate, w, b):
             for epoch in range(1, min(last, PANELS))
         }
     except Failure as failure:
-        if failure.verdict is Verdict.UNWRITTEN:
+        # Code that cannot run on the first gate leaves nothing to look at.
+        if gate == "OR":
             raise
         return failure
     return after | {last: whole}

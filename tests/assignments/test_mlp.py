@@ -103,6 +103,8 @@ def test_the_students_gradient_checker_tells_right_from_wrong(bench, capsys):
         if wrong.task == "backward":
             assert not bench.names(wrong.name)["gradient_check"](), wrong.name
     assert "Every item is 5 times what it should be" in capsys.readouterr().out
+    assert not bench.names("def backward(X, t, H, y, w2):\n    pass")["gradient_check"]()
+    assert "backward should return four things" in capsys.readouterr().out
 
 
 def test_the_examples_in_the_handout(bench):
@@ -156,9 +158,8 @@ def test_the_plots_of_right_code(bench):
 
 def test_the_plots_explain_what_they_cannot_draw(bench):
     plots = bench.module("plots")
-    (figure,) = plots.figures(bench.student(HEAD + "return W1 * np.nan, b1, w2, b2, []")).values()
-    assert "nothing to draw" in titles(figure)[0]
-    assert "W1 holds NaN" in figure.subfigs[0].texts[-1].get_text()
+    with pytest.raises(Failure, match="W1 holds NaN"):
+        plots.figures(bench.student(HEAD + "return W1 * np.nan, b1, w2, b2, []"))
     with pytest.raises(Failure, match="train is not written yet"):
         plots.figures(bench.student(HEAD + "raise NotImplementedError"))
 

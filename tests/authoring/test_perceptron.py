@@ -96,10 +96,17 @@ def test_the_plot_of_wrong_code_says_where_it_departs(folder):
     ],
 )
 def test_the_plot_explains_what_it_cannot_draw(folder, new, said):
-    student = student_with(folder, "return w, b, mistakes", new)
+    only_on_xor = f"if list(t) != [0, 1, 1, 0]:\n        return w, b, mistakes\n    {new}"
+    student = student_with(folder, "return w, b, mistakes", only_on_xor)
     (figure,) = importlib.import_module("plots").figures(student).values()
     figure.draw_without_rendering()
-    assert said in figure.subfigs[0].texts[-1].get_text()
+    assert said in figure.subfigs[2].texts[-1].get_text()
+
+
+def test_code_that_fails_on_the_first_gate_draws_nothing(folder):
+    student = student_with(folder, "return w, b, mistakes", "return w, b")
+    with pytest.raises(Failure, match="should have 3 parts"):
+        importlib.import_module("plots").figures(student)
 
 
 def test_the_plot_of_the_stub_names_what_to_write(folder, release):
