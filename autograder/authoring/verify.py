@@ -1,7 +1,9 @@
 """Proves an assignment sound. Each finding names the place and the remedy."""
 
+import ast
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,7 +12,7 @@ from autograder.authoring.mutants import Mutant, mutants
 from autograder.authoring.release import release_files
 from autograder.authoring.stub import mark_findings, stub
 from autograder.course import Course, Materials
-from autograder.course.folder import PROBES_FILE, VISIBLE_FILE
+from autograder.course.folder import HIDDEN_FILE, PROBES_FILE, VISIBLE_FILE
 from autograder.course.variants import VARIANTS_FILE, Right, Wrong, with_code
 from autograder.grading.client import Examiner
 from autograder.grading.examiners import cores, local_examiners
@@ -35,6 +37,18 @@ def verify(course: Course, name: str, with_mutants: bool = False) -> Verificatio
         return _Verifier(materials).run(with_mutants)
     except KitError as error:
         return Verification([str(error)])
+
+
+def require_full_marks(materials: Materials) -> None:
+    """Checks that the reference fails would have a whole class hunting a fault of the author's."""
+    assignment = materials.assignment
+    with closing(Examiner(materials, allow_unconfined=True)) as examiner:
+        marking = examiner.mark_unproven({assignment.filename: materials.reference.encode()})
+    if marking.problem or marking.staff_checks:
+        raise KitError(
+            f"{assignment.name} was not built, because its reference does not earn full marks. "
+            f"`autograder verify {assignment.name}` says why."
+        )
 
 
 class _Verifier:
@@ -63,6 +77,7 @@ class _Verifier:
                 return Verification(findings)
             results = threads.map(findings_of, trials)
             findings += findings_of(partial(self._the_stub, stub(materials)))
+            findings += self._checks_never_run()
             findings += leak_findings(materials, release_files(materials))
             findings += [finding for result in results for finding in result]
         if with_mutants:
@@ -70,11 +85,30 @@ class _Verifier:
         named = len({wrong.mistake for wrong in variants.wrong} - {None})
         summary = (
             f"the reference, the stub, the release, {len(variants.right)} right and "
-            f"{len(variants.wrong)} wrong variants, {named} named mistakes"
+            f"{len(variants.wrong)} wrong variant{'s' * (len(variants.wrong) != 1)}, "
+            f"{named} named mistake{'s' * (named != 1)}"
         )
         if with_mutants:
             summary += f", {len(changes)} mutants ({len(variants.equivalent)} declared equivalent)"
         return Verification(findings, summary)
+
+    def _checks_never_run(self) -> Iterator[str]:
+        """pytest says nothing of a check that is misnamed, or that a copy's name hides."""
+        name = self._assignment.name
+        for place, code in {
+            f"{self._public}/{VISIBLE_FILE}": self._materials.public[VISIBLE_FILE],
+            f"solutions/{name}/{HIDDEN_FILE}": self._materials.private[HIDDEN_FILE],
+        }.items():
+            functions = [node for node in ast.parse(code).body if isinstance(node, ast.FunctionDef)]
+            latest = {function.name: function for function in functions}
+            for check in functions:
+                if not any("mark.task(" in ast.unparse(mark) for mark in check.decorator_list):
+                    continue
+                never = f"{place}:{check.lineno}: {check.name} never runs"
+                if not check.name.startswith("test"):
+                    yield f"{never}. Begin its name with test_."
+                elif (later := latest[check.name]) is not check:
+                    yield f"{never}, because line {later.lineno} uses its name again. Rename one."
 
     def _marking(self, examiner: Examiner, code: str, place: str) -> tuple[Marking, Feedback]:
         marking = examiner.mark_unproven({self._assignment.filename: code.encode()})
@@ -103,7 +137,7 @@ class _Verifier:
         self, examiner: Examiner, code: str, place: str, marking: Marking
     ) -> Iterator[str]:
         for check in marking.staff_checks:
-            said = vars(check.detail).items()
+            said = [(label, text) for label, text in vars(check.detail).items() if label != "line"]
             details = "".join(f"\n    {label:<9} {text}" for label, text in said if text)
             yield f"{place} fails “{check.title}”. Mend the code or the check.{details}"
         if marking.feedback and not marking.staff_checks:

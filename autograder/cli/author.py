@@ -29,8 +29,10 @@ def release(name: NameOrAll = None) -> None:
     course = find_course()
     chosen = _chosen(course, name)
     from autograder.authoring.build import build_release
+    from autograder.authoring.verify import require_full_marks
 
     for materials in chosen:
+        require_full_marks(materials)
         assignment, built = materials.assignment, build_release(course, materials)
         say(f"Built {shortened(built.folder)}/ and {shortened(built.archive)}")
         if built.stub_holds_work:

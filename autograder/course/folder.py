@@ -90,7 +90,13 @@ class Course:
         for path in [*required, private / assignment.filename, private / HIDDEN_FILE]:
             if not path.is_file():
                 place = path.relative_to(self.root).as_posix()
-                raise KitError(f"{place} is missing. Add it, or restore it from version control.")
+                listed = any(path == public / file for file in assignment.data)
+                remedy = (
+                    f"correct `data` in {SPEC_FILE}"
+                    if listed
+                    else "restore it from version control"
+                )
+                raise KitError(f"{place} is missing. Add it, or {remedy}.")
         figures = [p for p in public.glob("figures/*") if p.suffix.lower() in _FIGURE_SUFFIXES]
         optional = [public / file for file in _OPTIONAL_PUBLIC]
         private_files = _read(private, list(private.rglob("*")))

@@ -170,7 +170,9 @@ def test_only_listed_files_are_public(course):
 
 def test_a_missing_data_file_is_named(course):
     (course.public_folder("sums") / "table.csv").unlink()
-    assert "assignments/sums/table.csv is missing" in refusal(course.materials, "sums")
+    assert "assignments/sums/table.csv is missing. Add it, or correct `data`" in refusal(
+        course.materials, "sums"
+    )
 
 
 def test_an_unknown_assignment_gets_the_list(course):

@@ -6,7 +6,8 @@ One run lists all that it finds, so the faults share two runs: those of the refe
 import pytest
 
 from autograder.authoring.scaffold import create_assignment
-from autograder.authoring.verify import verify
+from autograder.authoring.verify import require_full_marks, verify
+from autograder.model import KitError
 from tests.scaffold.walkthrough import empty_course
 
 REFERENCE = "solutions/stats/stats.py"
@@ -92,6 +93,10 @@ def other_findings(tmp_path_factory):
     change(course, REFERENCE, "    middle =", "    unused = None\n    middle =")
     add(course, SPEC, EXTRA_TASK)
     add(course, VISIBLE, CHECK.format("extra", "extra", "Extra.", "expect(1, 1)"))
+    add(
+        course, VISIBLE, CHECK.format("mean", "twice", "Twice.", "expect(student.mean([1]), 1)") * 2
+    )
+    add(course, HIDDEN, CHECK.format("mean", "it", "It.", "pass").replace("test_", "check_"))
     add(course, VARIANTS, FAULTY_VARIANTS)
     add(course, "assignments/stats/README.md", "\n    return sum(values) / len(values)\n")
     return verify(course, "stats", with_mutants=True).findings
@@ -123,6 +128,12 @@ def test_a_fault_of_the_reference(reference_findings, finding):
     assert has(reference_findings, *finding), reference_findings
 
 
+def test_a_reference_that_loses_marks_is_not_released(tmp_path):
+    change(course := new(tmp_path), REFERENCE, "** 2", "** 3")
+    with pytest.raises(KitError, match="stats was not built"):
+        require_full_marks(course.materials("stats"))
+
+
 OTHER_FAULTS = {
     "the stub earns": ("assignments/stats/stats.py", "stub earns 1 for extra", "Make each"),
     "a right variant loses": (VARIANTS, "right variant not_right fails", "Mend"),
@@ -130,6 +141,8 @@ OTHER_FAULTS = {
     "a wrong one loses less": (VARIANTS, "not_wrong does not lose variance", "Add a check"),
     "a wrong one loses more": (VARIANTS, "loses_more also loses variance", "also_loses"),
     "misdiagnosis": (VARIANTS, "looks_like_another is diagnosed as nothing", "Add a probe"),
+    "a check's name is reused": (VISIBLE, "test_twice never runs", "Rename one"),
+    "a check is misnamed": (HIDDEN, "check_it never runs", "Begin its name with test_"),
     "a leak": ("README.md", f"gives away the answer at {REFERENCE}:6", "Reword"),
     "a mutant lives": (REFERENCE, "still earns full marks", "unused = None  ->  pass"),
     "a stale equivalent": (VARIANTS, "there is no mutant “mean: gone", "Remove it"),
