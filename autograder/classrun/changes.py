@@ -19,7 +19,7 @@ class Change:
     @property
     def cause(self) -> str:
         """Says so when another attempt counts, above all if an override hides its mark."""
-        if not self.before.attempt or not self.now.attempt:
+        if not self.before.attempt or not self.now.attempt or self.now.attempts == 1:
             return ""
         if self.before.attempt == self.now.attempt:
             return ""
@@ -28,12 +28,8 @@ class Change:
 
 
 def changes(reported: Mapping[str, Reported], standings: Sequence[Standing]) -> list[Change]:
-    return [
-        Change(before, now)
-        for now in standings
-        if (before := reported.get(now.student))
-        and before != Reported(now.status, now.score, now.attempt)
-    ]
+    pairs = (Change(reported[now.student], now) for now in standings if now.student in reported)
+    return [c for c in pairs if c.cause or mark_text(c.before) != mark_text(c.now)]
 
 
 def mark_text(entry: Reported | Standing) -> str:

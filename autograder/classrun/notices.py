@@ -8,6 +8,7 @@ from autograder.gradebook.standings import Rules, open_doubts
 from autograder.gradebook.store import Gradebook
 from autograder.lms.bundle import some
 from autograder.lms.download import Download
+from autograder.lms.roster import Lms
 from autograder.model import Confinement, Standing, Status
 from autograder.student.spec import SPEC_FILE
 from autograder.student.text import printable
@@ -23,6 +24,13 @@ def notices(book: Gradebook, rules: Rules, standings: Sequence[Standing]) -> Ite
         yield (
             f"An earlier attempt counts again, since it was graded last: {some(outdated)}. If that "
             "download is an old one, grade the newest again before you upload."
+        )
+    if book.settings["lms"] == Lms.MOODLE and (
+        repeated := [s.student for s in standings if _is_repeated(book.records[s.student])]
+    ):
+        yield (
+            f"The worksheet has a new time for files that have not changed: {some(repeated)}. If "
+            "the zip is older than the worksheet, it lacks their new work. Download both again."
         )
     yield from _lateness(book, rules, standings)
     missing = any(s.status is Status.MISSING and not s.excused for s in standings)
@@ -66,6 +74,12 @@ def _has_gone_back(record: Record) -> bool:
     if attempt is None or attempt.submitted_at or record.decisions.attempt:
         return False
     return attempt.number < record.attempts[-1].number
+
+
+def _is_repeated(record: Record) -> bool:
+    # A draft that is then submitted has a new time too.
+    digests = [attempt.digest for attempt in record.attempts if not attempt.problem]
+    return len(digests) > 1 and digests[-1] in digests[:-1]
 
 
 def _lateness(book: Gradebook, rules: Rules, standings: Sequence[Standing]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Canvas: submissions.zip, the gradebook's CSV file, and the feedback that it takes back."""
 
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,10 @@ _ANONYMOUS = re.compile(rf"(?:LATE_)?(?P<user>anon_(?![0-9]+_)[A-Za-z0-9]+)_{_FI
 _AFTER_NAME = re.compile(rf"(?:_LATE|_late)?_(?P<user>{_ID})_{_FILE}")
 _FIRST_NUMBER = re.compile(r"(?P<late>_LATE|_late)?_[0-9]+(?=_)")
 _GRADE_HEADING = re.compile(r"(?P<title>.+) \(\d+\)", re.DOTALL)
+_BARE_HEADING = re.compile(
+    r"(?!(Student|(Last|First)Name|(.+ )?ID|Root Account|Section|.*(Current|Final) \w+)$)"
+    r"(?P<title>.+)"
+)
 _TOTAL = re.compile(r"(Current|Final) (Score|Points|Grade)|Override (Score|Grade)")
 _TEST_STUDENT = ("studenttest", "teststudent")
 _NOT_ASSIGNED = "Canvas shows N/A: the assignment is not theirs, or is anonymous and not yet posted"
@@ -161,7 +166,8 @@ def is_roster(headings: set[str]) -> bool:
 
 
 def read_roster(sheet: Sheet) -> Roster:
-    column = sheet.grade_column(sheet.titled(_GRADE_HEADING))
+    # Canvas exports a column's id with its title, and imports the title alone too.
+    column = sheet.grade_column(sheet.titled(_GRADE_HEADING) or sheet.titled(_BARE_HEADING))
     if total := _TOTAL.search(sheet.headings[column]):
         raise KitError(
             f'Canvas drops a column whose title holds "{total[0]}" when it imports grades. '
@@ -185,10 +191,16 @@ def read_roster(sheet: Sheet) -> Roster:
             closed=_NOT_ASSIGNED if row[column].upper() == "N/A" else "",
         )
 
-    # Above the students come a row on posting, which has no name, and the row of points.
-    top = next((n for n, row in enumerate(sheet.rows) if row[user]), len(sheet.rows))
-    points = [row[column] for row in sheet.rows[:top] if row.joined(names) and row[column]]
-    students = [row for row in sheet.rows[top:] if row[user] or any(row.cells[1:])]
+    # Above the students come a row on posting, which has no name, and the row of points, whose
+    # name may be translated. Sorting the sheet moves them.
+    top = next((row.number for row in sheet.rows if row[user]), math.inf)
+    points, students = [], []
+    for row in sheet.rows:
+        name = row.joined(names)
+        if name and not row[user] and (row.number < top or name.casefold() == "points possible"):
+            points += [row[column]] if row[column] else []
+        elif row[user] or (name and any(row.cells[1:])):
+            students.append(row)
     return Roster(
         Lms.CANVAS,
         sheet.distinct((row, entry(row)) for row in students if not _is_test_student(row, names)),

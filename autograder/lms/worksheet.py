@@ -60,8 +60,8 @@ def is_roster(headings: set[str]) -> bool:
 
 
 def read_roster(sheet: Sheet) -> Roster:
-    identifier, grade, graded_at = (_needed(sheet, n) for n in (_IDENTIFIER, _GRADE, _GRADED_AT))
-    status = _needed(sheet, _STATUS)
+    identifier = _identifier_column(sheet)
+    grade, graded_at, status = (_needed(sheet, names) for names in (_GRADE, _GRADED_AT, _STATUS))
     name, group, changeable, submitted_at, comments = (
         sheet.column(*names) for names in (_NAME, _GROUP, _CHANGEABLE, _SUBMITTED_AT, _COMMENTS)
     )
@@ -99,11 +99,19 @@ def read_roster(sheet: Sheet) -> Roster:
     )
 
 
+def _identifier_column(sheet: Sheet) -> int:
+    """Language packs differ on its heading, but it comes first and reads like `Participant 4`."""
+    words = {match and match["word"] for match in (PARTICIPANT.fullmatch(r[0]) for r in sheet.rows)}
+    if sheet.column(*_IDENTIFIER) is None and len(words) == 1 and None not in words:
+        return 0
+    return _needed(sheet, _IDENTIFIER)
+
+
 def _needed(sheet: Sheet, names: tuple[str, ...]) -> int:
     if (column := sheet.column(*names)) is None:
         raise KitError(
             f'{sheet.label} has no column "{names[0]}". Download the grading worksheet again, '
-            "and use it as it is."
+            "with Moodle's language set to English, and use it as it is."
         )
     return column
 

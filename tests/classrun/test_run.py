@@ -275,3 +275,16 @@ def test_an_old_download_graded_last_is_pointed_out_until_the_new_one_is(run):
     for text, is_old in [("5", False), ("9", False), ("5", True), ("9", False)]:
         notes = " ".join(run(work("1", text)).notes)
         assert ("An earlier attempt counts again" in notes) == is_old
+
+
+def test_an_old_moodle_zip_with_a_newer_worksheet_is_pointed_out(run):
+    later = DUE + timedelta(hours=1)
+    for text, time, is_old in [("5", DUE, False), ("5", later, True), ("9", later, False)]:
+        notes = " ".join(run(work("1", text, submitted_at=time), lms=Lms.MOODLE).notes)
+        assert ("the zip is older than the worksheet" in notes) == is_old
+
+
+def test_settling_whose_a_file_is_makes_no_second_attempt(run):
+    run(work("1", problem="Not on the roster.", origin={"doubt": "a_1"}))
+    (change,) = run(work("1", origin={"settles": "a_1"})).changes
+    assert (change.now.score, change.now.attempts, change.cause) == (20, 1, "")

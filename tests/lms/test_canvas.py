@@ -155,3 +155,17 @@ def test_the_test_student_is_neither_missing_nor_in_doubt(read):
     download = read(CANVAS_FILES | {"studenttest_4999_990030_x.py": "teacher"}, CANVAS_ROSTER)
     assert [s.student for s in standings_of(download)] == ["4821", "4822", "4823", "4824"]
     assert "Test Student" in download.notes[0]
+
+
+def test_a_sorted_roster_gives_the_same_class(read):
+    headings, *rows = CANVAS_ROSTER.splitlines()
+    plain = read(CANVAS_FILES, CANVAS_ROSTER).roster
+    turned = read(CANVAS_FILES, "\n".join([headings, *rows[::-1]])).roster
+    assert (turned.maximum, turned.entries) == (plain.maximum, plain.entries[::-1])
+
+
+def test_a_grade_column_may_have_its_title_alone(read, upload):
+    roster = 'Student,ID,Section,Perceptron,Final Score\n"Okafor, Sam",4821,A,,\n'
+    assert upload(read(CANVAS_FILES, roster)).headings == ["Student", "ID", "Section", "Perceptron"]
+    with pytest.raises(KitError, match="has no column for grades"):
+        read(CANVAS_FILES, roster.replace("Perceptron", "SIS User ID"))

@@ -96,6 +96,11 @@ def test_a_draft_needs_attention(read):
     assert "draft" in problems(download)["4"]
 
 
+def test_the_identifiers_are_found_under_any_heading(read, upload):
+    sent = upload(read(MOODLE_FILES, MOODLE_ROSTER.replace("Identifier", "Kennung")))
+    assert (sent.headings[0], sent.rows[0][0][:12]) == ("Kennung", "Participant ")
+
+
 def test_a_german_worksheet_goes_back_in_german(read, upload):
     roster = (
         "ID;Vollständiger Name;Status;Bewertung;Bestwertung;Bewertung kann geändert werden;"
