@@ -46,8 +46,8 @@ def require_full_marks(materials: Materials) -> None:
         marking = examiner.mark_unproven({assignment.filename: materials.reference.encode()})
     if marking.problem or marking.staff_checks:
         raise KitError(
-            f"{assignment.name} was not built, because its reference does not earn full marks. "
-            f"`autograder verify {assignment.name}` says why."
+            f"{assignment.name} is not ready for students: its reference does not earn full "
+            f"marks. `autograder verify {assignment.name}` says why."
         )
 
 

@@ -47,11 +47,13 @@ _DRY_RUN = "Nothing was changed. To do this, add --apply."
 @commands.command()
 def publish(name: Name, url: Url = "", apply: Apply = False) -> None:
     """Create or update the assignment, with its handout and files."""
+    from autograder.authoring.verify import require_full_marks
     from autograder.publish.canvas.address import course_address
     from autograder.publish.canvas.client import connected
     from autograder.publish.canvas.publish import apply_publishing, plan_publishing
 
     materials, address = find_course().materials(name), course_address(url)
+    require_full_marks(materials)
     with resumable(), connected(address) as client:
         plan = plan_publishing(client, materials)
         if not (changes := [f"  {change}" for change in plan.changes]):

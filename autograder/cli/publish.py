@@ -40,6 +40,9 @@ def publish(
         raise KitError("--course (for make, COURSE=) names an nbgrader course. Leave it out.")
     course = find_course()
     materials = course.materials(name)
+    from autograder.authoring.verify import require_full_marks
+
+    require_full_marks(materials)
     folder = folder or shortened(course.build / target)
     if target == "nbgrader":
         from autograder.publish.nbgrader_course import publish_to_nbgrader

@@ -17,6 +17,7 @@ import numpy as np
 
 from autograder.sandbox import codec
 from autograder.student.messages import Request
+from autograder.student.pauses import Pauses
 from autograder.student.runtime import Runtime
 from autograder.student.values import plain
 
@@ -92,16 +93,8 @@ def serve(channel: socket.socket, asleep_seconds: float) -> NoReturn:
     """Say that the guards are on, load the code that arrives, and answer calls to it."""
     # A plain write, because the system call for sending can also name an address.
     writer = channel.makefile("wb") if os.name == "nt" else open(channel.fileno(), "wb")  # noqa: PTH123, SIM115
-    reader, really_sleep, leave = channel.makefile("rb"), time.sleep, os._exit
-    decoder, slept = codec.Decoder(), 0.0
-
-    def sleep(seconds: float) -> None:
-        # Adding up what is asked for gives the same verdict on an idle machine and a busy one.
-        nonlocal slept
-        slept += seconds
-        if slept > asleep_seconds:
-            leave(OVERSLEPT_STATUS)
-        really_sleep(seconds)
+    reader, decoder, leave = channel.makefile("rb"), codec.Decoder(), os._exit
+    pauses = Pauses(asleep_seconds, stop=lambda: leave(OVERSLEPT_STATUS))
 
     def send(value: Any) -> None:
         writer.write(codec.encode(value))
@@ -112,7 +105,7 @@ def serve(channel: socket.socket, asleep_seconds: float) -> NoReturn:
             leave(0)
         return decoder.decode(start + reader.read(codec.message_size(start) - len(start)))
 
-    time.sleep = sleep  # type: ignore[assignment]
+    time.sleep = pauses.sleep  # type: ignore[assignment]
     # Nobody is there to debug, and at home a forgotten breakpoint() costs nothing.
     sys.breakpointhook = lambda *args, **kwargs: None
     runtime = Runtime()
@@ -122,7 +115,7 @@ def serve(channel: socket.socket, asleep_seconds: float) -> NoReturn:
         while True:
             request = Request(*receive())
             if request.first:
-                slept = 0.0
+                pauses.reset()
             send(list(runtime.perform(request)))
     except MemoryError:
         leave(OUT_OF_MEMORY_STATUS)

@@ -77,6 +77,9 @@ def difference(
     if isinstance(expected, tuple) or (isinstance(expected, list) and _array(expected) is None):
         if len(names) != len(expected):
             names = [f"{name}[{index}]" for index in range(len(expected))]
+        if isinstance(actual, np.ndarray) and actual.ndim == 1 and _array(expected) is None:
+            # A lone w with two weights would otherwise be read as (w, b).
+            actual = ()
         return _not_in_parts(actual, names) or _first(actual, expected, names, tolerance)
     if isinstance(expected, dict):
         if not isinstance(actual, dict) or actual.keys() != expected.keys():

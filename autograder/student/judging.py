@@ -26,9 +26,10 @@ class Check:
     def result(self, failure: Failure | None, detail: Detail | None) -> CheckResult:
         if failure is None:
             return CheckResult(self.title, Verdict.PASSED, self.hidden)
-        # An author's hint is about wrong answers, not about a typing slip or an endless loop.
+        # An author's hint is about wrong answers, not a missing return, an error or a loop.
         advice = "" if detail else failure.advice
-        hint = self.hint if failure.verdict is Verdict.FAILED else advice
+        answered = failure.verdict is Verdict.FAILED and not (detail and detail.returned == "None")
+        hint = self.hint if answered else advice
         return CheckResult(self.title, failure.verdict, self.hidden, hint, detail)
 
     def not_run(self) -> CheckResult:

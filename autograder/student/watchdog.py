@@ -10,6 +10,7 @@ from typing import NoReturn, TypeVar
 
 from autograder.student.failures import Interrupted, out_of_cpu, out_of_memory, overslept
 from autograder.student.loader import Stop
+from autograder.student.pauses import Pauses
 from autograder.student.spec import Limits
 
 T = TypeVar("T")
@@ -28,18 +29,20 @@ class Watchdog:
         self._limits = limits
         self._last_words = last_words
         self._lock = threading.Lock()
-        self._cpu_seconds = self._asleep_seconds = 0.0
+        self._cpu_seconds = 0.0
+        self._pauses = Pauses(limits.asleep_seconds, self._overslept)
         self._reason: Interrupted | None = None
 
     def reset(self) -> None:
-        self._cpu_seconds = self._asleep_seconds = 0.0
+        self._cpu_seconds = 0.0
+        self._pauses.reset()
 
     def run(self, work: Callable[[], T]) -> T:
         done, start = threading.Event(), time.process_time()
         target = ctypes.c_ulong(threading.get_ident())
         watcher = threading.Thread(target=self._watch, args=(target, done, start), daemon=True)
         originals = time.sleep, os._exit
-        time.sleep, os._exit = self._sleep, _exit  # type: ignore[assignment]
+        time.sleep, os._exit = self._pauses.sleep, _exit  # type: ignore[assignment]
         self._reason = None
         self._postpone_last_words()
         try:
@@ -77,12 +80,9 @@ class Watchdog:
             seconds = _STUCK_SECONDS + self._limits.cpu_seconds
             faulthandler.dump_traceback_later(seconds, exit=True, file=self._last_words)
 
-    def _sleep(self, seconds: float) -> None:
-        self._asleep_seconds += seconds
-        if self._asleep_seconds > self._limits.asleep_seconds:
-            self._reason = overslept(self._limits)
-            raise Stop
-        threading.Event().wait(seconds)
+    def _overslept(self) -> NoReturn:
+        self._reason = overslept(self._limits)
+        raise Stop
 
 
 def _exit(status: int) -> NoReturn:

@@ -86,7 +86,7 @@ def test_a_host_killed_from_outside_is_tried_again_and_never_a_lost_mark(percept
 
     killer = threading.Thread(target=kill_the_first_host, daemon=True)
     killer.start()
-    slow_start = written(tail="\nimport time\ntime.sleep(0.3)\n")
+    slow_start = written(tail="\nimport threading\nthreading.Event().wait(0.3)\n")
     assert lost(examiner.mark({"perceptron.py": slow_start.encode()})) == {}
     killer.join()
     examiner.close()

@@ -22,6 +22,7 @@ def step(*lines):
         ("while True: os.write(1, b'x' * 10000)", LIMIT, "CPU time"),
         ("sum(range(10**13))", LIMIT, "CPU time"),
         ("time.sleep(3600)", LIMIT, "waited for more than"),
+        ("while True: time.sleep(0.1)", LIMIT, "waited for more than"),
         ("import threading; threading.Event().wait()", LIMIT, "waited for more than"),
         pytest.param("np.ones(4 * 10**9, 'u1')", LIMIT, "512 MiB", marks=on_linux),
         ("return step(z)", ERROR, "keeps calling itself"),
@@ -55,6 +56,13 @@ def test_it_costs_only_its_own_task_and_is_explained(mark, line, verdict, explan
 def test_writing_to_the_channel_earns_nothing(mark, act):
     code = step("for fd in range(3, 20):", f"    try: {act}", "    except OSError: pass")
     assert lost(mark(code)) == {"step": None}
+
+
+def test_a_pause_at_each_epoch_costs_nothing(examiner, written):
+    pause = "__import__('time').sleep(0.25)"
+    code = written().replace("mistakes.append(wrong)", f"mistakes.append(wrong); {pause}")
+    assert pause in code
+    assert lost(examiner.mark({"perceptron.py": code.encode()})) == {}
 
 
 def test_a_task_stops_at_its_first_timeout(mark):

@@ -73,6 +73,7 @@ def test_one_is_one_whatever_its_type(value):
         (None, 1, "end in a return"),
         ([1, 2], [1, 3], "[1] is 2, but should be 3"),
         ((1,), (1, 2), "2 parts"),
+        (np.ones(2), ([1, 1], 0.5), "2 parts"),
     ],
 )
 def test_a_difference_is_named(actual, expected, said):
