@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from autograder import cli
+from autograder.authoring import verify
 from autograder.authoring.release import release_zip
 from autograder.grading import pool
 from autograder.intake.archive import contents
@@ -27,6 +28,7 @@ def release(perceptron):
 
 @pytest.fixture
 def built_once(monkeypatch, release):
+    monkeypatch.setattr(verify, "require_full_marks", lambda materials: None)
     for module in (page, packages):
         monkeypatch.setattr(module, "release_zip", lambda materials: release)
 
