@@ -35,7 +35,7 @@ class Examiner:
         self._materials = materials
         self._allow_unconfined = allow_unconfined
         self._process: subprocess.Popen[bytes] | None = None
-        self._proven = self._dismissed = False
+        self._proven = self._dismissed = self._waiting = False
 
     def mark(self, contents: Mapping[str, bytes]) -> Marking:
         """Raises `KitError` if no submission could be marked here."""
@@ -62,11 +62,11 @@ class Examiner:
         return found
 
     def dismiss(self) -> None:
-        """Make the examiner give up its work and leave. Any thread may call this."""
+        """Make the examiner give up any work in hand. Any thread may call this."""
         self._dismissed = True
-        if (process := self._process) and process.stdin:
-            with contextlib.suppress(OSError):
-                process.stdin.close()
+        # On Windows this would leave its files behind, so there it finishes the submission.
+        if (process := self._process) and self._waiting and os.name != "nt":
+            process.terminate()
 
     def close(self) -> None:
         if process := self._process:
@@ -95,6 +95,7 @@ class Examiner:
             raise ChildProcessError("the run was stopped")
         process = self._process or self._start()
         assert process.stdout is not None
+        self._waiting = True
         self._send((kind, argument))
         try:
             reply = pickle.load(process.stdout)
@@ -102,6 +103,7 @@ class Examiner:
             self._errors.seek(0)
             said = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
             reply = ChildProcessError(said or "the examiner's process was stopped")
+        self._waiting = False
         # Where there is no fork, only a new process keeps one submission from the next.
         if isinstance(reply, Exception) or sys.platform != "linux":
             self.close()

@@ -1,14 +1,13 @@
 """The process that holds the checks and alone decides pass or fail.
 
-It collects the suite once and forks for each submission, so that nothing carries over from one
-student to the next. `grading.client` starts it. The two trust each other and exchange pickles;
-nothing that a host sends is ever unpickled.
+It collects the suite once and marks in forks of itself, so that nothing carries over from one
+student to the next. `grading.client` starts it. The two trust each other and take turns to send
+a pickle; nothing that a host sends is ever unpickled.
 """
 
 import gc
 import os
 import pickle
-import select
 import shutil
 import signal
 import sys
@@ -24,6 +23,7 @@ from autograder.course import Materials
 from autograder.files import write_tree
 from autograder.grading import direct
 from autograder.grading.examination import Desk, examine
+from autograder.grading.leftovers import CheckState
 from autograder.grading.stand_ins import StandIns
 from autograder.grading.suite import Suite
 from autograder.intake.choose import read_source
@@ -35,7 +35,11 @@ from autograder.student.diagnosis import Signature
 
 # macOS's own NumPy can crash after a fork, and Windows has none.
 FORKS = sys.platform == "linux"
-_OWN_CPU_SECONDS = 600
+_FORK_CPU_SECONDS = 600
+_WORN_CPU_SECONDS = 10
+_WORN_KIB = 200 * 1024
+
+Request = tuple[str, Any]
 
 
 def main() -> None:
@@ -58,12 +62,11 @@ def main() -> None:
         with ExitStack() as resources:
 
             def serve(suite: Suite) -> None:
-                _Examiner(suite, scratch, allow_unconfined, resources).serve(requests, replies)
+                _Examiner(suite, scratch, allow_unconfined, resources, (requests, replies)).serve()
 
             Suite(materials, scratch / "suite", serve).open()
     except KitError as error:
-        replies.write(pickle.dumps(error))
-        replies.flush()
+        _send(error, replies)
     except BaseException:
         traceback.print_exc()
     finally:
@@ -72,8 +75,14 @@ def main() -> None:
 
 class _Examiner:
     def __init__(
-        self, suite: Suite, scratch: Path, allow_unconfined: bool, resources: ExitStack
+        self,
+        suite: Suite,
+        scratch: Path,
+        allow_unconfined: bool,
+        resources: ExitStack,
+        pipes: tuple[BinaryIO, BinaryIO],
     ) -> None:
+        self._requests, self._replies = pipes
         self._suite = suite
         self._materials: Materials = suite.materials
         self._scratch = scratch
@@ -83,23 +92,48 @@ class _Examiner:
         self._work.mkdir()
         write_tree(self._work, {n: self._materials.public[n] for n in suite.assignment.data})
 
-    def serve(self, requests: BinaryIO, replies: BinaryIO) -> None:
-        while requests.peek():  # type: ignore[attr-defined]
-            kind, argument = pickle.load(requests)
-            if kind == "signatures":
-                reply = pickle.dumps(
-                    [vars(s) for found in self._signatures.values() for s in found]
-                )
-            elif kind == "verdicts":
-                reply = _apart(
-                    partial(direct.verdicts, self._suite, self._work, *argument), requests
-                )
-            else:
-                reply = _apart(partial(self._marking, self._desk, argument), requests)
-            replies.write(reply)
-            replies.flush()
+    def serve(self) -> None:
+        while request := self._next_request():
+            kind, _ = request
+            if kind == "mark":
+                # Made here, where it outlives each fork.
+                _ = self._desk
             if not FORKS:
+                self._answer(*request)
                 return
+            if not _in_a_fork(partial(self._answer_while_fresh, request)):
+                return
+
+    def _answer_while_fresh(self, request: Request | None) -> None:
+        """A fork costs a sixth of a marking, so it goes on until it may differ from a new one."""
+        state = CheckState(self._suite.folder)
+        while request:
+            self._answer(*request)
+            if request[0] != "mark" or _is_worn() or not state.is_untouched():
+                return
+            request = self._next_request()
+
+    def _next_request(self) -> Request | None:
+        try:
+            request: Request = pickle.load(self._requests)
+        except EOFError:
+            return None
+        return request
+
+    def _answer(self, kind: str, argument: Any) -> None:
+        reply: Any
+        try:
+            if kind == "signatures":
+                reply = [vars(one) for found in self._signatures.values() for one in found]
+            elif kind == "verdicts":
+                reply = direct.verdicts(self._suite, self._work, *argument)
+            else:
+                reply = self._marking(argument)
+        except KitError as error:
+            reply = error
+        except (GraderFault, Exception) as error:
+            reply = ChildProcessError(str(error) if isinstance(error, GraderFault) else repr(error))
+        _send(reply, self._replies)
 
     @cached_property
     def _signatures(self) -> dict[str, list[Signature]]:
@@ -112,52 +146,41 @@ class _Examiner:
         )
         self._resources.enter_context(closing(starter))
         desk = Desk(self._suite, starter, StandIns(self._materials), self._signatures)
-        if FORKS:
-            # Whatever Python and pytest set up on first use is then done once, not in every fork.
-            reference = {self._suite.assignment.filename: self._materials.reference.encode()}
-            _outcome(partial(self._marking, desk, reference))
         gc.freeze()
         return desk
 
-    def _marking(self, desk: Desk, contents: Mapping[str, bytes]) -> Marking:
+    def _marking(self, contents: Mapping[str, bytes]) -> Marking:
         files = [HandedInFile(name, partial(bytes, content)) for name, content in contents.items()]
         try:
-            return examine(desk, read_source(files, self._suite.assignment))
+            return examine(self._desk, read_source(files, self._suite.assignment))
         except NeedsAttention as doubt:
-            return Marking(problem=str(doubt), confinement=desk.starter.confinement)
+            return Marking(problem=str(doubt), confinement=self._desk.starter.confinement)
 
 
-def _outcome(work: Callable[[], Any]) -> bytes:
-    try:
-        return pickle.dumps(work())
-    except (GraderFault, Exception) as error:
-        said = str(error) if isinstance(error, GraderFault) else repr(error)
-        return pickle.dumps(ChildProcessError(said))
+def _send(reply: Any, replies: BinaryIO) -> None:
+    replies.write(pickle.dumps(reply))
+    replies.flush()
 
 
-def _apart(work: Callable[[], Any], requests: BinaryIO) -> bytes:
-    """Do `work` in a fork, and give it up as soon as nobody waits for it."""
-    if not FORKS:
-        return _outcome(work)
+def _in_a_fork(work: Callable[[], None]) -> bool:
+    """Return whether `work` came to its end."""
     import resource
 
-    reading, writing = os.pipe()
     parent = os.getpid()
     if (child := os.fork()) == 0:
         try:
-            linux.die_with(parent, signal.SIGKILL)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            resource.setrlimit(resource.RLIMIT_CPU, (_OWN_CPU_SECONDS, _OWN_CPU_SECONDS))
-            with os.fdopen(writing, "wb") as pipe:
-                pipe.write(_outcome(work))
+            linux.die_with(parent, signal.SIGKILL)
+            resource.setrlimit(resource.RLIMIT_CPU, (_FORK_CPU_SECONDS, _FORK_CPU_SECONDS))
+            work()
             os._exit(0)
         finally:
             os._exit(1)
-    os.close(writing)
-    with os.fdopen(reading, "rb") as pipe:
-        if requests in select.select([pipe, requests], [], [])[0]:
-            os.kill(child, signal.SIGKILL)
-        reply = pipe.read()
-    if os.waitpid(child, 0)[1]:
-        return pickle.dumps(ChildProcessError("the examiner's process was stopped"))
-    return reply
+    return os.waitpid(child, 0)[1] == 0
+
+
+def _is_worn() -> bool:
+    import resource
+
+    used = resource.getrusage(resource.RUSAGE_SELF)
+    return used.ru_utime > _WORN_CPU_SECONDS or used.ru_maxrss > _WORN_KIB

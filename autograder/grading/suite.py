@@ -30,7 +30,7 @@ class Suite:
     def __init__(self, materials: Materials, folder: Path, use: Callable[["Suite"], None]) -> None:
         self.materials = materials
         self.assignment = materials.assignment
-        self._folder = folder
+        self.folder = folder
         self._use = use
         self._problems: list[str] = []
 
@@ -58,10 +58,10 @@ class Suite:
         private = dict(self.materials.private)
         # A check that imported the reference would grade it in place of the student's code.
         del private[self.assignment.filename]
-        write_tree(self._folder, {**self.materials.public, **private, "pytest.ini": b""})
-        sys.path.insert(0, str(self._folder))
+        write_tree(self.folder, {**self.materials.public, **private, "pytest.ini": b""})
+        sys.path.insert(0, str(self.folder))
         unplugged = [f"-pno:{name}" for name in _UNNEEDED_PLUGINS]
-        files = [str(self._folder / name) for name in (VISIBLE_FILE, HIDDEN_FILE)]
+        files = [str(self.folder / name) for name in (VISIBLE_FILE, HIDDEN_FILE)]
         self._stopped: BaseException | None = KitError("pytest could not start.")
         pytest.main([*files, "--capture=no", "--disable-plugin-autoload", *unplugged], [self])
         if self._stopped:
@@ -74,7 +74,7 @@ class Suite:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
-            self._problems.append(str(report.longrepr).replace(f"{self._folder}/", ""))
+            self._problems.append(str(report.longrepr).replace(f"{self.folder}/", ""))
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         try:
@@ -91,7 +91,7 @@ class Suite:
             raise KitError(f"The checks of {name} cannot be loaded:\n" + "\n".join(self._problems))
         try:
             checks = [check_of(i, self.assignment, i.path.name == HIDDEN_FILE) for i in items]
-            self.probes = read_probes(self._folder)
+            self.probes = read_probes(self.folder)
             has_picture = PICTURE_FILE in self.materials.private
             self.picture: Any = has_picture and importlib.import_module("picture").picture
         except Exception as error:

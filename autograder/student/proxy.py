@@ -13,6 +13,7 @@ import numpy as np
 from autograder.student.failures import Failure, Interrupted, raised
 from autograder.student.messages import Reply, Request
 from autograder.student.results import Detail, Verdict
+from autograder.student.runtime import seed_generators
 from autograder.student.spec import Assignment
 from autograder.student.text import clipped
 from autograder.student.values import Handle, digest, plain, shown
@@ -77,6 +78,7 @@ class Session:
         self._first, self.fatal, self._check_start = True, None, len(self.calls)
         self._refusal = refusal or (lambda call: None)
         self._latest_calls.clear()
+        seed_generators()
         token = CURRENT.set(self)
         try:
             yield

@@ -57,7 +57,7 @@ class Runtime:
         """Load the code in `order`, which `loading.Recipe` writes."""
         self._filename = order["filename"]
         place = order["name"], order["path"], order["packages"]
-        _seed()
+        seed_generators()
         with self._capture:
             ours = {}
             if order["replaced"]:
@@ -80,7 +80,7 @@ class Runtime:
     def perform(self, request: Request) -> Reply:
         operation, target, sent, keywords, first = request
         if first:
-            _seed()
+            seed_generators()
         before = {i: _state(value) for i, value in enumerate(sent) if type(value) is np.ndarray}
         arguments = [self._resolved(value) if type(value) in _HOLDERS else value for value in sent]
         positional = len(arguments) - len(keywords)
@@ -161,6 +161,6 @@ def _state(array: np.ndarray) -> tuple[Any, ...]:
     return array.shape, array.dtype, array.tobytes()
 
 
-def _seed() -> None:
+def seed_generators() -> None:
     random.seed(0)
     np.random.seed(0)
