@@ -130,7 +130,7 @@ def test_a_fault_of_the_reference(reference_findings, finding):
 
 def test_a_reference_that_loses_marks_is_not_released(tmp_path):
     change(course := new(tmp_path), REFERENCE, "** 2", "** 3")
-    with pytest.raises(KitError, match="stats is not ready for students.*verify stats"):
+    with pytest.raises(KitError, match=r"stats is not ready for students.*verify stats"):
         require_full_marks(course.materials("stats"))
 
 
