@@ -5,7 +5,7 @@ inputs and their own code. Only then does it get the hidden inputs. Each set of 
 stands in for theirs has another host, from which only verdicts are taken.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 
@@ -113,14 +113,29 @@ class _Examination:
         for attempt in [*assisted, own] if self._would_hang(task) else [own, *assisted]:
             if attempt.passes():
                 return [attempt]
-        # Code that breaks on all our versions may rely on a quirk of the student's latest function.
-        while failed and all(attempt.broke for attempt in assisted):
-            failed.pop()
-            for attempt in self._assisted_attempts(task, failed):
+        for replaced in self._other_replacements(task, failed, assisted):
+            for attempt in self._assisted_attempts(task, replaced):
                 if attempt.passes():
                     return [attempt]
         telling = [*assisted, own] if task.split else assisted or [own]
         return sorted(telling, key=lambda attempt: (-attempt.merit(), attempt.broke))
+
+    def _other_replacements(
+        self, task: Task, failed: list[Task], assisted: Sequence[Attempt]
+    ) -> Iterator[list[Task]]:
+        """What else to replace, when our versions of just the `failed` tasks did not help."""
+        # Code that breaks on all our versions may rely on a quirk of the student's latest function.
+        if all(attempt.broke for attempt in assisted):
+            yield from (failed[:kept] for kept in reversed(range(len(failed))))
+        # A function that passes alone may be what spoiled a failed task, and now this one too.
+        suspects = {
+            beneath
+            for earlier in failed
+            if set(earlier.functions).isdisjoint(task.functions)
+            for beneath in self._assignment.foundations(earlier)
+        }
+        if suspects.difference(failed) and not any(attempt.over_limit for attempt in assisted):
+            yield [t for t in self._assignment.foundations(task) if t in failed or t in suspects]
 
     def _marked(self, task: Task, examples: Mapping[Check, Failure]) -> TaskResult:
         suite, lines = self._desk.suite, self._recipe.program.lines

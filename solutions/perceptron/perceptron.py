@@ -22,7 +22,8 @@ def step(z: float) -> int:
 def weighted_sum(x: np.ndarray, w: np.ndarray, b: float) -> float:
     """Return one number: x[0] * w[0] + x[1] * w[1] + ... + b.
 
-    x and w have the same length, which may be 1 or more. Do not change x.
+    x and w have the same length, which may be 1 or more. Do not change x, and remember that
+    whoever calls this function still needs the weights afterwards.
     """
     # TODO: write the weighted sum.
     ### BEGIN SOLUTION

@@ -109,7 +109,7 @@ def test_a_release_gets_hints_and_digests_alone(perceptron):
     entries = json.loads(hints_file(perceptron))
     named = {wrong.name for wrong in perceptron.variants.wrong if wrong.hint}
     assert {entry["mistake"] for entry in entries} == named
-    assert len(named) == 25
+    assert len(named) == 26
     assert all(len(digest) <= 16 for entry in entries for digest in entry["digests"].values())
 
 

@@ -83,6 +83,17 @@ def test_an_update_that_changes_x_is_not_blamed_on_train(mark):
     assert lost(mark(changes_x, "no_early_stop")) == {"update": None, "train": "no_early_stop"}
 
 
+@pytest.mark.parametrize(
+    "overwrite", ["w *= x", "for i in range(len(w)): w[i] = w[i] * x[i]"], ids=["array", "loop"]
+)
+def test_a_function_that_passes_alone_but_spoils_its_callers_is_charged_once(mark, overwrite):
+    spoils = f"def weighted_sum(x, w, b):\n    {overwrite}\n    return sum(w) + b"
+    named = {"update": "weights_overwritten"}
+    assert lost(mark(spoils)) == named
+    assert lost(mark(spoils, "strict_threshold")) == {"step": "strict_threshold", **named}
+    assert set(lost(mark(spoils, "no_early_stop"))) == {"update", "train"}
+
+
 def test_the_function_under_test_cannot_be_borrowed_from_a_stand_in(mark):
     borrows = "def update(*arguments):\n    return step.__globals__['update'](*arguments)"
     assert "update" in lost(mark("strict_threshold", borrows))
