@@ -72,7 +72,7 @@ def problem(rows, inputs, lr, max_epochs):
     return X, t, vector(inputs, 1), number(1), lr, max_epochs
 
 
-SIZES = [number(40) for _ in range(6)] + [0.375, -0.375, 0.5, 1.0, -1.0, 1e12, -1e12]
+SIZES = [number(40) for _ in range(6)] + [0.375, 0.5, 1.0, 1e12]
 SUMS = answered(total, *[(vector(n), vector(n), number()) for n in (1, 2, 3, 3, 4, 5, 5, 17)])
 LARGE_SUMS = answered(total, ([2**20 + 0.125, -3], [64.5, 0.125], 0.375), ([0, 0], [2, 5], -7.5))
 WRONGLY_PREDICTED = answered(
@@ -128,7 +128,7 @@ def expect_runs(student, cases):
 @pytest.mark.task("step", hint="The rule is the same for every number, large or small.")
 def test_any_size(student):
     """Inputs of any size count by their sign."""
-    for z in (*SIZES, 3, -3):
+    for z in (*SIZES, *(-size for size in SIZES), 3, -3):
         expect(student.step(z), int(z >= 0), tolerance=0)
 
 
