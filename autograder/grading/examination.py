@@ -84,12 +84,14 @@ class _Examination:
                         failures[check] = failure
         return failures
 
+    def _replaceable(self, task: Task) -> list[Task]:
+        """The tasks that this one builds on, but for those that test the same code."""
+        earlier = self._assignment.foundations(task)
+        return [t for t in earlier if set(t.functions).isdisjoint(task.functions)]
+
     def _would_hang(self, task: Task) -> bool:
         """Whether an earlier function, which this task probably calls, ran out of time."""
-        return any(
-            self._own[earlier].over_limit and set(earlier.functions).isdisjoint(task.functions)
-            for earlier in self._assignment.foundations(task)
-        )
+        return any(self._own[earlier].over_limit for earlier in self._replaceable(task))
 
     def _assisted_attempts(self, task: Task, failed: Sequence[Task]) -> list[Attempt]:
         return [
@@ -130,8 +132,8 @@ class _Examination:
         # A function that passes alone may be what spoiled a failed task, and now this one too.
         suspects = {
             beneath
-            for earlier in failed
-            if set(earlier.functions).isdisjoint(task.functions)
+            for earlier in self._replaceable(task)
+            if earlier in failed
             for beneath in self._assignment.foundations(earlier)
         }
         if suspects.difference(failed) and not any(attempt.over_limit for attempt in assisted):

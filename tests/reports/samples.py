@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from autograder.gradebook.records import summary_of
 from autograder.model import (
     Answer,
     Confinement,
@@ -10,7 +11,6 @@ from autograder.model import (
     StaffCheck,
     Standing,
     Status,
-    TaskMark,
 )
 from autograder.student.results import CheckResult, Detail, Note, TaskResult, Verdict
 from autograder.student.spec import Assignment, Question, Task
@@ -69,26 +69,13 @@ def marking(*tasks, behaviour="", **changes):
 
 def standing(student, marked, **changes):
     feedback = marked.feedback
-    marks = tuple(
-        TaskMark(
-            task.task,
-            task.score,
-            task.max_score,
-            task.mistake,
-            task.hint,
-            task.assisted_by,
-            marked.behaviours.get(task.task, ""),
-            task.example.title if task.example else "",
-        )
-        for task in feedback.tasks
-    )
     graded = Standing(
         student,
         f"Student {student}",
         Status.GRADED,
         feedback.score,
         filename=feedback.filename,
-        tasks=marks,
+        tasks=summary_of(marked, "", "1").tasks,
         answers=(Answer("why", feedback.answers.get("why", ""), 0),),
         attempts=1,
         confinement=marked.confinement,
