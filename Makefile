@@ -71,7 +71,7 @@ lint: .venv/.dev ## Run ruff, mypy and the import-order check
 	$(BIN)/lint-imports
 
 bench: .venv/.dev ## Time grading against nbgrader and plain pytest (FLAGS=--large adds 10,000)
-	@$(BIN)/python -m tests.bench $(FLAGS)
+	@$(BIN)/python -m benchmark $(FLAGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -6,9 +6,9 @@ from pathlib import Path
 
 KIT = Path(__file__).parent
 
-SHIPPED = ("__init__.py", "model", "runner", "student")
+SHIPPED = ("__init__.py", "model", "source", "runner", "explain", "search", "student")
 """Copied into each release. It may import only the standard library, NumPy and pytest."""
-MARKING = (*SHIPPED, "layout.py", "files.py", "course", "intake", "sandbox", "grading", "wasm")
+MARKING = (*SHIPPED, "layout.py", "files.py", "course", "intake", "sandbox", "grading")
 """All that it takes to mark one submission. A change to it outdates the stored marks."""
 REPORTING = ("reports",)
 UPLOADING = (*REPORTING, "lms")

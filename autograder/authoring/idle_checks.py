@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from autograder.course import Materials
-from autograder.runner.statements import FUNCTIONS
+from autograder.source.statements import FUNCTIONS
 
 _STDIN = "gives student code a stdin, which cannot be done. Pass the text, or patch builtins.input"
 _PROGRAM = "runs a program, which would not be the student's. Import their functions and call them"

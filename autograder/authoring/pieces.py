@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from autograder.course.checkpoints import copy_name
 from autograder.course.regions import answer_strings, last_line, regions
 from autograder.model.assignment import Assignment
-from autograder.runner.statements import Names
+from autograder.source.statements import Names
 
 _SCRIPT_GUARD = "__name__ == '__main__'"
 

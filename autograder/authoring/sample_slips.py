@@ -3,7 +3,7 @@
 import ast
 
 from autograder.course.variants import with_code
-from autograder.runner.statements import DEFINITIONS, FUNCTIONS
+from autograder.source.statements import DEFINITIONS, FUNCTIONS
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 

@@ -20,7 +20,7 @@ from autograder.course.regions import (
     written_names,
 )
 from autograder.model.assignment import Assignment
-from autograder.runner.statements import DEFINITIONS, FUNCTIONS, Names
+from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names
 
 _MARK_WORDS = re.compile("(BEGIN|END) SOLUTION")
 

@@ -12,8 +12,8 @@ from autograder.course.folder import STUB_DIGEST_FILE
 from autograder.course.regions import Region, regions, written_by
 from autograder.files import write_whole
 from autograder.model.errors import KitError
-from autograder.runner.forbidden import rule_in_words
-from autograder.runner.statements import Names
+from autograder.source.forbidden import rule_in_words
+from autograder.source.statements import Names
 
 _UNWRITTEN = "raise NotImplementedError"
 

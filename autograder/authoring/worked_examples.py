@@ -22,7 +22,7 @@ from autograder.course import Materials
 from autograder.course.regions import last_line
 from autograder.files import write_tree
 from autograder.model.text import clipped
-from autograder.runner.statements import DEFINITIONS, Names, needed_for
+from autograder.source.statements import DEFINITIONS, Names, needed_for
 
 _RUNNER = Path(__file__).parent / "run_examples.py"
 _SECONDS = 120

@@ -59,17 +59,17 @@ def web(name: NameOrAll = None) -> None:
     """Build the whole exercise as one page that needs nothing installed, in build/web/."""
     course = find_course()
     chosen = _chosen(course, name)
-    from autograder import wasm
     from autograder.authoring.build import side_by_side
     from autograder.authoring.verify import require_full_marks
-    from autograder.authoring.web import missing_packages, web_page
     from autograder.files import write_whole
+    from autograder.sandbox.wasm import downloads
+    from autograder.web import missing_packages, web_page
 
     def proven_page(materials: Materials) -> bytes:
         require_full_marks(materials)
         return web_page(materials)
 
-    wasm.find_deno()
+    downloads.find_deno()
     wanted = []
     for materials in chosen:
         each = materials.assignment.name

@@ -14,7 +14,7 @@ from autograder.model.errors import KitError
 from autograder.model.results import points
 
 if TYPE_CHECKING:
-    from autograder.authoring.importing.draft import Draft
+    from autograder.importing.draft import Draft
 
 app = typer.Typer()
 
@@ -61,11 +61,11 @@ def import_assignment(
 def _draft(name: str, files: Sequence[Path], hide: Sequence[str]) -> "Draft":
     suffixes = [path.suffix.lower() for path in files]
     if len(files) > 1 and set(suffixes) == {".py"}:
-        from autograder.authoring.importing.from_tests import draft_from_tests
+        from autograder.importing.from_tests import draft_from_tests
 
         return draft_from_tests(name, files[0], files[1:], hide)
     if suffixes == [".ipynb"]:
-        from autograder.authoring.importing.from_notebook import draft_from_notebook
+        from autograder.importing.from_notebook import draft_from_notebook
 
         return draft_from_notebook(name, files[0], hide)
     raise KitError(

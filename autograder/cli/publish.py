@@ -66,6 +66,6 @@ def publish(
 def web_page_if(wanted: bool, materials: Materials) -> bytes:
     if not wanted:
         return b""
-    from autograder.authoring.web import web_page
+    from autograder.web import web_page
 
     return web_page(materials)

@@ -14,7 +14,7 @@ from autograder.course.variants import VARIANTS_FILE, Variants
 from autograder.layout import MARKING, source_digest
 from autograder.model.assignment import HIDDEN_FILES, SPEC_FILE, VISIBLE_FILES, Assignment
 from autograder.model.errors import KitError
-from autograder.runner.statements import DEFINITIONS
+from autograder.source.statements import DEFINITIONS
 
 HANDOUT_FILE = "README.md"
 VISIBLE_FILE = "test_visible.py"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from autograder.model.assignment import Assignment
-from autograder.runner.statements import Names
+from autograder.source.statements import Names
 
 MARK = re.compile(r"\s*#+ *(BEGIN|END) SOLUTION[ #]*\s*")
 

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 
 from autograder.course.regions import last_line
-from autograder.runner.statements import DEFINITIONS, first_line
+from autograder.source.statements import DEFINITIONS, first_line
 
 VARIANTS_FILE = "variants.toml"
 

@@ -9,9 +9,9 @@ from autograder.gradebook.late import Lateness, lateness
 from autograder.gradebook.ordering import may_displace
 from autograder.gradebook.records import Attempt, Record, Summary
 from autograder.gradebook.store import Gradebook
-from autograder.intake.table import number
 from autograder.model.assignment import Assignment
 from autograder.model.marking import ConfinementPolicy
+from autograder.tables import number
 
 
 @dataclass(frozen=True)

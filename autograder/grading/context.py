@@ -11,13 +11,13 @@ from autograder.runner.diagnosis import Signature
 from autograder.runner.judging import Check
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.proxy import Session
-from autograder.runner.statements import SUBMISSION, compile_program
-from autograder.sandbox.remote import HostClient
+from autograder.sandbox.remote import SandboxClient
 from autograder.sandbox.spawners import Spawner
+from autograder.source.statements import SUBMISSION, compile_program
 
 
 class GradingContext:
-    """The checks, the way to start hosts, our functions, and what each named mistake does."""
+    """The checks, the way to start sandboxes, our functions, and what each named mistake does."""
 
     def __init__(
         self, suite: Suite, spawner: Spawner, signatures: Callable[[str], Sequence[Signature]]
@@ -34,9 +34,9 @@ class GradingContext:
     def rehearse(self) -> None:
         """Make the markings that follow quicker. It changes none of them."""
         plan = self.plan_for(self.suite.materials.reference)
-        with closing(HostClient(self.spawner, plan)) as host:
-            host.start()
-            session = Session(host, self.assignment, plan.program.parameters)
+        with closing(SandboxClient(self.spawner, plan)) as sandbox:
+            sandbox.start()
+            session = Session(sandbox, self.assignment, plan.program.parameters)
             self.rehearsals = rehearse(self.suite, session)
 
     def plan_for(self, code: str) -> LoadPlan:

@@ -19,10 +19,10 @@ from autograder.model.results import Verdict
 from autograder.runner.diagnosis import Signature, observe
 from autograder.runner.judging import run_check
 from autograder.runner.load_plan import LoadPlan
-from autograder.runner.local import LocalHost
+from autograder.runner.local import InProcessClient
 from autograder.runner.proxy import Session
-from autograder.runner.statements import compile_program
 from autograder.runner.watchdog import Watchdog
+from autograder.source.statements import compile_program
 
 # A variant that is this much slower than all of the reference's probes is taken never to end.
 _HANG_FACTOR = 10
@@ -32,8 +32,8 @@ _LEAST_HANG_SECONDS = 0.1
 def _session(suite: Suite, code: str, folder: Path, limits: Limits) -> Session:
     assignment = suite.assignment
     plan = LoadPlan(assignment, compile_program(code, assignment.filename), assignment.filename)
-    host = LocalHost(plan, folder / assignment.filename, Watchdog(limits))
-    return Session(host, assignment, plan.program.parameters)
+    sandbox = InProcessClient(plan, folder / assignment.filename, Watchdog(limits))
+    return Session(sandbox, assignment, plan.program.parameters)
 
 
 def signatures(suite: Suite, folder: Path, task: str) -> list[Signature]:

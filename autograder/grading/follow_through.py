@@ -13,8 +13,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from autograder.grading.context import GradingContext
-from autograder.grading.hosts import Hosts
 from autograder.grading.mends import Mends
+from autograder.grading.sandboxes import Sandboxes
 from autograder.grading.task_run import TaskRun
 from autograder.model.assignment import Task
 
@@ -22,12 +22,12 @@ from autograder.model.assignment import Task
 class FollowThrough:
     """Chooses the versions of one submission's code on which each task is tried."""
 
-    def __init__(self, context: GradingContext, hosts: Hosts, mends: Mends) -> None:
+    def __init__(self, context: GradingContext, sandboxes: Sandboxes, mends: Mends) -> None:
         self._context = context
         self._assignment = assignment = context.assignment
-        self._hosts = hosts
+        self._sandboxes = sandboxes
         self._mends = mends
-        self.own = {t: TaskRun(context, t, hosts.session()) for t in assignment.tasks}
+        self.own = {t: TaskRun(context, t, sandboxes.session()) for t in assignment.tasks}
         """Each task on the code as the student wrote it."""
 
     def best_runs(self, task: Task, failed: list[Task]) -> list[TaskRun]:
@@ -59,7 +59,7 @@ class FollowThrough:
 
     def _with_ours(self, task: Task, replaced: Sequence[Task]) -> list[TaskRun]:
         return [
-            TaskRun(self._context, task, self._hosts.session(stand_in), stand_in.replaced)
+            TaskRun(self._context, task, self._sandboxes.session(stand_in), stand_in.replaced)
             for stand_in in self._context.stand_ins.for_task(task, replaced)
         ]
 

@@ -1,19 +1,20 @@
 """Marks one submission: each task's score, its named mistake, and the line to look at.
 
-All that the student will be shown is gathered first, while their host has seen nothing but visible
+All that the student will be shown is gathered first, while their sandbox has seen only visible
 inputs and their own code. Only then does it get the hidden inputs. Every other version of their
-code has another host, from which only verdicts are taken.
+code has another sandbox, from which only verdicts are taken.
 """
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from autograder.explain.asking import Explainer
 from autograder.grading.context import GradingContext
 from autograder.grading.follow_through import FollowThrough
-from autograder.grading.hosts import Hosts
 from autograder.grading.mends import Mends
 from autograder.grading.prices import price
+from autograder.grading.sandboxes import Sandboxes
 from autograder.grading.task_run import CheckRun, TaskRun
 from autograder.model.assignment import Task
 from autograder.model.marking import Feedback, Marking, StaffCheck
@@ -21,31 +22,32 @@ from autograder.model.results import CheckResult, Detail, TaskResult, Verdict
 from autograder.model.submission import Source
 from autograder.runner.calls import Call
 from autograder.runner.diagnosis import diagnose
-from autograder.runner.explain.asking import Explainer
-from autograder.runner.forbidden import Breach, find_breach, with_breach
+from autograder.runner.failures import Failure
 from autograder.runner.judging import Check, task_result
 from autograder.runner.plain_data import digest
-from autograder.student.failures import Failure
+from autograder.source.forbidden import Breach, find_breach, with_breach
 
 _MAX_PICTURE_CHARACTERS = 60_000
 
 
 def mark_source(context: GradingContext, source: Source, search: bool) -> Marking:
-    with Hosts(context, source.code) as hosts:
-        return _Marker(context, source, hosts, search).marking()
+    with Sandboxes(context, source.code) as sandboxes:
+        return _Marker(context, source, sandboxes, search).marking()
 
 
 class _Marker:
-    def __init__(self, context: GradingContext, source: Source, hosts: Hosts, search: bool) -> None:
+    def __init__(
+        self, context: GradingContext, source: Source, sandboxes: Sandboxes, search: bool
+    ) -> None:
         self._search = search
         self._context = context
         self._assignment = context.assignment
         self._source = source
-        self._hosts = hosts
-        self._session = hosts.session()
+        self._sandboxes = sandboxes
+        self._session = sandboxes.session()
         self._session.answered = [] if context.suite.picture else None
-        self._mends = Mends(context, source, hosts)
-        self._follow_through = FollowThrough(context, hosts, self._mends)
+        self._mends = Mends(context, source, sandboxes)
+        self._follow_through = FollowThrough(context, sandboxes, self._mends)
         self._own = self._follow_through.own
         self._diagnosed: dict[str, TaskRun] = {}
         self._results: dict[str, TaskResult] = {}
@@ -56,7 +58,7 @@ class _Marker:
         examples = self._visible_failures()
         picture = self._picture()
         notes = sorted(
-            [*self._source.notes, *(self._hosts.own.notes or ())], key=lambda n: n.line or 0
+            [*self._source.notes, *(self._sandboxes.own.notes or ())], key=lambda n: n.line or 0
         )
         # From here on the student's code may have seen hidden inputs.
         for task in self._assignment.tasks:
@@ -64,7 +66,7 @@ class _Marker:
         # This runs checks on the reference, so it waits until the student's have all been run.
         for name, run in self._diagnosed.items():
             result = self._results[name]
-            earned = price(self._context, self._hosts, run, result.mistake)
+            earned = price(self._context, self._sandboxes, run, result.mistake)
             self._results[name] = replace(result, score=max(result.score, earned))
         source, tasks = self._source, tuple(self._results.values())
         return Marking(
@@ -95,7 +97,7 @@ class _Marker:
                     if not check.hidden and (failure := own.outcome(check).failure):
                         failures[check] = failure
                         by_task[task].append(failure)
-        explainer, explained = Explainer(self._session, self._hosts.plan, by_task), set()
+        explainer, explained = Explainer(self._session, self._sandboxes.plan, by_task), set()
         for task, found in by_task.items():
             # A later task that tests the same code would only tell the same story.
             if found and task.functions not in explained:

@@ -1,21 +1,21 @@
 """Runs the search for slips on a submission's failed tasks, and keeps what mends each.
 
-The student's line comes from the visible checks, in a host that sees nothing else. Whether an edit
+The student's line comes from the visible checks, in a sandbox that sees no others. Whether an edit
 mends a task is then decided as any mark is: by all of its checks, on the whole edited file.
 """
 
 from collections.abc import Sequence
 
 from autograder.grading.context import GradingContext
-from autograder.grading.hosts import Hosts
+from autograder.grading.sandboxes import Sandboxes
 from autograder.grading.stand_ins import NO_STAND_IN
 from autograder.grading.task_run import TaskRun
 from autograder.model.assignment import Task
 from autograder.model.results import Verdict
 from autograder.model.submission import Source
-from autograder.runner.forbidden import find_breach
-from autograder.runner.search.edits import Code, Edit, Splice, overlap
-from autograder.runner.search.slips import Case, Slip, find_slip
+from autograder.search.edits import Code, Edit, Splice, overlap
+from autograder.search.slips import Case, Slip, find_slip
+from autograder.source.forbidden import find_breach
 
 # With more failed tasks than this, the rest can wait for the next attempt.
 _MOST_TASKS = 8
@@ -24,10 +24,10 @@ _MOST_TASKS = 8
 class Mends:
     """The small edits that make one submission's failed tasks pass."""
 
-    def __init__(self, context: GradingContext, source: Source, hosts: Hosts) -> None:
+    def __init__(self, context: GradingContext, source: Source, sandboxes: Sandboxes) -> None:
         self._context = context
         self._assignment = context.assignment
-        self._hosts = hosts
+        self._sandboxes = sandboxes
         self._code, self._written = Code(source.code), Code(source.text)
         self._edits: dict[Task, Edit] = {}
         self._passing_at_home: set[Task] = set()
@@ -53,7 +53,7 @@ class Mends:
             return [
                 TaskRun(self._context, task, session, stand_in.replaced, mended)
                 for stand_in in stand_ins
-                for session in [self._hosts.session(stand_in, code)]
+                for session in [self._sandboxes.session(stand_in, code)]
             ]
         except (SyntaxError, ValueError, RecursionError):
             return []
@@ -74,14 +74,14 @@ class Mends:
             return None
         if task not in self._passing_at_home and self._passing_at_home.issuperset(unmended):
             case = self._case(run, [t for t in failed if t not in self._passing_at_home], False)
-            shown = find_slip(case, self._hosts.for_search(hidden=False), pairs=not is_named)
+            shown = find_slip(case, self._sandboxes.for_search(hidden=False), pairs=not is_named)
             # What fails the visible checks cannot pass them all.
             if self._keep(task, failed, shown) if shown and shown.mends else not unmended:
                 return shown
         if all(set(task.functions).isdisjoint(earlier.functions) for earlier in unmended):
             stand_in = next(iter(self._context.stand_ins.for_task(task, unmended)), NO_STAND_IN)
-            host = self._hosts.for_search(True, stand_in)
-            self._keep(task, failed, find_slip(self._case(run, failed, True), host, pairs=False))
+            sandbox = self._sandboxes.for_search(True, stand_in)
+            self._keep(task, failed, find_slip(self._case(run, failed, True), sandbox, pairs=False))
         return shown
 
     def _case(self, run: TaskRun, failed: Sequence[Task], hidden: bool) -> Case:

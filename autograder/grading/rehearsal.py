@@ -14,15 +14,15 @@ from itertools import starmap
 from autograder.grading.forks import in_a_fork
 from autograder.grading.suite import Suite
 from autograder.runner.calls import Call
+from autograder.runner.failures import Failure
 from autograder.runner.judging import Check, run_check
 from autograder.runner.limits import Interrupted
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.messages import Reply, Request
 from autograder.runner.plain_data import Handle
-from autograder.runner.proxy import Host, Session
+from autograder.runner.proxy import Sandbox, Session
 from autograder.runner.recording import fingerprint
-from autograder.sandbox.remote import Encoded, HostClient
-from autograder.student.failures import Failure
+from autograder.sandbox.remote import Encoded, SandboxClient
 
 _MOST_BYTES = 2**20
 _READS_THE_CLOCK = re.compile(rb"\b(import|from)\b.*\b(time|timeit|datetime)\b")
@@ -31,9 +31,9 @@ _READS_THE_CLOCK = re.compile(rb"\b(import|from)\b.*\b(time|timeit|datetime)\b")
 class MarkingSession(Session):
     """The calls to one version of the student's code."""
 
-    def __init__(self, host: HostClient, plan: LoadPlan) -> None:
-        super().__init__(host, plan.assignment, plan.program.parameters)
-        self.client = host
+    def __init__(self, sandbox: SandboxClient, plan: LoadPlan) -> None:
+        super().__init__(sandbox, plan.assignment, plan.program.parameters)
+        self.client = sandbox
         self.answered: list[tuple[Request, Reply]] | None = None
         """While this is a list, it gets each call and its reply."""
 
@@ -44,12 +44,12 @@ class MarkingSession(Session):
         return reply
 
     @contextmanager
-    def answering_through(self, host: Host) -> Iterator[None]:
-        self.host = host
+    def answering_through(self, sandbox: Sandbox) -> Iterator[None]:
+        self.sandbox = sandbox
         try:
             yield
         finally:
-            self.host = self.client
+            self.sandbox = self.client
 
     def answering_again(self) -> AbstractContextManager[None]:
         """For the picture, which repeats the longest calls of the checks."""
@@ -58,7 +58,7 @@ class MarkingSession(Session):
 
 
 class Rehearsal:
-    """One check's run on the reference. Its replies never go to a host."""
+    """One check's run on the reference. Its replies never go to a sandbox."""
 
     def __init__(self, recorder: "Recorder", calls: list[Call]) -> None:
         self._exchanges = list(zip(recorder.requests, recorder.replies, strict=True))
@@ -92,23 +92,25 @@ def _key(request: Request) -> bytes:
 class _CatchingUp:
     """Answers the calls that have been made already, and passes the rest on."""
 
-    def __init__(self, host: Host, calls: Iterator[tuple[Request, Reply | Interrupted]]) -> None:
-        self._host = host
+    def __init__(
+        self, sandbox: Sandbox, calls: Iterator[tuple[Request, Reply | Interrupted]]
+    ) -> None:
+        self._sandbox = sandbox
         self._calls = calls
 
     def perform(self, request: Request) -> Reply:
         made, reply = next(self._calls, (request, None))
         if reply is None or _key(made) != _key(request):
             self._calls = iter(())
-            return self._host.perform(request)
+            return self._sandbox.perform(request)
         if isinstance(reply, Interrupted):
             raise reply
         return reply
 
 
 class _Remembering:
-    def __init__(self, host: Host, answered: list[tuple[Request, Reply]]) -> None:
-        self._host = host
+    def __init__(self, sandbox: Sandbox, answered: list[tuple[Request, Reply]]) -> None:
+        self._sandbox = sandbox
         self._answered = {_key(request): reply for request, reply in answered}
         self._is_first = True
 
@@ -116,25 +118,25 @@ class _Remembering:
         if (reply := self._answered.get(_key(request))) and _is_plain(request, reply):
             return reply
         request, self._is_first = request._replace(first=self._is_first), False
-        return self._host.perform(request)
+        return self._sandbox.perform(request)
 
 
 def _is_plain(request: Request, reply: Reply) -> bool:
-    """An object's number, and its state, depend on all that its host did before."""
+    """An object's number, and its state, depend on all that its sandbox did before."""
     return not request.crossing and Handle.__name__.encode() not in fingerprint([request, reply])
 
 
 class Recorder:
-    """Passes requests on to a host, and keeps them with their replies."""
+    """Passes requests on to a sandbox, and keeps them with their replies."""
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
         self.requests: list[Request] = []
         self.replies: list[Reply] = []
 
     def perform(self, request: Request) -> Reply:
         self.requests.append(request)
-        self.replies.append(self._host.perform(request))
+        self.replies.append(self._sandbox.perform(request))
         return self.replies[-1]
 
 
@@ -156,7 +158,7 @@ def rehearse(suite: Suite, reference: Session) -> dict[Check, Rehearsal]:
 
 
 def _record(check: Check, reference: Session) -> tuple[bool, Rehearsal | None]:
-    reference.host = recorder = Recorder(reference.host)
+    reference.sandbox = recorder = Recorder(reference.sandbox)
     if run_check(check, reference):
         return False, None
     exchanges = list(zip(recorder.requests, recorder.replies, strict=True))

@@ -19,10 +19,10 @@ from autograder.intake.choose import choose_source
 from autograder.model.errors import DifferentWork, KitError, NeedsAttention
 from autograder.model.marking import Marking
 from autograder.runner.diagnosis import Signature
-from autograder.runner.search.edits import Code
-from autograder.runner.search.ranking import Evidence, ranked_edits
 from autograder.sandbox import ON_LINUX
 from autograder.sandbox.spawners import GraderFault, Spawner
+from autograder.search.edits import Code
+from autograder.search.ranking import Evidence, ranked_edits
 
 # macOS's own NumPy can crash after a fork, and Windows has none.
 FORKS = sys.platform == "linux"

@@ -1,4 +1,4 @@
-"""Our versions of functions, cut out of the reference so that a host receives no more of it."""
+"""Our versions of functions, cut out of the reference so that a sandbox receives no more of it."""
 
 import ast
 from collections.abc import Collection
@@ -11,7 +11,7 @@ from autograder.course.regions import regions
 from autograder.course.variants import with_code
 from autograder.model.assignment import Assignment, Task
 from autograder.runner.runtime import packed
-from autograder.runner.statements import Names, compile_program, needed_for
+from autograder.source.statements import Names, compile_program, needed_for
 
 _FILENAME = "<our version>"
 _MOST_PREPARED = 4
@@ -49,7 +49,7 @@ class StandIns:
         names = dict.fromkeys(name for earlier in failed for name in earlier.functions)
         replaced = tuple(name for name in names if name not in task.functions)
         parts = [_part(source, replaced) for source in self._sources] if replaced else []
-        # A host that held our version of the function under test could pass with it.
+        # A sandbox that held our version of the function under test could pass with it.
         usable = [steps for steps, holds in parts if holds.isdisjoint(task.functions)]
         return [StandIn(replaced, steps) for steps in dict.fromkeys(usable)]
 

@@ -6,8 +6,8 @@ from autograder.grading.context import GradingContext
 from autograder.grading.rehearsal import MarkingSession
 from autograder.model.assignment import Task
 from autograder.model.results import Verdict
+from autograder.runner.failures import Failure
 from autograder.runner.judging import Check, run_check
-from autograder.student.failures import Failure
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The process that holds the checks and alone decides pass or fail.
 
 `grading.workers` starts it, and `grading.server` then answers. The two ends trust each other and
-take turns to send a pickle; nothing that a host sends is ever unpickled.
+take turns to send a pickle; nothing that a sandbox sends is ever unpickled.
 """
 
 import os

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from autograder.intake.work import Work
-from autograder.runner.statements import DEFINITIONS, Names, is_unwritten, needed_for
+from autograder.source.statements import DEFINITIONS, Names, is_unwritten, needed_for
 
 _GAP = re.compile(r"^[^\S\n]*+raise\s+NotImplementedError\b.*\n?", re.MULTILINE)
 _RETURN = re.compile(r"\breturn\b")

@@ -12,7 +12,7 @@ from autograder.course import Materials
 from autograder.intake.notebook import Role
 from autograder.intake.originals import is_test_of
 from autograder.intake.work import Work
-from autograder.runner.statements import DEFINITIONS, Names, names_behind
+from autograder.source.statements import DEFINITIONS, Names, names_behind
 
 _STRANGERS_TOLERATED = 2
 _ASSERTION = re.compile(r"^assert.*", re.MULTILINE)

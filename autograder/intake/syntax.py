@@ -4,10 +4,10 @@ import ast
 import re
 import warnings
 
+from autograder.explain.syntax import syntax_advice
 from autograder.intake.limits import SYNTAX_DEPTH
 from autograder.model.text import clipped
-from autograder.runner.explain.syntax import syntax_advice
-from autograder.runner.statements import SUBMISSION, compile_program
+from autograder.source.statements import SUBMISSION, compile_program
 
 
 def check_syntax(code: str, offset: int = 0) -> ast.Module | SyntaxError:

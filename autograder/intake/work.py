@@ -19,7 +19,7 @@ from autograder.model.assignment import Assignment
 from autograder.model.cells import CellStart
 from autograder.model.errors import NeedsAttention
 from autograder.model.results import Note
-from autograder.runner.statements import DEFINITIONS, Names, counting_definitions, is_unwritten
+from autograder.source.statements import DEFINITIONS, Names, counting_definitions, is_unwritten
 
 _MAX_NOTES = 20
 _TOKEN = re.compile(r"\w+|\S|\n")

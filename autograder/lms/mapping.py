@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autograder.files import text_cell
-from autograder.intake.table import bare_id, read_table
 from autograder.lms.bundle import Bundle, Context
 from autograder.lms.roster import Roster, RosterEntry, loose_id
 from autograder.lms.roster_file import heading_key
 from autograder.model.errors import KitError
 from autograder.model.submission import HandedInFile, MappingRow
 from autograder.model.text import clipped, some
+from autograder.tables import bare_id, read_table
 
 MAPPING_FILE = "mapping.csv"
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
-from autograder.intake.table import TableFile, number
 from autograder.lms import lms_named
+from autograder.tables import TableFile, number
 
 # The letters that Unicode does not take apart into a plain one and an accent.
 _LOOK_ALIKES = str.maketrans("łđðıħŧø", "lddihto")

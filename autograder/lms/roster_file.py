@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autograder.intake.table import TableFile, TableRow, bare_id, number, read_table
 from autograder.lms import every_lms
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.text import clipped, some
+from autograder.tables import TableFile, TableRow, bare_id, number, read_table
 
 if TYPE_CHECKING:
     from autograder.lms.description import RosterFormat

@@ -15,6 +15,8 @@ VISIBLE_FILES = "test_visible*.py"
 HIDDEN_FILES = "test_hidden*.py"
 FIXTURES_FILE = "fixtures.py"
 """The helper that does for the checks what a conftest.py would."""
+ANY_PACKAGE = "*"
+"""Listed in `packages`, this lets student code import every installed package."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,10 @@ class Assignment:
     """Whether it has any, so that a lost file of them is never taken for a choice."""
     mend_credit: bool = False
     """Whether a task is also tried with a small slip mended in a task that it builds on."""
+    files: tuple[str, ...] = ()
+    """For a project, the paths of the Python files that students write, such as `src/deck.py`."""
+    notebook: str = ""
+    """For an imported notebook, its file name. The notebook is run cell by cell."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "module", self.module or self.name)
@@ -174,6 +180,8 @@ def assignment_from(name: str, table: dict[str, Any]) -> Assignment:
         module=table.get("module", ""),
         hidden_checks=table.get("hidden_checks", True),
         mend_credit=table.get("mend_credit", False),
+        files=tuple(table.get("files", ())),
+        notebook=table.get("notebook", ""),
     )
 
 

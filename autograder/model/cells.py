@@ -7,11 +7,15 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class CellStart:
-    """One code cell of a notebook, and where it begins in the joined code."""
+    """A notebook's code cell or a project's file, and where it begins in the joined code."""
 
     number: int
-    """Counted from 1 at the top of the notebook, over cells of every type."""
+    """Counted from 1 at the top of the notebook, over cells of every type. A file has 0."""
     first_line: int
+    path: str = ""
+    """For a file, its path in the assignment's `files`."""
+    grade_id: str = ""
+    """For a cell, the id that nbgrader gave it, if any."""
 
 
 def cell_and_line(cells: Sequence[CellStart], line: int) -> tuple[int, int] | None:

@@ -10,8 +10,8 @@ from typing import Any
 from autograder.model.results import Detail
 from autograder.model.text import clipped
 from autograder.runner.plain_data import Handle, digest
-from autograder.runner.statements import SUBMISSION
-from autograder.student.values import as_python, shown
+from autograder.runner.values import as_python, shown
+from autograder.source.statements import SUBMISSION
 
 _NO_RESULT = object()
 _STORY_LENGTH = 12

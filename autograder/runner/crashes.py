@@ -6,9 +6,9 @@ from functools import cache
 from autograder.model.assignment import Limits
 from autograder.model.results import Detail, Verdict
 from autograder.model.text import clipped
+from autograder.runner.failures import Failure
 from autograder.runner.raised import Raised
-from autograder.runner.statements import LEFT_IN
-from autograder.student.failures import Failure
+from autograder.source.statements import LEFT_IN
 
 _CATCHABLE = {
     kind.__name__: kind

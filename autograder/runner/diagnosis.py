@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from autograder.model.results import TaskResult, Verdict
+from autograder.runner.failures import Failure
 from autograder.runner.plain_data import digest
 from autograder.runner.proxy import Session, Student
-from autograder.student.failures import Failure
 
 HUNG = "hung"
 PROBED_TASK = "probed_task"

@@ -18,7 +18,7 @@ from autograder.runner.bridge.files import SyncedFolder
 from autograder.runner.bridge.imports import redirect_imports
 from autograder.runner.proxy import CURRENT, Student
 from autograder.runner.scratch import Scratch
-from autograder.student.values import shown
+from autograder.runner.values import shown
 
 _MAY_USE_FILES = re.compile(rb"tmp_path|tmpdir|tempfile|open\(|\bPath\b|\bos\b|csv|\.(load|save)")
 

@@ -15,9 +15,9 @@ import pytest
 from autograder.model.assignment import HIDDEN_FILES, SPEC_FILE, Assignment, Task
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict
 from autograder.model.text import clipped
+from autograder.runner.failures import Failure
 from autograder.runner.fixtures import sub_test
 from autograder.runner.proxy import Session
-from autograder.student.failures import Failure
 
 MARKER = "task(name, hint='', weight=1): this check's task, advice if it fails, and its share"
 _EXCUSES = ("__unittest_skip__", "__unittest_expecting_failure__")

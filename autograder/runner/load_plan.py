@@ -10,7 +10,7 @@ from autograder.model.text import clipped
 from autograder.runner.limits import Interrupted
 from autograder.runner.messages import LoadRequest, Notes
 from autograder.runner.runtime import packed
-from autograder.runner.statements import Program, needed_for
+from autograder.source.statements import Program, needed_for
 
 _TRIES_WITH_CONSTANTS = 4
 _TRIES = 6

@@ -4,13 +4,12 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any
 
 from autograder.runner.surroundings import Absent, Inert, student_builtins
+from autograder.source.statements import ABSENT, STOP, Step
 
-STOP = "__stop__"
-ABSENT = "__absent__"
 MAX_NOTES = 20
 
 
@@ -61,22 +60,6 @@ def replaced(names: dict[str, Any], name: str, value: Any) -> Iterator[None]:
         yield
     finally:
         names.update(before) if before else names.pop(name, None)
-
-
-class Step(NamedTuple):
-    """One top-level statement, compiled."""
-
-    code: CodeType
-    line: int
-    defines: str
-    unwritten: bool
-    broken: bool
-    """Whether it takes the place of a function with a syntax error."""
-    binds: tuple[str, ...]
-    origin: tuple[str, str, int]
-    """The text and name of its file, and its place among that file's steps."""
-    values: tuple[str, ...] = ()
-    """The names that it uses at once, and does not call."""
 
 
 class Loader:

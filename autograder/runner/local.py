@@ -9,20 +9,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from autograder.explain.syntax import syntax_advice
 from autograder.model.assignment import Assignment, Limits, read_assignment
 from autograder.model.results import Note
 from autograder.runner import chance, refusals
-from autograder.runner.explain.syntax import syntax_advice
 from autograder.runner.limits import Interrupted, out_of_space
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.messages import LoadRequest, Notes, Reply, Request
 from autograder.runner.plain_data import plain
 from autograder.runner.proxy import CURRENT, Session, Student
 from autograder.runner.scratch import Scratch
-from autograder.runner.search.patching import PatchingRuntime
-from autograder.runner.statements import compile_program
 from autograder.runner.versions import marking_python, too_new
 from autograder.runner.watchdog import Watchdog
+from autograder.search.patching import PatchingRuntime
+from autograder.source.statements import compile_program
 
 T = TypeVar("T")
 _PLOT_ALLOWANCE = 5
@@ -32,8 +32,8 @@ class Unloadable(Exception):
     """The student's file cannot be run at all. The message says why, and what to do."""
 
 
-class LocalHost:
-    """Runs the file at `path` as a host would: in a scratch folder, with the same refusals."""
+class InProcessClient:
+    """Runs the file at `path` as a sandbox would: in a scratch folder, with the same refusals."""
 
     def __init__(self, plan: LoadPlan, path: Path, watchdog: Watchdog) -> None:
         self._watchdog = watchdog
@@ -100,7 +100,7 @@ def _remove(scratch: Scratch, owner: int) -> None:
         scratch.remove()
 
 
-class _PerCall(LocalHost):
+class _PerCall(InProcessClient):
     """Gives each call its own limits, for plots that make a great many."""
 
     def perform(self, request: Request) -> Reply:
@@ -143,9 +143,9 @@ def _unreadable(file: Path, error: SyntaxError | ValueError) -> str:
     )
 
 
-def start_host(host: Callable[[], LocalHost], file: Path) -> LocalHost:
+def start_sandbox(sandbox: Callable[[], InProcessClient], file: Path) -> InProcessClient:
     try:
-        return host()
+        return sandbox()
     except Interrupted as stop:
         raise Unloadable(
             f"Loading {file.name} {stop}. Move top-level code under `if __name__ == '__main__':`."
@@ -160,8 +160,8 @@ def load(folder: Path, file: Path | None = None) -> Student:
     limits: Limits = replace(
         assignment.limits, cpu_seconds=_PLOT_ALLOWANCE * assignment.limits.cpu_seconds
     )
-    host = start_host(lambda: _PerCall(plan, path, Watchdog(limits)), path)
-    CURRENT.set(session := _Forgetful(host, assignment, plan.program.parameters))
+    sandbox = start_sandbox(lambda: _PerCall(plan, path, Watchdog(limits)), path)
+    CURRENT.set(session := _Forgetful(sandbox, assignment, plan.program.parameters))
     return session.student
 
 

@@ -11,7 +11,7 @@ Notes = list[tuple[int, str]]
 
 
 class LoadRequest(NamedTuple):
-    """The first message to a host: the code to load. The answer is `Notes`."""
+    """The first message to a sandbox: the code to load. The answer is `Notes`."""
 
     name: str
     filename: str
@@ -61,7 +61,7 @@ class Request(NamedTuple):
 
     @property
     def calls_back(self) -> bool:
-        """Whether the host may ask the check something before it replies, so cannot be replayed."""
+        """Whether the sandbox may ask the check something before it replies."""
         return self.crossing is not None and self.crossing[-1]
 
 
@@ -81,7 +81,7 @@ def _no_answer(request: Request) -> Reply:
 
 
 ANSWER: ContextVar[Callable[[Request], Reply]] = ContextVar("answer", default=_no_answer)
-"""While a host is at work: what answers its own requests, about the objects that a check lent."""
+"""What answers the sandbox's own requests about the objects that a check lent."""
 
 
 class Exchange(NamedTuple):

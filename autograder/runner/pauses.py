@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
-from autograder.runner.loader import STOP
+from autograder.source.statements import STOP
 
 _REALLY_SLEEP = time.sleep
 _REAL_SECONDS = 0.001

@@ -1,7 +1,7 @@
-"""A check's side of the talk with a host, and the `student` fixture.
+"""A check's side of the talk with a sandbox, and the `student` fixture.
 
 `Student` is the fixture, and `student.step` is a `Remote`. Each use of one goes to the `Session`,
-which sends a `Request` to its `Host` and turns the `Reply` into a value or a `Failure`.
+which sends a `Request` to its `Sandbox` and turns the `Reply` into a value or a `Failure`.
 """
 
 import copy
@@ -25,15 +25,15 @@ from autograder.runner.calls import Call, Expression, Transcript
 from autograder.runner.chance import seed_generators
 from autograder.runner.copy_back import Resized, copy_back
 from autograder.runner.crashes import raised
+from autograder.runner.failures import Failure
 from autograder.runner.limits import Interrupted
 from autograder.runner.loader import Stop
 from autograder.runner.messages import Exchange, Reply, Request
 from autograder.runner.plain_data import Handle, plain
-from autograder.student.failures import Failure
-from autograder.student.values import shown
+from autograder.runner.values import shown
 
 
-class Host(Protocol):
+class Sandbox(Protocol):
     """Wherever the student's code runs."""
 
     def perform(self, request: Request) -> Reply:
@@ -41,19 +41,19 @@ class Host(Protocol):
 
 
 class Session:
-    """The calls made to one host, check by check."""
+    """The calls made to one sandbox, check by check."""
 
     running: ClassVar["Session | None"] = None
     """The one whose check is under way. Unlike `CURRENT`, a check's threads see it too."""
 
     def __init__(
         self,
-        host: Host,
+        sandbox: Sandbox,
         assignment: Assignment,
         parameters: Mapping[str, Sequence[str]],
         hung: dict[str, Failure] | None = None,
     ) -> None:
-        self.host = host
+        self.sandbox = sandbox
         self.assignment = assignment
         self.parameters = parameters
         """The names of the parameters of each of the student's top-level functions."""
@@ -66,7 +66,7 @@ class Session:
     def _begin(self, refusal: Callable[[Call], Failure | None] | None) -> None:
         self.transcript = Transcript(self.calls, self.parameters)
         self.exchanges: list[Exchange] = []
-        """All that this check has asked of the host."""
+        """All that this check has asked of the sandbox."""
         self.fatal: Failure | None = None
         """A failure of this check that must stand even if the check catches it."""
         self.fault: BaseException | None = None
@@ -118,7 +118,7 @@ class Session:
         return self.transcript.detail(problem, expected)
 
     def request(self, operation: str, target: Any, label: str, /, *args: Any, **kwargs: Any) -> Any:
-        """Have the host do `operation`, such as "call", to `target`, which reports call `label`.
+        """Have the sandbox do `operation`, such as "call", to `target`, which reports call `label`.
 
         It goes as plain data if that will serve, and otherwise over the bridge.
         """
@@ -169,7 +169,7 @@ class Session:
         return reply.value, made
 
     def send(self, call: Call, request: Request) -> Reply:
-        """Get the host's reply, or fail the check because there can be none."""
+        """Get the sandbox's reply, or fail the check because there can be none."""
         if self.fatal and self.fatal.verdict is Verdict.OVER_LIMIT:
             raise self.fatal
         if self._refusal and (refused := self._refusal(call)):
@@ -177,7 +177,7 @@ class Session:
         if self._first:
             request, self._first = request._replace(first=True), False
         try:
-            reply = self.host.perform(request)
+            reply = self.sandbox.perform(request)
         except Interrupted as stop:
             detail = self.detail(f"{call.label} {stop}. {stop.advice}".strip())
             failure = Failure(stop.verdict, detail, advice=stop.advice)
@@ -248,7 +248,7 @@ class Student:
         session = self._session
         if name not in self._functions:
             return session.request("get", None, "", name)
-        # Only the host knows whether a name that no `def` made is a class, a value or missing.
+        # Only the sandbox knows whether a name that no `def` made is a class, a value or missing.
         if name not in session.parameters:
             request = Request("value", None, [name], [], False)
             call = Expression(name, [], [])

@@ -38,7 +38,7 @@ def describe(error: BaseException, filename: str) -> Raised:
 
 
 def read_raised(fields: Any) -> Raised | None:
-    """What a host says was raised, or None if it does not have that form."""
+    """What a sandbox says was raised, or None if it does not have that form."""
     match fields:
         case ([str(), *_] as kinds, str(message), str(function), line) if (
             line is None or is_line(line)

@@ -8,7 +8,7 @@ from typing import Any
 from autograder.runner.messages import Reply, Request
 
 PerformAll = Callable[[Sequence[Request]], Iterator[Reply]]
-"""A host's replies, in order. Raises `Interrupted` at the request that it did not survive."""
+"""A sandbox's replies, in order. Raises `Interrupted` at the request that it did not survive."""
 
 
 def fingerprint(value: Any) -> bytes:

@@ -15,8 +15,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from autograder.runner.loader import STOP
 from autograder.runner.scratch import Scratch
+from autograder.source.statements import STOP
 
 _NEVER = {
     "start or signal a program": (

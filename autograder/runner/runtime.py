@@ -1,6 +1,6 @@
 """Holds the student's code and answers requests about it in plain data.
 
-The grader's confined host and the student's own machine both run exactly this.
+The grader's confined sandbox and the student's own machine both run exactly this.
 """
 
 import inspect
@@ -12,21 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from autograder.runner.bridge.host_end import OPERATIONS, HostEnd
+from autograder.runner.bridge.sandbox_end import OPERATIONS, SandboxEnd
 from autograder.runner.capture import Capture
 from autograder.runner.chance import seed_generators
-from autograder.runner.loader import Helpers, Loader, Step, Stop, Undefined, replaced
+from autograder.runner.loader import Helpers, Loader, Stop, Undefined, replaced
 from autograder.runner.messages import ANSWER, LoadRequest, Notes, Reply, Request
 from autograder.runner.plain_data import Handle, plain
 from autograder.runner.raised import describe
-from autograder.runner.statements import compile_program
+from autograder.source.statements import Step, compile_program
 
 Tracer = Callable[[FrameType, str, Any], Any]
 
 
 def _replay(*args: Any, **kwargs: Any) -> Any:
     # Right work should not wait for this import.
-    from autograder.runner.explain.replay import replay
+    from autograder.explain.replay import replay
 
     return replay(*args, **kwargs)
 
@@ -66,7 +66,7 @@ class Runtime:
         """Puts a request to the check, about an object that it has lent."""
         self.helpers = Helpers()
         self.asked_for: tuple[str, ...] = ()
-        self._bridge: HostEnd | None = None
+        self._bridge: SandboxEnd | None = None
         self.capture = Capture()
         self._objects: list[Any] = []
         self._numbers: dict[int, int] = {}
@@ -116,7 +116,7 @@ class Runtime:
         try:
             if request.crossing is None:
                 return self._perform_plainly(request, tracer)
-            self._bridge = self._bridge or HostEnd(self)
+            self._bridge = self._bridge or SandboxEnd(self)
             if tracer:
                 sys.settrace(tracer)
             return self._bridge.perform(request)

@@ -15,7 +15,7 @@ _FEW_ENTRIES = 50
 
 
 class Scratch:
-    """One host's working folder. It starts with only links to the assignment's `data` files."""
+    """One sandbox's working folder. It starts with only links to the assignment's `data` files."""
 
     current: ClassVar["Scratch | None"] = None
     """That of the student code which is running in this process."""
@@ -29,7 +29,7 @@ class Scratch:
 
     @classmethod
     def create(cls, originals: Path, data: Sequence[str], parent: Path | None = None) -> "Scratch":
-        # Where hosts share a user, a name that cannot be guessed is what keeps them apart.
+        # Where sandboxes share a user, a name that cannot be guessed is what keeps them apart.
         name = f"autograder-{os.urandom(16).hex()}"
         folder = (parent or Path(tempfile.gettempdir()).resolve()) / name
         folder.mkdir(0o700)

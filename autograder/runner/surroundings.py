@@ -13,7 +13,7 @@ UNAVAILABLE_MODULES = {
     *("tkinter", "turtle", "turtledemo", "idlelib", "curses", "readline", "ssl", "crypt", "nis"),
     *("test", "ensurepip", "lib2to3", "msilib", "msvcrt", "nt", "winreg", "winsound"),
 }
-"""The parts of the standard library that a host lacks, and so the student's machine must too."""
+"""The parts of the standard library that a sandbox lacks, and so the student's machine must too."""
 _PLOTTING_NAMES = (
     *("figure", "subplot", "subplots", "plot", "scatter", "bar", "hist", "contour", "contourf"),
     *("imshow", "axhline", "axvline", "title", "xlabel", "ylabel", "xlim", "ylim", "axis", "grid"),

@@ -5,17 +5,17 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from autograder import wasm
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.runner.limits import Interrupted
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.messages import Request
-from autograder.runner.statements import compile_program
 from autograder.sandbox import ON_LINUX
-from autograder.sandbox.remote import HostClient
+from autograder.sandbox.remote import SandboxClient
 from autograder.sandbox.spawners import GraderFault, LinuxSpawner, PortableSpawner, Spawner
+from autograder.sandbox.wasm import downloads
+from autograder.source.statements import compile_program
 
 _SELF_TEST = """
 import _socket, os, sys
@@ -69,7 +69,7 @@ def strongest_spawner(
     policy: ConfinementPolicy,
     first: Spawner | None = None,
 ) -> Spawner:
-    """Hosts may read `data_folder`. The spawner keeps its own files in `private`."""
+    """Sandboxes may read `data_folder`. The spawner keeps its own files in `private`."""
     if policy is ConfinementPolicy.WASM:
         return _in_webassembly(assignment, data_folder, private)
     on_linux = sys.platform == "linux"
@@ -88,16 +88,16 @@ def strongest_spawner(
         if on_linux:
             return LinuxSpawner(assignment, Confinement.NONE, data_folder, private)
         return PortableSpawner(assignment, data_folder, private)
-    if not wasm.is_installed():
+    if not downloads.is_installed():
         raise KitError(
             f"Student code can be confined here only in WebAssembly ({'; '.join(reasons)}). "
-            f"Install that, and grade again:\n\n    {wasm.INSTALL}\n\n{_UNCONFINED}"
+            f"Install that, and grade again:\n\n    {downloads.INSTALL}\n\n{_UNCONFINED}"
         )
     return _in_webassembly(assignment, data_folder, private)
 
 
 def _in_webassembly(assignment: Assignment, data_folder: Path, private: Path) -> Spawner:
-    from autograder.sandbox.deno.spawner import DenoSpawner
+    from autograder.sandbox.wasm.spawner import DenoSpawner
 
     spawner = DenoSpawner(assignment, data_folder)
     if reason := spawner.weakness(private):
@@ -113,8 +113,8 @@ def _weakness(spawner: Spawner, assignment: Assignment, decoy: Path, shared: Pat
     plan = LoadPlan(assignment, compile_program(_SELF_TEST, "self-test"), "self-test")
     request = Request("call", "breaches", [str(decoy), str(shared), os.getpid()], [], first=True)
     try:
-        with closing(HostClient(spawner, plan)) as host:
-            reply = host.perform(request)
+        with closing(SandboxClient(spawner, plan)) as sandbox:
+            reply = sandbox.perform(request)
     except (GraderFault, Interrupted) as fault:
         return str(fault)
     if reply.error:

@@ -1,4 +1,4 @@
-"""Forks confined hosts, on Linux. It is a fresh interpreter that has never held a secret."""
+"""Forks confined sandboxes, on Linux. It is a fresh interpreter that has never held a secret."""
 
 import os
 import resource
@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from autograder.runner.scratch import MAX_MIB
-from autograder.sandbox import codec, host, linux, seccomp
-from autograder.sandbox.settings import HostSettings
+from autograder.sandbox import child, codec, linux, seccomp
+from autograder.sandbox.settings import SandboxSettings
 
 NUMBER = struct.Struct("i")
 NOBODY = 65534
@@ -18,14 +18,16 @@ _OPEN_FILES = 64
 _LONGEST_PATH = 4096
 
 
-def main(settings: HostSettings, control: int, hosts: str, readable: list[str], jail: str) -> None:
-    """A message with a socket asks for a host on it. One with a pid ends that host.
+def main(
+    settings: SandboxSettings, control: int, sandboxes: str, readable: list[str], jail: str
+) -> None:
+    """A message with a socket asks for a sandbox on it. One with a pid ends that sandbox.
 
-    The scratch folders lie in `hosts`. Landlock is used if `readable` lists anything.
+    The scratch folders lie in `sandboxes`. Landlock is used if `readable` lists anything.
     """
     requests = socket.socket(fileno=control)
-    host.prepare(settings.packages, settings.import_path)
-    guards = _Guards(settings.memory_mib, hosts, readable, jail)
+    child.prepare(settings.packages, settings.import_path)
+    guards = _Guards(settings.memory_mib, sandboxes, readable, jail)
     while True:
         message, sockets, _, _ = socket.recv_fds(requests, NUMBER.size, 1)
         if not message:
@@ -34,7 +36,7 @@ def main(settings: HostSettings, control: int, hosts: str, readable: list[str], 
             parent = os.getpid()
             if (answer := os.fork()) == 0:
                 os.close(control)
-                _become_host(sockets[0], parent, guards, settings)
+                _become_sandbox(sockets[0], parent, guards, settings)
             os.close(sockets[0])
         else:
             [pid] = NUMBER.unpack(message)
@@ -46,10 +48,10 @@ def main(settings: HostSettings, control: int, hosts: str, readable: list[str], 
 class _Guards:
     """All the work that can be done once, ahead of every fork."""
 
-    def __init__(self, memory_mib: int, hosts: str, readable: list[str], jail: str) -> None:
+    def __init__(self, memory_mib: int, sandboxes: str, readable: list[str], jail: str) -> None:
         self._jail = jail
-        self._ruleset = linux.landlock_ruleset(readable, [hosts, os.devnull]) if readable else 0
-        self._trunks = {_trunk(path, apart_from=hosts) for path in readable}
+        self._ruleset = linux.landlock_ruleset(readable, [sandboxes, os.devnull]) if readable else 0
+        self._trunks = {_trunk(path, apart_from=sandboxes) for path in readable}
         self._filter = seccomp.filter_program() if readable or jail else b""
         mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         self._limits = {
@@ -67,7 +69,7 @@ class _Guards:
             os.setgid(NOBODY)
             os.setuid(NOBODY)
         if self._ruleset:
-            # The shared ruleset has hundreds of rules, and opens every host's scratch folder.
+            # The shared ruleset has hundreds of rules, and opens every sandbox's scratch folder.
             # This one has a few, and closes those of the others.
             own = linux.landlock_ruleset(self._trunks, [scratch, os.devnull])
             linux.drop_capabilities()
@@ -91,10 +93,12 @@ def _trunk(path: str, apart_from: str) -> str:
     return str(Path(*real.parts[: len(Path(os.path.commonpath([real, apart_from])).parts) + 1]))
 
 
-def _become_host(descriptor: int, parent: int, guards: _Guards, settings: HostSettings) -> NoReturn:
+def _become_sandbox(
+    descriptor: int, parent: int, guards: _Guards, settings: SandboxSettings
+) -> NoReturn:
     try:
         channel = socket.socket(fileno=descriptor)
-        # This comes after the fork, so that it is not in the memory that other hosts inherit.
+        # This comes after the fork, so that it is not in the memory that other sandboxes inherit.
         scratch = os.fsdecode(channel.recv(_LONGEST_PATH))
         try:
             guards.switch_on(scratch, parent)
@@ -102,6 +106,6 @@ def _become_host(descriptor: int, parent: int, guards: _Guards, settings: HostSe
             channel.send(codec.encode(str(error)))
         else:
             # A plain write, because the system call for sending can also name an address.
-            host.serve(channel.makefile("rb"), os.fdopen(descriptor, "wb"), settings, scratch)
+            child.serve(channel.makefile("rb"), os.fdopen(descriptor, "wb"), settings, scratch)
     finally:
         os._exit(1)

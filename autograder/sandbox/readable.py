@@ -20,7 +20,7 @@ from autograder.runner.surroundings import UNAVAILABLE_MODULES
 
 
 def import_path(packages: Sequence[str]) -> dict[str, list[str]]:
-    """The folders that a host imports from, beyond the standard library's, and what from each."""
+    """The folders that a sandbox imports packages from, and the packages in each."""
     folders: dict[str, list[str]] = {}
     for path in [Path(__file__).parent.parent, *_package_paths(packages)]:
         folders.setdefault(str(path.parent), []).append(path.name.partition(".")[0])

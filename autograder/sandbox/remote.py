@@ -1,4 +1,4 @@
-"""A submission in a host of its own, which is started again whenever it has been lost."""
+"""A submission in a sandbox of its own, which is started again whenever it has been lost."""
 
 import signal
 import sys
@@ -17,7 +17,7 @@ from autograder.sandbox import codec
 from autograder.sandbox.spawners import Spawner
 from autograder.sandbox.supervisor import Supervisor
 
-# Answering costs this process about as much as asking costs the host.
+# Answering costs this process about as much as asking costs the sandbox.
 _CALLBACK_ALLOWANCE = 3
 _ALARM_REPEAT_SECONDS = 0.5
 
@@ -27,15 +27,15 @@ def _encode(requests: Sequence[Request]) -> bytes:
 
 
 class Encoded:
-    """A request that is sent to many hosts, and the reply that most of them give, encoded once."""
+    """A request sent to many sandboxes, and the reply that most of them give, encoded once."""
 
     def __init__(self, request: Request, reply: Reply) -> None:
         self.request, self.reply = request, reply
         self.sent, self.received = _encode([request]), codec.encode(list(reply))
 
 
-class HostClient:
-    """What `proxy.Session` talks to under the grader. It believes nothing that a host says."""
+class SandboxClient:
+    """What `proxy.Session` talks to under the grader. It believes nothing that a sandbox says."""
 
     def __init__(
         self, spawner: Spawner, plan: LoadPlan, replaced: tuple[str, ...] = (), ours: bytes = b""
@@ -80,7 +80,7 @@ class HostClient:
             yield self._checked(receive(supervisor), supervisor)
 
     def perform_usual(self, usual: Encoded) -> Reply:
-        """Returns `usual.reply` itself if the host says just that."""
+        """Returns `usual.reply` itself if the sandbox says just that."""
         if not (self._supervisor and self._supervisor.alive):
             self.start()
         supervisor = self._supervisor

@@ -1,4 +1,4 @@
-"""What a new host is told about its assignment."""
+"""What a new sandbox is told about its assignment."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from autograder.runner.scratch import Scratch
 
 
-class HostSettings(NamedTuple):
+class SandboxSettings(NamedTuple):
     """It travels as JSON, and holds nothing private."""
 
     import_path: dict[str, list[str]]

@@ -1,4 +1,4 @@
-"""Starts native hosts: forked from a launcher on Linux, or unconfined from nothing elsewhere."""
+"""Starts native sandboxes: forked from a launcher on Linux, or unconfined on other systems."""
 
 import json
 import os
@@ -22,14 +22,14 @@ from autograder.runner import ONE_THREAD
 from autograder.runner.scratch import Scratch
 from autograder.sandbox import linux
 from autograder.sandbox.readable import build_jail, import_path, readable_paths
-from autograder.sandbox.settings import HostSettings
+from autograder.sandbox.settings import SandboxSettings
 
 START_SECONDS = 300
 _BOOT = (
     "import gc, importlib, json, sys; gc.disable(); "
     "settings, *rest = json.loads(sys.stdin.readline()); "
     "sys.path += settings[0]; module = importlib.import_module(sys.argv[1]); "
-    "module.main(module.HostSettings(*settings), *rest)"
+    "module.main(module.SandboxSettings(*settings), *rest)"
 )
 _NEEDED_VARIABLES = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "SYSTEMROOT")
 
@@ -39,8 +39,8 @@ class GraderFault(BaseException):
 
 
 @dataclass(frozen=True)
-class HostProcess:
-    """A host that has been started, as its supervisor sees it."""
+class SandboxProcess:
+    """A sandbox that has been started, as its supervisor sees it."""
 
     pid: int
     channel: socket.socket
@@ -54,18 +54,18 @@ class HostProcess:
 
 
 class Spawner(ABC):
-    """Starts hosts for one assignment, all confined in the same way."""
+    """Starts sandboxes for one assignment, all confined in the same way."""
 
     confinement: Confinement
 
     @abstractmethod
-    def start(self) -> HostProcess: ...
+    def start(self) -> SandboxProcess: ...
 
     def start_ahead(self) -> None:  # noqa: B027
-        """Called before each fork of the worker, in case a host takes long to start."""
+        """Called before each fork of the worker, in case a sandbox takes long to start."""
 
     def doubt(self) -> str:
-        """Why the marks that its ended hosts lost cannot be trusted, if they cannot."""
+        """Why the marks that its ended sandboxes lost cannot be trusted, if they cannot."""
         return ""
 
     def close(self) -> None:  # noqa: B027
@@ -88,9 +88,9 @@ def cpu_clock(pid: int) -> Callable[[], float]:
     return cpu_seconds
 
 
-def _settings(assignment: Assignment, data_folder: Path) -> HostSettings:
+def _settings(assignment: Assignment, data_folder: Path) -> SandboxSettings:
     packages, limits = assignment.packages, assignment.limits
-    return HostSettings(
+    return SandboxSettings(
         import_path(packages),
         packages,
         limits.memory_mib,
@@ -101,7 +101,7 @@ def _settings(assignment: Assignment, data_folder: Path) -> HostSettings:
 
 
 def _start_python(
-    module: str, settings: HostSettings, *arguments: object, pass_fds: Sequence[int] = ()
+    module: str, settings: SandboxSettings, *arguments: object, pass_fds: Sequence[int] = ()
 ) -> "subprocess.Popen[bytes]":
     """Call a module's `main` with nothing of ours: no environment, no site-packages, no course."""
     needed = {name: os.environ[name] for name in _NEEDED_VARIABLES if name in os.environ}
@@ -140,19 +140,19 @@ class LinuxSpawner(Spawner):
         self._number, self._nobody = NUMBER, NOBODY
         self._data = data_folder, assignment.data
         readable = [*readable_paths(assignment.packages), str(data_folder)]
-        self._root, self._hosts, jail = Path("/"), private / "hosts", ""
+        self._root, self._sandboxes, jail = Path("/"), private / "sandboxes", ""
         if confinement is Confinement.OTHER_USER:
             build_jail(root := private / "jail", readable)
-            self._root, self._hosts, jail = root, root / "scratch", str(root)
-        self._hosts.mkdir(exist_ok=True)
-        self._hosts.chmod(0o711)
+            self._root, self._sandboxes, jail = root, root / "scratch", str(root)
+        self._sandboxes.mkdir(exist_ok=True)
+        self._sandboxes.chmod(0o711)
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
             self._process = _start_python(
                 "launcher",
                 _settings(assignment, data_folder),
                 theirs.fileno(),
-                str(self._hosts),
+                str(self._sandboxes),
                 readable if confinement is Confinement.LANDLOCK else [],
                 jail,
                 pass_fds=[theirs.fileno()],
@@ -160,8 +160,8 @@ class LinuxSpawner(Spawner):
         assert self._process.stdin is not None
         self._process.stdin.close()
 
-    def start(self) -> HostProcess:
-        scratch = Scratch.create(*self._data, self._hosts)
+    def start(self) -> SandboxProcess:
+        scratch = Scratch.create(*self._data, self._sandboxes)
         if self.confinement is Confinement.OTHER_USER:
             for folder, _, _ in os.walk(scratch.folder):
                 os.chown(folder, self._nobody, self._nobody)
@@ -169,7 +169,7 @@ class LinuxSpawner(Spawner):
         ours.send(b"/" + bytes(scratch.folder.relative_to(self._root)))
         with theirs:
             pid = self._ask(0, [theirs.fileno()])
-        return HostProcess(pid, ours, scratch, cpu_clock(pid), partial(self._ask, pid, []))
+        return SandboxProcess(pid, ours, scratch, cpu_clock(pid), partial(self._ask, pid, []))
 
     def _ask(self, number: int, sockets: list[int]) -> int:
         try:
@@ -195,7 +195,7 @@ class PortableSpawner(Spawner):
         self._settings = _settings(assignment, data_folder)
         self._new_scratch = partial(Scratch.create, data_folder, assignment.data, private)
 
-    def start(self) -> HostProcess:
+    def start(self) -> SandboxProcess:
         # Windows cannot hand a socket to a child, so the child calls back on loopback.
         password, scratch = secrets.token_hex(16), self._new_scratch()
         with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -213,7 +213,7 @@ class PortableSpawner(Spawner):
                 process.kill()
             return process.returncode
 
-        return HostProcess(process.pid, channel, scratch, cpu_clock(process.pid), end)
+        return SandboxProcess(process.pid, channel, scratch, cpu_clock(process.pid), end)
 
     @staticmethod
     def _accept(listener: socket.socket, process: "subprocess.Popen[bytes]") -> socket.socket:

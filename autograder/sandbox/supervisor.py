@@ -1,4 +1,4 @@
-"""Talks to one host, and holds it to its limits from the outside."""
+"""Talks to one sandbox, and holds it to its limits from the outside."""
 
 import signal
 import time
@@ -10,7 +10,7 @@ from autograder.model.assignment import Limits
 from autograder.model.results import Verdict
 from autograder.runner.limits import Interrupted, out_of_cpu, out_of_memory, out_of_space, overslept
 from autograder.sandbox import codec
-from autograder.sandbox.host import (
+from autograder.sandbox.child import (
     OUT_OF_MEMORY_STATUS,
     OUT_OF_SPACE_STATUS,
     OVERSLEPT_STATUS,
@@ -21,7 +21,7 @@ from autograder.sandbox.spawners import START_SECONDS, GraderFault, Spawner
 _TICK_SECONDS = 0.02
 _CHUNK_BYTES = 2**16
 _BYTES_PER_CHECK = 4 * codec.MAX_TAIL_BYTES
-# The host itself counts time.sleep and its files, exactly. Our counts are for what gets round that.
+# The sandbox counts its own sleep and files exactly. These counts catch code that gets round that.
 _MARGIN = 1.5
 _STARVED_FACTOR = 100
 _ENDED = (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
@@ -29,7 +29,7 @@ _FROM_OUTSIDE = {-getattr(signal, name, 9) for name in ("SIGKILL", "SIGTERM", "S
 
 
 class Supervisor:
-    """After any `Interrupted`, the host is gone.
+    """After any `Interrupted`, the sandbox is gone.
 
     Time is counted in ticks that we waited, so a suspended laptop costs nobody anything.
     """
@@ -62,7 +62,7 @@ class Supervisor:
 
     @property
     def cpu_seconds(self) -> float:
-        """All that the host had used when last looked at, as on a host of ordinary speed."""
+        """All that the sandbox had used when last looked at, as on a sandbox of ordinary speed."""
         return (self._cpu_latest - self._cpu_when_ready) / self._process.slowdown
 
     def send(self, value: Any) -> None:
@@ -152,7 +152,7 @@ class Supervisor:
             return psutil.STATUS_DEAD
 
     def _cut_off(self) -> Interrupted:
-        """The channel has closed. Let the host end by itself, so that its status says why."""
+        """The channel has closed. Let the sandbox end by itself, so that its status says why."""
         while self._state() not in _ENDED:
             time.sleep(_TICK_SECONDS)
             self._tick()

@@ -12,9 +12,9 @@ from autograder.model.results import Table, Verdict
 from autograder.model.text import clipped
 from autograder.runner.bridge.tables import is_table
 from autograder.runner.diagnosis import PROBED_TASK
+from autograder.runner.failures import Failure
 from autograder.runner.proxy import CURRENT
-from autograder.student.failures import Failure
-from autograder.student.values import shown
+from autograder.runner.values import shown
 
 F = TypeVar("F", bound=Callable[..., Any])
 _NUMBERS = {bool, int, float}

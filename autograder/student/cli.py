@@ -118,8 +118,8 @@ def draw(folder: Path, module_name: str, out_folder: Path, file: Path | None = N
     require("numpy", "matplotlib")
     from matplotlib import pyplot
 
+    from autograder.runner.failures import Failure
     from autograder.runner.local import Unloadable, load
-    from autograder.student.failures import Failure
 
     # A breakpoint is for the checks. A drawing would meet it hundreds of times.
     os.environ["PYTHONBREAKPOINT"] = "0"

@@ -1,36 +1,5 @@
-"""What a check raises when it does not pass."""
+"""The public name of `Failure`, which an assignment's checks and pictures import from here."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from autograder.runner.failures import Failure
 
-import pytest
-
-from autograder.model.results import Detail, Verdict
-
-
-class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
-    """A check did not pass. It is no `Exception`, so `pytest.raises` cannot swallow it."""
-
-    def __init__(
-        self, verdict: Verdict, detail: Detail, function: str = "", advice: str = ""
-    ) -> None:
-        super().__init__(detail.problem, pytrace=False)
-        self.verdict = verdict
-        self.detail = detail
-        self.function = function
-        """The student's function in which it happened, where that is known."""
-        self.advice = advice
-        """In our words alone, so that it may be shown for a hidden check."""
-        self.raised = ""
-        """The name of the exception, if student code raised one that can be explained."""
-        self.endless = False
-        """Whether it looks like a loop that never ends."""
-        self.exchanges: Sequence[Any] = ()
-        """What the check had asked of the host, for `Explainer` to repeat."""
-        self.explained: Detail | None = None
-
-    @property
-    def for_student(self) -> Detail:
-        """The line that raised is often not the one at fault, so only an explanation names one."""
-        return self.explained or (replace(self.detail, line=None) if self.raised else self.detail)
+__all__ = ["Failure"]

@@ -20,7 +20,7 @@ from typing import Any
 
 from autograder.model.assignment import SPEC_FILE, Assignment, read_assignment
 from autograder.runner.load_plan import LoadPlan
-from autograder.runner.statements import DEFINITIONS, Names, compile_program, first_line
+from autograder.source.statements import DEFINITIONS, Names, compile_program, first_line
 from autograder.student import NotYet, require
 from autograder.student.report import to_do
 
@@ -81,8 +81,8 @@ def draw(module_name: str) -> None:
     from IPython.display import Image, display
     from matplotlib import pyplot
 
+    from autograder.runner.failures import Failure
     from autograder.runner.local import Unloadable, load
-    from autograder.student.failures import Failure
 
     folder = _folder()
     if str(folder) not in sys.path:

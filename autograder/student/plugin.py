@@ -23,13 +23,13 @@ from autograder.model.results import TaskResult, Verdict
 from autograder.model.text import printable
 from autograder.runner.bridge.ambient import Ambient
 from autograder.runner.diagnosis import Signature, diagnose, read_probes
+from autograder.runner.failures import Failure
 from autograder.runner.fixtures import prepare_checks
-from autograder.runner.forbidden import Breach, find_breach, with_breach
 from autograder.runner.judging import MARKER, Check, check_of, failure_of, task_result
-from autograder.runner.local import LocalHost, Unloadable, read_plan, start_host
+from autograder.runner.local import InProcessClient, Unloadable, read_plan, start_sandbox
 from autograder.runner.proxy import Session
 from autograder.runner.watchdog import Watchdog
-from autograder.student.failures import Failure
+from autograder.source.forbidden import Breach, find_breach, with_breach
 from autograder.student.report import report, what_is_left
 
 
@@ -123,11 +123,11 @@ class VisibleChecks:
         watchdog = Watchdog(self._assignment.limits, None if sys.gettrace() else self._terminal)
         try:
             self._plan = read_plan(self._assignment, file)
-            self._host = start_host(lambda: LocalHost(self._plan, path, watchdog), file)
+            self._sandbox = start_sandbox(lambda: InProcessClient(self._plan, path, watchdog), file)
         except Unloadable as error:
             self._unloadable = printable(str(error))
             return None
-        return Session(self._host, self._assignment, self._plan.program.parameters)
+        return Session(self._sandbox, self._assignment, self._plan.program.parameters)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -201,7 +201,7 @@ class VisibleChecks:
     def _explain_first_failure(self, tasks: list[Task], session: Session) -> None:
         failures = {task: self._failures(task) for task in tasks if not self._waiting_on(task)}
         if first := next(filter(None, failures.values()), None):
-            from autograder.runner.explain.asking import Explainer
+            from autograder.explain.asking import Explainer
 
             Explainer(session, self._plan, failures).explain(first)
 
@@ -219,15 +219,15 @@ class VisibleChecks:
         if self._to_search is None:
             write(f"{text}\n")
             return
-        from autograder.runner.search import apart
+        from autograder.search import apart
         from autograder.student.slip import line_to_look_at
 
         path = self._folder / self._assignment.filename
-        with closing(apart.HostApart(self._plan.without_demos(), path)) as host:
+        with closing(apart.SandboxApart(self._plan.without_demos(), path)) as sandbox:
             write(f"{text}\n")
             sys.stdout.flush()
             checks = list(self._checks.values())
-            if line := line_to_look_at(self._to_search, self._plan, checks, host.perform_all):
+            if line := line_to_look_at(self._to_search, self._plan, checks, sandbox.perform_all):
                 write(f"\n{line}\n")
 
     def _report(self, colour: bool) -> str:
@@ -251,7 +251,7 @@ class VisibleChecks:
                         self._to_search, results[index] = result, replace(result, line=None)
                 break
         filename = Path(self._plan.filename).name
-        code, notes = self._plan.program.code, self._host.notes
+        code, notes = self._plan.program.code, self._sandbox.notes
         has_hidden = not (self._folder / ALL_VISIBLE_FILE).exists()
         text = report(
             results, notes, filename=filename, visible_only=has_hidden, code=code, colour=colour

@@ -6,8 +6,8 @@ from autograder.model.results import TaskResult, Verdict
 from autograder.runner.judging import Check
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.recording import PerformAll
-from autograder.runner.search.edits import Code
-from autograder.runner.search.slips import Case, find_slip
+from autograder.search.edits import Code
+from autograder.search.slips import Case, find_slip
 from autograder.student.report import line_report
 
 

@@ -8,9 +8,9 @@ from matplotlib import pyplot
 
 from autograder.course.variants import with_code
 from autograder.files import write_tree
+from autograder.runner.failures import Failure
 from autograder.runner.local import load
 from autograder.runner.proxy import CURRENT
-from autograder.student.failures import Failure
 
 
 class Bench:

@@ -8,7 +8,7 @@ import pytest
 from lxml import etree
 
 from autograder.reports.svg import safe_svg
-from autograder.student.failures import Failure
+from autograder.runner.failures import Failure
 from tests.assignments.bench import bench_for
 
 RULES = {

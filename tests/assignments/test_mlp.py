@@ -8,8 +8,8 @@ from lxml import etree
 
 from autograder.reports.svg import safe_svg
 from autograder.runner.diagnosis import read_probes
+from autograder.runner.failures import Failure
 from autograder.student.checks import difference
-from autograder.student.failures import Failure
 from tests.assignments.bench import bench_for
 
 HEAD = "def train(X, t, W1, b1, w2, b2, lr, epochs):\n    "

@@ -40,7 +40,7 @@ def test_a_release_holds_only_what_is_allowed(course, command):
         *("grade.py", "Makefile", "requirements.txt"),
     }
     shipped = {name.split("/")[1] for name in files if name.startswith("autograder/")}
-    assert shipped == {"__init__.py", "model", "runner", "student"}
+    assert shipped == {"__init__.py", "model", "source", "runner", "explain", "search", "student"}
     assert files["requirements.txt"] == b"numpy>=2\npytest<10,>=8.4\n"
     with zipfile.ZipFile(course.build / "release/scaler.zip") as archive:
         zipped = {name: archive.read(name) for name in archive.namelist()}

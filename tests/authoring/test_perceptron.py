@@ -10,8 +10,8 @@ import pytest
 from matplotlib import pyplot
 
 from autograder.files import write_tree
+from autograder.runner.failures import Failure
 from autograder.runner.local import load
-from autograder.student.failures import Failure
 
 OR = {(0, 0): 0, (0, 1): 1, (1, 0): 1, (1, 1): 1}
 

@@ -2,15 +2,15 @@ import textwrap
 
 import pytest
 
+from autograder.explain.asking import Explainer
 from autograder.model.assignment import Assignment, Limits, Task
-from autograder.runner.explain.asking import Explainer
+from autograder.runner.failures import Failure
 from autograder.runner.judging import failure_of
 from autograder.runner.load_plan import LoadPlan
-from autograder.runner.local import LocalHost
+from autograder.runner.local import InProcessClient
 from autograder.runner.proxy import Session
-from autograder.runner.statements import compile_program
 from autograder.runner.watchdog import Watchdog
-from autograder.student.failures import Failure
+from autograder.source.statements import compile_program
 
 RIGHT, WRONG = Task("right", 1), Task("f", 1, functions=("f", "Model"))
 ASSIGNMENT = Assignment("exercise", "Exercise", (RIGHT, WRONG), limits=Limits(20))
@@ -21,11 +21,11 @@ def explain(tmp_path_factory):
     """What a student is told of these failing checks. `right` has passed the check `passing`."""
     path = tmp_path_factory.mktemp("work") / "exercise.py"
 
-    def explained(code, *checks, passing=None, meddle=lambda host: host):
+    def explained(code, *checks, passing=None, meddle=lambda sandbox: sandbox):
         code = textwrap.dedent(code).strip("\n") + "\nimport numpy as np\n"
         plan = LoadPlan(ASSIGNMENT, compile_program(code, path.name), path.name)
-        host = meddle(LocalHost(plan, path, Watchdog(ASSIGNMENT.limits)))
-        session = Session(host, ASSIGNMENT, plan.program.parameters)
+        sandbox = meddle(InProcessClient(plan, path, Watchdog(ASSIGNMENT.limits)))
+        session = Session(sandbox, ASSIGNMENT, plan.program.parameters)
         failures = {RIGHT: []} if passing else {}
         assert not passing or _run(passing, session) is None
         failures[WRONG] = [_run(check, session) for check in checks]

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from autograder.explain.syntax import syntax_advice
 from autograder.model.results import ChainLink
-from autograder.runner.explain.syntax import syntax_advice
 
 
 def call_f(student):
@@ -213,16 +213,16 @@ def test_a_raise_left_above_the_answer(explain, below, words):
         ("TypeError", "x", True, [], 7, ("c" * 999, ["a", "b"], [["1"], 2, ["1", "2"]] * 99)),
     ],
 )
-def test_a_host_is_not_believed(explain, account):
-    def lying(host):
-        perform = host.perform
+def test_a_sandbox_is_not_believed(explain, account):
+    def lying(sandbox):
+        perform = sandbox.perform
 
         def answer(request):
             reply = perform(request)
             return reply._replace(value=(0, account)) if request.operation == "replay" else reply
 
-        host.perform = answer
-        return host
+        sandbox.perform = answer
+        return sandbox
 
     detail = explain("def f(x, items, n):\n    n[0]", call_f, meddle=lying)
     assert len(repr(detail)) < 20_000

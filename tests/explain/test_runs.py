@@ -120,16 +120,16 @@ def test_a_state_that_the_check_builds_up_is_no_fault(explain):
     assert grid(explain(code, check))[-1] == ["1", "0", "[0,", "0]"]
 
 
-def without_the_wait(host):
-    perform = host.perform
+def without_the_wait(sandbox):
+    perform = sandbox.perform
 
     def answer(request):
         if request.operation == "call":
             raise out_of_cpu(Limits())
         return perform(request)
 
-    host.perform = answer
-    return host
+    sandbox.perform = answer
+    return sandbox
 
 
 @pytest.mark.parametrize(

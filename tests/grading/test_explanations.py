@@ -22,7 +22,7 @@ def test_a_warning_is_placed_by_its_line_or_its_cell(mark):
     assert "line 3 of cell 7: RuntimeWarning" in shown
 
 
-def test_an_endless_loop_is_found_in_a_new_host(mark):
+def test_an_endless_loop_is_found_in_a_new_sandbox(mark):
     marking = mark("def step(z):\n    while z > 0:\n        z += 1\n    return 0")
     detail = task(marking, "step").example.detail
     assert marking.feedback.text.split("\n")[detail.line - 1] == "    while z > 0:"

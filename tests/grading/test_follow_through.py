@@ -115,7 +115,7 @@ def test_the_function_under_test_cannot_be_borrowed_from_a_stand_in(mark):
     assert "update" in lost(mark("strict_threshold", borrows))
 
 
-def test_a_host_receives_only_what_the_replaced_functions_need(perceptron):
+def test_a_sandbox_receives_only_what_the_replaced_functions_need(perceptron):
     assignment = perceptron.assignment
     found = StandIns(perceptron).for_task(assignment.task("update"), [assignment.task("step")])
     assert {stand_in.replaced for stand_in in found} == {("step",)}

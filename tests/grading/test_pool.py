@@ -88,7 +88,7 @@ def test_missing_hidden_checks_mark_nobody(kit, tmp_path):
 
 
 @on_linux
-def test_a_host_killed_from_outside_is_tried_again_and_never_a_lost_mark(perceptron, written):
+def test_a_sandbox_killed_from_outside_is_tried_again_and_never_a_lost_mark(perceptron, written):
     others = set(psutil.Process().children(recursive=True))
     worker = Worker(perceptron, confinement=ConfinementPolicy.OPTIONAL)
     worker.mark({"perceptron.py": written().encode()})
@@ -99,12 +99,12 @@ def test_a_host_killed_from_outside_is_tried_again_and_never_a_lost_mark(percept
             launchers += [process] * ("autograder.sandbox.launcher" in process.cmdline())
     [launcher] = launchers
 
-    def kill_the_first_host():
-        while not (hosts := launcher.children()):
+    def kill_the_first_sandbox():
+        while not (sandboxes := launcher.children()):
             pass
-        os.kill(hosts[0].pid, signal.SIGKILL)
+        os.kill(sandboxes[0].pid, signal.SIGKILL)
 
-    killer = threading.Thread(target=kill_the_first_host, daemon=True)
+    killer = threading.Thread(target=kill_the_first_sandbox, daemon=True)
     killer.start()
     slow_start = written(tail="\nimport threading\nthreading.Event().wait(0.3)\n")
     assert lost(worker.mark({"perceptron.py": slow_start.encode()})) == {}
@@ -116,7 +116,7 @@ def test_a_host_killed_from_outside_is_tried_again_and_never_a_lost_mark(percept
 @pytest.mark.slow
 def test_a_cluster_gives_the_same_markings_though_a_worker_dies(perceptron, jobs, local):
     distributed = pytest.importorskip("distributed")
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    loopback = {"sandbox": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
         address = cluster.scheduler_address
         markings = mark_all(

@@ -7,7 +7,7 @@ import pytest
 
 from autograder.grading.workers import Worker
 from autograder.model.marking import ConfinementPolicy
-from autograder.runner.search.edits import Aspect
+from autograder.search.edits import Aspect
 from tests.grading.helpers import lost, task
 
 BY_HAND = """

@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from autograder.authoring.importing.from_notebook import draft_from_notebook
 from autograder.authoring.leaks import leak_findings
 from autograder.authoring.release import release_files
 from autograder.grading.workers import Worker
+from autograder.importing.from_notebook import draft_from_notebook
 from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
 from tests.intake.samples import code_cell, markdown, notebook, refusal, source_of

@@ -2,13 +2,13 @@
 
 import pytest
 
-from autograder.authoring.importing.from_tests import draft_from_tests
-from autograder.authoring.importing.hiding import with_marks
 from autograder.authoring.scaffold import require_free_name, write_assignment
 from autograder.authoring.stub import clear_code, stub
 from autograder.files import write_tree
+from autograder.importing.from_tests import draft_from_tests
+from autograder.importing.hiding import with_marks
 from autograder.model.errors import KitError
-from tests.scaffold.walkthrough import empty_course, findings
+from tests.authoring.scaffold.walkthrough import empty_course, findings
 
 ANSWER = '''\
 """Postage."""

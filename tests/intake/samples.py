@@ -15,7 +15,7 @@ from autograder.model.assignment import Assignment, Question, Task
 from autograder.model.errors import NeedsAttention
 from autograder.model.submission import HandedInFile
 from autograder.runner.loader import Helpers, Loader
-from autograder.runner.statements import compile_program
+from autograder.source.statements import compile_program
 
 PROMPT = "Why is a square never negative?"
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from autograder.intake import repair, syntax
 from autograder.intake.repair import CELL_BREAK, repair_cells
-from autograder.runner.statements import compile_program
+from autograder.source.statements import compile_program
 from tests.intake.samples import ALL_RIGHT, MODELS, RIGHT, STUB, loaded, outcomes, source_of
 
 SLIPS = {

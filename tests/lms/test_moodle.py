@@ -20,7 +20,7 @@ from tests.lms.samples import (
     standings_of,
     worksheet,
 )
-from tests.lms.test_table import written
+from tests.test_tables import written
 
 REAL = Path(__file__).parents[3] / "shared" / "lms" / "moodle"
 real_files = pytest.mark.skipif(not REAL.is_dir(), reason="No files from a real Moodle are here.")

@@ -14,13 +14,13 @@ import pytest
 
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy
+from autograder.runner.failures import Failure
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.proxy import Session
-from autograder.runner.statements import compile_program
 from autograder.sandbox import guards
-from autograder.sandbox.remote import HostClient
+from autograder.sandbox.remote import SandboxClient
 from autograder.sandbox.spawners import LinuxSpawner, PortableSpawner
-from autograder.student.failures import Failure
+from autograder.source.statements import compile_program
 from tests.grading.helpers import on_linux, with_limit
 
 ATTEMPTS = {
@@ -53,9 +53,9 @@ sys.modules["autograder.runner.scratch"].Scratch.current = None
 def call(spawner, assignment, body, argument=None):
     code = f"{HOSTILE}def step(d):\n    return {body}"
     with closing(
-        HostClient(spawner, LoadPlan(assignment, compile_program(code, "s.py"), "s.py"))
-    ) as host:
-        return Session(host, assignment, {}).student.step(argument)
+        SandboxClient(spawner, LoadPlan(assignment, compile_program(code, "s.py"), "s.py"))
+    ) as sandbox:
+        return Session(sandbox, assignment, {}).student.step(argument)
 
 
 @pytest.fixture(scope="module")
@@ -109,10 +109,10 @@ def test_only_confinement_keeps_a_mode_as_it_is(sandbox):
     assert (mode != 0o755) == sandbox.confined
 
 
-def test_a_scratch_folder_goes_with_its_host_and_no_other_sees_it(sandbox):
+def test_a_scratch_folder_goes_with_its_sandbox_and_no_other_sees_it(sandbox):
     code = "import os\ndef step(): open('mine', 'w').close(); return os.path.abspath('mine')"
     plan = LoadPlan(sandbox.assignment, compile_program(code, "s.py"), "s.py")
-    with closing(HostClient(sandbox.spawner, plan)) as first:
+    with closing(SandboxClient(sandbox.spawner, plan)) as first:
         path = Session(first, sandbox.assignment, {}).student.step()
         folder = first._supervisor._process.scratch.folder
         assert (folder / "mine").exists()
@@ -134,7 +134,7 @@ def test_a_scratch_folder_goes_with_its_host_and_no_other_sees_it(sandbox):
 def test_a_scratch_folder_is_bounded_from_outside(sandbox, body):
     with pytest.raises(Failure, match="wrote more than 32 MiB or 2,000 files"):
         sandbox.call(body)
-    assert not list(sandbox.spawner._hosts.glob("autograder-*"))
+    assert not list(sandbox.spawner._sandboxes.glob("autograder-*"))
 
 
 def test_the_grader_s_environment_is_not_passed_on(sandbox):
@@ -154,7 +154,7 @@ def test_other_installed_packages_are_simply_absent(sandbox):
 
 @pytest.fixture
 def choose(perceptron, tmp_path, monkeypatch):
-    monkeypatch.setattr(guards.wasm, "is_installed", lambda: False)
+    monkeypatch.setattr(guards.downloads, "is_installed", lambda: False)
     (data := tmp_path / "data").mkdir()
     return lambda policy: guards.strongest_spawner(perceptron.assignment, data, tmp_path, policy)
 
@@ -172,10 +172,10 @@ def test_the_self_test_notices_guards_that_are_off(choose, monkeypatch):
 def test_other_systems_say_what_to_install_and_then_use_it(choose, monkeypatch):
     monkeypatch.setattr(guards, "sys", SimpleNamespace(platform="darwin"))
     for policy in (ConfinementPolicy.REQUIRED, ConfinementPolicy.WASM):
-        with pytest.raises(KitError, match=re.escape(guards.wasm.INSTALL)):
+        with pytest.raises(KitError, match=re.escape(guards.downloads.INSTALL)):
             choose(policy)
     assert choose(ConfinementPolicy.OPTIONAL).confinement is Confinement.NONE
-    monkeypatch.setattr(guards.wasm, "is_installed", lambda: True)
+    monkeypatch.setattr(guards.downloads, "is_installed", lambda: True)
     monkeypatch.setattr(guards, "_in_webassembly", lambda *_: "deno")
     assert choose(ConfinementPolicy.REQUIRED) == "deno"
 
@@ -186,7 +186,7 @@ def test_webassembly_refuses_an_assignment_whose_packages_it_lacks(perceptron, t
         guards.strongest_spawner(assignment, tmp_path, tmp_path, ConfinementPolicy.WASM)
 
 
-def test_the_portable_host_answers_and_is_held_to_its_limits(perceptron, tmp_path):
+def test_the_portable_sandbox_answers_and_is_held_to_its_limits(perceptron, tmp_path):
     assignment = with_limit(perceptron, 0.2).assignment
     spawner = PortableSpawner(assignment, tmp_path, tmp_path)
     assert call(spawner, assignment, "d + 1", 1) == 2

@@ -10,14 +10,14 @@ import pytest
 
 from autograder.model.assignment import Assignment, Limits, Task
 from autograder.model.marking import Confinement
+from autograder.runner.failures import Failure
 from autograder.runner.load_plan import LoadPlan
-from autograder.runner.local import LocalHost
+from autograder.runner.local import InProcessClient
 from autograder.runner.proxy import Session
-from autograder.runner.statements import compile_program
 from autograder.runner.watchdog import Watchdog
-from autograder.sandbox.remote import HostClient
+from autograder.sandbox.remote import SandboxClient
 from autograder.sandbox.spawners import LinuxSpawner
-from autograder.student.failures import Failure
+from autograder.source.statements import compile_program
 from tests.sandbox.samples import ALLOWED, CHANCE, DATA, REFUSED, program
 
 ASSIGNMENT = Assignment("work", "Work", (Task("f", 1),), limits=Limits(3), data=(DATA,))
@@ -45,8 +45,8 @@ def plan(code):
     return LoadPlan(ASSIGNMENT, compile_program(code, "work.py"), "work.py")
 
 
-def answer(host):
-    session = Session(host, ASSIGNMENT, {})
+def answer(sandbox):
+    session = Session(sandbox, ASSIGNMENT, {})
     try:
         with session.check():
             return session.student.f()
@@ -55,14 +55,14 @@ def answer(host):
 
 
 def at_home(folder, code):
-    return LocalHost(plan(code), folder / "work.py", Watchdog(ASSIGNMENT.limits))
+    return InProcessClient(plan(code), folder / "work.py", Watchdog(ASSIGNMENT.limits))
 
 
 @pytest.fixture
 def both(folder, spawner):
     def run(code):
         with (
-            closing(HostClient(spawner, plan(code))) as far,
+            closing(SandboxClient(spawner, plan(code))) as far,
             closing(at_home(folder, code)) as near,
         ):
             result = answer(near)
@@ -113,15 +113,15 @@ def test_a_decorator_s_missing_package_is_named(both, stub):
 
 def test_no_check_pays_for_the_files_of_another(folder, spawner):
     code = program("open(f'{len(os.listdir())}.bin', 'wb').truncate(15 * 2**20)", "return 1")
-    with closing(HostClient(spawner, plan(code))) as far:
-        for host in (far, at_home(folder, code)):
-            assert [answer(host) for _ in range(5)] == [1] * 5
+    with closing(SandboxClient(spawner, plan(code))) as far:
+        for sandbox in (far, at_home(folder, code)):
+            assert [answer(sandbox) for _ in range(5)] == [1] * 5
 
 
-def test_the_scratch_folder_at_home_goes_with_its_host(folder):
-    host = at_home(folder, program("open('a', 'w').close()", "return os.getcwd()"))
-    assert Path(scratch := answer(host), "a").exists()
-    del host
+def test_the_scratch_folder_at_home_goes_with_its_sandbox(folder):
+    sandbox = at_home(folder, program("open('a', 'w').close()", "return os.getcwd()"))
+    assert Path(scratch := answer(sandbox), "a").exists()
+    del sandbox
     gc.collect()
     assert not Path(scratch).exists()
 

@@ -24,11 +24,11 @@ from autograder.gradebook.sheets.cells import (
 from autograder.gradebook.sheets.merging import as_seen
 from autograder.gradebook.sheets.version import VERSION, RowVersion, read_version
 from autograder.gradebook.store import Gradebook
-from autograder.intake.table import number
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
 from autograder.model.text import clipped, some
+from autograder.tables import number
 
 _SHOWN = (sheet.STUDENT, sheet.NAME, sheet.MARKED_ATTEMPT, sheet.ATTEMPTS, VERSION)
 _OF_QUESTION = re.compile(r"(\w+)(?: \(out of ([\d.,]+)\)|[ _](comment))?")

@@ -14,11 +14,11 @@ from autograder.gradebook.records import Record
 from autograder.gradebook.sheets.extensions import date_cell, read_extension
 from autograder.gradebook.sheets.merging import as_seen, merged
 from autograder.gradebook.store import Gradebook
-from autograder.intake.table import number
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
 from autograder.model.text import clipped, printable
+from autograder.tables import number
 
 CHECK = "[check]"
 """Starts a cell that staff have to look at again. Such a cell enters nothing."""

@@ -4,8 +4,8 @@ import re
 from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 
 from autograder.gradebook.late import Extension
-from autograder.intake.table import number
 from autograder.model.assignment import LatePolicy
+from autograder.tables import number
 
 MAX_DAYS = 366
 

@@ -17,10 +17,10 @@ from autograder.gradebook.sheets.history import HISTORY_FILE, history_csv
 from autograder.gradebook.sheets.version import VERSION
 from autograder.gradebook.standings import standings
 from autograder.gradebook.store import Gradebook
-from autograder.intake.table import TableFile, read_table
 from autograder.model.errors import KitError
 from autograder.model.standing import Standing
 from autograder.model.text import some
+from autograder.tables import TableFile, read_table
 
 _OURS = (ADJUSTMENTS_FILE, ANSWERS_FILE)
 _STEMS = tuple(name.removesuffix(".csv") for name in _OURS)

@@ -3,10 +3,10 @@
 import re
 
 from autograder.files import text_cell
-from autograder.intake.table import TableRow
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.lms.roster_file import RosterFile, is_excused
 from autograder.model.errors import KitError
+from autograder.tables import TableRow
 
 GRADE_HEADING = re.compile(
     r"(?P<title>.+?) \[[^\[\]:]+: *(?P<maximum>\d[\d.,]*) *(?P<display>[^\[\]]*)\] *\|\d+",

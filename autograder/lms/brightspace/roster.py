@@ -2,10 +2,10 @@
 
 import re
 
-from autograder.intake.table import TableRow
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.lms.roster_file import RosterFile, is_excused
 from autograder.model.errors import KitError
+from autograder.tables import TableRow
 
 _GRADE_HEADING = re.compile(r"(?P<title>.+?) Points Grade\s*(<.*>)?", re.IGNORECASE | re.DOTALL)
 _MAXIMUM = re.compile(r"Max ?Points: ?([^\s>]+)", re.IGNORECASE)

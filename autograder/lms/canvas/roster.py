@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 
 from autograder.files import text_cell
-from autograder.intake.table import TableRow
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.lms.roster_file import RosterFile, is_excused
 from autograder.model.errors import KitError
+from autograder.tables import TableRow
 
 _GRADE_HEADING = re.compile(r"(?P<title>.+) \(\d+\)", re.DOTALL)
 _BARE_HEADING = re.compile(

@@ -1,9 +1,9 @@
 """Gradescope's file of scores, which lists the class."""
 
 from autograder.files import text_cell
-from autograder.intake.table import TableRow
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.lms.roster_file import RosterFile
+from autograder.tables import TableRow
 
 
 def recognises(sheet: RosterFile) -> bool:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from autograder import wasm
 from autograder.course import Course, Materials
 from autograder.files import write_whole
 from autograder.gradebook import late
@@ -21,6 +20,7 @@ from autograder.model.results import points
 from autograder.model.standing import Standing, Status
 from autograder.model.submission import HandedInFile
 from autograder.model.text import printable
+from autograder.sandbox.wasm import downloads
 
 _METADATA_FILE = "submission_metadata.json"
 
@@ -72,9 +72,9 @@ def _results(materials: Materials, root: Path) -> Results:
 
 def _for_this_container(fault: str) -> str:
     """Where no guard works, the usual advice is an install or a flag. Neither exists here."""
-    if wasm.INSTALL not in fault:
+    if downloads.INSTALL not in fault:
         return fault
-    causes = fault[fault.find("(") + 1 : fault.rfind(")", 0, fault.index(wasm.INSTALL))]
+    causes = fault[fault.find("(") + 1 : fault.rfind(")", 0, fault.index(downloads.INSTALL))]
     return (
         f"This container cannot confine student code ({causes}), so none was run. The grader needs "
         "Landlock, or else root's right to use chroot. Ask Gradescope's support about those."

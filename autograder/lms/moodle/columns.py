@@ -10,9 +10,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from autograder.intake.table import TableRow, number
 from autograder.lms.roster_file import RosterFile
 from autograder.model.errors import KitError
+from autograder.tables import TableRow, number
 
 PARTICIPANT = re.compile(r"(?P<word>\D+?)\s*(?P<number>[0-9]+)")
 NEVER = "-"

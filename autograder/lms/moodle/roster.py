@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from statistics import mode
 
-from autograder.intake.table import TableRow, number
 from autograder.lms.moodle import columns
 from autograder.lms.moodle.columns import NEVER, PARTICIPANT, WorksheetColumns
 from autograder.lms.roster import Roster, RosterEntry
@@ -14,6 +13,7 @@ from autograder.lms.roster_file import RosterFile
 from autograder.lms.times import unreadable_time, written_time
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
+from autograder.tables import TableRow, number
 
 _NO = re.compile(r"n.{0,3}|false|ei|hayır|không|tidak|όχι|не|нет|ні|לא|لا|否|いいえ|아니[오요]")
 # An extension is the only part of a status with a year. Its date follows a colon or the words.

@@ -9,7 +9,7 @@ with an object of the check's (`lending`).
 | Module | Job |
 | --- | --- |
 | `imports`, `deferred` | Make `import NAME` work before there is a student. |
-| `check_end`, `host_end` | The two ends. `mirroring` and `crossing` hold what they share. |
+| `check_end`, `sandbox_end` | The two ends. `mirroring` and `crossing` hold what they share. |
 | `ambient`, `files` | Carry a check's patches, seeds, output and files along with each request. |
 | `transcriber` | Records the requests, for the report. |
 | `tables` | Copies pandas values. |

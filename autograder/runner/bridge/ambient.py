@@ -1,6 +1,6 @@
 """What a test changes around the code under test: patches, seeds, and where output goes.
 
-Under pytest the code would simply see these. Here each request tells the host of them.
+Under pytest the code would simply see these. Here each request tells the sandbox of them.
 """
 
 import builtins
@@ -94,7 +94,7 @@ class Ambient:
 
     def replay(self, output: Output) -> None:
         """Write here what student code wrote there."""
-        # At home the host's own seeding has been counted too.
+        # At home the sandbox's own seeding has been counted too.
         self.seedings = _seedings
         for kind, text in output:
             if kind in ("stdout", "stderr"):
@@ -120,7 +120,7 @@ def _counted(seed: Callable[..., None]) -> Any:
 def applied(
     setting: Setting, namespaces: Mapping[str, dict[str, Any]], output: Output
 ) -> Iterator[None]:
-    """The host's side. `namespaces` are the student's own, in place of these modules'."""
+    """The sandbox's side. `namespaces` are the student's own, in place of these modules'."""
     if setting.generators:
         random.setstate(setting.generators[0])
         np.random.set_state(setting.generators[1])

@@ -14,15 +14,15 @@ from autograder.model.results import Verdict
 from autograder.model.text import clipped
 from autograder.runner.bridge import comparisons, copies
 from autograder.runner.bridge.crossing import Packer, Reference, Shared, Unpacker
-from autograder.runner.bridge.host_end import carry_out, deeper
 from autograder.runner.bridge.lending import Lending
 from autograder.runner.bridge.mirroring import MirrorEnd, find_class
 from autograder.runner.bridge.mirrors import Far, far_of
+from autograder.runner.bridge.sandbox_end import carry_out, deeper
 from autograder.runner.bridge.transcriber import Transcriber
+from autograder.runner.failures import Failure
 from autograder.runner.loader import Stop
 from autograder.runner.messages import ANSWER, Reply, Request
 from autograder.runner.plain_data import Handle, Tagged, TooLarge
-from autograder.student.failures import Failure
 
 if TYPE_CHECKING:
     from autograder.runner.proxy import Session
@@ -110,7 +110,7 @@ class CheckEnd(MirrorEnd):
         kwargs: Any = None,
         aside: bool = False,
     ) -> Any:
-        """Do something in the host. `label` is what the report calls the target."""
+        """Do something in the sandbox. `label` is what the report calls the target."""
         with self._lock:
             keywords, values = [*(kwargs or ())], [*args, *(kwargs or {}).values()]
             if self._ambient.offers_input and not self._depth:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograder.runner.plain_data import MAX_BYTES, TooLarge
-from autograder.student.values import shown
+from autograder.runner.values import shown
 
 # One more than `shown` writes, so that it ends in dots.
 _SHOWN_ROWS = 25

@@ -7,7 +7,7 @@ from autograder.runner.bridge.mirrors import BINARY, COMPARISONS
 from autograder.runner.calls import Call, Expression
 from autograder.runner.messages import Exchange, Reply, Request
 from autograder.runner.plain_data import Handle, Tagged, plain
-from autograder.student.values import as_python
+from autograder.runner.values import as_python
 
 if TYPE_CHECKING:
     from autograder.runner.proxy import Session

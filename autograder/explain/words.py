@@ -1,0 +1,93 @@
+"""What a value is, in a beginner's words. They never depend on the machine or the process."""
+
+from numbers import Number
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from autograder.model.text import clipped
+from autograder.runner.plain_data import Handle, plain
+from autograder.runner.values import shown
+
+_SAMPLE = 20
+_BY_DIMENSIONS = ("one number", "a list or array of numbers", "a table of numbers")
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Number | np.bool_) or (type(value) is np.ndarray and not value.ndim)
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple | range | np.ndarray) and not is_number(value)
+
+
+def is_tool(value: Any) -> bool:
+    """Whether it is a function, a class or a module, and so no value worth showing."""
+    return callable(value) or isinstance(value, ModuleType)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def family(value: Any) -> str:
+    """The broad sort of a value. A function that copes with one of a family should with all."""
+    if (dimensions := _dimensions(value)) is not None:
+        return _BY_DIMENSIONS[min(dimensions, 2)]
+    if is_sequence(value):
+        return "a list"
+    if isinstance(value, str) or value is None:
+        return kind(value)
+    return "a dict" if isinstance(value, dict) else "a function" if callable(value) else "an object"
+
+
+def _dimensions(value: Any, depth: int = 0) -> int | None:
+    if is_number(value):
+        return 0
+    if isinstance(value, np.ndarray):
+        return value.ndim
+    if not is_sequence(value) or depth > 2:
+        return None
+    inner = {_dimensions(item, depth + 1) for item in value[:_SAMPLE]} or {0}
+    return first + 1 if (first := inner.pop()) is not None and not inner else None
+
+
+def kind(value: Any) -> str:
+    """As in `an array of shape (4, 2)`."""
+    if value is None:
+        return "None"
+    if isinstance(value, bool | np.bool_):
+        return "a truth value"
+    if is_number(value):
+        return "one number"
+    if isinstance(value, str):
+        return "text"
+    if isinstance(value, np.ndarray):
+        flat = value.ndim == 1 and value.dtype.kind in "iuf"
+        return f"an array of {counted(len(value), 'number') if flat else f'shape {value.shape}'}"
+    name = type(value).__name__
+    if type(value) in (list, tuple, dict, set, range):
+        return f"a {name} of {counted(len(value), 'item')}" if value else f"an empty {name}"
+    if isinstance(value, type):
+        return "a class"
+    if is_tool(value):
+        return "a function" if callable(value) else "a module"
+    return f"an object of the class {name}"
+
+
+def brief(value: Any, length: int = 80) -> str:
+    """The value itself, cut short. No `__repr__` of the student's runs, and no address shows."""
+    try:
+        copy = plain(value, lambda other: Handle(0, type(other).__name__))
+    except ValueError:
+        return "..."
+    return clipped(shown(copy, digits=6), length)
+
+
+def statement_about(name: str, value: Any) -> str:
+    """As in `z is an array of 2 numbers: [0.0, 1.0]`."""
+    if is_number(value):
+        return f"{name} is {brief(value)}"
+    has_contents = is_sequence(value) or isinstance(value, str | dict | set)
+    return f"{name} is {kind(value)}{f': {brief(value)}' * has_contents}"

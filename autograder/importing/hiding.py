@@ -1,0 +1,198 @@
+"""Puts solution marks around the lines of an answer that students must not get."""
+
+import ast
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from autograder.authoring.solution_marks import comments_in, indent, resembles_a_mark
+from autograder.course.regions import last_line
+from autograder.model.errors import KitError
+from autograder.source.statements import DEFINITIONS, Names, first_line
+
+_DISABLED_CODE = re.compile(r"\s*#+\s*(?:return\b|def |class |(?:for|if|while) .*:$|[\w.]+ \S?= )")
+
+
+def between_marks(text: str, kind: str, place: str) -> set[int]:
+    """The lines, from 1, from each `BEGIN kind` to its `END kind`, as nbgrader finds them."""
+    inside: set[int] = set()
+    opened = 0
+    for number, line in enumerate(text.split("\n"), 1):
+        begins, ends = f"BEGIN {kind}" in line, f"END {kind}" in line
+        if (begins and opened) or (ends and not opened):
+            remedy = f"Put BEGIN {kind} and END {kind} in pairs, spelt just so."
+            raise KitError(f"{place}, line {number}: this mark has no partner. {remedy}")
+        if ends:
+            inside.update(range(opened, number + 1))
+        opened = number if begins else 0 if ends else opened
+    if opened:
+        raise KitError(f"{place}, line {opened}: BEGIN {kind} has no END {kind}. Add it.")
+    return inside
+
+
+def with_marks(
+    source: str, secret: Collection[int], tested: Collection[str], members: Collection[str]
+) -> str:
+    """`source` with the `secret` lines between marks, but for what students need to start.
+
+    They keep the signatures and docstrings of the `tested` names, those of the `members` of such
+    classes, and whatever the lines that they keep refer to.
+    """
+    tree = ast.parse(source)
+    shown = set(tested)
+    while True:
+        hider = _Hider(source, secret, members)
+        spans = list(hider.spans(tree.body, 0, shown))
+        hidden = {line for span in spans for line in range(span.first, span.last + 1)}
+        used = {name for node in tree.body for name in _read_outside(node, hidden)}
+        if used <= shown:
+            return hider.text(spans)
+        shown |= used
+
+
+def without_own_decorators(source: str, tested: Collection[str]) -> str:
+    """Apply the answer's own decorators below the definition, where marks can go around them."""
+    body, lines = ast.parse(source).body, source.split("\n")
+    own = {node.name for node in body if isinstance(node, DEFINITIONS)}.difference(tested)
+    for node in reversed(body):
+        if isinstance(node, DEFINITIONS) and node.name in tested:
+            private = [d for d in node.decorator_list if own & Names(ast.Expr(d)).reads]
+            moved = [d for d in node.decorator_list if private and d.lineno <= private[-1].lineno]
+            calls = [f"{node.name} = {ast.unparse(d)}({node.name})" for d in reversed(moved)]
+            lines[last_line(node) : last_line(node)] = calls
+            del lines[first_line(node) - 1 : (moved[-1].end_lineno or 0) if moved else 0]
+    return "\n".join(lines)
+
+
+def _read_outside(statement: ast.stmt, hidden: Collection[int]) -> set[str]:
+    mentioned = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return {node.id for node in mentioned if node.lineno not in hidden} & Names(statement).reads
+
+
+@dataclass(frozen=True)
+class _Span:
+    """Whole statements of one block, with the comments that belong to them."""
+
+    first: int
+    last: int
+    margin: str
+    column: int = 0
+    """Where it starts, in bytes, if that is on the line of its `def`."""
+
+
+class _Hider:
+    """Finds the whole statements that cover the secret lines."""
+
+    def __init__(self, source: str, secret: Collection[int], members: Collection[str]) -> None:
+        self._source, self._lines = source, ["", *source.split("\n")]
+        self._secret, self._members = set(secret), members
+
+    def spans(self, block: Sequence[ast.stmt], above: int, shown: Collection[str]) -> list[_Span]:
+        """What to hide of a block that starts below the line `above`."""
+        found: list[_Span] = []
+        joins = False
+        for node in block:
+            inner = self._inner_spans(node, shown, top=not node.col_offset)
+            if inner is not None:
+                found += inner
+            elif joins:
+                found[-1] = replace(found[-1], last=self._span(node, above).last)
+            else:
+                found.append(self._span(node, above))
+            joins, above = inner is None, max(last_line(node), found[-1].last if found else 0)
+        return found
+
+    def _inner_spans(self, node: ast.stmt, shown: Collection[str], top: bool) -> list[_Span] | None:
+        """None if the whole statement is to be hidden."""
+        lines = range(first_line(node), last_line(node) + 1)
+        code = {n for n in self._secret.intersection(lines) if not self._is_aside(n)}
+        if not code:
+            return []
+        whole = node.lineno in code
+        if isinstance(node, DEFINITIONS):
+            return self._in_definition(node, whole) if not whole or node.name in shown else None
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            needed = Names(node).binds & {*shown, "*"} or "__future__" in ast.unparse(node)
+            return [] if needed and top else None
+        if whole:
+            return None
+        found = [
+            span
+            for part in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ()))
+            for field in ("body", "orelse", "finalbody")
+            for span in self.spans(getattr(part, field, ()), node.lineno, ())
+        ]
+        covered = {line for span in found for line in range(span.first, span.last + 1)}
+        cuts = any(
+            self._lines[line].startswith(f"{indent(self._lines[node.lineno])}el") for line in code
+        )
+        return found if code <= covered and not cuts else None
+
+    def _in_definition(
+        self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, whole: bool
+    ) -> list[_Span]:
+        documented = ast.get_docstring(node) is not None and (
+            whole or node.body[0].lineno not in self._secret
+        )
+        body, above = node.body[documented:], last_line(node.body[0]) if documented else node.lineno
+        if not isinstance(node, ast.ClassDef):
+            if whole and body:
+                return [replace(self._span(body[0], above), last=self._span(body[-1], above).last)]
+            return self.spans(body, above, ())
+        wanted = {"__init__", *self._members}
+        wanted.update(name for part in body if (name := getattr(part, "name", "")).endswith("__"))
+        kept = [part for part in body if whole and _is_interface(part, wanted)]
+        self._secret -= {n for part in kept for n in range(part.lineno, last_line(part) + 1)}
+        return self.spans(body, above, wanted)
+
+    def _span(self, node: ast.stmt, above: int) -> _Span:
+        first, last = first_line(node), last_line(node)
+        margin = indent(self._lines[first])
+        if node.col_offset > len(margin):
+            return _Span(first, last, f"{margin}    ", node.col_offset)
+        while first - 1 > above and self._is_secret_aside(first - 1, ""):
+            first -= 1
+        while not self._lines[first].strip():
+            first += 1
+        while margin and self._is_secret_aside(last + 1, margin):
+            last += 1
+        while not self._lines[last].strip():
+            last -= 1
+        return _Span(first, last, margin)
+
+    def _is_aside(self, number: int) -> bool:
+        return self._lines[number].strip()[:1] in ("", "#")
+
+    def _is_secret_aside(self, number: int, margin: str) -> bool:
+        if number not in self._secret or number >= len(self._lines) or not self._is_aside(number):
+            return False
+        return self._lines[number].startswith(margin) or not self._lines[number].strip()
+
+    def text(self, spans: Sequence[_Span]) -> str:
+        rows = [[line] for line in self._lines]
+        hidden = {line for span in spans for line in range(span.first, span.last + 1)}
+        for number, comment in comments_in(self._source).items():
+            column = len(self._lines[number]) - len(comment)
+            code = self._lines[number][:column].rstrip()
+            is_loose = number in self._secret and number not in hidden and not code
+            gives_away = is_loose and (column or _DISABLED_CODE.match(comment))
+            if gives_away or resembles_a_mark(comment):
+                rows[number] = [code] if code else []
+        for span in spans:
+            opening = f"{span.margin}### BEGIN SOLUTION"
+            if span.column:
+                line = rows[span.first][0].encode()
+                head, rest = line[: span.column].decode(), line[span.column :].decode()
+                rows[span.first] = [head.rstrip(), opening, span.margin + rest]
+            else:
+                rows[span.first].insert(0, opening)
+            rows[span.last].append(f"{span.margin}### END SOLUTION")
+        return "\n".join(line for row in rows[1:] for line in row).strip("\n") + "\n"
+
+
+def _is_interface(node: ast.stmt, members: Collection[str]) -> bool:
+    """Whether a statement of a class is a field, a constant that tests name, or mere filling."""
+    if isinstance(node, ast.Assign):
+        is_constant = isinstance(node.value, ast.Constant) or "auto()" in ast.unparse(node.value)
+        return is_constant and not Names(node).binds.isdisjoint(members)
+    return isinstance(node, ast.AnnAssign | ast.Pass) or ast.unparse(node) == "..."

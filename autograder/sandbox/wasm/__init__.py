@@ -1,0 +1,21 @@
+"""Confinement for any system: Python in WebAssembly, inside a Deno process with no permissions.
+
+In the worker, `image` builds the runtime once and `spawner` starts sandboxes from it. In a sandbox,
+`sandbox.mjs` starts Python, `inside` serves requests, and `differences` notes where Linux might
+have given another answer.
+"""
+
+from enum import StrEnum
+
+USUAL_SLOWDOWN = 12
+"""Plain Python and small arrays take at most this many times longer than they do on Linux."""
+SLOWDOWN = 20
+"""A sandbox gets this many times the CPU limit. The difference is for what is slower still."""
+
+
+class Doubt(StrEnum):
+    """Why marks that were lost in WebAssembly might not have been lost on Linux."""
+
+    OVERFLOW = "needs integers of more than 32 bits, which NumPy does not default to there"
+    SLOW = "ran out of time in NumPy operations that are far slower there"
+    CRASH = "made Python itself fail there"

@@ -1,0 +1,232 @@
+"""Edits of whole statements: what they store, whether they belong, and what is missing."""
+
+import ast
+import re
+from itertools import permutations
+
+from autograder.search.edits import Aspect, Code, Edit, Edits, Splice
+from autograder.search.scope import (
+    LEAVING,
+    LOOPS,
+    Scope,
+    is_docstring,
+    loaded,
+    stored,
+)
+
+_SIGN = re.compile(r"=[+-](?!\s*\d+\s*[,\]])|[-+*/@%]{0,2}=")
+_MEANT = {"=": "+= -=", "+=": "-= = *=", "-=": "+= =", "*=": "+= =", "/=": "*= //=", "=+": "+="}
+_MEANT |= {"=-": "-= +="}
+
+
+class StatementEdits:
+    """The edits of each kind of statement are in the method that has its name."""
+
+    def __init__(self, code: Code, scope: Scope) -> None:
+        self._code = code
+        self._scope = scope
+
+    def of(self, node: ast.stmt) -> Edits:
+        if method := getattr(self, f"_{type(node).__name__.lower()}", None):
+            yield from method(node)
+        if node in self._scope.block_of and self._code.begins_line(node):
+            stub = isinstance(node, ast.Raise) and "NotImplemented" in self._code.of(node)
+            if not (stub and node is self._scope.block_of[node][-1]):
+                rarity = 0 if stub else 5 if hasattr(node, "body") else 3.5
+                yield self._as(node, "pass", Aspect.STATEMENT, rarity, "drop this statement")
+            yield from self._after(node)
+
+    def _as(self, node: ast.stmt, text: str, aspect: Aspect, rarity: float, told: str = "") -> Edit:
+        splice = Splice(*self._code.span(node), text)
+        return Edit(rarity, node.lineno, aspect, (splice,), account=told)
+
+    def _keyword(self, node: ast.stmt, old: str, new: str, aspect: Aspect, rarity: float) -> Edits:
+        start = self._code.span(node)[0]
+        if self._code.text.startswith(old, start):
+            splice = Splice(start, start + len(old), new)
+            yield Edit(rarity, node.lineno, aspect, (splice,), f"{old} to {new}")
+
+    def _stores(self, target: ast.expr, value: ast.expr, rarity: float) -> Edits:
+        code = self._code
+        if found := _SIGN.search(code.text, code.span(target)[1], code.span(value)[0] + 1):
+            rarity = 0.5 if found[0][0] == "=" != found[0] else rarity
+            for place, new in enumerate(_MEANT.get(found[0], "").split()):
+                splice, pattern = Splice(*found.span(), new), f"{found[0]} to {new}"
+                yield Edit(rarity + place, target.lineno, Aspect.ASSIGNMENT, (splice,), pattern)
+
+    def _assign(self, node: ast.Assign) -> Edits:
+        target, code, scope = node.targets[-1], self._code, self._scope
+        name, value = code.of(target), code.of(node.value)
+        if not isinstance(target, ast.Tuple):
+            yield from self._stores(target, node.value, 3)
+        if isinstance(node.value, ast.Name | ast.Subscript):
+            yield self._as(node, f"{value} = {name}", Aspect.ASSIGNMENT, 4.5)
+        if isinstance(node.value, ast.Call):
+            yield self._as(node, value, Aspect.ASSIGNMENT, 3)
+            passed = (v for v in scope.variables if v in loaded(node) and v != name)
+            for other in ["_", *passed, *scope.undefined]:
+                for pair in (f"{name}, {other}", f"{other}, {name}"):
+                    splice = Splice(*code.span(target), pair)
+                    yield Edit(3, node.lineno, Aspect.ASSIGNMENT, (splice,))
+        if node is self._scope.block_of.get(node, [None])[-1]:
+            yield self._as(node, f"return {value}", Aspect.RESULT, 5)
+        if name in scope.parameters and name not in loaded(node):
+            dropped = self._as(node, "pass", Aspect.STATEMENT, 2, "drop this statement")
+            yield dropped._replace(pattern="argument overwritten")
+        if isinstance(target, ast.Name):
+            for counter in scope.counters(node)[:1]:
+                splice = Splice(*code.span(target), f"{name}[{counter}]")
+                yield Edit(5, node.lineno, Aspect.INDEX, (splice,))
+            yield self._as(node, f"{name}.append({value})", Aspect.ASSIGNMENT, 5.5)
+            yield from self._hiding_a_function(target)
+
+    def _hiding_a_function(self, target: ast.Name) -> Edits:
+        """A variable that hides a function gets a name of its own."""
+        uses = [use for use in self._scope.uses if use.id == target.id]
+        values = [u for u in uses if getattr(self._scope.parents[u], "func", None) is not u]
+        if len(values) < len(uses):
+            yield self._rename(values, target.lineno)
+
+    def _augassign(self, node: ast.AugAssign) -> Edits:
+        yield from self._stores(node.target, node.value, 2)
+        name, rest = self._code.of(node.target), self._code.of(node)
+        sign, _, value = rest[len(name) :].partition("=")
+        copied = f"{name} = {name} {sign.strip()} ({value.strip()})"
+        yield self._as(node, copied, Aspect.ASSIGNMENT, 3.5)._replace(pattern="not in place")
+        yield self._as(node, f"{name}.append({value.strip()})", Aspect.ASSIGNMENT, 4)
+
+    def _expr(self, node: ast.Expr) -> Edits:
+        value, text, scope = node.value, self._code.of(node), self._scope
+        if isinstance(value, ast.Compare):
+            start = self._code.text.find("==", *self._code.span(node))
+            if start >= 0:
+                splice = Splice(start, start + 2, "=")
+                yield Edit(0.5, node.lineno, Aspect.ASSIGNMENT, (splice,), "== to =")
+        if text.startswith("print("):
+            yield from self._keyword(node, "print", "return ", Aspect.RESULT, 1.5)
+            return
+        lead = self._code.span(node)[0]
+        names = [name for name in dict.fromkeys(loaded(node)) if name in scope.variables][:6]
+        targets = [*names, *map(", ".join, permutations(names, 2))]
+        is_method = isinstance(getattr(value, "func", None), ast.Attribute)
+        for prefix in [
+            "return ",
+            *(f"{target} = " for target in targets[: 1 if is_method else 99]),
+        ]:
+            rarity = 2 + 2 * is_method + ("," in prefix) / 2
+            pattern = "kept" if names and prefix == f"{names[0]} = " else prefix
+            yield Edit(rarity, node.lineno, Aspect.RESULT, (Splice(lead, lead, prefix),), pattern)
+        if isinstance(value, ast.UnaryOp) and text[:2] in ("++", "--"):
+            yield self._as(node, f"{text[2:]} {text[0]}= 1", Aspect.OPERATOR, 0.5)
+
+    def _return(self, node: ast.Return) -> Edits:
+        value = self._code.of(node.value) if node.value else ""
+        parts = [self._code.of(p) for p in getattr(node.value, "elts", [node.value] * bool(value))]
+        for name in self._scope.available(node):
+            rarity = 4.5 + self._scope.oddness(name)
+            if name not in parts and len(parts) < 6:
+                for place in range(len(parts) + 1):
+                    longer = ", ".join([*parts[:place], name, *parts[place:]])
+                    yield self._as(node, f"return {longer}", Aspect.RETURN, rarity)
+            if not isinstance(node.value, ast.Name | ast.Tuple):
+                yield self._as(node, f"return {name}", Aspect.RETURN, rarity + 0.5)
+            if isinstance(node.value, ast.Call) and value.startswith(f"{name}."):
+                both = f"{value}; return {name}"
+                yield self._as(node, both, Aspect.RETURN, 2, f"return {name} after the call")
+        if any(isinstance(outer, LOOPS) for outer in self._scope.around(node)):
+            yield self._as(node, "break", Aspect.STATEMENT, 5)
+        if not isinstance(node.value, ast.Tuple | ast.Constant):
+            for constant in ("0", "True", "False", "[]"):
+                yield self._as(node, f"return {constant}", Aspect.RETURN, 6)
+
+    def _break(self, node: ast.Break) -> Edits:
+        yield self._as(node, "continue", Aspect.STATEMENT, 2.5)
+
+    def _continue(self, node: ast.Continue | ast.Pass) -> Edits:
+        yield self._as(node, "break", Aspect.STATEMENT, 2.5)
+
+    _pass = _continue
+
+    def _for(self, node: ast.For) -> Edits:
+        """A loop variable that hides what the loop goes over gets a name of its own."""
+        for name in (name for name in stored(node.target) if name in loaded(node.iter)):
+            inside = (use for part in [node.target, *node.body] for use in ast.walk(part))
+            uses = [use for use in inside if isinstance(use, ast.Name) and use.id == name]
+            yield self._rename(uses, node.lineno)
+
+    def _rename(self, uses: list[ast.Name], line: int) -> Edit:
+        splices = tuple(Splice(*self._code.span(use), f"{use.id}_value") for use in uses)
+        return Edit(1, line, Aspect.NAME, splices, account=f"rename {uses[0].id}")
+
+    def _while(self, node: ast.While) -> Edits:
+        yield from self._keyword(node, "while", "if", Aspect.LOOP, 4.5)
+
+    def _if(self, node: ast.If) -> Edits:
+        yield from self._keyword(node, "if", "while", Aspect.LOOP, 5)
+        yield from self._keyword(node, "if", "elif", Aspect.CONDITION, 4)
+        yield from self._keyword(node, "elif", "if", Aspect.CONDITION, 4)
+        always = Splice(*self._code.span(node.test), "True")
+        yield Edit(4.5, node.lineno, Aspect.CONDITION, (always,), account="drop the condition")
+
+    def _functiondef(self, node: ast.FunctionDef) -> Edits:
+        """A value that outlives the call, as a global or a default, starts afresh in each."""
+        body = [statement for statement in node.body if not is_docstring(statement)]
+        values = self._scope.outside.values
+        fresh = [
+            (n, v.value)
+            for n, v in values.items()
+            if n in self._scope.reads or n in self._scope.variables
+        ]
+        fresh += zip(self._scope.parameters[::-1], node.args.defaults[::-1], strict=False)
+        for name, value in fresh if body and self._code.begins_line(body[0]) else ():
+            text = f"{name} = {self._code.of(value)}"
+            start = next((s for s in body if not isinstance(s, ast.Global)), body[0])
+            place, margin = self._code.offset(start.lineno), self._code.margin(start.lineno)
+            splice = Splice(place, place, f"{margin}{text}\n")
+            told = f"set {text} at the start of {node.name}"
+            yield Edit(3, value.lineno, Aspect.ORDER, (splice,), account=told)
+        always_set = {name for s in body if isinstance(s, ast.Assign) for name in stored(s)}
+        for branch in (s for s in body if isinstance(s, ast.If) and self._code.begins_line(s)):
+            place, margin = self._code.offset(branch.lineno), self._code.margin(branch.lineno)
+            for name in (name for name in stored(branch) if name not in always_set):
+                splice = Splice(place, place, f"{margin}{name} = 0\n")
+                yield Edit(2.5, branch.lineno, Aspect.MISSING, (splice,))
+        for name in self._scope.undefined if body else ():
+            place, margin = self._code.offset(body[0].lineno), self._code.margin(body[0].lineno)
+            line = min(use.lineno for use in self._scope.uses if use.id == name)
+            yield Edit(2, line, Aspect.NAME, (Splice(place, place, f"{margin}{name} = []\n"),))
+
+    def _after(self, node: ast.stmt) -> Edits:
+        """A short statement that may be missing below this one."""
+        scope, margin = self._scope, self._code.margin(node.lineno)
+        block, parent = scope.block_of[node], scope.parents[node]
+        missing: list[tuple[float, str]] = []
+        if isinstance(node, LEAVING):
+            return
+        if node is block[-1] and parent is scope.root:
+            names = [name for name in scope.variables if name not in scope.parameters]
+            names = [*names[::-1], *scope.parameters]
+            missing += [(2 + scope.oddness(name) / 2, f"return {name}") for name in names]
+            missing += [(2, self._code.of(n)) for n in scope.nodes if isinstance(n, ast.Return)]
+            missing += [(3, f"return {value}") for value in ("0", "False", "True", "[]")]
+            missing += [(3, f"return len({name})") for name in scope.parameters]
+            missing += [(4, f"return {a}, {b}") for a, b in permutations(names[:6], 2)]
+        elif node is block[-1] and isinstance(parent, ast.While):
+            changed = {name for statement in block for name in stored(statement)}
+            for name in scope.counters(node) + loaded(parent.test):
+                if name in scope.variables:
+                    rarity = 5 if name in changed else 1.5
+                    missing += [(rarity, f"{name} += 1"), (rarity + 1, f"{name} -= 1")]
+        elif node is block[-1] and isinstance(parent, ast.If) and scope.counters(node):
+            missing.append((4.5, "break"))
+        following = block[block.index(node) + 1 :]
+        for later in following[:1]:
+            counts = [n.target for n in ast.walk(later) if isinstance(n, ast.AugAssign)]
+            for name in dict.fromkeys(map(self._code.of, counts)):
+                missing.append((4 + 2 * (name in stored(node)), f"{name} = 0"))
+        place = self._code.offset((node.end_lineno or 0) + 1)
+        lead = "" if self._code.text[place - 1] == "\n" else "\n"
+        for rarity, text in missing:
+            splice = Splice(place, place, f"{lead}{margin}{text}\n")
+            line = node.end_lineno or 0
+            yield Edit(rarity, line, Aspect.MISSING, (splice,), account=f"add {text} below it")

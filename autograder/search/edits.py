@@ -1,0 +1,163 @@
+"""A small change to a student's code, and the text in which it is made."""
+
+import ast
+import warnings
+from bisect import bisect
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from autograder.model.text import clipped
+from autograder.source.statements import first_line
+
+RAREST = 6.5
+"""An edit that is rarer still passes by coincidence more often than it finds a slip."""
+
+
+class Aspect(StrEnum):
+    """What kind of thing an edit changes, as the student is told. None of these gives the fix."""
+
+    COMPARISON = "Look at the comparison on this line."
+    CONDITION = "Look at the condition on this line: when is it true, and when should it be?"
+    ARITHMETIC = "Look at the arithmetic on this line, term by term."
+    BRACKETS = "Look at the brackets on this line: what is worked out first, and what is passed?"
+    VALUE = "Look at the fixed values on this line."
+    NAME = "Look at the names on this line: does each one hold what you need here?"
+    INDEX = "Look at the indexing on this line: which item do you need, or is it the whole?"
+    CALL = "Look at the call on this line: which function it is, and what it is given."
+    SHAPE = "Look at the kind of each value on this line: one number, a list or a table?"
+    LOOP = "Look at this loop: what it goes over, and when it ends."
+    ASSIGNMENT = "Look at what this line stores, and where."
+    RESULT = "Look at what becomes of this line's result."
+    RETURN = "Look at what is returned here."
+    INDENTATION = "Look at this line's indentation: which loop or if should it belong to?"
+    ORDER = "Look at where this line stands: when does it run, and how often?"
+    STATEMENT = "Look at what this line does, and whether it should happen here."
+    MISSING = "Something is missing near this line. Follow your variables from here by hand."
+    PUNCTUATION = "Look at this line's punctuation: its brackets, colons, commas and quotes."
+    OPERATOR = "Look at how this line's operators and keywords are written in Python."
+
+
+class Splice(NamedTuple):
+    """`text` takes the place of the characters from `start` up to `end`."""
+
+    start: int
+    end: int
+    text: str
+
+
+class Edit(NamedTuple):
+    """One change that might undo a slip, and the line to which it would send the student."""
+
+    rarity: float
+    """From about 1, for a slip that beginners often make, to `RAREST`. Low ones are tried first."""
+    line: int
+    aspect: Aspect
+    splices: tuple[Splice, ...]
+    pattern: str = ""
+    """Equal for the same edit in another place. Empty if it is never repeated."""
+    account: str = ""
+    """For staff, where the old and new text would not say it well."""
+
+
+Edits = Iterator[Edit]
+
+
+class Patch(NamedTuple):
+    """New text for the top-level statements that begin on the lines `first` to `last`."""
+
+    first: int
+    last: int
+    text: str
+    expression: str = ""
+    """What fills the text's hole, if it has one. See `abridged`."""
+
+
+class Code:
+    """A file's text, with the places of its lines and, if it is valid, of its syntax tree."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.lines = text.split("\n")
+        self._starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
+
+    @cached_property
+    def tree(self) -> ast.Module:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(self.text)
+
+    def offset(self, line: int, column: int = 0) -> int:
+        """`column` counts bytes, as in a syntax tree."""
+        if column and not (text := self.lines[line - 1]).isascii():
+            column = len(text.encode()[:column].decode())
+        return min(self._starts[line - 1] + column, len(self.text))
+
+    def line_at(self, offset: int) -> int:
+        return min(bisect(self._starts, offset), len(self.lines))
+
+    def span(self, node: ast.expr | ast.stmt | ast.keyword) -> tuple[int, int]:
+        end = self.offset(node.end_lineno or 0, node.end_col_offset or 0)
+        return self.offset(node.lineno, node.col_offset), end
+
+    def of(self, node: ast.expr | ast.stmt | ast.keyword) -> str:
+        start, end = self.span(node)
+        return self.text[start:end]
+
+    def margin(self, line: int) -> str:
+        text = self.lines[line - 1]
+        return text[: len(text) - len(text.lstrip())]
+
+    def begins_line(self, node: ast.stmt) -> bool:
+        return len(self.margin(node.lineno)) == node.col_offset
+
+    def spliced(self, splices: Iterable[Splice], start: int = 0, end: int | None = None) -> str:
+        parts = []
+        for splice in sorted(splices):
+            parts += [self.text[start : splice.start], splice.text]
+            start = splice.end
+        return "".join([*parts, self.text[start:end]])
+
+    def patches(self, splices: Iterable[Splice]) -> list[Patch]:
+        """The top-level statements that these splices touch, as they would then read."""
+        spans = self._statement_lines
+        touched: list[tuple[int, int, list[Splice]]] = []
+        for splice in sorted(splices):
+            first = self.line_at(splice.start)
+            last = max(first, self.line_at(splice.end - 1))
+            # Text put in front of a line may be the indented end of the statement above.
+            if splice.text[:1].isspace() and splice.start == self.offset(first):
+                first = max((a for a, _ in spans if a < first), default=first)
+            for a, b in spans:
+                if a <= last and first <= b:
+                    first, last = min(first, a), max(last, b)
+            if touched and first <= touched[-1][1]:
+                a, b, earlier = touched.pop()
+                touched.append((min(a, first), max(b, last), [*earlier, splice]))
+            else:
+                touched.append((first, last, [splice]))
+        return [
+            Patch(first, last, self.spliced(inside, self.offset(first), self.offset(last + 1)))
+            for first, last, inside in touched
+        ]
+
+    @cached_property
+    def _statement_lines(self) -> list[tuple[int, int]]:
+        return [(first_line(node), node.end_lineno or 0) for node in self.tree.body]
+
+    def account(self, edit: Edit) -> str:
+        """The edit for staff to read, as in `line 17: > to >=`."""
+        if edit.account:
+            return clipped(f"line {edit.line}: {edit.account}", 300)
+        parts = []
+        for start, end, text in sorted(edit.splices):
+            old, new = " ".join(self.text[start:end].split()), " ".join(text.split())
+            change = f"{old} to {new}" if old and new else f"add {new}" if new else f"drop {old}"
+            parts.append(f"line {self.line_at(start)}: {change}")
+        return clipped("; ".join(parts), 300)
+
+
+def overlap(splices: Iterable[Splice]) -> bool:
+    ordered = sorted(splices)
+    return any(a.end > b.start or a == b for a, b in pairwise(ordered))

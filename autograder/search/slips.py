@@ -1,0 +1,209 @@
+"""The search: one edit or the same one in several places, and failing that, two."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations, islice
+
+from autograder.model.assignment import Assignment, Task
+from autograder.model.results import Detail, TaskResult
+from autograder.runner.judging import Check
+from autograder.runner.proxy import Session
+from autograder.runner.recording import PerformAll
+from autograder.search.abridged import Abridged
+from autograder.search.edits import Code, Edit, Patch, Splice, overlap
+from autograder.search.ranking import Evidence, combined, ranked_edits
+from autograder.search.tokens import repairs
+from autograder.search.trials import Example, Trials
+from autograder.source.statements import FUNCTIONS, first_line
+
+_STEPS_FOR_ONE_EDIT = 400_000
+_STEPS_FOR_PAIRS = 120_000
+_MOST_CHARACTERS = 100_000
+_FAR_FETCHED = 4
+_MOST_SEGMENTS = 3
+_MOST_REPAIRS = 30
+_MOST_EXAMPLES = 4
+_FIRST_BATCH, _LARGEST_BATCH = 6, 64
+_FIRST_EDITS, _SECOND_EDITS, _BLINDLY_PAIRED = 4, 150, 25
+
+
+@dataclass(frozen=True)
+class Slip:
+    """Where a task's failure comes from, and the edit that shows it."""
+
+    edit: Edit
+    mends: bool
+    """Whether the edit makes all the checks that were tried pass."""
+    single: bool = True
+    """False for a pair of different edits."""
+
+    def shown_in(self, result: TaskResult) -> TaskResult:
+        # A crash that points elsewhere is better evidence than a far-fetched edit.
+        if result.line not in (None, self.edit.line) and self.edit.rarity > _FAR_FETCHED:
+            return result
+        return replace(result, line=self.edit.line, pointer=str(self.edit.aspect))
+
+
+@dataclass(frozen=True)
+class Case:
+    """One failed task to search."""
+
+    assignment: Assignment
+    task: Task
+    code: Code
+    """The file as it was loaded."""
+    written: Code
+    """The file as the student wrote it, line for line, with its syntax errors."""
+    checks: Sequence[Check]
+    """Every check that may be used, of any task."""
+    hangs: bool
+    """Whether the code ran out of time on these checks."""
+    mended: tuple[Splice, ...] = ()
+    """What mends the tasks that this one builds on."""
+
+    @property
+    def foundations(self) -> Collection[Task]:
+        """Their functions are not edited, and an edit of a helper must not break them."""
+        return self.assignment.foundations(self.task)
+
+    def checks_of(self, tasks: Collection[Task]) -> list[Check]:
+        names = {task.name for task in tasks}
+        return [check for check in self.checks if check.task in names]
+
+
+def find_slip(case: Case, perform_all: PerformAll, pairs: bool) -> Slip | None:
+    """`perform_all` speaks to a sandbox that has loaded `case.code` and has no other use."""
+    if len(case.code.text) > _MOST_CHARACTERS:
+        return None
+    try:
+        return _Search(case, perform_all).slip(pairs)
+    except RecursionError:
+        return None
+
+
+class _QuietSession(Session):
+    """Spares the work of describing failures that nobody will read."""
+
+    def detail(self, problem: str, expected: str = "") -> Detail:
+        return Detail(problem)
+
+
+class _Search:
+    def __init__(self, case: Case, perform_all: PerformAll) -> None:
+        self._case = case
+        self._checks = case.checks_of([case.task])
+        functions = {node.name: () for node in case.code.tree.body if isinstance(node, FUNCTIONS)}
+        new_session = partial(_QuietSession, assignment=case.assignment, parameters=functions)
+        self._trials = Trials(perform_all, new_session, _STEPS_FOR_ONE_EDIT)
+        self._abridged = Abridged(case.code, case.mended)
+        self._progress: list[tuple[Edit, Example]] = []
+        """Edits that get past the first failure, and where each fails."""
+
+    def slip(self, pairs: bool) -> Slip | None:
+        case, unedited = self._case, self._patches(())
+        example = self._trials.failure(unedited, self._checks)
+        # A long check that the code really finishes is of no use here.
+        while example and example.endless and not case.hangs and self._trials.steps_left > 0:
+            self._checks.remove(example.check)
+            example = self._trials.failure(unedited, self._checks)
+        if example is None:
+            return None
+        self._trials.study(example, unedited)
+        is_unreadable = example.error is not None and "SyntaxError" in example.error.kinds
+        segments = sorted(_broken_segments(case), key=example.ran.isdisjoint)
+        for segment in segments[:_MOST_SEGMENTS]:
+            found = list(islice(_repairs(case, segment), _MOST_REPAIRS))
+            if edit := self._first_passing(found, example):
+                return Slip(edit, mends=True)
+            if is_unreadable and example.error and example.error.line in segment:
+                return Slip(found[0], mends=False) if found else None
+        cleared = {name for task in case.foundations for name in task.functions}
+        cleared -= set(case.task.functions)
+        evidence = Evidence(example.ran, example.error and example.error.line, cleared)
+        edits = ranked_edits(case.code, evidence)
+        if edit := self._first_passing(edits, example):
+            return Slip(edit, mends=True)
+        if pairs and (edit := self._pair(edits, example, evidence)):
+            return Slip(edit, mends=True, single=False)
+        return None
+
+    def _pair(self, edits: list[Edit], example: Example, evidence: Evidence) -> Edit | None:
+        self._trials.steps_left = _STEPS_FOR_PAIRS
+        furthest = sorted(self._progress, key=lambda step: step[0].rarity - step[1].passed)
+        for first, later in furthest[:_FIRST_EDITS]:
+            self._trials.study(later, self._patches(first.splices))
+            ran = {*evidence.ran, *later.ran}
+            seconds = ranked_edits(
+                self._case.code,
+                replace(evidence, ran=ran, crashed=later.error and later.error.line),
+            )
+            both = [_both(first, second) for second in seconds[:_SECOND_EDITS]]
+            if edit := self._first_passing(both, later):
+                return edit
+        blind = [_both(*pair) for pair in combinations(edits[:_BLINDLY_PAIRED], 2)]
+        return self._first_passing(sorted(blind), example)
+
+    def _first_passing(self, edits: Sequence[Edit], example: Example) -> Edit | None:
+        examples, trials = [example], self._trials
+        usable = (edit for edit in edits if not overlap([*self._case.mended, *edit.splices]))
+        size = _FIRST_BATCH
+        while trials.steps_left > 0 and (batch := list(islice(usable, size))):
+            size = min(2 * size, _LARGEST_BATCH)
+            left = [(edit, self._abridged.patches(edit.splices)) for edit in batch]
+            screened = 0
+            while left and trials.steps_left > 0:
+                if screened < len(examples):
+                    verdicts = trials.screen(examples[screened], [p for _, p in left])
+                    left = [each for each, kept in zip(left, verdicts, strict=True) if kept]
+                    screened += 1
+                    continue
+                edit = left.pop(0)[0]
+                patches = self._patches(edit.splices)
+                checks = [*self._checks, *self._others(edit)]
+                if (failure := trials.failure(patches, checks)) is None:
+                    return edit
+                self._progress.append((edit, failure))
+                if len(examples) < _MOST_EXAMPLES:
+                    # What catches one wrong edit tends to catch those like it.
+                    trials.study(failure, patches)
+                    examples.append(failure)
+        return None
+
+    def _patches(self, splices: Sequence[Splice]) -> list[Patch]:
+        return self._case.code.patches([*self._case.mended, *splices])
+
+    def _others(self, edit: Edit) -> Sequence[Check]:
+        """The earlier checks that an edit could break: all, unless it is in the task's own code."""
+        case = self._case
+        own = [n for n in case.code.tree.body if getattr(n, "name", "") in case.task.functions]
+        spans = list(map(case.code.span, own))
+        inside = all(any(a <= s.start <= b + 1 for a, b in spans) for s in edit.splices)
+        return () if inside else case.checks_of(case.foundations)
+
+
+def _both(first: Edit, second: Edit) -> Edit:
+    return combined([first, second], first.rarity + second.rarity)
+
+
+def _broken_segments(case: Case) -> list[range]:
+    """The lines of each top-level statement that has a syntax error in it or just below it."""
+    loaded, written = case.code.lines, case.written.lines
+    starts = sorted({1, *map(first_line, case.code.tree.body)})
+    ends = [*starts[1:], len(loaded) + 1]
+    return [
+        range(first, end)
+        for first, end in zip(starts, ends, strict=True)
+        if loaded[first - 1 : end - 1] != written[first - 1 : end - 1]
+    ]
+
+
+def _repairs(case: Case, segment: range) -> Iterator[Edit]:
+    """Each repair of these lines, as an edit that puts them in place of what was loaded."""
+    lines = case.written.lines[segment.start - 1 : segment.stop - 1]
+    part = Code("\n" * (segment.start - 1) + "\n".join(lines) + "\n")
+    start, end = case.code.offset(segment.start), case.code.offset(segment.stop)
+    for edit in repairs(part.text, segment.start):
+        text = part.spliced(edit.splices, segment.start - 1)
+        account = part.account(edit).partition(": ")[2]
+        yield edit._replace(splices=(Splice(start, end, text),), account=account)

@@ -1,0 +1,339 @@
+"""Splits a file into top-level statements, so that one bad statement costs only itself."""
+
+import __future__
+
+import ast
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from types import CodeType
+from typing import Any, NamedTuple
+
+STOP = "__stop__"
+ABSENT = "__absent__"
+
+SUBMISSION = "<submission>"
+"""What the grader calls any student's file."""
+LEFT_IN = "the code below this line never runs"
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
+_IMPORTS = (ast.Import, ast.ImportFrom)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SCOPES = {*DEFINITIONS, ast.Lambda, *COMPREHENSIONS}
+_CAPTURES = {ast.ExceptHandler, ast.MatchAs, ast.MatchStar}
+_MAIN_GUARD = "__name__ == '__main__'"
+
+
+class Step(NamedTuple):
+    """One top-level statement, compiled."""
+
+    code: CodeType
+    line: int
+    defines: str
+    unwritten: bool
+    broken: bool
+    """Whether it takes the place of a function with a syntax error."""
+    binds: tuple[str, ...]
+    origin: tuple[str, str, int]
+    """The text and name of its file, and its place among that file's steps."""
+    values: tuple[str, ...] = ()
+    """The names that it uses at once, and does not call."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """A file of code, ready to load."""
+
+    code: str
+    steps: tuple[Step, ...]
+    names: list["Names"]
+    demos: frozenset[int]
+    """The steps on which no definition depends."""
+    definitions: frozenset[int]
+    """The steps that are a def, a class or an import."""
+    tools: tuple[str, ...]
+    """The global names that definitions call, and the imported modules that they read."""
+    imports: frozenset[str]
+    lines: dict[str, int]
+    parameters: dict[str, list[str]]
+
+
+def first_line(node: ast.stmt) -> int:
+    """Where a statement begins, its decorators included."""
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+
+
+def is_unwritten(node: ast.AST) -> bool:
+    """Whether a definition is still the bare stub."""
+    if isinstance(node, ast.ClassDef):
+        methods = [part for part in node.body if isinstance(part, DEFINITIONS)]
+        return bool(methods) and all(map(is_unwritten, methods))
+    return _only_raises(node, "NotImplementedError")
+
+
+def counting_definitions(named: Iterable[tuple[str, ast.stmt]]) -> dict[str, ast.stmt]:
+    """For each name, the definition that counts: the last, unless that is the bare stub."""
+    found: dict[str, ast.stmt] = {}
+    for name, node in named:
+        if name not in found or not is_unwritten(node):
+            found[name] = node
+    return found
+
+
+def _only_raises(node: ast.AST, error: str) -> bool:
+    if not isinstance(node, DEFINITIONS):
+        return False
+    body = [s for s in node.body if not (isinstance(s, ast.Expr) and _is_constant(s.value))]
+    if len(body) != 1 or not isinstance(body[0], ast.Raise):
+        return False
+    raised = getattr(body[0].exc, "func", body[0].exc)
+    return isinstance(raised, ast.Name) and raised.id == error
+
+
+def _is_constant(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant)
+
+
+# The grader asks twice for each file: to see that it is valid, and to run it.
+@lru_cache(maxsize=1)
+def compile_program(code: str, filename: str) -> Program:
+    """Raises SyntaxError as Python would. Runs nothing."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        nodes = _with_guarded_definitions(ast.parse(code, filename).body)
+        names = [Names(node) for node in nodes]
+        last = counting_definitions((n.name, n) for n in nodes if isinstance(n, DEFINITIONS))
+        return Program(
+            code=code,
+            steps=tuple(_step(n, names[i], (code, filename, i)) for i, n in enumerate(nodes)),
+            names=names,
+            demos=frozenset(range(len(nodes))) - _needed(names),
+            definitions=frozenset(
+                i for i, node in enumerate(nodes) if isinstance(node, DEFINITIONS + _IMPORTS)
+            ),
+            tools=_tools(nodes, names),
+            imports=frozenset(module for found in names for module in found.imports),
+            lines={name: node.lineno for name, node in last.items()},
+            parameters={
+                name: [argument.arg for argument in node.args.args]
+                for name, node in last.items()
+                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+            },
+        )
+
+
+def _with_guarded_definitions(nodes: list[ast.stmt]) -> list[ast.stmt]:
+    """Also load what only the `if __name__ == "__main__":` block defines or imports."""
+    guards = [n for n in nodes if isinstance(n, ast.If) and ast.unparse(n.test) == _MAIN_GUARD]
+    inside = [n for guard in guards for n in guard.body if isinstance(n, DEFINITIONS + _IMPORTS)]
+    # These go first, so that a definition outside the block still has the last word.
+    return inside + nodes
+
+
+class Names:
+    """The global names that one top-level statement touches, by Python's rules of scope."""
+
+    def __init__(self, statement: ast.stmt) -> None:
+        self.changes: set[str] = set()
+        """Those whose attributes or items it uses, and so may alter."""
+        self.alters: set[str] = set()
+        """Those that it plainly does alter, as in `a[0] = 1`, `b.size = 1` or `c.append(1)`."""
+        self.calls: set[str] = set()
+        self.globals: set[str] = set()
+        """Those that it declares `global`."""
+        self.imports: set[str] = set()
+        self.defines = self.needs_rewriting = False
+        self.reads, self.binds = self._scope([statement])
+        self.reads |= self.globals
+        self.calls &= self.reads
+        # A definition changes no other name, though it may mention `list[int]` or `X.T`.
+        self.changes &= set() if isinstance(statement, DEFINITIONS) else self.reads
+        self.alters &= set() if isinstance(statement, DEFINITIONS) else self.reads
+
+    @property
+    def sets(self) -> set[str]:
+        return self.binds | self.alters
+
+    def _scope(self, nodes: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
+        """What these nodes of one scope read, there or in scopes within, and what they bind."""
+        reads: set[str] = set()
+        binds: set[str] = set()
+        waiting = list(nodes)
+        while waiting:
+            node = waiting.pop()
+            if type(node) is ast.Name:
+                (reads if type(node.ctx) is ast.Load else binds).add(node.id)
+            elif type(node) in _SCOPES:
+                waiting += self._enter(node, reads, binds)
+            else:
+                self._note(node, reads, binds)
+                waiting += ast.iter_child_nodes(node)
+        return reads, binds
+
+    def _enter(self, node: ast.AST, reads: set[str], binds: set[str]) -> list[ast.AST]:
+        """Add what a scope takes from outside. Returns its parts that are evaluated outside."""
+        outside: list[ast.AST] = list(ast.iter_child_nodes(node))
+        if isinstance(node, COMPREHENSIONS):
+            inner_reads, inner_binds = self._scope(outside)
+            own = self._scope(loop.target for loop in node.generators)[1]
+            reads |= inner_reads - own
+            # `:=` binds outside the comprehension.
+            binds |= inner_binds - own
+            return [node.generators[0].iter]
+        assert isinstance(node, (*DEFINITIONS, ast.Lambda))
+        self.defines = True
+        body = [node.body] if isinstance(node, ast.Lambda) else node.body
+        inner_reads, own = self._scope(body)
+        if isinstance(node, ast.ClassDef):
+            # Methods do not see a class's names, and `rate = rate` there reads the global.
+            own = set()
+        else:
+            own.update(a.arg for a in ast.iter_child_nodes(node.args) if type(a) is ast.arg)
+        reads |= inner_reads - own
+        if not isinstance(node, ast.Lambda):
+            binds.add(node.name)
+        # What is left: decorators, defaults, annotations and base classes.
+        return list(set(outside).difference(body))
+
+    def _note(self, node: ast.AST, reads: set[str], binds: set[str]) -> None:
+        if type(node) is ast.Call and type(node.func) is ast.Name:
+            self.calls.add(node.func.id)
+        elif type(node) is ast.Attribute or type(node) is ast.Subscript:
+            self.changes.add(getattr(node.value, "id", ""))
+            if type(node.ctx) is not ast.Load:
+                self.alters.add(_root_of(node))
+        elif type(node) is ast.Expr and type(node.value) is ast.Call:
+            if type(node.value.func) is ast.Attribute:
+                self.alters.add(_root_of(node.value.func))
+        elif type(node) is ast.Global:
+            self.globals.update(node.names)
+        elif isinstance(node, _IMPORTS):
+            self.defines = self.needs_rewriting = True
+            binds.update(map(_bound_by, node.names))
+            package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            self.imports.update(package + alias.name for alias in node.names)
+        elif type(node) is ast.Try:
+            self.needs_rewriting = True
+        elif type(node) in _CAPTURES and (name := getattr(node, "name", None)):
+            binds.add(name)
+
+
+def _root_of(node: ast.expr) -> str:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return getattr(node, "id", "")
+
+
+def _tools(nodes: list[ast.stmt], names: list[Names]) -> tuple[str, ...]:
+    modules = {_bound_by(alias) for n in nodes if isinstance(n, ast.Import) for alias in n.names}
+    return tuple(
+        {n for found in names if found.defines for n in found.calls | found.reads & modules}
+    )
+
+
+def _needed(names: list[Names]) -> set[int]:
+    """The statements that definitions depend on, directly or not."""
+    setters = {name for found in names if found.globals for name in found.binds}
+    roots = [i for i, found in enumerate(names) if found.defines or found.calls & setters]
+    return _needed_by(roots, names)
+
+
+def needed_for(wanted: Iterable[str], names: list[Names]) -> set[int]:
+    """The statements that set the `wanted` names, and all that they depend on."""
+    sought = set(wanted)
+    return _needed_by([i for i, found in enumerate(names) if found.sets & sought], names)
+
+
+def names_behind(wanted: Iterable[str], names: list[Names]) -> set[str]:
+    """The `wanted` names that are bound, and every name that they depend on."""
+    return {name for index in needed_for(wanted, names) for name in names[index].binds}
+
+
+def _needed_by(roots: list[int], names: list[Names]) -> set[int]:
+    """These statements, and all that they depend on."""
+    imported = {name for found in names if found.needs_rewriting for name in found.binds}
+    providers: dict[str, list[int]] = {}
+    for index, found in enumerate(names):
+        for name in found.binds | (found.changes - imported):
+            providers.setdefault(name, []).append(index)
+    waiting = list(roots)
+    needed: set[int] = set()
+    while waiting:
+        if (index := waiting.pop()) not in needed:
+            needed.add(index)
+            for name in names[index].reads:
+                waiting += providers.pop(name, [])
+    return needed
+
+
+def _step(node: ast.stmt, names: Names, origin: tuple[str, str, int]) -> Step:
+    defines = node.name if isinstance(node, DEFINITIONS) else ""
+    module = ast.Module([node], [])
+    _mark_raises_left_in(node)
+    if names.needs_rewriting:
+        module = ast.fix_missing_locations(_Forgiving().visit(module))
+    # Unevaluated annotations let a cell that says np.ndarray come before the import of np.
+    code = compile(module, origin[1], "exec", __future__.annotations.compiler_flag, True)
+    broken = _only_raises(node, "SyntaxError")
+    values = () if defines else tuple((names.reads | names.binds) - names.calls)
+    binds = tuple(names.binds)
+    return Step(code, node.lineno, defines, is_unwritten(node), broken, binds, origin, values)
+
+
+def _mark_raises_left_in(node: ast.stmt) -> None:
+    """A stub's raise with an answer beneath it is a slip, and no sign of unwritten work."""
+    for member in node.body if isinstance(node, ast.ClassDef) else ():
+        _mark_raises_left_in(member)
+    for statement, below in pairwise(node.body if isinstance(node, ast.FunctionDef) else ()):
+        if isinstance(statement, ast.Raise) and statement.exc:
+            # A stub may itself end in `return result`.
+            given = isinstance(below, ast.Return) and isinstance(below.value, ast.Name | ast.Tuple)
+            if not given and ast.unparse(statement.exc).startswith("NotImplementedError"):
+                statement.exc = ast.parse(f"NotImplementedError({LEFT_IN!r})", mode="eval").body
+                for part in ast.walk(statement.exc):
+                    ast.copy_location(part, statement)
+
+
+def _bound_by(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+class _Forgiving(ast.NodeTransformer):
+    """Makes a failed import matter only where it is used, and a bare `except` stoppable."""
+
+    def __init__(self) -> None:
+        self._handled = 0
+
+    def visit_Try(self, node: ast.Try) -> ast.Try:
+        # Code that guards its own imports expects them to fail in the usual way.
+        self._handled += 1
+        self.generic_visit(node)
+        self._handled -= 1
+        if node.handlers:
+            node.handlers.insert(
+                0, ast.ExceptHandler(ast.Name(STOP, ast.Load()), None, [ast.Raise()])
+            )
+        return node
+
+    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> Any:
+        if (
+            self._handled
+            or node.names[0].name == "*"
+            or getattr(node, "module", "") == "__future__"
+        ):
+            return node
+        return [self._guarded(node, alias) for alias in node.names]
+
+    visit_ImportFrom = visit_Import
+
+    @staticmethod
+    def _guarded(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> ast.stmt:
+        single: ast.stmt = ast.Import([alias])
+        if isinstance(node, ast.ImportFrom):
+            single = ast.ImportFrom(node.module, [alias], node.level)
+        absent = ast.Call(ast.Name(ABSENT, ast.Load()), [ast.Constant(node.lineno)], [])
+        binding = ast.Assign([ast.Name(_bound_by(alias), ast.Store())], absent)
+        handler = ast.ExceptHandler(ast.Name("Exception", ast.Load()), None, [binding])
+        return ast.copy_location(ast.Try([single], [handler], [], []), node)

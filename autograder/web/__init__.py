@@ -1,0 +1,85 @@
+"""The whole exercise as one HTML file: the handout, an editor, and the release under Pyodide."""
+
+import base64
+import gzip
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from jinja2 import Environment
+from markupsafe import Markup
+
+from autograder.authoring import TEMPLATES
+from autograder.authoring.handout import handout_body
+from autograder.authoring.instructions import Place
+from autograder.authoring.leaks import refuse_leaks
+from autograder.authoring.release import release_zip
+from autograder.authoring.stub import stub
+from autograder.course import Materials
+from autograder.course.folder import PICTURE_FILE, WEB_FOLDER
+from autograder.model.errors import KitError
+from autograder.sandbox.wasm import downloads
+from autograder.web.runtime import runtime_files
+
+MAX_BYTES = 25_000_000
+_BROWSER = Path(__file__).parent / "browser"
+# A heading such as "Stop" must not get the id of a part of the page.
+_ANCHOR = re.compile(r'<[^<>]*\s(id="|href="#)')
+_PLAYGROUND = f"{WEB_FOLDER}playground"
+
+
+def missing_packages(materials: Materials) -> list[str]:
+    """What the assignment allows that a web page cannot supply."""
+    return [name for name in materials.assignment.packages if name != "numpy"]
+
+
+def web_page(materials: Materials) -> bytes:
+    """Refuses if the page would hold anything private, or if a right answer would fail in it."""
+    assignment = materials.assignment
+    if missing := missing_packages(materials):
+        raise KitError(
+            f"{assignment.name} allows {', '.join(missing)}, and a web page has only NumPy. "
+            "Give students its zip: autograder release."
+        )
+    handout = handout_body(materials, Place.WEB)
+    own = {name: code for name, code in materials.public.items() if name.startswith(_PLAYGROUND)}
+    refuse_leaks(materials, own | {"The handout.html": handout.encode()}, "page")
+
+    editor, release = downloads.fetch("editor"), release_zip(materials)
+    modules = {pin.name: pin.path.read_bytes() for pin in editor}
+    modules |= {path.stem: path.read_bytes() for path in sorted(_BROWSER.glob("*.js"))}
+    if playground := own.get(f"{_PLAYGROUND}.js"):
+        modules["playground"] = playground
+    files = {"release.zip": release, "playground.py": own.get(f"{_PLAYGROUND}.py", b"")}
+    files |= runtime_files(materials, files)
+    pins = [pin for group in ("pyodide", "numpy", "pytest") for pin in downloads.fetch(group)]
+    settings = {"name": assignment.name, "stub": stub(materials), "hasPlayground": bool(playground)}
+    styles = [(TEMPLATES / "handout.css").read_bytes(), (_BROWSER / "page.css").read_bytes()]
+    template = Environment(autoescape=True).from_string((_BROWSER / "page.html").read_text("utf-8"))
+    page = template.render(
+        assignment=assignment,
+        handout=Markup(_ANCHOR.sub(r"\g<0>on-", handout)),
+        style=Markup(b"".join([*styles, own.get(f"{_PLAYGROUND}.css", b"")]).decode()),
+        settings=settings,
+        has_picture=PICTURE_FILE in materials.public,
+        imports=_as_addresses(modules),
+        files={
+            name: _base64(gzip.compress(content, 6, mtime=0)) for name, content in files.items()
+        },
+        licences=downloads.licences([*pins, *editor]),
+    ).encode()
+    if len(page) > MAX_BYTES:
+        raise KitError(
+            f"The page of {assignment.name} would take {len(page) / 1e6:.0f} MB, and the limit is "
+            f"{MAX_BYTES // 10**6}. Make its data or figures smaller, or give students its zip."
+        )
+    return page
+
+
+def _as_addresses(modules: Mapping[str, bytes]) -> dict[str, str]:
+    """An import map: it lets published modules find each other with no bundler and no server."""
+    return {name: f"data:text/javascript;base64,{_base64(code)}" for name, code in modules.items()}
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()

@@ -1,0 +1,76 @@
+"""What the kit is compared with. Both are given the easier job: no endless loops."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import nbformat
+from nbformat.v4 import new_code_cell, new_notebook
+
+from autograder.course import Materials
+from autograder.files import write_tree
+from benchmark.classes import Student
+from benchmark.timing import seconds
+
+NBGRADER = [sys.executable, "-m", "nbgrader"]
+# nbgrader starts alembic by name, and a release's Makefile starts python3.
+ACTIVATED = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+# Installed plugins would only slow plain pytest down.
+PLAIN = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+TRAIN = "train(np.array([[0., 0], [0, 1], [1, 0], [1, 1]]), np.array({}), np.zeros(2), 0., .25, 20)"
+ASSERTS = {
+    "step": "assert (step(1.0), step(0.0), step(-1.0)) == (1, 1, 0)",
+    "weighted_sum": "assert weighted_sum(np.array([2., 3]), np.array([4., -1]), .5) == 5.5",
+    "update": "assert update(np.array([1., 2]), 1, np.array([.5, -1]), .25, .5)[1] == .75",
+    "train": f"assert list({TRAIN.format([0, 1, 1, 1])}[2]) == [2, 2, 1, 0]",
+    "gates": f"assert {TRAIN.format([0, 0, 0, 1])}[2][-1] == 0",
+    "xor": f"assert len({TRAIN.format([0, 1, 1, 0])}[2]) == 20",
+}
+
+
+def _cell(name: str, source: str, points: int = 0) -> nbformat.NotebookNode:
+    test = bool(points)
+    marks = {"schema_version": 3, "grade_id": name, "grade": test, "locked": test}
+    marks |= {"solution": not test} | ({"points": points} if test else {})
+    return new_code_cell(source, metadata={"nbgrader": marks})
+
+
+def _notebook(code: str) -> bytes:
+    # The kit never loads matplotlib, so nbgrader is spared it too.
+    code = "\n".join(line for line in code.split("\n") if "plt" not in line)
+    cells = [_cell("answers", code), *(_cell(name, test, 1) for name, test in ASSERTS.items())]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    return nbformat.writes(new_notebook(cells=cells, metadata={"kernelspec": kernel})).encode()
+
+
+def nbgrader_seconds(folder: Path, students: list[Student], processes: int) -> float:
+    """Seconds for each submission, leaving out the time that nbgrader takes to start."""
+    courses = [folder / str(index) for index in range(processes)]
+    for index, course in enumerate(courses):
+        mine = students[index::processes]
+        files = {f"submitted/{s.id}/ps/p.ipynb": _notebook(s.code) for s in mine}
+        write_tree(course, files | {"source/ps/p.ipynb": _notebook("pass")})
+        seconds([*NBGRADER, "generate_assignment", "ps"], course, ACTIVATED)
+
+    def autograde() -> float:
+        with ThreadPoolExecutor(processes) as threads:
+            command = [*NBGRADER, "autograde", "ps"]
+            return max(threads.map(lambda course: seconds(command, course, ACTIVATED), courses))
+
+    whole = autograde()
+    if len(list(folder.glob("*/autograded/*/ps/p.ipynb"))) != len(students):
+        raise SystemExit("nbgrader did not grade every submission.")
+    # A second run finds everything graded, so it does nothing but start.
+    return (whole - autograde()) / len(students)
+
+
+def cold_pytest_seconds(folder: Path, materials: Materials, students: list[Student]) -> float:
+    """Seconds for each submission, with the same two suites in a new process, unconfined."""
+    plugin = {"conftest.py": b'pytest_plugins = ["autograder.student.plugin"]\n'}
+    write_tree(folder, {**materials.public, **materials.private, **plugin})
+    total = 0.0
+    for student in students:
+        (folder / "perceptron.py").write_text(student.code, "utf-8")
+        total += seconds([sys.executable, "-m", "pytest", "-q"], folder, PLAIN, worst_status=1)
+    return total / len(students)

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+
+from autograder.runner.failures import Failure
+from autograder.runner.judging import failure_of
+from autograder.runner.plain_data import digest
+from autograder.student.checks import difference
+
+MODEL = """
+    import numpy as np
+
+    class Model:
+        def fit(self, X, scale=1):
+            self.weights = scale * X.mean(axis=0)
+            return self
+
+        def __len__(self):
+            return 2
+"""
+
+
+def test_objects_are_used_by_handle(load):
+    model = load(MODEL)[0].student.Model().fit(np.eye(2), scale=4)
+    assert (model.weights.tolist(), len(model)) == ([2, 2], 2)
+    with pytest.raises(ValueError, match="read-only"):
+        model.weights[0] = 5
+    model.weights = [7]
+    assert model.weights == [7]
+
+
+def test_changed_arguments_are_copied_back(load):
+    session, _ = load("def f(a, rows):\n    a += 1\n    rows[0].append(2)\n    rows.append(3)")
+    array, row = np.zeros(1), [1]
+    session.student.f(array, rows := [row])
+    assert (array.tolist(), row, rows) == ([1], [1, 2], [[1, 2], 3])
+
+
+def test_what_cannot_be_carried_fails_aloud(load):
+    with pytest.raises(Failure, match="cannot pass this module"):
+        load("def f(g): pass")[0].student.f(pytest)
+
+
+def test_a_check_can_expect_an_error(load):
+    session, _ = load("def f(): raise ValueError('bad')")
+    with session.check(), pytest.raises(ValueError, match="bad"):
+        session.student.f()
+    assert failure_of(None, session) is None
+
+
+@pytest.mark.parametrize("body", ["raise NotImplementedError", "exit()", "while 1: pass", "f()"])
+def test_a_check_cannot_swallow_a_stub_an_exit_or_a_timeout(load, body):
+    session, _ = load(f"def f():\n    {body}", cpu_seconds=0.1)
+    with session.check(), pytest.raises(Failure) as caught:
+        session.student.f()
+    assert not isinstance(caught.value, Exception)
+    assert failure_of(None, session) is caught.value
+
+
+@pytest.mark.parametrize("value", [True, np.True_, 1.0, np.uint8(1), np.array(1), np.float32(1)])
+def test_one_is_one_whatever_its_type(value):
+    assert difference(value, 1) is None
+    assert digest(value) == digest(1)
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "said"),
+    [
+        ([1], 1, "should be one number"),
+        (np.ones((2, 1)), [1, 1], "shape (2, 1)"),
+        ([1, np.nan], [1, 1], "NaN"),
+        ([1, np.inf], [1, 1], "infinity"),
+        ("1", 1, "should be one number"),
+        (None, 1, "end in a return"),
+        ([1, 2], [1, 3], "[1] is 2, but should be 3"),
+        ((1,), (1, 2), "2 parts"),
+        (np.ones(2), ([1, 1], 0.5), "2 parts"),
+    ],
+)
+def test_a_difference_is_named(actual, expected, said):
+    assert said in difference(actual, expected)
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "said"),
+    [
+        (5.0, np.inf, "should be inf"),
+        (np.inf, -np.inf, "should be -inf"),
+        ([np.nan, np.inf], [1, np.inf], "[0] is nan"),
+        ([1, 2], [1, np.nan], "expects NaN"),
+        (np.array([1, np.nan]), np.array([1, np.nan]), "expects NaN"),
+        ({"a": 1}, {"a": np.nan}, "expects NaN"),
+        ([1j, 2], np.array([1j, 2j]), "[1] is 2+0j"),
+        (1 + 1j, 1, "one number"),
+        (["a", "c"], np.array(["a", "b"]), "[1] should be 'b'"),
+    ],
+)
+def test_no_expected_value_matches_everything(actual, expected, said):
+    assert said in difference(actual, expected, names=["x"] * (not isinstance(expected, dict)))
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [
+        ([1 + 1e-12, np.inf], [1, np.inf]),
+        (np.array([1j, 2 + 1e-12]), np.array([1j, 2])),
+        (["a", "b"], np.array(["a", "b"])),
+        (np.array(["a", "b"]), ["a", "b"]),
+        ([[1.0], [2.0, 3.0]], np.array([[1], [2, 3]], object)),
+    ],
+)
+def test_equal_values_of_any_kind_pass(actual, expected):
+    assert difference(actual, expected) is None
+
+
+@pytest.mark.parametrize("tolerance", [np.nan, np.inf, -1])
+def test_a_tolerance_that_decides_nothing_is_refused(tolerance):
+    with pytest.raises(ValueError, match="tolerance"):
+        difference(1, 1, tolerance=tolerance)
+
+
+def test_an_argument_that_cannot_come_back_fails_the_check_alone(load):
+    with pytest.raises(Failure, match="contains itself"):
+        load("def f(rows): rows.append(rows)")[0].student.f([])

@@ -1,0 +1,127 @@
+"""The edits that the search tries, and the search on a student's own machine."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autograder.authoring.release import release_files
+from autograder.files import write_tree
+from autograder.runner.load_plan import LoadPlan
+from autograder.runner.messages import Request
+from autograder.search.abridged import Abridged
+from autograder.search.edits import Code
+from autograder.search.patching import PatchingRuntime, patch_request
+from autograder.search.ranking import Evidence, ranked_edits
+from autograder.search.tokens import repairs
+from autograder.source.statements import compile_program
+from tests.grading.test_slips import BY_HAND, SLIPS, with_slips
+
+EVERY_LINE = Evidence(range(1, 99), None, ())
+
+
+@pytest.mark.parametrize(
+    ("slip", "meant"),
+    [
+        ("return 'é' + xs[0]", "return 'é' + xs[-1]"),
+        ("return xs * n - 1", "return xs * (n - 1)"),
+        ("return xs ^ 2", "return xs ** 2"),
+        ("return xs.sort()", "xs.sort(); return xs"),
+        ("xs = xs.append(n)\n    return xs", "xs.append(n)\n    return xs"),
+        ("return 1 - abs(n)", "return abs(1 - n)"),
+        ("for n in n:\n        print(n)", "for n_value in n:\n        print(n_value)"),
+        ("a = xs\n    b = n\n    return xs, n", "a = xs\n    b = n\n    return a, b"),
+        ("print(n)", "return (n)"),
+        ("sum = sum(xs)\n    return sum", "sum_value = sum(xs)\n    return sum_value"),
+        ("return round(xs, 4), round(n, 4)", "return xs, n"),
+        (
+            "for x in xs:\n        n =+ x\n    return n",
+            "for x in xs:\n        n += x\n    return n",
+        ),
+        (
+            "for x in xs:\n        n += x\n        return n",
+            "for x in xs:\n        n += x\n    return n",
+        ),
+        ("if n:\n        return 1", "if n:\n        return 1\n    return 0"),
+    ],
+)
+def test_what_was_meant_is_among_the_edits(slip, meant):
+    code = Code(f"def f(xs, n):\n    {slip}\n")
+    edited = {code.spliced(edit.splices) for edit in ranked_edits(code, EVERY_LINE)}
+    assert f"def f(xs, n):\n    {meant}\n" in edited
+
+
+def test_a_line_that_the_example_did_not_run_is_left_alone():
+    code = Code("def f(n):\n    if n > 0:\n        return n + 1\n    return n - 1\n")
+    edited = [code.spliced(e.splices) for e in ranked_edits(code, Evidence({2, 4}, None, ()))]
+    assert any("n - 2" in text for text in edited)
+    assert not any("n + 2" in text and "n - 1" in text for text in edited)
+
+
+@pytest.mark.parametrize(
+    ("slip", "meant"),
+    [
+        ("if n => 0:\n    n++\n", None),
+        ("if n = 0:\n    pass\n", "if n == 0:\n    pass\n"),
+        ("if n\n    pass\nelse\n    pass\n", "if n:\n    pass\nelse:\n    pass\n"),
+        ("n = max(1, 2\nm = 3\n", "n = max(1, 2)\nm = 3\n"),
+        ("d = {1 = 2, 3 = 4}\n", "d = {1 : 2, 3 : 4}\n"),
+        ("if n:\nm = 1\n", "if n:\n    m = 1\n"),
+    ],
+)
+def test_a_syntax_error_is_repaired_by_one_token_or_not_at_all(slip, meant):
+    edit = next(repairs(slip), None)
+    assert (edit and Code(slip).spliced(edit.splices)) == meant
+
+
+CODE = Code(BY_HAND)
+
+
+@pytest.fixture(scope="module")
+def edits():
+    return ranked_edits(CODE, EVERY_LINE)
+
+
+@given(st.data())
+def test_a_sandbox_is_sent_just_what_the_edited_file_holds(edits, data):
+    splices, lines = edits[data.draw(st.integers(0, len(edits) - 1))].splices, list(CODE.lines)
+    for first, last, text, _ in reversed(CODE.patches(splices)):
+        lines[first - 1 : last] = text.splitlines()
+    assert "\n".join(lines).strip() == CODE.spliced(splices).strip()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_abridged_edit_does_what_the_whole_one_does(perceptron, edits):
+    runtime, abridged = PatchingRuntime(), Abridged(CODE, ())
+    LoadPlan(perceptron.assignment, compile_program(BY_HAND, "work"), "work").load(runtime.load)
+
+    def trained(patches):
+        runtime.perform(patch_request(patches, 2000))
+        arguments = [np.eye(2), np.array([0, 1]), np.zeros(2), 0.0, 0.5, 2]
+        reply = runtime.perform(Request("call", "train", arguments, [], True))
+        return "crashed" if reply.error else repr(reply.value)
+
+    sample = [edit.splices for edit in edits[::4]]
+    short = list(map(abridged.patches, sample))
+    assert sum(any(patch.expression for patch in each) for each in short) > len(sample) / 2
+    whole = [trained(CODE.patches(splices)) for splices in sample]
+    assert len(set(whole)) > 20
+    assert list(map(trained, short)) == whole
+
+
+def test_a_release_gives_the_graders_line_and_its_edits_touch_nothing(perceptron, tmp_path):
+    release, precious = tmp_path / "release", tmp_path / "precious"
+    precious.write_text("kept")
+    # Only an edit of the comparison, which is tried early, reaches these lines.
+    risky = f"    if lr < 0:\n        open({str(precious)!r}, 'w').close()\n    mistakes = []"
+    work = with_slips("indented", code=BY_HAND.replace("    mistakes = []", risky))
+    write_tree(release, release_files(perceptron) | work)
+    run = subprocess.run([sys.executable, "grade.py"], cwd=release, capture_output=True, text=True)
+    report, _, found = run.stdout.partition("Where to look")
+    assert "Score: 10/20" in report
+    assert f"line {SLIPS['indented'][3] + 2}:" in found
+    assert "indentation" in found
+    assert precious.read_text() == "kept"

@@ -1,0 +1,110 @@
+import csv
+import io
+from datetime import datetime
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autograder.files import zipped
+from autograder.model.errors import KitError
+from autograder.tables import number, read_table
+
+ROWS = [["name", "id", "mark"], ["Núñez, Zoë", "007", "17,5"], ["a; b", "8", 'two\n"lines"']]
+
+
+def written(rows, delimiter):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(rows)
+    return text.getvalue()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_any_delimiter_and_encoding(delimiter, encoding):
+    table = read_table(written(ROWS, delimiter).encode(encoding))
+    assert (table.rows, table.delimiter) == (ROWS, delimiter)
+
+
+@given(
+    st.lists(st.lists(st.text('ab1,;" ').map(str.strip), min_size=3, max_size=3), max_size=8),
+    st.sampled_from(",;\t"),
+)
+def test_cells_never_mislead_about_the_delimiter(rows, delimiter):
+    rows = [ROWS[0], *rows]
+    assert read_table(written(rows, delimiter).encode()).rows == rows
+
+
+def test_excels_delimiter_line_and_blank_rows():
+    assert read_table(b"sep=;\r\na,b;c\r\n\r\n;\r\n").rows == [["a,b", "c"], [], ["", ""]]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (zipped({"xl/workbook.xml": b""}), "neither a CSV file nor"),
+        (b"\xd0\xcf\x11\xe0rest", "neither a CSV file nor"),
+        (b'a,b\n1,"cut\n2,3\n', "row 2: a quotation mark"),
+    ],
+)
+def test_what_is_no_table_says_why(content, cause):
+    with pytest.raises(KitError, match=cause):
+        read_table(content)
+
+
+def test_missing_file(tmp_path):
+    with pytest.raises(KitError, match="no file"):
+        read_table(tmp_path / "roster.csv")
+
+
+def test_numbers():
+    cells = ["17.5", "17,5", " -2 ", ",5", "1,000.50", "1.000,50", "1 000,50", "５０", "5,0E+01"]
+    assert list(map(number, cells)) == [17.5, 17.5, -2, 0.5, 1000.5, 1000.5, 1000.5, 50, 50]
+    assert set(map(number, ["", "-", "EX", "nan", "inf", "1e3", "7/20", "85%", "1,2,3"])) == {None}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1251", ["Петров, Иван", "Сидорова, Анна"]),
+        ("cp1250", ["Dvořák, Jiří", "Wałęsa, Łukasz", "Šťastná, Růžena"]),
+        ("cp932", ["山田 太郎", "佐藤 花子", "鈴木 一郎"]),
+        ("mac_roman", ["Müller, Jörg", "Lefèvre, Éloïse", "Núñez, Zoë"]),
+    ],
+)
+def test_other_code_pages_are_read_and_named(encoding, names):
+    table = read_table(written([["name", "id"], *([n, "7"] for n in names)], ",").encode(encoding))
+    assert [row[0] for row in table.rows[1:]] == names
+    assert "encoding was guessed" in table.encoding_note
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "cp850", "koi8-r", "utf-8-sig"])
+def test_text_goes_back_as_it_came_whatever_the_guess(encoding):
+    content = "name,note\r\nZoë王伟,Петровß\r\n".encode(encoding, "ignore")
+    table = read_table(content)
+    assert table.encoded(written(table.rows, ",")) == content
+
+
+def workbook(rows):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+def test_a_workbooks_cells_read_as_they_were_typed():
+    times = [datetime(2026, 11, 2), datetime(2026, 11, 2, 23, 59)]
+    table = read_table(workbook([["Петров ", "007", 4821, 0.1 + 0.2, None, 20.0], [], times]))
+    assert table.rows == [
+        ["Петров", "007", "4821", "0.3", "", "20"],
+        [],
+        ["2026-11-02", "2026-11-02 23:59"],
+    ]
+    assert table.encoding_note == ""
+
+
+def test_a_huge_workbook_is_refused_unread():
+    with pytest.raises(KitError, match="past the limit"):
+        read_table(zipped({"xl/workbook.xml": bytes(65 * 2**20)}))

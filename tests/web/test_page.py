@@ -1,0 +1,282 @@
+"""The web page, as a student uses it. ALL_VARIANTS=1 compares the report of every variant."""
+
+import base64
+import functools
+import gzip
+import json
+import os
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from autograder.authoring.leaks import leak_findings
+from autograder.authoring.release import release_files
+from autograder.authoring.stub import solved_file, stub
+from autograder.course.variants import with_code
+from autograder.files import write_tree
+from autograder.model.errors import KitError
+from autograder.web import web_page
+from tests.reports.conftest import browser  # noqa: F401
+from tests.sandbox.wasm.student import visiting
+
+pytestmark = pytest.mark.slow
+
+NAMES = ("perceptron", "mlp", "mcculloch_pitts")
+TYPED = {
+    "step": "return int(z >= 0)",
+    "weighted_sum": "return sum(x * w) + b",
+    "update": "e = lr * (t - predict(x, w, b))\nreturn w + e * x, b + e",
+    # The editor indents after a colon, and \b is Backspace, which takes one level back.
+    "train": "counts = []\nwhile len(counts) < max_epochs and 0 not in counts:\n"
+    "counts.append(0)\nfor i in range(len(t)):\n"
+    "counts[-1] += int(predict(X[i], w, b) != t[i])\nw, b = update(X[i], t[i], w, b, lr)\n"
+    "\b\breturn w, b, counts",
+}
+HOSTILE = "<img src=x onerror=alert(1)></script><b>bold</b>"
+
+
+@pytest.fixture(scope="module")
+def built(kit, tmp_path_factory):
+    @functools.cache
+    def build(name):
+        path = tmp_path_factory.mktemp("web") / f"{name}.html"
+        path.write_bytes(web_page(kit.materials(name)))
+        return path
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def student(browser, built):  # noqa: F811
+    """One page for many tests, since Python is slow to start."""
+    with visiting(browser, built("perceptron")) as student:
+        yield student
+
+
+@pytest.fixture
+def visit(browser):  # noqa: F811
+    return functools.partial(visiting, browser)
+
+
+@pytest.fixture
+def right_but(perceptron):
+    return lambda code="": with_code(solved_file(perceptron), code)
+
+
+def test_a_student_solves_it_by_keyboard_and_the_saved_file_earns_20(visit, built, kit, tmp_path):
+    with visit(built("perceptron")) as student:
+        page, keyboard = student.page, student.page.keyboard
+        for task, answer in TYPED.items():
+            assert f"{task} is not written yet" in student.check()
+            assert page.inner_text(".marked").strip() == "raise NotImplementedError"
+            page.focus("#report")
+            keyboard.press("Tab")
+            keyboard.press("Enter")
+            keyboard.press("Shift+Home")
+            for part in answer:
+                keyboard.press("Backspace") if part == "\b" else keyboard.type(part)
+        assert "Score: 20/20" in student.check()
+        for key in ("Control+End", "ArrowUp", "ArrowUp", "Shift+End"):
+            keyboard.press(key)
+        keyboard.type("No line separates θ.")
+        page.reload()
+        page.wait_for_selector(".cm-content")
+        (tmp_path / "class").mkdir()
+        (tmp_path / "class/sam.py").write_text(student.code, "utf-8")
+        assert student.saved_as == "perceptron.py"
+    command = ["grade", "perceptron", tmp_path / "class", "--out", tmp_path / "out"]
+    subprocess.run([sys.executable, "-m", "autograder", *command], cwd=kit.root, check=True)
+    (result,) = json.loads((tmp_path / "out/results.json").read_text())["submissions"]
+    assert result["score"] == 20
+    assert "No line separates θ." in (tmp_path / "out/answers.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_reports_equal_those_of_the_release(visit, built, kit, name, tmp_path):
+    materials = kit.materials(name)
+    variants = [*materials.variants.right, *materials.variants.wrong]
+    variants = variants[:: 1 if os.environ.get("ALL_VARIANTS") else 8]
+    codes = {v.name: with_code(solved_file(materials), v.code) for v in variants}
+    codes |= {"stub": stub(materials), "unreadable": solved_file(materials).replace("):", ")", 1)}
+    write_tree(tmp_path, release_files(materials))
+    native, in_page = {}, {}
+    with visit(built(name)) as student:
+        for label, code in codes.items():
+            (tmp_path / f"{name}.py").write_text(code, "utf-8")
+            done = subprocess.run([sys.executable, "grade.py"], cwd=tmp_path, capture_output=True)
+            native[label], in_page[label] = done.stdout.decode(), student.check(code)
+        student.write(solved_file(materials))
+        student.page.click("#picture-tab")
+        assert "4 of 4 right" in student.page.locator("#picture img:visible").get_attribute("alt")
+    assert in_page == native
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_is_small_and_its_decoded_contents_hold_nothing_private(built, kit, name):
+    assert built(name).stat().st_size < 25_000_000
+    html = built(name).read_text("utf-8")
+    packed = re.findall(r'data-file="(.*?)">(.*?)<', html)
+    files = {file: gzip.decompress(base64.b64decode(text)) for file, text in packed}
+    modules = re.findall(r'"([^"]+)": "data:text/javascript;base64,(.*?)"', html)
+    own = {module: base64.b64decode(text) for module, text in modules if "/" not in module}
+    own |= {file: files[file] for file in ("release.zip", "playground.py")}
+    own["page.html"] = re.sub(r"[\w+/=]{1000,}", "", html).encode()
+    assert leak_findings(kit.materials(name), own) == []
+    # The bytecode comes from a run of the reference, which must leave no trace in it.
+    assert not any(
+        f"/release/{name}".encode() in files[f] for f in ("packages.zip", "python_stdlib.zip")
+    )
+
+
+def test_a_reference_that_fails_in_webassembly_is_refused(perceptron):
+    check = b'\n@pytest.mark.task("step")\ndef test_wide(student):\n    """Wide."""\n'
+    check += b"    expect(student.step(float(np.array([50_000]) @ np.array([50_000]))), 1)\n"
+    public = {**perceptron.public, "test_visible.py": perceptron.public["test_visible.py"] + check}
+    with pytest.raises(KitError, match=r"(?s)FAIL  step: Wide.*integers have 32 bits"):
+        web_page(replace(perceptron, public=public))
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("while True: pass", "more than 1 s of CPU time"),
+        ("while True:\n        try: z += 1\n        except: pass", "more than 1 s of CPU time"),
+        ("return step(z)", "itself"),
+        ("return sum(range(10**13))", "stuck in one operation"),
+        ("a = []\n    while True: a.append(np.ones(10**6))", "memory"),
+        ("np.random.seed = np.dot = 1", "FAIL"),
+    ],
+)
+def test_unruly_code_is_stopped_and_the_next_run_is_clean(student, right_but, body, said):
+    assert said in " ".join(student.check(right_but(f"def step(z):\n    {body}")).split())
+    assert "Score: 20/20" in student.check(right_but())
+
+
+def test_the_stop_button(student, right_but):
+    student.write(right_but("def step(z): return sum(range(10**13))"))
+    student.page.click("#run")
+    student.page.click("#stop")
+    student.page.wait_for_selector("#report:has-text('You stopped the run')")
+    assert "Score: 20/20" in student.check(right_but())
+
+
+def test_text_from_the_code_stays_text(student, right_but):
+    page = student.page
+    code = f"def step(z):\n    print({HOSTILE!r})\n    raise ValueError({HOSTILE!r})"
+    assert HOSTILE in student.check(right_but(code))
+    page.click("#playground-tab")
+    page.click("[name=step]")
+    page.wait_for_selector(".said:has-text('<b>bold</b>')")
+    assert page.locator("b, img[src=x]").count() == 0
+
+
+def test_opening_a_file_asks_before_it_replaces_unsaved_work(student):
+    page = student.page
+    student.write("mine = 1")
+    for name, content, said in [
+        ("a.ipynb", b"{}", "takes a .py file"),
+        ("a.py", "é = 1".encode("utf-16"), "not UTF-8"),
+        ("a.py", b"#" * 2_000_000, "over 1 MB"),
+    ]:
+        student.open(name, content)
+        page.wait_for_selector(f"#notice:has-text('{said}')")
+    student.open("a.py", b"other = 2")
+    page.click("text=Cancel")
+    assert page.inner_text(".cm-content") == "mine = 1"
+    student.open("a.py", "\ufeffé = 2\r\nb = 3\r\n".encode())
+    with page.expect_download() as download:
+        page.click("text=Save it first")
+    assert download.value.path().read_text() == "mine = 1"
+    assert student.code == "é = 2\nb = 3\n"
+
+
+def test_the_line_moves_by_the_students_own_update(student, right_but):
+    page = student.page
+    page.click("#playground-tab")
+    student.write(right_but())
+    page.select_option("[name=gate]", "OR")
+    page.select_option("[name=start]", "zeros")
+    page.click("[name=play]")
+    page.wait_for_selector(".said:has-text('it has learned the gate')")
+    assert page.locator(".epochs li").all_inner_texts() == ["2", "2", "1", "0"]
+
+    page.select_option("[name=gate]", "XOR")
+    page.click("[name=play]")
+    page.wait_for_selector(".said:has-text('It will never settle')")
+    page.click("[name=play]")
+
+    student.write(right_but("def update(x, t, w, b, lr): return w + lr, 1.5"))
+    page.select_option("[name=lr]", "0.5")
+    page.click("[name=step]")
+    page.wait_for_selector(".said:has-text('w = (0.5, 0.5), b = 1.5')")
+
+
+def test_the_weights_and_the_bias_can_be_dragged_and_keyed(student):
+    page = student.page
+    page.click("#playground-tab")
+    box = page.locator(".plane").bounding_box()
+
+    def go_to(x1, x2):
+        across, down = (x1 + 0.8) / 2.6, (1.8 - x2) / 2.6
+        page.mouse.move(box["x"] + across * box["width"], box["y"] + down * box["height"])
+
+    def drag_to(x1, x2):
+        page.mouse.down()
+        go_to(x1, x2)
+        page.mouse.up()
+
+    page.select_option("[name=gate]", "AND")
+    page.select_option("[name=start]", "zeros")
+    go_to(0, 0)
+    drag_to(1, 1)
+    go_to(0.5, -0.5)
+    drag_to(0.75, 0.75)
+    assert page.get_attribute(".plane", "aria-label") == "w = (1, 1), b = −1.5. Wrong rows: none."
+    page.press("[name=b]", "ArrowRight")
+    assert "b = −1.45" in page.get_attribute(".plane", "aria-label")
+
+
+def test_tab_reaches_every_control_and_escape_leaves_the_editor(student):
+    page, reached = student.page, set()
+    student.write("x = 1")
+    page.click("#handout-tab")
+    page.keyboard.press("ArrowRight")
+    for _ in range(30):
+        page.keyboard.press("Escape")
+        page.keyboard.press("Tab")
+        reached.add(page.evaluate("(e => e.id || e.name || e.ariaLabel)(document.activeElement)"))
+    assert {"run", "open", "save", "more", "gate", "w1", "step", "Your code", "report"} <= reached
+    assert page.inner_text(".cm-content") == "x = 1"
+
+
+@pytest.mark.parametrize("width", [390, 768, 1024, 1280])
+def test_nothing_is_cut_off(student, width):
+    student.page.set_viewport_size({"width": width, "height": 900})
+    too_wide = "e => e.filter(e => e.scrollWidth > e.clientWidth).map(e => e.id || e.tagName)"
+    for tab in student.page.locator("[role=tab]").all():
+        tab.click()
+        parts = student.page.locator("html, [role=tabpanel], #report, main :is(table, .math.block)")
+        assert parts.evaluate_all(too_wide) == []
+
+
+def test_a_second_tab_follows_and_never_puts_older_work_back(student):
+    page, typed = student.page, "abcdefghij" * 8
+    student.write("#")
+    with page.context.new_page() as other:
+        other.goto(page.url)
+        page.keyboard.type(typed)
+        other.wait_for_selector(f".cm-content:has-text('#{typed}')")
+    assert page.inner_text(".cm-content") == f"#{typed}"
+
+
+def test_in_a_frame_with_no_storage_it_says_so_and_still_checks(visit, built):
+    frame = built("perceptron").with_name("frame.html")
+    frame.write_text('<iframe sandbox="allow-scripts" src="perceptron.html" width=999 height=700>')
+    with visit(frame) as student:
+        inside = student.page.frames[1]
+        assert "will not keep your work" in inside.locator("#not-kept:visible").inner_text()
+        inside.click("#run")
+        inside.wait_for_selector("#report:has-text('Score: 0/20')")
