@@ -17,9 +17,9 @@ from autograder.grading.prices import price
 from autograder.grading.sandboxes import Sandboxes
 from autograder.grading.task_run import CheckRun, TaskRun
 from autograder.model.assignment import Task
+from autograder.model.code import Source
 from autograder.model.marking import Feedback, Marking, StaffCheck
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict
-from autograder.model.submission import Source
 from autograder.runner.calls import Call
 from autograder.runner.diagnosis import diagnose
 from autograder.runner.failures import Failure

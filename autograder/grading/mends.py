@@ -11,8 +11,8 @@ from autograder.grading.sandboxes import Sandboxes
 from autograder.grading.stand_ins import NO_STAND_IN
 from autograder.grading.task_run import TaskRun
 from autograder.model.assignment import Task
+from autograder.model.code import Source
 from autograder.model.results import Verdict
-from autograder.model.submission import Source
 from autograder.search.edits import Code, Edit, Splice, overlap
 from autograder.search.slips import Case, Slip, find_slip
 from autograder.source.forbidden import find_breach

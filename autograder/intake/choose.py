@@ -12,9 +12,9 @@ from autograder.intake.originals import lost_checkpoints
 from autograder.intake.text import guessed_text, python_text
 from autograder.intake.work import Allowance, Work, notes_on, read_work
 from autograder.model.assignment import Assignment
+from autograder.model.code import Source
 from autograder.model.errors import DifferentWork, NeedsAttention, OtherAssignment
 from autograder.model.results import Note
-from autograder.model.submission import Source
 from autograder.model.text import clipped
 
 _CURLY = re.compile("[‘’“”–—\u00a0]")

@@ -16,7 +16,7 @@ from autograder.intake.originals import without_tests
 from autograder.intake.repair import CELL_BREAK, Repair, SyntaxFault, repair_cells
 from autograder.intake.text import as_source
 from autograder.model.assignment import Assignment
-from autograder.model.cells import CellStart
+from autograder.model.code import CellStart
 from autograder.model.errors import NeedsAttention
 from autograder.model.results import Note
 from autograder.source.statements import DEFINITIONS, Names, counting_definitions, is_unwritten

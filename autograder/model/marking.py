@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from autograder.model.cells import CellStart
+from autograder.model.code import CellStart
 from autograder.model.results import Detail, Note, TaskResult, Verdict
 
 

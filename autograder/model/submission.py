@@ -1,12 +1,9 @@
 """What a student handed in, and the code chosen from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import IO
-
-from autograder.model.cells import CellStart
-from autograder.model.results import Note
 
 
 class FolderContent:
@@ -82,19 +79,3 @@ class Submission:
     problem: str = ""
     """Why this must not be marked as it stands: a draft, say, or a doubt about whose it is."""
     origin: Origin = field(default_factory=Origin)
-
-
-@dataclass(frozen=True)
-class Source:
-    """The code chosen from a submission."""
-
-    filename: str
-    text: str
-    """What the student wrote; for a notebook, its code cells in order."""
-    code: str
-    """`text` made valid Python, line for line."""
-    notes: tuple[Note, ...] = ()
-    answers: Mapping[str, str] = field(default_factory=dict)
-    """Written answers, by question. Empty if left blank, absent if its place is gone."""
-    cells: tuple[CellStart, ...] = ()
-    """For a notebook, where each of its cells begins in `text`."""

@@ -9,7 +9,7 @@ from itertools import chain
 
 from markupsafe import Markup
 
-from autograder.model.cells import CellStart, cell_and_line
+from autograder.model.code import CellStart, cell_and_line
 from autograder.model.text import clipped, printable
 
 MAX_BYTES = 56_000

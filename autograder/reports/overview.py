@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from autograder.model.assignment import Assignment, Task
-from autograder.model.cells import CellStart
+from autograder.model.code import CellStart
 from autograder.model.marking import Confinement
 from autograder.model.results import CheckResult, Verdict, points
 from autograder.model.standing import Category, MarkingOf, Standing, TaskMark

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from autograder.model.assignment import Assignment
-from autograder.model.cells import in_cells, line_in_words
+from autograder.model.code import in_cells, line_in_words
 from autograder.model.marking import Feedback
 from autograder.model.results import Detail, TaskResult, points
 from autograder.model.standing import Standing

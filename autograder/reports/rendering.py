@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from autograder.model.cells import in_cells, warnings_in_cells
+from autograder.model.code import in_cells, warnings_in_cells
 from autograder.model.results import points
 from autograder.model.text import clipped, printable
 from autograder.reports import wording

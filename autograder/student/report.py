@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from autograder.model.assignment import Assignment, Question
-from autograder.model.cells import (
+from autograder.model.code import (
     CellStart,
     cell_and_line,
     in_cells,

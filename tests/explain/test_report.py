@@ -1,7 +1,7 @@
 import pytest
 
 from autograder.model.assignment import Assignment, Question, Task
-from autograder.model.cells import CellStart
+from autograder.model.code import CellStart
 from autograder.model.results import ChainLink, CheckResult, Detail, Table, TaskResult, Verdict
 from autograder.student.notebook import _in_cell_terms
 from autograder.student.report import task_report, what_is_left

@@ -1,6 +1,6 @@
 """Explanations under the grader. `tests/explain/` has the cases; these are the joins."""
 
-from autograder.model.cells import CellStart
+from autograder.model.code import CellStart
 from autograder.student.report import task_report
 from tests.grading.helpers import task
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from autograder.intake import limits
 from autograder.intake.magics import as_python
-from autograder.model.cells import line_in_words
+from autograder.model.code import line_in_words
 from autograder.model.errors import NeedsAttention
 from tests.intake.samples import (
     ALL_RIGHT,

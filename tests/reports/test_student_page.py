@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from lxml import html
 
 from autograder import reports
-from autograder.model.cells import CellStart
+from autograder.model.code import CellStart
 from autograder.model.results import ChainLink, CheckResult, Detail, Note, Table, Verdict
 from autograder.model.standing import Answer, Status
 from autograder.model.text import printable

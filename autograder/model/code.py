@@ -1,8 +1,14 @@
-"""Where a line of a notebook's joined code stands in the notebook itself."""
+"""The code chosen from a submission, as one text, and where each of its lines came from.
+
+A notebook's cells and a project's files are joined in order. So a place in any submission is one
+line number, until it is printed for a person.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from autograder.model.results import Note
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,22 @@ class CellStart:
     """For a file, its path in the assignment's `files`."""
     grade_id: str = ""
     """For a cell, the id that nbgrader gave it, if any."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """The code chosen from a submission."""
+
+    filename: str
+    text: str
+    """What the student wrote; for a notebook, its code cells in order."""
+    code: str
+    """`text` made valid Python, line for line."""
+    notes: tuple[Note, ...] = ()
+    answers: Mapping[str, str] = field(default_factory=dict)
+    """Written answers, by question. Empty if left blank, absent if its place is gone."""
+    cells: tuple[CellStart, ...] = ()
+    """For a notebook, where each of its cells begins in `text`."""
 
 
 def cell_and_line(cells: Sequence[CellStart], line: int) -> tuple[int, int] | None:
