@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from autograder.course import Materials
-from autograder.course.folder import HANDOUT_FILE, STUB_DIGEST_FILE
+from autograder.course.folder import HANDOUT_FILE, SHOWN_FILE, STUB_DIGEST_FILE
 from autograder.course.regions import last_line, regions
 from autograder.course.variants import VARIANTS_FILE
 from autograder.files import unzipped
@@ -30,8 +30,6 @@ _TELLING_EXPRESSION = 7
 _QUOTED_CHARACTERS = 80
 _PLAIN_CALL = re.compile(r" (\w+ (, \w+ )*= )?\w+ \( (\w+ (, \w+ )*)?\) ")
 _TEXT = re.compile(r""" (["']) .* \1 ([,)\]] )*""")
-SHOWN_FILE = "shown.txt"
-"""The lines of an answer that the instructor lets students see."""
 _PRIVATE_NAMES = (HIDDEN_FILES, VARIANTS_FILE, STUB_DIGEST_FILE)
 
 

@@ -75,7 +75,7 @@ def _draft(name: str, files: Sequence[Path], hide: Sequence[str]) -> "Draft":
 
 
 def _describe(draft: "Draft") -> None:
-    from autograder.authoring.leaks import SHOWN_FILE
+    from autograder.course.folder import SHOWN_FILE
 
     assignment = draft.assignment
     rows = [(t.name, t.points, ", ".join(t.functions)) for t in assignment.tasks]

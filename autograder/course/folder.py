@@ -13,6 +13,7 @@ from autograder.course.regions import MARK, answer_strings
 from autograder.course.variants import VARIANTS_FILE, Variants
 from autograder.layout import MARKING, source_digest
 from autograder.model.assignment import HIDDEN_FILES, SPEC_FILE, VISIBLE_FILES, Assignment
+from autograder.model.code import CellStart
 from autograder.model.errors import KitError
 from autograder.source.statements import DEFINITIONS
 
@@ -24,11 +25,23 @@ PICTURE_FILE = "picture.py"
 WEB_FOLDER = "web/"
 """What an assignment adds to its web page, and to nothing else."""
 STUB_DIGEST_FILE = "stub.sha256"
+SHOWN_FILE = "shown.txt"
+"""The lines of an answer that the instructor lets students see."""
 
+_STAFF_FILES = (VARIANTS_FILE, STUB_DIGEST_FILE, SHOWN_FILE)
 _REQUIRED_PUBLIC = (SPEC_FILE, HANDOUT_FILE)
 _OPTIONAL_PUBLIC = (PROBES_FILE, PICTURE_FILE, "examples.py", "plots.py", "explore.py")
 _NOT_MARKED_WITH = (SPEC_FILE, STUB_DIGEST_FILE)
 FIGURE_SUFFIXES = (".svg", ".png", ".jpg", ".jpeg")
+
+
+def joined_files(files: Mapping[str, str]) -> tuple[str, tuple[CellStart, ...]]:
+    """A project's files as one text, and the line on which each of them begins."""
+    text, starts = "", []
+    for path, code in files.items():
+        starts.append(CellStart(0, text.count("\n") + 1, path))
+        text += code if code.endswith("\n") else f"{code}\n"
+    return text, tuple(starts)
 
 
 @lru_cache(maxsize=8)
@@ -62,20 +75,50 @@ class Materials:
 
     @property
     def visible_checks(self) -> dict[str, bytes]:
-        return {
-            file: code for file, code in self.public.items() if fnmatchcase(file, VISIBLE_FILES)
-        }
+        """The files of checks that students get, by path."""
+        return self._checks_among(self.public, VISIBLE_FILES)
 
     @property
     def hidden_checks(self) -> dict[str, bytes]:
-        files = {} if self.visible_only else self.private
-        return {file: code for file, code in files.items() if fnmatchcase(file, HIDDEN_FILES)}
+        """The files that hold hidden checks. One may replace a visible file of the same path."""
+        return {} if self.visible_only else self._checks_among(self.private, HIDDEN_FILES)
+
+    def _checks_among(self, files: Mapping[str, bytes], pattern: str) -> dict[str, bytes]:
+        listed = [path for path in self.assignment.tests if path in files]
+        named = [path for path in files if "/" not in path and fnmatchcase(path, pattern)]
+        return {path: files[path] for path in (*listed, *named)}
+
+    def files_beside_student(self, hidden: bool) -> dict[str, bytes]:
+        """The folder in which ordinary tests run, without the student's own files.
+
+        With `hidden`, the private files lie over the public ones. The reference is never there.
+        """
+        files = dict(self.public)
+        if hidden and not self.visible_only:
+            assignment = self.assignment
+            secret = {*assignment.student_files, assignment.notebook, *_STAFF_FILES}
+            files |= {path: data for path, data in self.private.items() if path not in secret}
+        return files
+
+    @cached_property
+    def reference_files(self) -> dict[str, str]:
+        """The instructor's version of each Python file that students write, with its marks."""
+        return {
+            path: self.private[path].decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+            for path in self.assignment.student_files
+        }
 
     @cached_property
     def reference(self) -> str:
-        """The instructor's answer, with its solution marks."""
-        text = self.private[self.assignment.filename].decode("utf-8-sig")
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+        """The instructor's answer as one text, joined as a submission's files are."""
+        if not self.assignment.files:
+            return self.reference_files.get(self.assignment.filename, "")
+        return joined_files(self.reference_files)[0]
+
+    @property
+    def reference_cells(self) -> tuple[CellStart, ...]:
+        """Where each of a project's files begins in `reference`. Empty for a single file."""
+        return joined_files(self.reference_files)[1] if self.assignment.files else ()
 
     @property
     def reference_path(self) -> str:
@@ -155,7 +198,9 @@ class Course:
         public, private = self.public_folder(name), self.private_folder(name)
         assignment = valid_assignment(name, (public / SPEC_FILE).read_bytes())
         required = [public / file for file in (*_REQUIRED_PUBLIC, *assignment.data)]
-        for path in [*required, private / assignment.filename]:
+        answers = filter(None, [*assignment.student_files, assignment.notebook])
+        tests = [public / file for file in assignment.tests if not (private / file).is_file()]
+        for path in [*required, *tests, *(private / file for file in answers)]:
             if not path.is_file():
                 place = path.relative_to(self.root).as_posix()
                 listed = any(path == public / file for file in assignment.data)
@@ -165,14 +210,19 @@ class Course:
                     else "restore it from version control"
                 )
                 raise KitError(f"{place} is missing. Add it, or {remedy}.")
-        if assignment.hidden_checks and not any(private.glob(HIDDEN_FILES)):
+        hidden = [*private.glob(HIDDEN_FILES), *(private / file for file in assignment.tests)]
+        if (
+            assignment.hidden_checks
+            and not assignment.notebook
+            and not any(map(Path.is_file, hidden))
+        ):
             raise KitError(
                 f"solutions/{name}/{HIDDEN_FILE} is missing. Restore it or, if students are to see "
                 f"every check, put `hidden_checks = false` at the top of {SPEC_FILE}."
             )
         figures = [p for p in public.glob("figures/*") if p.suffix.lower() in FIGURE_SUFFIXES]
         optional = [public / file for file in _OPTIONAL_PUBLIC]
-        optional += public.glob(VISIBLE_FILES)
+        optional += [*public.glob(VISIBLE_FILES), *(public / file for file in assignment.tests)]
         optional += public.glob(f"{WEB_FOLDER}playground.*")
         private_files = _read(private, list(private.rglob("*")))
         return Materials(

@@ -12,7 +12,6 @@ import typing
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, time
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -21,6 +20,7 @@ from pydantic_core import ErrorDetails, to_json
 
 from autograder.course.variants import VARIANTS_FILE, Variants
 from autograder.model.assignment import (
+    ANY_PACKAGE,
     HIDDEN_FILES,
     SPEC_FILE,
     VISIBLE_FILES,
@@ -181,14 +181,9 @@ def _assignment_faults(folder: str, assignment: Assignment) -> Iterator[Fault]:
     if not 64 <= assignment.limits.memory_mib <= 2**20:
         yield "limits.memory_mib", "is out of range. Write a whole number, 64 or more."
     for package in assignment.packages:
-        if not package.isidentifier():
+        if package != ANY_PACKAGE and not package.isidentifier():
             yield "packages", f"holds {package!r}. Write the name that is imported, as in sklearn."
-    for name in assignment.data:
-        path = PurePosixPath(name)
-        if any(part[:1] in ("", ".") for part in name.split("/")) or "\\" in name:
-            yield "data", f"holds {name}. Write a path inside the assignment's folder, with /."
-        elif path.name in (assignment.filename, f"{folder}.ipynb"):
-            yield "data", f"holds {name}, which is built from the reference. Remove it."
+    yield from _path_faults(assignment)
     for name in assignment.helpers:
         if not name.endswith(".py") or "/" in name:
             yield "helpers", f"holds {name}. Write the name of a .py file beside {SPEC_FILE}."
@@ -197,6 +192,27 @@ def _assignment_faults(folder: str, assignment: Assignment) -> Iterator[Fault]:
     if assignment.module != assignment.name and (problem := name_problem(assignment.module)):
         yield "module", f"is not usable: {problem}"
     yield from _late_faults(assignment)
+
+
+def _path_faults(assignment: Assignment) -> Iterator[Fault]:
+    notebooks = [assignment.notebook] if assignment.notebook else []
+    paths = {
+        "files": assignment.files,
+        "notebook": notebooks,
+        "tests": assignment.tests,
+        "data": assignment.data,
+        "python_path": assignment.python_path,
+    }
+    suffixes = {"files": ".py", "notebook": ".ipynb", "tests": ".py"}
+    built = {*assignment.student_files, assignment.notebook or f"{assignment.name}.ipynb"}
+    for key, names in paths.items():
+        for name in names:
+            if any(part[:1] in ("", ".") for part in name.split("/")) or set(name) & set("\\:"):
+                yield key, f"holds {name}. Write a path inside the assignment's folder, with /."
+            elif not name.endswith(suffixes.get(key, "")):
+                yield key, f"holds {name}. Write the path of a {suffixes[key]} file."
+            elif key in ("tests", "data") and name in built:
+                yield key, f"holds {name}, which is built from the reference. Remove it."
 
 
 def _late_faults(assignment: Assignment) -> Iterator[Fault]:

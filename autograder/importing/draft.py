@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from autograder.authoring.leaks import SHOWN_FILE, already_shown
+from autograder.authoring.leaks import already_shown
 from autograder.course import Materials
+from autograder.course.folder import SHOWN_FILE
 from autograder.course.validation import valid_assignment
 from autograder.course.variants import Variants
 from autograder.model.assignment import HIDDEN_FILES, SPEC_FILE, Assignment, Limits, Task

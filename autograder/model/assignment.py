@@ -1,9 +1,12 @@
 """What `assignment.toml` says. `autograder.course` validates the file; this only reads it."""
 
 import tomllib
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from fnmatch import fnmatchcase
+from itertools import combinations
 from pathlib import Path
 from typing import Any, Literal
 
@@ -129,6 +132,16 @@ class Assignment:
     """For a project, the paths of the Python files that students write, such as `src/deck.py`."""
     notebook: str = ""
     """For an imported notebook, its file name. The notebook is run cell by cell."""
+    tests: tuple[str, ...] = ()
+    """The paths of ordinary pytest or unittest files, in the order in which they run.
+
+    The copy in `assignments/` holds the visible tests. A copy in `solutions/` takes its place
+    under the grader, and the tests that only that copy has are the hidden ones.
+    """
+    left_out: tuple[str, ...] = ()
+    """Patterns for tests in those files that are not run and do not count."""
+    python_path: tuple[str, ...] = ()
+    """Folders such as `src` from which code is imported, after the assignment's own folder."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "module", self.module or self.name)
@@ -136,6 +149,13 @@ class Assignment:
     @property
     def filename(self) -> str:
         return f"{self.name}.py"
+
+    @property
+    def student_files(self) -> tuple[str, ...]:
+        """The paths of the Python files that students write. Most assignments have one."""
+        if self.files or self.notebook:
+            return self.files
+        return (self.filename,)
 
     @property
     def helper_modules(self) -> tuple[str, ...]:
@@ -163,6 +183,24 @@ class Assignment:
         return tuple(earlier for earlier in self.tasks if earlier.name in names)
 
 
+def names_test(patterns: Iterable[str], test_id: str) -> bool:
+    """Whether any pattern names the test that pytest calls `test_id`.
+
+    `tests/test_deck.py::Shuffle::test_once[3]` is named by its file, class or function, by
+    neighbouring ones joined with `::`, and by its whole id. The file may lack its folders.
+    """
+    without_case = test_id.partition("[")[0]
+    path, *inside = without_case.split("::")
+    names = set()
+    for file in (path, path.rpartition("/")[2]):
+        parts = [file, *inside]
+        names |= {"::".join(parts[i:j]) for i, j in combinations(range(len(parts) + 1), 2)}
+    return any(
+        pattern == test_id or any(fnmatchcase(name, pattern) for name in names)
+        for pattern in patterns
+    )
+
+
 def assignment_from(name: str, table: dict[str, Any]) -> Assignment:
     def frozen(entry: dict[str, Any]) -> dict[str, Any]:
         return {key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()}
@@ -182,6 +220,9 @@ def assignment_from(name: str, table: dict[str, Any]) -> Assignment:
         mend_credit=table.get("mend_credit", False),
         files=tuple(table.get("files", ())),
         notebook=table.get("notebook", ""),
+        tests=tuple(table.get("tests", ())),
+        left_out=tuple(table.get("left_out", ())),
+        python_path=tuple(table.get("python_path", ())),
     )
 
 
