@@ -40,16 +40,38 @@ class Source:
     """For a notebook, where each of its cells begins in `text`."""
 
 
+@dataclass(frozen=True)
+class Place:
+    """A line of the joined code, as its author finds it: in a plain file, a cell or a project."""
+
+    line: int
+    """Counted from the top of its own cell or file."""
+    cell: int = 0
+    path: str = ""
+
+    def __str__(self) -> str:
+        if self.path:
+            return f"line {self.line} of {self.path}"
+        return f"line {self.line} of cell {self.cell}" if self.cell else f"line {self.line}"
+
+
+def place_of(cells: Sequence[CellStart], line: int) -> Place:
+    """Find the cell or file that holds this line of the joined code."""
+    for start in reversed(cells):
+        if start.first_line <= line:
+            return Place(line - start.first_line + 1, start.number, start.path)
+    return Place(line)
+
+
 def cell_and_line(cells: Sequence[CellStart], line: int) -> tuple[int, int] | None:
     """The cell that holds a line of the joined code, and its line there. None for a `.py` file."""
-    cell = next((cell for cell in reversed(cells) if cell.first_line <= line), None)
-    return (cell.number, line - cell.first_line + 1) if cell else None
+    place = place_of(cells, line)
+    return (place.cell, place.line) if place.cell else None
 
 
 def line_in_words(cells: Sequence[CellStart], line: int) -> str:
-    """`line 54`, or for a notebook `line 3 of cell 12`."""
-    place = cell_and_line(cells, line)
-    return f"line {place[1]} of cell {place[0]}" if place else f"line {line}"
+    """Say `line 17`, `line 3 of cell 12` or `line 3 of src/deck.py`."""
+    return str(place_of(cells, line))
 
 
 def in_cells(sentence: str, cells: Sequence[CellStart]) -> str:

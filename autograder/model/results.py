@@ -29,6 +29,14 @@ VERDICTS = {
 
 
 @dataclass(frozen=True)
+class Note:
+    """A remark on the student's code, such as a demo that was left out or a Python trap."""
+
+    line: int | None
+    message: str
+
+
+@dataclass(frozen=True)
 class ChainLink:
     """One of the student's functions that was running at a crash, and the line it had reached."""
 
@@ -65,6 +73,12 @@ class Detail:
     values: tuple[str, ...] = ()
     """What the crash involved, each as in `z is an array of 2 numbers: [0.0, 1.0]`."""
     tables: tuple[Table, ...] = ()
+    parts: tuple[tuple[str, str], ...] = ()
+    """The wrong parts of a result, such as `("b", "is 0.5, and should be -0.5")`."""
+    wrong_form: bool = False
+    """Whether the result has the wrong type or shape, so that its values were never compared."""
+    traps: tuple[Note, ...] = ()
+    """The Python traps on the lines that this check ran, such as `w <- w + 1`."""
 
 
 @dataclass(frozen=True)
@@ -117,14 +131,6 @@ class TaskResult:
         """The failure to show: the first with a detail, since checks run from small to large."""
         failures = [c for c in self.checks if c.verdict not in (Verdict.PASSED, Verdict.NOT_RUN)]
         return next((c for c in failures if c.detail), failures[0] if failures else None)
-
-
-@dataclass(frozen=True)
-class Note:
-    """Something in the file that was left out, such as a demo that raised or a syntax error."""
-
-    line: int | None
-    message: str
 
 
 def points(value: float) -> str:

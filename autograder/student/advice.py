@@ -1,0 +1,167 @@
+"""What to tell a student about one failed task, and in which order.
+
+The terminal, the notebook, the feedback page and the web page all show an `Advice` field by field,
+from the top. Its texts are finished, with each place named as this student finds it. They are
+plain text with `code` between backticks, and may quote the student, so a page must escape them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from autograder.model.code import CellStart, in_cells, line_in_words, warnings_in_cells
+from autograder.model.results import VERDICTS, CheckResult, Detail, Note, Table, TaskResult, Verdict
+from autograder.model.text import clipped
+
+Row = tuple[str, str]
+"""A label and its text, such as `("called", "step(0.0)")`. The text may have several lines."""
+
+_LONGEST_SENTENCES = 1200
+_LONGEST_CODE = 200
+_LONGEST_EVIDENCE = 160
+_MOST_FINDINGS = 3
+
+
+@dataclass(frozen=True)
+class CodeLine:
+    """One line of the student's code, quoted."""
+
+    number: int
+    """Its number in the joined code, for a link or an editor's mark."""
+    place: str
+    """`line 17`, `line 3 of cell 12` or `line 3 of src/deck.py`."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong, and the student's line if there is evidence for one."""
+
+    cause: str
+    line: CodeLine | None = None
+    pointer: str = ""
+    """What to look at on that line. It goes beneath the line, and never gives the fix."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    """All that a student reads about one task. Any field but `findings` may be empty."""
+
+    findings: tuple[Finding, ...]
+    """The main cause, and then any other faults that were found."""
+    check: str = ""
+    """A sentence that names the failed check. It introduces the evidence."""
+    evidence: tuple[Row, ...] = ()
+    """One short example of the failure."""
+    general: str = ""
+    """The author's hint for anyone who fails this check. Label it as general advice."""
+    details: tuple[Row, ...] = ()
+    """The whole call, its output and a crash's values, for `--details` or a disclosure."""
+    tables: tuple[Table, ...] = ()
+    """The student's variables, pass by pass. They go after `details`, in the same place."""
+
+
+def advice_for(task: TaskResult, code: str, cells: Sequence[CellStart] = ()) -> Advice | None:
+    """Advise on a task. Returns None if no check failed, as for one that passed or is waiting.
+
+    `code` is the submission's joined text, and `cells` says where its cells or files begin.
+    """
+    if task.example is None:
+        return None
+    return _Adviser(task, task.example, code, cells).advice()
+
+
+def notes_for(notes: Sequence[Note], code: str, cells: Sequence[CellStart] = ()) -> list[Finding]:
+    """Word the notes on a submission, such as that a demo was left out."""
+    return [
+        Finding(_worded(note.message, cells), _quoted(note.line, code, cells)) for note in notes
+    ]
+
+
+class _Adviser:
+    def __init__(
+        self, task: TaskResult, example: CheckResult, code: str, cells: Sequence[CellStart]
+    ) -> None:
+        self._task = task
+        self._example = example
+        # The grader gives a hidden check no detail. Should one ever slip through, it stops here.
+        self._detail = Detail() if example.hidden else example.detail or Detail()
+        self._code = code
+        self._cells = cells
+
+    def advice(self) -> Advice:
+        findings = self._findings()
+        if self._example.verdict is Verdict.UNWRITTEN:
+            return Advice(findings)
+        evidence = self._evidence(findings)
+        return Advice(
+            findings,
+            self._check(),
+            evidence,
+            self._general_advice(),
+            self._details(evidence),
+            tuple(replace(t, caption=self._worded(t.caption)) for t in self._detail.tables),
+        )
+
+    def _findings(self) -> tuple[Finding, ...]:
+        task = self._task
+        cause = task.hint if task.mistake else self._what_happened()
+        main = Finding(self._worded(cause), self._quoted(task.line), self._worded(task.pointer))
+        return (main,)
+
+    def _what_happened(self) -> str:
+        example, detail = self._example, self._detail
+        if detail.problem:
+            return detail.problem
+        if detail.returned and detail.expected:
+            return f"The result is {detail.returned}, but should be {detail.expected}."
+        if example.verdict is not Verdict.FAILED and example.hint:
+            return example.hint
+        return f"{VERDICTS[example.verdict]}."
+
+    def _check(self) -> str:
+        title = clipped(self._example.title, 300)
+        if self._example.hidden:
+            return f"Failed hidden check, whose inputs we cannot show: {title}"
+        return f"Failed check: {title}"
+
+    def _evidence(self, findings: Sequence[Finding]) -> tuple[Row, ...]:
+        detail = self._detail
+        rows = [("called", detail.called), *detail.parts]
+        if not detail.parts:
+            rows += [("returned", detail.returned), ("expected", detail.expected)]
+        return tuple((label, clipped(text, _LONGEST_EVIDENCE)) for label, text in rows if text)
+
+    def _general_advice(self) -> str:
+        """An author's hint is about wrong values, so it would mislead after anything else."""
+        has_wrong_values = self._example.verdict is Verdict.FAILED and not self._detail.wrong_form
+        return self._task.hint if has_wrong_values and not self._task.mistake else ""
+
+    def _details(self, evidence: Sequence[Row]) -> tuple[Row, ...]:
+        detail, cells = self._detail, self._cells
+        chain = [f"{c.function}, {line_in_words(cells, c.line)}:  {c.text}" for c in detail.chain]
+        rows = [
+            ("called", detail.called),
+            ("returned", detail.returned),
+            ("expected", detail.expected),
+            ("printed", warnings_in_cells(detail.printed, cells)),
+            ("where", "\n".join(chain)),
+            ("values", "\n".join(detail.values)),
+        ]
+        return tuple(row for row in rows if row[1] and row not in evidence)
+
+    def _worded(self, text: str) -> str:
+        return _worded(text, self._cells)
+
+    def _quoted(self, line: int | None) -> CodeLine | None:
+        return _quoted(line, self._code, self._cells)
+
+
+def _worded(text: str, cells: Sequence[CellStart]) -> str:
+    return clipped(in_cells(text, cells), _LONGEST_SENTENCES)
+
+
+def _quoted(line: int | None, code: str, cells: Sequence[CellStart]) -> CodeLine | None:
+    if line is None:
+        return None
+    text = "".join(code.split("\n", line)[line - 1 : line]).strip()
+    return CodeLine(line, line_in_words(cells, line), clipped(text, _LONGEST_CODE))
