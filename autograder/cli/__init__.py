@@ -6,7 +6,7 @@ import sys
 import traceback
 from contextlib import nullcontext
 
-from autograder.grading.starting import head_start
+from autograder.grading.workers import head_start
 from autograder.install import provide
 from autograder.model.errors import KitError
 from autograder.model.text import printable

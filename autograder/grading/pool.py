@@ -1,11 +1,12 @@
 """Marks many submissions at once, with a worker for each core."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from autograder.course import Materials
-from autograder.grading.workers import cores, local_pool
+from autograder.grading.workers import WorkerPool, cores
 from autograder.intake.archive import contents
 from autograder.model.errors import NeedsAttention
 from autograder.model.marking import ConfinementPolicy, Marking
@@ -45,7 +46,7 @@ def mark_all(
             yield from _markings(jobs, submit, count)
         return
     number = workers or cores()
-    with local_pool(materials, number, confinement) as (pool, threads):
+    with _local_pool(materials, number, confinement) as (pool, threads):
         yield from _markings(jobs, lambda *job: threads.submit(pool.mark, *job), lambda: number)
 
 
@@ -75,3 +76,17 @@ def _markings(
             yield from finished()
     while running:
         yield from finished()
+
+
+@contextmanager
+def _local_pool(
+    materials: Materials, count: int, confinement: ConfinementPolicy
+) -> Iterator[tuple[WorkerPool, ThreadPoolExecutor]]:
+    pool, threads = WorkerPool(materials, confinement), ThreadPoolExecutor(count)
+    try:
+        yield pool, threads
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        pool.dismiss()
+        threads.shutdown()
+        pool.close()

@@ -1,136 +1,152 @@
-"""Answers a worker's requests, each in a fork, so that nothing passes from student to student."""
+"""Works out a worker's answers: a submission's marking, or what the author's own code does."""
 
-import gc
-import importlib
-import pickle
+import json
 import sys
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from autograder.grading import direct
+import numpy as np
+
+from autograder.course.variants import with_code
+from autograder.files import write_whole
 from autograder.grading.context import GradingContext
-from autograder.grading.forks import in_a_fork
 from autograder.grading.marker import mark_source
 from autograder.grading.suite import Suite
 from autograder.intake.choose import choose_source
+from autograder.model.assignment import Limits
 from autograder.model.errors import DifferentWork, KitError, NeedsAttention
 from autograder.model.marking import Marking
-from autograder.runner.diagnosis import Signature
+from autograder.model.results import Verdict
+from autograder.runner.diagnosis import Signature, observe
+from autograder.runner.judging import run_check
+from autograder.runner.load_plan import LoadPlan
+from autograder.runner.local import InProcessClient
+from autograder.runner.proxy import Session
+from autograder.runner.watchdog import Watchdog
 from autograder.sandbox import ON_LINUX
-from autograder.sandbox.spawners import GraderFault, Spawner
-from autograder.search.edits import Code
-from autograder.search.ranking import Evidence, ranked_edits
+from autograder.sandbox.spawners import Spawner
+from autograder.source.statements import compile_program
 
-# macOS's own NumPy can crash after a fork, and Windows has none.
-FORKS = sys.platform == "linux"
-# It takes as long as about ten markings, so it does not pay for a few.
-MARKINGS_BEFORE_REHEARSAL = 10
-
-Request = tuple[str, Any]
+# A variant that is this much slower than all of the reference's probes is taken never to end.
+_HANG_FACTOR = 10
+_LEAST_HANG_SECONDS = 0.1
 
 
 class Server:
-    """The far end of one `Worker`. `work` is the folder with the assignment's data."""
+    """Answers the requests of `grading.workers.Worker`, with one collection of the checks."""
 
-    def __init__(
-        self,
-        work: Path,
-        spawner: Callable[[], Spawner],
-        requests: BinaryIO,
-        send: Callable[[Any], None],
-    ) -> None:
-        self._work = work
+    def __init__(self, suite: Suite, data_folder: Path, spawner: Callable[[], Spawner]) -> None:
+        self._suite = suite
+        self._materials = suite.materials
+        self._data_folder = data_folder
         self._spawner = spawner
-        self._requests = requests
-        self._send = send
 
-    def serve(self, suite: Suite) -> None:
-        self._suite, self._materials, marked = suite, suite.materials, 0
-        # The process starts with the collector off, since imports leave it nothing to find.
-        gc.freeze()
-        gc.enable()
-        while request := self._next_request():
-            if request[0] == "mark":
-                # Made here, where it outlives each fork.
-                context = self._context
-                if FORKS and (marked := marked + 1) == MARKINGS_BEFORE_REHEARSAL:
-                    self._warm_up()
-                if FORKS:
-                    context.spawner.start_ahead()
-            if not FORKS:
-                self._answer(*request)
-                return
-            if (imported := in_a_fork(partial(self._answer, *request))) is None:
-                return
-            # What one fork had to import, the next will. The checks' own modules may keep state.
-            for name in imported:
-                if name.partition(".")[0] in ("numpy", "autograder", *sys.stdlib_module_names):
-                    with suppress(Exception):
-                        importlib.import_module(name)
+    def prepare(self, kind: str) -> None:
+        """Make what all requests of this kind share. This runs before the fork that answers."""
+        if kind == "mark":
+            _ = self._context, self._materials.digest
 
-    def _warm_up(self) -> None:
-        """Do once, for every fork, the work that involves neither a student nor a check's state."""
-        context, materials = self._context, self._materials
-        context.rehearse()
-        context.stand_ins.prepare(materials.assignment)
-        with suppress(NeedsAttention):
-            choose_source(
-                {materials.assignment.filename: materials.reference.encode()}, materials, False
-            )
-        ranked_edits(Code(materials.reference), Evidence(range(len(materials.reference)), None, ()))
-        gc.freeze()
-
-    def _next_request(self) -> Request | None:
-        try:
-            request: Request = pickle.load(self._requests)
-        except EOFError:
-            return None
-        return request
-
-    def _answer(self, kind: str, argument: Any) -> list[str]:
-        """Returns the modules that were imported for it."""
-        known = set(sys.modules)
-        reply: Any
-        try:
-            if kind == "signatures":
-                reply = [vars(one) for task in self._suite.probes for one in self._signatures(task)]
-            elif kind == "verdicts":
-                reply = direct.verdicts(self._suite, self._work, *argument)
-            else:
-                reply = self._marking(*argument)
-        except KitError as error:
-            reply = error
-        except (GraderFault, Exception) as error:
-            reply = ChildProcessError(str(error) if isinstance(error, GraderFault) else repr(error))
-        self._send(reply)
-        return [name for name in sys.modules if name not in known]
-
-    def _signatures(self, task: str) -> list[Signature]:
-        cache = self._materials.cache or self._work.with_name("signatures")
-        return direct.kept_signatures(self._suite, self._work, cache, task)
+    def answer(self, kind: str, argument: Any) -> Any:
+        if kind == "signatures":
+            return [vars(one) for task in self._suite.probes for one in self._signatures(task)]
+        if kind == "verdicts":
+            return _direct_verdicts(self._suite, self._data_folder, *argument)
+        return self._marking(*argument)
 
     @cached_property
     def _context(self) -> GradingContext:
-        context = GradingContext(self._suite, self._spawner(), self._signatures)
-        # Each fork would work this out again.
-        _ = self._materials.digest
-        gc.freeze()
-        return context
+        return GradingContext(self._suite, self._spawner(), self._signatures)
+
+    def _signatures(self, task: str) -> list[Signature]:
+        cache = self._materials.cache or self._data_folder.with_name("signatures")
+        return _cached_signatures(self._suite, self._data_folder, cache, task)
 
     def _marking(self, contents: Mapping[str, bytes], accept: bool, search: bool) -> Marking:
+        spawner = self._context.spawner
         try:
             source = choose_source(contents, self._materials, accept)
             marking = mark_source(self._context, source, search)
         except NeedsAttention as error:
             candidates = error.candidates if isinstance(error, DifferentWork) else {}
-            confinement = self._context.spawner.confinement
+            confinement = spawner.confinement
             return Marking(problem=str(error), confinement=confinement, candidates=candidates)
+        finally:
+            doubt = spawner.take_doubt()
         assert marking.feedback is not None
-        doubt = self._context.spawner.doubt()
         if doubt and not all(task.passed for task in marking.feedback.tasks):
             problem = f"WebAssembly cannot mark this code fairly: it {doubt}. {ON_LINUX}"
             return Marking(problem=problem, grader_fault=True, confinement=marking.confinement)
         return marking
+
+
+def _session(suite: Suite, code: str, folder: Path, limits: Limits) -> Session:
+    """Load the instructor's own `code` in this process, just as a student's machine would."""
+    assignment = suite.assignment
+    plan = LoadPlan(assignment, compile_program(code, assignment.filename), assignment.filename)
+    sandbox = InProcessClient(plan, folder / assignment.filename, Watchdog(limits))
+    return Session(sandbox, assignment, plan.program.parameters)
+
+
+def _signatures(suite: Suite, folder: Path, task: str) -> list[Signature]:
+    """Run each of a task's named mistakes on its probes, and return what each one does."""
+    materials, limits, probes = suite.materials, suite.assignment.limits, suite.probes.get(task)
+    if not probes:
+        return []
+    hints = {wrong.name: wrong.hint for wrong in materials.variants.wrong}
+    reference = _session(suite, materials.reference, folder, limits)
+    start = time.process_time()
+    right = {name: observe(probe, reference) for name, probe in probes.items()}
+    patience = max(_HANG_FACTOR * (time.process_time() - start), _LEAST_HANG_SECONDS)
+    short = replace(limits, cpu_seconds=min(patience, limits.cpu_seconds))
+    found = []
+    for wrong in materials.variants.wrong:
+        if wrong.task != task or not wrong.mistake:
+            continue
+        if unknown := set(wrong.judged_by) - set(probes):
+            raise KitError(
+                f"variants.toml: {wrong.name} is judged_by {min(unknown)}, which is no probe "
+                f"of {task}. Use one of: {', '.join(probes)}."
+            )
+        session = _session(suite, with_code(materials.reference, wrong.code), folder, short)
+        digests = {name: observe(probes[name], session) for name in wrong.judged_by or probes}
+        # A mistake that the probes cannot tell from a right answer would be named for anybody.
+        if not digests.items() <= right.items():
+            hint, exact = hints[wrong.mistake], not wrong.judged_by
+            found.append(Signature(task, wrong.mistake, hint, digests, exact))
+    return found
+
+
+def _cached_signatures(suite: Suite, folder: Path, cache: Path, task: str) -> list[Signature]:
+    """Return a task's signatures from the `cache` folder, working them out if they are stale."""
+    path, key = cache / f"{task}.json", [suite.materials.digest, sys.version, np.__version__]
+    with suppress(OSError, ValueError):
+        kept_key, entries = json.loads(path.read_bytes())
+        if kept_key == key:
+            return [Signature(**entry) for entry in entries]
+    found = _signatures(suite, folder, task)
+    with suppress(OSError):
+        write_whole(path, json.dumps([key, list(map(vars, found))]))
+    return found
+
+
+def _direct_verdicts(
+    suite: Suite, folder: Path, code: str, tasks: Sequence[str]
+) -> list[list[Verdict | None]]:
+    """Run these tasks' checks on `code`. None stands for a check that passed without calling it."""
+    found: list[list[Verdict | None]] = []
+    for task in tasks:
+        session = _session(suite, code, folder, suite.assignment.limits)
+        found.append([])
+        for check in suite.checks[task]:
+            if Verdict.OVER_LIMIT in found[-1]:
+                found[-1].append(Verdict.NOT_RUN)
+            else:
+                failure = run_check(check, session)
+                passed = None if session.is_untouched else Verdict.PASSED
+                found[-1].append(failure.verdict if failure else passed)
+    return found

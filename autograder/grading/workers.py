@@ -1,45 +1,89 @@
-"""Asks worker processes things. This side imports neither NumPy nor pytest."""
+"""Starts worker processes and sends them requests. `worker_process` is the other end.
+
+This imports neither NumPy nor pytest, so that a command can start a worker before anything else.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import pickle
 import subprocess
-import sys
+import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any
 
-from autograder.grading.starting import start_worker
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy, Marking
-from autograder.model.results import Verdict
+from autograder.runner import ONE_THREAD
+from autograder.runner.processes import python_command
 from autograder.sandbox import ON_LINUX
 
 if TYPE_CHECKING:
     from autograder.course import Materials
+    from autograder.model.results import Verdict
 
-T = TypeVar("T")
+# These would change what the checks do.
+_UNWANTED_VARIABLES = ("PYTEST_", "PYTHONOPTIMIZE", "PYTHONWARNINGS", "PYTHONINSPECT")
+# A long-lived process slowly grows, so a new one takes over after this many requests.
+_REQUESTS_PER_PROCESS = 300
+
+_started_early: list[tuple[subprocess.Popen[bytes], IO[bytes]]] = []
+_hints_files: dict[object, bytes] = {}
+
+
+def _start_process() -> tuple[subprocess.Popen[bytes], IO[bytes]]:
+    """Return a new worker's process, and the file that takes its errors."""
+    if _started_early:
+        return _started_early.pop()
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(_UNWANTED_VARIABLES)}
+    errors = tempfile.TemporaryFile()  # noqa: SIM115
+    process = subprocess.Popen(
+        python_command("autograder.grading.worker_process"),
+        env=kept | ONE_THREAD | {"PYTHONHASHSEED": "0"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=errors,
+        # Ctrl-C is for the command alone. A worker tidies up and leaves when its pipe closes.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
+    return process, errors
+
+
+@contextlib.contextmanager
+def head_start() -> Iterator[None]:
+    """Let the first worker do its imports while this process does its own."""
+    _started_early.append(_start_process())
+    try:
+        yield
+    finally:
+        while _started_early:
+            process, errors = _started_early.pop()
+            with errors, process:
+                process.kill()
 
 
 def faulted(cause: str) -> Marking:
+    """Return the marking for a submission that our own machinery failed to mark."""
     problem = f"The grader failed, so there is no mark yet: {cause}. Run it again."
     return Marking(problem=problem, grader_fault=True)
 
 
 class Worker:
-    """One worker, started when first needed and again whenever it has ended."""
+    """One worker process, started when first needed and again whenever it has ended."""
 
     def __init__(self, materials: Materials, confinement: ConfinementPolicy) -> None:
         self._materials = materials
         self._confinement = confinement
         self._process: subprocess.Popen[bytes] | None = None
         self._proven = self._dismissed = self._waiting = False
+        self._requests_left = 0
 
     def mark(self, contents: Mapping[str, bytes], accept: bool = False) -> Marking:
-        """Raises `KitError` if no submission could be marked here."""
+        """Mark a student's files. Raises `KitError` if no submission could be marked here."""
         if not self._proven:
             self.prove("Nothing was marked")
         return self.mark_unproven(contents, accept, search=True)
@@ -47,7 +91,11 @@ class Worker:
     def mark_unproven(
         self, contents: Mapping[str, bytes], accept: bool = False, search: bool = False
     ) -> Marking:
-        """For the author's own code. Without the `search` there are no lines, mends or credit."""
+        """Mark files without first proving the checks, as `verify` does with the author's code.
+
+        Without `search`, the marking has no lines, mends or mend credit. If our machinery fails,
+        the files are tried once more in a new process.
+        """
         for _ in range(2):
             try:
                 marking: Marking = self._ask("mark", (contents, accept, search))
@@ -57,6 +105,7 @@ class Worker:
         return faulted(cause)
 
     def signatures(self) -> list[dict[str, Any]]:
+        """Return what each named mistake does on its task's probes."""
         found: list[dict[str, Any]] = self._ask("signatures", None)
         return found
 
@@ -79,7 +128,10 @@ class Worker:
                 pass
 
     def prove(self, consequence: str) -> None:
-        """Checks that the reference fails would give the whole class wrong marks."""
+        """Raise `KitError` unless the reference earns full marks. `consequence` opens the message.
+
+        A check that the reference fails would give the whole class wrong marks.
+        """
         assignment = self._materials.assignment
         marking = self.mark_unproven({assignment.filename: self._materials.reference.encode()})
         lost = [
@@ -111,15 +163,16 @@ class Worker:
             said = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
             reply = ChildProcessError(said or "the worker's process was stopped")
         self._waiting = False
-        # Where there is no fork, only a new process keeps one submission from the next.
-        if isinstance(reply, Exception) or sys.platform != "linux":
+        self._requests_left -= 1
+        if isinstance(reply, Exception) or not self._requests_left:
             self.close()
         if isinstance(reply, Exception):
             raise reply
         return reply
 
     def _start(self) -> subprocess.Popen[bytes]:
-        self._process, self._errors = start_worker()
+        self._process, self._errors = _start_process()
+        self._requests_left = _REQUESTS_PER_PROCESS
         self._send((self._materials, self._confinement))
         return self._process
 
@@ -140,19 +193,16 @@ class WorkerPool:
         self._all: list[Worker] = []
         self._idle: list[Worker] = []
 
-    def ask(self, question: Callable[[Worker], T]) -> T:
+    def mark(self, files: Mapping[str, bytes], accept: bool = False) -> Marking:
         with self._lock:
             if not self._idle:
                 self._all.append(Worker(*self._settings))
                 self._idle.append(self._all[-1])
             worker = self._idle.pop()
         try:
-            return question(worker)
+            return worker.mark(files, accept)
         finally:
             self._idle.append(worker)
-
-    def mark(self, files: Mapping[str, bytes], accept: bool = False) -> Marking:
-        return self.ask(lambda worker: worker.mark(files, accept))
 
     def dismiss(self) -> None:
         for worker in self._all:
@@ -164,18 +214,20 @@ class WorkerPool:
 
 
 def cores() -> int:
+    """Return the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@contextlib.contextmanager
-def local_pool(
-    materials: Materials, count: int, confinement: ConfinementPolicy
-) -> Iterator[tuple[WorkerPool, ThreadPoolExecutor]]:
-    pool, threads = WorkerPool(materials, confinement), ThreadPoolExecutor(count)
-    try:
-        yield pool, threads
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
-        pool.dismiss()
-        threads.shutdown()
-        pool.close()
+def hints_file(materials: Materials, worker: Worker | None = None) -> bytes:
+    """Return a release's `hints.json`: digests of what each named mistake does, never its code.
+
+    The result is remembered. Pass a `worker` that is already running to save starting one.
+    """
+    if not any(wrong.mistake for wrong in materials.variants.wrong):
+        return b"[]\n"
+    key = materials.digest, materials.variants
+    if key not in _hints_files:
+        with contextlib.closing(Worker(materials, ConfinementPolicy.OPTIONAL)) as spare:
+            signatures = (worker or spare).signatures()
+        _hints_files[key] = json.dumps(signatures, indent=1).encode() + b"\n"
+    return _hints_files[key]

@@ -1,5 +1,8 @@
-"""What a new sandbox is told about its assignment."""
+"""What a new sandbox is told about its assignment, and how a new process reads that."""
 
+import importlib
+import json
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,3 +22,12 @@ class SandboxSettings(NamedTuple):
 
     def scratch(self, folder: str) -> Scratch:
         return Scratch(Path(folder), Path(self.data_folder), self.data)
+
+
+def main() -> None:
+    """Call `main` in the module that the command line names, with the arguments on our input."""
+    fields, *arguments = json.loads(sys.stdin.readline())
+    settings = SandboxSettings(*fields)
+    # The kit's folder was put first to find this module. Packages belong after Python's own.
+    sys.path[:] = [*sys.path[1:], *settings.import_path]
+    importlib.import_module(sys.argv[-1]).main(settings, *arguments)

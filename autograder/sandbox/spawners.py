@@ -19,18 +19,13 @@ import psutil
 from autograder.model.assignment import Assignment
 from autograder.model.marking import Confinement
 from autograder.runner import ONE_THREAD
+from autograder.runner.processes import python_command
 from autograder.runner.scratch import Scratch
 from autograder.sandbox import linux
 from autograder.sandbox.readable import build_jail, import_path, readable_paths
 from autograder.sandbox.settings import SandboxSettings
 
 START_SECONDS = 300
-_BOOT = (
-    "import gc, importlib, json, sys; gc.disable(); "
-    "settings, *rest = json.loads(sys.stdin.readline()); "
-    "sys.path += settings[0]; module = importlib.import_module(sys.argv[1]); "
-    "module.main(module.SandboxSettings(*settings), *rest)"
-)
 _NEEDED_VARIABLES = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "SYSTEMROOT")
 
 
@@ -61,11 +56,8 @@ class Spawner(ABC):
     @abstractmethod
     def start(self) -> SandboxProcess: ...
 
-    def start_ahead(self) -> None:  # noqa: B027
-        """Called before each fork of the worker, in case a sandbox takes long to start."""
-
-    def doubt(self) -> str:
-        """Why the marks that its ended sandboxes lost cannot be trusted, if they cannot."""
+    def take_doubt(self) -> str:
+        """Say why marks that were lost since the last call may be unfair, if they may be."""
         return ""
 
     def close(self) -> None:  # noqa: B027
@@ -108,7 +100,7 @@ def _start_python(
     # On Windows, a virtual environment's python.exe only starts the real one.
     python = getattr(sys, "_base_executable", sys.executable)
     process = subprocess.Popen(
-        [python, "-S", "-B", "-P", "-X", "utf8", "-c", _BOOT, f"autograder.sandbox.{module}"],
+        [*python_command("autograder.sandbox.settings", "-S", "-B", python=python), module],
         cwd=settings.data_folder,
         env=needed | ONE_THREAD | {"PYTHONHASHSEED": "0"},
         stdin=subprocess.PIPE,
@@ -149,7 +141,7 @@ class LinuxSpawner(Spawner):
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
             self._process = _start_python(
-                "launcher",
+                "autograder.sandbox.launcher",
                 _settings(assignment, data_folder),
                 theirs.fileno(),
                 str(self._sandboxes),
@@ -200,7 +192,9 @@ class PortableSpawner(Spawner):
         password, scratch = secrets.token_hex(16), self._new_scratch()
         with socket.create_server(("127.0.0.1", 0)) as listener:
             port = listener.getsockname()[1]
-            process = _start_python("portable", self._settings, port, password, str(scratch.folder))
+            process = _start_python(
+                "autograder.sandbox.portable", self._settings, port, password, str(scratch.folder)
+            )
             channel = self._accept(listener, process)
         channel.settimeout(START_SECONDS)
         if channel.recv(len(password)) != password.encode():

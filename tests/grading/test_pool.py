@@ -28,8 +28,7 @@ def damaged():
 
 @pytest.fixture(scope="module")
 def jobs(written):
-    # Ten quick ones come first, so that a single worker has rehearsed before the rest.
-    names = [*NAMES[:2] * 5, *NAMES]
+    names = [*NAMES[:2], *NAMES]
     return [job(f"{name} {names[:n].count(name)}", written(name)) for n, name in enumerate(names)]
 
 
@@ -116,7 +115,7 @@ def test_a_sandbox_killed_from_outside_is_tried_again_and_never_a_lost_mark(perc
 @pytest.mark.slow
 def test_a_cluster_gives_the_same_markings_though_a_worker_dies(perceptron, jobs, local):
     distributed = pytest.importorskip("distributed")
-    loopback = {"sandbox": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
         address = cluster.scheduler_address
         markings = mark_all(

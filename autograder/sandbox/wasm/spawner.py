@@ -62,22 +62,10 @@ class DenoSpawner(Spawner):
         # The data is held twice while it arrives.
         self._memory_mib = _FRAGMENTATION * limits.memory_mib + len(self._first_message) / 2**19
         self._doubts: set[Doubt] = set()
-        self._worker = os.getpid()
         self._next: _Deno | None = self._launch()
-        self._for_the_fork: _Deno | None = None
-
-    def start_ahead(self) -> None:
-        """Set the waiting sandbox aside for the coming fork, and start one for the next fork."""
-        if self._for_the_fork:
-            self._for_the_fork.close()
-        self._for_the_fork, self._next = self._next or self._launch(), self._launch()
-        self._doubts.clear()
 
     def start(self) -> SandboxProcess:
-        if os.getpid() == self._worker:
-            deno, self._next = self._next or self._launch(), None
-        else:
-            deno, self._for_the_fork = self._for_the_fork or self._launch(), None
+        deno, self._next = self._next or self._launch(), None
         deno.limit_memory(_RUNTIME_MIB + self._memory_mib)
         # If it has ended, the supervisor finds that out.
         with suppress(OSError):
@@ -95,12 +83,13 @@ class DenoSpawner(Spawner):
 
         return SandboxProcess(deno.pid, deno.channel, None, clock, end, SLOWDOWN)
 
-    def doubt(self) -> str:
-        return " and ".join(sorted(self._doubts))
+    def take_doubt(self) -> str:
+        doubts, self._doubts = self._doubts, set()
+        return " and ".join(sorted(doubts))
 
     def close(self) -> None:
-        for deno in filter(None, (self._next, self._for_the_fork)):
-            deno.close()
+        if self._next:
+            self._next.close()
 
     def weakness(self, private: Path) -> str:
         """Run `self_test.mjs` as sandboxes are run. It must answer that it found nothing."""

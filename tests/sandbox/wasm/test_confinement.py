@@ -162,7 +162,7 @@ def test_files_and_refusals_are_as_on_linux(spawner):
     refused = {body: words for body, words in REFUSED.items() if "multiprocessing" not in body}
     for problem, words in zip(answers(spawner, code, *refused), refused.values(), strict=True):
         assert words in problem
-    assert spawner.doubt() == ""
+    assert spawner.take_doubt() == ""
 
 
 def test_chance_is_fixed(spawner):
@@ -172,13 +172,13 @@ def test_chance_is_fixed(spawner):
 @pytest.mark.parametrize("expression", TOO_WIDE)
 def test_an_integer_that_needs_more_than_32_bits_is_noticed(spawner, expression):
     answers(spawner, program(expression))
-    assert spawner.doubt() == Doubt.OVERFLOW
+    assert spawner.take_doubt() == Doubt.OVERFLOW
 
 
 def test_integers_that_fit_are_not_doubted_and_come_back_as_on_linux(spawner):
     code = "import numpy as np\ndef f(expression): return eval(expression)"
     assert answers(spawner, code, *HARMLESS)[0].dtype == "int64"
-    assert spawner.doubt() == ""
+    assert spawner.take_doubt() == ""
 
 
 @pytest.mark.parametrize(
@@ -194,14 +194,14 @@ def test_running_out_of_time_is_doubted_only_where_linux_is_far_faster(folder, l
     with closing(deno.DenoSpawner(HURRIED, folder)) as spawner:
         code = program("a = np.random.rand(5000)", loop)
         assert "more than 0.1 s of CPU time" in answers(spawner, code, assignment=HURRIED)[0]
-        assert spawner.doubt() == doubt
+        assert spawner.take_doubt() == doubt
 
 
 def test_a_sandbox_that_ends_itself_says_why(spawner):
     assert "ended the program" in answers(spawner, program("os._exit(0)"))[0]
     assert "waited for more" in answers(spawner, program("import time; time.sleep(9)"))[0]
     assert "keeps calling itself" in answers(spawner, program("f()"))[0]
-    assert spawner.doubt() == ""
+    assert spawner.take_doubt() == ""
 
 
 def test_pipes_serve_where_sockets_cannot_be_shared(folder, monkeypatch):

@@ -1,0 +1,35 @@
+"""Starts a module of the kit in a new Python process, which talks over its standard streams."""
+
+import os
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+# Imports leave the garbage collector nothing to find, so `main` switches it on after them.
+_BOOT = (
+    "import gc, importlib, sys; gc.disable(); sys.path.insert(0, sys.argv[1]); "
+    "importlib.import_module(sys.argv[2]).main()"
+)
+
+
+def python_command(module: str, *options: str, python: str = sys.executable) -> list[str]:
+    """Return the command that calls `module.main()` in this copy of the kit, and in no other.
+
+    `options` are Python's own, such as `-S`. `main` has to call `gc.enable()`.
+    """
+    kit_folder = Path(__file__).parents[2]
+    return [python, "-P", "-X", "utf8", *options, "-c", _BOOT, str(kit_folder), module]
+
+
+def take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
+    """Return private copies of standard input and output, and put the null device in their place.
+
+    Whatever is printed afterwards cannot land among our messages, and `input()` cannot eat one.
+    On Windows, a thread that waited on descriptor 0 itself would also stop SciPy from loading.
+    """
+    reader, writer = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    null_device = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null_device, 0)
+    os.dup2(null_device, 1)
+    os.close(null_device)
+    return reader, writer
