@@ -1,4 +1,4 @@
-"""What student code may read: the standard library and the allowed packages, and nothing else.
+"""What student code may read: Python, the allowed packages, and a few of the system's files.
 
 Whole folders such as site-packages are never listed, because a course, or the kit's own bundled
 answers, can lie inside them.
@@ -12,71 +12,110 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+from autograder.model.assignment import ANY_PACKAGE
 from autograder.model.errors import KitError
-from autograder.runner.surroundings import UNAVAILABLE_MODULES
+
+_KIT = Path(__file__).parent.parent
+_PYTEST = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments", "colorama")
+"""The modules that pytest needs in order to run tests beside the student's code."""
+_SYSTEM_LIBRARIES = (f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}", "/usr/lib64")
+_WHEEL_LIBRARIES = ("c", "m", "dl", "rt", "util", "pthread", "z", "gcc_s", "stdc++", "gomp")
+"""The system libraries that a wheel may rely on. It carries any others with it."""
 
 
 def import_path(packages: Sequence[str]) -> dict[str, list[str]]:
     """The folders that a sandbox imports packages from, and the packages in each."""
     folders: dict[str, list[str]] = {}
-    for path in [Path(__file__).parent.parent, *_package_paths(packages)]:
+    for path in [_KIT, *_package_paths(tuple(packages))]:
         folders.setdefault(str(path.parent), []).append(path.name.partition(".")[0])
     return folders
 
 
 def readable_paths(packages: Sequence[str]) -> list[str]:
+    """Every file and folder that a sandbox may read, apart from the assignment's own."""
     library = Path(os.__file__).parent
-    modules = [
+    paths = [
         path
         for path in library.iterdir()
-        if path.stem in sys.stdlib_module_names - UNAVAILABLE_MODULES
+        if path.stem in sys.stdlib_module_names - {"idlelib", "ensurepip"}
         or path.name.startswith(("__pycache__", "_sysconfigdata"))
     ]
-    extensions = [library / "lib-dynload", Path(sysconfig.get_config_var("DESTSHARED") or "-")]
+    paths += [library / "lib-dynload", Path(sysconfig.get_config_var("DESTSHARED") or "-")]
+    paths += _package_paths(tuple(packages))
+    paths += map(Path, _system_paths())
     # A conda package keeps its shared libraries beside those of every other.
-    shared = Path(sys.prefix, "lib").glob("*.so*") if len(packages) > 1 else ()
-    paths = [*modules, *extensions, *shared, *_package_paths(packages)]
+    paths += Path(sys.base_prefix, "lib").glob("*.so*")
     return [str(path) for path in dict.fromkeys(paths) if path.exists()]
 
 
-def _package_paths(packages: Sequence[str]) -> list[Path]:
-    paths: list[Path] = []
-    for package in packages:
-        if (spec := importlib.util.find_spec(package)) is None:
+def _system_paths() -> list[str]:
+    """Time zones, file types and shared libraries, which packages read as they need them."""
+    import mimetypes
+    import zoneinfo
+
+    return [*zoneinfo.TZPATH, *mimetypes.knownfiles, "/etc/ld.so.cache", *_SYSTEM_LIBRARIES]
+
+
+@cache
+def _package_paths(packages: tuple[str, ...]) -> list[Path]:
+    """The top-level files and folders of pytest, of these packages, and of all that they need."""
+    named = [package for package in packages if package != ANY_PACKAGE]
+    for package in named:
+        if importlib.util.find_spec(package) is None:
             raise KitError(
                 f"The assignment allows the package {package}, which is not installed here. "
                 f"Install it for {sys.executable}."
             )
+    paths: list[Path] = []
+    for spec in filter(None, map(importlib.util.find_spec, [*named, *_PYTEST])):
         paths += map(Path, spec.submodule_search_locations or [spec.origin or ""])
-    if others := [package for package in packages if package != "numpy"]:
-        owners = metadata.packages_distributions()
-        paths += _installed_with(name for package in others for name in owners.get(package, ()))
+    if ANY_PACKAGE in packages:
+        distributions = list(filter(_is_published, metadata.distributions()))
+    else:
+        distributions = _with_requirements([package for package in named if package != "numpy"])
+    for distribution in distributions:
+        paths += _top_level_paths(distribution)
     return list(dict.fromkeys(paths))
 
 
-def _installed_with(distributions: Iterable[str]) -> list[Path]:
-    """The top-level files and folders of these distributions, and of all that they require."""
+def _is_published(distribution: metadata.Distribution) -> bool:
+    """A package that was installed from a folder or a repository may be a course, with answers."""
+    # conda records the folder in which each of its packages was built.
+    from_conda = (distribution.read_text("INSTALLER") or "").strip() == "conda"
+    return from_conda or distribution.read_text("direct_url.json") is None
+
+
+def _with_requirements(packages: Sequence[str]) -> list[metadata.Distribution]:
+    """The distributions that provide these import names, and all that those require."""
+    if not packages:
+        return []
     from packaging.requirements import Requirement
 
-    waiting, seen, paths = list(distributions), set(), []
+    owners = metadata.packages_distributions()
+    waiting = [name for package in packages for name in owners.get(package, ())]
+    found: dict[str, metadata.Distribution] = {}
     while waiting:
-        if (name := waiting.pop()) in seen:
+        if (name := waiting.pop()) in found:
             continue
-        seen.add(name)
-        try:
-            distribution = metadata.distribution(name)
-        except metadata.PackageNotFoundError:
-            continue
-        tops = {file.parts[0] for file in distribution.files or ()}
-        tops -= {"..", "__pycache__", "autograder"}
-        paths += [Path(str(distribution.locate_file(top))) for top in sorted(tops)]
-        for requirement in map(Requirement, distribution.requires or ()):
-            if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
-                waiting.append(requirement.name)
-    return paths
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.distribution(name)
+            for requirement in map(Requirement, found[name].requires or ()):
+                if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+                    waiting.append(requirement.name)
+    return list(found.values())
+
+
+def _top_level_paths(distribution: metadata.Distribution) -> list[Path]:
+    # Asking for `files` makes a path of each of tens of thousands of lines, which takes seconds.
+    record = distribution.read_text("RECORD")
+    files = record.splitlines() if record else map(str, distribution.files or ())
+    tops = {file.partition("/")[0].partition(",")[0].strip('"') for file in files}
+    tops -= {"", "..", "__pycache__", _KIT.name}
+    return [Path(str(distribution.locate_file(top))) for top in sorted(tops)]
 
 
 def build_jail(jail: Path, paths: Iterable[str]) -> None:
@@ -84,7 +123,13 @@ def build_jail(jail: Path, paths: Iterable[str]) -> None:
     for path in map(Path, paths):
         place = jail / path.relative_to(path.anchor)
         place.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir():
+        if str(path) in _SYSTEM_LIBRARIES:
+            # The whole folder can be gigabytes.
+            place.mkdir(exist_ok=True)
+            for name in _WHEEL_LIBRARIES:
+                for library in path.glob(f"lib{name}.so.?"):
+                    _share(str(library), str(place / library.name))
+        elif path.is_dir():
             shutil.copytree(
                 path, place, copy_function=_share, dirs_exist_ok=True, ignore_dangling_symlinks=True
             )
@@ -100,6 +145,7 @@ def build_jail(jail: Path, paths: Iterable[str]) -> None:
 
 
 def _share(source: str, target: str) -> None:
+    """Put a file in the jail, as a hard link where that is safe, and otherwise as a copy."""
     original, copy = Path(source).resolve(), Path(target)
     if copy.exists():
         return

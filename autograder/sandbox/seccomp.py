@@ -3,7 +3,9 @@
 import errno
 import fcntl
 import os
+import socket
 import struct
+import termios
 
 # Each call's number on x86-64 and on ARM64, where some do not exist. The commonest come first.
 _ALLOWED = {
@@ -30,6 +32,8 @@ _ALLOWED = {
     "getdents64": (217, 61),
     "getcwd": (79, 17),
     "dup": (32, 23),
+    "dup2": (33, None),
+    "dup3": (292, 24),
     "access": (21, None),
     "faccessat": (269, 48),
     "faccessat2": (439, 439),
@@ -63,6 +67,15 @@ _ALLOWED = {
     "clock_nanosleep": (230, 115),
     "select": (23, None),
     "pselect6": (270, 72),
+    "poll": (7, None),
+    "ppoll": (271, 73),
+    "epoll_create1": (291, 20),
+    "epoll_ctl": (233, 21),
+    "epoll_wait": (232, None),
+    "epoll_pwait": (281, 22),
+    "getsockname": (51, 204),
+    "sysinfo": (99, 179),
+    "umask": (95, 166),
     "sched_yield": (24, 124),
     "sched_getaffinity": (204, 123),
     "getpid": (39, 172),
@@ -88,41 +101,52 @@ _IGNORED = {
     "fdatasync": (75, 83),
     "msync": (26, 227),
 }
+# These calls are allowed only with certain arguments.
 _OPEN, _OPENAT, _UTIMENSAT = (2, None), (257, 56), (280, 88)
 _FCNTL, _IOCTL = (72, 25), (16, 29)
-# The column above, and the kernel's AUDIT_ARCH value.
+_SOCKETPAIR, _SENDTO = (53, 199), (44, 206)
+# For each machine: its column in the tables above, and the kernel's AUDIT_ARCH value.
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 # Other fcntl commands can lock files, or have a signal sent to any process.
 _HARMLESS_COMMANDS = (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_DUPFD_CLOEXEC)
+_SOCKET_TYPE_MASK = 0xF
+
+Instruction = tuple[int, int, int, int]
+"""Classic BPF: the operation, how far to jump if true and if false, and the operand."""
 
 _LOAD, _IF_EQUAL, _AND, _RETURN = 0x20, 0x15, 0x54, 0x06
+# Where the kernel puts the facts about a call, in bytes.
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
 _ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
 _IGNORE = (_RETURN, 0, 0, 0x00050000)
 _REFUSE = (_RETURN, 0, 0, 0x00050000 | errno.EPERM)
 _NOT_A_TERMINAL = (_RETURN, 0, 0, 0x00050000 | errno.ENOTTY)
 
-Instruction = tuple[int, int, int, int]
-"""Classic BPF: the operation, how far to jump if true and if false, and the operand."""
-
 
 def filter_program() -> bytes:
+    """Return the seccomp filter for this machine, as the BPF program that the kernel takes."""
     machine = os.uname().machine
     if machine not in _MACHINES or struct.calcsize("P") != 8:
         raise OSError(f"there is no system-call filter for this kind of machine ({machine})")
     column, architecture = _MACHINES[machine]
     program = [_load(_ARCHITECTURE), (_IF_EQUAL, 1, 0, architecture), _REFUSE, _load(_NUMBER)]
     commands = [part for command in _HARMLESS_COMMANDS for part in _when(command, [_ALLOW])]
+    is_stream = [_argument(1), (_AND, 0, 0, _SOCKET_TYPE_MASK)]
+    is_stream += _when(socket.SOCK_STREAM, [_ALLOW])
     rules = [
         *((numbers, [_ALLOW]) for numbers in _ALLOWED.values()),
         *((numbers, [_IGNORE]) for numbers in _IGNORED.values()),
         (_OPEN, _opening(flags_argument=1)),
         (_OPENAT, _opening(flags_argument=2)),
         # Path.touch gives no times, and creates the file only if this call fails.
-        (_UTIMENSAT, [_load(_ARGUMENTS + 16), *_when(0, [_REFUSE]), _IGNORE]),
-        # With this error, Python tries fcntl instead.
-        (_IOCTL, [_NOT_A_TERMINAL]),
-        (_FCNTL, [_load(_ARGUMENTS + 8), *commands, _REFUSE]),
+        (_UTIMENSAT, [_argument(2), *_when(0, [_REFUSE]), _IGNORE]),
+        # FIONBIO makes a socket non-blocking. For the rest, this error has Python try fcntl.
+        (_IOCTL, [_argument(1), *_when(termios.FIONBIO, [_ALLOW]), _NOT_A_TERMINAL]),
+        (_FCNTL, [_argument(1), *commands, _REFUSE]),
+        # asyncio wakes itself through a pair of stream sockets, which can reach only each other.
+        (_SOCKETPAIR, [_argument(0), *_when(socket.AF_UNIX, is_stream), _REFUSE]),
+        # The last argument is the length of an address, so 0 means the other end of that pair.
+        (_SENDTO, [_argument(5), *_when(0, [_ALLOW]), _REFUSE]),
     ]
     for numbers, verdict in rules:
         if (number := numbers[column]) is not None:
@@ -134,14 +158,20 @@ def _load(offset: int) -> Instruction:
     return _LOAD, 0, 0, offset
 
 
+def _argument(position: int) -> Instruction:
+    """Load the low 32 bits of one of the call's arguments, counted from 0."""
+    return _load(_ARGUMENTS + 8 * position)
+
+
 def _when(value: int, then: list[Instruction]) -> list[Instruction]:
+    """Run `then` if the loaded value equals `value`, and otherwise jump over it."""
     return [(_IF_EQUAL, 0, len(then), value), *then]
 
 
 def _opening(flags_argument: int) -> list[Instruction]:
-    """Early Landlock lets O_TRUNC empty a file that is not opened for writing."""
+    """Refuse O_TRUNC without write access, since early Landlock lets that empty a file."""
     return [
-        _load(_ARGUMENTS + 8 * flags_argument),
+        _argument(flags_argument),
         (_AND, 0, 0, os.O_TRUNC | os.O_WRONLY | os.O_RDWR),
         *_when(os.O_TRUNC, [_REFUSE]),
         *_when(os.O_TRUNC | os.O_WRONLY | os.O_RDWR, [_REFUSE]),
