@@ -51,7 +51,7 @@ class _ListedFolder:
 def preload(packages: Sequence[str], import_path: Mapping[str, Sequence[str]]) -> None:
     """Import the named `packages`. `import_path` gives the importable names in each folder."""
     os.environ.update(_ENVIRONMENT)
-    for folder in sys.path:
+    for folder in [*sys.path, *sys.modules["autograder"].__path__]:
         if isinstance(finder := pkgutil.get_importer(folder), FileFinder):
             sys.path_importer_cache[folder] = _ListedFolder(finder, import_path.get(folder))
     # A sandbox starts without the site module's additions, such as `exit` and `help`.

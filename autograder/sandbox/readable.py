@@ -16,10 +16,10 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+from autograder.layout import KIT, SHIPPED
 from autograder.model.assignment import ANY_PACKAGE
 from autograder.model.errors import KitError
 
-_KIT = Path(__file__).parent.parent
 _PYTEST = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments", "colorama")
 """The modules that pytest needs in order to run tests beside the student's code."""
 _SYSTEM_LIBRARIES = (f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}", "/usr/lib64")
@@ -30,7 +30,7 @@ _WHEEL_LIBRARIES = ("c", "m", "dl", "rt", "util", "pthread", "z", "gcc_s", "stdc
 def import_path(packages: Sequence[str]) -> dict[str, list[str]]:
     """The folders that a sandbox imports packages from, and the packages in each."""
     folders: dict[str, list[str]] = {}
-    for path in [_KIT, *_package_paths(tuple(packages))]:
+    for path in [KIT, *_package_paths(tuple(packages))]:
         folders.setdefault(str(path.parent), []).append(path.name.partition(".")[0])
     return folders
 
@@ -46,6 +46,8 @@ def readable_paths(packages: Sequence[str]) -> list[str]:
     ]
     paths += [library / "lib-dynload", Path(sysconfig.get_config_var("DESTSHARED") or "-")]
     paths += _package_paths(tuple(packages))
+    # Students have these parts of the kit already. The rest of it can hold the bundled answers.
+    paths += [KIT / part for part in SHIPPED]
     paths += map(Path, _system_paths())
     # A conda package keeps its shared libraries beside those of every other.
     paths += Path(sys.base_prefix, "lib").glob("*.so*")
@@ -57,7 +59,8 @@ def _system_paths() -> list[str]:
     import mimetypes
     import zoneinfo
 
-    return [*zoneinfo.TZPATH, *mimetypes.knownfiles, "/etc/ld.so.cache", *_SYSTEM_LIBRARIES]
+    file_types = map(str, mimetypes.knownfiles)
+    return [*zoneinfo.TZPATH, *file_types, "/etc/ld.so.cache", *_SYSTEM_LIBRARIES]
 
 
 @cache
@@ -114,7 +117,7 @@ def _top_level_paths(distribution: metadata.Distribution) -> list[Path]:
     record = distribution.read_text("RECORD")
     files = record.splitlines() if record else map(str, distribution.files or ())
     tops = {file.partition("/")[0].partition(",")[0].strip('"') for file in files}
-    tops -= {"", "..", "__pycache__", _KIT.name}
+    tops -= {"", "..", "__pycache__", KIT.name}
     return [Path(str(distribution.locate_file(top))) for top in sorted(tops)]
 
 
