@@ -60,7 +60,7 @@ class FollowThrough:
     def _with_ours(self, task: Task, replaced: Sequence[Task]) -> list[TaskRun]:
         return [
             TaskRun(self._context, task, self._sandboxes.session(stand_in), stand_in.replaced)
-            for stand_in in self._context.stand_ins.for_task(task, replaced)
+            for stand_in in self._sandboxes.stand_ins(task, replaced)
         ]
 
     def _other_replacements(

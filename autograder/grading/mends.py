@@ -45,7 +45,7 @@ class Mends:
         if overlap(splices):
             return []
         code, unmended = self._code.spliced(splices), [t for t in failed if t not in self._edits]
-        stand_ins = [*self._context.stand_ins.for_task(task, unmended), NO_STAND_IN]
+        stand_ins = [*self._sandboxes.stand_ins(task, unmended), NO_STAND_IN]
         mended = tuple(earlier.name for earlier in self.among(failed))
         try:
             if find_breach(code, self._assignment, task):
@@ -79,7 +79,7 @@ class Mends:
             if self._keep(task, failed, shown) if shown and shown.mends else not unmended:
                 return shown
         if all(set(task.functions).isdisjoint(earlier.functions) for earlier in unmended):
-            stand_in = next(iter(self._context.stand_ins.for_task(task, unmended)), NO_STAND_IN)
+            stand_in = next(iter(self._sandboxes.stand_ins(task, unmended)), NO_STAND_IN)
             sandbox = self._sandboxes.for_search(True, stand_in)
             self._keep(task, failed, find_slip(self._case(run, failed, True), sandbox, pairs=False))
         return shown

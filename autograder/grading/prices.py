@@ -2,8 +2,8 @@
 
 from autograder.course.variants import with_code
 from autograder.grading.context import GradingContext
-from autograder.grading.rehearsal import Recorder
 from autograder.grading.sandboxes import Sandboxes
+from autograder.grading.sessions import Recorder
 from autograder.grading.task_run import TaskRun
 from autograder.runner.judging import run_check
 from autograder.runner.limits import Interrupted

@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from autograder.grading.context import GradingContext
-from autograder.grading.rehearsal import MarkingSession
+from autograder.grading.sessions import MarkingSession
 from autograder.grading.stand_ins import NO_STAND_IN, StandIn
+from autograder.model.assignment import Task
 from autograder.runner.limits import out_of_cpu
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.messages import Reply, Request
@@ -27,6 +28,9 @@ class Sandboxes(ExitStack):
         self._sessions: dict[tuple[str, StandIn], MarkingSession] = {}
         self._searches: dict[tuple[bool, StandIn], SandboxClient] = {}
         self._sessions[code, NO_STAND_IN] = MarkingSession(self.own, self.plan)
+
+    def stand_ins(self, task: Task, failed: Sequence[Task]) -> list[StandIn]:
+        return self._context.stand_ins.for_task(task, failed, self.plan.program.written)
 
     def session(self, stand_in: StandIn = NO_STAND_IN, code: str | None = None) -> MarkingSession:
         """The student's code, or this mended `code`, with our functions in place of some."""

@@ -4,17 +4,15 @@ import ast
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations
 
 from autograder.course import Materials
 from autograder.course.regions import regions
 from autograder.course.variants import with_code
-from autograder.model.assignment import Assignment, Task
+from autograder.model.assignment import Task
 from autograder.runner.runtime import packed
 from autograder.source.statements import Names, compile_program, needed_for
 
 _FILENAME = "<our version>"
-_MOST_PREPARED = 4
 
 
 @dataclass(frozen=True)
@@ -32,26 +30,35 @@ class StandIns:
     """Our functions in each style, from the reference and the `stand_in` variants."""
 
     def __init__(self, materials: Materials) -> None:
-        styles = [right.code for right in materials.variants.right if right.stand_in]
-        self._sources = [materials.reference, *(with_code(materials.reference, c) for c in styles)]
+        self._reference = materials.reference
+        self._styles = [right.code for right in materials.variants.right if right.stand_in]
         self.given = _given(materials.reference, materials.assignment.functions)
         """The stub's ready-made functions, for a submission that has dropped them."""
 
-    def prepare(self, assignment: Assignment) -> None:
-        """Work out ahead what takes the place of any one task, and of any two."""
-        for task in assignment.tasks:
-            earlier = assignment.foundations(task)[-_MOST_PREPARED:]
-            for failed in (*combinations(earlier, 1), *combinations(earlier, 2)):
-                self.for_task(task, failed)
+    def for_task(
+        self, task: Task, failed: Collection[Task], written: Collection[str]
+    ) -> list[StandIn]:
+        """List what may take the place of the `failed` tasks' code: the reference, then each style.
 
-    def for_task(self, task: Task, failed: Collection[Task]) -> list[StandIn]:
-        """What may take the place of the `failed` tasks' code: the reference, then other styles."""
+        A style replaces only functions that the student has `written`. One that is missing or
+        blank has no style on which their other code could rely.
+        """
         names = dict.fromkeys(name for earlier in failed for name in earlier.functions)
         replaced = tuple(name for name in names if name not in task.functions)
-        parts = [_part(source, replaced) for source in self._sources] if replaced else []
+        if not replaced:
+            return []
+        blank = frozenset(replaced).difference(written)
+        styled = (_in_style(self._reference, style, blank) for style in self._styles)
+        parts = [_part(source, replaced) for source in (self._reference, *styled)]
         # A sandbox that held our version of the function under test could pass with it.
         usable = [steps for steps, holds in parts if holds.isdisjoint(task.functions)]
         return [StandIn(replaced, steps) for steps in dict.fromkeys(usable)]
+
+
+@cache
+def _in_style(reference: str, style: str, except_for: frozenset[str]) -> str:
+    kept = [node for node, _ in _statements(style) if getattr(node, "name", "") not in except_for]
+    return with_code(reference, ast.unparse(ast.Module(kept, [])))
 
 
 @cache

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from autograder.grading.context import GradingContext
-from autograder.grading.rehearsal import MarkingSession
+from autograder.grading.sessions import MarkingSession
 from autograder.model.assignment import Task
 from autograder.model.results import Verdict
 from autograder.runner.failures import Failure
@@ -47,7 +47,6 @@ class TaskRun:
         self.mended = mended
         self.task = task
         self._checks = context.suite.checks[task.name]
-        self._rehearsals = context.rehearsals
         self._outcomes: dict[Check, CheckRun] = {}
         self.over_limit = False
 
@@ -57,8 +56,7 @@ class TaskRun:
         return self._outcomes[check]
 
     def _run(self, check: Check) -> CheckRun:
-        rehearsal = self._rehearsals.get(check)
-        if (failure := (rehearsal.run if rehearsal else run_check)(check, self.session)) is None:
+        if (failure := run_check(check, self.session)) is None:
             return CheckRun(check)
         self.over_limit = failure.verdict is Verdict.OVER_LIMIT
         return CheckRun(check, True, failure, self.session.latest_digest())

@@ -13,25 +13,12 @@ from autograder.runner.load_plan import LoadPlan
 from autograder.runner.loader import MAX_NOTES, Stop
 from autograder.runner.messages import ANSWER, LoadRequest, Notes, Reply, Request
 from autograder.runner.raised import read_raised
-from autograder.sandbox import codec
 from autograder.sandbox.spawners import Spawner
 from autograder.sandbox.supervisor import Supervisor
 
 # Answering costs this process about as much as asking costs the sandbox.
 _CALLBACK_ALLOWANCE = 3
 _ALARM_REPEAT_SECONDS = 0.5
-
-
-def _encode(requests: Sequence[Request]) -> bytes:
-    return codec.encode(list(map(list, requests)))
-
-
-class Encoded:
-    """A request sent to many sandboxes, and the reply that most of them give, encoded once."""
-
-    def __init__(self, request: Request, reply: Reply) -> None:
-        self.request, self.reply = request, reply
-        self.sent, self.received = _encode([request]), codec.encode(list(reply))
 
 
 class SandboxClient:
@@ -75,21 +62,9 @@ class SandboxClient:
             if request.first:
                 supervisor.reset()
             if place == 0:
-                supervisor.send_encoded(_encode(requests))
+                supervisor.send([list(each) for each in requests])
             receive = self._reply_after_callbacks if request.calls_back else Supervisor.receive
             yield self._checked(receive(supervisor), supervisor)
-
-    def perform_usual(self, usual: Encoded) -> Reply:
-        """Returns `usual.reply` itself if the sandbox says just that."""
-        if not (self._supervisor and self._supervisor.alive):
-            self.start()
-        supervisor = self._supervisor
-        assert supervisor is not None
-        if usual.request.first:
-            supervisor.reset()
-        supervisor.send_encoded(usual.sent)
-        fields = supervisor.receive(usual.received)
-        return usual.reply if fields is usual.received else self._checked(fields, supervisor)
 
     def _checked(self, fields: Any, supervisor: Supervisor) -> Reply:
         if not _is_reply(fields):

@@ -58,6 +58,8 @@ class Program:
     imports: frozenset[str]
     lines: dict[str, int]
     parameters: dict[str, list[str]]
+    written: frozenset[str]
+    """The functions and classes that hold some work."""
 
 
 def first_line(node: ast.stmt) -> int:
@@ -71,6 +73,16 @@ def is_unwritten(node: ast.AST) -> bool:
         methods = [part for part in node.body if isinstance(part, DEFINITIONS)]
         return bool(methods) and all(map(is_unwritten, methods))
     return _only_raises(node, "NotImplementedError")
+
+
+def _is_blank(node: ast.stmt) -> bool:
+    """Whether a definition does nothing, as with a body of `pass`, `...` or `return None`."""
+    match node:
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return is_unwritten(node) or all(map(_is_blank, node.body))
+        case ast.Pass() | ast.Expr(ast.Constant()) | ast.Return(None | ast.Constant()):
+            return True
+    return False
 
 
 def counting_definitions(named: Iterable[tuple[str, ast.stmt]]) -> dict[str, ast.stmt]:
@@ -121,6 +133,7 @@ def compile_program(code: str, filename: str) -> Program:
                 for name, node in last.items()
                 if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
             },
+            written=frozenset(name for name, node in last.items() if not _is_blank(node)),
         )
 
 

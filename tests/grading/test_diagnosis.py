@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from autograder.grading.hints import hints_file
+from autograder.grading.workers import hints_file
 from autograder.model.results import CheckResult, TaskResult, Verdict
 from autograder.runner.diagnosis import Signature, diagnose
 from tests.grading.helpers import lost, task

@@ -117,7 +117,8 @@ def test_the_function_under_test_cannot_be_borrowed_from_a_stand_in(mark):
 
 def test_a_sandbox_receives_only_what_the_replaced_functions_need(perceptron):
     assignment = perceptron.assignment
-    found = StandIns(perceptron).for_task(assignment.task("update"), [assignment.task("step")])
+    update, step = assignment.task("update"), assignment.task("step")
+    found = StandIns(perceptron).for_task(update, [step], written=["step"])
     assert {stand_in.replaced for stand_in in found} == {("step",)}
     for name in (b"update", b"train", b"weighted_sum", b"WHY_XOR"):
         assert all(name not in stand_in.steps for stand_in in found)

@@ -21,7 +21,7 @@ from autograder.runner.bridge.mirrors import (
     far_of,
     value_base,
 )
-from autograder.runner.bridge.tables import is_table
+from autograder.runner.dataframes import is_table
 
 Ask = Callable[..., Any]
 """Makes a request of the object. `aside=True` keeps it out of the report and ignores an error."""

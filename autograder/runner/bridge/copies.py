@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from autograder.runner.bridge.tables import Recipe, is_table, pandas_recipes, same_table
+from autograder.runner.dataframes import Recipe, is_table, pandas_recipes, same_table
 from autograder.runner.plain_data import MAX_BYTES, MAX_ITEMS, TooLarge
 
 _MUTABLE = {list, dict, set, bytearray, deque, Counter, OrderedDict, defaultdict, np.ndarray}

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograder.runner.bridge import copies
-from autograder.runner.bridge.tables import is_table, table_source
+from autograder.runner.dataframes import is_table, table_source
 from autograder.runner.messages import Crossing
 from autograder.runner.plain_data import (
     ARRAY_TYPES,
