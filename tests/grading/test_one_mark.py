@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from autograder.course.variants import with_code
-from autograder.grading.workers import Worker, local_pool
+from autograder.grading.pool import Job, mark_all
+from autograder.grading.workers import Worker
 from autograder.model.marking import ConfinementPolicy
 from tests.grading.helpers import lost, with_limit
 
@@ -50,13 +51,10 @@ def without(code, name):
 def test_a_mark_depends_on_neither_the_class_nor_the_workers(perceptron, written, copies, workers):
     hidden = perceptron.private["test_hidden.py"] + SHARED_GENERATOR.encode()
     materials = replace(perceptron, private={**perceptron.private, "test_hidden.py": hidden})
-    files = {"perceptron.py": written(WRONG_ON_THE_SECOND_DRAW).encode()}
-
-    def failed_checks(worker):
-        return [check.title for check in worker.mark_unproven(files).staff_checks]
-
-    with local_pool(materials, workers, ConfinementPolicy.OPTIONAL) as (pool, threads):
-        found = list(threads.map(pool.ask, [failed_checks] * copies))
+    code = written(WRONG_ON_THE_SECOND_DRAW)
+    jobs = [Job(str(n), {"perceptron.py": f"{code}# {n}".encode()}) for n in range(copies)]
+    marked = mark_all(materials, jobs, workers=workers, confinement=ConfinementPolicy.OPTIONAL)
+    found = [[check.title for check in marking.staff_checks] for _, marking in marked]
     assert found == [["Second draw"]] * copies
 
 
