@@ -37,7 +37,9 @@ class Source:
     answers: Mapping[str, str] = field(default_factory=dict)
     """Written answers, by question. Empty if left blank, absent if its place is gone."""
     cells: tuple[CellStart, ...] = ()
-    """For a notebook, where each of its cells begins in `text`."""
+    """For a notebook or a project, where each of its cells or files begins in `text`."""
+    answer_pictures: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The pictures in each written answer, as base64 PNG or JPEG, by question."""
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,8 @@ class CheckResult:
     detail: Detail | None = None
     """Only ever from code that has seen no hidden input and no reference function."""
     weight: float = 1
+    credit: float = 0
+    """The share of its weight, from 0 to 1, that a check still earns when it does not pass."""
 
     @property
     def passed(self) -> bool:

@@ -71,8 +71,6 @@ class Patch(NamedTuple):
     first: int
     last: int
     text: str
-    expression: str = ""
-    """What fills the text's hole, if it has one. See `abridged`."""
 
 
 class Code:

@@ -8,10 +8,9 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import chain
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from autograder.runner.loader import Stop
@@ -19,7 +18,6 @@ from autograder.runner.messages import LoadRequest, Notes, Reply, Request
 from autograder.runner.raised import Raised
 from autograder.runner.recording import fingerprint
 from autograder.runner.runtime import Runtime, Tracer, packed, unpacked
-from autograder.search.abridged import HOLE, filled
 from autograder.search.edits import Patch
 from autograder.source.statements import Step, compile_program
 
@@ -135,8 +133,8 @@ class PatchingRuntime:
         return reply
 
     def _load_edited(self, patches: list[list[Any]]) -> Reply:
-        edited = [_steps(Patch(*patch), self._request.filename) for patch in patches]
-        if self._unedited and all(text.startswith("def ") for _, _, text, _ in patches):
+        edited = [_compile(first, text, self._request.filename) for first, _, text in patches]
+        if self._unedited and all(text.startswith("def ") for _, _, text in patches):
             module, names = self._unedited
             vars(module).clear()
             vars(module).update(names)
@@ -208,27 +206,12 @@ def _failed(kind: str) -> Reply:
     return _NOTHING._replace(error=Raised([kind], "", "", None))
 
 
-def _steps(patch: Patch, filename: str) -> Sequence[Step]:
-    if patch.expression:
-        # An edit may have made a statement of it.
-        with suppress(SyntaxError):
-            code = _quietly_compiled(patch.expression, filename, "eval")
-            steps = _compile(patch.first, patch.text, filename)
-            return [step._replace(code=filled(step.code, code)) for step in steps]
-    return _compile(patch.first, patch.text.replace(HOLE, patch.expression), filename)
-
-
 @lru_cache(maxsize=256)
 def _compile(first: int, text: str, filename: str) -> tuple[Step, ...]:
     source = "\n" * (first - 1) + text
     # Only these need the loader's rewriting, which takes ten times as long.
     if "except" in text or "import" in text:
         return compile_program(source, filename).steps
-    code = _quietly_compiled(source, filename, "exec")
-    return (Step(code, first, "", False, False, (), ("", filename, 0)),)
-
-
-def _quietly_compiled(source: str, filename: str, mode: str) -> CodeType:
     with warnings.catch_warnings(action="ignore"):
-        code: CodeType = compile(source, filename, mode, __future__.annotations.compiler_flag, True)
-    return code
+        code = compile(source, filename, "exec", __future__.annotations.compiler_flag, True)
+    return (Step(code, first, "", False, False, (), ("", filename, 0)),)

@@ -10,7 +10,6 @@ from autograder.model.results import Detail, TaskResult
 from autograder.runner.judging import Check
 from autograder.runner.proxy import Session
 from autograder.runner.recording import PerformAll
-from autograder.search.abridged import Abridged
 from autograder.search.edits import Code, Edit, Patch, Splice, overlap
 from autograder.search.ranking import Evidence, combined, ranked_edits
 from autograder.search.tokens import repairs
@@ -96,7 +95,6 @@ class _Search:
         functions = {node.name: () for node in case.code.tree.body if isinstance(node, FUNCTIONS)}
         new_session = partial(_QuietSession, assignment=case.assignment, parameters=functions)
         self._trials = Trials(perform_all, new_session, _STEPS_FOR_ONE_EDIT)
-        self._abridged = Abridged(case.code, case.mended)
         self._progress: list[tuple[Edit, Example]] = []
         """Edits that get past the first failure, and where each fails."""
 
@@ -150,7 +148,7 @@ class _Search:
         size = _FIRST_BATCH
         while trials.steps_left > 0 and (batch := list(islice(usable, size))):
             size = min(2 * size, _LARGEST_BATCH)
-            left = [(edit, self._abridged.patches(edit.splices)) for edit in batch]
+            left = [(edit, self._patches(edit.splices)) for edit in batch]
             screened = 0
             while left and trials.steps_left > 0:
                 if screened < len(examples):

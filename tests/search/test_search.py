@@ -3,21 +3,15 @@
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from autograder.authoring.release import release_files
 from autograder.files import write_tree
-from autograder.runner.load_plan import LoadPlan
-from autograder.runner.messages import Request
-from autograder.search.abridged import Abridged
 from autograder.search.edits import Code
-from autograder.search.patching import PatchingRuntime, patch_request
 from autograder.search.ranking import Evidence, ranked_edits
 from autograder.search.tokens import repairs
-from autograder.source.statements import compile_program
 from tests.grading.test_slips import BY_HAND, SLIPS, with_slips
 
 EVERY_LINE = Evidence(range(1, 99), None, ())
@@ -88,28 +82,9 @@ def edits():
 @given(st.data())
 def test_a_sandbox_is_sent_just_what_the_edited_file_holds(edits, data):
     splices, lines = edits[data.draw(st.integers(0, len(edits) - 1))].splices, list(CODE.lines)
-    for first, last, text, _ in reversed(CODE.patches(splices)):
+    for first, last, text in reversed(CODE.patches(splices)):
         lines[first - 1 : last] = text.splitlines()
     assert "\n".join(lines).strip() == CODE.spliced(splices).strip()
-
-
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_an_abridged_edit_does_what_the_whole_one_does(perceptron, edits):
-    runtime, abridged = PatchingRuntime(), Abridged(CODE, ())
-    LoadPlan(perceptron.assignment, compile_program(BY_HAND, "work"), "work").load(runtime.load)
-
-    def trained(patches):
-        runtime.perform(patch_request(patches, 2000))
-        arguments = [np.eye(2), np.array([0, 1]), np.zeros(2), 0.0, 0.5, 2]
-        reply = runtime.perform(Request("call", "train", arguments, [], True))
-        return "crashed" if reply.error else repr(reply.value)
-
-    sample = [edit.splices for edit in edits[::4]]
-    short = list(map(abridged.patches, sample))
-    assert sum(any(patch.expression for patch in each) for each in short) > len(sample) / 2
-    whole = [trained(CODE.patches(splices)) for splices in sample]
-    assert len(set(whole)) > 20
-    assert list(map(trained, short)) == whole
 
 
 def test_a_release_gives_the_graders_line_and_its_edits_touch_nothing(perceptron, tmp_path):
