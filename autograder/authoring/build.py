@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from filelock import BaseFileLock, FileLock
 
-from autograder.authoring.jupyter import preprocessors
 from autograder.authoring.release import release_zip, solution_files
 from autograder.authoring.stub import refresh_stub, text_digest
 from autograder.course import Course, Materials
@@ -61,8 +60,6 @@ def side_by_side(
     threads = ThreadPoolExecutor(cores())
     try:
         results = threads.map(work, assignments)
-        # The work waits for other processes, and every build needs these, which are slow to load.
-        preprocessors()
         yield from zip(assignments, results, strict=True)
     finally:
         threads.shutdown(cancel_futures=True)

@@ -10,7 +10,7 @@ from autograder.authoring.stub import solved_file, stub
 from autograder.course import Materials
 from autograder.course.folder import HANDOUT_FILE, WEB_FOLDER
 from autograder.files import zipped
-from autograder.grading.hints import hints_file
+from autograder.grading.workers import hints_file
 from autograder.install import declared
 from autograder.layout import SHIPPED, source_files
 from autograder.model.assignment import ALL_VISIBLE_FILE, HINTS_FILE

@@ -16,8 +16,7 @@ from autograder.authoring.worked_examples import example_findings
 from autograder.course import Course, Materials
 from autograder.course.folder import PROBES_FILE
 from autograder.course.variants import VARIANTS_FILE, Right, Wrong, with_code
-from autograder.grading.hints import hints_file
-from autograder.grading.workers import Worker
+from autograder.grading.workers import Worker, hints_file
 from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy, Feedback, Marking
 from autograder.model.results import Verdict, points

@@ -48,7 +48,7 @@ def solution(name: NameOrAll = None) -> None:
     course = find_course()
     chosen = _chosen(course, name)
     from autograder.authoring.build import build_solution, side_by_side
-    from autograder.grading.hints import hints_file
+    from autograder.grading.workers import hints_file
 
     for materials, _ in side_by_side(hints_file, chosen):
         say(f"Built {shortened(build_solution(course, materials))}/")
