@@ -18,9 +18,9 @@ from autograder.model.results import points
 from autograder.model.text import clipped, some
 
 if TYPE_CHECKING:
-    from autograder.lms.canvas.api.pull import PullFolder
-    from autograder.lms.canvas.api.push import PushPlan
-    from autograder.lms.canvas.api.replies import CanvasSubmission
+    from autograder.lms.canvas.client import CanvasSubmission
+    from autograder.lms.canvas.pull import PullFolder
+    from autograder.lms.canvas.push import PushPlan
 
 commands = typer.Typer(
     help="Publish, fetch and mark through Canvas's API. The token comes from CANVAS_TOKEN.",
@@ -77,9 +77,9 @@ def publish(
     Exits with 1 if students cannot open the files.
     """
     from autograder.authoring.verify import require_full_marks
-    from autograder.lms.canvas.api.address import course_address
-    from autograder.lms.canvas.api.client import connect
-    from autograder.lms.canvas.api.publish import apply_publishing, folder_of, plan_publishing
+    from autograder.lms.canvas.client import connect
+    from autograder.lms.canvas.connection import course_address
+    from autograder.lms.canvas.publish import apply_publishing, folder_of, plan_publishing
 
     materials, address = find_course().materials(name), course_address(url)
     require_full_marks(materials)
@@ -108,9 +108,9 @@ def pull(name: Name, url: Url = "", out: Out = None) -> None:
 
     Exits with 1 if someone's work could not be fetched.
     """
-    from autograder.lms.canvas.api import pull as pulling
-    from autograder.lms.canvas.api.address import course_address
-    from autograder.lms.canvas.api.client import connect
+    from autograder.lms.canvas import pull as pulling
+    from autograder.lms.canvas.client import connect
+    from autograder.lms.canvas.connection import course_address
 
     materials, pulled = _places(name, out)
     with resumable(), connect(course_address(url)) as client, progress_bar() as progress:
@@ -148,9 +148,9 @@ def push(
     Exits with 1 if a mark was held back or did not arrive.
     """
     from autograder.classrun import open_marks
-    from autograder.lms.canvas.api.address import course_address
-    from autograder.lms.canvas.api.client import connect
-    from autograder.lms.canvas.api.push import apply_push, plan_push
+    from autograder.lms.canvas.client import connect
+    from autograder.lms.canvas.connection import course_address
+    from autograder.lms.canvas.push import apply_push, plan_push
 
     materials, pulled = _places(name, out)
     assignment, failures = materials.assignment, {}
@@ -177,7 +177,7 @@ def push(
 
 def _places(name: str, out: Path | None) -> tuple[Materials, "PullFolder"]:
     from autograder.classrun import check_places
-    from autograder.lms.canvas.api.pull import PullFolder
+    from autograder.lms.canvas.pull import PullFolder
 
     course = find_course()
     materials = course.materials(name)

@@ -13,7 +13,7 @@ from autograder.model.submission import HandedInFile
 
 if TYPE_CHECKING:
     from autograder.course import Materials
-    from autograder.lms.upload_files import Upload
+    from autograder.lms.upload import Upload
 
 Files = Sequence[HandedInFile]
 
@@ -54,6 +54,8 @@ class Lms:
 
     def publish(self, materials: "Materials", folder: Path, web_page: bytes = b"") -> list[str]:
         """Write what the LMS imports into `folder`, and return the steps that follow."""
-        # The `package` module of the LMS's folder is slow to import, and grading never needs it.
-        package = import_module(f"{__package__}.{self.name}.package")
-        return list(package.publish(materials, folder, web_page))
+        module = import_module(f"{__package__}.{self.name}")
+        if not hasattr(module, "publish"):
+            # An LMS with a folder has it in `package.py`, so that grading need not import that.
+            module = import_module(f"{module.__name__}.package")
+        return list(module.publish(materials, folder, web_page))

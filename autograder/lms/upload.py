@@ -1,23 +1,34 @@
-"""Writes the files that go back to the LMS, and says how to upload them."""
+"""Chooses the marks that go back to the LMS, writes the files, and says how to upload them."""
 
+import codecs
+import csv
+import html
+import re
+import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Decimal
 from pathlib import Path
 
-from autograder.files import write_whole
+from autograder.files import replacing, write_whole, zip_entry
 from autograder.lms import lms_named
 from autograder.lms.download import Download
 from autograder.lms.roster import Roster, RosterEntry
-from autograder.lms.upload_files import Mark, Upload
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
+from autograder.model.marking import Feedback
 from autograder.model.results import points
 from autograder.model.standing import MarkingOf, Standing, Status
 from autograder.model.submission import Origin
-from autograder.model.text import printable, some
+from autograder.model.text import clipped, printable, some
+from autograder.reports.plain import feedback_text
 from autograder.reports.write import PageOf
 
+GRADES_FILE = "grades.csv"
+FEEDBACK_FILE = "feedback.zip"
+
+_END = "(End of the automatic feedback.)"
 LEFT_OUT_FILE = "not-uploaded.txt"
 LeftOut = Mapping[str, Sequence[Standing]]
 """Students without a row, by the reason."""
@@ -26,6 +37,86 @@ _CENT = Decimal("0.01")
 _EXCUSED = "They are excused"
 _NEEDS_ATTENTION = "They need attention"
 _MISSING = "They handed in nothing"
+
+
+@dataclass(frozen=True)
+class UploadRow:
+    """A student's row in the upload."""
+
+    entry: RosterEntry
+    standing: Standing
+    grade: str
+    """On the LMS's scale, with a decimal point."""
+
+
+@dataclass(frozen=True)
+class Upload:
+    """All that an LMS's folder needs to write its files."""
+
+    folder: Path
+    assignment: Assignment
+    roster: Roster
+    marks: Sequence[UploadRow]
+    marking_of: MarkingOf
+    page_of: PageOf
+
+    def feedback(self, standing: Standing) -> Feedback | None:
+        marking = self.marking_of(standing)
+        return marking.feedback if marking else None
+
+    def html_comment(self, mark: UploadRow) -> str:
+        """An upload replaces the LMS's comment, so repeat whatever of that is not the kit's own."""
+        text = feedback_text(self.assignment, mark.standing, self.feedback(mark.standing))
+        title = r"\s+".join(map(re.escape, html.escape(self.assignment.title).split()))
+        end = r"\s+".join(map(re.escape, _END.split()))
+        earlier = rf"(?s)(<p>)?{title}:\s+[\d.]+\s+/\s+[\d.]+(.*{end}(</p>)?|.*)"
+        theirs = re.sub(earlier, " ", mark.entry.comment).strip()
+        ours = html.escape(f"{text}\n{_END}").replace("\n", "<br>")
+        # PHP's CSV reader takes a backslash for an escape.
+        return f"{theirs}<p>{ours}</p>".replace("\\", "&#92;")
+
+    def unsent_comments(self) -> list[str]:
+        """The step that is needed where the LMS's files have no place for comments."""
+        students = [mark.entry.student for mark in self.marks if staff_comments(mark.standing)]
+        step = "Staff comments are not in this upload. Paste them in, or send their page in"
+        return [f"{step} feedback/, for: {some(students)}."] if students else []
+
+    def write_grades(
+        self,
+        headings: Sequence[str],
+        rows: Iterable[Sequence[str]],
+        name: str = GRADES_FILE,
+        encoding: str = "utf-8",
+        byte_order_mark: bytes = b"",
+        dialect: type[csv.Dialect] = csv.excel,
+    ) -> Path:
+        with replacing(self.folder / name) as file:
+            file.write(byte_order_mark)
+            writer = csv.writer(codecs.getwriter(encoding)(file, "xmlcharrefreplace"), dialect)
+            writer.writerow(headings)
+            writer.writerows(rows)
+        return self.folder / name
+
+    def write_feedback(self, entries: Iterable[tuple[str, bytes]]) -> Path:
+        """Write the zip with one student's feedback in memory at a time."""
+        with replacing(self.folder / FEEDBACK_FILE) as file, zipfile.ZipFile(file, "w") as archive:
+            for name, content in entries:
+                archive.writestr(zip_entry(name), content)
+        return self.folder / FEEDBACK_FILE
+
+
+def named(standing: Standing, detail: str = "") -> str:
+    """Name a student in a note for staff, as in `Ada Byron (id 4, 18 -> 14)`."""
+    name = clipped(" ".join(standing.name.split()), 40)
+    if name in ("", standing.student):
+        return f"{standing.student} ({detail})" if detail else standing.student
+    return f"{name} (id {standing.student}{', ' if detail else ''}{detail})"
+
+
+def staff_comments(standing: Standing) -> str:
+    """What staff wrote to this student, on the whole and on each written answer."""
+    on_answers = (f"{a.question}: {a.comment}" for a in standing.answers if a.comment)
+    return "\n\n".join(filter(None, [standing.comment, *on_answers]))
 
 
 def write_upload(
@@ -49,7 +140,7 @@ def write_upload(
 
 def select_marks(
     assignment: Assignment, download: Download, standings: Sequence[Standing]
-) -> tuple[Roster, list[Mark], LeftOut]:
+) -> tuple[Roster, list[UploadRow], LeftOut]:
     """The marks that may go to the LMS, on its scale, and who is left out."""
     if download.roster is None:
         raise KitError("An upload needs the LMS's gradebook file. Give it with --roster.")
@@ -57,7 +148,7 @@ def select_marks(
     entries = {entry.student: entry for entry in roster.entries}
     owners = _owners(download)
     has_groups = any(standing.origin.unlisted_group for standing in standings)
-    marks: list[Mark] = []
+    marks: list[UploadRow] = []
     left_out: dict[str, list[Standing]] = defaultdict(list)
     for standing in standings:
         entry = entries.get(standing.student)
@@ -65,7 +156,7 @@ def select_marks(
             left_out[reason].append(standing)
         elif entry and standing.score is not None:
             marks.append(
-                Mark(entry, standing, scale_mark(standing.score, assignment, roster.maximum))
+                UploadRow(entry, standing, scale_mark(standing.score, assignment, roster.maximum))
             )
     return roster, marks, left_out
 
@@ -162,7 +253,7 @@ def _described(standing: Standing) -> str:
     return printable("  ".join(" ".join(part.split()) for part in parts if part))
 
 
-def _remarks(assignment: Assignment, roster: Roster, marks: Sequence[Mark]) -> Iterator[str]:
+def _remarks(assignment: Assignment, roster: Roster, marks: Sequence[UploadRow]) -> Iterator[str]:
     if not marks:
         return
     ours, lms = points(assignment.max_score), lms_named(roster.lms)

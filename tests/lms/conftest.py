@@ -10,7 +10,7 @@ from autograder import cli
 from autograder.authoring import verify
 from autograder.authoring.release import release_zip
 from autograder.files import write_tree, zipped
-from autograder.lms import handout
+from autograder.lms import publishing
 from autograder.lms.download import read_download
 from autograder.lms.gradescope import package
 from autograder.lms.upload import write_upload
@@ -88,7 +88,7 @@ def release(perceptron):
 @pytest.fixture
 def built_once(monkeypatch, release):
     monkeypatch.setattr(verify, "require_full_marks", lambda materials: None)
-    for module in (handout, package):
+    for module in (publishing, package):
         monkeypatch.setattr(module, "release_zip", lambda materials: release)
 
 

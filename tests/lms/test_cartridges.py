@@ -10,8 +10,7 @@ from lxml import etree, html
 
 from autograder.authoring.leaks import leak_findings
 from autograder.lms.canvas.package import canvas_cartridge
-from autograder.lms.cartridge import content_cartridge
-from autograder.lms.handout import lms_handout
+from autograder.lms.publishing import content_cartridge, lms_handout
 from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError
 

@@ -14,7 +14,7 @@ import pytest
 
 from autograder.lms.gradescope import run
 from autograder.lms.gradescope.package import _imports, autograder_zip
-from autograder.lms.gradescope.results import results_of
+from autograder.lms.gradescope.run import results_of
 from autograder.model.errors import KitError
 from autograder.model.marking import Feedback
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict

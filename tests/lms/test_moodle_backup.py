@@ -10,9 +10,8 @@ import pytest
 from lxml import etree, html
 
 from autograder.authoring.leaks import leak_findings
-from autograder.lms.handout import lms_handout
-from autograder.lms.moodle.backup import backup
-from autograder.lms.moodle.package import publish
+from autograder.lms.moodle.package import backup, publish
+from autograder.lms.publishing import lms_handout
 from autograder.model.assignment import LatePolicy, Task
 from autograder.model.errors import KitError
 from tests.lms.test_cartridges import unzipped, with_handout

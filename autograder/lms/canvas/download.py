@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from autograder.lms.bundle import Bundle, Context, assign_owner, by_top_name, named_so, strays
-from autograder.lms.canvas.roster import TEST_STUDENT
+from autograder.lms.canvas.grades import TEST_STUDENT
 from autograder.lms.description import Files
 from autograder.lms.roster import Roster, RosterEntry, name_words
 from autograder.model.submission import HandedInFile, Origin

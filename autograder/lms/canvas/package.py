@@ -7,19 +7,21 @@ from xml.etree.ElementTree import Element
 
 from autograder.course import Materials
 from autograder.files import write_whole
-from autograder.lms.cartridge import (
+from autograder.lms.publishing import (
+    FILE_TYPES,
     LINKED,
     MANIFEST,
+    LmsHandout,
     as_xml,
     element,
     identifier_of,
+    lms_handout,
     manifest_xml,
     pack,
     packed_path,
     resource,
     web_resource,
 )
-from autograder.lms.handout import FILE_TYPES, LmsHandout, lms_handout
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
 

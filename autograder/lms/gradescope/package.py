@@ -13,8 +13,8 @@ from autograder.course import Materials
 from autograder.course.folder import PICTURE_FILE
 from autograder.files import write_whole, zipped
 from autograder.layout import MARKING, source_files
-from autograder.lms.gradescope.results import encoded, no_mark
-from autograder.lms.steps import settings_step
+from autograder.lms.gradescope.run import encoded, no_mark
+from autograder.lms.publishing import settings_step
 from autograder.model.errors import KitError
 from autograder.model.results import points
 
@@ -26,7 +26,6 @@ _CODE = (
     "reports/__init__.py",
     "reports/wording.py",
     "lms/__init__.py",
-    "lms/gradescope/results.py",
     "lms/gradescope/run.py",
 )
 _GRADER_NEEDS = ("chardet", "numpy", "packaging", "psutil", "pydantic", "pytest", "ruff")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from autograder.lms.bundle import Bundle, Context, assign_owner, named_so, strays
 from autograder.lms.description import Files
-from autograder.lms.moodle.columns import PARTICIPANT
+from autograder.lms.moodle.worksheet import PARTICIPANT
 from autograder.lms.roster import Roster, RosterEntry, name_words
 from autograder.lms.times import zone_notes
 from autograder.model.errors import KitError

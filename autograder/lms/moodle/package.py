@@ -1,14 +1,52 @@
-"""What Moodle imports, and the clicks that follow."""
+"""Builds a Moodle backup (.mbz) that restores as one finished Assignment.
 
-from collections.abc import Iterator
+It is the backup of an activity, not of a course, so restoring it offers no choice that deletes.
+Every element here is one without which Moodle fails, warns or silently loses something.
+"""
+
+import hashlib
+import mimetypes
+import re
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement
 
 from autograder.course import Materials
-from autograder.files import write_whole
-from autograder.lms.handout import lms_handout
-from autograder.lms.moodle.backup import backup, maximum_grade
+from autograder.files import write_whole, zipped
+from autograder.lms.publishing import LmsHandout, as_xml, lms_handout
+from autograder.model.assignment import Assignment
 from autograder.model.results import points
+from autograder.model.text import clipped, printable
+
+_Xml = Mapping[str, object]
+"""Elements by tag, and attributes by `@name`. A list repeats its tag."""
+
+_VERSION, _RELEASE = 2022112800, "4.1"  # A site warns of any version newer than its own.
+_FOLDER = "activities/assign_1"
+_CONTEXT = 3
+_NULL = "$@NULL@$"
+_MAX_NAME = 255
+_MAX_GRADE = 100
+_CODE = re.compile(r"(<code\b[^>]*>)(.*?)</code>", re.DOTALL)
+_PLUGIN_SETTINGS = (
+    ("assignsubmission", "file", "enabled", 1),
+    ("assignsubmission", "file", "maxfilesubmissions", 1),
+    ("assignsubmission", "file", "maxsubmissionsizebytes", 0),
+    # Moodle knows neither .py nor .ipynb, and will not save a settings form that lists them.
+    ("assignsubmission", "file", "filetypeslist", ""),
+    ("assignfeedback", "comments", "enabled", 1),
+    ("assignfeedback", "file", "enabled", 1),
+    ("assignfeedback", "offline", "enabled", 1),
+)
+_EMPTY_FILES = {
+    "groups.xml": "groups",
+    "outcomes.xml": "outcomes_definition",
+    "questions.xml": "question_categories",
+    "roles.xml": "roles_definition",
+    "scales.xml": "scales_definition",
+    f"{_FOLDER}/roles.xml": "roles",
+}
 
 
 def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterator[str]:
@@ -33,3 +71,187 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
             f"Moodle takes only a whole maximum grade up to 100, so it is out of {theirs} there. "
             f"The kit scales the marks from {ours} when it writes the upload."
         )
+
+
+def maximum_grade(assignment: Assignment) -> int:
+    """The assignment's points, or 100 where Moodle's form would refuse them."""
+    total = assignment.max_score
+    return int(total) if total in range(1, _MAX_GRADE + 1) else _MAX_GRADE
+
+
+def backup(assignment: Assignment, page: LmsHandout, made_at: datetime) -> bytes:
+    title = clipped(assignment.title, _MAX_NAME)
+    files = [{"@id": n, **file} for n, file in enumerate(_files(page), 1)]
+    file_ids = [{"id": file["@id"]} for file in files]
+    documents = {
+        "moodle_backup.xml": _document("moodle_backup", _information(title, made_at)),
+        "files.xml": _document("files", {"file": files}),
+        f"{_FOLDER}/inforef.xml": _document("inforef", {"fileref": {"file": file_ids}}),
+        f"{_FOLDER}/module.xml": _document("module", _module()),
+        f"{_FOLDER}/assign.xml": _document("activity", _activity(assignment, title, page)),
+        f"{_FOLDER}/grades.xml": _document("activity_gradebook", _grade_item(assignment, title)),
+        **{path: _document(root, {}) for path, root in _EMPTY_FILES.items()},
+    }
+    digests = {_digest(content): content for content in page.files.values()}
+    return zipped(documents | {f"files/{d[:2]}/{d}": content for d, content in digests.items()})
+
+
+def _description(assignment: Assignment, page: LmsHandout) -> str:
+    """Unfolded, the handout would put the button for handing in many screens down."""
+    opening, handout = page.html(lambda name: f"@@PLUGINFILE@@/{name}").split("\n", 1)
+    summary = '<summary class="mb-3"><strong>Read the handout</strong></summary>'
+    script, notebook = (f"<code>{assignment.name}.{kind}</code>" for kind in ("py", "ipynb"))
+    hand_in = f"<p>Hand in one file: your {script}, or {notebook} if you used the notebook.</p>"
+    return _CODE.sub(
+        _unfiltered, f"{opening}\n{hand_in}\n<details>\n{summary}\n{handout}</details>"
+    )
+
+
+def _unfiltered(code: re.Match[str]) -> str:
+    """Keep Moodle from making a link of an activity's name in code, or a smiley of `(y)`."""
+    # The protection ends at the first `</span>`, so those that colour the code have to go.
+    text = re.sub("</?span[^>]*>", "", code[2])
+    return f'{code[1]}<span class="nolink">{text}</span></code>'
+
+
+def _information(title: str, made_at: datetime) -> _Xml:
+    activity = {"moduleid": 1, "sectionid": 1, "modulename": "assign", "title": title}
+    root, ours = {"level": "root"}, {"level": "activity", "activity": "assign_1"}
+    settings = [
+        {**root, "name": "activities", "value": 1},
+        {**root, "name": "users", "value": 0},
+        {**ours, "name": "assign_1_included", "value": 1},
+        {**ours, "name": "assign_1_userinfo", "value": 0},
+    ]
+    detail = {"@backup_id": "autograder", "type": "activity", "format": "moodle2", "mode": 10}
+    return {
+        "information": {
+            "moodle_version": _VERSION,
+            "moodle_release": _RELEASE,
+            "backup_version": _VERSION,
+            "backup_release": _RELEASE,
+            "backup_date": _seconds(made_at),
+            "mnet_remoteusers": 0,
+            "original_wwwroot": "https://autograder.invalid",
+            "original_site_identifier_hash": "autograder",
+            "original_course_id": 1,
+            "original_course_fullname": title,
+            "original_course_shortname": title,
+            "original_course_startdate": 0,  # With any other, a restore may shift the due date.
+            "original_course_contextid": 2,
+            "original_system_contextid": 1,
+            "details": {"detail": detail},
+            "contents": {"activities": {"activity": {**activity, "directory": _FOLDER}}},
+            "settings": {"setting": settings},
+        }
+    }
+
+
+def _module() -> _Xml:
+    return {
+        "@id": 1,
+        "@version": _VERSION,
+        "modulename": "assign",
+        "sectionid": 1,
+        "sectionnumber": 0,
+        "idnumber": "",
+        "visible": 1,
+        "groupingid": 0,
+        "completionexpected": 0,
+    }
+
+
+def _activity(assignment: Assignment, title: str, page: LmsHandout) -> _Xml:
+    settings = [
+        {"@id": number, "subtype": subtype, "plugin": plugin, "name": name, "value": value}
+        for number, (subtype, plugin, name, value) in enumerate(_PLUGIN_SETTINGS, 1)
+    ]
+    late = assignment.late
+    assign = {
+        "@id": 1,
+        "name": title,
+        "intro": _description(assignment, page),
+        "introformat": 1,
+        "alwaysshowdescription": 1,
+        "allowsubmissionsfromdate": 0,
+        "duedate": _seconds(late.due if late else None),
+        "cutoffdate": _seconds(late.closes_at if late else None),
+        "grade": maximum_grade(assignment),
+        "teamsubmission": 0,
+        "blindmarking": 0,
+        "plugin_configs": {"plugin_config": settings},
+    }
+    return {
+        "@id": 1,
+        "@moduleid": 1,
+        "@modulename": "assign",
+        "@contextid": _CONTEXT,
+        "assign": assign,
+    }
+
+
+def _grade_item(assignment: Assignment, title: str) -> _Xml:
+    item = {
+        "@id": 1,
+        "itemname": title,
+        "itemtype": "mod",
+        "itemmodule": "assign",
+        "itemnumber": 0,
+        "idnumber": "",
+        "gradetype": 1,
+        "grademax": maximum_grade(assignment),
+        "grademin": 0,
+        "sortorder": 1,
+        **dict.fromkeys(("categoryid", "scaleid", "outcomeid"), _NULL),
+    }
+    return {"grade_items": {"grade_item": item}}
+
+
+def _files(page: LmsHandout) -> Iterator[_Xml]:
+    """What the description links to, and the downloads once more as attachments."""
+    places = [
+        *(("intro", name) for name in page.files),
+        *(("introattachment", name) for name in page.downloads),
+    ]
+    for area, name in places:
+        yield {
+            "contenthash": _digest(page.files[name]),
+            "contextid": _CONTEXT,
+            "component": "mod_assign",
+            "filearea": area,
+            "itemid": 0,
+            "filepath": "/",
+            "filename": name,
+            "filesize": len(page.files[name]),
+            # An instance, because on Windows the module's own table comes from the registry.
+            "mimetype": mimetypes.MimeTypes().guess_type(name)[0],
+            "sortorder": 0,
+            **dict.fromkeys(("timecreated", "timemodified"), _NULL),  # Moodle puts in its own time.
+            **dict.fromkeys(("userid", "source", "author", "license"), _NULL),
+        }
+
+
+def _seconds(moment: datetime | None) -> int:
+    return int(moment.timestamp()) if moment else 0
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha1(content, usedforsecurity=False).hexdigest()
+
+
+def _document(tag: str, content: _Xml) -> bytes:
+    root = Element(tag)
+    _fill(root, content)
+    return as_xml(root)
+
+
+def _fill(element: Element, content: object) -> None:
+    if not isinstance(content, Mapping):
+        element.text = printable(str(content))
+        return
+    for key, value in content.items():
+        if key.startswith("@"):
+            element.set(key[1:], str(value))
+        else:
+            for item in value if isinstance(value, list) else [value]:
+                _fill(SubElement(element, key), item)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from autograder.lms.moodle.download import as_in_file_names
-from autograder.lms.upload_files import Mark, Upload, staff_comments
+from autograder.lms.upload import Upload, UploadRow, staff_comments
 from autograder.model.standing import Standing
 from autograder.model.text import some
 from autograder.reports.student import group_page
@@ -12,11 +12,11 @@ from autograder.reports.student import group_page
 _OVERWRITE = "Allow updating records that have been modified more recently in Moodle"
 
 
-def write(upload: Upload) -> list[str]:
+def write_upload(upload: Upload) -> list[str]:
     roster = upload.roster
     headings = [roster.headings[0], roster.grade_heading, roster.headings[1]]
 
-    def row(mark: Mark) -> list[str]:
+    def row(mark: UploadRow) -> list[str]:
         identifier, graded_at = mark.entry.cells
         comment = [_unfiltered(upload.html_comment(mark))] if roster.comment_heading else []
         return [identifier, mark.grade, graded_at, *comment]

@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from autograder.lms.canvas.api.address import Address, course_address
+from autograder.lms.canvas.connection import Address, course_address
 from autograder.model.errors import KitError
 from tests.lms.canvas.fake_canvas import TOKEN, Fault
 

@@ -1,4 +1,4 @@
-"""The calls that the kit makes to Canvas."""
+"""The calls that the kit makes to Canvas's API, and the parts of the replies that it reads."""
 
 import mimetypes
 import os
@@ -8,28 +8,127 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import requests
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from autograder.lms.canvas.api.address import Address, site_of
-from autograder.lms.canvas.api.replies import (
-    Attachment,
-    CanvasAssignment,
-    CanvasFile,
-    CanvasReply,
-    CanvasSubmission,
-    Identified,
-    UploadPermit,
+from autograder.lms.canvas.connection import (
+    TOKEN_VARIABLE,
+    Address,
+    CanvasError,
+    Transport,
+    site_of,
+    unreachable,
 )
-from autograder.lms.canvas.api.transport import TOKEN_VARIABLE, CanvasError, Transport, unreachable
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 
-R = TypeVar("R", bound=CanvasReply)
+R = TypeVar("R", bound="CanvasReply")
 
 _ROW_PARTS = ["user", "submission_comments"]
 _STUDENT_VIEW = "Test Student"
 _LIST = TypeAdapter(list[object])
 _CHUNK_BYTES = 2**16
+
+
+class CanvasReply(BaseModel, frozen=True):
+    """Any JSON object from Canvas. Fields that the kit does not name are ignored."""
+
+
+class Identified(CanvasReply, frozen=True):
+    """Anything of which only the id matters."""
+
+    id: int
+
+
+class CanvasFile(Identified, frozen=True):
+    """A file in the course, or on a comment."""
+
+    locked: bool = False
+    """Unpublished. A course that requires usage rights does this to every new file."""
+
+
+class UploadPermit(CanvasReply, frozen=True):
+    """Where to send a file, and the fields that must go with it."""
+
+    upload_url: str
+    upload_params: dict[str, str | int | None] = {}
+
+
+class CanvasAssignment(CanvasReply, frozen=True):
+    """An assignment, as Canvas has it."""
+
+    id: int
+    name: str
+    description: str | None = None
+    points_possible: float | None = None
+    grading_type: str = "points"
+    submission_types: list[str] = []
+    published: bool = False
+    post_manually: bool = False
+    has_submitted_submissions: bool = False
+    graded_submissions_exist: bool = False
+    anonymize_students: bool = False
+    moderated_grading: bool = False
+    group_category_id: int | None = None
+    grade_group_students_individually: bool = False
+
+    @property
+    def shares_marks(self) -> bool:
+        """Whether Canvas passes one member's mark on to the whole group."""
+        return self.group_category_id is not None and not self.grade_group_students_individually
+
+
+class User(CanvasReply, frozen=True):
+    """The student whose submission it is."""
+
+    name: str = ""
+    sis_user_id: str | None = None
+    login_id: str | None = None
+
+
+class Attachment(CanvasReply, frozen=True):
+    """A file that was handed in, or attached to a comment."""
+
+    id: int
+    display_name: str = ""
+    size: int | None = None
+    url: str | None = None
+
+
+class Comment(CanvasReply, frozen=True):
+    """A comment on a submission, by anyone."""
+
+    id: int
+    author_id: int | None = None
+    comment: str = ""
+    attachments: list[Attachment] = []
+
+
+class CanvasSubmission(CanvasReply, frozen=True):
+    """A student's work and mark. Everyone has one, whether or not they handed work in."""
+
+    user_id: int
+    user: User = User()
+    attempt: int | None = None
+    attachments: list[Attachment] = []
+    body: str | None = None
+    excused: bool | None = None
+    score: float | None = None
+    entered_score: float | None = None
+    points_deducted: float | None = None
+    grader_id: int | None = None
+    grade_matches_current_submission: bool | None = True
+    submission_comments: list[Comment] = []
+
+    @property
+    def student(self) -> str:
+        return str(self.user_id)
+
+    @property
+    def mark(self) -> float | None:
+        """As it was given, before Canvas's own late penalty."""
+        if self.entered_score is not None:
+            return round(self.entered_score, 2)
+        return None if self.score is None else round(self.score + (self.points_deducted or 0), 2)
 
 
 class CanvasClient:

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from autograder.course import Materials
-from autograder.lms.canvas.api.client import CanvasClient
-from autograder.lms.canvas.api.replies import CanvasAssignment, CanvasFile, CanvasReply
-from autograder.lms.canvas.api.transport import CanvasError
-from autograder.lms.handout import FILE_TYPES, LmsHandout, lms_handout
+from autograder.lms.canvas.client import CanvasAssignment, CanvasClient, CanvasFile, CanvasReply
+from autograder.lms.canvas.connection import CanvasError
+from autograder.lms.publishing import FILE_TYPES, LmsHandout, lms_handout
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
 

@@ -1,19 +1,28 @@
-"""Posts marks and feedback, one student at a time, and reads them back."""
+"""Posts marks and feedback through Canvas's API, one student at a time, and reads them back.
 
+The record of what was posted is the kit's own comment in Canvas. So it cannot be lost in a crash,
+or disagree with Canvas, and a colleague's machine sees it too.
+"""
+
+import hashlib
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from autograder.lms.canvas.api.client import CanvasClient, row_path
-from autograder.lms.canvas.api.posting import FEEDBACK_PAGE, Posting, posting, staff_change
-from autograder.lms.canvas.api.pull import Progress, PullFolder, markable_activity
-from autograder.lms.canvas.api.replies import CanvasAssignment, CanvasSubmission
-from autograder.lms.canvas.api.transport import FAILURES_IN_A_ROW, CanvasError
+from autograder.lms.canvas.client import (
+    CanvasAssignment,
+    CanvasClient,
+    CanvasSubmission,
+    Comment,
+    row_path,
+)
+from autograder.lms.canvas.connection import FAILURES_IN_A_ROW, CanvasError
 from autograder.lms.canvas.download import attachment_key
+from autograder.lms.canvas.pull import Progress, PullFolder, markable_activity
 from autograder.lms.download import Download
 from autograder.lms.roster import Roster, RosterEntry
-from autograder.lms.upload import left_out_lines, select_marks
-from autograder.lms.upload_files import staff_comments
+from autograder.lms.upload import left_out_lines, select_marks, staff_comments
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
@@ -21,6 +30,12 @@ from autograder.model.standing import Marks, Standing, Status
 from autograder.model.text import some
 from autograder.reports.student import student_page
 
+FEEDBACK_PAGE = "feedback.html"
+
+_COMMENT = "Mark: {grade}. The attached page has your feedback.{said} (autograder {digest})"
+_OUR_COMMENT = re.compile(
+    r"Mark: (?P<grade>[0-9]+(\.[0-9]+)?)\. .* \(autograder [0-9a-f]{12}\)", re.DOTALL
+)
 EVERYONE = "all"
 
 _RESUBMITTED = "They have handed in again since the pull. Pull and grade again."
@@ -30,6 +45,67 @@ _GROUP = (
     "Canvas would pass this mark on to the whole group, whose marks differ: {marks}. Give "
     "overrides, excuse a member in Canvas, or have Canvas grade each student individually."
 )
+
+
+@dataclass(frozen=True)
+class Posting:
+    """What one student is to have in Canvas."""
+
+    student: str
+    grade: str
+    """On Canvas's scale."""
+    comment: str
+    attempt: int | None
+    """The one that was pulled and marked."""
+
+    def lacks_mark(self, row: CanvasSubmission) -> bool:
+        # After a resubmission, Canvas wants even the same mark given again.
+        return row.mark != float(self.grade) or row.grade_matches_current_submission is False
+
+    def lacks_feedback(self, row: CanvasSubmission, students: Collection[str]) -> bool:
+        last = _last_comment(row, students)
+        return last is None or _ends(last.comment) != _ends(self.comment)
+
+
+def posting(student: str, grade: str, page: bytes, comments: str, attempt: int | None) -> Posting:
+    digest = hashlib.sha256(f"{attempt} ".encode() + page).hexdigest()[:12]
+    said = comments and f"\n\nFrom the course staff: {comments}"
+    return Posting(student, grade, _COMMENT.format(grade=grade, said=said, digest=digest), attempt)
+
+
+def _ends(comment: str) -> list[str]:
+    """The mark and the digest. Canvas may tidy the text between them."""
+    words = comment.split()
+    return [words[1], words[-1]]
+
+
+def staff_change(wanted: Posting, row: CanvasSubmission, students: Collection[str]) -> str:
+    """Say so if Canvas holds a mark that is neither this one nor the kit's last."""
+    last = _last_comment(row, students)
+    match = last and _OUR_COMMENT.fullmatch(last.comment.strip())
+    if row.mark in (float(wanted.grade), float(match["grade"]) if match else None):
+        return ""
+    if not last and _is_for_missing_work(row):
+        return ""
+    held = "was cleared" if row.mark is None else f"is {points(row.mark)}"
+    return f"The mark in Canvas {held}, which is not the kit's doing. The kit has {wanted.grade}."
+
+
+def _is_for_missing_work(row: CanvasSubmission) -> bool:
+    """Whether Canvas's missing-work policy gave the mark, and the work has come in since."""
+    by_nobody = "grader_id" in row.model_fields_set and row.grader_id is None
+    return by_nobody and row.attempt == 1 and row.grade_matches_current_submission is False
+
+
+def _last_comment(row: CanvasSubmission, students: Collection[str]) -> Comment | None:
+    ours = [
+        comment
+        for comment in row.submission_comments
+        # A student can write the same words.
+        if str(comment.author_id) not in students
+        if comment.attachments and _OUR_COMMENT.fullmatch(comment.comment.strip())
+    ]
+    return max(ours, key=lambda comment: comment.id, default=None)
 
 
 @dataclass

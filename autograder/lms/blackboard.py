@@ -1,23 +1,33 @@
-"""Blackboard's assignment file download, with a receipt for each attempt."""
+"""Blackboard Learn: its download, its Grade Center file, the upload, and publishing."""
 
+import codecs
+import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from autograder.files import text_cell
 from autograder.intake import kinds
 from autograder.intake.text import decoded
-from autograder.lms.blackboard.roster import GRADE_HEADING
 from autograder.lms.bundle import Bundle, Context, assign_owner, named_so, strays
-from autograder.lms.description import Files
-from autograder.lms.roster import Roster
-from autograder.lms.roster_file import heading_key
+from autograder.lms.description import Files, Lms, RosterFormat
+from autograder.lms.roster import Roster, RosterEntry
+from autograder.lms.roster_file import RosterFile, heading_key, is_excused
 from autograder.lms.times import in_course_zone, written_time, zone_notes
+from autograder.lms.upload import Upload, UploadRow
 from autograder.model.errors import KitError, NeedsAttention
+from autograder.model.results import points
 from autograder.model.submission import HandedInFile, Origin
 from autograder.model.text import some
+from autograder.tables import TableRow
+
+if TYPE_CHECKING:
+    from autograder.course import Materials
 
 # Any word may stand for "attempt", which other languages translate.
 _ENTRY = re.compile(
@@ -26,6 +36,14 @@ _ENTRY = re.compile(
 )
 _NAME_LINE = re.compile(r"[^:]+: *(?P<name>.*) \((?P<username>[^()]+)\)\s*")
 _FILE_PAIR = re.compile(r"^\s+Original filename: (.+?)\r?\n\s+Filename: (.+?)\r?$", re.MULTILINE)
+GRADE_HEADING = re.compile(
+    r"(?P<title>.+?) \[[^\[\]:]+: *(?P<maximum>\d[\d.,]*) *(?P<display>[^\[\]]*)\] *\|\d+",
+    re.DOTALL,
+)
+_NOT_POINTS = ("percentage", "letter", "text", "complete/incomplete")
+_NOTES = ("Grading Notes", "Notes Format")
+COMMENTS = ("Feedback to Learner", "Feedback Format")
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 @dataclass(frozen=True)
@@ -154,3 +172,126 @@ def _time(attempt: _AttemptFiles, context: Context) -> datetime | None:
         time = datetime.strptime(attempt.time, "%Y-%m-%d-%H-%M-%S")
         return in_course_zone(time, context.assignment)
     return None
+
+
+def is_roster(sheet: RosterFile) -> bool:
+    headings = sheet.keys
+    return "username" in headings and (
+        "last access" in headings or any(re.search(r"\| ?\d+$", text) for text in headings)
+    )
+
+
+def read_roster(sheet: RosterFile) -> Roster:
+    headings = sheet.titled(GRADE_HEADING)
+    column = sheet.grade_column(headings)
+    if (display := headings[column]["display"]).casefold() in _NOT_POINTS:
+        raise KitError(
+            f'The column "{headings[column]["title"]}" is shown as {display}, so Blackboard would '
+            "not read points as points. Set its Primary Display to Score, and download it again."
+        )
+    username, names = sheet.column("Username"), sheet.columns("First Name", "Last Name")
+    public = sheet.columns("Username", "Student ID", "Email", "Email Address")
+    # Notes and feedback come only with a download of one column, and belong to that column.
+    following = range(column + 1, column + 5)
+    notes = [place for place in sheet.columns(*_NOTES) if place in following]
+    comments = [place for place in sheet.columns(*COMMENTS) if place in following]
+
+    def entry(row: TableRow) -> RosterEntry:
+        student = sheet.id(row, username)
+        return RosterEntry(
+            student,
+            row.joined(names),
+            (*map(text_cell, row.at(names[::-1])), student, *row.at(notes)),
+            row.ids(public),
+            excused=is_excused(row[column]),
+            comment=row.joined(comments[:1]),
+            grade_cell=row[column],
+            # In any language, words such as `Needs Grading(17.00)` stand for an attempt.
+            handed_in=(bool(re.search(r"[^\W\d]", row[column])) and not is_excused(row[column]))
+            or None,
+        )
+
+    # Blackboard never writes three decimals that are all zero.
+    maximum = re.sub(r"[.,]000$", "000", headings[column]["maximum"])
+    return Roster(
+        "blackboard",
+        sheet.distinct((row, entry(row)) for row in sheet.student_rows(username)),
+        (*sheet.headings_at(names[::-1]), "Username", *sheet.headings_at(notes)),
+        sheet.headings[column],
+        sheet.maximum(maximum),
+        COMMENTS[0] if comments else "",
+    )
+
+
+class _QuotedCommas(csv.excel):
+    quoting = csv.QUOTE_ALL
+
+
+class _QuotedTabs(_QuotedCommas):
+    delimiter = "\t"
+
+
+def write_upload(upload: Upload) -> list[str]:
+    roster = upload.roster
+    cut = roster.headings.index("Username") + 1
+
+    def laid_out(cells: Sequence[str], grade: str, comment: Sequence[str]) -> list[str]:
+        return [*cells[:cut], grade, *cells[cut:], *comment]
+
+    def row(mark: UploadRow) -> list[str]:
+        if not roster.comment_heading:
+            return laid_out(mark.entry.cells, mark.grade, ())
+        comment = upload.html_comment(mark)
+        return laid_out(mark.entry.cells, mark.grade, (comment, "SMART_TEXT"))
+
+    utf_16 = _UTF_16.get(roster.table.byte_order_mark)
+    grades = upload.write_grades(
+        laid_out(roster.headings, roster.grade_heading, COMMENTS if roster.comment_heading else ()),
+        map(row, upload.marks),
+        name="grades.xls" if utf_16 else "grades.csv",
+        encoding=utf_16 or roster.table.code_page or "utf-8",
+        byte_order_mark=roster.table.byte_order_mark,
+        dialect=_QuotedTabs if utf_16 else _QuotedCommas,
+    )
+    steps = [
+        f"In Blackboard Ultra, open the Gradebook, choose Upload Gradebook and pick {grades}. Tick "
+        "the one column, upload, and post any grade that is not yet posted. (In the Original view: "
+        "Full Grade Center, Work Offline, Upload.)"
+    ]
+    if not roster.comment_heading:
+        steps.append(
+            "To send feedback too, download this one column with its comments, and give that "
+            "file as --roster."
+        )
+        steps += upload.unsent_comments()
+    return steps
+
+
+def publish(materials: "Materials", folder: Path, web_page: bytes = b"") -> Iterator[str]:
+    from autograder.lms.publishing import settings_step, write_content_cartridge  # Slow to import.
+
+    assignment, path = materials.assignment, write_content_cartridge(materials, folder, web_page)
+    yield (
+        "In Blackboard Ultra, on the Course Content page, open the menu (...), then Import "
+        f"Content, Import Course Content, and pick {path}. That adds the handout and the files. "
+        "(In the Original view: Packages and Utilities, Import Package.)"
+    )
+    yield settings_step(
+        "Choose +, Create, Assignment, give it these settings, and make all of it visible to "
+        "students:",
+        assignment,
+        {
+            "Name": assignment.title,
+            "Grade using": "Points",
+            "Maximum points": points(assignment.max_score),
+        },
+    )
+
+
+LMS = Lms(
+    "blackboard",
+    "Blackboard",
+    own_files,
+    bundles,
+    RosterFormat("Blackboard's Grade Center download", is_roster, read_roster, write_upload),
+)

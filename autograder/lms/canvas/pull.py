@@ -12,9 +12,13 @@ from autograder.files import text_cell, write_whole
 from autograder.gradebook.database import locked
 from autograder.gradebook.sheets.cells import csv_bytes
 from autograder.intake.limits import MIB, ZIP_BYTES
-from autograder.lms.canvas.api.client import CanvasClient
-from autograder.lms.canvas.api.replies import Attachment, CanvasAssignment, CanvasSubmission
-from autograder.lms.canvas.api.transport import FAILURES_IN_A_ROW, CanvasError
+from autograder.lms.canvas.client import (
+    Attachment,
+    CanvasAssignment,
+    CanvasClient,
+    CanvasSubmission,
+)
+from autograder.lms.canvas.connection import FAILURES_IN_A_ROW, CanvasError
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points

@@ -1,4 +1,4 @@
-"""Gradescope's "Export Submissions"."""
+"""Reads Gradescope's "Export Submissions" and its file of scores, for grading outside it."""
 
 import io
 import re
@@ -9,14 +9,19 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from autograder.files import text_cell
 from autograder.intake.limits import FILE_BYTES, MIB
 from autograder.intake.listing import ZIP_FAULTS
 from autograder.lms.bundle import Bundle, Context, assign_owner, by_top_name, inside, strays
 from autograder.lms.description import Files
-from autograder.lms.roster import Roster
+from autograder.lms.roster import Roster, RosterEntry
+from autograder.lms.roster_file import RosterFile
 from autograder.lms.times import in_course_zone, unreadable_time
+from autograder.lms.upload import Upload, staff_comments
 from autograder.model.errors import KitError, NeedsAttention
+from autograder.model.results import points
 from autograder.model.submission import HandedInFile
+from autograder.tables import TableRow
 
 if TYPE_CHECKING:
     import yaml
@@ -137,3 +142,50 @@ def _value(event: "yaml.Event", events: Iterator["yaml.Event"], anchors: dict[An
     if anchor:
         anchors[anchor] = value
     return value
+
+
+def is_roster(sheet: RosterFile) -> bool:
+    headings = sheet.keys
+    return {"sid", "email"} <= headings
+
+
+def read_roster(sheet: RosterFile) -> Roster:
+    ids = sheet.columns("SID", "Email")
+    names = sheet.columns("Name") or sheet.columns("First Name", "Last Name")
+    score, maximum = sheet.column("Total Score"), sheet.column("Max Points")
+    status = sheet.column("Status")
+
+    def entry(row: TableRow) -> RosterEntry:
+        return RosterEntry(
+            sheet.id(row, ids[0] if row[ids[0]] else ids[1]),
+            row.joined(names),
+            tuple(map(text_cell, (row.joined(names), *row.ids(ids)))),
+            row.ids(ids),
+            grade_cell=row[score],
+            handed_in=row[status].casefold() != "missing" if row[status] else None,
+        )
+
+    cell = next((row[maximum] for row in sheet.rows if row[maximum]), "")
+    return Roster(
+        "gradescope",
+        sheet.distinct((row, entry(row)) for row in sheet.student_rows(ids[0])),
+        ("Name", "SID", "Email"),
+        "Total Score",
+        sheet.maximum(cell) if cell else sheet.assignment.max_score,
+    )
+
+
+def write_upload(upload: Upload) -> list[str]:
+    roster = upload.roster
+    maximum = points(roster.maximum or upload.assignment.max_score)
+    rows = (
+        (*mark.entry.cells, mark.grade, maximum, text_cell(staff_comments(mark.standing)))
+        for mark in upload.marks
+    )
+    grades = upload.write_grades(
+        (*roster.headings, roster.grade_heading, "Max Points", "Comment"), rows
+    )
+    return [
+        f"Gradescope imports no grades, so {grades} is for your records. For a file that your LMS "
+        "imports, give that LMS's gradebook file as --roster."
+    ]

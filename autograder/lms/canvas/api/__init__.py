@@ -1,1 +1,0 @@
-"""Publishes, pulls and pushes through the API of one Canvas course."""

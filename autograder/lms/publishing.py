@@ -1,0 +1,227 @@
+"""What publishing shares between LMSs: the assignment's page, and Common Cartridge packages.
+
+An LMS cleans the HTML that it is given. Style sheets go, and so may images held in `data:`
+addresses, so figures travel as files. Moodle's editor breaks MathML, but its pages typeset TeX.
+"""
+
+import html
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+from xml.etree.ElementTree import Element, indent, tostring
+
+from markdown_it.token import Token
+
+from autograder.authoring.handout import figure_name, handout_text, markdown
+from autograder.authoring.leaks import refuse_leaks
+from autograder.authoring.release import HANDOUT_PAGE, release_zip
+from autograder.course import Materials
+from autograder.files import write_whole, zipped
+from autograder.model.assignment import Assignment
+from autograder.model.results import points
+from autograder.model.text import printable
+
+FILE_TYPES = ("py", "ipynb", "zip")
+"""What the LMS should let students hand in."""
+
+_ADDRESS = re.compile(r"""(<(img|a)\b[^>]*?)\s(?:src|href)=(["'])(.*?)\3""", re.IGNORECASE)
+_NEEDS_NO_FILE = re.compile(r"[a-z]+:|//|#", re.IGNORECASE)
+_OUR_FILE = re.compile(r'(?<=="){file:([^"]+)}(?=")')
+_TITLE = re.compile(r"\A<h1\b.*?</h1>\n", re.DOTALL)
+_STYLES = {
+    "<img ": '<img style="max-width: 100%; background: #fff" ',
+    "<table>": '<table border="1" cellpadding="6" style="border-collapse:collapse; margin:1em 0">',
+}
+MANIFEST = "imsmanifest.xml"
+_WEB = "web_resources"
+# Moodle rewrites a linked address wherever its text occurs. With a folder in it, that is nowhere
+# but in the link.
+LINKED = "linked"
+_DOCUMENT = """<!doctype html>
+<html lang="en">
+<head><meta charset="utf-8"><title>{title}</title></head>
+<body>
+{body}</body>
+</html>
+"""
+
+
+@dataclass(frozen=True)
+class LmsHandout:
+    """The text of an assignment in an LMS. Its first line says what to download."""
+
+    template: str
+    files: Mapping[str, bytes]
+    """By a plain name that needs no escaping."""
+    downloads: Sequence[str]
+    """Those of `files` that are not figures. The release is first."""
+
+    def html(self, address_of: Callable[[str], str]) -> str:
+        """The page's body, in ASCII, given the address at which each file will be."""
+        body = _OUR_FILE.sub(lambda file: html.escape(address_of(file[1])), self.template)
+        return body.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def lms_handout(materials: Materials, web_page: bytes = b"", *, tex: bool = False) -> LmsHandout:
+    """Refuses if the page or its files hold anything private."""
+    assignment = materials.assignment
+    release = f"{assignment.name}.zip"
+    files = {release: release_zip(materials)}
+    in_browser = ""
+    if web_page:
+        # As a download, since an LMS blocks the scripts of a page that it shows itself.
+        files[name := f"{assignment.name}.html"] = web_page
+        in_browser = (
+            f'Or, with nothing to install, download <a download href="{{file:{name}}}">{name}</a> '
+            "and open it in your browser. "
+        )
+    downloads = tuple(files)
+    figures: dict[str, str] = {}
+
+    def relinked(link: re.Match[str]) -> str:
+        tag, address = link[2].lower(), html.unescape(link[4])
+        if tag == "a":
+            # A link to another file of the release leads nowhere from here.
+            return link[0] if _NEEDS_NO_FILE.match(address) else link[1]
+        if (figure := figure_name(materials, address)) is None:
+            return link[0]
+        suffix = PurePosixPath(figure).suffix.lower()
+        name = figures.setdefault(figure, f"{assignment.name}-figure-{len(figures) + 1}{suffix}")
+        files[name] = materials.public[figure]
+        return f'{link[1]} src="{{file:{name}}}"'
+
+    body = _ADDRESS.sub(relinked, _TITLE.sub("", _rendered(materials, tex)))
+    for plain, styled in _STYLES.items():
+        body = body.replace(plain, styled)
+    template = (
+        f'<p><strong>Start here: download <a href="{{file:{release}}}">{release}</a> and unzip '
+        f"it.</strong> It holds the file to fill in, the checks, and this text as {HANDOUT_PAGE}. "
+        f"{in_browser}The work is marked out of {points(assignment.max_score)}.</p>\n{body}"
+    )
+    refuse_leaks(materials, {"The handout as a page.html": template.encode()}, "LMS page")
+    return LmsHandout(template, files, downloads)
+
+
+def _rendered(materials: Materials, tex: bool) -> str:
+    parser = markdown(materials)
+    if tex:
+        parser.add_render_rule("math_inline", _as_tex(r"\({}\)"))
+        for rule in ("math_block", "math_block_label"):
+            parser.add_render_rule(rule, _as_tex("<p>\\[{}\\]</p>\n"))
+    return str(parser.render(handout_text(materials)))
+
+
+def _as_tex(frame: str) -> Callable[..., str]:
+    def render(renderer: object, tokens: Sequence[Token], place: int, *rest: Any) -> str:
+        return frame.format(html.escape(tokens[place].content.strip()))
+
+    return render
+
+
+def settings_step(heading: str, assignment: Assignment, settings: dict[str, str]) -> str:
+    if assignment.late:
+        settings = settings | {"Due date": f"{assignment.late.due:%Y-%m-%d %H:%M %Z}"}
+    width = max(map(len, settings))
+    return "\n".join([heading, *(f"  {name:<{width}}  {text}" for name, text in settings.items())])
+
+
+def write_content_cartridge(materials: Materials, folder: Path, web_page: bytes) -> Path:
+    path = folder / f"{materials.assignment.name}.imscc"
+    write_whole(path, content_cartridge(materials.assignment, lms_handout(materials, web_page)))
+    return path
+
+
+def content_cartridge(assignment: Assignment, page: LmsHandout) -> bytes:
+    """The handout and the release. Moodle rejects a whole cartridge that has an assignment."""
+    identifier = identifier_of(assignment, "handout")
+    path = f"{_WEB}/{assignment.name}-handout.html"
+    body = page.html(lambda name: f"{LINKED}/{name}")
+    document = _DOCUMENT.format(title=html.escape(assignment.title), body=body)
+    figures = [packed_path(name) for name in page.files if name != page.downloads[0]]
+    resources = [
+        resource(identifier, "webcontent", path, *figures),
+        web_resource(assignment, page.downloads[0]),
+    ]
+    items = [
+        (identifier, f"{assignment.title}: handout"),
+        (identifier_of(assignment, page.downloads[0]), f"{assignment.title}: files to download"),
+    ]
+    manifest = manifest_xml(assignment, "1.1", items, resources)
+    return pack(page, {MANIFEST: manifest, path: document.encode()})
+
+
+def manifest_xml(
+    assignment: Assignment,
+    version: str,
+    items: Sequence[tuple[str, str]],
+    resources: Iterable[Element],
+) -> bytes:
+    profile = f"imsccv{version.replace('.', 'p')}"
+    title = element("lom:title", element("lom:string", assignment.title))
+    metadata = element(
+        "metadata",
+        element("schema", "IMS Common Cartridge"),
+        element("schemaversion", f"{version}.0"),
+        element("lom:lom", element("lom:general", title)),
+    )
+    entries = (
+        element("item", element("title", text), identifier=f"{target}.item", identifierref=target)
+        for target, text in items
+    )
+    unit = element(
+        "item",
+        element("title", assignment.title),
+        *entries,
+        identifier=identifier_of(assignment, "unit"),
+    )
+    organization = element(
+        "organization",
+        element("item", unit, identifier="root"),
+        identifier="organization",
+        structure="rooted-hierarchy",
+    )
+    namespaces = {
+        "xmlns": f"http://www.imsglobal.org/xsd/{profile}/imscp_v1p1",
+        "xmlns:lom": f"http://ltsc.ieee.org/xsd/{profile}/LOM/manifest",
+    }
+    parts = metadata, element("organizations", organization), element("resources", *resources)
+    return as_xml(
+        element("manifest", *parts, **namespaces, identifier=identifier_of(assignment, "cartridge"))
+    )
+
+
+def web_resource(assignment: Assignment, name: str) -> Element:
+    return resource(identifier_of(assignment, name), "webcontent", packed_path(name))
+
+
+def resource(identifier: str, kind: str, *paths: str) -> Element:
+    files = (element("file", href=path) for path in paths)
+    return element("resource", *files, identifier=identifier, type=kind, href=paths[0])
+
+
+def identifier_of(assignment: Assignment, part: str) -> str:
+    """Canvas takes equal identifiers for the same thing, so no two assignments may share one."""
+    return f"autograder-{assignment.name}-{part}"
+
+
+def packed_path(name: str) -> str:
+    return f"{_WEB}/{LINKED}/{name}"
+
+
+def element(tag: str, /, *content: Element | str, **attributes: str) -> Element:
+    made = Element(tag, attributes)
+    made.text = printable("".join(part for part in content if isinstance(part, str)))
+    made.extend([part for part in content if isinstance(part, Element)])
+    return made
+
+
+def as_xml(root: Element) -> bytes:
+    indent(root)
+    # Moodle does not recognise a declaration in single quotes, which ElementTree would write.
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'.encode()
+
+
+def pack(page: LmsHandout, documents: dict[str, bytes]) -> bytes:
+    return zipped(documents | {packed_path(name): content for name, content in page.files.items()})
