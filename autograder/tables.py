@@ -1,4 +1,4 @@
-"""Reads a table as an LMS wrote it, or as a spreadsheet in any locale saved it again."""
+"""Reads a CSV or .xlsx table, as an LMS wrote it or as a spreadsheet in any locale saved it."""
 
 import codecs
 import csv
@@ -8,11 +8,12 @@ import unicodedata
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from itertools import islice
+from datetime import datetime, time
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from autograder.intake import kinds
 from autograder.intake.limits import FILE_BYTES, MIB
@@ -71,14 +72,16 @@ class TableFile:
 
     @property
     def encoding_note(self) -> str:
-        """What to tell whoever saved the file, if its text rests on a guess."""
-        return self.code_page and (
+        """A note that the encoding was guessed. It is empty for a Unicode file."""
+        if not self.code_page:
+            return ""
+        return (
             f"{self.label} is not in UTF-8, so its encoding was guessed: {self.code_page}. If "
             "names or notes look wrong, save it as CSV UTF-8 or .xlsx."
         )
 
     def encoded(self, text: str) -> bytes:
-        """In this table's code page if that can hold it, so that a wrong guess garbles nothing."""
+        """Encode `text` as this table was, so that a wrong guess at that garbles nothing."""
         try:
             return text.encode(self.code_page or "utf-8-sig")
         except UnicodeEncodeError:
@@ -132,32 +135,55 @@ def number(cell: str) -> float | None:
 
 
 def bare_id(cell: str) -> str:
-    """An id without what keeps it text in a spreadsheet, or what a number format adds."""
+    """Strip what spreadsheets put around an id: `#42`, `'42`, `="42"` and `42.00` are all `42`."""
     cell = cell.removeprefix("#").removeprefix("'")
     if cell.startswith('="'):
         cell = cell[1:].strip('"')
-    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(cell)) else cell
+    whole = _WHOLE_NUMBER.fullmatch(cell)
+    return whole[1] if whole else cell
+
+
+def loose_id(student: str) -> str:
+    """Return the form in which ids are compared, so that `0042` equals `42` and `Ada` equals `ada`.
+
+    A spreadsheet drops the leading zeros of a number, and a file system may change the capitals.
+    """
+    student = unicodedata.normalize("NFC", student).strip().casefold()
+    if student.isdecimal():
+        return student.lstrip("0") or "0"
+    return student
+
+
+def heading_key(heading: str) -> str:
+    """Return the form in which headings are compared: `Override_Reason` is `override reason`."""
+    return " ".join(unicodedata.normalize("NFKC", heading).casefold().replace("_", " ").split())
+
+
+def csv_bytes(rows: Iterable[Sequence[object]], delimiter: str = ",") -> bytes:
+    """Return a CSV file in UTF-8. Without its byte order mark, Excel would garble the accents."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(rows)
+    return text.getvalue().encode("utf-8-sig")
 
 
 def _workbook_rows(content: bytes, label: str) -> list[list[str]]:
-    import openpyxl
-
     too_large = KitError(
         f"{label} is past the limit of {FILE_BYTES // MIB} MiB unpacked, or of "
         f"{_WORKBOOK_CELLS:,} cells. Save the one sheet as CSV UTF-8."
     )
-    rows, cells = [], 0
+    rows, cells, without_value = [], 0, set()
     try:
         if sum(e.file_size for e in zipfile.ZipFile(io.BytesIO(content)).infolist()) > FILE_BYTES:
             raise too_large
         with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            sheet = next(sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-            sheet.reset_dimensions()  # Programs state wrong ones.
-            for row in sheet.iter_rows(values_only=True):
+            for row in _first_sheet(content, formulas=False):
                 rows.append(list(map(_as_typed, row)))
-                if (cells := cells + len(row) + 1) > _WORKBOOK_CELLS:
+                without_value.update(cell.coordinate for cell in row if _may_be_formula(cell))
+                cells += len(row) + 1
+                if cells > _WORKBOOK_CELLS:
                     raise too_large
+            if without_value:
+                _refuse_formulas(content, without_value, label)
     except KitError:
         raise
     except Exception:  # The library lets through whatever its zip and XML readers raise.
@@ -165,12 +191,46 @@ def _workbook_rows(content: bytes, label: str) -> list[list[str]]:
     return rows
 
 
-def _as_typed(value: object) -> str:
+def _first_sheet(content: bytes, formulas: bool) -> Iterator[Sequence[Any]]:
+    """Return the first visible sheet's rows, with either its formulas or their stored values."""
+    import openpyxl
+
+    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=not formulas)
+    sheet = next(sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+    sheet.reset_dimensions()  # Some programs store the wrong size.
+    return iter(sheet.iter_rows())
+
+
+def _may_be_formula(cell: Any) -> bool:
+    """Whether the file has this cell, but no value for it. An empty text counts as a value."""
+    return cell.value is None and cell.data_type != "str" and hasattr(cell, "coordinate")
+
+
+def _refuse_formulas(content: bytes, without_value: set[str], label: str) -> None:
+    for cell in chain.from_iterable(_first_sheet(content, formulas=True)):
+        if cell.data_type == "f" and cell.coordinate in without_value:
+            raise KitError(
+                f"{label}, cell {cell.coordinate}: the file holds a formula there, but not its "
+                "value. Open the file in a spreadsheet and save it, or type the value."
+            )
+
+
+def _as_typed(cell: Any) -> str:
+    """Spell a workbook's cell as someone would type it into a CSV file."""
+    value = cell.value
+    if value is None:
+        return ""
+    # Quoted, escaped and bracketed parts of a format are only decoration, as in `0" hours"`.
+    number_format = re.sub(r'"[^"]*"|\\.|\[[^]]*\]', "", cell.number_format).lower()
     if isinstance(value, datetime):
-        return value.isoformat(" ", "minutes").removesuffix(" 00:00")
+        # A date is stored as its midnight, so only the format tells a typed 00:00 from no time.
+        if value.time() == time(0) and "h" not in number_format:
+            return value.date().isoformat()
+        return value.isoformat(" ", "seconds" if value.second else "minutes")
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value).strip()
     # A spreadsheet keeps 15 digits. Past those, an id shows as rounded.
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return "" if value is None else f"{value:.15G}" if is_number else str(value).strip()
+    return f"{value * 100:.15G}%" if "%" in number_format else f"{value:.15G}"
 
 
 def _no_table(label: str) -> KitError:
@@ -196,7 +256,7 @@ def _content(path: Path) -> bytes:
 
 
 def _fit(text: str, delimiter: str) -> tuple[int, int, int]:
-    """The true delimiter splits every row, and evenly. Commas in names and decimals do not."""
+    """Score a possible delimiter. The true one splits every row, and into equally many cells."""
     reader = csv.reader(io.StringIO(text[:MIB], newline=""), delimiter=delimiter)
     widths = [len(row) for row in islice(reader, _SAMPLE_ROWS) if len(row) > 1]
     return len(widths), max(Counter(widths).values(), default=0), max(widths, default=0)

@@ -1,15 +1,16 @@
 import csv
 import io
-from datetime import datetime
+import re
+from datetime import date, datetime
 
 import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.files import zipped
+from autograder.files import unzipped, zipped
 from autograder.model.errors import KitError
-from autograder.tables import number, read_table
+from autograder.tables import loose_id, number, read_table
 
 ROWS = [["name", "id", "mark"], ["Núñez, Zoë", "007", "17,5"], ["a; b", "8", 'two\n"lines"']]
 
@@ -86,23 +87,46 @@ def test_text_goes_back_as_it_came_whatever_the_guess(encoding):
     assert table.encoded(written(table.rows, ",")) == content
 
 
-def workbook(rows):
+def workbook(rows, formats=()):
     book, content = openpyxl.Workbook(), io.BytesIO()
     for row in rows:
         book.active.append(row)
+    for cell, number_format in zip(book.active[1], formats, strict=False):
+        cell.number_format = number_format
     book.save(content)
     return content.getvalue()
 
 
 def test_a_workbooks_cells_read_as_they_were_typed():
-    times = [datetime(2026, 11, 2), datetime(2026, 11, 2, 23, 59)]
+    times = [date(2026, 11, 2), datetime(2026, 11, 2), datetime(2026, 11, 2, 23, 59, 30)]
     table = read_table(workbook([["Петров ", "007", 4821, 0.1 + 0.2, None, 20.0], [], times]))
     assert table.rows == [
         ["Петров", "007", "4821", "0.3", "", "20"],
         [],
-        ["2026-11-02", "2026-11-02 23:59"],
+        ["2026-11-02", "2026-11-02 00:00", "2026-11-02 23:59:30"],
     ]
     assert table.encoding_note == ""
+
+
+def test_a_percentage_in_a_workbook_is_no_plain_number():
+    table = read_table(workbook([[0.8, 0.175, 3, None]], ["0%", "0.0%", '0" %"', "0%"]))
+    assert table.rows == [["80%", "17.5%", "3", ""]]
+
+
+@pytest.mark.parametrize(
+    ("stored", "value"), [(b"><f>1+2</f><v>3</v>", "3"), (b' t="str"><f>""</f><v></v>', "")]
+)
+def test_a_formula_needs_its_stored_value(stored, value):
+    content = workbook([["mark", "=1+2"]])
+    with pytest.raises(KitError, match="cell B1: the file holds a formula there, but not its"):
+        read_table(content)
+    parts, sheet = unzipped(content), "xl/worksheets/sheet1.xml"
+    parts[sheet] = re.sub(rb'(?<=<c r="B1").*?(?=</c>)', stored, parts[sheet])
+    assert read_table(zipped(parts)).rows == [["mark", value]]
+
+
+def test_ids_compare_without_leading_zeros_or_capitals():
+    assert list(map(loose_id, ["0042", "000", "Ada", "0a"])) == ["42", "0", "ada", "0a"]
 
 
 def test_a_huge_workbook_is_refused_unread():

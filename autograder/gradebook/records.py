@@ -1,10 +1,11 @@
 """What the gradebook holds on each student's work, and on the folder as a whole."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
 
+from autograder.model.code import CellStart, place_of
 from autograder.model.marking import Confinement, Marking
 from autograder.model.standing import Status, TaskMark
 from autograder.model.submission import Origin
@@ -102,6 +103,8 @@ class Summary:
     filename: str = ""
     tasks: tuple[TaskMark, ...] = ()
     answers: Mapping[str, str] = field(default_factory=dict)
+    pictures: Mapping[str, str] = field(default_factory=dict)
+    """By question, a digest of the pictures in the answer, if it has any."""
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,12 @@ class Settings:
     """Staff get adjustments.csv back with the separator and encoding that they saved it with."""
     sheets: Mapping[str, str] = field(default_factory=dict)
     """By file name, the digest of each sheet as it was last read or written."""
+    identity: str = ""
+    """A random word, by which a browser keeps this gradebook's marking apart from another's."""
+    saves: Mapping[str, int] = field(default_factory=dict)
+    """By marker, the number of the latest save from answers.html that has been read."""
+    turns: Mapping[str, int] = field(default_factory=dict)
+    """The order in which each written answer was first seen, so that it stays with its marker."""
 
 
 @dataclass(frozen=True)
@@ -180,7 +189,8 @@ def summary_of(marking: Marking, marked_with: str, revision: str) -> Summary:
             task.assisted_by,
             behaviour=marking.behaviours.get(task.task, ""),
             symptom=task.example.title if task.example else "",
-            line=task.line,
+            line=task.line and _line_in_file(feedback.cells, task.line),
+            path=place_of(feedback.cells, task.line).path if task.line else "",
             mend=marking.mends.get(task.task),
             mended=task.mended,
         )
@@ -189,3 +199,11 @@ def summary_of(marking: Marking, marked_with: str, revision: str) -> Summary:
     return Summary(
         marked_with, revision, marking.confinement, "", feedback.filename, tasks, feedback.answers
     )
+
+
+def _line_in_file(cells: Sequence[CellStart], line: int) -> int:
+    """Count a line of the joined code from the top of its file, or of the notebook's code."""
+    place = place_of(cells, line)
+    if place.path:
+        return place.line
+    return line - next((cell.first_line for cell in cells if not cell.path), 1) + 1

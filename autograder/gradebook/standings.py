@@ -163,19 +163,17 @@ def _prospect(
     earned = sum(task.score for task in summary.tasks)
     earned += sum(a.max_score if a.score is None else a.score for a in answers)
     score, adjustment, penalty = final(earned)
-    if reason := " ".join(_answers_to_mark(book, student, answers)):
-        return _Prospect(replace(standing, reason=reason, awaits_marks=True), score)
     standing = replace(
         standing,
-        status=Status.GRADED,
-        score=score,
-        earned=round(earned, 2),
         adjustment=adjustment,
         days_late=lateness.days,
         past_last_date=lateness.past_last_date,
         late_penalty=penalty,
     )
-    return _Prospect(standing, score)
+    if reason := " ".join(_answers_to_mark(book, student, answers)):
+        return _Prospect(replace(standing, reason=reason, awaits_marks=True), score)
+    graded = replace(standing, status=Status.GRADED, score=score, earned=round(earned, 2))
+    return _Prospect(graded, score)
 
 
 def _answer(
@@ -207,7 +205,7 @@ def _answers_to_mark(book: Gradebook, student: str, answers: tuple[Answer, ...])
         if not answer.text:
             yield (
                 f"No answer to {name} was found, but there may be one. Look in the student's "
-                "files, and enter its mark, or 0, in adjustments.csv."
+                "files, and mark it in answers.html."
             )
         elif mark := _last_mark(book, student, name):
             yield f"The answer to {name} changed after it was given {points(mark)}. {_HOW_TO_MARK}"

@@ -180,7 +180,9 @@ class Gradebook:
         """The words in which these files answer a question. None if that is not known."""
         summary = self.summary(student, files)
         text = summary.answers.get(question) if summary else None
-        return None if text is None else words_of(text)
+        if summary is None or text is None:
+            return None
+        return words_of(text) + summary.pictures.get(question, "")
 
     def dispute(self, student: str, files: str = "") -> str:
         """Why these files may be someone else's or, for no files, why the student may lack some."""

@@ -46,6 +46,8 @@ class TaskMark:
     mend: str | None = None
     mended: tuple[str, ...] = ()
     """The earlier tasks whose slip we mended, to mark this one."""
+    path: str = ""
+    """In a project, the file that holds `line`."""
 
 
 @dataclass(frozen=True)

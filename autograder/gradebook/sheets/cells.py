@@ -24,6 +24,7 @@ CHECK = "[check]"
 """Starts a cell that staff have to look at again. Such a cell enters nothing."""
 
 _POINTS = (Topic.OVERRIDE, Topic.ADJUST, Topic.ANSWER_MARK)
+_TEXTS = (Topic.COMMENT, Topic.ANSWER_COMMENT, Topic.NOTES, Topic.REASON)
 _YES, _NO = ("yes", "y", "x", "ex", "excused", "true", "1"), ("no", "n", "false", "0")
 _MAX_FAULTS_SHOWN = 10
 _UNCHANGED = "Nothing was changed. Correct the sheet, save it and run this again."
@@ -46,7 +47,7 @@ class Merge:
     def take(self, entry: Decision, cell: str, seen: int | None) -> Decision | None:
         """Enter what `cell` says, where `entry` is what it is about. Return what was added."""
         history = self.book.history(entry.student, entry.topic, entry.files, entry.question)
-        if cell.startswith(CHECK):
+        if _is_unsettled(entry, cell, history, seen):
             if history or seen is not None:
                 return None
             raise cell_fault(entry.subject, cell, "is not settled. Write what is to count.")
@@ -90,6 +91,20 @@ class Merge:
             return terms_of(self.assignment)
         asked = (q for q in self.assignment.questions if q.name == entry.question and q.points)
         return next(map(terms_of, asked), "")
+
+
+def _is_unsettled(
+    entry: Decision, cell: str, history: Sequence[Decision], seen: int | None
+) -> bool:
+    """Whether the cell still starts with the `[check]` that we put there. A comment may too."""
+    if not cell.startswith(CHECK):
+        return False
+    if entry.topic not in _TEXTS:
+        return True
+    if seen is None:
+        return " or " in cell
+    shown = as_seen(history, seen)
+    return bool(shown and shown.rivals)
 
 
 def cell_fault(column: str, cell: str, cause: str) -> CellFault:

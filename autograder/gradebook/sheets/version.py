@@ -9,7 +9,7 @@ VERSION = "version"
 _STATE = re.compile(r"v(0|\d+\.\w+)")
 _TERMS = re.compile(r"(\w*)/\d+(\.\d+)?(/\w*)?")
 _ATTEMPT = re.compile(r"(\*?)(\d{1,9}):(\w*)")
-_FACT = re.compile(r"(answer|editor)=([\w.]+)")
+_FACT = re.compile(r"(answer|editor|save)=([\w.]+)")
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class RowVersion:
     answer: str = ""
     """In the sheet of answers, a digest of the words and one of the marks that they had."""
     editor: str = ""
+    save: int = 0
+    """Rises with each save that this editor makes in answers.html."""
 
     def __str__(self) -> str:
         attempts = (f"{'*' * (n == self.marked)}{n}:{files}" for n, files in self.attempts.items())
@@ -46,4 +48,5 @@ def read_version(cell: str) -> RowVersion | None:
         next((int(match[2]) for match in attempts if match[1]), 0),
         facts.get("answer", ""),
         facts.get("editor", ""),
+        int(facts["save"]) if facts.get("save", "").isdecimal() else 0,
     )
