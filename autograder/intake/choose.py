@@ -1,7 +1,7 @@
 """Chooses the file to grade, or says why that is for a person to settle."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from autograder.course import Materials
 from autograder.intake import kinds
@@ -9,6 +9,7 @@ from autograder.intake.compare import essence, is_edited, is_stub_of
 from autograder.intake.identity import foreign_sign, is_candidate
 from autograder.intake.newer_syntax import hold_newer_syntax
 from autograder.intake.originals import lost_checkpoints
+from autograder.intake.project import project_source
 from autograder.intake.text import guessed_text, python_text
 from autograder.intake.work import Allowance, Work, notes_on, read_work
 from autograder.model.assignment import Assignment
@@ -18,8 +19,6 @@ from autograder.model.results import Note
 from autograder.model.text import clipped
 
 _CURLY = re.compile("[‘’“”–—\u00a0]")
-_NAMES_LISTED = 5
-_NAME_LENGTH = 200
 
 
 def choose_source(found: Mapping[str, bytes], materials: Materials, accept: bool = False) -> Source:
@@ -28,6 +27,8 @@ def choose_source(found: Mapping[str, bytes], materials: Materials, accept: bool
     With `accept`, staff have confirmed that the code is meant for this assignment.
     """
     assignment = materials.assignment
+    if assignment.files:
+        return project_source(found, materials, accept)
     works, closed = _read(found, materials)
     functions = assignment.functions
     candidates = [work for work in works if is_candidate(work, materials)]
@@ -39,7 +40,7 @@ def choose_source(found: Mapping[str, bytes], materials: Materials, accept: bool
     if closed and not edited:
         raise NeedsAttention(
             f"{candidates[0].name} is the untouched stub, and the work may be in a file that "
-            f"cannot be graded: {_name_list(closed)}. Ask for it as {assignment.filename}."
+            f"cannot be graded: {kinds.listed(closed)}. Ask for it as {assignment.filename}."
         )
     chosen = _only(_without_backups(edited), functions) if edited else candidates[0]
     hold_newer_syntax(chosen.name, chosen.text, chosen.repair.faults)
@@ -65,7 +66,7 @@ def _read(found: Mapping[str, bytes], materials: Materials) -> tuple[list[Work],
     seen: set[bytes] = set()
     allowance = Allowance()
     for path in sorted(found, key=preference):
-        name, content = clipped(path, _NAME_LENGTH), found[path]
+        name, content = clipped(path, kinds.NAME_LENGTH), found[path]
         if len(found) > 1 and kinds.is_beside_the_work(path):
             continue
         if kind := _closed_kind(path, content):
@@ -144,7 +145,7 @@ def _only(edited: list[Work], functions: Sequence[str]) -> Work:
             return rivals[stubs.index(False)]
     if len(rivals) > 1:
         raise DifferentWork(
-            f"These files hold different work: {_name_list(work.name for work in rivals)}. "
+            f"These files hold different work: {kinds.listed(work.name for work in rivals)}. "
             "Ask which one counts, and put its name under `file` in adjustments.csv.",
             {work.name: work.text for work in rivals},
         )
@@ -168,7 +169,7 @@ def _answers(
         if found:
             answers[question.name] = "\n\n".join(filter(None, found.values()))
         if elsewhere:
-            places = _name_list(dict.fromkeys(elsewhere))
+            places = kinds.listed(dict.fromkeys(elsewhere))
             notes.append(Note(None, f"Your answer to {question.name} in {places} was kept too."))
     return answers, notes
 
@@ -180,17 +181,11 @@ def _no_candidate(
     if not found:
         return NeedsAttention(f"The submission holds no files. {remedy}.")
     if closed:
-        return NeedsAttention(f"There is no code to grade: {_name_list(closed)}. {remedy}.")
-    names = (clipped(name, _NAME_LENGTH) for name in found)
+        return NeedsAttention(f"There is no code to grade: {kinds.listed(closed)}. {remedy}.")
+    names = (clipped(name, kinds.NAME_LENGTH) for name in found)
     described = (f"{n} ({kind})" if (kind := kinds.kind_by_name(n)) else n for n in names)
     has_code = any(kinds.suffix(name) in ("py", "ipynb") for name in found)
     return (OtherAssignment if has_code else NeedsAttention)(
         f"No file defines any of {', '.join(assignment.functions)} as a top-level function or "
-        f"class. Handed in: {_name_list(described)}. {remedy}, with those names kept."
+        f"class. Handed in: {kinds.listed(described)}. {remedy}, with those names kept."
     )
-
-
-def _name_list(names: Iterable[str]) -> str:
-    shown = list(names)
-    more = f" and {len(shown) - _NAMES_LISTED:,} more" if len(shown) > _NAMES_LISTED else ""
-    return ", ".join(shown[:_NAMES_LISTED]) + more

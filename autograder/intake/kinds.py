@@ -1,8 +1,13 @@
 """What a file's name or first bytes say about it."""
 
 import re
+from collections.abc import Iterable
 
 from autograder.layout import SHIPPED
+from autograder.model.text import clipped
+
+NAME_LENGTH = 200
+_NAMES_LISTED = 5
 
 _JUNK = re.compile(
     r"\..*|__macosx|__pycache__|venv|site-packages|node_modules|conda-meta|.*\.egg-info"
@@ -13,8 +18,9 @@ _BACKUP = re.compile(
     r"(~|\.(bak|orig|swp|swo|save|tmp)|(^|/)#[^/]*#|-checkpoint\.(py|ipynb))$", re.IGNORECASE
 )
 _WORK = re.compile(r"\.(py|ipynb|zip)\b[^/]*$", re.IGNORECASE)
+_KIT_FILE = re.compile(rf"(^|/)autograder/({'|'.join(map(re.escape, SHIPPED))})(/|$)")
 _BESIDE_THE_WORK = re.compile(
-    rf"(^|/)(autograder/({'|'.join(map(re.escape, SHIPPED))})(/.*)?|makefile"
+    r"(^|/)(makefile"
     r"|(grade|conftest|test_visible\w*|examples|probes|plots|explore)\.py)$|\.(md|rst|tex|log|toml)$",
     re.IGNORECASE,
 )
@@ -57,6 +63,13 @@ _BY_SIGNATURE = {
 SIGNATURE_BYTES = max(map(len, _BY_SIGNATURE))
 
 
+def listed(names: Iterable[str]) -> str:
+    """Name the first few files in a message, as in `a.py, b.py and 12 more`."""
+    shown = [clipped(name, 2 * NAME_LENGTH) for name in names]
+    more = f" and {len(shown) - _NAMES_LISTED:,} more" if len(shown) > _NAMES_LISTED else ""
+    return ", ".join(shown[:_NAMES_LISTED]) + more
+
+
 def basename(name: str) -> str:
     return name.rpartition("/")[2]
 
@@ -78,7 +91,12 @@ def is_backup(name: str) -> bool:
 
 def is_beside_the_work(name: str) -> bool:
     """Whether this is prose, or one of the files that come with a release."""
-    return bool(_BESIDE_THE_WORK.search(name))
+    return is_kit_file(name) or bool(_BESIDE_THE_WORK.search(name))
+
+
+def is_kit_file(name: str) -> bool:
+    """Whether this lies in the copy of the kit that comes with a release."""
+    return bool(_KIT_FILE.search(name))
 
 
 def is_named_as_work(name: str) -> bool:

@@ -124,7 +124,7 @@ class _Mending:
         around = ["class _:", f"{margin}pass"] if margin else []
         code = "\n".join([*around, *self._lines[span.start : span.stop]])
         code += "\n" if span.stop < len(self._lines) else ""
-        result = check_syntax(code, self._offset + span.start - len(around))
+        result = check_syntax(code, span.start - len(around))
         if around and isinstance(result, ast.Module) and len(result.body) > 1:
             return SyntaxError("it is not indented, in the middle of a class", (None, 0, 0, None))
         return result
@@ -143,7 +143,7 @@ class _Mending:
 
     def _replace(self, block: Block, error: SyntaxError, margin: str, owner: str) -> None:
         span = range(block.span.start + self._offset, block.span.stop + self._offset)
-        line = min(max(error.lineno or 0, span.start + 1), span.stop)
+        line = min(max((error.lineno or 0) + self._offset, span.start + 1), span.stop)
         name = block.name if block.name != "__debug__" else ""
         self.faults.append(
             SyntaxFault(line, error.msg, span, name and f"{owner}.{name}".lstrip("."))
@@ -152,7 +152,7 @@ class _Mending:
             self._lines[number] = ""
         stand_in = "pass" if owner else ""
         if name:
-            said = f"on line {line}, {error.msg}"
+            said = f"on line {line - self._offset}, {error.msg}"
             raised = f"SyntaxError({said!r}, (None, {line}, None, None))"
             stand_in = f"def {name}(*args, **kwargs): raise {raised}"
             for decorator in block.decorators:
