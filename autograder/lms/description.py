@@ -55,7 +55,7 @@ class Lms:
     def publish(self, materials: "Materials", folder: Path, web_page: bytes = b"") -> list[str]:
         """Write what the LMS imports into `folder`, and return the steps that follow."""
         module = import_module(f"{__package__}.{self.name}")
-        if not hasattr(module, "publish"):
+        if hasattr(module, "__path__"):
             # An LMS with a folder has it in `package.py`, so that grading need not import that.
             module = import_module(f"{module.__name__}.package")
         return list(module.publish(materials, folder, web_page))
