@@ -22,6 +22,8 @@ class CellStart:
     """For a file, its path in the assignment's `files`."""
     grade_id: str = ""
     """For a cell, the id that nbgrader gave it, if any."""
+    in_kernel: bool = False
+    """If true, `number` is the one in brackets beside a cell that has run, as in `[12]`."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,15 @@ class Source:
     """The pictures in each written answer, as base64 PNG or JPEG, by question."""
 
 
+def joined_files(files: Mapping[str, str]) -> tuple[str, tuple[CellStart, ...]]:
+    """Join a project's files into one text, and give the line on which each of them begins."""
+    text, starts = "", []
+    for path, code in files.items():
+        starts.append(CellStart(0, text.count("\n") + 1, path))
+        text += code if code.endswith("\n") else f"{code}\n"
+    return text, tuple(starts)
+
+
 @dataclass(frozen=True)
 class Place:
     """A line of the joined code, as its author finds it: in a plain file, a cell or a project."""
@@ -50,8 +61,11 @@ class Place:
     """Counted from the top of its own cell or file."""
     cell: int = 0
     path: str = ""
+    in_kernel: bool = False
 
     def __str__(self) -> str:
+        if self.in_kernel:
+            return f"line {self.line} of cell [{self.cell}]"
         if self.path:
             return f"line {self.line} of {self.path}"
         return f"line {self.line} of cell {self.cell}" if self.cell else f"line {self.line}"
@@ -61,7 +75,7 @@ def place_of(cells: Sequence[CellStart], line: int) -> Place:
     """Find the cell or file that holds this line of the joined code."""
     for start in reversed(cells):
         if start.first_line <= line:
-            return Place(line - start.first_line + 1, start.number, start.path)
+            return Place(line - start.first_line + 1, start.number, start.path, start.in_kernel)
     return Place(line)
 
 

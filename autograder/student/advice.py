@@ -5,6 +5,7 @@ from the top. Its texts are finished, with each place named as this student find
 plain text with `code` between backticks, and may quote the student, so a page must escape them.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -60,21 +61,38 @@ class Advice:
     """The student's variables, pass by pass. They go after `details`, in the same place."""
 
 
-def advice_for(task: TaskResult, code: str, cells: Sequence[CellStart] = ()) -> Advice | None:
+def advice_for(
+    task: TaskResult, code: str, cells: Sequence[CellStart] = (), notes: Sequence[Note] = ()
+) -> Advice | None:
     """Advise on a task. Returns None if no check failed, as for one that passed or is waiting.
 
     `code` is the submission's joined text, and `cells` says where its cells or files begin.
+    Its `notes` may hold the real reason why a function is missing.
     """
     if task.example is None:
         return None
+    if note := _note_on_missing_function(task.example, notes):
+        return Advice(tuple(notes_for([note], code, cells)))
     return _Adviser(task, task.example, code, cells).advice()
 
 
 def notes_for(notes: Sequence[Note], code: str, cells: Sequence[CellStart] = ()) -> list[Finding]:
     """Word the notes on a submission, such as that a demo was left out."""
     return [
-        Finding(_worded(note.message, cells), _quoted(note.line, code, cells)) for note in notes
+        Finding(_worded(note.message, cells), quoted_line(note.line, code, cells)) for note in notes
     ]
+
+
+def _note_on_missing_function(example: CheckResult, notes: Sequence[Note]) -> Note | None:
+    """Find a note such as "step is in cell 4, which is a Markdown cell", if `step` is missing."""
+    if example.verdict is not Verdict.UNWRITTEN or example.detail is None:
+        return None
+    words = re.findall(r"\w+", example.detail.problem)
+    for note in notes:
+        function, is_in, _ = note.message.partition(" is in cell ")
+        if is_in and function.strip("`") in words:
+            return note
+    return None
 
 
 class _Adviser:
@@ -153,14 +171,15 @@ class _Adviser:
         return _worded(text, self._cells)
 
     def _quoted(self, line: int | None) -> CodeLine | None:
-        return _quoted(line, self._code, self._cells)
+        return quoted_line(line, self._code, self._cells)
 
 
 def _worded(text: str, cells: Sequence[CellStart]) -> str:
     return clipped(in_cells(text, cells), _LONGEST_SENTENCES)
 
 
-def _quoted(line: int | None, code: str, cells: Sequence[CellStart]) -> CodeLine | None:
+def quoted_line(line: int | None, code: str, cells: Sequence[CellStart]) -> CodeLine | None:
+    """Quote this line of the joined code, if there is a line."""
     if line is None:
         return None
     text = "".join(code.split("\n", line)[line - 1 : line]).strip()

@@ -11,9 +11,13 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from autograder.model.assignment import VISIBLE_FILES, read_assignment
 from autograder.student import require
+
+if TYPE_CHECKING:
+    from autograder.student.home import FrontEnd
 
 _POLL_SECONDS = 0.25
 _SCREENLESS_BACKENDS = ("agg", "pdf", "ps", "svg", "cairo", "template")
@@ -26,12 +30,17 @@ def main(folder: Path, arguments: list[str]) -> int:
     )
     parser.add_argument("--task", help="check only this task, and those that it builds on")
     parser.add_argument("--file", type=_absolute, help="use this file in place of the usual one")
+    parser.add_argument(
+        "--details", action="store_true", help="also show the whole call, and your variables"
+    )
     options = parser.parse_args(arguments)
     folder = folder.resolve()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A Windows console cannot show every character that student code may print.
         sys.stdout.reconfigure(errors="backslashreplace")
     chosen = [f"--{name}={value}" for name in ("task", "file") if (value := vars(options)[name])]
+    if options.details:
+        chosen.append("--details")
     try:
         if options.command == "grade":
             return _grade(folder, chosen)
@@ -50,6 +59,17 @@ def main(folder: Path, arguments: list[str]) -> int:
         return 2
 
 
+def check(folder: Path, front_end: "FrontEnd") -> int:
+    """Run the visible checks as `python grade.py` does, but give the reports to `front_end`."""
+    from autograder.student.home import FRONT_END
+
+    token = FRONT_END.set(front_end)
+    try:
+        return _grade(folder, [])
+    finally:
+        FRONT_END.reset(token)
+
+
 def _absolute(path: str) -> Path:
     return Path(path).absolute()
 
@@ -61,7 +81,9 @@ def _grade(folder: Path, chosen: list[str]) -> int:
         _import_ahead()
     import pytest
 
-    if not (files := sorted(path.name for path in folder.glob(VISIBLE_FILES))):
+    ordinary_tests = [name for name in read_assignment(folder).tests if (folder / name).exists()]
+    files = [*ordinary_tests, *sorted(path.name for path in folder.glob(VISIBLE_FILES))]
+    if not files:
         print("All the checks of this assignment are hidden, so there are none to run here.")
         return 0
     unwanted = ["-p", "no:terminal", "-p", "no:cacheprovider", "-o", "addopts="]

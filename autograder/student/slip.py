@@ -8,7 +8,7 @@ from autograder.runner.load_plan import LoadPlan
 from autograder.runner.recording import PerformAll
 from autograder.search.edits import Code
 from autograder.search.slips import Case, find_slip
-from autograder.student.report import line_report
+from autograder.student.advice import quoted_line
 
 
 def line_to_look_at(
@@ -19,5 +19,6 @@ def line_to_look_at(
     hangs = any(check.verdict is Verdict.OVER_LIMIT for check in result.checks)
     case = Case(plan.assignment, task, code, code, checks, hangs)
     slip = find_slip(case, perform_all, pairs=not result.mistake)
-    rows = line_report(slip.shown_in(result) if slip else result, code.text)
-    return rows and f"Where to look, for {task.name}:\n{rows}"
+    result = slip.shown_in(result) if slip else result
+    line = quoted_line(result.line, code.text, ())
+    return f"Where to look, for {task.name}:\n{line.place}:  {line.text}" if line else ""

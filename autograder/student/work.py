@@ -1,0 +1,169 @@
+"""Finds and reads the student's work on their own machine: a file, a project or a notebook."""
+
+import ast
+import importlib.util
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from fnmatch import fnmatch
+from pathlib import Path
+
+from autograder.explain.syntax import syntax_advice
+from autograder.model.assignment import Assignment
+from autograder.model.code import CellStart, Source, joined_files
+from autograder.runner.versions import marking_python, too_new
+from autograder.source.statements import DEFINITIONS, compile_program
+from autograder.student.advice import Finding, quoted_line
+
+KERNEL_SUFFIX = ".kernel"
+"""Ends the name of a file that holds the code which a notebook's kernel has run."""
+_NOT_WORK = ("grade.py", "conftest.py", "test_*.py")
+_MOST_FILES_TO_READ = 30
+_LARGEST_FILE_BYTES = 20_000_000
+
+
+class Unreadable(Exception):
+    """The student's work cannot be run at all. `finding` says why, and what to do."""
+
+    def __init__(self, finding: Finding, filename: str = "") -> None:
+        place = f" Look at {finding.line.place}." if finding.line else ""
+        super().__init__(finding.cause + place)
+        self.finding = finding
+        self.filename = filename
+
+
+def usual_files(assignment: Assignment) -> tuple[str, ...]:
+    """Name the files that hold a student's work, unless they choose another with `--file`."""
+    if assignment.notebook:
+        return (*assignment.files, assignment.notebook)
+    return assignment.student_files
+
+
+def read_work(assignment: Assignment, folder: Path, file: Path | None = None) -> Source:
+    """Read the work in a release's `folder`, or `file` in its place. Raises `Unreadable`."""
+    source = _read(assignment, folder, file)
+    try:
+        compile_program(source.code, source.filename)
+    except (SyntaxError, ValueError) as error:
+        raise Unreadable(_syntax_finding(error, source), source.filename) from None
+    if found := too_new(source.code, python := marking_python()):
+        line, advice = found
+        cause = f"Your work is marked with Python {python}, which cannot read this line."
+        finding = Finding(cause, quoted_line(line, source.text, source.cells), advice)
+        raise Unreadable(finding, source.filename)
+    return source
+
+
+def _read(assignment: Assignment, folder: Path, file: Path | None) -> Source:
+    if file and file.suffix == KERNEL_SUFFIX:
+        fields = json.loads(file.read_bytes())
+        cells = tuple(CellStart(**cell) for cell in fields["cells"])
+        return Source(fields["filename"], fields["text"], fields["code"], cells=cells)
+    paths = {name: folder / name for name in usual_files(assignment)}
+    if file:
+        paths[_name_replaced_by(file, list(paths))] = file
+    if not assignment.files:
+        [path] = paths.values()
+        return _read_file(assignment, path)
+    # As under the grader, a missing file of a project costs only the checks that need it.
+    present = [name for name in assignment.files if paths[name].exists() or paths[name] == file]
+    text, starts = joined_files({name: _text_of(paths[name]) for name in present})
+    if not assignment.notebook:
+        names = [str(file) if paths[name] == file else name for name in present]
+        return Source(", ".join(names) or "an empty folder", text, text, cells=starts)
+    notebook, lines = _read_file(assignment, paths[assignment.notebook]), text.count("\n")
+    moved = [replace(cell, first_line=cell.first_line + lines) for cell in notebook.cells]
+    filename = ", ".join([*present, notebook.filename])
+    return Source(filename, text + notebook.text, text + notebook.code, cells=(*starts, *moved))
+
+
+def _name_replaced_by(file: Path, names: Sequence[str]) -> str:
+    """Say which of the usual files `--file` stands for: `deck (1).py` stands for `src/deck.py`."""
+    same_kind = [name for name in names if Path(name).suffix == file.suffix]
+    same_name = [name for name in same_kind if file.stem.startswith(Path(name).stem)]
+    if same_name:
+        return max(same_name, key=lambda name: len(Path(name).stem))
+    for candidates in (same_kind, names):
+        if len(candidates) == 1:
+            return candidates[0]
+    cause = f"{file.name} could stand for any of {', '.join(names)}. Give it one of those names."
+    raise Unreadable(Finding(cause))
+
+
+def _read_file(assignment: Assignment, file: Path) -> Source:
+    text = _text_of(file)
+    if file.suffix == ".ipynb":
+        raise Unreadable(Finding(f"{file.name} is a notebook. Open it, and run its check cells."))
+    return Source(file.name, text, text)
+
+
+def _text_of(file: Path) -> str:
+    try:
+        return importlib.util.decode_source(file.read_bytes())
+    except FileNotFoundError:
+        cause = (
+            f"{file.name} is not in {file.parent}. Put your work there, under exactly that name."
+        )
+    except OSError as error:
+        cause = f"{file} cannot be read: {error.strerror}."
+    except (SyntaxError, ValueError):
+        cause = f"{file.name} is not saved as UTF-8 text. Choose Save As, with the encoding UTF-8."
+    raise Unreadable(Finding(cause))
+
+
+def _syntax_finding(error: SyntaxError | ValueError, source: Source) -> Finding:
+    if not isinstance(error, SyntaxError) or not error.lineno:
+        return Finding(f"{source.filename} is not saved as UTF-8 text. Save it again as UTF-8.")
+    line = quoted_line(error.lineno, source.text, source.cells)
+    assert line is not None
+    said = error.msg if error.msg.endswith("?") else f"{error.msg}."
+    cause = f"Python cannot read this line: {said}"
+    return Finding(cause, line, syntax_advice(error.msg, line.text))
+
+
+def save_kernel_code(source: Source, folder: Path) -> Path:
+    """Write a kernel's code, with the cell that each line came from, for `--file` to read."""
+    file = folder / f"notebook{KERNEL_SUFFIX}"
+    file.write_text(json.dumps(asdict(source)), "utf-8")
+    return file
+
+
+def written_elsewhere(
+    assignment: Assignment, folder: Path, checked: str, functions: Sequence[str]
+) -> str | None:
+    """Name another file in `folder` in which these unwritten functions have been written.
+
+    Students work in the notebook, or in a second download such as `mlp (1).py`, and then check
+    the untouched stub. Of several such files, this names the one that was saved last.
+    """
+    for file in _other_work(assignment, folder, checked):
+        try:
+            tree = ast.parse(_read_file(assignment, file).code)
+        except (Unreadable, SyntaxError, ValueError, RecursionError):
+            continue
+        written = {n.name for n in tree.body if isinstance(n, DEFINITIONS) and not _is_stub(n)}
+        if written.intersection(functions):
+            return file.name
+    return None
+
+
+def _other_work(assignment: Assignment, folder: Path, checked: str) -> Iterator[Path]:
+    ours = {*assignment.data, *assignment.tests, *checked.split(", ")}
+    files = [
+        file
+        for file in (*folder.glob("[!.]*.py"), *folder.glob("[!.]*.ipynb"))
+        if file.is_file() and file.name not in ours
+        if not any(fnmatch(file.name, pattern) for pattern in _NOT_WORK)
+    ]
+    files.sort(key=lambda file: file.stat().st_mtime, reverse=True)
+    return (f for f in files[:_MOST_FILES_TO_READ] if f.stat().st_size <= _LARGEST_FILE_BYTES)
+
+
+def _is_stub(definition: ast.stmt) -> bool:
+    """Whether a function has only its docstring, and a `raise` or a `pass`."""
+    for node in ast.walk(definition):
+        is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        is_placeholder = isinstance(node, (ast.Raise, ast.Pass, *DEFINITIONS))
+        if isinstance(node, ast.stmt) and not (is_docstring or is_placeholder):
+            return False
+    return True
