@@ -21,4 +21,8 @@ def line_to_look_at(
     slip = find_slip(case, perform_all, pairs=not result.mistake)
     result = slip.shown_in(result) if slip else result
     line = quoted_line(result.line, code.text, ())
-    return f"Where to look, for {task.name}:\n{line.place}:  {line.text}" if line else ""
+    return (
+        f"Where to look, for {task.name}:\n{line.place}:  {line.text} {result.pointer}"
+        if line
+        else ""
+    )

@@ -145,6 +145,6 @@ def test_a_release_without_hidden_checks_speaks_of_none(course, no_hints, tmp_pa
     said = subprocess.run(
         [sys.executable, "grade.py"], cwd=tmp_path / "home", capture_output=True, text=True
     ).stdout
-    assert said.endswith(" for scaler.py.\n")
+    assert " for scaler.py.\n" in said
     assert "every check that marking uses" in files["README.md"].decode()
     assert "hidden" not in said + files["README.md"].decode()

@@ -161,6 +161,6 @@ def test_an_endless_loop_is_pointed_at(explain, body, line):
 )
 def test_a_called_line_can_be_pasted(explain, argument):
     called = explain("def f(a, b):\n    return 0", wants(1, argument, 0.1 + 0.2)).called
-    a, b = eval("\n".join(_folded(called)), {"np": np, "f": lambda a, b: (a, b)})
+    a, b = eval("\n".join(_folded(called, 84)), {"np": np, "f": lambda a, b: (a, b)})
     np.testing.assert_equal(a, argument)
     assert (getattr(a, "dtype", 0), b) == (getattr(argument, "dtype", 0), 0.1 + 0.2)
