@@ -5,16 +5,14 @@ Only the code counts: a file's name and an LMS's title can be anything.
 
 import ast
 import re
-from collections.abc import Mapping
 from difflib import get_close_matches
 
 from autograder.course import Materials
 from autograder.intake.notebook import Role
 from autograder.intake.originals import is_test_of
 from autograder.intake.work import Work
-from autograder.source.statements import DEFINITIONS, Names, names_behind
+from autograder.source.statements import DEFINITIONS, Names
 
-_STRANGERS_TOLERATED = 2
 _ASSERTION = re.compile(r"^assert.*", re.MULTILINE)
 
 
@@ -47,117 +45,87 @@ def _words(code: str) -> str:
 
 
 def foreign_sign(work: Work, materials: Materials) -> str:
-    """Why `work` is not an answer to this assignment, or nothing if it may be one.
+    """Say why `work` is not an answer to this assignment, or nothing if it may be one.
 
-    A file with most of the tasks' names, or with traces of the stub, has the benefit of the
-    doubt. Any other needs a definition that fits the stub's, and little else of its own.
+    A file is ours if it has most of the tasks' names, even misspelt, and one of them can be called
+    as in the stub. It is also ours if a third of what it defines has the stub's names and
+    parameters.
     """
+    if _has_other_tests(work, materials):
+        return "its test cells are another notebook's"
     ours, theirs = materials.definitions, work.definitions
-    functions = materials.assignment.functions
-    shared = [name for name in functions if name in theirs]
-    misfits = [
-        name for name in shared if name in ours and not _fits(theirs[name], ours[name], work)
-    ]
-    fitting = len(shared) - len(misfits)
-    other_tests = _has_other_tests(work, materials)
-    if fitting and 2 * len(shared) > len(functions) and not other_tests:
-        return ""
+    asked_for = materials.assignment.functions
+    shared = [name for name in asked_for if name in theirs]
+    uncallable = [n for n in shared if n in ours and not _can_be_called(theirs[n], ours[n], work)]
     spelt = [name.lower() for name in theirs]
-    missing = [name for name in functions if not get_close_matches(name.lower(), spelt, cutoff=0.8)]
-    strangers = _strangers(work, materials, shared)
-    if other_tests:
-        unrelated = not any(name in ours for name in shared if name not in misfits)
-    elif _comes_from_stub(work, materials):
-        unrelated = bool(misfits) and not fitting and len(strangers) > _STRANGERS_TOLERATED
-    elif 2 * len(missing) < len(functions):
-        alien = all(_is_alien(theirs[name], ours[name]) for name in misfits)
-        unrelated = not fitting and (alien or len(strangers) > _STRANGERS_TOLERATED)
+    missing = [name for name in asked_for if not get_close_matches(name.lower(), spelt, cutoff=0.8)]
+    if 2 * len(missing) < len(asked_for) and uncallable != shared:
+        return ""
+    if any(name in ours for name in shared):
+        defined = {name for name, node in theirs.items() if name in ours or not _is_demo(node)}
     else:
-        unrelated = not fitting or len(strangers) > _STRANGERS_TOLERATED * fitting
-    signs = [f"its {name} is not the stub's {_heading(ours[name])}" for name in misfits[:1]]
-    signs += [f"it has no {' or '.join(missing[:3])}"] * bool(missing)
-    signs += [f"it defines {', '.join(strangers[:3])}"] * bool(strangers)
-    signs += ["its test cells are another notebook's"] * other_tests
-    return "; ".join(signs) if unrelated else ""
+        # The answers are values, and any script may have a `total`. Its other variables tell.
+        defined = _bound(work.repair.tree)
+    others = sorted(defined - _bound(materials.tree))
+    altered = [n for n in theirs if n in ours and not _has_our_heading(theirs[n], ours[n], work)]
+    answered = [name for name, answers in work.answers.items() if any(answers)]
+    matching = len(defined) - len(others) - len(altered) + len(answered)
+    if _has_our_tests(work, materials) or (matching and 3 * matching >= len(defined)):
+        return ""
+    signs = []
+    if altered:
+        signs.append(f"its {altered[0]} is not the stub's {_heading(ours[altered[0]])}")
+    if missing:
+        signs.append(f"it has no {' or '.join(missing[:3])}")
+    if others:
+        signs.append(f"it defines {', '.join(others[:3])}")
+    return "; ".join(signs)
 
 
-def _comes_from_stub(work: Work, materials: Materials) -> bool:
-    """Whether it has a written answer's place or our test cells, or is largely what we gave."""
-    ours, functions = materials.definitions, materials.assignment.functions
-    given = [name for name in work.definitions if name in ours and name not in functions]
-    kept = [name for name in given if _heading(work.definitions[name]) == _heading(ours[name])]
-    return (
-        any(work.answers.values())
-        or _has_our_tests(work, materials)
-        or 2 * len(kept) >= len(work.definitions)
-    )
-
-
-def _strangers(work: Work, materials: Materials, shared: list[str]) -> list[str]:
-    """What it defines that is neither ours, nor a helper of the tasks' code, nor a demo."""
-    if any(name in materials.definitions for name in shared):
-        found = {name for name, node in work.definitions.items() if not _is_demo(name, node)}
-    else:
-        # Any script may have a `total`. Then its other variables tell.
-        found = _bound(work.repair.tree)
-    if len(found := found - {*materials.definitions, *shared}) <= _STRANGERS_TOLERATED:
-        return sorted(found)
-    helpers = names_behind(shared, [Names(node) for node in work.repair.tree.body])
-    return sorted(found - helpers - _bound(materials.tree))
-
-
-def _is_demo(name: str, node: ast.stmt) -> bool:
-    takes_nothing = (parameters := _parameters(node)) is not None and not _names(parameters)
-    return takes_nothing or name.startswith(("test", "plot", "show", "draw", "print", "demo"))
+def _is_demo(node: ast.stmt) -> bool:
+    """A function with no parameters, such as `main`, says nothing about whose file this is."""
+    return isinstance(node, ast.FunctionDef) and not _parameters(node)
 
 
 def _bound(tree: ast.Module) -> set[str]:
     return {name for node in tree.body for name in Names(node).binds}
 
 
-def _fits(theirs: ast.stmt, ours: ast.stmt, work: Work) -> bool:
-    """Whether a definition can be called as ours is, or was plainly made from it."""
+def _can_be_called(theirs: ast.stmt, ours: ast.stmt, work: Work) -> bool:
+    """Whether a definition takes no more parameters than ours, or has our heading."""
+    if isinstance(theirs, ast.ClassDef) or isinstance(ours, ast.ClassDef):
+        return _has_our_heading(theirs, ours, work)
+    takes_no_more = len(_parameters(theirs)) <= len(_parameters(ours))
+    return takes_no_more or _has_our_heading(theirs, ours, work)
+
+
+def _has_our_heading(theirs: ast.stmt, ours: ast.stmt, work: Work) -> bool:
+    """Whether a function has mostly our parameters' names, or a class one of our methods."""
     if theirs.lineno in work.broken:
         return True
     if isinstance(ours, ast.ClassDef):
-        wanted = _methods(ours)
-        return not wanted or not wanted.keys().isdisjoint(_methods(theirs))
-    mine, other = _parameters(ours), _parameters(theirs)
-    if mine is None or other is None:
-        return False
-    names, our_names = _names(other), _names(mine)
-    common = len(set(names) & set(our_names))
-    if 2 * common > len(names) or common == len(our_names) > 0 or (other.vararg and not names):
-        return True
-    # Renamed parameters echo ours, as `weights` does `w`. With one or two, their number must do.
-    echoes = sum(a[0] == b[0] or a in b or b in a for a, b in zip(names, our_names, strict=False))
-    same_count = len(our_names) in (len(names), len(names) - len(other.defaults))
-    return same_count and (len(our_names) <= 2 or 2 * echoes >= len(our_names))
+        return not _methods(ours) or not _methods(ours).isdisjoint(_methods(theirs))
+    our_names, their_names = _parameters(ours), _parameters(theirs)
+    common = len(set(our_names) & set(their_names))
+    # One or two parameters are often renamed, so there their number is enough.
+    return len(our_names) == len(their_names) <= 2 or 2 * common > len(their_names)
 
 
-def _is_alien(theirs: ast.stmt, ours: ast.stmt) -> bool:
-    """Whether it takes more than ours does, and under other names."""
-    mine, other = _parameters(ours), _parameters(theirs)
-    if mine is None or other is None:
-        return False
-    return len(_names(other)) > len(_names(mine)) and set(_names(mine)).isdisjoint(_names(other))
+def _parameters(node: ast.stmt) -> list[str]:
+    """The names of a function's or a lambda's parameters, in lower case."""
+    function = node.value if isinstance(node, ast.Assign) else node
+    if not isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+        return []
+    found = function.args
+    return [each.arg.lower() for each in (*found.posonlyargs, *found.args, *found.kwonlyargs)]
 
 
-def _parameters(node: ast.stmt) -> ast.arguments | None:
-    found = getattr(getattr(node, "value", node), "args", None)
-    return found if isinstance(found, ast.arguments) else None
-
-
-def _names(parameters: ast.arguments) -> list[str]:
-    every = [*parameters.posonlyargs, *parameters.args, *parameters.kwonlyargs]
-    return [parameter.arg.lower() for parameter in every]
-
-
-def _methods(node: ast.stmt) -> Mapping[str, ast.stmt]:
+def _methods(node: ast.stmt) -> set[str]:
     body = node.body if isinstance(node, ast.ClassDef) else []
-    return {part.name: part for part in body if isinstance(part, DEFINITIONS)}
+    return {part.name for part in body if isinstance(part, DEFINITIONS)}
 
 
 def _heading(node: ast.stmt) -> str:
-    name, parameters = getattr(node, "name", ""), _parameters(node)
-    return f"{name}({', '.join(p.arg for p in parameters.args)})" if parameters else f"class {name}"
+    if isinstance(node, ast.FunctionDef):
+        return f"{node.name}({', '.join(each.arg for each in node.args.args)})"
+    return f"class {getattr(node, 'name', '')}"
