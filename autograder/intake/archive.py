@@ -1,4 +1,4 @@
-"""The files of a class or of one submission: lazy, bounded and without junk."""
+"""Lists and reads the files of a class or a submission, within limits and leaving out junk."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -6,8 +6,15 @@ from pathlib import Path
 
 from autograder.intake import kinds, limits
 from autograder.intake.limits import CLASS, MIB, SUBMISSION, ListingLimits
-from autograder.intake.listing import INDEX_ENTRY, folder_entries, loose_file, shown, zip_entries
-from autograder.intake.tar import is_tar, tar_entries
+from autograder.intake.listing import (
+    INDEX_ENTRY,
+    folder_entries,
+    is_tar,
+    loose_file,
+    shown,
+    tar_entries,
+    zip_entries,
+)
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.submission import FolderContent, HandedInFile
 
@@ -18,18 +25,18 @@ _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 def zip_files(
     source: Path | bytes, limits: ListingLimits = SUBMISSION, label: str = "The zip"
 ) -> list[HandedInFile]:
-    """One submission's zip, by name. Zips inside it stay closed, and names may repeat."""
+    """List one submission's zip, sorted by name. Zips inside it stay closed. Names may repeat."""
     label = shown(source.name) if isinstance(source, Path) else label
     return _sort_entries(zip_entries(source, limits, label), limits, label)[0]
 
 
 def folder_files(folder: Path, limits: ListingLimits = SUBMISSION) -> list[HandedInFile]:
-    """One submission's folder, by name. A link is listed, and its `read` refuses."""
+    """List one submission's folder, sorted by name. A link is listed, but cannot be read."""
     return _sort_entries(folder_entries(folder), limits, shown(folder.name))[0]
 
 
 def class_files(path: Path) -> list[HandedInFile]:
-    """Everything in a class's folder, zip or tar, by name; any other file is listed alone.
+    """List a class's folder, zip or tar, sorted by name. Any other file is listed by itself.
 
     So that no student goes unseen, a folder with nothing else to list (it is empty, or holds only
     junk) is one entry whose name ends in `/` and whose content is empty. A link, a special file
@@ -55,12 +62,20 @@ def class_files(path: Path) -> list[HandedInFile]:
         raise KitError(f"{name} cannot be read ({error.strerror}). Check the path.") from None
     except NeedsAttention as error:
         raise KitError(str(error)) from None
-    taken: set[str] = set()
-    for entry in {file.name for file in files} | folders:
-        while (entry := entry.removesuffix("/").rpartition("/")[0]) and entry not in taken:
-            taken.add(entry)
-    bare = [HandedInFile(folder, FolderContent()) for folder in folders if folder[:-1] not in taken]
-    return sorted(files + bare, key=lambda file: file.name)
+    parents = _parent_folders([*(file.name for file in files), *folders])
+    empty = [HandedInFile(name, FolderContent()) for name in folders if name[:-1] not in parents]
+    return sorted(files + empty, key=lambda file: file.name)
+
+
+def _parent_folders(names: Iterable[str]) -> set[str]:
+    """Every folder that holds one of these files or folders, at any depth."""
+    parents: set[str] = set()
+    for name in names:
+        parent = name.removesuffix("/").rpartition("/")[0]
+        while parent and parent not in parents:
+            parents.add(parent)
+            parent = parent.rpartition("/")[0]
+    return parents
 
 
 def contents(files: Sequence[HandedInFile]) -> dict[str, bytes]:
@@ -83,7 +98,7 @@ class _Reading:
 
     found: dict[str, bytes] = field(default_factory=dict)
     faults: list[NeedsAttention] = field(default_factory=list)
-    """Of files whose names do not promise code."""
+    """Why some files could not be read. Their names suggest no code, so reading went on."""
     files: int = 0
     file_bytes: int = 0
     zip_bytes: int = 0
@@ -152,7 +167,7 @@ class _Reading:
 def _sort_entries(
     entries: Iterable[HandedInFile], limits: ListingLimits, label: str
 ) -> tuple[list[HandedInFile], set[str]]:
-    """The files in order, and the names of the folders."""
+    """Split a listing into its files, sorted by name, and the names of its folders."""
     files: list[HandedInFile] = []
     folders: set[str] = set()
     for entry in entries:

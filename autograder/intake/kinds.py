@@ -100,7 +100,7 @@ def is_kit_file(name: str) -> bool:
 
 
 def is_named_as_work(name: str) -> bool:
-    """Whether the name promises code, as `a.py`, `a.ipynb.txt` and `a.ZIP` do."""
+    """Whether the name suggests code, as `a.py`, `a.ipynb.txt` and `a.ZIP` do."""
     return bool(_WORK.search(basename(name))) and not kind_by_name(name)
 
 
@@ -109,7 +109,7 @@ def is_zip(content: bytes) -> bool:
 
 
 def kind_by_name(name: str) -> str:
-    """Words such as "a PDF" for a file that cannot be graded, otherwise nothing."""
+    """Describe a file that cannot be graded, as in "a PDF". For any other file, return ""."""
     return _BY_SUFFIX.get(suffix(name), "")
 
 

@@ -1,4 +1,4 @@
-"""How much intake will read. docs/submissions.md states the same figures."""
+"""How much intake will read. docs/reference/submissions.md states the same figures."""
 
 from dataclasses import dataclass
 
@@ -6,15 +6,15 @@ MIB = 2**20
 
 FILE_BYTES = 64 * MIB
 ZIP_BYTES = 200 * MIB
-"""For one zip in a submission, and for all of them together."""
+"""The most that all the zips in one submission may weigh together."""
 SUBMISSION_BYTES = 128 * MIB
 TAR_BYTES = 4096 * MIB
-"""For a class, once unpacked."""
+"""The most that a class's tar archive may hold, once unpacked."""
 ZIP_NESTING = 4
 UNREADABLE_FILES = 20
 
+# These two limits are for all the code that is parsed in one submission.
 CODE_CHARACTERS = 4_000_000
-"""For all the code that is parsed in one submission. So is the next."""
 CODE_TOKENS = 200_000
 SYNTAX_DEPTH = 200
 ANSWER_CHARACTERS = 50_000
@@ -27,9 +27,9 @@ class ListingLimits:
     """How many entries a folder or a zip may hold."""
 
     files: int
-    """Junk does not count."""
+    """How many files there may be, apart from junk such as a `.venv` folder."""
     zip_entries: int
-    """Junk counts, because a zip's index is loaded whole."""
+    """How many entries a zip may have. Junk counts here, because the index is loaded whole."""
     index_bytes: int
 
 

@@ -1,8 +1,13 @@
-"""Lists a folder or a zip without reading its files, following a link or unpacking to disk."""
+"""Lists a folder, a zip or a tar, without following a link or unpacking files to their paths."""
 
 import io
+import lzma
 import os
+import re
+import shutil
 import stat
+import tarfile
+import tempfile
 import weakref
 import zipfile
 import zlib
@@ -13,7 +18,7 @@ from pathlib import Path
 from typing import IO, NoReturn
 
 from autograder.intake import kinds
-from autograder.intake.limits import FILE_BYTES, MIB, ZIP_BYTES, ListingLimits
+from autograder.intake.limits import CLASS, FILE_BYTES, MIB, TAR_BYTES, ZIP_BYTES, ListingLimits
 from autograder.model.errors import NeedsAttention
 from autograder.model.submission import FolderContent, HandedInFile
 
@@ -21,6 +26,7 @@ ZipSource = Path | bytes | io.FileIO
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 INDEX_ENTRY = b"PK\x01\x02"
+"""The bytes with which each entry of a zip's index starts."""
 # Everything that zipfile raises on bytes that are not what its headers promise.
 ZIP_FAULTS = (
     zipfile.BadZipFile,
@@ -31,11 +37,13 @@ ZIP_FAULTS = (
     RuntimeError,
     OverflowError,
 )
+_TAR_SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)$", re.IGNORECASE)
+_TAR_FAULTS = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError)
 _LINK = "is a link or a special file, which is never opened. Ask for the file itself."
 
 
 def folder_entries(folder: Path) -> Iterator[HandedInFile]:
-    """Every file but junk, and every folder as a name that ends in `/`."""
+    """List every file that is not junk, and every folder as a name that ends in `/`."""
     waiting = [(folder, "")]
     while waiting:
         path, prefix = waiting.pop()
@@ -63,7 +71,7 @@ def folder_entries(folder: Path) -> Iterator[HandedInFile]:
 
 
 def zip_entries(source: ZipSource, limits: ListingLimits, label: str) -> Iterator[HandedInFile]:
-    """As `folder_entries`. `label` is what messages call the zip."""
+    """List a zip as `folder_entries` lists a folder. `label` is what messages call the zip."""
     archive = _open_zip(source, limits, label)
     for entry in archive.infolist():
         *folders, last = _entry_name(entry).replace("\\", "/").split("/")
@@ -80,8 +88,49 @@ def zip_entries(source: ZipSource, limits: ListingLimits, label: str) -> Iterato
             yield HandedInFile(name, partial(_read_entry, stream, entry, name, label), stream)
 
 
+def is_tar(name: str) -> bool:
+    return bool(_TAR_SUFFIX.search(name))
+
+
+def tar_entries(path: Path, label: str) -> Iterator[HandedInFile]:
+    """List a class's tar archive. It can be read only from its start, so it is copied to a zip."""
+    # The copy has no name on disk, and is deleted once no entry refers to it.
+    copy = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+    try:
+        with tarfile.open(path) as source, zipfile.ZipFile(copy, "w") as target:
+            _copy_tar(source, target, label)
+    except _TAR_FAULTS as error:
+        copy.close()
+        cause = getattr(error, "strerror", None) or "it is damaged, or was cut short"
+        raise NeedsAttention(f"{label} cannot be unpacked: {cause}. Get it again.") from None
+    except NeedsAttention:
+        copy.close()
+        raise
+    return zip_entries(copy, CLASS, label)
+
+
+def _copy_tar(source: tarfile.TarFile, target: zipfile.ZipFile, label: str) -> None:
+    size = 0
+    for count, member in enumerate(source, 1):
+        size += member.size
+        if size > TAR_BYTES or count > CLASS.zip_entries:
+            raise NeedsAttention(
+                f"{label} is past the limit of {TAR_BYTES // MIB:,} MiB or {CLASS.zip_entries:,} "
+                "entries. Unpack it, and grade the folder."
+            )
+        name = shown(member.name)
+        entry = zipfile.ZipInfo(f"{name}/" if member.isdir() else name)
+        entry.file_size = member.size
+        content = source.extractfile(member) if member.isreg() else None
+        if not (content or member.isdir()):
+            entry.external_attr = stat.S_IFLNK << 16
+        with target.open(entry, "w") as file:
+            if content:
+                shutil.copyfileobj(content, file)
+
+
 def shown(name: str) -> str:
-    """A name from the file system as text that can be stored, whatever its bytes."""
+    """Turn a file's name into text that can be stored, even if its bytes are not valid UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
@@ -112,14 +161,15 @@ def _open_file(path: str | Path, name: str) -> IO[bytes]:
 def _is_real_folder(entry: os.DirEntry[str]) -> bool:
     if not entry.is_dir(follow_symlinks=False):
         return False
-    junction = getattr(stat, "IO_REPARSE_TAG_MOUNT_POINT", None)  # Windows' other kind of link.
-    return (
-        not junction or getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0) != junction
-    )
+    # Windows has a second kind of link, the junction, which passes for a folder.
+    junction = getattr(stat, "IO_REPARSE_TAG_MOUNT_POINT", None)
+    if junction is None:
+        return True
+    return bool(getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0) != junction)
 
 
 class _BoundedZip(io.BufferedReader):
-    """Refuses a huge index, which zipfile fetches in one read, before it becomes objects."""
+    """A zip file that refuses a huge index, before zipfile makes an object for each entry."""
 
     def __init__(self, source: ZipSource, limits: ListingLimits, label: str) -> None:
         raw = io.FileIO(source) if isinstance(source, Path) else source

@@ -1,4 +1,4 @@
-"""Bytes to text, for students' code, rosters and staff spreadsheets."""
+"""Turns bytes into text, for students' code, rosters and staff spreadsheets."""
 
 import io
 import re
@@ -6,7 +6,7 @@ import tokenize
 
 from autograder.model.errors import NeedsAttention
 
-# Those that editors and spreadsheets really save in. With fewer to choose from, a guess is better.
+# Editors and spreadsheets save in these encodings. With fewer to choose from, a guess is better.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "mac_roman"),
     *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
@@ -18,7 +18,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def encoding_of(content: bytes) -> str:
-    """A library's guess, for a file that does not say."""
+    """Guess the encoding of a file that does not declare one."""
     import chardet
 
     guesses = chardet.detect_all(
@@ -50,5 +50,5 @@ def python_text(content: bytes) -> str | None:
 
 
 def as_source(text: str) -> str:
-    """With Python's own line endings, and no character that it cannot compile or store."""
+    """Give text Python's line endings, and replace characters that it cannot compile or store."""
     return _SURROGATE.sub("\ufffd", _LINE_ENDING.sub("\n", text)).replace("\0", "\u2400")
