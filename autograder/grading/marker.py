@@ -78,6 +78,7 @@ class _Marker:
                 source.answers,
                 picture,
                 source.cells,
+                source.answer_pictures,
             ),
             confinement=self._context.spawner.confinement,
             staff_checks=tuple(self._staff_checks),

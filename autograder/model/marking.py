@@ -49,7 +49,9 @@ class Feedback:
     picture: str = ""
     """One `<svg>` element, drawn by the assignment from the student's results."""
     cells: tuple[CellStart, ...] = ()
-    """For a notebook, where each of its cells begins in `text`."""
+    """For a notebook or a project, where each of its cells or files begins in `text`."""
+    answer_pictures: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By question, the plots that its answer drew, each as a PNG or JPEG in base64."""
 
     @property
     def score(self) -> float:
