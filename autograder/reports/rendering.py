@@ -1,4 +1,7 @@
-"""Fills the templates. Every value is escaped and made printable unless it is `Markup`."""
+"""Fills the templates. Every value is escaped and made printable unless it is `Markup`.
+
+The web page runs this module too, under Pyodide, so that its report has the same markup.
+"""
 
 import base64
 import hashlib
@@ -11,7 +14,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from autograder.model.code import in_cells, warnings_in_cells
+from autograder.model.code import line_in_words
 from autograder.model.results import points
 from autograder.model.text import clipped, printable
 from autograder.reports import wording
@@ -29,7 +32,7 @@ def render(template: str, **values: object) -> str:
 
 @cache
 def asset(name: str) -> Markup:
-    """A style sheet or script of ours, to inline."""
+    """Return one of our style sheets or scripts, to be put inside a page."""
     return Markup((TEMPLATES / name).read_text("utf-8"))
 
 
@@ -37,8 +40,6 @@ def asset(name: str) -> Markup:
 def _environment() -> "Environment":
     # Imported only here, so that a run which changes no page does not pay for it.
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-    from autograder.reports.template_cache import TemplateCache
 
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES),
@@ -48,9 +49,8 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
-        bytecode_cache=TemplateCache(Path(__file__)),
     )
-    environment.globals.update(asset=asset, wording=wording)
+    environment.globals.update(asset=asset, wording=wording, line_in_words=line_in_words)
     environment.filters.update(
         points=points,
         clipped=clipped,
@@ -60,8 +60,6 @@ def _environment() -> "Environment":
         href=quote,
         sha256=_sha256,
         with_code=_with_code,
-        in_cells=in_cells,
-        warnings_in_cells=warnings_in_cells,
     )
     environment.tests["assisted"] = wording.assistance
     return environment
@@ -75,12 +73,12 @@ def _printable(value: object) -> object:
 
 @lru_cache(maxsize=512)  # The titles and hints are the same for the whole class.
 def _with_code(text: str) -> Markup:
-    """An author's text, with what stands between backticks set as code."""
+    """Escape the text, and set what stands between backticks as code."""
     return Markup(_BACKTICKED.sub(r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _sha256(script: str) -> str:
-    """As a page's policy names the one script that may run."""
+    """Return the hash by which a page's security policy names the one script that may run."""
     return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
 
 

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 
 from autograder.files import text_cell
-from autograder.gradebook.sheets.cells import csv_bytes
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
 from autograder.model.standing import Standing
 from autograder.reports.wording import mistakes
+from autograder.tables import csv_bytes
 
 
 def results_json(
@@ -27,7 +27,7 @@ def grades_csv(assignment: Assignment, standings: Sequence[Standing]) -> bytes:
     parts = [task.name for task in assignment.tasks]
     parts += [question.name for question in assignment.questions if question.points]
     remarks = ["mistakes", "file", "confinement", "note", "counted_as", "adjust", "comment"]
-    headings = ["student", "name", "status", "score", *parts, "late_penalty", *remarks]
+    headings = ["student", "name", "status", "score", *parts, "late_penalty", *remarks, "days_late"]
 
     def row(standing: Standing) -> list[object]:
         scores: dict[str, float | None] = {mark.task: mark.score for mark in standing.tasks}
@@ -45,6 +45,7 @@ def grades_csv(assignment: Assignment, standings: Sequence[Standing]) -> bytes:
             standing.category,
             points(standing.adjustment) if standing.adjustment else "",
             text_cell(standing.comment),
+            standing.days_late or "",
         ]
 
     return csv_bytes([headings, *map(row, standings)])
@@ -59,8 +60,8 @@ def _entry(standing: Standing, feedback_name: str | None) -> dict[str, object]:
         "counted_as": standing.category,
         "reason": standing.reason or None,
         "file": standing.filename or None,
-        "feedback": feedback_name and f"feedback/{feedback_name}",
-        "submitted_at": standing.submitted_at and standing.submitted_at.isoformat(),
+        "feedback": f"feedback/{feedback_name}" if feedback_name else None,
+        "submitted_at": standing.submitted_at.isoformat() if standing.submitted_at else None,
         "attempts": standing.attempts,
         "attempt": standing.attempt or None,
         "days_late": standing.days_late,
@@ -81,6 +82,7 @@ def _entry(standing: Standing, feedback_name: str | None) -> dict[str, object]:
                 "hint": mark.hint or None,
                 "assisted_by": mark.assisted_by,
                 "mended": mark.mended,
+                "path": mark.path or None,
             }
             for mark in standing.tasks
         ],
@@ -98,6 +100,7 @@ def _entry(standing: Standing, feedback_name: str | None) -> dict[str, object]:
 
 
 def _number(score: float | None) -> float | None:
+    """Round a score as the pages do, so that JSON has 8 for 8.0 and 6.67 for 20/3."""
     if score is None:
         return None
     spelt = points(score)
@@ -108,6 +111,6 @@ def _note(standing: Standing) -> str:
     notes = [
         standing.reason,
         "Excused." if standing.excused else "",
-        standing.override_reason and f"Set by hand: {standing.override_reason}",
+        f"Set by hand: {standing.override_reason}" if standing.override_reason else "",
     ]
     return " ".join(filter(None, notes))

@@ -1,56 +1,227 @@
-"""One student in full, for staff: hidden inputs, reasons and decisions."""
+"""The pages for staff: the whole class, one student in full, and the written answers to mark."""
 
+import json
+import math
+import statistics
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from autograder.model.assignment import Assignment
-from autograder.model.marking import Marking, StaffCheck
-from autograder.model.standing import Standing
-from autograder.reports.listing import listing
-from autograder.reports.rendering import render
-from autograder.reports.student import MAX_NOTES, line_marks
-from autograder.reports.wording import repeats
+from autograder.gradebook.sheets.answers import AnswerGroup, AnswerSheet
+from autograder.model.assignment import Assignment, Task
+from autograder.model.marking import Confinement, Marking, StaffCheck
+from autograder.model.results import Verdict, points
+from autograder.model.standing import Category, MarkingOf, Standing, TaskMark
+from autograder.reports.rendering import asset, render
+from autograder.reports.student import ShownWork, listing
+from autograder.student.advice import Advice, advice_for
+
+_MAX_BANDS = 10
+
+
+@dataclass(frozen=True)
+class Band:
+    """One bar of the chart of scores."""
+
+    label: str
+    count: int
+
+
+@dataclass(frozen=True)
+class PassRate:
+    """How the class did on one task."""
+
+    task: Task
+    passed: int
+    marked: int
+    assisted: int
+    """How many passed with an earlier slip mended, or with our version of an earlier task."""
+
+
+@dataclass(frozen=True)
+class FailureGroup:
+    """The students who failed one task in one way."""
+
+    mark: TaskMark
+    students: list[Standing]
+
+
+def class_page(
+    assignment: Assignment,
+    standings: Sequence[Standing],
+    names: Mapping[str, str],
+    marking_of: MarkingOf,
+) -> str:
+    """Return index.html. `names` gives the file name of each student's page."""
+    counted = {kind: [s for s in standings if s.category is kind] for kind in Category}
+    # Code is marked whether or not the written answers beside it are.
+    marked = [s for s in standings if s.category in (Category.GRADED, Category.AWAITING_MARKS)]
+    if counted[Category.AWAITING_MARKS]:
+        # The totals so far would be mostly of those who left the questions blank.
+        scores = [round(sum(mark.score for mark in s.tasks), 2) for s in marked if s.tasks]
+        maximum = sum(task.points for task in assignment.tasks)
+    else:
+        scores, maximum = [s.score or 0 for s in marked], assignment.max_score
+    groups = failure_groups(assignment, marked)
+    unnamed: list[tuple[FailureGroup, Advice | None]] = []
+    unwritten: dict[str, list[Standing]] = {task.name: [] for task in assignment.tasks}
+    for group in (group for group in groups if not group.mark.mistake):
+        marking = marking_of(group.students[0])
+        feedback = marking.feedback if marking else None
+        tasks = {task.task: task for task in feedback.tasks} if feedback else {}
+        task = tasks.get(group.mark.task)
+        if feedback is None or task is None:
+            unnamed.append((group, None))
+        elif task.example and task.example.verdict is Verdict.UNWRITTEN:
+            unwritten[task.task] += group.students
+        else:
+            unnamed.append((group, advice_for(task, feedback.text, feedback.cells, feedback.notes)))
+    return render(
+        "class.html",
+        assignment=assignment,
+        standings=standings,
+        names=names,
+        namesakes=_namesakes(standings),
+        counted=counted,
+        Category=Category,
+        unconfined=sum(s.confinement is Confinement.NONE and bool(s.tasks) for s in standings),
+        scores=scores,
+        median=statistics.median(scores) if scores else None,
+        mean=statistics.fmean(scores) if scores else None,
+        bands=distribution(scores, round(maximum, 2)),
+        maximum=maximum,
+        rates=pass_rates(assignment, marked),
+        named=[group for group in groups if group.mark.mistake],
+        unnamed=unnamed,
+        unwritten={task: students for task, students in unwritten.items() if students},
+        passed=_passed,
+        marks_of=lambda standing: {mark.task: mark for mark in standing.tasks},
+        script=asset("table.js"),
+    )
+
+
+def distribution(scores: Sequence[float], max_score: float) -> list[Band]:
+    """Count scores in bands that start at whole numbers. Full marks have a band of their own."""
+    width = max(1, math.ceil(max_score / _MAX_BANDS))
+    starts = range(0, math.ceil(max_score), width)
+    counts = Counter(int(score // width) * width for score in scores if score < max_score)
+    bands = [Band(f"{start}+", counts[start]) for start in starts]
+    return [*bands, Band(points(max_score), sum(score >= max_score for score in scores))]
+
+
+def pass_rates(assignment: Assignment, standings: Sequence[Standing]) -> list[PassRate]:
+    marked, passed, assisted = Counter[str](), Counter[str](), Counter[str]()
+    for standing in standings:
+        for mark in standing.tasks:
+            marked[mark.task] += 1
+            if _passed(mark):
+                passed[mark.task] += 1
+                if mark.assisted_by or mark.mended:
+                    assisted[mark.task] += 1
+    tasks = [task for task in assignment.tasks if marked[task.name]]
+    return [PassRate(t, passed[t.name], marked[t.name], assisted[t.name]) for t in tasks]
+
+
+def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> list[FailureGroup]:
+    """Group failures by their mistake or else their behaviour, the commonest first."""
+    functions = {task.name: task.functions for task in assignment.tasks}
+    groups: dict[tuple[str, str], FailureGroup] = {}
+    for standing in standings:
+        for mark in _own_failures(standing, functions):
+            # With no digest, nothing shows that another student failed in the same way.
+            key = mark.task, mark.mistake or mark.behaviour or f"only {standing.student}"
+            groups.setdefault(key, FailureGroup(mark, [])).students.append(standing)
+    order = {name: index for index, name in enumerate(functions)}
+    return sorted(groups.values(), key=lambda g: (-len(g.students), order[g.mark.task]))
+
+
+def _namesakes(standings: Sequence[Standing]) -> set[str]:
+    """Return the names that several students have. A page adds the id to those."""
+    return {name for name, count in Counter(s.name for s in standings).items() if count > 1}
+
+
+def _own_failures(standing: Standing, functions: Mapping[str, Sequence[str]]) -> Iterator[TaskMark]:
+    """Yield the failed tasks, but not those that only retest a function which failed earlier."""
+    broken: set[str] = set()
+    for mark in standing.tasks:
+        if mark.task in functions and not _passed(mark):
+            tested = functions[mark.task]
+            if mark.mistake or not tested or not broken.issuperset(tested):
+                yield mark
+            broken.update(tested)
+
+
+def _passed(mark: TaskMark) -> bool:
+    # A task that carries no points shows its failure only by its symptom.
+    return mark.score >= mark.max_score if mark.max_score else not mark.symptom
 
 
 def staff_page(
     assignment: Assignment, standing: Standing, marking: Marking | None, feedback_name: str | None
 ) -> str:
-    """`feedback_name` is the student's own page in `feedback/`, if they have one."""
+    """Show one student in full. `feedback_name` is their own page in `feedback/`, if any."""
     marking = marking or Marking()
-    feedback = marking.feedback
-    raised = {
-        check.detail.line: f"Stopped here in a check of {check.task}"
-        for check in marking.staff_checks
-        if check.detail.line
-    }
     failed_checks: dict[str, list[StaffCheck]] = {}
+    crashes = {}
     for check in marking.staff_checks:
         failed_checks.setdefault(check.task, []).append(check)
+        if check.detail.line:
+            crashes[check.detail.line] = f"Stopped here in a check of {check.task}"
     return render(
         "staff.html",
         assignment=assignment,
         standing=standing,
+        feedback=marking.feedback,
+        work=marking.feedback and ShownWork(assignment, marking.feedback),
         failed_checks=failed_checks,
-        repeats=feedback and repeats(assignment, feedback.tasks),
+        crashes=crashes,
         mends=marking.mends,
-        feedback=feedback,
         feedback_name=feedback_name,
-        code=feedback and listing(feedback.text, raised | line_marks(feedback), feedback.cells),
         candidates=_compared(marking.candidates),
-        max_notes=MAX_NOTES,
     )
 
 
 def _compared(candidates: Mapping[str, str]) -> dict[str, Markup]:
-    """Each file's listing, with the lines that some other file lacks highlighted."""
-    lines = {name: text.split("\n") for name, text in candidates.items()}
-    uses = Counter(line for theirs in lines.values() for line in set(theirs))
-    return {
-        name: listing(
-            candidates[name],
-            {n: "" for n, line in enumerate(theirs, 1) if line and uses[line] < len(lines)},
-        )
-        for name, theirs in lines.items()
-    }
+    """Return each file's listing, and highlight the lines that some other file lacks."""
+    in_all = set.intersection(*(set(text.split("\n")) for text in candidates.values() or [""]))
+    listings = {}
+    for name, text in candidates.items():
+        lines = enumerate(text.split("\n"), 1)
+        listings[name] = listing(text, {n: "" for n, line in lines if line and line not in in_all})
+    return listings
+
+
+def answers_page(
+    assignment: Assignment,
+    standings: Sequence[Standing],
+    sheet: AnswerSheet,
+    names: Mapping[str, str],
+    marking_of: MarkingOf,
+) -> str:
+    """Return answers.html. `names` gives the file name of each student's page."""
+
+    def pictures_of(group: AnswerGroup) -> Sequence[str]:
+        marking = marking_of(group.students[0]) if group.question.code else None
+        if marking is None or marking.feedback is None:
+            return ()
+        return marking.feedback.answer_pictures.get(group.question.name, ())
+
+    questions = []
+    for question in assignment.questions:
+        groups = [group for group in sheet.groups if group.question == question]
+        writers = {standing.student for group in groups for standing in group.students}
+        left_blank = [s for s in standings if s.tasks and s.student not in writers]
+        questions.append((question, groups, left_blank))
+    return render(
+        "answers.html",
+        assignment=assignment,
+        sheet=sheet,
+        saves=json.dumps(dict(sheet.saves)),
+        questions=questions,
+        pictures_of=pictures_of,
+        names=names,
+        namesakes=_namesakes(standings),
+        script=asset("answers.js"),
+    )

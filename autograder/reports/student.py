@@ -1,19 +1,55 @@
-"""The page for one student's eyes. Nothing here may receive a `Marking` or a `StaffCheck`."""
+"""The page that one student reads, with their code as a listing and the assignment's picture.
 
+Nothing here may receive a `Marking` or a `StaffCheck`, because those hold hidden inputs.
+"""
+
+import html
+import keyword
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
+from xml.etree import ElementTree
 
 from markupsafe import Markup
 
 from autograder.model.assignment import Assignment
+from autograder.model.code import CellStart, place_of
 from autograder.model.marking import Feedback
 from autograder.model.results import TaskResult, Verdict
 from autograder.model.standing import Standing
+from autograder.model.text import clipped, printable
 from autograder.reports import wording
-from autograder.reports.listing import listing
 from autograder.reports.rendering import render
-from autograder.reports.svg import safe_svg
+from autograder.student.advice import Advice, advice_for, notes_for
 
-MAX_NOTES = 20
+MAX_LISTING_BYTES = 56_000
+MAX_SVG_CHARACTERS = 60_000
+_MAX_NOTES = 20
+_BYTES_PER_LINE = 8
+_MAX_LINE = 300
+_CONTEXT_LINES = 12
+# Finds comments (c), strings (s) and keywords (k); the groups' names are CSS classes. Pygments
+# would take longer than the rest of the page. The lookahead is there only for speed.
+_TOKEN = re.compile(
+    r"""(?=[#"'FNTa-y])(?:(?P<c>#.*)"""
+    r"""|(?P<s>(?P<long>"{3}|'{3})(?s:[^\\"']++|\\.|.)*?(?:(?P=long)|\Z)"""
+    r"""|(?P<short>["'])(?:\\.|.)*?(?:(?P=short)|$))"""
+    rf"|\b(?P<k>{'|'.join(keyword.kwlist)})\b)",
+    re.M,
+)
+
+_MAX_SVG_DEPTH = 20
+_NAMESPACE = "{http://www.w3.org/2000/svg}"
+_ELEMENT = re.compile("svg|g|title|desc|path|line|polyline|polygon|rect|circle|ellipse|text|tspan")
+_ATTRIBUTE = re.compile(
+    "viewBox|preserveAspectRatio|width|height|transform|d|points|r|[cdr]?[xy]|[xy][12]|role"
+    "|aria-(label|hidden)|opacity|fill(-opacity|-rule)?|font-(size|weight|style|family)"
+    "|stroke(-width|-opacity|-dasharray|-linecap|-linejoin)?|text-anchor|dominant-baseline"
+    "|paint-order|shape-rendering|vector-effect"
+)
+# A paint may name a URL, and CSS lets a backslash disguise the word.
+_REFERENCE = re.compile(r"url\s*\(|\\", re.I)
 
 
 def student_page(assignment: Assignment, standing: Standing, feedback: Feedback | None) -> str:
@@ -23,7 +59,7 @@ def student_page(assignment: Assignment, standing: Standing, feedback: Feedback 
 
 
 def group_page(assignment: Assignment, group: str, feedback: Feedback | None) -> str:
-    """The page that all of a group get. It has nothing that staff may decide for one member."""
+    """Return the page that a whole group gets. It omits what staff decide for one member."""
     return _page(assignment, group, None, feedback)
 
 
@@ -36,26 +72,39 @@ def _page(
         reader=reader,
         standing=standing,
         feedback=feedback,
-        first=feedback and wording.first_to_fix(feedback.tasks),
-        repeats=feedback and wording.repeats(assignment, feedback.tasks),
-        code=feedback and listing(feedback.text, line_marks(feedback), feedback.cells),
+        work=feedback and ShownWork(assignment, feedback),
         picture=feedback and safe_svg(feedback.picture),
         checks_of=_checks_of,
-        max_notes=MAX_NOTES,
     )
 
 
-def line_marks(feedback: Feedback) -> dict[int, str]:
-    """What to write under each line that the page points to."""
-    failed: dict[int, list[str]] = {}
-    for task in feedback.tasks:
-        if task.line and not wording.earned(task):
-            failed.setdefault(task.line, []).append(task.task)
-    marks = {line: f"Look here for {wording.listed(tasks)}" for line, tasks in failed.items()}
-    for note in feedback.notes[:MAX_NOTES]:
-        if note.line:
-            marks.setdefault(note.line, "There is a note about this line")
-    return marks
+class ShownWork:
+    """What a student is told about their code. Their page and the staff's page both show it."""
+
+    def __init__(self, assignment: Assignment, feedback: Feedback) -> None:
+        self._feedback = feedback
+        self.first = wording.first_to_fix(feedback.tasks)
+        self.repeats = wording.repeats(assignment, feedback.tasks)
+        self.notes = notes_for(feedback.notes[:_MAX_NOTES], feedback.text, feedback.cells)
+        self.more_notes = len(feedback.notes) - len(self.notes)
+        self.advice: dict[str, Advice] = {}
+        for task in feedback.tasks:
+            if advice := advice_for(task, feedback.text, feedback.cells, feedback.notes):
+                self.advice[task.task] = advice
+
+    def listing(self, other_marks: Mapping[int, str] | None = None) -> Markup:
+        """Return the code, with a remark under each line that the advice or a note points to."""
+        tasks_by_line: dict[int, list[str]] = {}
+        for task, advice in self.advice.items():
+            for number in {finding.line.number for finding in advice.findings if finding.line}:
+                tasks_by_line.setdefault(number, []).append(task)
+        marks = dict(other_marks or {})
+        for note in self.notes:
+            if note.line:
+                marks[note.line.number] = "There is a note about this line"
+        for number, tasks in tasks_by_line.items():
+            marks[number] = f"Look here for {wording.listed(tasks)}"
+        return listing(self._feedback.text, marks, self._feedback.cells)
 
 
 def _checks_of(task: TaskResult) -> Markup:
@@ -63,6 +112,114 @@ def _checks_of(task: TaskResult) -> Markup:
     return _checks(tuple(checks))
 
 
-@lru_cache(maxsize=256)  # Most of a page is these few lists, which hold no student's text.
+@lru_cache(maxsize=256)  # These lists are most of a page, and repeat across a class.
 def _checks(checks: tuple[tuple[str, bool, Verdict, str], ...]) -> Markup:
     return Markup(render("checks.html", checks=checks))
+
+
+def listing(text: str, marks: Mapping[int, str], cells: Sequence[CellStart] = ()) -> Markup:
+    """Return the items of a list, with each of `marks` written under the line that it numbers.
+
+    An empty mark only highlights its line. Each cell or file is numbered from its own top.
+    If the code is too long, the marked lines and their neighbours are kept, and then its start.
+    """
+    text = text.replace("\r\n", "\n").rstrip("\n")
+    total = text.count("\n") + 1
+    lines = _coloured(text) or _excerpt(text.split("\n"), marks)
+    starts = {cell.first_line for cell in cells}
+    items, previous = [], 0
+    for number, code in sorted(lines.items()):
+        opening = "<li"
+        follows_gap = number > previous + 1
+        if follows_gap:
+            items.append(_gap(number - previous - 1))
+        if follows_gap or number in starts:
+            place = place_of(cells, number)
+            opening += f' style="counter-set:line {place.line}"'
+            if place.path or place.cell:
+                heading = html.escape(printable(place.path)) or f"Cell {place.cell}"
+                items.append(f'<li class="cell">{heading}</li>')
+        if mark := marks.get(number):
+            opening += f' id="line-{number}" class="marked"'
+            code = f"<mark>{code}</mark><strong>{html.escape(printable(mark))}</strong>"
+        elif number in marks:
+            opening += ' class="marked"'
+        items.append(f"{opening}>{code}</li>")
+        previous = number
+    if previous < total:
+        items.append(_gap(total - previous))
+    return Markup("".join(items))
+
+
+@lru_cache(maxsize=1)  # The staff's page shows the same code right after the student's.
+def _coloured(text: str) -> dict[int, str]:
+    """Return every line as HTML, by its number. Return none if they would not all fit."""
+    if len(text) > MAX_LISTING_BYTES:
+        return {}
+    escaped = html.escape(printable(text), quote=False)
+    coloured = _TOKEN.sub(lambda token: _spans(token[0], token.lastgroup), escaped)
+    if len(coloured.encode()) + _BYTES_PER_LINE * text.count("\n") > MAX_LISTING_BYTES:
+        return {}
+    return dict(enumerate(coloured.split("\n"), 1))
+
+
+@lru_cache(maxsize=256)  # Most are keywords, or the stub's own comments and docstrings.
+def _spans(token: str, kind: str) -> str:
+    """Wrap each line of a token by itself, since each becomes its own item of the list."""
+    parts = token.split("\n")
+    return "\n".join(f'<span class="{kind}">{part}</span>' if part else "" for part in parts)
+
+
+def _excerpt(lines: list[str], marked: Collection[int]) -> dict[int, str]:
+    chosen: dict[int, str] = {}
+    room = MAX_LISTING_BYTES
+    for number in chain(_around(marked), range(1, len(lines) + 1)):
+        if 1 <= number <= len(lines) and number not in chosen:
+            code = html.escape(clipped(lines[number - 1], _MAX_LINE), quote=False)
+            room -= len(code.encode()) + _BYTES_PER_LINE
+            if room < 0:
+                break
+            chosen[number] = code
+    return chosen
+
+
+def _around(marked: Collection[int]) -> Iterator[int]:
+    """Yield the numbers of the marked lines and of their neighbours, the nearest first."""
+    for distance in range(_CONTEXT_LINES + 1):
+        for number in marked:
+            yield from (number + distance, number - distance)
+
+
+def _gap(count: int) -> str:
+    lines = wording.counted(count, "line")
+    return f'<li class="gap">The code is very long, so we leave out {lines} here.</li>'
+
+
+@lru_cache(maxsize=16)  # Right answers all draw the same picture.
+def safe_svg(picture: str) -> Markup:
+    """Keep only the shapes and text of a picture, since it may hold values from student code.
+
+    Returns nothing unless the picture is one well-formed `<svg>` element.
+    """
+    if len(picture) > MAX_SVG_CHARACTERS or "<!DOCTYPE" in picture:
+        return Markup()
+    try:
+        root = ElementTree.fromstring(printable(picture))
+    except ElementTree.ParseError:
+        return Markup()
+    return Markup(_rebuilt(root, 0) if root.tag.removeprefix(_NAMESPACE) == "svg" else "")
+
+
+def _rebuilt(element: ElementTree.Element, depth: int) -> str:
+    tag = element.tag.removeprefix(_NAMESPACE)
+    if depth > _MAX_SVG_DEPTH or not _ELEMENT.fullmatch(tag):
+        return ""
+    attributes = "".join(
+        f' {name}="{html.escape(value)}"'
+        for name, value in element.items()
+        if _ATTRIBUTE.fullmatch(name) and not _REFERENCE.search(value)
+    )
+    # A browser reads what is inside these two as HTML, so they keep their text alone.
+    children = () if tag in ("title", "desc") else element
+    inside = "".join(_rebuilt(c, depth + 1) + html.escape(c.tail or "") for c in children)
+    return f"<{tag}{attributes}>{html.escape(element.text or '')}{inside}</{tag}>"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from autograder.model.assignment import Assignment
 from autograder.model.marking import Feedback
-from autograder.model.results import VERDICTS, CheckResult, Detail, TaskResult, points
+from autograder.model.results import VERDICTS, CheckResult, Detail, TaskResult, Verdict, points
 from autograder.model.standing import Answer, Category, Standing
 
 _EXCUSED = "You are excused from this assignment."
@@ -16,12 +16,14 @@ def counted(number: float, noun: str) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
+    """Join names as in `a, b and c`."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def percent(part: int, whole: int) -> int:
-    """To the nearest, except that 0 means none and 100 means all."""
-    return min(max(int(100 * part / whole + 0.5), part > 0), 100 - (part < whole))
+    """Round to the nearest percent, except that 0 always means none, and 100 all."""
+    rounded = int(100 * part / whole + 0.5)
+    return min(max(rounded, 1), 99) if 0 < part < whole else rounded
 
 
 def line_text(feedback: Feedback, line: int) -> str:
@@ -32,13 +34,25 @@ def earned(task: TaskResult) -> bool:
     return task.passed and task.score >= task.max_score
 
 
+def task_state(task: TaskResult) -> tuple[str, str, str]:
+    """Return a symbol for how the task stands, a CSS class, and words for a screen reader."""
+    if earned(task):
+        return "✓", "passed", "Passed"
+    if task.example is None:
+        return "…", "waiting", "Waiting on an earlier task"
+    if task.example.verdict is Verdict.UNWRITTEN:
+        return "○", "unwritten", "Not written yet"
+    return "✗", "failed", "Not passed"
+
+
 def first_to_fix(tasks: Sequence[TaskResult]) -> TaskResult | None:
+    """Return the first task that lost points, preferring one that waits on no other."""
     unearned = [task for task in tasks if not earned(task)]
     return min(unearned, key=lambda task: bool(task.waiting_on), default=None)
 
 
 def repeats(assignment: Assignment, tasks: Sequence[TaskResult]) -> dict[str, str]:
-    """What to say, in place of more advice, of each task that fails on code already found wrong."""
+    """By task, a sentence to replace the advice where it only retests a function that failed."""
     functions = {task.name: task.functions for task in assignment.tasks}
     broken: set[str] = set()
     said = {}
@@ -55,8 +69,10 @@ def mistakes(standing: Standing) -> list[str]:
 
 
 def further_hint(task: TaskResult, check: CheckResult) -> str:
-    """A check's own hint is a guess, and would lead away from a mistake that has been named."""
-    return "" if task.mistake or check.hint == task.hint else check.hint
+    """Return a failed check's own hint, unless it repeats the advice or could lead away from it."""
+    if task.mistake or check.hint == task.hint or check.verdict is not Verdict.FAILED:
+        return ""
+    return check.hint
 
 
 def failure(check: CheckResult) -> str:
@@ -66,7 +82,7 @@ def failure(check: CheckResult) -> str:
 
 
 def shown_detail(check: CheckResult) -> Detail | None:
-    """The worker gives a hidden check no detail. Should one ever slip through, it stops here."""
+    """Return the detail of a visible check. A hidden check should have none, and shows none."""
     return None if check.hidden else check.detail
 
 
@@ -75,12 +91,12 @@ def has_mark(standing: Standing) -> bool:
 
 
 def shows_work(standing: Standing) -> bool:
-    """Without a mark it may be in doubt whose work this is, and then none of it is shown."""
+    """Whether a student may see the work. Work that needs attention may be someone else's."""
     return standing.score is not None or standing.awaits_marks
 
 
 def without_mark(standing: Standing) -> str:
-    """Say why there is no mark. Never with `reason`: it is for staff, and may name others."""
+    """Tell a student why they have no mark. `reason` is left out, as it may name others."""
     if standing.excused:
         return _EXCUSED
     if standing.category is Category.MISSING:
@@ -120,11 +136,13 @@ def progress(tasks: Sequence[TaskResult], full_marks: bool) -> str:
         return "Every task is right. Well done!" if full_marks else "Your code passes every check."
     if not done:
         return "No task is right yet. Take them one at a time, and start with the one below."
-    nearly = ", so you are nearly there" if done + 1 == len(tasks) > 2 else ""
+    is_nearly_there = done >= 2 and done == len(tasks) - 1
+    nearly = ", so you are nearly there" if is_nearly_there else ""
     return f"You have {done} of the {len(tasks)} tasks right{nearly}."
 
 
 def assistance(task: TaskResult, with_reason: bool = True) -> str:
+    """Say what was put in place of the student's earlier code to mark this task, if anything."""
     helps = []
     if task.mended:
         helps.append(f"your slip in {listed(task.mended)} mended")

@@ -3,19 +3,18 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from autograder.files import replacing, write_whole
-from autograder.gradebook.sheets.answers import AnswerGroup
+from autograder.gradebook.sheets.answers import AnswerSheet
 from autograder.layout import REPORTING, source_digest
 from autograder.model.assignment import Assignment
 from autograder.model.standing import MarkingOf, Standing, Status
-from autograder.reports.answers import answers_page
-from autograder.reports.names import page_names
-from autograder.reports.overview import class_page
 from autograder.reports.results import grades_csv, results_json
-from autograder.reports.staff import staff_page
+from autograder.reports.staff import answers_page, class_page, staff_page
 from autograder.reports.student import student_page
 
 # A page ends with a digest of what it was made from. So there is no separate record for a killed
@@ -23,6 +22,11 @@ from autograder.reports.student import student_page
 _STAMP = "\n<!-- autograder {} -->\n"
 _STAMPED = re.compile(_STAMP.format("[0-9a-f]{32}").encode())
 _STAMP_BYTES = len(_STAMP.format("0" * 32))
+
+# Windows forbids these, all but "~". That marks our own names, so no id can spell another's file.
+_FORBIDDEN = re.compile(r'[<>:"/\\|?*~]')
+_WINDOWS_DEVICE = re.compile(r"(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³]) *(\.|$)", re.I)
+_MAX_NAME_BYTES = 200
 
 PageOf = Callable[[Standing], bytes]
 """Reads a student's page back, so that an upload need not make it again."""
@@ -33,9 +37,9 @@ def write_reports(
     assignment: Assignment,
     standings: Sequence[Standing],
     marking_of: MarkingOf,
-    groups: Sequence[AnswerGroup] = (),
+    sheet: AnswerSheet | None = None,
 ) -> PageOf:
-    """Bring `out` up to date with `standings`, holding one marking at a time."""
+    """Bring `out` up to date with `standings`, with only one marking in memory at a time."""
     feedback, staff = out / "feedback", out / "staff"
     for folder in (feedback, staff):
         folder.mkdir(parents=True, exist_ok=True)
@@ -51,14 +55,17 @@ def write_reports(
     with replacing(out / "results.json") as file:
         file.writelines(map(str.encode, results_json(assignment, standings, feedback_names)))
     whole_class = _stamp(design, stamps)
-    to_mark = _stamp(whole_class, [(group.version, group.model_answer) for group in groups])
+    sheet = sheet or AnswerSheet()
+    rows = [(group.version, group.turn) for group in sheet.groups]
+    to_mark = _stamp(whole_class, [rows, sheet.model_answers, sheet.gradebook, sheet.saves])
     index, answers = out / "index.html", out / "answers.html"
     if _ending(index) != whole_class.encode():
         write_whole(index, class_page(assignment, standings, names, marking_of) + whole_class)
     if not assignment.questions:
         answers.unlink(missing_ok=True)
     elif _ending(answers) != to_mark.encode():
-        write_whole(answers, answers_page(assignment, standings, groups, names) + to_mark)
+        page = answers_page(assignment, standings, sheet, names, marking_of)
+        write_whole(answers, page + to_mark)
 
     for standing in standings:
         name, feedback_name = names[standing.student], feedback_names.get(standing.student)
@@ -76,6 +83,35 @@ def write_reports(
     return lambda standing: (feedback / names[standing.student]).read_bytes()[:-_STAMP_BYTES]
 
 
+def page_name(student: str) -> str:
+    """Return `<id>.html`. An id that is no safe file name, such as `a/b`, gets `a_b~<digest>`."""
+    ordinary = (
+        student[:1] not in ("", ".", " ")
+        and student.isprintable()
+        and len(student.encode()) <= _MAX_NAME_BYTES
+        and not _FORBIDDEN.search(student)
+        and not _WINDOWS_DEVICE.match(student)
+    )
+    return f"{student}.html" if ordinary else _digested(student)
+
+
+def page_names(students: Iterable[str], *, disk_ignores_case: bool) -> dict[str, str]:
+    """Name a class's pages. Ids that the disk would take for one another all get a digest."""
+
+    def on_disk(name: str) -> str:
+        return unicodedata.normalize("NFD", name.upper().casefold() if disk_ignores_case else name)
+
+    names = {student: page_name(student) for student in students}
+    uses = Counter(map(on_disk, names.values()))
+    return {s: name if uses[on_disk(name)] == 1 else _digested(s) for s, name in names.items()}
+
+
+def _digested(student: str) -> str:
+    likeness = re.sub(r"\W+", "_", student[:40]).strip("_") or "student"
+    digest = hashlib.sha256(student.encode(errors="surrogatepass")).hexdigest()
+    return f"{likeness}~{digest[:20]}.html"
+
+
 def _gets_feedback(standing: Standing) -> bool:
     return standing.status is not Status.MISSING or bool(standing.comment)
 
@@ -85,7 +121,7 @@ def _ignores_case(folder: Path) -> bool:
 
 
 def _design(assignment: Assignment) -> str:
-    """A digest of all that shapes a page, other than the student."""
+    """Return a digest of the assignment and of the code that makes the pages."""
     return hashlib.sha256(repr(assignment).encode() + source_digest(REPORTING)).hexdigest()
 
 
@@ -94,7 +130,7 @@ def _stamp(design: str, content: object) -> str:
 
 
 def _prune(folder: Path, stamps: Mapping[str, str]) -> set[str]:
-    """Delete our pages that are out of date or nobody's, and return the names of the others."""
+    """Delete each page of ours that is out of date or has no student. Return the current ones."""
     current = set()
     for path in list(folder.glob("*.html")):
         ending = _ending(path)
@@ -106,6 +142,7 @@ def _prune(folder: Path, stamps: Mapping[str, str]) -> set[str]:
 
 
 def _ending(path: Path) -> bytes:
+    """Read just enough of a file's end to hold a stamp."""
     try:
         with path.open("rb", buffering=0) as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _STAMP_BYTES))

@@ -3,12 +3,9 @@ import shutil
 
 import pytest
 
-from autograder.gradebook.sheets.answers import AnswerGroup
-from autograder.gradebook.sheets.version import RowVersion
 from autograder.reports.write import write_reports
 from tests.reports.samples import ASSIGNMENT
 
-VERSION = RowVersion("0", {})
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 QUIET = [
     "--disable-background-networking",
@@ -29,14 +26,7 @@ def write(tmp_path):
             fetched.append(standing.student)
             return markings.get(standing.student)
 
-        questions = {question.name: question for question in assignment.questions}
-        groups = [
-            AnswerGroup(questions[a.question], a.text, "", [s], f"{a.score or ''}", "", 0, VERSION)
-            for s in standings
-            for a in s.answers
-            if a.text and a.question in questions
-        ]
-        write_reports(tmp_path, assignment, standings, marking_of, groups)
+        write_reports(tmp_path, assignment, standings, marking_of)
         return fetched
 
     return write

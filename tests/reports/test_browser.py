@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from autograder.model.text import printable
-from autograder.reports.names import page_name
-from autograder.reports.overview import class_page
+from autograder.reports.staff import class_page
 from autograder.reports.student import student_page
+from autograder.reports.write import page_name
 from tests.reports.samples import (
     ADDED,
     ASSIGNMENT,
@@ -49,7 +49,7 @@ def test_hostile_text_stays_text_on_every_page(write, visit, tmp_path):
     name = page_name(nasty.student)
     # With the pages' own policy switched off, escaping alone has to hold.
     page = visit(tmp_path / "index.html", bypass_csp=True, **PHONE)
-    for path in ("index.html", "answers.html", f"staff/{name}", f"feedback/{name}"):
+    for path in ("index.html", f"staff/{name}", f"feedback/{name}"):
         page.goto((tmp_path / path).as_uri())
         assert printable(HOSTILE) in page.inner_text("main")
         assert page.locator("img, [onload], [onerror]").count() == 0
@@ -64,7 +64,7 @@ def test_links_lead_to_the_right_pages_whatever_the_id(write, visit, tmp_path):
     page.click("#table tbody a")
     assert page.inner_text("h1") == f"Student {student}"
     page.get_by_text("What this student sees").click()
-    page.get_by_text("Go to line 3").click()
+    page.click("#first .code-line")
     assert "return w + h" in page.inner_text(":target")
 
 

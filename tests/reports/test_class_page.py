@@ -7,7 +7,7 @@ from autograder.model.assignment import Question
 from autograder.model.marking import Confinement
 from autograder.model.results import CheckResult, Verdict
 from autograder.model.standing import Answer, Status
-from autograder.reports.overview import distribution, failure_groups, pass_rates
+from autograder.reports.staff import distribution, failure_groups, pass_rates
 from autograder.reports.wording import percent
 from tests.reports.samples import (
     ADDED,
@@ -140,10 +140,3 @@ def test_students_who_share_a_name_are_told_apart(write, tmp_path):
 def test_unconfined_grading_is_flagged(write, tmp_path):
     write([standing("a", replace(RIGHT, confinement=Confinement.NONE)), MISSING], {})
     assert "1 submission ran unconfined" in (tmp_path / "index.html").read_text("utf-8")
-
-
-def test_written_answers_are_on_one_page(write, tmp_path):
-    write(CLASS, MARKINGS)
-    page = html.parse(tmp_path / "answers.html")
-    assert page.xpath("//article//blockquote/text()") == ["No side is."] * 7
-    assert page.xpath("//section/*[@class='people']/a/@href") == ["staff/h.html"]

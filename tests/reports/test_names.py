@@ -3,7 +3,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from autograder.files import text_cell
-from autograder.reports.names import page_name, page_names
+from autograder.reports.write import page_name, page_names
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,14 @@ from autograder.model.code import CellStart
 from autograder.model.results import ChainLink, CheckResult, Detail, Note, Table, Verdict
 from autograder.model.standing import Answer, Status
 from autograder.model.text import printable
-from autograder.reports.listing import listing
 from autograder.reports.plain import feedback_text
-from autograder.reports.student import group_page, student_page
-from autograder.reports.svg import MAX_CHARACTERS, safe_svg
+from autograder.reports.student import (
+    MAX_SVG_CHARACTERS,
+    group_page,
+    listing,
+    safe_svg,
+    student_page,
+)
 from tests.reports.samples import (
     ADDED,
     ASSIGNMENT,
@@ -42,45 +46,46 @@ def text_of(page, path="//main"):
     return " ".join(html.fromstring(page).xpath(f"string({path})").split())
 
 
-def test_the_first_fix_has_the_hint_the_example_and_the_line():
+def test_the_first_fix_gives_the_cause_then_the_line_then_the_evidence():
     page = shown(ADDED)
     first = text_of(page, "//*[@id='first']")
-    assert first == (
-        "What to fix first: area Wrong answer in the check “A small area is right.” "
-        f"Calledarea(2, 3) Returned5 Expected6 Printedthinking Hint. {HINT} "
-        "Go to line 3 return w + h # hmm"
-    )
+    places = [first.index(part) for part in (HINT, "Line 3 return w + h # hmm", "area(2, 3)")]
+    assert places == sorted(places)
+    assert text_of(page, "//*[@class='strip']") == "✗ area 0/2 ✓ volume 5.5/5.5 ✓ cubes 2.5/2.5"
     assert text_of(page, "//*[@id='line-3']") == "return w + h # hmmLook here for area"
     assert text_of(page, "//*[@class='score']") == "8 / 10"
 
 
-def test_a_crash_shows_its_calls_and_values_and_marks_no_line_without_evidence():
+def test_a_crash_has_its_values_behind_a_disclosure_and_marks_no_line_without_evidence():
     chain = (ChainLink("volume", 1, "return area(w, h) * d"), ChainLink("area", 3, "return w + h"))
     run = Table("Pass by pass", ("pass", "w"), (("1", "0.5"),))
     detail = Detail("It raised.", chain=chain, values=("h is None",), tables=(run,))
     raised = CheckResult("It runs.", Verdict.ERROR, detail=detail)
     page = shown(marking(failing("area", checks=(raised,), line=None)))
-    assert text_of(page, "//*[@id='first']").endswith(
-        "It raised. In volume, line 1return area(w, h) * d then in area, line 3return w + h "
-        "Valuesh is None Pass by pass passw 10.5"
-    )
-    assert not html.fromstring(page).xpath("//*[@class='marked' or @class='pointer']")
+    assert text_of(page, "//*[@class='cause']") == "It raised."
+    folded = text_of(page, "//*[@id='first']/details[not(@open)]")
+    assert "return area(w, h) * d" in folded and folded.endswith("Pass by pass passw 10.5")
+    assert not html.fromstring(page).xpath("//*[@class='marked' or @class='code-line']")
 
 
 @both_views
-def test_a_notebook_is_spoken_of_by_its_cells(view):
-    cells = (CellStart(4, 1), CellStart(9, 3))
-    task = failing("area", pointer="Compare it with line 2.")
-    text = shown(marking(task, cells=cells, notes=(Note(1, "Left out."),)), view)
-    for expected in ("Go to line 1 of cell 9", "with line 2 of cell 4.", "Line 1 of cell 4"):
-        assert expected in text
+@pytest.mark.parametrize(
+    ("cells", "failed", "noted"),
+    [
+        ((CellStart(4, 1), CellStart(9, 3)), "cell 9", "cell 4"),
+        ((CellStart(0, 1, "a.py"), CellStart(0, 3, "src/b.py")), "src/b.py", "a.py"),
+    ],
+)
+def test_a_line_is_placed_in_its_cell_or_file(view, cells, failed, noted):
+    text = shown(marking(failing("area"), cells=cells, notes=(Note(2, "Left out."),)), view).lower()
+    assert f"line 1 of {failed}" in text and f"line 2 of {noted}" in text
     assert "w + h" in text and "line 3" not in text
 
 
-def test_a_notebooks_listing_is_numbered_cell_by_cell():
-    code = listing("a\nb\nc", {}, [CellStart(4, 1), CellStart(9, 3)])
+def test_a_listing_is_numbered_file_by_file_and_cell_by_cell():
+    code = listing("a\nb\nc", {}, [CellStart(0, 1, "<a>.py"), CellStart(9, 3)])
     items = html.fromstring(f"<ol>{code}</ol>")
-    assert [item.text for item in items] == ["Cell 4", "a", "b", "Cell 9", "c"]
+    assert [item.text for item in items] == ["<a>.py", "a", "b", "Cell 9", "c"]
     assert items[-1].get("style") == "counter-set:line 1"
 
 
@@ -124,8 +129,8 @@ def test_a_named_mistake_silences_the_guesses_of_other_checks():
 
 def test_backticks_in_a_hint_become_code():
     page = shown(marking(failing("area", hint="Is `w <b> h` <i>so</i>?")))
-    assert text_of(page, "//*[@class='hint prose']/code") == "w <b> h"
-    assert text_of(page, "//*[@class='hint prose']") == "Hint. Is w <b> h <i>so</i>?"
+    assert text_of(page, "//*[@class='general']/code") == "w <b> h"
+    assert text_of(page, "//*[@class='general']") == "General advice. Is w <b> h <i>so</i>?"
 
 
 @both_views
@@ -175,7 +180,7 @@ def test_a_task_that_waits_is_not_the_first_to_fix_and_is_not_shown_as_earned():
 def test_a_hidden_check_shows_no_detail_even_if_it_has_one(view):
     leaky = CheckResult("Long sides.", Verdict.FAILED, True, detail=Detail(*[SECRET] * 5))
     text = shown(marking(failing("area", checks=(leaky,), hint="Try long sides.")), view)
-    assert "Wrong answer in the hidden check “Long sides.”" in text
+    assert "hidden check" in text and "Long sides." in text
     assert "Try long sides." in text
     assert "7919" not in text
 
@@ -237,7 +242,7 @@ def test_a_huge_submission_gives_a_small_page_that_keeps_the_failing_line(filler
     )
     assert len(page.encode()) < 100_000
     assert text_of(page, "//*[@id='line-15000']").startswith("the_culprit()")
-    assert "to 20001 are not shown" in page
+    assert "we leave out 4989 lines" in page
 
 
 @given(
@@ -283,7 +288,7 @@ def test_a_picture_loses_all_but_drawing(inside, kept):
         "<g/>",
         "<svg/><script/>",
         '<!DOCTYPE svg [<!ENTITY a "b">]><svg>&a;</svg>',
-        f"<svg>{' ' * MAX_CHARACTERS}</svg>",
+        f"<svg>{' ' * MAX_SVG_CHARACTERS}</svg>",
     ],
     ids=range(6),
 )

@@ -51,9 +51,9 @@ def test_results_json(write, tmp_path):
         ("doubt", "needs_attention", None, "feedback/doubt.html"),
     ]
     assert [tuple(task.values()) for task in entries[1]["tasks"]] == [
-        ("area", 0, 2, "sides_added", 3, None, HINT, [], []),
-        ("volume", "5.5", "5.5", None, None, None, None, ["area"], []),
-        ("cubes", "2.5", "2.5", None, None, None, None, [], []),
+        ("area", 0, 2, "sides_added", 3, None, HINT, [], [], None),
+        ("volume", "5.5", "5.5", None, None, None, None, ["area"], [], None),
+        ("cubes", "2.5", "2.5", None, None, None, None, [], [], None),
     ]
     assert list(entries[1]["tasks"][0])[:4] == ["task", "score", "max_score", "mistake"]
     assert entries[1]["answers"][0]["text"] == "No side is."
@@ -62,12 +62,13 @@ def test_results_json(write, tmp_path):
 
 def test_grades_csv(write, tmp_path):
     changes = {"score": 7.2, "late_penalty": 0.3, "adjustment": -0.5, "comment": "-ish"}
+    changes["days_late"] = 2
     write([replace(CLASS[1], name="=Zoë", **changes), MISSING], MARKINGS)
     assert [",".join(row) for row in grades(tmp_path)] == [
         "student,name,status,score,area,volume,cubes,late_penalty,mistakes,file,confinement,note,"
-        "counted_as,adjust,comment",
-        "2,'=Zoë,graded,7.2,0,5.5,2.5,0.3,sides_added,shapes.py,landlock,,graded,-0.5,'-ish",
-        "absent,Student Absent,missing,,,,,,,,,,missing,,",
+        "counted_as,adjust,comment,days_late",
+        "2,'=Zoë,graded,7.2,0,5.5,2.5,0.3,sides_added,shapes.py,landlock,,graded,-0.5,'-ish,2",
+        "absent,Student Absent,missing,,,,,,,,,,missing,,,",
     ]
     entry = json.loads((tmp_path / "results.json").read_text("ascii"))["submissions"][0]
     assert (entry["adjust"], entry["comment"]) == (-0.5, "-ish")

@@ -1,21 +1,28 @@
-"""answers.csv, in which a written answer stands beside its mark, once for all who gave it."""
+"""Marks for written answers: the rows that markers are shown, and the rows that they save.
+
+Students who gave the same answer share one row, in answers.csv and in answers.html. Each row's
+`version` cell names the answer by a digest, so a saved row still fits after ids have changed.
+
+The page saves all of one marker's entries each time, and numbers its saves. So only a marker's
+highest number is read, in whatever order the files were copied.
+"""
 
 import hashlib
+import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 from autograder.files import text_cell
-from autograder.gradebook.decisions import ABOUT_AN_ANSWER, Decision, Topic, terms_of, words_of
+from autograder.gradebook.decisions import ABOUT_AN_ANSWER, Decision, Topic, terms_of
+from autograder.gradebook.holds import cause_to_check
 from autograder.gradebook.sheets.cells import (
     CHECK,
     CellFault,
     Merge,
     cell_of,
-    csv_bytes,
     from_headings,
-    heading_key,
     refuse_faults,
     unguarded,
 )
@@ -27,85 +34,121 @@ from autograder.model.assignment import Assignment, Question
 from autograder.model.results import points
 from autograder.model.standing import Standing
 from autograder.model.text import some
+from autograder.tables import csv_bytes, heading_key
 
 ANSWERS_FILE = "answers.csv"
 
 _HEADINGS = {Topic.ANSWER_MARK: "mark", Topic.ANSWER_COMMENT: "comment"}
-_NAMED = 20
+_MOST_STUDENTS_NAMED = 20
+_NOT_FOUND = "(No answer was found. Look in the student's files.)"
 
 
 @dataclass(frozen=True)
 class AnswerGroup:
-    """The students who answered a question in the same words, and have the same mark for it."""
+    """The students who gave the same answer to a question, and have the same mark for it."""
 
     question: Question
     text: str
-    model_answer: str
+    """Empty if no answer was found in work that may hold one."""
     students: list[Standing]
     mark: str
-    """As its cell spells it."""
+    """The mark as a cell spells it, such as `1,5` or `[check] 2 or 3`."""
     comment: str
     turn: int
-    """Counts a question's different answers from 0, so that markers can deal them out."""
+    """The answer's place in its question's order of arrival, by which markers share the work."""
     version: RowVersion
+    mark_doubt: str = ""
+    """Why the mark cannot stand as it is, such as a conflict between two markers."""
+    comment_doubt: str = ""
+
+    @property
+    def needs_mark(self) -> bool:
+        """Whether anyone's total depends on it, as an excused student's does not."""
+        counts = any(not (s.excused or s.override_reason) for s in self.students)
+        return counts and self.question.points > 0
+
+
+@dataclass(frozen=True)
+class AnswerSheet:
+    """All that answers.csv and answers.html show."""
+
+    groups: Sequence[AnswerGroup] = ()
+    model_answers: Mapping[str, str] = field(default_factory=dict)
+    gradebook: str = ""
+    """The name under which a browser keeps a marker's entries for this class."""
+    saves: Mapping[str, int] = field(default_factory=dict)
+    """By marker, the number of the latest save that the gradebook has read."""
 
 
 @dataclass(frozen=True)
 class AnswerRow:
-    """A row as it was saved."""
+    """One row of a file that a marker saved."""
 
     question: str
     version: RowVersion
     cells: Mapping[Topic, str]
 
 
-def answer_groups(
+def answer_sheet(
     book: Gradebook,
     assignment: Assignment,
     standings: Sequence[Standing],
     model_answers: Mapping[str, str],
     decimal_comma: bool,
-) -> Iterator[AnswerGroup]:
-    state = book.version
+) -> AnswerSheet:
+    """Group the class's answers. The gradebook keeps the turn that each new answer is given."""
+    if not assignment.questions:
+        return AnswerSheet()
+    groups: list[AnswerGroup] = []
+    all_turns = dict(book.settings.turns)
     for question in assignment.questions:
-        groups: dict[str, AnswerGroup] = {}
-        turns: dict[str, int] = {}
-        model = model_answers.get(question.name, "")
-        for standing, files, text in _answers_to(book, question.name, standings):
-            student, words = standing.student, _digest(words_of(text))
+        prefix = f"{question.name} "
+        next_turn = sum(name.startswith(prefix) for name in all_turns)
+        by_key: dict[str, AnswerGroup] = {}
+        for standing, files, text in _answers_to_show(book, question, standings):
+            student, record = standing.student, book.record(standing.student)
+            answer = _answer_digest(book, student, files, question.name)
+            if prefix + answer not in all_turns:
+                all_turns[prefix + answer] = next_turn
+                next_turn += 1
             given = [book.in_force(student, t, files, question.name) for t in ABOUT_AN_ANSWER]
-            if (key := f"{words}.{_marks_digest(given)}") not in groups:
-                record = book.record(student)
+            key = f"{answer}.{_marks_digest(given)}"
+            if key not in by_key:
                 mark, comment = (cell_of(d, record, assignment, decimal_comma) for d in given)
-                version = RowVersion(state, {question.name: terms_of(question)}, answer=key)
-                turn = turns.setdefault(words, len(turns))
-                comment = unguarded(comment)
-                groups[key] = AnswerGroup(question, text, model, [], mark, comment, turn, version)
-            groups[key].students.append(standing)
-        yield from groups.values()
+                doubts = [cause_to_check(d, record, assignment) if d else "" for d in given]
+                version = RowVersion(book.version, {question.name: terms_of(question)}, answer=key)
+                turn = all_turns[prefix + answer]
+                by_key[key] = AnswerGroup(
+                    question, text, [], mark, unguarded(comment), turn, version, *doubts
+                )
+            by_key[key].students.append(standing)
+        groups += sorted(by_key.values(), key=lambda group: group.turn)
+    identity = book.settings.identity or secrets.token_hex(8)
+    book.settings = replace(book.settings, identity=identity, turns=all_turns)
+    return AnswerSheet(groups, model_answers, identity, book.settings.saves)
 
 
-def answers_csv(groups: Sequence[AnswerGroup], delimiter: str) -> bytes:
+def answers_csv(sheet: AnswerSheet, delimiter: str) -> bytes:
     headings = ["question", "answer", "mark", "out of", "comment", "model answer", "half"]
     rows = (
         [
             group.question.name,
-            text_cell(group.text),
+            text_cell(group.text or _NOT_FOUND),
             group.mark,
             points(group.question.points).replace(".", "," if delimiter == ";" else "."),
             text_cell(group.comment),
-            text_cell(group.model_answer),
+            text_cell(sheet.model_answers.get(group.question.name, "")),
             group.turn % 2 + 1,
-            text_cell(some([standing.student for standing in group.students], _NAMED)),
+            text_cell(some([s.student for s in group.students], _MOST_STUDENTS_NAMED)),
             group.version,
         ]
-        for group in groups
+        for group in sheet.groups
     )
     return csv_bytes([[*headings, "students", VERSION], *rows], delimiter)
 
 
 def read_answers(merge: Merge, table: Sequence[Sequence[str]], place: str) -> list[AnswerRow]:
-    """Return the rows, to be entered once the work is marked, or raise `KitError`."""
+    """Return a saved file's rows, or raise `KitError`. They are entered once work is marked."""
     rows = from_headings(table, VERSION, place)
     headings = [heading_key(title) for title in next(rows)[1]]
     found, faults = [], []
@@ -129,44 +172,94 @@ def read_answers(merge: Merge, table: Sequence[Sequence[str]], place: str) -> li
     return found
 
 
-def enter_answers(merge: Merge, rows: Sequence[AnswerRow]) -> int:
-    """Give each row's cells to all whom it stood for. Return how many found nobody."""
-    book = merge.book
+def enter_sheets(book: Gradebook, saved: Sequence[tuple[Merge, Sequence[AnswerRow]]]) -> list[str]:
+    """Enter the rows of each saved file, and return notes for staff."""
+    if not saved:
+        return []
+    latest = dict(book.settings.saves)
+    for version in (row.version for _, rows in saved for row in rows if row.version.save):
+        latest[version.editor] = max(version.save, latest.get(version.editor, 0))
+    book.settings = replace(book.settings, saves=latest)
+
     writers: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    questions = {row.question for _, rows in saved for row in rows}
     for student, record in book.records.items():
-        for attempt in record.attempts:
-            summary = book.summary(student, attempt.fingerprint)
-            for question, text in summary.answers.items() if summary else ():
-                writers[question, _digest(words_of(text))][student] = attempt.fingerprint
-    unplaced = 0
-    for row in rows:
-        version, question = row.version, row.question
-        words, _, marks = version.answer.partition(".")
-        seen = book.decisions_seen(version.state)
-        unplaced += any(row.cells.values()) and (question, words) not in writers
-        for student, files in writers.get((question, words), {}).items():
-            histories = {t: book.history(student, t, files, question) for t in ABOUT_AN_ANSWER}
-            if seen is not None:
-                if marks != _marks_digest([as_seen(h, seen) for h in histories.values()]):
-                    continue  # They had a mark of their own, and so a row of their own.
-            elif any(histories.values()):
-                continue  # The row is another gradebook's, and cannot say whom it stood for.
-            for topic, cell in row.cells.items():
-                entry = Decision(student, topic, "", question, files, version.terms[question])
-                if not cell.startswith(CHECK):
-                    merge.take(replace(entry, shared=True, editor=version.editor), cell, seen)
-    return unplaced
+        for attempt, question in product(record.attempts, questions):
+            answer = _answer_digest(book, student, attempt.fingerprint, question)
+            writers[question, answer][student] = attempt.fingerprint
+
+    notes = []
+    for merge, rows in saved:
+        unplaced = 0
+        for row in rows:
+            if row.version.save < latest.get(row.version.editor, 0):
+                continue
+            students = writers[row.question, row.version.answer.partition(".")[0]]
+            if not students and any(row.cells.values()):
+                unplaced += 1
+            for student, files in students.items():
+                _enter_row(merge, row, student, files)
+        if unplaced:
+            notes.append(
+                f"{merge.source} marks answers that nobody here has given ({unplaced:,}). "
+                "They are left out."
+            )
+    return notes
+
+
+def _enter_row(merge: Merge, row: AnswerRow, student: str, files: str) -> None:
+    """Give a row's cells to one student who wrote its answer, if the row stood for them."""
+    book, version, question = merge.book, row.version, row.question
+    seen = book.decisions_seen(version.state)
+    histories = {t: book.history(student, t, files, question) for t in ABOUT_AN_ANSWER}
+    if seen is None:
+        if any(histories.values()):
+            return  # The row is another gradebook's, and cannot say whom it stood for.
+    elif not version.answer.endswith(_marks_digest([as_seen(h, seen) for h in histories.values()])):
+        return  # They had a mark of their own, and so a row of their own.
+    for topic, cell in row.cells.items():
+        entry = Decision(student, topic, "", question, files, version.terms[question])
+        entry = replace(entry, shared=True, editor=version.editor)
+        if topic is Topic.ANSWER_MARK and cell.startswith(CHECK):
+            continue
+        if seen is None or not _revise_in_conflict(merge, entry, cell, histories[topic], seen):
+            merge.take(entry, cell, seen)
+
+
+def _revise_in_conflict(
+    merge: Merge, entry: Decision, cell: str, history: Sequence[Decision], seen: int
+) -> bool:
+    """Let a marker change their side of a conflict that they had not seen. Say if there was one.
+
+    If Ada gave 3 and Bo gave 2, Ada's later 4 leaves `2 or 4`, and her later 2 settles it.
+    """
+    own = [d.value for d in history if entry.editor and d.editor == entry.editor]
+    if not own or not history[-1].rivals or history[-1].number <= seen:
+        return False
+    last, value = history[-1], merge.value(entry, cell)
+    if own[-1] not in (*last.rivals, last.value):
+        return False
+    if value != own[-1]:
+        choices = [other for other in (*last.rivals, last.value) if other != own[-1]]
+        editor = ""
+        if value and value not in choices:
+            choices.append(value)
+            editor = entry.editor
+        revised = replace(last, value=choices[-1], rivals=tuple(choices[:-1]))
+        merge.book.decide(replace(revised, editor=editor, source=merge.source))
+    return True
 
 
 def share_marks(book: Gradebook, assignment: Assignment, standings: Sequence[Standing]) -> None:
-    """Pass what was given to an answer's words on to those who hand in the same words later."""
+    """Pass an answer's mark and comment on to those who hand in the same answer later."""
     for question in assignment.questions:
         writers: dict[str, dict[str, str]] = defaultdict(dict)
-        for standing, files, text in _answers_to(book, question.name, standings):
-            writers[words_of(text)][standing.student] = files
-        for alike, topic in product(writers.values(), ABOUT_AN_ANSWER):
-            if len(alike) > 1:
-                _share(book, alike, topic, question.name)
+        for standing, files, _ in _answers_to_show(book, question, standings):
+            answer = _answer_digest(book, standing.student, files, question.name)
+            writers[answer][standing.student] = files
+        for files_by_student, topic in product(writers.values(), ABOUT_AN_ANSWER):
+            if len(files_by_student) > 1:
+                _share(book, files_by_student, topic, question.name)
 
 
 def _share(book: Gradebook, files: Mapping[str, str], topic: Topic, question: str) -> None:
@@ -181,14 +274,30 @@ def _share(book: Gradebook, files: Mapping[str, str], topic: Topic, question: st
             book.decide(replace(shared, student=student, files=files[student]))
 
 
-def _answers_to(
-    book: Gradebook, question: str, standings: Sequence[Standing]
+def _answers_to_show(
+    book: Gradebook, question: Question, standings: Sequence[Standing]
 ) -> Iterator[tuple[Standing, str, str]]:
-    """Each student who answered, the fingerprint of their files, and what they wrote."""
+    """Yield each student who gets a row, the fingerprint of their files, and what they wrote.
+
+    An answer that was left blank earns 0 unseen. One that was not found needs a mark, so it gets
+    a row, and keeps that row once it is marked.
+    """
     for standing in standings:
         for answer in standing.answers:
-            if answer.question == question and answer.text:
-                yield standing, files_of(book.record(standing.student), standing), answer.text
+            if answer.question != question.name:
+                continue
+            student = standing.student
+            files = files_of(book.record(student), standing)
+            awaits_mark = answer.max_score > 0 and answer.score is None
+            is_written = book.answer(student, files, question.name)
+            was_marked = book.in_force(student, Topic.ANSWER_MARK, files, question.name)
+            if is_written or awaits_mark or was_marked:
+                yield standing, files, answer.text
+
+
+def _answer_digest(book: Gradebook, student: str, files: str, question: str) -> str:
+    """Name an answer by its words and pictures or, if none was found, by the files to look in."""
+    return _digest(book.answer(student, files, question) or f"\0{files}")
 
 
 def _marks_digest(given: Sequence[Decision | None]) -> str:

@@ -11,7 +11,7 @@ from autograder.gradebook.counting import Rules
 from autograder.gradebook.sheets import answers
 from autograder.gradebook.sheets.adjustments import ADJUSTMENTS_FILE, adjustments_csv
 from autograder.gradebook.sheets.adjustments_reader import follow_ids, read_adjustments
-from autograder.gradebook.sheets.answers import ANSWERS_FILE, AnswerRow
+from autograder.gradebook.sheets.answers import ANSWERS_FILE, AnswerRow, AnswerSheet
 from autograder.gradebook.sheets.cells import Merge, heading_key
 from autograder.gradebook.sheets.history import HISTORY_FILE, history_csv
 from autograder.gradebook.sheets.version import VERSION
@@ -68,12 +68,8 @@ class Sheets:
     def settle(self) -> list[Standing]:
         """Enter the marks for written answers, which marking has now found. Return the result."""
         book, rules = self._book, self._rules
-        for merge, rows in self._waiting:
-            if unplaced := answers.enter_answers(merge, rows):
-                self.notes.append(
-                    f"{merge.source} marks answers that nobody here has given ({unplaced:,}). "
-                    "They are left out."
-                )
+        self.notes += answers.enter_sheets(book, self._waiting)
+        for merge, _ in self._waiting:
             self._note_overruled(merge)
             self._remember(merge.source)
         self._waiting.clear()
@@ -82,20 +78,17 @@ class Sheets:
             answers.share_marks(book, rules.assignment, now)
         return now if book.version == version else standings(book, rules)
 
-    def write(
-        self, now: Sequence[Standing], model_answers: Mapping[str, str]
-    ) -> list[answers.AnswerGroup]:
+    def write(self, now: Sequence[Standing], model_answers: Mapping[str, str]) -> AnswerSheet:
         """Bring the sheets up to date. The decisions in them must have been committed."""
         book, assignment = self._book, self._rules.assignment
         self.write_adjustments(now)
-        groups = list(
-            answers.answer_groups(book, assignment, now, model_answers, self._form.delimiter == ";")
-        )
+        decimal_comma = self._form.delimiter == ";"
+        sheet = answers.answer_sheet(book, assignment, now, model_answers, decimal_comma)
         if assignment.questions:
-            self._write(ANSWERS_FILE, answers.answers_csv(groups, self._form.delimiter))
+            self._write(ANSWERS_FILE, answers.answers_csv(sheet, self._form.delimiter))
         self._on_disk[HISTORY_FILE] = _digest(self._folder / HISTORY_FILE)
         self._write(HISTORY_FILE, history_csv(book))
-        return groups
+        return sheet
 
     def write_adjustments(self, now: Sequence[Standing]) -> None:
         content = adjustments_csv(self._book, self._rules, now, self._form.delimiter)

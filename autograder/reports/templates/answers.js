@@ -1,17 +1,115 @@
+// What a marker types is kept in the browser as a draft, and Save writes the whole draft to a file.
+//
+// A draft is { editor, share, clock, saved, entries }. `editor` is a random name for this marker.
+// `clock` rises with each change, and a save is numbered by it, so the gradebook can tell which of
+// two files is the later. Each entry holds one card's cells, and the version that was on show.
 const form = document.querySelector("form");
 const share = document.getElementById("share");
 const unmarked = document.getElementById("unmarked");
-const progress = document.getElementById("progress");
 const cards = [...form.querySelectorAll("article")];
+const PREFIX = "autograder-marking:";
+const KEY = PREFIX + form.dataset.gradebook;
+const FORGET_AFTER_MS = 365 * 24 * 3600 * 1000;
+const savesRead = JSON.parse(form.dataset.saves);
 const markOf = (card) => card.querySelector(".mark");
-// It lets the gradebook tell a marker's second thoughts from a second marker.
-const editor = crypto.getRandomValues(new Uint32Array(1))[0].toString(16);
-const edited = new Set();
-let unsaved = false;
+const fieldsOf = (card) => [...card.querySelectorAll("input, textarea")];
+const cellsOf = (card, value) => Object.fromEntries(fieldsOf(card).map((f) => [f.name, f[value]]));
 
-function isMarked(card) {
-  const mark = markOf(card);
-  return !mark || (mark.validity.valid && /^[\d.,]+$/.test(mark.value.trim()));
+let isKept = true;
+let draft = {
+  editor: crypto.getRandomValues(new Uint32Array(1))[0].toString(16),
+  share: "0/1",
+  clock: 0,
+  saved: 0,
+  entries: {},
+};
+
+// Another tab may have changed the draft, so it is read again before each use.
+function readDraft() {
+  try {
+    if (isKept) draft = JSON.parse(localStorage.getItem(KEY)) ?? draft;
+  } catch {
+    isKept = false;
+  }
+}
+
+function changeDraft(change) {
+  readDraft();
+  change();
+  try {
+    localStorage.setItem(KEY, JSON.stringify(draft));
+  } catch {
+    isKept = false;
+  }
+  showProgress();
+}
+
+function tick() {
+  draft.clock = Math.max(Date.now(), draft.clock + 1);
+  return draft.clock;
+}
+
+// Pages that are opened from disk may all share one small store.
+function forgetOldDrafts() {
+  for (const key of Object.keys(localStorage).filter((key) => key.startsWith(PREFIX))) {
+    const { clock, saved } = JSON.parse(localStorage.getItem(key));
+    if (saved && saved === clock && Date.now() - clock > FORGET_AFTER_MS) localStorage.removeItem(key);
+  }
+}
+
+// An entry is pending until the gradebook has read a save that holds it.
+function isPending(entry) {
+  return entry.clock > (savesRead[draft.editor] ?? 0);
+}
+
+// A card's `answer` is two digests, of the answer and of its marks. The second may have changed.
+const cardsByAnswer = new Map();
+for (const card of cards.toReversed()) {
+  const { question, answer } = card.dataset;
+  cardsByAnswer.set(`${question} ${answer}`, card).set(`${question} ${answer.split(".")[0]}`, card);
+}
+
+function cardOf(entry) {
+  const name = `${entry.question} ${entry.answer}`;
+  return cardsByAnswer.get(name) ?? cardsByAnswer.get(name.replace(/\.\w+$/, ""));
+}
+
+function record(card, field) {
+  const edited = new Set([field.name]);
+  for (const [name, entry] of Object.entries(draft.entries)) {
+    if (cardOf(entry) !== card) continue;
+    if (isPending(entry)) entry.edited.forEach((cell) => edited.add(cell));
+    delete draft.entries[name];
+  }
+  const { question, answer, version } = card.dataset;
+  const cells = cellsOf(card, "value");
+  const entry = { question, answer, version, cells, edited: [...edited], clock: tick() };
+  draft.entries[`${question} ${answer}`] = { ...entry, shown: cellsOf(card, "defaultValue") };
+  card.querySelector(".overtaken").hidden = true;
+}
+
+function restore() {
+  readDraft();
+  for (const entry of Object.values(draft.entries).filter(isPending)) {
+    const card = cardOf(entry);
+    if (!card) continue;
+    for (const field of fieldsOf(card).filter(({ name }) => entry.edited.includes(name))) {
+      field.value = entry.cells[field.name];
+      if (field.name === "mark") checkMark(field);
+      if (![field.value, entry.shown[field.name]].includes(field.defaultValue)) {
+        const notice = card.querySelector(".overtaken");
+        notice.textContent = `The gradebook now has “${field.defaultValue}” as the ${field.name}. ` +
+          "To replace it, type yours again.";
+        notice.hidden = false;
+      }
+    }
+  }
+}
+
+function isSettled(card) {
+  if (fieldsOf(card).some((f) => "doubted" in f.dataset && f.value === f.defaultValue)) return false;
+  if (!("needsMark" in card.dataset)) return true;
+  return markOf(card).validity.valid && markOf(card).value.trim() !== "";
 }
 
 function isInShare(card) {
@@ -19,54 +117,54 @@ function isInShare(card) {
   return card.dataset.turn % markers === turn;
 }
 
-function count() {
-  const mine = cards.filter((card) => markOf(card) && isInShare(card));
-  const done = mine.length ? `${mine.filter(isMarked).length} of ${mine.length} marked` : "";
-  progress.textContent = [done, unsaved && "not saved yet"].filter(Boolean).join(", ");
+function showProgress() {
+  const mine = cards.filter((card) => "needsMark" in card.dataset && isInShare(card));
+  const words = mine.length ? [`${mine.filter(isSettled).length} of ${mine.length} marked`] : [];
+  if (draft.saved < draft.clock) words.push("not saved yet");
+  else if (Object.values(draft.entries).some(isPending)) words.push("saved, to be graded");
+  document.getElementById("progress").textContent = words.join(", ");
+  document.getElementById("not-kept").hidden = isKept;
 }
 
-function show() {
-  for (const card of cards) card.hidden = !isInShare(card) || (unmarked.checked && isMarked(card));
-  count();
+function showCards() {
+  for (const card of cards) card.hidden = !isInShare(card) || (unmarked.checked && isSettled(card));
 }
 
-function check(mark) {
+function checkMark(mark) {
   const text = mark.value.trim().replace(",", ".");
   const fits = /^(\d+\.?|\d*\.\d\d?)$/.test(text) && Number(text) <= Number(mark.dataset.max);
-  const fine = fits || !text || mark.value === mark.defaultValue;
-  mark.setCustomValidity(fine ? "" : `Write a number from 0 to ${mark.dataset.max}.`);
+  const isFine = fits || !text || mark.value === mark.defaultValue;
+  mark.setCustomValidity(isFine ? "" : `Write a number from 0 to ${mark.dataset.max}.`);
 }
 
-function line(cells) {
+function csvLine(cells) {
   // The apostrophe keeps a spreadsheet from running a comment as a formula.
   const safe = cells.map((cell) => cell.trim().replace(/^[=+@-]/, "'$&").replaceAll('"', '""'));
   return `"${safe.join('","')}"\r\n`;
 }
 
 function save() {
-  const rows = [...edited].map((card) => [
-    card.dataset.question,
-    card.querySelector("blockquote").textContent,
-    markOf(card)?.value ?? "",
-    card.querySelector("textarea").value,
-    `${card.dataset.version} editor=${editor}`,
+  draft.saved = tick();
+  const rows = Object.values(draft.entries).filter(isPending).map((entry) => [
+    entry.question,
+    cardOf(entry)?.querySelector("blockquote")?.textContent ?? "",
+    entry.cells.mark ?? "",
+    entry.cells.comment,
+    `${entry.version} editor=${draft.editor} save=${draft.saved}`,
   ]);
-  const lines = [["question", "answer", "mark", "comment", "version"], ...rows].map(line);
+  const lines = [["question", "answer", "mark", "comment", "version"], ...rows].map(csvLine);
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
-  link.download = `answers-${editor}.csv`;
+  // Each save has its own name, so that copying an older one in cannot overwrite a newer.
+  link.download = `answers-${draft.editor}-${draft.saved}.csv`;
   link.click();
-  unsaved = false;
-  count();
 }
 
 form.addEventListener("input", ({ target }) => {
   const card = target.closest("article");
-  if (!card) return show();
-  if (target.matches(".mark")) check(target);
-  edited.add(card);
-  unsaved = true;
-  count();
+  if (target.matches(".mark")) checkMark(target);
+  if (!card) showCards();
+  changeDraft(() => (card ? record(card, target) : (draft.share = share.value)));
 });
 form.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || !event.target.matches(".mark")) return;
@@ -74,13 +172,24 @@ form.addEventListener("keydown", (event) => {
   const later = cards.slice(cards.indexOf(event.target.closest("article")) + 1);
   later.filter((card) => !card.hidden).map(markOf).find(Boolean)?.focus();
 });
-// Before the browser looks for a wrong mark, which it cannot point to while that is hidden.
+// The browser is about to point to any wrong mark, and cannot while its card is hidden.
 form.querySelector("button").addEventListener("click", () => {
   for (const mark of form.querySelectorAll(".mark:invalid")) mark.closest("article").hidden = false;
 });
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  save();
+  changeDraft(save);
 });
-addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
-show();
+addEventListener("storage", ({ key }) => {
+  if (key !== KEY) return;
+  restore();
+  showProgress();
+});
+addEventListener("beforeunload", (event) => {
+  if (!isKept && draft.saved < draft.clock) event.preventDefault();
+});
+
+restore();
+share.value = draft.share;
+showCards();
+changeDraft(() => isKept && forgetOldDrafts());
