@@ -19,7 +19,7 @@ from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy, Marking
 from autograder.runner import ONE_THREAD
 from autograder.runner.processes import python_command
-from autograder.sandbox import ON_LINUX
+from autograder.sandbox import DEAF_TO_CTRL_C, ON_LINUX
 
 if TYPE_CHECKING:
     from autograder.course import Materials
@@ -48,7 +48,7 @@ def _start_process() -> tuple[subprocess.Popen[bytes], IO[bytes]]:
         stderr=errors,
         # Ctrl-C is for the command alone. A worker tidies up and leaves when its pipe closes.
         start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        creationflags=DEAF_TO_CTRL_C,
     )
     return process, errors
 

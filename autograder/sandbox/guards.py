@@ -3,7 +3,9 @@
 import os
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
@@ -14,10 +16,10 @@ from autograder.runner.messages import Request
 from autograder.sandbox import ON_LINUX
 from autograder.sandbox.remote import SandboxClient
 from autograder.sandbox.spawners import GraderFault, LinuxSpawner, PortableSpawner, Spawner
-from autograder.sandbox.wasm import downloads
+from autograder.sandbox.wasm import Doubt, downloads
 from autograder.source.statements import compile_program
 
-_SELF_TEST = """
+_LINUX_SELF_TEST = """
 import _socket, os, sys
 
 def breaches(decoy, shared, worker):
@@ -47,6 +49,40 @@ def change_mode(path):
     os.chmod(path, mode ^ 0o010)
     return os.stat(path).st_mode != mode
 """
+_REWIND_SELF_TEST = """
+import os, sys
+
+MARK = b"decoy"
+
+def traces(address):
+    memory = sys.modules["ctypes"].c_char * len(MARK)
+    return {
+        "a variable": hasattr(sys, "decoy"),
+        "free memory": memory.from_address(address).raw == MARK,
+        "a file": os.path.exists("/decoy"),
+        "a library": os.path.getsize("/lib/python314.zip") == 0,
+        "a descriptor": is_open(40),
+    }
+
+def is_open(descriptor):
+    try:
+        return bool(os.fstat(descriptor))
+    except OSError:
+        return False
+
+def leave_traces():
+    sys.modules["autograder.runner.scratch"].Scratch.current = None
+    ctypes = sys.modules["ctypes"]
+    sys.decoy = bytearray(8 * 2**20) + MARK
+    address = ctypes.addressof(ctypes.c_char.from_buffer(sys.decoy, 8 * 2**20))
+    open("/decoy", "w").close()
+    os.truncate("/lib/python314.zip", 0)
+    os.dup2(0, 40)
+    return address, traces(address)
+
+def run_javascript():
+    return sys.modules["pyodide.code"].run_js("6 * 7")
+"""
 _UNCONFINED = (
     "Or, if you trust every submission with your files and the hidden checks, add --unconfined "
     "(with make: FLAGS=--unconfined), which the results record."
@@ -56,7 +92,7 @@ _UNCONFINED = (
 def first_choice(
     assignment: Assignment, data_folder: Path, private: Path, policy: ConfinementPolicy
 ) -> Spawner | None:
-    """Start the spawner that `strongest_spawner` tries first, if that can be done ahead."""
+    """On Linux, start the spawner that `strongest_spawner` tries first, so that it is ready."""
     if sys.platform != "linux" or policy is ConfinementPolicy.WASM:
         return None
     return LinuxSpawner(assignment, Confinement.LANDLOCK, data_folder, private)
@@ -69,17 +105,22 @@ def strongest_spawner(
     policy: ConfinementPolicy,
     first: Spawner | None = None,
 ) -> Spawner:
-    """Sandboxes may read `data_folder`. The spawner keeps its own files in `private`."""
+    """Return the first spawner that passes its self-test, or raise `KitError` with the remedy.
+
+    Sandboxes may read `data_folder`. The spawner keeps its own files in `private`.
+    """
     if policy is ConfinementPolicy.WASM:
         return _in_webassembly(assignment, data_folder, private)
     on_linux = sys.platform == "linux"
     reasons = [] if on_linux else ["this is not Linux"]
-    guards = [Confinement.LANDLOCK] * on_linux
-    guards += [Confinement.OTHER_USER] * (on_linux and os.geteuid() == 0)
+    guards = [Confinement.LANDLOCK] if on_linux else []
+    if on_linux and os.geteuid() == 0:
+        guards.append(Confinement.OTHER_USER)
     decoy = private / "decoy"
     decoy.write_text("Student code must not be able to read this.")
     for confinement in guards:
-        spawner, first = first or LinuxSpawner(assignment, confinement, data_folder, private), None
+        spawner = first or LinuxSpawner(assignment, confinement, data_folder, private)
+        first = None
         if not (reason := _weakness(spawner, assignment, decoy, data_folder)):
             return spawner
         spawner.close()
@@ -100,7 +141,7 @@ def _in_webassembly(assignment: Assignment, data_folder: Path, private: Path) ->
     from autograder.sandbox.wasm.spawner import DenoSpawner
 
     spawner = DenoSpawner(assignment, data_folder)
-    if reason := spawner.weakness(private):
+    if reason := spawner.weakness_of_deno(private) or _weakness_of_rewinding(spawner, assignment):
         spawner.close()
         raise KitError(
             f"Nothing was marked, because WebAssembly does not confine student code here: "
@@ -110,13 +151,45 @@ def _in_webassembly(assignment: Assignment, data_folder: Path, private: Path) ->
 
 
 def _weakness(spawner: Spawner, assignment: Assignment, decoy: Path, shared: Path) -> str:
-    plan = LoadPlan(assignment, compile_program(_SELF_TEST, "self-test"), "self-test")
-    request = Request("call", "breaches", [str(decoy), str(shared), os.getpid()], [], first=True)
+    """Say what student code could do in spite of Linux's guards, or return an empty string."""
+    places = str(decoy), str(shared), os.getpid()
     try:
-        with closing(SandboxClient(spawner, plan)) as sandbox:
-            reply = sandbox.perform(request)
+        breaches = _call(spawner, assignment, _LINUX_SELF_TEST, "breaches", *places)
     except (GraderFault, Interrupted) as fault:
         return str(fault)
+    return f"student code could {', '.join(breaches)}" if breaches else ""
+
+
+def _weakness_of_rewinding(spawner: Spawner, assignment: Assignment) -> str:
+    """Say how one sandbox in WebAssembly could reach the next, or return an empty string."""
+    call = partial(_call, spawner, assignment, _REWIND_SELF_TEST)
+    try:
+        address, left = call("leave_traces")
+        found = [place for place, is_there in call("traces", address).items() if is_there]
+    except (GraderFault, Interrupted) as fault:
+        return str(fault)
+    if not all(left.values()):
+        return "the self-test failed: it could not see its own traces"
+    if found:
+        return f"student code could leave data for the next student in {', '.join(found)}"
+    try:
+        call("run_javascript")
+    except GraderFault as fault:
+        return str(fault)
+    except Interrupted:
+        # The gate has ended the process, and has said so with a doubt.
+        if spawner.take_doubt() == Doubt.CRASH:
+            return ""
+    return "student code could run JavaScript"
+
+
+def _call(
+    spawner: Spawner, assignment: Assignment, code: str, function: str, *arguments: Any
+) -> Any:
+    """Load `code` in a new sandbox as if it were a submission, and return one call's result."""
+    plan = LoadPlan(assignment, compile_program(code, "self-test"), "self-test")
+    with closing(SandboxClient(spawner, plan)) as sandbox:
+        reply = sandbox.perform(Request("call", function, list(arguments), [], first=True))
     if reply.error:
-        return f"the self-test failed: {reply.error.message}"
-    return f"student code could {', '.join(reply.value)}" if reply.value else ""
+        raise GraderFault(f"the self-test failed: {reply.error.message}")
+    return reply.value

@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from autograder.runner.scratch import Scratch
 
+OWN_EXIT_STATUSES = range(112, 120)
+"""An unconfined sandbox that ends itself uses one of these. `child` gives meanings to some."""
+
 
 class SandboxSettings(NamedTuple):
-    """It travels as JSON, and holds nothing private."""
+    """What a sandbox knows before any code arrives. It travels as JSON, and holds no secret."""
 
     import_path: dict[str, list[str]]
     """The folders to import from, beyond the standard library's, and what from each."""
@@ -19,6 +22,8 @@ class SandboxSettings(NamedTuple):
     asleep_seconds: float
     data_folder: str
     data: tuple[str, ...]
+    runs_tests: bool = False
+    """The assignment has ordinary tests, so pytest is worth importing ahead."""
 
     def scratch(self, folder: str) -> Scratch:
         return Scratch(Path(folder), Path(self.data_folder), self.data)

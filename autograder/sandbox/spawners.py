@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import signal
 import socket
 import subprocess
 import sys
@@ -21,11 +22,15 @@ from autograder.model.marking import Confinement
 from autograder.runner import ONE_THREAD
 from autograder.runner.processes import python_command
 from autograder.runner.scratch import Scratch
-from autograder.sandbox import linux
+from autograder.sandbox import DEAF_TO_CTRL_C, linux
 from autograder.sandbox.readable import build_jail, import_path, readable_paths
-from autograder.sandbox.settings import SandboxSettings
+from autograder.sandbox.settings import OWN_EXIT_STATUSES, SandboxSettings
 
 START_SECONDS = 300
+KILLED = -9
+"""The exit status of a sandbox that was killed, on any system."""
+# Windows reports a crash, such as a stack overflow, as one of these statuses.
+_WINDOWS_CRASHES = range(0xC0000001, 0xC0000100)
 _NEEDED_VARIABLES = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "SYSTEMROOT")
 
 
@@ -40,12 +45,14 @@ class SandboxProcess:
     pid: int
     channel: socket.socket
     scratch: Scratch | None
-    """None where its files are part of its memory."""
+    """Its working folder, or None if its files are in its memory."""
     cpu_seconds: Callable[[], float]
-    end: Callable[[], int]
-    """Kills it if need be, and returns its exit status."""
+    end: Callable[[bool], int]
+    """Ends the sandbox and returns its exit status. True says that it is waiting for a request."""
     slowdown: float = 1
     """It may use this many times the CPU limit."""
+    grace_seconds: float = 0
+    """It may use this much more CPU time, for work that is not the student's."""
 
 
 class Spawner(ABC):
@@ -56,8 +63,8 @@ class Spawner(ABC):
     @abstractmethod
     def start(self) -> SandboxProcess: ...
 
-    def take_doubt(self) -> str:
-        """Say why marks that were lost since the last call may be unfair, if they may be."""
+    def take_doubt(self, code: str = "") -> str:
+        """Say why the marks that `code` lost since the last call may be unfair, if they may be."""
         return ""
 
     def close(self) -> None:  # noqa: B027
@@ -65,14 +72,14 @@ class Spawner(ABC):
 
 
 def cpu_clock(pid: int) -> Callable[[], float]:
-    """Reads the CPU time that another process has used, in seconds."""
+    """Return a function that reads the CPU time that another process has used, in seconds."""
     if psutil.LINUX:
         return partial(time.clock_gettime, linux.cpu_clock(pid))
     watched, used = psutil.Process(pid), 0.0
 
     def cpu_seconds() -> float:
         nonlocal used
-        # If it has ended, its channel shows that.
+        # The supervisor learns from the channel that a process has ended.
         with suppress(psutil.Error):
             used = sum(watched.cpu_times()[:2])
         return used
@@ -89,6 +96,7 @@ def _settings(assignment: Assignment, data_folder: Path) -> SandboxSettings:
         limits.asleep_seconds,
         str(data_folder),
         assignment.data,
+        runs_tests=bool(assignment.tests),
     )
 
 
@@ -107,6 +115,7 @@ def _start_python(
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         pass_fds=pass_fds,
+        creationflags=DEAF_TO_CTRL_C,
     )
     assert process.stdin is not None
     process.stdin.write(json.dumps([settings, *arguments]).encode() + b"\n")
@@ -114,7 +123,7 @@ def _start_python(
     return process
 
 
-def _last_words(process: "subprocess.Popen[bytes]") -> str:
+def _last_error(process: "subprocess.Popen[bytes]") -> str:
     assert process.stderr is not None
     lines = process.stderr.read().decode(errors="replace").strip().splitlines()
     return lines[-1] if lines else "its process was stopped from outside"
@@ -161,21 +170,33 @@ class LinuxSpawner(Spawner):
         ours.send(b"/" + bytes(scratch.folder.relative_to(self._root)))
         with theirs:
             pid = self._ask(0, [theirs.fileno()])
-        return SandboxProcess(pid, ours, scratch, cpu_clock(pid), partial(self._ask, pid, []))
+        return SandboxProcess(pid, ours, scratch, cpu_clock(pid), lambda _: self._ask(pid, []))
 
     def _ask(self, number: int, sockets: list[int]) -> int:
+        """Send the launcher a socket, to get a new sandbox's pid, or a pid, to get its status."""
         try:
             socket.send_fds(self._control, [self._number.pack(number)], sockets)
             if answer := self._control.recv(self._number.size):
                 return int(self._number.unpack(answer)[0])
         except ConnectionError:
             pass
-        raise GraderFault(_last_words(self._process))
+        raise GraderFault(_last_error(self._process))
 
     def close(self) -> None:
         self._control.close()
         with self._process:
             self._process.kill()
+
+
+def status_from_windows(status: int) -> int:
+    """Translate a sandbox's exit status on Windows into the one that Linux would give.
+
+    Windows has no signals. Whoever kills a process there chooses its status, usually 1. So every
+    status that a sandbox cannot have given itself means that it crashed or was killed.
+    """
+    if status in OWN_EXIT_STATUSES:
+        return status
+    return -signal.SIGSEGV if status in _WINDOWS_CRASHES else KILLED
 
 
 class PortableSpawner(Spawner):
@@ -202,9 +223,11 @@ class PortableSpawner(Spawner):
             raise GraderFault("another program connected in place of the student's process")
         channel.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
 
-        def end() -> int:
+        def end(at_rest: bool) -> int:
             with process:
                 process.kill()
+            if os.name == "nt":
+                return status_from_windows(process.returncode)
             return process.returncode
 
         return SandboxProcess(process.pid, channel, scratch, cpu_clock(process.pid), end)
@@ -219,4 +242,4 @@ class PortableSpawner(Spawner):
                 if process.poll() is not None:
                     break
         process.kill()
-        raise GraderFault(_last_words(process))
+        raise GraderFault(_last_error(process))

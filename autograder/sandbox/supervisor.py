@@ -16,32 +16,34 @@ from autograder.sandbox.child import (
     OVERSLEPT_STATUS,
     READY,
 )
-from autograder.sandbox.spawners import START_SECONDS, GraderFault, Spawner
+from autograder.sandbox.spawners import KILLED, START_SECONDS, GraderFault, Spawner
 
 _TICK_SECONDS = 0.02
 _CHUNK_BYTES = 2**16
 _BYTES_PER_CHECK = 4 * codec.MAX_TAIL_BYTES
-# The sandbox counts its own sleep and files exactly. These counts catch code that gets round that.
+# The sandbox measures its own sleep and files exactly. Our rougher measures only have to catch
+# code that gets round that, so they allow this many times the limit.
 _MARGIN = 1.5
+# A sandbox that cannot use its CPU limit in this many times as long is being starved.
 _STARVED_FACTOR = 100
 _ENDED = (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
-_FROM_OUTSIDE = {-getattr(signal, name, 9) for name in ("SIGKILL", "SIGTERM", "SIGHUP")}
+_STOPPED_FROM_OUTSIDE = {KILLED, -signal.SIGTERM, -getattr(signal, "SIGHUP", signal.SIGTERM)}
 
 
 class Supervisor:
-    """After any `Interrupted`, the sandbox is gone.
+    """Starts a sandbox and exchanges messages with it. After any `Interrupted`, it has ended.
 
-    Time is counted in ticks that we waited, so a suspended laptop costs nobody anything.
+    Waiting is counted in ticks and not by the clock, so a suspended laptop costs nobody anything.
     """
 
     def __init__(self, spawner: Spawner, limits: Limits) -> None:
         self._limits = limits
         self._process = spawner.start()
-        self._cpu_limit = limits.cpu_seconds * self._process.slowdown
         self._buffer = bytearray()
         self._decoder = codec.Decoder()
-        self._cpu_seen = self._cpu_at_last_look = 0.0
+        self._cpu_at_last_tick = self._cpu_at_last_look = 0.0
         self._status = 0
+        self._is_sending = False
         self.alive = True
         self._process.channel.settimeout(START_SECONDS)
         try:
@@ -49,59 +51,72 @@ class Supervisor:
         except (OSError, codec.Garbled):
             greeting = "it ended before it was ready"
         if greeting != READY:
-            self.end()
+            self._end(at_rest=False)
             raise GraderFault(f"a process for student code could not start: {greeting}")
         self._process.channel.settimeout(_TICK_SECONDS)
         self.reset()
         self._cpu_when_ready = self._cpu_start
 
-    def reset(self) -> None:
-        """Start the limits afresh."""
+    def reset(self, factor: float = 1) -> None:
+        """Start the limits afresh. Until the next reset, the CPU limit is `factor` times longer."""
+        seconds = factor * self._limits.cpu_seconds * self._process.slowdown
+        self._cpu_limit = seconds + self._process.grace_seconds
         self._cpu_start = self._cpu_latest = self._process.cpu_seconds()
         self._ticks = self._ticks_asleep = self._received = 0
 
     @property
     def cpu_seconds(self) -> float:
-        """All that the sandbox had used when last looked at, as on a sandbox of ordinary speed."""
+        """The CPU time used up to our latest look, scaled to a sandbox of ordinary speed."""
         return (self._cpu_latest - self._cpu_when_ready) / self._process.slowdown
 
     def send(self, value: Any) -> None:
-        self.send_encoded(codec.encode(value))
-
-    def send_encoded(self, message: bytes) -> None:
-        rest = memoryview(message)
+        rest = memoryview(codec.encode(value))
+        self._is_sending = True
         while rest:
             try:
-                rest = rest[self._process.channel.send(rest) :]
+                sent = self._process.channel.send(rest)
+                rest = rest[sent:]
             except TimeoutError:
                 self._tick()
             except OSError:
                 raise self._cut_off() from None
+        self._is_sending = False
 
-    def receive(self, familiar: bytes = b"") -> Any:
-        """Returns `familiar` itself, undecoded, if the message is just that."""
+    def receive(self) -> Any:
         try:
             self._fill(codec.HEADER.size)
-            self._fill(size := codec.message_size(self._buffer))
+            size = codec.message_size(self._buffer)
+            self._fill(size)
             message, self._buffer = self._buffer[:size], self._buffer[size:]
-            return familiar if message == familiar else self._decoder.decode(message)
+            return self._decoder.decode(message)
         except codec.Garbled:
             raise self.garbled() from None
 
     def garbled(self) -> Interrupted:
+        """End a sandbox that sent nonsense, and return the error to raise."""
         what = "gave the grader an answer that is too large or cannot be read"
         return self._stop(Interrupted(Verdict.ERROR, what, "Return numbers, lists or arrays."))
 
-    def end(self) -> int:
+    def end(self) -> None:
+        """End a sandbox that is no longer needed."""
+        # After half a message, student code would take whatever we sent next for the other half.
+        self._end(at_rest=not self._is_sending)
+
+    def _end(self, at_rest: bool) -> int:
         if self.alive:
             self.alive = False
-            self._status = self._process.end()
+            self._status = self._process.end(at_rest)
             self._process.channel.close()
             if self._process.scratch:
                 self._process.scratch.remove()
         return self._status
 
+    def _stop(self, interruption: Interrupted) -> Interrupted:
+        self._end(at_rest=False)
+        return interruption
+
     def _fill(self, size: int) -> None:
+        """Wait until the buffer holds `size` bytes."""
         while len(self._buffer) < size:
             try:
                 chunk = self._process.channel.recv(_CHUNK_BYTES)
@@ -116,9 +131,9 @@ class Supervisor:
             self._received += len(chunk)
             if self._received > _BYTES_PER_CHECK:
                 raise self.garbled()
-            self._check_use()
+            self._check_cpu_and_files()
 
-    def _check_use(self) -> None:
+    def _check_cpu_and_files(self) -> None:
         used = self._cpu_latest = self._process.cpu_seconds()
         if self._process.scratch and used - self._cpu_at_last_look > _TICK_SECONDS:
             self._cpu_at_last_look = used
@@ -128,22 +143,26 @@ class Supervisor:
             raise self._stop(out_of_cpu(self._limits))
 
     def _tick(self) -> None:
-        self._check_use()
+        """Check every limit, after a tick in which the sandbox said nothing."""
+        self._check_cpu_and_files()
         self._ticks += 1
-        self._ticks_asleep = self._count_waiting()
+        self._count_sleep()
         if self._ticks_asleep * _TICK_SECONDS > _MARGIN * self._limits.asleep_seconds:
             raise self._stop(overslept(self._limits))
         if self._ticks * _TICK_SECONDS > 60 + _STARVED_FACTOR * self._cpu_limit:
-            self.end()
+            self._end(at_rest=False)
             raise GraderFault("the machine was too busy to run the student's code")
 
-    def _count_waiting(self) -> int:
+    def _count_sleep(self) -> None:
         if psutil.LINUX:
-            return self._ticks_asleep + (self._state() == psutil.STATUS_SLEEPING)
+            if self._state() == psutil.STATUS_SLEEPING:
+                self._ticks_asleep += 1
+            return
         # Other systems call a waiting process running, but its CPU time stands still. On a busy
         # machine so does anybody's, now and then, so only an unbroken wait counts.
-        before, self._cpu_seen = self._cpu_seen, self._process.cpu_seconds()
-        return self._ticks_asleep + 1 if before == self._cpu_seen else 0
+        stood_still = self._cpu_latest == self._cpu_at_last_tick
+        self._ticks_asleep = self._ticks_asleep + 1 if stood_still else 0
+        self._cpu_at_last_tick = self._cpu_latest
 
     def _state(self) -> str:
         try:
@@ -156,8 +175,8 @@ class Supervisor:
         while self._state() not in _ENDED:
             time.sleep(_TICK_SECONDS)
             self._tick()
-        status = self.end()
-        if status in _FROM_OUTSIDE:
+        status = self._end(at_rest=False)
+        if status in _STOPPED_FROM_OUTSIDE:
             raise GraderFault("the student's process was stopped from outside")
         if status == OVERSLEPT_STATUS:
             return overslept(self._limits)
@@ -169,7 +188,3 @@ class Supervisor:
             what = f"crashed Python ({signal.strsignal(-status)})"
             return Interrupted(Verdict.ERROR, what, "Look for endless recursion, or for ctypes.")
         return Interrupted(Verdict.ERROR, "ended the program", "Use return to leave a function.")
-
-    def _stop(self, interruption: Interrupted) -> Interrupted:
-        self.end()
-        return interruption

@@ -1,8 +1,8 @@
 """Confinement for any system: Python in WebAssembly, inside a Deno process with no permissions.
 
-In the worker, `image` builds the runtime once and `spawner` starts sandboxes from it. In a sandbox,
-`sandbox.mjs` starts Python, `inside` serves requests, and `differences` notes where Linux might
-have given another answer.
+In the worker, `image` builds the runtime once and `spawner` starts sandboxes from it. In the Deno
+process, `sandbox.mjs` starts Python and rewinds it after each sandbox, `inside` serves requests,
+and `differences` notes where Linux might have given another answer.
 """
 
 from enum import StrEnum
@@ -11,6 +11,9 @@ USUAL_SLOWDOWN = 12
 """Plain Python and small arrays take at most this many times longer than they do on Linux."""
 SLOWDOWN = 20
 """A sandbox gets this many times the CPU limit. The difference is for what is slower still."""
+SETTINGS_FILE = "/settings.json"
+NATIVE_FILE = "/native.json"
+"""What the instructor's own Python and NumPy can do: see `native.describe`."""
 
 
 class Doubt(StrEnum):
@@ -19,3 +22,5 @@ class Doubt(StrEnum):
     OVERFLOW = "needs integers of more than 32 bits, which NumPy does not default to there"
     SLOW = "ran out of time in NumPy operations that are far slower there"
     CRASH = "made Python itself fail there"
+    MISSING = "uses something that your own Python or NumPy has, and the one there lacks"
+    MACHINE = "depends on the size of a number, or on floating-point errors, which differ there"

@@ -1,36 +1,45 @@
-"""Notes where NumPy in WebAssembly may not give what it gives on Linux. Runs inside a sandbox.
+"""Notes where WebAssembly may not give the result that Linux gives. This runs inside a sandbox.
 
-Its default integer has 32 bits, and overflows in silence. So each operation that gives such
-integers is repeated with 64 bits, to see whether the answer fits. It also has no fast routines for
-large arrays, so the time spent on those is added up. Nothing here changes a result.
+NumPy's default integer has 32 bits here, and overflows in silence. So each operation that gives
+such "narrow" integers is repeated with 64 bits, to see whether the answer fits. NumPy has no fast
+routines for large arrays here, so the time spent on those is added up. Errors are looked at too,
+in case the instructor's own Python or NumPy would not have raised them.
 """
 
 import ctypes
 import functools
 import inspect
+import json
 import operator
 import re
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import product
+from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from autograder.sandbox.wasm import SLOWDOWN, USUAL_SLOWDOWN, Doubt
+from autograder.sandbox.wasm import NATIVE_FILE, SLOWDOWN, USUAL_SLOWDOWN, Doubt
 
 _NARROW = frozenset(np.dtype(code).type for code in "il")
 _LIMIT = 2**31
+# Operations on arrays with more items than _LARGE are timed. One on a _HUGE array is always slow.
 _LARGE, _HUGE = 63, 100_000
 _WATCHING_SECONDS = 2e-6
 """What being watched adds to the quickest operations. Timing those would cost more."""
 _TOO_WIDE = re.compile(
     r"bounds for int32|convert to C (long|ssize_t)|index-sized|'int64'\) to dtype\('int32"
+    r"|<= sys\.maxsize|Maximum allowed (size|dimension)"
 )
 _SMALL = 2**15
+# A type's flag that refuses new methods, and where its flags lie in CPython's memory.
 _IMMUTABLE, _FLAGS_OFFSET = 1 << 8, 84
-_MONITOR = 4
+_MONITORING_TOOL = 4
+_LIBRARY_FILES = ("/lib/", "<frozen ")
 
 
 class _State:
@@ -43,19 +52,84 @@ class _State:
 
 
 def begin(send: Callable[[Doubt], object], cpu_seconds: float) -> None:
+    """Start noting doubts. `send` is called once for each kind."""
     _State.send, _State.spare_seconds = send, (SLOWDOWN - USUAL_SLOWDOWN) * cpu_seconds
 
 
 def note(doubt: Doubt) -> None:
-    # Only our own edits and replays of the student's code run under a tracer.
+    # A tracer means that this is our own edit or replay of the student's code, which has no mark.
     if _State.send and doubt not in _State.noted and not sys.gettrace():
         _State.noted |= {doubt}
         _State.send(doubt)
 
 
 def watch() -> None:
-    """Put ourselves in the way of NumPy's arithmetic. An array's operators go through `ufunc`."""
+    """Start watching arithmetic and errors. This runs once, before the snapshot."""
+    _watch_arithmetic()
+    monitoring = getattr(sys, "monitoring")  # noqa: B009
+    monitoring.use_tool_id(_MONITORING_TOOL, __name__)
+    monitoring.register_callback(_MONITORING_TOOL, monitoring.events.RAISE, _on_error)
+    monitoring.set_events(_MONITORING_TOOL, monitoring.events.RAISE)
+    narrow_maxsize = vars(sys).pop("maxsize")
+
+    def attribute_of_sys(name: str) -> int:
+        """Give students Linux's `sys.maxsize`. Libraries pass it to C, and need the true one."""
+        if name != "maxsize":
+            raise AttributeError(f"module 'sys' has no attribute {name!r}")
+        return narrow_maxsize if _is_library(sys._getframe(1).f_code) else 2**63 - 1
+
+    vars(sys)["__getattr__"] = attribute_of_sys
+
+
+def _is_library(code: CodeType) -> bool:
+    """Whether `code` is neither the student's nor that of a test which runs beside it."""
+    return code.co_filename.startswith(_LIBRARY_FILES)
+
+
+def _on_error(code: CodeType, offset: int, error: BaseException) -> None:
+    """Look at an error. Python calls this for each frame that the error passes through."""
+    if _State.repeating:
+        return
+    if type(error) in (OverflowError, ValueError, TypeError) and _TOO_WIDE.search(str(error)):
+        note(Doubt.OVERFLOW)
+    elif not _is_library(code) and not sys.gettrace() and _would_work_natively(error):
+        note(Doubt.MISSING)
+
+
+def _would_work_natively(error: BaseException) -> bool:
+    """Whether the instructor's own Python and NumPy may have what this error says is lacking."""
+    if type(error) in (TypeError, ValueError):
+        return any(re.search(pattern, str(error)) for pattern in _native()["errors"])
+    if isinstance(error, ImportError):
+        # `from numpy import trapz` has both names, and `import imp` has only the first.
+        return _may_exist_natively(error.name or "", getattr(error, "name_from", None))
+    if type(error) is AttributeError and isinstance(error.obj, ModuleType):
+        return _may_exist_natively(error.obj.__name__, error.name)
+    if type(error) is AttributeError and isinstance(error.obj, np.ndarray):
+        return error.name in _native()["names"]["ndarray"]
+    return False
+
+
+def _may_exist_natively(module: str, name: str | None) -> bool:
+    names = _native()["names"]
+    if module in names:
+        return name in names[module]
+    return module.partition(".")[0] in _native()["packages"]
+
+
+@functools.cache
+def _native() -> Any:
+    return json.loads(Path(NATIVE_FILE).read_bytes())
+
+
+def _watch_arithmetic() -> None:
+    """Wrap NumPy's functions and methods. An array's operators all go through `ufunc`."""
     at, assign = np.ufunc.at, np.ndarray.__setitem__
+
+    def at_returning_the_array(ufunc: Any, array: Any, *rest: Any) -> Any:
+        """`ufunc.at` works in place, and `_watched` looks only at what is returned."""
+        at(ufunc, array, *rest)
+        return array
 
     def watched_assign(array: Any, key: Any, value: Any) -> None:
         if array.dtype.type in _NARROW and isinstance(value, np.ndarray) and _exceeds(value):
@@ -72,33 +146,38 @@ def watch() -> None:
         np: ["array", "asarray", "full"],
     }
     # Types that are written in C refuse new methods while they have this flag.
-    for owner in methods.keys() - {np}:
+    for owner in [*methods.keys() - {np}, np.dtype]:
         flags = ctypes.c_uint32.from_address(id(owner) + _FLAGS_OFFSET)
         assert flags.value == owner.__flags__
         flags.value &= ~_IMMUTABLE
     np.ndarray.__setitem__ = watched_assign  # type: ignore[method-assign]
-    # It works in place, and only what is returned is looked at.
-    np.ufunc.at = lambda ufunc, array, *rest: at(ufunc, array, *rest) or array  # type: ignore[method-assign]
+    np.ufunc.at = at_returning_the_array  # type: ignore[method-assign,assignment]
     for owner, names in methods.items():
         for name in names:
             setattr(owner, name, _watched(inspect.getattr_static(owner, name)))
     for kind, name, side in product(_NARROW, ("add", "sub", "mul"), ("", "r")):
         method = inspect.getattr_static(kind, f"__{side}{name}__")
         setattr(kind, f"__{side}{name}__", _checked(method, getattr(operator, name), side == "r"))
-    monitoring = getattr(sys, "monitoring")  # noqa: B009
-    monitoring.use_tool_id(_MONITOR, __name__)
-    monitoring.register_callback(_MONITOR, monitoring.events.RAISE, _raised)
-    monitoring.set_events(_MONITOR, monitoring.events.RAISE)
+    for name in ("__eq__", "__ne__"):
+        setattr(np.dtype, name, _compared(inspect.getattr_static(np.dtype, name)))
 
 
-def _raised(code: object, offset: int, error: BaseException) -> None:
-    fits = type(error) in (OverflowError, ValueError, TypeError) and not _State.repeating
-    if fits and _TOO_WIDE.search(str(error)):
-        note(Doubt.OVERFLOW)
+def _compared(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    """Wrap a comparison of dtypes, to notice `np.array([1]).dtype == np.int64`."""
+
+    def call(dtype: Any, other: Any) -> bool:
+        if not _is_library(sys._getframe(1).f_code):
+            with suppress(TypeError):
+                kinds = {dtype.type, np.dtype(other).type}
+                if np.int64 in kinds and kinds & _NARROW:
+                    note(Doubt.MACHINE)
+        return compare(dtype, other)
+
+    return call
 
 
 def _checked(method: Any, exact: Callable[[int, int], int], reflected: bool) -> Any:
-    """Counters use these operators in every loop, and Python's integers check them cheaply."""
+    """Wrap +, - or * of a narrow integer. Python's own integers check these cheaply."""
 
     def call(own: Any, other: Any) -> Any:
         result = method(own, other)
@@ -113,6 +192,8 @@ def _checked(method: Any, exact: Callable[[int, int], int], reflected: bool) -> 
 
 
 def _watched(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap one of NumPy's functions, to time large arrays and to check narrow results."""
+
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         for value in args:
@@ -146,12 +227,14 @@ def _timed(work: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _spend(seconds: float) -> None:
+    """Count time that Linux would not have needed."""
     _State.spare_seconds -= seconds
     if _State.spare_seconds < 0:
         note(Doubt.SLOW)
 
 
 def _call_with_care(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """Make a call that has a large array, or one of narrow integers, among its arguments."""
     if any(type(value) is np.ndarray and value.size > _HUGE for value in args):
         # This one call may use up all the time.
         note(Doubt.SLOW)
@@ -164,9 +247,11 @@ def _call_with_care(function: Callable[..., Any], args: Any, kwargs: dict[str, A
 
 
 def _repeat_wider(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
-    # A function of the student's must not run twice, and an empty array holds anything.
-    unrepeatable = any(callable(value) and not isinstance(value, type) for value in args[1:])
-    if _State.repeating or unrepeatable or (args[:1] and args[0] is np.empty_like):
+    """Repeat a call with 64-bit integers, and note if the result does not fit in 32 bits."""
+    # A function of the student's must not run twice, and an empty array may hold anything.
+    has_a_function = any(callable(value) and not isinstance(value, type) for value in args[1:])
+    makes_an_empty_array = len(args) > 0 and args[0] is np.empty_like
+    if _State.repeating or has_a_function or makes_an_empty_array:
         return
     _State.repeating = True
     try:
@@ -176,14 +261,14 @@ def _repeat_wider(function: Callable[..., Any], args: Any, kwargs: dict[str, Any
         if _exceeds(function(*wide, **{name: _wider(value) for name, value in kwargs.items()})):
             note(Doubt.OVERFLOW)
     except Exception:
-        # Such as an array of indices, which has to be narrow. Those do not overflow.
+        # Some arguments have to be narrow, such as an array of indices. Those do not overflow.
         pass
     finally:
         _State.repeating = False
 
 
 def _wider(value: Any) -> Any:
-    """A copy with 64 bits for every integer and every integer type."""
+    """Return a copy with 64 bits for every integer and every integer type."""
     if isinstance(value, np.ndarray | np.generic):
         return value.astype(np.int64 if value.dtype.kind == "i" else value.dtype)
     if type(value) in (list, tuple, range):
@@ -198,12 +283,14 @@ def _is_narrow(value: Any) -> bool:
 
 
 def _exceeds(value: Any) -> bool:
-    is_numeric = value.size and value.dtype.kind in "iuf"
-    return bool(is_numeric and (value.max() >= _LIMIT or value.min() < -_LIMIT))
+    """Whether an array holds a number that does not fit in 32 bits."""
+    if value.size == 0 or value.dtype.kind not in "iuf":
+        return False
+    return bool(value.max() >= _LIMIT or value.min() < -_LIMIT)
 
 
 def as_on_linux(value: Any) -> Any:
-    """A reply in which arrays of the default integer have 64 bits, as checks expect."""
+    """Return a reply in which arrays of the default integer have 64 bits, as checks expect."""
     if type(value) is np.ndarray:
         return value.astype(np.int64) if _is_narrow(value) else value
     if type(value) in (list, tuple):

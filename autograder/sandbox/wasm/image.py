@@ -1,7 +1,7 @@
-"""The folder that sandboxes start from: Pyodide, and a snapshot of its memory with NumPy loaded.
+"""The folder that sandboxes start from: Pyodide, and a snapshot of its memory with packages loaded.
 
-Starting Python and importing NumPy takes seconds in WebAssembly, so it is done once and cached.
-The snapshot is taken before any assignment or submission is seen.
+Starting Python and importing NumPy and pytest takes seconds in WebAssembly, so it is done once and
+cached. The snapshot is taken before any assignment or submission is seen.
 """
 
 import os
@@ -18,40 +18,45 @@ from filelock import FileLock
 from autograder import layout
 from autograder.files import write_whole
 from autograder.model.errors import KitError
+from autograder.sandbox import DEAF_TO_CTRL_C
 from autograder.sandbox.wasm import downloads
 
 _CODE = (*layout.SHIPPED, "sandbox")
 _KEPT_SECONDS = 24 * 3600
 _CLOSED = ("--no-prompt", "--no-remote", "--no-npm", "--no-config", "--no-lock", "--deny-import")
-# The optimising compiler works in the background, which would count as the student's time.
-_ENGINE = ("--liftoff-only", "--stack-size=3500")
+_ENGINE = ("--stack-size=3500",)
 _SCRIPT = Path(__file__).with_name("sandbox.mjs")
 # localStorage and caches need no permission, and outlive a sandbox. They are kept in DENO_DIR,
 # which cannot be made below a plain file.
 _NOWHERE = _SCRIPT / "none"
+# WebAssembly's numbers for the kinds of section, and for the kinds of export.
+_IMPORTS, _TABLES, _VARIABLES, _EXPORTS = 2, 4, 6, 7
+_A_TABLE, _A_VARIABLE = 1, 3
 
 
 def start_deno(
-    image: Path, arguments: Sequence[str], engine: Sequence[str] = (), **options: Any
+    image: Path, arguments: Sequence[object], engine: Sequence[str] = (), **options: Any
 ) -> "subprocess.Popen[bytes]":
     """Run `sandbox.mjs`, which may read `image` until it gives that up, and do nothing else."""
     flags = [*_CLOSED, "--allow-read=.", f"--v8-flags={','.join([*_ENGINE, *engine])}"]
     variables = {name: os.environ[name] for name in ["SYSTEMROOT"] if name in os.environ}
     variables |= {"DENO_DIR": str(_NOWHERE), "DENO_NO_UPDATE_CHECK": "1", "NO_COLOR": "1"}
-    command = [str(downloads.find_deno()), "run", *flags, str(_SCRIPT), *arguments]
-    return subprocess.Popen(command, cwd=image, env=variables, stderr=subprocess.PIPE, **options)
+    command = [str(downloads.find_deno()), "run", *flags, str(_SCRIPT), *map(str, arguments)]
+    options |= {"stderr": subprocess.PIPE, "creationflags": DEAF_TO_CTRL_C}
+    return subprocess.Popen(command, cwd=image, env=variables, **options)
 
 
 def find_image() -> Path:
-    """The image for this version of the kit, which is built if need be."""
-    [pyodide], [numpy] = downloads.fetch("pyodide"), downloads.fetch("numpy")
+    """Return the image for this version of the kit, building it if need be."""
+    [pyodide] = downloads.fetch("pyodide")
+    wheels = [*downloads.fetch("numpy"), *downloads.fetch("pytest")]
     images = pyodide.folder.with_name("images").resolve()
     image = images / layout.source_digest(_CODE).hex()[:16]
     try:
         images.mkdir(exist_ok=True)
         with FileLock(images / "lock"):
             if not (image / "snapshot").exists():
-                _build(image, pyodide, numpy)
+                _build(image, pyodide, wheels)
             os.utime(image)
             for other in images.glob("*/"):
                 if other.is_dir() and other.stat().st_mtime < time.time() - _KEPT_SECONDS:
@@ -64,14 +69,21 @@ def find_image() -> Path:
     return image
 
 
-def _build(image: Path, pyodide: downloads.Pin, numpy: downloads.Pin) -> None:
+def _build(image: Path, pyodide: downloads.Pin, wheels: Sequence[downloads.Pin]) -> None:
     shutil.copytree(pyodide.folder, image, dirs_exist_ok=True)
-    with zipfile.ZipFile(numpy.path) as wheel, zipfile.ZipFile(image / "code.zip", "w") as code:
-        names = [name for name in wheel.namelist() if "tests" not in name]
-        libraries = [name for name in names if name.endswith(".so")]
-        wheel.extractall(image, libraries)
-        files = {name: wheel.read(name) for name in names if name.endswith(".py")}
-        for name, content in (files | layout.source_files(_CODE)).items():
+    module = image / "pyodide.asm.wasm"
+    module.write_bytes(_with_state_exported(module.read_bytes()))
+    files, libraries = layout.source_files(_CODE), []
+    for pin in wheels:
+        with zipfile.ZipFile(pin.path) as wheel:
+            for name in wheel.namelist():
+                if name.endswith(".so") and "tests" not in name:
+                    libraries.append(name)
+                    wheel.extract(name, image)
+                elif name.endswith(".py") and "/tests/" not in name:
+                    files[name] = wheel.read(name)
+    with zipfile.ZipFile(image / "code.zip", "w") as code:
+        for name, content in files.items():
             code.writestr(name, content)
     (image / "libraries").write_bytes("\n".join(libraries).encode())
     with start_deno(image, ["build"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
@@ -81,3 +93,51 @@ def _build(image: Path, pyodide: downloads.Pin, numpy: downloads.Pin) -> None:
         raise KitError(f"Python could not be started in WebAssembly. Deno said:\n{cause}")
     (image / "code.zip").unlink()
     write_whole(image / "snapshot", snapshot)
+
+
+def _with_state_exported(module: bytes) -> bytes:
+    """Return a WebAssembly module that also exports all its variables and tables, for rewind.mjs.
+
+    After eight bytes, a module is a row of sections. Each has a byte for its kind, its size, the
+    number of its entries, and the entries.
+    """
+    sections, position = {}, 8
+    while position < len(module):
+        size, start = _read_number(module, position + 1)
+        sections[module[position]] = position, start, start + size
+        position = start + size
+
+    def entries(kind: int) -> tuple[int, bytes]:
+        _, start, end = sections[kind]
+        count, first = _read_number(module, start)
+        return count, module[first:end]
+
+    # Imported variables are numbered first. All of Pyodide's come from its "GOT.func" module.
+    variables = entries(_IMPORTS)[1].count(b"GOT.func") + entries(_VARIABLES)[0]
+    added = [(_A_VARIABLE, index) for index in range(variables)]
+    added += [(_A_TABLE, index) for index in range(entries(_TABLES)[0])]
+    count, exports = entries(_EXPORTS)
+    body = bytearray(_number(count + len(added)) + exports)
+    for kind, index in added:
+        name = f"state {kind} {index}".encode()
+        body += _number(len(name)) + name + bytes([kind]) + _number(index)
+    position, _, end = sections[_EXPORTS]
+    return module[: position + 1] + _number(len(body)) + body + module[end:]
+
+
+def _read_number(module: bytes, position: int) -> tuple[int, int]:
+    """Return a number and the position after it. Each byte has 7 bits, and a flag for "more"."""
+    value = shift = 0
+    while True:
+        byte = module[position]
+        value |= (byte & 0x7F) << shift
+        position, shift = position + 1, shift + 7
+        if byte < 0x80:
+            return value, position
+
+
+def _number(value: int) -> bytes:
+    """Write a number as `_read_number` reads it."""
+    if value < 0x80:
+        return bytes([value])
+    return bytes([value & 0x7F | 0x80]) + _number(value >> 7)

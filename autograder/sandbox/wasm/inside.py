@@ -3,66 +3,73 @@
 import contextlib
 import gc
 import importlib
+import json
 import os
 import pkgutil
 import subprocess
 import sys
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
-
-import numpy as np
+from typing import NoReturn
 
 from autograder.runner.scratch import Scratch
 from autograder.sandbox import child, codec
 from autograder.sandbox.settings import SandboxSettings
-from autograder.sandbox.wasm import Doubt, differences
+from autograder.sandbox.wasm import SETTINGS_FILE, Doubt, differences
 
+# The descriptors of the devices in sandbox.mjs.
+_WORKER, _DOUBTS = 3, 4
+_WHOLE_PACKAGES = ("numpy", "autograder", "_pytest", "pluggy", "packaging")
+# The rest of the standard library can still be imported, but is compiled anew in each sandbox.
+_COMMON_MODULES = (
+    *("pytest", "unittest.mock", "argparse", "csv", "datetime", "decimal", "doctest", "heapq"),
+    *("getpass", "pprint", "queue", "runpy", "string", "timeit", "tomllib", "uuid"),
+)
 _NOT_FOR_USE = ("numpy.f2py", "numpy.distutils", "numpy._pyinstaller", "numpy.conftest")
 
 
 def prepare() -> None:
-    """Runs before the snapshot. That holds no files, so all of NumPy has to be imported now."""
+    """Import all that a sandbox may need. This runs before the snapshot, which holds no files."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        _import_all(np)
+        for name in _COMMON_MODULES:
+            importlib.import_module(name)
+        for name in _WHOLE_PACKAGES:
+            _import_all(name)
     child.prepare(["numpy"], {})
-    # So that starting a program gets as far as the usual refusal.
+    # With this, starting a program gets as far as the usual refusal.
     vars(subprocess)["_can_fork_exec"] = True
     differences.watch()
     gc.collect()
     gc.freeze()
 
 
-def _import_all(package: Any) -> None:
-    for found in pkgutil.iter_modules(getattr(package, "__path__", []), f"{package.__name__}."):
-        if not found.name.startswith(_NOT_FOR_USE):
-            with contextlib.suppress(ImportError):
-                _import_all(importlib.import_module(found.name))
+def _import_all(name: str) -> None:
+    with contextlib.suppress(ImportError):
+        folders = getattr(importlib.import_module(name), "__path__", [])
+        for module in pkgutil.iter_modules(folders, f"{name}."):
+            if not module.name.startswith(_NOT_FOR_USE):
+                _import_all(module.name)
 
 
-def main(leave: Callable[[int], NoReturn]) -> NoReturn:
-    """The first message holds the settings and the data files. Doubts go to standard error."""
-    reader, writer, notes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), os.dup(2)
-    for descriptor in range(3):
-        os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-    if not (start := reader.read(codec.HEADER.size)):
-        leave(0)
-    message = start + reader.read(codec.message_size(start) - len(start))
-    fields, cpu_seconds = codec.Decoder().decode(message)
+def main() -> NoReturn:
+    """Be one sandbox. sandbox.mjs calls this afresh after each rewind."""
+    fields, cpu_seconds = json.loads(Path(SETTINGS_FILE).read_bytes())
     settings = SandboxSettings(*fields)
-    for name in settings.data:
-        (path := Path(settings.data_folder, name)).parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(reader.read(int.from_bytes(reader.read(8))))
-    differences.begin(lambda doubt: os.write(notes, f"\n{doubt.name}\n".encode()), cpu_seconds)
+    differences.begin(_send_doubt, cpu_seconds)
+    real_exit, encode = os._exit, codec.encode
 
     def exit_now(status: int) -> NoReturn:
         if status == 1 and isinstance(sys.exception(), Exception):
             differences.note(Doubt.CRASH)
-        leave(status)
+        real_exit(status)
 
-    encode = codec.encode
-    os._exit, codec.encode = exit_now, lambda value: encode(differences.as_on_linux(value))
+    os._exit = exit_now
+    codec.encode = lambda value: encode(differences.as_on_linux(value))
     scratch = Scratch.create(Path(settings.data_folder), settings.data)
+    reader, writer = os.fdopen(_WORKER, "rb"), os.fdopen(_WORKER, "wb", closefd=False)
     child.serve(reader, writer, settings, str(scratch.folder))
+
+
+def _send_doubt(doubt: Doubt) -> None:
+    os.write(_DOUBTS, bytes([list(Doubt).index(doubt)]))

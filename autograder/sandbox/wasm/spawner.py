@@ -1,4 +1,8 @@
-"""Starts sandboxes in Deno, holds them to the memory limit, and gathers their doubts."""
+"""Runs sandboxes in Deno processes, holds them to the memory limit, and gathers their doubts.
+
+Starting a process takes most of a second. So when a sandbox ends, its process is rewound to a clean
+state and holds the next one. That happens only if the process proves that it is clean.
+"""
 
 import json
 import os
@@ -8,7 +12,8 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,27 +21,34 @@ from typing import IO
 
 import psutil
 
-from autograder.model.assignment import Assignment
+from autograder.model.assignment import ANY_PACKAGE, Assignment
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement
 from autograder.runner.surroundings import INERT_PACKAGES
 from autograder.sandbox import ON_LINUX, codec, linux
 from autograder.sandbox.child import OUT_OF_MEMORY_STATUS
 from autograder.sandbox.settings import SandboxSettings
-from autograder.sandbox.spawners import SandboxProcess, Spawner, cpu_clock
-from autograder.sandbox.wasm import SLOWDOWN, Doubt
+from autograder.sandbox.spawners import KILLED, SandboxProcess, Spawner, cpu_clock
+from autograder.sandbox.wasm import NATIVE_FILE, SETTINGS_FILE, SLOWDOWN, Doubt, native
 from autograder.sandbox.wasm.image import find_image, start_deno
 
 SHARES_SOCKETS = os.name != "nt"
+_DATA_FOLDER = "/data"
 _PAGE_BYTES, _MOST_PAGES = 2**16, 2**16 - 1
 # WebAssembly's memory is one block that never shrinks, so the same code can need more of it.
 _FRAGMENTATION = 1.5
 _RUNTIME_MIB = 400
+# A sandbox that needs more than this much memory, and some for the data, is not rewound.
+_SPARE_MIB = 24
+_COPIES_OF_THE_DATA = 4
+_MOST_IDLE_PROCESSES = 2
+# V8 optimises Python's own code in the background. No student's time limit should pay for that.
+_COMPILING_SECONDS = 2
+_REWIND_SECONDS = 2
 _SELF_TEST_MIB = 120
-_LOOK_SECONDS = 0.02
+_LOOK_SECONDS = 0.04
 _CHUNK_BYTES = 2**16
 _ORPHAN_CPU_SECONDS = 3600
-_KILLED = -getattr(signal, "SIGKILL", 9)
 
 
 class DenoSpawner(Spawner):
@@ -45,61 +57,70 @@ class DenoSpawner(Spawner):
     confinement = Confinement.WASM
 
     def __init__(self, assignment: Assignment, data_folder: Path) -> None:
-        if lacking := sorted(set(assignment.packages) - {"numpy", *INERT_PACKAGES}):
+        if lacking := sorted(set(assignment.packages) - {"numpy", ANY_PACKAGE, *INERT_PACKAGES}):
             raise KitError(
                 f"{assignment.name} allows {', '.join(lacking)}, but WebAssembly has only NumPy. "
                 + ON_LINUX
             )
         self._image = find_image()
-        self._limits = limits = assignment.limits
-        settings = SandboxSettings(
-            {}, ("numpy",), limits.memory_mib, limits.asleep_seconds, "/data", assignment.data
-        )
-        self._first_message = codec.encode([list(settings), limits.cpu_seconds])
-        for name in assignment.data:
-            content = (data_folder / name).read_bytes()
-            self._first_message += len(content).to_bytes(8) + content
-        # The data is held twice while it arrives.
-        self._memory_mib = _FRAGMENTATION * limits.memory_mib + len(self._first_message) / 2**19
+        self._limits = assignment.limits
+        files = _starting_files(assignment, data_folder)
+        contents = [json.dumps(list(files)).encode(), *files.values()]
+        self._set_up = b"".join(map(_for_the_script, contents))
+        data_mib = len(self._set_up) / 2**20
+        self._spare_mib = _SPARE_MIB + _COPIES_OF_THE_DATA * data_mib
+        self._memory_mib = _FRAGMENTATION * assignment.limits.memory_mib
+        self._resting_mib = _RUNTIME_MIB + data_mib + self._spare_mib
         self._doubts: set[Doubt] = set()
-        self._next: _Deno | None = self._launch()
+        self._idle = [self._launch()]
 
     def start(self) -> SandboxProcess:
-        deno, self._next = self._next or self._launch(), None
-        deno.limit_memory(_RUNTIME_MIB + self._memory_mib)
-        # If it has ended, the supervisor finds that out.
+        deno = self._idle.pop() if self._idle else self._launch()
+        # If the process has ended, the supervisor finds that out.
         with suppress(OSError):
-            deno.channel.sendall(self._first_message)
+            deno.channel.settimeout(None)
+            deno.channel.sendall((b"" if deno.is_set_up else self._set_up) + _for_the_script(b""))
+        deno.is_set_up = True
         clock = cpu_clock(deno.pid)
+        end = partial(self._end, deno, clock, clock())
+        channel = deno.channel.dup()
+        return SandboxProcess(deno.pid, channel, None, clock, end, SLOWDOWN, _COMPILING_SECONDS)
 
-        def end() -> int:
-            timed_out = clock() / SLOWDOWN > self._limits.cpu_seconds
-            lines = deno.kill().splitlines()
-            doubts = {doubt for doubt in Doubt if doubt.name in lines}
-            self._doubts |= doubts if timed_out else doubts - {Doubt.SLOW}
-            said = [int(line[5:]) for line in lines if re.fullmatch(r"exit \d{1,3}", line)]
-            deno.close()
-            return OUT_OF_MEMORY_STATUS if deno.overfull else said[-1] if said else _KILLED
+    def _end(
+        self, deno: "_Deno", clock: Callable[[], float], cpu_at_start: float, at_rest: bool
+    ) -> int:
+        timed_out = (clock() - cpu_at_start) / SLOWDOWN > self._limits.cpu_seconds
+        is_clean = at_rest and deno.rewind()
+        lines = deno.lines_before_rewind() if is_clean else deno.kill().splitlines()
+        doubts = {doubt for doubt in Doubt if doubt.name in lines}
+        self._doubts |= doubts if timed_out else doubts - {Doubt.SLOW}
+        # Garbage from this sandbox's files would count against the next one's memory.
+        if is_clean and deno.mib() < self._resting_mib and len(self._idle) < _MOST_IDLE_PROCESSES:
+            self._idle.append(deno)
+            return 0
+        deno.close()
+        if deno.overfull:
+            return OUT_OF_MEMORY_STATUS
+        statuses = [int(line[5:]) for line in lines if re.fullmatch(r"exit \d+", line)]
+        return statuses[-1] if statuses else KILLED
 
-        return SandboxProcess(deno.pid, deno.channel, None, clock, end, SLOWDOWN)
-
-    def take_doubt(self) -> str:
+    def take_doubt(self, code: str = "") -> str:
         doubts, self._doubts = self._doubts, set()
+        if native.depends_on_the_machine(code):
+            doubts.add(Doubt.MACHINE)
         return " and ".join(sorted(doubts))
 
     def close(self) -> None:
-        if self._next:
-            self._next.close()
+        while self._idle:
+            self._idle.pop().close()
 
-    def weakness(self, private: Path) -> str:
+    def weakness_of_deno(self, private: Path) -> str:
         """Run `self_test.mjs` as sandboxes are run. It must answer that it found nothing."""
         decoy = private / "decoy.json"
         decoy.write_text('"Student code must not be able to read this."')
         with socket.create_server(("127.0.0.1", 0)) as listener:
             port = listener.getsockname()[1]
-            deno = _Deno(
-                self._image, ["selfTest", *map(str, (decoy, decoy.as_uri(), port, os.getpid()))]
-            )
+            deno = _Deno(self._image, ["selfTest", decoy, decoy.as_uri(), port, os.getpid()])
             deno.channel.settimeout(120)
             try:
                 with deno.channel.makefile("rb") as answers:
@@ -110,31 +131,55 @@ class DenoSpawner(Spawner):
                 return f"the self-test failed: {deno.kill().strip()[-300:] or 'it gave no answer'}"
             finally:
                 deno.close()
-        breaches += [] if deno.overfull else ["use any amount of memory"]
+        if not deno.overfull:
+            breaches.append("use any amount of memory")
         return f"student code could {', '.join(breaches)}" if breaches else ""
 
     def _launch(self) -> "_Deno":
-        size = (self._image / "snapshot").stat().st_size + self._memory_mib * 2**20
-        pages = min(int(size / _PAGE_BYTES), _MOST_PAGES)
-        return _Deno(self._image, ["serve"], f"--wasm-max-mem-pages={pages}")
+        most_bytes = (self._image / "snapshot").stat().st_size + self._memory_mib * 2**20
+        pages = min(int(most_bytes / _PAGE_BYTES), _MOST_PAGES)
+        spare_bytes = int(min(self._spare_mib, self._memory_mib) * 2**20)
+        arguments = ["serve", spare_bytes, *(doubt.name for doubt in Doubt)]
+        deno = _Deno(self._image, arguments, f"--wasm-max-mem-pages={pages}")
+        deno.limit_memory(self._resting_mib + self._memory_mib)
+        return deno
+
+
+def _starting_files(assignment: Assignment, data_folder: Path) -> dict[str, bytes]:
+    """Return the files that every sandbox starts with, by their paths there."""
+    limits = assignment.limits
+    settings = SandboxSettings(
+        {}, ("numpy",), limits.memory_mib, limits.asleep_seconds, _DATA_FOLDER, assignment.data
+    )
+    return {
+        SETTINGS_FILE: json.dumps([settings, limits.cpu_seconds]).encode(),
+        NATIVE_FILE: json.dumps(native.describe(assignment.packages)).encode(),
+        **{f"{_DATA_FOLDER}/{name}": (data_folder / name).read_bytes() for name in assignment.data},
+    }
+
+
+def _for_the_script(content: bytes) -> bytes:
+    """Return a message with an empty head, which `sandbox.mjs` keeps from Python."""
+    return codec.HEADER.pack(0, len(content)) + content
 
 
 class _Deno:
     """One Deno process, with a socket for its input and output."""
 
-    def __init__(self, image: Path, arguments: list[str], *engine: str) -> None:
+    def __init__(self, image: Path, arguments: Sequence[object], *engine: str) -> None:
         self.channel, theirs = socket.socketpair()
-        self.overfull = False
+        self.overfull = self.is_set_up = False
         self._ended = threading.Event()
-        self._parent = os.getpid()
         ends = theirs if SHARES_SOCKETS else subprocess.PIPE
-        first = None if os.name == "nt" else partial(_limit_life, self._parent)
+        first = None if os.name == "nt" else partial(_limit_life, os.getpid())
         try:
             self._process = start_deno(
                 image, arguments, engine, stdin=ends, stdout=ends, bufsize=0, preexec_fn=first
             )
         except OSError as error:
             raise KitError(f"Deno could not be started ({error}). Install it again.") from error
+        assert self._process.stderr is not None
+        self._errors = self._process.stderr
         self.pid = self._process.pid
         self._watched = psutil.Process(self.pid)
         if self._process.stdin and self._process.stdout:
@@ -143,36 +188,59 @@ class _Deno:
         else:
             theirs.close()
 
+    def rewind(self) -> bool:
+        """Ask the process to rewind, and return whether it proved that it has.
+
+        The proof is a random token that Python never sees, and that the script returns last of all.
+        Replies that nobody waited for may come before it.
+        """
+        token, latest = os.urandom(16), b""
+        deadline = time.monotonic() + _REWIND_SECONDS
+        with suppress(OSError):
+            self.channel.settimeout(_REWIND_SECONDS)
+            self.channel.sendall(_for_the_script(token))
+            while time.monotonic() < deadline and (chunk := self.channel.recv(_CHUNK_BYTES)):
+                latest = (latest + chunk)[-len(token) :]
+                if latest == token:
+                    return True
+        return False
+
+    def lines_before_rewind(self) -> list[str]:
+        """Return what a process that has just rewound wrote to standard error for that sandbox."""
+        said = b""
+        while not said.endswith(b"\nrewound\n") and (chunk := self._errors.read(_CHUNK_BYTES)):
+            said += chunk
+        return said.decode(errors="replace").splitlines()
+
+    def mib(self) -> float:
+        """Return the memory that the process holds."""
+        try:
+            return float(self._watched.memory_info().rss / 2**20)
+        except psutil.Error:
+            return 0
+
     def limit_memory(self, mib: float) -> None:
-        """JavaScript's memory has no limit, and can grow while nobody waits for the sandbox."""
+        """Kill the process if it grows past `mib`. Deno sets no limit on the memory of files."""
 
         def watch() -> None:
-            with suppress(psutil.Error):
-                while not self._ended.wait(_LOOK_SECONDS):
-                    if self._watched.memory_info().rss > mib * 2**20:
-                        self.overfull = True
-                        self._watched.kill()
+            while not self._ended.wait(_LOOK_SECONDS):
+                if self.mib() > mib:
+                    self.overfull = True
+                    self._process.kill()
 
         _in_a_thread(watch)
 
     def kill(self) -> str:
-        """Returns what it wrote to standard error, of which a pipe holds only so much."""
+        """End the process, and return what is unread of its standard error."""
         self._ended.set()
-        with suppress(psutil.Error):
-            self._watched.kill()
-        assert self._process.stderr is not None
-        return (
-            ""
-            if self._process.stderr.closed
-            else self._process.stderr.read().decode(errors="replace")
-        )
+        self._process.kill()
+        return "" if self._errors.closed else self._errors.read().decode(errors="replace")
 
     def close(self) -> None:
         self.kill()
         self.channel.close()
-        if os.getpid() == self._parent:
-            with self._process:
-                pass
+        with self._process:
+            pass
 
 
 def _limit_life(parent: int) -> None:

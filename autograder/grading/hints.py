@@ -1,5 +1,0 @@
-"""Moved to `grading.workers`."""
-
-from autograder.grading.workers import hints_file
-
-__all__ = ["hints_file"]

@@ -1,0 +1,74 @@
+"""Says what the instructor's own Python and NumPy can do, which those in WebAssembly may not.
+
+WebAssembly's are pinned, and are usually newer. Code that fails there for want of something that
+the instructor has is held, and is not marked down. This runs in the worker.
+"""
+
+import importlib
+import pkgutil
+import re
+import sys
+import warnings
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from autograder.model.assignment import ANY_PACKAGE
+
+# A name that is missing from any other module of Python's or NumPy's is always doubted. These are
+# compared name by name, so that a misspelling such as `np.zeroes` is still the student's mistake.
+_COMPARED_MODULES = (
+    *("numpy", "numpy.fft", "numpy.linalg", "numpy.ma", "numpy.random", "numpy.testing"),
+    *("collections", "copy", "csv", "dataclasses", "datetime", "decimal", "fractions", "functools"),
+    *("heapq", "itertools", "json", "math", "operator", "os", "posixpath", "random", "re"),
+    *("statistics", "string", "sys", "time", "typing"),
+)
+_NUMPY: Any = np
+# Each pattern matches WebAssembly's error for a use that older versions accept.
+_DROPPED_USES: dict[str, Callable[[], object]] = {
+    r"only 0-dimensional arrays can be converted": lambda: float(np.ones(1)),
+    r"setting an array element with a sequence": lambda: np.ones(1).__setitem__(0, np.ones(1)),
+    r"must be \(arrays of\) 3-dimensional vectors": lambda: np.cross([1, 0], [0, 1]),
+    r"Calling np.sum\(generator\)": lambda: _NUMPY.sum(number for number in [1]),
+    r"keyword argument 'newshape'": lambda: _NUMPY.reshape([1], newshape=1),
+    r"keyword argument 'interpolation'": lambda: _NUMPY.quantile([1], 1, interpolation="lower"),
+    r"binary mode of fromstring": lambda: _NUMPY.fromstring(b"a", "u1"),
+    r"truth value of an empty array": lambda: bool(np.ones(0)),
+    r"nonzero on 0d arrays": lambda: np.nonzero(np.array(1)),
+    r"'numpy.bool' object cannot be interpreted": lambda: [0, 1][_NUMPY.True_],
+    r"NotImplemented should not be used in a boolean": lambda: bool(NotImplemented),
+}
+_MACHINE_DEPENDENT = re.compile(
+    r"\b(iinfo|itemsize|nbytes|tobytes|getsizeof|calcsize|longdouble|float128)\b"
+    r"|\b(isinstance|type)\(.*int64|\b(errstate|seterr)\(.*raise|\b(RuntimeWarning|hash\()"
+)
+
+
+def describe(allowed_packages: Collection[str]) -> dict[str, Any]:
+    """Return what `differences` needs in order to tell a mistake from a difference."""
+    packages = [*sys.stdlib_module_names, "numpy"]
+    if ANY_PACKAGE in allowed_packages:
+        installed = [folder for folder in sys.path if folder.endswith("-packages")]
+        packages += [module.name for module in pkgutil.iter_modules(installed)]
+    names = {name: dir(importlib.import_module(name)) for name in _COMPARED_MODULES}
+    return {
+        "packages": packages,
+        "names": names | {"ndarray": dir(np.ndarray)},
+        "errors": [pattern for pattern, use in _DROPPED_USES.items() if _works(use)],
+    }
+
+
+def _works(use: Callable[[], object]) -> bool:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            use()
+        except (TypeError, ValueError):
+            return False
+    return True
+
+
+def depends_on_the_machine(code: str) -> bool:
+    """Whether `code` asks about something that differs in WebAssembly without any error."""
+    return bool(_MACHINE_DEPENDENT.search(code))
