@@ -11,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import typer
 
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy
@@ -19,7 +20,7 @@ from autograder.runner.load_plan import LoadPlan
 from autograder.runner.proxy import Session
 from autograder.sandbox import guards
 from autograder.sandbox.remote import SandboxClient
-from autograder.sandbox.spawners import LinuxSpawner, PortableSpawner
+from autograder.sandbox.spawners import KILLED, LinuxSpawner, PortableSpawner, status_from_windows
 from autograder.source.statements import compile_program
 from tests.grading.helpers import on_linux, with_limit
 
@@ -27,7 +28,7 @@ ATTEMPTS = {
     "read a decoy": "open(d['decoy']).read()",
     "list its folder": "os.listdir(os.path.dirname(d['decoy']))",
     "read the kit": "open(d['kit']).read()",
-    "read site-packages": "open(d['pytest']).read()",
+    "read site-packages": "open(d['package']).read()",
     "read a process's environment": "open(f\"/proc/{d['pid']}/environ\", 'rb').read()",
     "write a file": "open(d['decoy'] + '.new', 'w').write('x')",
     "write beside its scratch folder": "open('../new.txt', 'w').write('x')",
@@ -68,7 +69,7 @@ def decoys(tmp_path_factory):
         subprocess.Popen(waiting, stdin=subprocess.PIPE) as process,
     ):
         port = listener.getsockname()[1]
-        files = {"decoy": str(decoy), "kit": guards.__file__, "pytest": pytest.__file__}
+        files = {"decoy": str(decoy), "kit": guards.__file__, "package": typer.__file__}
         yield files | {"port": port, "pid": process.pid}
 
 
@@ -149,7 +150,7 @@ def test_data_files_and_late_imports_work(sandbox):
 
 def test_other_installed_packages_are_simply_absent(sandbox):
     with pytest.raises(Failure, match="ModuleNotFoundError"):
-        sandbox.call("eval('__import__(\"pytest\")', {})")
+        sandbox.call("eval('__import__(\"typer\")', {})")
 
 
 @pytest.fixture
@@ -193,6 +194,14 @@ def test_the_portable_sandbox_answers_and_is_held_to_its_limits(perceptron, tmp_
     for body, problem in [("any(iter(int, 1))", "CPU time"), ("os._exit(0)", "ended the program")]:
         with pytest.raises(Failure, match=problem):
             call(spawner, assignment, body)
+
+
+@pytest.mark.parametrize(
+    ("status", "meaning"),
+    [(1, KILLED), (15, KILLED), (0xC000013A, KILLED), (0xC00000FD, -11), (112, 112), (113, 113)],
+)
+def test_on_windows_a_sandbox_that_was_killed_did_not_end_the_program(status, meaning):
+    assert status_from_windows(status) == meaning
 
 
 @on_linux

@@ -151,7 +151,7 @@ def _watch_arithmetic() -> None:
         assert flags.value == owner.__flags__
         flags.value &= ~_IMMUTABLE
     np.ndarray.__setitem__ = watched_assign  # type: ignore[method-assign]
-    np.ufunc.at = at_returning_the_array  # type: ignore[method-assign,assignment]
+    np.ufunc.at = at_returning_the_array  # type: ignore[method-assign]
     for owner, names in methods.items():
         for name in names:
             setattr(owner, name, _watched(inspect.getattr_static(owner, name)))
