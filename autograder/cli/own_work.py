@@ -2,10 +2,12 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from autograder.cli.terminal import say, shortened
 from autograder.model.assignment import Assignment
+from autograder.model.code import Source
 from autograder.model.marking import ConfinementPolicy, Marking
 
 
@@ -23,6 +25,7 @@ def grade_own_work(
 
     course = find_course()
     materials = course.materials(name)
+    folder = course.public_folder(name)
     out = out or shortened(course.build / "graded" / name)
     check_places(out, course)
     options = Options(
@@ -30,13 +33,13 @@ def grade_own_work(
         workers=1,
         regrade=regrade,
         confinement=policy,
-        on_marking=lambda marking: _print_report(materials.assignment, marking),
+        on_marking=lambda marking: _print_report(materials.assignment, marking, folder),
     )
     result = grade_class(materials, own_download(course, name), out, options)
     (standing,) = result.standings
     if not result.marked:
         with open_marks(materials, out) as marks:
-            _print_report(materials.assignment, marks.marking_of(standing))
+            _print_report(materials.assignment, marks.marking_of(standing), folder)
     if standing.score is None:
         say(f"No mark yet. {standing.reason}")
     else:
@@ -44,20 +47,18 @@ def grade_own_work(
     return standing.score is not None
 
 
-def _print_report(assignment: Assignment, marking: Marking | None) -> None:
-    from autograder.student.report import report, what_is_left
+def _print_report(assignment: Assignment, marking: Marking | None, folder: Path) -> None:
+    from autograder.student.report import Terminal, left_to_do, report_of, with_other_file
 
     if not (feedback := marking and marking.feedback):
         return
-    text = report(
-        feedback.tasks,
-        feedback.notes,
-        filename=feedback.filename,
-        visible_only=False,
-        code=feedback.text,
-        cells=feedback.cells,
-        colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR"),
+    source = Source(
+        feedback.filename, feedback.text, "", answers=feedback.answers, cells=feedback.cells
     )
+    report = report_of(source, feedback.tasks, feedback.notes)
+    remedy = f"To check that work, copy it into {feedback.filename}."
+    report = with_other_file(report, assignment, folder, remedy)
     if all(task.passed for task in feedback.tasks):
-        text += f"\n\n{what_is_left(assignment, feedback.text)}\n"
-    print(text, flush=True)
+        report = replace(report, left_to_do=left_to_do(assignment, source))
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    print(Terminal(colour, offers_details=False).next_part(report), flush=True)

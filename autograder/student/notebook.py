@@ -13,21 +13,19 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from autograder.model.assignment import SPEC_FILE, Assignment, read_assignment
+from autograder.model.code import CellStart, Source
 from autograder.runner.load_plan import LoadPlan
 from autograder.source.statements import DEFINITIONS, Names, compile_program, first_line
 from autograder.student import NotYet, require
-from autograder.student.report import to_do
+from autograder.student.report import Terminal, left_to_do
+from autograder.student.work import save_kernel_code
 
 _WRAPPING_MAGIC = re.compile(r"\A\s*%%(time|capture|prun)\b.*")
-_THEIR_OWN_TEXT = re.compile(
-    r"(?m)(^ {6}(?:called|returned|expected|printed|values) .*(?:\n {16}.*)*)"
-)
 
 
 @dataclass(frozen=True)
@@ -44,35 +42,49 @@ class _Statement:
     cell: int
 
 
-def check(task: str) -> None:
-    """Run the visible checks of `task`, and of the tasks that it builds on."""
+def check(task: str, details: bool = False) -> None:
+    """Run the visible checks of `task`, and of the tasks that it builds on.
+
+    With `details`, the report also shows the whole call and the student's variables.
+    """
     require("numpy", "pytest")
     folder = _folder()
     assignment = read_assignment(folder)
     _require(assignment, task)
-    with _kernel_file(assignment) as (file, places):
-        run = subprocess.run(
-            [sys.executable, str(folder / "grade.py"), f"--task={task}", f"--file={file}"],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
-            encoding="utf-8",
-            errors="replace",
-            check=False,
+    source = _kernel_source(assignment)
+    with tempfile.TemporaryDirectory() as scratch:
+        options = [f"--task={task}", f"--file={save_kernel_code(source, Path(scratch))}"]
+        if details:
+            options.append("--details")
+        passed = _run_and_print([sys.executable, str(folder / "grade.py"), *options])
+    if not passed:
+        raise NotYet(
+            "Put right what the report names, run that function's cell, and then run this again."
         )
-    print(_in_cell_terms(run.stdout, file.name, places), end="")
-    if run.returncode:
-        raise NotYet(f"{task} is not finished. Edit your code, run its cell, then run this again.")
     if task == assignment.tasks[-1].name:
-        print(f"\n{_what_is_left(assignment)}")
+        # The kernel sees neither the text cells, nor what a fresh run would make of the others.
+        steps = [
+            *left_to_do(assignment, source),
+            "Restart the kernel and run all the cells, to see that every check still passes.",
+            f"Save this notebook, {assignment.name}.ipynb, and hand it in.",
+        ]
+        print("", *Terminal().to_do(steps), sep="\n")
 
 
-def _what_is_left(assignment: Assignment) -> str:
-    # The kernel sees neither the text cells, nor what a fresh run would make of the others.
-    answers = [f"If you have not yet, answer in its cell: {q.prompt}" for q in assignment.questions]
-    rerun = "Restart the kernel and run all the cells, to see that every check still passes."
-    return to_do([*answers, rerun, f"Save this notebook, {assignment.name}.ipynb, and hand it in."])
+def _run_and_print(command: list[str]) -> bool:
+    """Print each line as it comes, so that the scores need not wait for the search."""
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+        for line in process.stdout or ():
+            print(line, end="", flush=True)
+    return process.returncode == 0
 
 
 def draw(module_name: str) -> None:
@@ -87,12 +99,14 @@ def draw(module_name: str) -> None:
     folder = _folder()
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
-    with _kernel_file(read_assignment(folder)) as (file, places):
+    with tempfile.TemporaryDirectory() as scratch:
+        assignment = read_assignment(folder)
+        file = Path(scratch, assignment.filename)
+        file.write_text(_kernel_source(assignment).code, "utf-8")
         try:
             figures = importlib.import_module(module_name).figures(load(folder, file))
         except (Unloadable, Failure) as error:
-            problem = _in_cell_terms(str(error), file.name, places)
-            raise NotYet(f"Nothing was drawn. {problem}") from None
+            raise NotYet(f"Nothing was drawn. {error}") from None
     for figure in figures.values():
         figure.savefig(picture := io.BytesIO(), format="png", dpi=100)
         pyplot.close(figure)
@@ -132,19 +146,14 @@ def _require(assignment: Assignment, name: str) -> None:
             raise NotYet(f"{function} is not defined yet. Run the cells above, from the top.")
 
 
-@contextmanager
-def _kernel_file(assignment: Assignment) -> Iterator[tuple[Path, list[tuple[int, int]]]]:
-    """A file of the kernel's code, and for each of its lines the cell and the line there."""
-    statements = _current(list(_history()), assignment)
-    places = [
-        (statement.cell, first_line(statement.node) + offset)
-        for statement in statements
-        for offset in range(statement.text.count("\n") + 1)
-    ]
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, assignment.filename)
-        file.write_text(_joined(statements), "utf-8")
-        yield file, places
+def _kernel_source(assignment: Assignment) -> Source:
+    """Join the kernel's current statements, and note the cell and the line that each came from."""
+    text, starts = "", []
+    for statement in _current(list(_history()), assignment):
+        # Blank lines keep each statement on the line that it has in its cell.
+        starts.append(CellStart(statement.cell, text.count("\n") + 1, in_kernel=True))
+        text += "\n" * (first_line(statement.node) - 1) + f"{statement.text}\n"
+    return Source("this notebook", text, text, cells=tuple(starts))
 
 
 def _cells() -> Iterator[_Cell]:
@@ -196,17 +205,3 @@ def _current(history: list[_Statement], assignment: Assignment) -> list[_Stateme
 
 def _joined(statements: list[_Statement]) -> str:
     return "".join(f"{statement.text}\n" for statement in statements)
-
-
-def _in_cell_terms(report: str, filename: str, places: list[tuple[int, int]]) -> str:
-    def translated(match: re.Match[str]) -> str:
-        if not 0 < int(match[2]) <= len(places):
-            return match[0]
-        cell, line = places[int(match[2]) - 1]
-        lead = match[1] if match[1].endswith(" ") else "line "
-        return f"{lead}{line} of cell [{cell}]"
-
-    place = re.compile(rf"(\b[Ll]ine |{re.escape(filename)}:)(\d+)")
-    parts = _THEIR_OWN_TEXT.split(report)
-    parts[::2] = [place.sub(translated, part) for part in parts[::2]]
-    return "".join(parts)

@@ -1,10 +1,8 @@
 """The pytest plugin on the student's machine: the `student` fixture and the report."""
 
-import json
 import os
 import sys
 from collections.abc import Callable, Generator
-from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,8 +11,6 @@ from typing import Any
 import pytest
 
 from autograder.model.assignment import (
-    ALL_VISIBLE_FILE,
-    HINTS_FILE,
     VISIBLE_FILES,
     Task,
     read_assignment,
@@ -22,15 +18,17 @@ from autograder.model.assignment import (
 from autograder.model.results import TaskResult, Verdict
 from autograder.model.text import printable
 from autograder.runner.bridge.ambient import Ambient
-from autograder.runner.diagnosis import Signature, diagnose, read_probes
 from autograder.runner.failures import Failure
 from autograder.runner.fixtures import prepare_checks
 from autograder.runner.judging import MARKER, Check, check_of, failure_of, task_result
-from autograder.runner.local import InProcessClient, Unloadable, read_plan, start_sandbox
+from autograder.runner.load_plan import LoadPlan
+from autograder.runner.local import InProcessClient, Unloadable, start_sandbox
 from autograder.runner.proxy import Session
 from autograder.runner.watchdog import Watchdog
 from autograder.source.forbidden import Breach, find_breach, with_breach
-from autograder.student.report import report, what_is_left
+from autograder.source.statements import compile_program
+from autograder.student.home import CheckedWork, report_on, report_unreadable
+from autograder.student.work import Unreadable, read_work
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -40,6 +38,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         # Another assignment has added it, and their modules have the same names.
         raise pytest.UsageError("Run pytest inside the folder of one assignment.") from None
     parser.addoption("--file", type=Path, help="Check this file in place of the usual one.")
+    parser.addoption("--details", action="store_true", help="Show the whole call and variables.")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -64,7 +63,7 @@ class VisibleChecks:
         self._outcomes: dict[pytest.Item, Failure | None] = {}
         self._tasks: list[Task] = []
         self._all_hidden: list[Task] = []
-        self._unloadable = ""
+        self._unloadable = Exception()
         self._interrupted = False
         self._debugger: Any = None
         # pytest is not capturing yet, so this is the student's real terminal.
@@ -122,17 +121,20 @@ class VisibleChecks:
         # A debugger can stop every thread, the watchdog's too.
         watchdog = Watchdog(self._assignment.limits, None if sys.gettrace() else self._terminal)
         try:
-            self._plan = read_plan(self._assignment, file)
+            self._source = read_work(self._assignment, self._folder, self._config.option.file)
+            # A debugger can list the code only if it is compiled under its file's own name.
+            name = self._source.filename if self._source.cells else str(file)
+            self._plan = LoadPlan(self._assignment, compile_program(self._source.code, name), name)
             self._sandbox = start_sandbox(lambda: InProcessClient(self._plan, path, watchdog), file)
-        except Unloadable as error:
-            self._unloadable = printable(str(error))
+        except (Unreadable, Unloadable) as error:
+            self._unloadable = error
             return None
         return Session(self._sandbox, self._assignment, self._plan.program.parameters)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if self._loaded is None:
-            pytest.fail(self._unloadable, pytrace=False)
+            pytest.fail(printable(str(self._unloadable)), pytrace=False)
         # Only now has pytest put its own streams in place, which are no change by the check.
         self._loaded.ambient = Ambient()
         task = self._assignment.task(self._checks[item].task)
@@ -198,72 +200,31 @@ class VisibleChecks:
             return with_breach(result, task, breach)
         return replace(result, waiting_on=self._waiting_on(task))
 
-    def _explain_first_failure(self, tasks: list[Task], session: Session) -> None:
-        failures = {task: self._failures(task) for task in tasks if not self._waiting_on(task)}
-        if first := next(filter(None, failures.values()), None):
-            from autograder.explain.asking import Explainer
-
-            Explainer(session, self._plan, failures).explain(first)
-
-    def _with_hint(self, result: TaskResult, session: Session) -> TaskResult:
-        hints = self._folder / HINTS_FILE
-        entries = json.loads(hints.read_bytes()) if hints.exists() else []
-        signatures = [Signature(**entry) for entry in entries if entry["task"] == result.task]
-        probes = read_probes(self._folder).get(result.task, {})
-        return diagnose(result, signatures, probes, session)
-
     def _write_report(self, write: Callable[[str], object], colour: bool) -> None:
-        """The report comes at once, and the line to look at when the search has found it."""
-        self._to_search: TaskResult | None = None
-        text = self._report(colour)
-        if self._to_search is None:
-            write(f"{text}\n")
-            return
-        from autograder.search import apart
-        from autograder.student.slip import line_to_look_at
-
-        path = self._folder / self._assignment.filename
-        with closing(apart.SandboxApart(self._plan.without_demos(), path)) as sandbox:
-            write(f"{text}\n")
-            sys.stdout.flush()
-            checks = list(self._checks.values())
-            if line := line_to_look_at(self._to_search, self._plan, checks, sandbox.perform_all):
-                write(f"\n{line}\n")
-
-    def _report(self, colour: bool) -> str:
         if self._interrupted:
-            return "Stopped before the checks had finished, so there is no score."
+            write("Stopped before the checks had finished, so there is no score.\n")
+            return
         if self._loaded is None:
-            return self._unloadable
+            report_unreadable(self._unloadable, write)
+            return
         checked = {check.task for check in self._checks.values()}
-        tasks = [
-            task
-            for task in self._assignment.tasks
-            if task.name in checked or task in self._breaches
-        ]
-        self._explain_first_failure(tasks, self._loaded)
-        results = [self._result(task) for task in tasks]
-        for index, result in enumerate(results):
-            if result.example:
-                if tasks[index] not in self._breaches:
-                    results[index] = result = self._with_hint(result, self._loaded)
-                    if result.example and result.example.verdict is not Verdict.UNWRITTEN:
-                        self._to_search, results[index] = result, replace(result, line=None)
-                break
-        filename = Path(self._plan.filename).name
-        code, notes = self._plan.program.code, self._sandbox.notes
-        has_hidden = not (self._folder / ALL_VISIBLE_FILE).exists()
-        text = report(
-            results, notes, filename=filename, visible_only=has_hidden, code=code, colour=colour
+        tasks = [t for t in self._assignment.tasks if t.name in checked or t in self._breaches]
+        work = CheckedWork(
+            folder=self._folder,
+            assignment=self._assignment,
+            source=self._source,
+            notes=[*self._source.notes, *self._sandbox.notes],
+            session=self._loaded,
+            plan=self._plan,
+            checks=list(self._checks.values()),
+            failures={t: self._failures(t) for t in tasks if not self._waiting_on(t)},
+            result_of=self._result,
+            tasks=tasks,
+            all_hidden=self._all_hidden,
+            whole=not self._config.option.task,
+            path=self._folder / self._assignment.filename,
         )
-        if names := ", ".join(task.name for task in self._all_hidden):
-            unseen = f"Not counted here, because all their checks are hidden: {names}."
-            text = f"{text}\n{unseen}" if results else unseen
-        everything = {*tasks, *self._all_hidden} == {*self._assignment.tasks}
-        everything = everything and not self._config.option.task
-        if everything and all(result.passed for result in results):
-            text += f"\n\n{what_is_left(self._assignment, code, filename)}"
-        return text
+        report_on(work, write, colour, self._config.option.details)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._tasks and not self._config.option.collectonly:

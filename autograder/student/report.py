@@ -21,7 +21,7 @@ from autograder.student.work import written_elsewhere
 _WIDTH, _NARROWEST = 100, 72
 _INDENT = " " * 6
 _LABEL_WIDTH = 10
-# For eight tasks this leaves one line of 30 for make's own, and one for a line that follows ours.
+# With eight tasks, this leaves two lines of 30 for what make or the command adds.
 _MOST_LINES, _USUAL_TASKS = 28, 8
 _MOST_NOTES = 3
 _PRINTED_LINES = 20
@@ -145,11 +145,13 @@ def _is_answered(question: Question, code: str) -> bool:
 class Terminal:
     """Writes a report as text. Without `details`, eight tasks or fewer take under 30 lines."""
 
-    def __init__(self, colour: bool = False, details: bool = False, more: str = "") -> None:
-        """`more` says where the details are, if `python grade.py --details` does not give them."""
+    def __init__(
+        self, colour: bool = False, details: bool = False, offers_details: bool = True
+    ) -> None:
+        """`offers_details` ends a short report with the command that gives the rest."""
         self._colour = colour
         self._details = details
-        self._more = more
+        self._offers_details = offers_details and not details
         self._has_begun = False
         columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDTH
         self._width = max(_NARROWEST, min(columns, _WIDTH))
@@ -193,10 +195,9 @@ class Terminal:
         if report.left_to_do is not None:
             hand_in = [f"Save {report.hand_in} and hand it in. No other file is needed."]
             return ["", *self.to_do([*report.left_to_do, *(hand_in if report.hand_in else [])])]
-        if self._more:
-            return ["", self._more]
         advice = report.advice
-        if self._details or not (is_shortened or (advice and (advice.details or advice.tables))):
+        has_more = is_shortened or (advice and (advice.details or advice.tables))
+        if not (self._offers_details and has_more):
             return []
         command = "python grade.py --details"
         if report.focus and any(cell.in_kernel for cell in report.cells):
@@ -309,17 +310,6 @@ def report(
     """Write a whole report in full, for a reader who cannot ask for details."""
     value = report_of(Source(filename, code, code, cells=tuple(cells)), tasks, notes, visible_only)
     return Terminal(colour, details=True).next_part(value).rstrip()
-
-
-def what_is_left(assignment: Assignment, code: str, hand_in: str = "") -> str:
-    steps = [*left_to_do(assignment, Source("", code, code))]
-    if hand_in:
-        steps.append(f"Save {hand_in} and hand it in. No other file is needed.")
-    return to_do(steps)
-
-
-def to_do(steps: Sequence[str]) -> str:
-    return "\n".join(Terminal().to_do(steps))
 
 
 def _ever_shorter(report: Report) -> Iterator[Report]:

@@ -95,7 +95,7 @@ def test_a_release_gives_the_graders_line_and_its_edits_touch_nothing(perceptron
     work = with_slips("indented", code=BY_HAND.replace("    mistakes = []", risky))
     write_tree(release, release_files(perceptron) | work)
     run = subprocess.run([sys.executable, "grade.py"], cwd=release, capture_output=True, text=True)
-    report, _, found = run.stdout.partition("Where to look")
+    report, _, found = run.stdout.partition("\n\n")
     assert "Score: 10/20" in report
     assert f"line {SLIPS['indented'][3] + 2}:" in found
     assert "indentation" in found

@@ -11,8 +11,9 @@ import venv
 import pytest
 
 from autograder.authoring.release import release_files
+from autograder.course import Course
 from autograder.files import write_tree
-from autograder.runner.local import Unloadable, read_plan
+from tests.authoring.samples import SCALER
 
 INSTALLED = ("numpy", "pytest", "pluggy", "iniconfig", "packaging", "pygments")
 MY_WORK = [
@@ -62,7 +63,7 @@ def test_a_student_solves_the_release(release, tmp_path):
     passed, said = run("python -m pytest")
     assert not passed
     assert "called    step(0.0)" in said
-    assert "treats zero itself" in said
+    assert "zero" in said
     assert "waiting on step" in said
 
     file.write_text(file.read_text().replace("z > 0", "z >= 0"))
@@ -102,23 +103,6 @@ def test_a_students_own_tests_are_left_to_pytest(release, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "code", "said"),
-    [
-        ("a.py", "def f(z):\nreturn z", "Indent with spaces"),
-        ("a.py", "def f(z):\n    pass\nreturn z", "Indent with spaces"),
-        ("a.py", "if z = 1: pass", "instead of '='?\n"),
-        ("a.py", "def f(z):\n\treturn z $ 1", f"\n{' ' * 8}return z $ 1\n{' ' * 17}^"),
-        ("a.ipynb", "{}", "run its own check cells"),
-    ],
-)
-def test_a_file_that_cannot_be_read(perceptron, tmp_path, name, code, said):
-    (tmp_path / name).write_text(code)
-    with pytest.raises(Unloadable) as refusal:
-        read_plan(perceptron.assignment, tmp_path / name)
-    assert said in str(refusal.value)
-
-
-@pytest.mark.parametrize(
     ("pretence", "said"),
     [
         ("import pytest; pytest.__version__ = '7.4.4'", "need pytest 8.4 or later, not 7.4.4"),
@@ -134,7 +118,9 @@ def test_what_is_too_old_is_named_in_one_sentence(release, tmp_path, pretence, s
     assert said in sentence
 
 
-def test_a_release_without_hidden_checks_speaks_of_none(course, no_hints, tmp_path):
+def test_a_release_without_hidden_checks_speaks_of_none(tmp_path):
+    write_tree(tmp_path / "course", {name: text.encode() for name, text in SCALER.items()})
+    course = Course(tmp_path / "course")
     (course.private_folder("scaler") / "test_hidden.py").unlink()
     spec = course.public_folder("scaler") / "assignment.toml"
     spec.write_text(f"hidden_checks = false\n{spec.read_text()}")

@@ -1,10 +1,9 @@
 import pytest
 
 from autograder.model.assignment import Assignment, Question, Task
-from autograder.model.code import CellStart
+from autograder.model.code import CellStart, Source
 from autograder.model.results import ChainLink, CheckResult, Detail, Table, TaskResult, Verdict
-from autograder.student.notebook import _in_cell_terms
-from autograder.student.report import task_report, what_is_left
+from autograder.student.report import left_to_do, task_report
 
 ASSIGNMENT = Assignment("sums", "Sums", (Task("f", 1),), (Question("why", "Why is that?"),))
 
@@ -22,9 +21,9 @@ CRASH = Detail(
 
 def test_a_notebook_names_the_cell_except_in_what_the_student_printed():
     graded = reported(CRASH, cells=[CellStart(2, 1), CellStart(5, 3)])
-    at_home = _in_cell_terms(reported(CRASH), "sums.py", [(2, 1), (2, 2), (5, 1)])
+    at_home = reported(CRASH, cells=[CellStart(5, 3, in_kernel=True)])
     assert " ".join(graded.split()).count("line 1 of cell 5") == 3
-    assert at_home.count("line 1 of cell [5]") == 3
+    assert " ".join(at_home.split()).count("line 1 of cell [5]") == 3
     assert "printed   line 3\n" in graded
     assert "printed   line 3\n" in at_home
 
@@ -51,6 +50,5 @@ def test_a_table_of_one_column_is_shown():
     ],
 )
 def test_full_marks_say_what_is_left(code, asked):
-    left = what_is_left(ASSIGNMENT, code, "sums.py")
+    left = " ".join(left_to_do(ASSIGNMENT, Source("sums.py", code, code)))
     assert ("in WHY, between its triple quotes: Why is that?" in left) == asked
-    assert "Save sums.py and hand it in" in left
