@@ -14,11 +14,11 @@ from autograder.course.checkpoints import name_for
 from autograder.course.regions import last_line
 from autograder.importing.hiding import between_marks
 from autograder.importing.neighbours import read_text
-from autograder.intake.magics import as_python
 from autograder.intake.notebook import Role, role_of
 from autograder.intake.text import as_source
 from autograder.model.errors import KitError
 from autograder.model.text import clipped
+from autograder.source.magics import as_python
 from autograder.source.statements import DEFINITIONS, Names, first_line
 
 NOSE_TOOLS = "nose_tools"

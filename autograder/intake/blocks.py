@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from autograder.intake.lines import Line
+from autograder.source.lines import Line
 
 # Forgiving of a misspelt keyword, so that the error lands on the function that was meant.
 _DEFINITION = re.compile(

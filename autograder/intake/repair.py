@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from autograder.intake.blocks import Block, blocks, defined_by
-from autograder.intake.lines import Line, logical_lines, margin_of
 from autograder.intake.syntax import check_syntax
 from autograder.model.errors import NeedsAttention
+from autograder.source.lines import Line, logical_lines, margin_of
 
 CELL_BREAK = "\n\n"
 

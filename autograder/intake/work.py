@@ -10,7 +10,6 @@ from itertools import accumulate, islice
 from autograder.course import Materials
 from autograder.intake import limits
 from autograder.intake.answers import answers_in
-from autograder.intake.magics import as_python
 from autograder.intake.notebook import Cell, is_notebook, notebook_cells
 from autograder.intake.originals import without_tests
 from autograder.intake.repair import CELL_BREAK, Repair, SyntaxFault, repair_cells
@@ -19,6 +18,7 @@ from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart
 from autograder.model.errors import NeedsAttention
 from autograder.model.results import Note
+from autograder.source.magics import as_python
 from autograder.source.statements import DEFINITIONS, Names, counting_definitions, is_unwritten
 
 _MAX_NOTES = 20

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autograder.intake import limits
-from autograder.intake.magics import as_python
 from autograder.model.code import line_in_words
 from autograder.model.errors import NeedsAttention
+from autograder.source.magics import as_python
 from tests.intake.samples import (
     ALL_RIGHT,
     PROMPT,

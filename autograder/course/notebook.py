@@ -1,0 +1,175 @@
+"""The instructor's copy of an imported nbgrader notebook, and what students get of each cell."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, lru_cache
+
+from autograder.model.assignment import Assignment, Question, Task, names_test
+from autograder.source.magics import as_python
+from autograder.source.notebook import (
+    CODE_STUB,
+    TEXT_STUB,
+    Cell,
+    Role,
+    clear_solutions,
+    lines_between_marks,
+    name_for,
+    read_cells,
+    syntax_error_in,
+)
+
+TESTS_FILE = "test_cells.py"
+_MARK_KINDS = ("SOLUTION", "HIDDEN TESTS", "MARK SCHEME")
+
+
+class SourceNotebook:
+    """The instructor's notebook, with its solutions, hidden tests and mark schemes."""
+
+    def __init__(self, content: bytes) -> None:
+        self.cells = [_with_role(cell) for cell in read_cells(content.decode("utf-8-sig"))]
+        """Each has a `grade_id`. Where nbgrader gave none, it is `#` and the cell's number."""
+        self.by_id = {cell.grade_id: cell for cell in self.cells}
+        self.tests = [cell for cell in self.cells if cell.role is Role.TEST]
+
+    @cached_property
+    def released(self) -> dict[str, str]:
+        """The text that students get of each cell, by its id."""
+        return {cell.grade_id: released_text(cell) for cell in self.cells}
+
+    def task_of(self, cell: Cell, assignment: Assignment) -> Task | None:
+        """The task whose `checks` name this test cell."""
+        ids = [f"{TESTS_FILE}::{name}" for name in check_names(cell)]
+        for task in assignment.tasks:
+            if any(names_test(task.checks, test_id) for test_id in ids):
+                return task
+        return None
+
+    def cell_of(self, question: Question) -> Cell | None:
+        """The cell that is marked by hand for this question."""
+        wanted = name_for(question.cell or question.name)
+        return next((cell for cell in self.cells if name_for(cell.grade_id) == wanted), None)
+
+    def answer_cell(self, question: Question) -> Cell | None:
+        """Where the answer is written. For a test that staff judge, that is the answer above."""
+        cell = self.cell_of(question)
+        if cell is None or cell.role is not Role.TEST:
+            return cell
+        above = [other for other in self.cells[: cell.number] if other.role is Role.ANSWER]
+        return above[-1] if above else None
+
+    def model_answers(self, assignment: Assignment) -> dict[str, str]:
+        """The solution and the mark scheme of each question, by its name."""
+        answers = {}
+        for question in assignment.questions:
+            cell, answer = self.cell_of(question), self.answer_cell(question)
+            parts = [private_text(answer)] if answer else []
+            if cell and cell is not answer:
+                parts += ["# Its test was:", without_marks(cell.source)]
+            answers[question.name] = "\n".join(parts).strip("\n") or "There is no model answer."
+        return answers
+
+
+@lru_cache(maxsize=4)
+def source_notebook(content: bytes) -> SourceNotebook:
+    """Read a source notebook once, however many submissions are compared with it."""
+    return SourceNotebook(content)
+
+
+def _with_role(cell: Cell) -> Cell:
+    role = cell.role if cell.grade_id else Role.PLAIN
+    if role is Role.TEST and not cell.is_code:
+        role = Role.TASK
+    if role is Role.GIVEN and "BEGIN SOLUTION" in cell.source:
+        role = Role.ANSWER
+    grade_id = f"#{cell.number}" if role is Role.PLAIN else cell.grade_id
+    return replace(cell, role=role, grade_id=grade_id)
+
+
+def solution_lines(cell: Cell) -> set[int]:
+    """The lines that students write. With no marks, nbgrader takes all of an answer cell."""
+    marked = lines_between_marks(cell.source, "SOLUTION")
+    if cell.role is Role.ANSWER and not marked:
+        return set(range(1, cell.source.count("\n") + 2))
+    return marked
+
+
+def hidden_lines(text: str) -> set[int]:
+    """The lines of hidden tests and mark schemes."""
+    return lines_between_marks(text, "HIDDEN TESTS") | lines_between_marks(text, "MARK SCHEME")
+
+
+def without_hidden(text: str) -> str:
+    hidden = hidden_lines(text)
+    return "\n".join(line for n, line in enumerate(text.split("\n"), 1) if n not in hidden)
+
+
+def released_text(cell: Cell) -> str:
+    """The cell as students get it."""
+    stub = CODE_STUB if cell.is_code else TEXT_STUB
+    if cell.role is Role.ANSWER and "BEGIN SOLUTION" not in cell.source:
+        return stub
+    return without_hidden(clear_solutions(cell.source, stub))
+
+
+def private_text(cell: Cell) -> str:
+    """The lines of a cell that students do not get."""
+    private = solution_lines(cell) | hidden_lines(cell.source)
+    lines = enumerate(cell.source.split("\n"), 1)
+    return without_marks("\n".join(line for number, line in lines if number in private))
+
+
+def without_marks(text: str) -> str:
+    return "\n".join(line for line in text.split("\n") if not _is_mark(line))
+
+
+def _is_mark(line: str) -> bool:
+    return any(f"{edge} {kind}" in line for edge in ("BEGIN", "END") for kind in _MARK_KINDS)
+
+
+def whole_code(cell: Cell) -> str:
+    """The cell as plain Python with nothing hidden, line for line. A mark becomes a blank line."""
+    lines = ["" if _is_mark(line) else line for line in cell.source.split("\n")]
+    scheme = lines_between_marks(cell.source, "MARK SCHEME")
+    kept = ["" if number in scheme else line for number, line in enumerate(lines, 1)]
+    return as_python("\n".join(kept), keep_magics=True)
+
+
+def mark_faults(notebook: SourceNotebook) -> Iterator[str]:
+    """Say which marks do not pair up. One that is misspelt would put an answer in the release."""
+    for cell in notebook.cells:
+        for kind in _MARK_KINDS:
+            edges = [
+                edge
+                for line in cell.source.split("\n")
+                for edge in ("BEGIN", "END")
+                if f"{edge} {kind}" in line
+            ]
+            if edges != ["BEGIN", "END"] * (len(edges) // 2):
+                yield (
+                    f"cell {cell.number}: BEGIN {kind} and END {kind} do not pair up. "
+                    "Put one above and one below each such part."
+                )
+
+
+def check_names(cell: Cell) -> list[str]:
+    """Name the checks of a test cell: one for what students see, and one if any of it is hidden."""
+    name = f"test_{name_for(cell.grade_id)}"
+    if not hidden_lines(cell.source):
+        return [name]
+    return [name, f"{name}_hidden"] if _tests_something(released_text(cell)) else [f"{name}_hidden"]
+
+
+def _tests_something(text: str) -> bool:
+    """What students see of a cell may be no more than the setting for its hidden tests."""
+    code = as_python(text)
+    if syntax_error_in(code):
+        return False
+    steps = [node for node in ast.parse(code).body if not isinstance(node, ast.FunctionDef)]
+    for node in (part for step in steps for part in ast.walk(step)):
+        match node:
+            case ast.Expr(ast.Call(ast.Name(id="print" | "display"))):
+                continue
+            case ast.Assert() | ast.Raise() | ast.Expr(ast.Call()):
+                return True
+    return False

@@ -1,0 +1,159 @@
+"""Works out which answers each test cell of a notebook tests, and which it only builds on.
+
+Notebooks reuse their names, as in `df = df.dropna()`. So an answer is a name *in one cell*.
+"""
+
+import ast
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from autograder.course.notebook import SourceNotebook, solution_lines, whole_code
+from autograder.model.assignment import Assignment, Task
+from autograder.source.notebook import Cell, Role, syntax_error_in
+from autograder.source.statements import DEFINITIONS, Names, first_line, needed_for
+
+OurCells = dict[str, tuple[list[str], str]]
+"""By the id of an answer cell: the names that are ours, and the code that sets them."""
+
+
+class Answer(NamedTuple):
+    """A name that students set or alter in one cell."""
+
+    cell: int
+    name: str
+    is_definition: bool
+
+
+@dataclass(frozen=True)
+class Tested:
+    """What one test cell depends on."""
+
+    own: frozenset[Answer]
+    """The answers that it is the test of. These are never replaced by ours."""
+    used: frozenset[Answer]
+    """All the answers that it depends on, directly or not."""
+
+
+@dataclass(frozen=True)
+class _Statement:
+    cell: Cell
+    node: ast.stmt
+    names: Names
+    is_answer: bool
+
+
+def _statements(cell: Cell) -> Iterator[_Statement]:
+    code, secret = whole_code(cell), solution_lines(cell)
+    if cell.is_code and not syntax_error_in(code):
+        for node in ast.parse(code).body:
+            lines = range(first_line(node), (node.end_lineno or node.lineno) + 1)
+            yield _Statement(cell, node, Names(node), not secret.isdisjoint(lines))
+
+
+class AnswerMap:
+    """The answers behind each test cell of a source notebook."""
+
+    def __init__(self, notebook: SourceNotebook) -> None:
+        self._notebook = notebook
+        self._statements = [each for cell in notebook.cells for each in _statements(cell)]
+        imports = (s for s in self._statements if isinstance(s.node, ast.Import | ast.ImportFrom))
+        self._imported = {name for statement in imports for name in statement.names.binds}
+        self.tested: dict[str, Tested] = {}
+        """By the id of the test cell."""
+        claimed: set[Answer] = set()
+        for cell in notebook.tests:
+            direct = self._behind(cell, through_answers=False) or self._just_above(cell)
+            latest = max((answer.cell for answer in direct), default=0)
+            # A test is about whatever is new among its answers, or else about the last of them.
+            own = direct - claimed or {answer for answer in direct if answer.cell == latest}
+            if cell.points:
+                claimed |= own
+            used = direct | self._behind(cell, through_answers=True)
+            self.tested[cell.grade_id] = Tested(frozenset(own), frozenset(used))
+
+    def _answers_of(self, statement: _Statement, names: Iterable[str]) -> set[Answer]:
+        is_definition = isinstance(statement.node, DEFINITIONS)
+        wanted = set(names) - self._imported if statement.is_answer else set()
+        return {Answer(statement.cell.number, name, is_definition) for name in wanted}
+
+    def _behind(self, test: Cell, through_answers: bool) -> set[Answer]:
+        """Follow each name that a test reads up the notebook, to the answers that it comes from."""
+        above = [s for s in self._statements if s.cell.number <= test.number]
+        waiting = [
+            (name, len(above) if isinstance(statement.node, DEFINITIONS) else index)
+            for index, statement in enumerate(above)
+            if statement.cell is test
+            for name in statement.names.reads
+        ]
+        found: set[Answer] = set()
+        seen: set[tuple[str, int]] = set()
+        while waiting:
+            name, stop = sought = waiting.pop()
+            if sought in seen or name in self._imported:
+                continue
+            seen.add(sought)
+            for index in reversed(range(stop)):
+                statement = above[index]
+                if name not in statement.names.sets:
+                    continue
+                found |= self._answers_of(statement, [name])
+                if statement.is_answer and not through_answers:
+                    break
+                # A function looks its names up only when it is called.
+                reach = len(above) if isinstance(statement.node, DEFINITIONS) else index
+                waiting += [(needed, reach) for needed in statement.names.reads]
+                if name in statement.names.binds and not _reads_its_target(statement.node):
+                    break
+        return found
+
+    def _just_above(self, test: Cell) -> set[Answer]:
+        """A test that reads no answer by name, but a plot or a file, is of the nearest above."""
+        above = [s for s in self._statements if s.is_answer and s.cell.number < test.number]
+        nearest = [s for s in above if s.cell is above[-1].cell]
+        return {answer for s in nearest for answer in self._answers_of(s, s.names.binds)}
+
+    def our_code(self, replaced: Collection[Answer], kept: Collection[Answer]) -> OurCells:
+        """Our code for the `replaced` answers, unless it would give away a `kept` one."""
+        ours: OurCells = {}
+        for number in sorted({answer.cell for answer in replaced}):
+            statements = [s for s in self._statements if s.cell.number == number]
+            names = sorted({answer.name for answer in replaced if answer.cell == number})
+            indexes = sorted(needed_for(names, [s.names for s in statements]))
+            needed = [statements[index] for index in indexes]
+            defined = {name for statement in needed for name in statement.names.sets}
+            if not any(answer.cell == number and answer.name in defined for answer in kept):
+                code = "\n".join(ast.unparse(statement.node) for statement in needed)
+                ours[self._notebook.cells[number - 1].grade_id] = names, code
+        return ours
+
+
+def _reads_its_target(node: ast.stmt) -> bool:
+    """Whether the earlier value may live on, as after `total += 1` or an `if` that sets it."""
+    return isinstance(node, ast.AugAssign | ast.If | ast.For | ast.While | ast.Try)
+
+
+@lru_cache(maxsize=4)
+def answer_map(notebook: SourceNotebook) -> AnswerMap:
+    return AnswerMap(notebook)
+
+
+def our_cells(
+    notebook: SourceNotebook, assignment: Assignment, task: Task, failed: Collection[Task]
+) -> tuple[tuple[str, ...], OurCells]:
+    """Choose what stands in for the `failed` tasks' answers when `task` is tried again.
+
+    Returns the names that are replaced, and the code to run in each answer cell.
+    """
+    answers = answer_map(notebook)
+    kept: set[Answer] = set()
+    replaced: set[Answer] = set()
+    for cell in notebook.cells:
+        if cell.role is Role.TEST and (owner := notebook.task_of(cell, assignment)):
+            if owner == task:
+                kept |= answers.tested[cell.grade_id].own
+            elif owner in failed:
+                replaced |= answers.tested[cell.grade_id].own
+    ours = answers.our_code(replaced - kept, kept)
+    return tuple(dict.fromkeys(name for names, _ in ours.values() for name in names)), ours

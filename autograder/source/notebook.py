@@ -1,0 +1,322 @@
+"""Reads a notebook's cells, and joins its code into one text.
+
+A notebook comes as an `.ipynb` file or as a script, which is the same cells in a `.py` file:
+
+    # %% cell 2, answer: squares
+    def squares(n): ...
+"""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from autograder.model.code import CellStart, Source
+from autograder.model.results import Note
+from autograder.source.magics import as_python
+
+CELL_BREAK = "\n\n"
+CODE_STUB = "# YOUR CODE HERE\nraise NotImplementedError()"
+TEXT_STUB = "YOUR ANSWER HERE"
+
+_HEADING = re.compile(
+    r"^# %% (?P<text>\[markdown\] )?cell (?P<number>\d{1,6})"
+    r"(?:, (?P<role>read-only|answer|test|task): (?P<id>\S+))? *$",
+    re.MULTILINE,
+)
+_LINE_ENDING = re.compile(r"\r\r?\n|\r")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_PICTURE_TYPES = ("image/png", "image/jpeg")
+
+
+class Role(StrEnum):
+    """What nbgrader's metadata says that a cell is for."""
+
+    PLAIN = "plain"
+    GIVEN = "read-only"
+    ANSWER = "answer"
+    TEST = "test"
+    TASK = "task"
+    """A question that has no cell for its answer."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One cell of a notebook."""
+
+    number: int
+    """Counted from 1 at the top of the notebook."""
+    is_code: bool
+    source: str
+    role: Role = Role.PLAIN
+    grade_id: str = ""
+    """The id that nbgrader gave it, if any."""
+    cell_id: str = ""
+    """The id that Jupyter or Colab gave it, if any."""
+    points: float | None = None
+    """None for a cell that is not graded."""
+    pictures: tuple[str, ...] = ()
+    """The plots saved under it and the pictures pasted into it, as base64 PNG or JPEG."""
+
+    @property
+    def labels(self) -> frozenset[str]:
+        """Its ids, spelt as the names of tasks are."""
+        return frozenset(name_for(label) for label in (self.grade_id, self.cell_id) if label)
+
+    @property
+    def is_put_back(self) -> bool:
+        """Whether the instructor's version runs in its place, in an imported notebook."""
+        return self.role in (Role.GIVEN, Role.TEST)
+
+
+def name_for(label: str) -> str:
+    """Make a cell's `grade_id` into a name for a task or question: `1-a` becomes `q1_a`."""
+    name = re.sub(r"\W", "_", label, flags=re.ASCII)
+    return name if name[:1].isalpha() else f"q{name}"
+
+
+def as_source(text: str) -> str:
+    """Give text Python's own line endings, and replace characters that it cannot compile."""
+    return _SURROGATE.sub("\ufffd", _LINE_ENDING.sub("\n", text)).replace("\0", "\u2400")
+
+
+def is_script(text: str) -> bool:
+    """Whether this is a notebook in the form that `as_script` writes."""
+    return "# %% " in text and bool(_HEADING.search(as_source(text)))
+
+
+def read_cells(text: str) -> list[Cell]:
+    """Read a script, or a notebook of any version. Raises ValueError if it is damaged."""
+    if is_script(text):
+        return [cell for cell, _ in _script_cells(as_source(text))]
+    try:
+        notebook = json.loads(text.lstrip("\ufeff"), strict=False)
+        sheets = [notebook] if "cells" in notebook else notebook["worksheets"]
+        entries = [entry for sheet in sheets for entry in sheet["cells"]]
+        return [cell_from(entry, number) for number, entry in enumerate(entries, 1)]
+    except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
+        raise ValueError("the notebook is cut short or damaged") from None
+
+
+def cell_from(entry: Mapping[str, Any], number: int) -> Cell:
+    """Read one entry of an `.ipynb` file's list of cells."""
+    source = entry.get("source") or entry.get("input") or ""
+    if isinstance(source, list):
+        # Before version 3 the lines were stored without their endings.
+        has_endings = any("\n" in line or "\r" in line for line in source)
+        source = ("" if has_endings else "\n").join(source)
+    metadata = _table(entry.get("metadata"))
+    nbgrader = _table(metadata.get("nbgrader"))
+    roles = {"task": Role.TASK, "solution": Role.ANSWER, "grade": Role.TEST, "locked": Role.GIVEN}
+    points = None
+    if nbgrader.get("grade") or nbgrader.get("task"):
+        points = _number(nbgrader.get("points"))
+    return Cell(
+        number,
+        is_code=entry.get("cell_type", "code") == "code",
+        source=as_source(source).rstrip("\n"),
+        role=next((role for key, role in roles.items() if nbgrader.get(key)), Role.PLAIN),
+        grade_id=_word(nbgrader.get("grade_id")),
+        cell_id=_word(metadata.get("id")) or _word(entry.get("id")),
+        points=points,
+        pictures=tuple(_pictures(entry)),
+    )
+
+
+def _table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _word(value: object) -> str:
+    return re.sub(r"\s", "_", as_source(value)) if isinstance(value, str) else ""
+
+
+def _number(value: Any) -> float:
+    try:
+        return round(float(value), 2)
+    except (TypeError, ValueError, OverflowError):
+        return 0
+
+
+def _pictures(entry: Mapping[str, Any]) -> Iterator[str]:
+    outputs = entry.get("outputs")
+    bundles = [_table(output).get("data") for output in outputs] if type(outputs) is list else []
+    for bundle in map(_table, [*bundles, *_table(entry.get("attachments")).values()]):
+        data = next((bundle[kind] for kind in _PICTURE_TYPES if kind in bundle), None)
+        if isinstance(data, list):
+            data = "".join(map(str, data))
+        if isinstance(data, str):
+            yield data.replace("\n", "")
+
+
+def as_script(cells: Iterable[Cell]) -> str:
+    """Write cells as one Python file, in which the text cells are comments."""
+    parts = []
+    for cell in cells:
+        heading = f"# %% {'' if cell.is_code else '[markdown] '}cell {cell.number}"
+        if cell.grade_id and cell.role is not Role.PLAIN:
+            heading += f", {cell.role}: {cell.grade_id}"
+        lines = cell.source.split("\n")
+        if not cell.is_code:
+            lines = [f"# {line}" if line else "#" for line in lines]
+        parts.append("\n".join([heading, *lines]))
+    return CELL_BREAK.join(parts) + "\n"
+
+
+def _script_cells(script: str) -> Iterator[tuple[Cell, int]]:
+    """Yield each cell of a script with the number of its first line."""
+    headings = list(_HEADING.finditer(script))
+    opening = script[: headings[0].start()]
+    if opening.strip():
+        yield Cell(1, True, opening.rstrip("\n")), 1
+    first_line = opening.count("\n") + 2
+    ends = [*(heading.start() for heading in headings[1:]), len(script)]
+    for heading, end in zip(headings, ends, strict=True):
+        source = script[heading.end() + 1 : end].rstrip("\n")
+        if heading["text"]:
+            source = re.sub(r"(?m)^# ?", "", source)
+        role, grade_id = Role(heading["role"] or Role.PLAIN), heading["id"] or ""
+        yield Cell(int(heading["number"]), not heading["text"], source, role, grade_id), first_line
+        first_line += script.count("\n", heading.start(), end)
+
+
+def with_script(notebook: str, script: str) -> str:
+    """Return the `.ipynb` text of a notebook, with the cells of an edited script of it."""
+    document = json.loads(notebook)
+    originals = dict(enumerate(document["cells"], 1))
+    document["cells"] = []
+    for cell in read_cells(script) if is_script(script) else [Cell(0, True, script)]:
+        entry = originals.get(cell.number)
+        original = cell_from(entry, cell.number) if entry else None
+        if original and (original.grade_id, original.is_code) == (cell.grade_id, cell.is_code):
+            entry = originals.pop(cell.number)
+        else:
+            entry = {"cell_type": "code" if cell.is_code else "markdown", "metadata": {}}
+            if cell.is_code:
+                entry |= {"execution_count": None, "outputs": []}
+        document["cells"].append(entry | {"source": cell.source.splitlines(keepends=True)})
+    return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
+
+
+def without_duplicates(cells: Sequence[Cell]) -> list[Cell]:
+    """Keep each `grade_id` for its last cell, as nbgrader does. Earlier copies become plain."""
+    last = {cell.grade_id: cell for cell in cells}
+    return [
+        cell
+        if cell.grade_id and last[cell.grade_id] is cell
+        else replace(cell, role=Role.PLAIN, grade_id="")
+        for cell in cells
+    ]
+
+
+@dataclass(frozen=True)
+class JoinedCells:
+    """A notebook's code cells as one text."""
+
+    text: str
+    starts: tuple[CellStart, ...]
+    pieces: tuple[str, ...]
+    """The plain Python of each cell in `starts`, with its lines where they are in the cell."""
+
+    def code(self, pieces: Sequence[str]) -> str:
+        """Lay one piece of code for each cell on that cell's lines, and leave the others blank."""
+        lines = [""] * (self.text.count("\n") + 1)
+        for start, piece in zip(self.starts, pieces, strict=True):
+            own = piece.split("\n")
+            lines[start.first_line - 1 : start.first_line - 1 + len(own)] = own
+        return "\n".join(lines)
+
+
+def join_cells(cells: Sequence[Cell], imported: bool, script: str = "") -> JoinedCells:
+    """Join the code cells. If they were read from a `script`, every line stays where it was.
+
+    In an `imported` notebook, a cell that is put back keeps its place but has no code.
+    """
+    if script:
+        text = as_source(script)
+        first_lines = [line for _, line in _script_cells(text)]
+        placed = [pair for pair in zip(cells, first_lines, strict=True) if pair[0].is_code]
+    else:
+        placed, line = [], 1
+        for cell in cells:
+            if cell.is_code and (cell.source.strip() or (imported and cell.grade_id)):
+                placed.append((cell, line))
+                line += (cell.source + CELL_BREAK).count("\n")
+        text = CELL_BREAK.join(cell.source for cell, _ in placed)
+    starts, pieces = [], []
+    for cell, line in placed:
+        starts.append(CellStart(cell.number, line, grade_id=cell.grade_id))
+        is_ours = imported and cell.is_put_back
+        pieces.append("" if is_ours else as_python(cell.source, keep_magics=imported))
+    return JoinedCells(text, tuple(starts), tuple(pieces))
+
+
+def notebook_source(filename: str, text: str, imported: bool) -> Source:
+    """Read a notebook on the student's own machine. Raises ValueError if it is damaged.
+
+    A cell with a syntax error is left out of an `imported` notebook, as Jupyter leaves it out.
+    """
+    cells = read_cells(text)
+    if imported:
+        cells = without_duplicates(cells)
+    joined = join_cells(cells, imported, text if is_script(text) else "")
+    pieces, notes = list(joined.pieces), []
+    for index, start in enumerate(joined.starts):
+        if imported and (error := syntax_error_in(pieces[index])):
+            said = f"This cell did not run, because it has a syntax error: {error.msg}."
+            notes.append(Note(start.first_line + (error.lineno or 1) - 1, said))
+            pieces[index] = ""
+    return Source(filename, joined.text, joined.code(pieces), tuple(notes), cells=joined.starts)
+
+
+def syntax_error_in(code: str) -> SyntaxError | None:
+    """Say why Python cannot compile this code, if it cannot."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(ast.parse(code), "<cell>", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        return error
+    except (ValueError, RecursionError, MemoryError):
+        return SyntaxError("the code is nested too deeply")
+    return None
+
+
+def turned_to_text(cells: Sequence[Cell], functions: Iterable[str]) -> dict[str, int]:
+    """Find these functions and classes in Markdown or raw cells. Returns each cell's number."""
+    found = {}
+    for name in functions:
+        definition = re.compile(rf"^(?:def|class) +{re.escape(name)} *[(:]", re.MULTILINE)
+        for cell in cells:
+            # Code between fences is an example in a text that was always meant as text.
+            if not cell.is_code and "```" not in cell.source and definition.search(cell.source):
+                found[name] = cell.number
+    return found
+
+
+def lines_between_marks(text: str, kind: str) -> set[int]:
+    """Number the lines from each `BEGIN kind` to its `END kind`, the marks included."""
+    found, is_inside = set(), False
+    for number, line in enumerate(text.split("\n"), 1):
+        is_inside = is_inside or f"BEGIN {kind}" in line
+        if is_inside:
+            found.add(number)
+        if f"END {kind}" in line:
+            is_inside = False
+    return found
+
+
+def clear_solutions(text: str, stub: str) -> str:
+    """Put `stub` in place of each marked solution, indented as its opening mark is."""
+    secret, kept = lines_between_marks(text, "SOLUTION"), []
+    for number, line in enumerate(text.split("\n"), 1):
+        if "BEGIN SOLUTION" in line:
+            margin = line.removesuffix(line.lstrip())
+            kept += [margin + part for part in stub.split("\n")]
+        elif number not in secret:
+            kept.append(line)
+    return "\n".join(kept)
