@@ -1,9 +1,10 @@
 """The late policy. Nothing here is stored, so a new due date or extension takes effect at once."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -12,10 +13,17 @@ from autograder.model.assignment import LatePolicy
 Extension = float | datetime
 """Extra days, or a new due date. A date with no zone is in the zone of the due date."""
 
+# A bare `-05` counts only straight after a time of day, since a date ends in the same way.
+_OFFSET = re.compile(
+    r"(?:(?<=\d)Z| ?(?<![A-Z])(?:UTC|GMT)| Z|(?:(?<=:\d\d)|(?<=[AP]M)) ?(?=[-−+]))"
+    r" ?(?:(?P<sign>[-−+])(?P<hours>0?\d|1[0-4])(?::?(?P<minutes>00|30|45))?)?$",
+    re.IGNORECASE,
+)
+
 
 @dataclass(frozen=True, order=True)
 class Lateness:
-    """How late a submission is. The lesser of two costs less."""
+    """How late a submission is. Of two values, the smaller costs the student less."""
 
     past_last_date: bool = False
     days: int = 0
@@ -23,37 +31,56 @@ class Lateness:
 
 
 def lateness(policy: LatePolicy, submitted_at: datetime, *extensions: Extension | None) -> Lateness:
-    """Judge by the longest of the extensions. None of them brings the deadline forward."""
+    """Say how late work is under the longest extension. None brings the deadline forward."""
     return min(
         _lateness(policy, zone, submitted_at, extension)
         for extension in (None, *filter(None, extensions))
-        for zone in _zones(policy, submitted_at, extension)
+        for zone in _zones_to_try(policy, submitted_at, extension)
     )
 
 
 def penalty(policy: LatePolicy, late: Lateness, earned: float, max_score: float) -> float:
+    """Return the points to take off, which are never more than the work earned."""
     if late.past_last_date:
         return round(earned, 2)
     percent = min(policy.max_percent, late.days * policy.percent_per_day)
     return round(min(earned, max_score * percent / 100), 2)
 
 
-def _zones(
-    policy: LatePolicy, submitted_at: datetime, extension: Extension | None
-) -> Iterator[tzinfo | None]:
-    """The course's zone or, where only an offset is known and an hour matters, all that fit."""
-    zone = policy.due.tzinfo
-    yield zone
-    sooner = submitted_at.astimezone(UTC) - timedelta(hours=1)
-    verdicts = {_lateness(policy, zone, time, extension) for time in (submitted_at, sooner)}
-    if not policy.zone and len(verdicts) > 1:
+def split_offset(text: str) -> tuple[str, tzinfo | None]:
+    """Take an offset such as `GMT-5` (five hours behind), `+05:30` or `Z` off a time's end."""
+    if not (found := _OFFSET.search(text)):
+        return text, None
+    offset = timedelta(hours=int(found["hours"] or 0), minutes=int(found["minutes"] or 0))
+    if found["sign"] in ("-", "−"):
+        offset = -offset
+    return text[: found.start()], timezone(offset)
+
+
+def course_zones(policy: LatePolicy) -> Iterator[tzinfo | None]:
+    """Yield the due date's zone and, if that is a bare offset, every zone that it could mean."""
+    yield policy.due.tzinfo
+    if not policy.zone:
         yield from _zones_with_offset(policy.due, policy.due.utcoffset())
 
 
 @cache
+def all_zones() -> list[ZoneInfo]:
+    return [ZoneInfo(name) for name in sorted(available_timezones())]
+
+
+@cache
 def _zones_with_offset(moment: datetime, offset: timedelta | None) -> list[ZoneInfo]:
-    zones = map(ZoneInfo, available_timezones())
-    return [zone for zone in zones if moment.astimezone(zone).utcoffset() == offset]
+    return [zone for zone in all_zones() if moment.astimezone(zone).utcoffset() == offset]
+
+
+def _zones_to_try(
+    policy: LatePolicy, submitted_at: datetime, extension: Extension | None
+) -> Iterable[tzinfo | None]:
+    """Other zones are worth trying only where an hour of summer time would change the result."""
+    zone, hour_sooner = policy.due.tzinfo, submitted_at.astimezone(UTC) - timedelta(hours=1)
+    results = {_lateness(policy, zone, time, extension) for time in (submitted_at, hour_sooner)}
+    return course_zones(policy) if len(results) > 1 else [zone]
 
 
 def _lateness(
@@ -65,7 +92,10 @@ def _lateness(
         return date.astimezone(zone) if date.tzinfo else date.replace(tzinfo=zone)
 
     due = placed(policy.due)
-    due = placed(extension) if isinstance(extension, datetime) else due + timedelta(extension or 0)
+    if isinstance(extension, datetime):
+        due = placed(extension)
+    elif extension:
+        due += timedelta(days=extension)
     time = submitted_at.astimezone(UTC) - timedelta(minutes=policy.grace_minutes)
     if time <= due:
         return Lateness()

@@ -18,7 +18,7 @@ from autograder.lms.bundle import Bundle, Context, assign_owner, named_so, stray
 from autograder.lms.description import Files, Lms, RosterFormat
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.lms.roster_file import RosterFile, heading_key, is_excused
-from autograder.lms.times import in_course_zone, written_time, zone_notes
+from autograder.lms.times import in_course_zone, written_time, zone_notes, zone_problem
 from autograder.lms.upload import Upload, UploadRow
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.results import points
@@ -148,6 +148,8 @@ def _bundle(key: str, attempt: _AttemptFiles, title: str | None, context: Contex
         for f in attempt.files
     )
     bundle = Bundle(key, files, attempt.head, receipt.name, submitted_at=_time(attempt, context))
+    if problem := zone_problem(receipt.date, context.assignment):
+        bundle = replace(bundle, submitted_at=None, problem=problem)
     names = {file.name for file in files}
     lost = [n for n in receipt.originals.values() if n not in names and kinds.is_named_as_work(n)]
     if lost and len(files) < len(receipt.originals):

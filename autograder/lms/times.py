@@ -1,98 +1,197 @@
-"""Reads the times that an LMS writes for people: in their language, and seldom with a zone."""
+"""Reads the times that an LMS writes for people: in their language, and seldom with a zone.
+
+A time is read rightly or not at all. Under a late policy, work with an unread time needs attention.
+"""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta, timezone
 from functools import cache
-from zoneinfo import ZoneInfo, available_timezones
+from importlib import import_module
 
-from autograder.model.assignment import Assignment
+from autograder.gradebook.late import all_zones, course_zones, split_offset
+from autograder.model.assignment import SPEC_FILE, Assignment
+from autograder.model.errors import KitError
 from autograder.model.text import clipped
 
 _YEAR = re.compile(r"(?<!\d)20\d\d(?!\d)")
 # The last digits are the clock. A file's name cannot hold a colon, so it may be `907` or `21 h 07`.
-_TIME = re.compile(
-    r"(?P<day>.*\D)(?P<hour>\d\d?)(?: ?[:.h] ?)?(?P<minute>\d\d)"
-    r"(?P<words>\D*?)(?:\b(?P<zone>(?![AP]M$)[A-Z]{3,4}))?"
-)
-_TO_THE_SECOND = re.compile(r"(?<=\d[:.]\d\d)[:.](\d\d)(?=\D*$)")
+_TIME = re.compile(r"(?P<day>.*\D)(?P<hour>\d\d?)(?: ?[:.h] ?)?(?P<minute>\d\d)(?P<words>\D*)")
+_ABBREVIATION = re.compile(r"\b(?![AP]M$)[A-Z]{3,5}$")
+_SECONDS = re.compile(r"(?<=\d[:.]\d\d)[:.](\d\d)(?=\D*$)")
 _DAY_OR_MONTH_FIRST = re.compile(r"(?<!\d)(0?\d|1[012])[./-] ?(?!\1\D)(0?\d|1[012])[./-] ?20\d\d")
-_WEEKDAY = re.compile(r"\(\D*\)")
+_WEEKDAY_IN_BRACKETS = re.compile(r"\(\D*\)")
 _FILLER = re.compile(r"o'clock|\bu(hr|ur)\b|[.\s]", re.IGNORECASE)
 _LONGEST = 100
-_MOST = 2 / 3
-_NEAR = timedelta(hours=3)
+_MONTHS = "january february march april may june july august september october november december"
+# By hours ahead of UTC, the abbreviations that LMSs write and the time zone database lacks.
+_OTHER_ABBREVIATIONS = {
+    -5: "COT ECT PET",
+    -4: "AMT BOT CLT VET",
+    -3: "ART BRT CLST UYT",
+    1: "MEZ",
+    2: "MESZ",
+    3: "AST TRT",
+    4: "AMT AZT GET GST",
+    6: "BST",
+    7: "ICT",
+    8: "MYT PHT SGT",
+}
 
 
 def written_time(text: str, assignment: Assignment) -> datetime | None:
-    """Read `Mar 4, 2026 907 PM` or `4 de março de 2026, 21:07`. None if it is not certain."""
-    seconds = _TO_THE_SECOND.search(text[:_LONGEST])
-    parts = _TIME.fullmatch(_TO_THE_SECOND.sub("", text[:_LONGEST]))
+    """Read `Mar 4, 2026 907 PM` or `4 de março de 2026, 21:07`. Return None if it is uncertain."""
+    text, offset = split_offset(text[:_LONGEST])
+    time = clock_time(_ABBREVIATION.sub("", text))
+    if time is None:
+        return None
+    if offset:
+        return time.replace(tzinfo=offset)
+    if abbreviation := _ABBREVIATION.search(text):
+        return in_zone_called(abbreviation[0], time, assignment)
+    return in_course_zone(time, assignment)
+
+
+def clock_time(text: str) -> datetime | None:
+    """Read a date and a time of day that name no zone. The result has none either."""
+    seconds = _SECONDS.search(text[:_LONGEST])
+    parts = _TIME.fullmatch(_SECONDS.sub("", text[:_LONGEST]))
     if not parts or not _YEAR.search(parts["day"]) or _DAY_OR_MONTH_FIRST.search(parts["day"]):
         return None
-    day = _WEEKDAY.sub(" ", parts["day"])
-    hour = _parsed(f"{day} {parts['hour']}:00 {_FILLER.sub('', parts['words'])}")
+    day = _WEEKDAY_IN_BRACKETS.sub(" ", parts["day"])
+    # The library takes milliseconds, so it is asked once for each hour, not for each student.
+    hour = _certain_hour(f"{day} {parts['hour']}:00 {_FILLER.sub('', parts['words'])}")
     minute, second = int(parts["minute"]), int(seconds[1]) if seconds else 0
     if hour is None or max(minute, second) > 59:
         return None
-    hour = in_zone_called(parts["zone"] or "", hour, assignment) or in_course_zone(hour, assignment)
     return hour.replace(minute=minute, second=second)
 
 
 @cache
-def _parsed(text: str) -> datetime | None:
-    """The library takes milliseconds, so it is asked once for each hour, not for each student."""
+def _certain_hour(text: str) -> datetime | None:
+    """Read the text, unless another language would read it as another date.
+
+    `listopada` is November in Polish and October in Croatian. A weekday beside it settles which.
+    """
+    if english := _parsed(text, "en"):
+        return english
+    if (time := _parsed(text)) is None:
+        return None
+    for word in re.findall(r"[^\s\d.,]+", text.casefold()):
+        for language, month in _month_names().get(word, ()):
+            if month != time.month and _parsed(text, language) not in (None, time):
+                return None
+    return time
+
+
+def _parsed(text: str, *languages: str) -> datetime | None:
     import dateparser
 
-    time = dateparser.parse(text, settings={"STRICT_PARSING": True, "PARSERS": ["absolute-time"]})
+    time = dateparser.parse(
+        text,
+        languages=list(languages) or None,
+        settings={"STRICT_PARSING": True, "PARSERS": ["absolute-time"]},
+    )
     return time if time and time.tzinfo is None else None
 
 
+@cache
+def _month_names() -> dict[str, set[tuple[str, int]]]:
+    """For each name of a month, the languages that use it and the month's number in each."""
+    names = defaultdict(set)
+    for language in import_module("dateparser.data").language_order:
+        words = import_module(f"dateparser.data.date_translation_data.{language}").info
+        for number, month in enumerate(_MONTHS.split(), 1):
+            for name in words.get(month, ()):
+                names[name.casefold()].add((language, number))
+    return dict(names)
+
+
 def in_course_zone(time: datetime, assignment: Assignment) -> datetime:
-    """Take a time with no zone to be in the due date's, or failing that in this computer's."""
+    """Put a time with no zone in the due date's zone, or failing that in this computer's."""
     if assignment.late:
         return time.replace(tzinfo=assignment.late.due.tzinfo)
     return time.astimezone()
 
 
 def in_zone_called(name: str, time: datetime, assignment: Assignment) -> datetime | None:
-    """Where zones share a name, as with CST, take one near the course's, or else the usual one."""
+    """Place a time by an abbreviation such as AST, which may be Atlantic or Arabian time.
+
+    Under a late policy it has to be a name for the course's own clocks, or the result is None.
+    Without one, it must have a single meaning.
+    """
     if name in ("UTC", "GMT"):
         return time.replace(tzinfo=UTC)
-    if not name or not (offsets := _offsets(name, time.year)):
-        return None
-    ours = in_course_zone(time, assignment).utcoffset() or timedelta()
-    likely = (
-        offset
-        for offset, zones in offsets.most_common()
-        if abs(offset - ours) <= _NEAR or zones > _MOST * offsets.total()
-    )
-    offset = min(likely, key=lambda offset: abs(offset - ours) > _NEAR, default=None)
-    return None if offset is None else time.replace(tzinfo=timezone(offset))
+    meanings = _offsets_called(name, time.year)
+    if assignment.late is None:
+        return time.replace(tzinfo=timezone(*meanings)) if len(meanings) == 1 else None
+    for zone in course_zones(assignment.late):
+        # The hour that repeats when the clocks go back has two offsets.
+        for fold in (0, 1):
+            offset = time.replace(tzinfo=zone, fold=fold).utcoffset()
+            if offset is not None and offset in meanings:
+                return time.replace(tzinfo=timezone(offset))
+    return None
 
 
 @cache
-def _offsets(name: str, year: int) -> Counter[timedelta]:
-    zones = map(ZoneInfo, sorted(available_timezones()))
-    seasons = (datetime(year, month, 1, tzinfo=zone) for zone in zones for month in (1, 7))
-    return Counter(time.utcoffset() or timedelta() for time in seasons if time.tzname() == name)
+def _offsets_called(name: str, year: int) -> set[timedelta]:
+    seasons = (datetime(year, month, 1, tzinfo=zone) for zone in all_zones() for month in (1, 7))
+    known = {time.utcoffset() or timedelta() for time in seasons if time.tzname() == name}
+    others = (hours for hours, names in _OTHER_ABBREVIATIONS.items() if name in names.split())
+    return known | {timedelta(hours=hours) for hours in others}
 
 
 def unreadable_time(text: str, assignment: Assignment) -> str:
-    """Why work cannot be marked whose time could not be read. Empty if lateness costs nothing."""
+    """Say why work with this unread time cannot be marked. Without a late policy, it can be."""
     if assignment.late is None:
         return ""
+    if foreign := zone_problem(text, assignment):
+        return foreign
     return (
         f"The time {clipped(text, 60)!r} cannot be read, so the work may be late. Download it "
         "again with the LMS's language set to English, or give an override in adjustments.csv."
     )
 
 
+def zone_problem(text: str, assignment: Assignment) -> str:
+    """If the time ends in an abbreviation that is not for the course's zone, say what to do."""
+    name = _ABBREVIATION.search(text[:_LONGEST])
+    time = clock_time(_ABBREVIATION.sub("", text[:_LONGEST]))
+    if not (assignment.late and name and time) or in_zone_called(name[0], time, assignment):
+        return ""
+    return (
+        f"The time {clipped(text, 60)!r} is in {name[0]}, which is not the course's zone, so it "
+        f"was not read. Under [late] in {SPEC_FILE}, set `zone` to the one that the LMS uses, and "
+        "write `due` on its clocks. Or give an override in adjustments.csv."
+    )
+
+
 def zone_notes(assignment: Assignment, source: str) -> list[str]:
+    """Advise naming the course's zone, if only the due date's offset is known."""
     if assignment.late is None or assignment.late.zone:
         return []
-    zone = f"{assignment.late.due:%z}"
     return [
-        f"{source} has times without a zone. They were read in that of the due date, {zone}. To "
-        "follow summer time, name the `zone` under [late]."
+        f"{source} has times without a zone. They were read in that of the due date, "
+        f"{assignment.late.due:%z}. To follow summer time, name the `zone` under [late]."
     ]
+
+
+def require_same_due_date(
+    assignment: Assignment, theirs: datetime | None, lms: str, remedy: str = ""
+) -> None:
+    """Stop unless the LMS's due date for the class is ours, to the minute. None is not compared."""
+    if assignment.late and theirs and abs(theirs - assignment.late.due) >= timedelta(minutes=1):
+        shown = f"{theirs.astimezone(assignment.late.due.tzinfo):%a %d %b %Y %H:%M}"
+        raise other_due_date(assignment, lms, f"is {shown}", remedy)
+
+
+def other_due_date(assignment: Assignment, lms: str, theirs: str, remedy: str = "") -> KitError:
+    """The error for a due date that is not ours. `theirs` ends "Moodle's due date ..."."""
+    assert assignment.late
+    due = assignment.late.due
+    return KitError(
+        f"{lms}'s due date {theirs}, but `due` in assignments/{assignment.name}/{SPEC_FILE} is "
+        f"{due:%a %d %b %Y %H:%M} ({assignment.late.zone or due.tzname()}). Correct whichever is "
+        f"wrong, and run this again. {remedy}".strip()
+    )
