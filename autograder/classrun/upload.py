@@ -1,23 +1,40 @@
-"""Keeps upload/ either in step with the marks or out of sight."""
+"""Keeps upload/ either in step with the marks or out of sight, and remembers what it has held."""
 
 import hashlib
+import json
 import shutil
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from autograder.files import write_whole
 from autograder.gradebook.store import Gradebook
 from autograder.layout import UPLOADING, source_digest
 from autograder.lms.download import Download
-from autograder.lms.upload import write_upload
+from autograder.lms.upload import withdrawn_marks, write_upload
+from autograder.lms.upload_history import UploadHistory
 from autograder.model.assignment import Assignment
+from autograder.model.errors import KitError
 from autograder.model.standing import Standing
 from autograder.reports.write import PageOf
+from autograder.tables import read_table
 
 UPLOAD_FOLDER = "upload"
 
 _SET_ASIDE = ".earlier-upload"
 _UNFINISHED = ".unfinished-upload"
+_RECORD_FILE = ".uploads.json"
+
+
+@dataclass
+class _Record:
+    """The contents of .uploads.json."""
+
+    history: UploadHistory = field(default_factory=UploadHistory)
+    digest: str = ""
+    """Of the last upload's inputs and files. While it is the same, the files are used again."""
+    steps: list[str] = field(default_factory=list)
 
 
 def set_upload_aside(out: Path) -> None:
@@ -42,34 +59,65 @@ def renew_upload(
     page_of: PageOf,
 ) -> list[str]:
     """Write upload/, or put the last one back if it would be the same. Return the next steps."""
+    assert download.roster
     folder, earlier, unfinished = out / UPLOAD_FOLDER, out / _SET_ASIDE, out / _UNFINISHED
-    inputs = _inputs_digest(folder, assignment, download, standings)
-    if book.settings.upload_digest == inputs + _files_digest(earlier):
+    record, inputs = _read_record(out), _digest(folder, assignment, download.roster, *standings)
+    if record.digest == inputs + _files_digest(earlier):
         earlier.rename(folder)
-        return list(book.settings.upload_steps)
+        return record.steps
+    if not record.digest:
+        _learn_comments(record.history, earlier, assignment)
     discard_upload(out)
     # The folder gets its name only when it is whole, so marks never go up without their feedback.
     unfinished.mkdir()
-    steps = write_upload(unfinished, assignment, download, standings, book.marking_of, page_of)
-    steps = [step.replace(_UNFINISHED, UPLOAD_FOLDER) for step in steps]
+    steps = write_upload(
+        unfinished, assignment, download.roster, standings, book.marking_of, page_of, record.history
+    )
+    record.steps = [step.replace(_UNFINISHED, UPLOAD_FOLDER) for step in steps]
+    record.digest = inputs + _files_digest(unfinished)
+    _write_record(out, record)
     unfinished.rename(folder)
-    digest = inputs + _files_digest(folder)
-    book.settings = replace(book.settings, upload_digest=digest, upload_steps=tuple(steps))
-    return steps
+    return record.steps
 
 
-def _inputs_digest(
-    folder: Path, assignment: Assignment, download: Download, standings: Sequence[Standing]
-) -> str:
+def marks_to_clear(out: Path, standings: Sequence[Standing]) -> list[str]:
+    """For a run with no roster, say whose withdrawn marks an earlier upload has left in the LMS."""
+    record = _read_record(out)
+    if notes := withdrawn_marks(record.history, standings):
+        _write_record(out, record)
+    return notes
+
+
+def _read_record(out: Path) -> _Record:
+    """Without a record that can be read, whatever is in doubt counts as staff's, and is kept."""
+    try:
+        stored = json.loads((out / _RECORD_FILE).read_bytes())
+        return _Record(UploadHistory(**stored["history"]), stored["digest"], stored["steps"])
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return _Record()
+
+
+def _write_record(out: Path, record: _Record) -> None:
+    write_whole(out / _RECORD_FILE, json.dumps(asdict(record)))
+
+
+def _learn_comments(history: UploadHistory, earlier: Path, assignment: Assignment) -> None:
+    """Read the comments of the last upload, where there is no record of it."""
+    for path in earlier.glob("grades.*"):
+        with suppress(KitError):
+            cells = (cell for row in read_table(path).rows for cell in row)
+            history.add_comments_in(cells, assignment)
+
+
+def _digest(*inputs: object) -> str:
     digest = hashlib.sha256(source_digest(UPLOADING))
-    arrivals = ((s.student, s.origin) for s in download.submissions)
-    for part in (folder, assignment, download.lms, download.roster, *arrivals, *standings):
+    for part in inputs:
         digest.update(repr(part).encode())
     return digest.hexdigest()
 
 
 def _files_digest(folder: Path) -> str:
-    """Changes when a file is lost, added, or saved again by a spreadsheet."""
+    """Return a digest that changes when a file is lost, added, or saved again by a spreadsheet."""
     if not folder.is_dir():
         return ""
     stats = {path.relative_to(folder): path.stat() for path in sorted(folder.rglob("*"))}

@@ -17,14 +17,14 @@ from autograder.intake.text import decoded
 from autograder.lms.bundle import Bundle, Context, assign_owner, named_so, strays
 from autograder.lms.description import Files, Lms, RosterFormat
 from autograder.lms.roster import Roster, RosterEntry
-from autograder.lms.roster_file import RosterFile, heading_key, is_excused
+from autograder.lms.roster_file import RosterFile, is_excused
 from autograder.lms.times import in_course_zone, written_time, zone_notes, zone_problem
 from autograder.lms.upload import Upload, UploadRow
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.results import points
 from autograder.model.submission import HandedInFile, Origin
 from autograder.model.text import some
-from autograder.tables import TableRow
+from autograder.tables import TableRow, heading_key
 
 if TYPE_CHECKING:
     from autograder.course import Materials
@@ -240,16 +240,16 @@ def write_upload(upload: Upload) -> list[str]:
     def laid_out(cells: Sequence[str], grade: str, comment: Sequence[str]) -> list[str]:
         return [*cells[:cut], grade, *cells[cut:], *comment]
 
-    def row(mark: UploadRow) -> list[str]:
+    def cells(row: UploadRow) -> list[str]:
         if not roster.comment_heading:
-            return laid_out(mark.entry.cells, mark.grade, ())
-        comment = upload.html_comment(mark)
-        return laid_out(mark.entry.cells, mark.grade, (comment, "SMART_TEXT"))
+            return laid_out(row.entry.cells, row.grade, ())
+        comment = upload.html_comment(row)
+        return laid_out(row.entry.cells, row.grade, (comment, "SMART_TEXT"))
 
     utf_16 = _UTF_16.get(roster.table.byte_order_mark)
     grades = upload.write_grades(
         laid_out(roster.headings, roster.grade_heading, COMMENTS if roster.comment_heading else ()),
-        map(row, upload.marks),
+        map(cells, upload.rows),
         name="grades.xls" if utf_16 else "grades.csv",
         encoding=utf_16 or roster.table.code_page or "utf-8",
         byte_order_mark=roster.table.byte_order_mark,

@@ -151,7 +151,7 @@ def read_roster(sheet: RosterFile) -> Roster:
 
 def write_upload(upload: Upload) -> list[str]:
     roster = upload.roster
-    rows = ((*mark.entry.cells, mark.grade, "#") for mark in upload.marks)
+    rows = ((*row.entry.cells, row.grade, "#") for row in upload.rows)
     grades = upload.write_grades((*roster.headings, roster.grade_heading, LAST_HEADING), rows)
     return [
         f"In Brightspace, open Grades, then Enter Grades, choose Import and pick {grades}. Read "

@@ -47,6 +47,8 @@ class Lms:
     """Its ids are numbers that never start with a zero."""
     deducts_lateness: bool = False
     """It applies its own late policy to the marks that it is given."""
+    keeps_staff_grades: bool = False
+    """The upload leaves alone a grade that staff typed there, rather than warn and replace it."""
     times_in_roster: bool = False
     """The roster, not the download, says when work came in and whether it is a draft."""
     listing_root: Callable[[Path], Path] = Path

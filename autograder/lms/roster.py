@@ -10,6 +10,7 @@ from functools import cached_property
 
 from autograder.lms import lms_named
 from autograder.tables import TableFile, number
+from autograder.tables import loose_id as loose_id
 
 # The letters that Unicode does not take apart into a plain one and an accent.
 _LOOK_ALIKES = str.maketrans("łđðıħŧø", "lddihto")
@@ -116,12 +117,6 @@ class Roster:
 
 _Index = dict[tuple[bool, str], dict[str, RosterEntry]]
 """By whether the spelling is exact, and the id; then by student."""
-
-
-def loose_id(student: str) -> str:
-    """An id as it compares after a spreadsheet, or a file system, has had it."""
-    student = unicodedata.normalize("NFC", student).casefold()
-    return (student.lstrip("0") or "0") if student.isdecimal() else student
 
 
 def name_words(name: str) -> frozenset[str]:

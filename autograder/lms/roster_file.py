@@ -1,7 +1,6 @@
 """What every LMS's gradebook file has in common: headings, a row per student, a grade column."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.text import clipped, some
 from autograder.tables import TableFile, TableRow, bare_id, number, read_table
+from autograder.tables import heading_key as heading_key
 
 if TYPE_CHECKING:
     from autograder.lms.description import RosterFormat
@@ -149,10 +149,6 @@ class RosterFile:
 
 def _words(row: TableRow) -> list[str]:
     return [cell for cell in row.cells if cell.strip("#-") and number(cell.rstrip("%")) is None]
-
-
-def heading_key(heading: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", heading).casefold().replace("_", " ").split())
 
 
 def is_excused(cell: str) -> bool:

@@ -77,11 +77,13 @@ def _certain_hour(text: str) -> datetime | None:
         return english
     if (time := _parsed(text)) is None:
         return None
-    for word in re.findall(r"[^\s\d.,]+", text.casefold()):
-        for language, month in _month_names().get(word, ()):
-            if month != time.month and _parsed(text, language) not in (None, time):
-                return None
-    return time
+    words = re.findall(r"[^\s\d.,]+", text.casefold())
+    meanings = [meaning for word in words for meaning in _month_names().get(word, ())]
+    rivals = [language for language, month in meanings if month != time.month]
+    # The library drops accents, which turns one month's name into another's in some scripts.
+    if rivals and len(rivals) == len(meanings):
+        return None
+    return time if all(_parsed(text, language) in (None, time) for language in rivals) else None
 
 
 def _parsed(text: str, *languages: str) -> datetime | None:
@@ -124,7 +126,7 @@ def in_zone_called(name: str, time: datetime, assignment: Assignment) -> datetim
         return time.replace(tzinfo=UTC)
     meanings = _offsets_called(name, time.year)
     if assignment.late is None:
-        return time.replace(tzinfo=timezone(*meanings)) if len(meanings) == 1 else None
+        return time.replace(tzinfo=timezone(min(meanings))) if len(meanings) == 1 else None
     for zone in course_zones(assignment.late):
         # The hour that repeats when the clocks go back has two offsets.
         for fold in (0, 1):

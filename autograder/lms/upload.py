@@ -3,7 +3,6 @@
 import codecs
 import csv
 import html
-import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,30 +12,26 @@ from pathlib import Path
 
 from autograder.files import replacing, write_whole, zip_entry
 from autograder.lms import lms_named
-from autograder.lms.download import Download
 from autograder.lms.roster import Roster, RosterEntry
+from autograder.lms.upload_history import END_OF_COMMENT, UploadHistory, grade_in_comment, shows
 from autograder.model.assignment import Assignment
-from autograder.model.errors import KitError
 from autograder.model.marking import Feedback
 from autograder.model.results import points
 from autograder.model.standing import MarkingOf, Standing, Status
-from autograder.model.submission import Origin
 from autograder.model.text import clipped, printable, some
 from autograder.reports.plain import feedback_text
 from autograder.reports.write import PageOf
 
-GRADES_FILE = "grades.csv"
-FEEDBACK_FILE = "feedback.zip"
-
-_END = "(End of the automatic feedback.)"
 LEFT_OUT_FILE = "not-uploaded.txt"
-LeftOut = Mapping[str, Sequence[Standing]]
+LeftOut = dict[str, list[Standing]]
 """Students without a row, by the reason."""
 
 _CENT = Decimal("0.01")
 _EXCUSED = "They are excused"
 _NEEDS_ATTENTION = "They need attention"
 _MISSING = "They handed in nothing"
+_STAFF_GRADE = "Staff set their grade by hand in the LMS"
+_MOST_NAMED = 50
 
 
 @dataclass(frozen=True)
@@ -48,36 +43,40 @@ class UploadRow:
     grade: str
     """On the LMS's scale, with a decimal point."""
 
+    @property
+    def changes_grade(self) -> bool:
+        return self.entry.grade != float(self.grade)
+
 
 @dataclass(frozen=True)
 class Upload:
-    """All that an LMS's folder needs to write its files."""
+    """All that an LMS's `write_upload` needs to write its files."""
 
     folder: Path
     assignment: Assignment
     roster: Roster
-    marks: Sequence[UploadRow]
+    rows: Sequence[UploadRow]
     marking_of: MarkingOf
     page_of: PageOf
+    history: UploadHistory
 
     def feedback(self, standing: Standing) -> Feedback | None:
         marking = self.marking_of(standing)
         return marking.feedback if marking else None
 
-    def html_comment(self, mark: UploadRow) -> str:
-        """An upload replaces the LMS's comment, so repeat whatever of that is not the kit's own."""
-        text = feedback_text(self.assignment, mark.standing, self.feedback(mark.standing))
-        title = r"\s+".join(map(re.escape, html.escape(self.assignment.title).split()))
-        end = r"\s+".join(map(re.escape, _END.split()))
-        earlier = rf"(?s)(<p>)?{title}:\s+[\d.]+\s+/\s+[\d.]+(.*{end}(</p>)?|.*)"
-        theirs = re.sub(earlier, " ", mark.entry.comment).strip()
-        ours = html.escape(f"{text}\n{_END}").replace("\n", "<br>")
+    def html_comment(self, row: UploadRow) -> str:
+        """Return the kit's feedback, after any words of staff's that the upload would erase."""
+        text = feedback_text(self.assignment, row.standing, self.feedback(row.standing))
+        self.history.add_comment(text := f"{text}\n{END_OF_COMMENT}")
+        theirs = self.history.staff_words(row.entry.comment, self.assignment)
+        # Moodle's worksheet drops each <br>, and the space keeps our lines apart there.
+        ours = html.escape(text, quote=False).replace("\n", " <br>")
         # PHP's CSV reader takes a backslash for an escape.
-        return f"{theirs}<p>{ours}</p>".replace("\\", "&#92;")
+        return f"{theirs} <p>{ours}</p>".lstrip().replace("\\", "&#92;")
 
     def unsent_comments(self) -> list[str]:
-        """The step that is needed where the LMS's files have no place for comments."""
-        students = [mark.entry.student for mark in self.marks if staff_comments(mark.standing)]
+        """Return the step that is needed where the LMS's files have no place for comments."""
+        students = [named(row.standing) for row in self.rows if staff_comments(row.standing)]
         step = "Staff comments are not in this upload. Paste them in, or send their page in"
         return [f"{step} feedback/, for: {some(students)}."] if students else []
 
@@ -85,7 +84,7 @@ class Upload:
         self,
         headings: Sequence[str],
         rows: Iterable[Sequence[str]],
-        name: str = GRADES_FILE,
+        name: str = "grades.csv",
         encoding: str = "utf-8",
         byte_order_mark: bytes = b"",
         dialect: type[csv.Dialect] = csv.excel,
@@ -99,128 +98,92 @@ class Upload:
 
     def write_feedback(self, entries: Iterable[tuple[str, bytes]]) -> Path:
         """Write the zip with one student's feedback in memory at a time."""
-        with replacing(self.folder / FEEDBACK_FILE) as file, zipfile.ZipFile(file, "w") as archive:
+        path = self.folder / "feedback.zip"
+        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
             for name, content in entries:
                 archive.writestr(zip_entry(name), content)
-        return self.folder / FEEDBACK_FILE
-
-
-def named(standing: Standing, detail: str = "") -> str:
-    """Name a student in a note for staff, as in `Ada Byron (id 4, 18 -> 14)`."""
-    name = clipped(" ".join(standing.name.split()), 40)
-    if name in ("", standing.student):
-        return f"{standing.student} ({detail})" if detail else standing.student
-    return f"{name} (id {standing.student}{', ' if detail else ''}{detail})"
-
-
-def staff_comments(standing: Standing) -> str:
-    """What staff wrote to this student, on the whole and on each written answer."""
-    on_answers = (f"{a.question}: {a.comment}" for a in standing.answers if a.comment)
-    return "\n\n".join(filter(None, [standing.comment, *on_answers]))
+        return path
 
 
 def write_upload(
     folder: Path,
     assignment: Assignment,
-    download: Download,
+    roster: Roster,
     standings: Sequence[Standing],
     marking_of: MarkingOf,
     page_of: PageOf,
+    history: UploadHistory,
 ) -> list[str]:
-    """Write into `folder`, and return the steps. They start with whoever has no row."""
-    roster, marks, left_out = select_marks(assignment, download, standings)
-    kind = lms_named(roster.lms).roster
-    assert kind
-    steps = kind.write_upload(Upload(folder, assignment, roster, marks, marking_of, page_of))
-    steps += roster.last_steps
-    if not marks:
-        steps = ["There is nothing to upload yet."]
-    return [*_left_out(folder, left_out), *_remarks(assignment, roster, marks), *steps]
+    """Write the files into `folder`, add them to `history`, and return the notes and steps."""
+    roster_format = lms_named(roster.lms).roster
+    assert roster_format
+    rows, left_out = select_rows(assignment, roster, standings, history)
+    notes = withdrawn_marks(history, standings, roster)
+    if roster_format.imports_grades:
+        rows, on_grades = _against_lms_grades(assignment, roster, rows, left_out, history)
+        notes += on_grades
+        _remember(history, roster, rows)
+    upload = Upload(folder, assignment, roster, rows, marking_of, page_of, history)
+    steps = [*_on_scale(assignment, roster), *roster_format.write_upload(upload)]
+    steps = [*steps, *roster.last_steps] if rows else ["There is nothing to upload yet."]
+    return [*notes, *_on_left_out(folder, left_out), *steps]
 
 
-def select_marks(
-    assignment: Assignment, download: Download, standings: Sequence[Standing]
-) -> tuple[Roster, list[UploadRow], LeftOut]:
-    """The marks that may go to the LMS, on its scale, and who is left out."""
-    if download.roster is None:
-        raise KitError("An upload needs the LMS's gradebook file. Give it with --roster.")
-    roster = download.roster
+def select_rows(
+    assignment: Assignment, roster: Roster, standings: Sequence[Standing], history: UploadHistory
+) -> tuple[list[UploadRow], LeftOut]:
+    """Return the marks that may go to the LMS, on its scale, and who is left out."""
     entries = {entry.student: entry for entry in roster.entries}
-    owners = _owners(download)
     has_groups = any(standing.origin.unlisted_group for standing in standings)
-    marks: list[UploadRow] = []
-    left_out: dict[str, list[Standing]] = defaultdict(list)
+    rows: list[UploadRow] = []
+    left_out: LeftOut = defaultdict(list)
     for standing in standings:
         entry = entries.get(standing.student)
-        if reason := _why_no_row(standing, entry, owners, has_groups):
+        if reason := _why_no_row(standing, entry, has_groups, standing.student in history.grades):
             left_out[reason].append(standing)
         elif entry and standing.score is not None:
-            marks.append(
-                UploadRow(entry, standing, scale_mark(standing.score, assignment, roster.maximum))
-            )
-    return roster, marks, left_out
+            grade = scale_mark(standing.score, assignment, roster.maximum)
+            rows.append(UploadRow(entry, standing, grade))
+    return rows, left_out
 
 
 def scale_mark(score: float, assignment: Assignment, maximum: float | None) -> str:
-    """The mark on the LMS's scale. It is never rounded past the maximum, which Moodle skips."""
+    """Put a mark on the LMS's scale. It is never rounded past the maximum, which Moodle skips."""
     if not maximum or not assignment.max_score:
         return points(score)
     full = Decimal(str(maximum))
     grade = Decimal(str(score)) * full / Decimal(str(assignment.max_score))
-    return points(
-        float(min(grade.quantize(_CENT, ROUND_HALF_UP), full.quantize(_CENT, ROUND_DOWN)))
-    )
-
-
-def _owners(download: Download) -> dict[str, set[str]]:
-    """Whose each bundle of this download is. An unmatched one is nobody's."""
-    owners: dict[str, set[str]] = defaultdict(set)
-    for submission in download.submissions:
-        if submission.origin.unmatched:
-            owners.setdefault(_key(submission.origin), set())
-        else:
-            owners[_key(submission.origin)].add(printable(submission.student))
-    owners.pop("", None)
-    return dict(owners)
-
-
-def _key(origin: Origin) -> str:
-    return origin.keys[0] if origin.keys else ""
+    rounded = min(grade.quantize(_CENT, ROUND_HALF_UP), full.quantize(_CENT, ROUND_DOWN))
+    return points(float(rounded))
 
 
 def _why_no_row(
-    standing: Standing,
-    entry: RosterEntry | None,
-    owners: Mapping[str, set[str]],
-    has_groups: bool,
+    standing: Standing, entry: RosterEntry | None, has_groups: bool, had_row: bool
 ) -> str:
-    by_hand = bool(standing.override_reason)
+    overridden = bool(standing.override_reason)
     if standing.excused or (entry and entry.excused):
         return _EXCUSED
     if standing.status is Status.NEEDS_ATTENTION:
         return _NEEDS_ATTENTION
-    if entry and entry.handed_in and not standing.attempts and not by_hand:
-        return entry.problem.removesuffix(".") or (
-            "The LMS shows an attempt, but no file is known to be theirs. Match the unmatched "
-            "files, download the submissions again, or give an override in adjustments.csv"
-        )
-    if has_groups and not standing.attempts and not by_hand:
-        return "No file is known to be theirs, but they may be in a group that handed in"
+    if not standing.attempts and not overridden:
+        if entry and entry.handed_in and had_row and not entry.problem:
+            return "Their work is no longer in the gradebook. To bring it back, grade it again"
+        if entry and entry.handed_in:
+            return entry.problem.removesuffix(".") or (
+                "The LMS shows an attempt, but no file is known to be theirs. Download the "
+                "submissions again, match any unmatched file, or give an override in "
+                "adjustments.csv"
+            )
+        if has_groups:
+            return "No file is known to be theirs, but they may be in a group that handed in"
     if standing.score is None:
         return _MISSING
     if entry is None:
         return "They have a mark, but are not on this roster. Export it again, with no filter on"
-    if entry.closed or by_hand:
+    if entry.closed or overridden:
         return entry.closed
     if not standing.attempts:
         return "" if entry.takes_zero else "No zero was sent, because the LMS has a grade for them"
-    # A row of the mapping means particular files, and another student's may bear the same name.
-    key = "" if standing.origin.mapped_by else _key(standing.origin)
-    if standing.student not in owners.get(key, {standing.student}):
-        return (
-            "Their mark is from files that are no longer known to be theirs. Check mapping.csv, "
-            "or give an override in adjustments.csv"
-        )
     if standing.origin.needs_roster:
         return (
             "Their work was graded without the worksheet, so it may be a draft or a group's. "
@@ -229,38 +192,137 @@ def _why_no_row(
     return ""
 
 
-def left_out_lines(left_out: LeftOut) -> Iterator[str]:
+def _against_lms_grades(
+    assignment: Assignment,
+    roster: Roster,
+    rows: Sequence[UploadRow],
+    left_out: LeftOut,
+    history: UploadHistory,
+) -> tuple[list[UploadRow], list[str]]:
+    """Compare with the grades that the LMS has. Return the rows to send, and notes on the rest."""
+    lms, full = lms_named(roster.lms), roster.maximum or assignment.max_score
+    sent, kept = [], []
+    by_hand: list[str] = []
+    regraded: list[str] = []
+    for row in rows:
+        entry, standing = row.entry, row.standing
+        by_staff = history.is_staff_grade(entry, assignment, full)
+        if entry.grade is not None and not by_staff:
+            history.add_grade(entry.student, entry.grade)
+        if entry.grade is None or not row.changes_grade:
+            sent.append(row)
+            continue
+        # An override is staff's later word, unless the LMS had it already when they typed theirs.
+        overrules = standing.override_reason and (
+            grade_in_comment(entry, assignment, full) != float(row.grade)
+        )
+        if by_staff and lms.keeps_staff_grades and not overrules:
+            kept.append(named(standing, f"{points(entry.grade)} there, {row.grade} here"))
+            left_out[_STAFF_GRADE].append(standing)
+            continue
+        sent.append(row)
+        change = named(standing, f"{points(entry.grade)} -> {row.grade}")
+        (by_hand if by_staff else regraded).append(change)
+    notes = [
+        *_naming(
+            kept,
+            f"Staff set these grades by hand in {lms.label}, so the upload leaves them alone: "
+            "{}. To send feedback with that mark, enter it under `override` in adjustments.csv. "
+            "To send the kit's mark, clear the grade there and download the roster again.",
+        ),
+        *_naming(
+            by_hand,
+            f"The upload REPLACES grades in {lms.label} that did not come from the kit: {{}}. To "
+            "keep one, enter it under `override` in adjustments.csv and run this again first.",
+        ),
+    ]
+    if regraded:
+        notes.append(f"The upload changes the kit's earlier grades for: {some(regraded)}.")
+    return sent, notes
+
+
+def _remember(history: UploadHistory, roster: Roster, rows: Sequence[UploadRow]) -> None:
+    history.lms = roster.lms
+    for row in rows:
+        history.add_grade(row.entry.student, float(row.grade))
+        if row.standing.attempts or row.standing.override_reason:
+            history.with_marks[row.entry.student] = named(row.standing, f"given {row.grade}")
+        else:
+            history.with_marks.pop(row.entry.student, None)
+
+
+def withdrawn_marks(
+    history: UploadHistory, standings: Sequence[Standing], roster: Roster | None = None
+) -> list[str]:
+    """Name those whose mark was in an upload and has been withdrawn since, as by `undo`.
+
+    An upload cannot empty a grade. Each is named once, and again while the roster shows the grade.
+    """
+    still_marked = {
+        standing.student
+        for standing in standings
+        if not standing.excused and (standing.attempts or standing.score is not None)
+    }
+    withdrawn = []
+    for student in [student for student in history.with_marks if student not in still_marked]:
+        withdrawn.append(history.with_marks[student])
+        entry = roster.find(student) if roster else None
+        if not (entry and any(shows(entry, grade) for grade in history.grades[student])):
+            del history.with_marks[student]
+    if not withdrawn:
+        return []
+    return [
+        "An earlier upload had marks for students who now have none. If you uploaded it, clear "
+        f"the grade and feedback in {lms_named(history.lms).label} for: {', '.join(withdrawn)}."
+    ]
+
+
+def named(standing: Standing, detail: str = "") -> str:
+    """Name a student in a note for staff, as in `Ada Byron (id 4, 18 -> 14)`."""
+    name = clipped(" ".join(standing.name.split()), 40)
+    if name in ("", standing.student):
+        name, facts = printable(standing.student), [detail]
+    else:
+        facts = [f"id {printable(standing.student)}", detail]
+    return f"{name} ({', '.join(filter(None, facts))})" if any(facts) else name
+
+
+def staff_comments(standing: Standing) -> str:
+    """Return what staff wrote to this student, on the whole and on each written answer."""
+    on_answers = (f"{a.question}: {a.comment}" for a in standing.answers if a.comment)
+    return "\n\n".join(filter(None, [standing.comment, *on_answers]))
+
+
+def left_out_lines(left_out: Mapping[str, Sequence[Standing]]) -> Iterator[str]:
     for reason, standings in left_out.items():
         yield f"{reason}:"
-        yield from (f"  {_described(standing)}" for standing in standings)
+        yield from (f"  {_with_mark(standing)}" for standing in standings)
 
 
-def _left_out(folder: Path, left_out: LeftOut) -> Iterator[str]:
+def _on_left_out(folder: Path, left_out: LeftOut) -> Iterator[str]:
     for reason, standings in left_out.items():
-        # Whoever simply has no mark is in the run's summary already.
-        told = reason in (_EXCUSED, _NEEDS_ATTENTION, _MISSING)
-        if named := [s.student for s in standings if s.score is not None or not told]:
-            yield f"The upload has no row for {some(named)}. {reason}."
+        if reason in (_EXCUSED, _NEEDS_ATTENTION, _MISSING):
+            # Whoever simply has no mark is in the run's summary already.
+            standings = [standing for standing in standings if standing.score is not None]
+        if standings and reason != _STAFF_GRADE:
+            yield f"The upload has no row for {some(list(map(_with_mark, standings)))}. {reason}."
     if left_out:
         write_whole(folder / LEFT_OUT_FILE, "\n".join([*left_out_lines(left_out), ""]))
         count = sum(map(len, left_out.values()))
         yield f"See who has no row in the upload ({count:,}), and why: {folder / LEFT_OUT_FILE}"
 
 
-def _described(standing: Standing) -> str:
-    mark = "" if standing.score is None else f"(mark: {points(standing.score)})"
-    parts = (standing.student, standing.name, mark)
-    return printable("  ".join(" ".join(part.split()) for part in parts if part))
+def _with_mark(standing: Standing) -> str:
+    return named(standing, "" if standing.score is None else f"mark {points(standing.score)}")
 
 
-def _remarks(assignment: Assignment, roster: Roster, marks: Sequence[UploadRow]) -> Iterator[str]:
-    if not marks:
-        return
-    ours, lms = points(assignment.max_score), lms_named(roster.lms)
+def _naming(students: Sequence[str], note: str) -> list[str]:
+    return [note.format(some(students, _MOST_NAMED))] if students else []
+
+
+def _on_scale(assignment: Assignment, roster: Roster) -> Iterator[str]:
+    ours, label = points(assignment.max_score), lms_named(roster.lms).label
     if not roster.maximum:
         yield f"The roster gives no maximum, so the marks are out of {ours}. Set that in the LMS."
     elif points(roster.maximum) != ours:
-        yield f"The marks are scaled from {ours} to {lms.label}'s {points(roster.maximum)}."
-    replaced = [m.entry.student for m in marks if m.entry.grade not in (None, float(m.grade))]
-    if replaced and lms.roster and lms.roster.imports_grades:
-        yield f"The upload replaces a different grade in {lms.label} for: {some(replaced)}."
+        yield f"The marks are scaled from {ours} to {label}'s {points(roster.maximum)}."

@@ -14,6 +14,7 @@ from autograder.lms import publishing
 from autograder.lms.download import read_download
 from autograder.lms.gradescope import package
 from autograder.lms.upload import write_upload
+from autograder.lms.upload_history import UploadHistory
 from autograder.reports.write import write_reports
 from tests.lms.samples import ASSIGNMENT, content, marking_in, rows_of, standings_of, unzipped
 
@@ -52,12 +53,20 @@ def read(saved):
 
 @pytest.fixture
 def upload(saved):
-    def upload(download, standings=None):
+    def upload(download, standings=None, history=None):
         folder = saved("upload", {})
         standings = standings_of(download) if standings is None else standings
         marking_of = marking_in(download)
         page_of = write_reports(folder.with_name("reports"), ASSIGNMENT, standings, marking_of)
-        steps = write_upload(folder, ASSIGNMENT, download, standings, marking_of, page_of)
+        steps = write_upload(
+            folder,
+            ASSIGNMENT,
+            download.roster,
+            standings,
+            marking_of,
+            page_of,
+            history or UploadHistory(),
+        )
         (grades,) = folder.glob("grades.*")
         feedback = folder / "feedback.zip"
         headings, *rows = rows_of(grades)

@@ -28,9 +28,8 @@ def test_the_receipt_gives_the_username_and_the_files_names(read, stored):
 @pytest.mark.parametrize(
     ("date", "time"),
     [
-        ("Wednesday, March 4, 2026 9:07:55 PM PST", "21:07:55-08:00"),
+        ("Wednesday, March 4, 2026 9:07:55 PM EST", "21:07:55-05:00"),
         ("Wednesday, 4 March 2026 21:07:55 o'clock GMT", "21:07:55+00:00"),
-        ("Wednesday, March 4, 2026 9:07:55 PM IST", "21:07:55-05:00"),
         ("2026年3月4日", "21:07:55-05:00"),
     ],
 )
@@ -38,6 +37,12 @@ def test_the_time_is_in_the_receipts_zone_or_the_due_dates(read, date, time):
     files = {f"{START}.txt": receipt(date), f"{START}_x.py": "sam1"}
     (submission,) = read(files, of=WITH_DUE_DATE).submissions
     assert submission.submitted_at.isoformat() == f"2026-03-04T{time}"
+
+
+def test_a_receipt_in_another_zone_holds_the_work_only_under_a_late_policy(read):
+    files = {f"{START}.txt": receipt("March 4, 2026 9:07:55 PM IST"), f"{START}_x.py": "sam1"}
+    assert "set `zone`" in problems(read(files, of=WITH_DUE_DATE))["s_okafor"]
+    assert problems(read(files)) == {}
 
 
 def test_each_attempt_is_kept_apart(read):

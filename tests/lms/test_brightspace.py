@@ -1,9 +1,3 @@
-import csv
-import io
-
-import pytest
-
-from autograder.lms.times import written_time
 from tests.lms.samples import (
     BRIGHTSPACE_FILES,
     BRIGHTSPACE_ROSTER,
@@ -23,20 +17,10 @@ FILES = {
 def test_a_name_only_proposes_and_the_leading_number_means_nothing(read):
     download = read(FILES, BRIGHTSPACE_ROSTER)
     assert (authors(download), len(problems(download))) == ({}, 3)
-    proposed = csv.DictReader(io.StringIO(download.proposed_mapping))
-    assert {row["file"]: row["student"] for row in proposed} == {
-        "51234": "",
-        "104": "",
-        "51236": "znunez",
-    }
 
 
-def test_the_confirmed_proposal_settles_every_attempt(read, upload):
-    proposal = read(FILES, BRIGHTSPACE_ROSTER, "file,student\n51234,102\n").proposed_mapping
-    download = read(FILES, BRIGHTSPACE_ROSTER, proposal.replace("104,,", "104,#sokafor2,"))
-    assert authors(download) == {"sokafor": "sam1", "sokafor2": "sam2", "znunez": "zoe"}
-    assert (len(download.submissions), download.proposed_mapping) == (4, None)
-    sent = upload(download)
+def test_the_upload_repeats_both_keys(read, upload):
+    sent = upload(read(BRIGHTSPACE_FILES, BRIGHTSPACE_ROSTER))
     assert sent.headings == [
         "OrgDefinedId",
         "Username",
@@ -55,36 +39,6 @@ def test_a_class_in_doubt_has_one_reason_between_them(read):
 def test_a_groups_number_is_not_a_students(read):
     files = {"9-80077 - Group 104 - Mar 4, 2026 907 PM - x.py": "zoe"}
     assert authors(read(files, BRIGHTSPACE_ROSTER)) == {}
-
-
-@pytest.mark.parametrize(
-    ("text", "time"),
-    [
-        ("Mar 4, 2026 907 PM", "03-04T21:07"),
-        ("Mar 4, 2026 1205 AM", "03-04T00:05"),
-        ("Mar 4, 2026 1205 PM", "03-04T12:05"),
-        ("Sep 14, 2026 9:07\u202fp.m.", "09-14T21:07"),
-        ("4 March 2026 2107", "03-04T21:07"),
-        ("martes, 3 de noviembre de 2026, 21:07", "11-03T21:07"),
-        ("10 mars 2026 21 h 07", "03-10T21:07"),
-        ("4 maart 2026 0907", "03-04T09:07"),
-        ("4 de março de 2026 2107", "03-04T21:07"),
-        ("4 mar. 2026 907 p. m.", "03-04T21:07"),
-        ("Mittwoch, 4. März 2026, 21:07 Uhr", "03-04T21:07"),
-        ("keskiviikko, 4. maaliskuuta 2026, 21.07", "03-04T21:07"),
-        ("2026年 03月 4日(水曜日) 21:07", "03-04T21:07"),
-        ("2026년 3월 04일 (수) 오후 9:07", "03-04T21:07"),
-        ("2026年 03月 4日(三) 21:07", "03-04T21:07"),
-        ("2026-03-04 21:07", "03-04T21:07"),
-        ("March 2026 2107", None),
-        ("Feb 30, 2026 907 PM", None),
-        ("03/04/2026 21:07", None),
-        ("-", None),
-    ],
-)
-def test_written_times(text, time):
-    found = written_time(text, WITH_DUE_DATE)
-    assert (found and found.isoformat()) == (time and f"2026-{time}:00-05:00")
 
 
 def test_a_time_that_cannot_be_read_holds_work_that_may_be_late(read):

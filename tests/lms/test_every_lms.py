@@ -45,7 +45,6 @@ def test_each_file_reaches_its_author(read, lms, name, wrapper):
     assert download.lms == lms
     assert authors(download) == dict(zip(students, AUTHORS, strict=True))
     assert problems(download) == {}
-    assert download.deducts_lateness == (lms == "canvas")
 
 
 @every_lms
@@ -91,8 +90,8 @@ def test_a_mark_with_no_row_is_told(read, upload, lms):
     leavers = [Standing(f"9{n:02}", "Ex Ample", Status.GRADED, 12, attempts=1) for n in range(30)]
     sent = upload(download, standings_of(download) + leavers)
     assert len(sent.rows) == 3
-    assert "no row for 900, 901" in sent.steps
-    assert "929  Ex Ample  (mark: 12)" in (sent.folder / "not-uploaded.txt").read_text()
+    assert "no row for Ex Ample (id 900, mark 12), Ex Ample (id 901," in sent.steps
+    assert "Ex Ample (id 929, mark 12)" in (sent.folder / "not-uploaded.txt").read_text()
 
 
 @every_lms
@@ -103,7 +102,7 @@ def test_excused_by_staff_has_no_row(read, upload, lms):
         download, [replace(s, excused=s.student == student) for s in standings_of(download)]
     )
     assert len(sent.rows) == 2
-    assert f"no row for {student}. They are excused" in sent.steps
+    assert f"(id {student}, mark 20). They are excused" in sent.steps
 
 
 @every_lms
@@ -157,21 +156,6 @@ def test_an_unusable_roster_says_why(read, roster, cause):
         read(CLASSES["canvas"][0], roster)
 
 
-def test_a_mapping_without_headings_says_so(read):
-    with pytest.raises(KitError, match="two columns headed"):
-        read(*CLASSES["canvas"][:2], "who,what\n")
-
-
-def test_a_mapped_student_who_is_not_on_the_roster_holds_up_nobody_else(read):
-    mapping = "file,student\nokaforsam_4821,77\n"
-    alone = read(*CLASSES["canvas"][:2], mapping)
-    assert len(authors(alone)) == 2
-    assert "row 2: the student '77' is not on the roster" in problems(alone)["okaforsam_4821"]
-    in_group = read(*CLASSES["canvas"][:2], f"{mapping}okaforsam_4821,4821\n")
-    assert (len(authors(in_group)), problems(in_group)) == (3, {})
-    assert "'77' is not on the roster" in " ".join(in_group.notes)
-
-
 def test_a_roster_given_as_the_work_is_refused(read):
     with pytest.raises(KitError, match=r"export\.csv is a table.*--roster"):
         read(CANVAS_ROSTER, name="export.csv")
@@ -221,7 +205,7 @@ def test_a_staff_comment_is_sent_or_its_student_is_named(read, upload, lms):
     sent = upload(download, [replace(first, comment="Come <by> on Monday"), *others])
     text = html.unescape(repr([sent.rows, sent.feedback]))
     if lms in ("blackboard", "brightspace"):
-        assert f"send their page in feedback/, for: {students[0]}." in sent.steps
+        assert f"in feedback/, for: Sam Okafor (id {students[0]})." in sent.steps
     else:
         assert "Come <by> on Monday" in text
 

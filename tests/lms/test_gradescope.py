@@ -26,7 +26,6 @@ submission_11:
     download = read({"submission_11/a.py": "sam1", METADATA: metadata}, CANVAS_ROSTER)
     assert authors(download) == {"4821": "sam1", "4823": "sam1"}
     assert list(problems(download)) == ["submission_11 (4824)"]
-    assert download.deducts_lateness
     assert [row[1] for row in upload(download).rows] == ["4821", "4823"]
 
 

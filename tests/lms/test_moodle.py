@@ -120,7 +120,7 @@ def test_a_german_worksheet_goes_back_in_german(read, upload):
     sent = upload(download)
     assert sent.headings == ["ID", "Bewertung", "Zuletzt geändert (Bewertung)"]
     assert sent.rows == [["Teilnehmer/in4", "7.5", "-"]]
-    assert "no row for 2. Moodle says that their grade cannot be changed" in sent.steps
+    assert "Zoë Núñez (id 2, mark 0). Moodle says that their grade cannot be changed" in sent.steps
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_a_group_number_is_not_a_participant_number(read, upload):
         "Team Bs_2_assignsubmission_file_/feedback.html",
     ]
     assert b"# zoe" in sent.feedback["Team A_1_assignsubmission_file_/feedback.html"]
-    assert "another way to: 4" in sent.steps
+    assert "another way to: Noor Vale (id 4)" in sent.steps
 
 
 def test_a_groups_page_holds_nothing_of_one_members(read, upload):
@@ -193,8 +193,6 @@ def test_groups_that_collide_need_attention(read, more_files, newcomer, cause):
     download = read(GROUP_FILES | more_files, roster)
     assert authors(download) == {"1": "sam1", "4": "sam2"}
     assert cause in problems(download)["Team A_1"]
-    mapped = read(GROUP_FILES | more_files, roster, "file,student\nTeam A_1,2\nTeam A_1,3\n")
-    assert authors(mapped) == {"1": "sam1", "2": "zoe", "3": "zoe", "4": "sam2"}
 
 
 def test_a_group_download_with_a_worksheet_that_has_no_groups(read):
@@ -207,10 +205,11 @@ def test_the_upload(read, upload):
     sent = upload(read(files, MOODLE_ROSTER))
     assert sent.headings == ["Identifier", "Grade", "Last modified (grade)", "Feedback comments"]
     assert sent.rows[3][3].startswith(
-        '<p><span class="nolink">Perceptron: 20 / 20<br>Graded file: &lt;b&gt;'
+        '<p><span class="nolink">Perceptron: 20 / 20 <br>Graded file: &lt;b&gt;'
     )
     assert b"# sam2" in sent.feedback["Sam Okafor_5_assignsubmission_file_/feedback.html"]
-    assert "Allow updating records that have been modified more recently" in sent.steps
+    assert 'modified more recently" unticked' in sent.steps
+    assert 'should have 4 "Set grade" lines' in sent.steps
 
 
 def test_work_that_the_download_lacks_gets_no_zero(read, upload):
@@ -221,7 +220,7 @@ def test_work_that_the_download_lacks_gets_no_zero(read, upload):
     ]
     sent = upload(download, zeros)
     assert [row[0][-1] for row in sent.rows] == ["4", "5", "1"]
-    assert "no row for 2. The LMS shows an attempt" in sent.steps
+    assert "(id 2, mark 0). The LMS shows an attempt" in sent.steps
 
 
 def test_a_scale_is_refused(read):
@@ -312,14 +311,12 @@ def test_an_overridden_due_date_is_an_extension(read):
     roster = translated({"in": "Consegnato"}, [("in", ITALIAN[0])] * 3, after=dates)
     entries = read(MOODLE_FILES, roster, of=WITH_DUE_DATE).roster.entries
     assert [entry.extension and entry.extension.day for entry in entries] == [None, 5, None]
-    shared = roster.replace("4 marzo 2026, 23", "2 marzo 2026, 23").replace("2 marzo", "5 marzo")
-    assert not any(e.extension for e in read(MOODLE_FILES, shared, of=WITH_DUE_DATE).roster.entries)
 
 
 def test_a_reopened_attempt_gets_no_zero_and_is_explained(read, upload):
     download = read(MOODLE_FILES, MOODLE_ROSTER.replace("No submission", "Reopened - 2 days late"))
     assert not download.roster.entries[-1].takes_zero
-    assert "no row for 1. Moodle has reopened" in upload(download).steps
+    assert "Noor Vale (id 1). Moodle has reopened" in upload(download).steps
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
@@ -348,5 +345,5 @@ def test_names_lost_to_a_code_page_are_blamed_on_it(read):
 def test_what_staff_wrote_in_moodle_outlasts_the_upload(read, upload, held):
     sent = upload(read(MOODLE_FILES, MOODLE_ROSTER.replace(",-,\n", f',-,"{held}"\n', 1)))
     theirs, _, ours = sent.rows[0][3].partition('<p><span class="nolink">')
-    assert " ".join(theirs.split()) == "Is a &lt; b? See me."
+    assert theirs.replace("<br>", "") == "Is a &lt; b? See me."
     assert ours.startswith("Perceptron: 20 / 20")

@@ -36,9 +36,8 @@ def read_extension(cell: str, policy: LatePolicy | None) -> Extension:
         if days is None or not 0 <= days <= MAX_DAYS:
             raise ValueError(f"is not from 0 to {MAX_DAYS} days. {_FORMS}")
         return days
-    text, offset = split_offset(" ".join(cell[:100].split()))
-    parts = _DAY_AND_CLOCK.fullmatch(re.sub(r"([ap])\.m\.?", r"\1m", text.lower()))
-    if parts is None:
+    text, offset = split_offset(re.sub(r"([ap])\.m\.?", r"\1m", " ".join(cell.lower().split())))
+    if len(text) > 100 or not (parts := _DAY_AND_CLOCK.fullmatch(text)):
         raise ValueError(f"is not a date that can be read. {_FORMS}")
     day, clock = _day(parts["day"], policy), policy.due.time() if policy else time(23, 59)
     if parts["clock"]:
@@ -60,7 +59,7 @@ def _day(text: str, policy: LatePolicy | None) -> date:
     weekday = _WEEKDAY.match(text)
     words = text[weekday.end() :] if weekday else text
     readings = _readings(words, _DAY_FORMATS)
-    if not readings and len(words.split()) < 3:
+    if not readings and len(words.split()) == 2:
         raise ValueError(f"lacks the year, the month or the day. {_FORMS}")
     if not readings:
         raise ValueError(f"is not a date that can be read. {_FORMS}")

@@ -9,7 +9,7 @@ from autograder.files import text_cell, zipped
 from autograder.intake import kinds
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.lms.roster_file import RosterFile, is_excused
-from autograder.lms.upload import Upload, UploadRow, staff_comments
+from autograder.lms.upload import Upload, UploadRow, named, staff_comments
 from autograder.model.errors import KitError
 from autograder.model.text import some
 from autograder.reports.plain import feedback_text
@@ -82,17 +82,17 @@ def _is_test_student(row: TableRow, names: Sequence[int]) -> bool:
 
 def write_upload(upload: Upload) -> list[str]:
     roster = upload.roster
-    rows = ((*mark.entry.cells, mark.grade) for mark in upload.marks)
+    rows = ((*row.entry.cells, row.grade) for row in upload.rows)
     grades = upload.write_grades((*roster.headings, roster.grade_heading), rows)
     steps = [f"In Canvas, open Grades, choose Import, pick {grades} and save the changes."]
     reached: list[UploadRow] = []
     unreached: list[str] = []
-    for mark in upload.marks:
-        origin = mark.standing.origin
-        if origin.return_names and origin.owner == mark.entry.student:
-            reached.append(mark)
-        elif mark.standing.attempts or staff_comments(mark.standing):
-            unreached.append(mark.entry.student)
+    for row in upload.rows:
+        origin = row.standing.origin
+        if origin.return_names and origin.owner == row.entry.student:
+            reached.append(row)
+        elif row.standing.attempts or staff_comments(row.standing):
+            unreached.append(named(row.standing))
     if reached:
         feedback = upload.write_feedback(_feedback_files(upload, reached))
         steps.append(
@@ -107,10 +107,10 @@ def write_upload(upload: Upload) -> list[str]:
     return steps
 
 
-def _feedback_files(upload: Upload, marks: Sequence[UploadRow]) -> Iterator[tuple[str, bytes]]:
+def _feedback_files(upload: Upload, rows: Sequence[UploadRow]) -> Iterator[tuple[str, bytes]]:
     """Canvas labels each with the name of the student's own file, so it has to be of that kind."""
-    for mark in marks:
-        standing, feedback = mark.standing, upload.feedback(mark.standing)
+    for row in rows:
+        standing, feedback = row.standing, upload.feedback(row.standing)
         names = standing.origin.return_names
         graded = standing.filename.partition("/")[0]
         name = max(names, key=lambda n: (n.endswith(f"_{graded}"), kinds.is_named_as_work(n)))

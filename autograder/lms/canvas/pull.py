@@ -10,7 +10,6 @@ from pydantic import BaseModel, ValidationError
 
 from autograder.files import text_cell, write_whole
 from autograder.gradebook.database import locked
-from autograder.gradebook.sheets.cells import csv_bytes
 from autograder.intake.limits import MIB, ZIP_BYTES
 from autograder.lms.canvas.client import (
     Attachment,
@@ -22,6 +21,7 @@ from autograder.lms.canvas.connection import FAILURES_IN_A_ROW, CanvasError
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
+from autograder.tables import csv_bytes
 
 Progress = Callable[[str, int, int], object]
 

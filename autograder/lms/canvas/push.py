@@ -20,9 +20,9 @@ from autograder.lms.canvas.client import (
 from autograder.lms.canvas.connection import FAILURES_IN_A_ROW, CanvasError
 from autograder.lms.canvas.download import attachment_key
 from autograder.lms.canvas.pull import Progress, PullFolder, markable_activity
-from autograder.lms.download import Download
 from autograder.lms.roster import Roster, RosterEntry
-from autograder.lms.upload import left_out_lines, select_marks, staff_comments
+from autograder.lms.upload import left_out_lines, select_rows, staff_comments
+from autograder.lms.upload_history import UploadHistory
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
@@ -158,7 +158,7 @@ def plan_push(
     if unknown := sorted({*overwrite} - {EVERYONE, *plan.rows}):
         raise KitError(f"--overwrite takes a Canvas id, or {EVERYONE}. Nobody has {unknown[0]}.")
     marked = list(_with_marks(plan, marks.standings, record.attempts, pulled.is_graded))
-    _, uploads, left_out = select_marks(assignment, Download("canvas", [], _roster(plan)), marked)
+    uploads, left_out = select_rows(assignment, _roster(plan), marked, UploadHistory())
     plan.left_out = list(left_out_lines(left_out))
     for mark in uploads:
         standing, student = mark.standing, mark.entry.student

@@ -179,8 +179,8 @@ def write_upload(upload: Upload) -> list[str]:
     roster = upload.roster
     maximum = points(roster.maximum or upload.assignment.max_score)
     rows = (
-        (*mark.entry.cells, mark.grade, maximum, text_cell(staff_comments(mark.standing)))
-        for mark in upload.marks
+        (*row.entry.cells, row.grade, maximum, text_cell(staff_comments(row.standing)))
+        for row in upload.rows
     )
     grades = upload.write_grades(
         (*roster.headings, roster.grade_heading, "Max Points", "Comment"), rows

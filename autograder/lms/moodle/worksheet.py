@@ -1,15 +1,25 @@
-"""x"""
+"""Reads Moodle's offline grading worksheet, whose headings are in the teacher's language.
+
+English headings are taken at their word. In any other language the order tells, since it is fixed:
+
+    Identifier, [Full name, ids...], Status, [three dates], [Group], [Marker], Grade, Maximum,
+    [Workflow state], Grade can be changed, Submitted, [Online text], Graded, [Feedback comments]
+"""
 
 import html
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from statistics import mode
 
+from autograder.lms.moodle.due_date import (
+    Timing,
+    check_due_date,
+    granted_extension,
+    personal_due_date,
+)
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.lms.roster_file import RosterFile
-from autograder.lms.times import unreadable_time, written_time
+from autograder.lms.times import clock_time, unreadable_time, written_time
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.tables import TableRow, number
@@ -21,8 +31,6 @@ _TIME = re.compile(r"\d{4}\D.*\d ?[:.h] ?\d\d")
 _REMARK = re.compile("[(（]")
 _LONGEST_TIME = 60
 _NO = re.compile(r"n.{0,3}|false|ei|hayır|không|tidak|όχι|не|нет|ні|לא|لا|否|いいえ|아니[오요]")
-# An extension is the only part of a status with a year. Its date follows a colon or the words.
-_EXTENSION = re.compile(r" - [^\d:：]*[:：]?((?:(?! - ).)*\d{4}.*?)[ -]*$")
 _LOCKED = "Moodle says that their grade cannot be changed: it is locked or overridden there"
 _DRAFT = (
     "Moodle has this as a draft that was never submitted. To mark it all the same, put its number "
@@ -90,7 +98,7 @@ def by_heading(sheet: RosterFile) -> WorksheetColumns:
 
 
 def by_order(sheet: RosterFile) -> WorksheetColumns | None:
-    """None unless the file has a worksheet's shape."""
+    """Find the columns by their order and contents. Return None if this is no worksheet."""
     rows = sheet.student_rows(None)
     words = {(match := PARTICIPANT.fullmatch(row[0])) and match["word"] for row in rows}
     if len(words) != 1 or None in words:
@@ -103,9 +111,11 @@ def by_order(sheet: RosterFile) -> WorksheetColumns | None:
     if not submitted or not (graded := next((c for c in times if c > submitted), 0)):
         return None
     has_workflow = submitted - 2 not in grades and {submitted - 3, submitted - 4} <= {*grades}
-    grade = submitted - 3 - has_workflow
+    grade = submitted - (4 if has_workflow else 3)
     dates = [c for c in range(2, grade) if all(not t or _is_time(t) for t in cells[c])]
-    before_grade = [c for c in range(1, grade) if c not in dates][-2 - has_workflow :]
+    before_grade = [c for c in range(1, grade) if c not in dates]
+    # After the status and its dates come at most the group and, with a workflow, the marker.
+    before_grade = before_grade[-3:] if has_workflow else before_grade[-2:]
     if not before_grade:
         return None
     status = max(before_grade, key=lambda column: _as_status(rows, column, submitted))
@@ -129,17 +139,17 @@ def by_order(sheet: RosterFile) -> WorksheetColumns | None:
 
 
 def state_of(status: str) -> str:
-    """The status without what Moodle appends on lateness, grading and extensions."""
+    """Return the status without what Moodle appends on lateness, grading and extensions."""
     return status.partition(" -")[0].casefold()
 
 
 def is_draft(status: str) -> bool:
-    """A draft, and no other state, has a remark in brackets: `Bozza (non consegnato)`."""
+    """Whether this is a draft, the only state with a remark in brackets: `Bozza (non inviata)`."""
     return bool(_REMARK.search(state_of(status))) or state_of(status).startswith("draft")
 
 
 def _as_status(rows: Sequence[TableRow], column: int, submitted: int) -> tuple[int, ...]:
-    """How well a column would do as the status, which has few states and follows the time."""
+    """Rank a column as the status, which has few values and agrees with the time of submission."""
     cells = [row[column] for row in rows]
     absent = {state_of(row[column]) for row in rows if row[submitted] == NEVER}
     present = {state_of(row[column]) for row in rows if row[submitted] != NEVER}
@@ -158,7 +168,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _is_time(cell: str) -> bool:
-    """In any calendar, readable or not."""
+    """Whether the cell looks like a time, in any calendar and whether or not it can be read."""
     return len(cell) <= _LONGEST_TIME and " - " not in cell and bool(_TIME.search(cell))
 
 
@@ -167,66 +177,80 @@ def is_roster(sheet: RosterFile) -> bool:
 
 
 def read_roster(sheet: RosterFile) -> Roster:
-    at = (not is_english(sheet) and by_order(sheet)) or by_heading(sheet)
-    rows = sheet.student_rows(None)
-    overrides = _overrides([row[at.due] for row in rows], sheet.assignment)
+    """Read the worksheet. Raise `KitError` if it shows a due date other than the late policy's."""
+    at = None if is_english(sheet) else by_order(sheet)
+    at = at or by_heading(sheet)
+    rows, assignment = sheet.student_rows(None), sheet.assignment
+    timings = [
+        Timing(
+            row[at.name] or row[at.identifier],
+            row[at.status].replace("–", "-"),
+            written_time(row[at.submitted_at], assignment),
+            None if at.due is None else row[at.due],
+        )
+        for row in rows
+    ]
+    is_zone_known = check_due_date(timings, assignment)
+    entries = (
+        (row, _entry(sheet, row, at, timing, is_zone_known))
+        for row, timing in zip(rows, timings, strict=True)
+    )
     return Roster(
         "moodle",
-        sheet.distinct((row, _entry(sheet, row, at, overrides)) for row in rows),
+        sheet.distinct(entries),
         sheet.headings_at([at.identifier, at.graded_at]),
         sheet.headings[at.grade],
         _maximum(sheet, rows, at.maximum),
         "" if at.comments is None else sheet.headings[at.comments],
-        last_steps=(_RELEASE,) * at.has_workflow,
+        last_steps=(_RELEASE,) if at.has_workflow else (),
     )
 
 
 def _entry(
-    sheet: RosterFile, row: TableRow, at: WorksheetColumns, overrides: Mapping[str, datetime]
+    sheet: RosterFile, row: TableRow, at: WorksheetColumns, timing: Timing, is_zone_known: bool
 ) -> RosterEntry:
     if not (participant := PARTICIPANT.fullmatch(row[at.identifier])):
         raise sheet.fault(
             row, 'the identifier is not like "Participant 4". Download the worksheet again.'
         )
-    assignment, written = sheet.assignment, row[at.submitted_at]
-    status = row[at.status].replace("–", "-")
-    state, submitted_at = state_of(status), written_time(written, assignment)
-    granted = match[1].strip() if (match := _EXTENSION.search(status)) else ""
-    # As in Moodle, an extension comes before a user's or a group's override.
-    extension = written_time(granted, assignment) if granted else overrides.get(row[at.due])
-    problem = ""
-    if is_draft(status):
+    assignment, submitted = sheet.assignment, row[at.submitted_at]
+    state, problem = state_of(timing.status), ""
+    is_absent = state == "no submission" or (
+        submitted == NEVER and not state.startswith("submitted")
+    )
+    if is_draft(timing.status):
         problem = _DRAFT
     elif state == "reopened":
         problem = _REOPENED
-    elif written not in ("", NEVER) and not submitted_at:
-        problem = unreadable_time(written, assignment)
-    elif granted and not extension:
-        problem = unreadable_time(granted, assignment)
-    is_absent = state == "no submission" or (written == NEVER and not state.startswith("submitted"))
+    elif not is_absent:
+        times = (submitted, granted_extension(timing.status) or timing.due_cell or "")
+        unread = [t for t in times if t not in ("", NEVER) and not written_time(t, assignment)]
+        problem = unreadable_time(unread[0], assignment) if unread else ""
     return RosterEntry(
         participant["number"],
         row[at.name],
-        (row[at.identifier], row[at.graded_at] or NEVER),
+        (row[at.identifier], _for_import(row[at.graded_at], assignment, is_zone_known)),
         row.ids(at.public_ids),
         grade_cell=row[at.grade],
-        comment=html.escape(row[at.comments]),
+        # The worksheet has the comment as plain text, but leaves an apostrophe's entity as it is.
+        comment=html.escape(re.sub("&#(x27|0?39);", "'", row[at.comments]), quote=False),
         closed=_LOCKED if _NO.fullmatch(row[at.changeable].casefold()) else "",
         group=row[at.group],
         problem=problem,
         handed_in=bool(problem) or not is_absent,
-        submitted_at=submitted_at,
-        extension=extension,
+        submitted_at=timing.submitted_at,
+        extension=personal_due_date(timing, assignment),
     )
 
 
-def _overrides(cells: Sequence[str], assignment: Assignment) -> dict[str, datetime]:
-    """The due dates that are later than the class's own, which the other rows repeat."""
-    dates = {cell: date for cell in set(cells) if (date := written_time(cell, assignment))}
-    usual = assignment.late.due if assignment.late else None
-    if usual not in dates.values():
-        usual = dates.get(mode(cells or [""]))
-    return {cell: date for cell, date in dates.items() if usual is None or date > usual}
+def _for_import(graded_at: str, assignment: Assignment, is_zone_known: bool) -> str:
+    """Rewrite "Last modified (grade)" so that Moodle can read it back.
+
+    Moodle skips a row that it has changed since this time. It reads the time only in English, and
+    by default in the server's zone, although it wrote it in the teacher's language and zone.
+    """
+    time = written_time(graded_at, assignment) if is_zone_known else clock_time(graded_at)
+    return time.isoformat(" ", "minutes") if time else graded_at or NEVER
 
 
 def _maximum(sheet: RosterFile, rows: Sequence[TableRow], column: int | None) -> float:

@@ -49,8 +49,6 @@ def test_two_readings_that_fit_need_attention(read):
     name = "team_4822_4821_990017_x.py"
     download = read({name: "sam1"}, CANVAS_ROSTER)
     assert "4822 or 4821" in problems(download)[name]
-    mapped = read({name: "sam1"}, CANVAS_ROSTER, f"file,student\n{name},4821\n{name},znunez\n")
-    assert authors(mapped) == {"4821": "sam1", "4823": "sam1"}
 
 
 def test_another_file_of_theirs_settles_the_reading(read):
@@ -96,7 +94,7 @@ def test_cells_that_must_be_left_alone(read, upload, cell, reason):
     files = CANVAS_FILES | {"quilldara_4824_990020_x.py": "sam1"}
     sent = upload(read(files, CANVAS_ROSTER.replace("EX", cell)))
     assert [row[1] for row in sent.rows] == ["4821", "4822", "4823"]
-    assert "no row for 4824" in sent.steps
+    assert "no row for Quill, Dara (id 4824, mark 20)" in sent.steps
     assert reason in sent.steps
 
 
@@ -105,7 +103,7 @@ def test_a_zero_for_missing_work_never_replaces_a_grade(read, upload):
     download = read({"okaforsam_4821_990017_x.py": "sam1"}, roster)
     sent = upload(download, with_zeros(download))
     assert {row[1]: row[3] for row in sent.rows} == {"4821": "50", "4822": "0", "4823": "0"}
-    assert "no row for 4824. No zero" in sent.steps
+    assert "(id 4824, mark 0). No zero" in sent.steps
 
 
 def test_no_zero_goes_to_a_possible_member_of_a_group(read, upload):
@@ -134,9 +132,10 @@ def test_feedback_is_of_the_kind_that_canvas_will_label_it(read, upload):
 
 def test_feedback_never_goes_to_the_id_that_a_mapping_overruled(read, upload):
     files = {"okaforsam_4821_990017_x.py": "sam2"}
-    sent = upload(read(files, CANVAS_ROSTER, "file,student\n4821,4822\n"))
+    download = read(files, CANVAS_ROSTER)
+    sent = upload(download, [replace(standings_of(download)[0], student="4822")])
     assert ([row[1] for row in sent.rows], sent.feedback) == (["4822"], {})
-    assert "another way to: 4822" in sent.steps
+    assert "another way to: Okafor, Sam (id 4822)" in sent.steps
 
 
 def test_a_column_that_canvas_would_drop_is_refused(read):

@@ -1,0 +1,116 @@
+"""What earlier uploads held, by which the kit tells its own marks and words from those of staff.
+
+An upload replaces whatever grade and comment the LMS has. So before writing one, the kit has to
+know which of those it put there itself. It never learns whether a file was really uploaded.
+"""
+
+import html
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from autograder.lms.roster import RosterEntry
+from autograder.model.assignment import Assignment
+from autograder.model.results import points
+
+END_OF_COMMENT = "(End of the automatic feedback.)"
+
+_OUT_OF = r":\s+(?P<score>\d+(?:\.\d+)?)\s+/\s+(?P<full>\d+(?:\.\d+)?)"
+_LINE_BREAK = re.compile(r"<br\s*/?>|</p>")
+_TAG = re.compile(r"<[^<>]*>")
+
+
+@dataclass
+class UploadHistory:
+    """All that the kit has written for one class's LMS. It is stored as JSON."""
+
+    lms: str = ""
+    grades: dict[str, list[float]] = field(default_factory=dict)
+    """By student, every grade written for them, on the LMS's scale."""
+    with_marks: dict[str, str] = field(default_factory=dict)
+    """By student, their name and the last mark written for their work, as a note gives them."""
+    comments: dict[str, list[str]] = field(default_factory=dict)
+    """Every comment written, as plain text, under its first line."""
+
+    def add_grade(self, student: str, grade: float) -> None:
+        if grade not in self.grades.setdefault(student, []):
+            self.grades[student].append(grade)
+
+    def add_comment(self, text: str) -> None:
+        alike = self.comments.setdefault(_tidied(text.partition("\n")[0]), [])
+        if text not in alike:
+            alike.append(text)
+
+    def add_comments_in(self, cells: Iterable[str], assignment: Assignment) -> None:
+        """Learn the kit's comments from the cells of an upload that this history lacks."""
+        for cell in cells:
+            if ours := _our_part(cell, assignment):
+                self.add_comment(_plain(ours[0]))
+
+    def is_staff_grade(self, entry: RosterEntry, assignment: Assignment, full: float) -> bool:
+        """Whether the LMS holds a grade for this student that no upload of the kit's gave."""
+        if entry.grade is None:
+            return False
+        written = self.grades.get(entry.student)
+        if written and not any(shows(entry, grade) for grade in written):
+            return True
+        stated = grade_in_comment(entry, assignment, full)
+        return not written if stated is None else not shows(entry, stated)
+
+    def staff_words(self, comment: str, assignment: Assignment) -> str:
+        """Return an LMS's comment, which is HTML, without the lines that the kit wrote."""
+        if not (ours := _our_part(comment, assignment)):
+            return comment.strip()
+        text = _tidied(_plain(ours[0]))
+        earlier = self.comments.get(_tidied(html.unescape(ours["heading"])), [])
+        rest = min((_without_lines(text, written) for written in earlier), key=len, default=text)
+        # Lines with a mark are the kit's, even in a comment that was written from another folder.
+        for name in (assignment.title, *(task.name for task in assignment.tasks)):
+            rest = re.sub(_spaced(name) + _OUT_OF, "\n", rest, count=1)
+        lines = map(str.strip, rest.replace(END_OF_COMMENT, "\n").split("\n"))
+        between = [html.escape(line, quote=False) for line in lines if line]
+        parts = (comment[: ours.start()].strip(), *between, comment[ours.end() :].strip())
+        return " <br>".join(filter(None, parts))
+
+
+def grade_in_comment(entry: RosterEntry, assignment: Assignment, full: float) -> float | None:
+    """The mark at the top of the kit's comment in the LMS, scaled to the LMS's `full` mark."""
+    ours = _our_part(entry.comment, assignment)
+    if ours is None or not float(ours["full"]):
+        return None
+    return float(points(float(ours["score"]) * full / float(ours["full"])))
+
+
+def shows(entry: RosterEntry, grade: float) -> bool:
+    """Whether the roster's cell is this grade. An LMS may show it with fewer decimals."""
+    decimals = len(re.split("[.,]", f"{entry.grade_cell}.")[1])
+    return entry.grade is not None and abs(entry.grade - grade) <= 0.5 / 10**decimals + 0.006
+
+
+def _our_part(comment: str, assignment: Assignment) -> re.Match[str] | None:
+    """Find the kit's comment, from its line `Perceptron: 18 / 20` to its closing line."""
+    title = _spaced(html.escape(assignment.title, quote=False))
+    title = title.replace("'", "(?:'|&#x27;|&#0?39;)").replace('"', '(?:"|&quot;)')
+    end = _spaced(END_OF_COMMENT)
+    pattern = rf"(<p>)?(?P<heading>{title}{_OUT_OF})(.*{end}(</p>)?|.*)"
+    return re.search(pattern, comment, re.DOTALL)
+
+
+def _without_lines(text: str, written: str) -> str:
+    """Put a line break in place of each line of `written`. A line that staff changed stays."""
+    for line in sorted(filter(None, map(_tidied, written.split("\n"))), key=len, reverse=True):
+        text = text.replace(line, "\n", 1)
+    return text
+
+
+def _plain(markup: str) -> str:
+    return html.unescape(_TAG.sub("", _LINE_BREAK.sub("\n", markup))).strip()
+
+
+def _tidied(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _spaced(text: str) -> str:
+    """A pattern for `text` however an LMS has wrapped it."""
+    return r"\s+".join(map(re.escape, text.split()))
