@@ -14,9 +14,10 @@ import operator
 import re
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -33,7 +34,7 @@ _WATCHING_SECONDS = 2e-6
 """What being watched adds to the quickest operations. Timing those would cost more."""
 _TOO_WIDE = re.compile(
     r"bounds for int32|convert to C (long|ssize_t)|index-sized|'int64'\) to dtype\('int32"
-    r"|<= sys\.maxsize|Maximum allowed (size|dimension)"
+    r"|<= sys\.maxsize|Maximum allowed (size|dimension)|format requires -2147483648"
 )
 _SMALL = 2**15
 # A type's flag that refuses new methods, and where its flags lie in CPython's memory.
@@ -47,6 +48,7 @@ class _State:
 
     send: Callable[[Doubt], object] | None = None
     spare_seconds = 0.0
+    native = b"{}"
     repeating = False
     noted: frozenset[Doubt] = frozenset()
 
@@ -54,6 +56,8 @@ class _State:
 def begin(send: Callable[[Doubt], object], cpu_seconds: float) -> None:
     """Start noting doubts. `send` is called once for each kind."""
     _State.send, _State.spare_seconds = send, (SLOWDOWN - USUAL_SLOWDOWN) * cpu_seconds
+    # Once student code is running, we would be refused this file as it would be.
+    _State.native = Path(NATIVE_FILE).read_bytes()
 
 
 def note(doubt: Doubt) -> None:
@@ -88,18 +92,27 @@ def _is_library(code: CodeType) -> bool:
 
 def _on_error(code: CodeType, offset: int, error: BaseException) -> None:
     """Look at an error. Python calls this for each frame that the error passes through."""
-    if _State.repeating:
+    # A tracer means that this is our own edit or replay, as in `note`.
+    if _State.repeating or sys.gettrace():
         return
-    if type(error) in (OverflowError, ValueError, TypeError) and _TOO_WIDE.search(str(error)):
+    if _TOO_WIDE.search(_message(error)):
         note(Doubt.OVERFLOW)
-    elif not _is_library(code) and not sys.gettrace() and _would_work_natively(error):
+    elif not _is_library(code) and _would_work_natively(error):
         note(Doubt.MISSING)
+
+
+def _message(error: BaseException) -> str:
+    """Return an error's text, without running a student's `__str__` or `__repr__`."""
+    return error.args[0] if error.args and type(error.args[0]) is str else ""
 
 
 def _would_work_natively(error: BaseException) -> bool:
     """Whether the instructor's own Python and NumPy may have what this error says is lacking."""
-    if type(error) in (TypeError, ValueError):
-        return any(re.search(pattern, str(error)) for pattern in _native()["errors"])
+    # Two frames reach the library function that the student called, if there is one.
+    frames = islice(traceback.walk_tb(error.__traceback__), 2)
+    said = " ".join([*(frame.f_code.co_name for frame, _ in frames), _message(error)])
+    if any(re.search(pattern, said) for pattern in _native()["errors"]):
+        return True
     if isinstance(error, ImportError):
         # `from numpy import trapz` has both names, and `import imp` has only the first.
         return _may_exist_natively(error.name or "", getattr(error, "name_from", None))
@@ -119,7 +132,7 @@ def _may_exist_natively(module: str, name: str | None) -> bool:
 
 @functools.cache
 def _native() -> Any:
-    return json.loads(Path(NATIVE_FILE).read_bytes())
+    return json.loads(_State.native)
 
 
 def _watch_arithmetic() -> None:

@@ -4,11 +4,15 @@ WebAssembly's are pinned, and are usually newer. Code that fails there for want 
 the instructor has is held, and is not marked down. This runs in the worker.
 """
 
+import copy
 import importlib
+import itertools
 import pkgutil
+import random
 import re
 import sys
 import warnings
+import zoneinfo
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -25,7 +29,8 @@ _COMPARED_MODULES = (
     *("statistics", "string", "sys", "time", "typing"),
 )
 _NUMPY: Any = np
-# Each pattern matches WebAssembly's error for a use that older versions accept.
+# Each pattern matches WebAssembly's error for a use that older versions accept. The text that it
+# is matched against starts with the name of the function that was called.
 _DROPPED_USES: dict[str, Callable[[], object]] = {
     r"only 0-dimensional arrays can be converted": lambda: float(np.ones(1)),
     r"setting an array element with a sequence": lambda: np.ones(1).__setitem__(0, np.ones(1)),
@@ -37,11 +42,17 @@ _DROPPED_USES: dict[str, Callable[[], object]] = {
     r"truth value of an empty array": lambda: bool(np.ones(0)),
     r"nonzero on 0d arrays": lambda: np.nonzero(np.array(1)),
     r"'numpy.bool' object cannot be interpreted": lambda: [0, 1][_NUMPY.True_],
+    r"chararray": lambda: _NUMPY.chararray,
+    r"float64'\) to dtype\('int32'\) according to the rule 'safe": lambda: _NUMPY.bincount([1.0]),
+    r"data type 'a\d*' not understood": lambda: np.dtype("a1"),
+    r"(randint|randrange) 'float' object": lambda: random.Random().randrange(_NUMPY.float64(2)),
+    r"cannot pickle 'itertools": lambda: copy.copy(itertools.count()),
+    r"No time zone found": lambda: zoneinfo.ZoneInfo("Europe/Paris"),
     r"NotImplemented should not be used in a boolean": lambda: bool(NotImplemented),
 }
 _MACHINE_DEPENDENT = re.compile(
-    r"\b(iinfo|itemsize|nbytes|tobytes|getsizeof|calcsize|longdouble|float128)\b"
-    r"|\b(isinstance|type)\(.*int64|\b(errstate|seterr)\(.*raise|\b(RuntimeWarning|hash\()"
+    r"\b(iinfo|itemsize|nbytes|tobytes|getsizeof|calcsize|longdouble|float128|uint|uintp)\b"
+    r"|\b(isinstance|type)\(.*int64|\b(errstate|seterr)\(.*raise|except RuntimeWarning|\bhash\(.*%"
 )
 
 
@@ -51,7 +62,9 @@ def describe(allowed_packages: Collection[str]) -> dict[str, Any]:
     if ANY_PACKAGE in allowed_packages:
         installed = [folder for folder in sys.path if folder.endswith("-packages")]
         packages += [module.name for module in pkgutil.iter_modules(installed)]
-    names = {name: dir(importlib.import_module(name)) for name in _COMPARED_MODULES}
+    modules = map(importlib.import_module, _COMPARED_MODULES)
+    # NumPy leaves its deprecated names out of `dir`.
+    names = {module.__name__: sorted({*dir(module), *vars(module)}) for module in modules}
     return {
         "packages": packages,
         "names": names | {"ndarray": dir(np.ndarray)},
@@ -64,7 +77,7 @@ def _works(use: Callable[[], object]) -> bool:
         warnings.simplefilter("ignore")
         try:
             use()
-        except (TypeError, ValueError):
+        except (AttributeError, KeyError, TypeError, ValueError):
             return False
     return True
 
