@@ -56,7 +56,7 @@ class _State:
 def begin(send: Callable[[Doubt], object], cpu_seconds: float) -> None:
     """Start noting doubts. `send` is called once for each kind."""
     _State.send, _State.spare_seconds = send, (SLOWDOWN - USUAL_SLOWDOWN) * cpu_seconds
-    # Once student code is running, we would be refused this file as it would be.
+    # Later we run on top of the student's frames, and would be refused this file as they are.
     _State.native = Path(NATIVE_FILE).read_bytes()
 
 
@@ -93,7 +93,7 @@ def _is_library(code: CodeType) -> bool:
 def _on_error(code: CodeType, offset: int, error: BaseException) -> None:
     """Look at an error. Python calls this for each frame that the error passes through."""
     # A tracer means that this is our own edit or replay, as in `note`.
-    if _State.repeating or sys.gettrace():
+    if not _State.send or _State.repeating or sys.gettrace():
         return
     if _TOO_WIDE.search(_message(error)):
         note(Doubt.OVERFLOW)
