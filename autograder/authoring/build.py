@@ -1,4 +1,4 @@
-"""Puts releases and solutions under the course's `build/`, each in a fresh folder."""
+"""Writes releases and solutions under the course's `build/`, and the stubs in `assignments/`."""
 
 import shutil
 import zipfile
@@ -10,9 +10,15 @@ from typing import TypeVar
 
 from filelock import BaseFileLock, FileLock
 
-from autograder.authoring.release import release_zip, solution_files
-from autograder.authoring.stub import refresh_stub, text_digest
+from autograder.authoring.release import (
+    notebook_name,
+    release_zip,
+    solution_files,
+    unanswered_files,
+)
+from autograder.authoring.stub import stub_files, text_digest
 from autograder.course import Course, Materials
+from autograder.course.folder import STUB_DIGEST_FILE
 from autograder.files import unzipped, write_tree, write_whole
 from autograder.grading.workers import cores
 
@@ -26,8 +32,8 @@ class Release:
     folder: Path
     archive: Path
     files: Mapping[str, bytes]
-    stub_holds_work: bool
-    """Whether the stub in `assignments/` was left alone. The release never takes it."""
+    stubs_with_work: tuple[Path, ...]
+    """The stubs in `assignments/` that someone has filled in. The release never takes them."""
     rescued: tuple[Path, ...]
     """Copies of work that someone did inside the previous build."""
 
@@ -41,7 +47,7 @@ def build_release(course: Course, materials: Materials) -> Release:
         rescued = _rescue(course, materials, folder, files)
         _replace_folder(folder, files)
         write_whole(archive, content)
-    return Release(folder, archive, files, not refresh_stub(course, materials), rescued)
+    return Release(folder, archive, files, refresh_stubs(course, materials), rescued)
 
 
 def build_solution(course: Course, materials: Materials) -> Path:
@@ -49,14 +55,48 @@ def build_solution(course: Course, materials: Materials) -> Path:
     files = solution_files(materials)
     with _only_build(course):
         _replace_folder(folder, files)
-    refresh_stub(course, materials)
+    refresh_stubs(course, materials)
     return folder
+
+
+def stubs_in_course(materials: Materials) -> dict[str, bytes]:
+    """The stubs that belong in `assignments/`. The notebook that we make is not kept there."""
+    if materials.assignment.notebook:
+        return unanswered_files(materials)
+    return {path: code.encode() for path, code in stub_files(materials).items()}
+
+
+def digests_of(stubs: Mapping[str, bytes]) -> str:
+    return "".join(f"{text_digest(content)}\n" for content in stubs.values())
+
+
+def refresh_stubs(course: Course, materials: Materials) -> tuple[Path, ...]:
+    """Bring the stubs in `assignments/` up to date. Returns those left alone, which hold work."""
+    name, stubs = materials.assignment.name, stubs_in_course(materials)
+    record = course.private_folder(name) / STUB_DIGEST_FILE
+    # A file with one of these digests is a stub that we wrote, and that nobody has edited.
+    recorded = record.read_text("utf-8-sig", "replace").split() if record.exists() else []
+    with_work = []
+    for relative, fresh in stubs.items():
+        path = course.public_folder(name) / relative
+        present = text_digest(path.read_bytes()) if path.exists() else None
+        if present is None or (present in recorded and present != text_digest(fresh)):
+            write_whole(path, fresh)
+        elif present != text_digest(fresh):
+            with_work.append(path)
+    digests = digests_of(stubs).split()
+    if with_work:
+        # The work may yet be undone, which brings an earlier stub back.
+        digests = list(dict.fromkeys([*recorded, *digests]))
+    if digests != recorded and len(with_work) < len(stubs):
+        write_whole(record, "".join(f"{digest}\n" for digest in digests))
+    return tuple(with_work)
 
 
 def side_by_side(
     work: Callable[[Materials], T], assignments: Sequence[Materials]
 ) -> Iterator[tuple[Materials, T]]:
-    """Each assignment in turn, with the result of `work`, which goes on for the later ones."""
+    """Do `work` for the assignments in parallel, and yield each with its result, in order."""
     threads = ThreadPoolExecutor(cores())
     try:
         results = threads.map(work, assignments)
@@ -78,14 +118,16 @@ def _files_in(release: bytes) -> dict[str, bytes]:
 def _rescue(
     course: Course, materials: Materials, folder: Path, fresh: Mapping[str, bytes]
 ) -> tuple[Path, ...]:
+    """Copy to `build/kept/` whatever someone has written in the last build's files."""
     try:
         previous = _files_in(folder.with_suffix(".zip").read_bytes())
     except (FileNotFoundError, zipfile.BadZipFile):
         previous = {}
     copies = []
-    for name in (materials.assignment.filename, f"{materials.assignment.name}.ipynb"):
+    for name in filter(None, [*materials.assignment.student_files, notebook_name(materials)]):
         path = folder / name
-        if path.is_file() and (work := path.read_bytes()) not in (previous.get(name), fresh[name]):
+        work = path.read_bytes() if path.is_file() else fresh[name]
+        if work not in (previous.get(name), fresh[name]):
             copies.append(course.build / "kept" / text_digest(work)[:8] / name)
             write_whole(copies[-1], work)
     return tuple(copies)

@@ -15,15 +15,17 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from autograder.course import Materials
-from autograder.course.folder import HANDOUT_FILE, SHOWN_FILE, STUB_DIGEST_FILE
+from autograder.course.folder import SHOWN_FILE, STUB_DIGEST_FILE
 from autograder.course.regions import last_line, regions
 from autograder.course.variants import VARIANTS_FILE
 from autograder.files import unzipped
 from autograder.layout import SHIPPED, source_files
 from autograder.model.assignment import HIDDEN_FILES
+from autograder.model.code import joined_files
 from autograder.model.errors import KitError
 from autograder.model.text import clipped
 
+# Runs of fewer words and signs than these could match by chance.
 _TELLING_PART = 10
 _TELLING_WHOLE = 4
 _TELLING_EXPRESSION = 7
@@ -39,7 +41,7 @@ class Secret:
 
     what: str
     words: str
-    """As `_words` spells them."""
+    """The text as `_words` returns it."""
 
 
 def leak_findings(materials: Materials, files: Mapping[str, bytes]) -> list[str]:
@@ -74,15 +76,36 @@ def refuse_leaks(materials: Materials, files: Mapping[str, bytes], product: str)
 
 
 def already_shown(materials: Materials) -> list[str]:
-    """The parts of the answer that the handout or a visible check holds."""
-    files = {**materials.visible_checks, HANDOUT_FILE: materials.public[HANDOUT_FILE]}
-    public = " ".join(_words(_text(name, content)) for name, content in files.items())
+    """The private lines that the instructor's handout, visible checks or given files hold anyway.
+
+    A given module that is a copy of the answer does not count. It is a leak.
+    """
+    checks = materials.visible_checks
+    public = " ".join(
+        _words(_text(name, content))
+        for name, content in materials.public.items()
+        if name in checks or not (name.endswith(".py") and holds_reference(materials, content))
+    )
     _, *secrets = _secrets(materials)
     return [secret.words.strip() for secret in secrets if secret.words in public]
 
 
+def holds_reference(materials: Materials, module: bytes) -> bool:
+    """Whether a module has the reference's own code, for some task's function or for everything."""
+    lines, code = materials.reference.split("\n"), module.decode("utf-8-sig", "replace")
+    bodies = (lines[region.begin : region.end - 1] for region in regions(materials.reference))
+    answers = [words for body in bodies for words in _whole(body)]
+    words = _words(code)
+    found = [answer for answer in answers if answer in words]
+    defined = {name for name, _, _ in _functions(code)}.union(re.findall(r"class (\w+)", code))
+    defines_a_task = not defined.isdisjoint(materials.assignment.functions)
+    return bool(found) and (defines_a_task or found == answers)
+
+
 def _secrets(materials: Materials) -> list[Secret]:
-    name, source = materials.assignment.name, materials.reference
+    # An imported notebook is released without its marked lines, so only the marks are sought.
+    name, source = materials.assignment.name, joined_files(materials.reference_files)[0]
+    hidden_checks = {} if materials.assignment.notebook else materials.hidden_checks
     lines, marked = source.split("\n"), regions(source)
     answers = {n for region in marked for n in range(region.begin - 1, region.end)}
     given = _words("\n".join(line for n, line in enumerate(lines) if n not in answers))
@@ -92,14 +115,18 @@ def _secrets(materials: Materials) -> list[Secret]:
 
     secrets = [Secret("a solution mark, and so perhaps an answer", _words("BEGIN SOLUTION"))]
     for region in marked:
-        what = f"the answer at {materials.reference_path}:{region.begin}"
+        what = f"the answer at {materials.reference_line(region.begin)}"
         body = lines[region.begin : region.end - 1]
         # A check has to spell out the text that it expects.
         parts = (p for p in _parts(body) if not (_TEXT.fullmatch(p) and p.rstrip(" ,)]") in public))
         secrets += [Secret(what, words) for words in (*_whole(body), *parts)]
     # Hidden checks and variants share lines with the public checks as a matter of course.
-    for file, hidden in materials.hidden_checks.items():
+    for file, hidden in hidden_checks.items():
+        visible_copy = _words(materials.public.get(file, b"").decode(errors="replace"))
         for function, text, body in _functions(hidden.decode("utf-8-sig", "replace")):
+            # The private copy of a test file also holds its visible tests.
+            if _words("\n".join(text)) in visible_copy:
+                continue
             whole = _whole(text) if function.startswith("test") else []
             own = [words for words in _parts(body) if words not in public]
             what = f"{function} of solutions/{name}/{file}"
@@ -110,7 +137,7 @@ def _secrets(materials: Materials) -> list[Secret]:
             for _, text, body in _functions(variant.code):
                 own = [words for words in (*_whole(body), *_parts(body)) if words not in public]
                 secrets += [Secret(what, words) for words in (*_whole(text), *own)]
-    # Variants repeat the reference and each other, and one slip should give one finding.
+    # Variants repeat the reference and each other, and one leak should give one finding.
     firsts: dict[str, Secret] = {}
     for secret in secrets:
         if secret.words not in given:
@@ -134,6 +161,7 @@ def _functions(code: str) -> Iterator[tuple[str, list[str], list[str]]]:
 
 
 def _whole(lines: Sequence[str]) -> list[str]:
+    """All these lines as one run of words, unless that is too short to prove anything."""
     words = _words("\n".join(lines))
     return [words] if _count(words) >= _TELLING_WHOLE else []
 
@@ -155,6 +183,7 @@ def _parts(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _words(text: str) -> str:
+    """Put one space around each word and sign, so that `a+=1` becomes ` a += 1 `."""
     return " ".join(["", *re.findall(r"\w+|[<>=!*/+-]=|\S", text), ""])
 
 
@@ -171,7 +200,7 @@ def _unpacked(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
 
 
 def _text(name: str, content: bytes) -> str:
-    """The file as it is, and as a reader would see it."""
+    """The text to search: for a page or a notebook, also what a reader would see of it."""
     text = re.sub(r"base64,[\w+/=]+", "", content.decode(errors="replace"))
     if name.endswith((".html", ".svg", ".xml")):
         return f"{html.unescape(text)}\n{html.unescape(re.sub('<[^<>]*>', '', text))}"

@@ -7,7 +7,7 @@ a string for a worker, and to stay inside the solution marks.
 import ast
 import copy
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from autograder.course.regions import regions
@@ -43,15 +43,21 @@ class Mutant:
     """The reference with one small change."""
 
     name: str
-    """The function, and the statement before and after. It outlives edits to other lines."""
+    """The function, and the statement before and after. A line number would go out of date."""
+    path: str
     line: int
     code: str
 
 
-def mutants(reference: str) -> list[Mutant]:
-    tree = ast.parse(reference)
-    marked = regions(reference)
-    found, seen = [], Counter[str]()
+def mutants(files: Mapping[str, str]) -> list[Mutant]:
+    """Every mutant of the reference's `files`, in the order of their lines."""
+    seen = Counter[str]()
+    return [mutant for path, code in files.items() for mutant in _of_file(path, code, seen)]
+
+
+def _of_file(path: str, source: str, seen: Counter[str]) -> list[Mutant]:
+    tree, marked = ast.parse(source), regions(source)
+    found = []
     for top in tree.body:
         for statement in list(ast.walk(top)):
             if not isinstance(statement, ast.stmt) or not any(
@@ -64,7 +70,7 @@ def mutants(reference: str) -> list[Mutant]:
                 seen[name] += 1
                 name += f" ({seen[name]})" if seen[name] > 1 else ""
                 code = ast.unparse(_replace_node(tree, statement, changed))
-                found.append(Mutant(name, statement.lineno, code))
+                found.append(Mutant(name, path, statement.lineno, code))
     return sorted(found, key=lambda mutant: mutant.line)
 
 
@@ -114,6 +120,7 @@ def _with(node: ast.AST, **fields: object) -> ast.AST:
 
 
 def _replace_node(root: ast.AST, old: ast.AST, new: ast.AST) -> ast.AST:
+    """A copy of `root`. deepcopy takes what its memo holds for the copy of an object."""
     return copy.deepcopy(root, memo={id(old): new})
 
 

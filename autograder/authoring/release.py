@@ -1,34 +1,73 @@
-"""What students get, and the same folder answered. Both come from an allow-list, in memory."""
+"""The files that students get, and the same folder answered. Both are made in memory.
+
+Nothing is copied from the course but what `Materials.public` lists.
+"""
 
 import importlib.metadata
+import json
+import re
+import tomllib
+from collections.abc import Mapping
 
 from autograder.authoring import TEMPLATES
 from autograder.authoring.handout import handout_html, handout_text
 from autograder.authoring.leaks import refuse_leaks
 from autograder.authoring.notebook import release_notebook, solution_notebook
-from autograder.authoring.stub import solved_file, stub
+from autograder.authoring.stub import solved_files, stub_files
 from autograder.course import Materials
 from autograder.course.folder import HANDOUT_FILE, WEB_FOLDER
 from autograder.files import zipped
 from autograder.grading.workers import hints_file
 from autograder.install import declared
 from autograder.layout import SHIPPED, source_files
-from autograder.model.assignment import ALL_VISIBLE_FILE, HINTS_FILE
+from autograder.model.assignment import (
+    ALL_VISIBLE_FILE,
+    ANY_PACKAGE,
+    HINTS_FILE,
+    SPEC_FILE,
+    VISIBLE_FILES,
+)
 from autograder.model.errors import KitError
 from autograder.runner.versions import VERSION_FILE, this_python
 
 HANDOUT_PAGE = "handout.html"
-_TOOLS = ("Makefile", "grade.py", "conftest.py", "pytest.ini")
+BUILT_FILES = (
+    *(SPEC_FILE, HANDOUT_FILE, HANDOUT_PAGE, HINTS_FILE),
+    *("requirements.txt", "Makefile", "grade.py", "pytest.ini"),
+)
+"""The names at the top of a release that an imported project's own files cannot have."""
 _DRAWINGS = ("plots.py", "explore.py")
+_LIST_OF_TESTS = re.compile(
+    r"""^(checks|left_out) *= *\[(?:[\s,]|"(?:[^"\\]|\\.)*"|'[^']*'|#.*\n)*\]""", re.MULTILINE
+)
 
 
 def release_files(materials: Materials) -> dict[str, bytes]:
-    """The release by relative path, not yet scanned: `leak_findings` and `release_zip` do that."""
-    return _folder(materials, stub(materials), release_notebook(materials))
+    """The release by relative path. `release_zip` also scans it for leaks."""
+    return _folder(materials, unanswered_files(materials))
 
 
 def solution_files(materials: Materials) -> dict[str, bytes]:
-    return _folder(materials, solved_file(materials), solution_notebook(materials))
+    work = {path: code.encode() for path, code in solved_files(materials).items()}
+    if notebook := notebook_name(materials):
+        work[notebook] = solution_notebook(materials)
+    return _folder(materials, work)
+
+
+def unanswered_files(materials: Materials) -> dict[str, bytes]:
+    """The files in which students work, as they get them."""
+    work = {path: code.encode() for path, code in stub_files(materials).items()}
+    if notebook := notebook_name(materials):
+        work[notebook] = release_notebook(materials)
+    return work
+
+
+def notebook_name(materials: Materials) -> str:
+    """An assignment of one file can also be done in a notebook that we make. A project cannot."""
+    assignment = materials.assignment
+    if assignment.notebook or assignment.files:
+        return assignment.notebook
+    return f"{assignment.name}.ipynb"
 
 
 def release_zip(materials: Materials) -> bytes:
@@ -38,15 +77,16 @@ def release_zip(materials: Materials) -> bytes:
     return zipped({f"{name}/{path}": content for path, content in files.items()})
 
 
-def _folder(materials: Materials, code: str, notebook: bytes) -> dict[str, bytes]:
+def _folder(materials: Materials, work: Mapping[str, bytes]) -> dict[str, bytes]:
     assignment = materials.assignment
     built = {
-        assignment.filename: code.encode(),
-        f"{assignment.name}.ipynb": notebook,
+        **work,
         HANDOUT_PAGE: handout_html(materials).encode(),
         HINTS_FILE: hints_file(materials),
         "requirements.txt": _requirements(materials).encode(),
-        **{name: (TEMPLATES / "release" / name).read_bytes() for name in _TOOLS},
+        "Makefile": (TEMPLATES / "release/Makefile").read_bytes(),
+        "grade.py": (TEMPLATES / "release/grade.py").read_bytes(),
+        **_pytest_settings(materials),
         VERSION_FILE: this_python().encode(),
         **source_files(SHIPPED),
     }
@@ -59,6 +99,7 @@ def _folder(materials: Materials, code: str, notebook: bytes) -> dict[str, bytes
             "needs for itself. Rename it, in assignment.toml too."
         )
     built[HANDOUT_FILE] = handout_text(materials).encode()
+    built[SPEC_FILE] = _without_hidden_names(materials)
     public = {
         name: content
         for name, content in materials.public.items()
@@ -67,13 +108,45 @@ def _folder(materials: Materials, code: str, notebook: bytes) -> dict[str, bytes
     return dict(sorted((public | built).items()))
 
 
+def _pytest_settings(materials: Materials) -> dict[str, bytes]:
+    """The files that make `python -m pytest` run the visible checks, with our plugin."""
+    tests = [path for path in materials.assignment.tests if path in materials.public]
+    paths = " ".join([*(f'"{path}"' for path in tests), VISIBLE_FILES])
+    settings = f"[pytest]\ntestpaths = {paths}\naddopts = -q -p no:cacheprovider"
+    if "conftest.py" in materials.public:
+        return {"pytest.ini": f"{settings} -p autograder.student.plugin\npythonpath = .\n".encode()}
+    conftest = (TEMPLATES / "release/conftest.py").read_bytes()
+    return {"pytest.ini": f"{settings}\n".encode(), "conftest.py": conftest}
+
+
+def _without_hidden_names(materials: Materials) -> bytes:
+    """assignment.toml without the names of hidden tests, which may say what those tests try."""
+    hidden_words = set(re.findall(rb"\w+", b" ".join(materials.hidden_checks.values())))
+    for path, content in materials.public.items():
+        if path.endswith(".py"):
+            hidden_words.difference_update(re.findall(rb"\w+", content))
+
+    def is_hidden(pattern: str) -> bool:
+        return pattern.partition("[")[0].rpartition("::")[2].encode() in hidden_words
+
+    def shortened(found: re.Match[str]) -> str:
+        patterns = tomllib.loads(found[0])[found[1]]
+        kept = [pattern for pattern in patterns if not is_hidden(pattern)]
+        return (
+            found[0] if kept == patterns else f"{found[1]} = {json.dumps(kept, ensure_ascii=False)}"
+        )
+
+    return _LIST_OF_TESTS.sub(shortened, materials.public[SPEC_FILE].decode()).encode()
+
+
 def _requirements(materials: Materials) -> str:
     bounds = declared()
     wanted = [bounds["numpy"], bounds["pytest"]]
-    if extras := [name for name in materials.assignment.packages if name != "numpy"]:
+    extras = [name for name in materials.assignment.packages if name not in ("numpy", ANY_PACKAGE)]
+    if extras:
         # What is imported as sklearn is installed as scikit-learn.
         known = importlib.metadata.packages_distributions()
-        wanted += [min(known.get(name, [name])) for name in extras]
-    if any(name in materials.public for name in _DRAWINGS):
+        wanted += dict.fromkeys(min(known.get(name, [name])) for name in extras)
+    if "matplotlib" not in wanted and any(name in materials.public for name in _DRAWINGS):
         wanted.append(f"{bounds['matplotlib']}  # Only for plots.")
     return "".join(f"{line}\n" for line in wanted)

@@ -1,14 +1,13 @@
-"""Who is in the sample class, and what each of them hands in."""
+"""The invented class that `autograder demo` grades: who is in it, and what each hands in."""
 
 import ast
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, cycle, zip_longest
+from itertools import chain, cycle, repeat, zip_longest
 from random import Random
 
-from autograder.authoring import sample_slips as slips
 from autograder.authoring.notebook import solution_notebook
 from autograder.authoring.stub import solved_file
 from autograder.course import Materials
@@ -16,7 +15,9 @@ from autograder.course.regions import answer_strings
 from autograder.course.variants import Wrong, with_code
 from autograder.files import zipped
 from autograder.model.assignment import Assignment
+from autograder.source.statements import DEFINITIONS, FUNCTIONS
 
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 # Two share a name, as in a real class: only their ids tell them apart.
 _NAMES = """
     Ada Apricot, Bo Blueberry, Chidi Cherry, Dara Damson, Emeka Elderberry, Farah Fig, Gus Guava,
@@ -29,7 +30,7 @@ _FIRST_ID = 4801
 _MADE_BY = (4, 3, 2, 1)
 """How many students make each of the named mistakes."""
 _ANSWER_FOR_POINTS = 3
-"""An answer that carries points holds a mark back until staff read it, so few give one."""
+"""How many students answer a question that has points. Their marks wait until staff read it."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class SampleStudent:
 def sample_class(materials: Materials, release: Mapping[str, bytes]) -> list[SampleStudent]:
     """The same class each time. Where variants run short, more students get it right."""
     assignment, reference = materials.assignment, solved_file(materials)
+    if assignment.files or assignment.notebook:
+        return _class_of(_project_works(materials, release))
     styles = [(f"right: {r.name}", with_code(reference, r.code)) for r in materials.variants.right]
     scripts = chain(_mistaken(materials, reference), cycle([("right", reference), *styles]))
     plain = (
@@ -60,12 +63,27 @@ def sample_class(materials: Materials, release: Mapping[str, bytes]) -> list[Sam
         for turn, (story, code) in enumerate(scripts)
     )
     source = _with_answers(assignment, reference, _ANSWER_FOR_POINTS)
-    names = [name.strip() for name in _NAMES.split(",")]
     works = chain(
         _awkward(materials, source, release),
         _slipped(materials, source, release[assignment.filename].decode()),
         plain,
     )
+    return _class_of(works)
+
+
+def _project_works(materials: Materials, release: Mapping[str, bytes]) -> Iterator[SampleWork]:
+    """For a project or an imported notebook: right work, blank work, and each file left blank."""
+    right = materials.reference_submission
+    yield SampleWork("the untouched stub", {path: release[path] for path in right})
+    yield SampleWork("nothing handed in", {})
+    yield SampleWork("right, in a zip", {f"{materials.assignment.name}.zip": zipped(right)})
+    for path in list(right)[1:]:
+        yield SampleWork(f"{path} not written", right | {path: release[path]})
+    yield from repeat(SampleWork("right", right))
+
+
+def _class_of(works: Iterable[SampleWork]) -> list[SampleStudent]:
+    names = [name.strip() for name in _NAMES.split(",")]
     dealt = [work for _, work in zip(names, works, strict=False)]
     Random(0).shuffle(dealt)
     pairs = enumerate(zip(names, dealt, strict=True), _FIRST_ID)
@@ -73,15 +91,16 @@ def sample_class(materials: Materials, release: Mapping[str, bytes]) -> list[Sam
 
 
 def _mistaken(materials: Materials, reference: str) -> Iterator[tuple[str, str]]:
+    """The story and the code of each student who writes one of the wrong variants."""
     named = _task_by_task(wrong for wrong in materials.variants.wrong if wrong.hint)
     unnamed = _task_by_task(wrong for wrong in materials.variants.wrong if not wrong.mistake)
     for wrong, count in zip(named, _MADE_BY, strict=False):
         yield from [(f"named mistake: {wrong.name}", with_code(reference, wrong.code))] * count
     for wrong, count in zip(unnamed, (2, 1), strict=False):
         yield from [(f"unnamed mistake: {wrong.name}", with_code(reference, wrong.code))] * count
-    if other := next(
-        (w for w in named[::-1] if w.task != named[0].task and not w.also_loses), None
-    ):
+    others = [wrong for wrong in named if wrong.task != named[0].task and not wrong.also_loses]
+    if others:
+        other = others[-1]
         both = with_code(with_code(reference, named[0].code), other.code)
         yield f"two mistakes: {named[0].name} and {other.name}", both
 
@@ -95,17 +114,17 @@ def _task_by_task(variants: Iterable[Wrong]) -> list[Wrong]:
 
 
 def _slipped(materials: Materials, source: str, stub: str) -> Iterator[SampleWork]:
-    """These are slips in functions, so an assignment that asks only for values has fewer."""
+    """Work with the small errors that students make in the functions of any assignment."""
     filename, scripts = materials.assignment.filename, {}
     if names := _written_definitions(materials):
         first, middle, last = names[0], names[len(names) // 2], names[-1]
         scripts = {
-            "only the first function written": slips.only_written(stub, source, first),
-            "a syntax error": slips.colon_left_out(source, last),
-            "a misspelt name": slips.name_misspelt(source, middle),
-            "an endless loop": slips.endless_loop(source, last),
+            "only the first function written": only_written(stub, source, first),
+            "a syntax error": colon_left_out(source, last),
+            "a misspelt name": name_misspelt(source, middle),
+            "an endless loop": endless_loop(source, last),
         }
-    scripts["right, with a prompt at the top level"] = slips.with_prompt(source)
+    scripts["right, with a prompt at the top level"] = with_prompt(source)
     return (SampleWork(story, {filename: code.encode()}) for story, code in scripts.items())
 
 
@@ -116,6 +135,7 @@ def _written_definitions(materials: Materials) -> list[str]:
 def _awkward(
     materials: Materials, source: str, release: Mapping[str, bytes]
 ) -> Iterator[SampleWork]:
+    """Work that is handed in in an unusual form."""
     assignment = materials.assignment
     name, filename = assignment.name, assignment.filename
     right, notebook = source.encode(), f"{name}.ipynb"
@@ -128,7 +148,7 @@ def _awkward(
     yield SampleWork("right, as a notebook", {notebook: solution_notebook(materials)})
     yield SampleWork("right, in a zip of the whole folder", {f"{name}.zip": zipped(folder)})
     for first in _written_definitions(materials)[:1]:
-        draft = slips.endless_loop(source, first).encode()
+        draft = endless_loop(source, first).encode()
         yield SampleWork("two different versions", {"final.py": draft, "really final.py": right})
     yield SampleWork("nothing handed in", {})
 
@@ -151,3 +171,66 @@ def _answer(model: str, turn: int) -> str:
     unsure = ["I am not sure. Could we go over this in class?"]
     choices = [sentences, sentences[:1], unsure, sentences[:2], sentences[-1:], []]
     return textwrap.fill(" ".join(choices[turn % len(choices)]), 90)
+
+
+def colon_left_out(source: str, name: str) -> str:
+    """Break the syntax of the definition `name` at its last colon."""
+    lines, definition = source.split("\n"), _function(source, name)
+    for index in reversed(range(definition.lineno - 1, definition.end_lineno or 0)):
+        head, colon, tail = lines[index].rpartition(":")
+        broken = "\n".join([*lines[:index], head + tail, *lines[index + 1 :]])
+        if colon and not _parses(broken):
+            return broken
+    return source
+
+
+def name_misspelt(source: str, name: str) -> str:
+    """Type the last letter twice in the last name that the definition `name` reads."""
+    body = (node for statement in _function(source, name).body for node in ast.walk(statement))
+    reads = [node for node in body if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
+    if not reads:
+        return source
+    last = max(reads, key=lambda node: (node.lineno, node.col_offset))
+    lines = source.split("\n")
+    # The parser counts columns in bytes.
+    line, end = lines[last.lineno - 1].encode(), last.end_col_offset
+    lines[last.lineno - 1] = line[:end].decode() + last.id[-1] + line[end:].decode()
+    return "\n".join(lines)
+
+
+def endless_loop(source: str, name: str) -> str:
+    lines, last = source.split("\n"), _function(source, name).body[-1]
+    loop = ["done = False", "while not done:", "    finished = True"]
+    lines[last.lineno - 1 : last.lineno - 1] = [" " * last.col_offset + line for line in loop]
+    return "\n".join(lines)
+
+
+def only_written(stub: str, source: str, name: str) -> str:
+    """The stub, with the one definition `name` taken from `source`."""
+    return with_code(stub, ast.get_source_segment(source, _definition(source, name)) or "")
+
+
+def with_prompt(source: str) -> str:
+    return f'{source}\n\nprint("It works!")\ninput("Press Enter to close.")\n'
+
+
+def _definition(source: str, name: str) -> _Definition:
+    body = ast.parse(source).body
+    return {n.name: n for n in body if isinstance(n, DEFINITIONS)}[name]
+
+
+def _function(source: str, name: str) -> _Definition:
+    """The function `name`, or the largest method of the class `name`."""
+    definition = _definition(source, name)
+    if isinstance(definition, FUNCTIONS):
+        return definition
+    methods = [node for node in definition.body if isinstance(node, FUNCTIONS)]
+    return max(methods, key=lambda method: len(list(ast.walk(method))), default=definition)
+
+
+def _parses(source: str) -> bool:
+    try:
+        ast.parse(source)
+    except SyntaxError:
+        return False
+    return True

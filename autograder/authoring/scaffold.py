@@ -1,18 +1,66 @@
-"""A new assignment: small, complete and sound, for its author to rewrite."""
+"""Writes a new course, and the two folders of a new or imported assignment."""
 
+import os
+import shlex
 import shutil
+import sys
 from datetime import datetime
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import autograder
 from autograder.authoring import TEMPLATES
-from autograder.authoring.stub import refresh_stub, stub
+from autograder.authoring.build import digests_of, refresh_stubs, stubs_in_course
 from autograder.course import Course, Materials
+from autograder.course.folder import STUB_DIGEST_FILE
+from autograder.course.notebook import TESTS_FILE
 from autograder.course.validation import name_problem
 from autograder.files import write_tree
 from autograder.model.errors import KitError
 
 _LONGEST_NAME = 64
+_FROM_TEMPLATES = {"Makefile": "Makefile", "README.md": "README.md", ".gitignore": "gitignore"}
+_FROM_THE_KIT = ("assignments/conftest.py", "assignments/pytest.ini")
+_MOST_NAMED = 3
+
+
+def bundled_course() -> Course:
+    """The course that comes with the kit: inside an installed package, or beside a checkout."""
+    package = Path(autograder.__file__).parent
+    return Course(package / "bundled" if (package / "bundled").is_dir() else package.parent)
+
+
+def create_course(folder: Path, bundle: Course) -> Course:
+    """Write the course into `folder`, which may exist. Writes nothing if anything is in the way."""
+    files = _course_files(bundle)
+    paths = [folder / name for name in files]
+    parents = {parent for path in paths for parent in path.parents if not parent.is_dir()}
+    if blocked := sorted(str(path) for path in (*paths, *parents) if os.path.lexists(path)):
+        more = f" and {len(blocked) - _MOST_NAMED} more" if len(blocked) > _MOST_NAMED else ""
+        raise KitError(
+            f"Nothing was written, because it would overwrite {', '.join(blocked[:_MOST_NAMED])}"
+            f"{more}. Name a new folder, or move what is in the way."
+        )
+    write_tree(folder, files)
+    return Course(folder)
+
+
+def _course_files(bundle: Course) -> dict[str, bytes]:
+    files = {name: (TEMPLATES / "course" / f).read_bytes() for name, f in _FROM_TEMPLATES.items()}
+    files |= {name: (bundle.root / name).read_bytes() for name in _FROM_THE_KIT}
+    course_targets = (bundle.root / "Makefile").read_bytes().split(b"# The targets of")[1]
+    files["Makefile"] += course_targets.partition(b"\n")[2]
+    python = shlex.quote(sys.executable).replace("$", "$$").replace("#", r"\#")
+    files[".installed.mk"] = os.fsencode(f"INSTALLED := {python} -m autograder\n")
+    for name in bundle.names:
+        materials = bundle.materials(name)
+        # From the reference, since the stub that was bundled may have been filled in.
+        stubs = stubs_in_course(materials)
+        public = {**materials.public, **stubs}
+        private = {**materials.private, STUB_DIGEST_FILE: digests_of(stubs).encode()}
+        files |= {f"assignments/{name}/{path}": content for path, content in public.items()}
+        files |= {f"solutions/{name}/{path}": content for path, content in private.items()}
+    return files
 
 
 def create_assignment(course: Course, name: str) -> None:
@@ -20,7 +68,7 @@ def create_assignment(course: Course, name: str) -> None:
     require_free_name(course, name)
     for side, folder in zip(("assignments", "solutions"), _folders(course, name), strict=True):
         write_tree(folder, _fill_in(TEMPLATES / "new" / side, name))
-    refresh_stub(course, course.materials(name))
+    refresh_stubs(course, course.materials(name))
 
 
 def require_free_name(course: Course, name: str, replacing: bool = False) -> None:
@@ -37,18 +85,19 @@ def require_free_name(course: Course, name: str, replacing: bool = False) -> Non
 
 
 def write_assignment(course: Course, materials: Materials) -> Path | None:
-    """Write both folders. Returns where those that were there before have gone, if any were."""
+    """Write both folders. If there were folders of that name, returns where they are kept."""
     name = materials.assignment.name
-    # Whatever is refused, is refused before anything is moved or written.
-    stub(materials)
+    # Faulty solution marks raise here, before anything is moved or written.
+    stubs_in_course(materials)
     kept = course.build / "kept" / f"{name}-{datetime.now():%Y%m%d-%H%M%S-%f}"
-    for folder, files in zip(
-        _folders(course, name), (materials.public, materials.private), strict=True
-    ):
+    # These are made afresh from an imported notebook whenever it is read.
+    derived = (TESTS_FILE, f"{name}.py") if materials.assignment.notebook else ()
+    sides = (materials.public, materials.private)
+    for folder, files in zip(_folders(course, name), sides, strict=True):
         if folder.exists():
             shutil.move(folder, kept / folder.relative_to(course.root))
-        write_tree(folder, files)
-    refresh_stub(course, materials)
+        write_tree(folder, {path: data for path, data in files.items() if path not in derived})
+    refresh_stubs(course, materials)
     return kept if kept.exists() else None
 
 

@@ -1,7 +1,7 @@
 """Checks the reference's solution marks.
 
-nbgrader's stripper keeps the answer when a mark is misspelt, so it is handed only marks that have
-passed here.
+A misspelt or unpaired mark would leave the answer in the stub, so no stub is made until the marks
+have passed here.
 """
 
 import ast
@@ -28,7 +28,7 @@ Fault = tuple[int, str]
 """A line number, and what is wrong there with its remedy."""
 
 
-def owner(tree: ast.Module, source: str, region: Region) -> str | None:
+def enclosing_function(tree: ast.Module, source: str, region: Region) -> str | None:
     """The name of the innermost function whose body holds the region's code."""
     first = _first_code_line(source.split("\n"), region)
     around = [
@@ -46,7 +46,7 @@ def indent(line: str) -> str:
 
 
 def comments_in(source: str) -> dict[int, str]:
-    """By the number of their line."""
+    """The comments of `source`, by line number."""
     tokens = tokenize.generate_tokens(io.StringIO(source).readline)
     return {token.start[0]: token.string for token in tokens if token.type == tokenize.COMMENT}
 
@@ -57,7 +57,7 @@ def mark_faults(source: str, assignment: Assignment) -> list[Fault]:
     except SyntaxError as error:
         return [(error.lineno or 1, f"this is not valid Python ({error.msg}). Correct it.")]
     comments = comments_in(source)
-    # Each stage relies on the one before, and one slip should give one message.
+    # Each stage relies on the one before, and one mistake should give one message.
     return (
         list(_misspelt(source, comments))
         or list(_unbalanced(source))
@@ -75,6 +75,7 @@ def _misspelt(source: str, comments: dict[int, str]) -> Iterator[Fault]:
 
 
 def resembles_a_mark(comment: str) -> bool:
+    """Whether a comment such as `# start of answer` was probably meant as a solution mark."""
     if _MARK_WORDS.search(comment):
         return True
     words = re.findall("[a-z]+", comment.lower())
@@ -103,7 +104,7 @@ def _unbalanced(source: str) -> Iterator[Fault]:
 
 
 def _first_code_line(lines: list[str], region: Region) -> int:
-    """The closing mark's line, if the region holds no code."""
+    """The line of the region's first code, or that of its closing mark if it holds none."""
     inside = range(region.begin + 1, region.end)
     return next((n for n in inside if lines[n - 1].strip()[:1] not in ("", "#")), region.end)
 
@@ -113,8 +114,12 @@ def _misplaced(
 ) -> Iterator[Fault]:
     lines = source.split("\n")
     answers = answer_strings(tree, assignment).values()
-    tested = [n for n in tree.body if isinstance(n, DEFINITIONS) and n.name in assignment.functions]
-    for region in regions(source):
+    marked = regions(source)
+    definitions = [node for node in tree.body if isinstance(node, DEFINITIONS)]
+    # In a project, a private helper may share its name with a tested function of another file.
+    shown = {n.name for n in definitions if not any(r.begin < n.lineno < r.end for r in marked)}
+    tested = [n for n in definitions if n.name in assignment.functions and n.name not in shown]
+    for region in marked:
         if any(node.lineno < region.begin and region.end < last_line(node) for node in answers):
             continue
         first = _first_code_line(lines, region)
@@ -147,10 +152,17 @@ def _is_whole_statements(lines: list[str], region: Region) -> bool:
 
 
 def _unmarked(source: str, tree: ast.Module, assignment: Assignment) -> Iterator[Fault]:
+    """The functions of tasks and the answers to questions that have no solution marks."""
+    if assignment.notebook:
+        return
     marked = regions(source)
     written = written_names(source)
     lines = {name: node.lineno for node in tree.body for name in Names(node).binds}
+    # Ordinary tests may run a whole program. Their task then names no function.
+    unnamed = {task.name for task in assignment.tasks if assignment.tests} - lines.keys()
     for name in assignment.functions:
+        if name in unnamed:
+            continue
         if name not in lines:
             yield 1, f"{name} is not defined. Define it, or correct `functions` in assignment.toml."
         elif name not in written:

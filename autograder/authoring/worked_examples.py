@@ -5,6 +5,8 @@ or a `>>>` line with its value below. Only the code that the examples depend on 
 """
 
 import ast
+import gc
+import os
 import re
 import subprocess
 import sys
@@ -13,6 +15,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from markdown_it import MarkdownIt
 
@@ -22,9 +26,9 @@ from autograder.course import Materials
 from autograder.course.regions import last_line
 from autograder.files import write_tree
 from autograder.model.text import clipped
+from autograder.runner.processes import python_command, take_standard_streams
 from autograder.source.statements import DEFINITIONS, Names, needed_for
 
-_RUNNER = Path(__file__).parent / "run_examples.py"
 _SECONDS = 120
 
 
@@ -60,7 +64,7 @@ def _statements(block: str, above: int) -> Iterator[HandoutStatement]:
 
 
 def _value_in(remark: str) -> str | None:
-    """The literal that a remark is, or that stands before a colon in it."""
+    """The value that a comment gives: `2.5` for "2.5", and also for "2.5: some words"."""
     remark = remark.strip().replace("−", "-")
     for end in [*(colon.start() for colon in re.finditer(":", remark)), len(remark)]:
         with suppress(SyntaxError, ValueError, TypeError):
@@ -71,6 +75,9 @@ def _value_in(remark: str) -> str | None:
 
 def example_findings(materials: Materials) -> list[str]:
     """Each worked example that the reference contradicts."""
+    # The examples run among the names of one module, which a project or a notebook is not.
+    if materials.assignment.files or materials.assignment.notebook:
+        return []
     # A handout may show the outline of a function that students have to write.
     statements = [
         each
@@ -91,7 +98,7 @@ def example_findings(materials: Materials) -> list[str]:
         write_tree(Path(folder), {name: materials.public[name] for name in assignment.data})
         try:
             run = subprocess.run(
-                [sys.executable, "-P", "-X", "utf8", _RUNNER],
+                python_command(__name__),
                 input=repr((assignment.module, materials.reference, steps)).encode(),
                 capture_output=True,
                 cwd=folder,
@@ -99,9 +106,64 @@ def example_findings(materials: Materials) -> list[str]:
                 check=True,
             )
         except subprocess.SubprocessError:
-            return [f"{place}: its worked examples crash, or take over {_SECONDS} s. Mend them."]
+            return [f"{place}: its worked examples crash, or take over {_SECONDS} s. Correct them."]
     return [
         f"{place}:{line}: the handout says that {code} is {claim}, but with the reference it "
         f"{clipped(outcome, 200)}. Correct the example and the words around it, or the reference."
         for line, code, claim, outcome in ast.literal_eval(run.stdout.decode())
     ]
+
+
+def _agrees(value: Any, shown: Any, tolerance: float) -> bool:
+    """Compare by value, whatever the types."""
+    value = value.tolist() if hasattr(value, "dtype") and hasattr(value, "item") else value
+    if isinstance(shown, dict) and isinstance(value, dict):
+        same_keys = value.keys() == shown.keys()
+        return same_keys and all(_agrees(value[key], shown[key], tolerance) for key in shown)
+    if isinstance(shown, list | tuple) and isinstance(value, list | tuple):
+        pairs = zip(value, shown, strict=False)
+        return len(value) == len(shown) and all(_agrees(*pair, tolerance) for pair in pairs)
+    if isinstance(shown, int | float) and isinstance(value, int | float):
+        return abs(value - shown) <= tolerance
+    return bool(value == shown)
+
+
+def _contradictions(
+    module: str, reference: str, steps: list[tuple[int, str, str | None]]
+) -> Iterator[tuple[int, str, str, str]]:
+    """Run the steps, and yield the line, code, claim and outcome of each that does not hold."""
+    import numpy as np
+
+    sys.modules[module] = ModuleType(module)
+    exec(reference, vars(sys.modules[module]))
+    names = {"np": np, **vars(sys.modules[module])}
+    for line, code, claim in steps:
+        if claim is None:
+            # If this matters, an example that depends on it fails too.
+            with suppress(Exception):
+                exec(code, names)
+            continue
+        try:
+            value = eval(code, names | {"print": lambda *values: values[0]})
+        except Exception as error:
+            # A handout may say `mean(your_numbers)`, but every function that it calls must exist.
+            if not isinstance(error, NameError) or f"{error.name}(" in code:
+                yield line, code, claim, f"raises {type(error).__name__}: {error}"
+            continue
+        decimals = max(map(len, re.findall(r"\.(\d+)", claim)), default=9)
+        if not (
+            _agrees(value, ast.literal_eval(claim), 0.501 / 10**decimals) or str(value) == claim
+        ):
+            with np.printoptions(legacy="1.25"):
+                yield line, code, claim, f"is {value!r}"
+
+
+def main() -> None:
+    """The process that runs the examples, apart from the command's own."""
+    gc.enable()
+    request, reply = take_standard_streams()
+    sys.path.insert(0, "")
+    os.environ["MPLBACKEND"] = "Agg"
+    found = list(_contradictions(*ast.literal_eval(request.read().decode())))
+    reply.write(repr(found).encode())
+    reply.flush()

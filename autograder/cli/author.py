@@ -15,12 +15,16 @@ app = typer.Typer()
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where it goes.")]) -> None:
     """Make a new course that holds the bundled assignments."""
-    from autograder.authoring.starter import bundled_course, create_course
+    from autograder.authoring.scaffold import bundled_course, create_course
 
     course = create_course(folder, bundled_course())
     say(f"Made a course in {folder}, with: {', '.join(course.names)}.")
     say("Keep it private: solutions/ holds the answers and the hidden checks.")
-    say("Next, in that folder: `autograder release` builds what students get.")
+    say(
+        "Next, in that folder, make an assignment of your own:",
+        "  autograder new NAME           starts from a small working example",
+        "  autograder import NAME ...    starts from your tests or nbgrader notebook",
+    )
 
 
 @app.command()
@@ -32,10 +36,9 @@ def release(name: NameOrAll = None) -> None:
     from autograder.authoring.verify import require_full_marks
 
     for materials, _ in side_by_side(require_full_marks, chosen):
-        assignment, built = materials.assignment, build_release(course, materials)
+        built = build_release(course, materials)
         say(f"Built {shortened(built.folder)}/ and {shortened(built.archive)}")
-        if built.stub_holds_work:
-            stub = shortened(course.public_folder(assignment.name) / assignment.filename)
+        for stub in map(shortened, built.stubs_with_work):
             say(f"  {stub} holds work, so it was left alone. The release has a fresh stub.")
         for copy in built.rescued:
             say(f"  The previous build's {copy.name} was edited. It is kept as {shortened(copy)}")

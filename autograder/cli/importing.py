@@ -1,8 +1,9 @@
 """The command that makes an assignment from existing tests or an nbgrader notebook."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,44 +11,66 @@ from autograder.cli.arguments import NewName
 from autograder.cli.terminal import say, shortened, wrapped
 from autograder.cli.verify import verify
 from autograder.course import find_course
+from autograder.course.folder import SHOWN_FILE
 from autograder.model.errors import KitError
 from autograder.model.results import points
 
 if TYPE_CHECKING:
-    from autograder.importing.draft import Draft
+    from autograder.importing.draft import Choices, Draft
 
 app = typer.Typer()
+
+_FAKING = (
+    "These tests run in one process with the student's code, as they do under pytest, nbgrader and "
+    "Gradescope. So a determined student can fake a pass on them, or read a hidden test while it "
+    "runs. The plain ways of doing so earn nothing or are held for you. Only checks that give "
+    "plain data to the `student` fixture are judged outside, and cannot be faked."
+)
+
+
+def _list_option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"{text} Put commas between them.")
 
 
 @app.command("import")
 def import_assignment(
     name: NewName,
-    files: Annotated[
+    paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="NOTEBOOK.ipynb | ANSWER.py TESTS.py...",
-            help="An nbgrader source notebook, or an answer and its pytest or unittest files.",
+            metavar="FOLDER | NOTEBOOK.ipynb | ANSWER.py TESTS.py...",
+            help="A solved project, an nbgrader source notebook, or an answer and its tests.",
         ),
     ],
+    files: Annotated[
+        list[str] | None,
+        _list_option("PATTERNS", "The files of FOLDER that students write. A * is any text."),
+    ] = None,
     hide: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="TESTS",
-            help="Tests, classes, files or test cells to hide from students, with commas between "
-            "them. A * stands for any text.",
-        ),
+        _list_option("TESTS", "Tests, classes, files or test cells to hide from students."),
+    ] = None,
+    leave_out: Annotated[
+        list[str] | None, _list_option("TESTS", "Tests, classes or files that are not to count.")
+    ] = None,
+    give: Annotated[
+        list[str] | None, _list_option("PATTERNS", "Files for students that no test uses.")
+    ] = None,
+    packages: Annotated[
+        list[str] | None, _list_option("NAMES", "The only packages that students may import.")
     ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Import again. The present files go to build/kept/.")
     ] = False,
 ) -> None:
-    """Make an assignment from your own tests, or from an nbgrader source notebook."""
+    """Make an assignment from your own project and tests, or from an nbgrader source notebook."""
     course = find_course()
     from autograder.authoring.scaffold import require_free_name, write_assignment
+    from autograder.importing.draft import Choices
 
     require_free_name(course, name, replace)
-    patterns = [pattern for text in hide or () for pattern in text.replace(",", " ").split()]
-    draft = _draft(name, files, patterns).allowing_what_is_shown()
+    choices = Choices(_words(hide), _words(leave_out), _items(give), _words(packages))
+    draft = _draft(name, paths, _items(files), choices).allowing_what_is_shown()
     kept = write_assignment(course, draft.materials)
     public, private = course.public_folder(name), course.private_folder(name)
     say(f"Imported {name} into {shortened(public)}/ and {shortened(private)}/.")
@@ -58,35 +81,53 @@ def import_assignment(
     verify(name)
 
 
-def _draft(name: str, files: Sequence[Path], hide: Sequence[str]) -> "Draft":
-    suffixes = [path.suffix.lower() for path in files]
-    if len(files) > 1 and set(suffixes) == {".py"}:
-        from autograder.importing.from_tests import draft_from_tests
+def _items(values: Sequence[str] | None) -> list[str]:
+    """Split `a,b` into its items. A comma in a test's case, as in `test_add[1,2]`, stays."""
+    parts = (part for value in values or () for part in re.split(r",(?![^\[]*\])", value))
+    return [part.strip() for part in parts if part.strip()]
 
-        return draft_from_tests(name, files[0], files[1:], hide)
+
+def _words(values: Sequence[str] | None) -> list[str]:
+    """As `_items`, but spaces also separate names that have no case in brackets."""
+    return [word for item in _items(values) for word in ([item] if "[" in item else item.split())]
+
+
+def _draft(name: str, paths: Sequence[Path], files: Sequence[str], choices: "Choices") -> "Draft":
+    from autograder.importing.from_notebook import draft_from_notebook
+    from autograder.importing.from_tests import draft_from_tests
+    from autograder.importing.project import project_around, project_in
+
+    suffixes = [path.suffix.lower() for path in paths]
+    if files:
+        return draft_from_tests(name, project_in(paths[0], files, paths[1:]), choices)
+    if paths[0].is_dir():
+        raise KitError(f'Say which files of {paths[0]} students write, as in --files "src/*.py".')
+    if len(paths) > 1 and set(suffixes) == {".py"}:
+        return draft_from_tests(name, project_around(name, paths[0], paths[1:]), choices)
     if suffixes == [".ipynb"]:
-        from autograder.importing.from_notebook import draft_from_notebook
-
-        return draft_from_notebook(name, files[0], hide)
+        return draft_from_notebook(name, paths[0], choices.hide)
     raise KitError(
-        "Give one nbgrader source notebook (each notebook is an assignment of its own), or else "
-        "the answer's .py file and then the .py files of its tests."
+        "Give a project's folder and --files, or one nbgrader source notebook (each is an "
+        "assignment of its own), or the answer's .py file and then the .py files of its tests."
     )
 
 
 def _describe(draft: "Draft") -> None:
-    from autograder.course.folder import SHOWN_FILE
-
     assignment = draft.assignment
     rows = [(t.name, t.points, ", ".join(t.functions)) for t in assignment.tasks]
     rows += [(q.name, q.points, "marked by hand") for q in assignment.questions]
     width = max(len(row[0]) for row in rows)
     say("", f"Points: {points(assignment.max_score)}")
-    say(*(f"  {name:<{width}}  {points(worth):>5}  {what}" for name, worth, what in rows))
+    for name, worth, what in rows:
+        say(f"  {name:<{width}}  {points(worth):>5}  {'' if what == name else what}".rstrip())
     lists = {
+        "Files that students write": [
+            *filter(None, [assignment.notebook]),
+            *assignment.student_files,
+        ],
         "Tests that students see": draft.visible,
         "Hidden tests": draft.hidden,
-        "Files that students get with them": (*assignment.helpers, *assignment.data),
+        "Files that students get with them": assignment.data,
     }
     for heading, entries in lists.items():
         if entries:
@@ -94,7 +135,8 @@ def _describe(draft: "Draft") -> None:
     if not draft.hidden:
         say("", "No test is hidden. To hide some, add: --replace --hide TEST,TEST")
     if SHOWN_FILE in draft.private:
-        said = "Your own text or visible tests show parts of the answer. They are listed in"
+        said = "Your own text, files or visible tests show parts of the answer. They are listed in"
         say("", f"{said} {SHOWN_FILE}.")
     if draft.omissions:
         say("", "Not carried over:", *(wrapped(each, "  - ", "    ") for each in draft.omissions))
+    say("", wrapped(_FAKING, "", ""))

@@ -9,12 +9,15 @@ from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+from autograder.course.derived_files import with_derived_files
+from autograder.course.notebook import TESTS_FILE, SourceNotebook, source_notebook
 from autograder.course.regions import MARK, answer_strings
 from autograder.course.variants import VARIANTS_FILE, Variants
 from autograder.layout import MARKING, source_digest
 from autograder.model.assignment import HIDDEN_FILES, SPEC_FILE, VISIBLE_FILES, Assignment
-from autograder.model.code import CellStart
+from autograder.model.code import CellStart, joined_files, place_of
 from autograder.model.errors import KitError
+from autograder.source.notebook import notebook_source
 from autograder.source.statements import DEFINITIONS
 
 HANDOUT_FILE = "README.md"
@@ -35,15 +38,6 @@ _NOT_MARKED_WITH = (SPEC_FILE, STUB_DIGEST_FILE)
 FIGURE_SUFFIXES = (".svg", ".png", ".jpg", ".jpeg")
 
 
-def joined_files(files: Mapping[str, str]) -> tuple[str, tuple[CellStart, ...]]:
-    """A project's files as one text, and the line on which each of them begins."""
-    text, starts = "", []
-    for path, code in files.items():
-        starts.append(CellStart(0, text.count("\n") + 1, path))
-        text += code if code.endswith("\n") else f"{code}\n"
-    return text, tuple(starts)
-
-
 @lru_cache(maxsize=8)
 def _parse(source: str) -> ast.Module:
     return ast.parse(source)
@@ -60,7 +54,7 @@ class Materials:
 
     assignment: Assignment
     public: Mapping[str, bytes]
-    """The allow-listed files of `assignments/<name>/`. Never the stub, which may be filled in."""
+    """The files of `assignments/<name>/` that students get, but for the stubs, which we make."""
     private: Mapping[str, bytes]
     """The files of `solutions/<name>/`."""
     variants: Variants
@@ -97,6 +91,8 @@ class Materials:
         if hidden and not self.visible_only:
             assignment = self.assignment
             secret = {*assignment.student_files, assignment.notebook, *_STAFF_FILES}
+            if assignment.notebook:
+                secret.add(assignment.filename)
             files |= {path: data for path, data in self.private.items() if path not in secret}
         return files
 
@@ -110,20 +106,52 @@ class Materials:
 
     @cached_property
     def reference(self) -> str:
-        """The instructor's answer as one text, joined as a submission's files are."""
-        if not self.assignment.files:
-            return self.reference_files.get(self.assignment.filename, "")
-        return joined_files(self.reference_files)[0]
+        """The instructor's answer as one text, joined as a submission's files and cells are."""
+        assignment = self.assignment
+        if not (assignment.files or assignment.notebook):
+            return self.reference_files[assignment.filename]
+        return joined_files(self.reference_files)[0] + self._notebook_script
 
     @property
+    def _notebook_script(self) -> str:
+        return self.private[self.assignment.filename].decode() if self.assignment.notebook else ""
+
+    @cached_property
     def reference_cells(self) -> tuple[CellStart, ...]:
-        """Where each of a project's files begins in `reference`. Empty for a single file."""
-        return joined_files(self.reference_files)[1] if self.assignment.files else ()
+        """Where each file or cell begins in `reference`. Empty for a single file."""
+        assignment = self.assignment
+        text, starts = joined_files(self.reference_files if assignment.files else {})
+        if not assignment.notebook:
+            return starts
+        cells = notebook_source(assignment.filename, self._notebook_script, imported=True).cells
+        above = text.count("\n")
+        return (*starts, *(replace(cell, first_line=cell.first_line + above) for cell in cells))
+
+    @property
+    def source_notebook(self) -> SourceNotebook:
+        """An imported notebook, with its solutions and hidden tests."""
+        return source_notebook(self.private[self.assignment.notebook])
+
+    @property
+    def reference_submission(self) -> dict[str, bytes]:
+        """The reference as a student would hand it in."""
+        paths = filter(None, [*self.assignment.student_files, self.assignment.notebook])
+        return {path: self.private[path] for path in paths}
+
+    def reference_line(self, line: int) -> str:
+        """Where a line of `reference` is in the course, as in `solutions/hw/src/deck.py:12`."""
+        place = place_of(self.reference_cells, line)
+        if place.path:
+            return f"solutions/{self.assignment.name}/{place.path}:{place.line}"
+        if place.cell:
+            return f"solutions/{self.assignment.name}/{self.assignment.notebook}, {place}"
+        return f"{self.reference_path}:{line}"
 
     @property
     def reference_path(self) -> str:
         """Where the reference is in the course, for messages."""
-        return f"solutions/{self.assignment.name}/{self.assignment.filename}"
+        paths = list(self.reference_submission)
+        return f"solutions/{self.assignment.name}/{paths[0] if len(paths) == 1 else ''}"
 
     @property
     def definitions(self) -> Mapping[str, ast.stmt]:
@@ -133,6 +161,8 @@ class Materials:
     @property
     def model_answers(self) -> dict[str, str]:
         """The instructor's answer to each question, by the question's name."""
+        if self.assignment.notebook:
+            return self.source_notebook.model_answers(self.assignment)
         answers = {}
         for name, statement in answer_strings(self.tree, self.assignment).items():
             lines = ast.literal_eval(statement.value or "''").split("\n")
@@ -152,7 +182,7 @@ class Materials:
 
     @cached_property
     def digest(self) -> str:
-        """Changes when anything changes that a marking depends on, the grader's code included."""
+        """A hash of everything that a mark depends on, the grader's own code included."""
         parts = [repr(replace(self.assignment, late=None)).encode(), source_digest(MARKING)]
         for name, content in sorted([*self.public.items(), *self.private.items()]):
             is_handout = name == HANDOUT_FILE or name.startswith(("figures/", WEB_FOLDER))
@@ -191,47 +221,57 @@ class Course:
         return self.names if name is None else [name]
 
     def materials(self, name: str) -> Materials:
+        """Read and validate an assignment. Raises `KitError` with the cause and the remedy."""
         # pydantic is slow to import, and workers need only the types above.
         from autograder.course.validation import valid_assignment, valid_variants
 
         self.chosen(name)
         public, private = self.public_folder(name), self.private_folder(name)
         assignment = valid_assignment(name, (public / SPEC_FILE).read_bytes())
-        required = [public / file for file in (*_REQUIRED_PUBLIC, *assignment.data)]
+        self._require_files(assignment)
+        names = (*_REQUIRED_PUBLIC, *_OPTIONAL_PUBLIC, *assignment.data, *assignment.tests)
+        paths = [public / file for file in names]
+        paths += [p for p in public.glob("figures/*") if p.suffix.lower() in FIGURE_SUFFIXES]
+        paths += [*public.glob(VISIBLE_FILES), *public.glob(f"{WEB_FOLDER}playground.*")]
+        public_files = _read(public, paths)
+        private_files = _read(private, list(private.rglob("*")))
+        if assignment.notebook:
+            public_files, private_files = with_derived_files(
+                assignment, public_files, private_files
+            )
+        variants = valid_variants(assignment, private_files.get(VARIANTS_FILE, b""))
+        cache = self.build / ".cache" / name
+        return Materials(assignment, public_files, private_files, variants, cache=cache)
+
+    def _require_files(self, assignment: Assignment) -> None:
+        name = assignment.name
+        public, private = self.public_folder(name), self.private_folder(name)
+        tests = [
+            file for file in assignment.tests if not (assignment.notebook and file == TESTS_FILE)
+        ]
+        restore = "restore it from version control"
         answers = filter(None, [*assignment.student_files, assignment.notebook])
-        tests = [public / file for file in assignment.tests if not (private / file).is_file()]
-        for path in [*required, *tests, *(private / file for file in answers)]:
+        remedies = {public / file: restore for file in _REQUIRED_PUBLIC}
+        remedies |= {public / file: f"correct `data` in {SPEC_FILE}" for file in assignment.data}
+        remedies |= {private / file: restore for file in answers}
+        for file in tests:
+            if not (private / file).is_file():
+                remedies[public / file] = f"correct `tests` in {SPEC_FILE}"
+        for path, remedy in remedies.items():
             if not path.is_file():
                 place = path.relative_to(self.root).as_posix()
-                listed = any(path == public / file for file in assignment.data)
-                remedy = (
-                    f"correct `data` in {SPEC_FILE}"
-                    if listed
-                    else "restore it from version control"
-                )
                 raise KitError(f"{place} is missing. Add it, or {remedy}.")
-        hidden = [*private.glob(HIDDEN_FILES), *(private / file for file in assignment.tests)]
+        hidden = [*private.glob(HIDDEN_FILES), *(private / file for file in tests)]
         if (
             assignment.hidden_checks
             and not assignment.notebook
             and not any(map(Path.is_file, hidden))
         ):
             raise KitError(
-                f"solutions/{name}/{HIDDEN_FILE} is missing. Restore it or, if students are to see "
-                f"every check, put `hidden_checks = false` at the top of {SPEC_FILE}."
+                f"solutions/{name}/{tests[0] if tests else HIDDEN_FILE} is missing. Restore it or, "
+                f"if students are to see every check, put `hidden_checks = false` at the top of "
+                f"{SPEC_FILE}."
             )
-        figures = [p for p in public.glob("figures/*") if p.suffix.lower() in FIGURE_SUFFIXES]
-        optional = [public / file for file in _OPTIONAL_PUBLIC]
-        optional += [*public.glob(VISIBLE_FILES), *(public / file for file in assignment.tests)]
-        optional += public.glob(f"{WEB_FOLDER}playground.*")
-        private_files = _read(private, list(private.rglob("*")))
-        return Materials(
-            assignment,
-            _read(public, [*required, *optional, *figures]),
-            private_files,
-            valid_variants(assignment, private_files.get(VARIANTS_FILE, b"")),
-            cache=self.build / ".cache" / name,
-        )
 
 
 def _read(folder: Path, paths: list[Path]) -> dict[str, bytes]:

@@ -4,15 +4,15 @@ import dataclasses
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 from autograder.authoring.leaks import already_shown
 from autograder.course import Materials
+from autograder.course.derived_files import with_derived_files
 from autograder.course.folder import SHOWN_FILE
 from autograder.course.validation import valid_assignment
 from autograder.course.variants import Variants
-from autograder.model.assignment import HIDDEN_FILES, SPEC_FILE, Assignment, Limits, Task
+from autograder.model.assignment import SPEC_FILE, Assignment, Limits, Task
 
 LIMITS = Limits(cpu_seconds=10, memory_mib=1024)
 """Roomy, since these tests were written with no limit in mind."""
@@ -22,7 +22,7 @@ _HANDOUT = """\
 {opening}## Getting started
 
 <!-- shared: start -->
-Fill in each TODO of `{name}.py`, beside this text. Then, in the folder that holds `assignments/`,
+Fill in each TODO of {files}, beside this text. Then, in the folder that holds `assignments/`,
 run `make grade A={name}`.
 <!-- /shared -->
 
@@ -34,6 +34,16 @@ run `make grade A={name}`.
 Here there is nothing to hand in: `make grade` gives your mark.
 <!-- /shared -->
 """
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options of `autograder import`, each as a list of patterns or names."""
+
+    hide: Sequence[str] = ()
+    leave_out: Sequence[str] = ()
+    give: Sequence[str] = ()
+    packages: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -51,10 +61,13 @@ class Draft:
 
     @property
     def materials(self) -> Materials:
-        has_hidden = any(fnmatchcase(file, HIDDEN_FILES) for file in self.private)
+        has_hidden = bool(self.hidden)
         spec = _toml(dataclasses.replace(self.assignment, hidden_checks=has_hidden)).encode()
         assignment = valid_assignment(self.assignment.name, spec)
-        return Materials(assignment, {**self.public, SPEC_FILE: spec}, self.private, Variants())
+        public, private = {**self.public, SPEC_FILE: spec}, self.private
+        if assignment.notebook:
+            public, private = with_derived_files(assignment, public, private)
+        return Materials(assignment, public, private, Variants())
 
     def allowing_what_is_shown(self) -> "Draft":
         """What the instructor's own words and tests show of the answer was never a secret."""
@@ -66,7 +79,9 @@ class Draft:
 
 def handout_of(assignment: Assignment, sections: Sequence[str], opening: str = "") -> bytes:
     body = "\n\n".join(filter(None, sections))
-    facts = {"title": assignment.title, "name": assignment.name, "body": body}
+    paths = filter(None, [assignment.notebook, *assignment.student_files])
+    files = ", ".join(f"`{path}`" for path in paths)
+    facts = {"title": assignment.title, "name": assignment.name, "files": files, "body": body}
     return _HANDOUT.format(opening=opening and f"{opening}\n\n", **facts).encode()
 
 

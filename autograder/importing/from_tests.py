@@ -1,196 +1,326 @@
-"""An assignment from an answer and ordinary pytest or unittest files."""
+"""Makes an assignment from a solved project and its ordinary pytest or unittest files."""
 
 import ast
+import math
 import re
-from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 
+from autograder.authoring import TEMPLATES
+from autograder.authoring.handout import handout_html
+from autograder.authoring.leaks import leak_findings
+from autograder.authoring.release import BUILT_FILES
 from autograder.authoring.scaffold import title_of
 from autograder.course.folder import HANDOUT_FILE
-from autograder.importing.draft import LIMITS, Draft, handout_of
-from autograder.importing.hiding import between_marks, with_marks, without_own_decorators
-from autograder.importing.neighbours import (
-    Neighbours,
-    imported_modules,
-    is_installed,
-    parse,
-    read_text,
-)
-from autograder.importing.suite_files import (
-    SuiteFile,
-    WrittenTest,
-    module_imports,
-    names_used,
-    reach,
-)
-from autograder.importing.suite_tasks import only_of_given_code, tasks_for
-from autograder.model.assignment import FIXTURES_FILE, Assignment
+from autograder.course.validation import name_problem
+from autograder.files import write_tree
+from autograder.importing.draft import LIMITS, Choices, Draft, handout_of
+from autograder.importing.hiding import marked_answers
+from autograder.importing.local_imports import LocalImports, imported_modules, is_installed
+from autograder.importing.project import Project, matching
+from autograder.importing.suite_files import SuiteFiles
+from autograder.importing.suite_tasks import tasks_for
+from autograder.importing.trial_run import SeenTest, TrialRun, trial_run
+from autograder.model.assignment import ANY_PACKAGE, Assignment, Limits, names_test
+from autograder.model.code import joined_files
 from autograder.model.errors import KitError
-from autograder.source.statements import DEFINITIONS, Names
+from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names
+
+_GRADESCOPE = "gradescope_utils"
+_SOUNDS_PRIVATE = re.compile("hidden|secret|private|solution|answer|test", re.IGNORECASE)
+_MOST_LISTED = 12
 
 
-def draft_from_tests(
-    name: str, answer: Path, paths: Sequence[Path], hide: Sequence[str], idle: Collection[str] = ()
-) -> Draft:
-    """`idle` tests are left out. They are known only once a first draft has a reference."""
-    source = read_text(answer)
-    tree = parse(source, answer)
-    paths = [path for path in dict.fromkeys(paths) if path.resolve() != answer.resolve()]
-    files = [_read(path, {name, answer.stem}) for path in paths]
-    if not (files := [file for file in files if file.tests]):
-        raise KitError("These files hold no tests: no function or method's name begins with test.")
-    trees = [file.tree for file in files]
-    module = _module_under_test(name, answer, tree, trees)
-    tests = [test for file in files for test in file.tests if not test.exemption]
-    hidden = _hidden(tests, hide)
-    tests = [test for test in tests if _place(test) not in idle]
-    public, private, places = _check_files(files, tests, hidden)
-
-    folders = dict.fromkeys(path.parent for path in (*paths, answer))
-    own = {module, answer.stem, *(file.path.stem for file in files)}
-    seen, unseen = (Neighbours(folders, own) for _ in range(2))
-    packages = set(seen.add([tree]).packages)
-    for conftest in [path for folder in folders if (path := folder / "conftest.py").is_file()][:1]:
-        seen.add_module(FIXTURES_FILE, conftest)
-    seen.add(map(ast.parse, public.values()))
-    unseen.add(map(ast.parse, private.values()))
-    modules = seen.modules | unseen.modules
-    shared = [SuiteFile(Path(n), "", ast.parse(code.decode())) for n, code in modules.items()]
-    trees += [file.tree for file in shared]
-
-    uses = {test: names_used(reach([test], shared), trees, module) for test in tests}
-    # A name that is imported has to exist, even if no test goes on to use it.
-    tested = {*module_imports(trees, module)[0].values()}.union(*uses.values())
-    members = {getattr(node, "attr", "") for each in trees for node in ast.walk(each)}
-    secret: Collection[int] = between_marks(source, "SOLUTION", str(answer))
-    if not secret:
-        source = without_own_decorators(source, tested)
-        secret = _below_docstring(source, tree)
-    reference = with_marks(source, secret, tested, members)
-    if not idle and (idle := list(map(_place, only_of_given_code(reference, uses)))):
-        return draft_from_tests(name, answer, paths, hide, idle)
-    tasks = tasks_for(reference, tested, uses, places)
-    assignment = Assignment(
-        name,
-        title_of(name),
-        tuple(tasks),
-        limits=LIMITS,
-        packages=tuple(dict.fromkeys(["numpy", *sorted(packages)])),
-        data=tuple(seen.data),
-        helpers=tuple(seen.modules),
-        module=module,
-    )
-    missing = sorted(p for p in seen.packages | unseen.packages if not is_installed(p))
-    return Draft(
-        assignment,
-        {**public, **seen.files, HANDOUT_FILE: _handout(assignment, tree)},
-        {**private, **unseen.beyond(seen), assignment.filename: reference.encode()},
-        [test.name for test in tests if test not in hidden],
-        [test.name for test in tests if test in hidden],
-        [
-            *_omissions(files),
-            *(f"{test} is left out, because it uses nothing that students write." for test in idle),
-            *(
-                f"{p} is neither installed nor one file beside the tests. Install it."
-                for p in missing
-            ),
-        ],
-    )
+def draft_from_tests(name: str, project: Project, choices: Choices) -> Draft:
+    return _Importer(project, choices).draft(name)
 
 
-def _read(path: Path, modules: Collection[str]) -> SuiteFile:
-    # An assignment is one flat folder, so `from src.clock import` becomes `from clock import`.
-    names = "|".join(map(re.escape, modules))
-    text = re.sub(rf"(?m)^(\s*from +)[\w.]*\.({names}) +import\b", r"\1\2 import", read_text(path))
-    text = re.sub(
-        rf"(?m)^(\s*)from +(?!(?:{names}) )[\w.]+ +(import +(?:{names})\b *(?:as +\w+)?)$",
-        r"\1\2",
-        text,
-    )
-    return SuiteFile(path, text, parse(text, path))
+class _Importer:
+    """Tries a project's tests, and sorts its files into those for students and those for staff."""
 
+    def __init__(self, project: Project, choices: Choices) -> None:
+        kept = tuple(path for path in project.tests if not names_test(choices.leave_out, path))
+        dropped = [path for path in project.tests if path not in kept]
+        self._project = project = replace(project, tests=kept, files=_with_gradescope(project))
+        self._choices = choices
+        if not kept:
+            raise KitError("--leave-out leaves no tests, so nothing was written.")
+        self._run = self._try(project.files, kept)
+        ids = [test.id for test in self._run.tests]
+        _require_matches("--hide", choices.hide, ids)
+        _require_matches("--leave-out", choices.leave_out, [*ids, *dropped])
+        self._hidden = {test.id for test in self._run.tests if self._is_hidden(test)}
+        self._visible = [test_id for test_id in ids if test_id not in self._hidden]
+        for test in self._run.tests:
+            if names_test(choices.leave_out, test.id):
+                test.excuse = "--leave-out names it"
+        self._counted = [test for test in self._run.tests if not test.excuse]
+        if not self._counted:
+            raise KitError("pytest runs none of these tests: all are skipped or left out.")
 
-def _module_under_test(
-    name: str, answer: Path, tree: ast.Module, trees: Sequence[ast.Module]
-) -> str:
-    """The answer's file may be called anything, so this is the module whose names it defines."""
-    imported = sorted({module for each in trees for module in imported_modules(each)})
-    if named := [module for module in (answer.stem, name) if module in imported]:
-        return named[0]
-    own = [node for node in tree.body if not isinstance(node, ast.Import | ast.ImportFrom)]
-    defined = {bound for node in own for bound in Names(node).binds}
-    everything = [node for each in trees for node in each.body]
-    counts = {module: len(names_used(everything, trees, module) & defined) for module in imported}
-    best = max(imported, key=lambda m: (counts[m] > 0, not is_installed(m), counts[m]), default="")
-    if not counts.get(best):
-        raise KitError(
-            f"The tests import nothing that {answer} defines. Name the answer first and the tests "
-            "after it. Tests that run a program, or feed it stdin, cannot be imported."
-        )
-    return best
+        self._given = self._needs(project.files, project.answers)
+        self._used = self._needs(project.files, [*kept, *self._run.read])
+        others = [path for path in self._used.modules if path not in self._given.modules]
+        self._suite = SuiteFiles({path: project.text(path) for path in (*kept, *others)})
+        self._refuse_dialogues()
 
-
-def _hidden(tests: Sequence[WrittenTest], hide: Sequence[str]) -> set[WrittenTest]:
-    hidden = {test for test in tests if "hidden" in test.file.path.name.lower()}
-    for pattern in hide:
-        spelt = re.sub(r"^[^:]*/", "", pattern)
-        if not (found := {test for test in tests if test.matches(spelt, test.file.path.name)}):
+    def _try(self, files: Mapping[str, bytes], tests: Sequence[str], what: str = "") -> TrialRun:
+        project = self._project
+        if any("pexpect" in imported_modules(project.tree(path)) for path in tests):
+            raise _dialogue_error("A test that uses pexpect")
+        run = trial_run(files, tests, project.answers, project.python_path) if tests else TrialRun()
+        if run.errors:
             raise KitError(
-                f"--hide {pattern} matches no test, so nothing was written. Name a test, its "
-                f"class or its file, as in {tests[0].name}. A * stands for any text."
+                "\n  ".join([f"pytest cannot load your tests{what}:", *run.errors])
+                + "\nMend that, install what is missing, or name the file with --leave-out."
             )
-        hidden |= found
-    return hidden
+        return run
+
+    def _is_hidden(self, test: SeenTest) -> bool:
+        is_named = "hidden" in test.path.lower() or names_test(self._choices.hide, test.id)
+        return is_named or test.marked_hidden
+
+    def _needs(self, files: Mapping[str, bytes], paths: Iterable[str]) -> LocalImports:
+        """These files, and all that their text imports or names. The answers are not among them."""
+        project = self._project
+        with tempfile.TemporaryDirectory() as folder:
+            write_tree(Path(folder), files)
+            needs = LocalImports([Path(folder)], project.answers, project.python_path)
+            for path in paths:
+                if path in project.answers:
+                    needs.add([project.tree(path)], path)
+                elif path.endswith(".py"):
+                    needs.add_module(path)
+                elif path in files:
+                    needs.data[path] = files[path]
+        return needs
+
+    def _refuse_dialogues(self) -> None:
+        """The sandbox gives a program all of its input at the start."""
+        if not any(b"Popen" in code for code in self._used.modules.values()):
+            return
+        for test in self._counted:
+            used = {name for part in self._suite.used_by([test.id]) for name in part.attributes}
+            if {"Popen", "stdin", "stdout", "readline"} <= used:
+                raise _dialogue_error(test.id)
+
+    def _files_for_students(self) -> tuple[dict[str, bytes], set[str]]:
+        """The files and packages that the answer and the visible tests use, less hidden tests."""
+        project, files, run = self._project, dict(self._project.files), self._run
+        tests = list(dict.fromkeys(test_id.partition("::")[0] for test_id in self._visible))
+        if self._hidden:
+            cut = self._suite.without(self._hidden, self._visible)
+            files |= {path: text.encode() for path, text in cut.items()}
+            run = self._try(files, tests, " once the hidden ones are taken out")
+            if differing := sorted({test.id for test in run.tests} ^ set(self._visible)):
+                raise KitError(
+                    f"{differing[0]} shares its code with other tests, so the hidden ones cannot "
+                    "be taken out. Give it a function of its own, or hide all that share the code."
+                )
+        needs = self._needs(files, [*project.answers, *tests, *run.read])
+        unwanted = {*BUILT_FILES, *self._run.overwritten}
+        return {path: files[path] for path in needs.files if path not in unwanted}, needs.packages
+
+    def draft(self, name: str) -> Draft:
+        project = self._project
+        public, packages = self._files_for_students()
+        skipped = {*BUILT_FILES, *self._run.overwritten}
+        private = {
+            path: project.files[path]
+            for path in self._used.files
+            if path not in skipped and public.get(path) != project.files[path]
+        }
+        references, tested = marked_answers(project, self._used.modules, self._run)
+        # A module with nothing to write, such as an __init__.py of imports, is simply given.
+        public |= {path: project.files[path] for path in project.answers if path not in references}
+        if not references:
+            raise KitError("The answer holds no code that students would have to write.")
+        reference = joined_files(references)[0]
+        tasks = tasks_for(reference, tested, self._counted, self._uses(reference, tested))
+        assignment = Assignment(
+            name,
+            title_of(name),
+            tuple(tasks),
+            limits=self._limits(),
+            packages=self._packages(packages),
+            files=tuple(references),
+            tests=tuple(path for path in project.tests if path in public or path in private),
+            left_out=tuple(test.id for test in self._run.tests if test.excuse),
+            python_path=project.python_path,
+        )
+        if module := self._only_module(name, references):
+            assignment = replace(assignment, files=(), module=module)
+            references = {assignment.filename: reference}
+        draft = Draft(
+            assignment,
+            {**public, HANDOUT_FILE: _handout(assignment, references.values())},
+            {**private, **{path: text.encode() for path, text in references.items()}},
+            _functions(test for test in self._counted if test.id not in self._hidden),
+            _functions(test for test in self._counted if test.id in self._hidden),
+            [f"{t.id} is left out, because {t.excuse}." for t in self._run.tests if t.excuse],
+        )
+        return self._with_other_files(draft)
+
+    def _uses(self, reference: str, tested: Collection[str]) -> dict[str, set[str]]:
+        """The answer's names that each test uses. A function counts only if it is really called."""
+        functions = {n.name for n in ast.parse(reference).body if isinstance(n, FUNCTIONS)}
+        uses = {}
+        for test in self._counted:
+            parts = self._suite.used_by([test.id])
+            mentioned = {name for part in parts for name in part.names | part.attributes}
+            called = {callee for caller, callee in test.calls if not caller}
+            reached = {callee for _, callee in test.calls}
+            if reached.intersection(tested):
+                mentioned -= functions - reached
+            uses[test.id] = (called | mentioned).intersection(tested)
+        return uses
+
+    def _limits(self) -> Limits:
+        slowest = max(test.cpu_seconds for test in self._counted)
+        seconds = min(600, max(LIMITS.cpu_seconds, math.ceil(4 * slowest)))
+        return replace(LIMITS, cpu_seconds=seconds)
+
+    def _packages(self, used_by_students: Collection[str]) -> tuple[str, ...]:
+        if self._choices.packages:
+            # The tests run in the same process, so what they import has to be allowed too.
+            listed, used = self._choices.packages, self._used.packages | self._given.packages
+        else:
+            listed, used = [ANY_PACKAGE], set(used_by_students)
+        needed = sorted(name for name in used - {"pytest", "_pytest"} if is_installed(name))
+        return tuple(dict.fromkeys(["numpy", *listed, *needed]))
+
+    def _only_module(self, name: str, references: Mapping[str, str]) -> str:
+        """The module's name, if students can write it as `NAME.py` or in a notebook."""
+        path = next(iter(references))
+        module = path.removesuffix(".py")
+        if not self._project.is_one_module or name_problem(module):
+            return ""
+        if module != name and f"{name}.py" in self._used.modules:
+            return ""
+        # Tests that run or read the file need it under its own name.
+        nodes = (node for code in self._used.modules.values() for node in ast.walk(ast.parse(code)))
+        texts = [node for node in nodes if isinstance(node, ast.Constant)]
+        is_named = any(re.search(rf"\b{module}\.py$", str(node.value)) for node in texts)
+        return "" if is_named or module not in self._imported_by_tests() else module
+
+    def _imported_by_tests(self) -> set[str]:
+        trees = (ast.parse(code) for code in self._used.modules.values())
+        return {module for tree in trees for module in imported_modules(tree)}
+
+    def _with_other_files(self, draft: Draft) -> Draft:
+        """Add the README, and files that nothing used but that a student's answer well might."""
+        files = self._project.files
+        taken = {*draft.public, *draft.private, *self._project.answers, *self._project.tests}
+        taken |= {*BUILT_FILES, *self._run.overwritten}
+        unused = [path for path in files if path not in taken]
+        readme = b"" if self._project.is_one_module else files.get(HANDOUT_FILE, b"")
+        kinds = {_kind_of(path) for path in (*draft.public, *self._project.answers) if "/" in path}
+        likely = {
+            path: files[path]
+            for path in unused
+            if _kind_of(path) in kinds or re.search(rb"\b%b\b" % re.escape(path.encode()), readme)
+            if not _SOUNDS_PRIVATE.search(path) and not path.endswith((".ipynb", ".zip"))
+        }
+        materials = draft.materials
+        extra = {p: data for p, data in likely.items() if not leak_findings(materials, {p: data})}
+        extra |= {
+            path: files[path]
+            for path in matching(self._choices.give, files, "--give")
+            if path in unused
+        }
+        public = {**draft.public, **extra}
+        data = sorted(public.keys() - {HANDOUT_FILE, *draft.assignment.tests})
+        draft = replace(
+            draft, assignment=replace(draft.assignment, data=tuple(data)), public=public
+        )
+        omissions = list(draft.omissions)
+        if (
+            left := [path for path in unused if path not in extra]
+        ) and not self._project.is_one_module:
+            listed = ", ".join(left[:_MOST_LISTED]) + (", ..." if left[_MOST_LISTED:] else "")
+            omissions.append(f"No test uses these files. To ship one, use --give: {listed}")
+        if readme:
+            text = re.sub(r"\A\s*# .*", "", readme.decode("utf-8-sig", "replace")).strip()
+            with_readme = replace(
+                draft, public={**public, HANDOUT_FILE: handout_of(draft.assignment, [text])}
+            )
+            try:
+                handout_html(with_readme.materials)
+                draft = with_readme
+            except KitError as error:
+                omissions.append(f"Your {HANDOUT_FILE} could not become the handout. {error}")
+        return replace(draft, omissions=omissions)
 
 
-def _check_files(
-    files: Sequence[SuiteFile], tests: Sequence[WrittenTest], hidden: Collection[WrittenTest]
-) -> tuple[dict[str, bytes], dict[str, bytes], dict[WrittenTest, str]]:
-    """The visible files, the hidden files, and the file that each test went to."""
-    copies: dict[bool, dict[str, bytes]] = {False: {}, True: {}}
-    places: dict[WrittenTest, str] = {}
-    for is_hidden, written in copies.items():
-        for file in files:
-            if kept := [t for t in tests if t.file is file and (t in hidden) == is_hidden]:
-                filename = "test_hidden" if is_hidden else "test_visible"
-                filename += f"_{len(written) + 1}.py" if written else ".py"
-                written[filename] = file.keeping(kept).encode()
-                places |= dict.fromkeys(kept, filename)
-    return copies[False], copies[True], places
+def _kind_of(path: str) -> tuple[PurePosixPath, str]:
+    """Files of one kind, such as the CSV files in `data/`, are taken to belong together."""
+    return PurePosixPath(path).parent, PurePosixPath(path).suffix
 
 
-def _below_docstring(source: str, tree: ast.Module) -> range:
-    start = (tree.body[0].end_lineno or 0) if ast.get_docstring(tree) is not None else 0
-    return range(start + 1, source.count("\n") + 2)
+def _with_gradescope(project: Project) -> dict[str, bytes]:
+    """The files, with our small version of gradescope_utils, so that nobody has to install it."""
+    files = dict(project.files)
+    code = (content for path, content in files.items() if path.endswith(".py"))
+    if any(_GRADESCOPE.encode() in content for content in code):
+        files.setdefault(f"{_GRADESCOPE}/__init__.py", b"")
+        files.setdefault(f"{_GRADESCOPE}/autograder_utils/__init__.py", b"")
+        for template in (TEMPLATES / _GRADESCOPE).glob("*.in"):
+            files.setdefault(
+                f"{_GRADESCOPE}/autograder_utils/{template.stem}", template.read_bytes()
+            )
+    return files
 
 
-def _place(test: WrittenTest) -> str:
-    return f"{test.file.path.name}::{test.name}"
+def _require_matches(option: str, patterns: Iterable[str], test_ids: Sequence[str]) -> None:
+    for pattern in patterns:
+        if not any(names_test([pattern], test_id) for test_id in test_ids):
+            example = test_ids[0].partition("[")[0].rpartition("::")[2] if test_ids else "test_it"
+            raise KitError(
+                f"{option} {pattern} matches no test, so nothing was written. Name a test, its "
+                f"class or its file, as in {example}. A * stands for any text."
+            )
 
 
-def _omissions(files: Sequence[SuiteFile]) -> Iterator[str]:
-    for file in files:
-        for test in file.tests:
-            place = _place(test)
-            if test.exemption:
-                yield f"{place} is left out, because it is marked {test.exemption}."
-            elif test.conditions:
-                yield f"{place} has lost its condition for skipping, and always runs."
+def _dialogue_error(test: str) -> KitError:
+    return KitError(
+        f"{test} holds a dialogue with a running program, which is not supported. Give the program "
+        "all its input at once, with subprocess.run(..., input=...), or use --leave-out."
+    )
 
 
-def _handout(assignment: Assignment, answer: ast.Module) -> bytes:
-    nodes = {node.name: node for node in answer.body if isinstance(node, DEFINITIONS)}
+def _functions(tests: Iterable[SeenTest]) -> list[str]:
+    """The tests' names without their files, and without the cases of a parametrized one."""
+    whole_ids = dict.fromkeys(test.id.partition("[")[0] for test in tests)
+    return [test_id.partition("::")[2] for test_id in whole_ids]
+
+
+def _handout(assignment: Assignment, references: Iterable[str]) -> bytes:
+    trees = [ast.parse(text) for text in references]
+    nodes = {n.name: n for tree in trees for n in tree.body if isinstance(n, DEFINITIONS)}
     parts = []
     for task in assignment.tasks:
         parts.append(f"## {task.title}")
-        for name in task.functions:
-            node = nodes.get(name)
-            parts.append(f"Write `{name}`. {_summary(node)}" if node else f"Set `{name}`.")
-        parts.append(f"<!-- task: {task.name} -->")
-    return handout_of(assignment, [part.strip() for part in parts], _summary(answer))
+        parts += _what_to_write(task.functions, nodes, trees)
+        if not assignment.files:
+            parts.append(f"<!-- task: {task.name} -->")
+    return handout_of(assignment, [part.strip() for part in parts], _summary(trees[0]))
 
 
-def _summary(node: ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef) -> str:
+def _what_to_write(
+    names: Iterable[str], definitions: Mapping[str, ast.stmt], trees: Iterable[ast.Module]
+) -> Iterator[str]:
+    values = {name for tree in trees for node in tree.body for name in Names(node).binds}
+    for name in names:
+        if name in definitions:
+            yield f"Write `{name}`. {_summary(definitions[name])}"
+        else:
+            yield f"Set `{name}`." if name in values else "Make these tests pass."
+
+
+def _summary(node: ast.AST) -> str:
     """The docstring's first paragraph, as plain text in Markdown. The stub has the rest."""
+    assert isinstance(node, (ast.Module, *DEFINITIONS))
     first = re.split(r"\n\s*(?:\n|>>>|:)", f"\n{ast.get_docstring(node) or ''}")[0]
     return re.sub(r"([*_<$#\\\[])", r"\\\1", " ".join(first.split()))

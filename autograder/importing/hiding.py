@@ -2,15 +2,103 @@
 
 import ast
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from autograder.authoring.solution_marks import comments_in, indent, resembles_a_mark
 from autograder.course.regions import last_line
+from autograder.importing.project import Project
+from autograder.importing.trial_run import TrialRun
 from autograder.model.errors import KitError
 from autograder.source.statements import DEFINITIONS, Names, first_line
 
 _DISABLED_CODE = re.compile(r"\s*#+\s*(?:return\b|def |class |(?:for|if|while) .*:$|[\w.]+ \S?= )")
+
+
+def marked_answers(
+    project: Project, others: Mapping[str, bytes], run: TrialRun
+) -> tuple[dict[str, str], set[str]]:
+    """Each answer with solution marks, by path, and the names in them that other files use.
+
+    An answer that has marks keeps them. In any other, students get only what they need to start.
+    `others` is the rest of the code in use. An answer with nothing to write is left out.
+    """
+    answers = [path for path in project.answers if path.endswith(".py")]
+    trees = {path: project.tree(path) for path in answers}
+    trees |= {path: ast.parse(code) for path, code in others.items()}
+    calls = {call for test in run.tests for call in map(tuple, test.calls)}
+    marked, all_tested = {}, set()
+    for path in answers:
+        source, tree = project.text(path), trees[path]
+        if all(map(_is_plumbing, tree.body)) and not between_marks(source, "SOLUTION", path):
+            continue
+        outside = [each for place, each in trees.items() if place != path]
+        nodes = [node for each in outside for node in ast.walk(each)]
+        bound = {name for node in tree.body for name in Names(node).binds}
+        wanted = {name for each in outside for name in _names_taken(each, tree, project)}
+        wanted |= {callee for caller, callee in calls if caller not in bound}
+        members = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        tested = wanted & bound
+        secret: Collection[int] = between_marks(source, "SOLUTION", path)
+        if not secret:
+            source = _without_own_decorators(source, tested)
+            file_name = path.rpartition("/")[2]
+            texts = (str(node.value) for node in nodes if isinstance(node, ast.Constant))
+            secret = _all_but_the_frame(source, any(text.endswith(file_name) for text in texts))
+        marked[path] = with_marks(source, secret, tested, members.union(run.entered))
+        all_tested |= tested
+    return marked, all_tested
+
+
+def _is_plumbing(node: ast.stmt) -> bool:
+    """Whether a statement is an import, a docstring, or a setting such as `__all__`."""
+    if isinstance(node, ast.Assign):
+        return ast.unparse(node.targets[0]).startswith("__")
+    is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return is_text or isinstance(node, ast.Import | ast.ImportFrom)
+
+
+def _names_taken(tree: ast.Module, answer: ast.Module, project: Project) -> Iterator[str]:
+    """The names that `tree` may take from `answer`: by import, as an attribute, or in a string."""
+    own = {word for path in project.answers for word in path.removesuffix(".py").split("/")}
+    definitions = {node.name for node in answer.body if isinstance(node, DEFINITIONS)}
+    aliases = (
+        alias for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names
+    )
+    libraries = {a.asname or a.name for a in aliases if own.isdisjoint(a.name.split("."))}
+    for node in ast.walk(tree):
+        match node:
+            case ast.ImportFrom(module, names) if (
+                not own.isdisjoint((module or "").split(".")) or not module
+            ):
+                yield from (alias.name for alias in names)
+                if names[0].name == "*":
+                    yield from _used_but_not_defined(tree)
+            case ast.Attribute(ast.Name(holder), name) if holder not in (*libraries, "self"):
+                yield name
+            case ast.Attribute(ast.Attribute(attr=holder), name) if holder in own:
+                yield name
+            case ast.Constant(str(text)) if text in definitions:
+                yield text
+            case ast.Constant(str(text)) if text.partition(".")[0] in own:
+                yield from text.split(".")[1:]
+
+
+def _used_but_not_defined(tree: ast.Module) -> set[str]:
+    names = [Names(node) for node in tree.body]
+    defined = {name for each in names for name in each.binds}
+    return {name for each in names for name in each.reads} - defined
+
+
+def _all_but_the_frame(source: str, is_program: bool) -> set[int]:
+    """The lines below the docstring. A program keeps its `if __name__ == "__main__": main()`."""
+    tree = ast.parse(source)
+    start = last_line(tree.body[0]) if ast.get_docstring(tree) is not None else 0
+    lines = set(range(start + 1, source.count("\n") + 2))
+    last = tree.body[-1]
+    if is_program and re.fullmatch(r"if __name__ == '__main__':\s+\w+\(\)", ast.unparse(last)):
+        lines -= set(range(last.lineno, last_line(last) + 1))
+    return lines
 
 
 def between_marks(text: str, kind: str, place: str) -> set[int]:
@@ -50,7 +138,7 @@ def with_marks(
         shown |= used
 
 
-def without_own_decorators(source: str, tested: Collection[str]) -> str:
+def _without_own_decorators(source: str, tested: Collection[str]) -> str:
     """Apply the answer's own decorators below the definition, where marks can go around them."""
     body, lines = ast.parse(source).body, source.split("\n")
     own = {node.name for node in body if isinstance(node, DEFINITIONS)}.difference(tested)

@@ -101,14 +101,14 @@ class LocalImports:
             for depth in range(1, len(parts) + 1):
                 stem = start.joinpath(*parts[:depth])
                 for path in (f"{stem}.py", (stem / "__init__.py").as_posix()):
-                    is_local |= self._add_module(path)
+                    is_local |= self.add_module(path)
             # A folder needs no __init__.py to be imported from.
             is_local |= any(any((f / start / parts[0]).glob("*.py")) for f in self.folders)
         if not is_local and not dots:
             self.packages.add(parts[0])
 
-    def _add_module(self, path: str) -> bool:
-        """Returns whether there is such a module."""
+    def add_module(self, path: str) -> bool:
+        """Add a module and all that it needs. Returns whether there is such a module."""
         if path in self.own or path in self.modules:
             return True
         found = self._find(path)

@@ -1,177 +1,237 @@
-"""Reads ordinary pytest and unittest files without running them, and copies them in part."""
+"""Reads test files, conftest.py and their helper modules, and cuts the hidden tests out of them.
+
+The files are divided into parts. A part goes with the hidden tests if they use it and nothing
+visible does. So a table of secret cases, a fixture or an import leaves along with its test.
+"""
 
 import ast
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from functools import cached_property
-from pathlib import Path
+import copy
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from autograder.authoring.solution_marks import indent
 from autograder.course.regions import last_line
+from autograder.importing.local_imports import imported_names
 from autograder.source.statements import FUNCTIONS, Names, first_line
 
-_NEVER_COUNTS = re.compile(r"(?:[\w.]+\.)?(skip|xfail|expectedFailure)\b")
-_SOMETIMES_SKIPPED = re.compile(r"(?:[\w.]+\.)?(skipif|skipIf|skipUnless)\b")
+_SET_UP_AND_TEAR_DOWN = ("setup", "teardown")
 
 
-@dataclass(frozen=True)
-class WrittenTest:
-    """One test function or method, as the instructor wrote it."""
+def is_test(node: ast.AST) -> bool:
+    if not isinstance(node, FUNCTIONS) or not node.name.startswith("test"):
+        return False
+    return not any("fixture" in ast.unparse(mark) for mark in node.decorator_list)
 
-    file: "SuiteFile"
-    node: ast.FunctionDef | ast.AsyncFunctionDef
-    owner: ast.ClassDef | None
+
+@dataclass(eq=False)
+class Part:
+    """A piece that can be cut out alone: a statement, or one name of an import.
+
+    Statements are parts at the top of a file, in a class of tests, and in its `setUp`.
+    """
+
+    path: str
+    node: ast.stmt | ast.alias
+    parent: "Part | None"
+    provides: set[str] = field(default_factory=set)
+    names: set[str] = field(default_factory=set)
+    """The global names and the fixtures that it uses."""
+    attributes: set[str] = field(default_factory=set)
+    """The names that it takes from another object or module."""
 
     @property
-    def name(self) -> str:
-        return f"{self.owner.name}::{self.node.name}" if self.owner else self.node.name
+    def top(self) -> "Part":
+        return self.parent.top if self.parent else self
 
     @property
-    def decorators(self) -> list[ast.expr]:
-        return [*self.node.decorator_list, *(self.owner.decorator_list if self.owner else ())]
-
-    @property
-    def exemption(self) -> str:
-        """The mark that keeps it from counting under pytest, if it has one."""
-        found = (_NEVER_COUNTS.match(ast.unparse(decorator)) for decorator in self.decorators)
-        return next((match[1] for match in found if match), "")
-
-    @property
-    def conditions(self) -> list[ast.expr]:
-        return [d for d in self.decorators if _SOMETIMES_SKIPPED.match(ast.unparse(d))]
-
-    def matches(self, pattern: str, filename: str) -> bool:
-        """As `checks` in assignment.toml is matched."""
-        names = [self.node.name, self.name, *([self.owner.name] if self.owner else [])]
-        names += [filename, *(f"{filename}::{name}" for name in names)]
-        return any(fnmatchcase(name, pattern) for name in names)
+    def runs_unasked(self) -> bool:
+        """Whether pytest runs it for each test around it, as it does `setUp`."""
+        if not isinstance(self.node, FUNCTIONS):
+            return False
+        is_automatic = any("autouse" in ast.unparse(mark) for mark in self.node.decorator_list)
+        return is_automatic or self.node.name.lower().startswith(_SET_UP_AND_TEAR_DOWN)
 
 
-class SuiteFile:
-    """One file of tests."""
+class SuiteFiles:
+    """All the instructor's code that the tests use and the answer does not."""
 
-    def __init__(self, path: Path, text: str, tree: ast.Module) -> None:
-        self.path, self.text, self.tree = path, text, tree
-        self.classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
-        self.bases = {ast.unparse(base) for node in self.classes for base in node.bases}
-        suites = [
-            c for c in self.classes if c.bases or c.name[:4] == "Test" or c.name in self.bases
-        ]
-        self.tests = [
-            WrittenTest(self, node, owner)
-            for owner in [None, *suites]
-            for node in (owner or tree).body
-            if isinstance(node, FUNCTIONS) and node.name.startswith("test")
-            if not any("fixture" in ast.unparse(mark) for mark in node.decorator_list)
-        ]
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self._texts = texts
+        trees = {path: ast.parse(text) for path, text in texts.items()}
+        classes = [n for tree in trees.values() for n in tree.body if isinstance(n, ast.ClassDef)]
+        self._bases = {name for node in classes for name in _base_names(node)}
+        self._imported = {
+            path: {word for name in imported_names(tree) for word in name.split(".")}
+            for path, tree in trees.items()
+        }
+        self._parts = [part for path, tree in trees.items() for part in self._divide(path, tree)]
+        self._providers: dict[str, list[Part]] = {}
+        for part in self._parts:
+            for name in part.provides:
+                self._providers.setdefault(name, []).append(part)
 
-    @cached_property
-    def support(self) -> list[tuple[ast.stmt, ast.ClassDef | None, set[str]]]:
-        """Every statement but the tests, with its class and the names that it provides."""
-        tests = {test.node for test in self.tests}
-        suites = [c for c in self.classes if not tests.isdisjoint(c.body) or c.name in self.bases]
-        return [
-            (node, owner, (names := Names(node)).binds | names.changes)
-            for owner in [None, *suites]
-            for node in (owner or self.tree).body
-            if node not in tests and node not in suites
-            if not isinstance(node, ast.Import | ast.ImportFrom)
-        ]
+    def _divide(self, path: str, tree: ast.Module) -> Iterator[Part]:
+        modules = {name for node in tree.body if _is_import(node) for name in Names(node).binds}
+        for node in tree.body:
+            part = Part(path, node, None)
+            children: list[Part] = []
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    bound = (alias.asname or alias.name).partition(".")[0]
+                    yield Part(path, alias, part, {bound}, attributes={alias.name})
+                continue
+            if isinstance(node, ast.ClassDef) and self._holds_tests(node):
+                children = [member for line in node.body for member in _members(line, part)]
+            # `np.random.seed(0)` is no part of what `np` means.
+            part.provides = Names(node).binds | (Names(node).alters - modules)
+            yield from _with_uses([part, *children])
 
-    def keeping(self, tests: Collection[WrittenTest]) -> str:
-        """The file without its other tests, nor the helpers and tables that only they use."""
-        others = [test for test in self.tests if test not in tests]
-        used, theirs = (set(reach(group, ())) for group in (tests, others))
-        unused = [node for node, _, _ in self.support if node not in theirs]
-        gone: set[ast.stmt] = {*theirs} - used - set(_closure(unused, self, None, ()))
-        gone |= {test.node for test in others}
-        owners = {test.owner for test in others} - {test.owner for test in tests}
-        gone |= {c for c in owners if c and c.name not in self.bases and not self._inherits(c)}
-        lines: list[str | None] = ["", *self.text.split("\n")]
-        for condition in (mark for test in tests for mark in test.conditions):
-            _cut(lines, condition.lineno, condition.end_lineno or 0)
-        for owner in self.classes:
-            if owner not in gone and gone.issuperset(owner.body):
-                gone.remove(node := owner.body[0])
-                margin = indent(lines[node.lineno] or "")
-                _cut(lines, first_line(node), last_line(node))
-                lines[node.lineno] = f"{margin}pass"
-        for node in gone:
-            start = first_line(node)
-            while start > 1 and (lines[start - 1] or "").strip()[:1] in ("", "#"):
-                start -= 1
-            _cut(lines, start, last_line(node))
-        return "\n".join(line for line in lines[1:] if line is not None).lstrip("\n")
+    def _holds_tests(self, node: ast.ClassDef) -> bool:
+        return node.name in self._bases or any(map(is_test, node.body))
 
-    def _inherits(self, owner: ast.ClassDef) -> bool:
-        suites = {test.owner.name for test in self.tests if test.owner}
-        return not suites.isdisjoint(map(ast.unparse, owner.bases))
+    def used_by(self, test_ids: Iterable[str]) -> set[Part]:
+        """These tests, with the fixtures, helpers, tables and imports that they use."""
+        functions = {test_id.partition("[")[0] for test_id in test_ids}
+        return self._closure(part for test in functions for part in self._parts_of(test))
+
+    def _parts_of(self, test_id: str) -> list[Part]:
+        """A test's class, if it has one, and its definition, which that class may inherit."""
+        path, name, *inside = test_id.split("::")
+        named = [part for part in self._providers.get(name, ()) if part.path == path]
+        tops = [part for part in named if part.top is part or isinstance(part.node, ast.alias)]
+        if not inside:
+            return tops
+        methods = self._providers.get(inside[0], [])
+        own = [part for part in methods if part.parent in tops]
+        classes = self._closure(tops)
+        return tops + (own or [part for part in methods if part.parent in classes])
+
+    def _closure(self, roots: Iterable[Part]) -> set[Part]:
+        found: set[Part] = set()
+        waiting = list(roots)
+        while waiting:
+            part = waiting.pop()
+            if part in found:
+                continue
+            found.add(part)
+            if part.parent and not isinstance(part.node, ast.alias):
+                waiting.append(part.parent)
+            if isinstance(part.node, ast.ClassDef):
+                waiting += [p for p in self._parts if p.parent is part and p.runs_unasked]
+            for name in part.names | part.attributes:
+                waiting += [p for p in self._providers.get(name, ()) if self._means(part, name, p)]
+        return found
+
+    def _means(self, user: Part, name: str, provider: Part) -> bool:
+        """Whether `name`, where `user` mentions it, may be what `provider` defines."""
+        if provider.parent and not isinstance(provider.node, ast.alias):
+            owners = {getattr(part.top.node, "name", "") for part in (user, provider)}
+            return provider.top is user.top or not owners.isdisjoint(self._bases)
+        if provider.path == user.path:
+            return name in user.names
+        module = PurePosixPath(provider.path)
+        if module.name == "conftest.py" and name in user.names:
+            return True
+        imported = self._imported[user.path]
+        is_imported = module.stem in imported or module.name == "__init__.py"
+        return is_imported and (name in user.attributes or "*" in imported)
+
+    def without(self, hidden_ids: Collection[str], visible_ids: Collection[str]) -> dict[str, str]:
+        """The new text of each file that holds something which only the hidden tests use."""
+        theirs, seen = self.used_by(hidden_ids), self.used_by(visible_ids)
+        suites = {part.top for part in theirs - seen if is_test(part.node)} - seen
+        theirs |= {part for part in self._parts if part.top in suites}
+        # A block that runs the file as a script may call the hidden tests by name.
+        scripts = {part for part in self._parts if _is_script_block(part.node)}
+        unrelated = set(self._parts) - theirs - scripts
+        gone = theirs - self._closure([*seen, *unrelated])
+        gone |= {part for part in scripts if self._closure([part]) & gone}
+        paths = {part.path for part in gone}
+        return {
+            path: _cut(self._texts[path], [p for p in gone if p.path == path]) for path in paths
+        }
 
 
-def _cut(lines: list[str | None], first: int, last: int) -> None:
-    lines[first : last + 1] = [None] * (last + 1 - first)
+def _base_names(node: ast.ClassDef) -> list[str]:
+    return [ast.unparse(base).rpartition(".")[2] for base in node.bases]
 
 
-def reach(tests: Iterable[WrittenTest], shared: Sequence[SuiteFile]) -> Iterator[ast.stmt]:
-    """These tests, with the fixtures, helpers and tables that they use, here or in `shared`."""
-    for test in tests:
-        yield from _closure([test.node], test.file, test.owner, shared)
+def _is_import(node: ast.AST) -> bool:
+    return isinstance(node, ast.Import | ast.ImportFrom)
 
 
-def _closure(
-    roots: Iterable[ast.stmt],
-    file: SuiteFile,
-    owner: ast.ClassDef | None,
-    shared: Sequence[SuiteFile],
-) -> Iterator[ast.stmt]:
-    left = [
-        (node, provided)
-        for each in (file, *shared)
-        for node, its_owner, provided in each.support
-        if its_owner in (None, owner) or (its_owner and its_owner.name in each.bases)
-    ]
-    waiting, mentioned = list(roots), {"setUp", "setUpClass", "setup_method", "setup_class"}
-    while waiting:
-        yield (statement := waiting.pop())
-        for part in ast.walk(statement):
-            mentioned.update(getattr(part, field, "") or "" for field in ("id", "attr", "arg"))
-        mentioned.discard("")
-        waiting += [node for node, provided in left if provided & mentioned]
-        left = [(node, provided) for node, provided in left if not provided & mentioned]
+def _is_script_block(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
 
 
-def names_used(
-    statements: Iterable[ast.stmt], trees: Iterable[ast.Module], module: str
-) -> set[str]:
-    """The names of `module` that `statements` use, given the imports in `trees`."""
-    aliases, spellings = module_imports(trees, module)
-    found: set[str] = set()
-    for statement in statements:
-        reads = Names(statement).reads
-        found.update(reads if "*" in aliases else ())
-        for node in ast.walk(statement):
+def _members(node: ast.stmt, owner: Part) -> Iterator[Part]:
+    """A statement of a class, and for `setUp` each of its lines such as `self.cases = [...]`."""
+    member = Part(owner.path, node, owner, Names(node).binds)
+    yield member
+    if isinstance(node, FUNCTIONS) and member.runs_unasked:
+        for line in node.body:
+            match line:
+                case ast.Assign(targets=[ast.Attribute(ast.Name("self" | "cls"), name)]):
+                    yield Part(owner.path, line, member, {name})
+
+
+def _with_uses(parts: list[Part]) -> list[Part]:
+    """Fill in what each part mentions, apart from what the smaller parts inside it do."""
+    separate: set[ast.AST] = {part.node for part in parts}
+    for part in parts:
+        assert isinstance(part.node, ast.stmt)
+        global_names = Names(part.node).reads
+        waiting: list[ast.AST] = [part.node]
+        while waiting:
+            node = waiting.pop()
+            waiting += [child for child in ast.iter_child_nodes(node) if child not in separate]
             match node:
-                case ast.Name(id=name) if name in aliases:
-                    found.add(aliases[name])
-                case (
-                    ast.Attribute(ast.Name(id=holder), name)
-                    | ast.Call(args=[ast.Name(id=holder), ast.Constant(value=str(name)), *_])
-                ) if holder in spellings:
-                    found.add(name)
-                case ast.Constant(value=str(target)) if target.startswith(f"{module}."):
-                    found.add(target.split(".")[1])
-    return found
+                case ast.Name(id=name) if name in global_names:
+                    part.names.add(name)
+                case ast.arg(arg=name):
+                    part.names.add(name)
+                case ast.Attribute(attr=name) | ast.alias(name=name):
+                    part.attributes.add(name)
+                case ast.Call(ast.Attribute(attr="usefixtures" | "getfixturevalue"), arguments):
+                    part.names.update(str(getattr(each, "value", "")) for each in arguments)
+    return parts
 
 
-def module_imports(trees: Iterable[ast.Module], module: str) -> tuple[Mapping[str, str], set[str]]:
-    """What is taken from `module`, by the name that it gets, and the names of `module` itself."""
-    aliases: dict[str, str] = {}
-    spellings: set[str] = set()
-    for node in (node for tree in trees for node in ast.walk(tree)):
-        if isinstance(node, ast.ImportFrom) and node.module == module:
-            aliases |= {alias.asname or alias.name: alias.name for alias in node.names}
-        elif isinstance(node, ast.Import):
-            spellings |= {a.asname or a.name for a in node.names if a.name == module}
-    return aliases, spellings
+def _cut(text: str, parts: Collection[Part]) -> str:
+    """`text` without these parts, nor the comments above them."""
+    lines: list[str | None] = ["", *text.split("\n")]
+    gone = {part.node for part in parts}
+    replacements: dict[ast.stmt, str] = {}
+    for part in parts:
+        around = part.parent.node if part.parent else None
+        if isinstance(around, ast.Import | ast.ImportFrom):
+            shorter = copy.copy(around)
+            shorter.names = [alias for alias in around.names if alias not in gone]
+            replacements[around] = ast.unparse(shorter) if shorter.names else ""
+        elif isinstance(part.node, ast.stmt) and around not in gone and part.top.node not in gone:
+            block = getattr(around, "body", [])
+            is_last_of_emptied = gone.issuperset(block) and block[-1:] == [part.node]
+            replacements[part.node] = "pass" if is_last_of_emptied else ""
+        elif isinstance(part.node, ast.stmt) and around is None:
+            replacements[part.node] = ""
+    for node, replacement in sorted(replacements.items(), key=lambda pair: -pair[0].lineno):
+        start, end = first_line(node), last_line(node)
+        margin = indent(lines[node.lineno] or "")
+        while not _is_import(node) and start > 1 and _is_blank_or_comment(lines[start - 1]):
+            start -= 1
+        # Comments that are indented below a definition are the end of its body.
+        while end + 1 < len(lines) and _is_comment_inside(lines[end + 1], margin):
+            end += 1
+        lines[start : end + 1] = [None] * (end + 1 - start)
+        if replacement:
+            lines[end] = margin + replacement
+    return "\n".join(line for line in lines[1:] if line is not None).lstrip("\n")
+
+
+def _is_blank_or_comment(line: str | None) -> bool:
+    return (line or "").strip()[:1] in ("", "#")
+
+
+def _is_comment_inside(line: str | None, margin: str) -> bool:
+    return line is not None and line.strip().startswith("#") and len(indent(line)) > len(margin)

@@ -1,77 +1,101 @@
-"""Groups ordinary tests into tasks."""
+"""Groups ordinary tests into tasks, each named after the function or class that it tests."""
 
 import ast
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from autograder.course.regions import written_names
-from autograder.importing.suite_files import WrittenTest
-from autograder.model.assignment import Task
-from autograder.model.errors import KitError
+from autograder.importing.trial_run import SeenTest
+from autograder.model.assignment import Task, names_test
 from autograder.source.statements import DEFINITIONS, Names, names_behind
-
-
-def only_of_given_code(reference: str, uses: Mapping[WrittenTest, set[str]]) -> list[WrittenTest]:
-    """The tests that the stub would pass. One whose uses cannot be read is not among them."""
-    names, written = [Names(node) for node in ast.parse(reference).body], written_names(reference)
-    behind = {test: names_behind(used, names) for test, used in uses.items()}
-    return [test for test, found in behind.items() if found and found.isdisjoint(written)]
 
 
 def tasks_for(
     reference: str,
     tested: Collection[str],
-    uses: Mapping[WrittenTest, set[str]],
-    places: Mapping[WrittenTest, str],
+    tests: Sequence[SeenTest],
+    uses: Mapping[str, set[str]],
 ) -> list[Task]:
-    """A test belongs to the most advanced thing that it uses, and each such thing is a task."""
+    """Make a task of each function, class or value that is the most advanced one of some test.
+
+    `uses` gives the answer's names that each test uses, by its id. Tests that use none, such as
+    those which run a program, make one task for each file.
+    """
     nodes = ast.parse(reference).body
-    names = [Names(node) for node in nodes]
     kinds = {node.name: type(node) for node in nodes if isinstance(node, DEFINITIONS)}
-    needs = {n: names_behind([n], names) for n in written_names(reference) if n in tested}
-    if not needs or not uses:
-        raise KitError("No test that counts uses anything that students would have to write.")
-    subjects = {test: _subject(test, used, needs, kinds) for test, used in uses.items()}
-    for test, subject in subjects.items():
-        needs[subject] = needs[subject] | uses[test]
-    written = _in_order(needs)
-    tasks: list[Task] = []
+    written = [name for name in written_names(reference) if name in tested]
+    defined = {name for node in nodes for name in Names(node).binds}
+    needs = _needs(written, nodes, tests)
+    subjects = {test.id: _subject(test, uses[test.id], needs, kinds) for test in tests}
+    for test_id, subject in subjects.items():
+        needs[subject] = needs.get(subject, set()) | uses[test_id]
+    # Where any test has a weight, Gradescope gives the others no points.
+    default_weight = 1 if all(test.weight is None for test in tests) else 0
     unclaimed = [name for name in written if name not in subjects.values()]
-    for subject in (name for name in written if name in subjects.values()):
-        tests = [test for test in uses if subjects[test] == subject]
-        used = set().union(*(uses[test] for test in tests))
+    tasks: list[Task] = []
+    for subject in _in_order(needs):
+        own = [test for test in tests if subjects[test.id] == subject]
+        if not own:
+            continue
+        others = [test_id for test_id in subjects if subjects[test_id] != subject]
+        used = set().union(*(uses[test.id] for test in own))
+        behind = used.union(*(needs.get(name, ()) for name in used))
         functions = [subject, *(name for name in unclaimed if name in used)]
         unclaimed = [name for name in unclaimed if name not in used]
-        behind = names_behind(used, names)
+        weights = (default_weight if test.weight is None else test.weight for test in own)
         tasks.append(
             Task(
-                subject if subject.isascii() else f"task_{len(tasks) + 1}",
-                len(tests),
-                functions=tuple(functions),
+                _task_name(subject, tasks, defined),
+                round(sum(weights), 2),
+                title=subject if subject in written else "",
+                functions=tuple(functions) if subject in written else (),
                 builds_on=tuple(task.name for task in tasks if behind.intersection(task.functions)),
                 split=True,
-                checks=tuple(dict.fromkeys(_pattern(test, subjects, places) for test in tests)),
+                checks=tuple(dict.fromkeys(_pattern(test.id, others) for test in own)),
             )
         )
-    last = tasks.pop()
-    # Tests that are made while the file runs have no name that could be listed here.
-    return [*tasks, replace(last, functions=(*last.functions, *unclaimed), checks=("*",))]
+    # The tests import these names without using them, so the stub has to have them.
+    for index, task in reversed(list(enumerate(tasks))):
+        if task.functions[0] in written:
+            tasks[index] = replace(task, functions=(*task.functions, *unclaimed))
+            break
+    return tasks
+
+
+def _needs(
+    written: Sequence[str], nodes: Sequence[ast.stmt], tests: Iterable[SeenTest]
+) -> dict[str, set[str]]:
+    """What each name depends on: by the text of the answer, and by the calls that it made."""
+    names = [Names(node) for node in nodes]
+    calls = {(caller, callee) for test in tests for caller, callee in test.calls}
+    needs = {}
+    for name in written:
+        found: set[str] = set()
+        more = {name}
+        while more:
+            found |= more | names_behind(more, names)
+            more = {callee for caller, callee in calls if caller in found} - found
+        needs[name] = found
+    return needs
 
 
 def _subject(
-    test: WrittenTest, used: set[str], needs: Mapping[str, set[str]], kinds: Mapping[str, type]
+    test: SeenTest, used: set[str], needs: Mapping[str, set[str]], kinds: Mapping[str, type]
 ) -> str:
-    """Of what nothing else in the test needs: the one that its name says, or a function first."""
-    candidates = [name for name in needs if name in used] or list(needs)
-    title = test.name.lower().replace("_", "")
+    """The name that a test is about, or the path of its file if it uses none."""
+    candidates = [name for name in needs if name in used]
+    title = test.id.partition("::")[2].lower().replace("_", "")
 
-    def rank(name: str) -> tuple[bool, bool, bool, bool, int]:
-        is_top = not any(name in needs[other] for other in candidates if other not in needs[name])
-        is_named = name.lower().replace("_", "") in title
+    def rank(name: str) -> tuple[bool, bool, int, bool, int]:
+        is_needed = any(name in needs[other] for other in candidates if other not in needs[name])
+        spelling = name.lower().replace("_", "")
+        length_in_title = len(spelling) if spelling in title else 0
         is_function = kinds.get(name, ast.ClassDef) is not ast.ClassDef
-        return is_top, name in kinds, is_named, is_function, candidates.index(name)
+        return not is_needed, name in kinds, length_in_title, is_function, candidates.index(name)
 
-    return max(candidates, key=rank)
+    return max(candidates, key=rank, default=test.path)
 
 
 def _in_order(needs: Mapping[str, set[str]]) -> list[str]:
@@ -82,8 +106,9 @@ def _in_order(needs: Mapping[str, set[str]]) -> list[str]:
     def visit(name: str) -> None:
         if name not in entered:
             entered.add(name)
-            for needed in filter(needs[name].__contains__, needs):
-                visit(needed)
+            for needed in needs:
+                if needed in needs[name]:
+                    visit(needed)
             ordered.append(name)
 
     for name in needs:
@@ -91,12 +116,25 @@ def _in_order(needs: Mapping[str, set[str]]) -> list[str]:
     return ordered
 
 
-def _pattern(
-    test: WrittenTest, subjects: Mapping[WrittenTest, str], places: Mapping[WrittenTest, str]
-) -> str:
-    """The widest name for this test that takes in none of another task's."""
-    foreign = [other for other, subject in subjects.items() if subject != subjects[test]]
-    whole_class = [test.owner.name] if test.owner and test.owner.name not in test.file.bases else []
-    options = [*whole_class, test.node.name, test.name, f"{places[test]}::{test.name}"]
-    fitting = (p for p in options if not any(other.matches(p, places[other]) for other in foreign))
-    return next(fitting, options[-1])
+def _task_name(subject: str, earlier: Sequence[Task], defined: Collection[str]) -> str:
+    """A name of the answer's stands as it is, and `tests/test_temp.py` becomes `temp`."""
+    name, taken = subject, {task.name for task in earlier}
+    if subject.endswith(".py"):
+        # A task stands for the function of its name, and this one tests none.
+        taken.update(defined)
+        name = re.sub(r"^tests?_|_tests?$", "", PurePosixPath(subject).stem)
+    if not (name.isascii() and name.isidentifier()):
+        name = "task"
+    options = [name, f"{name}_tests", *(f"{name}_{number}" for number in range(2, len(taken) + 3))]
+    return next(option for option in options if option not in taken)
+
+
+def _pattern(test_id: str, others: Sequence[str]) -> str:
+    """The widest name for this test that takes in none of the `others`."""
+    path, *inside = test_id.partition("[")[0].split("::")
+    options = [*inside, "::".join(inside), "::".join([path, *inside])]
+    for option in options:
+        # Most ids can be ruled out without matching, which matters for thousands of cases.
+        if not any(names_test([option], other) for other in others if option in other):
+            return option
+    return test_id

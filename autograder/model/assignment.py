@@ -17,7 +17,7 @@ ALL_VISIBLE_FILE = "autograder/no_hidden_checks"
 VISIBLE_FILES = "test_visible*.py"
 HIDDEN_FILES = "test_hidden*.py"
 FIXTURES_FILE = "fixtures.py"
-"""The helper that does for the checks what a conftest.py would."""
+"""Listed in `helpers`, this module does for the checks what a conftest.py would."""
 ANY_PACKAGE = "*"
 """Listed in `packages`, this lets student code import every installed package."""
 
@@ -31,6 +31,7 @@ class Limits:
 
     @property
     def asleep_seconds(self) -> float:
+        """The longest that one call of `time.sleep` may take."""
         return 2 * self.cpu_seconds
 
 
@@ -67,6 +68,8 @@ class Question:
     points: float = 0
     code: bool = False
     """Whether a notebook asks for the answer in a code cell."""
+    cell: str = ""
+    """In an imported notebook, the `grade_id` of its cell, if that is not the question's name."""
 
     @property
     def variable(self) -> str:
@@ -102,13 +105,14 @@ class LatePolicy:
     @property
     def closes_at(self) -> datetime | None:
         """The last date, in the due date's zone if it names none."""
-        last = self.last_date
-        return last and last.replace(tzinfo=last.tzinfo or self.due.tzinfo)
+        if self.last_date is None or self.last_date.tzinfo:
+            return self.last_date
+        return self.last_date.replace(tzinfo=self.due.tzinfo)
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """One file for students to write, with the tasks and questions that make up its mark."""
+    """The work that students hand in, with the tasks and questions that make up its mark."""
 
     name: str
     title: str
@@ -125,9 +129,9 @@ class Assignment:
     module: str = ""
     """The name by which checks import the student's code. By default, the assignment's."""
     hidden_checks: bool = True
-    """Whether it has any, so that a lost file of them is never taken for a choice."""
+    """Whether it has hidden checks. If so, it is an error when their file is missing."""
     mend_credit: bool = False
-    """Whether a task is also tried with a small slip mended in a task that it builds on."""
+    """Whether a task is also tried after one small edit has corrected a task that it builds on."""
     files: tuple[str, ...] = ()
     """For a project, the paths of the Python files that students write, such as `src/deck.py`."""
     notebook: str = ""

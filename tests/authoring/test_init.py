@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from autograder.authoring.starter import create_course
+from autograder.authoring.scaffold import create_course
 from autograder.authoring.stub import stub
 from autograder.course import Course
 from autograder.files import write_tree

@@ -1,6 +1,6 @@
 import pytest
 
-from autograder.authoring import sample_slips as slips
+from autograder.authoring import sample_class as slips
 
 FUNCTION = 'def half(x):\n    """Halve: no more."""\n    é = 2\n    return é * 0 + x / é\n'
 CLASS = "class Box:\n    def __init__(self, n):\n        self.n = n\n\n    def size(self):\n"

@@ -1,6 +1,7 @@
 import pytest
 
-from autograder.authoring.stub import mark_findings, refresh_stub, solved_file, stub
+from autograder.authoring.build import refresh_stubs
+from autograder.authoring.stub import mark_findings, solved_file, stub
 from autograder.model.errors import KitError
 from tests.authoring.samples import REFERENCE, with_reference
 
@@ -70,15 +71,15 @@ def test_a_reference_in_another_encoding_is_refused(scaler):
 
 def test_an_untouched_stub_follows_the_reference(course, scaler):
     path = course.public_folder("scaler") / "scaler.py"
-    assert refresh_stub(course, scaler)
+    assert not refresh_stubs(course, scaler)
     path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert refresh_stub(course, with_reference(scaler, REFERENCE.replace("mean", "average")))
+    assert not refresh_stubs(course, with_reference(scaler, REFERENCE.replace("mean", "average")))
     assert "The average." in path.read_text()
 
 
 def test_a_worked_stub_is_left_alone(course, scaler):
     path = course.public_folder("scaler") / "scaler.py"
-    refresh_stub(course, scaler)
+    refresh_stubs(course, scaler)
     path.write_text(work := path.read_text().replace("raise NotImplementedError", "return 1", 1))
-    assert not refresh_stub(course, with_reference(scaler, REFERENCE.replace("mean", "average")))
+    assert refresh_stubs(course, with_reference(scaler, REFERENCE.replace("mean", "average")))
     assert path.read_text() == work

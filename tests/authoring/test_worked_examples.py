@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from autograder.authoring.starter import bundled_course
+from autograder.authoring.scaffold import bundled_course
 from autograder.authoring.worked_examples import example_findings, handout_statements
 from tests.authoring.samples import with_public
 

@@ -5,8 +5,10 @@ import pytest
 from autograder.authoring.scaffold import require_free_name, write_assignment
 from autograder.authoring.stub import clear_code, stub
 from autograder.files import write_tree
+from autograder.importing.draft import Choices
 from autograder.importing.from_tests import draft_from_tests
 from autograder.importing.hiding import with_marks
+from autograder.importing.project import project_around
 from autograder.model.errors import KitError
 from tests.authoring.scaffold.walkthrough import empty_course, findings
 
@@ -114,11 +116,17 @@ def folder(tmp_path_factory):
 
 
 def draft_of(folder, *hide):
-    return draft_from_tests("hw1", folder / "model.py", [folder / "test_it.py"], hide)
+    project = project_around("hw1", folder / "model.py", [folder / "test_it.py"])
+    return draft_from_tests("hw1", project, Choices(hide))
 
 
-def test_the_stub_has_only_what_the_tests_need(folder):
-    text = stub(draft_of(folder).materials)
+@pytest.fixture(scope="module")
+def draft(folder):
+    return draft_of(folder, "test_odd*")
+
+
+def test_the_stub_has_only_what_the_tests_need(draft):
+    text = stub(draft.materials)
     for kept in ("CURRENCY = ...", "def price(grams):", "Add up the", "grams: int", "is_heavy"):
         assert kept in text
     for private in (
@@ -136,26 +144,25 @@ def test_the_stub_has_only_what_the_tests_need(folder):
         assert private not in text
 
 
-def test_each_test_goes_to_the_most_advanced_thing_that_it_uses(folder):
-    assignment = draft_of(folder).materials.assignment
+def test_each_test_goes_to_the_most_advanced_thing_that_it_uses(draft):
+    assignment = draft.materials.assignment
     tasks = {task.name: (task.points, task.builds_on) for task in assignment.tasks}
     assert tasks["price"] == (2, ())
     assert tasks["total"] == (1, ("price", "Parcel"))
     assert (assignment.max_score, assignment.module) == (5, "postage")
-    assert set(assignment.helpers) == {"units.py", "fixtures.py"}
+    assert (assignment.files, assignment.data) == ((), ("conftest.py", "units.py"))
 
 
-def test_a_hidden_test_takes_its_table_and_comments_along(folder):
-    draft = draft_of(folder, "test_odd*")
-    visible, hidden = draft.public["test_visible.py"], draft.private["test_hidden.py"]
+def test_a_hidden_test_takes_its_table_and_comments_along(draft):
+    visible, whole = draft.public["test_it.py"], draft.private["test_it.py"]
     assert draft.hidden == ["PriceTest::test_odd_weights"]
-    assert b"777" in hidden and b"test_letter" not in hidden
+    assert whole == TESTS.encode()
     assert not any(secret in visible for secret in (b"777", b"edges", b"test_odd"))
 
 
-def test_what_is_not_carried_over_is_listed(folder):
-    freight, total = sorted(draft_of(folder).omissions)
-    assert "test_freight is left out" in freight and "always runs" in total
+def test_what_is_not_carried_over_is_listed(draft):
+    assert draft.assignment.left_out == ("test_it.py::PriceTest::test_freight",)
+    assert "test_freight is left out, because it is skipped" in draft.omissions[0]
 
 
 def test_a_misspelt_name_to_hide_is_refused(folder):
@@ -165,12 +172,13 @@ def test_a_misspelt_name_to_hide_is_refused(folder):
 
 def test_the_answer_and_the_tests_in_the_wrong_order(folder):
     with pytest.raises(KitError, match="hold no tests"):
-        draft_from_tests("hw1", folder / "test_it.py", [folder / "model.py"], [])
+        project_around("hw1", folder / "test_it.py", [folder / "model.py"])
 
 
-def test_the_assignment_is_sound_and_importing_again_loses_nothing(folder, tmp_path):
+@pytest.mark.slow
+def test_the_assignment_is_sound_and_importing_again_loses_nothing(folder, draft, tmp_path):
     course = empty_course(tmp_path)
-    write_assignment(course, draft_of(folder).materials)
+    write_assignment(course, draft.materials)
     (course.public_folder("hw1") / "README.md").write_text("Mine")
     with pytest.raises(KitError, match="already exists"):
         require_free_name(course, "hw1")
@@ -192,14 +200,3 @@ def test_the_assignment_is_sound_and_importing_again_loses_nothing(folder, tmp_p
 )
 def test_marks_always_fall_around_whole_statements(source, secret, expected):
     assert clear_code(with_marks(source, secret, {"b"}, ()), {"b"}).startswith(expected)
-
-
-def test_a_test_of_given_code_is_left_out_and_listed(tmp_path):
-    answer = "class Empty(Exception):\n    pass\n\ndef first(items):\n    return items[0]\n"
-    tests = "from shelf import Empty, first\n\ndef test_first():\n    assert first([4]) == 4\n"
-    tests += "\ndef test_kind():\n    assert issubclass(Empty, Exception)\n"
-    write_tree(tmp_path, {"shelf.py": answer.encode(), "test_shelf.py": tests.encode()})
-    draft = draft_from_tests("shelf", tmp_path / "shelf.py", [tmp_path / "test_shelf.py"], [])
-    assert [(task.name, task.points) for task in draft.assignment.tasks] == [("first", 1)]
-    assert b"test_kind" not in draft.public["test_visible.py"]
-    assert "test_kind is left out" in draft.omissions[0]

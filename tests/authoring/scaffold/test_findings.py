@@ -119,7 +119,7 @@ def test_a_fault_that_stops_everything(tmp_path, name, old, new_text, said):
 @pytest.mark.parametrize(
     "finding",
     [
-        (REFERENCE, "fails “The variance is the mean", "Mend the code or the check"),
+        (REFERENCE, "fails “The variance is the mean", "Correct the code or the check"),
         (REFERENCE, "“Lazy.”", "cannot pass this module", "Pass what it holds"),
     ],
     ids=["the reference loses", "the proxy cannot carry it"],
@@ -137,7 +137,7 @@ def test_a_reference_that_loses_marks_is_not_released(tmp_path):
 OTHER_FAULTS = {
     "the stub earns": ("assignments/stats/stats.py", "stub earns 1 for extra", "Make each"),
     "a check cannot fail": ("assignments/stats", "never uses the student's code", "Have it call"),
-    "a right variant loses": (VARIANTS, "right variant not_right fails", "Mend"),
+    "a right variant loses": (VARIANTS, "right variant not_right fails", "Correct"),
     "verdicts differ": (VARIANTS, "right_only_when_graded", "passed when graded, but failed"),
     "a wrong one loses less": (VARIANTS, "not_wrong does not lose variance", "Add a check"),
     "a wrong one loses more": (VARIANTS, "loses_more also loses variance", "also_loses"),

@@ -4,13 +4,13 @@ PYTHON ?= $(or $(wildcard .venv/bin/python),$(if $(filter Windows_NT,$(OS)),pyth
 .PHONY: help grade watch plot explore
 
 help:
-	@echo "make grade     Check your work (TASK=name checks one task)"
+	@echo "make grade     Check your work (TASK=name checks one task, DETAILS=1 says more)"
 	@echo "make watch     Check it again each time you save"
 	@echo "make plot      Draw what your code does"
 	@echo "make explore   Run the optional experiments"
 
 grade watch:
-	@"$(PYTHON)" grade.py $@ $(if $(TASK),--task "$(TASK)")
+	@"$(PYTHON)" grade.py $@ $(if $(TASK),--task "$(TASK)") $(if $(DETAILS),--details)
 
 plot explore:
 	@"$(PYTHON)" grade.py $@

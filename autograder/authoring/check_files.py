@@ -1,0 +1,190 @@
+"""Reads the files of checks, without running them, for faults of which pytest says nothing.
+
+These are a test that would never run or could not fail, a visible test whose two copies differ,
+and a hidden test that brings the reference within the student's reach.
+"""
+
+import ast
+import re
+from collections.abc import Collection, Iterator
+
+from autograder.authoring.leaks import holds_reference
+from autograder.course import Materials
+from autograder.model.assignment import names_test
+from autograder.source.statements import FUNCTIONS
+
+Fault = tuple[ast.AST, str]
+"""A place in a file, and what is wrong there with its remedy."""
+
+
+def check_file_findings(materials: Materials) -> list[str]:
+    """A sentence for each fault, with its place and its remedy."""
+    # The tests of a notebook are made from its cells.
+    if materials.assignment.notebook:
+        return []
+    return [*_idle_tests(materials), *_differing_copies(materials)]
+
+
+def reference_import_findings(materials: Materials, hidden_files: Collection[str]) -> Iterator[str]:
+    """Student code runs beside these files of hidden tests, and can import whatever they do."""
+    private = materials.files_beside_student(hidden=True)
+    modules = {path for path in materials.private if path.endswith(".py") and path in private}
+    waiting, seen = sorted(hidden_files), set(hidden_files)
+    while waiting:
+        path = waiting.pop()
+        # A module can be named in a string too, as in import_module("solution").
+        words = set(re.findall(r"\w+", " ".join(_imports_and_strings(private[path]))))
+        for module in sorted(modules - seen):
+            if module.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2] in words:
+                seen.add(module)
+                waiting.append(module)
+                if module not in materials.public and holds_reference(materials, private[module]):
+                    yield (
+                        f"solutions/{materials.assignment.name}/{path} imports {module}, which "
+                        "holds the reference. These tests run beside the student's code, which "
+                        "could import it too. Write the expected values into the tests or a data "
+                        "file, or give only plain data to the `student` fixture, and then delete "
+                        "the import."
+                    )
+
+
+def _imports_and_strings(code: bytes) -> Iterator[str]:
+    for node in ast.walk(ast.parse(code)):
+        match node:
+            case ast.Import() | ast.ImportFrom():
+                yield ast.unparse(node)
+            case ast.Constant(str(text)) if " " not in text:
+                yield text
+
+
+def _differing_copies(materials: Materials) -> Iterator[str]:
+    """The private copy of a test file is used for marking, so it has to hold the visible tests."""
+    name = materials.assignment.name
+    for path in materials.visible_checks.keys() & materials.hidden_checks.keys():
+        private = set(map(ast.dump, filter(_is_test, ast.walk(ast.parse(materials.private[path])))))
+        for node in ast.walk(ast.parse(materials.public[path])):
+            if isinstance(node, FUNCTIONS) and _is_test(node) and ast.dump(node) not in private:
+                yield (
+                    f"assignments/{name}/{path}:{node.lineno}: {node.name} is not the same in "
+                    f"solutions/{name}/{path}, which is used for marking. Change both alike."
+                )
+
+
+def _idle_tests(materials: Materials) -> Iterator[str]:
+    assignment = materials.assignment
+    # A private copy holds all that the public file of the same path does.
+    files = materials.visible_checks | materials.hidden_checks
+    trees = {path: ast.parse(code) for path, code in files.items()}
+    inherited = {
+        ast.unparse(base).rpartition(".")[2]
+        for tree in trees.values()
+        for node in ast.walk(tree)
+        for base in getattr(node, "bases", ())
+    }
+    for path, tree in trees.items():
+        side = "solutions" if path in materials.hidden_checks else "assignments"
+        faults = [*_never_run(tree, inherited), *_cannot_fail(tree)]
+        for line, problem in sorted({(getattr(node, "lineno", 1), text) for node, text in faults}):
+            if not names_test(assignment.left_out, _id_at(path, tree, line)):
+                yield f"{side}/{assignment.name}/{path}:{line}: {problem}."
+
+
+def _id_at(path: str, tree: ast.Module, line: int) -> str:
+    """pytest's id for the test around a line, such as `test_deck.py::Shuffle::test_once`."""
+    around = [
+        node.name
+        for node in ast.walk(tree)
+        if isinstance(node, (ast.ClassDef, *FUNCTIONS))
+        and node.lineno <= line <= (node.end_lineno or line)
+    ]
+    return "::".join([path, *around])
+
+
+def _is_marked(node: ast.AST) -> bool:
+    return any("mark.task(" in ast.unparse(mark) for mark in getattr(node, "decorator_list", ()))
+
+
+def _is_test(node: ast.AST) -> bool:
+    if not isinstance(node, FUNCTIONS):
+        return False
+    is_fixture = any("fixture" in ast.unparse(mark) for mark in node.decorator_list)
+    return _is_marked(node) or (node.name.startswith("test") and not is_fixture)
+
+
+def _holds_tests(node: ast.AST) -> bool:
+    return isinstance(node, ast.ClassDef) and any(map(_is_test, node.body))
+
+
+def _names_used(tree: ast.Module) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+
+
+def _never_run(tree: ast.Module, inherited: set[str]) -> Iterator[Fault]:
+    used = _names_used(tree)
+    for scope in ast.walk(tree):
+        body = getattr(scope, "body", None)
+        body = body if isinstance(body, list) else []
+        latest = {getattr(node, "name", ""): node for node in body}
+        is_main = isinstance(scope, ast.If) and "__main__" in ast.unparse(scope.test)
+        for node in (node for node in body if _is_test(node) or _holds_tests(node)):
+            never = f"{node.name} never runs"
+            if (later := latest[node.name]) is not node:
+                yield node, f"{never}, because line {later.lineno} uses its name again. Rename one"
+            elif is_main or (isinstance(scope, FUNCTIONS) and node.name not in used):
+                yield node, f"{never}, because it is inside another block. Indent it less"
+            elif _is_test(node) and not node.name.startswith("test"):
+                yield node, f"{never}. Begin its name with test_"
+            elif _holds_tests(node) and node.name not in inherited and (why := _ignored(node)):
+                yield node, f"{never}. {why}"
+
+
+def _ignored(node: ast.ClassDef) -> str:
+    """What to do so that pytest collects this class, or "" if it does already."""
+    parts = [ast.unparse(part) for part in node.body]
+    if "__test__ = False" in parts:
+        return "Remove its __test__ = False"
+    if any(ast.unparse(base) != "object" for base in node.bases):
+        return ""
+    if not node.name.startswith("Test"):
+        return "Begin its name with Test, or derive it from unittest.TestCase"
+    has_init = any(part.startswith(("def __init__(", "def __new__(")) for part in parts)
+    return "Rename its __init__ to setup_method" if has_init else ""
+
+
+def _cannot_fail(tree: ast.Module) -> Iterator[Fault]:
+    # A statement that is run only to see whether it raises needs no assertion.
+    tried = {
+        statement
+        for node in ast.walk(tree)
+        if isinstance(node, ast.With | ast.Try)
+        and (isinstance(node, ast.Try) or "raises" in ast.unparse(node.items[0]).lower())
+        for statement in node.body
+    }
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assert(ast.Tuple([_, *_])):
+                yield node, "this assert cannot fail, because a tuple is true. Remove the brackets"
+            case ast.Expr(ast.Compare() as test) if node not in tried:
+                yield node, f"nothing comes of `{ast.unparse(test)}`. Put assert in front of it"
+            case ast.Expr(ast.Call(ast.Name("difference"))):
+                yield node, "difference only says what is wrong, and cannot fail. Use expect"
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name("np" | "math"), name))) if (
+                name in ("allclose", "isclose", "array_equal") and node not in tried
+            ):
+                yield node, f"nothing comes of this {name}. Put assert in front of it"
+            case ast.Call(ast.Attribute(_, "assertTrue"), [_, ast.Constant(value)]) if (
+                not isinstance(value, str | bool | None)
+            ):
+                yield node, f"assertTrue takes {value!r} for its message. Use assertEqual"
+            case ast.FunctionDef(body=[*_, ast.Return(ast.Compare()) as last]):
+                if _is_test(node) and node.name not in _names_used(tree):
+                    yield last, f"pytest ignores what {node.name} returns. Write assert for return"
+            case ast.Try(body, handlers) if any(isinstance(part, ast.Assert) for part in body):
+                for handler in filter(_swallows_assertions, handlers):
+                    yield handler, "this except swallows the assert above it. Use pytest.raises"
+
+
+def _swallows_assertions(handler: ast.ExceptHandler) -> bool:
+    kind = ast.unparse(handler.type) if handler.type else "BaseException"
+    does_nothing = all(isinstance(statement, ast.Pass) for statement in handler.body)
+    return does_nothing and kind in ("Exception", "BaseException")

@@ -1,0 +1,253 @@
+"""A solved project of several files becomes an assignment, and nothing hidden ships."""
+
+import pytest
+
+from autograder.authoring.stub import stub_files
+from autograder.files import write_tree
+from autograder.importing.draft import Choices
+from autograder.importing.from_tests import draft_from_tests
+from autograder.importing.project import project_around, project_in
+from autograder.importing.suite_files import SuiteFiles
+from autograder.model.errors import KitError
+
+SHOP = {
+    "README.md": "# The shop\n\nPrices are in data/prices.csv. Try `try_it.py`.\n",
+    "try_it.py": "print('Hello')\n",
+    "notes.txt": "For staff.\n",
+    "old/till.py": "def total(items):\n    return 0\n",
+    "data/prices.csv": "tea,3\nbun,2\n",
+    "data/summer.csv": "tea,4\n",
+    "data/odd_1.csv": "yak,7311\n",
+    "utils/__init__.py": "",
+    "utils/rows.py": "def rows(path):\n    return [line.split(',') for line in open(path)]\n",
+    "src/shop/__init__.py": "from .till import total\n",
+    "src/shop/stock.py": '''\
+from utils.rows import rows
+
+
+def prices(path="data/prices.csv"):
+    """Return each item's price."""
+    return {name: int(price) for name, price in rows(path)}
+''',
+    "src/shop/till.py": '''\
+from shop import stock
+
+
+def total(items):
+    """Add up the prices."""
+    known = stock.prices()
+    return sum(known[item] for item in items)
+''',
+    "conftest.py": """\
+import pytest
+
+
+@pytest.fixture
+def basket():
+    return ["tea", "bun"]
+
+
+@pytest.fixture
+def big_basket():
+    return ["tea"] * 4099
+""",
+    "tests/oracle.py": "YAK = 7311\n",
+    "tests/test_stock.py": """\
+import unittest
+
+from gradescope_utils.autograder_utils.decorators import leaderboard, visibility, weight
+from oracle import YAK
+
+from shop.stock import prices
+
+
+class TestStock(unittest.TestCase):
+    @weight(1.5)
+    def test_tea(self):
+        self.assertEqual(prices()["tea"], 3)
+
+    @weight(4)
+    @visibility("after_published")
+    def test_exotic(self):
+        self.assertEqual(prices(f"data/odd_{1}.csv"), {"yak": YAK})
+
+    @leaderboard("speed")
+    def test_speed(self, set_leaderboard_value=None):
+        set_leaderboard_value(1)
+""",
+    "tests/test_till.py": """\
+from gradescope_utils.autograder_utils.decorators import visibility, weight
+
+import shop
+
+
+@weight(2)
+def test_basket(basket):
+    assert shop.total(basket) == 5
+
+
+@weight(3)
+@visibility("hidden")
+def test_wholesale(big_basket):
+    assert shop.total(big_basket) == 12297
+
+
+def test_unweighted():
+    assert shop.total([]) == 0
+""",
+}
+SECRETS = (b"7311", b"4099", b"12297", b"exotic", b"wholesale", b"oracle", b"For staff")
+
+
+def written(folder, files):
+    write_tree(folder, {path: text.encode() for path, text in files.items()})
+    return folder
+
+
+def draft_of(folder, files="src/shop/*.py", **choices):
+    return draft_from_tests("hw", project_in(folder, [files], []), Choices(**choices))
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    return draft_of(written(tmp_path_factory.mktemp("shop"), SHOP))
+
+
+def test_each_file_gets_its_stub(shop):
+    stubs = stub_files(shop.materials)
+    assert list(stubs) == ["src/shop/stock.py", "src/shop/till.py"]
+    assert "Add up the prices" in stubs["src/shop/till.py"]
+    assert not any("return" in text for text in stubs.values())
+    assert shop.assignment.python_path == ("src",)
+
+
+def test_weights_become_points(shop):
+    tasks = [(task.name, task.points, task.builds_on) for task in shop.assignment.tasks]
+    assert tasks == [("prices", 5.5, ()), ("total", 5, ("prices",))]
+    assert shop.hidden == ["TestStock::test_exotic", "test_wholesale"]
+    assert shop.assignment.left_out == ("tests/test_stock.py::TestStock::test_speed",)
+
+
+def test_students_get_what_they_need_and_nothing_that_only_hidden_tests_use(shop):
+    given = {path for path in shop.assignment.data if not path.startswith("gradescope_utils/")}
+    assert given == {
+        *("conftest.py", "try_it.py", "data/prices.csv", "data/summer.csv"),
+        *("src/shop/__init__.py", "utils/__init__.py", "utils/rows.py"),
+    }
+    assert {"data/odd_1.csv", "tests/oracle.py", "conftest.py"} <= set(shop.private)
+    assert [s for s in SECRETS if any(s in content for content in shop.public.values())] == []
+    assert b"Prices are in" in shop.public["README.md"]
+    assert "notes.txt, old/till.py" in shop.omissions[-1]
+
+
+def test_any_package_is_allowed_unless_the_author_lists_some(shop, tmp_path):
+    assert shop.assignment.packages == ("numpy", "*")
+    files = {"a.py": "def f():\n    return 1\n", "a_test.py": "import a\ndef test_f(): a.f()\n"}
+    listed = draft_of(written(tmp_path, files), "*.py", packages=["scipy"])
+    assert listed.assignment.packages == ("numpy", "scipy")
+
+
+def test_a_program_keeps_its_name_and_its_result_is_not_shipped(tmp_path):
+    files = {
+        "twice.py": "open('out.txt', 'w').write('8')\nprint(2 * int(input()))\n",
+        "test_twice.py": (
+            "import io, runpy\n\ndef test_four(monkeypatch, capsys):\n"
+            "    monkeypatch.setattr('sys.stdin', io.StringIO('4'))\n"
+            "    runpy.run_path('twice.py')\n    assert capsys.readouterr().out == '8\\n'\n"
+        ),
+        "out.txt": "8",
+    }
+    written(tmp_path, files)
+    project = project_around("hw", tmp_path / "twice.py", [tmp_path / "test_twice.py"])
+    draft = draft_from_tests("hw", project, Choices())
+    assert stub_files(draft.materials) == {"twice.py": "# TODO: write this file.\n"}
+    assert [(task.name, task.points) for task in draft.assignment.tasks] == [("twice", 1)]
+    assert draft.assignment.data == ()
+
+
+DIALOGUE = """\
+import subprocess, sys
+
+def test_chat():
+    with subprocess.Popen([sys.executable, "a.py"], stdin=-1, stdout=-1) as program:
+        program.stdout.readline()
+        program.stdin.close()
+"""
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"tests/q1.py": "OK_FORMAT = True\ntest = {'suites': []}\n"}, "Otter"),
+        ({"a.py": 'def f():\n    """\n    >>> f()\n    """\n'}, "doctest suite"),
+        ({"test_a.py": "import doctest\ndef test_f(): doctest.DocTestSuite()\n"}, "doctest suite"),
+        ({"test_a.py": "import pexpect\ndef test_f(): pass\n"}, "dialogue"),
+        ({"test_a.py": DIALOGUE}, "test_chat holds a dialogue"),
+        ({"test_a.py": "import absent\ndef test_f(): pass\n"}, "No module named 'absent'"),
+        ({"test_a.py": "def test_f(): pass\n", "conftest.py": "1 / 0\n"}, "ZeroDivisionError"),
+    ],
+)
+def test_what_cannot_come_in_is_refused_by_name(tmp_path, files, said):
+    with pytest.raises(KitError, match=said):
+        draft_of(written(tmp_path, {"a.py": "print(1)\n", **files}), "a.py")
+
+
+def test_a_pattern_that_names_nothing_is_refused(tmp_path):
+    with pytest.raises(KitError, match=r"--files b\.py matches no file"):
+        draft_of(written(tmp_path, {"a.py": "print(1)\n"}), "b.py")
+
+
+SHARED = {
+    "cases.py": "EASY = [1]\nHARD = [911]\n",
+    "test_a.py": """\
+import sys
+import unittest
+
+from cases import EASY, HARD
+
+sys.path.insert(0, "src")
+TABLE = [2]
+TABLE_COPY = TABLE.copy() + [912]
+
+
+class Base(unittest.TestCase):
+    def setUp(self):
+        self.small = 3
+        self.large = 913
+
+    def compare(self):
+        return 914
+
+
+class Seen(Base):
+    def test_seen(self):
+        assert EASY and TABLE and self.small
+
+    def test_unseen(self):
+        assert HARD and TABLE_COPY and self.large and self.compare() and sys
+        # It was 915 once.
+
+
+class Unseen(Base):
+    SPARE = 916
+
+    def test_all(self):
+        assert TABLE
+
+
+if __name__ == "__main__":
+    Unseen().test_all()
+""",
+    "test_b.py": "TABLE = [917]\n\ndef test_b():\n    assert TABLE\n",
+}
+
+
+def test_values_go_with_the_hidden_tests_that_use_them():
+    hidden = ["test_a.py::Seen::test_unseen", "test_a.py::Unseen::test_all", "test_b.py::test_b"]
+    cut = SuiteFiles(SHARED).without(hidden, ["test_a.py::Seen::test_seen"])
+    assert set(cut) == set(SHARED)
+    text = "".join(cut.values())
+    assert "91" not in text and "nseen" not in text
+    for kept in ("import EASY\n", "import sys", "sys.path", "TABLE = [2]", "self.small = 3"):
+        assert kept in text
+    compile(cut["test_a.py"], "test_a.py", "exec")
