@@ -20,7 +20,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from autograder.authoring import TEMPLATES
-from autograder.authoring.instructions import Place, with_instructions
+from autograder.authoring.instructions import Place, late_section, with_instructions
 from autograder.course import Materials
 from autograder.course.folder import HANDOUT_FILE
 from autograder.model.assignment import Assignment
@@ -48,11 +48,15 @@ _PAGE = """<!doctype html>
 
 
 def handout_place(materials: Materials) -> str:
+    """Return the handout's path, as messages give it."""
     return f"assignments/{materials.assignment.name}/{HANDOUT_FILE}"
 
 
 def handout_text(materials: Materials, place: Place = Place.RELEASE) -> str:
-    return with_instructions(handout_as_written(materials), materials, place)
+    """Return the Markdown that students read: the handout, our instructions and the late policy."""
+    text = with_instructions(handout_as_written(materials), materials, place)
+    late = late_section(materials.assignment)
+    return f"{text.rstrip()}\n\n{late}" if late else text
 
 
 def handout_as_written(materials: Materials) -> str:
@@ -63,6 +67,8 @@ def handout_as_written(materials: Materials) -> str:
 
 
 def markdown(materials: Materials) -> MarkdownIt:
+    """Return a parser for handouts, with tables, formulas and coloured code."""
+
     def mathml(latex: str, options: dict[str, Any]) -> str:
         try:
             return convert(latex, display="block" if options["display_mode"] else "inline")
@@ -99,7 +105,7 @@ def handout_body(materials: Materials, place: Place) -> str:
 
 
 def figure_name(materials: Materials, address: str) -> str | None:
-    """The public file that an image's address means, or None if it is not a file's address."""
+    """Return the public file that an image's address means, or None if it is not a file's."""
     if NOT_A_FILE.match(address):
         return None
     name = posixpath.normpath(unquote(urlsplit(address).path))
@@ -117,7 +123,7 @@ def data_uri(name: str, content: bytes) -> str:
 
 
 def _points(assignment: Assignment) -> str:
-    """From assignment.toml, so that a handout need not repeat them."""
+    """List the points from assignment.toml, so that a handout need not repeat them."""
     parts = (assignment.tasks, assignment.questions)
     each = ", ".join(
         f"{p.name}&nbsp;{points(p.points)}" for kind in parts for p in kind if p.points

@@ -1,10 +1,12 @@
-"""Puts into a handout the kit's one text on how to start and how to hand in.
+"""What the kit tells students in every handout: how to start, how to hand in, and the late policy.
 
 A handout asks for a part with `<!-- shared: start -->` or `<!-- shared: handing in -->`, closed by
-`<!-- /shared -->`. Between the two stands what is true in the course, where it is read as it is.
+`<!-- /shared -->`. The text between the two is for someone who reads the course's own file.
+In a release, a notebook or a web page, it is replaced from templates/instructions.md.
 """
 
 import re
+from datetime import datetime
 from enum import StrEnum
 from functools import cache
 from typing import Any
@@ -14,7 +16,9 @@ from jinja2 import Template
 from autograder.authoring import TEMPLATES
 from autograder.course import Materials
 from autograder.course.folder import HANDOUT_FILE, PICTURE_FILE, WEB_FOLDER
+from autograder.model.assignment import Assignment, LatePolicy
 from autograder.model.errors import KitError
+from autograder.model.results import points
 
 _OPENING = re.compile(r"^<!-- *shared:", re.MULTILINE)
 _SHARED = re.compile(
@@ -38,7 +42,7 @@ class Place(StrEnum):
 
 
 def with_instructions(text: str, materials: Materials, place: Place) -> str:
-    """`text`, a handout or a section of one, with the shared parts worded for `place`."""
+    """Return `text`, a handout or a section of one, with the shared parts worded for `place`."""
     if len(_OPENING.findall(text)) != len(_SHARED.findall(text)):
         raise KitError(
             f"assignments/{materials.assignment.name}/{HANDOUT_FILE}: a shared part opens with "
@@ -52,7 +56,53 @@ def with_instructions(text: str, materials: Materials, place: Place) -> str:
     return _DRAWING_MARKER.sub(lambda found: f"{parts.drawing(found[1])}\n{found[0]}", text)
 
 
+def hand_in(assignment: Assignment) -> str:
+    """Say in one sentence of plain text what students hand in."""
+    if assignment.notebook:
+        return f"Hand in one file: your notebook, {assignment.notebook}."
+    if len(assignment.files) > 1:
+        return f"Hand in one zip that holds your {', '.join(assignment.files)}."
+    if assignment.files:
+        return f"Hand in one file: your {assignment.files[0]}."
+    name = assignment.name
+    return f"Hand in one file: your {name}.py, or {name}.ipynb if you used the notebook."
+
+
+def late_section(assignment: Assignment) -> str:
+    """Return the late policy as a section of Markdown, or "" if there is none."""
+    return f"## Due date\n\n{late_policy(assignment)}\n" if assignment.late else ""
+
+
+def late_policy(assignment: Assignment) -> str:
+    """State the late policy for students, as one paragraph of plain text."""
+    if (policy := assignment.late) is None:
+        return ""
+    sentences = [f"This is due on {_in_words(policy.due, policy)}."]
+    if policy.grace_minutes:
+        sentences.append(f"Work up to {policy.grace_minutes:g} minutes late counts as on time.")
+    if policy.percent_per_day and policy.max_percent:
+        lost = points(round(assignment.max_score * policy.percent_per_day / 100, 2))
+        cap = f", up to {policy.max_percent:g}% in all" if policy.max_percent < 100 else ""
+        sentences.append(
+            f"After that, each day or part of a day costs {policy.percent_per_day:g}% of the full "
+            f"mark ({lost} of {points(assignment.max_score)} points){cap}."
+        )
+    else:
+        sentences.append("No points are taken off for lateness.")
+    if policy.closes_at:
+        sentences.append(f"Work handed in after {_in_words(policy.closes_at, policy)} earns 0.")
+    counted = "best mark, after any penalty," if policy.count == "best" else "latest attempt"
+    return " ".join([*sentences, f"If you hand in more than once, your {counted} counts."])
+
+
+def _in_words(moment: datetime, policy: LatePolicy) -> str:
+    moment = moment.astimezone(policy.due.tzinfo)
+    zone = policy.zone.replace("_", " ") or moment.tzname()
+    return f"{moment:%A} {moment.day} {moment:%B %Y at %H:%M} ({zone} time)"
+
+
 def _parts(materials: Materials, place: Place) -> Any:
+    """Return the template's macros, which know the facts of this assignment and place."""
     assignment = materials.assignment
     facts = {
         "place": place,

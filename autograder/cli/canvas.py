@@ -79,6 +79,7 @@ def publish(
     from autograder.authoring.verify import require_full_marks
     from autograder.lms.canvas.client import connect
     from autograder.lms.canvas.connection import course_address
+    from autograder.lms.canvas.package import late_policy_step
     from autograder.lms.canvas.publish import apply_publishing, folder_of, plan_publishing
 
     materials, address = find_course().materials(name), course_address(url)
@@ -95,6 +96,7 @@ def publish(
             say(f"Done: {address.of_assignment(activity.id)}")
             if not activity.published:
                 say("Students cannot see it yet. Open it, check the dates and press Publish.")
+                say(*(wrapped(step, "", "") for step in late_policy_step(materials.assignment)))
         else:
             say("Canvas already has this version.")
     if not can_open:
@@ -201,10 +203,9 @@ def _planned(plan: "PushPlan", ours: float) -> Iterator[str]:
         yield f"  {_who(wanted.student, plan.rows)}: {' and '.join(p for p in parts if parts[p])}"
     if plan.up_to_date:
         yield f"Already in Canvas: {len(plan.up_to_date):,}."
-    if plan.excused:
-        yield f"Excused, and left alone: {some(plan.excused)}."
-    if plan.missing:
-        yield f"Nothing handed in, and left alone: {some(plan.missing)}."
+    for cause, students in (("Excused", plan.excused), ("Nothing handed in", plan.missing)):
+        if students:
+            yield f"{cause}, and left alone: {some([_who(s, plan.rows) for s in students])}."
     yield from _reasons("Held back:", plan.held, plan.rows)
     yield from plan.left_out
     if plan.to_post and plan.activity.post_manually:

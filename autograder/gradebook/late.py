@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from autograder.model.assignment import LatePolicy
+from autograder.model.assignment import SPEC_FILE, Assignment, LatePolicy
+from autograder.model.errors import KitError
 
 Extension = float | datetime
 """Extra days, or a new due date. A date with no zone is in the zone of the due date."""
@@ -45,6 +46,26 @@ def penalty(policy: LatePolicy, late: Lateness, earned: float, max_score: float)
         return round(earned, 2)
     percent = min(policy.max_percent, late.days * policy.percent_per_day)
     return round(min(earned, max_score * percent / 100), 2)
+
+
+def require_same_due_date(
+    assignment: Assignment, theirs: datetime | None, lms: str, remedy: str = ""
+) -> None:
+    """Stop unless the LMS's due date for the class is ours, to the minute. None is not compared."""
+    if assignment.late and theirs and abs(theirs - assignment.late.due) >= timedelta(minutes=1):
+        shown = f"{theirs.astimezone(assignment.late.due.tzinfo):%a %d %b %Y %H:%M}"
+        raise other_due_date(assignment, lms, f"is {shown}", remedy)
+
+
+def other_due_date(assignment: Assignment, lms: str, theirs: str, remedy: str = "") -> KitError:
+    """The error for a due date that is not ours. `theirs` ends "Moodle's due date ..."."""
+    assert assignment.late
+    due = assignment.late.due
+    return KitError(
+        f"{lms}'s due date {theirs}, but `due` in assignments/{assignment.name}/{SPEC_FILE} is "
+        f"{due:%a %d %b %Y %H:%M} ({assignment.late.zone or due.tzname()}). Correct whichever is "
+        f"wrong, and run this again. {remedy}".strip()
+    )
 
 
 def split_offset(text: str) -> tuple[str, tzinfo | None]:

@@ -270,15 +270,16 @@ def write_upload(upload: Upload) -> list[str]:
 
 
 def publish(materials: "Materials", folder: Path, web_page: bytes = b"") -> Iterator[str]:
-    from autograder.lms.publishing import settings_step, write_content_cartridge  # Slow to import.
+    from autograder.lms import publishing  # Slow to import, and grading never needs it.
 
-    assignment, path = materials.assignment, write_content_cartridge(materials, folder, web_page)
+    assignment = materials.assignment
+    path = publishing.write_content_cartridge(materials, folder, web_page)
     yield (
         "In Blackboard Ultra, on the Course Content page, open the menu (...), then Import "
         f"Content, Import Course Content, and pick {path}. That adds the handout and the files. "
         "(In the Original view: Packages and Utilities, Import Package.)"
     )
-    yield settings_step(
+    yield publishing.settings_step(
         "Choose +, Create, Assignment, give it these settings, and make all of it visible to "
         "students:",
         assignment,
@@ -286,6 +287,7 @@ def publish(materials: "Materials", folder: Path, web_page: bytes = b"") -> Iter
             "Name": assignment.title,
             "Grade using": "Points",
             "Maximum points": points(assignment.max_score),
+            **publishing.instructions_setting(assignment),
         },
     )
 

@@ -163,20 +163,22 @@ def write_upload(upload: Upload) -> list[str]:
 
 
 def publish(materials: "Materials", folder: Path, web_page: bytes = b"") -> Iterator[str]:
-    from autograder.lms.publishing import settings_step, write_content_cartridge  # Slow to import.
+    from autograder.lms import publishing  # Slow to import, and grading never needs it.
 
-    assignment, path = materials.assignment, write_content_cartridge(materials, folder, web_page)
+    assignment = materials.assignment
+    path = publishing.write_content_cartridge(materials, folder, web_page)
     yield (
         "In the Brightspace course, open Course Admin, Import/Export/Copy Components, Import "
         f"Components, and pick {path}. That adds the handout and the files."
     )
-    yield settings_step(
+    yield publishing.settings_step(
         "Under Assignments, create one with these settings:",
         assignment,
         {
             "Name": assignment.title,
             "Submission Type": "File submission",
             "Grade Out Of": f"{points(assignment.max_score)}, in the grade book",
+            **publishing.instructions_setting(assignment),
         },
     )
 

@@ -14,7 +14,8 @@ from xml.etree.ElementTree import Element, indent, tostring
 
 from markdown_it.token import Token
 
-from autograder.authoring.handout import figure_name, handout_text, markdown
+from autograder.authoring.handout import figure_name, handout_as_written, markdown
+from autograder.authoring.instructions import Place, hand_in, late_policy, with_instructions
 from autograder.authoring.leaks import refuse_leaks
 from autograder.authoring.release import HANDOUT_PAGE, release_zip
 from autograder.course import Materials
@@ -50,9 +51,11 @@ _DOCUMENT = """<!doctype html>
 
 @dataclass(frozen=True)
 class LmsHandout:
-    """The text of an assignment in an LMS. Its first line says what to download."""
+    """The text of an assignment in an LMS, and the files that it links to."""
 
     template: str
+    """HTML with `{file:NAME}` for each file's address. The handout follows the first line, which
+    says what to download, what to hand in and by when."""
     files: Mapping[str, bytes]
     """By a plain name that needs no escaping."""
     downloads: Sequence[str]
@@ -95,10 +98,12 @@ def lms_handout(materials: Materials, web_page: bytes = b"", *, tex: bool = Fals
     body = _ADDRESS.sub(relinked, _TITLE.sub("", _rendered(materials, tex)))
     for plain, styled in _STYLES.items():
         body = body.replace(plain, styled)
+    late = f"<p>{html.escape(late_policy(assignment))}</p>" if assignment.late else ""
     template = (
         f'<p><strong>Start here: download <a href="{{file:{release}}}">{release}</a> and unzip '
-        f"it.</strong> It holds the file to fill in, the checks, and this text as {HANDOUT_PAGE}. "
-        f"{in_browser}The work is marked out of {points(assignment.max_score)}.</p>\n{body}"
+        f"it.</strong> It holds the work to do, the checks, and this text as {HANDOUT_PAGE}. "
+        f"{in_browser}The work is marked out of {points(assignment.max_score)}.</p>"
+        f"<p>{html.escape(hand_in(assignment))}</p>{late}\n{body}"
     )
     refuse_leaks(materials, {"The handout as a page.html": template.encode()}, "LMS page")
     return LmsHandout(template, files, downloads)
@@ -110,7 +115,8 @@ def _rendered(materials: Materials, tex: bool) -> str:
         parser.add_render_rule("math_inline", _as_tex(r"\({}\)"))
         for rule in ("math_block", "math_block_label"):
             parser.add_render_rule(rule, _as_tex("<p>\\[{}\\]</p>\n"))
-    return str(parser.render(handout_text(materials)))
+    text = with_instructions(handout_as_written(materials), materials, Place.RELEASE)
+    return str(parser.render(text))
 
 
 def _as_tex(frame: str) -> Callable[..., str]:
@@ -125,6 +131,11 @@ def settings_step(heading: str, assignment: Assignment, settings: dict[str, str]
         settings = settings | {"Due date": f"{assignment.late.due:%Y-%m-%d %H:%M %Z}"}
     width = max(map(len, settings))
     return "\n".join([heading, *(f"  {name:<{width}}  {text}" for name, text in settings.items())])
+
+
+def instructions_setting(assignment: Assignment) -> dict[str, str]:
+    """Return the text to paste into an assignment that the instructor creates by hand."""
+    return {"Instructions": f"{hand_in(assignment)} {late_policy(assignment)}".strip()}
 
 
 def write_content_cartridge(materials: Materials, folder: Path, web_page: bytes) -> Path:

@@ -11,7 +11,6 @@ from importlib import import_module
 
 from autograder.gradebook.late import all_zones, course_zones, split_offset
 from autograder.model.assignment import SPEC_FILE, Assignment
-from autograder.model.errors import KitError
 from autograder.model.text import clipped
 
 _YEAR = re.compile(r"(?<!\d)20\d\d(?!\d)")
@@ -177,23 +176,3 @@ def zone_notes(assignment: Assignment, source: str) -> list[str]:
         f"{source} has times without a zone. They were read in that of the due date, "
         f"{assignment.late.due:%z}. To follow summer time, name the `zone` under [late]."
     ]
-
-
-def require_same_due_date(
-    assignment: Assignment, theirs: datetime | None, lms: str, remedy: str = ""
-) -> None:
-    """Stop unless the LMS's due date for the class is ours, to the minute. None is not compared."""
-    if assignment.late and theirs and abs(theirs - assignment.late.due) >= timedelta(minutes=1):
-        shown = f"{theirs.astimezone(assignment.late.due.tzinfo):%a %d %b %Y %H:%M}"
-        raise other_due_date(assignment, lms, f"is {shown}", remedy)
-
-
-def other_due_date(assignment: Assignment, lms: str, theirs: str, remedy: str = "") -> KitError:
-    """The error for a due date that is not ours. `theirs` ends "Moodle's due date ..."."""
-    assert assignment.late
-    due = assignment.late.due
-    return KitError(
-        f"{lms}'s due date {theirs}, but `due` in assignments/{assignment.name}/{SPEC_FILE} is "
-        f"{due:%a %d %b %Y %H:%M} ({assignment.late.zone or due.tzname()}). Correct whichever is "
-        f"wrong, and run this again. {remedy}".strip()
-    )

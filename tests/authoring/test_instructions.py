@@ -2,12 +2,15 @@
 
 import json
 import re
+from dataclasses import replace
+from datetime import datetime
 
 import pytest
 
 from autograder.authoring.handout import handout_as_written, handout_text
 from autograder.authoring.instructions import Place
 from autograder.authoring.scaffold import create_assignment
+from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError
 from tests.authoring.samples import with_public
 
@@ -56,3 +59,18 @@ def test_a_handout_with_instructions_of_its_own_is_left_alone(scaler):
 def test_a_faulty_marker_swallows_nothing(scaler, text):
     with pytest.raises(KitError, match="a shared part opens with"):
         handout_text(with_public(scaler, "README.md", text))
+
+
+@pytest.mark.parametrize("place", [Place.RELEASE, Place.WEB])
+def test_the_handout_ends_with_the_late_policy(perceptron, place):
+    due, last = datetime(2027, 3, 4, 23, 59), datetime(2027, 3, 15, 12)
+    policy = LatePolicy(due, 12.5, 15, "America/New_York", 30, last, "best")
+    materials = replace(perceptron, assignment=replace(perceptron.assignment, late=policy))
+    assert "## Due date" not in handout_text(perceptron, place)
+    assert handout_text(materials, place).endswith(
+        "## Due date\n\nThis is due on Thursday 4 March 2027 at 23:59 (America/New York time). "
+        "Work up to 15 minutes late counts as on time. After that, each day or part of a day costs "
+        "12.5% of the full mark (2.5 of 20 points), up to 30% in all. Work handed in after Monday "
+        "15 March 2027 at 12:00 (America/New York time) earns 0. If you hand in more than once, "
+        "your best mark, after any penalty, counts.\n"
+    )

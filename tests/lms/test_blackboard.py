@@ -93,7 +93,7 @@ def test_feedback_goes_in_its_column_and_notes_stay(read, upload):
     assert ",".join(sent.headings) == roster.partition("\n")[0]
     ((*cells, comment, form),) = sent.rows
     assert (cells[2:], form) == (["s_okafor", "1000", "Saw me", "HTML"], "SMART_TEXT")
-    assert comment.startswith("<b>Hi</b><p>Perceptron: 20 / 20")
+    assert comment.startswith("<b>Hi</b> <p>Perceptron: 20 / 20")
 
 
 def test_a_column_shown_as_a_percentage_is_refused(read):

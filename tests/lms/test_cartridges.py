@@ -141,3 +141,14 @@ def test_the_web_page_goes_along_as_a_download(autograder, course, built_once, m
     files = unzipped(package.read_bytes()).values()
     assert b"<p>The page" in files
     assert any(b"a download href" in file and b"/perceptron.html" in file for file in files)
+
+
+@pytest.mark.parametrize("lms", ["canvas", "moodle", "blackboard", "brightspace", "gradescope"])
+def test_students_can_read_the_late_policy(autograder, course, lms):
+    with (course / "assignments/perceptron/assignment.toml").open("a") as spec:
+        spec.write("\n[late]\ndue = 2027-03-04T12:00:00Z\npercent_per_day = 10\n")
+    run = autograder("publish", "perceptron", "--lms", lms)
+    files = [unzipped(path.read_bytes()) for path in (course / "build" / lms).iterdir()]
+    cost = "each day or part of a day costs 10% of the full mark (2 of 20 points)"
+    assert any(cost.encode() in content for package in files for content in package.values())
+    assert (cost in run.text) == (lms in ("blackboard", "brightspace"))

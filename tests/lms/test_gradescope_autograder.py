@@ -9,16 +9,19 @@ import subprocess
 import sys
 import zipfile
 from dataclasses import replace
+from datetime import datetime
 
 import pytest
 
 from autograder.lms.gradescope import run
 from autograder.lms.gradescope.package import _imports, autograder_zip
 from autograder.lms.gradescope.run import results_of
+from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError
 from autograder.model.marking import Feedback
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict
 from autograder.model.standing import Standing, Status
+from tests.lms.samples import ASSIGNMENT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Gradescope runs Linux.")
 
@@ -171,15 +174,21 @@ def test_a_grader_that_is_absent_dies_or_hangs_gives_no_mark(root, python):
     assert "No mark: the grader ended" in for_staff
 
 
-def test_a_later_due_date_in_gradescope_is_an_extension(root):
+def test_a_students_later_due_date_is_an_extension_and_the_classs_is_refused(root):
+    due_at_noon = replace(
+        ASSIGNMENT, late=LatePolicy(datetime.fromisoformat("2027-03-04T12:00Z"), 10)
+    )
     extended = {"assignment": {"due_date": "2027-03-09T00:00:00.000000-08:00"}}
     usual = {"due_date": "2027-03-04T04:00:00-08:00"}
     hand_in_at(root, "2027-03-08T00:00:00-08:00", assignment=usual, users=[{"id": 1}, extended])
-    submitted_at, due = run._times(root / "submission_metadata.json")
+    submitted_at, due = run._times(due_at_noon, root / "submission_metadata.json")
     assert (due - submitted_at).days == 1
+    hand_in_at(root, "2027-03-08T00:00:00-08:00", **extended)
+    with pytest.raises(KitError, match=r"is Tue 09 Mar 2027 08:00, but .* Thu 04 Mar 2027 12:00"):
+        run._times(due_at_noon, root / "submission_metadata.json")
     hand_in_at(root, "2027-03-08T00:00:00")
     with pytest.raises(KitError, match="no time zone"):
-        run._times(root / "submission_metadata.json")
+        run._times(due_at_noon, root / "submission_metadata.json")
 
 
 def test_a_hidden_checks_detail_is_dropped_should_it_ever_arrive(perceptron):

@@ -345,5 +345,5 @@ def test_names_lost_to_a_code_page_are_blamed_on_it(read):
 def test_what_staff_wrote_in_moodle_outlasts_the_upload(read, upload, held):
     sent = upload(read(MOODLE_FILES, MOODLE_ROSTER.replace(",-,\n", f',-,"{held}"\n', 1)))
     theirs, _, ours = sent.rows[0][3].partition('<p><span class="nolink">')
-    assert theirs.replace("<br>", "") == "Is a &lt; b? See me."
+    assert theirs.replace("<br>", "").strip() == "Is a &lt; b? See me."
     assert ours.startswith("Perceptron: 20 / 20")

@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import random
+import re
 import zipfile
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -120,3 +122,9 @@ def test_no_element_is_missing_that_an_accepted_backup_had(kit, perceptron):
         }
 
     assert elements(unzipped(sample.read_bytes())) <= elements(files_of(perceptron))
+
+
+def test_a_backup_past_the_usual_limit_is_named_with_its_size(perceptron, tmp_path):
+    assert "2 MB" not in " ".join(publish(perceptron, tmp_path))
+    steps = " ".join(publish(perceptron, tmp_path, random.Random(0).randbytes(3 * 2**20)))
+    assert re.search(r"perceptron.mbz is 3\.\d MB.*publish without --web", steps)

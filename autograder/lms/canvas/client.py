@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import requests
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
 from autograder.lms.canvas.connection import (
     TOKEN_VARIABLE,
@@ -24,6 +24,7 @@ from autograder.model.errors import KitError
 R = TypeVar("R", bound="CanvasReply")
 
 _ROW_PARTS = ["user", "submission_comments"]
+_CLASS_DATES = {"override_assignment_dates": False}
 _STUDENT_VIEW = "Test Student"
 _LIST = TypeAdapter(list[object])
 _CHUNK_BYTES = 2**16
@@ -59,6 +60,8 @@ class CanvasAssignment(CanvasReply, frozen=True):
     id: int
     name: str
     description: str | None = None
+    due_at: AwareDatetime | None = None
+    """The class's own, whatever dates some students or sections have."""
     points_possible: float | None = None
     grading_type: str = "points"
     submission_types: list[str] = []
@@ -149,9 +152,11 @@ class CanvasClient:
     def activity(self, assignment: Assignment) -> CanvasAssignment | None:
         """The one in the address, or else the one that is named as ours is."""
         if self.address.assignment:
-            return self.call(CanvasAssignment, "GET", f"assignments/{self.address.assignment}")
+            return self.call(
+                CanvasAssignment, "GET", f"assignments/{self.address.assignment}", **_CLASS_DATES
+            )
         names = {assignment.name.casefold(), assignment.title.strip().casefold()}
-        everything = self._listed(CanvasAssignment, f"{self._course}/assignments")
+        everything = self._listed(CanvasAssignment, f"{self._course}/assignments", **_CLASS_DATES)
         found = {a.id: a for a in everything if a.name.strip().casefold() in names}
         if len(found) > 1:
             raise KitError(
@@ -174,13 +179,20 @@ class CanvasClient:
     def groups(self, activity: CanvasAssignment) -> list[set[str]]:
         """Who is in each group now. A submission names the group that its student was in then."""
         url = f"{self._api}/group_categories/{activity.group_category_id}/groups"
-        return [
-            {
-                str(user.id)
-                for user in self._listed(Identified, f"{self._api}/groups/{group.id}/users")
-            }
-            for group in self._listed(Identified, url)
-        ]
+        try:
+            lists = [
+                list(self._listed(Identified, f"{self._api}/groups/{group.id}/users"))
+                for group in self._listed(Identified, url)
+            ]
+        except CanvasError as error:
+            if error.status not in (401, 403) or error.is_throttled:
+                raise
+            raise KitError(
+                f"Canvas answered {error.status} when asked who is in each group. The members "
+                "share a mark, so nothing was posted. That list needs the right to manage groups "
+                "in this course: ask for it, or use the token of a teacher who has it."
+            ) from None
+        return [{str(user.id) for user in users} for users in lists]
 
     def upload(self, path: str, name: str, content: bytes, **fields: Any) -> CanvasFile:
         kind = mimetypes.guess_type(name)[0] or "application/octet-stream"

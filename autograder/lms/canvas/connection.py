@@ -32,7 +32,7 @@ _THROTTLED_WAITS = (1, 2, 4, 8, 16, 32, 60)
 _FAULT_WAITS = (1, 3)
 _ADVICE = {
     401: f"Check that {TOKEN_VARIABLE} has not expired, and is a teacher's in this course.",
-    403: "Check that you may edit assignments and grades in this course.",
+    403: "Check that you may edit assignments and grades, and manage groups, in this course.",
     404: "Check the address, and that you teach this course.",
 }
 _AGAIN = "Run the same command again: it does nothing twice."
@@ -97,6 +97,10 @@ class CanvasError(KitError):
         self.status = status
         self.is_general = is_general
         """Whether a request about any other student would be likely to fail too."""
+
+    @property
+    def is_throttled(self) -> bool:
+        return self.is_general and self.status in (403, 429)
 
 
 class Transport(HTTPAdapter):

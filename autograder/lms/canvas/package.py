@@ -37,11 +37,24 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
     yield f'Choose "Common Cartridge 1.x Package", pick {path}, keep "All content" and import.'
     dates = "check the due date" if assignment.late else "set a due date"
     yield f'Under Assignments, open "{assignment.title}", {dates} and press Publish.'
-    if assignment.late:
-        yield (
-            "Set the late penalty in the gradebook's settings, under Late Policies. The kit leaves "
-            "that to Canvas, so that nobody pays twice."
+    yield from late_policy_step(assignment)
+
+
+def late_policy_step(assignment: Assignment) -> list[str]:
+    """Say how to make Canvas apply the policy that the assignment's page states."""
+    if (policy := assignment.late) is None:
+        return []
+    step = (
+        "In the gradebook's settings, under Late Policies, have Canvas deduct "
+        f"{policy.percent_per_day:g}% for each late day, as the assignment's page says. The kit "
+        "leaves that to Canvas, so that nobody pays twice."
+    )
+    if policy.grace_minutes or policy.max_percent < 100:
+        step += (
+            " The page also states `grace_minutes` or `max_percent`, which Canvas cannot apply. "
+            "Take them out of [late] and publish again, or correct those grades by hand."
         )
+    return [step]
 
 
 def canvas_cartridge(assignment: Assignment, page: LmsHandout) -> bytes:

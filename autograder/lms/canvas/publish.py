@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autograder.course import Materials
+from autograder.gradebook.late import require_same_due_date
 from autograder.lms.canvas.client import CanvasAssignment, CanvasClient, CanvasFile, CanvasReply
 from autograder.lms.canvas.connection import CanvasError
 from autograder.lms.publishing import FILE_TYPES, LmsHandout, lms_handout
@@ -69,6 +70,7 @@ def plan_publishing(
         return PublishPlan(
             assignment, None, settings | uploads | {"published": False}, page, usage_rights
         )
+    require_same_due_date(assignment, old.due_at, "Canvas")
     # Canvas does not rescale the marks that it has.
     if points(old.points_possible or 0) != total and not old.graded_submissions_exist:
         settings["points_possible"] = total

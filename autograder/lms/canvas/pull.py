@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from autograder.files import text_cell, write_whole
 from autograder.gradebook.database import locked
+from autograder.gradebook.late import require_same_due_date
 from autograder.intake.limits import MIB, ZIP_BYTES
 from autograder.lms.canvas.client import (
     Attachment,
@@ -107,6 +108,7 @@ def pull(
     client: CanvasClient, assignment: Assignment, pulled: PullFolder, progress: Progress
 ) -> PullResult:
     activity = markable_activity(client, assignment)
+    require_same_due_date(assignment, activity.due_at, "Canvas")
     address = client.address.of_assignment(activity.id)
     with locked(pulled.out):
         if pulled.record(address) is None and pulled.folder.exists():

@@ -275,7 +275,9 @@ def _hold_divided_groups(plan: PushPlan, groups: Iterable[set[str]]) -> None:
     for group in groups:
         reached = [s for s in sorted(group & plan.rows.keys()) if not plan.rows[s].excused]
         if len(set(map(grades.get, reached))) > 1:
-            marks = some([f"{s} has {grades.get(s, 'none')}" for s in reached])
+            marks = some(
+                [f"{plan.rows[s].user.name} ({s}) has {grades.get(s, 'none')}" for s in reached]
+            )
             plan.held |= {s: _GROUP.format(marks=marks) for s in reached if s in to_change}
     plan.to_post = [wanted for wanted in plan.to_post if wanted.student not in plan.held]
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from autograder.authoring.instructions import hand_in, late_policy
 from autograder.authoring.release import release_zip
 from autograder.course import Materials
 from autograder.course.folder import PICTURE_FILE
 from autograder.files import write_whole, zipped
 from autograder.layout import MARKING, source_files
-from autograder.lms.gradescope.run import encoded, no_mark
+from autograder.lms.gradescope.run import POLICY_FILE, encoded, no_mark
 from autograder.lms.publishing import settings_step
 from autograder.model.errors import KitError
 from autograder.model.results import points
@@ -58,7 +59,10 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
         f"Press Test Autograder and hand in solutions/{assignment.name}/{assignment.filename}. It "
         "has to earn every point. If the run fails, the autograder's output says why."
     )
-    yield f"Give students {release}. They see hidden checks and marks once you publish grades."
+    yield (
+        f'Give students {release}, and tell them: "{hand_in(assignment)}" They see hidden checks '
+        "and marks once you publish grades."
+    )
     if web_page:
         write_whole(page := folder / f"{assignment.name}.html", web_page)
         yield f"Give them {page} too. It is the same exercise, with nothing to install."
@@ -82,6 +86,7 @@ def autograder_zip(materials: Materials) -> bytes:
         "autograder/lms/gradescope/__init__.py": b"",
         "python-version": f"{sys.version_info.major}.{sys.version_info.minor}\n".encode(),
         "requirements.txt": _requirements(materials, course).encode(),
+        POLICY_FILE: late_policy(materials.assignment).encode(),
         "no-mark.json": encoded(no_mark()),
     }
     return zipped(files, executable=_SCRIPTS)

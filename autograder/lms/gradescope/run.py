@@ -40,11 +40,13 @@ _AS_TEXT = {
     "test_name_format": "text",
     "stdout_visibility": "hidden",
 }
+POLICY_FILE = "late-policy.txt"
+"""The late policy in words, which students see with each result. Empty if there is none."""
 _METADATA_FILE = "submission_metadata.json"
 
 
 def results_of(
-    assignment: Assignment, standing: Standing, visible: Feedback, full: Feedback
+    assignment: Assignment, standing: Standing, visible: Feedback, full: Feedback, policy: str = ""
 ) -> Results:
     """`visible` was marked without the hidden checks, and is all that shows before publishing."""
     notes = [f"Line {n.line}: {n.message}" if n.line else n.message for n in visible.notes]
@@ -53,6 +55,7 @@ def results_of(
     output = [
         f"Graded file: {visible.filename}",
         f"The visible checks show at once. Your mark {also}shows when the grades are published.",
+        policy,
         *notes[:_MAX_NOTES],
     ]
     tests = [
@@ -71,7 +74,7 @@ def results_of(
         tests.append(late | {"score": -standing.late_penalty})
     return _AS_TEXT | {
         "score": standing.score,
-        "output": clipped("\n\n".join(output), _MAX_CHARACTERS),
+        "output": clipped("\n\n".join(filter(None, output)), _MAX_CHARACTERS),
         "tests": tests,
         "extra_data": {"status": Status.GRADED, "confinement": standing.confinement},
     }
@@ -111,7 +114,7 @@ def _explained(assignment: Assignment, feedback: Feedback) -> Iterator[tuple[Tas
         told = replace(task, checks=checks)
         failure = task_report(told, False, feedback.text, feedback.cells) if task.example else ""
         verdicts = "\n".join(
-            f"{VERDICTS[check.verdict]}{' (hidden)' * check.hidden}: {check.title}"
+            f"{VERDICTS[check.verdict]}{' (hidden)' if check.hidden else ''}: {check.title}"
             for check in checks
         )
         advice = repeats.get(task.task, failure)
@@ -161,7 +164,8 @@ def _results(materials: Materials, root: Path) -> Results:
         print("To mark this work elsewhere, give `autograder grade` the export of submissions.")
         return no_mark()
     print(f"Marked {points(full.score)}, with confinement: {marking.confinement}.")
-    return results_of(assignment, standing, visible, full)
+    policy = (root / "source" / POLICY_FILE).read_text("utf-8")
+    return results_of(assignment, standing, visible, full, policy)
 
 
 def _for_this_container(fault: str) -> str:
@@ -195,7 +199,7 @@ def _standing(assignment: Assignment, feedback: Feedback, root: Path) -> Standin
     standing = Standing("", "", Status.GRADED, round(feedback.score, 2), attempts=1)
     if (policy := assignment.late) is None:
         return standing
-    lateness = late.lateness(policy, *_times(root / _METADATA_FILE))
+    lateness = late.lateness(policy, *_times(assignment, root / _METADATA_FILE))
     penalty = late.penalty(policy, lateness, feedback.score, assignment.max_score)
     return replace(
         standing,
@@ -206,17 +210,27 @@ def _standing(assignment: Assignment, feedback: Feedback, root: Path) -> Standin
     )
 
 
-def _times(path: Path) -> tuple[datetime, datetime | None]:
-    """When the work came in, and the latest due date that Gradescope has for its authors."""
+def _times(assignment: Assignment, path: Path) -> tuple[datetime, datetime | None]:
+    """Return when the work came in, and the latest due date that Gradescope has for its authors.
+
+    Raise `KitError` if Gradescope's due date for the class is not the late policy's.
+    """
     try:
         facts = json.loads(path.read_bytes())
-        holders = [facts, *facts.get("users", ())]
-        dates = [(holder.get("assignment") or {}).get("due_date") for holder in holders]
-        return _time(facts["created_at"]), max(map(_time, filter(None, dates)), default=None)
+        submitted_at, for_class = _time(facts["created_at"]), _due_date(facts)
+        extension = max(filter(None, map(_due_date, facts.get("users", ()))), default=None)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise KitError(
             f"There is a late policy, but {path.name} does not say when this came in ({error!r})."
         ) from None
+    remedy = "After a change to `due`, publish and upload the autograder again. Then regrade."
+    late.require_same_due_date(assignment, for_class, "Gradescope", remedy)
+    return submitted_at, extension
+
+
+def _due_date(facts: dict[str, Any]) -> datetime | None:
+    written = (facts.get("assignment") or {}).get("due_date")
+    return _time(written) if written else None
 
 
 def _time(text: str) -> datetime:

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from autograder.gradebook.late import course_zones
-from autograder.lms.times import other_due_date, require_same_due_date, written_time
+from autograder.gradebook.late import course_zones, other_due_date, require_same_due_date
+from autograder.lms.times import written_time
 from autograder.model.assignment import Assignment, LatePolicy
 from autograder.model.text import clipped
 

@@ -14,6 +14,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from autograder.course import Materials
 from autograder.files import write_whole, zipped
+from autograder.lms.moodle.upload import size_warning
 from autograder.lms.publishing import LmsHandout, as_xml, lms_handout
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
@@ -56,6 +57,8 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
     today = datetime.now(UTC).replace(hour=12, minute=0, second=0, microsecond=0)
     write_whole(path, backup(assignment, lms_handout(materials, web_page, tex=True), today))
     yield f"In the Moodle course, open More, Course reuse, Restore, and upload {path}."
+    smaller = "publish without --web, and share the page from `autograder web` another way"
+    yield from size_warning(path, smaller if web_page else "shrink the figures and data files")
     yield (
         "Choose Restore, Continue, your course, and Continue. Change nothing on the next pages, "
         'and end with Perform restore. "Pending" means that it arrives in a minute or so.'
@@ -74,7 +77,7 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
 
 
 def maximum_grade(assignment: Assignment) -> int:
-    """The assignment's points, or 100 where Moodle's form would refuse them."""
+    """Return the assignment's points, or 100 where Moodle's form would refuse them."""
     total = assignment.max_score
     return int(total) if total in range(1, _MAX_GRADE + 1) else _MAX_GRADE
 
@@ -96,15 +99,11 @@ def backup(assignment: Assignment, page: LmsHandout, made_at: datetime) -> bytes
     return zipped(documents | {f"files/{d[:2]}/{d}": content for d, content in digests.items()})
 
 
-def _description(assignment: Assignment, page: LmsHandout) -> str:
-    """Unfolded, the handout would put the button for handing in many screens down."""
+def _description(page: LmsHandout) -> str:
+    """Fold the handout away, or it would put the button for handing in many screens down."""
     opening, handout = page.html(lambda name: f"@@PLUGINFILE@@/{name}").split("\n", 1)
     summary = '<summary class="mb-3"><strong>Read the handout</strong></summary>'
-    script, notebook = (f"<code>{assignment.name}.{kind}</code>" for kind in ("py", "ipynb"))
-    hand_in = f"<p>Hand in one file: your {script}, or {notebook} if you used the notebook.</p>"
-    return _CODE.sub(
-        _unfiltered, f"{opening}\n{hand_in}\n<details>\n{summary}\n{handout}</details>"
-    )
+    return _CODE.sub(_unfiltered, f"{opening}\n<details>\n{summary}\n{handout}</details>")
 
 
 def _unfiltered(code: re.Match[str]) -> str:
@@ -170,7 +169,7 @@ def _activity(assignment: Assignment, title: str, page: LmsHandout) -> _Xml:
     assign = {
         "@id": 1,
         "name": title,
-        "intro": _description(assignment, page),
+        "intro": _description(page),
         "introformat": 1,
         "alwaysshowdescription": 1,
         "allowsubmissionsfromdate": 0,
@@ -208,7 +207,7 @@ def _grade_item(assignment: Assignment, title: str) -> _Xml:
 
 
 def _files(page: LmsHandout) -> Iterator[_Xml]:
-    """What the description links to, and the downloads once more as attachments."""
+    """List the files that the description links to, and the downloads once more as attachments."""
     places = [
         *(("intro", name) for name in page.files),
         *(("introattachment", name) for name in page.downloads),
@@ -246,6 +245,7 @@ def _document(tag: str, content: _Xml) -> bytes:
 
 
 def _fill(element: Element, content: object) -> None:
+    """Add to `element` the text, attributes and children that `content` describes."""
     if not isinstance(content, Mapping):
         element.text = printable(str(content))
         return

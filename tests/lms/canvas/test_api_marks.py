@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shlex
 import stat
 
@@ -211,7 +212,7 @@ def test_the_excused_are_left_alone(autograder, canvas, grade, adjust):
     canvas.rows[ADA]["excused"] = True
     adjust(SAM, {"excused": "yes"})
     run = autograder(*PUSH, "--apply", "--overwrite", "all")
-    assert run.status == 0 and "Excused, and left alone: 11, 12" in run.text
+    assert run.status == 0 and re.search(r"Excused, and left alone: 11 \(.+\), 12 \(", run.text)
     assert canvas.marks == {OTHER_SAM: 20}
 
 
@@ -255,12 +256,22 @@ def test_a_shared_mark_goes_only_to_a_group_that_agrees(
     assert (canvas.marks, canvas.comment_counts) == (EARNED | {NOOR: 20}, ONE_EACH | {NOOR: 1})
 
 
+def test_without_the_right_to_list_groups_nothing_is_posted(autograder, canvas, grade, activity):
+    activity["group_category_id"] = 3
+    grade()
+    canvas.faults.append(Fault("GET .*/groups", (403, b"{}", {})))
+    run = autograder(*PUSH, "--apply")
+    assert run.status == 2 and "the right to manage groups" in run.text and not canvas.marks
+
+
 def test_the_zero_of_one_who_joined_later_reaches_nobody(autograder, canvas, grade, activity):
     activity["group_category_id"], canvas.groups[5] = 3, [ADA, OTHER_SAM, NOOR]
     canvas.rows[ADA]["group"] = canvas.rows[OTHER_SAM]["group"] = {"id": 5}
     grade("--missing-zero")
     run = autograder(*PUSH, "--apply")
-    assert run.status == 1 and "11 has 20, 13 has 20, 14 has 0" in run.text
+    assert run.status == 1 and re.search(
+        r"\(11\) has 20, .*\(13\) has 20, Noor .*\(14\) has 0", run.text
+    )
     assert canvas.marks == {SAM: 18}
     canvas.rows[NOOR]["excused"] = True
     assert autograder(*PUSH, "--apply").status == 0

@@ -79,3 +79,12 @@ def test_files_that_canvas_locks_are_named_until_rights_are_declared(autograder,
         assert run.status == 1 and "Students cannot open the files" in run.text
     assert autograder(*PUBLISH, "--apply", "--usage-rights", "own_copyright").status == 0
     assert [file["locked"] for file in canvas.files.values()] == [False] * 3
+
+
+@pytest.mark.parametrize("command", ["publish", "pull"])
+def test_another_due_date_in_canvas_stops_the_command(autograder, canvas, course, command):
+    with (course / "assignments/perceptron/assignment.toml").open("a") as spec:
+        spec.write("\n[late]\ndue = 2027-03-04T12:00:00Z\npercent_per_day = 10\n")
+    canvas.add_assignment(due_at="2027-03-06T12:00:00Z")
+    run = autograder("canvas", command, "perceptron")
+    assert run.status == 2 and "Canvas's due date is Sat 06 Mar 2027 12:00, but" in run.text
