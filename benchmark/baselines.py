@@ -44,13 +44,25 @@ def _notebook(code: str) -> bytes:
     return nbformat.writes(new_notebook(cells=cells, metadata={"kernelspec": kernel})).encode()
 
 
-def nbgrader_seconds(folder: Path, students: list[Student], processes: int) -> float:
-    """Seconds for each submission, leaving out the time that nbgrader takes to start."""
+def perceptron_by_nbgrader(folder: Path, students: list[Student], processes: int) -> float:
+    """Return nbgrader's seconds for each of these students' files, as a plain notebook."""
+    submissions = {student.id: _notebook(student.code) for student in students}
+    return nbgrader_seconds(folder, {"p.ipynb": _notebook("pass")}, submissions, processes)
+
+
+def nbgrader_seconds(
+    folder: Path, source: dict[str, bytes], submissions: dict[str, bytes], processes: int = 1
+) -> float:
+    """Return the seconds for each submitted notebook, less the time that nbgrader takes to start.
+
+    `source` holds the instructor's notebook and its data files.
+    """
+    [notebook] = [name for name in source if name.endswith(".ipynb")]
     courses = [folder / str(index) for index in range(processes)]
     for index, course in enumerate(courses):
-        mine = students[index::processes]
-        files = {f"submitted/{s.id}/ps/p.ipynb": _notebook(s.code) for s in mine}
-        write_tree(course, files | {"source/ps/p.ipynb": _notebook("pass")})
+        write_tree(course / "source/ps", source)
+        for student in list(submissions)[index::processes]:
+            write_tree(course / "submitted" / student / "ps", {notebook: submissions[student]})
         seconds([*NBGRADER, "generate_assignment", "ps"], course, ACTIVATED)
 
     def autograde() -> float:
@@ -59,14 +71,16 @@ def nbgrader_seconds(folder: Path, students: list[Student], processes: int) -> f
             return max(threads.map(lambda course: seconds(command, course, ACTIVATED), courses))
 
     whole = autograde()
-    if len(list(folder.glob("*/autograded/*/ps/p.ipynb"))) != len(students):
+    if len(list(folder.glob("*/autograded/*/ps/*.ipynb"))) != len(submissions):
         raise SystemExit("nbgrader did not grade every submission.")
     # A second run finds everything graded, so it does nothing but start.
-    return (whole - autograde()) / len(students)
+    each = (whole - autograde()) / len(submissions)
+    print(f"{processes} x nbgrader autograde, {len(submissions)} submissions: {each:.2f} s each")
+    return each
 
 
 def cold_pytest_seconds(folder: Path, materials: Materials, students: list[Student]) -> float:
-    """Seconds for each submission, with the same two suites in a new process, unconfined."""
+    """Return the seconds for each submission, with both suites in a new, unconfined pytest."""
     plugin = {"conftest.py": b'pytest_plugins = ["autograder.student.plugin"]\n'}
     write_tree(folder, {**materials.public, **materials.private, **plugin})
     total = 0.0

@@ -1,5 +1,6 @@
 """A seeded class of distinct submissions, each with the mark that it should get."""
 
+import json
 import random
 import re
 from dataclasses import dataclass
@@ -28,8 +29,10 @@ class Student:
 
 
 def sample_class(materials: Materials, size: int) -> list[Student]:
-    """Of each hundred, 60 are right, 20 have an unnamed mistake, 13 one that is named, 6 two
-    of those, and one never ends.
+    """Return a class in which the same shares of the students have each kind of work.
+
+    Of each hundred, 60 are right, 20 have an unnamed mistake, 13 have a named one, 6 have two named
+    ones, and one has an endless loop.
     """
     chance, variants = random.Random(size), materials.variants
     [unlimited] = [wrong for wrong in variants.wrong if wrong.name == "no_epoch_limit"]
@@ -79,8 +82,21 @@ def right_class(materials: Materials, size: int) -> list[Student]:
 
 
 def _distinct(code: str, number: int) -> str:
+    """Rename some variables, so that no mark can be reused for another student."""
     return LOCALS.sub(rf"\1_{number}", code) + f"\nSTUDENT = {number}\n"
 
 
 def write_class(folder: Path, name: str, students: list[Student]) -> None:
     write_tree(folder, {f"{s.id}/{name}.py": s.code.encode() for s in students})
+
+
+def check_marks(out: Path, students: list[Student]) -> None:
+    """Stop the benchmark unless the results in `out` give every student the expected mark."""
+    results = json.loads((out / "results.json").read_bytes())["submissions"]
+    scores = {result["student"]: result["score"] for result in results}
+    wrong = [s.id for s in students if not s.score <= (scores[s.id] or 0) <= s.best_score]
+    if wrong:
+        raise SystemExit(f"A time means nothing while marks are wrong: {', '.join(wrong)}.")
+    names = {(r["student"], t["task"]): t["mistake"] for r in results for t in r["tasks"]}
+    if any(names[s.id, s.unnamed] for s in students if s.unnamed):
+        raise SystemExit("A variant now names a mistake in benchmark/slips.py. Replace it.")

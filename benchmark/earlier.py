@@ -1,4 +1,4 @@
-"""Times the commands that people wait for, here and at an earlier commit, turn and turn about."""
+"""Times the commands that people wait for, here and at an earlier commit, in turns."""
 
 import compileall
 import io
@@ -6,7 +6,6 @@ import os
 import shutil
 import statistics
 import subprocess
-import sys
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -14,57 +13,82 @@ from pathlib import Path
 from autograder.authoring.stub import without_marks
 from autograder.course import Course
 from autograder.course.variants import with_code
-from benchmark.classes import right_class, write_class
-from benchmark.timing import seconds
+from benchmark.classes import Student, check_marks, write_class
+from benchmark.timing import AUTOGRADER, seconds
 
-RELEASED = "51471ec"
-MLP_CLASS = 200
+RELEASED = "aead8d5"
 
 
-def against_commit(scratch: Path, course: Course, commit: str) -> dict[str, float]:
-    """Each kit works on a copy of its own assignments. Empty where git lacks the commit."""
-    now, then = scratch / "now", scratch / "then"
-    command = ["git", "archive", "--format=zip", commit]
-    if (archive := subprocess.run(command, cwd=course.root, capture_output=True)).returncode:
-        print(f"This checkout has no commit {commit}, so nothing is compared with it.")
-        return {}
-    zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(then)
-    for part in ("autograder", "assignments", "solutions"):
-        shutil.copytree(course.root / part, now / part)
-    for kit in (now, then):
-        compileall.compile_dir(kit / "autograder", quiet=1)
-    write_class(scratch / "class", "mlp", right_class(course.materials("mlp"), MLP_CLASS))
-    perceptron = course.materials("perceptron")
-    [strict] = [wrong for wrong in perceptron.variants.wrong if wrong.name == "strict_threshold"]
-    edits = [perceptron.reference, with_code(perceptron.reference, strict.code)]
+class TwoKits:
+    """This kit and an earlier one, each in a folder with its own assignments.
 
-    def edit(kit: Path, turn: int) -> None:
-        work = without_marks(edits[turn % 2]) + f"\n# Edit {turn}\n"
-        (kit / "assignments/perceptron/perceptron.py").write_text(work, "utf-8")
+    Each method returns the time that a command takes now, divided by the time that it took then.
+    """
 
-    def clean(kit: Path, turn: int) -> None:
-        for name in ("build", "grades"):
-            shutil.rmtree(kit / name, ignore_errors=True)
+    def __init__(self, scratch: Path, course: Course, commit: str) -> None:
+        self._course = course
+        self._scratch = scratch
+        self._now, self._then = scratch / "now", scratch / "then"
+        command = ["git", "archive", "--format=zip", commit]
+        archive = subprocess.run(command, cwd=course.root, capture_output=True)
+        if archive.returncode:
+            raise SystemExit(f"This checkout has no commit {commit}. Name another with --against.")
+        zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(self._then)
+        for part in ("autograder", "assignments", "solutions"):
+            shutil.copytree(course.root / part, self._now / part)
+        for kit in (self._now, self._then):
+            compileall.compile_dir(kit / "autograder", quiet=1)
 
-    def ratio(
-        turns: int, prepare: Callable[[Path, int], None], *arguments: str | Path, until: str = ""
+    def grade_class(self, name: str, students: list[Student]) -> float:
+        folder = self._scratch / name
+        write_class(folder, name, students)
+        ratio = self._ratio(1, _clean, "grade", name, folder)
+        for kit in (self._now, self._then):
+            check_marks(kit / "grades" / name, students)
+        return ratio
+
+    def grade_after_an_edit(self) -> float:
+        """Time `make grade` up to its score. Right and wrong edits alternate."""
+        materials = self._course.materials("perceptron")
+        [strict] = [wrong for wrong in materials.variants.wrong if wrong.name == "strict_threshold"]
+        edits = [materials.reference, with_code(materials.reference, strict.code)]
+        stub = "assignments/perceptron/perceptron.py"
+        originals = {kit: (kit / stub).read_bytes() for kit in (self._now, self._then)}
+
+        def edit(kit: Path, turn: int) -> None:
+            work = without_marks(edits[turn % 2]) + f"\n# Edit {turn}\n"
+            (kit / stub).write_text(work, "utf-8")
+
+        ratio = self._ratio(12, edit, "grade", "perceptron", until="Score")
+        for kit, original in originals.items():
+            (kit / stub).write_bytes(original)
+        return ratio
+
+    def release(self) -> float:
+        return self._ratio(3, _clean, "release")
+
+    def verify(self) -> float:
+        return self._ratio(1, _clean, "verify")
+
+    def _ratio(
+        self,
+        turns: int,
+        prepare: Callable[[Path, int], None],
+        *arguments: str | Path,
+        until: str = "",
     ) -> float:
-        command = [sys.executable, "-m", "autograder", *arguments]
-        times: dict[Path, list[float]] = {now: [], then: []}
+        times: dict[Path, list[float]] = {self._now: [], self._then: []}
         for turn in range(turns):
             for kit in times:
                 prepare(kit, turn)
                 env = os.environ | {"PYTHONPATH": str(kit)}
-                times[kit].append(seconds(command, kit, env, until=until))
-        ours, theirs = map(statistics.median, times.values())
-        print(f"autograder {' '.join(map(str, arguments[:2]))}: {ours:.2f} s; then {theirs:.2f} s")
-        return ours / theirs
+                times[kit].append(seconds([*AUTOGRADER, *arguments], kit, env, until=until))
+        now, then = map(statistics.median, times.values())
+        words = " ".join(getattr(word, "name", str(word)) for word in arguments)
+        print(f"autograder {words}: {now:.2f} s; then {then:.2f} s")
+        return now / then
 
-    return {
-        f"release, against {commit}": ratio(3, clean, "release"),
-        f"verify, against {commit}": ratio(1, clean, "verify"),
-        f"Right mlp answers, against {commit}": ratio(1, clean, "grade", "mlp", scratch / "class"),
-        f"make grade after an edit, against {commit}": ratio(
-            20, edit, "grade", "perceptron", until="Score:"
-        ),
-    }
+
+def _clean(kit: Path, turn: int) -> None:
+    for name in ("build", "grades"):
+        shutil.rmtree(kit / name, ignore_errors=True)
