@@ -1,7 +1,10 @@
-"""Writing files whole, zips that are the same each time, and cells that stay text."""
+"""Writes files whole, makes zips that are the same each time, and keeps users' text as text."""
 
+import errno
 import io
 import os
+import shlex
+import subprocess
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -24,8 +27,31 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with partial.open("xb") as file:
             yield file
         partial.replace(path)
+    except OSError as error:
+        # The user knows nothing of the partial file, and a failed write names no file at all.
+        if error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def explained(error: Exception) -> str:
+    """Return an error's message. For a file that could not be used, give the cause and remedy."""
+    if not isinstance(error, OSError):
+        return str(error)
+    file = error.filename or "a file"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"Cannot write {file}: the disk is full. Free some space, and run this again."
+    if not error.filename:
+        return str(error)
+    if isinstance(error, PermissionError):
+        # Windows refuses to replace or delete a file that another program has open.
+        return (
+            f"Cannot use {file}: permission was denied. If it is open in another program, such as "
+            "a spreadsheet, close it there. Otherwise check its permissions. Then run this again."
+        )
+    return f"Cannot use {file}: {error.strerror}."
 
 
 def remove_partials(folder: Path) -> None:
@@ -45,6 +71,7 @@ def write_tree(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def zip_entry(name: str, executable: bool = False) -> zipfile.ZipInfo:
+    """Return an entry with a fixed date and Unix permissions, whatever the system."""
     entry = zipfile.ZipInfo(name, _ZIP_EPOCH)
     entry.create_system = 3
     entry.external_attr = (0o100755 if executable else 0o100644) << 16
@@ -61,7 +88,7 @@ def zipped(files: Mapping[str, bytes], executable: Collection[str] = ()) -> byte
 
 
 def unzipped(content: bytes) -> dict[str, bytes]:
-    """For zips that the kit or the instructor made. `intake` reads those of students."""
+    """Read a zip that the kit or the instructor made. `intake` reads those of students."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         return {name: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
 
@@ -69,5 +96,11 @@ def unzipped(content: bytes) -> dict[str, bytes]:
 def text_cell(text: str) -> str:
     """Spell `text` for a CSV file so that no spreadsheet runs it as a formula."""
     shown = printable(text)
-    runs = shown.startswith("\t") or shown.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{shown}" if runs else shown
+    looks_like_a_formula = shown.startswith("\t") or shown.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{shown}" if looks_like_a_formula else shown
+
+
+def command_line(*words: object) -> str:
+    """Spell a command for the user to paste. Command Prompt would keep single quotes."""
+    arguments = [str(word) for word in words]
+    return subprocess.list2cmdline(arguments) if os.name == "nt" else shlex.join(arguments)

@@ -18,9 +18,9 @@ OWN_WORK = {
     *("chardet", "filelock", "jinja2", "markupsafe", "numpy", "psutil", "pydantic"),
     *("pytest", "python-dateutil", "typer", "tzdata"),
 }
-"""What it takes to grade the work in assignments/."""
+"""The packages that it takes to grade the work in assignments/."""
 _BULKY = {"nbgrader", "matplotlib", "sqlalchemy"}
-"""Most of the whole by size, JupyterLab included. Grading a class uses none of it."""
+"""These bring most of the download, JupyterLab included. Grading a class uses none of them."""
 _KIT = "perceptron-kit"
 _MADE_BY_MAKE = Path(sys.prefix, ".kit")
 _PIP = (sys.executable, "-m", "pip", "install", "--disable-pip-version-check", "--no-input")
@@ -28,13 +28,15 @@ _ERROR_LINES = 8
 
 
 def declared(extra: str = "") -> dict[str, str]:
-    """The kit's requirements by package name, or else those that one extra adds."""
-    lines = (line.partition(";") for line in _requirements())
-    return {
-        re.split(r"[^\w.-]", requirement)[0]: requirement.strip()
-        for requirement, _, marker in lines
-        if "".join(re.findall(r"extra == .([\w-]+)", marker)) == extra
-    }
+    """Return the kit's requirements by package name, or else those that one extra adds."""
+    found = {}
+    for line in _requirements():
+        # For example: deno>=2.9.4; extra == 'wasm'
+        requirement, _, marker = line.partition(";")
+        in_extra = re.search(r"extra == .([\w-]+)", marker)
+        if (in_extra[1] if in_extra else "") == extra:
+            found[re.split(r"[^\w.-]", requirement)[0]] = requirement.strip()
+    return found
 
 
 @cache
@@ -53,7 +55,7 @@ def provide(arguments: Sequence[str]) -> None:
 
 
 def needed_by(arguments: Sequence[str]) -> Collection[str]:
-    """The packages that a command line needs, unless OWN_WORK is enough."""
+    """Return the packages that a command line needs, or none if OWN_WORK is enough."""
     words = [argument for argument in arguments if not argument.startswith("-")]
     if not words or "--help" in arguments or words[0] == "watch":
         return ()
@@ -102,7 +104,7 @@ def _pip(heading: str, arguments: Sequence[str]) -> None:
 
 
 def _set_up(extra: str) -> None:
-    """Install the kit in this folder, with one extra and all else, or with OWN_WORK alone."""
+    """Install the kit from this folder: whole with one `extra`, or else with only OWN_WORK."""
     if extra:
         _pip("Adding the development tools to .venv. This happens once.", ["-e", f".[{extra}]"])
         return

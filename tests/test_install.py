@@ -91,3 +91,15 @@ def test_a_failed_install_shows_pips_reason(monkeypatch):
     monkeypatch.setattr(install, "_PIP", [sys.executable, "-c", "exit('No route to host')"])
     with pytest.raises(install.KitError, match="No route to host\npip could not finish"):
         install._pip("Adding.", [])
+
+
+@pytest.mark.parametrize(
+    ("prefix", "advice"),
+    [("sys.base_prefix", "Install a newer one"), ("'.venv'", "make .venv again")],
+)
+def test_a_student_with_an_old_python_is_told_to_replace_the_environment_too(prefix, advice):
+    code = (
+        f"import sys; sys.version_info = (3, 9); sys.prefix = {prefix}; import autograder.student"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert advice in done.stderr

@@ -12,7 +12,7 @@ from autograder.model.errors import KitError
 from autograder.model.text import printable
 
 _NEED_A_WORKER = ("grade", "demo", "verify", "release")
-# Nearly all that a run makes lives to its end, so Python's usual 700 finds little, many times over.
+# Most of a run's objects live to its end, so collecting garbage after every 700 wastes time.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
@@ -24,11 +24,15 @@ def main() -> None:
     arguments = sys.argv[1:]
     try:
         provide(arguments)
-        needs_worker = arguments and arguments[0] in _NEED_A_WORKER and "--help" not in arguments
+        command = arguments[0] if arguments else ""
+        needs_worker = command in _NEED_A_WORKER and "--help" not in arguments
         with head_start() if needs_worker else nullcontext():
             _run(arguments)
     except (KitError, OSError) as error:
-        print(printable(str(error)), file=sys.stderr)
+        # This is imported late, because nothing may delay the first worker.
+        from autograder.files import explained
+
+        print(printable(explained(error)), file=sys.stderr)
         sys.exit(2)
     except Exception:
         # Python's own status for this is 1, which here would mean that the class was graded.

@@ -18,6 +18,7 @@ def say(*lines: str) -> None:
 
 
 def wrapped(text: str, first: str, later: str) -> str:
+    """Wrap `text`, with `first` before its first line and `later` before the others."""
     # A path has to stay in one piece to be clicked or copied.
     return textwrap.fill(
         printable(text),
@@ -30,12 +31,14 @@ def wrapped(text: str, first: str, later: str) -> str:
 
 
 def shortened(path: Path) -> Path:
+    """Return `path` relative to the working folder, if it lies inside that."""
     here = Path.cwd().resolve()
     return path.relative_to(here) if path.is_relative_to(here) else path
 
 
 @contextmanager
 def resumable() -> Iterator[None]:
+    """Turn Ctrl-C into a sentence, for a command that keeps what it has done so far."""
     try:
         yield
     except KeyboardInterrupt:

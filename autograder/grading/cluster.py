@@ -1,4 +1,4 @@
-"""Sends the same jobs to a Dask cluster. Each worker runs our workers just as one machine does."""
+"""Sends the same jobs to a Dask cluster. Each Dask worker keeps a pool of our own workers."""
 
 import time
 import uuid
@@ -15,7 +15,7 @@ from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy, Marking
 
 Submit = Callable[[Mapping[str, bytes], bool], "Future[Marking]"]
-# Enough waiting work for an adaptive cluster to see that it should grow.
+# An adaptive cluster grows only if work is waiting, so we assume at least this many threads.
 _LEAST_THREADS = 8
 _RECOUNT_SECONDS = 5
 
@@ -31,7 +31,7 @@ def cluster_workers(
         import distributed
     except ImportError:
         raise KitError(
-            "--scheduler needs Dask. In the kit's folder run: pip install '.[cluster]'"
+            '--scheduler needs Dask. In the kit\'s folder run: pip install ".[cluster]"'
         ) from None
     try:
         client = distributed.Client(scheduler, set_as_default=False)
@@ -41,7 +41,7 @@ def cluster_workers(
             "Check the address, and for tls:// the certificates in Dask's configuration."
         ) from None
     run = uuid.uuid4().hex
-    # As a task's result it travels once to each worker, and is made again if a worker dies.
+    # As a task's result, the materials travel once to each worker, and survive a worker's death.
     shared = client.submit(replace, materials, key=f"materials-{run}")
 
     def submit(files: Mapping[str, bytes], accept: bool) -> "Future[Marking]":
@@ -55,7 +55,7 @@ def cluster_workers(
             except KitError as error:
                 result.set_exception(error)
             except BaseException as error:
-                remedy = "Marks so far are kept. Mend the cluster, and run this again."
+                remedy = "Marks so far are kept. Repair the cluster, and run this again."
                 result.set_exception(KitError(f"The cluster failed: {error!r}. {remedy}"))
 
         arguments = run, shared, materials.digest, confinement, _Files(files), accept
@@ -64,6 +64,7 @@ def cluster_workers(
 
     @lru_cache(maxsize=1)
     def threads(period: float) -> int:
+        """Ask the scheduler, but only once in each `period`."""
         return max(_LEAST_THREADS, sum(client.nthreads().values()))
 
     with client:
@@ -75,7 +76,7 @@ def cluster_workers(
 
 
 class _Files:
-    """Keeps Dask from searching a student's file names for keys of its own."""
+    """Wraps a submission. Given a plain dict, Dask would search it for keys of its own."""
 
     def __init__(self, contents: Mapping[str, bytes]) -> None:
         self.contents = contents
@@ -89,7 +90,8 @@ def _mark(
     files: _Files,
     accept: bool,
 ) -> Marking:
-    # The digest covers the grader's own code, so it is worked out again here.
+    """Mark one submission. This runs on a Dask worker."""
+    # The digest covers the kit's own code, and a copy of the materials works it out anew.
     if run not in _on_this_worker and replace(materials).digest != digest:
         raise KitError(
             "A worker has another version of the kit, and might give other marks. "

@@ -1,5 +1,6 @@
-"""Marks many submissions at once, with a worker for each core."""
+"""Marks many submissions at once, with a worker for each core that has the memory for one."""
 
+import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from autograder.model.submission import HandedInFile
 
 _JOBS_PER_WORKER = 2
 _WAITING_BYTES = 128 * 2**20
+# What a worker and its sandboxes usually hold, with some room for the student's own data.
+_WORKER_MIB, _WASM_WORKER_MIB = 250, 1000
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Job:
 
     key: str
     files: Sequence[HandedInFile] | Mapping[str, bytes]
-    """As they were handed in or, as a gradebook keeps them, unpacked."""
+    """The files as they were handed in, or their unpacked contents by name."""
     accept: bool = False
     """Staff have confirmed that the code is meant for this assignment."""
 
@@ -45,9 +48,20 @@ def mark_all(
         with cluster_workers(materials, scheduler, confinement) as (submit, count):
             yield from _markings(jobs, submit, count)
         return
-    number = workers or cores()
+    number = workers or _affordable_workers(confinement)
     with _local_pool(materials, number, confinement) as (pool, threads):
         yield from _markings(jobs, lambda *job: threads.submit(pool.mark, *job), lambda: number)
+
+
+def _affordable_workers(confinement: ConfinementPolicy) -> int:
+    """Return one worker for each core, or fewer if the free memory would not hold so many."""
+    import psutil
+
+    by_default = confinement is ConfinementPolicy.REQUIRED and sys.platform != "linux"
+    in_webassembly = confinement is ConfinementPolicy.WASM or by_default
+    each_mib = _WASM_WORKER_MIB if in_webassembly else _WORKER_MIB
+    free_mib = psutil.virtual_memory().available // 2**20
+    return max(1, min(cores(), int(free_mib // each_mib)))
 
 
 def _markings(
@@ -68,7 +82,8 @@ def _markings(
         except NeedsAttention as doubt:
             yield job.key, Marking(problem=str(doubt))
             continue
-        running[submit(files, job.accept)] = job.key, sum(map(len, files.values()))
+        size = sum(map(len, files.values()))
+        running[submit(files, job.accept)] = job.key, size
         while (
             len(running) >= _JOBS_PER_WORKER * count()
             or sum(size for _, size in running.values()) > _WAITING_BYTES

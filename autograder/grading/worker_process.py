@@ -25,7 +25,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 
-from autograder.files import write_tree
+from autograder.files import explained, write_tree
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.runner.processes import take_standard_streams
@@ -61,6 +61,8 @@ def main() -> None:
             loop.run()
     except KitError as error:
         _send(replies, error)
+    except OSError as error:
+        print(explained(error), file=sys.stderr, flush=True)
     except BaseException:
         traceback.print_exc()
     finally:
@@ -151,7 +153,9 @@ class _RequestLoop:
         except GraderFault as fault:
             reply = ChildProcessError(str(fault))
         except Exception as error:
-            reply = ChildProcessError(repr(error))
+            reply = ChildProcessError(
+                explained(error) if isinstance(error, OSError) else repr(error)
+            )
         _send(self._replies, reply)
 
 

@@ -68,7 +68,7 @@ def head_start() -> Iterator[None]:
 
 def faulted(cause: str) -> Marking:
     """Return the marking for a submission that our own machinery failed to mark."""
-    problem = f"The grader failed, so there is no mark yet: {cause}. Run it again."
+    problem = f"The grader failed, so there is no mark yet: {cause.rstrip('.')}. Run it again."
     return Marking(problem=problem, grader_fault=True)
 
 

@@ -37,6 +37,7 @@ def require(*packages: str) -> None:
 
 
 def _stop(sentence: str) -> None:
+    """End the program, or in a notebook only the cell, with this sentence and no traceback."""
     if "ipykernel" in sys.modules:
         raise NotYet(sentence)
     # An old pytest would add a page of warnings about being stopped.
@@ -44,5 +45,19 @@ def _stop(sentence: str) -> None:
     sys.exit(sentence)
 
 
+def _how_to_get_a_newer_python() -> str:
+    if sys.prefix == sys.base_prefix:
+        return "Install a newer one from python.org, and open a new terminal."
+    # A virtual environment keeps the Python that made it, whatever is installed later.
+    return (
+        f"{sys.prefix} was made with the old one. Install a newer one from python.org if you have "
+        "not yet. Then delete that folder, open a new terminal, and make .venv again as README.md "
+        "shows."
+    )
+
+
 if sys.version_info < (3, 11):  # noqa: UP036
-    _stop(f"This needs Python 3.11 or later, not {sys.version.split()[0]}, so install a newer one.")
+    _stop(
+        f"This needs Python 3.11 or later, not {sys.version.split()[0]}. "
+        + _how_to_get_a_newer_python()
+    )

@@ -4,10 +4,12 @@ import signal
 import threading
 from contextlib import suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from autograder.grading import pool
 from autograder.grading.pool import Job, mark_all
 from autograder.grading.workers import Worker
 from autograder.model.errors import KitError, NeedsAttention
@@ -84,6 +86,17 @@ def test_missing_hidden_checks_mark_nobody(kit, tmp_path):
     (tmp_path / "solutions/perceptron/test_hidden.py").unlink()
     with pytest.raises(KitError, match=r"test_hidden\.py is missing"):
         replace(kit, root=tmp_path).materials("perceptron")
+
+
+@pytest.mark.parametrize(
+    ("free_mib", "policy", "workers"),
+    [(3500, "WASM", 3), (3500, "OPTIONAL", 8), (300, "WASM", 1), (64_000, "WASM", 8)],
+)
+def test_there_are_no_more_workers_than_the_memory_holds(monkeypatch, free_mib, policy, workers):
+    monkeypatch.setattr(pool, "cores", lambda: 8)
+    free = SimpleNamespace(available=free_mib * 2**20)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: free)
+    assert pool._affordable_workers(ConfinementPolicy[policy]) == workers
 
 
 @on_linux

@@ -1,4 +1,4 @@
-"""Python, NumPy and an editor for WebAssembly: fetched once, checked and cached.
+"""Fetches Python, NumPy, pytest and an editor for WebAssembly once, and checks and caches them.
 
 The web page and WebAssembly confinement share them. `pins.toml` says exactly which files they are.
 """
@@ -18,16 +18,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from autograder.files import write_whole
+from autograder.files import command_line, write_whole
 from autograder.model.errors import KitError
 
-INSTALL = f'{sys.executable} -m pip install "perceptron-kit[wasm]"'
-"""With this Python's pip, which has the kit already and so adds only the extra."""
+INSTALL = f'{command_line(sys.executable)} -m pip install "perceptron-kit[wasm]"'
+"""The command that adds the `wasm` extra. This Python has the kit, so pip fetches only that."""
 PYTHON_VERSION = "3.14"
 _WHEEL_PLATFORM = "pyemscripten_2026_0_wasm32"
 _HERE = Path(__file__).parent
+# Web pages are built in several threads, and each would fetch the same files.
 _ONE_AT_A_TIME = threading.Lock()
-"""Pages are built side by side, and each would fetch the same files."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Pin:
     version: str
     files: Sequence[str]
     sha256: str
-    """Of the files' contents, joined in order."""
+    """The hash of the files' contents, joined in order."""
 
     @property
     def is_wheel(self) -> bool:
@@ -58,6 +58,7 @@ class Pin:
         return self.folder / self.files[0]
 
     def is_in(self, folder: Path) -> bool:
+        """Whether `folder` holds exactly the pinned files."""
         try:
             content = b"".join((folder / name).read_bytes() for name in self.files)
         except OSError:
@@ -79,7 +80,7 @@ def find_deno() -> Path:
 
 
 def fetch(group: str) -> list[Pin]:
-    """The packages of `pyodide`, `numpy`, `pytest` or `editor`, cached and checked just now."""
+    """Return a group of pins.toml, such as `numpy`, once its files are cached and checked."""
     deno = find_deno()
     pins = [Pin(**pin) for pin in tomllib.loads((_HERE / "pins.toml").read_text())[group]]
     with _ONE_AT_A_TIME:
@@ -87,12 +88,13 @@ def fetch(group: str) -> list[Pin]:
             with TemporaryDirectory() as scratch:
                 _download(missing, Path(scratch), deno)
                 for pin in missing:
-                    _store(pin, Path(scratch, "" if pin.is_wheel else f"node_modules/{pin.name}"))
+                    subfolder = "" if pin.is_wheel else f"node_modules/{pin.name}"
+                    _store(pin, Path(scratch, subfolder))
     return pins
 
 
 def licences(pins: Sequence[Pin]) -> str:
-    """The notices that have to go wherever these packages go."""
+    """Return the notices that have to go wherever these packages go."""
     notices = []
     for pin in pins:
         if pin.is_wheel:
