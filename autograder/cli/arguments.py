@@ -6,4 +6,4 @@ import typer
 
 Name = Annotated[str, typer.Argument(help="The assignment: a folder in assignments/.")]
 NameOrAll = Annotated[str | None, typer.Argument(help="The assignment. All of them, if left out.")]
-NewName = Annotated[str, typer.Argument(help="Letters, digits and _. Students edit NAME.py.")]
+NewName = Annotated[str, typer.Argument(help="Letters, digits and _, as in hw1.")]

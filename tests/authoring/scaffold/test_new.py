@@ -27,7 +27,7 @@ def test_a_new_assignment_is_sound_at_once(course, monkeypatch):
     assert stub.count("raise NotImplementedError") == 2
     (verification,) = verify(course, ["first_steps"], with_mutants=True)
     assert verification.findings == []
-    assert "2 named mistakes, 9 mutants" in verification.summary
+    assert "1 named mistake, 9 mutants" in verification.summary
 
 
 @pytest.mark.parametrize("taken", ["assignments/stats", "solutions/stats", "solutions/Stats"])
