@@ -35,7 +35,7 @@ class SeenTest:
     weight: float | None
     """From gradescope_utils' `@weight` or `@partial_credit`."""
     marked_hidden: bool
-    excuse: str
+    excuse: str = ""
     """Why it does not count under its own tool, such as `it is skipped`. Usually empty."""
     cpu_seconds: float = 0
     calls: list[tuple[str, str]] = field(default_factory=list)
@@ -132,14 +132,8 @@ class _Observer:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         for item in session.items:
-            function, owner = getattr(item, "obj", None), getattr(item, "cls", None)
-            visibilities = {getattr(p, "__visibility__", "visible") for p in (function, owner)}
-            test = SeenTest(
-                item.nodeid,
-                getattr(function, "__weight__", None),
-                marked_hidden=visibilities != {"visible"},
-                excuse="",
-            )
+            function = getattr(item, "obj", None)
+            test = SeenTest(item.nodeid, getattr(function, "__weight__", None), _is_hidden(item))
             if hasattr(function, "__leaderboard_column__"):
                 test.excuse = "it only feeds a leaderboard"
             self.run.tests.append(self._seen.setdefault(item.nodeid, test))
@@ -160,6 +154,19 @@ class _Observer:
             self._seen[report.nodeid].excuse = "it is expected to fail"
         elif report.skipped:
             self._seen[report.nodeid].excuse = "it is skipped"
+
+
+def _is_hidden(item: pytest.Item) -> bool:
+    """Whether any `@visibility` but "visible" is on a test or its class, or a `hidden` mark."""
+    # Courses copy gradescope_utils' decorator, and some give its attribute another name.
+    values = [
+        value
+        for part in (getattr(item, "obj", None), getattr(item, "cls", None))
+        for name, value in getattr(part, "__dict__", {}).items()
+        if name.strip("_").endswith("visibility") and not callable(value)
+    ]
+    values += [value for mark in item.iter_markers("visibility") for value in mark.args]
+    return any(value != "visible" for value in values) or bool(item.get_closest_marker("hidden"))
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from itertools import permutations
 
 import pytest
 
-from autograder.authoring.starter import bundled_course
+from autograder.authoring.scaffold import bundled_course
 from autograder.course.variants import with_code
 from autograder.model.assignment import Assignment, Task
 from autograder.model.errors import OtherAssignment

@@ -1,3 +1,0 @@
-from autograder.authoring.scaffold import bundled_course
-
-__all__ = ["bundled_course"]
