@@ -1,7 +1,12 @@
 # Every target only calls the `autograder` command. The first one sets up .venv with what grading
 # needs, and a command that needs more adds it when first used (autograder/install.py).
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
 BIN := .venv/bin
+endif
 AUTOGRADER := $(BIN)/autograder
 SETUP := .venv/.kit
 
@@ -61,7 +66,7 @@ clean: ## Delete build/ (never grades/)
 test: .venv/.dev ## Run the kit's own quick tests
 	@$(BIN)/python -m pytest -m 'not slow' -n auto --dist worksteal $(FLAGS)
 
-test-slow: .venv/.dev ## Run the slow tests, which drive Chromium, WebAssembly, Jupyter, nbgrader and Dask
+test-slow: .venv/.dev ## Run the slow tests, which drive browsers, WebAssembly, Jupyter, nbgrader and Dask
 	@$(BIN)/python -m pytest -m slow $(FLAGS)
 
 lint: .venv/.dev ## Run ruff, mypy and the import-order check
@@ -70,19 +75,19 @@ lint: .venv/.dev ## Run ruff, mypy and the import-order check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev ## Time grading against nbgrader and plain pytest (FLAGS=--large adds 10,000)
+bench: .venv/.dev ## Time the kit against nbgrader and the last release (FLAGS=--help lists the rows)
 	@$(BIN)/python -m benchmark $(FLAGS)
 
-$(BIN)/python:
+.venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"The kit needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'
 	@echo "Making .venv."
 	@$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
-.venv/.kit: pyproject.toml | $(BIN)/python
+.venv/.kit: pyproject.toml | .venv/pyvenv.cfg
 	@$(BIN)/python -m autograder.install
 	@touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/python
+.venv/.dev: pyproject.toml | .venv/pyvenv.cfg
 	@$(BIN)/python -m autograder.install dev
 	@touch .venv/.kit $@
