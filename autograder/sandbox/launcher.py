@@ -21,9 +21,11 @@ _LONGEST_PATH = 4096
 def main(
     settings: SandboxSettings, control: int, sandboxes: str, readable: list[str], jail: str
 ) -> None:
-    """A message with a socket asks for a sandbox on it. One with a pid ends that sandbox.
+    """Start and end sandboxes, as the worker asks on the `control` socket.
 
-    The scratch folders lie in `sandboxes`. Landlock is used if `readable` lists anything.
+    A message with a socket asks for a sandbox that talks on it, and is answered with the pid. A
+    message with a pid ends that sandbox, and is answered with its exit status. The scratch folders
+    lie in `sandboxes`. Landlock is used if `readable` lists anything, and `chroot` with a `jail`.
     """
     requests = socket.socket(fileno=control)
     child.prepare(settings.packages, settings.import_path)
@@ -46,12 +48,12 @@ def main(
 
 
 class _Guards:
-    """All the work that can be done once, ahead of every fork."""
+    """Linux's guards. They are prepared once, and switched on in each fork."""
 
     def __init__(self, memory_mib: int, sandboxes: str, readable: list[str], jail: str) -> None:
         self._jail = jail
         self._ruleset = linux.landlock_ruleset(readable, [sandboxes, os.devnull]) if readable else 0
-        self._trunks = {_trunk(path, apart_from=sandboxes) for path in readable}
+        self._top_folders = {_top_folder(path, apart_from=sandboxes) for path in readable}
         self._filter = seccomp.filter_program() if readable or jail else b""
         mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         self._limits = {
@@ -69,9 +71,9 @@ class _Guards:
             os.setgid(NOBODY)
             os.setuid(NOBODY)
         if self._ruleset:
-            # The shared ruleset has hundreds of rules, and opens every sandbox's scratch folder.
-            # This one has a few, and closes those of the others.
-            own = linux.landlock_ruleset(self._trunks, [scratch, os.devnull])
+            # The prepared ruleset has hundreds of rules, and opens every sandbox's scratch folder.
+            # This second one is quick to make, and closes the other sandboxes' folders.
+            own = linux.landlock_ruleset(self._top_folders, [scratch, os.devnull])
             linux.drop_capabilities()
             linux.enter_landlock(own)
             linux.enter_landlock(self._ruleset)
@@ -87,10 +89,11 @@ class _Guards:
             linux.enter_seccomp(self._filter)
 
 
-def _trunk(path: str, apart_from: str) -> str:
-    """The highest folder that holds `path` but not `apart_from`."""
+def _top_folder(path: str, apart_from: str) -> str:
+    """Return the highest folder that holds `path` but not `apart_from`."""
     real = Path(path).resolve()
-    return str(Path(*real.parts[: len(Path(os.path.commonpath([real, apart_from])).parts) + 1]))
+    shared = Path(os.path.commonpath([real, apart_from]))
+    return str(Path(*real.parts[: len(shared.parts) + 1]))
 
 
 def _become_sandbox(
@@ -98,14 +101,14 @@ def _become_sandbox(
 ) -> NoReturn:
     try:
         channel = socket.socket(fileno=descriptor)
-        # This comes after the fork, so that it is not in the memory that other sandboxes inherit.
+        # The folder's name is a secret, so it arrives after the fork, where no other inherits it.
         scratch = os.fsdecode(channel.recv(_LONGEST_PATH))
         try:
             guards.switch_on(scratch, parent)
         except OSError as error:
             channel.send(codec.encode(str(error)))
         else:
-            # A plain write, because the system call for sending can also name an address.
+            # We write to it as a file, because the system call for sending can name an address.
             child.serve(channel.makefile("rb"), os.fdopen(descriptor, "wb"), settings, scratch)
     finally:
         os._exit(1)

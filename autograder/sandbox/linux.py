@@ -38,19 +38,23 @@ def landlock_ruleset(readable: Iterable[str], writable: Iterable[str]) -> int:
     """Return a ruleset that allows these files and folders, and nothing else."""
     version = _call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION)
     file_rights = (1 << _FILE_RIGHTS_BY_VERSION.get(version, _ALL_FILE_RIGHTS)) - 1
-    tcp, signals_and_sockets = 0b11 * (version >= 4), 0b11 * (version >= 6)
+    tcp = 0b11 if version >= 4 else 0
+    signals_and_sockets = 0b11 if version >= 6 else 0
     handled = struct.pack("QQQ", file_rights, tcp, signals_and_sockets)
     ruleset = _call("syscall", _CREATE_RULESET, handled, len(handled), 0)
-    for path, wanted in (dict.fromkeys(readable, _READ) | dict.fromkeys(writable, _WRITE)).items():
+    wanted = dict.fromkeys(readable, _READ) | dict.fromkeys(writable, _WRITE)
+    for path in wanted:
         opened = os.open(path, os.O_PATH)
-        rights = wanted & (file_rights if os.path.isdir(path) else file_rights & _FOR_A_FILE)  # noqa: PTH112
+        rights = wanted[path] & file_rights
+        if not os.path.isdir(path):  # noqa: PTH112
+            rights &= _FOR_A_FILE
         _call("syscall", _ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", rights, opened), 0)
         os.close(opened)
     return ruleset
 
 
 def enter_landlock(ruleset: int) -> None:
-    """Closes `ruleset`. A process may do only what all the rulesets that it has entered allow."""
+    """Enter `ruleset`, and close it. A process may do only what all its rulesets allow."""
     _call("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
     _call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
@@ -68,16 +72,17 @@ def drop_capabilities() -> None:
 
 
 def forbid_core_dumps() -> None:
-    """A limit on their size is ignored where the system pipes them to a crash reporter."""
+    """Forbid them outright. A size limit is ignored where a crash reporter takes the dump."""
     _call("prctl", _SET_DUMPABLE, 0, 0, 0, 0)
 
 
 def die_with(parent: int, signal: int) -> None:
+    """Have this process sent `signal` when `parent` ends, or at once if it has ended."""
     _call("prctl", _SET_DEATH_SIGNAL, signal, 0, 0, 0)
     if os.getppid() != parent:
         os.kill(os.getpid(), signal)
 
 
 def cpu_clock(pid: int) -> int:
-    """The id of the clock that counts another process's CPU time, as clock_getcpuclockid has it."""
+    """Return the id of the clock for another process's CPU time, like clock_getcpuclockid."""
     return (~pid << 3) | 2
