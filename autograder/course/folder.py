@@ -233,7 +233,8 @@ class Course:
         paths = [public / file for file in names]
         paths += [p for p in public.glob("figures/*") if p.suffix.lower() in FIGURE_SUFFIXES]
         paths += [*public.glob(VISIBLE_FILES), *public.glob(f"{WEB_FOLDER}playground.*")]
-        public_files = _read(public, paths)
+        stubs = [public / file for file in assignment.student_files]
+        public_files = _read(public, [path for path in paths if path not in stubs])
         private_files = _read(private, list(private.rglob("*")))
         if assignment.notebook:
             public_files, private_files = with_derived_files(

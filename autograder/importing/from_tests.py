@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from autograder.authoring import TEMPLATES
-from autograder.authoring.handout import handout_html
+from autograder.authoring.handout import NOT_A_FILE, handout_html
 from autograder.authoring.leaks import leak_findings
 from autograder.authoring.release import BUILT_FILES
 from autograder.authoring.scaffold import title_of
@@ -17,7 +17,7 @@ from autograder.course.folder import HANDOUT_FILE
 from autograder.course.validation import name_problem
 from autograder.files import write_tree
 from autograder.importing.draft import LIMITS, Choices, Draft, handout_of
-from autograder.importing.hiding import marked_answers
+from autograder.importing.hiding import marked_answers, names_the_file
 from autograder.importing.local_imports import LocalImports, imported_modules, is_installed
 from autograder.importing.project import Project, matching
 from autograder.importing.suite_files import SuiteFiles
@@ -29,7 +29,8 @@ from autograder.model.errors import KitError
 from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names
 
 _GRADESCOPE = "gradescope_utils"
-_SOUNDS_PRIVATE = re.compile("hidden|secret|private|solution|answer|test", re.IGNORECASE)
+_SOUNDS_PRIVATE = re.compile(r"hidden|secret|private|solution|answer|test|\.ipynb|\.zip", re.I)
+_PICTURE = re.compile(r"""!\[[^\]]*\]\(([^)\s]+)[^)]*\)|<img\b[^>]*?src=["']([^"']+)[^>]*>""")
 _MOST_LISTED = 12
 
 
@@ -55,7 +56,7 @@ class _Importer:
         self._visible = [test_id for test_id in ids if test_id not in self._hidden]
         for test in self._run.tests:
             if names_test(choices.leave_out, test.id):
-                test.excuse = "--leave-out names it"
+                test.excuse = "named by --leave-out"
         self._counted = [test for test in self._run.tests if not test.excuse]
         if not self._counted:
             raise KitError("pytest runs none of these tests: all are skipped or left out.")
@@ -64,7 +65,11 @@ class _Importer:
         self._used = self._needs(project.files, [*kept, *self._run.read])
         others = [path for path in self._used.modules if path not in self._given.modules]
         self._suite = SuiteFiles({path: project.text(path) for path in (*kept, *others)})
+        self._not_kept = {*BUILT_FILES, *self._run.overwritten}
         self._refuse_dialogues()
+        for path in (*project.answers, *self._used.modules):
+            if path in BUILT_FILES or path.removesuffix(".py").split("/")[0] == "autograder":
+                raise KitError(f"{path} has a name that a release needs for itself. Rename it.")
 
     def _try(self, files: Mapping[str, bytes], tests: Sequence[str], what: str = "") -> TrialRun:
         project = self._project
@@ -120,17 +125,16 @@ class _Importer:
                     "be taken out. Give it a function of its own, or hide all that share the code."
                 )
         needs = self._needs(files, [*project.answers, *tests, *run.read])
-        unwanted = {*BUILT_FILES, *self._run.overwritten}
-        return {path: files[path] for path in needs.files if path not in unwanted}, needs.packages
+        public = {path: files[path] for path in needs.files if path not in self._not_kept}
+        return public, needs.packages
 
     def draft(self, name: str) -> Draft:
         project = self._project
         public, packages = self._files_for_students()
-        skipped = {*BUILT_FILES, *self._run.overwritten}
         private = {
             path: project.files[path]
             for path in self._used.files
-            if path not in skipped and public.get(path) != project.files[path]
+            if path not in self._not_kept and public.get(path) != project.files[path]
         }
         references, tested = marked_answers(project, self._used.modules, self._run)
         # A module with nothing to write, such as an __init__.py of imports, is simply given.
@@ -159,7 +163,7 @@ class _Importer:
             {**private, **{path: text.encode() for path, text in references.items()}},
             _functions(test for test in self._counted if test.id not in self._hidden),
             _functions(test for test in self._counted if test.id in self._hidden),
-            [f"{t.id} is left out, because {t.excuse}." for t in self._run.tests if t.excuse],
+            self._left_out_sentences(),
         )
         return self._with_other_files(draft)
 
@@ -197,61 +201,73 @@ class _Importer:
         module = path.removesuffix(".py")
         if not self._project.is_one_module or name_problem(module):
             return ""
-        if module != name and f"{name}.py" in self._used.modules:
+        if f"{name}.py" in self._used.modules:
             return ""
         # Tests that run or read the file need it under its own name.
-        nodes = (node for code in self._used.modules.values() for node in ast.walk(ast.parse(code)))
-        texts = [node for node in nodes if isinstance(node, ast.Constant)]
-        is_named = any(re.search(rf"\b{module}\.py$", str(node.value)) for node in texts)
-        return "" if is_named or module not in self._imported_by_tests() else module
-
-    def _imported_by_tests(self) -> set[str]:
-        trees = (ast.parse(code) for code in self._used.modules.values())
-        return {module for tree in trees for module in imported_modules(tree)}
+        trees = [ast.parse(code) for code in self._used.modules.values()]
+        if any(names_the_file(tree, path) for tree in trees):
+            return ""
+        return module if any(module in imported_modules(tree) for tree in trees) else ""
 
     def _with_other_files(self, draft: Draft) -> Draft:
-        """Add the README, and files that nothing used but that a student's answer well might."""
-        files = self._project.files
-        taken = {*draft.public, *draft.private, *self._project.answers, *self._project.tests}
-        taken |= {*BUILT_FILES, *self._run.overwritten}
+        """Add the files that no test used but that a student well might, and list the rest."""
+        project, files = self._project, self._project.files
+        taken = {*draft.public, *draft.private, *project.answers, *project.tests, *self._not_kept}
         unused = [path for path in files if path not in taken]
-        readme = b"" if self._project.is_one_module else files.get(HANDOUT_FILE, b"")
-        kinds = {_kind_of(path) for path in (*draft.public, *self._project.answers) if "/" in path}
-        likely = {
-            path: files[path]
-            for path in unused
-            if _kind_of(path) in kinds or re.search(rb"\b%b\b" % re.escape(path.encode()), readme)
-            if not _SOUNDS_PRIVATE.search(path) and not path.endswith((".ipynb", ".zip"))
-        }
+        readme = (
+            "" if project.is_one_module else files.get(HANDOUT_FILE, b"").decode(errors="replace")
+        )
+        kinds = {_kind_of(path) for path in (*draft.public, *project.answers) if "/" in path}
         materials = draft.materials
-        extra = {p: data for p, data in likely.items() if not leak_findings(materials, {p: data})}
-        extra |= {
-            path: files[path]
-            for path in matching(self._choices.give, files, "--give")
-            if path in unused
-        }
+
+        def belongs(path: str) -> bool:
+            is_related = _kind_of(path) in kinds or re.search(rf"\b{re.escape(path)}\b", readme)
+            if not is_related or _SOUNDS_PRIVATE.search(path):
+                return False
+            return not leak_findings(materials, {path: files[path]})
+
+        asked_for = matching(self._choices.give, files, "--give")
+        extra = {path: files[path] for path in unused if path in asked_for or belongs(path)}
         public = {**draft.public, **extra}
         data = sorted(public.keys() - {HANDOUT_FILE, *draft.assignment.tests})
-        draft = replace(
-            draft, assignment=replace(draft.assignment, data=tuple(data)), public=public
-        )
         omissions = list(draft.omissions)
-        if (
-            left := [path for path in unused if path not in extra]
-        ) and not self._project.is_one_module:
-            listed = ", ".join(left[:_MOST_LISTED]) + (", ..." if left[_MOST_LISTED:] else "")
-            omissions.append(f"No test uses these files. To ship one, use --give: {listed}")
-        if readme:
-            text = re.sub(r"\A\s*# .*", "", readme.decode("utf-8-sig", "replace")).strip()
-            with_readme = replace(
-                draft, public={**public, HANDOUT_FILE: handout_of(draft.assignment, [text])}
-            )
-            try:
-                handout_html(with_readme.materials)
-                draft = with_readme
-            except KitError as error:
-                omissions.append(f"Your {HANDOUT_FILE} could not become the handout. {error}")
-        return replace(draft, omissions=omissions)
+        left = [path for path in unused if path not in extra]
+        if left and not project.is_one_module:
+            omissions.append(f"No test uses these files. To ship one, use --give: {_listed(left)}")
+        assignment = replace(draft.assignment, data=tuple(data))
+        draft = replace(draft, assignment=assignment, public=public, omissions=omissions)
+        return _with_readme(draft, readme) if readme.strip() else draft
+
+    def _left_out_sentences(self) -> list[str]:
+        excuses = dict.fromkeys(test.excuse for test in self._run.tests if test.excuse)
+        return [
+            f"Left out, as {excuse}: "
+            + _listed([t.id for t in self._run.tests if t.excuse == excuse])
+            for excuse in excuses
+        ]
+
+
+def _with_readme(draft: Draft, readme: str) -> Draft:
+    """Make the project's README the handout, less its title and the pictures that do not ship."""
+
+    def picture(found: re.Match[str]) -> str:
+        address = (found[1] or found[2]).removeprefix("./")
+        return found[0] if address in draft.public or NOT_A_FILE.match(address) else ""
+
+    text = _PICTURE.sub(picture, re.sub(r"\A\ufeff?\s*# .*", "", readme)).strip()
+    handout = handout_of(draft.assignment, [text])
+    changed = replace(draft, public={**draft.public, HANDOUT_FILE: handout})
+    try:
+        handout_html(changed.materials)
+    except KitError as error:
+        omission = f"Your {HANDOUT_FILE} could not become the handout. {error}"
+        return replace(draft, omissions=[*draft.omissions, omission])
+    return changed
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more." if more > 0 else ".")
 
 
 def _kind_of(path: str) -> tuple[PurePosixPath, str]:

@@ -42,12 +42,18 @@ def marked_answers(
         secret: Collection[int] = between_marks(source, "SOLUTION", path)
         if not secret:
             source = _without_own_decorators(source, tested)
-            file_name = path.rpartition("/")[2]
-            texts = (str(node.value) for node in nodes if isinstance(node, ast.Constant))
-            secret = _all_but_the_frame(source, any(text.endswith(file_name) for text in texts))
+            is_program = any(names_the_file(each, path) for each in outside)
+            secret = _all_but_the_frame(source, is_program)
         marked[path] = with_marks(source, secret, tested, members.union(run.entered))
         all_tested |= tested
     return marked, all_tested
+
+
+def names_the_file(tree: ast.Module, path: str) -> bool:
+    """Whether code may run or read the file, as `open("deck.py")` and `"python deck.py 3"` do."""
+    pattern = re.compile(rf"(python\S* .*|\S*/)?{re.escape(path.rpartition('/')[2])}( \S+)*")
+    texts = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    return any(isinstance(text, str) and pattern.fullmatch(text) for text in texts)
 
 
 def _is_plumbing(node: ast.stmt) -> bool:

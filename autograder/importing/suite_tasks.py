@@ -24,11 +24,11 @@ def tasks_for(
     those which run a program, make one task for each file.
     """
     nodes = ast.parse(reference).body
-    kinds = {node.name: type(node) for node in nodes if isinstance(node, DEFINITIONS)}
+    definitions = {node.name for node in nodes if isinstance(node, DEFINITIONS)}
     written = [name for name in written_names(reference) if name in tested]
     defined = {name for node in nodes for name in Names(node).binds}
     needs = _needs(written, nodes, tests)
-    subjects = {test.id: _subject(test, uses[test.id], needs, kinds) for test in tests}
+    subjects = {test.id: _subject(test, uses[test.id], needs, definitions) for test in tests}
     for test_id, subject in subjects.items():
         needs[subject] = needs.get(subject, set()) | uses[test_id]
     # Where any test has a weight, Gradescope gives the others no points.
@@ -82,18 +82,26 @@ def _needs(
 
 
 def _subject(
-    test: SeenTest, used: set[str], needs: Mapping[str, set[str]], kinds: Mapping[str, type]
+    test: SeenTest, used: set[str], needs: Mapping[str, set[str]], definitions: set[str]
 ) -> str:
     """The name that a test is about, or the path of its file if it uses none."""
     candidates = [name for name in needs if name in used]
-    title = test.id.partition("::")[2].lower().replace("_", "")
+    file, _, title = test.id.lower().replace("_", "").partition("::")
+    # A test prepares its inputs first, and calls its subject last.
+    called = [callee for caller, callee in test.calls if not caller]
 
-    def rank(name: str) -> tuple[bool, bool, int, bool, int]:
+    def rank(name: str) -> tuple[int, ...]:
+        """The earlier of these signs count for more."""
         is_needed = any(name in needs[other] for other in candidates if other not in needs[name])
         spelling = name.lower().replace("_", "")
-        length_in_title = len(spelling) if spelling in title else 0
-        is_function = kinds.get(name, ast.ClassDef) is not ast.ClassDef
-        return not is_needed, name in kinds, length_in_title, is_function, candidates.index(name)
+        return (
+            not is_needed,
+            name in definitions,
+            len(spelling) if spelling in title else 0,
+            spelling in file,
+            called.index(name) if name in called else -1,
+            candidates.index(name),
+        )
 
     return max(candidates, key=rank, default=test.path)
 

@@ -36,7 +36,7 @@ class SeenTest:
     """From gradescope_utils' `@weight` or `@partial_credit`."""
     marked_hidden: bool
     excuse: str = ""
-    """Why it does not count under its own tool, such as `it is skipped`. Usually empty."""
+    """Why it does not count under its own tool, such as "skipped". Usually empty."""
     cpu_seconds: float = 0
     calls: list[tuple[str, str]] = field(default_factory=list)
     """Caller and callee among the answer's top-level names. A call from outside has caller ""."""
@@ -135,7 +135,7 @@ class _Observer:
             function = getattr(item, "obj", None)
             test = SeenTest(item.nodeid, getattr(function, "__weight__", None), _is_hidden(item))
             if hasattr(function, "__leaderboard_column__"):
-                test.excuse = "it only feeds a leaderboard"
+                test.excuse = "only for a leaderboard"
             self.run.tests.append(self._seen.setdefault(item.nodeid, test))
 
     @pytest.hookimpl(wrapper=True)
@@ -151,9 +151,9 @@ class _Observer:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "wasxfail"):
-            self._seen[report.nodeid].excuse = "it is expected to fail"
+            self._seen[report.nodeid].excuse = "expected to fail"
         elif report.skipped:
-            self._seen[report.nodeid].excuse = "it is skipped"
+            self._seen[report.nodeid].excuse = "skipped"
 
 
 def _is_hidden(item: pytest.Item) -> bool:

@@ -162,7 +162,7 @@ def test_a_hidden_test_takes_its_table_and_comments_along(draft):
 
 def test_what_is_not_carried_over_is_listed(draft):
     assert draft.assignment.left_out == ("test_it.py::PriceTest::test_freight",)
-    assert "test_freight is left out, because it is skipped" in draft.omissions[0]
+    assert draft.omissions == ["Left out, as skipped: test_it.py::PriceTest::test_freight."]
 
 
 def test_a_misspelt_name_to_hide_is_refused(folder):
