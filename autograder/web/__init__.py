@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,13 +14,15 @@ from autograder.authoring import TEMPLATES
 from autograder.authoring.handout import handout_body
 from autograder.authoring.instructions import Place
 from autograder.authoring.leaks import refuse_leaks
-from autograder.authoring.release import release_zip
-from autograder.authoring.stub import stub
+from autograder.authoring.release import release_zip, solution_files, unanswered_files
 from autograder.course import Materials
 from autograder.course.folder import PICTURE_FILE, WEB_FOLDER
+from autograder.model.assignment import ANY_PACKAGE, Assignment
 from autograder.model.errors import KitError
+from autograder.reports.rendering import asset
 from autograder.sandbox.wasm import downloads
-from autograder.web.runtime import runtime_files
+from autograder.source.notebook import as_script, read_cells
+from autograder.web.runtime import licences, runtime_files
 
 MAX_BYTES = 25_000_000
 _BROWSER = Path(__file__).parent / "browser"
@@ -29,12 +32,15 @@ _PLAYGROUND = f"{WEB_FOLDER}playground"
 
 
 def missing_packages(materials: Materials) -> list[str]:
-    """What the assignment allows that a web page cannot supply."""
-    return [name for name in materials.assignment.packages if name != "numpy"]
+    """Return the packages that the assignment names and a web page cannot supply."""
+    return [name for name in materials.assignment.packages if name not in ("numpy", ANY_PACKAGE)]
 
 
-def web_page(materials: Materials) -> bytes:
-    """Refuses if the page would hold anything private, or if a right answer would fail in it."""
+def web_page(materials: Materials, course: str = "") -> bytes:
+    """Build the page. Refuses if it would hold anything private, or fail a right answer.
+
+    `course` is any name for the course. It keeps two courses' work apart in a student's browser.
+    """
     assignment = materials.assignment
     if missing := missing_packages(materials):
         raise KitError(
@@ -51,10 +57,19 @@ def web_page(materials: Materials) -> bytes:
     if playground := own.get(f"{_PLAYGROUND}.js"):
         modules["playground"] = playground
     files = {"release.zip": release, "playground.py": own.get(f"{_PLAYGROUND}.py", b"")}
-    files |= runtime_files(materials, files)
-    pins = [pin for group in ("pyodide", "numpy", "pytest") for pin in downloads.fetch(group)]
-    settings = {"name": assignment.name, "stub": stub(materials), "hasPlayground": bool(playground)}
-    styles = [(TEMPLATES / "handout.css").read_bytes(), (_BROWSER / "page.css").read_bytes()]
+    files |= runtime_files(assignment, files, _edited_files(assignment, solution_files(materials)))
+    stubs = _edited_files(assignment, unanswered_files(materials))
+    settings = {
+        "name": assignment.name,
+        "title": assignment.title,
+        "course": hashlib.sha256(f"{course}/{assignment.title}".encode()).hexdigest()[:12],
+        "stubs": list(stubs.items()),
+        "notebook": assignment.filename if assignment.notebook else None,
+        "savesZip": len(stubs) > 1,
+        "hasPlayground": bool(playground),
+    }
+    styles = [(TEMPLATES / "handout.css").read_bytes(), asset("advice.css").encode()]
+    styles.append((_BROWSER / "page.css").read_bytes())
     template = Environment(autoescape=True).from_string((_BROWSER / "page.html").read_text("utf-8"))
     page = template.render(
         assignment=assignment,
@@ -66,7 +81,7 @@ def web_page(materials: Materials) -> bytes:
         files={
             name: _base64(gzip.compress(content, 6, mtime=0)) for name, content in files.items()
         },
-        licences=downloads.licences([*pins, *editor]),
+        licences=licences(),
     ).encode()
     if len(page) > MAX_BYTES:
         raise KitError(
@@ -76,8 +91,16 @@ def web_page(materials: Materials) -> bytes:
     return page
 
 
+def _edited_files(assignment: Assignment, folder: Mapping[str, bytes]) -> dict[str, str]:
+    """Pick the editor's files from a release or a solution. A notebook becomes one script."""
+    files = {path: folder[path].decode() for path in assignment.student_files}
+    if assignment.notebook:
+        files[assignment.filename] = as_script(read_cells(folder[assignment.notebook].decode()))
+    return files
+
+
 def _as_addresses(modules: Mapping[str, bytes]) -> dict[str, str]:
-    """An import map: it lets published modules find each other with no bundler and no server."""
+    """Return an import map, by which the modules find each other with no bundler and no server."""
     return {name: f"data:text/javascript;base64,{_base64(code)}" for name, code in modules.items()}
 
 

@@ -15,20 +15,28 @@ import sys
 import time
 import traceback
 import zipfile
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
+from types import ModuleType
 from typing import Any, ClassVar, TypeVar
 
 from autograder.model.assignment import Limits, read_assignment
+from autograder.model.code import Source, joined_files
+from autograder.reports.rendering import render
 from autograder.runner import local, watchdog
 from autograder.runner.failures import Failure
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.loader import Stop
-from autograder.search import apart
+from autograder.search.apart import roomy
+from autograder.source.notebook import Role, join_cells, read_cells
 from autograder.source.statements import STOP
-from autograder.student.cli import main
+from autograder.student import cli
+from autograder.student.advice import Finding, quoted_line
+from autograder.student.home import FrontEnd
+from autograder.student.report import Report, Terminal
+from autograder.student.work import Unreadable, read_work
 
 T = TypeVar("T")
 # WebAssembly is slower, and its only clock is the wall's. Three of its seconds count as one.
@@ -66,39 +74,56 @@ class TickingWatchdog(watchdog.Watchdog):
 
 
 def _search_sandbox(plan: LoadPlan, path: Path) -> local.InProcessClient:
-    """The search for a slip runs in this process too, as there is no other."""
-    return local.InProcessClient(plan, path, TickingWatchdog(apart.roomy(plan.assignment.limits)))
+    """The search for the line at fault runs in this process too, as there is no other."""
+    return local.InProcessClient(plan, path, TickingWatchdog(roomy(plan.assignment.limits)))
 
 
 class Page:
-    """The release in `folder`, and the code that was last put into it."""
+    """The release in `folder`, and the student's files as they were last put into it."""
 
-    def __init__(self, folder: str, alive: Callable[[], None], heap_mib: Callable[[], float]):
+    def __init__(
+        self,
+        folder: str,
+        alive: Callable[[], None],
+        heap_mib: Callable[[], float],
+        send_report: Callable[[str], None],
+    ) -> None:
         self._folder, self._alive = Path(folder), alive
-        self._file = self._folder / read_assignment(self._folder).filename
+        self._assignment = read_assignment(self._folder)
+        self._files: dict[str, str] = {}
         # The plugin imports these by name, and is itself imported only by the first check.
         vars(watchdog).update(Watchdog=TickingWatchdog, _peak_mib=heap_mib)
-        vars(apart).update(SandboxApart=_search_sandbox)
         # A drawing's longer allowance would hold up the whole page.
         vars(local).update(Watchdog=TickingWatchdog, _PLOT_ALLOWANCE=1)
         signal.signal(signal.SIGINT, self._tick)
-        self._loaded: tuple[str, contextvars.Context, Any] | None = None
+        self._loaded: tuple[contextvars.Context, Any] | None = None
         # Checking the stub imports all that later runs need, while the student is still reading.
         with redirect_stdout(StringIO()):
-            contextvars.copy_context().run(self._check)
+            contextvars.copy_context().run(
+                cli.check, self._folder, FrontEnd(self._shown, _search_sandbox)
+            )
+        self._front_end = FrontEnd(
+            lambda r: send_report(json.dumps(self._shown(r))), _search_sandbox
+        )
         modules = (vars(importlib.import_module(name)) for name in _SHARED_MODULES)
         self._pristine = [(names, dict(names)) for names in modules]
         self._recursion_limit = sys.getrecursionlimit()
 
     def answer(self, request: str) -> str:
-        """Do the `task` of a request from the page: check, or else call a function by its name."""
-        asked, TickingWatchdog.hangs_left = json.loads(request), math.inf
+        """Do a request's `task`: `check`, `run`, or else the function of that dotted name."""
+        asked = json.loads(request)
+        task, files = asked["task"], asked["files"]
+        TickingWatchdog.hangs_left = math.inf
         try:
-            if asked["task"] == "check":
-                return json.dumps({"value": self._start_afresh(asked["code"]).run(self._check)})
-            value = self._call(asked["code"], asked["task"], asked["arguments"])
+            value: object
+            if task == "check":
+                value = self._start_afresh(files).run(cli.check, self._folder, self._front_end) == 0
+            elif task == "run":
+                value = self._start_afresh(files).run(self._run, asked["file"], asked["input"])
+            else:
+                value = self._call(files, task, asked["arguments"])
             return json.dumps({"value": value}, default=lambda a: a.tolist(), allow_nan=False)
-        except local.Unloadable as error:
+        except (local.Unloadable, Unreadable) as error:
             return json.dumps({"problem": str(error)})
         except Failure as failure:
             return json.dumps({"problem": failure.detail.problem})
@@ -107,29 +132,102 @@ class Page:
         finally:
             sys.stdout.flush()
 
-    def _check(self) -> bool:
-        return main(self._folder, []) == 0
+    def _shown(self, report: Report) -> dict[str, object]:
+        html = render("web_report.html", report=report)
+        return {"html": html, "text": Terminal().next_part(report), "starts": self._starts()}
 
-    def _call(self, code: str, function: str, arguments: list[Any]) -> Any:
-        if self._loaded is None or self._loaded[0] != code:
-            context = self._start_afresh(code)
-            self._loaded = code, context, context.run(local.load, self._folder)
+    def _starts(self) -> list[tuple[str, int]]:
+        """Return each file's name and first line in the joined code, as reports number it."""
+        return [(start.path, start.first_line) for start in joined_files(self._files)[1]]
+
+    def _path(self, name: str) -> Path:
+        """A notebook is edited as NAME.py, which the checks read in the notebook's place."""
+        is_notebook = self._assignment.notebook and name == self._assignment.filename
+        return self._folder / (self._assignment.notebook if is_notebook else name)
+
+    def _run(self, name: str, typed: str) -> dict[str, object] | None:
+        """Run one file as `python name` would. Return a report on its first error, if any."""
+        try:
+            source = read_work(self._assignment, self._folder)
+        except Unreadable as error:
+            return self._error_shown(error.finding)
+        path, first_error = self._path(name), None
+        with self._as_main(path, typed) as main:
+            for code in self._pieces(name, source):
+                try:
+                    exec(compile(code, path, "exec", dont_inherit=True), vars(main))
+                except SystemExit as error:
+                    if isinstance(error.code, str):
+                        print(error.code)
+                except BaseException as error:
+                    finding = self._explained(error, source)
+                    first_error = first_error or finding
+        return self._error_shown(first_error) if first_error else None
+
+    def _pieces(self, name: str, source: Source) -> Iterator[str]:
+        """Yield a file's code or, of a notebook, each cell but the tests, on its own lines."""
+        text = self._files[name]
+        if self._path(name).suffix != ".ipynb":
+            yield text if self._assignment.files else source.code
+            return
+        cells = read_cells(text)
+        tests = {cell.number for cell in cells if cell.role is Role.TEST}
+        joined = join_cells(cells, imported=False, script=text)
+        for start, piece in zip(joined.starts, joined.pieces, strict=True):
+            if start.number not in tests:
+                yield "\n" * (start.first_line - 1) + piece
+
+    @contextmanager
+    def _as_main(self, path: Path, typed: str) -> Iterator[ModuleType]:
+        main = ModuleType("__main__")
+        main.__file__ = str(path)
+        before = sys.modules["__main__"], sys.argv, sys.path, sys.stdin
+        folders = [path.parent, *(self._folder / name for name in self._assignment.python_path)]
+        sys.modules["__main__"], sys.argv = main, [path.name]
+        sys.path, sys.stdin = [*map(str, folders), *sys.path], _Typed(typed)
+        try:
+            with chdir(self._folder), redirect_stdout(sys.stdout), redirect_stderr(sys.stdout):
+                yield main
+        finally:
+            sys.modules["__main__"], sys.argv, sys.path, sys.stdin = before
+
+    def _explained(self, error: BaseException, source: Source) -> Finding:
+        """Print the student's part of the traceback, and return the error with its line."""
+        first_lines = {str(self._path(name)): first for name, first in self._starts()}
+        trace = traceback.TracebackException.from_exception(error)
+        trace.stack[:] = [frame for frame in trace.stack if frame.filename in first_lines]
+        print("".join(trace.format(chain=False)).replace(f"{self._folder}/", ""), end="")
+        line = None
+        if trace.stack:
+            line = first_lines[trace.stack[-1].filename] + (trace.stack[-1].lineno or 1) - 1
+        said = list(trace.format_exception_only())[-1].strip()
+        return Finding(said, quoted_line(line, source.text, source.cells))
+
+    def _error_shown(self, finding: Finding) -> dict[str, object]:
+        html = render("web_report.html", report=Report("", finding), heading="The run stopped")
+        return {"html": html, "starts": self._starts()}
+
+    def _call(self, files: dict[str, str], function: str, arguments: list[Any]) -> Any:
+        if self._loaded is None or self._files != files:
+            context = self._start_afresh(files)
+            self._loaded = context, context.run(local.load, self._folder)
         TickingWatchdog.hangs_left = 1
-        _, context, student = self._loaded
+        context, student = self._loaded
         module, _, name = function.rpartition(".")
         return context.run(getattr(importlib.import_module(module), name), student, *arguments)
 
-    def _start_afresh(self, code: str) -> contextvars.Context:
+    def _start_afresh(self, files: dict[str, str]) -> contextvars.Context:
         """Undo what earlier code may have left, such as `np.random.seed = 1` or `np.seterr`."""
-        self._loaded = None
+        self._loaded, self._files = None, files
         for names, pristine in self._pristine:
             names.update(pristine)
         sys.setrecursionlimit(self._recursion_limit)
         for name, module in list(sys.modules.items()):
-            if _file_of(module).parent == self._folder:
+            if _file_of(module).is_relative_to(self._folder) and not name.startswith("autograder"):
                 del sys.modules[name]
         linecache.clearcache()
-        self._file.write_text(code, "utf-8", "replace")
+        for name, text in files.items():
+            self._path(name).write_text(text, "utf-8", "replace")
         return contextvars.copy_context()
 
     def _tick(self, number: int, frame: Any) -> None:
@@ -138,6 +236,15 @@ class Page:
             self._alive()
         elif any(STOP in caller.f_builtins for caller, _ in traceback.walk_stack(frame)):
             raise Stop
+
+
+class _Typed(StringIO):
+    """Standard input that shows each line as it is read, as a terminal would."""
+
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        line = super().readline(size)
+        print(line.removesuffix("\n"))
+        return line
 
 
 def write_bytecode(target: str) -> None:

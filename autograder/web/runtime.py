@@ -4,7 +4,9 @@ The trial starts the page's own Python under Deno. It shows that a right answer 
 which modules a run imports. Compiling those in the browser would take most of its start-up.
 """
 
+import importlib.metadata
 import io
+import json
 import os
 import re
 import subprocess
@@ -13,9 +15,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from autograder.authoring.stub import solved_file
-from autograder.course import Materials
 from autograder.files import unzipped, write_tree
+from autograder.layout import source_files
+from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.sandbox.wasm import downloads
 
@@ -26,20 +28,33 @@ _UNUSED = re.compile(
 )
 _STDLIB = "python_stdlib.zip"
 _TRIAL_SECONDS = 600
+# The page renders its report with the feedback page's own templates, and so needs Jinja.
+_REPORTS = ("__init__.py", "rendering.py", "wording.py")
+_TEMPLATES = ("templates/advice.html", "templates/web_report.html")
+_JINJA = ("jinja2", "markupsafe")
 
 
-def runtime_files(materials: Materials, own: Mapping[str, bytes]) -> dict[str, bytes]:
-    """What `python.js` needs besides `own`, which are the assignment's files."""
+def runtime_files(
+    assignment: Assignment, own: Mapping[str, bytes], reference: Mapping[str, str]
+) -> dict[str, bytes]:
+    """Return the files that `python.js` needs besides `own`, which are the assignment's.
+
+    `reference` is tried in place of the student's files. Nothing of it is returned.
+    """
     (pyodide,) = downloads.fetch("pyodide")
     files = {name: (pyodide.folder / name).read_bytes() for name in pyodide.files}
     files["in_browser.py"] = (_HERE / "in_browser.py").read_bytes()
+    reports = source_files(f"reports/{name}" for name in (*_REPORTS, *_TEMPLATES))
+    files["reports.zip"] = _stored(reports)
     packages = {
         name: content
         for pin in (*downloads.fetch("numpy"), *downloads.fetch("pytest"))
         for name, content in unzipped(pin.path.read_bytes()).items()
         if not _UNUSED.match(name)
     }
-    bytecode = _try_reference(materials, {**files, **own, "packages.zip": _stored(packages)})
+    packages |= {name: code for name, code in _jinja_files().items() if name.endswith(".py")}
+    trial = {"packages.zip": _stored(packages), "answer.json": json.dumps(reference).encode()}
+    bytecode = _try_reference(assignment, {**files, **own, **trial})
     # Python looks for bytecode in __pycache__ within a folder, and beside the source within a zip.
     packages |= {name: code for name, code in bytecode.items() if "__pycache__" in name}
     stdlib = unzipped(files[_STDLIB])
@@ -47,11 +62,28 @@ def runtime_files(materials: Materials, own: Mapping[str, bytes]) -> dict[str, b
     return files | {_STDLIB: _stored(stdlib), "packages.zip": _stored(packages)}
 
 
-def _try_reference(materials: Materials, files: Mapping[str, bytes]) -> dict[str, bytes]:
+def licences() -> str:
+    """Return the notices of all the software that a page carries."""
+    groups = ("pyodide", "numpy", "pytest", "editor")
+    notices = [downloads.licences([pin for group in groups for pin in downloads.fetch(group)])]
+    for name, text in _jinja_files().items():
+        if "LICENSE" in name:
+            notices.append(f"==== {name.partition('.dist-info')[0]} ====\n\n{text.decode()}")
+    return "\n\n".join(notices)
+
+
+def _jinja_files() -> dict[str, bytes]:
+    """Read Jinja as it is installed here. Its Python files alone are enough to run it."""
+    paths = [path for name in _JINJA for path in importlib.metadata.files(name) or ()]
+    return {str(p): p.read_binary() for p in paths if p.suffix == ".py" or "LICENSE" in p.name}
+
+
+def _try_reference(assignment: Assignment, files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Run the visible checks under Deno, and return the bytecode of the modules that they used."""
     with TemporaryDirectory() as scratch:
         scripts = [_HERE / "trial.js", _HERE / "browser" / "python.js"]
         own = {path.name: path.read_bytes() for path in scripts}
-        write_tree(Path(scratch), {**files, **own, "answer.py": solved_file(materials).encode()})
+        write_tree(Path(scratch), {**files, **own})
         command = [str(downloads.find_deno()), "run", "--no-prompt", "--no-remote", "--no-config"]
         command += ["--allow-read=.", "--allow-write=.", "--v8-flags=--liftoff-only", "trial.js"]
         settings = {"DENO_DIR": str(Path(scratch, "deno")), "DENO_NO_UPDATE_CHECK": "1"}
@@ -69,14 +101,14 @@ def _try_reference(materials: Materials, files: Mapping[str, bytes]) -> dict[str
         except subprocess.TimeoutExpired:
             said = f"It had not finished after {_TRIAL_SECONDS} s."
     raise KitError(
-        f"{said.strip()}\n\nThe page of {materials.assignment.name} was not built, because its "
+        f"{said.strip()}\n\nThe page of {assignment.name} was not built, because its "
         "reference does not pass the visible checks in WebAssembly, as shown above. There, checks "
         "can import only NumPy, pytest and the standard library, and NumPy's integers have 32 bits."
     )
 
 
 def _stored(files: Mapping[str, bytes]) -> bytes:
-    """Not compressed: the page gzips each file whole, which is smaller and faster to undo."""
+    """Zip without compressing. The page gzips each zip whole, which is smaller and faster."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in sorted(files.items()):

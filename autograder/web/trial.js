@@ -1,15 +1,19 @@
-// Run by Deno while a page is built: checks answer.py as the page would, and keeps the bytecode.
+// Run by Deno while a page is built: checks the reference as the page would, and keeps the bytecode.
 import { loadPyodide } from "./pyodide.mjs";
 import { startPython } from "./python.js";
 
-const names = ["packages.zip", "release.zip", "playground.py", "in_browser.py"];
+const names = ["packages.zip", "release.zip", "reports.zip", "playground.py", "in_browser.py"];
 const files = Object.fromEntries(names.map((name) => [name, Deno.readFileSync(name)]));
 const pyodide = await loadPyodide({ env: { PYTHONHASHSEED: "0" } });
 let printed = "";
-const answer = startPython(pyodide, files, (news) => (printed += news.printed ?? ""));
-const reply = answer({ code: Deno.readTextFileSync("answer.py"), task: "check" });
+let report = "";
+const answer = startPython(pyodide, files, (news) => {
+  printed += news.printed ?? "";
+  report = news.report?.text ?? report;
+});
+const reply = answer({ task: "check", files: JSON.parse(Deno.readTextFileSync("answer.json")) });
 if (reply.value !== true) {
-  console.log(printed, reply.problem ?? "");
+  console.log(printed, report, reply.problem ?? "");
   Deno.exit(1);
 }
 pyodide.pyimport("in_browser").write_bytecode("/bytecode.zip");

@@ -1,4 +1,5 @@
-// "The line moves": the student's own `update`, one row at a time. The rule itself is not here.
+// "The line moves" runs the student's own `update`, one row at a time, and draws each result.
+// Students can read this file, so it does not hold the update rule.
 export const title = "The line moves";
 
 const ROWS = [[0, 0], [0, 1], [1, 0], [1, 1]];
@@ -6,6 +7,9 @@ const GATES = { OR: [0, 1, 1, 1], AND: [0, 0, 0, 1], XOR: [0, 1, 1, 0] };
 // The plane from LOW to HIGH fills a square of SIDE units.
 const [LOW, HIGH, SIDE] = [-0.8, 1.8, 260];
 const [MOVE_MS, PAUSE_MS, MOST_EPOCHS_SHOWN] = [350, 250, 24];
+const INVITATION =
+  "Drag the arrow to turn the line, and drag the line to change the bias. Can you get all four?\n" +
+  "Then press Step or Play, and your own update takes over.";
 const slider = (name, label) =>
   `<label><span>${label}</span><input name="${name}" type="range"
   min="-2" max="2" step="0.05"><output aria-live="off"></output></label>`;
@@ -13,6 +17,12 @@ const LAYOUT = `<div class="line-moves">
 <svg class="plane" viewBox="0 0 ${SIDE} ${SIDE}" role="img">
   <g></g><polyline class="grip" data-drags="b"/><circle class="grip" data-drags="w" r="6"/>
 </svg>
+<div class="doing">
+  <div class="buttons"><button name="step">Step</button>
+    <button name="play" class="primary">Play</button>
+    <button name="restart">Restart</button></div>
+  <p class="said" role="status"></p>
+</div>
 <div class="controls">
   <label>Gate <select name="gate"><option>OR<option>AND<option>XOR</select></label>
   <label>Rate <select name="lr"><option>0.05<option>0.1<option selected>0.25
@@ -20,25 +30,24 @@ const LAYOUT = `<div class="line-moves">
   <label>Start <select name="start"><option value="random">At random<option value="zeros">At zeros
     <option value="own">Where I put it</select></label>
   ${slider("w1", "w₁")}${slider("w2", "w₂")}${slider("b", "b")}
-  <div class="buttons"><button name="step">Step</button>
-    <button name="play" class="primary">Play</button>
-    <button name="restart">Restart</button></div>
-</div>
-<div class="story">
-  <p class="said" role="status"></p>
-  <p class="quiet">● should be 1, □ should be 0. By the handout's rule the neuron fires in the
-    shade and on the line, and a red ring is a row that it gets wrong.</p>
 </div>
 <div class="history">
+  <p class="quiet">● should be 1, □ should be 0. By the handout's rule the neuron fires in the
+    shade and on the line, and a red ring is a row that it gets wrong.</p>
   <p class="quiet">Mistakes in each epoch<span class="count"></span></p><ol class="epochs"></ol>
   <table><thead><tr><th>Row<th>Target<th>Sum<th>Output<th>New w<th>New b<tbody></table>
 </div></div>`;
 
 const sum = ({ w: [w1, w2], b }, [x1, x2]) => x1 * w1 + x2 * w2 + b;
 const output = (neuron, x) => Number(sum(neuron, x) >= 0);
-const snap = (value) => Math.round(value * 20) / 20;
-const number = (value) =>
-  String(Number(value.toPrecision(3)) * (Math.abs(value) > 1e-9)).replace("-", "−");
+// The sliders move in twentieths. As floats, 0.1 + 0.35 - 0.45 is 0 or just under it, by the order
+// of the additions, so right code could disagree with this page. So weights are kept as multiples
+// of a twentieth that is cut to 40 binary places. Sums of those are exact in any order.
+const TWENTIETH = Math.round(2 ** 40 / 20) / 2 ** 40;
+const snap = (value) => Math.round(value * 20) * TWENTIETH;
+const exact = (value) => (Math.abs(value - snap(value)) < 1e-9 ? snap(value) : value);
+const exactly = ({ w, b }) => ({ w: w.map(exact), b: exact(b) });
+const number = (value) => String(Number(value.toPrecision(3))).replace("-", "−");
 const spell = ({ w, b }) => `w = (${w.map(number).join(", ")}), b = ${number(b)}`;
 const same = (one, other) =>
   [...one.w, one.b].every((value, i) => Math.abs(value - [...other.w, other.b][i]) < 1e-9);
@@ -107,6 +116,7 @@ class Run {
       starts: [],
       visits: [],
       moved: false,
+      hasUsedCode: false,
     });
   }
 
@@ -114,19 +124,20 @@ class Run {
     return ROWS.filter((x, row) => output(this.neuron, x) !== this.targets[row]);
   }
 
-  // Takes what `update` returned for the next row, and tells it in words.
+  // Records what `update` returned for the next row, and returns an account of it for the student.
   visit(after) {
     const [before, x, t] = [this.neuron, ROWS[this.row], this.targets[this.row]];
-    const [z, y, moved] = [sum(before, x), output(before, x), !same(before, after)];
+    const [z, y] = [sum(before, x), output(before, x)];
+    const moved = !same(before, after);
     if (this.row === 0) {
       this.mistakes.push(0);
       this.starts.push(before);
       [this.moved, this.visits] = [false, []];
     }
-    this.mistakes[this.mistakes.length - 1] += y !== t;
+    if (y !== t) this.mistakes[this.mistakes.length - 1] += 1;
     this.moved ||= moved;
     Object.assign(this, { before, visited: x, neuron: after, row: (this.row + 1) % 4 });
-    const total = z < 0 && z > -1e-9 ? "just below 0" : number(z);
+    const total = number(z);
     this.visits.push([
       `(${x.join(", ")})`,
       t,
@@ -202,15 +213,10 @@ export function start(root, call) {
     ).join("");
   }
 
-  function begin(neuron) {
+  function begin(neuron, advice = INVITATION) {
     setPlaying(false);
-    run = new Run(neuron, GATES[control("gate").value]);
-    show(
-      `${
-        4 - run.wrong.length
-      } of 4 rows are right. Drag the arrow to turn the line, and drag the ` +
-        "line to change the bias. Can you get all four?\nThen press Step or Play, and your own update takes over.",
-    );
+    run = new Run(exactly(neuron), GATES[control("gate").value]);
+    show(`${4 - run.wrong.length} of 4 rows are right. ${advice}`);
   }
 
   function restart() {
@@ -240,6 +246,7 @@ export function start(root, call) {
     const mine = run;
     return (stepping = stepping.then(async () => {
       if (run !== mine) return;
+      mine.hasUsedCode = true;
       const { row, targets, neuron } = mine;
       try {
         const after = await call(
@@ -248,13 +255,14 @@ export function start(root, call) {
           targets[row],
           neuron.w,
           neuron.b,
-          Number(control("lr").value),
+          exact(Number(control("lr").value)),
         );
         if (run !== mine) return;
-        show(mine.visit(after));
+        show(mine.visit(exactly(after)));
         if (mine.isOver) setPlaying(false);
         await glide(mine);
       } catch (error) {
+        if (run !== mine) return;
         setPlaying(false);
         said.textContent = `The line needs your update (tasks 1 to 3).\n${error.message}`;
       }
@@ -268,11 +276,19 @@ export function start(root, call) {
     while (me && player === me) {
       await step();
       await wait(PAUSE_MS);
-      if (root.hidden) setPlaying(false);
+      if (!root.offsetParent) setPlaying(false);
     }
   }
 
-  control("step").onclick = () => (setPlaying(false), step());
+  // What was said of the old code, such as that it never settles, may not hold for the new.
+  root.addEventListener("codechange", () => {
+    if (!run.hasUsedCode) return;
+    begin(run.starts[0] ?? run.neuron, "Your code has changed, so the line is back at its start.");
+  });
+  control("step").onclick = () => {
+    setPlaying(false);
+    step();
+  };
   control("play").onclick = () => {
     if (!player && run.isOver) restart();
     setPlaying(!player);

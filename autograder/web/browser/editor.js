@@ -1,4 +1,4 @@
-// CodeMirror, set up for a beginner's Python, with one line that the report can mark.
+// CodeMirror, set up for a beginner's Python. It holds all of the student's files, and shows one.
 import {
   defaultKeymap,
   history,
@@ -14,7 +14,7 @@ import {
   indentUnit,
   syntaxHighlighting,
 } from "@codemirror/language";
-import { EditorState, StateEffect, StateField } from "@codemirror/state";
+import { ChangeSet, EditorState, StateEffect, StateField } from "@codemirror/state";
 import {
   Decoration,
   EditorView,
@@ -24,78 +24,160 @@ import {
 } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
 
-const mark = StateEffect.define();
-const markedLine = StateField.define({
-  create: () => Decoration.none,
-  update(marks, change) {
-    const place = change.effects.find((effect) => effect.is(mark));
-    if (!place) return marks.map(change.changes);
-    if (place.value === null) return Decoration.none;
-    return Decoration.set(Decoration.line({ class: "marked" }).range(place.value));
-  },
-  provide: (field) => EditorView.decorations.from(field),
+// A notebook is edited as one file, in which a line such as `# %% cell 3` starts each cell.
+const CELL_HEADING = /^# %% (\[markdown\] )?cell \d/;
+
+// The marks are kept as positions in the text, so they move with their lines.
+const setMarks = StateEffect.define();
+const marks = StateField.define({
+  create: () => [],
+  update: (positions, { effects, changes }) =>
+    effects.find((effect) => effect.is(setMarks))?.value ??
+      positions.map((position) => changes.mapPos(position, 1)),
 });
+
+const lineStyles = EditorView.decorations.compute(["doc", marks], (state) => {
+  const styled = (name, { from }) => Decoration.line({ class: name }).range(from);
+  const lines = state.field(marks).map((position) => styled("marked", state.doc.lineAt(position)));
+  for (let number = 1; number <= state.doc.lines; number++) {
+    const line = state.doc.line(number);
+    if (CELL_HEADING.test(line.text)) lines.push(styled("cell-heading", line));
+    // A line that wraps goes on further in, so that it cannot be taken for a new statement.
+    const style = `--hang: ${Math.min(/^ */.exec(line.text)[0].length, 16) + 2}ch`;
+    lines.push(Decoration.line({ attributes: { style } }).range(line.from));
+  }
+  return Decoration.set(lines, true);
+});
+
+// The report counts a notebook's lines from the top of their cell, so the editor does too.
+function shownNumber(number, { doc }) {
+  for (let above = number; above >= 1 && number <= doc.lines; above--) {
+    if (CELL_HEADING.test(doc.line(above).text)) return String(number - above || "");
+  }
+  return String(number);
+}
+
+function extensions(isNotebook) {
+  return [
+    pythonLanguage,
+    syntaxHighlighting(classHighlighter),
+    indentUnit.of("    "),
+    indentOnInput(),
+    bracketMatching(),
+    history(),
+    lineNumbers(isNotebook ? { formatNumber: shownNumber } : {}),
+    highlightActiveLineGutter(),
+    marks,
+    lineStyles,
+    EditorView.lineWrapping,
+    keymap.of([
+      // The page runs the code on these keys, so they must not also break the line.
+      { key: "Mod-Enter", run: () => true, shift: () => true },
+      { key: "Ctrl-Enter", run: () => true, shift: () => true },
+      // CodeMirror lets Tab leave the editor after Escape.
+      { key: "Tab", run: indentMore, shift: indentLess },
+      ...defaultKeymap,
+      ...historyKeymap,
+    ]),
+    EditorView.contentAttributes.of({ "aria-label": "Your code", "aria-describedby": "keys" }),
+  ];
+}
 
 export class Editor {
   #view;
+  #onChange;
+  #states = {};
+  #snapshots = {};
 
-  constructor(parent, text, onChange) {
-    const extensions = [
-      pythonLanguage,
-      syntaxHighlighting(classHighlighter),
-      indentUnit.of("    "),
-      indentOnInput(),
-      bracketMatching(),
-      history(),
-      lineNumbers(),
-      highlightActiveLineGutter(),
-      markedLine,
-      EditorView.lineWrapping,
-      keymap.of([
-        // The page runs the checks on these keys, so they must not also break the line.
-        { key: "Mod-Enter", run: () => true },
-        { key: "Ctrl-Enter", run: () => true },
-        // CodeMirror lets Tab leave the editor after Escape.
-        { key: "Tab", run: indentMore, shift: indentLess },
-        ...defaultKeymap,
-        ...historyKeymap,
-      ]),
-      EditorView.contentAttributes.of({ "aria-label": "Your code", "aria-describedby": "keys" }),
-      EditorView.updateListener.of((update) => update.docChanged && onChange(this.text)),
-    ];
-    this.#view = new EditorView({ parent, state: EditorState.create({ doc: text, extensions }) });
-  }
-
-  get text() {
-    return this.#view.state.doc.toString();
-  }
-
-  // As one step that Undo takes back.
-  set text(insert) {
-    const changes = { from: 0, to: this.#view.state.doc.length, insert };
-    this.#view.dispatch({
-      changes,
-      effects: mark.of(null),
-      annotations: isolateHistory.of("full"),
+  // `files` maps each file's name to its text. `notebook` names the one that is made of cells.
+  constructor(parent, files, notebook, onChange) {
+    for (const [name, doc] of Object.entries(files)) {
+      this.#states[name] = EditorState.create({ doc, extensions: extensions(name === notebook) });
+    }
+    [this.shown] = Object.keys(files);
+    this.notebook = notebook;
+    this.#onChange = onChange;
+    this.#view = new EditorView({
+      parent,
+      state: this.#states[this.shown],
+      dispatchTransactions: (transactions) => {
+        if (this.#apply(this.shown, transactions)) onChange();
+      },
     });
   }
 
-  // With no number, no line is marked.
-  markLine(number) {
-    const from = number ? this.#line(number).from : null;
-    const scroll = number ? [EditorView.scrollIntoView(from, { yMargin: 60 })] : [];
-    this.#view.dispatch({ effects: [mark.of(from), ...scroll] });
+  get files() {
+    const texts = Object.entries(this.#states).map(([name, state]) => [name, state.doc.toString()]);
+    return Object.fromEntries(texts);
   }
 
-  goToLine(number) {
-    const { to } = this.#line(number);
+  // Each file that changes does so in one step, which Undo takes back.
+  set files(files) {
+    for (const [name, text] of Object.entries(this.files)) {
+      if (!(name in files) || files[name] === text) continue;
+      const changes = { from: 0, to: text.length, insert: files[name] };
+      this.#update(name, { changes, effects: setMarks.of([]), annotations: isolateHistory.of("full") });
+    }
+    this.#onChange();
+  }
+
+  show(name) {
+    if (name === this.shown) return;
+    this.shown = name;
+    this.#view.setState(this.#states[name]);
+    const effects = EditorView.scrollIntoView(this.#view.state.selection.main, { y: "center" });
+    this.#update(name, { effects });
+  }
+
+  // Remembers the text as it is now, under a label. Returns a function that takes a file and the
+  // number of a line in that text, and says where the line has moved to since.
+  snapshot(label) {
+    const taken = (this.#snapshots[label] = {});
+    for (const [name, { doc }] of Object.entries(this.#states)) {
+      taken[name] = { doc, changes: ChangeSet.empty(doc.length) };
+    }
+    return (name, number) => {
+      const { doc, changes } = taken[name];
+      const then = doc.line(Math.max(1, Math.min(number, doc.lines)));
+      const indentation = then.text.length - then.text.trimStart().length;
+      const position = changes.mapPos(then.from + indentation, 1);
+      const state = this.#states[name];
+      const line = state.doc.lineAt(position).number;
+      return { name, position, number: name === this.notebook ? shownNumber(line, state) : line };
+    };
+  }
+
+  // Marks these places, as a snapshot gives them, and no others. The first is brought into view.
+  mark(places) {
+    for (const name of Object.keys(this.#states)) {
+      const positions = places.filter((place) => place.name === name).map((place) => place.position);
+      this.#update(name, { effects: setMarks.of(positions) });
+    }
+    if (places[0]?.name !== this.shown) return;
+    this.#update(this.shown, { effects: EditorView.scrollIntoView(places[0].position, { yMargin: 80 }) });
+  }
+
+  goTo({ name, position }) {
+    this.show(name);
+    const { to } = this.#view.state.doc.lineAt(position);
     const effects = EditorView.scrollIntoView(to, { y: "center" });
-    this.#view.dispatch({ selection: { anchor: to }, effects });
+    this.#update(name, { selection: { anchor: to }, effects });
     this.#view.focus();
   }
 
-  #line(number) {
-    const { doc } = this.#view.state;
-    return doc.line(Math.max(1, Math.min(number, doc.lines)));
+  #update(name, change) {
+    this.#apply(name, [this.#states[name].update(change)]);
+  }
+
+  // Returns whether the text changed.
+  #apply(name, transactions) {
+    for (const { state, changes } of transactions) {
+      this.#states[name] = state;
+      for (const taken of Object.values(this.#snapshots)) {
+        taken[name].changes = taken[name].changes.compose(changes);
+      }
+    }
+    if (name === this.shown) this.#view.update(transactions);
+    return transactions.some((transaction) => transaction.docChanged);
   }
 }

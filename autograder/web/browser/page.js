@@ -1,126 +1,254 @@
 // Joins the editor, Python and the panes.
+import { gunzipSync } from "fflate";
 import { Editor } from "editor";
 import { setUpDivider, setUpTabs } from "panes";
-import { lineToMark, scrollToFailure, showReport } from "report";
+import { Findings } from "report";
 import { embeddedFiles, Runner } from "runner";
-import { download, Draft, readCode } from "work";
+import { belongsHere, download, Draft, readWork, same, saveWork } from "work";
 
 const STATES = {
-  starting: "Python is starting. Read on.",
-  ready: "Python is ready.",
+  starting: "Python is starting",
+  ready: "Python is ready",
   running: "Running…",
-  failed: "Python could not start.",
+  failed: "Python could not start",
 };
 const part = (id) => document.getElementById(id);
-const { name, stub, hasPlayground } = JSON.parse(part("settings").textContent);
-const filename = `${name}.py`;
+const settings = JSON.parse(part("settings").textContent);
 
-const draft = new Draft(name, stub, (text) => (editor.text = text));
-const editor = new Editor(part("editor"), draft.read(), keep);
+const draft = new Draft(settings, (work) => (editor.files = work));
+const editor = new Editor(part("editor"), draft.work, settings.notebook, onChange);
+const report = new Findings(part("report"), goTo);
+const outcome = new Findings(part("outcome"), goTo);
 const runner = new Runner((state, why) => {
   document.body.dataset.python = state;
   part("state").textContent = STATES[state];
-  if (why) part("report").textContent = why;
+  if (why) report.showWords(why);
 });
-let [inAFile, checked, drawn, isWaiting] = [stub, null, null, false];
+// The work that the report is about, and the work that the picture shows.
+let checked = null;
+let drawn = null;
+let wantsAnotherCheck = false;
+// Takes the notice down, if the next change to the code makes it untrue.
+let onNextChange = null;
 
-function keep(text) {
-  const kept = draft.write(text);
-  part("not-kept").hidden = kept;
-  part("kept").hidden = !kept;
-  part("outdated").hidden = checked === null || text === checked;
-  onbeforeunload = kept || text === inAFile ? null : (event) => event.preventDefault();
+function onChange() {
+  draft.work = editor.files;
+  onNextChange?.();
+  showStatus();
+  report.renumber();
+  outcome.renumber();
+  part("playground").dispatchEvent(new Event("codechange"));
 }
 
-function notify(words) {
-  part("notice").textContent = words;
+function showStatus() {
+  const { saved, isKept, isUntouched } = draft;
+  let words = isKept ? "Kept in this browser" : "";
+  if (saved) words = saved.isCurrent ? `Saved as ${saved.filename}` : "Save again before you hand in";
+  part("saved").textContent = words;
+  part("saved").className = saved && !saved.isCurrent ? "warning" : "";
+  part("not-kept").hidden = isKept;
+  part("outdated").hidden = checked === null || same(checked, editor.files);
+  onbeforeunload = isKept || isUntouched ? null : (event) => event.preventDefault();
 }
+
+function button(words, action) {
+  return Object.assign(document.createElement("button"), { textContent: words, onclick: action });
+}
+
+function notify(...content) {
+  const words = document.createElement("span");
+  words.append(...content);
+  part("notice").replaceChildren(...(content.length ? [words, button("Close", () => notify())] : []));
+  onNextChange = null;
+}
+
+// A narrow screen shows only one of "lesson", "code" and "results".
+function showView(name) {
+  document.body.dataset.view = name;
+  for (const view of part("views").children) view.setAttribute("aria-pressed", view.value === name);
+}
+
+function showFile(name) {
+  [...part("files").children].find((tab) => tab.value === name).click();
+}
+
+function goTo(place) {
+  showView("code");
+  showFile(place.name);
+  editor.goTo(place);
+}
+
+function markLines(places) {
+  if (places.length) showFile(places[0].name);
+  editor.mark(places);
+}
+
+// Running the checks, and the file
 
 async function check() {
-  const report = part("report");
-  // The line is still being looked for when the report shows, so a run may have to wait its turn.
-  isWaiting = report.ariaBusy === "true";
-  if (isWaiting) return;
-  report.ariaBusy = "true";
-  report.classList.add("stale");
-  notify("");
-  const code = (checked = editor.text);
-  part("outdated").hidden = true;
-  let printed = "";
-  const show = (more) => {
-    printed += more;
-    report.classList.remove("stale");
-    showReport(report, printed, (number) => editor.goToLine(number));
-    scrollToFailure(report);
-    part("score").textContent = /^Score: (\S+)/m.exec(printed)?.[1] ?? "";
-    const line = lineToMark(printed);
-    if (editor.text === code) editor.markLine(line);
-    part("pointer").textContent = line ? `Look at line ${line}` : "";
-    part("pointer").onclick = (event) => {
-      event.preventDefault();
-      editor.goToLine(line);
-    };
+  const panel = part("report");
+  showView("results");
+  part("report-tab").click();
+  stopFile();
+  // The scores show while the cause is still being looked for, so a check may have to wait.
+  wantsAnotherCheck = panel.ariaBusy === "true";
+  if (wantsAnotherCheck) return;
+  panel.ariaBusy = "true";
+  panel.classList.add("stale");
+  const files = (checked = editor.files);
+  const locate = editor.snapshot("check");
+  showStatus();
+  const show = (news) => {
+    if (!news.report) return;
+    panel.classList.remove("stale");
+    markLines(report.show(news.report, locate));
+    panel.scrollTop = 0;
   };
-  await runner.ask({ task: "check", code }, show).catch((error) => {
-    // Once there is a score, it was only the search for the line that did not finish.
-    if (!/^Score: /m.test(printed)) show(printed ? `\n${error.message}` : error.message);
-  });
-  report.ariaBusy = "false";
-  if (isWaiting && editor.text !== code) check();
+  await runner.ask({ task: "check", files }, show).catch((error) => report.showWords(error.message));
+  panel.classList.remove("stale");
+  panel.ariaBusy = "false";
+  if (wantsAnotherCheck && !same(files, editor.files)) check();
   else drawPicture();
 }
 
+// The student's own run has no time limit, so it gives way to whatever they ask for next.
+function stopFile() {
+  if (runner.task === "run") runner.stop();
+}
+
+let latestRun = null;
+
+async function runFile() {
+  const [panel, output, files] = [part("output-panel"), part("output"), editor.files];
+  showView("results");
+  part("output-tab").click();
+  stopFile();
+  const run = (latestRun = { printed: "", isDrawing: false });
+  const locate = editor.snapshot("run");
+  part("asks-for-input").hidden = !/\binput\(|\bstdin\b/.test(Object.values(files).join());
+  panel.ariaBusy = "true";
+  output.textContent = "";
+  outcome.showWords("");
+  const draw = () => {
+    run.isDrawing = false;
+    if (run !== latestRun) return;
+    output.textContent = run.printed;
+    panel.scrollTop = panel.scrollHeight;
+  };
+  const show = (news) => {
+    run.printed += news.printed ?? "";
+    if (!run.isDrawing) requestAnimationFrame(draw);
+    run.isDrawing = true;
+  };
+  const request = { task: "run", files, file: editor.shown, input: part("input").value };
+  const ending = await runner.ask(request, show).catch((error) => error);
+  if (run !== latestRun) return;
+  if (ending instanceof Error) outcome.showWords(ending.message);
+  else if (ending) markLines(outcome.show(ending, locate));
+  else if (run.printed) outcome.showWords(`${request.file} ran to its end.`);
+  else outcome.showWords(`${request.file} printed nothing. To see a value, add print(…) at its end.`);
+  draw();
+  panel.ariaBusy = "false";
+}
+
 async function drawPicture() {
-  const [panel, code] = [part("picture"), editor.text];
-  if (!panel || panel.hidden || code === drawn) return;
-  drawn = code;
+  const [panel, files] = [part("picture"), editor.files];
+  if (!panel || panel.hidden || same(files, drawn)) return;
+  drawn = files;
   const [image, caption] = panel.querySelectorAll("img, figcaption");
   panel.classList.add("stale");
   try {
-    const svg = await runner.ask({ task: "picture.picture", code, arguments: [] });
+    const svg = await runner.ask({ task: "picture.picture", files, arguments: [] });
     if (!svg) throw new Error("There is nothing to draw yet. Come back when more tasks pass.");
     const root = new DOMParser().parseFromString(svg, "text/html").querySelector("svg");
-    root.setAttribute(
-      "style",
-      "color-scheme: light dark; color: CanvasText; font-family: sans-serif",
-    );
+    root.setAttribute("style", "color-scheme: light dark; color: CanvasText; font-family: sans-serif");
     // As an image it can run nothing, whatever values from the student's code it holds.
     const source = encodeURIComponent(new XMLSerializer().serializeToString(root));
-    Object.assign(image, {
-      src: `data:image/svg+xml,${source}`,
-      alt: root.ariaLabel,
-      hidden: false,
-    });
+    Object.assign(image, { src: `data:image/svg+xml,${source}`, alt: root.ariaLabel, hidden: false });
     caption.textContent = "Drawn from your code, and again each time that you run the checks.";
   } catch (error) {
-    [image.hidden, caption.textContent, drawn] = [true, error.message, null];
+    image.hidden = true;
+    caption.textContent = error.message;
+    drawn = null;
   }
   panel.classList.remove("stale");
 }
 
+// Saving, opening and starting again
+
 function save() {
-  download(filename, inAFile = editor.text);
-  keep(inAFile);
-  const framed = window === top ? "" : " If none came, download this page and open it by itself.";
-  notify(`Look for ${filename} in your downloads. That is the file to hand in.${framed}`);
+  const filename = saveWork(editor.files, settings);
+  const advice = window === top
+    ? "If it did not arrive, allow downloads and save again."
+    : "If it did not arrive, copy your code, download this page and open it by itself.";
+  draft.noteSaved(filename);
+  showStatus();
+  const name = Object.assign(document.createElement("strong"), { textContent: filename });
+  notify("Hand in ", name, ` from your downloads, and no earlier file. ${advice}`);
+  onNextChange = notify;
 }
 
-// Resolves to whether the editor's text was replaced.
-async function replaceWith(text) {
-  if (![text, stub, inAFile].includes(editor.text)) {
-    const dialog = part("replace");
-    dialog.returnValue = "";
-    dialog.showModal();
-    await new Promise((resolve) => (dialog.onclose = resolve));
-    if (!dialog.returnValue) return false;
-    if (dialog.returnValue === "save") save();
-  }
-  editor.text = text;
-  keep(inAFile = editor.text);
-  return true;
+function confirmed(question) {
+  const dialog = part("replace");
+  part("replace-words").textContent = question;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue !== "")));
 }
+
+function replaceWith(files, words) {
+  const before = editor.files;
+  const canGoBack = !draft.isUntouched && !same(files, before);
+  if (canGoBack) draft.setAside();
+  checked = null;
+  editor.files = files;
+  editor.mark([]);
+  report.showWords("Press Run checks to see what to do next.");
+  part("picture")?.querySelector("img").toggleAttribute("hidden", true);
+  drawn = null;
+  drawPicture();
+  const undo = button("Bring back what was there", () => replaceWith(before, "Your work is back."));
+  notify(words, ...(canGoBack ? [" ", undo] : []));
+  onNextChange = notify;
+}
+
+async function open(file) {
+  try {
+    const files = await readWork(file, settings, editor.shown);
+    const names = Object.keys(files).join(", ");
+    let question = "";
+    if (!belongsHere(files, settings)) {
+      question = `${file.name} does not look like work on ${settings.title}: it lacks most of the ` +
+        `functions. Replace ${names} with it all the same?`;
+    } else if (!draft.isUntouched && !draft.saved?.isCurrent && !same(files, editor.files)) {
+      question = `${file.name} will replace ${names} in the editor, where you have unsaved work.`;
+    }
+    if (question && !(await confirmed(question))) return;
+    replaceWith(files, `Opened ${file.name}.`);
+    goTo({ name: Object.keys(files)[0], position: 0 });
+  } catch (error) {
+    notify(error.message);
+  }
+}
+
+function showMore() {
+  const items = [...draft.earlier, ...draft.inOtherPages].map(({ label, work }) => {
+    const item = document.createElement("li");
+    item.append(`${label} `, button("Bring it back", () => {
+      part("about").close();
+      replaceWith(work, "Your earlier work is back.");
+    }));
+    return item;
+  });
+  part("earlier").hidden = !items.length;
+  part("earlier").querySelector("ul").replaceChildren(...items);
+  part("about").showModal();
+}
+
+// The controls
 
 part("run").onclick = check;
+part("run-file").onclick = runFile;
 part("stop").onclick = () => {
   runner.stop();
   part("run").focus();
@@ -128,43 +256,55 @@ part("stop").onclick = () => {
 part("save").onclick = save;
 part("open").onclick = () => part("file").click();
 part("file").onchange = async ({ target }) => {
-  const [file] = target.files;
-  try {
-    if (await replaceWith(await readCode(file))) notify(`Opened ${file.name}.`);
-  } catch (error) {
-    notify(error.message);
-  }
+  await open(target.files[0]);
   target.value = "";
 };
-part("more").onclick = () => part("about").showModal();
-part("reset").onclick = () => replaceWith(stub);
+part("more").onclick = showMore;
+part("reset").onclick = () => replaceWith(Object.fromEntries(settings.stubs), "You have a fresh start.");
 part("zip").onclick = async () => {
-  const packed = Uint8Array.from(
-    atob((await embeddedFiles())["release.zip"]),
-    (c) => c.charCodeAt(),
-  );
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
-  download(`${name}.zip`, await new Response(stream).blob());
+  const packed = atob((await embeddedFiles())["release.zip"]);
+  download(`${settings.name}.zip`, gunzipSync(Uint8Array.from(packed, (c) => c.charCodeAt())));
 };
-// No forms: a frame that allows only scripts would not submit them.
-for (const button of document.querySelectorAll("dialog button")) {
-  button.addEventListener("click", () => button.closest("dialog").close(button.value));
+for (const view of part("views").children) view.onclick = () => showView(view.value);
+// The dialogs have no forms, because a frame that allows only scripts would not submit them.
+for (const choice of document.querySelectorAll("dialog button")) {
+  choice.addEventListener("click", () => choice.closest("dialog").close(choice.value));
 }
 addEventListener("keydown", (event) => {
-  const action = (event.ctrlKey || event.metaKey) && { Enter: check, s: save }[event.key];
-  if (!action) return;
+  if (!(event.ctrlKey || event.metaKey) || event.altKey) return;
+  // Caps Lock makes the key "S", and a keyboard with another alphabet makes it another letter.
+  const isS = /^[a-z]$/i.test(event.key) ? /s/i.test(event.key) : event.code === "KeyS";
+  if (!isS && event.key !== "Enter") return;
   event.preventDefault();
-  action();
+  if (isS) save();
+  else if (event.shiftKey) runFile();
+  else check();
 });
+// A dropped file is opened. Left alone, the editor would paste it, and the browser would show it.
+for (const type of ["dragover", "drop"]) {
+  addEventListener(type, (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    if (type === "drop") open(event.dataTransfer.files[0]);
+  }, { capture: true });
+}
 
 document.querySelectorAll(".divider").forEach(setUpDivider);
-keep(editor.text);
-if (hasPlayground) {
+setUpTabs(part("files"), (tab) => editor.show(tab.value));
+setUpTabs(part("result-tabs"), () => {});
+showStatus();
+if (draft.isUntouched && draft.inOtherPages.length) {
+  notify(`This browser has work from another page for ${settings.name}. `, button("See it", showMore));
+  onNextChange = notify;
+}
+if (settings.hasPlayground) {
   const playground = await import("playground");
   Object.assign(part("playground-tab"), { textContent: playground.title, hidden: false });
-  playground.start(part("playground"), (function_, ...values) => {
-    const task = `page_of_assignment.playground.${function_}`;
-    return runner.ask({ task, code: editor.text, arguments: values });
+  playground.start(part("playground"), (name, ...values) => {
+    stopFile();
+    const task = `page_of_assignment.playground.${name}`;
+    return runner.ask({ task, files: editor.files, arguments: values });
   });
 }
 setUpTabs(part("tabs"), drawPicture);

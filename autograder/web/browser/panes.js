@@ -1,4 +1,4 @@
-// Tabs and dividers, for the pointer and the keyboard alike.
+// Tabs and dividers. Each works with the pointer and with the keyboard.
 const ARROWS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
 
 export function setUpTabs(list, onShown) {
@@ -7,9 +7,10 @@ export function setUpTabs(list, onShown) {
     for (const tab of tabs) {
       tab.setAttribute("aria-selected", tab === chosen);
       tab.tabIndex = tab === chosen ? 0 : -1;
-      document.getElementById(tab.getAttribute("aria-controls")).hidden = tab !== chosen;
+      const panel = document.getElementById(tab.getAttribute("aria-controls"));
+      if (panel) panel.hidden = tab !== chosen;
     }
-    onShown();
+    onShown(chosen);
   };
   tabs.forEach((tab, index) => {
     tab.onclick = () => choose(tab);

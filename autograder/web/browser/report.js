@@ -1,73 +1,60 @@
-// Shows the terminal report, character for character, as text nodes only.
-const [TERMINAL_WIDTH, MARGIN] = [100, 16];
-const BADGE = /^(PASS|FAIL|TODO|WAIT)(?= )/;
-const LINE = /(\bline \d+|^\w+\.py:\d+)/;
-const PROSE = ["problem", "hint", "look at", "run"];
-const WITH_LINES = ["problem", "look at", "where", ""];
-// In order of how sure the report is.
-const POINTERS = [
-  /^ {6}look at +line (\d+)/m,
-  /^\w+\.py:(\d+): /m,
-  /^ {6}problem .* the raise on line (\d+)/m,
-];
+// Shows what Python has rendered, and keeps each link to a line pointing at that line as it moves.
+const TAGS = "section div p h2 ul li a span code strong dl dt dd details summary table tbody tr th td";
+const ATTRIBUTES = ["class", "href", "role", "aria-label", "title", "scope", "tabindex"];
+const LINK = /^#line-(\d+)$/;
 
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
-
-// Whether the terminal's width alone broke the line, so that the pane may join it up again.
-function continues(previous, line) {
-  const word = /^ {16}(\S+)/.exec(line)?.[1];
-  return word !== undefined && previous.length + word.length >= TERMINAL_WIDTH;
-}
-
-function withLinks(text, goToLine) {
-  return text.split(LINE).map((part, index) => {
-    if (index % 2 === 0) return part;
-    const link = Object.assign(element("a", "", part), { href: "#editor" });
-    link.onclick = (event) => {
-      event.preventDefault();
-      goToLine(Number(/\d+$/.exec(part)));
-    };
-    return link;
-  });
-}
-
-export function showReport(parent, report, goToLine) {
-  const rows = [];
-  let [previous, label] = ["", ""];
-  for (const line of report.split("\n")) {
-    const start = line.startsWith("      ") ? MARGIN : (BADGE.exec(line)?.[0].length ?? 0);
-    const [head, rest] = [line.slice(0, start), line.slice(start)];
-    if (line.trim()) label = start === MARGIN ? head.trim() || label : "";
-    const isTable = label === "run" && rest.includes("  ");
-    const parts = WITH_LINES.includes(label) ? withLinks(rest, goToLine) : [rest];
-    if (PROSE.includes(label) && !isTable && continues(previous, line)) {
-      rows.at(-1).append(element("span", "joint", "\n", head), ...parts);
-    } else {
-      rows.at(-1)?.append("\n");
-      const kind = isTable ? "table" : line.startsWith("Score:") ? "score" : "";
-      const badge = BADGE.test(line) ? `badge ${head}` : "label";
-      rows.push(element("div", kind, element("span", badge, head), ...parts));
-      rows.at(-1).style.setProperty("--hang", `${start && Math.max(start, 6)}ch`);
+// The student's code runs in the Python that wrote this HTML, and may be a file from someone else.
+// So only the elements and attributes that our templates use get into the page.
+function harmless(html) {
+  const template = Object.assign(document.createElement("template"), { innerHTML: html });
+  for (const element of template.content.querySelectorAll("*")) {
+    if (!TAGS.split(" ").includes(element.localName)) element.remove();
+    for (const { name, value } of [...element.attributes]) {
+      const isAllowed = name === "href" ? LINK.test(value) : ATTRIBUTES.includes(name);
+      if (!isAllowed) element.removeAttribute(name);
     }
-    previous = line;
   }
-  parent.replaceChildren(...rows);
+  return template.content;
 }
 
-export function lineToMark(report) {
-  return Number(POINTERS.map((pattern) => pattern.exec(report)?.[1]).find(Boolean));
-}
+export class Findings {
+  #links = [];
 
-// A line for each task comes first, but what to do next matters more if not all of it fits.
-export function scrollToFailure(parent) {
-  const rows = [...parent.children];
-  const heading = rows.find((row, i) =>
-    rows[i - 1]?.textContent === "\n" && row.querySelector(".badge")
-  );
-  const fits = parent.scrollHeight < parent.clientHeight + 48;
-  parent.scrollTop = heading && !fits ? heading.offsetTop - 8 : 0;
+  // `goTo` takes a place in the editor.
+  constructor(parent, goTo) {
+    Object.assign(this, { parent, goTo });
+  }
+
+  showWords(words) {
+    this.#links = [];
+    const paragraph = Object.assign(document.createElement("p"), { className: "cause" });
+    paragraph.textContent = words;
+    this.parent.replaceChildren(paragraph);
+  }
+
+  // Python numbers the lines through all the files, and `starts` gives each file's first line.
+  // `locate` is the editor's snapshot of the code that ran. Returns the places to mark.
+  show({ html, starts }, locate) {
+    this.parent.replaceChildren(harmless(html));
+    this.#links = [...this.parent.querySelectorAll("a[href]")].map((link) => {
+      const number = Number(LINK.exec(link.getAttribute("href"))[1]);
+      const [name, first] = starts.findLast(([, first]) => first <= number) ?? starts[0];
+      const place = () => locate(name, number - first + 1);
+      link.onclick = (event) => {
+        event.preventDefault();
+        this.goTo(place());
+      };
+      return { link, place };
+    });
+    this.renumber();
+    return this.#links.filter(({ link }) => link.matches(".code-line")).map(({ place }) => place());
+  }
+
+  renumber() {
+    for (const { link, place } of this.#links) {
+      const label = link.querySelector("span") ?? link;
+      const words = label.textContent.replace(/\d+/, (old) => place().number || old);
+      if (words !== label.textContent) label.textContent = words;
+    }
+  }
 }

@@ -27,6 +27,8 @@ export class Runner {
   #started;
   #queue = Promise.resolve();
   #abandon;
+  // The task of the request that is running, if any.
+  task = null;
 
   // `onState` gets "starting", "ready", "running" or "failed".
   constructor(onState) {
@@ -35,8 +37,9 @@ export class Runner {
   }
 
   // Resolves to what the task returns, or rejects with words for the student.
-  ask(request, onPrinted) {
-    const reply = this.#queue.then(() => this.#run(request, onPrinted));
+  // Meanwhile `onNews` gets each { printed } and { report } that Python sends.
+  ask(request, onNews) {
+    const reply = this.#queue.then(() => this.#run(request, onNews));
     this.#queue = reply.catch(() => {});
     return reply;
   }
@@ -64,21 +67,22 @@ export class Runner {
     );
   }
 
-  async #run(request, onPrinted = () => {}) {
+  async #run(request, onNews = () => {}) {
     const failure = await this.#started;
     if (failure) throw failure;
     this.onState("running");
-    const reply = await this.#exchange(request, STUCK_SECONDS, onPrinted).catch((error) => {
+    this.task = request.task;
+    const reply = await this.#exchange(request, STUCK_SECONDS, onNews).catch((error) => {
       this.#start();
       throw error;
-    });
+    }).finally(() => (this.task = null));
     if (reply.heapMib > MOST_HEAP_MIB) this.#start();
     else this.onState("ready");
     if ("problem" in reply) throw new Error(reply.problem);
     return reply.value;
   }
 
-  #exchange(message, silentSeconds, onPrinted) {
+  #exchange(message, silentSeconds, onNews) {
     let timer;
     return new Promise((resolve, reject) => {
       const wait = () => {
@@ -89,7 +93,7 @@ export class Runner {
       this.#worker.onerror = (event) => reject(new Error(CRASHED, { cause: event.message }));
       this.#worker.onmessage = ({ data }) => {
         if (data.alive) wait();
-        if (data.printed) onPrinted(data.printed);
+        if (data.printed || data.report) onNews(data);
         if (data.broken) reject(new Error(CRASHED, { cause: data.broken }));
         if (data.reply) resolve(data.reply);
       };

@@ -1,41 +1,127 @@
 // Keeps the student's work: in the browser between visits, and in files that they open and save.
+// "Work" is always an object that maps each file's name to its text.
+import { strToU8, unzipSync, zipSync } from "fflate";
+
 const MOST_BYTES = 1_000_000;
+const MOST_ZIP_BYTES = 30_000_000;
+const MOST_EARLIER = 8;
 
-// An untouched stub is stored as "", so that a page built later shows its own.
+export const same = (one, other) => Object.keys(one).every((name) => one[name] === other?.[name]);
+
+function stored(key) {
+  try {
+    return localStorage.getItem(key);
+  } catch {
+    return null;
+  }
+}
+
+// The browser's copy is { changed, saved, earlier, title }. `changed` has only the files that
+// differ from their stubs, so that a page which is built later shows its own stubs.
 export class Draft {
+  #settings;
+  #stubs;
   #key;
-  #stub;
-  #isReceiving = false;
+  #record;
+  isKept = true;
 
-  // `onElsewhere` gets what another tab wrote, so that this one never puts older work back.
-  constructor(name, stub, onElsewhere) {
-    [this.#key, this.#stub] = [`autograder:${name}`, stub];
+  // `onElsewhere` gets the work when another tab changes it, so this tab never puts older work back.
+  constructor(settings, onElsewhere) {
+    this.#settings = settings;
+    this.#stubs = Object.fromEntries(settings.stubs);
+    this.#key = `autograder:${settings.name}:${settings.course}`;
+    this.#record = JSON.parse(stored(this.#key)) ?? this.#firstRecord();
+    this.#store();
     addEventListener("storage", ({ key, newValue }) => {
       if (key !== this.#key || newValue === null) return;
-      this.#isReceiving = true;
-      onElsewhere(newValue || stub);
-      this.#isReceiving = false;
+      this.#record = JSON.parse(newValue);
+      onElsewhere(this.work);
     });
   }
 
-  read() {
-    try {
-      return localStorage.getItem(this.#key) || this.#stub;
-    } catch {
-      return this.#stub;
-    }
+  get work() {
+    return this.#whole(this.#record.changed);
   }
 
-  // Returns whether the browser kept it.
-  write(text) {
+  set work(work) {
+    // Writing what another tab has just sent would undo whatever it has typed since.
+    if (same(work, this.work)) return;
+    this.#record.changed = this.#changed(work);
+    this.#store();
+  }
+
+  get isUntouched() {
+    return same(this.#stubs, this.work);
+  }
+
+  // The last download, as { filename, isCurrent }, or null.
+  get saved() {
+    const { saved } = this.#record;
+    return saved && { filename: saved.filename, isCurrent: same(this.work, this.#whole(saved.changed)) };
+  }
+
+  noteSaved(filename) {
+    this.#record.saved = { filename, changed: this.#record.changed };
+    this.#store();
+  }
+
+  // Work that Open or Start again replaced, the latest first. A page cannot tell whether a
+  // download arrived, so saved work is kept too.
+  get earlier() {
+    return this.#record.earlier.map(({ label, changed }) => ({ label, work: this.#whole(changed) }));
+  }
+
+  setAside() {
+    if (this.isUntouched) return;
+    const { changed, earlier } = this.#record;
+    const when = new Date().toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+    const others = earlier.filter((entry) => !same(this.work, this.#whole(entry.changed)));
+    this.#record.earlier = [{ label: `Replaced on ${when}`, changed }, ...others].slice(0, MOST_EARLIER);
+    this.#store();
+  }
+
+  // Work in other pages of this name. One may be this very page, before its course was renamed.
+  get inOtherPages() {
+    const prefix = `autograder:${this.#settings.name}:`;
+    const keys = this.isKept ? Object.keys(localStorage) : [];
+    return keys.filter((key) => key.startsWith(prefix) && key !== this.#key)
+      .map((key) => JSON.parse(stored(key)))
+      .map(({ title, changed }) => ({ label: `From another page, “${title}”`, work: this.#whole(changed) }))
+      .filter(({ work }) => !same(this.#stubs, work) && belongsHere(work, this.#settings));
+  }
+
+  // A page built by version 0.2 kept its one file as plain text, under the assignment's name.
+  #firstRecord() {
+    const old = { [`${this.#settings.name}.py`]: stored(`autograder:${this.#settings.name}`) ?? "" };
+    const hasWork = Object.values(old)[0] && belongsHere(old, this.#settings);
+    return { changed: hasWork ? old : {}, saved: null, earlier: [], title: this.#settings.title };
+  }
+
+  #whole(changed) {
+    return Object.fromEntries(this.#settings.stubs.map(([name, stub]) => [name, changed[name] ?? stub]));
+  }
+
+  #changed(work) {
+    return Object.fromEntries(Object.entries(work).filter(([name, text]) => text !== this.#stubs[name]));
+  }
+
+  #store() {
     try {
-      // An echo would undo what the other tab has typed since.
-      if (!this.#isReceiving) localStorage.setItem(this.#key, text === this.#stub ? "" : text);
-      return true;
+      localStorage.setItem(this.#key, JSON.stringify(this.#record));
+      this.isKept = true;
     } catch {
-      return false;
+      this.isKept = false;
     }
   }
+}
+
+const definedIn = (text) => [...text.matchAll(/^(?:def|class) +(\w+)/gm)].map((match) => match[1]);
+
+// Whether these files define at least half of the functions and classes that their stubs do.
+export function belongsHere(files, { stubs }) {
+  const wanted = stubs.filter(([name]) => name in files).flatMap(([, stub]) => definedIn(stub));
+  const defined = Object.values(files).flatMap(definedIn);
+  return 2 * wanted.filter((name) => defined.includes(name)).length >= wanted.length;
 }
 
 export function download(filename, content) {
@@ -45,19 +131,58 @@ export function download(filename, content) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-export async function readCode(file) {
-  if (!/\.(py|txt)$/i.test(file.name)) {
-    throw new Error(`${file.name} was not opened: this page takes a .py file.`);
+let lastSave = 0;
+
+// Downloads the work and returns the file's name, such as perceptron_2027-03-04_23-15-02.py.
+// A name is never used twice: a browser would keep it for the older file, and rename the newer.
+export function saveWork(work, { name, savesZip }) {
+  lastSave = Math.max(Date.now(), lastSave + 1000);
+  const local = new Date(lastSave - 60_000 * new Date().getTimezoneOffset());
+  const time = local.toISOString().slice(0, 19).replace("T", "_").replaceAll(":", "-");
+  const files = Object.entries(work).map(([path, text]) => [path, strToU8(text)]);
+  const filename = `${name}_${time}.${savesZip ? "zip" : "py"}`;
+  download(filename, savesZip ? zipSync(Object.fromEntries(files)) : files[0][1]);
+  return filename;
+}
+
+// Resolves to those of the student's files that `file` holds. `shown` is the one in the editor.
+export async function readWork(file, { stubs, savesZip }, shown) {
+  const names = stubs.map(([name]) => name);
+  const refusal = (cause) => new Error(`${file.name} was not opened: ${cause}`);
+  const isZip = savesZip && /\.zip$/i.test(file.name);
+  if (!isZip && !/\.(py|txt)$/i.test(file.name)) {
+    throw refusal(`this page takes a .py file${savesZip ? ", or a zip that it saved" : ""}.`);
   }
-  if (file.size > MOST_BYTES) {
-    throw new Error(`${file.name} was not opened: it is over 1 MB, far more than this work needs.`);
-  }
+  const limit = isZip ? MOST_ZIP_BYTES : MOST_BYTES;
+  if (file.size > limit) throw refusal(`it is over ${limit / 1e6} MB, far more than this work needs.`);
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  const found = isZip ? filesInZip(bytes, names) : [[closestName(file.name, names) ?? shown, bytes]];
+  if (!found.length) throw refusal(`it is damaged, or holds none of ${names.join(", ")}.`);
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
+    const decoder = new TextDecoder("utf-8", { fatal: true });
+    const text = (content) => decoder.decode(content).replace(/\r\n?/g, "\n");
+    return Object.fromEntries(found.map(([name, content]) => [name, text(content)]));
   } catch {
-    throw new Error(
-      `${file.name} was not opened: it is not UTF-8 text. In your editor, choose Save As, with ` +
-        "the encoding UTF-8.",
-    );
+    throw refusal("it is not UTF-8 text. In your editor, choose Save As, with the encoding UTF-8.");
+  }
+}
+
+// `deck (1).py` stands for `src/deck.py`.
+function closestName(filename, names) {
+  const stem = (name) => name.split("/").at(-1).replace(/\.py$/, "");
+  const fitting = names.filter((name) => filename.startsWith(stem(name)));
+  return fitting.sort((one, other) => stem(other).length - stem(one).length)[0];
+}
+
+function filesInZip(bytes, names) {
+  const isCopyOf = (path, name) => `/${path}`.endsWith(`/${name}`);
+  const filter = (entry) => entry.originalSize <= MOST_BYTES && names.some((n) => isCopyOf(entry.name, n));
+  try {
+    const entries = unzipSync(bytes, { filter });
+    const paths = Object.keys(entries).sort((one, other) => one.length - other.length);
+    const found = names.map((name) => [name, entries[paths.find((path) => isCopyOf(path, name))]]);
+    return found.filter(([, content]) => content);
+  } catch {
+    return [];
   }
 }

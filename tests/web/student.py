@@ -19,11 +19,17 @@ class AtThePage:
         self.page.keyboard.insert_text(code)
 
     def check(self, code=None):
+        return self._run(code, "Control+Enter", "#report")
+
+    def run_file(self, code=None):
+        return self._run(code, "Shift+Control+Enter", "#output-panel")
+
+    def _run(self, code, keys, panel):
         if code is not None:
             self.write(code)
-        self.page.keyboard.press("Control+Enter")
-        self.page.wait_for_selector("#report[aria-busy=false]")
-        return self.page.text_content("#report")
+        self.page.keyboard.press(keys)
+        self.page.wait_for_selector(f"{panel}[aria-busy=false]")
+        return " ".join(self.page.inner_text(panel).split())
 
     def save(self):
         with self.page.expect_download() as download:
