@@ -1,4 +1,4 @@
-"""From an instructor's reference to stubs, notebooks and releases, and the proof of them."""
+"""Builds stubs, notebooks and releases from an instructor's reference, and verifies them."""
 
 from pathlib import Path
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import autograder
 from autograder.authoring import TEMPLATES
-from autograder.authoring.build import digests_of, refresh_stubs, stubs_in_course
+from autograder.authoring.release import digests_of, refresh_stubs, stubs_in_course
 from autograder.course import Course, Materials
 from autograder.course.folder import STUB_DIGEST_FILE
 from autograder.course.notebook import TESTS_FILE

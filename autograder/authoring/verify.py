@@ -9,11 +9,10 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
-from autograder.authoring.build import stubs_in_course
 from autograder.authoring.check_files import check_file_findings, reference_import_findings
 from autograder.authoring.leaks import leak_findings
 from autograder.authoring.mutants import Mutant, mutants
-from autograder.authoring.release import release_files
+from autograder.authoring.release import release_files, stubs_in_course
 from autograder.authoring.stub import mark_findings
 from autograder.authoring.worked_examples import example_findings
 from autograder.course import Course, Materials
@@ -322,8 +321,9 @@ class _Verifier:
         )
         if any(task.score < earns for task in feedback.tasks if task.task == variant.task):
             yield (
-                f"{place} is not paid its price. That needs a hidden check of {variant.task} that "
-                "passes no function, and code that gives the same results each time."
+                f"{place} does not get the points that it `earns`. That needs a hidden check of "
+                f"{variant.task} that passes no function, and code that gives the same results "
+                "each time."
             )
         yield from self._agreement(worker, files, place, feedback, [variant.task])
 

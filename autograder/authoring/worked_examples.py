@@ -21,7 +21,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 
 from autograder.authoring.handout import handout_as_written, handout_place
-from autograder.authoring.solution_marks import comments_in
+from autograder.authoring.stub import comments_in
 from autograder.course import Materials
 from autograder.course.regions import last_line
 from autograder.files import write_tree

@@ -1,13 +1,17 @@
-"""The commands that start a course, build its assignments, and draw the work in it."""
+"""The commands that start a course or an assignment, prove it sound, build it and draw its work."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from autograder.cli.arguments import Name, NameOrAll
-from autograder.cli.terminal import say, shortened
+from autograder.cli.arguments import Name, NameOrAll, NewName
+from autograder.cli.terminal import say, shortened, wrapped
 from autograder.course import Course, Materials, find_course
+from autograder.course.folder import HANDOUT_FILE, HIDDEN_FILE, PROBES_FILE, VISIBLE_FILE
+from autograder.course.variants import VARIANTS_FILE
+from autograder.model.assignment import SPEC_FILE
+from autograder.model.text import printable
 
 app = typer.Typer()
 
@@ -32,7 +36,7 @@ def release(name: NameOrAll = None) -> None:
     """Build what students get, in build/release/."""
     course = find_course()
     chosen = _chosen(course, name)
-    from autograder.authoring.build import build_release, side_by_side
+    from autograder.authoring.release import build_release, side_by_side
     from autograder.authoring.verify import require_full_marks
 
     for materials, _ in side_by_side(require_full_marks, chosen):
@@ -50,7 +54,7 @@ def solution(name: NameOrAll = None) -> None:
     """Build the same folder with the answers in it, in build/solution/."""
     course = find_course()
     chosen = _chosen(course, name)
-    from autograder.authoring.build import build_solution, side_by_side
+    from autograder.authoring.release import build_solution, side_by_side
     from autograder.grading.workers import hints_file
 
     for materials, _ in side_by_side(hints_file, chosen):
@@ -62,7 +66,7 @@ def web(name: NameOrAll = None) -> None:
     """Build the whole exercise as one page that needs nothing installed, in build/web/."""
     course = find_course()
     chosen = _chosen(course, name)
-    from autograder.authoring.build import side_by_side
+    from autograder.authoring.release import side_by_side
     from autograder.authoring.verify import require_full_marks
     from autograder.files import write_whole
     from autograder.sandbox.wasm import downloads
@@ -103,10 +107,59 @@ def _draw(name: str, module: str) -> None:
     from autograder.student.cli import draw
 
     course = find_course()
-    # An unknown name or a faulty assignment.toml gets its usual message.
+    # This raises the usual error for an unknown name or a faulty assignment.toml.
     course.materials(name)
     raise typer.Exit(draw(course.public_folder(name), module, course.build / "plots" / name))
 
 
 def _chosen(course: Course, name: str | None) -> list[Materials]:
     return [course.materials(each) for each in course.chosen(name)]
+
+
+@app.command()
+def new(name: NewName) -> None:
+    """Make a small working assignment, to rewrite as your own."""
+    course = find_course()
+    from autograder.authoring.scaffold import create_assignment
+
+    create_assignment(course, name)
+    public, private = course.public_folder(name), course.private_folder(name)
+    roles = {
+        private / f"{name}.py": "the answer, from which the stub is made",
+        public / SPEC_FILE: "tasks, points, limits, packages and data",
+        public / VISIBLE_FILE: "the checks that students get",
+        private / HIDDEN_FILE: "the checks that students do not get",
+        private / VARIANTS_FILE: "other right answers, and mistakes with their hints",
+        public / PROBES_FILE: "the calls that tell those mistakes apart",
+        public / HANDOUT_FILE: "the handout",
+    }
+    shown = {printable(str(shortened(path))): role for path, role in roles.items()}
+    print(f"Made {name}, with two sample tasks. Rewrite these:")
+    for path, role in shown.items():
+        print(f"  {path:<{max(map(len, shown))}}  {role}")
+    print(f"After each change: autograder verify {name}")
+
+
+@app.command()
+def verify(
+    name: NameOrAll = None,
+    mutants: Annotated[
+        bool, typer.Option("--mutants", help="Also list changes to the reference that go unseen.")
+    ] = False,
+) -> None:
+    """Prove that right answers earn full marks, mistakes are caught, and nothing leaks."""
+    course = find_course()
+    names = course.chosen(name)
+    from autograder.authoring.verify import counted
+    from autograder.authoring.verify import verify as verified
+
+    sound = True
+    for verification, each in zip(verified(course, names, mutants), names, strict=True):
+        if verification.findings:
+            sound = False
+            print(f"FAIL  {each}: {counted(len(verification.findings), 'finding')}")
+            say("".join(f"\n{finding}\n" for finding in verification.findings))
+        else:
+            print(f"OK    {each}: {verification.summary}", flush=True)
+        say(*(wrapped(remark, "      ", "      ") for remark in verification.remarks))
+    raise typer.Exit(0 if sound else 1)

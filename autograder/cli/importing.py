@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autograder.cli.arguments import NewName
+from autograder.cli.author import verify
 from autograder.cli.terminal import say, shortened, wrapped
-from autograder.cli.verify import verify
 from autograder.course import find_course
 from autograder.course.folder import SHOWN_FILE
 from autograder.model.errors import KitError

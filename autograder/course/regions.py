@@ -19,6 +19,7 @@ class Region:
     end: int
 
     def touches(self, node: ast.stmt) -> bool:
+        """Whether the statement holds the marks, or lies between them."""
         return self.begin < last_line(node) and node.lineno < self.end
 
 
@@ -27,7 +28,7 @@ def last_line(node: ast.stmt) -> int:
 
 
 def regions(source: str) -> list[Region]:
-    """The marked regions. `authoring.solution_marks` reports marks that do not pair up."""
+    """The marked regions. `authoring.stub` reports marks that do not pair up."""
     marks = [n for n, line in enumerate(source.split("\n"), 1) if MARK.fullmatch(line)]
     return [Region(*pair) for pair in zip(marks[::2], marks[1::2], strict=False)]
 
@@ -40,7 +41,7 @@ def written_by(node: ast.stmt, marked: Iterable[Region]) -> set[str]:
 
 
 def written_names(source: str) -> list[str]:
-    """Every top-level name that students have a hand in, in the order of the file."""
+    """Every top-level name whose code students write, wholly or in part, in the file's order."""
     marked = regions(source)
     found = (sorted(written_by(node, marked)) for node in ast.parse(source).body)
     return list(dict.fromkeys(name for names in found for name in names))

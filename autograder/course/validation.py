@@ -33,6 +33,7 @@ from autograder.model.errors import KitError
 
 T = TypeVar("T")
 Fault = tuple[str, str]
+"""A key, and what is wrong with its value, with the remedy."""
 
 _RESERVED_NAMES = {"autograder", "numpy", "pytest", "conftest", "grade", "plots", "probes"}
 _RESERVED_NAMES |= {"examples", "explore", "picture"}
@@ -84,15 +85,16 @@ def _table(place: str, content: bytes) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         # A space pasted from a web page looks like any other, so the line is spelt out.
         lines = content.decode("utf-8-sig").split("\n")
-        faulty = [
-            lines[int(number) - 1][:200] for number in re.findall(r"at line (\d+)", str(error))
-        ]
-        shown = "".join(f": {line.removesuffix(chr(13))!r}" for line in faulty) or "."
+        shown = "."
+        if found := re.search(r"at line (\d+)", str(error)):
+            line = lines[int(found[1]) - 1][:200].removesuffix("\r")
+            shown = f": {line!r}"
         raise KitError(f"{place} is not valid TOML: {error}. Correct that line{shown}") from None
 
 
 def _typed(place: str, kind: type[T], table: dict[str, Any]) -> T:
-    # By way of JSON, where strict mode takes a list for a tuple but still refuses "5" for 5.
+    """Build the dataclass `kind` from a table, or raise `KitError` for each wrong type or key."""
+    # Given JSON, pydantic's strict mode takes a list for a tuple, but still refuses "5" for 5.
     try:
         return pydantic.TypeAdapter(kind).validate_json(to_json(table), strict=True, extra="forbid")
     except pydantic.ValidationError as error:
@@ -117,6 +119,7 @@ def _explained(kind: type, error: ErrorDetails) -> Fault:
 
 
 def _keys_at(kind: Any, path: Iterable[int | str]) -> list[str]:
+    """The keys that the table at `path` may have."""
     for part in path:
         if isinstance(part, str):
             kind = typing.get_type_hints(kind)[part]
@@ -125,6 +128,7 @@ def _keys_at(kind: Any, path: Iterable[int | str]) -> list[str]:
 
 
 def _choices(word: str, known: Iterable[str]) -> str:
+    """The remedy for an unknown word: the nearest known one, or else all of them."""
     options = list(known)
     if close := difflib.get_close_matches(word, options, n=1):
         return f"Did you mean {close[0]}?"
@@ -265,9 +269,9 @@ def _variant_faults(assignment: Assignment, variants: Variants) -> Iterator[Faul
             points = assignment.task(wrong.task).points
             forms = [other for other in variants.wrong if other.mistake == wrong.name]
             if not wrong.hint:
-                yield f"{key}.earns", "is a price, which only the variant with the hint can have."
+                yield f"{key}.earns", "can only be on the variant that has the hint. Move it."
             elif any(form.judged_by for form in forms):
-                remedy = "No hidden input can confirm it. Remove the price, or judged_by."
-                yield f"{key}.earns", f"is a price for a mistake that is judged_by probes. {remedy}"
+                remedy = "No hidden input can confirm it. Remove earns, or judged_by."
+                yield f"{key}.earns", f"is for a mistake that is judged_by probes. {remedy}"
             elif not 0 < wrong.earns < points or round(wrong.earns, 2) != wrong.earns:
                 yield f"{key}.earns", f"is {wrong.earns}. Write more than 0 and less than {points}."

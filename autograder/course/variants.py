@@ -1,4 +1,4 @@
-"""What `variants.toml` says: right styles, mistakes and their hints."""
+"""What `variants.toml` says: other right answers, and wrong ones with their hints."""
 
 import ast
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Wrong:
     task: str
     code: str
     hint: str = ""
-    """Makes this a named mistake."""
+    """A wrong answer with a hint is a named mistake, which the grader recognises."""
     same_as: str = ""
     """The named mistake of which this is another form."""
     also_loses: tuple[str, ...] = ()
@@ -38,6 +38,7 @@ class Wrong:
 
     @property
     def mistake(self) -> str | None:
+        """The named mistake that this is, or is a form of."""
         return self.name if self.hint else self.same_as or None
 
 
@@ -72,8 +73,10 @@ def with_code(source: str, code: str) -> str:
         text = new_lines[slice(*_span(node))]
         if isinstance(node, DEFINITIONS) and node.name in places:
             extends = node.name in map(ast.unparse, getattr(node, "bases", ()))
-            kept = [*lines[slice(*_with_marks(lines, *places[node.name]))], "", ""]
-            edits[places[node.name]] = kept + text if extends else text
+            if extends:
+                start, end = _with_marks(lines, *places[node.name])
+                text = [*lines[start:end], "", "", *text]
+            edits[places[node.name]] = text
         else:
             extras += [*text, "", ""]
     first = min(edits, default=(len(lines), len(lines)))
@@ -84,11 +87,12 @@ def with_code(source: str, code: str) -> str:
 
 
 def _with_marks(lines: list[str], start: int, end: int) -> tuple[int, int]:
-    """A closing solution mark is a comment, so it lies just outside a definition's span."""
+    """Extend a definition's lines to its END SOLUTION, which as a comment lies just outside."""
     while end < len(lines) and lines[end].startswith(" ") and lines[end].strip()[:1] == "#":
         end += 1
     return start, end
 
 
 def _span(node: ast.stmt) -> tuple[int, int]:
+    """The start and stop of a statement in the list of its file's lines."""
     return first_line(node) - 1, last_line(node)

@@ -15,7 +15,7 @@ from autograder.course.variants import Variants
 from autograder.model.assignment import SPEC_FILE, Assignment, Limits, Task
 
 LIMITS = Limits(cpu_seconds=10, memory_mib=1024)
-"""Roomy, since these tests were written with no limit in mind."""
+"""The limits are high, since imported tests were written with none in mind."""
 _HANDOUT = """\
 # {title}
 
@@ -70,7 +70,7 @@ class Draft:
         return Materials(assignment, public, private, Variants())
 
     def allowing_what_is_shown(self) -> "Draft":
-        """What the instructor's own words and tests show of the answer was never a secret."""
+        """List in shown.txt what the instructor's own text and tests show of the answer."""
         if not (shown := already_shown(self.materials)):
             return self
         private = {**self.private, SHOWN_FILE: "".join(f"{part}\n" for part in shown).encode()}
@@ -78,11 +78,12 @@ class Draft:
 
 
 def handout_of(assignment: Assignment, sections: Sequence[str], opening: str = "") -> bytes:
+    """A handout of these Markdown sections, between the parts on starting and on handing in."""
     body = "\n\n".join(filter(None, sections))
     paths = filter(None, [assignment.notebook, *assignment.student_files])
     files = ", ".join(f"`{path}`" for path in paths)
     facts = {"title": assignment.title, "name": assignment.name, "files": files, "body": body}
-    return _HANDOUT.format(opening=opening and f"{opening}\n\n", **facts).encode()
+    return _HANDOUT.format(opening=f"{opening}\n\n" if opening else "", **facts).encode()
 
 
 def _toml(assignment: Assignment) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from autograder.authoring.solution_marks import comments_in, indent, resembles_a_mark
+from autograder.authoring.stub import comments_in, indent, resembles_a_mark
 from autograder.course.regions import last_line
 from autograder.importing.project import Project
 from autograder.importing.trial_run import TrialRun
@@ -151,14 +151,17 @@ def _without_own_decorators(source: str, tested: Collection[str]) -> str:
     for node in reversed(body):
         if isinstance(node, DEFINITIONS) and node.name in tested:
             private = [d for d in node.decorator_list if own & Names(ast.Expr(d)).reads]
-            moved = [d for d in node.decorator_list if private and d.lineno <= private[-1].lineno]
+            if not private:
+                continue
+            moved = [d for d in node.decorator_list if d.lineno <= private[-1].lineno]
             calls = [f"{node.name} = {ast.unparse(d)}({node.name})" for d in reversed(moved)]
             lines[last_line(node) : last_line(node)] = calls
-            del lines[first_line(node) - 1 : (moved[-1].end_lineno or 0) if moved else 0]
+            del lines[first_line(node) - 1 : moved[-1].end_lineno]
     return "\n".join(lines)
 
 
 def _read_outside(statement: ast.stmt, hidden: Collection[int]) -> set[str]:
+    """The global names that a statement uses on lines which students get."""
     mentioned = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
     return {node.id for node in mentioned if node.lineno not in hidden} & Names(statement).reads
 
@@ -171,7 +174,7 @@ class _Span:
     last: int
     margin: str
     column: int = 0
-    """Where it starts, in bytes, if that is on the line of its `def`."""
+    """The byte at which it starts, if it shares the line of a `def`."""
 
 
 class _Hider:
@@ -184,22 +187,23 @@ class _Hider:
     def spans(self, block: Sequence[ast.stmt], above: int, shown: Collection[str]) -> list[_Span]:
         """What to hide of a block that starts below the line `above`."""
         found: list[_Span] = []
-        joins = False
+        follows_hidden = False
         for node in block:
             inner = self._inner_spans(node, shown, top=not node.col_offset)
             if inner is not None:
                 found += inner
-            elif joins:
+            elif follows_hidden:
                 found[-1] = replace(found[-1], last=self._span(node, above).last)
             else:
                 found.append(self._span(node, above))
-            joins, above = inner is None, max(last_line(node), found[-1].last if found else 0)
+            follows_hidden = inner is None
+            above = max(last_line(node), found[-1].last if found else 0)
         return found
 
     def _inner_spans(self, node: ast.stmt, shown: Collection[str], top: bool) -> list[_Span] | None:
-        """None if the whole statement is to be hidden."""
+        """What to hide inside a statement, or None if all of it is to be hidden."""
         lines = range(first_line(node), last_line(node) + 1)
-        code = {n for n in self._secret.intersection(lines) if not self._is_aside(n)}
+        code = {n for n in self._secret.intersection(lines) if not self._has_no_code(n)}
         if not code:
             return []
         whole = node.lineno in code
@@ -217,6 +221,7 @@ class _Hider:
             for span in self.spans(getattr(part, field, ()), node.lineno, ())
         ]
         covered = {line for span in found for line in range(span.first, span.last + 1)}
+        # Marks cannot stand around an `elif` or `else` line without its `if`.
         cuts = any(
             self._lines[line].startswith(f"{indent(self._lines[node.lineno])}el") for line in code
         )
@@ -225,44 +230,54 @@ class _Hider:
     def _in_definition(
         self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, whole: bool
     ) -> list[_Span]:
+        """What to hide below the first line. `whole` says that all of the definition is secret."""
         documented = ast.get_docstring(node) is not None and (
             whole or node.body[0].lineno not in self._secret
         )
-        body, above = node.body[documented:], last_line(node.body[0]) if documented else node.lineno
+        body, above = node.body, node.lineno
+        if documented:
+            body, above = node.body[1:], last_line(node.body[0])
         if not isinstance(node, ast.ClassDef):
             if whole and body:
                 return [replace(self._span(body[0], above), last=self._span(body[-1], above).last)]
             return self.spans(body, above, ())
         wanted = {"__init__", *self._members}
-        wanted.update(name for part in body if (name := getattr(part, "name", "")).endswith("__"))
+        methods = [part.name for part in body if isinstance(part, DEFINITIONS)]
+        wanted.update(name for name in methods if name.endswith("__"))
         kept = [part for part in body if whole and _is_interface(part, wanted)]
         self._secret -= {n for part in kept for n in range(part.lineno, last_line(part) + 1)}
         return self.spans(body, above, wanted)
 
     def _span(self, node: ast.stmt, above: int) -> _Span:
+        """A statement's lines, with the secret comments above it and at the end of its block."""
         first, last = first_line(node), last_line(node)
         margin = indent(self._lines[first])
         if node.col_offset > len(margin):
             return _Span(first, last, f"{margin}    ", node.col_offset)
-        while first - 1 > above and self._is_secret_aside(first - 1, ""):
+        while first - 1 > above and self._is_secret_comment(first - 1, ""):
             first -= 1
         while not self._lines[first].strip():
             first += 1
-        while margin and self._is_secret_aside(last + 1, margin):
+        while margin and self._is_secret_comment(last + 1, margin):
             last += 1
         while not self._lines[last].strip():
             last -= 1
         return _Span(first, last, margin)
 
-    def _is_aside(self, number: int) -> bool:
+    def _has_no_code(self, number: int) -> bool:
         return self._lines[number].strip()[:1] in ("", "#")
 
-    def _is_secret_aside(self, number: int, margin: str) -> bool:
-        if number not in self._secret or number >= len(self._lines) or not self._is_aside(number):
+    def _is_secret_comment(self, number: int, margin: str) -> bool:
+        if (
+            number not in self._secret
+            or number >= len(self._lines)
+            or not self._has_no_code(number)
+        ):
             return False
         return self._lines[number].startswith(margin) or not self._lines[number].strip()
 
     def text(self, spans: Sequence[_Span]) -> str:
+        """The source with marks around `spans`, less the comments that would give code away."""
         rows = [[line] for line in self._lines]
         hidden = {line for span in spans for line in range(span.first, span.last + 1)}
         for number, comment in comments_in(self._source).items():
@@ -285,7 +300,7 @@ class _Hider:
 
 
 def _is_interface(node: ast.stmt, members: Collection[str]) -> bool:
-    """Whether a statement of a class is a field, a constant that tests name, or mere filling."""
+    """Whether a statement of a class is a field, a constant that tests name, or a `pass`."""
     if isinstance(node, ast.Assign):
         is_constant = isinstance(node.value, ast.Constant) or "auto()" in ast.unparse(node.value)
         return is_constant and not Names(node).binds.isdisjoint(members)

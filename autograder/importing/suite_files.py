@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from autograder.authoring.solution_marks import indent
+from autograder.authoring.stub import indent
 from autograder.course.regions import last_line
 from autograder.importing.local_imports import imported_names
 from autograder.source.statements import FUNCTIONS, Names, first_line

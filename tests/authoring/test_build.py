@@ -138,7 +138,7 @@ def test_a_build_has_its_folder_to_itself(course, command, monkeypatch):
             FileLock(course.build / ".lock").acquire(blocking=False)
         write_tree(folder, files)
 
-    monkeypatch.setattr("autograder.authoring.build.write_tree", write_while_another_tries)
+    monkeypatch.setattr("autograder.authoring.release.write_tree", write_while_another_tries)
     for kind in ("release", "solution"):
         command(kind)
         assert (course.build / kind / "scaler/scaler.py").exists()

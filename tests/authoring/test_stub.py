@@ -1,6 +1,6 @@
 import pytest
 
-from autograder.authoring.build import refresh_stubs
+from autograder.authoring.release import refresh_stubs
 from autograder.authoring.stub import mark_findings, solved_file, stub
 from autograder.model.errors import KitError
 from tests.authoring.samples import REFERENCE, with_reference

@@ -5,7 +5,7 @@ One run lists all that it finds, so the faults share two runs: those of the refe
 
 import pytest
 
-from autograder.authoring.build import side_by_side
+from autograder.authoring.release import side_by_side
 from autograder.authoring.scaffold import create_assignment
 from autograder.authoring.verify import require_full_marks, verify
 from autograder.model.errors import KitError
