@@ -269,7 +269,7 @@ def _variant_faults(assignment: Assignment, variants: Variants) -> Iterator[Faul
             points = assignment.task(wrong.task).points
             forms = [other for other in variants.wrong if other.mistake == wrong.name]
             if not wrong.hint:
-                yield f"{key}.earns", "can only be on the variant that has the hint. Move it."
+                yield f"{key}.earns", "belongs on the variant with the hint. Move it."
             elif any(form.judged_by for form in forms):
                 remedy = "No hidden input can confirm it. Remove earns, or judged_by."
                 yield f"{key}.earns", f"is for a mistake that is judged_by probes. {remedy}"
