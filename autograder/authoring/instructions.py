@@ -6,6 +6,7 @@ In a release, a notebook or a web page, it is replaced from templates/instructio
 """
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 from functools import cache
@@ -16,7 +17,7 @@ from jinja2 import Template
 from autograder.authoring import TEMPLATES
 from autograder.course import Materials
 from autograder.course.folder import HANDOUT_FILE, PICTURE_FILE, WEB_FOLDER
-from autograder.model.assignment import Assignment, LatePolicy
+from autograder.model.assignment import ANY_PACKAGE, Assignment, LatePolicy
 from autograder.model.errors import KitError
 from autograder.model.results import points
 
@@ -56,16 +57,28 @@ def with_instructions(text: str, materials: Materials, place: Place) -> str:
     return _DRAWING_MARKER.sub(lambda found: f"{parts.drawing(found[1])}\n{found[0]}", text)
 
 
-def hand_in(assignment: Assignment) -> str:
-    """Say in one sentence of plain text what students hand in."""
-    if assignment.notebook:
-        return f"Hand in one file: your notebook, {assignment.notebook}."
-    if len(assignment.files) > 1:
-        return f"Hand in one zip that holds your {', '.join(assignment.files)}."
-    if assignment.files:
-        return f"Hand in one file: your {assignment.files[0]}."
-    name = assignment.name
-    return f"Hand in one file: your {name}.py, or {name}.ipynb if you used the notebook."
+def hand_in(assignment: Assignment, quote: str = "") -> str:
+    """Say in one sentence what students hand in, with `quote` around each file's name."""
+    files = _own_files(assignment)
+    names = _listed([f"{quote}{file}{quote}" for file in files])
+    if len(files) > 1:
+        return f"Hand in a zip of your folder, with your {names} in it."
+    if assignment.files or assignment.notebook:
+        return f"Hand in one file: your {names}."
+    notebook = f"{quote}{assignment.name}.ipynb{quote}"
+    return f"Hand in one file: your {names}, or {notebook} if you used the notebook."
+
+
+def _own_files(assignment: Assignment) -> list[str]:
+    return list(filter(None, [assignment.notebook, *assignment.student_files]))
+
+
+def _as_code(files: Sequence[str]) -> str:
+    return _listed([f"`{file}`" for file in files])
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def late_section(assignment: Assignment) -> str:
@@ -104,11 +117,20 @@ def _in_words(moment: datetime, policy: LatePolicy) -> str:
 def _parts(materials: Materials, place: Place) -> Any:
     """Return the template's macros, which know the facts of this assignment and place."""
     assignment = materials.assignment
+    has_much_data = len(assignment.data) > 5
     facts = {
         "place": place,
         "name": assignment.name,
         "packages": ["NumPy" if name == "numpy" else name for name in assignment.packages],
-        "data": assignment.data,
+        "any_package": ANY_PACKAGE in assignment.packages,
+        "data": "those that came with it" if has_much_data else _as_code(assignment.data),
+        "work": _as_code(_own_files(assignment)),
+        "hand_in": hand_in(assignment, "`"),
+        "visible": "" if assignment.notebook else _as_code(sorted(materials.visible_checks)),
+        "is_notebook": bool(assignment.notebook),
+        "is_project": bool(assignment.files),
+        "is_split": any(task.split for task in assignment.tasks),
+        "has_own_tests": bool(assignment.tests),
         "limits": assignment.limits,
         "has_hidden": bool(materials.hidden_checks),
         "has_tabs": any(name.startswith((PICTURE_FILE, WEB_FOLDER)) for name in materials.public),

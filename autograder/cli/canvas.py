@@ -1,6 +1,5 @@
 """`autograder canvas publish`, `pull` and `push`."""
 
-import shlex
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from pathlib import Path
@@ -14,6 +13,7 @@ from autograder.cli.progress import progress_bar
 from autograder.cli.publish import Web, web_page_if
 from autograder.cli.terminal import resumable, say, wrapped
 from autograder.course import Materials, find_course
+from autograder.files import command_line
 from autograder.model.results import points
 from autograder.model.text import clipped, some
 
@@ -82,10 +82,13 @@ def publish(
     from autograder.lms.canvas.package import late_policy_step
     from autograder.lms.canvas.publish import apply_publishing, folder_of, plan_publishing
 
-    materials, address = find_course().materials(name), course_address(url)
+    course = find_course()
+    materials, address = course.materials(name), course_address(url)
     require_full_marks(materials)
     with resumable(), connect(address) as client:
-        plan = plan_publishing(client, materials, web_page_if(web, materials), usage_rights or "")
+        plan = plan_publishing(
+            client, materials, web_page_if(web, course, name), usage_rights or ""
+        )
         can_open = not any(file.locked for file in plan.files)
         if changes := [f"  {change}" for change in plan.changes]:
             say(f"In {address.site}/courses/{address.course}:", *changes)
@@ -125,8 +128,8 @@ def pull(name: Name, url: Url = "", out: Out = None) -> None:
     where = ["--url", client.address.of_assignment(outcome.activity.id)]
     say(
         "Next:",
-        f"  {shlex.join(['autograder', 'grade', name, *inputs, *elsewhere])}",
-        f"  {shlex.join(['autograder', 'canvas', 'push', name, *where, *elsewhere])}",
+        f"  {command_line('autograder', 'grade', name, *inputs, *elsewhere)}",
+        f"  {command_line('autograder', 'canvas', 'push', name, *where, *elsewhere)}",
         "The push takes the place of the upload steps that grading prints.",
     )
     raise typer.Exit(1 if outcome.failures else 0)

@@ -7,7 +7,7 @@ import typer
 
 from autograder.cli.arguments import Name
 from autograder.cli.terminal import say, shortened, wrapped
-from autograder.course import Materials, find_course
+from autograder.course import Course, find_course
 from autograder.lms import NAMES, lms_named
 from autograder.model.errors import KitError
 
@@ -51,7 +51,7 @@ def publish(
 
     require_full_marks(materials)
     folder = folder or shortened(course.build / target)
-    steps = lms_named(target).publish(materials, folder, web_page_if(web, materials))
+    steps = lms_named(target).publish(materials, folder, web_page_if(web, course, name))
     if target == "nbgrader":
         say("\n".join(steps))
         return
@@ -60,12 +60,13 @@ def publish(
         first, *table = step.split("\n")
         say(wrapped(first, f"  {number}. ", "     "))
         for row in table:
-            say(f"     {row}")
+            say(f"     {row}")  # Not wrapped, so that a value can be copied whole.
 
 
-def web_page_if(wanted: bool, materials: Materials) -> bytes:
+def web_page_if(wanted: bool, course: Course, name: str) -> bytes:
+    """Build the assignment's web page if --web asked for it. Otherwise return no bytes."""
     if not wanted:
         return b""
     from autograder.web import web_page
 
-    return web_page(materials)
+    return web_page(course.materials(name), course.root.name)

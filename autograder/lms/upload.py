@@ -219,6 +219,7 @@ def _against_lms_grades(
         if by_staff and lms.keeps_staff_grades and not overrules:
             kept.append(named(standing, f"{points(entry.grade)} there, {row.grade} here"))
             left_out[_STAFF_GRADE].append(standing)
+            history.with_marks.pop(entry.student, None)
             continue
         sent.append(row)
         change = named(standing, f"{points(entry.grade)} -> {row.grade}")
@@ -245,10 +246,7 @@ def _remember(history: UploadHistory, roster: Roster, rows: Sequence[UploadRow])
     history.lms = roster.lms
     for row in rows:
         history.add_grade(row.entry.student, float(row.grade))
-        if row.standing.attempts or row.standing.override_reason:
-            history.with_marks[row.entry.student] = named(row.standing, f"given {row.grade}")
-        else:
-            history.with_marks.pop(row.entry.student, None)
+        history.with_marks[row.entry.student] = named(row.standing, f"given {row.grade}")
 
 
 def withdrawn_marks(
@@ -256,7 +254,7 @@ def withdrawn_marks(
 ) -> list[str]:
     """Name those whose mark was in an upload and has been withdrawn since, as by `undo`.
 
-    An upload cannot empty a grade. Each is named once, and again while the roster shows the grade.
+    An upload cannot empty a grade. Each is named once, and again while the roster shows that mark.
     """
     still_marked = {
         standing.student
@@ -265,9 +263,12 @@ def withdrawn_marks(
     }
     withdrawn = []
     for student in [student for student in history.with_marks if student not in still_marked]:
-        withdrawn.append(history.with_marks[student])
         entry = roster.find(student) if roster else None
-        if not (entry and any(shows(entry, grade) for grade in history.grades[student])):
+        is_there = entry and any(shows(entry, grade) for grade in history.grades[student])
+        if is_there or not entry or entry.grade is None:  # Any other grade is staff's own.
+            withdrawn.append(history.with_marks[student])
+        # A 0 for missing work is often meant to stay, so it is not brought up again.
+        if not (is_there and entry and entry.grade):
             del history.with_marks[student]
     if not withdrawn:
         return []

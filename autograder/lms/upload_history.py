@@ -28,7 +28,7 @@ class UploadHistory:
     grades: dict[str, list[float]] = field(default_factory=dict)
     """By student, every grade written for them, on the LMS's scale."""
     with_marks: dict[str, str] = field(default_factory=dict)
-    """By student, their name and the last mark written for their work, as a note gives them."""
+    """By student, their name and the last mark written for them, as a note gives them."""
     comments: dict[str, list[str]] = field(default_factory=dict)
     """Every comment written, as plain text, under its first line."""
 

@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 from autograder.authoring.handout import handout_as_written, handout_text
-from autograder.authoring.instructions import Place
+from autograder.authoring.instructions import Place, with_instructions
 from autograder.authoring.scaffold import create_assignment
 from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError
@@ -74,3 +74,20 @@ def test_the_handout_ends_with_the_late_policy(perceptron, place):
         "15 March 2027 at 12:00 (America/New York time) earns 0. If you hand in more than once, "
         "your best mark, after any penalty, counts.\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("files", "notebook", "asked_for"),
+    [
+        (("src/deck.py",), "", "one file: your `src/deck.py`."),
+        (("a.py", "b/c.py"), "", "a zip of your folder, with your `a.py` and `b/c.py` in it."),
+        ((), "ps1.ipynb", "one file: your `ps1.ipynb`."),
+        (("a.py",), "ps1.ipynb", "a zip of your folder, with your `ps1.ipynb` and `a.py` in it."),
+    ],
+)
+def test_a_project_or_notebook_asks_for_its_own_files(perceptron, files, notebook, asked_for):
+    assignment = replace(perceptron.assignment, files=files, notebook=notebook, packages=("*",))
+    parts = "".join(f"<!-- shared: {p} -->\n<!-- /shared -->\n" for p in ("start", "handing in"))
+    text = with_instructions(parts, replace(perceptron, assignment=assignment), Place.RELEASE)
+    assert f"Hand in {asked_for}" in text and "python grade.py --details" in text
+    assert not re.search(r"perceptron\.(py|ipynb)|import anything but", text)

@@ -135,7 +135,7 @@ def test_a_wrong_choice_is_explained(autograder, course, options, cause):
 
 @pytest.mark.parametrize("lms", ["canvas", "moodle", "blackboard", "brightspace"])
 def test_the_web_page_goes_along_as_a_download(autograder, course, built_once, monkeypatch, lms):
-    monkeypatch.setattr("autograder.web.web_page", lambda materials: b"<p>The page")
+    monkeypatch.setattr("autograder.web.web_page", lambda materials, course: b"<p>The page")
     assert autograder("publish", "perceptron", "--lms", lms, "--web").status == 0
     (package,) = (course / "build" / lms).iterdir()
     files = unzipped(package.read_bytes()).values()

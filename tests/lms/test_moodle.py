@@ -209,7 +209,7 @@ def test_the_upload(read, upload):
     )
     assert b"# sam2" in sent.feedback["Sam Okafor_5_assignsubmission_file_/feedback.html"]
     assert 'modified more recently" unticked' in sent.steps
-    assert 'should have 4 "Set grade" lines' in sent.steps
+    assert '"Set grade" for 4 of the students' in sent.steps
 
 
 def test_work_that_the_download_lacks_gets_no_zero(read, upload):

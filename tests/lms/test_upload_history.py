@@ -133,3 +133,8 @@ def test_other_lmss_single_out_a_grade_that_is_not_the_kits(read, upload, lms, e
         download = read(files, roster.replace(empty, filled.format(grade), 1))
         steps = upload(download, history=history).steps
         assert re.search(rf"{words}: [^(]*Okafor[^(]* \(id {student}, {grade} -> 50\)", steps)
+
+
+def test_nobody_is_told_to_clear_a_grade_that_staff_typed(send):
+    held, gone = flattened(send().row[3]), {"status": Status.MISSING, "score": None, "attempts": 0}
+    assert "clear the grade and" not in send("40.00", held, **gone).steps

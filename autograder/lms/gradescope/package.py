@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from autograder.files import write_whole, zipped
 from autograder.layout import MARKING, source_files
 from autograder.lms.gradescope.run import POLICY_FILE, encoded, no_mark
 from autograder.lms.publishing import settings_step
+from autograder.model.assignment import ANY_PACKAGE
 from autograder.model.errors import KitError
 from autograder.model.results import points
 
@@ -55,9 +56,10 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
         f"Under Configure Autograder, upload {grader}. It holds the answers and the hidden "
         "checks, so it is for Gradescope alone."
     )
+    answer = [f"solutions/{assignment.name}/{path}" for path in materials.reference_submission]
     yield (
-        f"Press Test Autograder and hand in solutions/{assignment.name}/{assignment.filename}. It "
-        "has to earn every point. If the run fails, the autograder's output says why."
+        f"Press Test Autograder and hand in {', '.join(answer)}. That has to earn every point. If "
+        "the run fails, the autograder's output says why."
     )
     yield (
         f'Give students {release}, and tell them: "{hand_in(assignment)}" They see hidden checks '
@@ -85,26 +87,29 @@ def autograder_zip(materials: Materials) -> bytes:
         # The real one reads exports, with packages that the image lacks.
         "autograder/lms/gradescope/__init__.py": b"",
         "python-version": f"{sys.version_info.major}.{sys.version_info.minor}\n".encode(),
-        "requirements.txt": _requirements(materials, course).encode(),
+        "requirements.txt": _requirements(materials).encode(),
         POLICY_FILE: late_policy(materials.assignment).encode(),
         "no-mark.json": encoded(no_mark()),
     }
     return zipped(files, executable=_SCRIPTS)
 
 
-def _requirements(materials: Materials, course: Mapping[str, bytes]) -> str:
+def _requirements(materials: Materials) -> str:
     """The versions installed here, so that the marks there are the marks here."""
     assignment, owners = materials.assignment, metadata.packages_distributions()
-    if missing := [package for package in assignment.packages if package not in owners]:
+    packages = [package for package in assignment.packages if package != ANY_PACKAGE]
+    if missing := [package for package in packages if package not in owners]:
         raise KitError(
             f"{assignment.name} allows the package {missing[0]}, which is not installed here, so "
             f"its version is unknown. Install it for {sys.executable}."
         )
-    modules = {Path(file).stem: code for file, code in course.items() if file.endswith(".py")}
-    # The reference runs as a student's code does, with the allowed packages only.
-    checks = (code for module, code in modules.items() if module != assignment.name)
-    imported = {package for code in checks for package in _imports(code)}
-    wanted = {*assignment.packages, *imported} - {"autograder", *modules, *sys.stdlib_module_names}
+    # A student's code has only the allowed packages, but checks may import others.
+    files = {**materials.public, **materials.private}
+    code = {path: files[path] for path in files if path.endswith(".py") and path not in _DRAWINGS}
+    checks = (code[path] for path in code if path not in assignment.student_files)
+    imported = {package for text in checks for package in _imports(text)}
+    own = {part.removesuffix(".py") for path in code for part in path.split("/")}
+    wanted = {*packages, *imported} - {"autograder", *own, *sys.stdlib_module_names}
     names = {*_GRADER_NEEDS, *(min(owners[package]) for package in wanted & owners.keys())}
     return "".join(f"{name}=={Version(metadata.version(name)).public}\n" for name in sorted(names))
 
@@ -113,5 +118,5 @@ def _imports(code: bytes) -> Iterator[str]:
     for node in ast.walk(ast.parse(code)):
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             yield node.module.partition(".")[0]

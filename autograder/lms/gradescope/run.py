@@ -9,6 +9,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -137,9 +138,10 @@ def main() -> None:
 
 
 def _self_test(materials: Materials) -> None:
-    reference = HandedInFile(materials.assignment.filename, materials.reference.encode)
+    files = materials.reference_submission
+    reference = [HandedInFile(path, partial(files.__getitem__, path)) for path in files]
     # An image may be built under other rules than it runs under, so the guards can wait.
-    marking = _marking(materials, [reference], confinement=ConfinementPolicy.OPTIONAL)
+    marking = _marking(materials, reference, confinement=ConfinementPolicy.OPTIONAL)
     score = points(_feedback(marking).score)
     print(f"The reference earns {score}. Confinement in this build: {marking.confinement}.")
 

@@ -30,9 +30,9 @@ _NULL = "$@NULL@$"
 _MAX_NAME = 255
 _MAX_GRADE = 100
 _CODE = re.compile(r"(<code\b[^>]*>)(.*?)</code>", re.DOTALL)
+_MAX_FILES = 20
 _PLUGIN_SETTINGS = (
     ("assignsubmission", "file", "enabled", 1),
-    ("assignsubmission", "file", "maxfilesubmissions", 1),
     ("assignsubmission", "file", "maxsubmissionsizebytes", 0),
     # Moodle knows neither .py nor .ipynb, and will not save a settings form that lists them.
     ("assignsubmission", "file", "filetypeslist", ""),
@@ -161,9 +161,12 @@ def _module() -> _Xml:
 
 
 def _activity(assignment: Assignment, title: str, page: LmsHandout) -> _Xml:
+    # A project may come as its separate files. Otherwise a second file only raises a doubt.
+    most_files = _MAX_FILES if assignment.files else 1
+    plugins = [*_PLUGIN_SETTINGS, ("assignsubmission", "file", "maxfilesubmissions", most_files)]
     settings = [
         {"@id": number, "subtype": subtype, "plugin": plugin, "name": name, "value": value}
-        for number, (subtype, plugin, name, value) in enumerate(_PLUGIN_SETTINGS, 1)
+        for number, (subtype, plugin, name, value) in enumerate(plugins, 1)
     ]
     late = assignment.late
     assign = {

@@ -28,10 +28,10 @@ def write_upload(upload: Upload) -> list[str]:
         "In Moodle, open the assignment's Submissions tab. Under Actions, choose \"Upload grading "
         f'worksheet" and pick {grades}. Keep UTF-8 and the comma. Leave "Allow updating records '
         'that have been modified more recently" unticked: that protects what staff have typed.',
-        f'Press "Upload grading worksheet". The next page should have {changing:,} "Set grade" '
-        "lines. Press Confirm, then Continue. If it had fewer, Moodle skipped students whom it has "
-        "changed since your worksheet: start again with a fresh one. (If it still skips them, set "
-        "your profile's time zone to the server's.)",
+        'Press "Upload grading worksheet". The next page lists the changes, with "Set grade" for '
+        f"{changing:,} of the students. Press Confirm, then Continue. If it lists fewer, Moodle is "
+        "protecting changes made since your worksheet: start again with a fresh one. (If that does "
+        "not help, set your profile's time zone to the server's.)",
         *_feedback_steps(upload),
     ]
 
