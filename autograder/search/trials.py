@@ -139,8 +139,6 @@ class Trials:
 
     def study(self, example: Example, patches: list[Patch]) -> None:
         """Find the fewest calls that repeat a failure, and the lines that they run."""
-        if any(request.calls_back for request, _ in example.calls):
-            return
         if not example.calls or self._repeats(example, patches, len(example.calls) - 1):
             return
         # Objects are numbered from the load on, so the record has to begin there too.

@@ -10,7 +10,7 @@ import numpy as np
 
 from autograder.model.results import Table, Verdict
 from autograder.model.text import clipped
-from autograder.runner.bridge.tables import is_table
+from autograder.runner.dataframes import is_table
 from autograder.runner.diagnosis import PROBED_TASK
 from autograder.runner.failures import Failure
 from autograder.runner.proxy import CURRENT
