@@ -1,9 +1,10 @@
-"""The assignment of docs/authoring.md: a class, a data file, and a package beyond NumPy."""
+"""An assignment with a class, a data file, and a package beyond NumPy."""
 
 import re
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -17,9 +18,10 @@ from autograder.files import write_tree
 from autograder.grading.pool import Job, mark_all
 from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.model.submission import HandedInFile
-from tests.authoring.scaffold.walkthrough import PAGE, findings, followed
+from tests.authoring.scaffold.walkthrough import findings, followed
 
-# Each is spelt unlike anything on the page.
+PAGE = Path(__file__).parents[3] / "docs" / "how-to" / "adapt.md"
+# Each is spelt unlike the reference and its variants.
 CHANGES = {
     "right": """
 from dataclasses import dataclass
