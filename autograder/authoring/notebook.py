@@ -1,35 +1,36 @@
-"""The notebook, made from the handout and the reference: nbgrader's source form and its two faces.
+"""Builds the notebook in its three forms: nbgrader's source, the release, and the solution.
 
-A cell's id is also its nbgrader `grade_id`: `code-<task>` for a stub, `given-<task>` for code that
-students get whole, and `check-<task>` for the graded cell that carries the task's points. The
+An imported notebook is the instructor's own. Any other is made from the handout and the reference.
+There a cell's id is also its nbgrader `grade_id`: `code-<task>` for a stub, `given-<task>` for code
+that students get whole, and `check-<task>` for the graded cell that carries the task's points. The
 exception is a written answer, whose id is `answer-<question>` and whose `grade_id` is its name.
 """
 
+import hashlib
+import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.metadata import distribution
 from itertools import groupby
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import resvg_py
 
 from autograder.authoring.handout import data_uri, figure_name
-from autograder.authoring.instructions import Place, with_instructions
-from autograder.authoring.jupyter import nbformat, preprocessors
-from autograder.authoring.outline import Marker, outline
-from autograder.authoring.pieces import Piece, pieces_by_task
-from autograder.authoring.stub import (
-    clear_code,
-    clear_solution,
-    wanted_values,
-    with_todos,
-    without_marks,
-)
+from autograder.authoring.instructions import Place, late_section, with_instructions
+from autograder.authoring.outline import Marker, Piece, outline, pieces_by_task
+from autograder.authoring.stub import clear_code, wanted_values, with_todos, without_marks
 from autograder.course import Materials
+from autograder.course.folder import FIGURE_SUFFIXES
+from autograder.course.notebook import answered_text
 from autograder.model.assignment import Task
 from autograder.model.errors import KitError
+from autograder.source.notebook import TEXT_STUB, clear_solutions
+
+Json = dict[str, Any]
 
 _IMPORT = "from autograder.student import notebook\n\n"
 _METADATA = {
@@ -40,62 +41,149 @@ _IMAGE = re.compile(r"""(?<=\]\()[^()\s]+(?=[)\s])|(?<=src=["'])[^"']+""")
 _FIGURE_ZOOM = 1.25
 
 
-def source_notebook(materials: Materials) -> Any:
-    """The notebook with its solution marks, as nbgrader's `source/` folder holds one."""
-    assignment, source = materials.assignment, with_todos(materials)
-    pieces = pieces_by_task(source, assignment)
-    cells: list[Any] = []
+def source_notebook(materials: Materials) -> Json:
+    """Return the notebook with its solution marks, as nbgrader's `source/` folder holds one."""
+    assignment = materials.assignment
+    if assignment.notebook:
+        notebook: Json = json.loads(materials.private[assignment.notebook])
+        return without_outputs(notebook)
+    pieces = pieces_by_task(with_todos(materials), assignment)
+    cells: list[Json] = []
     for number, part in enumerate(outline(materials), 1):
         match part:
             case str():
                 text = with_instructions(part, materials, Place.NOTEBOOK)
-                cells.append(
-                    nbformat().v4.new_markdown_cell(
-                        _with_figures(materials, text), id=f"text-{number}"
-                    )
-                )
+                cells.append(text_cell(_with_figures(materials, text), f"text-{number}"))
             case Marker("task", name):
                 cells += _task_cells(assignment.task(name), pieces[name])
             case Marker("question", name):
                 cells += _question_cells(materials, name)
             case Marker(module):
-                cells.append(
-                    nbformat().v4.new_code_cell(f'{_IMPORT}notebook.draw("{module}")', id=module)
-                )
-    return nbformat().v4.new_notebook(cells=cells, metadata=nbformat().from_dict(_METADATA))
+                cells.append(code_cell(f'{_IMPORT}notebook.draw("{module}")', module))
+    if late := late_section(assignment):
+        cells.append(text_cell(late, "text-0"))
+    return {"cells": cells, "metadata": _METADATA, "nbformat": 4, "nbformat_minor": 5}
 
 
 def release_notebook(materials: Materials) -> bytes:
-    notebook = source_notebook(materials)
-    wanted = wanted_values(materials)
+    """Return the notebook that students get, with no solution, hidden test or mark scheme."""
+    if materials.assignment.notebook:
+        source = materials.source_notebook
+        return _imported(materials, lambda index: source.released[source.cells[index].grade_id])
+    notebook, wanted = source_notebook(materials), wanted_values(materials)
     for cell in _answer_cells(notebook):
-        if cell.id.startswith("answer-"):
-            placeholder = "# YOUR CODE HERE" if cell.cell_type == "code" else None
-            cell.source = clear_solution(cell.source, placeholder)
+        if cell["id"].startswith("answer-"):
+            stub = "# YOUR CODE HERE" if cell["cell_type"] == "code" else TEXT_STUB
+            cell["source"] = clear_solutions(cell["source"], stub)
         else:
-            cell.source = clear_code(cell.source, wanted)
-    notebook.cells = [cell for cell in notebook.cells if cell.source.strip()]
-    return _lock_and_write(notebook)
+            cell["source"] = clear_code(cell["source"], wanted)
+    notebook["cells"] = [cell for cell in notebook["cells"] if cell["source"].strip()]
+    return notebook_bytes(_locked(notebook))
 
 
 def solution_notebook(materials: Materials) -> bytes:
+    """Return the release's notebook as a student with full marks would hand it in."""
+    if materials.assignment.notebook:
+        cells = materials.source_notebook.cells
+        return _imported(materials, lambda index: answered_text(cells[index]))
     notebook = source_notebook(materials)
     for cell in _answer_cells(notebook):
-        cell.source = without_marks(cell.source)
-    return _lock_and_write(notebook)
+        cell["source"] = without_marks(cell["source"])
+    return notebook_bytes(_locked(notebook))
 
 
-def _answer_cells(notebook: Any) -> list[Any]:
-    return [cell for cell in notebook.cells if cell.metadata.get("nbgrader", {}).get("solution")]
+def _imported(materials: Materials, text_at: Callable[[int], str]) -> bytes:
+    notebook = source_notebook(materials)
+    for index, cell in enumerate(notebook["cells"]):
+        cell["source"] = text_at(index)
+        # A picture that only a solution showed would stay behind in the file.
+        pasted = cell.pop("attachments", {})
+        if shown := {name: pasted[name] for name in pasted if name in unquote(cell["source"])}:
+            cell["attachments"] = shown
+    if late := late_section(materials.assignment):
+        notebook["cells"].append(text_cell(late, "text-0"))
+        if notebook.get("nbformat_minor", 0) < 5:
+            del notebook["cells"][-1]["id"]
+    return notebook_bytes(_locked(notebook))
 
 
-def _lock_and_write(notebook: Any) -> bytes:
-    for name in ("LockCells", "ComputeChecksums", "CheckCellMetadata"):
-        preprocessors()[name]().preprocess(notebook, {})
-    return f"{nbformat().writes(notebook)}\n".encode()
+def notebook_prose(materials: Materials) -> str:
+    """Return the text cells of an imported notebook's release, with their pictures embedded."""
+    parts = []
+    for cell in json.loads(release_notebook(materials))["cells"]:
+
+        def embed(address: re.Match[str], cell: Json = cell) -> str:
+            name = unquote(address[0]).removeprefix("attachment:").removeprefix("./")
+            for kind, data in cell.get("attachments", {}).get(name, {}).items():
+                return f"data:{kind};base64,{''.join(''.join(data).split())}"
+            is_picture = name in materials.public and Path(name).suffix.lower() in FIGURE_SUFFIXES
+            return data_uri(name, materials.public[name]) if is_picture else address[0]
+
+        if cell["cell_type"] == "markdown":
+            parts.append(_IMAGE.sub(embed, "".join(cell["source"])))
+    return "\n\n".join(parts)
 
 
-def _nbgrader(grade_id: str, *, solution: bool = False, points: float | None = None) -> Any:
+def without_outputs(notebook: Json) -> Json:
+    """Clear all that running the notebook left in it, any of which could show an answer."""
+    for key in ("widgets", "celltoolbar"):
+        notebook.setdefault("metadata", {}).pop(key, None)
+    for cell in notebook["cells"]:
+        cell["source"] = "".join(cell.get("source", ""))
+        for key in ("execution", "executionInfo", "ExecuteTime", "outputId", "colab"):
+            cell.setdefault("metadata", {}).pop(key, None)
+        if cell["cell_type"] == "code":
+            cell.update(outputs=[], execution_count=None)
+    return notebook
+
+
+def notebook_bytes(notebook: Json) -> bytes:
+    """Write a notebook as Jupyter does, with each cell's text as a list of lines."""
+    cells = [cell | {"source": cell["source"].splitlines(True)} for cell in notebook["cells"]]
+    text = json.dumps(notebook | {"cells": cells}, indent=1, sort_keys=True, ensure_ascii=False)
+    return f"{text}\n".encode(errors="replace")
+
+
+def _answer_cells(notebook: Json) -> list[Json]:
+    return [c for c in notebook["cells"] if c["metadata"].get("nbgrader", {}).get("solution")]
+
+
+def _locked(notebook: Json) -> Json:
+    """Lock the cells and add their checksums, as `nbgrader generate_assignment` does.
+
+    These few lines spare each build the seconds that importing nbgrader takes.
+    """
+    for cell in notebook["cells"]:
+        entry = cell["metadata"].get("nbgrader", {})
+        is_graded, is_answer = bool(entry.get("grade")), bool(entry.get("solution"))
+        is_locked = not is_answer and (is_graded or bool(entry.get("locked")))
+        if is_locked:
+            cell["metadata"]["editable"] = False
+        if is_locked or is_answer:
+            cell["metadata"]["deletable"] = False
+            facts = [cell["source"], cell["cell_type"], is_graded, is_answer, is_locked]
+            facts.append(entry.get("grade_id", ""))
+            if is_graded:
+                facts.append(float(entry.get("points") or 0))
+            content = "".join(map(str, facts)).encode(errors="replace")
+            checksum = hashlib.md5(content, usedforsecurity=False).hexdigest()
+            entry.update(checksum=checksum, cell_type=cell["cell_type"])
+    return notebook
+
+
+def text_cell(source: str, cell_id: str, metadata: Json | None = None) -> Json:
+    return {"cell_type": "markdown", "id": cell_id, "metadata": metadata or {}, "source": source}
+
+
+def code_cell(source: str, cell_id: str, metadata: Json | None = None) -> Json:
+    not_run = {"cell_type": "code", "execution_count": None, "outputs": []}
+    return text_cell(source, cell_id, metadata) | not_run
+
+
+def nbgrader_metadata(
+    grade_id: str, *, solution: bool = False, points: float | None = None
+) -> Json:
+    """Describe an answer cell, a test cell (which has points) or a read-only cell."""
     entry = {
         "schema_version": 3,
         "grade_id": grade_id,
@@ -104,33 +192,29 @@ def _nbgrader(grade_id: str, *, solution: bool = False, points: float | None = N
         "locked": not solution,
         "task": False,
     }
-    return nbformat().from_dict(
-        {"nbgrader": entry if points is None else entry | {"points": points}}
-    )
+    return {"nbgrader": entry if points is None else entry | {"points": points}}
 
 
-def _task_cells(task: Task, pieces: list[Piece]) -> Iterator[Any]:
+def _task_cells(task: Task, pieces: list[Piece]) -> Iterator[Json]:
     seen: Counter[str] = Counter()
     for given, group in groupby(pieces, key=lambda piece: piece.given):
-        name = f"{'given' if given else 'code'}-{task.name}"
-        seen[name] += 1
-        name += f"-{seen[name]}" if seen[name] > 1 else ""
+        kind = f"{'given' if given else 'code'}-{task.name}"
+        seen[kind] += 1
+        name = kind if seen[kind] == 1 else f"{kind}-{seen[kind]}"
         code = "\n".join(piece.text for piece in group).strip("\n")
-        yield nbformat().v4.new_code_cell(
-            code, id=name, metadata=_nbgrader(name, solution=not given)
-        )
+        yield code_cell(code, name, nbgrader_metadata(name, solution=not given))
     name, code = f"check-{task.name}", f'{_IMPORT}notebook.check("{task.name}")'
-    yield nbformat().v4.new_code_cell(code, id=name, metadata=_nbgrader(name, points=task.points))
+    yield code_cell(code, name, nbgrader_metadata(name, points=task.points))
 
 
-def _question_cells(materials: Materials, name: str) -> Iterator[Any]:
+def _question_cells(materials: Materials, name: str) -> Iterator[Json]:
     question = next(q for q in materials.assignment.questions if q.name == name)
     answer = f"### BEGIN SOLUTION\n{materials.model_answers[name]}\n### END SOLUTION"
     prompt = f"{question.prompt}\n\n*Double-click the next cell, and write your answer there.*"
-    metadata = _nbgrader(name, solution=True, points=question.points)
-    new_cell = nbformat().v4.new_code_cell if question.code else nbformat().v4.new_markdown_cell
-    yield nbformat().v4.new_markdown_cell(prompt, id=f"prompt-{name}")
-    yield new_cell(answer, id=f"answer-{name}", metadata=metadata)
+    metadata = nbgrader_metadata(name, solution=True, points=question.points)
+    new_cell = code_cell if question.code else text_cell
+    yield text_cell(prompt, f"prompt-{name}")
+    yield new_cell(answer, f"answer-{name}", metadata)
 
 
 def _with_figures(materials: Materials, text: str) -> str:

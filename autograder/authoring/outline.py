@@ -1,13 +1,19 @@
-"""The handout in pieces: its prose, and the markers that say where a notebook's cells go."""
+"""Cuts the handout and the reference into the parts of which a notebook is made."""
 
+import ast
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autograder.authoring.handout import handout_as_written, handout_place, markdown
 from autograder.course import Materials
+from autograder.course.checkpoints import copy_name
+from autograder.course.regions import answer_strings, last_line, regions
+from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
+from autograder.source.statements import Names
 
 _MARKER = re.compile(r"<!--\s*(?:(task|question)\s*:\s*(.*?)|(plots|explore))\s*-->", re.IGNORECASE)
+_SCRIPT_GUARD = "__name__ == '__main__'"
 _DRAWINGS = {"plots": "Plots", "explore": "Further experiments"}
 
 
@@ -24,7 +30,7 @@ class Marker:
 
 
 def outline(materials: Materials) -> list[str | Marker]:
-    """The prose, a section at a time, with every marker that the assignment needs exactly once."""
+    """Split the handout into sections, with every marker that the assignment needs exactly once."""
     headings = _headings(materials)
     parts = _written(materials, list(headings))
     order = list(headings)
@@ -36,7 +42,7 @@ def outline(materials: Materials) -> list[str | Marker]:
 
 
 def _place_before(later: list[Marker], parts: list[str | Marker]) -> int:
-    """Where a section goes whose marker is missing: above the next one that is there, or last."""
+    """A section whose marker is missing goes above the next one that is there, or last."""
     earlier = [i for i, part in enumerate(parts) if isinstance(part, Marker) and part not in later]
     start = max(earlier, default=-1) + 1
     place = next((i for i in range(start, len(parts)) if parts[i] in later), len(parts))
@@ -86,3 +92,73 @@ def _problem(marker: Marker, before: list[str | Marker], known: list[Marker]) ->
     if later_tasks:
         return f"comes after {later_tasks[0]}. Keep the tasks in the order of assignment.toml."
     return ""
+
+
+@dataclass(frozen=True, order=True)
+class Piece:
+    """A top-level statement, with the blank lines and comments above it."""
+
+    line: int
+    text: str
+    given: bool
+    """Whether students get it as it is, with nothing to write."""
+    binds: frozenset[str]
+    reads: frozenset[str]
+
+
+def pieces_by_task(source: str, assignment: Assignment) -> dict[str, list[Piece]]:
+    """Give each piece of the reference to the first task whose code could need it."""
+    pieces = _pieces(source, assignment)
+    stubs = [piece for piece in pieces if piece.binds.intersection(assignment.functions)]
+    dealt: dict[str, list[Piece]] = {}
+    done: set[Piece] = set()
+    for task in assignment.tasks:
+        end = _checkpoint_line(pieces, task.name)
+        waiting = []
+        for piece in pieces:
+            # What lies between two stubs goes with the first, and the top of the file with any.
+            above = [stub for stub in stubs if stub.line <= piece.line]
+            if end or not above or above[-1].binds.intersection(task.functions):
+                waiting.append(piece)
+        dealt[task.name] = []
+        while waiting:
+            piece = waiting.pop()
+            if piece not in done and (end is None or piece.line <= end):
+                done.add(piece)
+                dealt[task.name].append(piece)
+                waiting += [
+                    other
+                    for other in pieces
+                    if other.binds & piece.reads and (other not in stubs or other.line < piece.line)
+                ]
+        dealt[task.name].sort()
+    return dealt
+
+
+def _checkpoint_line(pieces: list[Piece], task: str) -> int | None:
+    """Find where a task ends in a reference that release 0.2 made from a notebook."""
+    copies = (p.line for p in pieces if any(name.endswith(copy_name("", task)) for name in p.binds))
+    return max(copies, default=None)
+
+
+def _pieces(source: str, assignment: Assignment) -> list[Piece]:
+    tree, lines, marked = ast.parse(source), source.split("\n"), regions(source)
+    answers = answer_strings(tree, assignment).values()
+    pieces: list[Piece] = []
+    done = 0
+    for node in tree.body:
+        # A closing mark is a comment, so it lies just outside the statement's span.
+        touching = [region for region in marked if region.touches(node)]
+        end = max([done, last_line(node), *(region.end for region in touching)])
+        names, text = Names(node), "\n".join(lines[done:end])
+        binds, reads = frozenset(names.binds), frozenset(names.reads)
+        # A notebook is always __main__, so it would run a script's demo on the unwritten stubs.
+        script_only = isinstance(node, ast.If) and ast.unparse(node.test) == _SCRIPT_GUARD
+        if pieces and node.lineno < done:
+            # Several statements stand between one pair of marks.
+            last = pieces.pop()
+            pieces.append(replace(last, binds=last.binds | binds, reads=last.reads | reads))
+        elif node not in answers and (touching or not script_only):
+            pieces.append(Piece(node.lineno, text, not touching, binds, reads))
+        done = end
+    return pieces

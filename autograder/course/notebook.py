@@ -99,6 +99,10 @@ def hidden_lines(text: str) -> set[int]:
     return lines_between_marks(text, "HIDDEN TESTS") | lines_between_marks(text, "MARK SCHEME")
 
 
+def as_hidden(tests: str) -> str:
+    return f"### BEGIN HIDDEN TESTS\n{tests}\n### END HIDDEN TESTS"
+
+
 def without_hidden(text: str) -> str:
     hidden = hidden_lines(text)
     return "\n".join(line for n, line in enumerate(text.split("\n"), 1) if n not in hidden)
@@ -110,6 +114,11 @@ def released_text(cell: Cell) -> str:
     if cell.role is Role.ANSWER and "BEGIN SOLUTION" not in cell.source:
         return stub
     return without_hidden(clear_solutions(cell.source, stub))
+
+
+def answered_text(cell: Cell) -> str:
+    """The cell as students get it, but with its solution."""
+    return without_marks(without_hidden(cell.source))
 
 
 def private_text(cell: Cell) -> str:

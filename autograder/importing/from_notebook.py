@@ -1,222 +1,370 @@
-"""An assignment from an nbgrader source notebook."""
+"""Makes an assignment from an nbgrader source notebook, which stays the reference as it is."""
 
-import ast
+import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from autograder.authoring import TEMPLATES
+from autograder.authoring.notebook import Json, notebook_bytes, release_notebook, without_outputs
 from autograder.authoring.scaffold import title_of
-from autograder.authoring.stub import stub
-from autograder.course.folder import HIDDEN_FILE, VISIBLE_FILE
-from autograder.grading.workers import Worker
-from autograder.importing.cell_checks import CellCheck
-from autograder.importing.draft import LIMITS, Draft
-from autograder.importing.neighbours import Neighbours, is_installed
-from autograder.importing.notebook_prose import NotebookHandout, model_answer, question_of
-from autograder.importing.notebook_reference import NotebookReference
-from autograder.importing.source_cells import (
-    NOSE_TOOLS,
-    CellStatement,
-    SourceCell,
-    read_notebook,
-    statements_of,
+from autograder.authoring.stub import stub_files
+from autograder.course import Materials
+from autograder.course.folder import HANDOUT_FILE
+from autograder.course.notebook import (
+    TESTS_FILE,
+    SourceNotebook,
+    as_hidden,
+    check_names,
+    hidden_lines,
+    mark_faults,
+    private_text,
+    whole_code,
+    without_marks,
 )
-from autograder.intake.notebook import Role
-from autograder.model.assignment import Assignment
+from autograder.course.tested_answers import answer_map
+from autograder.grading.workers import Worker
+from autograder.importing.draft import LIMITS, Choices, Draft, handout_of
+from autograder.importing.local_imports import read_text
+from autograder.importing.notebook_files import files_beside
+from autograder.model.assignment import ANY_PACKAGE, Assignment, Limits, Question, Task
 from autograder.model.errors import KitError
-from autograder.model.marking import ConfinementPolicy
+from autograder.model.marking import ConfinementPolicy, Marking
 from autograder.model.text import clipped
+from autograder.source.notebook import TEXT_STUB, Cell, Role, cell_from, name_for
 
-_ROUNDS = 3
+_AUTOTEST = re.compile(r"^\s*#.*\bAUTOTEST ", re.MULTILINE)
+_OTTER = re.compile(
+    r"^(?:import otter|from otter\b|(?:# )?BEGIN QUESTION|# ASSIGNMENT CONFIG)", re.M
+)
+_AUTOMATIC_ID = re.compile(r"cell-[0-9a-f]{5,}")
+_HEADING = re.compile(r"^#+ +(.+)|^\*\*((?:Exercise|Question|Problem|Task|Part)\b.*?)\*\*", re.M)
+_NOT_WORDS = re.compile(r"!\[[^\]]*\]\([^)]*\)|</?[a-zA-Z][^>]*>|^#+ |^---+$", re.MULTILINE)
+_POINTS_IN_HEADING = re.compile(r"[(\[][^()\[\]]*\b(?:points?|pts?|marks?)\b[^()\[\]]*[)\]]", re.I)
+_ENDS_IN_A_CALL = re.compile(r"(?:assert|print|display|raise|[\w.]*assert\w*\()|\s")
+_PROMPT_CHARACTERS = 500
 _QUOTED_CHARACTERS = 200
+_NAME_CHARACTERS = 30
+_TRIAL_LIMITS = Limits(cpu_seconds=3, memory_mib=768)
+"""A reference that works within these has room to spare under the usual limits."""
+_ROOMY_LIMITS = Limits(cpu_seconds=30, memory_mib=4096)
+"""nbgrader's own limit is 30 s for a cell."""
+_HANDOUT = "## The exercises\n\nThe exercises and their text are in the notebook `{notebook}`."
 
 
-def draft_from_notebook(name: str, path: Path, hide: Sequence[str]) -> Draft:
-    """A test cell that cannot run as a check keeps its points, as a question for staff."""
-    conversion = _Conversion(name, path, hide)
-    for _ in range(_ROUNDS):
-        if not conversion.learn_from(draft := conversion.draft()):
-            return draft
-    return conversion.draft()
+def draft_from_notebook(
+    name: str, path: Path, choices: Choices, modules: Mapping[str, str] | None = None
+) -> Draft:
+    """Import a notebook, with the `modules` beside it that students also write.
+
+    A test cell that the notebook's own answer fails keeps its points, as a question for staff.
+    """
+    importing = _Import(name, path, choices, modules or {})
+    importing.try_the_reference()
+    importing.try_the_stub()
+    return importing.draft()
 
 
-class _Conversion:
-    """Drafts the assignment, again whenever marking it shows that something cannot stay."""
+class _Import:
+    """One import, with what trial markings have shown about the notebook so far."""
 
-    def __init__(self, name: str, path: Path, hide: Sequence[str]) -> None:
-        self._name, self._folder = name, path.parent
-        self._cells = read_notebook(path)
-        self._left_out: list[str] = []
-        if not any(cell.points for cell in self._cells):
-            self._cells = [replace(c, points=1) if c.role is Role.TEST else c for c in self._cells]
-            self._left_out.append(
-                "The notebook gives no points, so each test cell has been given 1."
-            )
-        self._tests = [cell for cell in self._cells if cell.role is Role.TEST]
+    def __init__(self, name: str, path: Path, choices: Choices, modules: Mapping[str, str]) -> None:
+        self._name, self._filename, self._modules = name, path.name, modules
+        self._packages = choices.packages
+        self._omissions: list[str] = []
+        document = _read(path)
+        self._choose_tests(document, choices)
+        self._content = notebook_bytes(document)
+        self._notebook = SourceNotebook(self._content)
+        _refuse_unusable(self._notebook, path)
+        self._names = _names(self._notebook)
+        self._files = files_beside(path, self._notebook, modules, choices.give)
+        self._limits = LIMITS
         self._by_hand: dict[str, str] = {}
-        """For each test cell that cannot be a check, why not."""
-        self._withheld = {cell for pattern in hide for cell in self._matching(pattern)}
-        self._visible: list[CellStatement] = []
-        self._whole: list[CellStatement] = []
-        for cell in (cell for cell in self._cells if cell.is_code):
-            self._read(cell)
+        """For each test cell that cannot be marked automatically, why not, by its id."""
 
-    def _matching(self, pattern: str) -> list[SourceCell]:
-        if found := [
-            c for c in self._tests if any(fnmatchcase(n, pattern) for n in (c.label, c.name))
-        ]:
-            return found
-        labels = ", ".join(cell.label for cell in self._tests)
-        raise KitError(f"--hide {pattern} matches no test cell. Their ids are: {labels}.")
+    def _choose_tests(self, document: Json, choices: Choices) -> None:
+        """Write `--hide` and `--leave-out` into the notebook, in nbgrader's own terms."""
+        notebook = SourceNotebook(notebook_bytes(document))
+        entries = {cell: document["cells"][cell.number - 1] for cell in notebook.tests}
+        if not any(cell.points for cell in notebook.cells):
+            for entry in entries.values():
+                entry["metadata"]["nbgrader"]["points"] = 1
+            self._omissions.append("The notebook gives no points, so each test cell is given 1.")
+        for cell in _matching(notebook, choices.leave_out, "--leave-out"):
+            entries[cell]["metadata"]["nbgrader"]["points"] = 0
+        for cell in _matching(notebook, choices.hide, "--hide"):
+            entries[cell]["source"] = as_hidden(without_marks(cell.source))
 
-    def _read(self, cell: SourceCell) -> None:
-        try:
-            self._whole += (statements := statements_of(cell, with_hidden=True))
-        except SyntaxError as error:
-            cause = f"its line {error.lineno} is not valid Python ({error.msg})"
-            if cell.role is Role.TEST:
-                self._by_hand[cell.name] = cause
-            else:
-                self._left_out.append(f"Cell {cell.number} is left out, because {cause}.")
-            return
-        if cell.role is Role.TEST and (cause := _obstacle(cell, statements)):
-            self._by_hand[cell.name] = cause
-        # Without its hidden lines, a block may be left empty.
-        with suppress(SyntaxError):
-            self._visible += [] if cell in self._withheld else statements_of(cell, False)
+    def _automatic(self) -> list[Cell]:
+        tests = self._notebook.tests
+        return [cell for cell in tests if cell.points and cell.grade_id not in self._by_hand]
 
-    def _checks(self, statements: Sequence[CellStatement]) -> Iterator[CellCheck]:
-        for cell in self._tests:
-            own = [statement for statement in statements if statement.cell is cell]
-            if own and cell.name not in self._by_hand:
-                yield CellCheck(own, statements)
+    def _tasks(self) -> Iterator[Task]:
+        tested, earlier = answer_map(self._notebook).tested, list[Cell]()
+        for cell in self._automatic():
+            own, used = tested[cell.grade_id].own, tested[cell.grade_id].used
+            foundations = [e for e in earlier if tested[e.grade_id].own & (used - own)]
+            last_line = whole_code(cell).rstrip().rpartition("\n")[2]
+            yield Task(
+                self._names[cell.grade_id],
+                cell.points or 0,
+                _title(self._notebook, cell, self._names[cell.grade_id]),
+                functions=tuple(_tested_names(self._notebook, cell)),
+                builds_on=tuple(self._names[other.grade_id] for other in foundations),
+                # Any other last line may give a score, for partial credit.
+                split=not _ENDS_IN_A_CALL.match(last_line),
+                checks=tuple(check_names(cell)),
+            )
+            earlier.append(cell)
+
+    def _questions(self) -> Iterator[Question]:
+        for cell in self._notebook.cells:
+            is_asked = cell.role is not Role.TEST or cell.grade_id in self._by_hand
+            if cell.points is not None and is_asked:
+                name = self._names[cell.grade_id]
+                other_id = "" if name == name_for(cell.grade_id) else cell.grade_id
+                prompt = _prompt(self._notebook, cell)
+                yield Question(name, prompt, cell.points, code=cell.is_code, cell=other_id)
 
     def draft(self) -> Draft:
-        reference = NotebookReference(self._visible)
-        tasks = reference.tasks(list(self._checks(self._whole)))
-        for cell in self._tests:
-            if not any(task.name == cell.name for task in tasks):
-                self._by_hand.setdefault(cell.name, "it uses nothing that students write")
-        if not tasks:
-            raise KitError("\n  ".join(["No test cell can run as a check:", *self._omissions()]))
-        visible = [check for check in self._checks(self._visible) if _tests_something(check)]
-        seen = {check.cell for check in visible}
-        hidden = [c for c in self._checks(self._whole) if c.cell.hidden or c.cell not in seen]
-        asked = {
-            cell: question_of(cell, self._cells)
-            for cell in self._cells
-            if cell.points is not None
-            and (cell.role is not Role.TEST or (cell.points and cell.name in self._by_hand))
-        }
-        code = reference.text(self._cells, [*visible, *hidden], tasks)
-        code = "\n\n".join(
-            [code, *(model_answer(q, cell, self._cells) for cell, q in asked.items())]
-        )
-        public = self._file(VISIBLE_FILE, visible, "")
-        private = self._file(HIDDEN_FILE, hidden, "_hidden")
-        given, unseen = (Neighbours([self._folder], {self._name, NOSE_TOOLS}) for _ in range(2))
-        packages = set(given.add([ast.parse(code)]).packages)
-        given.add(map(ast.parse, public.values()))
-        unseen.add(map(ast.parse, private.values()))
-        if missing := sorted(p for p in given.packages | unseen.packages if not is_installed(p)):
-            raise KitError(
-                f"The notebook needs {' and '.join(missing)}, which cannot be imported here. "
-                "Install it, or put its .py file beside the notebook. Nothing was written."
-            )
-        if any("nose.tools" in cell.text for cell in self._cells if cell.is_code):
-            given.modules[f"{NOSE_TOOLS}.py"] = (TEMPLATES / f"{NOSE_TOOLS}.py.in").read_bytes()
+        files, automatic = self._files, self._automatic()
+        omissions = [*self._by_hand_sentences(), *self._omissions, *files.omissions()]
+        if not automatic:
+            raise KitError("\n  ".join(["No test cell can be marked automatically:", *omissions]))
+        packages = ["numpy", *(self._packages or [ANY_PACKAGE]), *files.packages]
         assignment = Assignment(
             self._name,
             title_of(self._name),
-            tuple(tasks),
-            tuple(asked.values()),
-            LIMITS,
-            tuple(dict.fromkeys(["numpy", *sorted(packages)])),
-            tuple(given.data),
-            helpers=tuple(given.modules),
+            tuple(self._tasks()),
+            tuple(self._questions()),
+            self._limits,
+            tuple(dict.fromkeys(packages)),
+            tuple(sorted(files.given)),
+            files=tuple(self._modules),
+            notebook=self._filename,
+            tests=(TESTS_FILE,),
         )
-        handout = NotebookHandout(assignment, self._cells, self._folder)
+        handout = handout_of(assignment, [_HANDOUT.format(notebook=self._filename)])
+        answers = {path: text.encode() for path, text in self._modules.items()}
+        visible, hidden = [], []
+        for cell in automatic:
+            name, is_seen = self._names[cell.grade_id], len(check_names(cell)) == 2
+            if is_seen or not hidden_lines(cell.source):
+                visible.append(name)
+            if hidden_lines(cell.source):
+                hidden.append(f"{name} (in part)" if is_seen else name)
         return Draft(
             assignment,
-            {**public, **given.files, **handout.files},
-            {**private, **unseen.beyond(given), assignment.filename: code.encode()},
-            [check.cell.label for check in visible],
-            [check.cell.label + " (in part)" * (check.cell in seen) for check in hidden],
-            [*self._omissions(), *self._left_out, *handout.omissions],
+            {**files.given, HANDOUT_FILE: handout},
+            {**files.hidden, **answers, self._filename: self._content},
+            visible,
+            hidden,
+            omissions,
         )
 
-    def _file(self, name: str, checks: Sequence[CellCheck], suffix: str) -> dict[str, bytes]:
-        imports = dict.fromkeys(line for check in checks for line in check.star_imports())
-        parts = ["".join(f"{line}\n" for line in ("import pytest", *imports))]
-        for check in checks:
-            title = ast.get_docstring(ast.Module([check.own[0].node], [])) or ""
-            # The words above a hidden test may give away what it tries.
-            if not title or check.own[0].node.lineno in check.cell.hidden:
-                title = f"The test cell {check.cell.label} passes."
-            title = " ".join(title.partition("\n\n")[0].split()) + " (Hidden part.)" * bool(suffix)
-            parts.append(check.function(self._name, suffix, title))
-        return {name: "\n\n".join(parts).encode()} if checks else {}
+    def _by_hand_sentences(self) -> Iterator[str]:
+        for grade_id, cause in self._by_hand.items():
+            cell = f"{self._names[grade_id]} (cell {self._notebook.by_id[grade_id].number})"
+            yield f"The test cell {cell} is now a question, to be marked by hand, because {cause}."
 
-    def _omissions(self) -> Iterator[str]:
-        for cell in self._tests:
-            if cause := self._by_hand.get(cell.name):
-                fate = "is now a question, to be marked by hand" if cell.points else "is left out"
-                yield f"The test cell {cell.label} {fate}, because {cause.rstrip('.')}."
+    def try_the_reference(self) -> None:
+        """Find limits and files with which the notebook's own answers pass, as far as they can."""
+        self._limits = _TRIAL_LIMITS
+        failures, final_limits = self._failures(), LIMITS
+        if failures:
+            self._limits = _ROOMY_LIMITS
+            if len(fewer := self._failures()) < len(failures):
+                failures, final_limits = fewer, _ROOMY_LIMITS
+        files = self._files
+        if failures and files.unnamed:
+            # The code may work out the names of its files as it runs.
+            self._files = files.with_unnamed(hidden=True)
+            if len(fewer := self._failures()) < len(failures):
+                failures = fewer
+                is_for_all = self._failures(visible_only=True).keys() - failures.keys()
+                files = files.with_unnamed(hidden=not is_for_all)
+        self._files, self._limits, self._by_hand = files.as_nbgrader_would(), final_limits, failures
 
-    def learn_from(self, draft: Draft) -> bool:
-        """Mark the draft's reference and stub. Returns whether anything has to change."""
-        materials = draft.materials
-        filename, known = materials.assignment.filename, len(self._by_hand) + len(self._left_out)
-        with closing(Worker(materials, confinement=ConfinementPolicy.OPTIONAL)) as worker:
-            answered = worker.mark_unproven({filename: materials.reference.encode()})
-            blank = worker.mark_unproven({filename: stub(materials).encode()})
-        if answered.feedback is None:
-            raise KitError(f"The notebook's own answers cannot be marked. {answered.problem}")
-        for note in answered.feedback.notes:
-            failed = [node for node in materials.tree.body if node.lineno == note.line]
-            self._leave_out({ast.dump(node) for node in failed}, note.message)
-        for check in answered.staff_checks:
+    def _failures(self, visible_only: bool = False) -> dict[str, str]:
+        """Mark the reference. Returns why it fails each test cell that it does, by its id."""
+        materials = replace(self.draft().materials, visible_only=visible_only)
+        marking = _mark(materials, materials.reference_submission)
+        if marking.feedback is None:
+            raise KitError(f"The notebook's own answers cannot be marked. {marking.problem}")
+        ids = {name: grade_id for grade_id, name in self._names.items()}
+        failures: dict[str, str] = {}
+        for check in marking.staff_checks:
             said = " ".join((check.detail.problem or f"{check.detail.called} is wrong").split())
-            cause = f"the notebook's own answer fails it here: {clipped(said, _QUOTED_CHARACTERS)}"
-            self._by_hand.setdefault(check.task, cause)
-        for task in blank.feedback.tasks if blank.feedback else ():
-            if task.passed:
-                self._by_hand.setdefault(task.task, "it passes before any answer is written")
-        return len(self._by_hand) + len(self._left_out) > known
+            said = clipped(said, _QUOTED_CHARACTERS).rstrip(".")
+            failures.setdefault(ids[check.task], f"the notebook's own answer fails it here: {said}")
+        return failures
 
-    def _leave_out(self, dumps: set[str], why: str) -> None:
-        for statement in [s for s in self._visible if ast.dump(s.node) in dumps]:
-            self._visible.remove(statement)
-            first = clipped(ast.unparse(statement.node).partition("\n")[0], 60)
-            self._left_out.append(f"Cell {statement.cell.number}, `{first}`: {why}")
-
-
-def _obstacle(cell: SourceCell, statements: Sequence[CellStatement]) -> str:
-    """Why a test cell would get another mark as a check than it does from nbgrader."""
-    if re.search(r"^\s*(?:\w+ *= *)?(?:!|%(?!time|matplotlib))", cell.text, re.MULTILINE):
-        return "it runs a shell command or a magic, which no check can do"
-    last = statements[-1].node if statements else None
-    names = {name for s in statements for name in s.names.binds if _counts_points(s.node)}
-    if isinstance(last, ast.Expr) and isinstance(last.value, ast.Name) and last.value.id in names:
-        return "its last value is a score, for partial credit"
-    return ""
+    def try_the_stub(self) -> None:
+        materials = self.draft().materials
+        stubs = {path: text.encode() for path, text in stub_files(materials).items()}
+        marking = _mark(materials, {**stubs, self._filename: release_notebook(materials)})
+        for task in marking.feedback.tasks if marking.feedback else ():
+            if task.score:
+                self._omissions.append(
+                    f"The test cell {task.task} gives points before any answer is written, as it "
+                    "does under nbgrader. If it should not, make it stricter and import again."
+                )
 
 
-def _counts_points(statement: ast.stmt) -> bool:
-    settings = (n for n in ast.walk(statement) if isinstance(n, ast.Assign | ast.AugAssign))
-    return any(type(getattr(n.value, "value", None)) in (int, float) for n in settings)
+def _mark(materials: Materials, files: Mapping[str, bytes]) -> Marking:
+    with closing(Worker(materials, confinement=ConfinementPolicy.OPTIONAL)) as worker:
+        return worker.mark_unproven(files, accept=True)
 
 
-def _tests_something(check: CellCheck) -> bool:
-    """What students see of a cell may be no more than the setting for its hidden tests."""
-    nodes = (node for s in check.own if not s.is_definition for node in ast.walk(s.node))
-    acts = (
-        isinstance(n, ast.Assert | ast.Raise)
-        or (isinstance(n, ast.Expr) and isinstance(n.value, ast.Call))
-        for n in nodes
-    )
-    return bool(check.theirs or check.shared) and any(acts)
+def _read(path: Path) -> Json:
+    """Read a notebook in today's format, without outputs, its AUTOTEST lines written out."""
+    text = read_text(path)
+    try:
+        document: Json = json.loads(text)
+        if document["nbformat"] < 4:
+            import nbformat
+
+            document = nbformat.convert(nbformat.reader.reads(text), 4)
+        cells = without_outputs(document)["cells"]
+        language = document["metadata"].get("kernelspec", {}).get("language", "python").lower()
+        graded = [cell_from(cell, 0).points is not None for cell in cells]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise KitError(f"{path} is not a notebook, or is damaged. Save it again.") from None
+    is_otter = "otter" in document["metadata"] or any(_OTTER.search(c["source"]) for c in cells)
+    if is_otter and not any(graded):
+        raise KitError(
+            f"{path} is an Otter notebook, and Otter's format is not supported. Mark its answer "
+            "and test cells with nbgrader's toolbar, or import its tests as pytest files."
+        )
+    if not language.startswith("python"):
+        raise KitError(f"{path} is written in {language}. Only Python can be graded.")
+    if any(_AUTOTEST.search(cell["source"]) for cell in cells):
+        return without_outputs(_with_autotests(document, path))
+    return document
+
+
+def _with_autotests(document: Json, path: Path) -> Json:
+    """Have nbgrader run the notebook, and make its AUTOTEST lines into assertions."""
+    import nbformat
+    from nbgrader.preprocessors import InstantiateTests
+
+    places = (folder / "autotests.yml" for folder in path.resolve().parents)
+    if (templates := next((place for place in places if place.is_file()), None)) is None:
+        raise KitError(
+            f"{path} has AUTOTEST lines. Put their autotests.yml in or above its folder."
+        )
+    notebook = nbformat.from_dict(document)
+    notebook.metadata["kernelspec"] = {"name": "python3"}
+    try:
+        InstantiateTests(autotest_filename=str(templates)).preprocess(
+            notebook, {"metadata": {"path": str(path.parent)}}
+        )
+    except Exception as error:
+        cause = clipped(str(error).strip().rpartition("\n")[2], _QUOTED_CHARACTERS)
+        raise KitError(f"nbgrader cannot run the AUTOTEST lines of {path}: {cause}") from None
+    return {**document, "cells": notebook.cells}
+
+
+def _refuse_unusable(notebook: SourceNotebook, path: Path) -> None:
+    if not notebook.tests:
+        raise KitError(
+            f"{path} has no nbgrader test cell. Give a notebook from nbgrader's source/."
+        )
+    if faults := list(mark_faults(notebook)):
+        raise KitError("\n".join(f"{path}, {fault}" for fault in faults))
+    answers = [cell for cell in notebook.cells if cell.is_code and cell.role is Role.ANSWER]
+    if answers and all("raise NotImplementedError" in private_text(cell) for cell in answers):
+        raise KitError(f"{path} is the students' version. Give the one in nbgrader's source/.")
+    labelled = [cell for cell in notebook.cells if cell.role is not Role.PLAIN]
+    for name, count in Counter(name_for(cell.grade_id) for cell in labelled).items():
+        if count > 1:
+            raise KitError(f"{path}: two cells have the id {name}. Rename one.")
+
+
+def _matching(notebook: SourceNotebook, patterns: Sequence[str], option: str) -> Iterator[Cell]:
+    """Find the test cells that patterns name, by their own ids or by their tasks' names."""
+    names = _names(notebook)
+    for pattern in patterns:
+        found = [
+            cell
+            for cell in notebook.tests
+            if fnmatchcase(cell.grade_id, pattern) or fnmatchcase(names[cell.grade_id], pattern)
+        ]
+        if not found:
+            known = ", ".join(names[cell.grade_id] for cell in notebook.tests)
+            raise KitError(f"{option} {pattern} matches no test cell. They are: {known}.")
+        yield from found
+
+
+def _names(notebook: SourceNotebook) -> dict[str, str]:
+    """Name each graded cell, by its id. An id that nbgrader made up means nothing to a student.
+
+    Such a cell takes the name of what it tests or, if several answers set that, of its heading.
+    """
+    graded = [cell for cell in notebook.cells if cell.points is not None]
+    names = {
+        cell.grade_id: name_for(cell.grade_id)
+        for cell in graded
+        if not _AUTOMATIC_ID.fullmatch(cell.grade_id)
+    }
+    answers = {answer for each in answer_map(notebook).tested.values() for answer in each.own}
+    uses = Counter(answer.name for answer in answers)
+    for cell in graded:
+        if cell.grade_id in names:
+            continue
+        is_test = cell.role is Role.TEST
+        tested = _tested_names(notebook, cell) if is_test else []
+        heading = "_".join(re.findall("[a-z0-9]+", _heading(notebook, cell).lower()))
+        if len(heading) > _NAME_CHARACTERS:
+            heading = heading[: _NAME_CHARACTERS + 1].rpartition("_")[0]
+        options = [name for name in tested if uses[name] == 1 and len(name) > 1]
+        options += [heading, f"cell_{cell.number}"]
+        name = stem = name_for(next(filter(None, options)))
+        copies = 1
+        while name in names.values():
+            copies += 1
+            name = f"{stem}_{copies}"
+        names[cell.grade_id] = name
+    return names
+
+
+def _tested_names(notebook: SourceNotebook, test: Cell) -> list[str]:
+    """What a test cell is the test of: the latest answers first, and functions before values."""
+    own = answer_map(notebook).tested[test.grade_id].own
+    in_order = sorted(own, key=lambda answer: (-answer.cell, not answer.is_definition, answer.name))
+    return list(dict.fromkeys(answer.name for answer in in_order))
+
+
+def _texts_above(notebook: SourceNotebook, cell: Cell) -> list[str]:
+    above = [other for other in notebook.cells[: cell.number] if not other.is_code]
+    return [notebook.released[other.grade_id].replace(TEXT_STUB, "") for other in above]
+
+
+def _heading(notebook: SourceNotebook, cell: Cell) -> str:
+    """The nearest heading above a cell, without its markup and its points."""
+    found = [each for text in _texts_above(notebook, cell) for each in _HEADING.finditer(text)]
+    heading = found[-1][1] or found[-1][2] if found else ""
+    words = re.sub(r"[*`]", "", _POINTS_IN_HEADING.sub("", _NOT_WORDS.sub("", heading)))
+    return clipped(" ".join(words.split()).strip(":.# "), 60)
+
+
+def _title(notebook: SourceNotebook, test: Cell, name: str) -> str:
+    if not _AUTOMATIC_ID.fullmatch(test.grade_id):
+        return title_of(name)
+    parts = [_heading(notebook, test), ", ".join(_tested_names(notebook, test)[:3])]
+    return ": ".join(filter(None, parts)) or f"The tests in cell {test.number}"
+
+
+def _prompt(notebook: SourceNotebook, cell: Cell) -> str:
+    """Take the last words that students read before they answer."""
+    text = _NOT_WORDS.sub("", "\n\n".join(_texts_above(notebook, cell)))
+    paragraphs = [each for each in re.split(r"\n\s*\n", text) if re.search(r"\w", each)]
+    # "Your answer:" and the like only follow the question.
+    questions = [each for each in paragraphs[-3:] if len(each.split()) > 4]
+    prompt = (questions or paragraphs or [f"The answer in cell {cell.number}"])[-1]
+    return textwrap.shorten(prompt, _PROMPT_CHARACTERS)

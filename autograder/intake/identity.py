@@ -8,15 +8,15 @@ import re
 from difflib import get_close_matches
 
 from autograder.course import Materials
-from autograder.intake.notebook import Role
 from autograder.intake.originals import is_test_of
-from autograder.intake.work import Work
+from autograder.intake.parsed_file import ParsedFile
+from autograder.source.notebook import Role
 from autograder.source.statements import DEFINITIONS, Names
 
 _ASSERTION = re.compile(r"^assert.*", re.MULTILINE)
 
 
-def is_candidate(work: Work, materials: Materials) -> bool:
+def is_candidate(work: ParsedFile, materials: Materials) -> bool:
     """Whether it has any of the tasks' names, or is an imported notebook that nobody has begun."""
     if any(name in work.definitions for name in materials.assignment.functions):
         return True
@@ -24,12 +24,12 @@ def is_candidate(work: Work, materials: Materials) -> bool:
     return _has_our_tests(work, materials) and all("raise NotImplemented" in gap for gap in gaps)
 
 
-def _has_our_tests(work: Work, materials: Materials) -> bool:
+def _has_our_tests(work: ParsedFile, materials: Materials) -> bool:
     tests = [cell for cell in work.cells if cell.role is Role.TEST]
     return 2 * sum(is_test_of(cell, materials) for cell in tests) > len(tests)
 
 
-def _has_other_tests(work: Work, materials: Materials) -> bool:
+def _has_other_tests(work: ParsedFile, materials: Materials) -> bool:
     """Whether cells with our tests' ids, such as q1, assert what none of our checks does."""
     tests = (cell.source for cell in work.cells if is_test_of(cell, materials))
     asserted = [_words(line) for source in tests for line in _ASSERTION.findall(source)]
@@ -44,7 +44,7 @@ def _words(code: str) -> str:
     return " ".join(re.findall(r"\w+", code))
 
 
-def foreign_sign(work: Work, materials: Materials) -> str:
+def foreign_sign(work: ParsedFile, materials: Materials) -> str:
     """Say why `work` is not an answer to this assignment, or nothing if it may be one.
 
     A file is ours if it has most of the tasks' names, even misspelt, and one of them can be called
@@ -65,7 +65,7 @@ def foreign_sign(work: Work, materials: Materials) -> str:
         defined = {name for name, node in theirs.items() if name in ours or not _is_demo(node)}
     else:
         # The answers are values, and any script may have a `total`. Its other variables tell.
-        defined = _bound(work.repair.tree)
+        defined = _bound(work.valid.tree)
     others = sorted(defined - _bound(materials.tree))
     altered = [n for n in theirs if n in ours and not _has_our_heading(theirs[n], ours[n], work)]
     answered = [name for name, answers in work.answers.items() if any(answers)]
@@ -91,7 +91,7 @@ def _bound(tree: ast.Module) -> set[str]:
     return {name for node in tree.body for name in Names(node).binds}
 
 
-def _can_be_called(theirs: ast.stmt, ours: ast.stmt, work: Work) -> bool:
+def _can_be_called(theirs: ast.stmt, ours: ast.stmt, work: ParsedFile) -> bool:
     """Whether a definition takes no more parameters than ours, or has our heading."""
     if isinstance(theirs, ast.ClassDef) or isinstance(ours, ast.ClassDef):
         return _has_our_heading(theirs, ours, work)
@@ -99,7 +99,7 @@ def _can_be_called(theirs: ast.stmt, ours: ast.stmt, work: Work) -> bool:
     return takes_no_more or _has_our_heading(theirs, ours, work)
 
 
-def _has_our_heading(theirs: ast.stmt, ours: ast.stmt, work: Work) -> bool:
+def _has_our_heading(theirs: ast.stmt, ours: ast.stmt, work: ParsedFile) -> bool:
     """Whether a function has mostly our parameters' names, or a class one of our methods."""
     if theirs.lineno in work.broken:
         return True

@@ -5,7 +5,7 @@ import re
 import subprocess
 from collections.abc import Sequence
 
-from autograder.intake.repair import SyntaxFault
+from autograder.intake.syntax_errors import SyntaxFault
 from autograder.model.errors import NeedsAttention
 from autograder.runner.versions import this_python
 

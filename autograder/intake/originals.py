@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from autograder.course import Materials
 from autograder.course.checkpoints import checkpoints, copied_in, copy_name, copying
-from autograder.intake.notebook import Cell, Role
 from autograder.model.errors import NeedsAttention
+from autograder.source.notebook import Cell, Role
 from autograder.source.statements import Names
 
 # Later cells may rely on a test cell's imports. Nobody does on the long-gone nose.

@@ -17,12 +17,13 @@ from autograder.course import Materials
 from autograder.intake import kinds
 from autograder.intake.answers import answers_in
 from autograder.intake.newer_syntax import hold_newer_syntax
-from autograder.intake.repair import CELL_BREAK, repair_cells
-from autograder.intake.text import as_source, guessed_text, python_text
-from autograder.intake.work import Allowance, Work, notes_on
+from autograder.intake.parsed_file import Allowance, ParsedFile, notes_on
+from autograder.intake.syntax_errors import isolate_errors
+from autograder.intake.text import guessed_text, python_text
 from autograder.model.code import CellStart, Source
 from autograder.model.errors import DifferentWork, NeedsAttention, OtherAssignment
 from autograder.model.results import Note
+from autograder.source.notebook import CELL_BREAK, JoinedCells, as_source
 from autograder.source.statements import DEFINITIONS, counting_definitions
 
 # Browsers, file managers and Canvas rename a second copy of deck.py in these ways.
@@ -51,26 +52,31 @@ def project_source(found: Mapping[str, bytes], materials: Materials, accept: boo
             f"None of {kinds.listed(assignment.files)} was handed in. "
             f"Handed in: {kinds.listed(found) or 'nothing'}. Ask for the files under those names."
         )
-    texts = [text.removesuffix("\n") for text in files.texts.values()]
-    text, repair = CELL_BREAK.join(texts), repair_cells(texts)
-    first_lines = accumulate(((part + CELL_BREAK).count("\n") for part in texts), initial=1)
-    starts = tuple(
-        CellStart(0, line, path) for path, line in zip(files.texts, first_lines, strict=False)
-    )
+    joined = join_files(files.texts)
+    text, starts = joined.text, joined.starts
+    valid = isolate_errors(joined.pieces, joined.first_lines)
     name = kinds.listed(files.texts)
-    hold_newer_syntax(name, text, repair.faults)
+    hold_newer_syntax(name, text, valid.faults)
     if not accept:
         _hold_another_project(files.texts, materials)
     definitions = counting_definitions(
-        [(node.name, node) for node in repair.tree.body if isinstance(node, DEFINITIONS)]
+        [(node.name, node) for node in valid.tree.body if isinstance(node, DEFINITIONS)]
     )
-    work = Work(name, text, repair, definitions, {}, [], starts)
+    work = ParsedFile(name, text, valid, definitions, {}, [], starts)
     answers = {}
     for question in assignment.questions:
-        if written := list(answers_in(question, materials, [], text, repair)):
+        if written := list(answers_in(question, materials, [], text, valid)):
             answers[question.name] = "\n\n".join(filter(None, written))
     notes = (*files.notes, *notes_on(work, assignment))
-    return Source(name, text, repair.code, notes, answers, starts)
+    return Source(name, text, valid.code, notes, answers, starts)
+
+
+def join_files(texts: Mapping[str, str]) -> JoinedCells:
+    """Join files, given by their paths, as a notebook's cells are joined."""
+    pieces = tuple(text.removesuffix("\n") for text in texts.values())
+    first_lines = accumulate(((piece + CELL_BREAK).count("\n") for piece in pieces), initial=1)
+    starts = (CellStart(0, line, path) for path, line in zip(texts, first_lines, strict=False))
+    return JoinedCells(CELL_BREAK.join(pieces), tuple(starts), pieces)
 
 
 def project_files(found: Mapping[str, bytes], materials: Materials) -> ProjectFiles:

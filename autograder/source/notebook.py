@@ -31,6 +31,10 @@ _HEADING = re.compile(
 _LINE_ENDING = re.compile(r"\r\r?\n|\r")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PICTURE_TYPES = ("image/png", "image/jpeg")
+_PICTURE = re.compile(r"(?:iVBORw0KGgo|/9j/)[A-Za-z0-9+/]*+={0,2}")
+MOST_PICTURES = 6
+"""For one written answer. So is the next."""
+_PICTURE_CHARACTERS = 2_000_000
 
 
 class Role(StrEnum):
@@ -153,6 +157,16 @@ def _pictures(entry: Mapping[str, Any]) -> Iterator[str]:
             yield data.replace("\n", "")
 
 
+def pictures_to_show(pictures: Iterable[str]) -> tuple[str, ...]:
+    """Keep those that are base64 PNG or JPEG, as far as they fit the limits for one answer."""
+    kept: list[str] = []
+    for picture in pictures:
+        fits = sum(map(len, kept)) + len(picture) <= _PICTURE_CHARACTERS
+        if fits and len(kept) < MOST_PICTURES and _PICTURE.fullmatch(picture):
+            kept.append(picture)
+    return tuple(kept)
+
+
 def as_script(cells: Iterable[Cell]) -> str:
     """Write cells as one Python file, in which the text cells are comments."""
     parts = []
@@ -215,20 +229,25 @@ def without_duplicates(cells: Sequence[Cell]) -> list[Cell]:
 
 @dataclass(frozen=True)
 class JoinedCells:
-    """A notebook's code cells as one text."""
+    """A notebook's code cells, or a project's files, as one text."""
 
     text: str
     starts: tuple[CellStart, ...]
     pieces: tuple[str, ...]
     """The plain Python of each cell in `starts`, with its lines where they are in the cell."""
 
-    def code(self, pieces: Sequence[str]) -> str:
-        """Lay one piece of code for each cell on that cell's lines, and leave the others blank."""
-        lines = [""] * (self.text.count("\n") + 1)
-        for start, piece in zip(self.starts, pieces, strict=True):
-            own = piece.split("\n")
-            lines[start.first_line - 1 : start.first_line - 1 + len(own)] = own
-        return "\n".join(lines)
+    @property
+    def first_lines(self) -> list[int]:
+        return [start.first_line for start in self.starts]
+
+
+def laid_out(pieces: Sequence[str], first_lines: Sequence[int]) -> str:
+    """Join pieces of code so that each starts on its own line, with blank lines between them."""
+    lines: list[str] = []
+    for piece, first_line in zip(pieces, first_lines, strict=True):
+        lines += [""] * (first_line - 1 - len(lines))
+        lines += piece.split("\n")
+    return "\n".join(lines)
 
 
 def join_cells(cells: Sequence[Cell], imported: bool, script: str = "") -> JoinedCells:
@@ -270,7 +289,8 @@ def notebook_source(filename: str, text: str, imported: bool) -> Source:
             said = f"This cell did not run, because it has a syntax error: {error.msg}."
             notes.append(Note(start.first_line + (error.lineno or 1) - 1, said))
             pieces[index] = ""
-    return Source(filename, joined.text, joined.code(pieces), tuple(notes), cells=joined.starts)
+    code = laid_out(pieces, joined.first_lines)
+    return Source(filename, joined.text, code, tuple(notes), cells=joined.starts)
 
 
 def syntax_error_in(code: str) -> SyntaxError | None:
@@ -312,9 +332,10 @@ def lines_between_marks(text: str, kind: str) -> set[int]:
 
 def clear_solutions(text: str, stub: str) -> str:
     """Put `stub` in place of each marked solution, indented as its opening mark is."""
-    secret, kept = lines_between_marks(text, "SOLUTION"), []
+    kind = "SOLUTION"
+    secret, kept = lines_between_marks(text, kind), []
     for number, line in enumerate(text.split("\n"), 1):
-        if "BEGIN SOLUTION" in line:
+        if f"BEGIN {kind}" in line:
             margin = line.removesuffix(line.lstrip())
             kept += [margin + part for part in stub.split("\n")]
         elif number not in secret:

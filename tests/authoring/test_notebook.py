@@ -7,7 +7,7 @@ import pytest
 from nbclient import NotebookClient
 from nbgrader.utils import compute_checksum
 
-from autograder.authoring.notebook import release_notebook, source_notebook
+from autograder.authoring.notebook import notebook_bytes, release_notebook, source_notebook
 from autograder.authoring.release import release_files
 from autograder.authoring.stub import solved_file
 from autograder.files import write_tree, zipped
@@ -59,7 +59,7 @@ def test_the_release_has_a_stub_and_a_check_for_each_task(perceptron, release):
 
 
 def test_any_assignment_is_dealt_out_in_an_order_that_runs(scaler):
-    cells = by_id(source_notebook(scaler))
+    cells = by_id(read(notebook_bytes(source_notebook(scaler))))
     assert list(cells) == [
         *("given-summary", "code-summary", "given-summary-2", "check-summary"),
         *("code-fit", "given-fit", "check-fit", "check-real_data", "prompt-why", "answer-why"),
@@ -142,9 +142,8 @@ def test_checks_follow_the_kernel(scaler, no_hints, tmp_path):
     assert (tmp_path / "scaler/runs.txt").read_text() == "once"
 
 
-def test_loading_the_preprocessors_leaves_no_part_of_a_package_behind():
-    code = "from autograder.authoring import jupyter; jupyter.preprocessors(); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", f"import sys; {code}"], text=True)
+def test_building_a_notebook_imports_no_part_of_jupyter():
+    code = "import sys, autograder.authoring.build; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
     packages = {name.partition(".")[0] for name in loaded.split()}
-    assert "nbformat" in packages
-    assert not packages & {"nbgrader", "nbconvert", "setuptools", "rfc3987_syntax", "nbclient"}
+    assert not packages & {"nbgrader", "nbconvert", "nbformat"}

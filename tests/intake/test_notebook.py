@@ -130,7 +130,7 @@ def test_an_error_has_its_line_in_the_joined_text():
 def test_a_function_in_a_markdown_cell_is_pointed_out():
     source = read(CELLS[0], markdown(CELLS[1]), *CELLS[2:])
     assert outcomes(source) == ALL_RIGHT | {"sign": "unwritten"}
-    assert "sign is in a cell that is not a code cell" in source.notes[0].message
+    assert "`sign` is in cell 2, which is a Markdown cell" in source.notes[0].message
 
 
 def test_a_notebook_full_of_plots():

@@ -2,6 +2,9 @@
 
 For a student, a check cell runs the visible checks. Under `nbgrader autograde` it has the saved
 work marked by the grader in the course's private folder, and tells nbgrader its task's score.
+
+This file is copied beside the notebook as nbgrader_cell.py. The private folder has it too, and runs
+it as a program to do the marking.
 """
 
 import io
@@ -16,19 +19,23 @@ from pathlib import Path
 from typing import Any
 
 from autograder.model.assignment import read_assignment
+from autograder.model.marking import Feedback
 from autograder.student import NotYet, notebook
+from autograder.student.report import report
 
 PRIVATE_FOLDER = "autograder-private"
+CELL_FILE = "nbgrader_cell.py"
 
 # nbgrader sets this to autograde or validate.
 _MODE = "NBGRADER_EXECUTION"
-_WORK = Path(__file__).resolve().parents[2]
+_WORK = Path(__file__).resolve().parent
 
 
 def check(task: str) -> float | None:
-    """nbgrader reads an error as 0, a number as part marks, and anything else as full marks."""
+    """Check one task. nbgrader reads an error as 0, a number as part marks, and None as full."""
     mode = os.environ.get(_MODE)
-    if not (mode == "autograde" or (mode and _private_folder())):
+    is_staff = mode == "autograde" or (mode == "validate" and _private_folder() is not None)
+    if not is_staff:
         with warnings.catch_warnings(action="ignore"):
             notebook.check(task)
         return None
@@ -68,7 +75,7 @@ def _marking() -> dict[str, Any]:
         return {"problem": f"The course has no {PRIVATE_FOLDER}/. Publish the assignment again."}
     try:
         run = subprocess.run(
-            [sys.executable, "-m", "autograder.lms.nbgrader.marker", str(_WORK)],
+            [sys.executable, "-m", "autograder.lms.nbgrader.cell", str(_WORK)],
             cwd=private,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -94,3 +101,52 @@ def _no_mark(cause: str) -> float:
         terminal = 2
     os.write(terminal, f"No mark for {_WORK}: {cause}\n".encode(errors="backslashreplace"))
     return math.inf
+
+
+def cell_reports(feedback: Feedback) -> dict[str, str]:
+    """Write what each task's check cell shows. The first also has the file's notes."""
+    return {
+        task.task: report(
+            [task],
+            feedback.notes if task is feedback.tasks[0] else (),
+            filename=feedback.filename,
+            visible_only=False,
+            code=feedback.text,
+            cells=feedback.cells,
+        )
+        for task in feedback.tasks
+    }
+
+
+def _mark_folder(folder: Path) -> dict[str, Any]:
+    """Return only what a student may see, since all of it can end up in nbgrader's feedback."""
+    # Only the private copy of the kit has these.
+    from autograder.course import Course
+    from autograder.grading.pool import Job, mark_all
+    from autograder.intake.archive import folder_files
+    from autograder.model.errors import KitError, NeedsAttention
+    from autograder.model.marking import ConfinementPolicy
+
+    try:
+        materials = Course(Path.cwd()).materials(Path.cwd().name)
+        ours = {*materials.public, CELL_FILE}
+        job = Job("", [file for file in folder_files(folder) if file.name not in ours])
+        # nbgrader has already run this code with all of the instructor's rights.
+        [(_, marking)] = mark_all(
+            materials, [job], workers=1, confinement=ConfinementPolicy.OPTIONAL
+        )
+    except (KitError, NeedsAttention) as error:
+        return {"problem": str(error)}
+    if marking.feedback is None:
+        return {"problem": marking.problem}
+    reports = cell_reports(marking.feedback)
+    return {
+        "tasks": {
+            task.task: {"passed": task.passed, "score": task.score, "report": reports[task.task]}
+            for task in marking.feedback.tasks
+        }
+    }
+
+
+if __name__ == "__main__":
+    json.dump(_mark_folder(Path(sys.argv[1])), sys.stdout)

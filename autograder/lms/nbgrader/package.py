@@ -5,30 +5,46 @@ hidden tests in the feedback. So the hidden checks are in neither: they lie, wit
 grader, in a private folder beside `source/`, and the check cells call that.
 """
 
+import contextlib
 import json
-import shlex
+import re
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import nbformat
-
 from autograder.authoring.leaks import refuse_leaks
-from autograder.authoring.notebook import source_notebook
+from autograder.authoring.notebook import Json, notebook_bytes, source_notebook
 from autograder.authoring.release import release_files
 from autograder.authoring.stub import text_digest
 from autograder.course import Materials
 from autograder.course.folder import PICTURE_FILE
-from autograder.files import write_tree, write_whole
+from autograder.course.notebook import as_hidden, hidden_lines, without_hidden
+from autograder.files import command_line, write_tree, write_whole
 from autograder.layout import KIT
-from autograder.lms.nbgrader.cell import PRIVATE_FOLDER
-from autograder.lms.nbgrader.settings import CONFIG_FILE, course_directory, with_settings
+from autograder.lms.nbgrader import notebook_name
+from autograder.lms.nbgrader.cell import CELL_FILE, PRIVATE_FOLDER
+from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 
+CONFIG_FILE = "nbgrader_config.py"
 _RECORD_FILE = "published.json"
 _USUAL_CALL = "from autograder.student import notebook\n\nnotebook."
-_NBGRADER_CALL = "from autograder.student import nbgrader_cell\n\nnbgrader_cell."
+# Not inside `autograder`, where a kit on PYTHONPATH would hide it.
+_NBGRADER_CALL = "import nbgrader_cell\n\nnbgrader_cell."
 _GRADER_NEEDS = b"chardet>=7.8\npackaging>=24\npsutil>=6\npydantic>=2.12\nruff>=0.17\n"
+# `update` adds to whatever the course has set, in this file or in another.
+_SETTINGS = """
+# BEGIN autograder publish {name}
+# Without this, autograde would put the stub in place of the student's own code.
+get_config().Autograde.exclude_overwriting.update({{"{name}": {files}}})
+# Without this, export would give 0 to work that has no mark yet.
+import pathlib, runpy, sys
+_export = pathlib.Path(__file__).parent / "{private}/{name}/autograder/lms/nbgrader/export.py"
+if "export" in sys.argv and _export.is_file():
+    runpy.run_path(str(_export))
+# END autograder publish {name}
+"""
 
 
 def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[str]:
@@ -50,7 +66,8 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
     notebook = nbgrader_notebook(materials)
     public = _source_files(materials, notebook)
     hidden = _private_files(materials, public["requirements.txt"])
-    cells = sorted(cell.metadata.nbgrader.grade_id for cell in notebook.cells if _is_known(cell))
+    entries = (cell["metadata"].get("nbgrader", {}) for cell in notebook["cells"])
+    cells = sorted(entry["grade_id"] for entry in entries if "grade_id" in entry)
 
     kept = list(_keep_edits(source, earlier.get("source", {}), public, private.parent))
     kept += _keep_edits(private, earlier.get("private", {}), hidden, private.parent)
@@ -80,32 +97,31 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
     return [*lines, *_next_steps(name, folder, again=bool(earlier))]
 
 
-def nbgrader_notebook(materials: Materials) -> Any:
-    notebook = source_notebook(materials)
-    for cell in notebook.cells:
-        if cell.cell_type == "code" and cell.source.startswith(_USUAL_CALL):
-            cell.source = cell.source.replace(_USUAL_CALL, _NBGRADER_CALL)
+def nbgrader_notebook(materials: Materials) -> Json:
+    """Return the source notebook, with a call to our grader wherever something is hidden."""
+    notebook, assignment = source_notebook(materials), materials.assignment
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code" and cell["source"].startswith(_USUAL_CALL):
+            cell["source"] = cell["source"].replace(_USUAL_CALL, _NBGRADER_CALL)
+    for test in materials.source_notebook.tests if assignment.notebook else ():
+        task = materials.source_notebook.task_of(test, assignment)
+        if task and hidden_lines(test.source):
+            call = as_hidden(f'{_NBGRADER_CALL}check("{task.name}")')
+            notebook["cells"][test.number - 1]["source"] = f"{without_hidden(test.source)}\n{call}"
     return notebook
 
 
-def _is_known(cell: Any) -> bool:
-    """Whether nbgrader keeps this cell in its gradebook."""
-    return "nbgrader" in cell.metadata
-
-
-def _source_files(materials: Materials, notebook: Any) -> dict[str, bytes]:
-    name = materials.assignment.name
-    cell_code = Path(__file__).with_name("cell.py").read_bytes()
+def _source_files(materials: Materials, notebook: Json) -> dict[str, bytes]:
     files = release_files(materials)
     refuse_leaks(materials, files, "nbgrader version")
     return files | {
-        "autograder/student/nbgrader_cell.py": cell_code,
-        f"{name}.ipynb": f"{nbformat.writes(notebook)}\n".encode(),
+        CELL_FILE: Path(__file__).with_name("cell.py").read_bytes(),
+        f"{notebook_name(materials.assignment)}.ipynb": notebook_bytes(notebook),
     }
 
 
 def _private_files(materials: Materials, requirements: bytes) -> dict[str, bytes]:
-    """A course of one assignment, and the kit, so that nbgrader's machine need not install it."""
+    """Make a course of one assignment, with the kit, so nbgrader's machine need not install it."""
     name = materials.assignment.name
     code = (path for path in KIT.rglob("*.py") if not path.is_relative_to(KIT / "bundled"))
     answers = {file: text for file, text in materials.private.items() if file != PICTURE_FILE}
@@ -118,7 +134,7 @@ def _private_files(materials: Materials, requirements: bytes) -> dict[str, bytes
 
 
 def _record(private: Path) -> dict[str, Any]:
-    """What the last run wrote. Without it, no file in the course is known to be ours."""
+    """Read what the last run wrote. Without it, no file in the course is known to be ours."""
     try:
         return dict(json.loads((private / _RECORD_FILE).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
@@ -132,16 +148,20 @@ def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
 def _keep_edits(
     folder: Path, written: Mapping[str, str], fresh: Mapping[str, bytes], private: Path
 ) -> Iterator[str]:
+    """Save each of our files that staff have edited in the course, and say where it went."""
     for name in sorted({*written, *fresh}):
-        if not (path := folder / name).is_file() or (found := path.read_bytes()) == fresh.get(name):
+        path = folder / name
+        found = path.read_bytes() if path.is_file() else None
+        if found is None or found == fresh.get(name):
             continue
         if (digest := text_digest(found)) != written.get(name):
-            write_whole(copy := private / "kept-edits" / digest[:8] / path.name, found)
+            copy = private / "kept-edits" / digest[:8] / path.name
+            write_whole(copy, found)
             yield f"{path} was edited in the course, and is now replaced. The edits are in {copy}"
 
 
 def _replace(folder: Path, written: Mapping[str, str], fresh: Mapping[str, bytes]) -> None:
-    """Files that staff have added stay."""
+    """Write our files, and remove those that we no longer have. Files that staff added stay."""
     write_tree(folder, fresh)
     dropped = written.keys() - fresh.keys()
     for path in list(folder.rglob("*")):
@@ -160,11 +180,64 @@ def _rewrite(path: Path, content: bytes) -> None:
 
 
 def _next_steps(name: str, folder: Path, again: bool) -> list[str]:
-    place = shlex.quote(str(folder))
+    place = command_line(folder)
+    force = " --force" if again else ""
     return [
         f"Next, in {folder}:",
         f"  python -m pip install -r {PRIVATE_FOLDER}/{name}/requirements.txt",
-        f"  nbgrader generate_assignment {name}{' --force' * again}",
+        f"  nbgrader generate_assignment {name}{force}",
         "Release and collect as usual. To mark, run `nbgrader autograde` or, faster and confined:",
         f"  autograder grade {name} {place} --nbgrader {place}",
     ]
+
+
+def course_directory(folder: Path) -> Any:
+    """Read a course's settings as nbgrader does. Returns its `CourseDirectory`."""
+    from nbgrader.coursedir import CourseDirectory
+    from traitlets.config.loader import Config, PyFileConfigLoader
+
+    root, config = folder.resolve(), Config()
+    try:
+        if (root / CONFIG_FILE).is_file():
+            with in_course(root):
+                config = PyFileConfigLoader(CONFIG_FILE, str(root)).load_config()
+                elsewhere = Path(config.CourseDirectory.get("root") or root).resolve()
+            if elsewhere != root:
+                raise KitError(
+                    f"{folder / CONFIG_FILE} says that the course is in {elsewhere}, so nbgrader "
+                    "would not look here. Name that folder, or correct CourseDirectory.root."
+                )
+        config.CourseDirectory.root = str(root)
+        return CourseDirectory(config=config)
+    except KitError:
+        raise
+    except Exception as error:  # The file is a program, so it can raise anything.
+        raise KitError(
+            f"{folder / CONFIG_FILE} cannot be read ({type(error).__name__}: {error}). Correct it."
+        ) from None
+
+
+@contextlib.contextmanager
+def in_course(root: Path) -> Iterator[None]:
+    """nbgrader runs in the course, whose settings may name files and modules relative to it."""
+    sys.path.insert(0, str(root))
+    try:
+        with contextlib.chdir(root):
+            yield
+    finally:
+        sys.path.remove(str(root))
+
+
+def with_settings(config: bytes, assignment: Assignment) -> bytes:
+    """Put the assignment's settings last in a config file, where no later line undoes them."""
+    name = assignment.name
+    earlier = (
+        rf"(?s)\r?\n# BEGIN autograder publish {name}\s.*?# END autograder publish {name}\b\r?\n?"
+    )
+    own = re.sub(earlier.encode(), b"", config)
+    settings = _SETTINGS.format(
+        private=PRIVATE_FOLDER, name=name, files=json.dumps(assignment.student_files)
+    ).encode()
+    if own and not own.endswith(b"\n"):
+        settings = b"\n" + settings
+    return own + (settings.replace(b"\n", b"\r\n") if b"\r\n" in own else settings)

@@ -10,7 +10,7 @@ import sysconfig
 
 from autograder.course.variants import with_code
 from autograder.files import write_tree
-from autograder.lms.nbgrader.settings import course_directory
+from autograder.lms.nbgrader.package import course_directory
 
 OWN_CONFIG = """\
 c = get_config()

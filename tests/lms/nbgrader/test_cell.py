@@ -34,7 +34,7 @@ def test_full_part_and_no_marks(cell, monkeypatch, capsys):
 
 
 def test_a_grader_that_crashes_gives_no_mark(cell, root, capfd):
-    marker = root / "autograder-private/perceptron/autograder/lms/nbgrader/marker.py"
+    marker = root / "autograder-private/perceptron/autograder/lms/nbgrader/cell.py"
     marker.write_text("import a_package_that_is_not_installed")
     assert cell.check("step") == math.inf
     said = capfd.readouterr().err

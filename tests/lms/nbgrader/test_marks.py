@@ -11,7 +11,7 @@ from autograder.authoring.leaks import leak_findings
 from autograder.authoring.stub import without_marks
 from autograder.cli.commands import app
 from autograder.lms.nbgrader.marks import check_course, write_marks
-from autograder.lms.nbgrader.settings import course_directory
+from autograder.lms.nbgrader.package import course_directory
 from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError
 from autograder.model.standing import Answer, Marks, Standing, Status, TaskMark

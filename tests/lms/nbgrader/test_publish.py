@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from autograder.lms.nbgrader import package
-from autograder.lms.nbgrader.settings import course_directory, with_settings
+from autograder.lms.nbgrader.package import course_directory, with_settings
 from autograder.model.errors import KitError
 from tests.lms.nbgrader.samples import OWN_CONFIG, files_in
 

@@ -1,12 +1,13 @@
 import ast
 import random
+from itertools import accumulate
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autograder.intake import repair, syntax
-from autograder.intake.repair import CELL_BREAK, repair_cells
+from autograder.intake import syntax_errors
+from autograder.intake.syntax_errors import check_syntax, isolate_errors
 from autograder.source.statements import compile_program
 from tests.intake.samples import ALL_RIGHT, MODELS, RIGHT, STUB, loaded, outcomes, source_of
 
@@ -221,9 +222,10 @@ PIECES = [
 
 
 def assert_valid_line_for_line(cells):
-    code = repair_cells(cells).code
+    first_lines = list(accumulate((cell.count("\n") + 2 for cell in cells), initial=1))[:-1]
+    code = isolate_errors(cells, first_lines).code
     compile_program(code, "sample.py")
-    assert code.count("\n") == CELL_BREAK.join(cells).count("\n")
+    assert code.count("\n") == "\n\n".join(cells).count("\n")
 
 
 @settings(max_examples=200)
@@ -245,7 +247,7 @@ def test_any_damage_to_real_code_is_made_valid():
 def test_one_lost_character_costs_at_most_one_function():
     sound = {ast.dump(node) for node in ast.parse(RIGHT).body if hasattr(node, "name")}
     for place in range(len(RIGHT)):
-        tree = repair_cells([RIGHT[:place] + RIGHT[place + 1 :]]).tree
+        tree = isolate_errors([RIGHT[:place] + RIGHT[place + 1 :]]).tree
         assert len(sound - set(map(ast.dump, tree.body))) <= 1, RIGHT[:place]
 
 
@@ -255,9 +257,9 @@ def test_each_line_is_parsed_a_few_times_however_many_errors(unit, monkeypatch):
 
     def counting(code, offset=0):
         parsed.append(len(code))
-        return syntax.check_syntax(code, offset)
+        return check_syntax(code, offset)
 
-    monkeypatch.setattr(repair, "check_syntax", counting)
+    monkeypatch.setattr(syntax_errors, "check_syntax", counting)
     text = f"def g():\n    pass\n{unit * 300}"
-    code = repair_cells([text]).code
+    code = isolate_errors([text]).code
     assert sum(parsed) <= 4 * len(text) + len(code)

@@ -1,0 +1,150 @@
+"""The little of Jupyter that notebooks rely on: `display`, inline plots and a few magics."""
+
+import base64
+import io
+import os
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from autograder.source.magics import as_python
+from autograder.source.notebook import MOST_PICTURES
+
+_PLOTTING = re.compile(r"\b(?:matplotlib|pylab|seaborn)\b|\.(?:plot|hist|boxplot)\b")
+_PICTURE_DPI = 80
+
+
+class Kernel:
+    """What `get_ipython()` returns. A magic that it does not know does nothing."""
+
+    def __init__(self, names: dict[str, Any], code: Iterable[str]) -> None:
+        self.user_ns = names
+        self._history = [""]
+        self._shown: list[Any] = []
+        names.update(get_ipython=lambda: self, display=self._display, In=self._history)
+        if any(map(_PLOTTING.search, code)):
+            with suppress(ImportError):
+                import_module("matplotlib").use("Agg")
+                vars(import_module("matplotlib.pyplot"))["show"] = self._show
+
+    @contextmanager
+    def cell(self, code: str) -> Iterator[list[Any]]:
+        """Wrap the run of one cell. Yields the list that will hold the figures that it shows."""
+        self.user_ns["_i"] = self._history[-1]
+        self._history.append(code)
+        self._shown = []
+        try:
+            yield self._shown
+        finally:
+            self._show()
+
+    def _show(self, *args: object, **options: object) -> None:
+        """Close the open figures, as Jupyter does once it has shown them. Nothing is drawn yet."""
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            self._display(*map(pyplot.figure, pyplot.get_fignums()))
+            pyplot.close("all")
+
+    def _display(self, *values: object, **options: object) -> None:
+        for value in values:
+            if not (hasattr(type(value), "savefig") or hasattr(type(value), "_repr_png_")):
+                print(value)
+            elif len(self._shown) < MOST_PICTURES and not any(value is v for v in self._shown):
+                self._shown.append(value)
+
+    def run_line_magic(self, name: str, line: str) -> object:
+        words = line.split()
+        if name == "run":
+            script, *arguments = (word for word in shlex.split(line) if word != "-i")
+            self._run_script(script, arguments, shares_names="-i" in words)
+        elif name == "cd":
+            os.chdir(line.strip("\"'"))
+        elif name in ("env", "set_env") and len(setting := re.split("[ =]", line, maxsplit=1)) == 2:
+            os.environ[setting[0]] = setting[1]
+        elif name == "pwd":
+            return str(Path.cwd())
+        elif name in ("mkdir", "cp", "mv"):
+            self.system(f"{name} {line}")
+        return None
+
+    def _run_script(self, script: str, arguments: list[str], shares_names: bool) -> None:
+        script = script if script.endswith(".py") else f"{script}.py"
+        before, sys.argv = sys.argv, [script, *arguments]
+        try:
+            # When a script exits, IPython goes on with the cell.
+            with suppress(SystemExit):
+                given = self.user_ns if shares_names else None
+                made = runpy.run_path(script, given, run_name="__main__")
+                self.user_ns.update({k: v for k, v in made.items() if not k.startswith("__")})
+        finally:
+            sys.argv = before
+
+    def run_cell_magic(self, name: str, line: str, body: str) -> None:
+        """Run `%%capture NAME` or `%%writefile FILE`, which are all that `as_python` leaves."""
+        *options, target = shlex.split(line)
+        if name != "capture":
+            with Path(target).open("a" if "-a" in options else "w", encoding="utf-8") as file:
+                file.write(f"{body}\n")
+            return
+        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+            exec(as_python(body, keep_magics=True), self.user_ns)
+        if target.isidentifier():
+            self.user_ns[target] = SimpleNamespace(
+                stdout=out.getvalue(), stderr=err.getvalue(), outputs=[], show=lambda: None
+            )
+
+    def system(self, line: str) -> None:
+        print(*self.getoutput(line), sep="\n")
+
+    def getoutput(self, line: str) -> list[str]:
+        """Do what a shell line does to files. There is no shell, and a failure never raises."""
+        with suppress(OSError, ValueError):
+            command, *words = shlex.split(line)
+            paths = [word for word in words if not word.startswith("-")]
+            match command, paths:
+                case "mkdir", _:
+                    for path in paths:
+                        Path(path).mkdir(parents=True, exist_ok=True)
+                case "cp", [source, target]:
+                    shutil.copyfile(
+                        source, Path(target, Path(source).name) if Path(target).is_dir() else target
+                    )
+                case "mv", [source, target]:
+                    shutil.move(source, target)
+                case (("unzip" | "tar"), [*_]) if archives := [
+                    p for p in paths if Path(p).is_file()
+                ]:
+                    folder = paths[-1] if {"-d", "-C"} & set(words) else "."
+                    shutil.unpack_archive(archives[0], folder)
+                case "ls", _:
+                    return sorted(path.name for path in Path(*paths[:1]).iterdir())
+                case "cat", [path]:
+                    return Path(path).read_text("utf-8").splitlines()
+                case "echo", _:
+                    return [" ".join(words)]
+                case (("python" | "python3"), [script, *_]) if script.endswith(".py"):
+                    run = [sys.executable, *words]
+                    done = subprocess.run(run, input="", capture_output=True, text=True)
+                    return (done.stdout + done.stderr).splitlines()
+        return []
+
+
+def as_pictures(figures: Iterable[Any]) -> Iterator[str]:
+    """Draw figures and images as base64 PNG. One that cannot be drawn is left out."""
+    for figure in figures:
+        with suppress(Exception):
+            if hasattr(figure, "savefig"):
+                figure.savefig(
+                    file := io.BytesIO(), format="png", dpi=_PICTURE_DPI, bbox_inches="tight"
+                )
+                yield base64.b64encode(file.getvalue()).decode()
+            else:
+                yield base64.b64encode(figure._repr_png_()).decode()
