@@ -11,15 +11,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from autograder.intake import kinds
 from autograder.intake.limits import FILE_BYTES, MIB
 from autograder.intake.listing import shown
 from autograder.intake.text import encoding_of
 from autograder.model.errors import KitError
+
+T = TypeVar("T")
 
 _WORKBOOK_CELLS = 5_000_000
 _DELIMITERS = ",;\t|"
@@ -154,6 +157,28 @@ def loose_id(student: str) -> str:
     return student
 
 
+class IdIndex(Generic[T]):
+    """Finds things by id: by its exact spelling if any has that, and otherwise by `loose_id`."""
+
+    def __init__(self, pairs: Iterable[tuple[str, T]]) -> None:
+        self._exact: dict[str, list[T]] = {}
+        for known_id, value in pairs:
+            if known_id:
+                self._exact.setdefault(known_id, []).append(value)
+
+    @cached_property
+    def _loose(self) -> dict[str, list[T]]:
+        loose: dict[str, list[T]] = {}
+        for known_id, values in self._exact.items():
+            loose.setdefault(loose_id(known_id), []).extend(values)
+        return loose
+
+    def find(self, wanted: str) -> list[T]:
+        """Return each thing that has this id, once."""
+        found = self._exact.get(wanted) or self._loose.get(loose_id(wanted), [])
+        return list(dict.fromkeys(found))
+
+
 def heading_key(heading: str) -> str:
     """Return the form in which headings are compared: `Override_Reason` is `override reason`."""
     return " ".join(unicodedata.normalize("NFKC", heading).casefold().replace("_", " ").split())
@@ -171,7 +196,8 @@ def _workbook_rows(content: bytes, label: str) -> list[list[str]]:
         f"{label} is past the limit of {FILE_BYTES // MIB} MiB unpacked, or of "
         f"{_WORKBOOK_CELLS:,} cells. Save the one sheet as CSV UTF-8."
     )
-    rows, cells, without_value = [], 0, set()
+    rows, cells = [], 0
+    without_value: set[str] = set()
     try:
         if sum(e.file_size for e in zipfile.ZipFile(io.BytesIO(content)).infolist()) > FILE_BYTES:
             raise too_large

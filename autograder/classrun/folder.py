@@ -1,8 +1,9 @@
-"""Opens an output folder, and keeps it to one class's work and away from the inputs."""
+"""Opens an output folder, and refuses inputs that do not belong in it or that it would hide."""
 
 import os
+import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from enum import StrEnum
@@ -11,20 +12,21 @@ from pathlib import Path
 from autograder.classrun.upload import UPLOAD_FOLDER
 from autograder.course import Course, Materials
 from autograder.files import remove_partials
-from autograder.gradebook.counting import Rules
+from autograder.gradebook.counted_attempt import Rules
 from autograder.gradebook.database import GRADEBOOK_FILE, damage_error
-from autograder.gradebook.opening import open_gradebook
-from autograder.gradebook.records import Cohort
+from autograder.gradebook.imports import new_work
+from autograder.gradebook.migration import open_gradebook
+from autograder.gradebook.records import Import
 from autograder.gradebook.sheets.adjustments import ADJUSTMENTS_FILE
 from autograder.gradebook.sheets.answers import ANSWERS_FILE
-from autograder.gradebook.sheets.folder import Sheets
-from autograder.gradebook.sheets.history import HISTORY_FILE
+from autograder.gradebook.sheets.folder import HISTORY_FILE, Sheets
 from autograder.gradebook.store import Gradebook
 from autograder.lms import PLAIN, lms_named
-from autograder.lms.download import Download
+from autograder.lms.description import Lms
 from autograder.model.assignment import Assignment
-from autograder.model.errors import KitError
-from autograder.model.standing import Marks
+from autograder.model.errors import KitError, NeedsAttention, OtherAssignment
+from autograder.model.standing import ClassMarks
+from autograder.model.text import clipped
 
 PROPOSED_MAPPING_FILE = "mapping-proposed.csv"
 CHANGES_FILE = "changes.csv"
@@ -34,6 +36,9 @@ _FILES = ("results.json", "grades.csv", "index.html", "answers.html")
 _WRITTEN = (*_FOLDERS, *_FILES, CHANGES_FILE, PROPOSED_MAPPING_FILE, HISTORY_FILE)
 _SHEETS = (ADJUSTMENTS_FILE, ANSWERS_FILE)
 _ELSEWHERE = "Choose another folder with --out."
+_IF_RIGHT = "Nothing was changed. If it is the right download after all, add --confirm."
+_SAMPLE = 12
+_MOST = 0.75
 
 
 class Purpose(StrEnum):
@@ -91,73 +96,85 @@ def open_graded(out: Path, assignment: Assignment) -> Iterator[Gradebook]:
         raise nothing
     with open_gradebook(out, assignment) as book:
         _refuse_other_assignment(book, out, assignment)
-        if not book.settings.cohort.assignment:
+        if not book.settings.assignment:
             raise nothing
         yield book
 
 
 @contextmanager
-def open_marks(materials: Materials, out: Path) -> Iterator[Marks]:
+def open_marks(materials: Materials, out: Path) -> Iterator[ClassMarks]:
     """Yield the marks as they stand now, with no other run able to change them meanwhile.
 
     Edits to the sheets count at once, and are kept. Work that has not been marked with the present
     checks needs attention, so an outdated mark cannot leave this way.
     """
     with open_graded(out, materials.assignment) as book:
-        sheets = read_sheets(book, materials, out)
+        sheets = Sheets(book, rules_of(book, materials), out)
+        sheets.read()
         now = sheets.settle()
         if sheets.have_new_decisions:
             book.commit()
             with private_files(out):
                 sheets.write_adjustments(now)
             book.commit()
-        yield Marks(book.settings.cohort.lms, now, book.marking_of)
+        yield ClassMarks(_lms_of(book).name, now, book.marking_of)
 
 
-def claim(
-    book: Gradebook, out: Path, assignment: Assignment, purpose: Purpose, download: Download
-) -> None:
-    """Record whose marks these are, or refuse a download that does not belong with them."""
+def claim(book: Gradebook, out: Path, assignment: Assignment, purpose: Purpose, lms: str) -> None:
+    """Record whose marks these are, or refuse ids from `lms` if they do not belong with them."""
     _refuse_other_assignment(book, out, assignment)
-    cohort = book.settings.cohort
-    if cohort.purpose not in ("", purpose.name):
+    held = book.settings.purpose
+    if held not in ("", purpose.name):
         raise KitError(
-            f"{out} holds the marks for {Purpose[cohort.purpose]}, and those for {purpose} are "
-            f"kept apart. {_ELSEWHERE}"
+            f"{out} holds the marks for {Purpose[held]}, and those for {purpose} are kept apart. "
+            f"{_ELSEWHERE}"
         )
-    before = lms_named(cohort.lms or PLAIN)
-    lms = lms_named(download.roster.lms if download.roster else download.lms)
-    if before is not lms and before.has_own_ids and lms.has_own_ids:
+    before, new = _lms_of(book), lms_named(lms)
+    if before is not new and before.has_own_ids and new.has_own_ids:
         raise KitError(
-            f"The ids in {out} come from {before.label}, and these from {lms.label}, so one id "
+            f"The ids in {out} come from {before.label}, and these from {new.label}, so one id "
             f"could be two people. {_ELSEWHERE}"
         )
-    ids = lms if before.name == PLAIN or lms.has_own_ids else before
-    deducts = download.deducts_lateness or (cohort.lms_deducts and not download.roster)
-    cohort = Cohort(assignment.name, purpose.name, ids.name, deducts, cohort.titles)
-    book.settings = replace(book.settings, cohort=cohort)
+    book.settings = replace(book.settings, assignment=assignment.name, purpose=purpose.name)
+
+
+def refuse_wrong_download(
+    book: Gradebook, materials: Materials, made: Import, confirm: bool
+) -> Import:
+    """Refuse a download of another assignment, or return it marked as confirmed by staff.
+
+    We go by its title, and by a sample of its code. A few stray files hold only their students.
+    """
+    assignment = materials.assignment
+    titles = [earlier.title for earlier in book.live_imports if earlier.title]
+    known = map(_words, (*titles, assignment.name, assignment.title))
+    if made.title and titles and not confirm and _words(made.title) not in known:
+        raise KitError(
+            f"This download is of {clipped(made.title, 80)!r}, but the marks here are for "
+            f"{clipped(titles[0], 80)!r}. {_IF_RIGHT}"
+        )
+    readable = [submission.digest for submission in made.submissions if submission.digest]
+    if not confirm and len(new_work(book, made)) < max(2, _MOST * len(readable)):
+        return made
+    sample = readable[:: len(readable) // _SAMPLE + 1]
+    signs = _signs_of_another_assignment(book, materials, sample)
+    if len(signs) > 1 and not confirm:
+        raise KitError(
+            f"This download seems to be another assignment's: of {len(sample)} submissions read, "
+            f"{len(signs)} are not {assignment.name}. One says: {signs[0]}\n{_IF_RIGHT}"
+        )
+    return replace(made, confirmed=confirm and bool(signs))
 
 
 def rules_of(book: Gradebook, materials: Materials) -> Rules:
-    return Rules(
-        materials.assignment,
-        materials.digest,
-        deduct_lateness=not book.settings.cohort.lms_deducts,
-        missing_zero=book.settings.missing_zero,
-    )
-
-
-def read_sheets(book: Gradebook, materials: Materials, out: Path) -> Sheets:
-    sheets = Sheets(book, rules_of(book, materials), out)
-    sheets.read()
-    return sheets
+    return Rules(materials.assignment, materials.digest, book.settings.missing_zero)
 
 
 @contextmanager
 def private_files(out: Path) -> Iterator[None]:
     """Keep what is written meanwhile from the machine's other users, but not from the group."""
     for name in (*_WRITTEN, *_SHEETS, GRADEBOOK_FILE):
-        # Only the owner can mend what an earlier run left open.
+        # An earlier version left these readable by all. Only their owner can change that.
         with suppress(FileNotFoundError, PermissionError):
             if (mode := (out / name).stat().st_mode) & stat.S_IRWXO:
                 (out / name).chmod(mode & ~stat.S_IRWXO)
@@ -171,8 +188,37 @@ def private_files(out: Path) -> Iterator[None]:
         os.umask(usual)
 
 
+def _lms_of(book: Gradebook) -> Lms:
+    """Return the LMS that the students' ids come from."""
+    used = [lms_named(made.lms) for made in book.live_imports if made.lms not in ("", PLAIN)]
+    return max(used, key=lambda lms: lms.has_own_ids, default=lms_named(PLAIN))
+
+
+def _signs_of_another_assignment(
+    book: Gradebook, materials: Materials, digests: Sequence[str]
+) -> list[str]:
+    """Say what is foreign about each of these submissions, or nothing unless most of them are."""
+    from autograder.intake.choose import choose_source
+
+    signs: list[str] = []
+    for read, digest in enumerate(digests, 1):
+        try:
+            choose_source(book.files(digest), materials)
+        except OtherAssignment as error:
+            signs.append(str(error).partition(" Ask for")[0])
+        except NeedsAttention:
+            pass
+        if read - len(signs) > (1 - _MOST) * len(digests):
+            return []
+    return signs
+
+
+def _words(title: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", title.casefold()))
+
+
 def _refuse_other_assignment(book: Gradebook, out: Path, assignment: Assignment) -> None:
-    held = book.settings.cohort.assignment
+    held = book.settings.assignment
     if not held and _written_in(out):
         raise damage_error(out, "it holds no class, although there are results beside it")
     if held not in ("", assignment.name):

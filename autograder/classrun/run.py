@@ -1,32 +1,31 @@
 """One run of the grader over a class."""
 
-from collections.abc import Callable, Collection, Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Collection
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autograder.classrun import belonging, folder, notices, upload
-from autograder.classrun.changes import Change, changes, changes_csv
+from autograder.classrun import folder, notices, upload
 from autograder.classrun.folder import Purpose
-from autograder.classrun.ownership import check_owners
+from autograder.classrun.notices import Change
 from autograder.course import Materials
 from autograder.files import write_whole
-from autograder.gradebook.counting import Rules, Unmarked, unmarked
-from autograder.gradebook.importing import drop_leavers, import_batch
-from autograder.gradebook.opening import open_gradebook
-from autograder.gradebook.ordering import Arrivals
-from autograder.gradebook.records import Attempt, Record
-from autograder.gradebook.sheets.adjustments_reader import named_file
+from autograder.gradebook import imports
+from autograder.gradebook.counted_attempt import Rules, Unmarked, unmarked
+from autograder.gradebook.migration import open_gradebook
+from autograder.gradebook.records import Enrolment, Import
+from autograder.gradebook.sheets.adjustments import named_file
 from autograder.gradebook.sheets.folder import Sheets
 from autograder.gradebook.standings import standings
 from autograder.gradebook.store import Gradebook, now
-from autograder.gradebook.undoing import undo_import, undoable
-from autograder.lms import PLAIN, lms_named
+from autograder.lms import PLAIN
 from autograder.lms.download import Download
-from autograder.lms.mapping import MAPPING_FILE, mapping_rows, read_mapping, saved_mapping
-from autograder.lms.roster import Roster
+from autograder.lms.mapping import MAPPING_FILE, proposed_mapping, read_mapping, saved_mapping
+from autograder.lms.roster import Roster, RosterEntry
 from autograder.model.marking import ConfinementPolicy, Marking
 from autograder.model.standing import MarkingOf, Standing, Status
+from autograder.model.submission import MappingFile
+from autograder.model.text import printable
 from autograder.reports.write import write_reports
 
 
@@ -44,7 +43,7 @@ class Options:
     """Whether to mark unchanged work too."""
     progress: Callable[[str, int, int], object] = lambda stage, done, total: None
     on_marking: Callable[[Marking], object] = lambda marking: None
-    """Told of each new marking, before any page is written."""
+    """This is called with each new marking, before any page is written."""
     confirm: bool = False
     """Whether to take a download that looks like another assignment's."""
     source: str = ""
@@ -65,7 +64,7 @@ class RunResult:
     changes: list[Change]
     notes: list[str]
     upload_steps: list[str]
-    """Empty without a roster."""
+    """What to do with upload/. It is empty without a roster."""
 
     @property
     def needing_attention(self) -> list[Standing]:
@@ -84,21 +83,11 @@ def grade_class(
     folder.refuse_foreign_folder(out)
     with open_gradebook(out, materials.assignment) as book:
         book.settings = replace(book.settings, missing_zero=options.missing_zero)
+        if options.purpose is Purpose.OWN_WORK:
+            book.clear_imports()  # The file as it is now counts, whatever it was before.
         download = _with_known_zeros(download, book)
-        # One's own work has no attempts and no history: the file as it is now counts.
-        is_own = options.purpose is Purpose.OWN_WORK
-        for student in list(book.records) if is_own else ():
-            book.save(Record(student))
-        arrivals: dict[str, Sequence[Attempt]] = {}
-        with nullcontext() if is_own else undoable(book, options.source, arrivals):
-            folder.claim(book, out, materials.assignment, options.purpose, download)
-            arrivals |= _import(book, materials, download, options)
-            notes = [*download.notes, *notices.on_import(book, arrivals)]
-            notes += check_owners(book, download)
-            sheets = folder.read_sheets(book, materials, out)
-            if download.roster and download.roster.entries:
-                notes += notices.on_leavers(drop_leavers(book, download.roster.entries))
-        return _finish(book, sheets, materials, download, out, options, notes)
+        notes = _import(book, materials, download, out, options)
+        return _finish(book, materials, download, out, options, notes)
 
 
 def undo(
@@ -106,44 +95,75 @@ def undo(
 ) -> RunResult:
     """Take an import out of the gradebook in `out`, and write every output again."""
     with folder.open_graded(out, materials.assignment) as book:
-        undone = undo_import(book, number)
-        rules = read_mapping(path) if (path := saved_mapping(out)) else []
-        download = Download(PLAIN, [], roster, mapping=mapping_rows(rules, roster))
-        download = _with_known_zeros(download, book)
-        folder.claim(book, out, materials.assignment, Purpose.CLASS, download)
+        notes = [notices.on_undoing(imports.undo_import(book, number))]
         # Those whose work has just gone must not get a zero unasked.
         book.settings = replace(book.settings, missing_zero=False)
-        if download.roster:
-            import_batch(book, [], download.roster.entries)
-        check_owners(book, download)
-        sheets = folder.read_sheets(book, materials, out)
-        return _finish(
-            book, sheets, materials, download, out, options, [notices.on_undoing(undone)]
-        )
+        download = _with_known_zeros(Download(PLAIN, [], roster), book)
+        notes += _import(book, materials, download, out, replace(options, source="undo --roster"))
+        return _finish(book, materials, download, out, options, notes)
 
 
 def _import(
-    book: Gradebook, materials: Materials, download: Download, options: Options
-) -> Arrivals:
-    belonging.check_title(book, materials.assignment, download.title, options.confirm)
-    roster, started = download.roster.entries if download.roster else None, now()
-    times_in_roster = lms_named(download.lms).times_in_roster
-    arrivals = import_batch(book, download.submissions, roster, times_in_roster)
-    belonging.check_code(book, materials, arrivals, started, options.confirm)
-    return arrivals
+    book: Gradebook, materials: Materials, download: Download, out: Path, options: Options
+) -> list[str]:
+    """Add the download, its roster and the mapping to the gradebook. Return notes for staff."""
+    roster = download.roster
+    made = Import(
+        0,
+        now(),
+        tuple(imports.stored(book, submission) for submission in download.submissions),
+        tuple(map(_enrolment, roster.entries)) if roster else None,
+        lms=roster.lms if roster else download.lms,
+        title=download.title,
+        source=options.source,
+    )
+    folder.claim(book, out, materials.assignment, options.purpose, made.lms)
+    made = folder.refuse_wrong_download(book, materials, made, options.confirm)
+    earlier_imports = len(book.imports)
+    imports.add_import(book, made)
+    notes = list(download.notes)
+    if mapping := download.mapping or _mapping_last_used(book, out):
+        path = mapping.path.resolve()
+        is_folders_own = path.with_suffix(".csv") == out.resolve() / MAPPING_FILE
+        source = "" if is_folders_own else str(path)
+        notes += imports.MappingReader(book, source, made, earlier_imports).read(mapping.rows)
+    return [*notes, *book.owners.notes, *notices.on_import(book, made)]
+
+
+def _enrolment(entry: RosterEntry) -> Enrolment:
+    return Enrolment(
+        printable(entry.student),
+        entry.name,
+        tuple(filter(None, entry.public_ids)),
+        entry.excused,
+        entry.takes_zero,
+        imports.with_fixed_offset(entry.extension),
+        imports.with_fixed_offset(entry.submitted_at),
+        entry.problem,
+    )
+
+
+def _mapping_last_used(book: Gradebook, out: Path) -> MappingFile | None:
+    """Read the folder's own mapping file, unless another was used last. Its rows are stored."""
+    if book.settings.mapping_source:
+        return None
+    if path := saved_mapping(out):
+        return read_mapping(path)
+    return MappingFile(out / MAPPING_FILE) if any(r.source == "" for r in book.mapping) else None
 
 
 def _finish(
     book: Gradebook,
-    sheets: Sheets,
     materials: Materials,
     download: Download,
     out: Path,
     options: Options,
     notes: list[str],
 ) -> RunResult:
-    """Mark what needs it, and write every output."""
+    """Read the sheets, mark what needs it, and write every output."""
     assignment, rules = materials.assignment, folder.rules_of(book, materials)
+    sheets = Sheets(book, rules, out)
+    sheets.read()
     if options.regrade:
         book.outdate_markings()
 
@@ -151,7 +171,7 @@ def _finish(
         upload.set_upload_aside(out)
         book.commit()
         if sheets.have_new_decisions:
-            # At once, so that an interrupted run leaves a sheet that is current.
+            # Write it at once, so that an interrupted run leaves a sheet that is current.
             with folder.private_files(out):
                 sheets.write_adjustments(standings(book, rules))
 
@@ -159,24 +179,27 @@ def _finish(
     upload.set_upload_aside(out)
     present = sheets.settle()
     book.commit()
-    moved = changes(book.reported, present)
+    moved = notices.changes(book.last_reported(), present)
     with folder.private_files(out):
         answers = sheets.write(present, materials.model_answers)
         book.commit()
         notes += [*sheets.notes, *notices.on_marks(book, rules, present, moved)]
         if options.purpose is Purpose.CLASS:
             notes += notices.on_class(book, download, present)
-        notes += _propose_mapping(out, download.proposed_mapping)
+        notes += _propose_mapping(book, out)
         marking_of = _marking_with_progress(book, len(present), options)
         page_of = write_reports(out, assignment, present, marking_of, answers)
-        _write_or_remove(out / folder.CHANGES_FILE, changes_csv(moved) if moved else None)
+        _write_or_remove(out / folder.CHANGES_FILE, notices.changes_csv(moved) if moved else None)
         steps = []
         if download.roster:
             steps = upload.renew_upload(book, out, assignment, download, present, page_of)
-        elif upload.discard_upload(out):
-            notes.append("The earlier upload/ was removed. Give --roster to write it afresh.")
-    # Last, so that a run which is cut short leaves its changes for the next one to list.
+        else:
+            notes += upload.marks_to_clear(out, present)
+            if upload.discard_upload(out):
+                notes.append("The earlier upload/ was removed. Give --roster to write it afresh.")
+    # This comes last, so that a run which is cut short leaves its changes for the next to list.
     book.save_reported(present)
+    book.settings = replace(book.settings, upgraded_from=0)
     book.commit()
     unchanged = sum(bool(s.revision) and s.student not in marked for s in present)
     return RunResult(out, present, len(marked), unchanged, moved, notes, steps)
@@ -186,7 +209,7 @@ def _with_known_zeros(download: Download, book: Gradebook) -> Download:
     """Put back the leading zeros of ids that only an earlier batch shows in full."""
     if download.roster is None:
         return download
-    earlier = (student for student, record in book.records.items() if record.attempts)
+    earlier = (s.student for made in book.live_imports for s in made.submissions)
     known = [*earlier, *(submission.student for submission in download.submissions)]
     return replace(download, roster=download.roster.with_zeros_of(known))
 
@@ -194,7 +217,7 @@ def _with_known_zeros(download: Download, book: Gradebook) -> Download:
 def _mark(
     book: Gradebook, materials: Materials, rules: Rules, options: Options, begin: Callable[[], None]
 ) -> Collection[str]:
-    """Call `begin` only once the first marking shows that the checks and the guards work."""
+    """Return who was marked. `begin` is called once a marking shows that the checks can run."""
     confinement = options.confinement
     if options.purpose is not Purpose.CLASS and confinement is ConfinementPolicy.REQUIRED:
         confinement = ConfinementPolicy.OPTIONAL
@@ -209,7 +232,10 @@ def _mark(
     options.progress("Marking", 0, len(waiting))
     markings = mark_all(
         materials,
-        (Job(key, _files(book, work), work.attempt.confirmed) for key, work in waiting.items()),
+        (
+            Job(key, _files(book, materials, work), work.attempt.confirmed)
+            for key, work in waiting.items()
+        ),
         workers=options.workers,
         confinement=confinement,
         scheduler=options.scheduler,
@@ -226,10 +252,12 @@ def _mark(
     return {work.student for work in waiting.values()}
 
 
-def _files(book: Gradebook, work: Unmarked) -> dict[str, bytes]:
+def _files(book: Gradebook, materials: Materials, work: Unmarked) -> dict[str, bytes]:
+    from autograder.intake.project import as_staff_chose
+
     files = book.files(work.attempt.digest)
     chosen = named_file(list(files), work.file) if work.file else None
-    return {chosen: files[chosen]} if chosen else files
+    return as_staff_chose(files, chosen, materials) if chosen else files
 
 
 def _marking_with_progress(book: Gradebook, total: int, options: Options) -> MarkingOf:
@@ -244,14 +272,15 @@ def _marking_with_progress(book: Gradebook, total: int, options: Options) -> Mar
     return marking_of
 
 
-def _propose_mapping(out: Path, proposal: str | None) -> list[str]:
-    path = out / folder.PROPOSED_MAPPING_FILE
-    _write_or_remove(path, proposal.encode("utf-8-sig") if proposal else None)
+def _propose_mapping(book: Gradebook, out: Path) -> list[str]:
+    path, proposal = out / folder.PROPOSED_MAPPING_FILE, proposed_mapping(book)
+    _write_or_remove(path, proposal)
     if not proposal:
         return []
+    mapping = Path(book.settings.mapping_source or out / MAPPING_FILE).with_suffix(".csv")
     return [
         f"{path} lists the unmatched files, with any likely owner. Check and complete it, save it "
-        f"as {out / MAPPING_FILE}, and run this again."
+        f"as {mapping}, and run this again."
     ]
 
 

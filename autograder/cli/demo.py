@@ -26,7 +26,7 @@ def demo(name: Name) -> None:
     materials = course.materials(name)
     print(f"Building the release of {name}...", flush=True)
 
-    from autograder.authoring.build import build_release
+    from autograder.authoring.release import build_release
     from autograder.classrun import Options, Purpose, grade_class
     from autograder.cli.progress import progress_bar
     from autograder.cli.summary import summary
@@ -64,8 +64,8 @@ def _write_class(materials: Materials, release: Mapping[str, bytes], folder: Pat
 
 
 def _page_to_show(out: Path, standings: list[Standing]) -> Path:
-    """The feedback that shows most: a named mistake, charged once, in otherwise good work."""
-    from autograder.reports.names import page_name
+    """Pick the feedback that shows most: a named mistake, charged once, in otherwise good work."""
+    from autograder.reports.write import page_name
 
     def interest(standing: Standing) -> tuple[bool, bool, float]:
         named = any(mark.mistake for mark in standing.tasks)

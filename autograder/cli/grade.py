@@ -11,6 +11,7 @@ from autograder.cli.own_work import grade_own_work
 from autograder.cli.progress import progress_bar
 from autograder.cli.terminal import resumable, say, shortened
 from autograder.course import Course, find_course
+from autograder.files import explained
 from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
 
@@ -42,7 +43,7 @@ Unconfined = Annotated[
 ]
 
 
-class _Asked(StrEnum):
+class _ConfinementChoice(StrEnum):
     WASM = "wasm"
 
 
@@ -82,7 +83,7 @@ def grade(
     ] = False,
     unconfined: Unconfined = False,
     confinement: Annotated[
-        _Asked | None,
+        _ConfinementChoice | None,
         typer.Option(help="Run students' code in WebAssembly, even where Linux can confine it."),
     ] = None,
     scheduler: Annotated[
@@ -187,7 +188,7 @@ def watch(name: Name) -> None:
         try:
             grade_own_work(name)
         except (KitError, OSError) as error:
-            say(str(error))
+            say(explained(error))
 
     course = find_course()
     course.materials(name)  # A wrong name should stop the command, not be watched.
@@ -198,7 +199,7 @@ def default_out(course: Course, name: str) -> Path:
     return shortened(course.root / "grades" / name)
 
 
-def _policy(unconfined: bool, asked: _Asked | None = None) -> ConfinementPolicy:
+def _policy(unconfined: bool, asked: _ConfinementChoice | None = None) -> ConfinementPolicy:
     if asked and unconfined:
         raise KitError("--confinement and --unconfined ask for opposite things. Leave one out.")
     if asked:

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from autograder.classrun import RunResult
-from autograder.classrun.changes import mark_text
 from autograder.classrun.folder import CHANGES_FILE
+from autograder.classrun.notices import mark_text
 from autograder.cli.terminal import wrapped
 from autograder.gradebook.sheets.adjustments import ADJUSTMENTS_FILE
-from autograder.gradebook.sheets.history import HISTORY_FILE
+from autograder.gradebook.sheets.folder import HISTORY_FILE
+from autograder.lms.upload import named
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
 from autograder.model.standing import Category, Standing
@@ -35,8 +36,11 @@ def _headline(result: RunResult, assignment: Assignment) -> Iterator[str]:
     scores = [s.score or 0 for s in result.standings if s.category is Category.GRADED]
     mean = f" (mean {points(fmean(scores))}/{points(assignment.max_score)})" if scores else ""
     counts = Counter(standing.category for standing in result.standings)
-    others = [(counts[c], c) for c in Category if counts[c] and c is not Category.GRADED]
-    rest = "".join(f", {n:,} {c.replace('needs', 'need') if n > 1 else c}" for n, c in others)
+    rest = ""
+    for category in Category:
+        if counts[category] and category is not Category.GRADED:
+            label = category.replace("needs", "need") if counts[category] > 1 else category
+            rest += f", {counts[category]:,} {label}"
     yield f"{assignment.title}: {len(scores):,} graded{mean}{rest}."
     if result.unchanged:
         yield f"{result.marked:,} marked in this run, {result.unchanged:,} unchanged."
@@ -46,8 +50,8 @@ def _moved(result: RunResult) -> Iterator[str]:
     if result.changes:
         yield "Changed since the last run:"
     for change in result.changes[:_LISTED]:
-        cause = change.cause and f" ({change.cause})"
-        yield f"  {_who(change.now)}: {mark_text(change.before)} -> {mark_text(change.now)}{cause}"
+        cause = f" ({change.cause})" if change.cause else ""
+        yield f"  {named(change.now)}: {mark_text(change.before)} -> {mark_text(change.now)}{cause}"
     if (rest := len(result.changes) - _LISTED) > 0:
         yield f"  ... and {rest:,} more, in {CHANGES_FILE}."
 
@@ -61,23 +65,20 @@ def _needing_attention(standings: Sequence[Standing]) -> Iterator[str]:
     # Real trouble comes before answers that only wait to be read.
     groups = sorted(by_reason.items(), key=lambda group: group[1][0].awaits_marks)
     for reason, alike in groups[:_LISTED]:
-        who = _who(alike[0]) if len(alike) == 1 else some([s.student for s in alike])
+        who = named(alike[0]) if len(alike) == 1 else some(list(map(named, alike)))
         yield wrapped(f"{who}: {clipped(reason, 600)}", "  ", "      ")
     if rest := sum(len(alike) for _, alike in groups[_LISTED:]):
         yield f"  ... and {rest:,} more, at the top of index.html."
 
 
 def _missing(standings: Sequence[Standing]) -> Iterator[str]:
-    if missing := [
-        _who(standing) for standing in standings if standing.category is Category.MISSING
-    ]:
-        unmatched = any(s.origin.unmatched and s.reason for s in standings)
-        remark = (
-            "Files above may be theirs"
-            if unmatched
-            else "--missing-zero gives 0 where the LMS holds no work and no grade"
-        )
-        yield wrapped(f"No work found: {some(missing)}. {remark}.", "", "      ")
+    missing = [named(standing) for standing in standings if standing.category is Category.MISSING]
+    if not missing:
+        return
+    remark = "--missing-zero gives 0 where the LMS holds no work and no grade"
+    if any(standing.origin.unmatched and standing.reason for standing in standings):
+        remark = "Files above may be theirs"
+    yield wrapped(f"No work found: {some(missing)}. {remark}.", "", "      ")
 
 
 def _written(result: RunResult, assignment: Assignment) -> Iterator[str]:
@@ -102,9 +103,3 @@ def _next_steps(result: RunResult) -> Iterator[str]:
     yield "Next:"
     for number, step in enumerate(steps, 1):
         yield wrapped(step, f"  {number}. ", "     ")
-
-
-def _who(standing: Standing) -> str:
-    named = standing.name not in ("", standing.student)
-    who = f"{standing.student} ({standing.name})" if named else standing.student
-    return clipped(" ".join(who.split()), 80)

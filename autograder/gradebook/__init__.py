@@ -1,1 +1,5 @@
-"""A class's attempts, their markings and staff's decisions, and the standings that follow."""
+"""Stores what was imported and what staff decided, and works out each student's mark from that.
+
+Read `records` for the types, `owners` for whose each file is, `counted_attempt` for which attempt
+counts, and `standings` for the mark.
+"""

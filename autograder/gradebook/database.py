@@ -1,20 +1,26 @@
 """The SQLite file: one table of checksummed entries, which only one run may have open."""
 
+import json
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 import filelock
+from pydantic import TypeAdapter
 
 from autograder.model.errors import KitError
 
+T = TypeVar("T")
+
 GRADEBOOK_FILE = "gradebook.sqlite"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PRIVATE_FILE = 0o660
-"""For the owner and, where the umask allows it, their group."""
+"""The mode of a file that only its owner and, if the umask allows it, their group may use."""
 
 _SCHEMA = f"""
 CREATE TABLE entries (
@@ -29,14 +35,14 @@ class Damaged(Exception):
 
 
 class Database:
-    """Bytes under a kind and a key. Nothing is kept until `commit`."""
+    """Stores bytes under a kind and a key. Nothing is kept until `commit`."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self.commit = connection.commit
 
     def entries(self) -> Iterator[tuple[str, str, bytes]]:
-        """Every entry. SQLite checks only its own structure, so this checks what they hold."""
+        """Yield every entry. SQLite checks only its own structure, so we check the contents."""
         for kind, key, content, checksum in self._connection.execute("SELECT * FROM entries"):
             if not isinstance(content, bytes) or checksum != _checksum(kind, key, content):
                 raise Damaged("a stored record has changed")
@@ -46,12 +52,68 @@ class Database:
         query = "SELECT key, content FROM entries WHERE kind=? AND key>=? AND key<? ORDER BY key"
         return self._connection.execute(query, [kind, start, start + "\x7f"]).fetchall()
 
+    def has_any(self, kind: str, start: str) -> bool:
+        query = "SELECT 1 FROM entries WHERE kind=? AND key>=? AND key<? LIMIT 1"
+        return bool(self._connection.execute(query, [kind, start, start + "\x7f"]).fetchall())
+
     def put(self, kind: str, key: str, content: bytes) -> None:
         row = kind, key, content, _checksum(kind, key, content)
         self._connection.execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", row)
 
     def delete(self, kind: str, key: str) -> None:
         self._connection.execute("DELETE FROM entries WHERE kind=? AND key=?", [kind, key])
+
+
+class Table(MutableMapping[str, T]):
+    """The entries of one kind, as a dictionary that writes each change to the database."""
+
+    def __init__(
+        self, database: Database, kind: str, shape: Any, stored: Mapping[str, bytes]
+    ) -> None:
+        self._database, self._kind, self._shape = database, kind, shape
+        self._values: dict[str, T] = {key: load(shape, content) for key, content in stored.items()}
+
+    def __getitem__(self, key: str) -> T:
+        return self._values[key]
+
+    def __setitem__(self, key: str, value: T) -> None:
+        if self._values.get(key) != value:
+            content = dump(self._shape, value)
+            self._database.put(self._kind, key, content)
+            # Hold it as the next run will load it (2.0 for 2, say), so that no page seems outdated.
+            self._values[key] = load(self._shape, content)
+
+    def __delitem__(self, key: str) -> None:
+        del self._values[key]
+        self._database.delete(self._kind, key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
+def dump(shape: Any, value: object) -> bytes:
+    """Return `value` as JSON. `shape` is its type."""
+    try:
+        return _adapter(shape).dump_json(value)
+    except ValueError:
+        # Only the slower json module can spell the lone surrogates of an undecodable file name.
+        return json.dumps(_adapter(shape).dump_python(value, mode="json")).encode()
+
+
+def load(shape: type[T], content: bytes) -> T:
+    adapter: TypeAdapter[T] = _adapter(shape)  # type: ignore[arg-type]
+    try:
+        return adapter.validate_json(content)
+    except ValueError:
+        return adapter.validate_python(json.loads(content))
+
+
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)
 
 
 @contextmanager
@@ -122,7 +184,7 @@ def connected(path: Path) -> Iterator[tuple[sqlite3.Connection, int]]:
 
 @contextmanager
 def building(path: Path) -> Iterator[Database]:
-    """Make a gradebook that gets its name only when it is whole, so an empty one means damage."""
+    """Make a new gradebook. It gets its name only when whole, so an empty file means damage."""
     draft = path.with_name(".unfinished-gradebook")
     for leftover in path.parent.glob(f"{draft.name}*"):
         leftover.unlink()

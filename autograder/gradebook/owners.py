@@ -1,102 +1,411 @@
-"""Holds each row of the mapping file to the files that it was written for."""
+"""Works out, from the imports and the mapping alone, who is in the class and whose each file is.
 
+Nothing here is stored. So a corrected mapping row, a new roster or an undone import takes effect
+by being a different input to `Owners`. The first of these that speaks says who owns a file:
+
+1. the mapping rows that cover it;
+2. the roster that it was imported with, or a later one that it was imported with again;
+3. any other roster that has the id in the file's name;
+4. that id itself.
+"""
+
+import unicodedata
+import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from autograder.gradebook.decisions import Decision, Topic
-from autograder.gradebook.records import Attempt
-from autograder.gradebook.store import Gradebook
-from autograder.model.submission import MappingRow, Origin
-from autograder.model.text import printable
+from autograder.gradebook.attempts import Sighting, attempts_of
+from autograder.gradebook.records import (
+    FINGERPRINT_LENGTH,
+    BoundRow,
+    Enrolment,
+    Identity,
+    Import,
+    Record,
+    StoredSubmission,
+)
+from autograder.model.submission import IdKind
+from autograder.model.text import clipped, printable, some
+from autograder.tables import IdIndex, loose_id
 
-_SHOWN_DIGITS = 8
-
-
-def with_true_owners(
-    book: Gradebook, claims: Sequence[tuple[str, Attempt]]
-) -> Iterator[tuple[str, Attempt]]:
-    """Yield each student and attempt, but as unmatched if only an outdated row gave it an owner."""
-    waiting: dict[str, list[Attempt]] = defaultdict(list)
-    for student, record in book.records.items():
-        for attempt in record.attempts:
-            if attempt.unmatched_key and not book.is_excused(student):
-                waiting[attempt.unmatched_key].append(attempt)
-    # All are judged before any row is bound, since one row can name several attempts at once.
-    verdicts = [_is_meant(book, student, attempt, waiting) for student, attempt in claims]
-    owned = {_files(a) for (_, a), meant in zip(claims, verdicts, strict=True) if meant}
-    for (student, attempt), meant in zip(claims, verdicts, strict=True):
-        if _has_a_namesake(book, student, attempt):
-            yield _set_apart(attempt, f"Other files were called {attempt.unmatched_key} too")
-        elif meant:
-            _bind(book, student, attempt)
-            yield student, attempt
-        elif _files(attempt) not in owned:
-            owned.add(_files(attempt))
-            row = f"The row of mapping.csv that gives {attempt.origin.keys[0]} to {student}"
-            yield _set_apart(attempt, f"{row} was written for other files")
+SHOWN_DIGITS = 8
+_NO_PUBLIC_IDS = "0"
 
 
-def _is_meant(
-    book: Gradebook, student: str, attempt: Attempt, waiting: Mapping[str, Sequence[Attempt]]
-) -> bool:
-    """A row means the files that it was first used on, or that were waiting for it then."""
-    if not attempt.origin.mapped_by:
-        return True
-    key = attempt.origin.keys[0]
-    # A gradebook of format 1 has no record of its rows, but has the files that they named.
-    held = {a.fingerprint for a in book.record(student).attempts if key in a.origin.keys}
-    if attempt.fingerprint in held:
-        return True
+@dataclass(eq=False)
+class Person:
+    """A student under their present id, or a place in the list for files that have no owner."""
 
-    def means_these(row: MappingRow) -> bool:
-        if row.fingerprint:
-            return attempt.fingerprint.startswith(row.fingerprint)
-        bound = files_meant(book, student, row)
-        # Files that this row has already failed to claim were not waiting for it.
-        others = waiting.get(key, ())
-        awaited = {a.fingerprint for a in others if row not in a.origin.mapped_by}
-        return attempt.fingerprint in (bound or held or awaited or {attempt.fingerprint})
+    student: str
+    rows: dict[int, Enrolment] = field(default_factory=dict)
+    """Their row in each roster that lists them, by the position of its import."""
+    sightings: list[Sighting] = field(default_factory=list)
 
-    return any(map(means_these, _rows_for(student, attempt)))
+    @property
+    def enrolment(self) -> Enrolment | None:
+        return next(reversed(self.rows.values()), None)
+
+    @property
+    def public_ids(self) -> list[str]:
+        return sorted({known for row in self.rows.values() for known in row.public_ids if known})
 
 
-def files_meant(book: Gradebook, student: str, row: MappingRow) -> set[str]:
-    """The fingerprints of the files that this row has given to the student so far."""
-    return {d.terms for d in book.history(student, Topic.OWNER) if d.value == row.file}
+@dataclass(eq=False)
+class Files:
+    """The same contents under the same name, with every import that held them."""
+
+    sightings: list[Sighting] = field(default_factory=list)
+    members: list[Person] = field(default_factory=list)
+    """The students whom the rosters that came with these files give them to."""
+    rows: list[BoundRow] = field(default_factory=list)
+    """The mapping rows that cover these files."""
+    passed_over_by: BoundRow | None = None
+    """A mapping row that has their name, but was written for other contents."""
+    owners: list[Person] = field(default_factory=list)
+    why_unmatched: str = ""
+    name_for_mapping: str = ""
+    """If the files are unmatched, what staff should put under `file` in the mapping."""
+
+    @property
+    def last(self) -> StoredSubmission:
+        return self.sightings[-1].submission
+
+    @property
+    def fingerprint(self) -> str:
+        return self.last.digest[:FINGERPRINT_LENGTH]
+
+    @property
+    def unique_name(self) -> str:
+        """A name such as `perceptron#3fa9c1d2`, for files whose own name others have had too."""
+        return printable(f"{self.last.key}#{self.fingerprint[:SHOWN_DIGITS]}")
+
+    @property
+    def names(self) -> set[str]:
+        """The keys and ids by which downloads have known these files."""
+        known = ((s.key, s.clues.written_id) for _, s in self.sightings)
+        return {plain_name(name) for names in known for name in names}
 
 
-def _rows_for(student: str, attempt: Attempt) -> Iterator[MappingRow]:
-    return (row for row in attempt.origin.mapped_by if is_for(student, row))
+class Owners:
+    """The class as these imports and mapping rows describe it. Undone imports are ignored."""
+
+    def __init__(self, imports: Sequence[Import], rows: Sequence[BoundRow]) -> None:
+        self._imports = imports
+        self.people: dict[str, Person] = {}
+        self.notes: list[str] = []
+        self._on_roster: dict[tuple[int, str], Person] = {}
+        self._first_stray: dict[str, str] = {}
+        """By name, the digest of the first unmatched files to have it."""
+        found: dict[tuple[str, str], Files] = defaultdict(Files)
+        for position, made in enumerate(imports):
+            for submission in made.submissions:
+                # Undone imports count here too, so that a name never comes to mean other files.
+                if submission.origin.unmatched:
+                    self._first_stray.setdefault(submission.key, submission.digest)
+                if not made.undone_at:
+                    found[submission.lasting_key, submission.digest].sightings.append(
+                        Sighting(position, submission)
+                    )
+            if made.roster and not made.undone_at:
+                self._add_roster(position, made.roster)
+        self._enrolled = list(self.people.values())
+        self.files = _without_superseded(list(found.values()))
+        for files in self.files:
+            files.members = self._members(files)
+        for row in rows:
+            self._apply(row)
+        for files in self.files:
+            files.owners = self._owners(files)
+            for person in files.owners:
+                person.sightings += self._sightings_for(person, files)
+
+    def record(self, person: Person, numbered: list[str]) -> Record:
+        """Return a person's record. See `attempts_of` for `numbered`."""
+        attempts = attempts_of(person.sightings, self._imports, numbered)
+        # A roster spells a name properly; a file name often does not.
+        names = [s.name for _, s in sorted(person.sightings, key=lambda seen: seen.position)]
+        names += [row.name for row in person.rows.values()]
+        name = next(filter(None, reversed(names)), "")
+        roster_ids = ""
+        if person.rows:
+            roster_ids = ".".join(map(_checksum, person.public_ids)) or _NO_PUBLIC_IDS
+        identity = Identity(roster_ids, attempts[-1].fingerprint if attempts else "")
+        return Record(person.student, name, person.enrolment, attempts, identity)
+
+    def enrolled(self, any_id: str) -> list[Person]:
+        """Return those on any roster whom an id of unknown kind could mean."""
+        return self._by_kind[IdKind.ANY].find(any_id)
+
+    def named_in_row(self, student: str) -> list[Person]:
+        """Return those whom a mapping row's `student` could mean. A present id comes first."""
+        person = self.people.get(student)
+        return [person] if person and person.rows else self.enrolled(student)
+
+    def now_called(self, student: str, identity: Identity) -> list[str]:
+        """Return the present id of whoever had this id once, or several if it was a group's.
+
+        The list is empty if they are not in the class.
+        """
+        listed = self.people.get(student)
+        checksums = set(identity.roster_ids.split(".")) - {"", _NO_PUBLIC_IDS}
+        if listed and checksums.intersection(map(_checksum, listed.public_ids)):
+            return [student]
+        by_public_id = {p for checksum in checksums for p in self._by_checksum.find(checksum)}
+        if len(by_public_id) == 1:
+            return [by_public_id.pop().student]
+        files = None if identity.roster_ids else self._listed_under(student, identity.fingerprint)
+        if files and _was_no_persons_id(student, files):
+            return [person.student for person in files.owners]
+        if listed:
+            return [student]
+        alike = self.enrolled(student) or self.by_present_id.find(student)
+        if len(alike) == 1:
+            return [alike[0].student]
+        if files:
+            return [person.student for person in files.owners]
+        if not identity.roster_ids:
+            # The id was only ever in a mapping row, which staff have since made fit the roster.
+            holders = [
+                p for f in self._by_fingerprint.get(identity.fingerprint, ()) for p in f.owners
+            ]
+            if len(holders) == 1 and holders[0].rows:
+                return [holders[0].student]
+        return []
+
+    @cached_property
+    def by_name(self) -> IdIndex[Files]:
+        return IdIndex((name, files) for files in self.files for name in files.names)
+
+    @cached_property
+    def by_path(self) -> IdIndex[Files]:
+        """Finds files by their whole path in a download, or by any one part of that."""
+        paths = ((p, f) for f in self.files for _, s in f.sightings for p in s.clues.paths)
+        return IdIndex((plain_name(name), f) for p, f in paths for name in (p, *p.split("/")))
+
+    @cached_property
+    def by_present_id(self) -> IdIndex[Person]:
+        return IdIndex(self.people.items())
+
+    def _add_roster(self, position: int, roster: Sequence[Enrolment]) -> None:
+        """A student who was on an earlier roster stays the same person, and takes the new id."""
+        earlier = self.people
+        by_public_id = IdIndex(
+            (i, person) for person in earlier.values() for i in person.public_ids
+        )
+        on_this = IdIndex((i, row.student) for row in roster for i in row.public_ids)
+        ids = {row.student for row in roster}
+        absent = IdIndex(pair for pair in earlier.items() if pair[0] not in ids)
+        same: dict[str, Person] = {}
+        for row in roster if earlier else ():
+            own_ids = [i for i in row.public_ids if len(on_this.find(i)) == 1]
+            found = {person for i in own_ids for person in by_public_id.find(i)}
+            if len(found) == 1 and position not in next(iter(found)).rows:
+                same[row.student] = found.pop()
+                same[row.student].rows[position] = row
+        for row in roster:
+            if row.student not in same:
+                found_by_id = (
+                    [earlier[row.student]] if row.student in earlier else absent.find(row.student)
+                )
+                free = [person for person in found_by_id if position not in person.rows]
+                same[row.student] = free[0] if len(free) == 1 else Person(row.student)
+                same[row.student].rows[position] = row
+        self.people = {}
+        for person in earlier.values():
+            if position not in person.rows:
+                if person.student in ids:
+                    person.student += " (earlier roster)"
+                self.people[person.student] = person
+        for student, person in same.items():
+            person.student = student
+            self.people[student] = self._on_roster[position, student] = person
+
+    def _members(self, files: Files) -> list[Person]:
+        """For each student, the last roster to list them says whether these files are theirs."""
+        members: list[Person] = []
+        for position in dict.fromkeys(position for position, _ in files.sightings):
+            members = [person for person in members if position not in person.rows]
+            matched = (s for p, s in files.sightings if p == position and not s.origin.unmatched)
+            found = (self._on_roster.get((position, submission.student)) for submission in matched)
+            members += filter(None, found)
+        return list(dict.fromkeys(members))
+
+    def _apply(self, row: BoundRow) -> None:
+        for files in self.by_name.find(row.name) if row.name else ():
+            if row.fingerprints is None or files.fingerprint in row.fingerprints:
+                files.rows.append(row)
+            elif row.since is not None and files.sightings[0].position >= row.since:
+                files.passed_over_by = row
+
+    def _owners(self, files: Files) -> list[Person]:
+        last = files.last
+        if files.rows:
+            return self._owners_by_rows(files)
+        if row := files.passed_over_by:
+            cause = (
+                f"The row of mapping.csv that gives {row.file} to {row.student} was written for "
+                "other files, so nothing says whose these are."
+            )
+            return self._unmatched(files, cause, files.unique_name, files.unique_name)
+        if members := files.members or self._members_under_same_key(files):
+            return members
+        found = self._by_kind[last.clues.kind].find(last.clues.written_id or last.student)
+        if len(found) == 1:
+            return found
+        if last.why_unmatched:
+            return self._unmatched(files, last.why_unmatched)
+        if found:
+            cause = f"The id {last.student} fits {some([person.student for person in found])}."
+            return self._unmatched(files, cause, f"{last.student} (owner unknown)")
+        position = files.sightings[-1].position
+        named = dict.fromkeys(s.student for p, s in files.sightings if p == position)
+        return list(map(self._listed_as, named))
+
+    def _owners_by_rows(self, files: Files) -> list[Person]:
+        had_roster = any(self._imports[position].roster for position, _ in files.sightings)
+        owners, refusals = [], []
+        for row in files.rows:
+            found = self.named_in_row(row.student)
+            if len(found) == 1:
+                owners += found
+            elif not (found or had_roster):
+                owners.append(self._listed_as(printable(row.student)))
+            else:
+                fault = (
+                    f"fits {some([p.student for p in found])}" if found else "is not on the roster"
+                )
+                refusals.append(
+                    f"{row.place}: the student {clipped(row.student, 40)!r} {fault}. Use their id "
+                    "as grades.csv shows it."
+                )
+        if owners:
+            # One student who has left holds up neither the class nor the rest of their group.
+            self.notes += refusals
+            return list(dict.fromkeys(owners))
+        if files.last.origin.unmatched:
+            return self._unmatched(files, refusals[0])
+        is_a_students_id = any(person.student == files.last.key for person in files.members)
+        listed_as = f"{files.last.key} (owner unknown)" if is_a_students_id else files.last.key
+        return self._unmatched(files, refusals[0], listed_as)
+
+    def _members_under_same_key(self, files: Files) -> list[Person]:
+        """An LMS's name for a student or a group means the same people, whatever they hand in."""
+        matched = self._last_matched.get(_owner_key(files.last))
+        if matched is None or files.last.origin.filed_by_hand:
+            return []
+        is_settled_later = matched.sightings[-1].position > files.sightings[-1].position
+        if files.last.why_unmatched and not is_settled_later:
+            return []
+        return matched.members
+
+    def _unmatched(
+        self, files: Files, cause: str, listed_as: str = "", in_mapping: str = ""
+    ) -> list[Person]:
+        last = files.last
+        has_any_name = last.origin.filed_by_hand and not last.submitted_at
+        if has_any_name and self._first_stray.get(last.key, last.digest) != last.digest:
+            listed_as = in_mapping = files.unique_name
+        files.name_for_mapping = in_mapping or _owner_key(last)
+        # Where a whole class is unmatched, one wording lets the summary list it as one case.
+        is_number = last.clues.provisional and files.name_for_mapping == last.student
+        named = "this number" if is_number else files.name_for_mapping
+        files.why_unmatched = f"{cause} To say whose it is, put {named} in mapping.csv."
+        return [self._listed_as(printable(listed_as) or last.student)]
+
+    def _listed_as(self, student: str) -> Person:
+        return self.people.setdefault(student, Person(student))
+
+    def _sightings_for(self, person: Person, files: Files) -> Iterator[Sighting]:
+        """Yield each sighting of the files as it reads now that they are this person's."""
+        theirs = {p for p, s in files.sightings if self._on_roster.get((p, s.student)) is person}
+        for position, seen in files.sightings:
+            origin, row = seen.origin, person.rows.get(position)
+            is_as_imported = self._on_roster.get((position, seen.student)) is person
+            if position in theirs and not is_as_imported:
+                continue  # This is another member's copy of a group's work.
+            if files.why_unmatched:
+                seen = replace(seen, problem=files.why_unmatched)
+                origin = replace(origin, unmatched=True)
+            elif origin.unmatched:
+                seen = replace(seen, problem=seen.clues.problem_once_matched)
+                is_a_bare_number = seen.clues.provisional and not (files.rows or person.rows)
+                origin = replace(origin, unmatched=is_a_bare_number)
+            if origin.timed_by_roster and row and not (position in theirs or files.why_unmatched):
+                time = row.submitted_at or seen.submitted_at
+                seen = replace(seen, submitted_at=time, problem=seen.problem or row.problem)
+            if files.rows and origin.unlisted_group:
+                origin = replace(origin, unlisted_group=False)
+            yield Sighting(
+                position, seen if origin is seen.origin else replace(seen, origin=origin)
+            )
+
+    def _listed_under(self, student: str, fingerprint: str) -> Files | None:
+        """Return the files that the class list once showed under this id."""
+        named = self._by_former_id.get(student, ())
+        return next((f for f in named if not fingerprint or f.fingerprint == fingerprint), None)
+
+    @cached_property
+    def _by_kind(self) -> dict[IdKind, IdIndex[Person]]:
+        own = [(person.student, person) for person in self._enrolled]
+        public = [(known, person) for person in self._enrolled for known in person.public_ids]
+        pairs = {IdKind.ANY: own + public, IdKind.LMS: own, IdKind.PUBLIC: public, IdKind.NONE: []}
+        return {kind: IdIndex(pairs[kind]) for kind in IdKind}
+
+    @cached_property
+    def _last_matched(self) -> dict[str, Files]:
+        matched = [f for f in self.files if f.members and not f.last.origin.filed_by_hand]
+        matched.sort(key=lambda files: files.sightings[-1].position)
+        return {_owner_key(files.last): files for files in matched}
+
+    @cached_property
+    def _by_checksum(self) -> IdIndex[Person]:
+        """Someone who is on no roster now may be listed under one of their public ids."""
+        people = self.people.values()
+        return IdIndex((_checksum(i), p) for p in people for i in p.public_ids or [p.student])
+
+    @cached_property
+    def _by_former_id(self) -> dict[str, list[Files]]:
+        index = defaultdict(list)
+        for files in self.files:
+            for name in {
+                files.unique_name,
+                files.last.key,
+                *(s.student for _, s in files.sightings),
+            }:
+                index[name].append(files)
+        return index
+
+    @cached_property
+    def _by_fingerprint(self) -> dict[str, list[Files]]:
+        index = defaultdict(list)
+        for files in self.files:
+            index[files.fingerprint].append(files)
+        return index
 
 
-def is_for(student: str, row: MappingRow) -> bool:
-    # A roster's ids can regain their leading zeros after the mapping is read.
-    return printable(row.student).lstrip("0") == student.lstrip("0")
+def plain_name(name: str) -> str:
+    """Return a name in the form that is compared, whether it was typed or listed by macOS."""
+    return unicodedata.normalize("NFKC", name)
 
 
-def _bind(book: Gradebook, student: str, attempt: Attempt) -> None:
-    files = attempt.fingerprint
-    for row in _rows_for(student, attempt):
-        known = {(d.value, d.terms) for d in book.history(student, Topic.OWNER)}
-        if files.startswith(row.fingerprint) and (row.file, files) not in known:
-            book.decide(Decision(student, Topic.OWNER, row.file, terms=files, source="mapping.csv"))
+def _owner_key(submission: StoredSubmission) -> str:
+    """Return the name that a download gives to all the attempts of this student or group."""
+    return submission.clues.written_id if submission.clues.provisional else submission.key
 
 
-def _has_a_namesake(book: Gradebook, student: str, attempt: Attempt) -> bool:
-    """Whether these unmatched files only share a name with others, which may be anyone's."""
-    others = {a.digest for a in book.record(student).attempts if a.unmatched_key}
-    by_hand = attempt.unmatched_key and attempt.origin.filed_by_hand and not attempt.submitted_at
-    return bool(by_hand and others and attempt.digest not in others)
+def _checksum(public_id: str) -> str:
+    return f"{zlib.crc32(loose_id(public_id).encode(errors='replace')):08x}"
 
 
-def _set_apart(attempt: Attempt, cause: str) -> tuple[str, Attempt]:
-    key, rows = attempt.origin.keys[0], attempt.origin.mapped_by
-    name = printable(f"{key}#{attempt.fingerprint[:_SHOWN_DIGITS]}")
-    problem = f"{cause}, so nothing says whose these are. To say so, put {name} in mapping.csv."
-    origin = Origin((key,), unmatched=True, filed_by_hand=True, mapped_by=rows)
-    return name, replace(attempt, problem=problem, origin=origin)
+def _was_no_persons_id(student: str, files: Files) -> bool:
+    """Whether the id only stood for these files, as an unmatched name or a group's number does."""
+    seen = [s.origin for _, s in files.sightings if s.student == student]
+    return any(origin.unmatched or origin.needs_roster for origin in seen)
 
 
-def _files(attempt: Attempt) -> tuple[tuple[str, ...], str]:
-    return attempt.origin.keys, attempt.digest
+def _without_superseded(found: list[Files]) -> list[Files]:
+    """Leave out a file whose name could be read in two ways, once a download has settled that."""
+    settled = {key for files in found for key in files.last.origin.keys[2:]}
+    return [f for f in found if not (f.last.origin.unmatched and f.last.key in settled)]

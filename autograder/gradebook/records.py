@@ -1,82 +1,160 @@
-"""What the gradebook holds on each student's work, and on the folder as a whole."""
+"""The facts that the gradebook stores, and the records of students that are worked out from them.
 
+Imports and decisions are only ever added. Who owns a file, and which attempt is the latest, are
+never stored: each run works them out again.
+"""
+
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import IntEnum
+from enum import StrEnum
 
+from autograder.model.assignment import Assignment, Question
 from autograder.model.code import CellStart, place_of
 from autograder.model.marking import Confinement, Marking
-from autograder.model.standing import Status, TaskMark
-from autograder.model.submission import Origin
+from autograder.model.results import points
+from autograder.model.standing import Status, TaskScore
+from autograder.model.submission import Origin, OwnerClues
 
-
-class Route(IntEnum):
-    """How work reached the gradebook, from the least formal way to the most."""
-
-    EMAIL = 0
-    CLASS_FOLDER = 1
-    LMS = 2
+FINGERPRINT_LENGTH = 16
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """One set of files that a student handed in."""
+class StoredSubmission:
+    """A `Submission` whose files have been saved in the gradebook."""
 
+    student: str
     digest: str
-    """Names the stored files. Empty if there are none, or they could not be read."""
+    """The name of the saved files. It is empty if there are none, or they could not be read."""
+    name: str = ""
     submitted_at: datetime | None = None
     problem: str = ""
     origin: Origin = field(default_factory=Origin)
-    with_roster: bool = False
-    """Whether a roster was at hand when `problem` was decided."""
-    confirmed: bool = False
-    """Staff have said that it is this assignment's, although its code looks like another's."""
-    seems_older: bool = False
-    """Its download bears signs of being older than work that was imported before it."""
-    imported_at: datetime | None = None
-    number: int = 0
-    """From 1, in order of arrival. It never changes, since staff refer to it."""
+    clues: OwnerClues = field(default_factory=OwnerClues)
 
     @property
-    def fingerprint(self) -> str:
-        """Stands for these files in any gradebook, and is short enough for a sheet's cell."""
-        return self.digest[:16]
+    def key(self) -> str:
+        """What the download calls these files."""
+        return self.origin.keys[0] if self.origin.keys else self.student
 
     @property
-    def route(self) -> Route:
-        if not self.origin.filed_by_hand:
-            return Route.LMS
-        return Route.EMAIL if self.origin.alone else Route.CLASS_FOLDER
+    def lasting_key(self) -> str:
+        """The name of these files that is the same in every download. See `Origin.keys`."""
+        return self.origin.keys[1] if len(self.origin.keys) > 1 else self.key
 
     @property
-    def unmatched_key(self) -> str:
-        """For files whose owner is unknown, the key under which a later download settles it."""
-        return self.origin.keys[0] if self.origin.unmatched else ""
+    def why_unmatched(self) -> str:
+        """Why the download and its roster gave these files to nobody. Empty if they did not."""
+        is_about_the_owner = (
+            self.origin.unmatched and self.problem != self.clues.problem_once_matched
+        )
+        return self.problem if is_about_the_owner else ""
 
 
 @dataclass(frozen=True)
 class Enrolment:
-    """What the latest roster to list a student says of them."""
+    """A student's row in a roster."""
 
+    student: str
+    name: str = ""
+    public_ids: tuple[str, ...] = ()
+    """The ids that mean something outside the LMS: student number, login, e-mail address."""
     excused: bool = False
     takes_zero: bool = True
-    """Whether the LMS is known to hold neither work nor a mark that a 0 would replace."""
+    """The LMS is known to hold neither work nor a mark that a 0 would replace."""
     extension: datetime | None = None
+    submitted_at: datetime | None = None
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Import:
+    """One download, one roster or both, as a run was given them. Only `undone_at` ever changes."""
+
+    number: int
+    """Staff give this to `undo`. It is 0 for the work in a gradebook that kept no imports."""
+    at: datetime
+    submissions: tuple[StoredSubmission, ...] = ()
+    roster: tuple[Enrolment, ...] | None = None
+    lms: str = ""
+    """The LMS that the students' ids come from."""
+    title: str = ""
+    """What the download calls the assignment."""
+    confirmed: bool = False
+    """Staff have said that the work is this assignment's, although it looks like another's."""
+    corrects_clock: bool = False
+    """The roster has an earlier roster's times in another zone, so they are no new attempts."""
+    source: str = ""
+    by: str = ""
+    new_attempts: int = 0
+    undone_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class BoundRow:
+    """A row of the mapping file, with the files that it meant when it was first read."""
+
+    file: str
+    student: str
+    place: str = ""
+    source: str | None = None
+    """The path of its mapping file, or empty for mapping.csv. None once no file has the row."""
+    name: str = ""
+    """The key or id by which downloads know the files. It is empty until one has held them."""
+    fingerprints: tuple[str, ...] | None = None
+    """The contents that the row covers. None if it covers later attempts too."""
+    since: int | None = None
+    """Other contents under that name have no owner if they come in this import or a later one.
+
+    This counts imports from 0, in the order of `Gradebook.imports`.
+    """
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Who a student's id meant at one time, so that we find them when they have another id."""
+
+    roster_ids: str = ""
+    """Checksums of their public ids, joined by dots. It is empty if they were on no roster."""
+    fingerprint: str = ""
+    """The fingerprint of their newest attempt."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One set of files that a student handed in, however many downloads have held it."""
+
+    number: int
+    """Counts from 1, in order of arrival. It never changes, since staff refer to it."""
+    digest: str
+    submitted_at: datetime | None = None
+    problem: str = ""
+    origin: Origin = field(default_factory=Origin)
+    confirmed: bool = False
+    """Staff have said that the work is this assignment's, although it looks like another's."""
+    first_import: int = 0
+    """The position of the first import that held it."""
+    imported_at: datetime | None = None
+    graded_alone_in: int | None = None
+    """The position of the last import in which staff graded these files by themselves."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Stands for these files in any gradebook, and is short enough for a sheet's cell."""
+        return self.digest[:FINGERPRINT_LENGTH]
 
 
 @dataclass(frozen=True)
 class Record:
-    """One student and all that they have handed in."""
+    """One student and their attempts. Files that have no owner are listed like a student."""
 
     student: str
     name: str = ""
     enrolment: Enrolment | None = None
+    """Their row in the latest roster that lists them."""
     attempts: tuple[Attempt, ...] = ()
-    latest: tuple[int, ...] = ()
-    """The number of the latest attempt, or of several that nothing puts in order."""
-    last_number: int = 0
-    """No number is used twice, even if its attempt turns out to be someone else's."""
+    identity: Identity = Identity()
 
     @property
     def listed(self) -> bool:
@@ -84,8 +162,11 @@ class Record:
         return bool(self.enrolment or self.attempts)
 
     @property
-    def latest_attempts(self) -> list[Attempt]:
-        return [attempt for attempt in self.attempts if attempt.number in self.latest]
+    def is_stray(self) -> bool:
+        """Whether this is only a file that has no owner, and whose name need not be a person's."""
+        if self.enrolment or not self.attempts:
+            return False
+        return all(a.origin.unmatched and a.origin.filed_by_hand for a in self.attempts)
 
     def attempt(self, number: float | None) -> Attempt | None:
         return next((attempt for attempt in self.attempts if attempt.number == number), None)
@@ -96,12 +177,12 @@ class Summary:
     """The part of a marking that standings need, small enough to hold for a whole class."""
 
     marked_with: str = ""
-    """The digest of the materials, and staff's choices about the files. Empty once outdated."""
+    """The digest of the checks, and staff's choices about the files. It is empty once outdated."""
     revision: str = ""
     confinement: Confinement = Confinement.NONE
     problem: str = ""
     filename: str = ""
-    tasks: tuple[TaskMark, ...] = ()
+    tasks: tuple[TaskScore, ...] = ()
     answers: Mapping[str, str] = field(default_factory=dict)
     pictures: Mapping[str, str] = field(default_factory=dict)
     """By question, a digest of the pictures in the answer, if it has any."""
@@ -116,29 +197,20 @@ class Reported:
     attempt: int
     earned: float | None = None
     adjustment: float = 0
-
-
-@dataclass(frozen=True)
-class Cohort:
-    """Whose marks a gradebook holds, and where their work comes from."""
-
-    assignment: str = ""
-    purpose: str = ""
-    lms: str = ""
-    lms_deducts: bool = False
-    """Whether the LMS applies its own late policy."""
-    titles: tuple[str, ...] = ()
-    """What downloads have called the assignment."""
+    identity: Identity = Identity()
 
 
 @dataclass(frozen=True)
 class Settings:
     """What a gradebook remembers from one run to the next, apart from its students."""
 
-    cohort: Cohort = field(default_factory=Cohort)
+    assignment: str = ""
+    purpose: str = ""
     missing_zero: bool = False
-    upload_digest: str = ""
-    upload_steps: tuple[str, ...] = ()
+    mapping_source: str = ""
+    """The path of the mapping file that was used last. It is empty for the folder's own."""
+    upgraded_from: int = 0
+    """The gradebook's former format, until a run has told staff about the upgrade."""
     delimiter: str = ","
     code_page: str = ""
     """Staff get adjustments.csv back with the separator and encoding that they saved it with."""
@@ -152,35 +224,126 @@ class Settings:
     """The order in which each written answer was first seen, so that it stays with its marker."""
 
 
+class Field(StrEnum):
+    """What a decision settles. The first nine are headings of adjustments.csv."""
+
+    OVERRIDE = "override"
+    REASON = "override reason"
+    EXTENSION = "extension"
+    EXCUSED = "excused"
+    ATTEMPT = "attempt"
+    NOTES = "notes"
+    COMMENT = "comment"
+    ADJUST = "adjust"
+    FILE = "file"
+    ANSWER_MARK = "mark"
+    ANSWER_COMMENT = "answer comment"
+    OWNER = "owner of"
+    """A row of the mapping file. It is logged only so that history.csv can list it."""
+
+
+ABOUT_AN_ANSWER = (Field.ANSWER_MARK, Field.ANSWER_COMMENT)
+"""These decisions hold for any attempt that answers the question in the same words."""
+ABOUT_FILES = (Field.COMMENT, Field.ADJUST, Field.FILE, *ABOUT_AN_ANSWER)
+"""These decisions do not pass to a resubmission."""
+
+
 @dataclass(frozen=True)
-class Import:
-    """A download that was new to the gradebook, or a download or roster that changed it."""
+class Decision:
+    """One cell that staff filled in, changed or emptied, and what it was about at the time."""
 
-    number: int
-    at: datetime
-    by: str
-    source: str
-    new_attempts: int
-    undone_at: datetime | None = None
-    download: str = ""
-    """A digest of the work in it, which is the same when it is graded again. Empty for no work."""
+    student: str
+    """The student's id at the time. With `identity`, it finds them under a later id."""
+    field: Field
+    value: str
+    """As a sheet spells it, with a decimal point. An empty value takes the last decision back."""
+    question: str = ""
+    files: str = ""
+    """For the fields in `ABOUT_FILES`, the fingerprint of the attempt that staff had in view."""
+    out_of: str = ""
+    """For a number of points, what it was out of. See `scale_of`."""
+    picked: str = ""
+    """For `attempt` and a mapping row, the fingerprint of the files that were meant."""
+    sets_aside: bool = False
+    """This excusal was entered for a stray file, so it may not be meant for the file's owner."""
+    conflicts: tuple[str, ...] = ()
+    """What others put in the same cell, unaware of each other. Staff have yet to choose."""
+    source: str = ""
+    """The name of the file that the decision was read from."""
+    unversioned: bool = False
+    """That file had no version, so nothing says which earlier decisions its author had seen."""
+    shared: bool = False
+    """The decision was given to an answer's words, whoever wrote them."""
+    editor: str = ""
+    """Tells one marker at answers.html from another, so that each can correct themselves."""
+    identity: Identity = Identity()
+    other_ids: tuple[str, ...] = ()
+    """The student's other ids under which there were decisions already."""
+    by: str = ""
+    at: datetime | None = None
+    number: int = 0
+    """Its place in the gradebook's history, from 1."""
+    stamp: str = ""
+    """Random, so that no other gradebook, nor this one restored from a backup, has the same."""
+
+    @property
+    def stands(self) -> bool:
+        """Whether the decision leaves anything in its cell."""
+        return bool(self.value or self.conflicts)
+
+    @property
+    def meaning(self) -> tuple[str, str, str]:
+        """This is equal for two decisions that say the same."""
+        return self.value, self.out_of, self.picked
+
+    @property
+    def choices(self) -> list[str]:
+        """The values that are in conflict, the earliest first."""
+        return [value or "(empty)" for value in (*self.conflicts, self.value)]
+
+    @property
+    def subject(self) -> str:
+        """The decision's column, in words for a message."""
+        if self.field is Field.ANSWER_COMMENT:
+            return f"{self.question} comment"
+        return self.question or self.field
+
+    def was_for_a_stray_of(self, student: str, is_enrolled: bool) -> bool:
+        """Whether this set aside a stray file, which has since turned out to be this student's."""
+        return self.sets_aside and (is_enrolled or student != self.student)
 
 
-@dataclass(frozen=True)
-class ImportEffect:
-    """What an import changed, as it was before and after, so that it can be undone."""
+def scale_of(about: Assignment | Question) -> str:
+    """Say what points are out of: `/20` for the total, and `why/3/9f2c1a` for a question.
 
-    cohort: tuple[Cohort, Cohort]
-    records: tuple[tuple[Record, Record], ...]
-    attempts: tuple[tuple[str, int], ...] = ()
-    """Each student and attempt that its download held, new or not."""
+    The last part is a digest of the question's wording.
+    """
+    if isinstance(about, Assignment):
+        return f"/{points(about.max_score)}"
+    prompt = hashlib.sha256(" ".join(about.prompt.split()).encode()).hexdigest()[:6]
+    return f"{about.name}/{points(about.points)}/{prompt}"
+
+
+def maximum_in(scale: str) -> float:
+    return float(scale.split("/")[1])
+
+
+def words_of(answer: str) -> str:
+    """Return an answer in the form that is compared, which ignores how its lines are wrapped."""
+    return " ".join(answer.split())
+
+
+def spelt(number: float) -> str:
+    """Spell a number as a decision holds it. Adding 0 turns -0.0 into 0."""
+    return f"{number + 0:.10g}"
 
 
 def summary_of(marking: Marking, marked_with: str, revision: str) -> Summary:
-    if (feedback := marking.feedback) is None:
+    feedback = marking.feedback
+    if feedback is None:
         return Summary(marked_with, revision, marking.confinement, marking.problem)
     tasks = tuple(
-        TaskMark(
+        TaskScore(
             task.task,
             task.score,
             task.max_score,
@@ -189,15 +352,21 @@ def summary_of(marking: Marking, marked_with: str, revision: str) -> Summary:
             task.assisted_by,
             behaviour=marking.behaviours.get(task.task, ""),
             symptom=task.example.title if task.example else "",
-            line=task.line and _line_in_file(feedback.cells, task.line),
+            line=_line_in_file(feedback.cells, task.line) if task.line else None,
             path=place_of(feedback.cells, task.line).path if task.line else "",
             mend=marking.mends.get(task.task),
             mended=task.mended,
         )
         for task in feedback.tasks
     )
+    pictures = {
+        question: hashlib.sha256(" ".join(drawn).encode()).hexdigest()[:FINGERPRINT_LENGTH]
+        for question, drawn in feedback.answer_pictures.items()
+        if drawn
+    }
+    filename, answers = feedback.filename, feedback.answers
     return Summary(
-        marked_with, revision, marking.confinement, "", feedback.filename, tasks, feedback.answers
+        marked_with, revision, marking.confinement, "", filename, tasks, answers, pictures
     )
 
 

@@ -1,49 +1,59 @@
-"""Works out where each student stands from attempts, markings and staff decisions."""
+"""Works out where each student stands, from their attempts, the markings and staff's decisions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from autograder.gradebook import late
-from autograder.gradebook.counting import Rules, contenders, current_summary, lateness_of
-from autograder.gradebook.decisions import Topic
-from autograder.gradebook.holds import hold_on, why_no_attempt
-from autograder.gradebook.records import Attempt, Record, Summary
+from autograder.gradebook.attempts import latest_attempts, why_no_latest
+from autograder.gradebook.counted_attempt import Rules, candidates, current_summary, lateness_of
+from autograder.gradebook.records import (
+    Attempt,
+    Decision,
+    Field,
+    Record,
+    Summary,
+    maximum_in,
+    scale_of,
+)
 from autograder.gradebook.store import Gradebook
-from autograder.model.assignment import Question
+from autograder.model.assignment import Assignment, Question
 from autograder.model.results import points
 from autograder.model.standing import Answer, Standing, Status
 from autograder.model.submission import Origin
+from autograder.model.text import clipped
 
 _NOT_MARKED = "This has not been marked with the present checks. Run `autograder grade` again."
 _OTHER_ATTEMPT = " Or pick another of the attempts, under `attempt` in adjustments.csv."
 _HOW_TO_MARK = "Mark it in answers.html or answers.csv."
+_PICK = "To choose, put the number of the attempt that counts under `attempt` in adjustments.csv."
+_CONFIRM = "In adjustments.csv, replace the cell that says [check] with what is to count."
 
 
 @dataclass(frozen=True)
-class _Prospect:
+class _Candidate:
     """Where a student would stand if one of their attempts counted."""
 
     standing: Standing
-    at_best: float
-    """Its mark, or the most that the mark could be once staff have settled it.
-
-    Below 0 for replaced work that cannot be marked.
-    """
+    mark: float
+    """The attempt's mark, or the most that it could be once staff have settled it."""
+    unadjusted: float
+    """The same, without any adjustment."""
+    is_unmarkable: bool = False
 
 
 def standings(book: Gradebook, rules: Rules) -> list[Standing]:
     if rules.missing_zero and why_no_zeros(book):
         rules = replace(rules, missing_zero=False)
-    students = sorted((s for s, record in book.records.items() if record.listed), key=natural_order)
-    return [standing_of(book, book.records[student], rules) for student in students]
+    students = sorted(book.records.keys() - book.leavers(), key=natural_order)
+    return [_standing(book, book.records[student], rules) for student in students]
 
 
 def why_no_zeros(book: Gradebook) -> str:
-    """Why work that seems to be missing may be here after all. Empty if it cannot be."""
+    """Say why work that seems to be missing may be here after all. Empty if it cannot be."""
     for student, record in book.records.items():
-        is_unmatched = any(attempt.unmatched_key for attempt in record.attempts)
-        if is_unmatched and not (book.is_excused(student) or book.value(student, Topic.OVERRIDE)):
+        is_unmatched = any(attempt.origin.unmatched for attempt in record.attempts)
+        if is_unmatched and not (book.is_excused(student) or book.value(student, Field.OVERRIDE)):
             return "a file with no known owner may be it"
         # An e-mail from one member does not undo what the group handed in to the LMS.
         last = max(record.attempts, key=lambda a: (a.origin.sequence or 0, a.number), default=None)
@@ -56,10 +66,55 @@ def why_no_zeros(book: Gradebook) -> str:
 
 
 def natural_order(student: str) -> tuple[str, str]:
+    """A sort key that puts `s9` before `s10`."""
     return re.sub("[0-9]+", lambda run: run[0].zfill(24), student.casefold()), student
 
 
-def standing_of(book: Gradebook, record: Record, rules: Rules) -> Standing:
+def files_of(record: Record, standing: Standing) -> str:
+    """Return the fingerprint of the attempt that counts. It is empty if none does."""
+    attempt = record.attempt(standing.attempt)
+    return attempt.fingerprint if attempt else ""
+
+
+def cause_to_check(decision: Decision, record: Record, assignment: Assignment) -> str:
+    """Say why staff have to look at this decision again. Empty if they need not."""
+    field, out_of = decision.field, decision.out_of
+    if decision.conflicts:
+        values = " and ".join(clipped(value, 40) for value in decision.choices)
+        return f"Two entries are in conflict over `{decision.subject}`: {values}."
+    if decision.was_for_a_stray_of(record.student, bool(record.enrolment)):
+        return (
+            f"{decision.student} was excused while nobody was known to own that file, which is now "
+            "this student's. Is the student excused?"
+        )
+    moves_points = field is Field.OVERRIDE or (field is Field.ADJUST and decision.value != "0")
+    if moves_points and out_of != scale_of(assignment):
+        return (
+            f"`{field}` was entered when the maximum was {points(maximum_in(out_of))}, and the "
+            f"maximum is now {points(assignment.max_score)}."
+        )
+    if field is Field.ATTEMPT and all(a.fingerprint != decision.picked for a in record.attempts):
+        return "`attempt` picks files that this gradebook does not hold for the student."
+    if field is not Field.ANSWER_MARK:
+        return ""
+    name = decision.question
+    question = next((q for q in assignment.questions if q.name == name and q.points), None)
+    if question is None:
+        return (
+            f"The answer to {name} has a mark, but no question of that name carries points now. "
+            "Empty that mark, and enter it again if the question was renamed."
+        )
+    if maximum_in(out_of) != question.points:
+        return (
+            f"The answer to {name} was marked out of {points(maximum_in(out_of))}, and is now "
+            f"worth {points(question.points)}."
+        )
+    if out_of != scale_of(question):
+        return f"The question {name} was reworded after this answer was marked."
+    return ""
+
+
+def _standing(book: Gradebook, record: Record, rules: Rules) -> Standing:
     """Take the attempt that counts, then apply an override, an excusal or a zero for no work."""
     student, enrolment = record.student, record.enrolment
     standing = Standing(
@@ -69,14 +124,10 @@ def standing_of(book: Gradebook, record: Record, rules: Rules) -> Standing:
         excused=bool(enrolment and enrolment.excused) or book.is_excused(student),
         attempts=len(record.attempts),
         # An LMS takes feedback back only on the latest attempt, whichever one was marked.
-        origin=record.latest_attempts[-1].origin if record.latest else Origin(),
+        origin=latest_attempts(record.attempts)[-1].origin if record.attempts else Origin(),
     )
-    if reason := book.dispute(student):
-        standing = replace(standing, status=Status.NEEDS_ATTENTION, reason=reason)
-    elif counted := _counted(book, record, rules, standing):
-        standing = counted.standing
-    elif reason := why_no_attempt(book, record):
-        standing = replace(standing, status=Status.NEEDS_ATTENTION, reason=reason)
+    if record.attempts:
+        standing = _counted(book, record, rules, standing)
     elif rules.missing_zero and not standing.excused and (enrolment and enrolment.takes_zero):
         standing = replace(standing, status=Status.GRADED, score=0)
     if student in book.decisions:
@@ -86,114 +137,159 @@ def standing_of(book: Gradebook, record: Record, rules: Rules) -> Standing:
     return standing
 
 
-def files_of(record: Record, standing: Standing) -> str:
-    """The fingerprint of the attempt that counts. Empty if none does."""
-    attempt = record.attempt(standing.attempt)
-    return attempt.fingerprint if attempt else ""
+def _counted(book: Gradebook, record: Record, rules: Rules, standing: Standing) -> Standing:
+    """Fill in the standing from the attempt that counts, or say why staff have to pick one."""
+    attempts = candidates(book, record, rules)
+    if not attempts:
+        last = record.attempts[-1]
+        if last.origin.unmatched and last.problem:
+            return replace(standing, reason=last.problem)
+        return replace(standing, reason=f"{why_no_latest(record.attempts)} {_PICK}".strip())
+    *others, latest = (_candidate(book, record, attempt, rules, standing) for attempt in attempts)
+    # Work that its own author has replaced need not be markable.
+    others = [other for other in others if not other.is_unmarkable]
+    if not others:
+        return latest.standing
+    if rules.counts_best:
+        return _best([latest, *reversed(others)], standing)
+    for other in reversed(others):
+        if _would_earn(other, latest) > latest.unadjusted:
+            reason = (
+                f"Attempt {latest.standing.attempt} was imported after attempt "
+                f"{other.standing.attempt} but earns less ({points(latest.unadjusted)} against "
+                f"{points(_would_earn(other, latest))}), and no times show which is the later."
+            )
+            if other.standing.tasks:
+                return replace(standing, reason=f"{reason} {_PICK}")
+            return other.standing  # The grader has yet to mark it.
+    return latest.standing
 
 
-def _counted(book: Gradebook, record: Record, rules: Rules, standing: Standing) -> _Prospect | None:
-    """The attempt that counts, if any does.
+def _would_earn(earlier: _Candidate, latest: _Candidate) -> float:
+    """An earlier answer that nobody has marked is taken to be as good as the latest answer."""
+    earns = earlier.unadjusted
+    for old, new in zip(earlier.standing.answers, latest.standing.answers, strict=False):
+        if old.score is None and new.text and new.score is not None:
+            earns -= old.max_score - new.score
+    return round(earns, 2)
 
-    Of several in doubtful order the last to be imported counts, but never at a cost to the student.
-    A class's first download is so likely to be older than an e-mail that the marks must agree.
-    """
-    attempts = contenders(book, record, rules)
-    prospects = [_prospect(book, record, a, rules, standing) for a in reversed(attempts)]
-    if len(prospects) < 2 or rules.counts_best:
-        return max(prospects, key=lambda p: (p.at_best, p.standing.score is not None), default=None)
-    last, *others = prospects
-    is_first_download = attempts[-1].seems_older and attempts[0].route < attempts[-1].route
-    if is_first_download and (marked := [p for p in others if p.at_best >= 0]):
-        return marked[0] if all(p.at_best == last.at_best for p in marked) else None
-    return last if all(p.at_best <= last.at_best for p in others) else None
+
+def _best(newest_first: Sequence[_Candidate], standing: Standing) -> Standing:
+    """Under `count = "best"`, points that staff take off must not make older work the best."""
+
+    def is_settled(candidate: _Candidate) -> bool:
+        return candidate.standing.score is not None
+
+    best = max(newest_first, key=lambda c: (max(c.mark, c.unadjusted), is_settled(c)))
+    for later in newest_first[: newest_first.index(best)]:
+        if later.mark > best.mark:
+            reason = (
+                f"Attempt {best.standing.attempt} is the best, but its adjustment puts it below "
+                f"the later attempt {later.standing.attempt}."
+            )
+            return replace(standing, reason=f"{reason} {_PICK}")
+    return best.standing
 
 
 def _decided(book: Gradebook, record: Record, rules: Rules, standing: Standing) -> Standing:
+    """Apply the comment and any override, or hold the student while a decision is in doubt."""
     student, files = record.student, files_of(record, standing)
-    standing = replace(standing, comment=book.value(student, Topic.COMMENT, files))
+    standing = replace(standing, comment=book.value(student, Field.COMMENT, files))
     unearned = replace(standing, awaits_marks=False, adjustment=0, late_penalty=0)
-    if reason := hold_on(book, record, files, rules.assignment):
+    cells = dict.fromkeys((d.field, d.question) for d in book.all_in_force(student))
+    decisions = list(filter(None, (book.in_force(student, f, files, q) for f, q in cells)))
+    if any(decision.field is Field.OVERRIDE for decision in decisions):
+        # An override replaces the whole mark, so the parts of that no longer matter.
+        whole = (Field.OVERRIDE, Field.EXCUSED)
+        decisions = [d for d in decisions if d.conflicts or d.field in whole]
+    causes = list(filter(None, (cause_to_check(d, record, rules.assignment) for d in decisions)))
+    if causes:
+        reason = " ".join([*causes, _CONFIRM])
         return replace(unearned, status=Status.NEEDS_ATTENTION, score=None, reason=reason)
-    if override := book.value(student, Topic.OVERRIDE):
-        why = book.value(student, Topic.REASON) or "No reason was given."
+    if override := book.value(student, Field.OVERRIDE):
+        why = book.value(student, Field.REASON) or "No reason was given."
         graded = replace(unearned, status=Status.GRADED, reason="", past_last_date=False)
         return replace(graded, score=float(override), override_reason=why)
     return standing
 
 
-def _prospect(
+def _candidate(
     book: Gradebook, record: Record, attempt: Attempt, rules: Rules, standing: Standing
-) -> _Prospect:
+) -> _Candidate:
     student, assignment = record.student, rules.assignment
-    standing = replace(standing, submitted_at=attempt.submitted_at, attempt=attempt.number)
+    most, policy = assignment.max_score, assignment.late
     lateness = lateness_of(book, record, attempt, rules)
 
-    def final(earned: float) -> tuple[float, float, float]:
-        """The score, and the adjustment and the penalty that are in it."""
-        adjust = float(book.value(student, Topic.ADJUST, attempt.fingerprint) or 0)
-        adjusted = min(max(0, earned + adjust), assignment.max_score)
-        policy = assignment.late
-        penalty = late.penalty(policy, lateness, adjusted, assignment.max_score) if policy else 0
-        return max(0.0, round(adjusted - penalty, 2)), round(adjusted - earned, 2), penalty
+    def penalty_on(earned: float) -> float:
+        return late.penalty(policy, lateness, earned, most) if policy else 0
 
-    def held(reason: str, revision: str = "") -> _Prospect:
-        waiting = replace(standing, reason=reason, revision=revision)
-        return _Prospect(waiting, final(assignment.max_score)[0])
+    def after_penalty(earned: float) -> float:
+        return max(0.0, round(earned - penalty_on(earned), 2))
 
-    if problem := book.dispute(student, attempt.fingerprint) or attempt.problem:
-        return held(problem)
+    def held(reason: str, summary: Summary | None = None) -> _Candidate:
+        waiting = replace(
+            standing,
+            reason=reason,
+            submitted_at=attempt.submitted_at,
+            attempt=attempt.number,
+            revision=summary.revision if summary else "",
+        )
+        return _Candidate(waiting, after_penalty(most), after_penalty(most), summary is not None)
+
+    if attempt.problem:
+        return held(attempt.problem)
     summary = current_summary(book, student, attempt, rules)
     if summary is None:
         return held(book.faults.get(student) or _NOT_MARKED)
     if summary.problem:
-        remedy = _OTHER_ATTEMPT if standing.attempts > 1 else ""
-        waiting = held(summary.problem + remedy, summary.revision)
-        # Work that its own author has replaced does not hold up the work that replaced it.
-        return waiting if attempt.number == max(record.latest) else replace(waiting, at_best=-1)
+        return held(summary.problem + (_OTHER_ATTEMPT if standing.attempts > 1 else ""), summary)
     answers = tuple(_answer(book, student, attempt, summary, q) for q in assignment.questions)
+    earned = sum(task.score for task in summary.tasks)
+    earned += sum(a.max_score if a.score is None else a.score for a in answers)
+    adjust = float(book.value(student, Field.ADJUST, attempt.fingerprint) or 0)
+    adjusted = min(max(0, earned + adjust), most)
+    to_mark = " ".join(_answers_to_mark(book, student, answers))
     standing = replace(
         standing,
+        status=Status.NEEDS_ATTENTION if to_mark else Status.GRADED,
+        score=None if to_mark else after_penalty(adjusted),
+        earned=None if to_mark else round(earned, 2),
+        reason=to_mark,
+        awaits_marks=bool(to_mark),
+        submitted_at=attempt.submitted_at,
+        attempt=attempt.number,
         filename=summary.filename,
         tasks=summary.tasks,
         answers=answers,
         confinement=summary.confinement,
         revision=summary.revision,
-    )
-    earned = sum(task.score for task in summary.tasks)
-    earned += sum(a.max_score if a.score is None else a.score for a in answers)
-    score, adjustment, penalty = final(earned)
-    standing = replace(
-        standing,
-        adjustment=adjustment,
+        adjustment=round(adjusted - earned, 2),
         days_late=lateness.days,
         past_last_date=lateness.past_last_date,
-        late_penalty=penalty,
+        late_penalty=penalty_on(adjusted),
     )
-    if reason := " ".join(_answers_to_mark(book, student, answers)):
-        return _Prospect(replace(standing, reason=reason, awaits_marks=True), score)
-    graded = replace(standing, status=Status.GRADED, score=score, earned=round(earned, 2))
-    return _Prospect(graded, score)
+    return _Candidate(standing, after_penalty(adjusted), after_penalty(earned))
 
 
 def _answer(
     book: Gradebook, student: str, attempt: Attempt, summary: Summary, question: Question
 ) -> Answer:
-    text = summary.answers.get(question.name)
-    about = attempt.fingerprint, question.name
+    name, files = question.name, attempt.fingerprint
+    mark = book.value(student, Field.ANSWER_MARK, files, name)
+    is_blank = book.answer(student, files, name) == ""
     score = None
-    if question.points and (mark := book.value(student, Topic.ANSWER_MARK, *about)):
+    if question.points and mark:
         score = min(float(mark), question.points)
-    elif question.points and text == "" and not _last_mark(book, student, question.name):
+    elif question.points and is_blank and not _last_mark(book, student, name):
         # A blank earns 0 with nobody having looked, unless a file that was set aside may hold more.
-        score = None if book.value(student, Topic.FILE, attempt.fingerprint) else 0
-    comment = book.value(student, Topic.ANSWER_COMMENT, *about)
-    return Answer(question.name, text or "", question.points, score, comment)
+        score = None if book.value(student, Field.FILE, files) else 0
+    comment = book.value(student, Field.ANSWER_COMMENT, files, name)
+    return Answer(name, summary.answers.get(name, ""), question.points, score, comment)
 
 
 def _last_mark(book: Gradebook, student: str, question: str) -> float:
-    """What the question was last given, for any answer."""
-    marks = (d for d in reversed(book.all_in_force(student)) if d.topic is Topic.ANSWER_MARK)
+    """Return the mark that the student was last given for this question, whatever the answer."""
+    marks = (d for d in reversed(book.all_in_force(student)) if d.field is Field.ANSWER_MARK)
     return next((float(d.value or 0) for d in marks if d.question == question), 0)
 
 

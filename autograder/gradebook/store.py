@@ -1,101 +1,72 @@
-"""The gradebook in memory, with every change written through to its file."""
+"""The gradebook in memory. Every change is written through to its file."""
 
+import getpass
 import hashlib
 import json
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, cached_property
+from typing import TypeVar
 
-from pydantic import TypeAdapter
-
-from autograder.gradebook.database import Database
-from autograder.gradebook.decisions import (
+from autograder.gradebook.attempts import attempt_label
+from autograder.gradebook.database import Database, Table, dump, load
+from autograder.gradebook.owners import Owners, Person
+from autograder.gradebook.records import (
     ABOUT_AN_ANSWER,
     ABOUT_FILES,
+    BoundRow,
     Decision,
-    Topic,
-    user_name,
-    words_of,
-)
-from autograder.gradebook.records import (
+    Field,
     Import,
-    ImportEffect,
     Record,
     Reported,
     Settings,
     Summary,
     summary_of,
+    words_of,
 )
 from autograder.model.marking import Marking
 from autograder.model.standing import Standing
 
 T = TypeVar("T")
 
-# Large, so these are compressed, and fetched only when they are needed.
-_FILE, _MARKING, _EFFECT = "file", "marking", "import effect"
-
-
-class Shelf(MutableMapping[str, T]):
-    """The entries of one kind, as a dictionary."""
-
-    def __init__(
-        self, database: Database, kind: str, shape: type[T], stored: Mapping[str, bytes]
-    ) -> None:
-        self._database, self._kind, self._shape = database, kind, shape
-        self._values = {key: _load(shape, content) for key, content in stored.items()}
-
-    def __getitem__(self, key: str) -> T:
-        return self._values[key]
-
-    def __setitem__(self, key: str, value: T) -> None:
-        if self._values.get(key) != value:
-            self._database.put(self._kind, key, content := _dump(value))
-            # As the next run will load it (2.0 for 2, say), so that it finds the pages up to date.
-            self._values[key] = _load(self._shape, content)
-
-    def __delitem__(self, key: str) -> None:
-        del self._values[key]
-        self._database.delete(self._kind, key)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
+# These kinds of entry are large, so they are compressed, and fetched only when they are needed.
+FILE, _MARKING = "file", "marking"
 
 
 class Gradebook:
-    """All that is known of one class's work on one assignment. Nothing is kept until `commit`."""
+    """All that is known of one class's work on one assignment. Nothing is kept until `commit`.
+
+    `owners`, `records` and `decisions` are worked out when first used, and again after the
+    imports or the mapping have changed.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self.commit = database.commit
         stored: dict[str, dict[str, bytes]] = defaultdict(dict)
         for kind, key, content in database.entries():
-            if kind not in (_FILE, _MARKING, _EFFECT):
+            if kind not in (FILE, _MARKING):
                 stored[kind][key] = content
 
-        def shelf(kind: str, shape: type[T]) -> Shelf[T]:
-            return Shelf(database, kind, shape, stored[kind])
+        def table(kind: str, shape: type[T]) -> Table[T]:
+            return Table(database, kind, shape, stored[kind])
 
-        self.records = shelf("record", Record)
-        self.faults = shelf("fault", str)
+        self._imports = table("import", Import)
+        self._mapping = table("mapping", tuple[BoundRow, ...])
+        self._settings = table("settings", Settings)
+        self._summaries = table("summary", Summary)
+        self.log = table("decision", Decision)
+        """Every decision, by its number. Add to it with `decide`."""
+        self.numbers = table("attempt numbers", tuple[str, ...])
+        """By student, the label of their attempt 1, then that of attempt 2, and so on."""
+        self.faults = table("fault", str)
         """By student, what went wrong with the grader the last time that it tried their work."""
-        self._disputes = shelf("dispute", str)
-        self.reported = shelf("reported", Reported)
-        self.imports = shelf("import", Import)
-        self._settings = shelf("settings", Settings)
-        self._summaries = shelf("summary", Summary)
-        self._log = shelf("decision", Decision)
-        self.decisions: dict[str, list[Decision]] = {}
-        """By student, the oldest first. Add to it with `decide`."""
-        for decision in sorted(self._log.values(), key=lambda decision: decision.number):
-            self.decisions.setdefault(decision.student, []).append(decision)
+        self.reported = table("reported", Reported)
 
     @property
     def settings(self) -> Settings:
@@ -105,93 +76,173 @@ class Gradebook:
     def settings(self, settings: Settings) -> None:
         self._settings[""] = settings
 
+    @property
+    def imports(self) -> list[Import]:
+        """Every import, undone ones too, the oldest first."""
+        return [self._imports[str(position)] for position in range(len(self._imports))]
+
+    @property
+    def live_imports(self) -> list[Import]:
+        return [made for made in self.imports if not made.undone_at]
+
+    def save_import(self, position: int, made: Import) -> None:
+        self._imports[str(position)] = made
+        self._work_out_again()
+
+    def clear_imports(self) -> None:
+        self._imports.clear()
+        self.numbers.clear()
+        self._work_out_again()
+
+    @property
+    def mapping(self) -> tuple[BoundRow, ...]:
+        return self._mapping.get("", ())
+
+    @mapping.setter
+    def mapping(self, rows: tuple[BoundRow, ...]) -> None:
+        if rows != self.mapping:
+            self._mapping[""] = rows
+            self._work_out_again()
+
+    @cached_property
+    def owners(self) -> Owners:
+        return Owners(self.imports, self.mapping)
+
+    @cached_property
+    def decisions(self) -> dict[str, list[Decision]]:
+        """By each student's present id, all that staff have decided, the oldest first."""
+        decisions: dict[str, list[Decision]] = {}
+        for number in range(1, len(self.log) + 1):
+            decision = self.log[str(number)]
+            if decision.field is not Field.OWNER:
+                present = self.owners.now_called(decision.student, decision.identity)
+                for student in present or [decision.student]:
+                    decisions.setdefault(student, []).append(decision)
+        return decisions
+
+    @cached_property
+    def records(self) -> dict[str, Record]:
+        """Everyone who has work or has been on a roster, by student. See also `leavers`."""
+        records = {}
+        for student, person in self.owners.people.items():
+            numbered = list(self.numbers.get(student) or self._former_numbers(person))
+            records[student] = self.owners.record(person, numbered)
+            if numbered:
+                self.numbers[student] = tuple(numbered)
+        self._pass_on_markings(records)
+        return records
+
     def record(self, student: str) -> Record:
         return self.records.get(student) or Record(student)
 
-    def save(self, record: Record) -> None:
-        self.records[record.student] = record
+    def leavers(self) -> set[str]:
+        """Return those with no work and no decision whom a later roster of the whole class lacks.
+
+        A roster that lacks anyone who has work may be of one section only.
+        """
+        enrolled = [person for person in self.owners.people.values() if person.rows]
+        with_work = [p for p in enrolled if p.sightings and not self.is_excused(p.student)]
+        whole = {position for person in enrolled for position in person.rows}
+        for person in with_work:
+            whole -= {p for p in whole if p > min(person.rows) and p not in person.rows}
+        return {
+            person.student
+            for person in enrolled
+            if max(person.rows) < max(whole)
+            if not (person.sightings or self.all_in_force(person.student))
+        }
 
     @property
     def version(self) -> str:
         """Names the decisions so far. A sheet carries it, to show what its editor has seen."""
-        last = self._log.get(str(len(self._log)))
+        last = self.log.get(str(len(self.log)))
         return f"{last.number}.{last.stamp}" if last else "0"
 
     def decisions_seen(self, version: str) -> int | None:
-        """How many decisions there were at `version`. None if it is not one of this gradebook's."""
+        """Return how many decisions there were at `version`, or None if it is another book's."""
         number, _, stamp = version.partition(".")
-        if decision := self._log.get(number):
+        if decision := self.log.get(number):
             return decision.number if decision.stamp == stamp else None
         return 0 if version == "0" else None
 
     def decide(self, decision: Decision) -> None:
-        number, stamp = len(self._log) + 1, os.urandom(4).hex()
-        decision = replace(decision, number=number, stamp=stamp, by=user_name(), at=now())
-        self._log[str(number)] = decision
-        self.decisions.setdefault(decision.student, []).append(decision)
+        """Add a decision about the student who has that id now."""
+        student, number = decision.student, len(self.log) + 1
+        decision = replace(
+            decision, number=number, stamp=os.urandom(4).hex(), by=user_name(), at=now()
+        )
+        if decision.field is not Field.OWNER:
+            record = self.record(student)
+            identity = record.identity if record.listed else decision.identity
+            earlier = self.decisions.setdefault(student, [])
+            other_ids = tuple(sorted({made.student for made in earlier} - {student}))
+            decision = replace(decision, identity=identity, other_ids=other_ids)
+            earlier.append(decision)
+        self.log[str(number)] = decision
 
     def history(
-        self, student: str, topic: Topic, files: str = "", question: str = ""
+        self,
+        student: str,
+        field: Field,
+        files: str = "",
+        question: str = "",
+        among: Sequence[Decision] | None = None,
     ) -> list[Decision]:
-        """All that a cell has held, the oldest first. `files` is an attempt's fingerprint."""
+        """Return all that a cell has held, the oldest first. `files` is an attempt's fingerprint.
+
+        With `among`, look through those decisions in place of the student's own.
+        """
 
         def bears_on_files(decision: Decision) -> bool:
-            if topic not in ABOUT_FILES or decision.files == files:
+            if field not in ABOUT_FILES or decision.files == files:
                 return True
-            if topic not in ABOUT_AN_ANSWER:
+            if field not in ABOUT_AN_ANSWER:
                 return False
-            read, present = (self.answer(student, f, question) for f in (decision.files, files))
-            return read is not None and read == present
+            marked = self.answer(student, decision.files, question)
+            return marked is not None and marked == self.answer(student, files, question)
 
-        made = self.decisions.get(student, ())
+        made = self.decisions.get(student, ()) if among is None else among
         return [
-            d for d in made if d.topic is topic and d.question == question and bears_on_files(d)
+            d for d in made if d.field is field and d.question == question and bears_on_files(d)
         ]
 
     def in_force(
-        self, student: str, topic: Topic, files: str = "", question: str = ""
+        self, student: str, field: Field, files: str = "", question: str = ""
     ) -> Decision | None:
-        """What a cell holds now, unless it is empty."""
+        """Return the decision that a cell holds now, or None if the cell is empty."""
         if student not in self.decisions:
             return None
-        history = self.history(student, topic, files, question)
+        history = self.history(student, field, files, question)
         return history[-1] if history and history[-1].stands else None
 
-    def value(self, student: str, topic: Topic, files: str = "", question: str = "") -> str:
-        """What a cell holds now. Empty if its editors disagree."""
-        decision = self.in_force(student, topic, files, question)
-        return decision.value if decision and not decision.rivals else ""
+    def value(self, student: str, field: Field, files: str = "", question: str = "") -> str:
+        """Return what a cell holds now. That is nothing while its editors disagree."""
+        decision = self.in_force(student, field, files, question)
+        return decision.value if decision and not decision.conflicts else ""
 
     def is_excused(self, student: str) -> bool:
-        """Whether staff have excused them here, whatever a roster says."""
-        return self.value(student, Topic.EXCUSED) == "yes"
+        """Whether staff have excused the student here, whatever a roster says."""
+        if self.value(student, Field.EXCUSED) != "yes":
+            return False
+        decision = self.history(student, Field.EXCUSED)[-1]
+        person = self.owners.people.get(student)
+        return not decision.was_for_a_stray_of(student, bool(person and person.rows))
 
     def all_in_force(self, student: str) -> list[Decision]:
-        """Each cell's last decision, unless it took one back, whichever files it was about."""
-        last = {(d.topic, d.question, d.files): d for d in self.decisions.get(student, ())}
+        """Return the decision in each of a student's cells, for any of their attempts."""
+        last = {(d.field, d.question, d.files): d for d in self.decisions.get(student, ())}
         return [
             decision
             for decision in last.values()
-            if decision.topic is not Topic.OWNER
-            if decision is self.in_force(student, decision.topic, decision.files, decision.question)
+            if decision is self.in_force(student, decision.field, decision.files, decision.question)
         ]
 
     def answer(self, student: str, files: str, question: str) -> str | None:
-        """The words in which these files answer a question. None if that is not known."""
+        """Return an answer in the form that is compared, or None if it is not known."""
         summary = self.summary(student, files)
-        text = summary.answers.get(question) if summary else None
-        if summary is None or text is None:
+        if summary is None or question not in summary.answers:
             return None
-        return words_of(text) + summary.pictures.get(question, "")
-
-    def dispute(self, student: str, files: str = "") -> str:
-        """Why these files may be someone else's or, for no files, why the student may lack some."""
-        return self._disputes.get(_key(student, files), "")
-
-    def save_disputes(self, disputes: Mapping[tuple[str, str], str]) -> None:
-        """By student and files. They replace all the earlier ones."""
-        self._disputes.clear()
-        self._disputes.update({_key(*about): cause for about, cause in disputes.items()})
+        return words_of(summary.answers[question]) + summary.pictures.get(question, "")
 
     def save_files(self, files: Mapping[str, bytes]) -> str:
         """Keep an attempt's files, and return the digest that fetches them."""
@@ -199,17 +250,17 @@ class Gradebook:
             part for name in sorted(files) for part in (json.dumps(name).encode(), files[name])
         ]
         digest = hashlib.sha256(b"".join(hashlib.sha256(p).digest() for p in parts)).hexdigest()
-        if not self._database.starting_with(_FILE, digest):
+        if not self._database.has_any(FILE, digest):
             for name, content in files.items():
-                self._database.put(_FILE, digest + json.dumps(name), zlib.compress(content, 1))
+                self._database.put(FILE, digest + json.dumps(name), zlib.compress(content, 1))
         return digest
 
     def files(self, digest: str) -> dict[str, bytes]:
-        stored = self._database.starting_with(_FILE, digest) if digest else ()
+        stored = self._database.starting_with(FILE, digest) if digest else ()
         return {json.loads(key[len(digest) :]): zlib.decompress(data) for key, data in stored}
 
     def summary(self, student: str, files: str) -> Summary | None:
-        """Of the last marking of these files, which may have been made with other checks."""
+        """Return the summary of the last marking of these files, whichever checks it used."""
         return self._summaries.get(_key(student, files))
 
     def save_summary(self, student: str, files: str, summary: Summary) -> None:
@@ -221,7 +272,7 @@ class Gradebook:
             self.faults[student] = marking.problem
             return
         self.faults.pop(student, None)
-        content = _dump(marking)
+        content = dump(Marking, marking)
         revision = hashlib.sha256(content).hexdigest()[:32]
         self.save_summary(student, files, summary_of(marking, marked_with, revision))
         self._database.put(_MARKING, _key(student, files), zlib.compress(content, 1))
@@ -235,54 +286,74 @@ class Gradebook:
         attempt = self.record(standing.student).attempt(standing.attempt)
         if not (standing.revision and attempt):
             return None
-        return self._fetch(_MARKING, _key(standing.student, attempt.fingerprint), Marking)
+        key = _key(standing.student, attempt.fingerprint)
+        ((_, content),) = self._database.starting_with(_MARKING, key)
+        return load(Marking, zlib.decompress(content))
 
-    def save_import(self, made: Import, effect: ImportEffect) -> None:
-        self.imports[str(made.number)] = made
-        self._database.put(_EFFECT, f"{made.number}.", zlib.compress(_dump(effect), 1))
-
-    def effect_of(self, made: Import) -> ImportEffect:
-        return self._fetch(_EFFECT, f"{made.number}.", ImportEffect)
+    def last_reported(self) -> dict[str, Reported]:
+        """Return what the last finished run said, by each student's present id."""
+        found = {}
+        for student, reported in self.reported.items():
+            if self.record(student).identity == reported.identity and student in self.records:
+                found[student] = reported
+                continue
+            for present in self.owners.now_called(student, reported.identity):
+                if present == student or present not in found:
+                    found[present] = reported
+        return found
 
     def save_reported(self, standings: Iterable[Standing]) -> None:
         reported = {
-            s.student: Reported(s.status, s.score, s.attempt, s.earned, s.adjustment)
+            s.student: Reported(
+                s.status,
+                s.score,
+                s.attempt,
+                s.earned,
+                s.adjustment,
+                self.record(s.student).identity,
+            )
             for s in standings
         }
         for student in self.reported.keys() - reported.keys():
             del self.reported[student]
         self.reported.update(reported)
 
-    def _fetch(self, kind: str, key: str, shape: type[T]) -> T:
-        ((_, content),) = self._database.starting_with(kind, key)
-        return _load(shape, zlib.decompress(content))
+    def _work_out_again(self) -> None:
+        for name in ("owners", "decisions", "records"):
+            vars(self).pop(name, None)
+
+    def _former_numbers(self, person: Person) -> tuple[str, ...]:
+        """Return the attempts' labels from when this person was listed under another id."""
+        for _, submission in person.sightings:
+            labels = self.numbers.get(submission.student, ())
+            if submission.student not in self.owners.people and attempt_label(submission) in labels:
+                return labels
+        return ()
+
+    def _pass_on_markings(self, records: Mapping[str, Record]) -> None:
+        """Give the markings that are stored under a former id to whoever has those files now."""
+        stored_for = (key.removesuffix(".").rpartition(" ") for key in self._summaries)
+        former = {files: student for student, _, files in stored_for if student not in records}
+        for student, record in records.items() if former else ():
+            for files in (attempt.fingerprint for attempt in record.attempts):
+                if files in former and not self.summary(student, files):
+                    old, new = _key(former[files], files), _key(student, files)
+                    self._summaries[new] = self._summaries[old]
+                    for _, content in self._database.starting_with(_MARKING, old):
+                        self._database.put(_MARKING, new, content)
 
 
 def now() -> datetime:
     return datetime.now(UTC)
 
 
+@cache
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run as a user with no name.
+        return ""
+
+
 def _key(student: str, files: str) -> str:
     return f"{student} {files}."
-
-
-@cache
-def _adapter(shape: type) -> TypeAdapter[Any]:
-    return TypeAdapter(shape)
-
-
-# Only the slower json module can spell the lone surrogates of an undecodable file name.
-def _dump(value: object) -> bytes:
-    adapter = _adapter(type(value))  # type: ignore[arg-type]
-    try:
-        return adapter.dump_json(value)
-    except ValueError:
-        return json.dumps(adapter.dump_python(value, mode="json")).encode()
-
-
-def _load(shape: type[T], content: bytes) -> T:
-    adapter: TypeAdapter[T] = _adapter(shape)  # type: ignore[arg-type]
-    try:
-        return adapter.validate_json(content)
-    except ValueError:
-        return adapter.validate_python(json.loads(content))

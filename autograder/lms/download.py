@@ -1,9 +1,9 @@
-"""Recognises a download by its shape, and works out whose each file is."""
+"""Recognises a download by its shape, and matches each of its files with the roster."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -12,41 +12,31 @@ from autograder.intake.listing import shown
 from autograder.lms import PLAIN, every_lms, lms_named
 from autograder.lms.bundle import Bundle, Context, by_top_name, inside, may_be_work
 from autograder.lms.description import Lms
-from autograder.lms.mapping import apply_mapping, mapping_rows, proposal, read_mapping
-from autograder.lms.roster import Roster, RosterEntry, loose_id
+from autograder.lms.mapping import read_mapping
+from autograder.lms.roster import Roster
 from autograder.lms.roster_file import read_roster
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
-from autograder.model.submission import HandedInFile, MappingRow, Origin, Submission
-from autograder.model.text import some
+from autograder.model.submission import HandedInFile, IdKind, MappingFile, OwnerClues, Submission
+from autograder.tables import loose_id
 
-_WRAPPERS = 4
+_MOST_WRAPPING_FOLDERS = 4
 _TABLES = (".csv", ".tsv", ".xls", ".xlsx", ".ods")
 
 
 @dataclass(frozen=True)
 class Download:
-    """One batch of a class's work, with each file given to its student."""
+    """One batch of a class's work, with the roster and the mapping file that came with it."""
 
     lms: str
     """The name of the LMS that the students' ids come from."""
     submissions: Sequence[Submission]
     roster: Roster | None = None
     notes: Sequence[str] = ()
-    proposed_mapping: str | None = None
-    """The text of a mapping file, for the instructor to confirm."""
     title: str = ""
     """What the download's names or receipts call the assignment, if they do."""
-    mapping: Sequence[MappingRow] = ()
-    spare_rows: Mapping[MappingRow, str] = field(default_factory=dict)
-    """Those that it had no use for, which may be for an earlier one. See `Context`."""
-
-    @property
-    def deducts_lateness(self) -> bool:
-        """Whether the LMS applies its own late policy to the marks that it is given."""
-        return any(
-            lms_named(source.lms).deducts_lateness for source in (self, self.roster) if source
-        )
+    mapping: MappingFile | None = None
+    """The gradebook applies this, to earlier downloads too."""
 
 
 def read_download(
@@ -70,7 +60,7 @@ def read_download(
             "submissions here, and the gradebook file with --roster (for make, ROSTER=)."
         )
     listed = read_roster(roster, assignment, column) if roster else None
-    rules = read_mapping(mapping) if mapping else []
+    mapping_file = read_mapping(mapping) if mapping else None
     for known in every_lms():
         path = known.listing_root(path)
     lms, folder, files = _recognised(path, _outside(out, path, class_files(path)), listed)
@@ -89,28 +79,23 @@ def read_download(
             f"{shown(str(path))} holds no submissions. Give an LMS's download, or a folder with a "
             "subfolder or a .py, .ipynb or .zip file for each student."
         )
-    found = apply_mapping(_kept_apart(found), files, rules, context)
-    if groups := [bundle.key for bundle in found if bundle.origin.unlisted_group]:
-        context.notes.append(
-            f"Not under the student's own name, so perhaps a group's: {some(groups)}. Canvas "
-            "passes the mark on unless members are graded individually. Then, or to see them "
-            "here, give every member a row in mapping.csv."
-        )
+    found = _kept_apart(found)
     if listed:
-        # Beside a number that no roster has, the name may hold the student's own.
+        # Brightspace's number is on no roster, but the name beside it may hold the student's own.
         shown_ids = (
             re.findall(r"\d+", b.name) if b.provisional else [b.owner] for b in found if b.members
         )
         listed = listed.with_zeros_of(chain.from_iterable(shown_ids))
-    submissions = [s for bundle in found for s in _submissions(bundle, lms, listed)]
+    # A bundle renames its files, but keeps their readers.
+    paths = {file.read: file.name for file in files if not file.is_folder}
+    submissions = [s for bundle in found for s in _submissions(bundle, lms, listed, paths)]
     titles = {bundle.title for bundle in found} - {""}
     title = titles.pop() if len(titles) == 1 else ""
-    proposed, spare = proposal(found, rules), context.spare_rows
-    rows = mapping_rows(rules, context.roster)
-    return Download(lms.name, submissions, listed, context.notes, proposed, title, rows, spare)
+    return Download(lms.name, submissions, listed, context.notes, title, mapping_file)
 
 
 def _outside(out: Path | None, path: Path, files: list[HandedInFile]) -> list[HandedInFile]:
+    """Leave out the results' own folder, if that lies in the download."""
     if out is None or not out.resolve().is_relative_to(path.resolve()):
         return files
     folder = shown(out.resolve().relative_to(path.resolve()).as_posix()) + "/"
@@ -123,7 +108,7 @@ def _recognised(
 ) -> tuple[Lms, str, Sequence[HandedInFile]]:
     """Look for an LMS's shape, at the top and then inside any lone folder."""
     name, within = path.resolve().name, files
-    for _ in range(_WRAPPERS):
+    for _ in range(_MOST_WRAPPING_FOLDERS):
         for lms in every_lms():
             if own := lms.own_files(name, within, roster):
                 return lms, name, own
@@ -135,60 +120,73 @@ def _recognised(
 
 
 def _kept_apart(found: Sequence[Bundle]) -> list[Bundle]:
-    """`0102` may stand for `102`, but not in a download that has both."""
+    """`0102` may stand for the roster's `102`, but not in a download that has both."""
     spellings: dict[str, set[str]] = defaultdict(set)
     for bundle in found:
         spellings[loose_id(bundle.owner)].add(bundle.owner)
 
-    def is_borrowed(bundle: Bundle) -> bool:
-        return len(spellings[loose_id(bundle.owner)]) > 1 and any(
-            bundle.owner not in (member.student, *member.public_ids) for member in bundle.members
-        )
+    def kept_apart(bundle: Bundle) -> Bundle:
+        if len(spellings[loose_id(bundle.owner)]) == 1:
+            return bundle
+        bundle = replace(bundle, needs_exact_id=True)
+        if all(bundle.owner in (member.student, *member.public_ids) for member in bundle.members):
+            return bundle
+        why = "Another id in the download differs from this one only by leading zeros or capitals."
+        return replace(bundle, members=(), why_unmatched=why)
 
-    why_unmatched = (
-        "Another id in the download differs from this one only by leading zeros or capitals."
+    return list(map(kept_apart, found))
+
+
+def _submissions(
+    bundle: Bundle, lms: Lms, roster: Roster | None, paths: Mapping[Callable[[], bytes], str]
+) -> Iterator[Submission]:
+    """Yield a submission for each student whom the bundle belongs to, or one if there are none."""
+    from_lms = not bundle.origin.filed_by_hand
+    origin = replace(
+        bundle.origin,
+        keys=(bundle.key, *bundle.other_keys),
+        unmatched=bool(bundle.why_unmatched) or (bundle.provisional and not bundle.members),
+        timed_by_roster=from_lms and lms.times_in_roster,
+        lms_deducts=from_lms and lms.deducts_lateness,
     )
-    return [
-        replace(b, members=(), why_unmatched=why_unmatched) if is_borrowed(b) else b for b in found
-    ]
-
-
-def _submissions(bundle: Bundle, lms: Lms, roster: Roster | None) -> Iterator[Submission]:
-    keys = (bundle.key, *bundle.other_keys)
-    work = Submission(bundle.owner, bundle.name, bundle.files, bundle.submitted_at, bundle.problem)
+    clues = OwnerClues(
+        bundle.owner,
+        _id_kind(bundle, lms),
+        bundle.provisional,
+        tuple(paths[file.read] for file in bundle.files if file.read in paths),
+        tuple(entry.student for entry in bundle.guesses),
+        bundle.problem,
+    )
+    work = Submission(
+        bundle.owner, bundle.name, bundle.files, bundle.submitted_at, bundle.problem, origin, clues
+    )
     if bundle.why_unmatched:
-        student = _unclaimed_id(bundle, roster)
-        # Where a whole class is unmatched, one wording lets the summary list it as one case.
-        named = "this number" if bundle.provisional and student == bundle.owner else bundle.key
-        yield replace(
-            work,
-            student=student,
-            problem=f"{bundle.why_unmatched} To say whose it is, put {named} in mapping.csv.",
-            # Canvas's attachment number outlasts an anonymous name.
-            origin=Origin(
-                keys[1:2] or keys, unmatched=True, filed_by_hand=bundle.origin.filed_by_hand
-            ),
-        )
+        yield replace(work, student=_unclaimed_id(bundle, roster), problem=bundle.why_unmatched)
         return
-    origin = replace(bundle.origin, keys=keys)
     if not bundle.members:
-        yield replace(
-            work, origin=Origin(keys[:1], unmatched=True) if bundle.provisional else origin
-        )
+        yield work
     for member in bundle.members:
-        entry = (roster and roster.find(member.student)) or member
-        yield _for_member(replace(work, origin=origin), entry, lms)
+        # The roster's ids may have regained their leading zeros since the bundle was matched.
+        entry = (roster.find(member.student) if roster else None) or member
+        theirs = replace(work, student=entry.student, name=entry.name or work.name)
+        if lms.times_in_roster:
+            problem = work.problem or entry.problem
+            theirs = replace(theirs, submitted_at=entry.submitted_at, problem=problem)
+        yield theirs
 
 
-def _for_member(work: Submission, entry: RosterEntry, lms: Lms) -> Submission:
-    work = replace(work, student=entry.student, name=entry.name or work.name)
-    if not lms.times_in_roster:
-        return work
-    return replace(work, submitted_at=entry.submitted_at, problem=work.problem or entry.problem)
+def _id_kind(bundle: Bundle, lms: Lms) -> IdKind:
+    """Say how another roster may match this bundle, if the one that came with it did not."""
+    is_doubted = bundle.why_unmatched and not bundle.not_on_roster
+    if is_doubted or bundle.provisional or bundle.needs_exact_id or lms.times_in_roster:
+        return IdKind.NONE
+    if bundle.origin.filed_by_hand:
+        return IdKind.ANY
+    return IdKind.LMS if lms.has_own_ids else IdKind.PUBLIC
 
 
 def _unclaimed_id(bundle: Bundle, roster: Roster | None) -> str:
-    """An id under which to list unmatched files, without laying them at a real student's door."""
+    """Return an id under which to list unmatched files. It must not be a real student's."""
     for candidate in (bundle.owner, bundle.key):
         if not (roster and roster.find(candidate)):
             return candidate

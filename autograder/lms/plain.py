@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
+from pathlib import PurePosixPath
 
 from autograder.intake import kinds
 from autograder.intake.archive import contents
@@ -54,7 +55,7 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
 def bundle_for(
     student: str, files: Sequence[HandedInFile], context: Context, alone: bool = False
 ) -> Bundle:
-    """Work under a name that people chose, which may be any kind of id."""
+    """Make a bundle of work whose name people chose, so that it may be any kind of id."""
     bundle = Bundle(student, tuple(files), student, origin=Origin(filed_by_hand=True, alone=alone))
     return assign_owner(bundle, context, context.roster.find_any(student) if context.roster else [])
 
@@ -81,19 +82,21 @@ def _stem(name: str) -> str:
 
 
 def _is_named_after(name: str, assignment: Assignment) -> bool:
-    """Whether this is the assignment's own name, as a browser or a file manager may vary it."""
-    pattern = re.escape(assignment.name) + r"( ?\(\d+\)|[ -]\d|[ -]+copy|-main|-master)*"
+    """Whether this is the name of the assignment or one of its files, such as `perceptron (1)`."""
+    files = (*assignment.student_files, assignment.notebook)
+    stems = [assignment.name, *(PurePosixPath(path).stem for path in files if path)]
+    pattern = rf"({'|'.join(map(re.escape, stems))})( ?\(\d+\)|[ -]\d|[ -]+copy|-main|-master)*"
     return bool(re.fullmatch(pattern, name, re.IGNORECASE))
 
 
 def _is_wrapper(folder: str, within: Sequence[HandedInFile], own_id: str, zipped: bool) -> bool:
-    """Whether a lone folder only came of zipping the class, or of unzipping it."""
+    """Whether a lone folder is no student's, but was only made by zipping or unzipping a class."""
     tops = [top for top in by_top_name(within) if may_be_work(top)]
     return tops not in ([], [f"{folder}/"]) and (folder == own_id or (zipped and len(tops) > 1))
 
 
 def _is_one_work(files: Sequence[HandedInFile], assignment: Assignment, zipped: bool) -> bool:
-    """Whether the assignment's own file lies at the top, without classmates beside it."""
+    """Whether the assignment's own files lie at the top, without classmates beside them."""
     groups = by_top_name(files)
     own = {
         top
@@ -101,6 +104,7 @@ def _is_one_work(files: Sequence[HandedInFile], assignment: Assignment, zipped: 
         if kinds.suffix(top) != "zip" and kinds.is_named_as_work(top)
         if _is_named_after(_stem(top), assignment)
     }
+    own |= {top for top in groups for file in groups[top] if file.name in assignment.files}
     if not own and SPEC_FILE not in groups:
         return False
     if SPEC_FILE in groups:
@@ -112,10 +116,16 @@ def _is_one_work(files: Sequence[HandedInFile], assignment: Assignment, zipped: 
 
 
 def _holds_answers(files: Sequence[HandedInFile], assignment: Assignment) -> bool:
+    """Whether these files may be a classmate's: one has a project file's name, or a task's code."""
+    project = {PurePosixPath(path).name for path in assignment.files} - {"__init__.py"}
     names = "|".join(map(re.escape, assignment.functions))
     definition = re.compile(rf'(^|")(def|class) +({names})\b'.encode(), re.MULTILINE)
     with suppress(NeedsAttention):
-        return any(map(definition.search, contents(files).values()))
+        for path, content in contents(files).items():
+            is_notebook = assignment.notebook and kinds.suffix(path) == "ipynb"
+            defines_a_task = names and definition.search(content)
+            if is_notebook or defines_a_task or PurePosixPath(path).name in project:
+                return True
     return False
 
 

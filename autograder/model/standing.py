@@ -18,7 +18,7 @@ class Status(StrEnum):
 
 
 class Category(StrEnum):
-    """How a student is counted. Each is in exactly one, so the counts add up to the class."""
+    """How the summary counts a student. Each is in exactly one, so the counts add up."""
 
     GRADED = "graded"
     MISSING_ZERO = "given 0 for missing work"
@@ -29,8 +29,8 @@ class Category(StrEnum):
 
 
 @dataclass(frozen=True)
-class TaskMark:
-    """A task's result, small enough to hold for a whole class."""
+class TaskScore:
+    """A task's result without its evidence, so that a whole class's fit in memory."""
 
     task: str
     score: float
@@ -38,6 +38,7 @@ class TaskMark:
     mistake: str | None = None
     hint: str = ""
     assisted_by: tuple[str, ...] = ()
+    """The failed earlier tasks whose functions were replaced by ours, to mark this one."""
     behaviour: str = ""
     """A digest that is equal when two submissions fail the task in the same way."""
     symptom: str = ""
@@ -45,7 +46,7 @@ class TaskMark:
     line: int | None = None
     mend: str | None = None
     mended: tuple[str, ...] = ()
-    """The earlier tasks whose slip we mended, to mark this one."""
+    """The earlier tasks that we corrected with a small edit, to mark this one."""
     path: str = ""
     """In a project, the file that holds `line`."""
 
@@ -75,14 +76,17 @@ class Standing:
     reason: str = ""
     """Why the submission needs attention."""
     filename: str = ""
-    tasks: tuple[TaskMark, ...] = ()
+    tasks: tuple[TaskScore, ...] = ()
     answers: tuple[Answer, ...] = ()
     awaits_marks: bool = False
-    """Whether all that keeps it from a mark is a written answer that staff have yet to mark."""
+    """Only a written answer that staff have yet to mark keeps the student from a mark.
+
+    `adjustment` and `late_penalty` are then what they would be if that answer got full marks.
+    """
     comment: str = ""
     """From staff, for the student to read."""
     earned: float | None = None
-    """From the checks and the written answers alone. None until all of those are marked."""
+    """The points from the checks and the written answers. None until all of those are marked."""
     adjustment: float = 0
     """Points from staff, already in `score`. Negative if taken off, and 0 under an override."""
     late_penalty: float = 0
@@ -118,11 +122,14 @@ MarkingOf = Callable[[Standing], Marking | None]
 
 
 @dataclass(frozen=True)
-class Marks:
+class ClassMarks:
     """A class's standings, as a graded folder holds them."""
 
     lms: str
     """The name of the LMS that the students' ids come from."""
     standings: list[Standing]
     marking_of: MarkingOf
-    """Works until the folder is closed."""
+    """This can be called only while the folder is open."""
+
+
+TaskMark, Marks = TaskScore, ClassMarks

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
 from typing import IO
 
 
 class FolderContent:
-    """What a folder has in place of a file's `read`. It is listed so that no student is missed."""
+    """The `read` of a folder. Folders are listed too, so that an empty one is still a student."""
 
     def __call__(self) -> bytes:
         return b""
@@ -30,35 +32,31 @@ class HandedInFile:
 
 
 @dataclass(frozen=True)
-class MappingRow:
-    """A row of the mapping file that says whose some files are."""
-
-    file: str
-    student: str
-    fingerprint: str = ""
-    """The start of the files' digest, if the row gives it after a `#`."""
-
-
-@dataclass(frozen=True)
 class Origin:
-    """Where an attempt came from, as far as its download says."""
+    """Where a submission came from, as far as its download says."""
 
     keys: tuple[str, ...] = ()
-    """The names by which downloads know these files, whoever gets the mark. This one's is first."""
+    """The names of these files in downloads. The first is the name in this download.
+
+    Canvas renames files in an anonymous download, so the second key there is one that never
+    changes, such as `attachment 4711`.
+    """
     unmatched: bool = False
-    """Nobody is known to own the files. A later download settles that under their only key."""
-    mapped_by: tuple[MappingRow, ...] = ()
-    """The rows that gave the files their owners, unless those rows name a person's id."""
+    """Nobody is known to own the files."""
     filed_by_hand: bool = False
-    """Staff named the files after the student, as they do with work sent by e-mail."""
+    """Staff named the files, as they do in a plain folder or with work sent by e-mail."""
     alone: bool = False
-    """They were graded by themselves, and not as part of a class."""
+    """The files were graded by themselves, and not as part of a class."""
     sequence: int | None = None
     """A number that rises with time among a student's attempts, where the download has one."""
+    timed_by_roster: bool = False
+    """The roster, not the download, says when the work came in and whether it is a draft."""
+    lms_deducts: bool = False
+    """The work was handed in to an LMS that applies its own late policy."""
     needs_roster: bool = False
-    """It came without the roster that alone tells a draft, or a group's work, from the rest."""
+    """The work came without the roster that alone tells a draft, or a group's, from the rest."""
     unlisted_group: bool = False
-    """The work seems to be a group's, and nothing says who else is in it."""
+    """The work seems to be a group's, and nothing says who else is in the group."""
     owner: str = ""
     """The id in the download, which may be a group's. Feedback goes back under it."""
     label: str = ""
@@ -67,15 +65,63 @@ class Origin:
     """The file names under which the LMS takes feedback on this attempt."""
 
 
+class IdKind(StrEnum):
+    """Which of a student's ids on a roster the id in a download can be."""
+
+    ANY = "any"
+    LMS = "lms"
+    """Only the LMS's own id for the student."""
+    PUBLIC = "public"
+    """Only a student number, a login or an e-mail address."""
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class OwnerClues:
+    """What a later roster or mapping file needs in order to say whose a submission is."""
+
+    written_id: str = ""
+    """The id as the download has it, such as a file's stem or a Canvas user id."""
+    kind: IdKind = IdKind.ANY
+    provisional: bool = False
+    """`written_id` is a number that no roster has, as Brightspace's are."""
+    paths: tuple[str, ...] = ()
+    """The whole paths of the files in the download. A mapping row may use any part of one."""
+    guesses: tuple[str, ...] = ()
+    """The ids of the likely owners, for staff to confirm."""
+    problem_once_matched: str = ""
+    """For unmatched work, the problem that would remain if it had an owner."""
+
+
 @dataclass(frozen=True)
 class Submission:
-    """One attempt by one student, as found in a download."""
+    """What one student handed in at one time, as found in a download."""
 
     student: str
+    """As the download and its roster say. The gradebook applies the mapping file later."""
     name: str = ""
     files: tuple[HandedInFile, ...] = ()
     submitted_at: datetime | None = None
-    """With a zone. None where the download does not say."""
+    """A time with a zone, or None where the download does not say."""
     problem: str = ""
     """Why this must not be marked as it stands: a draft, say, or a doubt about whose it is."""
     origin: Origin = field(default_factory=Origin)
+    clues: OwnerClues = field(default_factory=OwnerClues)
+
+
+@dataclass(frozen=True)
+class MappingRow:
+    """A row of the mapping file, which says whose some files are."""
+
+    file: str
+    student: str
+    place: str = ""
+    """Where the row is, for messages, as in `mapping.csv, row 3`."""
+
+
+@dataclass(frozen=True)
+class MappingFile:
+    """The file in which staff say whose the unmatched files are."""
+
+    path: Path
+    rows: tuple[MappingRow, ...] = ()

@@ -5,7 +5,7 @@ import pytest
 from autograder.classrun import Options, grade_class
 from autograder.course import Course
 from autograder.lms.download import Download
-from tests.classrun.samples import MATERIALS, stand_in_for_marking
+from tests.classrun.samples import MATERIALS, Staff, stand_in_for_marking
 
 
 @pytest.fixture
@@ -36,3 +36,8 @@ def run(out, marked):
         return grade_class(materials, download, out, Options(**options))
 
     return run
+
+
+@pytest.fixture
+def staff(tmp_path, marked):
+    return Staff(tmp_path)

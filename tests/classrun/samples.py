@@ -3,15 +3,21 @@
 import csv
 import json
 from dataclasses import replace
+from itertools import count
 
+from autograder.classrun import Options, grade_class, undo
 from autograder.course import Materials
 from autograder.course.variants import Variants
+from autograder.files import write_tree
 from autograder.grading import pool
 from autograder.intake import choose
+from autograder.lms.download import read_download
+from autograder.lms.mapping import saved_mapping
 from autograder.lms.roster import Roster, RosterEntry
+from autograder.lms.roster_file import read_roster
 from autograder.model.errors import OtherAssignment
 from autograder.model.marking import Marking
-from tests.gradebook.samples import SUMS, marking
+from tests.gradebook.samples import SUMS, edit_sheet, marking, sheet_rows
 
 MATERIALS = Materials(SUMS, {}, {"sums.py": b"", "test_hidden.py": b"first"}, Variants())
 NEW_CHECKS = replace(MATERIALS, private={"sums.py": b"", "test_hidden.py": b"second"})
@@ -58,3 +64,56 @@ def uploaded(out):
 def snapshot(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
+
+
+def canvas_roster(*students):
+    """Each student is `id:login`, or only an id."""
+    rows = ('"Doe, Al",{0},{2},A,\n'.format(*student.partition(":")) for student in students)
+    return "Student,ID,SIS Login ID,Section,Sums (77)\nPoints Possible,,,,20\n" + "".join(rows)
+
+
+class Staff:
+    """Does what the command does, on files that it writes first. Each run returns the marks."""
+
+    def __init__(self, root, materials=MATERIALS):
+        self.root, self.out, self.materials = root, root / "out", materials
+        self._places = (root / f"place {number}" for number in count())
+
+    def save(self, name, text):
+        write_tree(folder := next(self._places), {name: text.encode()})
+        return folder / name
+
+    def grade(self, files, roster=None, *, alone=False, mapping=None, **options):
+        """`files` holds the text of each file, by its path in the download."""
+        (folder := next(self._places)).mkdir(parents=True)
+        write_tree(folder, {name: text.encode() for name, text in files.items()})
+        download = read_download(
+            folder / next(iter(files)) if alone else folder,
+            self.materials.assignment,
+            roster=roster and self.save("export.csv", roster),
+            mapping=mapping or saved_mapping(self.out),
+        )
+        return self._marks(grade_class(self.materials, download, self.out, Options(**options)))
+
+    def email(self, name, text, roster=None, **options):
+        return self.grade({name: text}, roster, alone=True, **options)
+
+    def undo(self, number=None, roster=None):
+        listed = roster and read_roster(self.save("export.csv", roster), self.materials.assignment)
+        return self._marks(undo(self.materials, self.out, number, listed, Options()))
+
+    def map(self, *rows):
+        write_tree(self.out, {"mapping.csv": "\n".join(["file,student", *rows]).encode()})
+
+    def decide(self, student, **cells):
+        if cells.get("override"):
+            cells["override reason"] = "Appeal"
+        edit_sheet(self.out, student, cells)
+
+    def row(self, student):
+        return sheet_rows(self.out)[student]
+
+    def _marks(self, result):
+        self.result, self.notes = result, " ".join(result.notes)
+        self.standings = {standing.student: standing for standing in result.standings}
+        return {standing.student: standing.score for standing in result.standings}

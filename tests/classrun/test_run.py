@@ -1,7 +1,6 @@
 """`grade_class`, with a stand-in for the workers that reads the score from the file."""
 
 from dataclasses import replace
-from datetime import timedelta
 
 import pytest
 
@@ -12,13 +11,13 @@ from autograder.lms.roster import RosterEntry
 from autograder.model.errors import KitError
 from autograder.model.submission import Origin
 from tests.classrun.samples import MATERIALS, NEW_CHECKS, ROSTER, scores, snapshot, uploaded
-from tests.gradebook.samples import DUE, LATE, SUMS, WRITTEN, edit_sheet, marking, work
+from tests.gradebook.samples import LATE, SUMS, WRITTEN, edit_sheet, email, marking, work
 
 
 def test_only_what_changed_is_marked_and_the_same_work_is_marked_for_each_student(run, marked):
     run(work("1"), work("2"))
     assert marked == ["1", "2"]
-    outcome = run(work("1"), work("2", "12"), work("3"))
+    outcome = run(work("1"), email("2", "12"), work("3"))
     assert (marked, outcome.marked, outcome.unchanged) == (["2", "3"], 2, 1)
     run(work("3"), materials=NEW_CHECKS)
     assert marked == ["1", "2", "3"]
@@ -41,8 +40,8 @@ def test_an_unchanged_class_starts_no_worker_and_rewrites_no_page(run, out, monk
 
 def test_whose_mark_moved_is_listed_once(run, out):
     run(work("1", name="Ada"), work("2"))
-    outcome = run(work("1", "12"), work("2"))
-    assert "1 (Ada): 20 -> 12 (attempt 2 counts in place of 1)" in summary(outcome, SUMS)
+    outcome = run(email("1", "12"), work("2"))
+    assert "Ada (id 1): 20 -> 12 (attempt 2 counts in place of 1)" in summary(outcome, SUMS)
     assert (out / "changes.csv").read_text("utf-8-sig").splitlines()[1:] == [
         "1,Ada,20,12,attempt 2 counts in place of 1"
     ]
@@ -56,7 +55,7 @@ def test_an_interrupted_run_hides_the_upload_then_resumes_and_lists_every_change
             raise KeyboardInterrupt
 
     run(work("1"), work("2"), roster=ROSTER)
-    batch = work("1", "5"), work("2", "6")
+    batch = email("1", "5"), email("2", "6")
     with pytest.raises(KeyboardInterrupt):
         run(*batch, roster=ROSTER, progress=interrupt)
     assert not (out / "upload").exists()
@@ -86,7 +85,7 @@ def test_an_upload_is_never_stale_or_half_written(run, out, monkeypatch):
         raise OSError("The disk is full.")
 
     run(work("1"), roster=ROSTER)
-    assert "upload/ was removed" in " ".join(run(work("1", "5")).notes)
+    assert "upload/ was removed" in " ".join(run(email("1", "5")).notes)
     assert not (out / "upload").exists()
     with monkeypatch.context() as patch, pytest.raises(OSError, match="full"):
         patch.setattr(upload, "write_upload", fail)
@@ -107,16 +106,6 @@ def test_the_upload_leaves_out_the_unmarked_the_missing_and_the_excused(run, out
     edit_sheet(out, "2", {"excused": "yes"})
     run(materials=materials, roster=roster, missing_zero=True)
     assert uploaded(out) == {"1": 22, "3": 0}
-
-
-def test_canvas_is_left_to_deduct_for_lateness_even_after_a_plain_batch(run, out):
-    materials = replace(MATERIALS, assignment=LATE.assignment)
-    late_work = work("1", submitted_at=DUE + timedelta(hours=1))
-    assert run(late_work, materials=materials).standings[0].score == 18
-    outcome = run(late_work, materials=materials, lms="canvas")
-    assert "Nothing was deducted for lateness" in " ".join(outcome.notes)
-    run(work("2"), materials=materials)
-    assert scores(out) == {"1": 20, "2": 20}
 
 
 @pytest.mark.parametrize(
@@ -175,7 +164,7 @@ def test_open_marks_gives_markings_and_new_decisions_but_no_outdated_mark(run, o
 
 def test_a_stray_file_that_was_renamed_can_be_set_aside(run, out):
     stray = work("ada (1)", problem="Whose is it?", origin=Origin(("ada (1)",), unmatched=True))
-    assert run(stray).notes == []
+    assert "earlier batch" not in " ".join(run(stray).notes)
     assert "Kept from an earlier batch: ada (1)." in run(work("ada")).notes[0]
     edit_sheet(out, "ada (1)", {"excused": "yes"})
     outcome = run(work("ada"))
@@ -188,9 +177,9 @@ def test_the_summary_stays_short_and_keeps_names_as_text(run):
     text = summary(run(work("1", "15"), *troubled, *alike, roster=ROSTER), SUMS)
     assert text.startswith("Sums: 1 graded (mean 15/20), 60 need attention, 2 missing.")
     assert "a6, a7 and 22 more: One cause." in text
-    assert "t0 (\\x1b[2J X): Cause 0." in text
+    assert "\\x1b[2J X (id t0): Cause 0." in text
     assert "... and 21 more" in text
-    assert "No work found: 2 (Student 2), 3 (Student 3)." in text
+    assert "No work found: Student 2 (id 2), Student 3 (id 3)." in text
 
 
 def roster_of(*students, lms="canvas"):
@@ -231,3 +220,21 @@ def test_settling_whose_a_file_is_makes_no_second_attempt(run):
     run(work("1", problem="Not on the roster.", origin=Origin(("a_1",), unmatched=True)))
     (change,) = run(work("1", origin=Origin(("a_1",)))).changes
     assert (change.now.score, change.now.attempts, change.cause) == (20, 1, "")
+
+
+def test_a_student_who_is_held_for_another_cause_is_no_change(run):
+    run(work("1", problem="A draft."))
+    assert run(work("1", "20 again", problem="Another draft.")).changes == []
+
+
+def test_a_report_that_a_spreadsheet_holds_open_loses_nothing(run, out, monkeypatch):
+    def locked(*arguments):
+        raise PermissionError(13, "Access is denied", "grades.csv")
+
+    run(work("1", "5"), work("2"), roster=ROSTER)
+    edit_sheet(out, "2", {"adjust": "-1"})
+    with monkeypatch.context() as patch, pytest.raises(PermissionError):
+        patch.setattr("autograder.classrun.run.write_reports", locked)
+        run(work("1", "9"), roster=ROSTER)
+    outcome = run(roster=ROSTER)
+    assert (uploaded(out), len(outcome.changes)) == ({"1": 9, "2": 19}, 2)

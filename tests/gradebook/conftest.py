@@ -1,9 +1,8 @@
 import pytest
 
-from autograder.gradebook.importing import import_batch
-from autograder.gradebook.opening import open_gradebook
+from autograder.gradebook.migration import open_gradebook
 from autograder.gradebook.sheets.folder import Sheets
-from tests.gradebook.samples import RULES, SUMS, graded
+from tests.gradebook.samples import RULES, SUMS, graded, import_batch
 
 
 @pytest.fixture

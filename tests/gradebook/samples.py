@@ -5,13 +5,15 @@ import io
 from dataclasses import replace
 from datetime import datetime
 
-from autograder.gradebook.counting import Rules, unmarked
-from autograder.gradebook.importing import import_batch
+from autograder.gradebook.counted_attempt import Rules, unmarked
+from autograder.gradebook.imports import add_import, stored
+from autograder.gradebook.records import Import
 from autograder.gradebook.standings import standings
+from autograder.gradebook.store import now
 from autograder.model.assignment import Assignment, LatePolicy, Question, Task
 from autograder.model.marking import Confinement, ConfinementPolicy, Feedback, Marking
 from autograder.model.results import CheckResult, TaskResult, Verdict
-from autograder.model.submission import HandedInFile, Submission
+from autograder.model.submission import HandedInFile, Origin, Submission
 
 DUE = datetime.fromisoformat("2027-03-04T23:59:00-05:00")
 SUMS = Assignment("sums", "Sums", (Task("add", 20),))
@@ -25,12 +27,22 @@ def work(student, text="20", **fields):
     return Submission(student, files=(HandedInFile("sums.py", text.encode),), **fields)
 
 
+def email(student, text="20"):
+    """Work that staff grade by itself, so that it counts even if it earns less."""
+    return work(student, text, origin=Origin((student,), filed_by_hand=True, alone=True))
+
+
 def marking(text, confinement=Confinement.LANDLOCK):
     score, _, answer = text.partition(" ")
     check = CheckResult("It adds.", Verdict.PASSED if score == "20" else Verdict.FAILED)
     task = TaskResult("add", "add", float(score), 20, (check,))
     feedback = Feedback("sums.py", text, (task,), answers={"why": answer})
     return Marking(feedback, confinement=confinement)
+
+
+def import_batch(book, submissions, roster=None):
+    found = tuple(stored(book, submission) for submission in submissions)
+    add_import(book, Import(0, now(), found, roster and tuple(roster)))
 
 
 def graded(book, *submissions, rules=RULES, roster=None):

@@ -138,6 +138,8 @@ def test_a_written_mark_belongs_to_the_words_that_staff_read(run, tmp_path):
         assert ada.score is None
         assert "changed after it was given 3" in ada.reason
     edit_sheet(tmp_path, "ada", {WHY: "0"})
+    assert "earns less (20 against 23)" in run(rules=WRITTEN)["ada"].reason
+    edit_sheet(tmp_path, "ada", {"attempt": "3"})
     assert run(rules=WRITTEN)["ada"].score == 20
     edit_sheet(tmp_path, "ada", {"attempt": "1"})
     assert run(rules=WRITTEN)["ada"].score == 13

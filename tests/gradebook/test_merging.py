@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from autograder.gradebook.importing import import_batch
-from autograder.gradebook.opening import open_gradebook
+from autograder.gradebook.migration import open_gradebook
 from autograder.gradebook.sheets.folder import Sheets
 from autograder.model.assignment import Question, Task
 from autograder.model.errors import KitError
@@ -19,6 +18,7 @@ from tests.gradebook.samples import (
     WRITTEN,
     edit_sheet,
     graded,
+    import_batch,
     read_rows,
     scores,
     sheet_rows,
@@ -246,6 +246,27 @@ def test_a_copy_under_ones_own_name_can_be_corrected_across_runs(run, tmp_path, 
         write_rows(tmp_path / name, [row | {"adjust": adjust}])
         ada = run()["ada"]
     assert ada.score == score
+
+
+@pytest.mark.parametrize("first", ["1", ""])
+def test_ones_own_copy_can_go_back_to_what_it_first_showed(run, tmp_path, first):
+    run(work("ada", "5"))
+    edit_sheet(tmp_path, "ada", {"adjust": first})
+    run()
+    row = sheet_rows(tmp_path)["ada"]
+    for adjust in ("3", first, "3"):
+        write_rows(tmp_path / "adjustments-ada.csv", [row | {"adjust": adjust}])
+        assert run()["ada"].score == 5 + int(adjust or 0)
+    edit_sheet(tmp_path, "ada", {"adjust": "4"})
+    run()
+    write_rows(tmp_path / "adjustments-ada.csv", [row | {"adjust": "3", "notes": "Seen"}])
+    assert run()["ada"].score == 9
+
+
+def test_a_comment_may_start_like_a_cell_to_check(run, tmp_path):
+    run(work("ada"))
+    edit_sheet(tmp_path, "ada", {"comment": "[check] line 3 or 4"})
+    assert [run()["ada"].comment for _ in range(2)] == ["[check] line 3 or 4"] * 2
 
 
 def test_a_script_may_change_and_empty_cells_by_position(run, sheet):

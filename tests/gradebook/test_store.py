@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from autograder.gradebook.counting import unmarked
+from autograder.gradebook.counted_attempt import unmarked
 from autograder.gradebook.database import FORMAT_VERSION, GRADEBOOK_FILE
-from autograder.gradebook.opening import open_gradebook
+from autograder.gradebook.migration import open_gradebook
 from autograder.gradebook.standings import standings
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy, Marking
@@ -49,8 +49,8 @@ def test_a_newer_format_is_refused_and_left_as_it_is(tmp_path):
         lambda content: bytes(len(content)),
         lambda content: content[: len(content) // 2],
         lambda content: content.replace(b'"score":17.5', b'"score":11.5'),
-        lambda content: content.replace(b'"attempts"', b'"attempts\xff'),
-        lambda content: content.replace(b"recordada", b"recordadb"),
+        lambda content: content.replace(b'"submissions"', b'"submissions\xff'),
+        lambda content: content.replace(b"summaryada", b"summaryadb"),
         lambda content: content.replace(b"TABLE entries", b"TABLE entr\xffes"),
         lambda content: content[:63] + b"\1" + content[64:],
     ],

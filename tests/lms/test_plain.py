@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from autograder.files import zipped
@@ -84,10 +86,19 @@ def test_an_id_that_two_students_have_is_nobodys(read):
     assert "fits 4821, 4822" in problems(download)["4821 (owner unknown)"]
 
 
-def test_a_mapping_names_a_file_exactly(read):
-    files = {"ann/a.py": "ann", "bo/a.py": "bo"}
-    download = read(files, mapping="file,student\nann lee,lee\nbo/a.py,byron\n")
-    assert authors(download) == {"ann": "ann", "byron": "bo"}
-    assert [row.file for row in download.spare_rows] == ["ann lee"]
-    [refusal] = read(files, mapping="file,student\na.py,lee\n").spare_rows.values()
-    assert "row 2: a.py fits ann, bo" in refusal
+PROJECT = replace(ASSIGNMENT, files=("src/deck.py", "rules.py"))
+
+
+@pytest.mark.parametrize(
+    ("name", "paths", "expected"),
+    [
+        ("ann.zip", ["src/deck.py", "rules.py", "tests/test_rules.py"], ["ann"]),
+        ("ann", ["src/deck.py", "src/extra.py"], ["ann"]),
+        ("ann", ["deck.py", "rules.py"], ["ann"]),
+        ("ann.zip", ["perceptron-main/src/deck.py", "perceptron-main/rules.py"], ["ann"]),
+        ("class", ["ann/src/deck.py", "bo/deck.py", "bo/rules.py"], ["ann", "bo"]),
+        ("class", ["rules.py", "ann/rules.py", "bo/src/deck.py"], ["ann", "bo", "rules"]),
+    ],
+)
+def test_one_students_project_is_not_a_class(read, name, paths, expected):
+    assert students(read(dict.fromkeys(paths, "a"), name=name, of=PROJECT)) == expected

@@ -7,28 +7,30 @@ The page saves all of one marker's entries each time, and numbers its saves. So 
 highest number is read, in whatever order the files were copied.
 """
 
+import dataclasses
 import hashlib
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import product
 
 from autograder.files import text_cell
-from autograder.gradebook.decisions import ABOUT_AN_ANSWER, Decision, Topic, terms_of
-from autograder.gradebook.holds import cause_to_check
+from autograder.gradebook.records import ABOUT_AN_ANSWER, Decision, Field, scale_of
 from autograder.gradebook.sheets.cells import (
     CHECK,
+    VERSION,
     CellFault,
     Merge,
+    RowVersion,
+    as_seen,
     cell_of,
     from_headings,
+    read_version,
     refuse_faults,
     unguarded,
 )
-from autograder.gradebook.sheets.merging import as_seen
-from autograder.gradebook.sheets.version import VERSION, RowVersion, read_version
-from autograder.gradebook.standings import files_of
+from autograder.gradebook.standings import cause_to_check, files_of
 from autograder.gradebook.store import Gradebook
 from autograder.model.assignment import Assignment, Question
 from autograder.model.results import points
@@ -38,7 +40,7 @@ from autograder.tables import csv_bytes, heading_key
 
 ANSWERS_FILE = "answers.csv"
 
-_HEADINGS = {Topic.ANSWER_MARK: "mark", Topic.ANSWER_COMMENT: "comment"}
+_HEADINGS = {Field.ANSWER_MARK: "mark", Field.ANSWER_COMMENT: "comment"}
 _MOST_STUDENTS_NAMED = 20
 _NOT_FOUND = "(No answer was found. Look in the student's files.)"
 
@@ -73,10 +75,10 @@ class AnswerSheet:
     """All that answers.csv and answers.html show."""
 
     groups: Sequence[AnswerGroup] = ()
-    model_answers: Mapping[str, str] = field(default_factory=dict)
+    model_answers: Mapping[str, str] = dataclasses.field(default_factory=dict)
     gradebook: str = ""
     """The name under which a browser keeps a marker's entries for this class."""
-    saves: Mapping[str, int] = field(default_factory=dict)
+    saves: Mapping[str, int] = dataclasses.field(default_factory=dict)
     """By marker, the number of the latest save that the gradebook has read."""
 
 
@@ -86,7 +88,7 @@ class AnswerRow:
 
     question: str
     version: RowVersion
-    cells: Mapping[Topic, str]
+    cells: Mapping[Field, str]
 
 
 def answer_sheet(
@@ -111,12 +113,12 @@ def answer_sheet(
             if prefix + answer not in all_turns:
                 all_turns[prefix + answer] = next_turn
                 next_turn += 1
-            given = [book.in_force(student, t, files, question.name) for t in ABOUT_AN_ANSWER]
+            given = [book.in_force(student, f, files, question.name) for f in ABOUT_AN_ANSWER]
             key = f"{answer}.{_marks_digest(given)}"
             if key not in by_key:
                 mark, comment = (cell_of(d, record, assignment, decimal_comma) for d in given)
                 doubts = [cause_to_check(d, record, assignment) if d else "" for d in given]
-                version = RowVersion(book.version, {question.name: terms_of(question)}, answer=key)
+                version = RowVersion(book.version, {question.name: scale_of(question)}, answer=key)
                 turn = all_turns[prefix + answer]
                 by_key[key] = AnswerGroup(
                     question, text, [], mark, unguarded(comment), turn, version, *doubts
@@ -154,13 +156,13 @@ def read_answers(merge: Merge, table: Sequence[Sequence[str]], place: str) -> li
     found, faults = [], []
     for position, row in rows:
         named = dict(zip(headings, [*row, *[""] * len(headings)], strict=False))
-        cells = {topic: named[title] for topic, title in _HEADINGS.items() if title in named}
+        cells = {field: named[title] for field, title in _HEADINGS.items() if title in named}
         version = read_version(named[VERSION])
         try:
-            if version and version.answer and len(version.terms) == 1:
-                ((question, terms),) = version.terms.items()
-                mark = cells.get(Topic.ANSWER_MARK, "")
-                entry = Decision("", Topic.ANSWER_MARK, "", question, terms=terms)
+            if version and version.answer and len(version.out_of) == 1:
+                ((question, out_of),) = version.out_of.items()
+                mark = cells.get(Field.ANSWER_MARK, "")
+                entry = Decision("", Field.ANSWER_MARK, "", question, out_of=out_of)
                 if not mark.startswith(CHECK):
                     merge.check_range(replace(entry, value=merge.value(entry, mark)))
                 found.append(AnswerRow(question, version, cells))
@@ -211,18 +213,18 @@ def _enter_row(merge: Merge, row: AnswerRow, student: str, files: str) -> None:
     """Give a row's cells to one student who wrote its answer, if the row stood for them."""
     book, version, question = merge.book, row.version, row.question
     seen = book.decisions_seen(version.state)
-    histories = {t: book.history(student, t, files, question) for t in ABOUT_AN_ANSWER}
+    histories = {f: book.history(student, f, files, question) for f in ABOUT_AN_ANSWER}
     if seen is None:
         if any(histories.values()):
             return  # The row is another gradebook's, and cannot say whom it stood for.
     elif not version.answer.endswith(_marks_digest([as_seen(h, seen) for h in histories.values()])):
         return  # They had a mark of their own, and so a row of their own.
-    for topic, cell in row.cells.items():
-        entry = Decision(student, topic, "", question, files, version.terms[question])
+    for field, cell in row.cells.items():
+        entry = Decision(student, field, "", question, files, version.out_of[question])
         entry = replace(entry, shared=True, editor=version.editor)
-        if topic is Topic.ANSWER_MARK and cell.startswith(CHECK):
+        if field is Field.ANSWER_MARK and cell.startswith(CHECK):
             continue
-        if seen is None or not _revise_in_conflict(merge, entry, cell, histories[topic], seen):
+        if seen is None or not _revise_in_conflict(merge, entry, cell, histories[field], seen):
             merge.take(entry, cell, seen)
 
 
@@ -234,18 +236,18 @@ def _revise_in_conflict(
     If Ada gave 3 and Bo gave 2, Ada's later 4 leaves `2 or 4`, and her later 2 settles it.
     """
     own = [d.value for d in history if entry.editor and d.editor == entry.editor]
-    if not own or not history[-1].rivals or history[-1].number <= seen:
+    if not own or not history[-1].conflicts or history[-1].number <= seen:
         return False
     last, value = history[-1], merge.value(entry, cell)
-    if own[-1] not in (*last.rivals, last.value):
+    if own[-1] not in (*last.conflicts, last.value):
         return False
     if value != own[-1]:
-        choices = [other for other in (*last.rivals, last.value) if other != own[-1]]
+        choices = [other for other in (*last.conflicts, last.value) if other != own[-1]]
         editor = ""
         if value and value not in choices:
             choices.append(value)
             editor = entry.editor
-        revised = replace(last, value=choices[-1], rivals=tuple(choices[:-1]))
+        revised = replace(last, value=choices[-1], conflicts=tuple(choices[:-1]))
         merge.book.decide(replace(revised, editor=editor, source=merge.source))
     return True
 
@@ -257,16 +259,16 @@ def share_marks(book: Gradebook, assignment: Assignment, standings: Sequence[Sta
         for standing, files, _ in _answers_to_show(book, question, standings):
             answer = _answer_digest(book, standing.student, files, question.name)
             writers[answer][standing.student] = files
-        for files_by_student, topic in product(writers.values(), ABOUT_AN_ANSWER):
+        for files_by_student, field in product(writers.values(), ABOUT_AN_ANSWER):
             if len(files_by_student) > 1:
-                _share(book, files_by_student, topic, question.name)
+                _share(book, files_by_student, field, question.name)
 
 
-def _share(book: Gradebook, files: Mapping[str, str], topic: Topic, question: str) -> None:
+def _share(book: Gradebook, files: Mapping[str, str], field: Field, question: str) -> None:
     """Fill the cells that have never held anything, if the others agree. `files` is by student."""
-    histories = {s: book.history(s, topic, files[s], question) for s in files}
+    histories = {s: book.history(s, field, files[s], question) for s in files}
     given = [history[-1] for history in histories.values() if history and history[-1].shared]
-    if len({_marks_digest([d]) for d in given}) != 1 or given[0].rivals or not given[0].value:
+    if len({_marks_digest([d]) for d in given}) != 1 or given[0].conflicts or not given[0].value:
         return
     shared = replace(given[0], source=f"the same answer from {given[0].student}")
     for student, history in histories.items():
@@ -290,7 +292,7 @@ def _answers_to_show(
             files = files_of(book.record(student), standing)
             awaits_mark = answer.max_score > 0 and answer.score is None
             is_written = book.answer(student, files, question.name)
-            was_marked = book.in_force(student, Topic.ANSWER_MARK, files, question.name)
+            was_marked = book.in_force(student, Field.ANSWER_MARK, files, question.name)
             if is_written or awaits_mark or was_marked:
                 yield standing, files, answer.text
 
@@ -301,7 +303,7 @@ def _answer_digest(book: Gradebook, student: str, files: str, question: str) -> 
 
 
 def _marks_digest(given: Sequence[Decision | None]) -> str:
-    cells = [(d.value, d.rivals, d.terms) if d and d.stands else None for d in given]
+    cells = [(d.value, d.conflicts, d.out_of) if d and d.stands else None for d in given]
     return _digest(repr(cells))[:8]
 
 

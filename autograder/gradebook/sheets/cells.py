@@ -1,33 +1,117 @@
-"""What the two sheets share: how a decision is spelt in a cell, and how a cell is taken in."""
+"""What the sheets share: how a decision is spelt in a cell, and how a saved cell is merged.
 
-import csv
-import io
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+Each row has a `version` cell that says what its editor had in view. Say that a sheet was written
+when Ada's `override` was empty, and a colleague has since entered 15:
+
+    the sheet says    result
+    nothing           15 stands: this editor did not touch the cell
+    15                15 stands
+    12                a conflict, and Ada has no mark until someone chooses
+"""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from autograder.files import text_cell
-from autograder.gradebook.decisions import Decision, Topic, maximum_in, spelt, terms_of
-from autograder.gradebook.holds import cause_to_check, choices
-from autograder.gradebook.records import Record
+from autograder.gradebook.records import (
+    Decision,
+    Field,
+    Identity,
+    Record,
+    maximum_in,
+    scale_of,
+    spelt,
+)
 from autograder.gradebook.sheets.extensions import date_cell, read_extension
-from autograder.gradebook.sheets.merging import as_seen, merged
+from autograder.gradebook.standings import cause_to_check
 from autograder.gradebook.store import Gradebook
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
 from autograder.model.text import clipped, printable
-from autograder.tables import number
+from autograder.tables import heading_key, number
 
+VERSION = "version"
 CHECK = "[check]"
 """Starts a cell that staff have to look at again. Such a cell enters nothing."""
 
-_POINTS = (Topic.OVERRIDE, Topic.ADJUST, Topic.ANSWER_MARK)
-_TEXTS = (Topic.COMMENT, Topic.ANSWER_COMMENT, Topic.NOTES, Topic.REASON)
+_POINTS = (Field.OVERRIDE, Field.ADJUST, Field.ANSWER_MARK)
+_TEXTS = (Field.COMMENT, Field.ANSWER_COMMENT, Field.NOTES, Field.REASON)
 _YES, _NO = ("yes", "y", "x", "ex", "excused", "true", "1"), ("no", "n", "false", "0")
 _MAX_FAULTS_SHOWN = 10
 _UNCHANGED = "Nothing was changed. Correct the sheet, save it and run this again."
+# One person's own copy, such as adjustments-ada.csv. Browsers and Finder make the other endings.
+_OWN_COPY = re.compile(r"[a-z]+-(?!copy\b|\d{1,2}\.)\w", re.IGNORECASE)
+
+_STATE = re.compile(r"v(0|\d+\.\w+)")
+_SCALE = re.compile(r"(\w*)/\d+(\.\d+)?(/\w*)?")
+_ATTEMPT = re.compile(r"(\*?)(\d{1,9}):(\w*)")
+_NAMED_WORD = re.compile(r"(\w+)=([\w.]+)")
+
+
+@dataclass(frozen=True)
+class RowVersion:
+    """A row's `version` cell, such as `v12.9c01d4e7 /20 1:3fa9 *2:77b0 shows=4.9`.
+
+    It names files by their fingerprints, so that it means the same in any other gradebook.
+    """
+
+    state: str
+    """The gradebook's version when the row was written."""
+    out_of: Mapping[str, str]
+    """What the row's points are out of, by question, and under "" for the total."""
+    attempts: Mapping[int, str] = dataclasses.field(default_factory=dict)
+    """Each attempt's fingerprint, by its number."""
+    marked: int = 0
+    """The number of the attempt that counted."""
+    shows: tuple[int, ...] | None = None
+    """The numbers of the decisions in the row's cells. None where the row does not say."""
+    who: str = ""
+    """See `Identity.roster_ids`."""
+    is_stray: bool = False
+    answer: str = ""
+    """In the sheet of answers, a digest of the answer and one of the marks that it had."""
+    editor: str = ""
+    save: int = 0
+    """Rises with each save that this editor makes in answers.html."""
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.who, self.attempts[max(self.attempts)] if self.attempts else "")
+
+    def __str__(self) -> str:
+        words = [f"v{self.state}", *self.out_of.values()]
+        for attempt, files in self.attempts.items():
+            words.append(f"*{attempt}:{files}" if attempt == self.marked else f"{attempt}:{files}")
+        if self.shows is not None:
+            words.append("shows=" + (".".join(map(str, self.shows)) or "0"))
+        named = {"who": self.who, "stray": "yes" if self.is_stray else "", "answer": self.answer}
+        return " ".join([*words, *(f"{name}={word}" for name, word in named.items() if word)])
+
+
+def read_version(cell: str) -> RowVersion | None:
+    first, *words = cell.split() or [""]
+    state = _STATE.fullmatch(first)
+    if not state:
+        return None
+    attempts = list(filter(None, map(_ATTEMPT.fullmatch, words)))
+    named = {match[1]: match[2] for match in map(_NAMED_WORD.fullmatch, words) if match}
+    shows = tuple(int(word) for word in named.get("shows", "").split(".") if word.isdecimal())
+    return RowVersion(
+        state[1],
+        {match[1]: match[0] for match in map(_SCALE.fullmatch, words) if match},
+        {int(match[2]): match[3] for match in attempts},
+        marked=next((int(match[2]) for match in attempts if match[1]), 0),
+        shows=shows or None,
+        who=named.get("who", ""),
+        is_stray="stray" in named,
+        answer=named.get("answer", ""),
+        editor=named.get("editor", ""),
+        save=int(named["save"]) if named.get("save", "").isdecimal() else 0,
+    )
 
 
 class CellFault(Exception):
@@ -36,75 +120,85 @@ class CellFault(Exception):
 
 @dataclass
 class Merge:
-    """Takes the cells of one file into the gradebook."""
+    """Takes the cells of one saved file into the gradebook."""
 
     book: Gradebook
     assignment: Assignment
     source: str
-    overruled: list[str] = field(default_factory=list)
-    """The cells that give way to a decision which their editor had not seen."""
+    overruled: list[str] = dataclasses.field(default_factory=list)
+    """The cells that gave way to a decision which their editor had not seen."""
 
-    def take(self, entry: Decision, cell: str, seen: int | None) -> Decision | None:
-        """Enter what `cell` says, where `entry` is what it is about. Return what was added."""
-        history = self.book.history(entry.student, entry.topic, entry.files, entry.question)
-        if _is_unsettled(entry, cell, history, seen):
+    def take(
+        self, entry: Decision, cell: str, seen: int | None, in_row: Sequence[Decision] | None = None
+    ) -> Decision | None:
+        """Enter what `cell` says, and return the decision that was added, if any.
+
+        `entry` says whose cell it is, and which. `seen` is how many decisions there were when the
+        sheet was written, or None if that is unknown. `in_row` holds the decisions that the row
+        showed then, which were another id's if the student has had several.
+        """
+        about = entry.student, entry.field, entry.files, entry.question
+        history = self.book.history(*about)
+        shown = None if seen is None else as_seen(self.book.history(*about, in_row), seen)
+        if _is_unsettled(entry, cell, shown, seen):
             if history or seen is not None:
                 return None
             raise cell_fault(entry.subject, cell, "is not settled. Write what is to count.")
-        value = self.value(entry, cell, history if seen is None else [as_seen(history, seen)])
-        entry = replace(entry, value=value, source=self.source, blind=seen is None)
-        entry = replace(entry, terms=self._terms(entry) if value else "")
-        if decision := merged(entry, history, seen):
+        value = self.value(entry, cell, history if seen is None else [shown])
+        entry = replace(entry, value=value, source=self.source, unversioned=seen is None)
+        entry = replace(
+            entry,
+            out_of=self._scale(entry),
+            picked=entry.picked if value else "",
+            sets_aside=entry.sets_aside and value == "yes",
+        )
+        if seen is None:
+            decision = _merged_unversioned(entry, history)
+        else:
+            decision = _merged(entry, history, shown, seen)
+        if decision:
             self.check_range(entry)
             self.book.decide(decision)
-        elif history and history[-1].value != value:
+        elif history and history[-1].value != value and (seen is None or history[-1].number > seen):
             self.overruled.append(f"{entry.student} ({entry.subject})")
         return decision
 
     def value(self, entry: Decision, cell: str, shown: Sequence[Decision | None] = ()) -> str:
+        """Return the cell as a decision would hold it, or raise `CellFault`."""
         try:
-            value = _value(entry.topic, cell, self.assignment) if cell else ""
+            value = _value(entry.field, cell, self.assignment) if cell else ""
         except ValueError as error:
             raise cell_fault(entry.subject, cell, str(error)) from None
         return next((d.value for d in shown if d and _is_garbled(value, d.value)), value)
 
     def check_range(self, entry: Decision) -> None:
-        if entry.topic not in _POINTS or not entry.value:
+        if entry.field not in _POINTS or not entry.value:
             return
-        if not (terms := self._terms(entry)):
-            raise cell_fault(
-                entry.subject, entry.value, "is for no question with points. Empty it."
-            )
-        most = maximum_in(terms)
-        least = -most if entry.topic is Topic.ADJUST else 0
+        scale = self._scale(entry)
+        if not scale:
+            cause = "is for no question with points. Empty it."
+            raise cell_fault(entry.subject, entry.value, cause)
+        most = maximum_in(scale)
+        least = -most if entry.field is Field.ADJUST else 0
         if not least <= float(entry.value) <= most:
             remedy = f"Write a number from {points(least)} to {points(most)}."
             raise cell_fault(entry.subject, entry.value, f"is not a mark. {remedy}")
 
-    def _terms(self, entry: Decision) -> str:
-        """Points mean what they did when the sheet was written, unless they cannot."""
-        if entry.topic not in _POINTS:
-            return entry.terms if entry.topic is Topic.ATTEMPT else ""
-        if entry.terms and abs(float(entry.value)) <= maximum_in(entry.terms):
-            return entry.terms
+    def _scale(self, entry: Decision) -> str:
+        """Points are out of what they were when the sheet was written, unless they exceed that."""
+        if entry.field not in _POINTS or not entry.value:
+            return ""
+        if entry.out_of and abs(float(entry.value)) <= maximum_in(entry.out_of):
+            return entry.out_of
         if not entry.question:
-            return terms_of(self.assignment)
+            return scale_of(self.assignment)
         asked = (q for q in self.assignment.questions if q.name == entry.question and q.points)
-        return next(map(terms_of, asked), "")
+        return next(map(scale_of, asked), "")
 
 
-def _is_unsettled(
-    entry: Decision, cell: str, history: Sequence[Decision], seen: int | None
-) -> bool:
-    """Whether the cell still starts with the `[check]` that we put there. A comment may too."""
-    if not cell.startswith(CHECK):
-        return False
-    if entry.topic not in _TEXTS:
-        return True
-    if seen is None:
-        return " or " in cell
-    shown = as_seen(history, seen)
-    return bool(shown and shown.rivals)
+def as_seen(history: Sequence[Decision], seen: int) -> Decision | None:
+    """Return what a cell held when the gradebook had `seen` decisions."""
+    return next((decision for decision in reversed(history) if decision.number <= seen), None)
 
 
 def cell_fault(column: str, cell: str, cause: str) -> CellFault:
@@ -118,14 +212,10 @@ def refuse_faults(faults: Sequence[str]) -> None:
         raise KitError("\n".join([*faults[:_MAX_FAULTS_SHOWN], *more, _UNCHANGED]))
 
 
-def heading_key(title: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", title).casefold().split())
-
-
 def from_headings(
     table: Sequence[Sequence[str]], heading: str, place: str
 ) -> Iterator[tuple[int, Sequence[str]]]:
-    """Number the rows that hold anything, from the one with that heading on."""
+    """Yield each row that holds anything, with its number, from the one with that heading on."""
     rows = [(position, row) for position, row in enumerate(table, 1) if any(row)]
     for index, (_, row) in enumerate(rows):
         if heading in map(heading_key, row):
@@ -139,47 +229,105 @@ def from_headings(
 def cell_of(
     decision: Decision | None, record: Record, assignment: Assignment, decimal_comma: bool
 ) -> str:
+    """Spell a decision for its cell."""
     if decision is None:
         return ""
+    if decision.conflicts:
+        return f"{CHECK} {' or '.join(decision.choices)}"
     value = decision.value
-    if decision.topic in (*_POINTS, Topic.EXTENSION):
-        value = value.replace(".", ",") if decimal_comma else value
-    else:
+    if decision.field not in (*_POINTS, Field.EXTENSION):
         value = text_cell(value)
-    if decision.rivals:
-        return f"{CHECK} {' or '.join(choices(decision))}"
+    elif decimal_comma:
+        value = value.replace(".", ",")
     return f"{CHECK} {value}" if cause_to_check(decision, record, assignment) else value
 
 
-def csv_bytes(rows: Iterable[Sequence[object]], delimiter: str = ",") -> bytes:
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter).writerows(rows)
-    # Excel reads accents wrongly without the byte order mark.
-    return text.getvalue().encode("utf-8-sig")
+def unguarded(cell: str) -> str:
+    """Return the text without the apostrophe that keeps a spreadsheet from running it."""
+    return cell[1:] if cell == text_cell(cell[1:]) else cell
 
 
-def _value(topic: Topic, cell: str, assignment: Assignment) -> str:
-    """The one spelling of what a cell says. Raise `ValueError` with the cause and the remedy."""
-    if topic in (*_POINTS, Topic.ATTEMPT):
+def _merged(
+    entry: Decision, history: Sequence[Decision], shown: Decision | None, seen: int
+) -> Decision | None:
+    """Return the decision to add for a cell that showed `shown` when its sheet was written."""
+    # Whoever keeps a copy of their own has seen all that they have entered from it since.
+    own = [d for d in history if d.number > seen and not d.conflicts and _same_editor(entry, d)]
+    if own:
+        shown, seen = own[-1], own[-1].number
+    if _is_untouched(entry, shown):
+        return None
+    if not history:
+        return entry if entry.value else None
+    last = history[-1]
+    later = [decision for decision in history if decision.number > seen]
+    if any(entry.meaning == decision.meaning for decision in later):
+        return None  # It was taken from this sheet before, and whatever followed it stands.
+    if last == shown or (not last.conflicts and _is_untouched(last, shown)):
+        return entry
+    if not (later or last.stands):
+        return entry
+    return _in_conflict(entry, last)
+
+
+def _merged_unversioned(entry: Decision, history: Sequence[Decision]) -> Decision | None:
+    """A sheet with no version may be of any age, so it replaces only what such a sheet entered."""
+    if not history:
+        return entry if entry.value else None
+    last = history[-1]
+    if not entry.value or entry.value == last.value:
+        return None
+    if any(decision.value == entry.value for decision in history):
+        return _in_conflict(entry, last) if last.unversioned else None
+    is_free = not last.conflicts and (last.unversioned or not last.value)
+    return entry if is_free else _in_conflict(entry, last)
+
+
+def _same_editor(entry: Decision, earlier: Decision) -> bool:
+    if entry.editor:
+        return entry.editor == earlier.editor
+    return bool(_OWN_COPY.match(entry.source)) and entry.source == earlier.source
+
+
+def _is_untouched(entry: Decision, shown: Decision | None) -> bool:
+    """Whether a cell says just what it said when its sheet was written."""
+    if shown is None:
+        return not entry.value
+    confirms_excusal = shown.sets_aside and not entry.sets_aside
+    return entry.meaning == shown.meaning and not (shown.conflicts or confirms_excusal)
+
+
+def _in_conflict(entry: Decision, last: Decision) -> Decision | None:
+    conflicts = (*last.conflicts, last.value)
+    return None if entry.value in conflicts else replace(entry, conflicts=conflicts)
+
+
+def _is_unsettled(entry: Decision, cell: str, shown: Decision | None, seen: int | None) -> bool:
+    """Whether the cell still has the `[check]` that we put there. A comment may have its own."""
+    if not cell.startswith(CHECK):
+        return False
+    if entry.field not in _TEXTS:
+        return True
+    return " or " in cell if seen is None else bool(shown and shown.conflicts)
+
+
+def _value(field: Field, cell: str, assignment: Assignment) -> str:
+    """Return the one spelling of what a cell says, or raise `ValueError` with cause and remedy."""
+    if field in (*_POINTS, Field.ATTEMPT):
         figure = number(cell.replace("−", "-"))
-        if topic is Topic.ATTEMPT and (figure is None or not figure.is_integer()):
+        if field is Field.ATTEMPT and (figure is None or not figure.is_integer()):
             raise ValueError("is not an attempt of this student. Write its number.")
         if figure is None or round(figure, 2) != figure:
-            raise ValueError("is not a mark. Write a number, to two decimals at most.")
+            raise ValueError("is not a mark. Write a number of points, to two decimals at most.")
         return spelt(figure)
-    if topic is Topic.EXTENSION:
+    if field is Field.EXTENSION:
         extension = read_extension(cell, assignment.late)
         return date_cell(extension) if isinstance(extension, datetime) else spelt(extension)
-    if topic is Topic.EXCUSED:
+    if field is Field.EXCUSED:
         if cell.casefold() not in (*_YES, *_NO):
             raise ValueError("is neither yes nor no. Write yes, or empty the cell.")
         return "yes" if cell.casefold() in _YES else "no"
     return unguarded(printable("\n".join(cell.splitlines())))
-
-
-def unguarded(cell: str) -> str:
-    """The text without the apostrophe that keeps a spreadsheet from running it."""
-    return cell[1:] if cell == text_cell(cell[1:]) else cell
 
 
 def _is_garbled(text: str, original: str) -> bool:

@@ -1,26 +1,32 @@
-"""The sheets in an output folder: reads what staff saved, and writes ours, never over an edit."""
+"""Reads the sheets that staff saved in the output folder, and writes ours, never over an edit."""
 
 import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
-from autograder.files import write_whole
-from autograder.gradebook.counting import Rules
+from autograder.files import text_cell, write_whole
+from autograder.gradebook.counted_attempt import Rules
+from autograder.gradebook.records import Decision, Field, maximum_in
 from autograder.gradebook.sheets import answers
-from autograder.gradebook.sheets.adjustments import ADJUSTMENTS_FILE, adjustments_csv
-from autograder.gradebook.sheets.adjustments_reader import follow_ids, read_adjustments
+from autograder.gradebook.sheets.adjustments import (
+    ADJUSTMENTS_FILE,
+    adjustments_csv,
+    read_adjustments,
+)
 from autograder.gradebook.sheets.answers import ANSWERS_FILE, AnswerRow, AnswerSheet
-from autograder.gradebook.sheets.cells import Merge, heading_key
-from autograder.gradebook.sheets.history import HISTORY_FILE, history_csv
-from autograder.gradebook.sheets.version import VERSION
+from autograder.gradebook.sheets.cells import VERSION, Merge
 from autograder.gradebook.standings import standings
 from autograder.gradebook.store import Gradebook
 from autograder.model.errors import KitError
+from autograder.model.results import points
 from autograder.model.standing import Standing
 from autograder.model.text import some
-from autograder.tables import TableFile, read_table
+from autograder.tables import TableFile, csv_bytes, heading_key, read_table
+
+HISTORY_FILE = "history.csv"
 
 _OURS = (ADJUSTMENTS_FILE, ANSWERS_FILE)
 _STEMS = tuple(name.removesuffix(".csv") for name in _OURS)
@@ -44,7 +50,7 @@ class Sheets:
 
     def read(self) -> None:
         """Take in every sheet that was saved since the last run, or raise `KitError`."""
-        follow_ids(self._book)
+        _raise_conflicts_between_ids(self._book)
         for path in self._saved():
             self._on_disk[path.name] = digest = _digest(path)
             if digest == self._book.settings.sheets.get(path.name):
@@ -66,7 +72,7 @@ class Sheets:
             self._remember(path.name)
 
     def settle(self) -> list[Standing]:
-        """Enter the marks for written answers, which marking has now found. Return the result."""
+        """Enter the marks for written answers, now that they are found. Return the standings."""
         book, rules = self._book, self._rules
         self.notes += answers.enter_sheets(book, self._waiting)
         for merge, _ in self._waiting:
@@ -87,7 +93,7 @@ class Sheets:
         if assignment.questions:
             self._write(ANSWERS_FILE, answers.answers_csv(sheet, self._form.delimiter))
         self._on_disk[HISTORY_FILE] = _digest(self._folder / HISTORY_FILE)
-        self._write(HISTORY_FILE, history_csv(book))
+        self._write(HISTORY_FILE, _history_csv(book))
         return sheet
 
     def write_adjustments(self, now: Sequence[Standing]) -> None:
@@ -95,7 +101,7 @@ class Sheets:
         self._write(ADJUSTMENTS_FILE, self._form.encoded(content.decode("utf-8-sig")))
 
     def _saved(self) -> Iterator[Path]:
-        """Ours, and copies such as `answers (1).csv` or `adjustments.xlsx`, the oldest first."""
+        """Yield our sheets, and copies such as `answers (1).csv`, the oldest first."""
         named = (p for p in self._folder.iterdir() if p.name.casefold().startswith(_STEMS))
         for path in sorted(filter(Path.is_file, named), key=os.path.getmtime):
             if path.suffix.lower() in _READ:
@@ -107,7 +113,7 @@ class Sheets:
                 )
 
     def _replaces_ours(self, path: Path) -> bool:
-        """Whether it is one of our sheets, saved since in another format."""
+        """Whether this is one of our sheets, which staff have saved in another format."""
         ours = path.with_suffix(".csv")
         is_newer = not ours.exists() or path.stat().st_mtime_ns > ours.stat().st_mtime_ns
         return ours.name in _OURS and is_newer
@@ -145,6 +151,73 @@ class Sheets:
     def _note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
+
+
+def _raise_conflicts_between_ids(book: Gradebook) -> None:
+    """Two ids that turn out to be one person's may have had different entries in one column."""
+    for student, made in book.decisions.items():
+        if len({decision.student for decision in made}) < 2:
+            continue
+        cells: dict[tuple[Field, str, str], dict[str, Decision]] = {}
+        for decision in made:
+            cell = decision.field, decision.question, decision.files
+            cells.setdefault(cell, {})[decision.student] = decision
+        for by_id in cells.values():
+            *others, last = sorted(by_id.values(), key=lambda decision: decision.number)
+            unseen = [d for d in others if d.value and d.student not in last.other_ids]
+            values = [d.value for d in unseen if (d.value, d.picked) != (last.value, last.picked)]
+            if values:
+                conflicts = (*values, *last.conflicts)
+                source = f"{some(list(by_id))} are one student"
+                book.decide(replace(last, student=student, conflicts=conflicts, source=source))
+
+
+def _history_csv(book: Gradebook) -> bytes:
+    """Return history.csv, which lists every import and every decision, the oldest first."""
+    events: list[tuple[datetime, tuple[str, ...]]] = []
+    for made in book.imports:
+        what, brought = f"import {made.number}", f"new attempts: {made.new_attempts}"
+        if made.number:
+            events.append((made.at, (made.by, "", what, "", brought, "", made.source)))
+        if made.undone_at:
+            events.append((made.undone_at, ("", "", what, brought, "undone", "", "")))
+    present_id = {d.number: student for student, made in book.decisions.items() for d in made}
+    held: dict[tuple[str, str, str], str] = {}
+    for decision in sorted(book.log.values(), key=lambda decision: decision.number):
+        student = present_id.get(decision.number, decision.student)
+        cell = student, decision.subject, decision.files
+        value = (
+            f"conflict: {' or '.join(decision.choices)}" if decision.conflicts else decision.value
+        )
+        about = _about(book, student, decision)
+        cells = decision.by, student, decision.subject, held.get(cell, ""), value, about
+        if decision.field is not Field.OWNER:
+            held[cell] = value
+        if decision.at:
+            events.append((decision.at, (*cells, decision.source)))
+    rows = [["when", "by", "student", "what", "before", "now", "about", "from"]]
+    for time, texts in sorted(events, key=lambda event: event[0]):
+        rows.append([time.astimezone().isoformat(timespec="seconds"), *map(_history_cell, texts)])
+    return csv_bytes(rows)
+
+
+def _about(book: Gradebook, student: str, decision: Decision) -> str:
+    """Say which attempt, which maximum and which former id a decision was entered for."""
+    files = decision.picked or decision.files
+    parts = []
+    if files:
+        attempts = [a for a in book.record(student).attempts if a.fingerprint == files]
+        parts = [f"attempt {attempt.number}" for attempt in attempts] or [f"files {files}"]
+    if decision.out_of:
+        parts.append(f"out of {points(maximum_in(decision.out_of))}")
+    if decision.student != student:
+        parts.append(f"entered under {decision.student}")
+    return ", ".join(parts)
+
+
+def _history_cell(text: str) -> str:
+    is_number = text.lstrip("-").replace(".", "", 1).isdecimal()
+    return text if is_number else text_cell(text)
 
 
 def _digest(path: Path) -> str:
