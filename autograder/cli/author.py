@@ -74,7 +74,7 @@ def web(name: NameOrAll = None) -> None:
 
     def proven_page(materials: Materials) -> bytes:
         require_full_marks(materials)
-        return web_page(materials)
+        return web_page(materials, course.root.name)
 
     downloads.find_deno()
     wanted = []
