@@ -171,10 +171,6 @@ def _replacement(tree: ast.Module, code: str, region: Region, wanted: Collection
     return _UNWRITTEN if names else ""
 
 
-def clear_solution(text: str, code: str | None = None) -> str:
-    return clear_solutions(text, code or TEXT_STUB)
-
-
 def without_marks(source: str) -> str:
     lines = source.split("\n")
     for region in reversed(regions(source)):

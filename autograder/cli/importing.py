@@ -1,5 +1,6 @@
 """The command that makes an assignment from existing tests or an nbgrader notebook."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -95,17 +96,29 @@ def _words(values: Sequence[str] | None) -> list[str]:
 def _draft(name: str, paths: Sequence[Path], files: Sequence[str], choices: "Choices") -> "Draft":
     from autograder.importing.from_notebook import draft_from_notebook
     from autograder.importing.from_tests import draft_from_tests
+    from autograder.importing.hiding import modules_beside
     from autograder.importing.project import project_around, project_in
 
     suffixes = [path.suffix.lower() for path in paths]
     if files:
-        return draft_from_tests(name, project_in(paths[0], files, paths[1:]), choices)
+        project = project_in(paths[0], files, paths[1:])
+        if not project.notebooks:
+            return draft_from_tests(name, project, choices)
+        notebook, *others = project.notebooks
+        if others:
+            raise KitError(f"--files names {notebook} and {others[0]}. Import each by itself.")
+        modules = modules_beside(project, notebook)
+        draft = draft_from_notebook(name, paths[0] / notebook, choices, modules)
+        unused = [
+            f"{path} is not run: the notebook's cells are the tests." for path in project.tests
+        ]
+        return dataclasses.replace(draft, omissions=[*draft.omissions, *unused])
     if paths[0].is_dir():
         raise KitError(f'Say which files of {paths[0]} students write, as in --files "src/*.py".')
     if len(paths) > 1 and set(suffixes) == {".py"}:
         return draft_from_tests(name, project_around(name, paths[0], paths[1:]), choices)
     if suffixes == [".ipynb"]:
-        return draft_from_notebook(name, paths[0], choices.hide)
+        return draft_from_notebook(name, paths[0], choices)
     raise KitError(
         "Give a project's folder and --files, or one nbgrader source notebook (each is an "
         "assignment of its own), or the answer's .py file and then the .py files of its tests."

@@ -3,13 +3,16 @@
 import ast
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from autograder.authoring.stub import comments_in, indent, resembles_a_mark
+from autograder.course.notebook import SourceNotebook, whole_code
 from autograder.course.regions import last_line
 from autograder.importing.project import Project
 from autograder.importing.trial_run import TrialRun
 from autograder.model.errors import KitError
+from autograder.source.notebook import syntax_error_in
 from autograder.source.statements import DEFINITIONS, Names, first_line
 
 _DISABLED_CODE = re.compile(r"\s*#+\s*(?:return\b|def |class |(?:for|if|while) .*:$|[\w.]+ \S?= )")
@@ -30,7 +33,7 @@ def marked_answers(
     marked, all_tested = {}, set()
     for path in answers:
         source, tree = project.text(path), trees[path]
-        if all(map(_is_plumbing, tree.body)) and not between_marks(source, "SOLUTION", path):
+        if all(map(_is_plumbing, tree.body)) and not _marked_lines(source, path):
             continue
         outside = [each for place, each in trees.items() if place != path]
         nodes = [node for each in outside for node in ast.walk(each)]
@@ -39,7 +42,7 @@ def marked_answers(
         wanted |= {callee for caller, callee in calls if caller not in bound}
         members = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
         tested = wanted & bound
-        secret: Collection[int] = between_marks(source, "SOLUTION", path)
+        secret: Collection[int] = _marked_lines(source, path)
         if not secret:
             source = _without_own_decorators(source, tested)
             is_program = any(names_the_file(each, path) for each in outside)
@@ -47,6 +50,29 @@ def marked_answers(
         marked[path] = with_marks(source, secret, tested, members.union(run.entered))
         all_tested |= tested
     return marked, all_tested
+
+
+def modules_beside(project: Project, notebook: str) -> dict[str, str]:
+    """The answers with solution marks, by their paths from the notebook that uses them."""
+    folder = notebook[: notebook.rfind("/") + 1]
+    code = {
+        p: text
+        for p, text in project.files.items()
+        if p.endswith(".py") and p not in project.answers
+    }
+    # A damaged notebook is refused when it is imported.
+    with suppress(ValueError):
+        cells = SourceNotebook(project.files[notebook]).cells
+        pieces = [whole_code(cell) for cell in cells if cell.is_code]
+        code[notebook] = "\n".join(piece for piece in pieces if not syntax_error_in(piece)).encode()
+    others = {path: text for path, text in code.items() if not syntax_error_in(text.decode())}
+    # Nothing has been run, so any public method may be one that a library calls.
+    sources = b"".join(project.files[path] for path in project.answers if path != notebook)
+    methods = re.findall(r"def ([^\W_]\w*)", sources.decode())
+    marked = marked_answers(project, others, TrialRun(entered=methods))[0]
+    if outside := [path for path in marked if not path.startswith(folder)]:
+        raise KitError(f"{outside[0]} is not in the folder of {notebook}. Move it there, or below.")
+    return {path.removeprefix(folder): text for path, text in marked.items()}
 
 
 def names_the_file(tree: ast.Module, path: str) -> bool:
@@ -107,20 +133,21 @@ def _all_but_the_frame(source: str, is_program: bool) -> set[int]:
     return lines
 
 
-def between_marks(text: str, kind: str, place: str) -> set[int]:
-    """The lines, from 1, from each `BEGIN kind` to its `END kind`, as nbgrader finds them."""
+def _marked_lines(text: str, place: str) -> set[int]:
+    """The lines, from 1, that the instructor has put between solution marks, and the marks."""
     inside: set[int] = set()
     opened = 0
     for number, line in enumerate(text.split("\n"), 1):
-        begins, ends = f"BEGIN {kind}" in line, f"END {kind}" in line
-        if (begins and opened) or (ends and not opened):
-            remedy = f"Put BEGIN {kind} and END {kind} in pairs, spelt just so."
-            raise KitError(f"{place}, line {number}: this mark has no partner. {remedy}")
-        if ends:
+        if "BEGIN SOLUTION" in line and not opened:
+            opened = number
+        elif "END SOLUTION" in line and opened:
             inside.update(range(opened, number + 1))
-        opened = number if begins else 0 if ends else opened
+            opened = 0
+        elif "BEGIN SOLUTION" in line or "END SOLUTION" in line:
+            remedy = "Put BEGIN SOLUTION and END SOLUTION in pairs, spelt just so."
+            raise KitError(f"{place}, line {number}: this mark has no partner. {remedy}")
     if opened:
-        raise KitError(f"{place}, line {opened}: BEGIN {kind} has no END {kind}. Add it.")
+        raise KitError(f"{place}, line {opened}: BEGIN SOLUTION has no END SOLUTION. Add it.")
     return inside
 
 

@@ -46,6 +46,10 @@ class Project:
     is_one_module: bool = False
     """Whether the instructor named one answer and its tests, and not a folder."""
 
+    @property
+    def notebooks(self) -> list[str]:
+        return [path for path in self.answers if path.endswith(".ipynb")]
+
     def text(self, path: str) -> str:
         return self.files[path].decode()
 
@@ -130,7 +134,7 @@ def _completed(project: Project) -> Project:
     if project.tests:
         python_path = [*_configured_path(project.files), *_folders_of_answers(project)]
         project = replace(project, python_path=tuple(dict.fromkeys(python_path)))
-    if not any(path.endswith(".ipynb") for path in project.answers):
+    if not project.notebooks:
         _refuse_other_tools(project)
     return project
 
@@ -149,7 +153,8 @@ def _refuse_other_tools(project: Project) -> None:
     if not has_tests:
         raise KitError(
             "These files hold no tests: no function or method's name begins with test. "
-            "Tests are looked for in the .py files that have `test` in their names."
+            "Tests are looked for in the .py files that have `test` in their names. "
+            "If they are in an nbgrader notebook, name that in --files too."
         )
 
 

@@ -1,11 +1,14 @@
 """A solved project of several files becomes an assignment, and nothing hidden ships."""
 
+import json
+
 import pytest
 
-from autograder.authoring.stub import stub_files
+from autograder.authoring.stub import clear_code, stub_files
 from autograder.files import write_tree
 from autograder.importing.draft import Choices
 from autograder.importing.from_tests import draft_from_tests
+from autograder.importing.hiding import modules_beside
 from autograder.importing.project import project_around, project_in
 from autograder.importing.suite_files import SuiteFiles
 from autograder.model.errors import KitError
@@ -251,3 +254,14 @@ def test_values_go_with_the_hidden_tests_that_use_them():
     for kept in ("import EASY\n", "import sys", "sys.path", "TABLE = [2]", "self.small = 3"):
         assert kept in text
     compile(cut["test_a.py"], "test_a.py", "exec")
+
+
+def test_modules_beside_a_notebook_show_what_the_notebook_uses(tmp_path):
+    cell = {"cell_type": "code", "metadata": {}, "source": "from lib import stats\nstats.mean([1])"}
+    files = {
+        "ps/ps.ipynb": json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4}),
+        "ps/lib/stats.py": "def _add(x):\n    return sum(x)\n\ndef mean(x):\n    return _add(x)\n",
+    }
+    project = project_in(written(tmp_path, files), ["*.ipynb", "lib/*.py"], [])
+    marked = modules_beside(project, "ps/ps.ipynb")["lib/stats.py"]
+    assert clear_code(marked, {"mean"}).strip() == "def mean(x):\n    raise NotImplementedError"
