@@ -176,7 +176,7 @@ def text_cell(source: str, cell_id: str, metadata: Json | None = None) -> Json:
 
 
 def code_cell(source: str, cell_id: str, metadata: Json | None = None) -> Json:
-    not_run = {"cell_type": "code", "execution_count": None, "outputs": []}
+    not_run: Json = {"cell_type": "code", "execution_count": None, "outputs": []}
     return text_cell(source, cell_id, metadata) | not_run
 
 

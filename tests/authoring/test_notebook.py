@@ -143,7 +143,7 @@ def test_checks_follow_the_kernel(scaler, no_hints, tmp_path):
 
 
 def test_building_a_notebook_imports_no_part_of_jupyter():
-    code = "import sys, autograder.authoring.build; print(*sys.modules)"
+    code = "import sys, autograder.authoring.release; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
     packages = {name.partition(".")[0] for name in loaded.split()}
     assert not packages & {"nbgrader", "nbconvert", "nbformat"}
