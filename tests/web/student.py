@@ -48,7 +48,7 @@ def visiting(browser, path, **options):
     """Fails if the page errs, opens an alert, or asks for any other file."""
     troubles = []
     with browser.new_context(offline=True, **options) as context:
-        context.set_default_timeout(180 * SECONDS)
+        context.set_default_timeout(60 * SECONDS)
         page = context.new_page()
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
