@@ -63,8 +63,9 @@ class Roster:
     maximum: float | None = None
     """The LMS's full mark. None where the file gives none."""
     comment_heading: str = ""
-    last_steps: tuple[str, ...] = ()
-    """What this file shows to be needed after the upload."""
+    first_step: str = ""
+    last_step: str = ""
+    """Anything that this file shows to be needed before the upload, and after it."""
     table: TableFile = field(default_factory=lambda: TableFile("", []))
     """How the file was written. Its rows are not kept."""
 

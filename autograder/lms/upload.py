@@ -125,8 +125,8 @@ def write_upload(
         _remember(history, roster, rows)
     upload = Upload(folder, assignment, roster, rows, marking_of, page_of, history)
     steps = [*_on_scale(assignment, roster), *roster_format.write_upload(upload)]
-    steps = [*steps, *roster.last_steps] if rows else ["There is nothing to upload yet."]
-    return [*notes, *_on_left_out(folder, left_out), *steps]
+    steps = [*steps, roster.last_step] if rows else ["There is nothing to upload yet."]
+    return list(filter(None, [roster.first_step, *notes, *_on_left_out(folder, left_out), *steps]))
 
 
 def select_rows(

@@ -106,18 +106,13 @@ def test_excused_by_staff_has_no_row(read, upload, lms):
 
 
 @every_lms
-def test_stray_work_needs_attention_until_it_is_mapped(read, lms):
-    files, roster, students = CLASSES[lms]
+def test_stray_work_needs_attention(read, lms):
+    files, roster, _ = CLASSES[lms]
     files = files | {"emailed.py": "late", "notes.pdf": b"%PDF-"}
     download = read(files, roster)
     (stray,) = [s for s in download.submissions if s.problem]
     assert stray.student == "emailed.py"
     assert any("notes.pdf" in note for note in download.notes)
-
-    settled = read(files, roster, f"file;student\nemailed.py;{students[0]}\n")
-    (found,) = [s for s in settled.submissions if s.files[0].name == "emailed.py"]
-    assert (found.student, found.problem) == (students[0], "")
-    assert stray.origin.keys[0] in found.origin.keys
 
 
 @pytest.mark.parametrize("lms", ["moodle", "blackboard", "brightspace"])

@@ -50,7 +50,10 @@ def test_the_same_due_date_passes(read, course, row):
         ([("", "4 20:00", "4 20:59")] * 2 + [("", "4 20:00", "4 23:59")], "04 Mar 2026 20:59"),
         ([("", "4 20:00"), ("3 hours 1 min late", "5 00:00")], "is about Wed 04 Mar 2026 20:59"),
         ([("", "6 10:00"), ("1 hour late", "7 00:59")], "is about Fri 06 Mar 2026 23:59"),
-        ([("", "6 10:00")], "is Fri 06 Mar 2026 10:00 or later, or not set"),
+        (
+            [("", "6 10:00"), ("Assignment is overdue by: 2 days", "")],
+            "is Fri 06 Mar 2026 10:00 or later, or not set",
+        ),
         ([("3 Stunden 1 Minute zu spät", "5 00:00")], "'3 Stunden 1 Minute zu spät' there"),
     ],
 )
@@ -60,6 +63,11 @@ def test_another_due_date_stops_the_run(read, rows, theirs):
     assert theirs in str(error.value)
     assert "is Wed 04 Mar 2026 23:59 (America/New_York). Correct" in str(error.value)
     assert read(MOODLE_FILES, sheet(*rows), of=ASSIGNMENT).roster.entries
+
+
+def test_a_worksheet_that_shows_no_due_date_is_graded_by_ours_with_a_first_step(read, upload):
+    steps = upload(read(MOODLE_FILES, sheet(("", "6 10:00")), of=IN_NEW_YORK)).steps
+    assert steps.startswith("Check the due date in Moodle first. By ours, Wed 04 Mar 2026 23:59")
 
 
 def test_later_dates_are_extensions_even_for_most_of_the_class(read):

@@ -13,8 +13,8 @@ from datetime import UTC, datetime, timedelta
 
 from autograder.gradebook.late import course_zones, other_due_date, require_same_due_date
 from autograder.lms.times import written_time
-from autograder.model.assignment import Assignment, LatePolicy
-from autograder.model.text import clipped
+from autograder.model.assignment import SPEC_FILE, Assignment, LatePolicy
+from autograder.model.text import clipped, some
 
 # An extension is the only part of a status with a year. Its date follows a colon or the words.
 _EXTENSION = re.compile(r" - [^\d:：]*[:：]?((?:(?! - ).)*\d{4}.*?)[ -]*$")
@@ -40,7 +40,7 @@ class Timing:
 
     @property
     def late_remark(self) -> str:
-        """The part of the status that says how late the work is, if it does."""
+        """The part of the status that says how late or overdue the work is, if it does."""
         _, *remarks = _EXTENSION.sub("", self.status).split(" - ")
         return next((remark.strip("- ") for remark in remarks if _AMOUNT.search(remark)), "")
 
@@ -76,6 +76,8 @@ def check_due_date(timings: Sequence[Timing], assignment: Assignment) -> bool:
         if usual < policy.due or all(abs(date - policy.due) >= _MINUTE for date in dates):
             require_same_due_date(assignment, usual, "Moodle", _REMEDY)
         return True
+    if not _shows_a_due_date(timings):
+        return False
     plain = [t for t in timings if t.due_cell is None and not granted_extension(t.status)]
     handed_in = [(t, t.submitted_at) for t in plain if t.submitted_at]
     # A remark on lateness comes first, since it gives Moodle's date.
@@ -83,6 +85,28 @@ def check_due_date(timings: Sequence[Timing], assignment: Assignment) -> bool:
         if not _agrees(timing.late_remark, time, policy):
             raise other_due_date(assignment, "Moodle", _implied_date(timing, time), _REMEDY)
     return any(timing.late_remark for timing, _ in handed_in)
+
+
+def doubt_on_due_date(timings: Sequence[Timing], assignment: Assignment) -> str:
+    """Return a step for when we find work late, and the worksheet shows no due date at all.
+
+    Moodle writes the same worksheet if it has no due date, and if its date has not yet come.
+    """
+    policy = assignment.late
+    if policy is None or _shows_a_due_date(timings):
+        return ""
+    plain = (t for t in timings if not granted_extension(t.status))
+    if not (late := [t.name for t in plain if t.submitted_at and t.submitted_at > policy.due]):
+        return ""
+    return (
+        f"Check the due date in Moodle first. By ours, {policy.due:%a %d %b %Y %H:%M}, the work of "
+        f"{some(late)} is late, but Moodle calls nothing late. If you moved the date there, change "
+        f"`due` in {SPEC_FILE} and run this again. {_REMEDY}"
+    )
+
+
+def _shows_a_due_date(timings: Sequence[Timing]) -> bool:
+    return any(timing.due_cell is not None or timing.late_remark for timing in timings)
 
 
 def _agrees(remark: str, time: datetime, policy: LatePolicy) -> bool:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from autograder.lms.moodle.due_date import (
     Timing,
     check_due_date,
+    doubt_on_due_date,
     granted_extension,
     personal_due_date,
 )
@@ -202,7 +203,8 @@ def read_roster(sheet: RosterFile) -> Roster:
         sheet.headings[at.grade],
         _maximum(sheet, rows, at.maximum),
         "" if at.comments is None else sheet.headings[at.comments],
-        last_steps=(_RELEASE,) if at.has_workflow else (),
+        first_step=doubt_on_due_date(timings, assignment),
+        last_step=_RELEASE if at.has_workflow else "",
     )
 
 
