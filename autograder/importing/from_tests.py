@@ -64,6 +64,7 @@ class _Importer:
         self._given = self._needs(project.files, project.answers)
         self._used = self._needs(project.files, [*kept, *self._run.read])
         others = [path for path in self._used.modules if path not in self._given.modules]
+        others = [path for path in others if not path.startswith(f"{_GRADESCOPE}/")]
         self._suite = SuiteFiles({path: project.text(path) for path in (*kept, *others)})
         self._not_kept = {*BUILT_FILES, *self._run.overwritten}
         self._refuse_dialogues()
@@ -172,7 +173,8 @@ class _Importer:
         functions = {n.name for n in ast.parse(reference).body if isinstance(n, FUNCTIONS)}
         uses = {}
         for test in self._counted:
-            parts = self._suite.used_by([test.id])
+            # A `try` around the imports mentions every name, whichever one this test wants.
+            parts = [p for p in self._suite.used_by([test.id]) if not isinstance(p.node, ast.Try)]
             mentioned = {name for part in parts for name in part.names | part.attributes}
             called = {callee for caller, callee in test.calls if not caller}
             reached = {callee for _, callee in test.calls}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from autograder.authoring.stub import comments_in, indent, resembles_a_mark
 from autograder.course.notebook import SourceNotebook, whole_code
 from autograder.course.regions import last_line
+from autograder.importing.local_imports import imported_modules
 from autograder.importing.project import Project
 from autograder.importing.trial_run import TrialRun
 from autograder.model.errors import KitError
@@ -48,6 +49,8 @@ def marked_answers(
             is_program = any(names_the_file(each, path) for each in outside)
             secret = _all_but_the_frame(source, is_program)
         marked[path] = with_marks(source, secret, tested, members.union(run.entered))
+        if any(names_the_file(each, path) and _runs_programs(each) for each in outside):
+            marked[path] += "\n\n# The tests run this file as a program.\n"
         all_tested |= tested
     return marked, all_tested
 
@@ -80,6 +83,10 @@ def names_the_file(tree: ast.Module, path: str) -> bool:
     pattern = re.compile(rf"(python\S* .*|\S*/)?{re.escape(path.rpartition('/')[2])}( \S+)*")
     texts = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
     return any(isinstance(text, str) and pattern.fullmatch(text) for text in texts)
+
+
+def _runs_programs(tree: ast.Module) -> bool:
+    return not {"subprocess", "runpy"}.isdisjoint(imported_modules(tree))
 
 
 def _is_plumbing(node: ast.stmt) -> bool:

@@ -125,8 +125,9 @@ def project_around(name: str, answer: Path, test_paths: Sequence[Path]) -> Proje
         files.pop(answer.relative_to(root).as_posix(), None)
     files |= {**needed.files, place: source.encode()}
     files |= {path: texts[original].encode() for path, original in tests.items()}
-    tests.pop("conftest.py", None)
-    return _completed(Project(files, (place,), tuple(tests), is_one_module=True))
+    # `tests/*.py` also names the helpers, which pytest must not be asked to run.
+    suites = [path for path in tests if _holds_tests(path, files[path], named=True)]
+    return _completed(Project(files, (place,), tuple(suites or tests), is_one_module=True))
 
 
 def _completed(project: Project) -> Project:
@@ -141,7 +142,7 @@ def _completed(project: Project) -> Project:
 
 def _refuse_other_tools(project: Project) -> None:
     files = project.files
-    has_tests = any(_holds_tests(f"test_{path}", files[path]) for path in project.tests)
+    has_tests = any(_holds_tests(path, files[path], named=True) for path in project.tests)
     suspects = [p for p in files if p.endswith(".py") and (p in project.tests or not has_tests)]
     remedy = "Write its cases as pytest or unittest tests."
     for path in suspects:
@@ -201,10 +202,10 @@ def _content(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _holds_tests(path: str, content: bytes) -> bool:
+def _holds_tests(path: str, content: bytes, named: bool = False) -> bool:
+    """A file that the instructor has `named` as one of tests may be called anything."""
     name = PurePosixPath(path).name.lower()
-    is_named = "test" in name or path.startswith("test_")
-    if not is_named or not name.endswith(".py") or name == "conftest.py":
+    if not (named or "test" in name) or not name.endswith(".py") or name == "conftest.py":
         return False
     try:
         nodes = list(ast.walk(ast.parse(content.decode())))
@@ -213,7 +214,7 @@ def _holds_tests(path: str, content: bytes) -> bool:
         return b"def test" in content
     # A class may inherit all its tests, or be given them in a loop.
     classes = [node for node in nodes if isinstance(node, ast.ClassDef) and node.bases]
-    is_suite = name.startswith("test_") and any("Test" in node.name for node in classes)
+    is_suite = (named or name.startswith("test_")) and any("Test" in node.name for node in classes)
     return is_suite or any(map(is_test, nodes))
 
 

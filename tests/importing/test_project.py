@@ -139,6 +139,7 @@ def test_students_get_what_they_need_and_nothing_that_only_hidden_tests_use(shop
     }
     assert {"data/odd_1.csv", "tests/oracle.py", "conftest.py"} <= set(shop.private)
     assert [s for s in SECRETS if any(s in content for content in shop.public.values())] == []
+    assert not any(path.startswith("gradescope_utils/") for path in shop.private)
     assert b"Prices are in" in shop.public["README.md"]
     assert "notes.txt, old/till.py" in shop.omissions[-1]
 
@@ -163,7 +164,8 @@ def test_a_program_keeps_its_name_and_its_result_is_not_shipped(tmp_path):
     written(tmp_path, files)
     project = project_around("hw", tmp_path / "twice.py", [tmp_path / "test_twice.py"])
     draft = draft_from_tests("hw", project, Choices())
-    assert stub_files(draft.materials) == {"twice.py": "# TODO: write this file.\n"}
+    expected = "# The tests run this file as a program.\n\n# TODO: write this file.\n"
+    assert stub_files(draft.materials) == {"twice.py": expected}
     assert [(task.name, task.points) for task in draft.assignment.tasks] == [("twice", 1)]
     assert draft.assignment.data == ()
 
