@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from autograder.authoring.handout import handout_as_written, handout_place, markdown
 from autograder.course import Materials
-from autograder.course.checkpoints import copy_name
 from autograder.course.regions import answer_strings, last_line, regions
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
@@ -137,7 +136,7 @@ def pieces_by_task(source: str, assignment: Assignment) -> dict[str, list[Piece]
 
 def _checkpoint_line(pieces: list[Piece], task: str) -> int | None:
     """Find where a task ends in a reference that release 0.2 made from a notebook."""
-    copies = (p.line for p in pieces if any(name.endswith(copy_name("", task)) for name in p.binds))
+    copies = (p.line for p in pieces if any(name.endswith(f"_at_{task}") for name in p.binds))
     return max(copies, default=None)
 
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from autograder.course import Materials
 from autograder.intake import kinds
+from autograder.intake.checkpoints import lost_checkpoints
 from autograder.intake.identity import foreign_sign, is_candidate
 from autograder.intake.newer_syntax import hold_newer_syntax
 from autograder.intake.notebook import imported_source
-from autograder.intake.originals import lost_checkpoints
 from autograder.intake.parsed_file import (
     Allowance,
     ParsedFile,

@@ -8,7 +8,7 @@ import re
 from difflib import get_close_matches
 
 from autograder.course import Materials
-from autograder.intake.originals import is_test_of
+from autograder.intake.checkpoints import is_test_of
 from autograder.intake.parsed_file import ParsedFile
 from autograder.source.notebook import Role
 from autograder.source.statements import DEFINITIONS, Names

@@ -10,7 +10,7 @@ from itertools import islice
 from autograder.course import Materials
 from autograder.intake import kinds, limits
 from autograder.intake.answers import answers_in, pictures_in
-from autograder.intake.originals import without_tests
+from autograder.intake.checkpoints import without_tests
 from autograder.intake.syntax_errors import SyntaxFault, ValidCode, isolate_errors
 from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart, line_in_words
@@ -87,8 +87,8 @@ def unreadable_kind(name: str, content: bytes) -> str:
         return ""
     if kinds.suffix(name) == "zip" and (not content or b"\0" in content):
         return "a zip that is damaged or empty"
-    emptied = not content and kinds.basename(name) != "__init__.py"
-    return kind or ("empty, or is not text" if emptied else "")
+    is_emptied = not content and kinds.basename(name) != "__init__.py"
+    return kind or ("empty, or is not text" if is_emptied else "")
 
 
 def is_notebook(name: str, text: str) -> bool:
