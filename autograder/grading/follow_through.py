@@ -12,26 +12,24 @@ Say that `step` uses `>` for `>=`, and `train` returns from inside its loop.
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from autograder.grading.context import GradingContext
 from autograder.grading.mends import Mends
-from autograder.grading.sandboxes import Sandboxes
-from autograder.grading.task_run import TaskRun
+from autograder.grading.versions import GradingContext, TaskRun, Versions
 from autograder.model.assignment import Task
 
 
 class FollowThrough:
     """Chooses the versions of one submission's code on which each task is tried."""
 
-    def __init__(self, context: GradingContext, sandboxes: Sandboxes, mends: Mends) -> None:
+    def __init__(self, context: GradingContext, versions: Versions, mends: Mends) -> None:
         self._context = context
         self._assignment = assignment = context.assignment
-        self._sandboxes = sandboxes
+        self._versions = versions
         self._mends = mends
-        self.own = {t: TaskRun(context, t, sandboxes.session()) for t in assignment.tasks}
+        self.own = {t: TaskRun(context, t, versions.own) for t in assignment.tasks}
         """Each task on the code as the student wrote it."""
 
     def best_runs(self, task: Task, failed: list[Task]) -> list[TaskRun]:
-        """The run that passes, or else those that show this task alone, the best first.
+        """Return the run that passes, or else the runs that test this task alone, the best first.
 
         `failed` are the tasks that it builds on and that were not earned.
         """
@@ -39,8 +37,9 @@ class FollowThrough:
         for run in [*assisted, own] if self.would_hang(task) else [own, *assisted]:
             if run.passes():
                 return [run]
-        is_creditable = self._assignment.mend_credit and self._mends.among(failed)
-        mended = self._mends.runs(task, failed) if is_creditable else []
+        mended = []
+        if self._assignment.mend_credit and self._mends.among(failed):
+            mended = self._mends.runs(task, failed)
         others = self._other_replacements(task, failed, assisted)
         for run in chain(mended, (r for each in others for r in self._with_ours(task, each))):
             if run.passes():
@@ -53,20 +52,20 @@ class FollowThrough:
         return any(self.own[earlier].over_limit for earlier in self._replaceable(task))
 
     def _replaceable(self, task: Task) -> list[Task]:
-        """The tasks that this one builds on, but for those that test the same code."""
+        """List the tasks that this one builds on, except those that test the same code."""
         earlier = self._assignment.foundations(task)
         return [t for t in earlier if set(t.functions).isdisjoint(task.functions)]
 
     def _with_ours(self, task: Task, replaced: Sequence[Task]) -> list[TaskRun]:
         return [
-            TaskRun(self._context, task, self._sandboxes.session(stand_in), stand_in.replaced)
-            for stand_in in self._sandboxes.stand_ins(task, replaced)
+            TaskRun(self._context, task, self._versions.with_stand_in(stand_in))
+            for stand_in in self._versions.stand_ins(task, replaced)
         ]
 
     def _other_replacements(
         self, task: Task, failed: list[Task], assisted: Sequence[TaskRun]
     ) -> Iterator[list[Task]]:
-        """What else to replace, when our versions of just the `failed` tasks did not help."""
+        """Yield other sets of tasks to replace, when replacing the `failed` ones did not help."""
         # Code that breaks on all our versions may rely on a quirk of the student's latest function.
         if all(run.broke for run in assisted):
             yield from (failed[:kept] for kept in reversed(range(len(failed))))

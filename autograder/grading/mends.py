@@ -1,62 +1,90 @@
-"""Runs the search for slips on a submission's failed tasks, and keeps what mends each.
+"""Explains a submission's failures and searches for its slips, and keeps what mends each task.
 
-The student's line comes from the visible checks, in a sandbox that sees no others. Whether an edit
-mends a task is then decided as any mark is: by all of its checks, on the whole edited file.
+This is the only module through which grading reaches `explain` and `search`. The student's line
+comes from the visible checks, in a sandbox that sees no others. Whether an edit mends a task is
+then decided as any mark is: by all of its checks, on the whole edited file.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
-from autograder.grading.context import GradingContext
-from autograder.grading.sandboxes import Sandboxes
-from autograder.grading.stand_ins import NO_STAND_IN
-from autograder.grading.task_run import TaskRun
+from autograder.explain.asking import Explainer
+from autograder.grading.versions import GradingContext, TaskRun, Version, Versions
 from autograder.model.assignment import Task
-from autograder.model.code import Source
+from autograder.model.code import CellStart, Source
 from autograder.model.results import Verdict
+from autograder.runner.failures import Failure
+from autograder.runner.judging import add_last_call
+from autograder.runner.limits import out_of_cpu
+from autograder.runner.messages import NO_STAND_IN, PerformAll, Reply, Request, StandIn
+from autograder.sandbox.remote import SandboxClient
 from autograder.search.edits import Code, Edit, Splice, overlap
 from autograder.search.slips import Case, Slip, find_slip
+from autograder.search.trials import BACKSTOP_SECONDS
 from autograder.source.forbidden import find_breach
 
 # With more failed tasks than this, the rest can wait for the next attempt.
 _MOST_TASKS = 8
 
 
+def explain_failures(visible: Version, by_task: Mapping[Task, Sequence[Failure]]) -> None:
+    """Add an explanation to the first failure of each task."""
+    explainer, explained = Explainer(visible.session, visible.plan, by_task), set()
+    for task, failures in by_task.items():
+        # A later task that tests the same code would only tell the same story.
+        if failures and task.functions not in explained:
+            add_last_call(failures[0], task, visible.session)
+            explainer.explain(failures)
+            explained.add(task.functions)
+
+
 class Mends:
     """The small edits that make one submission's failed tasks pass."""
 
-    def __init__(self, context: GradingContext, source: Source, sandboxes: Sandboxes) -> None:
+    def __init__(self, context: GradingContext, source: Source, versions: Versions) -> None:
         self._context = context
         self._assignment = context.assignment
-        self._sandboxes = sandboxes
+        self._versions = versions
+        self._cells = source.cells
         self._code, self._written = Code(source.code), Code(source.text)
         self._edits: dict[Task, Edit] = {}
         self._passing_at_home: set[Task] = set()
         self._searches = 0
+        self._sandboxes: dict[tuple[bool, bool, StandIn], SandboxClient] = {}
         self.accounts: dict[str, str] = {}
-        """For staff: what makes each task pass."""
+        """For staff: the edit that makes each task pass, in words."""
 
     def among(self, tasks: Sequence[Task]) -> list[Task]:
-        """Those of these tasks that one small edit mends."""
+        """Choose those of these tasks that one small edit mends."""
         return [task for task in tasks if task in self._edits]
 
     def runs(self, task: Task, failed: Sequence[Task], edit: Edit | None = None) -> list[TaskRun]:
-        """`task` on the file with the `failed` tasks mended, or where they cannot be, replaced."""
+        """Try `task` with each `failed` task mended or, if it cannot be, replaced by ours."""
         splices = [*self._splices(failed), *(edit.splices if edit else ())]
         if overlap(splices):
             return []
         code, unmended = self._code.spliced(splices), [t for t in failed if t not in self._edits]
-        stand_ins = [*self._sandboxes.stand_ins(task, unmended), NO_STAND_IN]
+        stand_ins = [*self._versions.stand_ins(task, unmended), NO_STAND_IN]
         mended = tuple(earlier.name for earlier in self.among(failed))
         try:
             if find_breach(code, self._assignment, task):
                 return []
-            return [
-                TaskRun(self._context, task, session, stand_in.replaced, mended)
-                for stand_in in stand_ins
-                for session in [self._sandboxes.session(stand_in, code)]
-            ]
+            plan = self._context.plan_for(code, self._cells_after(splices))
         except (SyntaxError, ValueError, RecursionError):
             return []
+        versions = (self._versions.with_stand_in(stand_in, plan) for stand_in in stand_ins)
+        return [TaskRun(self._context, task, version, mended) for version in versions]
+
+    def _cells_after(self, splices: Sequence[Splice]) -> tuple[CellStart, ...]:
+        """Return where each file or cell begins once these edits have added or removed lines."""
+        cells = []
+        for cell in self._cells:
+            above = [each for each in splices if each.start < self._code.offset(cell.first_line)]
+            added = sum(each.text.count("\n") for each in above)
+            removed = sum(self._code.text.count("\n", each.start, each.end) for each in above)
+            cells.append(replace(cell, first_line=cell.first_line + added - removed))
+        return tuple(cells)
 
     def search(self, run: TaskRun, failed: Sequence[Task], is_named: bool) -> Slip | None:
         """Look for what mends the task of this failed run. Returns what its student may be shown.
@@ -74,15 +102,39 @@ class Mends:
             return None
         if task not in self._passing_at_home and self._passing_at_home.issuperset(unmended):
             case = self._case(run, [t for t in failed if t not in self._passing_at_home], False)
-            shown = find_slip(case, self._sandboxes.for_search(hidden=False), pairs=not is_named)
-            # What fails the visible checks cannot pass them all.
-            if self._keep(task, failed, shown) if shown and shown.mends else not unmended:
+            shown = find_slip(case, self._sandbox(hidden=False), pairs=not is_named)
+            if shown and shown.mends:
+                if self._keep(task, failed, shown):
+                    return shown
+            elif not unmended:
+                # No edit passes the visible checks, so none can pass them all.
                 return shown
         if all(set(task.functions).isdisjoint(earlier.functions) for earlier in unmended):
-            stand_in = next(iter(self._sandboxes.stand_ins(task, unmended)), NO_STAND_IN)
-            sandbox = self._sandboxes.for_search(True, stand_in)
+            stand_in = next(iter(self._versions.stand_ins(task, unmended)), NO_STAND_IN)
+            sandbox = self._sandbox(True, stand_in)
             self._keep(task, failed, find_slip(self._case(run, failed, True), sandbox, pairs=False))
         return shown
+
+    def _sandbox(self, hidden: bool, stand_in: StandIn = NO_STAND_IN) -> PerformAll:
+        """Return a sandbox for edited copies. The one that finds lines sees nothing `hidden`."""
+        suite = self._context.suite
+        with_tests = any(check.beside for check in suite.in_order)
+        if (key := (hidden, with_tests, stand_in)) not in self._sandboxes:
+            version = self._versions.own if hidden else self._versions.visible
+            plan = version.tests.plan if with_tests else version.plan
+            self._sandboxes[key] = self._versions.new_sandbox(plan.without_demos(), stand_in)
+        return partial(self._within_backstop, self._sandboxes[key])
+
+    def _within_backstop(
+        self, sandbox: SandboxClient, requests: Sequence[Request]
+    ) -> Iterator[Reply]:
+        """Steps do not count the time that is spent inside C, so all searches share a CPU limit."""
+        replies = sandbox.perform_all(requests)
+        for _ in requests:
+            if sum(each.cpu_seconds for each in self._sandboxes.values()) > BACKSTOP_SECONDS:
+                sandbox.close()
+                raise out_of_cpu(self._assignment.limits)
+            yield next(replies)
 
     def _case(self, run: TaskRun, failed: Sequence[Task], hidden: bool) -> Case:
         everything = (check for found in self._context.suite.checks.values() for check in found)

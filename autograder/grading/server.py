@@ -14,23 +14,22 @@ import numpy as np
 
 from autograder.course.variants import with_code
 from autograder.files import write_whole
-from autograder.grading.context import GradingContext
 from autograder.grading.marker import mark_source
 from autograder.grading.suite import Suite
+from autograder.grading.versions import GradingContext
 from autograder.intake.choose import choose_source
 from autograder.model.assignment import Limits
 from autograder.model.errors import DifferentWork, KitError, NeedsAttention
 from autograder.model.marking import Marking
 from autograder.model.results import Verdict
 from autograder.runner.diagnosis import Signature, observe
-from autograder.runner.judging import run_check
+from autograder.runner.judging import Check, CheckRunner, run_check, stops_task
 from autograder.runner.load_plan import LoadPlan
-from autograder.runner.local import InProcessClient
+from autograder.runner.local import InProcessClient, InProcessSandboxes
 from autograder.runner.proxy import Session
 from autograder.runner.watchdog import Watchdog
 from autograder.sandbox import ON_LINUX
 from autograder.sandbox.spawners import Spawner
-from autograder.source.statements import compile_program
 
 # A variant that is this much slower than all of the reference's probes is taken never to end.
 _HANG_FACTOR = 10
@@ -54,6 +53,8 @@ class Server:
     def answer(self, kind: str, argument: Any) -> Any:
         if kind == "signatures":
             return [vars(one) for task in self._suite.probes for one in self._signatures(task)]
+        if kind == "checks":
+            return _checks_beside(self._suite, self._data_folder)
         if kind == "verdicts":
             return _direct_verdicts(self._suite, self._data_folder, *argument)
         return self._marking(*argument)
@@ -67,16 +68,17 @@ class Server:
         return _cached_signatures(self._suite, self._data_folder, cache, task)
 
     def _marking(self, contents: Mapping[str, bytes], accept: bool, search: bool) -> Marking:
-        spawner = self._context.spawner
+        spawner, code = self._context.spawner, ""
         try:
             source = choose_source(contents, self._materials, accept)
+            code = source.code
             marking = mark_source(self._context, source, search)
         except NeedsAttention as error:
             candidates = error.candidates if isinstance(error, DifferentWork) else {}
             confinement = spawner.confinement
             return Marking(problem=str(error), confinement=confinement, candidates=candidates)
         finally:
-            doubt = spawner.take_doubt()
+            doubt = spawner.take_doubt(code)
         assert marking.feedback is not None
         if doubt and not all(task.passed for task in marking.feedback.tasks):
             problem = f"WebAssembly cannot mark this code fairly: it {doubt}. {ON_LINUX}"
@@ -87,9 +89,12 @@ class Server:
 def _session(suite: Suite, code: str, folder: Path, limits: Limits) -> Session:
     """Load the instructor's own `code` in this process, just as a student's machine would."""
     assignment = suite.assignment
-    plan = LoadPlan(assignment, compile_program(code, assignment.filename), assignment.filename)
-    sandbox = InProcessClient(plan, folder / assignment.filename, Watchdog(limits))
-    return Session(sandbox, assignment, plan.program.parameters)
+    plan = LoadPlan.of(assignment, code, assignment.filename, suite.materials.reference_cells)
+    tests, path = suite.files(hidden=True), folder / assignment.filename
+    sandboxes = InProcessSandboxes(
+        plan, tests, lambda it: InProcessClient(it, path, Watchdog(limits))
+    )
+    return Session(sandboxes, assignment, plan.program.parameters)
 
 
 def _signatures(suite: Suite, folder: Path, task: str) -> list[Signature]:
@@ -138,15 +143,34 @@ def _direct_verdicts(
     suite: Suite, folder: Path, code: str, tasks: Sequence[str]
 ) -> list[list[Verdict | None]]:
     """Run these tasks' checks on `code`. None stands for a check that passed without calling it."""
+    _list_checks_here(suite, folder)
+    session = _session(suite, code, folder, suite.assignment.limits)
+    tests = CheckRunner(suite.in_order, session)
     found: list[list[Verdict | None]] = []
-    for task in tasks:
-        session = _session(suite, code, folder, suite.assignment.limits)
-        found.append([])
-        for check in suite.checks[task]:
-            if Verdict.OVER_LIMIT in found[-1]:
-                found[-1].append(Verdict.NOT_RUN)
+    for name in tasks:
+        task, verdicts = suite.assignment.task(name), list[Verdict | None]()
+        calls = _session(suite, code, folder, suite.assignment.limits)
+        for check in suite.checks[name]:
+            if stops_task(task, check, verdicts.count(Verdict.OVER_LIMIT)):
+                verdicts.append(Verdict.NOT_RUN)
+            elif failure := run_check(check, calls) if check.item else tests.failure(check):
+                verdicts.append(failure.verdict)
             else:
-                failure = run_check(check, session)
-                passed = None if session.is_untouched else Verdict.PASSED
-                found[-1].append(failure.verdict if failure else passed)
+                verdicts.append(None if check.item and calls.is_untouched else Verdict.PASSED)
+        found.append(verdicts)
     return found
+
+
+def _checks_beside(suite: Suite, folder: Path) -> list[Check]:
+    """List the checks. Each `student` check is run once, to see whether it passes a function."""
+    _list_checks_here(suite, folder)
+    session = _session(suite, suite.materials.reference, folder, suite.assignment.limits)
+    for check in suite.in_order:
+        if check.item:
+            run_check(check, session)
+    return [replace(check, item=None) for check in suite.in_order]
+
+
+def _list_checks_here(suite: Suite, folder: Path) -> None:
+    path, limits = folder / suite.assignment.filename, suite.assignment.limits
+    suite.list_checks(lambda plan: InProcessClient(plan, path, Watchdog(limits)))

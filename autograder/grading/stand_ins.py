@@ -2,38 +2,33 @@
 
 import ast
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import cache
 
 from autograder.course import Materials
 from autograder.course.regions import regions
+from autograder.course.tested_answers import our_cells
 from autograder.course.variants import with_code
 from autograder.model.assignment import Task
-from autograder.runner.runtime import packed
+from autograder.runner.loader import module_paths, runs_as_written
+from autograder.runner.messages import StandIn, packed
 from autograder.source.statements import Names, compile_program, needed_for
 
 _FILENAME = "<our version>"
 
 
-@dataclass(frozen=True)
-class StandIn:
-    """Our version of some functions, compiled, to take the place of the student's."""
-
-    replaced: tuple[str, ...]
-    steps: bytes
-
-
-NO_STAND_IN = StandIn((), b"")
-
-
 class StandIns:
-    """Our functions in each style, from the reference and the `stand_in` variants."""
+    """Our functions in each style: the reference's, and those of the `stand_in` variants."""
 
     def __init__(self, materials: Materials) -> None:
-        self._reference = materials.reference
+        self._materials = materials
+        self._assignment = assignment = materials.assignment
+        sources = materials.reference_files.values()
+        self._files = dict(zip(module_paths(assignment), sources, strict=True))
         self._styles = [right.code for right in materials.variants.right if right.stand_in]
-        self.given = _given(materials.reference, materials.assignment.functions)
+        self.given = b""
         """The stub's ready-made functions, for a submission that has dropped them."""
+        if not runs_as_written(assignment):
+            self.given = _given(materials.reference, assignment.functions)
 
     def for_task(
         self, task: Task, failed: Collection[Task], written: Collection[str]
@@ -45,14 +40,41 @@ class StandIns:
         """
         names = dict.fromkeys(name for earlier in failed for name in earlier.functions)
         replaced = tuple(name for name in names if name not in task.functions)
+        if self._assignment.notebook and failed:
+            return self._for_notebook(task, failed, replaced)
         if not replaced:
             return []
         blank = frozenset(replaced).difference(written)
-        styled = (_in_style(self._reference, style, blank) for style in self._styles)
-        parts = [_part(source, replaced) for source in (self._reference, *styled)]
-        # A sandbox that held our version of the function under test could pass with it.
-        usable = [steps for steps, holds in parts if holds.isdisjoint(task.functions)]
-        return [StandIn(replaced, steps) for steps in dict.fromkeys(usable)]
+        versions = [self._files]
+        for style in self._styles if len(self._files) == 1 else ():
+            versions.append({p: _in_style(text, style, blank) for p, text in self._files.items()})
+        usable = filter(None, (_parts(files, replaced, task) for files in versions))
+        return [StandIn(replaced, parts) for parts in dict.fromkeys(usable)]
+
+    def _for_notebook(
+        self, task: Task, failed: Collection[Task], functions: tuple[str, ...]
+    ) -> list[StandIn]:
+        """A notebook reuses its names, as in `df = df.dropna()`, so whole answers are replaced."""
+        names, cells = our_cells(self._materials.source_notebook, self._assignment, task, failed)
+        parts = _parts(self._files, functions, task)
+        if not (cells or parts):
+            return []
+        replaced = tuple(dict.fromkeys([*names, *(functions if parts else ())]))
+        hashable = tuple((cell, (tuple(sets), code)) for cell, (sets, code) in cells.items())
+        return [StandIn(replaced, parts, hashable)]
+
+
+def _parts(
+    files: dict[str, str], wanted: tuple[str, ...], task: Task
+) -> tuple[tuple[str, bytes], ...]:
+    """Cut out of each file what the `wanted` names need. Returns nothing if that is unsafe."""
+    parts = {path: _part(source, wanted) for path, source in files.items()}
+    # A sandbox that held our version of the function under test could pass with it.
+    if any(defined.intersection(task.functions) for _, defined in parts.values()):
+        return ()
+    return tuple(
+        (p, steps) for p, (steps, defined) in parts.items() if defined.intersection(wanted)
+    )
 
 
 @cache
@@ -68,11 +90,12 @@ def _statements(source: str) -> list[tuple[ast.stmt, Names]]:
 
 @cache
 def _part(source: str, wanted: tuple[str, ...]) -> tuple[bytes, frozenset[str]]:
-    """The statements that `wanted` depend on, and all the names that they define."""
-    nodes, names = zip(*_statements(source), strict=True)
-    kept = sorted(needed_for(wanted, list(names)))
-    holds = frozenset(name for index in kept for name in names[index].binds)
-    return _packed([nodes[index] for index in kept]), holds
+    """Return the statements that `wanted` depend on, and the names that they define."""
+    statements = _statements(source)
+    needed = needed_for([*wanted, "*"], [names for _, names in statements])
+    kept = [statements[index] for index in sorted(needed)]
+    own = [names for node, names in kept if not isinstance(node, ast.Import | ast.ImportFrom)]
+    return _packed([node for node, _ in kept]), frozenset(n for names in own for n in names.binds)
 
 
 def _given(reference: str, written: Collection[str]) -> bytes:
@@ -89,4 +112,4 @@ def _given(reference: str, written: Collection[str]) -> bytes:
 
 
 def _packed(nodes: list[ast.stmt]) -> bytes:
-    return packed(compile_program(ast.unparse(ast.Module(nodes, [])), _FILENAME).steps)
+    return packed(compile_program(ast.unparse(ast.Module(nodes, [])), _FILENAME))

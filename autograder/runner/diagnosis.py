@@ -8,10 +8,13 @@ from typing import Any
 
 from autograder.model.results import TaskResult, Verdict
 from autograder.runner.failures import Failure
+from autograder.runner.limits import Interrupted
+from autograder.runner.messages import Request
 from autograder.runner.plain_data import digest
-from autograder.runner.proxy import Session, Student
+from autograder.runner.proxy import NotPlain, Session, Student
 
 HUNG = "hung"
+PROBES_FILE = "probes.py"
 PROBED_TASK = "probed_task"
 
 Probe = Callable[[Student], Any]
@@ -25,15 +28,15 @@ class Signature:
     mistake: str
     hint: str
     digests: Mapping[str, str]
-    """By probe."""
+    """The digest of each probe's result, by the probe's name."""
     exact: bool
-    """Whether it covers every probe of the task, not just those of a predicate."""
+    """Whether it covers every probe of the task, and not just those of its `judged_by`."""
 
 
 def read_probes(folder: Path) -> dict[str, dict[str, Probe]]:
-    """Each task's probes by name, in the order written. `folder` is on the import path."""
+    """Return each task's probes by name, in order. `folder` has to be on the import path."""
     probes: dict[str, dict[str, Probe]] = {}
-    if (folder / "probes.py").exists():
+    if (folder / PROBES_FILE).exists():
         for name, value in vars(importlib.import_module("probes")).items():
             if task := getattr(value, PROBED_TASK, None):
                 probes.setdefault(task, {})[name] = value
@@ -41,11 +44,18 @@ def read_probes(folder: Path) -> dict[str, dict[str, Probe]]:
 
 
 def observe(probe: Probe, session: Session) -> str:
+    """Run a probe, and return the digest of its result, or else how it failed."""
     with session.check(session.known_hang):
         try:
             observed = digest(probe(session.student))
-        except (Failure, Exception) as error:
+        except (Failure, NotPlain, Exception) as error:
             observed = f"failed with {type(error).__name__}"
+    if session.needs_to_run_beside:
+        request = Request("call", f"{PROBES_FILE}::{probe.__name__}", [], [], first=True)
+        try:
+            return str(session.sandbox.perform(request).value)
+        except Interrupted:
+            return HUNG
     return HUNG if session.fatal and session.fatal.verdict is Verdict.OVER_LIMIT else observed
 
 
@@ -67,7 +77,7 @@ def diagnose(
 def _fitting(
     signatures: Sequence[Signature], probes: Mapping[str, Probe], session: Session
 ) -> Signature | None:
-    """Probes run only while some mistake still could."""
+    """Find the one mistake that fits. A probe is run only while some mistake could still fit."""
     fitting = list(signatures)
     for name, probe in probes.items():
         if any(name in signature.digests for signature in fitting):

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from autograder.model.results import Detail, Verdict
+from autograder.model.results import ChainLink, Detail, Verdict
 
 
 class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
@@ -21,7 +21,7 @@ class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
         self.function = function
         """The student's function in which it happened, where that is known."""
         self.advice = advice
-        """In our words alone, so that it may be shown for a hidden check."""
+        """Advice that holds only our own words, so that it may be shown for a hidden check."""
         self.raised = ""
         """The name of the exception, if student code raised one that can be explained."""
         self.endless = False
@@ -29,8 +29,14 @@ class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
         self.exchanges: Sequence[Any] = ()
         """What the check had asked of the sandbox, for `Explainer` to repeat."""
         self.explained: Detail | None = None
+        self.credit = 0.0
+        """The share of its points that the check awarded itself, with `set_score`."""
 
     @property
     def for_student(self) -> Detail:
-        """The line that raised is often not the one at fault, so only an explanation names one."""
-        return self.explained or (replace(self.detail, line=None) if self.raised else self.detail)
+        """The line that raised is often not the one at fault, so only an explanation blames one."""
+        if self.explained or not self.raised:
+            return self.explained or self.detail
+        line = self.detail.line
+        chain = (ChainLink(self.function, line, ""),) if line else ()
+        return replace(self.detail, line=None, chain=chain)

@@ -1,98 +1,211 @@
-"""From pytest's items to verdicts and scores, in the same way locally and under the grader."""
+"""From tests to checks, verdicts and scores, in the same way at home and under the grader."""
 
 import inspect
 import math
 import re
 import unittest
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
-from itertools import combinations
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import pytest
+from _pytest.tmpdir import tmppath_result_key
 
-from autograder.model.assignment import HIDDEN_FILES, SPEC_FILE, Assignment, Task
+from autograder.model.assignment import SPEC_FILE, Assignment, Task, names_test
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict
 from autograder.model.text import clipped
 from autograder.runner.failures import Failure
-from autograder.runner.fixtures import sub_test
-from autograder.runner.proxy import Session
+from autograder.runner.limits import Interrupted
+from autograder.runner.messages import Remarks, Request
+from autograder.runner.proxy import CURRENT, NotPlain, Sandbox, Session, Student
+from autograder.runner.values import shown
 
 MARKER = "task(name, hint='', weight=1): this check's task, advice if it fails, and its share"
+LIST_TESTS = "::tests"
+"""The target of the request for a sandbox's list of tests."""
+PICTURES = "::pictures"
+"""The target of the request for the plots of a notebook's hand-marked cells."""
+
 _EXCUSES = ("__unittest_skip__", "__unittest_expecting_failure__")
+_UNNEEDED_PLUGINS = (
+    *("terminal", "cacheprovider", "faulthandler", "junitxml", "doctest", "unraisableexception"),
+    *("threadexception", "stepwise", "pastebin", "debugging", "subtests", "setuponly", "setupplan"),
+    "terminalprogress",
+)
+_HANGS_IN_A_SPLIT_TASK = 3
 
 
-@dataclass(frozen=True)
+def quiet_options() -> list[str]:
+    """Return the options for a pytest whose results we read ourselves."""
+    unplugged = [f"-pno:{name}" for name in _UNNEEDED_PLUGINS]
+    return ["--capture=no", "--disable-plugin-autoload", *unplugged]
+
+
+class Fixtures:
+    """The pytest plugin that every session of checks needs."""
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.addinivalue_line("markers", MARKER)
+        # pytest reads these options of its terminal and its debugger, which may be switched off.
+        for name in ("trace", "usepdb", "showlocals", "fulltrace", "verbose"):
+            vars(config.option).setdefault(name, False)
+        vars(config.option).setdefault("tbstyle", "short")
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        owner = getattr(item, "cls", None)
+        if owner and issubclass(owner, unittest.TestCase):
+            owner.subTest = staticmethod(_sub_test)
+
+    @pytest.fixture
+    def student(self) -> Student:
+        """The student's code."""
+        return CURRENT.get().student
+
+    @pytest.fixture
+    def subtests(self) -> SimpleNamespace:
+        return SimpleNamespace(test=_sub_test)
+
+
+@contextmanager
+def _sub_test(msg: object = None, **parameters: object) -> Iterator[None]:
+    """Takes the place of `subTest`. A check has one verdict, so its first failure ends it."""
+    try:
+        yield
+    except AssertionError as error:
+        named = [f"{name}={shown(value)}" for name, value in parameters.items()]
+        if case := ", ".join(named if msg is None else [str(msg), *named]):
+            error.add_note(f"Case: {case}")
+        raise
+
+
+class ListedTest(NamedTuple):
+    """What pytest has found out about one test, in plain data."""
+
+    id: str
+    docstring: str = ""
+    task: str = ""
+    """The first argument of its `task` mark."""
+    hint: str = ""
+    weight: Any = 1
+    """The `weight` of its `task` mark."""
+    points: float | None = None
+    """What Gradescope's `@weight` or `@partial_credit` gives it."""
+    is_excused: bool = False
+    """Whether it is marked to be skipped or to fail."""
+
+
+def describe_test(item: pytest.Item) -> ListedTest:
+    function, owner = getattr(item, "function", None), getattr(item, "cls", None)
+    excused = any(getattr(part, flag, False) for part in (function, owner) for flag in _EXCUSES)
+    marks = list(item.iter_markers("task"))
+    tasks = [mark.args[0] for mark in marks if mark.args and isinstance(mark.args[0], str)]
+    options = marks[0].kwargs if marks else {}
+    return ListedTest(
+        id=item.nodeid,
+        docstring=inspect.getdoc(function) or "" if function else "",
+        task=tasks[0] if tasks else "",
+        hint=options.get("hint", ""),
+        weight=options.get("weight", 1),
+        points=getattr(function, "__weight__", None),
+        is_excused=excused or any(map(item.get_closest_marker, ("skip", "xfail"))),
+    )
+
+
+def list_tests(sandbox: Sandbox) -> tuple[list[ListedTest], dict[str, str]]:
+    """Ask a sandbox that holds trusted code for its tests, and for why any file gave none."""
+    reply = sandbox.perform(Request("call", LIST_TESTS, [], [], first=True))
+    if reply.error:
+        return [], {"": f"{reply.error.kinds[0]}: {reply.error.message}"}
+    tests, problems = reply.value
+    return [ListedTest(*fields) for fields in tests], problems
+
+
+@dataclass(eq=False)
 class Check:
-    """A test that pytest has collected, with its task and its title."""
+    """A test, with its task and its title."""
 
-    item: pytest.Item
+    id: str
+    """pytest's name for it, such as `test_visible.py::test_zero`."""
     task: str
     title: str
     hint: str
     hidden: bool
     weight: float = 1
     """Its share of the points of a `split` task, against the other checks' weights."""
-    function: Callable[..., object] | None = None
-    """The test itself, if pytest would do nothing but call it with `student`."""
+    item: pytest.Item | None = None
+    """The test itself, if this process has collected it."""
+    beside: bool = True
+    """Whether it runs in a sandbox, beside the student's code. Otherwise it is judged here."""
 
     def result(self, failure: Failure | None, detail: Detail | None) -> CheckResult:
         if failure is None:
             return CheckResult(self.title, Verdict.PASSED, self.hidden, weight=self.weight)
-        # An author's hint is about wrong answers, not a missing return, an error or a loop.
+        # An author's hint is about wrong answers, not about an error or a loop.
         advice = "" if detail else failure.advice
-        answered = failure.verdict is Verdict.FAILED and not (detail and detail.returned == "None")
-        hint = self.hint if answered else advice
-        return CheckResult(self.title, failure.verdict, self.hidden, hint, detail, self.weight)
+        hint = self.hint if failure.verdict is Verdict.FAILED else advice
+        return CheckResult(
+            self.title, failure.verdict, self.hidden, hint, detail, self.weight, failure.credit
+        )
 
     def not_run(self) -> CheckResult:
         return CheckResult(self.title, Verdict.NOT_RUN, self.hidden, weight=self.weight)
 
 
-def check_of(item: pytest.Item, assignment: Assignment) -> Check:
-    """Find a collected test's task and title. Raises `UsageError` if it cannot be a check."""
-    function, owner = getattr(item, "function", None), getattr(item, "cls", None)
-    excused = any(getattr(part, flag, False) for part in (function, owner) for flag in _EXCUSES)
-    if excused or any(map(item.get_closest_marker, ("skip", "skipif", "xfail"))):
-        raise pytest.UsageError(
-            f"{item.path.name}: {item.name} is marked to be skipped or to fail, but every check "
-            "has to run and pass. Remove the mark, or the check."
+def checks_from(
+    tests: Sequence[ListedTest],
+    assignment: Assignment,
+    items: Mapping[str, pytest.Item],
+    hidden: frozenset[str] = frozenset(),
+) -> list[Check]:
+    """Give each test its task, title and weight. Raises `UsageError` if one cannot be a check.
+
+    `items` holds the tests that are judged in this process, and `hidden` the hidden ones, by id.
+    """
+    tests = [test for test in tests if not names_test(assignment.left_out, test.id)]
+    has_points = bool(assignment.tests) and any(test.points is not None for test in tests)
+    checks = []
+    for test in tests:
+        if test.is_excused:
+            raise _unusable(
+                test,
+                "is marked to be skipped or to fail, but every check has to run and pass. "
+                "Remove the mark, or the check.",
+            )
+        task, is_hidden = _task_of(test, assignment), test.id in hidden
+        weight = (test.points or 0) if has_points else _marked_weight(test, task)
+        title, item = _title_of(test, is_hidden), items.get(test.id)
+        checks.append(
+            Check(test.id, task.name, title, test.hint, is_hidden, weight, item, item is None)
         )
-    if owner and issubclass(owner, unittest.TestCase):
-        owner.subTest = staticmethod(sub_test)
-    hidden = fnmatchcase(item.path.name, HIDDEN_FILES)
-    title = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
-    title = title or _in_words(_name_of(item))
+    return checks
+
+
+def _unusable(test: ListedTest, reason: str) -> pytest.UsageError:
+    path, _, name = test.id.partition("::")
+    return pytest.UsageError(f"{path}: {name} {reason}")
+
+
+def _marked_weight(test: ListedTest, task: Task) -> float:
+    if type(test.weight) not in (int, float) or not 0 < test.weight < math.inf:
+        raise _unusable(test, "has a weight that is not a number above 0.")
+    if test.weight != 1 and not task.split:
+        raise _unusable(
+            test,
+            f"has a weight, but {task.name} is all or nothing. "
+            f"Give that task `split = true` in {SPEC_FILE}, or remove the weight.",
+        )
+    weight: float = test.weight
+    return weight
+
+
+def _title_of(test: ListedTest, hidden: bool) -> str:
+    name, bracket, parameters = test.id.partition("[")
+    title = " ".join(test.docstring.partition("\n\n")[0].split())
+    title = title or _in_words(name.rpartition("::")[2])
     # A hidden check's parameters are hidden inputs, so they stay out of its title.
-    if not hidden and (parameters := getattr(item, "callspec", None)):
-        title += f" [{parameters.id}]"
-    options = next((mark.kwargs for mark in item.iter_markers("task")), {})
-    task, weight = assignment.task(_task_of(item, assignment)), options.get("weight", 1)
-    if type(weight) not in (int, float) or not 0 < weight < math.inf:
-        raise pytest.UsageError(f"{item.path.name}: the weight of {item.name} has to be above 0.")
-    if weight != 1 and not task.split:
-        raise pytest.UsageError(
-            f"{item.path.name}: {item.name} has a weight, but {task.name} is all or nothing. "
-            f"Give that task `split = true` in {SPEC_FILE}, or remove the weight."
-        )
-    return Check(item, task.name, title, options.get("hint", ""), hidden, weight, _plain_test(item))
-
-
-def _plain_test(item: Any) -> Callable[..., object] | None:
-    """Setting up a test takes pytest longer than most checks take to run."""
-    if type(item) is not pytest.Function or item.cls or hasattr(item, "callspec"):
-        return None
-    needs = item._fixtureinfo
-    is_plain = needs.argnames == tuple(needs.names_closure) == ("student",)
-    # An author can replace our fixture, or add a hook to ours and pytest's own.
-    is_plain = is_plain and len(needs.name2fixturedefs.get("student", ())) == 1
-    is_plain = is_plain and len(item.ihook.pytest_pyfunc_call.get_hookimpls()) == 2
-    return item.obj if is_plain and not inspect.isasyncgenfunction(item.obj) else None
-
-
-def _name_of(item: pytest.Item) -> str:
-    return getattr(item, "originalname", item.name)
+    return f"{title} [{parameters}" if bracket and not hidden else title
 
 
 def _in_words(name: str) -> str:
@@ -104,37 +217,39 @@ def _in_words(name: str) -> str:
     return words[0].upper() + words[1:] if words[:1].isalpha() else f"Test {words}".strip()
 
 
-def _task_of(item: pytest.Item, assignment: Assignment) -> str:
+def _task_of(test: ListedTest, assignment: Assignment) -> Task:
     """A mark decides, or else the first task with a pattern that fits, or else the only task."""
-    names = [task.name for task in assignment.tasks]
-    marked = [mark.args[0] for mark in item.iter_markers("task") if mark.args]
-    if not (found := [name for name in marked if isinstance(name, str)]):
-        path = [item.path.name, *(n.name for n in item.listchain() if isinstance(n, pytest.Class))]
-        path.append(_name_of(item))
-        ways = ["::".join(path[start:end]) for start, end in combinations(range(len(path) + 1), 2)]
-        found = [
-            task.name
-            for task in assignment.tasks
-            if any(fnmatchcase(way, pattern) for way in ways for pattern in task.checks)
-        ]
-        found = found or (names if len(names) == 1 else [])
-    if not found or found[0] not in names:
-        raise pytest.UsageError(
-            f"{item.path.name}: {item.name} belongs to no task. "
-            f'Put @pytest.mark.task("...") above it, with one of: {", ".join(names)}. '
-            f"Or list it under that task's `checks` in {SPEC_FILE}."
+    tasks = assignment.tasks
+    if test.task:
+        found = [task for task in tasks if task.name == test.task]
+    else:
+        found = [task for task in tasks if len(tasks) == 1 or names_test(task.checks, test.id)]
+    if not found:
+        raise _unusable(
+            test,
+            'belongs to no task. Put @pytest.mark.task("...") above it, with one of: '
+            f"{', '.join(task.name for task in tasks)}. "
+            f"Or list it under that task's `checks` in {SPEC_FILE}.",
         )
     return found[0]
 
 
 def run_check(check: Check, session: Session) -> Failure | None:
+    """Run a check wherever it has to run, and return its failure, if it fails."""
+    if check.item and (not check.beside or hasattr(session.sandbox, "lend")):
+        failure = _run_here(check.item, session)
+        check.beside = check.beside or session.passed_an_object
+        if not session.needs_to_run_beside:
+            return failure
+    return session.run_test(check.id)
+
+
+def _run_here(item: Any, session: Session) -> Failure | None:
     """Run a check as pytest does, but build no reports."""
     with session.check(session.known_hang):
         error = None
         try:
-            # It is pytest that refuses an async test.
-            if not check.function or inspect.isawaitable(check.function(student=session.student)):
-                _run_with_fixtures(check.item)
+            _run_with_fixtures(item)
         except KeyboardInterrupt:
             raise
         except BaseException as raised:
@@ -142,7 +257,7 @@ def run_check(check: Check, session: Session) -> Failure | None:
             error = raised.with_traceback(None)
         if session.fault:
             raise session.fault
-        return failure_of(error, session)
+        return None if isinstance(error, NotPlain) else failure_of(error, session)
 
 
 def _run_with_fixtures(item: Any) -> None:
@@ -155,6 +270,8 @@ def _run_with_fixtures(item: Any) -> None:
         for caught in vars(item).pop("_excinfo", None) or ():
             raise caught.value
     finally:
+        # `tmp_path` reads how its test went, which only a report would have recorded.
+        item.stash.setdefault(tmppath_result_key, {})
         item.session._setupstate.teardown_exact(None)
 
 
@@ -169,23 +286,101 @@ def failure_of(error: BaseException | None, session: Session) -> Failure | None:
 def _as_failure(error: BaseException, session: Session) -> Failure:
     if isinstance(error, Failure):
         return error
-    bridge = session.open_bridge
-    if bridge and id(error) in bridge.raised:
-        return bridge.raised[id(error)][1]
     said = clipped(str(error).partition("\n +")[0], 400)
     if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
         said = f"The check was skipped, and a skip is not a pass. {said}".strip()
     elif not isinstance(error, AssertionError | pytest.fail.Exception):
         said = f"The check could not use this result ({type(error).__name__}: {said})."
     notes = [clipped(str(note), 400) for note in getattr(error, "__notes__", ())]
-    notes += [bridge.remark] if bridge and bridge.remark else []
     return Failure(Verdict.FAILED, session.detail("\n".join([said.rstrip(), *notes])))
 
 
+class CheckRunner:
+    """Runs each check at most once. Tests may share state, so they run in pytest's order."""
+
+    def __init__(self, checks: Sequence[Check], session: Session) -> None:
+        self.hung: set[str] = set()
+        """The tasks in which a test has met a limit."""
+        self.avoided: set[str] = set()
+        """Other tasks whose tests would probably do so."""
+        self.remarks: dict[Check, Remarks] = {}
+        """What the sandbox said about each test that has run."""
+        self._session = session
+        self._tests = [check for check in checks if check.item is None]
+        self._failures: dict[Check, Failure | None] = {}
+        self._passed_over = 0
+        """How many of the tests this sandbox has run or skipped."""
+
+    def failure(self, check: Check) -> Failure | None:
+        """Return this check's failure, if any. The tests before it run first, unless they hang."""
+        if check not in self._failures and check.item is None:
+            self.run_tests(before=self._tests.index(check))
+            self._passed_over = max(self._passed_over, self._tests.index(check) + 1)
+        if check not in self._failures:
+            self._run(check)
+        return self._failures[check]
+
+    def run_tests(self, before: int | None = None) -> None:
+        """Run the remaining tests, up to this position, except those that would probably hang."""
+        for check in self._tests[self._passed_over : before]:
+            self._passed_over += 1
+            if not self._may_hang(check):
+                self._run(check)
+
+    def start_again(self) -> None:
+        """The sandbox has been ended, so a later test needs the earlier ones to run again."""
+        if len(self._failures.keys() & self._tests) < len(self._tests):
+            self._passed_over = 0
+
+    def _may_hang(self, check: Check) -> bool:
+        if not (self.hung or self.avoided):
+            return False
+        assignment = self._session.assignment
+        foundations = {task.name for task in assignment.foundations(assignment.task(check.task))}
+        return check.task in self.hung | self.avoided or not foundations.isdisjoint(self.hung)
+
+    def _run(self, check: Check) -> None:
+        failure = run_check(check, self._session)
+        if check.beside:
+            self.remarks.setdefault(check, self._session.remarks)
+        if failure and failure.verdict is Verdict.OVER_LIMIT:
+            self.hung.add(check.task)
+        self._failures.setdefault(check, failure)
+
+
+def add_last_call(failure: Failure, task: Task, session: Session) -> None:
+    """Run a failed test again, to add which call of the student's it failed on, and the result."""
+    tests = [exchange.request for exchange in failure.exchanges if exchange.request.is_test]
+    is_wrong_answer = failure.verdict is Verdict.FAILED and not failure.detail.called
+    # A notebook would be run again from the top, which a task with no function does not repay.
+    has_no_call = session.assignment.notebook and session.parameters.keys().isdisjoint(
+        task.functions
+    )
+    if not (tests and is_wrong_answer) or has_no_call:
+        return
+    try:
+        reply = session.sandbox.perform(tests[0]._replace(arguments=[True]))
+    except Interrupted:
+        return
+    match reply.value:
+        case [str(called), str(returned)]:
+            called, returned = clipped(called, 2000), clipped(returned, 600)
+            failure.detail = replace(failure.detail, called=called, returned=returned)
+
+
+def stops_task(task: Task, check: Check, hangs: int) -> bool:
+    """Whether this check is not run, after so many of its task's checks have met a limit."""
+    # Each of an imported suite's tests has its own points, so one slow test must not cost them all.
+    return hangs >= (_HANGS_IN_A_SPLIT_TASK if task.split and check.beside else 1)
+
+
 def task_result(task: Task, checks: Sequence[CheckResult]) -> TaskResult:
-    earned = sum(check.weight for check in checks if check.passed)
-    share = earned / (sum(check.weight for check in checks) or 1)
-    score = round(task.points * (share if task.split else share == 1), 2)
+    total = sum(check.weight for check in checks)
+    if task.split and total:
+        share = sum(c.weight * (1 if c.passed else c.credit) for c in checks) / total
+    else:
+        share = 1 if checks and all(check.passed for check in checks) else 0
+    score = round(float(task.points * share), 2)
     result = TaskResult(task.name, task.title, score, task.points, tuple(checks))
     if (example := result.example) is None:
         return result

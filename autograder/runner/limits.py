@@ -1,8 +1,18 @@
 """Why student code gave no answer: it met a limit, or its process ended."""
 
+import sys
+import time
+from collections.abc import Callable
+from typing import ClassVar, NoReturn
+
 from autograder.model.assignment import Limits
 from autograder.model.results import Verdict
 from autograder.runner.scratch import MAX_ENTRIES, MAX_MIB
+from autograder.source.statements import STOP
+
+_really_sleep = time.sleep
+_SHORTENED_SECONDS = 0.001
+_PAUSES_PER_LIMIT = 100
 
 
 class Interrupted(Exception):
@@ -40,3 +50,34 @@ def out_of_memory(limits: Limits) -> Interrupted:
 def out_of_space() -> Interrupted:
     what = f"wrote more than {MAX_MIB} MiB or {MAX_ENTRIES:,} files and was stopped"
     return Interrupted(Verdict.OVER_LIMIT, what, "Does a loop write to a file at every step?", True)
+
+
+class Pauses:
+    """Takes the place of `time.sleep`. It all but skips short pauses, and calls `stop` at a limit.
+
+    A loop that pauses at each epoch, so that its author can watch, is still right. Adding up what
+    is asked for gives the same verdict on an idle machine and a busy one.
+    """
+
+    are_timed: ClassVar[bool] = False
+    """True while a test that reads the clock is running. Each pause then takes its full time."""
+
+    def __init__(self, limit_seconds: float, stop: Callable[[], NoReturn]) -> None:
+        self._limit = limit_seconds
+        self._stop = stop
+        self.reset()
+
+    def reset(self) -> None:
+        self._asked = self._waited = 0.0
+
+    def sleep(self, seconds: float) -> None:
+        # Tests sleep too, and so does a debugger on the student's machine.
+        if STOP not in sys._getframe(1).f_globals:
+            _really_sleep(seconds)
+            return
+        wait = seconds if Pauses.are_timed else min(seconds, _SHORTENED_SECONDS)
+        self._asked += seconds
+        self._waited += wait
+        if max(seconds, self._waited, self._asked / _PAUSES_PER_LIMIT) > self._limit:
+            self._stop()
+        _really_sleep(wait)

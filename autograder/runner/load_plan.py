@@ -1,21 +1,46 @@
-"""Gets a program loaded although some of its top-level statements hang or crash."""
+"""Gets a submission loaded although some of its top-level statements hang or crash Python.
 
-from collections.abc import Callable
+A sandbox says which statement it is about to run. If it then meets a limit, the `LoadPlan` leaves
+that statement out, and the `Client` starts again.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from autograder.model.assignment import Assignment
+from autograder.model.code import CellStart
 from autograder.model.results import Note
 from autograder.model.text import clipped
+from autograder.runner.import_stubs import ImportRule
 from autograder.runner.limits import Interrupted
-from autograder.runner.messages import LoadRequest, Notes
-from autograder.runner.runtime import packed
-from autograder.source.statements import Program, needed_for
+from autograder.runner.loader import runs_as_written
+from autograder.runner.messages import (
+    FINISHED,
+    NO_STAND_IN,
+    LoadRequest,
+    Notes,
+    Position,
+    PytestFiles,
+    Reply,
+    Request,
+    StandIn,
+    packed,
+)
+from autograder.source.check_files import imported_modules
+from autograder.source.statements import Program, compile_program, needed_for
 
-_TRIES_WITH_CONSTANTS = 4
-_TRIES = 6
+SECONDS_TO_START = 60
+"""CPU time for importing packages and starting pytest, before any of the student's code runs."""
 
-LoadOnce = Callable[[LoadRequest, Callable[[int], None]], Notes]
+_HANGS_WITH_DEMOS = 3
+_HANGS_WITH_CONSTANTS = 4
+_MOST_HANGS = 6
+_MOST_HANGS_IN_TEST_CELLS = 30
+_LIMITS_FOR_ALL_STATEMENTS = 10
+_WAYS_TO_RUN_A_SCRIPT = {"subprocess", "runpy", "reload", "import_module", "exec_module"}
 
 
 @dataclass
@@ -25,73 +50,207 @@ class LoadPlan:
     assignment: Assignment
     program: Program
     filename: str
-    given: bytes = packed(())
-    skip: set[int] = field(default_factory=set)
+    given: bytes = b""
+    cells: tuple[CellStart, ...] = ()
+    tests: PytestFiles | None = None
+    """The files for a sandbox that runs tests beside the code. None for one that answers calls."""
+    skip: set[Position] = field(default_factory=set)
     stopped: list[Note] = field(default_factory=list)
+    """A note for each of the student's statements that hung."""
     hopeless: Interrupted | None = None
+    """Why we gave up loading this code, if we have."""
     follows: "LoadPlan | None" = None
-    """A plan to learn from, and to which nothing is passed back."""
+    """Another plan for the same code. We skip every statement that hung there."""
+
+    @classmethod
+    def of(
+        cls, assignment: Assignment, code: str, filename: str, cells: tuple[CellStart, ...] = ()
+    ) -> "LoadPlan":
+        """Compile `code` as this assignment needs it. Raises SyntaxError as Python would."""
+        starts: tuple[int, ...] = ()
+        if runs_as_written(assignment):
+            starts = tuple(cell.first_line for cell in cells if cell.path) or (1,)
+        return cls(assignment, compile_program(code, filename, starts), filename, cells=cells)
+
+    def with_tests(self, tests: PytestFiles | None) -> "LoadPlan":
+        """Return a plan for another sandbox. It learns from this one, and passes nothing back."""
+        return replace(self, tests=tests, skip=set(), stopped=[], follows=self)
 
     @cached_property
     def demos(self) -> frozenset[int]:
-        """The steps that no check needs. A value that a task asks for is not among them."""
-        names, assignment = self.program.names, self.assignment
-        # An imported notebook copies the values that each test cell reads.
+        """The positions of the steps that no check needs."""
+        program, assignment = self.program, self.assignment
+        # Notebooks imported by release 0.2 copy each value that a test reads to `x_at_task`.
         endings = tuple(f"_at_{task.name}" for task in assignment.tasks)
-        values = {name for found in names for name in found.binds if name.endswith(endings)}
-        values |= set(assignment.functions) - self.program.lines.keys()
-        return self.program.demos - needed_for(values, names) if values else self.program.demos
+        values = {name for found in program.names for name in found.binds if name.endswith(endings)}
+        values |= set(assignment.functions)
+        if self.tests and runs_as_written(assignment):
+            text = b"\n".join(self._python_files()).decode(errors="replace")
+            values |= set(re.findall(r"\w+", text))
+            if values & _WAYS_TO_RUN_A_SCRIPT and not assignment.notebook:
+                return frozenset()
+        return program.demos - needed_for(values - program.lines.keys(), program.names)
+
+    def _python_files(self) -> list[bytes]:
+        files = self.tests.contents if self.tests else {}
+        return [content for path, content in files.items() if path.endswith(".py")]
 
     def without_demos(self) -> "LoadPlan":
-        """A plan of its own, for code that is loaded many times."""
+        """Return a plan of its own for the search, which loads the code many times."""
         # A constant stays: the function that was meant to read it may be the one with the slip.
         steps = enumerate(self.program.steps)
         constants = {place for place, step in steps if {*step.code.co_names} <= {*step.binds}}
-        return replace(self, skip=self.skip | (self.demos - constants), stopped=[])
+        skip = self.skip | (self.demos - constants)
+        return replace(self, skip=skip, stopped=[])
 
-    def load(
-        self, once: LoadOnce, replaced: tuple[str, ...] = (), reference: bytes = b""
-    ) -> list[Note]:
-        """Call `once` until it gets through, leaving out more each time. Returns the notes."""
-        request = LoadRequest(
-            name=self.assignment.name,
-            filename=self.filename,
-            path=f"./{self.assignment.filename}",
-            packages=self.assignment.packages,
-            steps=packed(self.program.steps),
-            given=self.given,
-            protected=(*self.assignment.functions, *self.program.tools),
-            replaced={name: self.program.parameters.get(name, []) for name in replaced},
-            reference=reference,
-            helpers=self.assignment.helpers,
-            asked_for=self.assignment.functions,
-        )
+    def request(self, stand_in: StandIn = NO_STAND_IN) -> LoadRequest:
+        """Return the message that loads the code. Raises `Interrupted` if we have given up."""
         if self.follows:
             self.skip |= self.follows.skip
             self.hopeless = self.hopeless or self.follows.hopeless
-        tries = 0
-        while self.hopeless is None:
-            reached = [0]
-            try:
-                notes = once(request._replace(skip=frozenset(self.skip)), reached.append)
-            except Interrupted as interruption:
-                tries += 1
-                self._leave_out(reached[-1], interruption, tries)
-            else:
-                dropped = [Note(line, clipped(message, 400)) for line, message in notes]
-                return sorted([*self.stopped, *dropped], key=lambda note: note.line or 0)
-        raise self.hopeless
+        if self.hopeless:
+            raise self.hopeless
+        program, assignment = self.program, self.assignment
+        rule = ImportRule(assignment.packages, ())
+        imports = sorted({*program.imports, *imported_modules(self._python_files())})
+        return LoadRequest(
+            # A due date can hold a time zone that the sandbox does not know.
+            assignment=replace(assignment, late=None),
+            filename=self.filename,
+            code=program.code,
+            cells=self.cells,
+            steps=packed(program),
+            given=self.given,
+            protected=(*assignment.functions, *program.tools),
+            parameters=program.parameters,
+            imports=tuple(name for name in imports if rule.allows_package(name.partition(".")[0])),
+            stand_in=stand_in,
+            tests=self.tests,
+            skip=frozenset(self.skip),
+        )
 
-    def _leave_out(self, index: int, interruption: Interrupted, tries: int) -> None:
+    def leave_out(self, position: Position, interruption: Interrupted, hangs: int) -> None:
+        """Change the plan after the statement at `position` hung. `hangs` counts such failures."""
         program = self.program
-        if tries == _TRIES or index not in range(len(program.steps)):
+        if isinstance(position, str):
+            if (
+                position in self.skip
+                or len(self.skip) > len(program.steps) + _MOST_HANGS_IN_TEST_CELLS
+            ):
+                self.hopeless = interruption
+            self.skip.add(position)
+            return
+        if hangs >= _MOST_HANGS or position not in range(len(program.steps)):
             self.hopeless = interruption
             return
+        has_own_limit = runs_as_written(self.assignment)
         # Earlier demos may have used up the time, so a needed statement gets another chance.
-        if index in self.demos or not any(i < index for i in self.demos - self.skip):
-            self.skip.add(index)
+        after_demos = any(demo < position for demo in self.demos - self.skip)
+        if has_own_limit or position in self.demos or not after_demos:
+            self.skip.add(position)
             message = f"This statement was left out, because it {interruption}."
-            self.stopped.append(Note(program.steps[index].line, message))
-        self.skip |= self.demos
-        if tries == _TRIES_WITH_CONSTANTS:
+            self.stopped.append(Note(program.steps[position].line, message))
+        if not has_own_limit or hangs == _HANGS_WITH_DEMOS:
+            self.skip |= self.demos
+        if not has_own_limit and hangs == _HANGS_WITH_CONSTANTS:
             self.skip |= set(range(len(program.steps))) - program.definitions
+
+    def notes(self, dropped: Sequence[tuple[int, str]]) -> list[Note]:
+        """Return the notes on the statements that hung, and on those that a sandbox `dropped`."""
+        notes = [*self.stopped, *(Note(line, clipped(message, 400)) for line, message in dropped)]
+        return sorted(notes, key=lambda note: note.line or 0)
+
+
+class Client(ABC):
+    """Our end of one sandbox. It loads the code when first needed, and again after a hang."""
+
+    def __init__(self, plan: LoadPlan, stand_in: StandIn = NO_STAND_IN) -> None:
+        self.plan = plan
+        self.notes: list[Note] | None = None
+        """What the first load left out."""
+        self.stand_in = stand_in
+        self._running: Position = FINISHED
+        self._hangs = 0
+        self._may_restart_limits = False
+        self._seconds_at_request = 0.0
+
+    @property
+    @abstractmethod
+    def cpu_seconds(self) -> float:
+        """The CPU time that the student's code has used so far."""
+
+    @property
+    @abstractmethod
+    def is_loaded(self) -> bool: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _load(self, request: LoadRequest) -> Notes:
+        """Load the code in a fresh sandbox, passing each position to `_on_progress`."""
+
+    @abstractmethod
+    def _replies(self, requests: Sequence[Request]) -> Iterator[Reply]:
+        """Yield the loaded sandbox's replies, or raise `Interrupted`."""
+
+    @abstractmethod
+    def _restart_limits(self) -> None: ...
+
+    def start(self) -> None:
+        """Load the code. Raises `Interrupted` if that fails whatever is left out."""
+        while True:
+            request = self.plan.request(self.stand_in)
+            self._begin_request(is_load=True)
+            try:
+                dropped = self._load(request)
+            except Interrupted as interruption:
+                self._leave_out(interruption)
+            else:
+                if self.notes is None:
+                    self.notes = self.plan.notes(dropped)
+                return
+
+    def perform(self, request: Request) -> Reply:
+        """Answer as `Runtime.perform` does, or raise `Interrupted`."""
+        while True:
+            try:
+                [reply] = self.perform_all([request])
+            except Interrupted as interruption:
+                # A test can import a file or run a notebook's cells, and a demo there can hang.
+                if self._running == FINISHED or self.plan.hopeless:
+                    raise
+                self._leave_out(interruption)
+            else:
+                return reply
+
+    def perform_all(self, requests: Sequence[Request]) -> Iterator[Reply]:
+        """Send the requests at once. The caller has to take every reply."""
+        if not self.is_loaded:
+            self.start()
+            requests = [requests[0]._replace(first=True), *requests[1:]]
+        self._begin_request(is_load=False)
+        yield from self._replies(requests)
+
+    def _begin_request(self, is_load: bool) -> None:
+        self._running = FINISHED
+        self._may_restart_limits = is_load
+        self._seconds_at_request = self.cpu_seconds
+
+    def _on_progress(self, position: Position) -> None:
+        self._running = position
+        if self._may_restart_limits:
+            # The generous limit for starting ends before the student's first statement.
+            self._may_restart_limits = False
+            self._seconds_at_request = self.cpu_seconds
+            self._restart_limits()
+        elif runs_as_written(self.plan.assignment):
+            # Each statement has its own limits, up to a total that no sandbox can talk us out of.
+            total = _LIMITS_FOR_ALL_STATEMENTS * self.plan.assignment.limits.cpu_seconds
+            if self.cpu_seconds - self._seconds_at_request < total:
+                self._restart_limits()
+
+    def _leave_out(self, interruption: Interrupted) -> None:
+        if not isinstance(self._running, str):
+            self._hangs += 1
+        self.plan.leave_out(self._running, interruption, self._hangs)

@@ -1,148 +1,188 @@
-"""Runs a file one top-level statement at a time. Definitions are graded, not demos."""
+"""Runs a student's code one top-level statement at a time, so a demo that fails costs only itself.
 
+`Loader` runs statements in one module. `StudentCode` knows which statements belong to which of the
+student's files, and takes over whenever anything imports one of those files.
+"""
+
+import builtins
+import functools
+import inspect
+import linecache
+import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from autograder.runner.surroundings import Absent, Inert, student_builtins
+from autograder.model.assignment import Assignment
+from autograder.runner import refusals
+from autograder.runner.import_stubs import (
+    IMPORT_RULE,
+    NOTEBOOK_NAMES,
+    Absent,
+    ImportRule,
+    Inert,
+    private_builtins,
+)
+from autograder.runner.messages import (
+    FINISHED,
+    MAX_NOTES,
+    LoadRequest,
+    Notes,
+    Position,
+    Progress,
+    unpacked,
+)
+from autograder.runner.messages import message_of as message_of
+from autograder.runner.scratch import Scratch
 from autograder.source.statements import ABSENT, STOP, Step
 
-MAX_NOTES = 20
+Steps = Sequence[tuple[int, Step]]
+"""Some of a program's steps, each with its position."""
 
 
 class Stop(BaseException):
-    """Raised inside student code to end it, on the student's own machine."""
+    """Raised inside student code to end it at a limit, where its process cannot be killed."""
+
+
+class RanOutOfTime(Exception):
+    """A statement of a notebook's test cell hung in an earlier sandbox, and is not run again."""
 
 
 class Undefined(Exception):
     """The student's file has nothing yet under a name that a check needs."""
 
     @classmethod
-    def missing(cls, name: str) -> "Undefined":
-        return cls(f"Your file does not define {name}. Check that name's spelling")
+    def missing(cls, name: str, file: str = "Your file") -> "Undefined":
+        return cls(f"{file} does not define {name}. Check that name's spelling")
 
     @classmethod
     def blank(cls, name: str) -> "Undefined":
         return cls(f"{name} has no value yet. Put your answer in place of the three dots")
 
 
-class Helpers:
-    """The instructor's modules. Student code has its own copies, even in the checks' process."""
+def runs_as_written(assignment: Assignment) -> bool:
+    """Whether the code is loaded just as Python would, apart from statements that fail.
 
-    def __init__(self, files: Collection[str] = (), packages: Collection[str] = ()) -> None:
-        self._sources = {Path(file).stem: Path(file).read_bytes() for file in files}
-        self._packages = packages
-        self._modules: dict[str, ModuleType] = {}
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._sources
-
-    def load(self, name: str) -> ModuleType:
-        if name not in self._modules:
-            self._modules[name] = module = Loader(name, f"./{name}.py", self._packages, self).module
-            try:
-                with replaced(sys.modules, name, module):
-                    exec(compile(self._sources[name], f"{name}.py", "exec"), vars(module))
-            except BaseException:
-                del self._modules[name]
-                raise
-        return self._modules[name]
+    That is so for imported tests and notebooks, whose marks have to be those of their own tools.
+    Other assignments make the allowances of `Loader.run_forgivingly`.
+    """
+    return bool(assignment.tests or assignment.files or assignment.notebook)
 
 
-@contextmanager
-def replaced(names: dict[str, Any], name: str, value: Any) -> Iterator[None]:
-    before = {name: names[name]} if name in names else {}
-    names[name] = value
-    try:
-        yield
-    finally:
-        names.update(before) if before else names.pop(name, None)
+def module_paths(assignment: Assignment) -> tuple[str, ...]:
+    """Return the paths at which tests find the student's files."""
+    if assignment.files or assignment.notebook:
+        return assignment.files
+    return (f"{assignment.module}.py",)
 
 
 class Loader:
-    """Builds one module from steps, and notes those that it had to leave out."""
+    """Runs top-level statements in one module, and notes those that it has to leave out."""
 
-    def __init__(self, name: str, path: str, packages: Collection[str], helpers: Helpers) -> None:
-        self.module = ModuleType(name)
-        self.notes: list[tuple[int, str]] = []
-        self._builtins = student_builtins(packages, name) | {STOP: Stop, ABSENT: self._absent}
-        other: Any = self._builtins["__import__"]
-        self._builtins["__import__"] = lambda name, *args, **kwargs: (
-            helpers.load(name) if name in helpers else other(name, *args, **kwargs)
-        )
+    def __init__(self, module: ModuleType, progress: Progress) -> None:
+        self.notes: Notes = []
+        self.refused_lines: Notes = []
+        self._progress = progress
+        self._names = vars(module)
+        self._names.update({STOP: Stop, ABSENT: self._absent})
         self._displaced: dict[str, Any] = {}
-        """The values that statements have put under protected names, as in `sum = 0`."""
-        self._names = vars(self.module)
-        self._names.update(__file__=path, __builtins__=self._builtins)
+        """The values that demos have put under protected names, as in `sum = 0`."""
 
-    def run(
-        self,
-        steps: Sequence[Step],
-        protected: Collection[str] = (),
-        skip: Collection[int] = (),
-        ours: Mapping[str, Any] | None = None,
-        starting: Callable[[int], None] = lambda index: None,
+    def run_as_written(self, steps: Steps, ours: Mapping[str, Any]) -> None:
+        """Run each step once, in order. The names in `ours` keep those values throughout."""
+        self._names.update(ours)
+        for position, step in steps:
+            error = self._execute(position, step)
+            self._names.update(ours)
+            if error is not None:
+                self._drop(step, error)
+
+    def run_cell(self, steps: Steps, leave_out: Collection[str]) -> list[BaseException]:
+        """Run a notebook's cell, except the steps that set `leave_out`. Returns the errors."""
+        errors: list[BaseException] = []
+        spoilt: set[str] = set()
+        for position, step in steps:
+            changed = {*step.binds, *step.alters}
+            if spoilt.intersection(step.reads):
+                # Jupyter would have stopped at the error, and never used the stale value.
+                spoilt |= self._without_modules(changed)
+            elif changed.isdisjoint(leave_out) and (error := self._execute(position, step)):
+                self._drop(step, error)
+                errors.append(error)
+                if step.is_raise:
+                    break
+                spoilt |= self._without_modules(changed)
+        return errors
+
+    def _without_modules(self, names: set[str]) -> set[str]:
+        return {name for name in names if not isinstance(self._names.get(name), ModuleType)}
+
+    def run_forgivingly(
+        self, steps: Steps, protected: Collection[str], ours: Mapping[str, Any]
     ) -> None:
-        """Run `steps`. Only later statements see a value put under a `protected` name or `ours`."""
-        ours = ours or {}
-        # dataclasses and pickle look a class's module up by name.
-        sys.modules[self.module.__name__] = self.module
+        """Run the steps with three allowances for a file that grew in a notebook or an editor.
+
+        A leftover stub does not replace a written function. A statement that came before what it
+        needs is tried again at the end. A demo cannot overwrite a `protected` function or module.
+        """
         self._names.update(ours)
         bound_at: dict[str, int] = {}
         stubs: set[str] = set()
-        early = []
-        for index, step in enumerate(steps):
-            if index in skip or (step.unwritten and step.defines in self._names):
+        too_early = []
+        for position, step in steps:
+            if step.unwritten and step.defines in self._names:
                 continue
-            starting(index)
-            error = self._run_step(step, protected, ours)
+            error = self._run_protecting(position, step, protected, ours)
             if isinstance(error, NameError):
-                early.append((index, step, error))
+                too_early.append((position, step, error))
             elif error is not None:
                 self._drop(step, error, stubs.difference(ours))
             elif step.unwritten:
                 stubs.add(step.defines)
             else:
                 stubs.difference_update(step.binds)
-                bound_at.update(dict.fromkeys(step.binds, index))
-        # Notebook cells get reordered, so a statement may have come before what it needs.
-        for index, step, first_error in early:
-            starting(index)
-            superseded = any(bound_at.get(name, -1) > index for name in step.binds)
-            if superseded or self._run_step(step, protected, ours) is not None:
+                bound_at.update(dict.fromkeys(step.binds, position))
+        for position, step, first_error in too_early:
+            superseded = any(bound_at.get(name, -1) > position for name in step.binds)
+            if superseded or self._run_protecting(position, step, protected, ours) is not None:
                 self._drop(step, first_error, stubs.difference(ours))
 
-    def _run_step(
-        self, step: Step, protected: Collection[str], ours: Mapping[str, Any]
+    def _run_protecting(
+        self, position: int, step: Step, protected: Collection[str], ours: Mapping[str, Any]
     ) -> BaseException | None:
+        """Run a step. After `sum = 0`, only later top-level statements see that value."""
         # A call can rebind any name, through `global`.
         at_risk = step.binds if step.defines else protected
-        before = {
-            name: self._names.get(name, self._builtins.get(name))
-            for name in at_risk
-            if name in protected
-        }
+        before = {name: self._value_of(name) for name in at_risk if name in protected}
         self._names.update({n: self._displaced[n] for n in step.values if n in self._displaced})
+        error = self._execute(position, step)
+        for name, old in before.items():
+            new = self._value_of(name)
+            if new is not old and _is_tool(old) and not _is_tool(new):
+                self._names[name], self._displaced[name] = old, new
+            elif name in step.binds:
+                self._displaced.pop(name, None)
+        self._names.update(ours)
+        return error
+
+    def _value_of(self, name: str) -> Any:
+        return self._names.get(name, vars(builtins).get(name))
+
+    def _execute(self, position: int, step: Step) -> BaseException | None:
+        self._progress(position)
         try:
             exec(step.code, self._names)
         except (Stop, KeyboardInterrupt, MemoryError):
             raise
         except BaseException as error:
-            return error.with_traceback(None)
-        finally:
-            for name, old in before.items():
-                new = self._names.get(name, self._builtins.get(name))
-                if new is not old and _usable(old) and not _usable(new):
-                    self._names[name], self._displaced[name] = old, new
-                elif name in step.binds:
-                    self._displaced.pop(name, None)
-            self._names.update(ours)
+            return error
         return None
 
-    def _drop(self, step: Step, error: BaseException, stubs: Collection[str]) -> None:
+    def _drop(self, step: Step, error: BaseException, stubs: Collection[str] = ()) -> None:
         if isinstance(error, NotImplementedError):
             reason = "calls a function that is not written yet"
         elif isinstance(error, SystemExit):
@@ -152,31 +192,274 @@ class Loader:
         else:
             said = message_of(error)[:200].rstrip(".")
             reason = f"raised {type(error).__name__}" + (f": {said}" if said else "")
-        self._note(step.line, f"This statement was left out, because it {reason}.")
+        self.notes.append((step.line, f"This statement was left out, because it {reason}."))
+        if refused := refusals.withdraw(error):
+            self.refused_lines.append((step.line, refused))
         if step.defines and (step.defines in stubs or step.defines not in self._names):
             # A decorator or a default failed. Whoever calls it should hear that, not "undefined".
-            cause = f"{step.defines} could not be defined, because line {step.line} {reason}"
-            self._names[step.defines] = Absent(cause)
+            cause = f"{step.defines} could not be defined, because its definition {reason}"
+            self._names[step.defines] = Absent(cause, bool(refused))
 
     def _absent(self, line: int) -> Absent:
         error = sys.exception()
+        assert error is not None
         # The path of the package would only say how this machine is laid out.
         said = str(error).partition(" (")[0]
-        self._note(line, f"This import failed, which matters only if you use it: {said[:200]}.")
-        return Absent(said)
-
-    def _note(self, line: int, message: str) -> None:
-        if len(self.notes) < MAX_NOTES:
-            self.notes.append((line, message))
+        note = line, f"This import failed, which matters only if you use it: {said[:200]}."
+        if note not in self.notes:
+            self.notes.append(note)
+        return Absent(said, refused=bool(refusals.withdraw(error)))
 
 
-def _usable(value: object) -> bool:
-    is_tool = callable(value) or isinstance(value, ModuleType)
-    return is_tool and not isinstance(value, Absent | Inert)
+def _is_tool(value: object) -> bool:
+    is_usable = callable(value) or isinstance(value, ModuleType)
+    return is_usable and not isinstance(value, Absent | Inert)
 
 
-def message_of(error: BaseException) -> str:
-    try:
-        return str(error.msg if isinstance(error, SyntaxError) else error)
-    except Exception:
-        return ""
+class StudentCode:
+    """A submission inside a sandbox: its files or cells, and the modules made from them."""
+
+    def __init__(self, request: LoadRequest, progress: Progress) -> None:
+        self.assignment = request.assignment
+        self.cells = request.cells
+        self.text = request.code
+        self.filename = request.filename
+        self.our_cells = dict(request.stand_in.cells)
+        self.modules: list[tuple[ModuleType, str]] = []
+        """Each module that has been loaded, with its path, and after those that it imports."""
+        self.is_watched = False
+        """Whether lines are being counted, which makes it safe to repeat a statement that hung."""
+        self._request = request
+        steps = enumerate(unpacked(request.steps))
+        self.use_steps([(at, step) for at, step in steps if at not in request.skip], progress)
+        self._running: Position = FINISHED
+        self._import_rule = ImportRule(self.assignment.packages, _local_names(request))
+        scratch = Scratch.current
+        assert scratch is not None
+        self._take_over_imports(scratch)
+
+    def use_steps(self, steps: Steps, progress: Progress) -> None:
+        """Load from these steps from now on. The search sends edited ones."""
+        self._steps = steps
+        self._progress = progress
+        self._loaders: dict[ModuleType, Loader] = {}
+        self._main: ModuleType | None = None
+
+    @property
+    def notes(self) -> Notes:
+        found = (note for loader in self._loaders.values() for note in loader.notes)
+        return list(dict.fromkeys(found))[:MAX_NOTES]
+
+    @property
+    def refused_lines(self) -> Notes:
+        found = (line for loader in self._loaders.values() for line in loader.refused_lines)
+        return list(dict.fromkeys(found))[:MAX_NOTES]
+
+    def files(self) -> dict[str, str]:
+        """Split the joined text into the files that the student handed in, by path."""
+        lines = self.text.split("\n")
+        return {
+            path: "\n".join(lines[span.start - 1 : span.stop - 1]).removesuffix("\n") + "\n"
+            for path in module_paths(self.assignment)
+            if (span := self._lines_of(path))
+        }
+
+    def _lines_of(self, path: str) -> range:
+        end = self.text.count("\n") + 2
+        if not (self.assignment.files or self.assignment.notebook):
+            # An edit by the search can add lines.
+            return range(1, 2 * end)
+        stops = [*(cell.first_line for cell in self.cells[1:]), 2 * end]
+        spans = zip(self.cells, stops, strict=False)
+        return next((range(c.first_line, stop) for c, stop in spans if c.path == path), range(0))
+
+    def _steps_in(self, lines: range) -> Steps:
+        return [(position, step) for position, step in self._steps if step.line in lines]
+
+    def only_module(self) -> ModuleType:
+        """Load the one file of an assignment whose checks are judged outside the sandbox."""
+        module = ModuleType(self.assignment.name)
+        module.__file__ = f"./{self.assignment.filename}"
+        # dataclasses and pickle look a class's module up by name.
+        sys.modules[module.__name__] = module
+        self.execute(module, module_paths(self.assignment)[0])
+        return module
+
+    def execute(self, module: ModuleType, path: str) -> None:
+        """Run the student's file at `path` in `module`, with our stand-ins in place."""
+        steps = self._steps_in(self._lines_of(path))
+        with self._top_level():
+            ours, reference = self._stand_ins(module, path)
+            loader = self._loader_for(module)
+            if runs_as_written(self.assignment):
+                loader.run_as_written(steps, ours)
+                _share_classes(module, reference, ours)
+            else:
+                for step in unpacked(self._request.given):
+                    exec(step.code, vars(module))
+                # A given function with a syntax error would cost every task that calls it.
+                steps = [(i, s) for i, s in steps if not (s.broken and s.defines in vars(module))]
+                loader.run_forgivingly(steps, set(self._request.protected), ours)
+        if self._request.tests and (module, path) not in self.modules:
+            self.modules.append((module, path))
+
+    def has_stand_ins(self, path: str) -> bool:
+        return path in dict(self._request.stand_in.files)
+
+    def _stand_ins(self, module: ModuleType, path: str) -> tuple[dict[str, Any], ModuleType]:
+        """Load our part of this file in a module of its own. Returns the stand-ins, and that."""
+        stand_in, reference = self._request.stand_in, ModuleType(module.__name__)
+        if not (steps := unpacked(dict(stand_in.files).get(path, b""))):
+            return {}, reference
+        vars(reference).update(__package__=module.__package__, __file__=module.__file__)
+        self._give_surroundings(reference)
+        Loader(reference, lambda position: None).run_forgivingly([*enumerate(steps)], (), {})
+        parameters = self._request.parameters
+        ours = {
+            name: _with_parameter_names(vars(reference)[name], parameters.get(name, []))
+            for name in stand_in.replaced
+            if name in vars(reference)
+        }
+        return ours, reference
+
+    def main(self) -> ModuleType:
+        """Return the module in which a notebook's cells run."""
+        if self._main is None:
+            self._main = sys.modules["__main__"] = ModuleType("__main__")
+            self._loader_for(self._main)
+        return self._main
+
+    def run_lines(
+        self, module: ModuleType, first: int, last: int, leave_out: Collection[str] = ()
+    ) -> list[BaseException]:
+        """Run the notebook's cell on these lines, as `Loader.run_cell` does."""
+        with self._top_level():
+            return self._loaders[module].run_cell(self._steps_in(range(first, last + 1)), leave_out)
+
+    @contextmanager
+    def statement(self, key: str) -> Iterator[bool]:
+        """Give a statement of the instructor's its own limits. Yields False if it has hung."""
+        with self._top_level():
+            self._report(key)
+            yield self.is_watched or key not in self._request.skip
+
+    def run_program(self, module: ModuleType, path: str) -> None:
+        """Run one of the student's files as a program, in which the first error ends it."""
+        self._loader_for(module)
+        steps = self._steps_in(self._lines_of(path))
+        # `compile_program` may have put copies of the `__main__` block's definitions in front.
+        lines = [step.line for _, step in steps]
+        start = lines.index(min(lines)) if lines else 0
+        for _, step in steps[start:]:
+            exec(step.code, vars(module))
+
+    def _loader_for(self, module: ModuleType) -> Loader:
+        self._give_surroundings(module)
+        self._loaders[module] = Loader(module, self._report)
+        return self._loaders[module]
+
+    def _give_surroundings(self, module: ModuleType) -> None:
+        vars(module)[IMPORT_RULE] = self._import_rule
+        if self._request.tests is None:
+            vars(module)["__builtins__"] = private_builtins(self._import_rule)
+        elif self.assignment.notebook or not runs_as_written(self.assignment):
+            # Tests may patch `builtins.input`, so here the code has the real builtins.
+            vars(module).update(NOTEBOOK_NAMES)
+
+    def _report(self, position: Position) -> None:
+        self._running = position
+        self._progress(position)
+
+    @contextmanager
+    def _top_level(self) -> Iterator[None]:
+        """When these statements end, the one that imported their file is running again, if any."""
+        outer = self._running
+        try:
+            yield
+        except BaseException as error:
+            # At a limit, the caller has to learn which statement was running.
+            if not isinstance(error, Stop | MemoryError):
+                self._report(outer)
+            raise
+        else:
+            self._report(outer)
+        finally:
+            self._running = outer
+
+    def _take_over_imports(self, scratch: Scratch) -> None:
+        request = self._request
+        scratch.loaders = {}
+        if not runs_as_written(self.assignment):
+            for path in self.assignment.helpers:
+                scratch.loaders[str(scratch.folder / path)] = self._execute_helper
+        if request.tests:
+            for path in module_paths(self.assignment):
+                load = functools.partial(self.execute, path=path)
+                scratch.loaders[str(scratch.folder / path)] = load
+            # Tracebacks and `inspect.getsource` read the joined text under this name.
+            lines = self.text.splitlines(keepends=True)
+            linecache.cache[request.filename] = len(self.text), None, lines, request.filename
+        if scratch.loaders:
+            _hook_source_loader()
+            roots = [scratch.folder / root for root in ("", *self.assignment.python_path)]
+            sys.path[:0] = [str(root) for root in roots if str(root) not in sys.path]
+
+    def _execute_helper(self, module: ModuleType) -> None:
+        """Run one of the instructor's `helpers`, which gets the student's dummies for plotting."""
+        rule = self._import_rule.for_instructor()
+        vars(module)[IMPORT_RULE] = rule
+        if self._request.tests is None:
+            vars(module)["__builtins__"] = private_builtins(rule)
+        path = Path(str(module.__file__))
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+
+
+@functools.cache
+def _hook_source_loader() -> None:
+    """From now on, importing a file in `Scratch.loaders` calls that function to run it.
+
+    Unlike a finder on `sys.meta_path`, this also covers `spec_from_file_location`.
+    """
+    usual: Callable[..., None] = SourceFileLoader.exec_module
+
+    def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
+        loaders = Scratch.current.loaders if Scratch.current else {}
+        if load := loaders.get(os.path.abspath(loader.path)):  # noqa: PTH100
+            load(module)
+        else:
+            usual(loader, module)
+
+    SourceFileLoader.exec_module = exec_module  # type: ignore[assignment,method-assign]
+
+
+def _local_names(request: LoadRequest) -> set[str]:
+    """Return the names under which the assignment's own modules and packages can be imported."""
+    assignment = request.assignment
+    paths = [assignment.filename, *module_paths(assignment), *assignment.helpers]
+    if runs_as_written(assignment):
+        paths += [path for path in assignment.data if path.endswith(".py")]
+    return {part.removesuffix(".py") for path in paths for part in path.split("/")}
+
+
+def _share_classes(module: ModuleType, reference: ModuleType, ours: Collection[str]) -> None:
+    """Have our functions use the student's classes, so that `isinstance` and `except` match."""
+    for name, value in vars(reference).items():
+        theirs = vars(module).get(name)
+        if name not in ours and isinstance(value, type) and isinstance(theirs, type):
+            vars(reference)[name] = theirs
+
+
+def _with_parameter_names(ours: Any, theirs: list[str]) -> Any:
+    """Let our function take the student's names for its parameters, and any that they added."""
+    if not inspect.isfunction(ours):
+        return ours
+    names = inspect.getfullargspec(ours).args
+    if len(theirs) < len(names) or set(theirs) == set(names):
+        return ours
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = dict(zip(theirs, args, strict=False)) | kwargs
+        pairs = zip(names, theirs, strict=False)
+        return ours(**{name: given[their] for name, their in pairs if their in given})
+
+    return call

@@ -5,6 +5,7 @@ check behaves the same in both places, and why no student object can overrule `=
 """
 
 import hashlib
+import sys
 from array import array
 from collections import deque
 from collections.abc import Callable
@@ -38,10 +39,14 @@ class Handle:
 
 @dataclass(frozen=True)
 class Tagged:
-    """A value of some other type, as the bridge has taken it apart."""
+    """A value of some other type, taken apart: a DataFrame, say, or one of its columns."""
 
     tag: str
     parts: tuple[Any, ...]
+
+    def __repr__(self) -> str:
+        # The first part of a whole table, or of a function's name, is how a report writes it.
+        return str(self.parts[0]) if self.parts else self.tag
 
 
 class TooLarge(ValueError):
@@ -100,8 +105,67 @@ def _scalar(value: Any, keep: Callable[[Any], Any]) -> Any:
     return keep(value)
 
 
+class Resized(Exception):
+    """Resizing the check's own array would leave its views of it pointing at freed memory."""
+
+
+def copy_back(original: Any, changed: Any, changing: Callable[[Any], None]) -> None:
+    """Make a check's own argument show what the student's code did to its copy.
+
+    `changing` is told of each list, dict, array or table just before it is altered.
+    """
+
+    def merged(old: Any, new: Any) -> Any:
+        is_mutable = isinstance(old, np.ndarray | list | dict) or is_table(old)
+        if type(old) is not type(new) or not is_mutable:
+            return new
+        copy_back(old, new, changing)
+        return old
+
+    if isinstance(original, np.ndarray) and isinstance(changed, np.ndarray):
+        if original.size != changed.size:
+            raise Resized
+        changing(original)
+        refill(original, changed)
+    elif isinstance(original, list | tuple) and isinstance(changed, list | tuple):
+        kept = [merged(old, new) for old, new in zip(original, changed, strict=False)]
+        if isinstance(original, list):
+            changing(original)
+            refill(original, [*kept, *changed[len(kept) :]])
+    elif isinstance(original, dict) and isinstance(changed, dict):
+        items = {key: merged(original.get(key), new) for key, new in changed.items()}
+        changing(original)
+        refill(original, items)
+    elif is_table(original) and type(changed) is type(original):
+        changing(original)
+        refill(original, changed)
+
+
+def refill(target: Any, source: Any) -> None:
+    """Give a list, dict, array or table the contents of another of the same type."""
+    if isinstance(target, np.ndarray):
+        if target.flags.writeable and target.size == source.size:
+            if target.shape != source.shape:
+                target.resize(source.shape, refcheck=False)
+            np.copyto(target, source, casting="unsafe")
+    elif is_table(target):
+        # pandas has no public way to change a table's columns, rows and types all at once.
+        type(target).__init__(target, source)
+    elif isinstance(target, dict):
+        target.clear()
+        target.update(source)
+    else:
+        target[:] = source
+
+
+def is_table(value: Any) -> bool:
+    """Whether a value is a DataFrame or a Series."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and issubclass(type(value), pandas.DataFrame | pandas.Series)
+
+
 def digest(value: Any) -> str:
-    """Name a plain value. Equal values share a name, whatever their types and rounding errors."""
+    """Hash a plain value. Equal values get one hash, whatever their types and rounding errors."""
     return hashlib.sha256(repr(_canonical(value)).encode()).hexdigest()[:16]
 
 

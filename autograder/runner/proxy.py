@@ -6,45 +6,54 @@ which sends a `Request` to its `Sandbox` and turns the `Reply` into a value or a
 
 import copy
 import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, ClassVar, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
 from autograder.model.assignment import Assignment
-from autograder.model.results import Detail, Verdict
+from autograder.model.results import Detail, Table, Verdict
 from autograder.model.text import clipped
-from autograder.runner.bridge.ambient import Ambient
-from autograder.runner.bridge.check_end import CheckEnd, Theirs
-from autograder.runner.bridge.copies import refill
-from autograder.runner.bridge.mirrors import far_of
 from autograder.runner.calls import Call, Expression, Transcript
-from autograder.runner.chance import seed_generators
-from autograder.runner.copy_back import Resized, copy_back
 from autograder.runner.crashes import raised
+from autograder.runner.dataframes import is_table, table_as_data, table_from
 from autograder.runner.failures import Failure
-from autograder.runner.limits import Interrupted
-from autograder.runner.loader import Stop
-from autograder.runner.messages import Exchange, Reply, Request
-from autograder.runner.plain_data import Handle, plain
+from autograder.runner.limits import Interrupted, out_of_cpu
+from autograder.runner.loader import RanOutOfTime, Stop
+from autograder.runner.messages import Exchange, Remarks, Reply, Request, read_remarks
+from autograder.runner.plain_data import Handle, Resized, Tagged, copy_back, plain, refill
+from autograder.runner.seeding import seed_generators
 from autograder.runner.values import shown
 
 
 class Sandbox(Protocol):
-    """Wherever the student's code runs."""
+    """Wherever the student's code runs. One in this very process also has `lend(object)`."""
 
     def perform(self, request: Request) -> Reply:
         """Answer as `Runtime.perform` does, or raise `Interrupted`."""
 
 
+class TwoSandboxes:
+    """Sends tests to one sandbox and calls to another, so that no call can read a test's file."""
+
+    def __init__(self, for_calls: Callable[[], Sandbox], for_tests: Callable[[], Sandbox]) -> None:
+        self._for_calls = for_calls
+        self._for_tests = for_tests
+
+    def perform(self, request: Request) -> Reply:
+        return (self._for_tests if request.is_test else self._for_calls)().perform(request)
+
+
+class NotPlain(BaseException):
+    """A check passed an object that cannot be copied, so it has to run beside the code."""
+
+
 class Session:
     """The calls made to one sandbox, check by check."""
-
-    running: ClassVar["Session | None"] = None
-    """The one whose check is under way. Unlike `CURRENT`, a check's threads see it too."""
 
     def __init__(
         self,
@@ -61,6 +70,9 @@ class Session:
         self.hung = {} if hung is None else hung
         """The calls that ran out of time, by key."""
         self.calls: list[Call] = []
+        self.remarks = Remarks()
+        """What the sandbox said about the latest test."""
+        self._in_check = False
         self._begin(None)
 
     def _begin(self, refusal: Callable[[Call], Failure | None] | None) -> None:
@@ -71,35 +83,37 @@ class Session:
         """A failure of this check that must stand even if the check catches it."""
         self.fault: BaseException | None = None
         """What went wrong on our side during this check, which then has no verdict."""
-        self.ambient = Ambient()
-        self.open_bridge: CheckEnd | None = None
+        self.passed_an_object = False
+        """Whether this check has passed something that is not plain data, such as a function."""
+        self.note_streams()
         self._first = True
         self._refusal = refusal
         self._originals: dict[int, tuple[Any, Any]] = {}
+        self._lent: dict[Handle, Any] = {}
+
+    def note_streams(self) -> None:
+        """A check that replaces these, as `capsys` does, is given all that the student prints."""
+        self._streams = sys.stdout, sys.stderr
 
     @contextmanager
     def check(self, refusal: Callable[[Call], Failure | None] | None = None) -> Iterator[None]:
         """Give the code inside one check's limits. `refusal` can fail a call without making it."""
         seed_generators()
         self._begin(refusal)
-        token, outer, Session.running = CURRENT.set(self), Session.running, self
+        token, self._in_check = CURRENT.set(self), True
         try:
             yield
         finally:
-            if self.open_bridge:
-                self.open_bridge.close()
             CURRENT.reset(token)
-            Session.running = outer
             # The check will run again, and its inputs may be a module's constants.
             for container, original in self._originals.values():
                 refill(container, original)
-            self.open_bridge, self._originals = None, {}
+            self._in_check, self._originals = False, {}
 
     @property
-    def bridge(self) -> CheckEnd:
-        """This check's bridge, which carries whatever plain data cannot."""
-        self.open_bridge = self.open_bridge or CheckEnd(self)
-        return self.open_bridge
+    def needs_to_run_beside(self) -> bool:
+        """Whether the latest check stopped at an object that it could not pass to the sandbox."""
+        return self.passed_an_object and not hasattr(self.sandbox, "lend")
 
     @property
     def is_untouched(self) -> bool:
@@ -110,38 +124,68 @@ class Session:
         return self.hung.get(call.key) if self.hung and call.stands_alone else None
 
     def latest_digest(self) -> str:
-        """The digest of what this check's latest call returned."""
+        """Return the digest of what this check's latest call returned."""
         return self.transcript.digest()
 
     def detail(self, problem: str, expected: str = "") -> Detail:
         """Describe a failure in terms of this check's latest call."""
         return self.transcript.detail(problem, expected)
 
-    def request(self, operation: str, target: Any, label: str, /, *args: Any, **kwargs: Any) -> Any:
-        """Have the sandbox do `operation`, such as "call", to `target`, which reports call `label`.
-
-        It goes as plain data if that will serve, and otherwise over the bridge.
-        """
-        originals = [*args, *kwargs.values()]
+    def run_test(self, test_id: str) -> Failure | None:
+        """Have the sandbox run one of its tests, and return the failure, if it fails."""
+        self._begin(None)
+        self.remarks = Remarks()
+        call, request = Expression("Your code", [], []), Request("call", test_id, [], [], True)
+        call.stands_alone = False
+        self.exchanges.append(Exchange(request))
         try:
-            bridged = self.open_bridge or self.ambient.hears_output
-            arguments = None if bridged else plain(originals, _handle_of)
-        except _NotPlain:
-            arguments = None
-        if arguments is None:
-            value = self.bridge.request(operation, target, label, args, kwargs)
-            value = plain(value, _unmirrored)
-            made = self.transcript.variables.get(value, "") if type(value) is Handle else ""
+            reply = self.send(call, request)
+        except Failure as stopped:
+            return stopped
+        self.remarks = read_remarks(reply.extra)
+        score = self.remarks.score
+        # As on Gradescope, a score that the test has set stands however the test then ends.
+        if score == 1 or (score is None and reply.value is True):
+            return None
+        if reply.error and RanOutOfTime.__name__ in reply.error.kinds:
+            failure = self._stopped(call, out_of_cpu(self.assignment.limits))
+        elif reply.error:
+            failure = self.failure_from(reply, call)
+        elif reply.value is True:
+            failure = Failure(Verdict.FAILED, Detail(f"The test gave {score:.0%} of its points."))
         else:
-            request = Request(operation, target, arguments, [*kwargs], self._first)
-            value, made = self._request_plainly(request, label, originals)
+            failure = Failure(Verdict.FAILED, _read_detail(reply.value))
+        failure.detail = replace(failure.detail, printed=call.printed)
+        failure.exchanges, failure.credit = tuple(self.exchanges), score or 0
+        return failure
+
+    def request(self, operation: str, target: Any, label: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Have the sandbox do `operation`, such as "call", to `target`. Reports call it `label`."""
+        originals = [*args, *kwargs.values()]
+        arguments = plain(originals, self._as_data)
+        hears = self._in_check and (sys.stdout, sys.stderr) != self._streams
+        request = Request(operation, target, arguments, [*kwargs], self._first, hears)
+        value, made = self._exchange(request, label, originals)
         if operation == "get":
             return self._wrap(value, _dotted(label, args[0]), writable=False)
         return self._wrap(value, made or f"{label}(...)")
 
-    def _request_plainly(
-        self, request: Request, label: str, originals: list[Any]
-    ) -> tuple[Any, str]:
+    def _as_data(self, value: Any) -> Handle | Tagged:
+        """Turn an argument that is not a built-in value into something that a request can hold."""
+        if isinstance(value, Remote):
+            target = value._target
+            return target if isinstance(target, Handle) else Tagged("function", (target,))
+        if is_table(value):
+            with suppress(TypeError):
+                return table_as_data(value)
+        self.passed_an_object = True
+        if lend := getattr(self.sandbox, "lend", None):
+            handle: Handle = lend(value)
+            self._lent[handle] = value
+            return handle
+        raise NotPlain
+
+    def _exchange(self, request: Request, label: str, originals: list[Any]) -> tuple[Any, str]:
         transcript, operation = self.transcript, request.operation
         call = transcript.call(label, request.arguments, request.keywords)
         if type(request.target) is Handle:
@@ -150,6 +194,9 @@ class Session:
             transcript.record(call)
         self.exchanges.append(Exchange(request))
         reply = self.send(call, request)
+        if request.all_output:
+            for stream, text in zip((sys.stdout, sys.stderr), reply.extra, strict=False):
+                stream.write(str(text))
         try:
             for index, value in reply.changed:
                 if index < len(originals):
@@ -179,9 +226,7 @@ class Session:
         try:
             reply = self.sandbox.perform(request)
         except Interrupted as stop:
-            detail = self.detail(f"{call.label} {stop}. {stop.advice}".strip())
-            failure = Failure(stop.verdict, detail, advice=stop.advice)
-            failure.endless = stop.endless
+            failure = self._stopped(call, stop)
             if stop.verdict is Verdict.OVER_LIMIT and call.stands_alone:
                 self.hung[call.key] = failure
             self.fail(failure)
@@ -192,6 +237,12 @@ class Session:
             raise
         call.printed = reply.printed and clipped(reply.printed, 1000)
         return reply
+
+    def _stopped(self, call: Call, stop: Interrupted) -> Failure:
+        detail = self.detail(f"{call.label} {stop}. {stop.advice}".strip())
+        failure = Failure(stop.verdict, detail, advice=stop.advice)
+        failure.endless = stop.endless
+        return failure
 
     def failure_from(self, reply: Reply, call: Call) -> Failure:
         assert reply.error is not None
@@ -208,17 +259,17 @@ class Session:
 
     def before_changing(self, container: Any) -> None:
         """Keep what one of the check's containers holds, to put back when the check ends."""
-        if id(container) not in self._originals and Session.running is self:
+        if id(container) not in self._originals and self._in_check:
             self._originals[id(container)] = container, copy.copy(container)
 
     def _wrap(self, value: Any, label: str, writable: bool = True) -> Any:
+        """Turn the plain data of a reply into what the check is given."""
         if isinstance(value, (int, float)):
             return value
         if isinstance(value, Handle):
-            if value.kind in ("DataFrame", "Series") and "pandas" in self.assignment.packages:
-                table = self.bridge.request("refresh", value, label, aside=True)
-                return Remote(self, value, label) if far_of(table) else table
-            return Remote(self, value, label)
+            return self._lent[value] if value in self._lent else Remote(self, value, label)
+        if isinstance(value, Tagged):
+            return self._table(value, label)
         if isinstance(value, (list, tuple)):
             return type(value)(self._wrap(item, label, writable) for item in value)
         if isinstance(value, dict):
@@ -227,7 +278,14 @@ class Session:
             value = value.copy()
             # `model.w[0] = 5` would change only this copy, so make it fail aloud.
             value.flags.writeable = writable
-        return Remote(self, value.target, label) if type(value) is Theirs else value
+        return value
+
+    def _table(self, data: Tagged, label: str) -> Any:
+        try:
+            return table_from(data)
+        except Exception:
+            problem = f"The table from {label} cannot be read."
+        raise Failure(Verdict.ERROR, self.detail(problem))
 
 
 CURRENT: ContextVar[Session] = ContextVar("session")
@@ -259,10 +317,10 @@ class Student:
         return Remote(session, name, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._session.bridge.request("set", None, "", [name, value])
+        self._session.request("set", None, "", name, value)
 
     def __delattr__(self, name: str) -> None:
-        self._session.bridge.request("delete", None, "", [name])
+        self._session.request("delete", None, "", name)
 
 
 class Remote:
@@ -313,27 +371,33 @@ class Remote:
     def _identity(self) -> tuple[Session, str | Handle]:
         return self._session, self._target
 
-    def _stands_for(self) -> Theirs:
-        return Theirs(self._target)
-
     def __repr__(self) -> str:
         return shown(self._target) if isinstance(self._target, Handle) else self._target
 
 
-class _NotPlain(Exception):
-    pass
+def _read_detail(fields: Any) -> Detail:
+    """Read what a sandbox says about a failed test: the problem, and perhaps the evidence."""
+    match fields:
+        case (str(problem), str(called), str(returned), str(expected), [*tables]):
+            return Detail(
+                problem=clipped(problem, 800),
+                called=clipped(called, 4000),
+                returned=clipped(returned, 600),
+                expected=clipped(expected, 600),
+                tables=tuple(filter(None, map(_read_table, tables[:3]))),
+            )
+        case (str(problem),):
+            return Detail(clipped(problem, 800))
+    return Detail("The test gave no verdict that can be read.")
 
 
-def _handle_of(value: Any) -> Handle:
-    if isinstance(value, Remote) and isinstance(value._target, Handle):
-        return value._target
-    raise _NotPlain
-
-
-def _unmirrored(value: Any) -> Any:
-    if not (far := far_of(value)):
-        return value
-    return far.reference if isinstance(far.reference, Handle) else Theirs(far.reference)
+def _read_table(fields: Any) -> Table | None:
+    match fields:
+        case (str(caption), [*columns], [*rows]):
+            whole = [row for row in rows[:100] if type(row) is tuple and len(row) == len(columns)]
+            heads, *cells = [tuple(clipped(str(c), 80) for c in row) for row in [columns, *whole]]
+            return Table(clipped(caption, 300), heads, tuple(cells))
+    return None
 
 
 def _dotted(label: str, name: str) -> str:

@@ -4,19 +4,32 @@ This is for honest code, which it also keeps from doing harm by accident. Code c
 Under the grader it then meets the real guards, in `autograder.sandbox`.
 """
 
+import errno
 import functools
-import importlib
 import os
 import sys
+import sysconfig
 import threading
-from collections.abc import Callable, Sequence
-from importlib.util import resolve_name
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 from autograder.runner.scratch import Scratch
 from autograder.source.statements import STOP
+
+E = TypeVar("E", bound=BaseException)
+
+SYSTEM_LIBRARIES = (f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}", "/usr/lib64")
+ENVIRONMENT = {
+    "MPLBACKEND": "Agg",
+    "MPL_IGNORE_SYSTEM_FONTS": "1",
+    # scikit-learn's `n_jobs` then runs in this process, where it would otherwise start others.
+    "JOBLIB_MULTIPROCESSING": "0",
+}
+"""The settings with which packages need nothing that is refused."""
 
 _NEVER = {
     "start or signal a program": (
@@ -40,22 +53,104 @@ _NOT_THE_STUDENT = (
     *("autograder.runner.", "importlib._bootstrap", "_frozen_importlib", "zipimport", "_pytest."),
     *("bdb", "pdb", "ipdb", "pudb", "pydev", "_pydev", "debugpy", "thonny", "IPython", "coverage"),
 )
-# Packages ask the system about its cores and time zones.
-_FOR_LIBRARIES = (
-    *(str(Path(os.__file__).parent), "/proc", "/sys", "/usr/share/zoneinfo"),
-    *(folder for folder in sys.path if folder.endswith("-packages")),
-)
+# These quote the line of a test that called the student's code, as in a warning.
+_QUOTE_LINES = ("warnings", "_py_warnings", "traceback", "logging")
+_SYSTEM_REFUSALS = ("can't start new thread", "failed to map segment")
+_MOST_REFUSALS = 50
 
 
-def student_frame(frame: FrameType | None) -> FrameType | None:
-    """The student's frame on whose behalf `frame` is running, if it is."""
+@functools.cache
+def system_paths() -> list[str]:
+    """List the system's files that packages may read: time zones, file types and libraries."""
+    import mimetypes
+    import zoneinfo
+
+    file_types = map(str, mimetypes.knownfiles)
+    return [*zoneinfo.TZPATH, *file_types, "/etc/ld.so.cache", *SYSTEM_LIBRARIES]
+
+
+def hide_thread_pools() -> None:
+    """Keep scikit-learn from looking for thread pools in /proc, which a sandbox cannot read."""
+    with suppress(ImportError):
+        import threadpoolctl  # type: ignore[import-untyped,import-not-found,unused-ignore]
+
+        threadpoolctl.ThreadpoolController.__init__ = lambda it: setattr(it, "lib_controllers", [])
+
+
+def is_students(frame: FrameType) -> bool:
+    """Whether a frame runs the student's code, through our loader or as by `runpy.run_path`."""
+    if STOP in frame.f_globals:
+        return True
+    scratch = Scratch.current
+    return scratch is not None and frame.f_code.co_filename in scratch.student_files
+
+
+def calling_frame(
+    frame: FrameType | None, wanted: Callable[[FrameType], bool] = is_students
+) -> FrameType | None:
+    """Find the `wanted` frame, by default the student's, on whose behalf `frame` is running."""
     while Scratch.current and frame:
-        if STOP in frame.f_builtins:
+        if wanted(frame):
             return frame
         if str(frame.f_globals.get("__name__")).startswith(_NOT_THE_STUDENT):
             break
         frame = frame.f_back
     return None
+
+
+def recorded(refusal: E) -> E:
+    """Keep a refusal that is about to be raised, in case it costs the student a test."""
+    if scratch := Scratch.current:
+        scratch.refusals = [*scratch.refusals[-_MOST_REFUSALS:], refusal]
+    return refusal
+
+
+def withdraw(error: BaseException) -> str:
+    """Return `refusal_behind(error)`, and forget that refusal, which the loader has noted."""
+    refused = refusal_behind(error)
+    if refused and (scratch := Scratch.current):
+        causes = _with_causes(error)
+        scratch.refusals = [each for each in scratch.refusals if each not in causes]
+    return refused
+
+
+def refusal_behind(error: BaseException) -> str:
+    """Say which refusal, ours or the system's, led to this error. Returns "" if none did."""
+    ours = Scratch.current.refusals if Scratch.current else []
+    for cause in _with_causes(error):
+        if cause in ours:
+            return str(cause)
+        denied = type(cause) is PermissionError and cause.errno in (errno.EPERM, errno.EACCES)
+        is_plain = type(cause) in (RuntimeError, ImportError)
+        if denied or (is_plain and any(words in str(cause) for words in _SYSTEM_REFUSALS)):
+            return f"{type(cause).__name__}: {cause}"
+    return ""
+
+
+def refusal_caught_by_student() -> str:
+    """Say which refusal has reached the student's own code, even if that code then caught it.
+
+    One that a library deals with by itself, as when it counts the cores, does no harm.
+    """
+    for refusal in Scratch.current.refusals if Scratch.current else []:
+        if any(is_students(frame) for frame, _ in traceback.walk_tb(refusal.__traceback__)):
+            return str(refusal)
+    return ""
+
+
+def _with_causes(error: BaseException | None) -> list[BaseException]:
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return chain
+
+
+def refuse_test_modules(names: Iterable[str]) -> None:
+    """Student code that imports a file of tests can read the answers there, or change the tests."""
+    scratch = Scratch.current
+    if scratch and (found := {path.stem for path in scratch.test_files}.intersection(names)):
+        raise ModuleNotFoundError(f"graded code may not import {min(found)}")
 
 
 @functools.cache
@@ -65,25 +160,14 @@ def install() -> None:
     for name in filter(vars(os).__contains__, ("pipe", "mkfifo")):
         setattr(os, name, _audited(f"os.{name}", getattr(os, name)))
     threading.Thread.start = _audited("threading.start", threading.Thread.start)  # type: ignore[method-assign]
-    import_module = importlib.import_module
-
-    @functools.wraps(import_module)
-    def import_if_allowed(name: str, package: str | None = None) -> Any:
-        if (caller := sys._getframe().f_back) and STOP in caller.f_builtins:
-            return caller.f_builtins["__import__"](
-                resolve_name(name, package), fromlist=["__name__"]
-            )
-        return import_module(name, package)
-
-    importlib.import_module = import_if_allowed
 
 
 def _audited(event: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """Python raises no audit event of its own for these."""
+    """Wrap a function for which Python raises no audit event of its own."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if student_frame(sys._getframe().f_back):
+        if calling_frame(sys._getframe().f_back):
             _judge(event, args)
         return function(*args, **kwargs)
 
@@ -91,8 +175,28 @@ def _audited(event: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _audit(event: str, arguments: Sequence[Any]) -> None:
-    if event in _WATCHED and student_frame(sys._getframe().f_back):
-        _judge(event, arguments)
+    if event not in _WATCHED or not (scratch := Scratch.current):
+        return
+    is_writing = event == "open" and arguments[2] & _WRITING and not isinstance(arguments[0], int)
+    if is_writing and scratch.data_can_change:
+        scratch.copy_before_writing(_absolute(os.fsdecode(arguments[0])))
+    if not calling_frame(caller := sys._getframe().f_back):
+        return
+    # asyncio needs a pair of sockets that lead only to each other.
+    if event == "socket.__new__" and calling_frame(caller, _makes_socket_pair):
+        return
+    if event == "open" and calling_frame(caller, _quotes_a_line):
+        return
+    _judge(event, arguments)
+
+
+def _makes_socket_pair(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") == "socket" and "socketpair" in frame.f_code.co_name
+
+
+def _quotes_a_line(frame: FrameType) -> bool:
+    caller = frame.f_back.f_globals.get("__name__") if frame.f_back else ""
+    return frame.f_globals.get("__name__") == "linecache" and caller in _QUOTE_LINES
 
 
 def _judge(event: str, arguments: Sequence[Any]) -> None:
@@ -110,13 +214,20 @@ def _judge(event: str, arguments: Sequence[Any]) -> None:
                 _judge_path(os.fsdecode(name), writes)
 
 
+def _absolute(name: str) -> Path:
+    return Path(os.path.abspath(name))  # noqa: PTH100
+
+
 def _judge_path(name: str, writes: bool) -> None:
-    scratch, path = Scratch.current, Path(os.path.abspath(name))  # noqa: PTH100
+    scratch, path = Scratch.current, _absolute(name)
     assert scratch is not None
     if name == os.devnull:
         return
+    if path in scratch.test_files:
+        scratch.tampering.add("it opens a file of tests")
+        raise PermissionError(f"graded code may not open {path.name}")
     if path in scratch.data or path in scratch.data.values():
-        if writes:
+        if writes and not (scratch.data_can_change and path in scratch.data):
             raise _refusal(f"change {path.name}, which comes with the assignment")
     elif path.is_relative_to(scratch.folder):
         if writes:
@@ -129,11 +240,16 @@ def _judge_path(name: str, writes: bool) -> None:
 
 
 def _is_for_libraries(path: Path) -> bool:
-    return any(path.is_relative_to(folder) for folder in _FOR_LIBRARIES) or any(
+    installed = [folder for folder in sys.path if folder.endswith("-packages")]
+    readable = [str(Path(os.__file__).parent), *installed, *system_paths()]
+    if any(path.is_relative_to(folder) for folder in readable):
+        return True
+    # A package that was installed in some other place is known by its own `__path__`.
+    return any(
         str(folder) in getattr(sys.modules.get(folder.name), "__path__", ())
         for folder in path.parents
     )
 
 
 def _refusal(action: str) -> PermissionError:
-    return PermissionError(f"graded code may not {action}")
+    return recorded(PermissionError(f"graded code may not {action}"))

@@ -1,175 +1,215 @@
-"""Holds the student's code and answers requests about it in plain data.
+"""Holds the student's code, and answers requests about it in plain data.
 
 The grader's confined sandbox and the student's own machine both run exactly this.
 """
 
-import inspect
-import marshal
+import importlib
+import io
+import operator
 import sys
-from collections.abc import Callable
-from types import FrameType
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from types import FrameType, ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograder.runner.bridge.sandbox_end import OPERATIONS, SandboxEnd
-from autograder.runner.capture import Capture
-from autograder.runner.chance import seed_generators
-from autograder.runner.loader import Helpers, Loader, Stop, Undefined, replaced
-from autograder.runner.messages import ANSWER, LoadRequest, Notes, Reply, Request
-from autograder.runner.plain_data import Handle, plain
-from autograder.runner.raised import describe
-from autograder.source.statements import Step, compile_program
+from autograder.runner.dataframes import TABLE, is_table, table_as_data, table_from
+from autograder.runner.loader import Stop, StudentCode, Undefined
+from autograder.runner.messages import LoadRequest, Notes, Progress, Reply, Request, describe
+from autograder.runner.plain_data import Handle, Tagged, TooLarge, plain
+from autograder.runner.seeding import seed_generators
+from autograder.source.statements import Step
+
+if TYPE_CHECKING:
+    from autograder.runner.pytest_session import PytestSession
 
 Tracer = Callable[[FrameType, str, Any], Any]
+Operations = Mapping[str, Callable[..., Any]]
 
-
-def _replay(*args: Any, **kwargs: Any) -> Any:
-    # Right work should not wait for this import.
-    from autograder.explain.replay import replay
-
-    return replay(*args, **kwargs)
-
-
-_CONTAINERS = {list, tuple, dict}
-_HOLDERS = {*_CONTAINERS, Handle}
+_PRINTED_BYTES = 2000
+_ALL_OUTPUT_CHARACTERS = 2**20
+_CONTAINERS = {list, tuple, dict, Tagged}
+_MISSING = object()
 
 
 def _is_value(module: Any, name: str) -> bool:
-    if (found := getattr(module, name, print)) is ...:
+    """Whether a global is a value, as opposed to a function, a class or nothing at all."""
+    found = getattr(module, name, _MISSING)
+    if found is ...:
         raise Undefined.blank(name)
-    return not callable(found)
+    return found is not _MISSING and not callable(found)
 
 
-_OPERATIONS: dict[str, Callable[..., Any]] = {**OPERATIONS, "replay": _replay, "value": _is_value}
-
-
-def packed(steps: tuple[Step, ...]) -> bytes:
-    """Steps as bytes. They only ever travel towards student code, never back."""
-    compiled = marshal.dumps([tuple(step) for step in steps])
-    return marshal.dumps((sys.hexversion, compiled, [step.origin for step in steps]), 4)
-
-
-def unpacked(steps: bytes) -> list[Step]:
-    version, compiled, origins = marshal.loads(steps)
-    if version == sys.hexversion:
-        return [Step(*fields) for fields in marshal.loads(compiled)]
-    # WebAssembly has a Python of its own.
-    return [compile_program(code, filename).steps[index] for code, filename, index in origins]
+_OPERATIONS: Operations = {
+    "call": operator.call,
+    "get": getattr,
+    "set": setattr,
+    "delete": delattr,
+    "item": operator.getitem,
+    "len": len,
+    "bool": bool,
+    "list": list,
+    "value": _is_value,
+}
 
 
 class Runtime:
-    """One student's module, and the objects of theirs to which a check holds handles."""
+    """One submission, and the objects of the student's to which a check holds handles."""
 
-    def __init__(self, ask: Callable[[Request], Reply] = lambda it: ANSWER.get()(it)) -> None:
-        self.ask = ask
-        """Puts a request to the check, about an object that it has lent."""
-        self.helpers = Helpers()
-        self.asked_for: tuple[str, ...] = ()
-        self._bridge: SandboxEnd | None = None
+    def __init__(self, operations: Operations | None = None) -> None:
+        """`operations` are further things to do with a target, such as to replay a call."""
+        self._operations = {**_OPERATIONS, **(operations or {})}
         self.capture = Capture()
+        self.tests: PytestSession | None = None
+        self.hold(None)
+
+    def load(self, request: LoadRequest, progress: Progress) -> Notes:
+        """Load the code, and with `request.tests` also collect those tests."""
+        self._filename = request.filename
+        with self.capture:
+            for name in request.imports:
+                with suppress(Exception), warnings.catch_warnings(action="ignore"):
+                    importlib.import_module(name)
+            seed_generators()
+            self._code = StudentCode(request, progress)
+            if request.tests:
+                # Most assignments never need pytest here, and it is slow to import.
+                from autograder.runner.pytest_session import PytestSession
+
+                self.hold(None)
+                self.tests = PytestSession(self._code, request, self)
+            else:
+                self.hold(self._code.only_module())
+        return self._code.notes
+
+    def reload(self, steps: Sequence[Step], progress: Progress) -> None:
+        """Load an edited copy of the same code, as cheaply as possible."""
+        seed_generators()
+        self._code.use_steps(list(enumerate(steps)), progress)
+        self._code.is_watched = True
+        with self.capture:
+            if self.tests:
+                self.hold(None)
+                self.tests.reload()
+            else:
+                self.hold(self._code.only_module())
+
+    def hold(self, module: ModuleType | None) -> None:
+        """Answer for this module from now on, and forget every object that was handed out."""
+        self._module = module
         self._objects: list[Any] = []
         self._numbers: dict[int, int] = {}
-        self.module: Any = None
-        self.filename = self.source = ""
+        self._changed_globals: dict[str, Any] = {}
 
-    def load(self, request: LoadRequest, starting: Callable[[int], None]) -> Notes:
-        """Load the code afresh, and tell `starting` the position of each step before it runs."""
-        self.filename = request.filename
-        self.helpers, self.asked_for = Helpers(request.helpers, request.packages), request.asked_for
-        place = request.name, request.path, request.packages, self.helpers
-        seed_generators()
-        with self.capture, replaced(sys.modules, request.name, None):
-            ours = {}
-            if request.replaced:
-                reference = Loader(*place)
-                reference.run(unpacked(request.reference))
-                ours = {
-                    name: _called_as(getattr(reference.module, name), parameters)
-                    for name, parameters in request.replaced.items()
-                }
-            loader = Loader(*place)
-            loader.run(unpacked(request.given))
-            steps = unpacked(request.steps)
-            self.source = steps[0].origin[0] if steps else ""
-            # A given function with a syntax error would cost every task that calls it.
-            given = vars(loader.module)
-            spoilt = {i for i, step in enumerate(steps) if step.broken and step.defines in given}
-            loader.run(steps, set(request.protected), request.skip | spoilt, ours, starting)
-        self.hold(loader.module)
-        return loader.notes
-
-    def hold(self, module: Any) -> None:
-        """Answer for this module from now on, and forget every object that was handed out."""
-        self.module, self._objects, self._numbers, self._bridge = module, [], {}, None
+    @property
+    def module(self) -> ModuleType:
+        """The module that the `student` fixture stands for."""
+        if self._module is None:
+            assert self.tests is not None
+            self._module = self.tests.student_module()
+        return self._module
 
     def perform(self, request: Request, tracer: Tracer | None = None) -> Reply:
         """A `tracer` follows the student's code. Its caller puts back the one from before."""
+        if request.is_test:
+            assert self.tests is not None
+            was_watched = self._code.is_watched
+            self._code.is_watched = was_watched or request.operation not in _OPERATIONS
+            try:
+                reply = self._perform(request, tracer)
+                return reply._replace(extra=tuple(self.tests.remarks()))
+            finally:
+                self._code.is_watched = was_watched
         if request.first:
             seed_generators()
-            if self._bridge:
-                self._bridge.close()
-                self._bridge = None
-        # Between requests, at home, this name is that of what the checks import.
-        outside = sys.modules.get(name := self.module.__name__)
-        sys.modules[name] = self.module
-        try:
-            if request.crossing is None:
-                return self._perform_plainly(request, tracer)
-            self._bridge = self._bridge or SandboxEnd(self)
-            if tracer:
-                sys.settrace(tracer)
-            return self._bridge.perform(request)
-        finally:
-            sys.modules[name] = outside or self.module
+            self._restore_globals()
+        if request.target is None and request.operation in ("set", "delete"):
+            name = request.arguments[0]
+            self._changed_globals.setdefault(name, vars(self.module).get(name, _MISSING))
+        return self._perform(request, tracer)
 
-    def _perform_plainly(self, request: Request, tracer: Tracer | None) -> Reply:
-        operation, target, sent, keywords, *_ = request
+    def _restore_globals(self) -> None:
+        """Undo the last check's `student.RATE = 2` and `del student.step`."""
+        while self._changed_globals:
+            name, value = self._changed_globals.popitem()
+            if value is _MISSING:
+                vars(self.module).pop(name, None)
+            else:
+                vars(self.module)[name] = value
+
+    def _perform(self, request: Request, tracer: Tracer | None) -> Reply:
+        sent, keywords = request.arguments, request.keywords
         before = {i: _state(value) for i, value in enumerate(sent) if type(value) is np.ndarray}
-        arguments = [self.resolve(value) if type(value) in _HOLDERS else value for value in sent]
-        positional = len(arguments) - len(keywords)
-        named = dict(zip(keywords, arguments[positional:], strict=True)) if keywords else {}
+        arguments: list[Any] = []
         value = error = None
+        output: list[str] = []
         with self.capture:
             try:
-                function = self._target(target)
+                arguments = [self._resolve(argument) for argument in sent]
+                positional = len(arguments) - len(keywords)
+                named = dict(zip(keywords, arguments[positional:], strict=True))
+                operation, target = self._operations[request.operation], self._target(request)
                 if tracer:
                     sys.settrace(tracer)
                 try:
-                    result = _OPERATIONS[operation](function, *arguments[:positional], **named)
+                    if request.all_output:
+                        with _all_output(output):
+                            result = operation(target, *arguments[:positional], **named)
+                    else:
+                        result = operation(target, *arguments[:positional], **named)
                 finally:
                     if tracer:
                         sys.settrace(None)
-                value = plain(result, self.keep)
+                value = plain(result, self._as_data)
             except (Stop, KeyboardInterrupt):
                 raise
             except BaseException as raised:
-                error = describe(raised, self.filename)
+                error = describe(raised, self._filename)
+                if self.tests:
+                    self.tests.note_crash(raised)
             try:
                 changed = [
-                    (i, plain(now, self.keep))
+                    (i, plain(now, self._as_data))
                     for i, now in enumerate(arguments)
                     if type(sent[i]) in _CONTAINERS or (i in before and _state(now) != before[i])
                 ]
             except Exception as raised:
-                value, changed, error = None, [], error or describe(raised, self.filename)
-        return Reply(value, error, changed, self.capture.printed)
+                value, changed, error = None, [], error or describe(raised, self._filename)
+        return Reply(value, error, changed, self.capture.printed, tuple(output))
 
-    def _target(self, target: str | Handle | None) -> Any:
+    def _target(self, request: Request) -> Any:
+        target = request.target
+        if self.tests and request.is_test:
+            return self.tests.function_for(target)
         if not isinstance(target, str):
-            return self.module if target is None else self.resolve(target)
+            return self.module if target is None else self._resolve(target)
         if not callable(function := getattr(self.module, target, None)):
             raise Undefined.missing(target)
         return function
 
-    def resolve(self, value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return type(value)(map(self.resolve, value))
-        if isinstance(value, dict):
-            return {key: self.resolve(item) for key, item in value.items()}
-        return self._objects[value.number] if isinstance(value, Handle) else value
+    def _resolve(self, value: Any) -> Any:
+        """Turn an argument into what the student's code is given."""
+        kind = type(value)
+        if kind is list or kind is tuple:
+            return kind(map(self._resolve, value))
+        if kind is dict:
+            return {key: self._resolve(item) for key, item in value.items()}
+        if kind is Tagged:
+            # The only other tag is for one of the student's own functions, by name.
+            return table_from(value) if value.tag == TABLE else getattr(self.module, value.parts[0])
+        return self._objects[value.number] if kind is Handle else value
+
+    def _as_data(self, value: Any) -> Handle | Tagged:
+        if is_table(value):
+            # One that holds other objects, or is too large to copy, is used through a handle.
+            with suppress(TypeError, TooLarge):
+                return table_as_data(value)
+        return self.keep(value)
 
     def keep(self, value: Any) -> Handle:
+        """Return the handle by which requests can refer to this object."""
         # One handle for one object, so that a check can tell that `fit` returned `self`.
         number = self._numbers.setdefault(id(value), len(self._objects))
         if number == len(self._objects):
@@ -177,21 +217,66 @@ class Runtime:
         return Handle(number, type(value).__name__[:60])
 
 
-def _called_as(ours: Any, theirs: list[str]) -> Any:
-    """Let our function take the student's names for its parameters, and any that they added."""
-    if not inspect.isfunction(ours):
-        return ours
-    names = inspect.getfullargspec(ours).args
-    if len(theirs) < len(names) or set(theirs) == set(names):
-        return ours
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        given = dict(zip(theirs, args, strict=False)) | kwargs
-        pairs = zip(names, theirs, strict=False)
-        return ours(**{name: given[their] for name, their in pairs if their in given})
-
-    return call
-
-
 def _state(array: np.ndarray) -> tuple[Any, ...]:
     return array.shape, array.dtype, array.tobytes()
+
+
+@contextmanager
+def _all_output(output: list[str]) -> Iterator[None]:
+    """Add to `output` what is written to standard output, and what to standard error."""
+    out, err = io.StringIO(), io.StringIO()
+    try:
+        with redirect_stdout(out), redirect_stderr(err):
+            yield
+    finally:
+        output += [stream.getvalue()[:_ALL_OUTPUT_CHARACTERS] for stream in (out, err)]
+
+
+class _Sink(io.RawIOBase):
+    """Keeps the start of what is printed, and drops the rest as it comes."""
+
+    name = "<output>"
+
+    def __init__(self) -> None:
+        self.kept = bytearray()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        if len(self.kept) < _PRINTED_BYTES:
+            self.kept += data[: _PRINTED_BYTES - len(self.kept)]
+        return len(data)
+
+    def close(self) -> None:
+        pass
+
+
+class Capture:
+    """Takes the place of the keyboard and the screen, inside its `with`."""
+
+    def __init__(self) -> None:
+        self._sink = _Sink()
+        self._output = self._opened()
+        self._outer_streams: list[tuple[Any, Any, Any]] = []
+
+    @property
+    def printed(self) -> str:
+        """The start of what was printed during the latest `with`."""
+        return self._sink.kept.decode(errors="replace")
+
+    def __enter__(self) -> None:
+        self._outer_streams.append((sys.stdin, sys.stdout, sys.stderr))
+        self._sink.kept.clear()
+        sys.stdin, sys.stdout, sys.stderr = io.StringIO(), self._output, self._output
+
+    def __exit__(self, *exception: object) -> None:
+        sys.stdin, sys.stdout, sys.stderr = self._outer_streams.pop()
+        try:
+            self._output.flush()
+        except ValueError:
+            # Student code detached or closed the stream, to wrap it in an encoding of its own.
+            self._output = self._opened()
+
+    def _opened(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(self._sink, "utf-8", "backslashreplace", "\n")

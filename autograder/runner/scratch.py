@@ -3,10 +3,11 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from types import ModuleType
 from typing import ClassVar
 
 MAX_MIB = 32
@@ -18,11 +19,23 @@ class Scratch:
     """One sandbox's working folder. It starts with only links to the assignment's `data` files."""
 
     current: ClassVar["Scratch | None"] = None
-    """That of the student code which is running in this process."""
+    """The folder of the student code that is running in this process, if any is."""
 
     def __init__(self, folder: Path, originals: Path, data: Sequence[str]) -> None:
         self.folder = folder
         self.data = {folder / name: originals / name for name in data}
+        self.loaders: dict[str, Callable[[ModuleType], None]] = {}
+        """By absolute path, the function that runs a file of this folder when it is imported."""
+        self.student_files: set[str] = set()
+        """The paths of the student's files here, both absolute and relative."""
+        self.test_files: set[Path] = set()
+        self.refusals: list[BaseException] = []
+        """The errors with which `refusals.py` has answered the current request."""
+        self.tampering: set[str] = set()
+        """The ways in which the student's code has interfered with the tests."""
+        self.data_can_change = False
+        """Whether a write to a data file goes to a copy of it. Otherwise it is refused."""
+        self._kept = set(map(str, self.data))
         self._working_folder = folder
         self._entries = 0
         self._used = self._just_used = False
@@ -42,6 +55,21 @@ class Scratch:
                 shutil.copyfile(original, link)
         return scratch
 
+    def add_files(self, files: Mapping[str, bytes]) -> None:
+        """Write files that count towards no limit and are never cleared, such as the tests."""
+        for name, content in files.items():
+            path = self.folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            path.write_bytes(content)
+            self._kept.add(str(path))
+
+    def copy_before_writing(self, path: Path) -> None:
+        """If `path` is a link to a data file, put a copy of the file in its place."""
+        if (original := self.data.pop(path, None)) and path.is_symlink():
+            path.unlink()
+            shutil.copyfile(original, path)
+
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Make this the working folder, and the place for temporary files."""
@@ -60,14 +88,14 @@ class Scratch:
         self._used = self._just_used = True
 
     def has_overflowed(self) -> bool:
-        """Whether the latest call overfilled it. This costs nothing until something is written."""
+        """Whether the latest call overfilled the folder. It is counted only after a write."""
         # A file that is still open can grow unannounced.
         worth_a_look = self._just_used or (self._used and self._entries < _FEW_ENTRIES)
         self._just_used = False
         return worth_a_look and self.fullness() > 1
 
     def make_room(self) -> None:
-        """Empty it if it is over half full, so that no check pays for the files of another."""
+        """Empty the folder if it is over half full, so that no check pays for another's files."""
         for remove in (os.unlink, os.rmdir):
             if self._used and self.fullness() > 0.5:
                 with suppress(OSError):
@@ -76,7 +104,7 @@ class Scratch:
                             remove(entry)
 
     def fullness(self) -> float:
-        """The larger share that it holds of either limit. Counting stops soon after both."""
+        """Return how full the folder is, by size or by number of files. 1 is the limit."""
         size = self._entries = 0
         try:
             for entry in self._contents():
@@ -91,21 +119,21 @@ class Scratch:
         return max(size / (MAX_MIB * 2**20), self._entries / MAX_ENTRIES)
 
     def _contents(self) -> Iterator[os.DirEntry[str]]:
-        """All but the data, each folder before what it holds."""
-        waiting, data = [str(self.folder)], set(map(str, self.data))
+        """Yield everything but the assignment's own files, each folder before what it holds."""
+        waiting = [str(self.folder)]
         while waiting:
             with (
                 suppress(FileNotFoundError, NotADirectoryError),
                 os.scandir(waiting.pop()) as found,
             ):
                 for entry in found:
-                    if entry.path not in data:
+                    if entry.path not in self._kept:
                         yield entry
                     if entry.is_dir(follow_symlinks=False):
                         waiting.append(entry.path)
 
     def remove(self) -> None:
-        """Unlike `shutil.rmtree`, this copes with folders of any depth and any mode."""
+        """Delete the folder. Unlike `shutil.rmtree`, this copes with any depth and any mode."""
         waiting, numbers = [self.folder], count()
         with suppress(OSError):
             while waiting:
@@ -116,3 +144,11 @@ class Scratch:
                         path.chmod(0o700)
                         waiting.append(path.rename(f"{self.folder}-{next(numbers)}"))
                 folder.rmdir()
+
+
+def is_loaded_from(module: object, folder: Path) -> bool:
+    """Whether a module's file, or a package's folder, lies in `folder`."""
+    names = getattr(module, "__dict__", {})
+    # A package with no __init__.py has a path but no file.
+    places = [names.get("__file__"), *getattr(names.get("__path__"), "_path", ())]
+    return any(isinstance(place, str) and place.startswith(str(folder)) for place in places)

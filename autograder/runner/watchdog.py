@@ -10,9 +10,8 @@ from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
 from autograder.model.assignment import Limits
-from autograder.runner.limits import Interrupted, out_of_cpu, out_of_memory, overslept
+from autograder.runner.limits import Interrupted, Pauses, out_of_cpu, out_of_memory, overslept
 from autograder.runner.loader import Stop
-from autograder.runner.pauses import Pauses
 
 T = TypeVar("T")
 _TICK_SECONDS = 0.02
@@ -33,15 +32,18 @@ class Watchdog:
         self._cpu_seconds = 0.0
         self._pauses = Pauses(limits.asleep_seconds, self._overslept)
         self._reason: Interrupted | None = None
+        self._start: float | None = None
         self._peak_before = _peak_mib()
 
-    def reset(self) -> None:
-        self._cpu_seconds = 0.0
+    def reset(self, extra_seconds: float = 0) -> None:
+        """Start the limits afresh, between two pieces of work or in the middle of one."""
+        running_for = 0.0 if self._start is None else self._clock() - self._start
+        self._cpu_seconds = -running_for - extra_seconds
         self._peak_before = _peak_mib()
         self._pauses.reset()
 
     def run(self, work: Callable[[], T]) -> T:
-        start = self._clock()
+        self._start = start = self._clock()
         originals = time.sleep, os._exit
         time.sleep, os._exit = self._pauses.sleep, _exit  # type: ignore[assignment]
         self._reason = None
@@ -54,6 +56,7 @@ class Watchdog:
         finally:
             time.sleep, os._exit = originals
             self._cpu_seconds += self._clock() - start
+            self._start = None
         if excess := self._excess(self._cpu_seconds):
             raise excess
         return result
@@ -104,7 +107,7 @@ class Watchdog:
 
 
 def _peak_mib() -> float:
-    """The most memory that this process has held, or 0 where the system does not say."""
+    """Return the most memory that this process has held, or 0 where the system does not say."""
     if sys.platform not in ("linux", "darwin"):
         return 0
     import resource

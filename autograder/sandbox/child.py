@@ -1,22 +1,25 @@
 """The process that holds a student's code. It only ever answers requests."""
 
-import contextlib
 import gc
-import importlib
 import os
-import pkgutil
+import pickle
 import sys
+import tempfile
 import time
-import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import IO, Any, NoReturn
 
-from autograder.runner import chance, refusals
-from autograder.runner.messages import LoadRequest, Reply, Request
-from autograder.runner.pauses import Pauses
+from autograder.model.assignment import Assignment, Task
+from autograder.runner import refusals, seeding
+from autograder.runner.import_stubs import apply_import_rules
+from autograder.runner.limits import Pauses
+from autograder.runner.load_plan import LoadPlan
+from autograder.runner.messages import PytestFiles, Request
 from autograder.runner.plain_data import plain
-from autograder.runner.runtime import Runtime
+from autograder.runner.scratch import Scratch, is_loaded_from
 from autograder.sandbox import codec
+from autograder.sandbox.preload import preload
 from autograder.sandbox.settings import SandboxSettings
 from autograder.search.patching import PatchingRuntime
 
@@ -24,56 +27,47 @@ READY = "ready"
 OVERSLEPT_STATUS = 113
 OUT_OF_MEMORY_STATUS = 114
 OUT_OF_SPACE_STATUS = 115
-# The first are commonly used. The others need system libraries that a sandbox cannot open.
-_PRELOADED = (
-    *("copy", "dataclasses", "fractions", "logging", "statistics", "numpy.linalg"),
-    *("bz2", "hashlib", "lzma", "zlib", "_sqlite3"),
-    "autograder.explain.replay",
-)
-_NOT_FOR_USE = ("_", "test", "conftest", "setup")
+_SAMPLE_TESTS = b"""
+import unittest, unittest.mock, pytest, sample
+@pytest.mark.parametrize("n", [1])
+def test_function(n, tmp_path, capsys, monkeypatch): assert sample.f() == [n]
+class Tests(unittest.TestCase):
+    def test_method(self): self.assertEqual(sample.f(), [1])
+"""
 
 
-class _OnlyThese:
-    """Hides the rest of a folder, so that a package's optional import fails in the usual way."""
-
-    def __init__(self, folder: str, names: Sequence[str]) -> None:
-        self._finder: Any = pkgutil.get_importer(folder)
-        self._names = names
-
-    def find_spec(self, name: str, target: Any = None) -> Any:
-        return self._finder.find_spec(name, target) if name in self._names else None
-
-
-def prepare(packages: Sequence[str], import_path: Mapping[str, Sequence[str]]) -> None:
-    """Import ahead, so that no student's time limit pays for it, and fix the last seeds."""
-    for folder, names in import_path.items():
-        sys.path_importer_cache[folder] = _OnlyThese(folder, names)
-    for name in packages:
-        importlib.import_module(name)
-    parts = [
-        f"{name}.{module.name}"
-        for name in packages
-        if name != "numpy"
-        for module in pkgutil.iter_modules(getattr(importlib.import_module(name), "__path__", []))
-        if not module.name.startswith(_NOT_FOR_USE)
-    ]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for name in (*_PRELOADED, *parts):
-            with contextlib.suppress(Exception):
-                importlib.import_module(name)
-    chance.seed_the_unseeded()
+def prepare(
+    packages: Sequence[str], import_path: Mapping[str, Sequence[str]], runs_tests: bool = False
+) -> None:
+    """Do once, before any student's code arrives, all that every sandbox would have to do."""
+    preload(packages, import_path)
+    refusals.system_paths()
     refusals.install()
-    _hide_thread_pools()
+    apply_import_rules()
+    seeding.seed_the_unseeded()
+    if runs_tests:
+        _warm_up_pytest()
     # The collector was off for the imports. It must not touch, and so copy, them in each sandbox.
     gc.freeze()
     gc.enable()
 
 
-def _hide_thread_pools() -> None:
-    """scikit-learn looks for them in /proc, which a sandbox cannot read."""
-    if pools := sys.modules.get("threadpoolctl"):
-        pools.ThreadpoolController.__init__ = lambda self: setattr(self, "lib_controllers", [])
+def _warm_up_pytest() -> None:
+    """Run two tests of our own, so that pytest imports and compiles all the parts that it needs."""
+    assignment = Assignment("sample", "Sample", (Task("f", 1),), tests=("test_sample.py",))
+    plan = LoadPlan.of(assignment, "def f(): return [2]", "<sample>")
+    plan.tests = PytestFiles({"test_sample.py": _SAMPLE_TESTS}, assignment.tests)
+    path, hooks, runtime = list(sys.path), list(sys.meta_path), PatchingRuntime()
+    scratch = Scratch.create(Path(tempfile.gettempdir()), ())
+    with scratch.in_use():
+        runtime.load(plan.request(), lambda position: None)
+        for test in ("test_function[1]", "Tests::test_method"):
+            runtime.perform(Request("call", f"test_sample.py::{test}", [], [], first=True))
+    scratch.remove()
+    sys.path[:], sys.meta_path[:] = path, hooks
+    for name, module in list(sys.modules.items()):
+        if is_loaded_from(module, scratch.folder):
+            del sys.modules[name]
 
 
 def serve(reader: IO[bytes], writer: IO[bytes], settings: SandboxSettings, folder: str) -> NoReturn:
@@ -96,24 +90,18 @@ def serve(reader: IO[bytes], writer: IO[bytes], settings: SandboxSettings, folde
     # Nobody is there to debug, and at home a forgotten breakpoint() costs nothing.
     sys.breakpointhook = lambda *args, **kwargs: None
 
-    def ask(request: Request) -> Reply:
-        """A request from here, and its reply, are tuples. The check's own requests are lists."""
-        send(request)
-        while type(message := receive()) is list:
-            for inner in map(Request._make, message):
-                send(list(runtime.perform(inner)))
-        return Reply(*message)
-
-    runtime = PatchingRuntime(lambda: Runtime(ask))
+    runtime = PatchingRuntime()
     try:
         with scratch.in_use():
             send(READY)
-            send(plain(runtime.load(LoadRequest(*receive()), send), str))
+            send(plain(runtime.load(pickle.loads(receive()), send), str))
             while True:
                 for request in map(Request._make, receive()):
                     if request.first:
                         pauses.reset()
-                        scratch.make_room()
+                        # Tests share their files, as they do under pytest.
+                        if not request.is_test:
+                            scratch.make_room()
                     send(list(runtime.perform(request)))
     except MemoryError:
         leave(OUT_OF_MEMORY_STATUS)

@@ -16,14 +16,8 @@ from importlib.machinery import FileFinder, ModuleSpec
 from types import ModuleType
 
 from autograder.model.assignment import ANY_PACKAGE
+from autograder.runner.refusals import ENVIRONMENT, hide_thread_pools
 
-_ENVIRONMENT = {
-    "MPLBACKEND": "Agg",
-    "MPL_IGNORE_SYSTEM_FONTS": "1",
-    # scikit-learn's `n_jobs` then runs in this process, where it would otherwise start others.
-    "JOBLIB_MULTIPROCESSING": "0",
-    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-}
 _COMMONLY_USED = ("copy", "dataclasses", "fractions", "logging", "statistics", "numpy.linalg")
 _WITH_SYSTEM_LIBRARIES = ("bz2", "hashlib", "lzma", "zlib", "_sqlite3", "_ssl")
 _PRIVATE_MODULES = ("_", "test", "conftest", "setup")
@@ -50,7 +44,7 @@ class _ListedFolder:
 
 def preload(packages: Sequence[str], import_path: Mapping[str, Sequence[str]]) -> None:
     """Import the named `packages`. `import_path` gives the importable names in each folder."""
-    os.environ.update(_ENVIRONMENT)
+    os.environ.update(ENVIRONMENT)
     for folder in [*sys.path, *sys.modules["autograder"].__path__]:
         if isinstance(finder := pkgutil.get_importer(folder), FileFinder):
             sys.path_importer_cache[folder] = _ListedFolder(finder, import_path.get(folder))
@@ -68,7 +62,7 @@ def preload(packages: Sequence[str], import_path: Mapping[str, Sequence[str]]) -
             _import_if_present(_public_modules(name))
     if len(packages) > 1:
         _list_distributions()
-        _hide_thread_pools()
+        hide_thread_pools()
 
 
 def _public_modules(package: str) -> list[str]:
@@ -96,10 +90,3 @@ def _list_distributions() -> None:
     from importlib import metadata
 
     list(metadata.distributions())
-
-
-def _hide_thread_pools() -> None:
-    """scikit-learn looks for thread pools in /proc, which a sandbox cannot read."""
-    _import_if_present(["threadpoolctl"])
-    if pools := sys.modules.get("threadpoolctl"):
-        pools.ThreadpoolController.__init__ = lambda self: setattr(self, "lib_controllers", [])

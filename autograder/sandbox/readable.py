@@ -19,10 +19,10 @@ from pathlib import Path
 from autograder.layout import KIT, SHIPPED
 from autograder.model.assignment import ANY_PACKAGE
 from autograder.model.errors import KitError
+from autograder.runner.refusals import SYSTEM_LIBRARIES, system_paths
 
 _PYTEST = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments", "colorama")
 """The modules that pytest needs in order to run tests beside the student's code."""
-_SYSTEM_LIBRARIES = (f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}", "/usr/lib64")
 _WHEEL_LIBRARIES = ("c", "m", "dl", "rt", "util", "pthread", "z", "gcc_s", "stdc++", "gomp")
 """The system libraries that a wheel may rely on. It carries any others with it."""
 
@@ -48,19 +48,10 @@ def readable_paths(packages: Sequence[str]) -> list[str]:
     paths += _package_paths(tuple(packages))
     # Students have these parts of the kit already. The rest of it can hold the bundled answers.
     paths += [KIT / part for part in SHIPPED]
-    paths += map(Path, _system_paths())
+    paths += map(Path, system_paths())
     # A conda package keeps its shared libraries beside those of every other.
     paths += Path(sys.base_prefix, "lib").glob("*.so*")
     return [str(path) for path in dict.fromkeys(paths) if path.exists()]
-
-
-def _system_paths() -> list[str]:
-    """Time zones, file types and shared libraries, which packages read as they need them."""
-    import mimetypes
-    import zoneinfo
-
-    file_types = map(str, mimetypes.knownfiles)
-    return [*zoneinfo.TZPATH, *file_types, "/etc/ld.so.cache", *_SYSTEM_LIBRARIES]
 
 
 @cache
@@ -126,7 +117,7 @@ def build_jail(jail: Path, paths: Iterable[str]) -> None:
     for path in map(Path, paths):
         place = jail / path.relative_to(path.anchor)
         place.parent.mkdir(parents=True, exist_ok=True)
-        if str(path) in _SYSTEM_LIBRARIES:
+        if str(path) in SYSTEM_LIBRARIES:
             # The whole folder can be gigabytes.
             place.mkdir(exist_ok=True)
             for name in _WHEEL_LIBRARIES:

@@ -1,142 +1,102 @@
 """A submission in a sandbox of its own, which is started again whenever it has been lost."""
 
-import signal
-import sys
-import threading
+import pickle
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any
 
-from autograder.model.results import Note, Verdict
-from autograder.runner.limits import Interrupted, out_of_cpu, out_of_memory
-from autograder.runner.load_plan import LoadPlan
-from autograder.runner.loader import MAX_NOTES, Stop
-from autograder.runner.messages import ANSWER, LoadRequest, Notes, Reply, Request
-from autograder.runner.raised import read_raised
+from autograder.runner.limits import out_of_memory
+from autograder.runner.load_plan import SECONDS_TO_START, Client, LoadPlan
+from autograder.runner.messages import (
+    NO_STAND_IN,
+    LoadRequest,
+    Notes,
+    Reply,
+    Request,
+    StandIn,
+    are_notes,
+    read_raised,
+)
 from autograder.sandbox.spawners import Spawner
 from autograder.sandbox.supervisor import Supervisor
 
-# Answering costs this process about as much as asking costs the sandbox.
-_CALLBACK_ALLOWANCE = 3
-_ALARM_REPEAT_SECONDS = 0.5
+_LONGEST_KEY = 200
 
 
-class SandboxClient:
+class SandboxClient(Client):
     """What `proxy.Session` talks to under the grader. It believes nothing that a sandbox says."""
 
     def __init__(
-        self, spawner: Spawner, plan: LoadPlan, replaced: tuple[str, ...] = (), ours: bytes = b""
+        self,
+        spawner: Spawner,
+        plan: LoadPlan,
+        stand_in: StandIn = NO_STAND_IN,
+        before_starting: Callable[["SandboxClient"], None] = lambda sandbox: None,
     ) -> None:
+        super().__init__(plan, stand_in)
         self._spawner = spawner
-        self._plan = plan
-        self._replaced = replaced
-        self._ours = ours
+        self._before_starting = before_starting
         self._supervisor: Supervisor | None = None
-        self._cpu_of_the_ended = 0.0
-        self.notes: list[Note] | None = None
-        """What the first load left out."""
+        self._cpu_of_ended_processes = 0.0
 
     @property
     def cpu_seconds(self) -> float:
-        """What all its processes have used."""
-        return self._cpu_of_the_ended + (self._supervisor.cpu_seconds if self._supervisor else 0)
+        running = self._supervisor.cpu_seconds if self._supervisor else 0
+        return self._cpu_of_ended_processes + running
 
-    def start(self) -> None:
-        notes = self._plan.load(self._load_once, self._replaced, self._ours)
-        self.notes = notes if self.notes is None else self.notes
-
-    def perform(self, request: Request) -> Reply:
-        [reply] = self.perform_all([request])
-        return reply
-
-    def perform_all(self, requests: Sequence[Request]) -> Iterator[Reply]:
-        """Send the requests in one message. The caller has to take every reply."""
-        if not (self._supervisor and self._supervisor.alive):
-            self.start()
-            requests = [requests[0]._replace(first=True), *requests[1:]]
-        supervisor = self._supervisor
-        assert supervisor is not None
-        for place, request in enumerate(requests):
-            if not supervisor.alive:
-                raise out_of_memory(self._plan.assignment.limits)
-            if request.first:
-                supervisor.reset()
-            if place == 0:
-                supervisor.send([list(each) for each in requests])
-            receive = self._reply_after_callbacks if request.calls_back else Supervisor.receive
-            yield self._checked(receive(supervisor), supervisor)
-
-    def _checked(self, fields: Any, supervisor: Supervisor) -> Reply:
-        if not _is_reply(fields):
-            raise supervisor.garbled()
-        reply = Reply(*fields)._replace(error=read_raised(fields[1]))
-        if reply.error and "MemoryError" in reply.error.kinds:
-            # Whatever filled the memory may still be there, and would fail other tasks.
-            self.close()
-        return reply
-
-    def _reply_after_callbacks(self, supervisor: Supervisor) -> Any:
-        limits = self._plan.assignment.limits
-        try:
-            with _cpu_alarm(_CALLBACK_ALLOWANCE * limits.cpu_seconds):
-                while _is_request(message := supervisor.receive()):
-                    reply = ANSWER.get()(Request(*message))
-                    if not supervisor.alive:
-                        raise Interrupted(Verdict.ERROR, "ended during a callback")
-                    supervisor.send(reply)
-        except Stop:
-            supervisor.end()
-            raise out_of_cpu(limits) from None
-        return message
+    @property
+    def is_loaded(self) -> bool:
+        return self._supervisor is not None and self._supervisor.alive
 
     def close(self) -> None:
         if self._supervisor:
             self._supervisor.end()
 
-    def _load_once(self, request: LoadRequest, starting: Callable[[int], None]) -> Notes:
-        self._cpu_of_the_ended = self.cpu_seconds
-        self._supervisor = Supervisor(self._spawner, self._plan.assignment.limits)
-        self._supervisor.send(list(request))
-        while type(reply := self._supervisor.receive()) is int:
-            starting(reply)
-        if type(reply) is list and len(reply) <= MAX_NOTES and all(map(_is_note, reply)):
-            return reply
-        raise self._supervisor.garbled()
+    def _restart_limits(self) -> None:
+        assert self._supervisor is not None
+        self._supervisor.reset()
 
+    def _load(self, request: LoadRequest) -> Notes:
+        self._before_starting(self)
+        limits = request.assignment.limits
+        self._cpu_of_ended_processes, self._supervisor = self.cpu_seconds, None
+        self._supervisor = supervisor = Supervisor(self._spawner, limits)
+        supervisor.reset(factor=1 + SECONDS_TO_START / limits.cpu_seconds)
+        # A pickle only ever goes towards a sandbox.
+        supervisor.send(pickle.dumps(request, 4))
+        notes: Notes = self._receive(supervisor, allows_progress=True)
+        if not are_notes(notes):
+            raise supervisor.garbled()
+        return notes
 
-@contextmanager
-def _cpu_alarm(seconds: float) -> Iterator[None]:
-    """A callback runs here, out of the supervisor's sight, on arguments that the student chose."""
+    def _replies(self, requests: Sequence[Request]) -> Iterator[Reply]:
+        supervisor = self._supervisor
+        assert supervisor is not None
+        for place, request in enumerate(requests):
+            if not supervisor.alive:
+                raise out_of_memory(self.plan.assignment.limits)
+            if request.first:
+                supervisor.reset()
+            if place == 0:
+                supervisor.send([list(each) for each in requests])
+            fields = self._receive(supervisor, allows_progress=self.plan.tests is not None)
+            if not _is_reply(fields):
+                raise supervisor.garbled()
+            reply = Reply(*fields)._replace(error=read_raised(fields[1]))
+            if reply.error and "MemoryError" in reply.error.kinds:
+                # Whatever filled the memory may still be there, and would fail other tasks.
+                self.close()
+            yield reply
 
-    def stop(*cause: object) -> NoReturn:
-        raise Stop
-
-    usable = sys.platform != "win32" and threading.current_thread() is threading.main_thread()
-    if not usable or signal.getitimer(signal.ITIMER_PROF)[0]:
-        yield
-        return
-    signal.signal(signal.SIGPROF, stop)
-    signal.setitimer(signal.ITIMER_PROF, seconds, _ALARM_REPEAT_SECONDS)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-
-
-def _is_request(message: Any) -> bool:
-    match message:
-        case (str(), _, list(), list(keywords), False, tuple()) if type(message) is tuple:
-            return all(type(keyword) is str for keyword in keywords)
-    return False
-
-
-def _is_note(note: Any) -> bool:
-    return isinstance(note, tuple) and list(map(type, note)) == [int, str]
+    def _receive(self, supervisor: Supervisor, allows_progress: bool) -> Any:
+        """Return the next message that is not the position of a statement about to run."""
+        while type(message := supervisor.receive()) in (int, str) and allows_progress:
+            self._on_progress(message[:_LONGEST_KEY] if type(message) is str else message)
+        return message
 
 
 def _is_reply(reply: Any) -> bool:
     match reply:
-        case [_, error, list(changed), str(), None | tuple()]:
+        case [_, error, list(changed), str(), tuple()]:
             return all(map(_is_change, changed)) and (error is None or bool(read_raised(error)))
     return False
 

@@ -13,11 +13,20 @@ from itertools import chain
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
+from autograder.explain.replay import replay
 from autograder.runner.loader import Stop
-from autograder.runner.messages import LoadRequest, Notes, Reply, Request
-from autograder.runner.raised import Raised
-from autograder.runner.recording import fingerprint
-from autograder.runner.runtime import Runtime, Tracer, packed, unpacked
+from autograder.runner.messages import (
+    LoadRequest,
+    Notes,
+    Progress,
+    Raised,
+    Reply,
+    Request,
+    fingerprint,
+    unpacked,
+)
+from autograder.runner.plain_data import Handle
+from autograder.runner.runtime import Runtime, Tracer
 from autograder.search.edits import Patch
 from autograder.source.statements import Step, compile_program
 
@@ -65,18 +74,21 @@ class _OutOfSteps(Stop):
 
 
 class PatchingRuntime:
-    """Passes requests on to a runtime. From the first patch on, it counts their steps."""
+    """A runtime that can also replay a call, and try edits. After an edit it counts steps."""
 
-    def __init__(self, new_runtime: Callable[[], Runtime] = Runtime) -> None:
-        self._runtime = new_runtime()
+    def __init__(self) -> None:
+        self._runtime = Runtime({"replay": replay})
         self._tracer: Tracer | None = None
         self._used = self._ceiling = self._allowance = 0
         self._lines: set[int] = set()
         self._screened: dict[str, list[Reply]] = {}
 
-    def load(self, request: LoadRequest, starting: Callable[[int], None]) -> Notes:
+    def load(self, request: LoadRequest, progress: Progress) -> Notes:
         self._request = request
-        return self._runtime.load(request, starting)
+        return self._runtime.load(request, progress)
+
+    def keep(self, value: Any) -> Handle:
+        return self._runtime.keep(value)
 
     def perform(self, request: Request) -> Reply:
         if request.operation == _PATCH:
@@ -102,6 +114,8 @@ class PatchingRuntime:
     @cached_property
     def _unedited(self) -> tuple[ModuleType, dict[str, Any]] | None:
         """The module as loaded, if putting its names back is as good as loading it again."""
+        if self._request.tests:
+            return None
         module = self._runtime.module
         names = dict(vars(module))
         is_plain = all(_keeps_nothing(module, name) for name in names if name[:2] != "__")
@@ -133,7 +147,8 @@ class PatchingRuntime:
         return reply
 
     def _load_edited(self, patches: list[list[Any]]) -> Reply:
-        edited = [_compile(first, text, self._request.filename) for first, _, text in patches]
+        filename, is_notebook = self._request.filename, bool(self._request.assignment.notebook)
+        edited = [_compile(first, text, filename, is_notebook) for first, _, text in patches]
         if self._unedited and all(text.startswith("def ") for _, _, text in patches):
             module, names = self._unedited
             vars(module).clear()
@@ -148,8 +163,7 @@ class PatchingRuntime:
         for (first, last, *_), steps in zip(patches, edited, strict=True):
             before = [step for step in program if step.line < first]
             program = [*before, *steps, *(step for step in program if step.line > last)]
-        request = self._request._replace(steps=packed(tuple(program)), skip=frozenset())
-        self._runtime.load(request, lambda place: sys.settrace(self._tracer))
+        self._runtime.reload(program, lambda position: sys.settrace(self._tracer))
         return _NOTHING
 
     def _counted(self, work: Callable[..., Reply], *arguments: Any) -> Reply:
@@ -207,11 +221,11 @@ def _failed(kind: str) -> Reply:
 
 
 @lru_cache(maxsize=256)
-def _compile(first: int, text: str, filename: str) -> tuple[Step, ...]:
+def _compile(first: int, text: str, filename: str, needs_names: bool) -> tuple[Step, ...]:
     source = "\n" * (first - 1) + text
     # Only these need the loader's rewriting, which takes ten times as long.
-    if "except" in text or "import" in text:
+    if needs_names or "except" in text or "import" in text:
         return compile_program(source, filename).steps
     with warnings.catch_warnings(action="ignore"):
         code = compile(source, filename, "exec", __future__.annotations.compiler_flag, True)
-    return (Step(code, first, "", False, False, (), ("", filename, 0)),)
+    return (Step(code, first),)

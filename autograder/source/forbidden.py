@@ -14,7 +14,15 @@ from typing import NamedTuple
 
 from autograder.model.assignment import Assignment, Task
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict
-from autograder.source.statements import COMPREHENSIONS, DEFINITIONS, FUNCTIONS, Names, is_unwritten
+from autograder.source.statements import (
+    COMPREHENSIONS,
+    DEFINITIONS,
+    FUNCTIONS,
+    Names,
+    counting_definitions,
+    is_main_guard,
+    with_dependencies,
+)
 
 _USUAL_ALIASES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib.pyplot"}
 _TYPES_WITH_METHODS = ("", "list", "str", "dict", "set", "tuple", "ndarray", "DataFrame", "Series")
@@ -30,18 +38,21 @@ class Breach:
     """A use of a forbidden name."""
 
     name: str
-    """As the task spells it."""
+    """The name as the task's `forbidden` spells it."""
     line: int
 
 
 def rule_in_words(task: Task) -> str:
-    """The sentence for the stub. Empty if the task forbids nothing."""
-    *others, last = [f"`{name}`" for name in task.forbidden] or [""]
-    return last and f"Do not use {', '.join(others)}{' or ' * bool(others)}{last}."
+    """Return the sentence that states the task's rule in the stub, or "" if it has none."""
+    if not task.forbidden:
+        return ""
+    *others, last = [f"`{name}`" for name in task.forbidden]
+    names = f"{', '.join(others)} or {last}" if others else last
+    return f"Do not use {names}."
 
 
 def find_breach(code: str, assignment: Assignment, task: Task) -> Breach | None:
-    """The first in the task's own code, or in anything of the file's that this code uses."""
+    """Find the first forbidden name in the task's code, or in anything that this code uses."""
     if not task.forbidden:
         return None
     with warnings.catch_warnings(action="ignore"):
@@ -60,10 +71,9 @@ def find_breach(code: str, assignment: Assignment, task: Task) -> Breach | None:
 
 
 def with_breach(result: TaskResult, task: Task, breach: Breach) -> TaskResult:
-    """The task earns nothing, whatever its checks say."""
+    """Return the result of a task that broke its rule. It earns nothing, whatever passed."""
     problem = (
-        f"Your code uses {breach.name} on line {breach.line}, which this task does not allow. "
-        "Write that part yourself."
+        f"Your code uses {breach.name}, which this task does not allow. Write that part yourself."
     )
     title = rule_in_words(task).replace("`", "")
     rule = CheckResult(title, Verdict.FAILED, detail=Detail(problem, line=breach.line))
@@ -71,7 +81,10 @@ def with_breach(result: TaskResult, task: Task, breach: Breach) -> TaskResult:
 
 
 def _covers(rule: str, meaning: str) -> bool:
-    """`meaning` is a dotted name in full, or `.name` for an attribute of anything."""
+    """Whether a forbidden name such as `np.dot` covers the `meaning` of an expression.
+
+    A meaning is a full dotted name, such as `numpy.dot`, or `.sort` for a method of any object.
+    """
     owner, dot, name = rule.rpartition(".")
     if dot and owner.rpartition(".")[2] in _TYPES_WITH_METHODS:
         return meaning == f".{name}"
@@ -87,47 +100,30 @@ def _covers(rule: str, meaning: str) -> bool:
     return parts[-1] == _ANY or all(part in remaining for part in rest)
 
 
-def _reached(tree: ast.Module, roots: Sequence[str], excluded: set[str]) -> Iterator[ast.stmt]:
-    """The top-level statements that make these names, and whatever those read."""
-    makers: dict[str, list[tuple[ast.stmt, Names]]] = {}
-    for node in _top_level(tree):
-        names = Names(node)
-        if isinstance(node, DEFINITIONS):
-            if not (is_unwritten(node) and node.name in makers):
-                earlier = makers.get(node.name, []) if node.name in names.reads else []
-                kept = [pair for pair in earlier if not isinstance(pair[0], DEFINITIONS)]
-                makers[node.name] = [*kept, (node, names)]
-            continue
-        stored = (n for n in ast.walk(node) if isinstance(getattr(n, "ctx", None), ast.Store))
-        altered = {getattr(getattr(n, "value", None), "id", "") for n in stored}
-        for name in names.binds | altered:
-            makers.setdefault(name, []).append((node, names))
-    waiting = list(roots)
-    while waiting:
-        if (name := waiting.pop()) not in excluded:
-            for node, names in makers.pop(name, []):
-                yield node
-                waiting += names.reads
+def _reached(tree: ast.Module, roots: Sequence[str], ignored: set[str]) -> list[ast.stmt]:
+    """Return the top-level statements that make the `roots` names, and all that those need."""
+    statements = _loaded_statements(tree)
+    names = [Names(node) for node in statements]
+    first = [index for index, found in enumerate(names) if found.sets.intersection(roots)]
+    return [statements[i] for i in with_dependencies(first, names, ignored, surely=True)]
 
 
-def _top_level(tree: ast.Module) -> Iterator[ast.stmt]:
-    """As they are loaded: of a `__main__` block only its definitions, and before the others."""
-    outside = []
-    for node in tree.body:
-        if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'":
-            yield from (inner for inner in node.body if isinstance(inner, DEFINITIONS))
-        else:
-            outside.append(node)
-    yield from outside
+def _loaded_statements(tree: ast.Module) -> list[ast.stmt]:
+    """Leave out the demos of the `__main__` block, and each definition that another replaces."""
+    guards = list(filter(is_main_guard, tree.body))
+    guarded = [node for guard in guards for node in guard.body if isinstance(node, DEFINITIONS)]
+    statements = [*guarded, *(node for node in tree.body if node not in guards)]
+    counting = counting_definitions((n.name, n) for n in statements if isinstance(n, DEFINITIONS))
+    return [n for n in statements if not isinstance(n, DEFINITIONS) or n is counting[n.name]]
 
 
 class _Scope(NamedTuple):
     """Says which names are the student's own, at some place in the file."""
 
     line: float = math.inf
-    """The globals that have a value before this line. A function sees them all."""
+    """Only globals that are set before this line count. Inside a function, they all do."""
     variables: frozenset[str] = frozenset()
-    """Those of the functions and comprehensions around the place."""
+    """The local names of the functions and comprehensions around the place."""
 
 
 class _Reader:
@@ -231,14 +227,14 @@ class _Reader:
 
 
 def _has(module: str, name: str) -> bool:
-    """`from numpy import *` is taken to bring any name but those that Python has anyway."""
+    """Guess whether `from module import *` brings `name`: any but a built-in name, as a rule."""
     return hasattr(builtins, name) == (module == "builtins") or (
         module == "numpy" and name in ("sum", "any", "all")
     )
 
 
 def _locals(node: ast.AST, renamed: Collection[str]) -> set[str]:
-    """The names that a function or a comprehension has of its own, other than by importing."""
+    """Return the local names of a function or comprehension, except those that it imports."""
     if isinstance(node, COMPREHENSIONS):
         targets = (part for loop in node.generators for part in ast.walk(loop.target))
         return {part.id for part in targets if isinstance(part, ast.Name)}

@@ -4,26 +4,33 @@ import __future__
 
 import ast
 import warnings
-from collections.abc import Iterable
+from bisect import bisect
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, repeat
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 STOP = "__stop__"
-ABSENT = "__absent__"
+"""A global of every module of the student's, by which their frames are recognised.
 
+Its value is the exception that ends their code at a limit, which no `except` of theirs may catch.
+"""
+ABSENT = "__absent__"
+"""Another such global: the function that makes the placeholder for a failed import."""
 SUBMISSION = "<submission>"
-"""What the grader calls any student's file."""
+"""The file name under which the grader compiles any student's code."""
 LEFT_IN = "the code below this line never runs"
+"""The message of a stub's `raise` that the student has left above their answer."""
+
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
-_IMPORTS = (ast.Import, ast.ImportFrom)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_IMPORTS = (ast.Import, ast.ImportFrom)
 _SCOPES = {*DEFINITIONS, ast.Lambda, *COMPREHENSIONS}
 _CAPTURES = {ast.ExceptHandler, ast.MatchAs, ast.MatchStar}
-_MAIN_GUARD = "__name__ == '__main__'"
+_LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 
 
 class Step(NamedTuple):
@@ -31,39 +38,59 @@ class Step(NamedTuple):
 
     code: CodeType
     line: int
-    defines: str
-    unwritten: bool
-    broken: bool
+    defines: str = ""
+    """The name of the function or class, if the statement is a definition."""
+    unwritten: bool = False
+    """Whether it is a definition that is still the bare stub."""
+    broken: bool = False
     """Whether it takes the place of a function with a syntax error."""
-    binds: tuple[str, ...]
-    origin: tuple[str, str, int]
-    """The text and name of its file, and its place among that file's steps."""
+    binds: tuple[str, ...] = ()
+    alters: tuple[str, ...] = ()
+    """The names whose values it changes in place, as `rows.append(1)` changes `rows`."""
+    reads: tuple[str, ...] = ()
+    """The names that it reads at once. A definition has none."""
     values: tuple[str, ...] = ()
-    """The names that it uses at once, and does not call."""
+    """The names that it reads or binds at once, and does not call."""
+    is_raise: bool = False
 
 
 @dataclass(frozen=True)
 class Program:
-    """A file of code, ready to load."""
+    """A student's code, split into steps that are ready to load."""
 
     code: str
+    filename: str
+    file_starts: tuple[int, ...]
+    """See `compile_program`."""
     steps: tuple[Step, ...]
     names: list["Names"]
+    """The names that each step touches."""
     demos: frozenset[int]
-    """The steps on which no definition depends."""
+    """The positions of the steps on which no definition depends."""
     definitions: frozenset[int]
-    """The steps that are a def, a class or an import."""
+    """The positions of the steps that are a def, a class or an import."""
     tools: tuple[str, ...]
     """The global names that definitions call, and the imported modules that they read."""
     imports: frozenset[str]
     lines: dict[str, int]
+    """The line of each top-level function and class."""
     parameters: dict[str, list[str]]
     written: frozenset[str]
     """The functions and classes that hold some work."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Code objects cannot be pickled, so the other process compiles the text again.
+        return compile_program, (self.code, self.filename, self.file_starts)
+
+
+def is_main_guard(node: ast.AST) -> TypeGuard[ast.If]:
+    """Whether a statement is `if __name__ == "__main__":`, written either way round."""
+    guards = ("__name__ == '__main__'", "'__main__' == __name__")
+    return isinstance(node, ast.If) and ast.unparse(node.test) in guards
+
 
 def first_line(node: ast.stmt) -> int:
-    """Where a statement begins, its decorators included."""
+    """Return the line on which a statement begins, its decorators included."""
     return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
 
 
@@ -86,7 +113,7 @@ def _is_blank(node: ast.stmt) -> bool:
 
 
 def counting_definitions(named: Iterable[tuple[str, ast.stmt]]) -> dict[str, ast.stmt]:
-    """For each name, the definition that counts: the last, unless that is the bare stub."""
+    """Choose each name's definition: the last one, unless that is the bare stub."""
     found: dict[str, ast.stmt] = {}
     for name, node in named:
         if name not in found or not is_unwritten(node):
@@ -110,18 +137,29 @@ def _is_constant(node: ast.expr) -> bool:
 
 # The grader asks twice for each file: to see that it is valid, and to run it.
 @lru_cache(maxsize=1)
-def compile_program(code: str, filename: str) -> Program:
-    """Raises SyntaxError as Python would. Runs nothing."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        nodes = _with_guarded_definitions(ast.parse(code, filename).body)
+def compile_program(code: str, filename: str, file_starts: tuple[int, ...] = ()) -> Program:
+    """Split `code` into steps without running it. Raises SyntaxError as Python would.
+
+    `file_starts` gives the first line of each file that was joined into `code`. With it, each file
+    is compiled just as Python would import it. Without it, two allowances are made for beginners:
+    annotations are not evaluated, and what the `__main__` block defines is loaded too.
+    """
+    with warnings.catch_warnings(action="ignore"):
+        nodes = ast.parse(code, filename).body
+        if file_starts:
+            flags = list(_flags_as_imported(nodes, file_starts))
+        else:
+            nodes = _with_guarded_definitions(nodes)
+            flags = [_LAZY_ANNOTATIONS] * len(nodes)
         names = [Names(node) for node in nodes]
         last = counting_definitions((n.name, n) for n in nodes if isinstance(n, DEFINITIONS))
         return Program(
             code=code,
-            steps=tuple(_step(n, names[i], (code, filename, i)) for i, n in enumerate(nodes)),
+            filename=filename,
+            file_starts=file_starts,
+            steps=tuple(map(_step, nodes, names, flags, repeat(filename))),
             names=names,
-            demos=frozenset(range(len(nodes))) - _needed(names),
+            demos=frozenset(range(len(nodes))) - _needed_by_definitions(names),
             definitions=frozenset(
                 i for i, node in enumerate(nodes) if isinstance(node, DEFINITIONS + _IMPORTS)
             ),
@@ -131,15 +169,31 @@ def compile_program(code: str, filename: str) -> Program:
             parameters={
                 name: [argument.arg for argument in node.args.args]
                 for name, node in last.items()
-                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+                if isinstance(node, FUNCTIONS)
             },
             written=frozenset(name for name, node in last.items() if not _is_blank(node)),
         )
 
 
+def _flags_as_imported(nodes: list[ast.stmt], file_starts: tuple[int, ...]) -> Iterator[int]:
+    """Yield each statement's compiler flags. A `__future__` import lasts to the end of its file."""
+    file, flags = None, 0
+    for node in nodes:
+        previous, file = file, bisect(file_starts, node.lineno)
+        if file != previous:
+            flags = 0
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            # Compiled by itself, any string would become the module's docstring.
+            node.value.value = None
+        is_future = isinstance(node, ast.ImportFrom) and node.module == "__future__"
+        if is_future and "annotations" in ast.unparse(node):
+            flags = _LAZY_ANNOTATIONS
+        yield flags
+
+
 def _with_guarded_definitions(nodes: list[ast.stmt]) -> list[ast.stmt]:
-    """Also load what only the `if __name__ == "__main__":` block defines or imports."""
-    guards = [n for n in nodes if isinstance(n, ast.If) and ast.unparse(n.test) == _MAIN_GUARD]
+    """Add the definitions and imports that stand inside `if __name__ == "__main__":`."""
+    guards = filter(is_main_guard, nodes)
     inside = [n for guard in guards for n in guard.body if isinstance(n, DEFINITIONS + _IMPORTS)]
     # These go first, so that a definition outside the block still has the last word.
     return inside + nodes
@@ -150,27 +204,32 @@ class Names:
 
     def __init__(self, statement: ast.stmt) -> None:
         self.changes: set[str] = set()
-        """Those whose attributes or items it uses, and so may alter."""
+        """The names whose attributes or items it uses, and so might alter."""
         self.alters: set[str] = set()
-        """Those that it plainly does alter, as in `a[0] = 1`, `b.size = 1` or `c.append(1)`."""
+        """The names that it plainly alters, as in `a[0] = 1`, `b.size = 1` or `c.append(1)`."""
         self.calls: set[str] = set()
         self.globals: set[str] = set()
-        """Those that it declares `global`."""
+        """The names that it declares `global`."""
         self.imports: set[str] = set()
-        self.defines = self.needs_rewriting = False
+        self.defines = False
+        """Whether it holds a def, a class, a lambda or an import, at any depth."""
+        self.needs_rewriting = False
+        """Whether it holds an import or a `try`, which `_Forgiving` changes."""
         self.reads, self.binds = self._scope([statement])
         self.reads |= self.globals
         self.calls &= self.reads
-        # A definition changes no other name, though it may mention `list[int]` or `X.T`.
-        self.changes &= set() if isinstance(statement, DEFINITIONS) else self.reads
-        self.alters &= set() if isinstance(statement, DEFINITIONS) else self.reads
+        if isinstance(statement, DEFINITIONS):
+            # A definition changes no other name, though it may mention `list[int]` or `X.T`.
+            self.changes, self.alters = set(), set()
+        self.changes &= self.reads
+        self.alters &= self.reads
 
     @property
     def sets(self) -> set[str]:
         return self.binds | self.alters
 
     def _scope(self, nodes: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
-        """What these nodes of one scope read, there or in scopes within, and what they bind."""
+        """Return the names that these nodes read, inner scopes included, and those they bind."""
         reads: set[str] = set()
         binds: set[str] = set()
         waiting = list(nodes)
@@ -186,7 +245,7 @@ class Names:
         return reads, binds
 
     def _enter(self, node: ast.AST, reads: set[str], binds: set[str]) -> list[ast.AST]:
-        """Add what a scope takes from outside. Returns its parts that are evaluated outside."""
+        """Add the names that an inner scope reads. Return its parts that run in the outer one."""
         outside: list[ast.AST] = list(ast.iter_child_nodes(node))
         if isinstance(node, COMPREHENSIONS):
             inner_reads, inner_binds = self._scope(outside)
@@ -246,57 +305,70 @@ def _tools(nodes: list[ast.stmt], names: list[Names]) -> tuple[str, ...]:
     )
 
 
-def _needed(names: list[Names]) -> set[int]:
-    """The statements that definitions depend on, directly or not."""
+def _needed_by_definitions(names: list[Names]) -> set[int]:
+    """Return the positions of the definitions, and of all the statements that they depend on."""
     setters = {name for found in names if found.globals for name in found.binds}
     roots = [i for i, found in enumerate(names) if found.defines or found.calls & setters]
-    return _needed_by(roots, names)
+    return with_dependencies(roots, names)
 
 
 def needed_for(wanted: Iterable[str], names: list[Names]) -> set[int]:
-    """The statements that set the `wanted` names, and all that they depend on."""
+    """Return the positions of the statements that set the `wanted` names, and of all they need."""
     sought = set(wanted)
-    return _needed_by([i for i, found in enumerate(names) if found.sets & sought], names)
+    return with_dependencies([i for i, found in enumerate(names) if found.sets & sought], names)
 
 
 def names_behind(wanted: Iterable[str], names: list[Names]) -> set[str]:
-    """The `wanted` names that are bound, and every name that they depend on."""
+    """Return the `wanted` names that are bound, and every name that they depend on."""
     return {name for index in needed_for(wanted, names) for name in names[index].binds}
 
 
-def _needed_by(roots: list[int], names: list[Names]) -> set[int]:
-    """These statements, and all that they depend on."""
+def with_dependencies(
+    roots: Iterable[int], names: list[Names], ignored: Collection[str] = (), surely: bool = False
+) -> set[int]:
+    """Return these statements' positions, and those of all the statements that they depend on.
+
+    A statement depends on each one that binds a name which it reads, or that might alter that
+    name's value. With `surely`, only plain alterations count. `ignored` names are not followed.
+    """
     imported = {name for found in names if found.needs_rewriting for name in found.binds}
     providers: dict[str, list[int]] = {}
     for index, found in enumerate(names):
-        for name in found.binds | (found.changes - imported):
+        altered = found.alters if surely else found.changes
+        for name in found.binds | (altered - imported):
             providers.setdefault(name, []).append(index)
     waiting = list(roots)
     needed: set[int] = set()
     while waiting:
         if (index := waiting.pop()) not in needed:
             needed.add(index)
-            for name in names[index].reads:
+            for name in names[index].reads.difference(ignored):
                 waiting += providers.pop(name, [])
     return needed
 
 
-def _step(node: ast.stmt, names: Names, origin: tuple[str, str, int]) -> Step:
+def _step(node: ast.stmt, names: Names, flags: int, filename: str) -> Step:
     defines = node.name if isinstance(node, DEFINITIONS) else ""
     module = ast.Module([node], [])
     _mark_raises_left_in(node)
     if names.needs_rewriting:
         module = ast.fix_missing_locations(_Forgiving().visit(module))
-    # Unevaluated annotations let a cell that says np.ndarray come before the import of np.
-    code = compile(module, origin[1], "exec", __future__.annotations.compiler_flag, True)
-    broken = _only_raises(node, "SyntaxError")
-    values = () if defines else tuple((names.reads | names.binds) - names.calls)
-    binds = tuple(names.binds)
-    return Step(code, node.lineno, defines, is_unwritten(node), broken, binds, origin, values)
+    return Step(
+        code=compile(module, filename, "exec", flags, dont_inherit=True),
+        line=node.lineno,
+        defines=defines,
+        unwritten=is_unwritten(node),
+        broken=_only_raises(node, "SyntaxError"),
+        binds=tuple(names.binds),
+        alters=tuple(names.alters),
+        reads=() if defines else tuple(names.reads),
+        values=() if defines else tuple((names.reads | names.binds) - names.calls),
+        is_raise=isinstance(node, ast.Raise),
+    )
 
 
 def _mark_raises_left_in(node: ast.stmt) -> None:
-    """A stub's raise with an answer beneath it is a slip, and no sign of unwritten work."""
+    """Give the message `LEFT_IN` to a stub's `raise` that has an answer beneath it."""
     for member in node.body if isinstance(node, ast.ClassDef) else ():
         _mark_raises_left_in(member)
     for statement, below in pairwise(node.body if isinstance(node, ast.FunctionDef) else ()):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from lxml import etree
 
-from autograder.reports.svg import safe_svg
+from autograder.reports.student import safe_svg
 from autograder.runner.failures import Failure
 from tests.assignments.bench import bench_for
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from lxml import etree
 
-from autograder.reports.svg import safe_svg
+from autograder.reports.student import safe_svg
 from autograder.runner.diagnosis import read_probes
 from autograder.runner.failures import Failure
 from autograder.student.checks import difference

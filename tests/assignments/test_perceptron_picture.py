@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
-from autograder.reports.svg import safe_svg
+from autograder.reports.student import safe_svg
 from tests.assignments.bench import bench_for
 
 TRAIN = "def train(X, t, w, b, lr, max_epochs): return "

@@ -121,7 +121,7 @@ def test_a_sandbox_receives_only_what_the_replaced_functions_need(perceptron):
     found = StandIns(perceptron).for_task(update, [step], written=["step"])
     assert {stand_in.replaced for stand_in in found} == {("step",)}
     for name in (b"update", b"train", b"weighted_sum", b"WHY_XOR"):
-        assert all(name not in stand_in.steps for stand_in in found)
+        assert all(name not in steps for stand_in in found for _, steps in stand_in.files)
 
 
 def test_xor_is_earned_only_with_gates(mark):

@@ -4,6 +4,7 @@ import io
 import json
 import warnings
 import zipfile
+from types import ModuleType
 
 import pytest
 
@@ -14,7 +15,7 @@ from autograder.intake.choose import choose_source
 from autograder.model.assignment import Assignment, Question, Task
 from autograder.model.errors import NeedsAttention
 from autograder.model.submission import HandedInFile
-from autograder.runner.loader import Helpers, Loader
+from autograder.runner.loader import Loader
 from autograder.source.statements import compile_program
 
 PROMPT = "Why is a square never negative?"
@@ -107,9 +108,10 @@ def refusal(files, materials=SUMS, kind=NeedsAttention):
 
 def loaded(source):
     assert source.code.count("\n") == source.text.count("\n")
-    loader = Loader("intake_sample", "sums.py", ("numpy",), Helpers())
-    loader.run(compile_program(source.code, source.filename).steps)
-    return loader.module
+    module = ModuleType("intake_sample")
+    steps = compile_program(source.code, source.filename).steps
+    Loader(module, lambda position: None).run_forgivingly(list(enumerate(steps)), (), {})
+    return module
 
 
 def outcomes(source):

@@ -1,3 +1,6 @@
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
+
 import numpy as np
 import pytest
 
@@ -35,9 +38,30 @@ def test_changed_arguments_are_copied_back(load):
     assert (array.tolist(), row, rows) == ([1], [1, 2], [[1, 2], 3])
 
 
-def test_what_cannot_be_carried_fails_aloud(load):
-    with pytest.raises(Failure, match="cannot pass this module"):
-        load("def f(g): pass")[0].student.f(pytest)
+def test_a_function_is_lent_and_marks_the_check_as_one_that_runs_beside(load):
+    session, _ = load("def f(g): return g(2)\ndef Model(n): return n + 1")
+    with session.check():
+        assert session.student.f(session.student.Model) == 3
+        assert not session.passed_an_object
+        assert session.student.f(lambda n: 10 * n) == 20
+        assert session.passed_an_object
+
+
+def test_a_changed_global_is_back_in_the_next_check(load):
+    session, _ = load("RATE = 1\ndef f(): return RATE")
+    with session.check():
+        session.student.RATE = 2
+        assert session.student.f() == 2
+        del session.student.f
+    with session.check():
+        assert session.student.f() == 1
+
+
+def test_a_check_that_listens_hears_all_that_is_printed(load):
+    session, _ = load("import sys\ndef f(): print('x' * 3000); print('no', file=sys.stderr)")
+    with session.check(), redirect_stdout(StringIO()) as out, redirect_stderr(StringIO()) as err:
+        session.student.f()
+    assert (out.getvalue(), err.getvalue()) == ("x" * 3000 + "\n", "no\n")
 
 
 def test_a_check_can_expect_an_error(load):

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from autograder.authoring.idle_checks import idle_findings
+from autograder.authoring.check_files import check_file_findings
 from autograder.grading.workers import Worker
 from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
@@ -45,14 +45,10 @@ def mark(checks, code):
         ("def test_a(): return f() == 1", "ignores what test_a returns"),
         (CASE + " def test_a(s): s.assertTrue(f(), 3)", "takes 3 for its message"),
         ("def test_a():\n try: assert f()\n except Exception: pass", "swallows the assert"),
-        ("def test_a(m): m.setattr(sys, 'stdin', text)", "stdin, which cannot be done"),
-        ("def test_a(): subprocess.run(['python', 'work.py'])", "runs a program"),
-        ("def test_a(): assert plt.gca().lines", "plots are not graded"),
-        ("def test_a(): assert pickle.loads(f())", "would run any code"),
     ],
 )
 def test_an_idle_test_is_a_finding(code, said):
-    [finding] = idle_findings(with_checks(code))
+    [finding] = check_file_findings(with_checks(code))
     assert said in finding
 
 
@@ -67,7 +63,7 @@ def test_sound_tests_are_no_finding():
         @pytest.fixture
         def test_data(): return 1 == 1
     """
-    assert list(idle_findings(with_checks(code))) == []
+    assert list(check_file_findings(with_checks(code))) == []
 
 
 def test_every_way_of_ending_badly_is_a_failure():
@@ -95,7 +91,7 @@ def test_every_way_of_ending_badly_is_a_failure():
     ("code", "said"),
     [
         (CASE + " @unittest.expectedFailure\n def test_a(s): pass", "marked to be skipped or to"),
-        ("from work import double\nassert double(1) == 2", "inside a test or a fixture"),
+        ("from work import double\nassert double(1) == 3", "assert 2 == 3"),
     ],
 )
 def test_what_cannot_be_a_check_stops_the_marking(code, said):

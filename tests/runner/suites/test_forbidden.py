@@ -41,6 +41,8 @@ def breach_in(code):
         ("import numpy as n\ndef f(x): return getattr(n, 'd' + 'ot')(x, x)", "np.dot", 2),
         ("def f(x): return __import__('numpy').dot(x, x)", "np.dot", 1),
         ("import numpy as np\nf = np.dot([1], [2])", "np.dot", 2),
+        ("f = []\nf.extend(sorted([2, 1]))", "sorted", 2),
+        ("R = {}\nfor k in sorted('ba'): R.update({k: 1})\ndef f(): return R", "sorted", 2),
         ("class f:\n def run(self, x): x.sort()", "list.sort", 2),
         ("from itertools import chain\ndef f(x): return chain(x)", "itertools", 2),
     ],
@@ -129,6 +131,6 @@ def test_the_home_run_enforces_it(tmp_path):
     (tmp_path / "work.py").write_text(BREAKS_IT)
     run = run_at_home(tmp_path)
     assert run.returncode == 1
-    assert "uses sorted on line 1" in run.stdout
+    assert "uses sorted" in run.stdout
     assert "Score: 0/2" in run.stdout
     assert "all their checks are hidden: least" in run.stdout

@@ -10,7 +10,6 @@ import random
 import unittest
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from fractions import Fraction
 from pathlib import Path
@@ -197,11 +196,6 @@ def test_files(tmp_path, monkeypatch, kind):
     monkeypatch.chdir(tmp_path)
     Path("in.txt").write_text("b")
     assert shop.shout("in.txt", Path("out.txt")).read_text() == "AB"
-
-
-def test_threads_of_the_check():
-    with ThreadPoolExecutor(2) as pool:
-        assert [type(n) for n in pool.map(lambda n: total([n]), range(4))] == [int] * 4
 
 
 def test_the_source():

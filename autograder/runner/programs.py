@@ -1,0 +1,232 @@
+"""Lets a test run a Python file as a program, although a sandbox cannot start a process.
+
+While a test runs, `subprocess.Popen` is `Program`. It runs the file in this process, as `__main__`
+and with its own standard streams, once the test has given all its input.
+"""
+
+import io
+import os
+import runpy
+import shlex
+import subprocess
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import IO, Any, ClassVar, Self
+
+from autograder.runner import refusals
+from autograder.runner.loader import Stop, StudentCode, module_paths
+from autograder.runner.scratch import Scratch, is_loaded_from
+
+_REAL_POPEN = subprocess.Popen
+_HARMLESS_OPTIONS = {"-u", "-B", "-s", "-E", "-I", "-q"}
+
+
+@contextmanager
+def programs_of(code: StudentCode) -> Iterator[list[BaseException]]:
+    """Put `Program` in place. Yields a list of the exceptions that have ended programs."""
+    Program.code, Program.crashes = code, []
+    subprocess.Popen = Program  # type: ignore[assignment,misc]
+    try:
+        yield Program.crashes
+    finally:
+        subprocess.Popen = _REAL_POPEN  # type: ignore[misc]
+
+
+class _Input(io.BytesIO):
+    """What the test writes to a program. It can still be read after the test has closed it."""
+
+    is_final = False
+
+    def write(self, data: Any) -> int:
+        if self.is_final:
+            raise RuntimeError(
+                "a test cannot hold a dialogue with a running program. Give all its input at once"
+            )
+        return super().write(data)
+
+    def close(self) -> None:
+        pass
+
+
+class _Output(io.BytesIO):
+    """What a program prints. It can still be read after the program has closed it."""
+
+    def close(self) -> None:
+        pass
+
+
+class Program:
+    """The parts of `subprocess.Popen` that a test needs for `python FILE`."""
+
+    code: ClassVar[StudentCode]
+    crashes: ClassVar[list[BaseException]]
+    pid = 0
+
+    def __new__(cls, args: Any, *positional: Any, **options: Any) -> Any:
+        words = _words(args, options)
+        is_python = bool(words) and Path(words[0]).name.startswith("python")
+        if refusals.calling_frame(sys._getframe(1)):
+            return _REAL_POPEN(args, *positional, **options)
+        if not (is_python or words[:1] == [sys.executable]) or {"|", ">", "&&", ";"} & {*words}:
+            raise PermissionError("a test may start only a Python file, as in `python main.py`")
+        return super().__new__(cls)
+
+    def __class_getitem__(cls, item: object) -> type:
+        return cls
+
+    def __init__(self, args: Any, *positional: Any, **options: Any) -> None:
+        self.args = args
+        self.returncode: int | None = None
+        self._options = options
+        self._folder = Path(options.get("cwd") or "").absolute()
+        self._is_text = any(map(options.get, ("text", "encoding", "errors", "universal_newlines")))
+        self._input = _Input()
+        self._words = _words(args, options)[1:]
+        while self._words and self._words[0] in _HARMLESS_OPTIONS:
+            del self._words[0]
+        if options.get("shell") and self._words[-2:-1] == ["<"]:
+            self._input.write((self._folder / self._words.pop()).read_bytes())
+            self._words.pop()
+        given = options.get("stdin")
+        if given is not None and not isinstance(given, int):
+            self._write(given.read())
+        self.stdin = self._as_asked(self._input) if given == subprocess.PIPE else None
+        self._pipes: dict[str, IO[Any]] = {}
+
+    def _as_asked(self, stream: io.BytesIO) -> IO[Any]:
+        if not self._is_text:
+            return stream
+        encoding = self._options.get("encoding") or "utf-8"
+        return io.TextIOWrapper(stream, encoding, self._options.get("errors"), write_through=True)
+
+    def _write(self, data: str | bytes) -> None:
+        self._input.write(data.encode() if isinstance(data, str) else data)
+
+    @property
+    def stdout(self) -> IO[Any] | None:
+        self.wait()
+        return self._pipes.get("stdout")
+
+    @property
+    def stderr(self) -> IO[Any] | None:
+        self.wait()
+        return self._pipes.get("stderr")
+
+    def communicate(self, input: Any = None, timeout: float | None = None) -> tuple[Any, ...]:
+        if input:
+            self._write(input)
+        return tuple(pipe.read() if pipe else None for pipe in (self.stdout, self.stderr))
+
+    def wait(self, timeout: float | None = None) -> int:
+        """Run the program, if it has not run yet. The check's own limits replace `timeout`."""
+        if self.returncode is None:
+            self._input.is_final = True
+            out = _Output()
+            err = out if self._options.get("stderr") == subprocess.STDOUT else _Output()
+            # If it is stopped at a limit, leaving a `with` must not start it again.
+            self.returncode = 1
+            with chdir(self._folder), _as_new_process(self._input, out, err, self._options):
+                self.returncode = self._run()
+            self._deliver("stdout", out.getvalue())
+            if err is not out:
+                self._deliver("stderr", err.getvalue())
+        return self.returncode
+
+    poll = wait
+
+    def _deliver(self, name: str, data: bytes) -> None:
+        target = self._options.get(name)
+        if target == subprocess.PIPE:
+            self._pipes[name] = self._as_asked(io.BytesIO(data))
+        elif not isinstance(target, int):
+            stream = target or getattr(sys, name)
+            is_binary = isinstance(stream, io.RawIOBase | io.BufferedIOBase)
+            stream.write(data if is_binary else data.decode(errors="replace"))
+            stream.flush()
+
+    def _run(self) -> int:
+        try:
+            self._run_main()
+        except (Stop, MemoryError):
+            raise
+        except SystemExit as end:
+            if end.code is None or isinstance(end.code, int):
+                return int(end.code or 0) % 256
+            print(end.code, file=sys.stderr)
+            return 1
+        except BaseException as error:
+            self.crashes.append(error)
+            print("Traceback (most recent call last):", file=sys.stderr)
+            print(*traceback.format_exception_only(error), sep="", end="", file=sys.stderr)
+            return 1
+        return 0
+
+    def _run_main(self) -> None:
+        first, *rest = self._words
+        sys.modules["__main__"] = main = ModuleType("__main__")
+        if first == "-c":
+            sys.argv = [first, *rest[1:]]
+            exec(rest[0], vars(main))
+        elif first == "-m":
+            sys.argv, sys.path[:0] = rest, [str(self._folder)]
+            runpy.run_module(rest[0], run_name="__main__", alter_sys=True)
+        else:
+            assert Scratch.current is not None
+            file, root = Path(os.path.normpath(self._folder / first)), Scratch.current.folder
+            sys.argv, sys.path[:0], main.__file__ = self._words, [str(file.parent)], str(file)
+            paths = [path for path in module_paths(self.code.assignment) if root / path == file]
+            if paths and file.exists():
+                self.code.run_program(main, paths[0])
+            else:
+                runpy.run_path(str(file), run_name="__main__")
+
+    def kill(self) -> None:
+        """There is no process to end."""
+
+    terminate = kill
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if error[0] is None:
+            self.wait()
+
+
+def _words(args: Any, options: dict[str, Any]) -> list[str]:
+    if options.get("shell"):
+        return shlex.split(args if isinstance(args, str) else args[0], posix=os.name != "nt")
+    return [os.fsdecode(word) for word in ([args] if isinstance(args, str | Path) else args)]
+
+
+@contextmanager
+def _as_new_process(
+    given: io.BytesIO, out: io.BytesIO, err: io.BytesIO, options: dict[str, Any]
+) -> Iterator[None]:
+    """Give a program its own streams, arguments and environment, and fresh local modules."""
+    assert Scratch.current is not None
+    folder, environment = Scratch.current.folder, dict(os.environ)
+    before = sys.stdin, sys.stdout, sys.stderr, sys.argv, sys.path[:]
+
+    def take_local_modules() -> dict[str, ModuleType]:
+        names = [name for name, module in sys.modules.items() if is_loaded_from(module, folder)]
+        return {name: sys.modules.pop(name) for name in names}
+
+    modules = {"__main__": sys.modules["__main__"], **take_local_modules()}
+    os.environ.update(options.get("env") or {})
+    sys.stdin = io.TextIOWrapper(io.BytesIO(given.getvalue()), "utf-8")
+    sys.stdout = io.TextIOWrapper(out, "utf-8", newline="\n", write_through=True)
+    sys.stderr = io.TextIOWrapper(err, "utf-8", newline="\n", write_through=True)
+    try:
+        yield
+    finally:
+        sys.stdin, sys.stdout, sys.stderr, sys.argv, sys.path[:] = before
+        take_local_modules()
+        sys.modules.update(modules)
+        if os.environ != environment:
+            os.environ.clear()
+            os.environ.update(environment)

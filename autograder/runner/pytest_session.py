@@ -1,0 +1,405 @@
+"""Real pytest, kept open beside the student's code, which runs one test at each request.
+
+Here a test is just a function to call. It returns True, or returns what to say about a wrong
+answer, or raises what the student's code raised. So the explanation and the search treat it as
+they treat any other call.
+"""
+
+import importlib
+import inspect
+import io
+import linecache
+import os
+import re
+import sys
+import traceback
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import astuple
+from functools import partial
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NoReturn, Protocol
+
+import pytest
+from _pytest._io import TerminalWriter
+from _pytest.config import _prepareconfig
+from _pytest.runner import runtestprotocol
+
+from autograder.model.assignment import FIXTURES_FILE
+from autograder.runner import refusals
+from autograder.runner.diagnosis import PROBES_FILE, observe, read_probes
+from autograder.runner.failures import Failure
+from autograder.runner.import_stubs import apply_import_rules_to_builtins
+from autograder.runner.judging import LIST_TESTS, PICTURES, Fixtures, describe_test, quiet_options
+from autograder.runner.last_call import find_last_call
+from autograder.runner.limits import Pauses
+from autograder.runner.loader import Stop, StudentCode, Undefined, module_paths, runs_as_written
+from autograder.runner.messages import LoadRequest, Remarks, Reply, Request, message_of
+from autograder.runner.plain_data import Handle, plain
+from autograder.runner.programs import programs_of
+from autograder.runner.proxy import Session
+from autograder.runner.scratch import Scratch, is_loaded_from
+from autograder.runner.tripwires import Tripwires
+from autograder.source.check_files import imported_modules
+
+_CLOCKS = {"time", "timeit", "datetime"}
+_NO_PYTEST_SETTINGS = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS")
+
+
+class _Runtime(Protocol):
+    def perform(self, request: Request) -> Reply: ...
+
+    def keep(self, value: Any) -> Handle: ...
+
+
+class _SameProcess:
+    """The sandbox of a `student` check that runs here because it passes a function."""
+
+    def __init__(self, runtime: _Runtime) -> None:
+        self._runtime = runtime
+        self.lend = runtime.keep
+
+    def perform(self, request: Request) -> Reply:
+        copies = plain(request.arguments, lambda handle: handle)
+        return self._runtime.perform(request._replace(arguments=copies))
+
+
+class PytestSession:
+    """The instructor's tests, collected in the scratch folder. It is its own pytest plugin."""
+
+    def __init__(self, code: StudentCode, request: LoadRequest, runtime: _Runtime) -> None:
+        assert Scratch.current and request.tests
+        self._code, self._assignment = code, request.assignment
+        self._scratch, self._paths = Scratch.current, request.tests.paths
+        self._files = request.tests.contents
+        self._calls = Session(_SameProcess(runtime), self._assignment, request.parameters)
+        self._notebook: Any = None
+        self._remarks = Remarks()
+        self._crash: BaseException | None = None
+        folder, written = self._scratch.folder, code.files()
+        self._missing = [path for path in module_paths(self._assignment) if path not in written]
+        self._scratch.add_files({**self._files, "pytest.ini": b""})
+        self._scratch.add_files({p: text.encode(errors="replace") for p, text in written.items()})
+        self._scratch.student_files = {*written, *(str(folder / path) for path in written)}
+        self._scratch.test_files = {folder / path for path in self._paths}
+        self._scratch.data_can_change = runs_as_written(self._assignment)
+        imports = imported_modules(self._files[path] for path in self._paths)
+        self._reads_the_clock = any(name.partition(".")[0] in _CLOCKS for name in imports)
+        apply_import_rules_to_builtins()
+        if "threadpoolctl" in sys.modules or len(self._assignment.packages) > 1:
+            refusals.hide_thread_pools()
+        self._tripwires = Tripwires(type(self))
+        # A student's `statistics.py` has to win over a module that we happen to have imported.
+        for path in module_paths(self._assignment):
+            if Path(path).parent.as_posix() in (".", *self._assignment.python_path):
+                sys.modules.pop(Path(path).stem, None)
+        self._collect()
+
+    def _collect(self) -> None:
+        self._items: dict[str, pytest.Item] = {}
+        self._import_errors: dict[str, BaseException] = {}
+        """Why a file of tests could not be collected, by path. The key "" stands for all."""
+        self._bindings: list[tuple[Any, str, ModuleType, str, Any]] | None = None
+        folder = self._scratch.folder
+        arguments = [*self._paths, *quiet_options(), "-c", "pytest.ini", f"--rootdir={folder}"]
+        arguments += [f"--confcutdir={folder}", f"--basetemp={folder / '.tmp'}"]
+        settings = {name: os.environ.pop(name) for name in _NO_PYTEST_SETTINGS & os.environ.keys()}
+        try:
+            with self._placeholders(), self._tripwires.watching(), programs_of(self._code):
+                config = _prepareconfig(arguments, [self, Fixtures()])
+                if FIXTURES_FILE in self._assignment.helpers:
+                    fixtures = importlib.import_module(Path(FIXTURES_FILE).stem)
+                    config.pluginmanager.register(fixtures, FIXTURES_FILE)
+                config.get_terminal_writer = lambda: TerminalWriter(io.StringIO())  # type: ignore[method-assign]
+                self._session = pytest.Session.from_config(config)
+                config._do_configure()
+                config.hook.pytest_sessionstart(session=self._session)
+                with suppress(pytest.UsageError):
+                    config.hook.pytest_collection(session=self._session)
+            self._items = {item.nodeid: item for item in self._session.items}
+        except (Stop, MemoryError, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            self._import_errors[""] = getattr(error, "cause", error)
+        finally:
+            os.environ.update(settings)
+        self._following = dict(zip(self._items, [*self._items.values()][1:], strict=False))
+
+    @contextmanager
+    def _placeholders(self) -> Iterator[None]:
+        """Let the tests import what the student has not handed in, so that only its users fail."""
+        self._scratch.add_files(dict.fromkeys(self._missing, b""))
+        loaders = self._scratch.loaders
+        self._scratch.loaders = {
+            file: partial(self._load_with_placeholders, load) for file, load in loaders.items()
+        }
+        try:
+            yield
+        finally:
+            self._scratch.loaders = loaders
+            for module, path in self._code.modules:
+                if path not in self._missing and type(vars(module).get("__getattr__")) is partial:
+                    del vars(module)["__getattr__"]
+            for path in self._missing:
+                (self._scratch.folder / path).unlink(missing_ok=True)
+
+    def _load_with_placeholders(self, load: Callable[[Any], None], module: ModuleType) -> None:
+        load(module)
+        for path in [path for loaded, path in self._code.modules if loaded is module]:
+            vars(module).setdefault("__getattr__", partial(self._placeholder, path))
+
+    def _placeholder(self, path: str, name: str) -> "_Placeholder":
+        caller = sys._getframe(1)
+        is_from_a_test = caller.f_code.co_filename.startswith(str(self._scratch.folder))
+        if name.startswith(("__", "_pytest", "pytest")) or not is_from_a_test:
+            raise AttributeError(name)
+        if path in self._missing:
+            return _Placeholder(Undefined(f"{path} was not handed in"))
+        file = path if self._assignment.files else "Your file"
+        return _Placeholder(Undefined.missing(name, file))
+
+    def pytest_exception_interact(self, node: Any, call: pytest.CallInfo[Any]) -> None:
+        if isinstance(node, pytest.Collector) and call.excinfo:
+            error = call.excinfo.value
+            if isinstance(error, Stop | MemoryError):
+                raise error
+            is_wrapped = isinstance(error, pytest.Collector.CollectError) and error.__cause__
+            path = node.nodeid.partition("::")[0] if node.path.is_file() else ""
+            self._import_errors[path] = is_wrapped or getattr(error, "cause", error)
+
+    @pytest.fixture(scope="session")
+    def notebook(self) -> Any:
+        """Runs the student's cells up to each test cell."""
+        self._notebook = importlib.import_module("autograder.runner.cells").Notebook(self._code)
+        return self._notebook
+
+    def student_module(self) -> ModuleType:
+        path = module_paths(self._assignment)[0]
+        loaded = [module for module, each in self._code.modules if each == path]
+        name = path.removesuffix(".py").replace("/", ".")
+        return loaded[0] if loaded else importlib.import_module(name)
+
+    def function_for(self, target: str) -> Callable[..., Any]:
+        """Return the function that a request for this target calls."""
+        self._remarks, self._crash, self._scratch.refusals = Remarks(), None, []
+        path, _, name = target.partition("::")
+        if target == LIST_TESTS:
+            return self._listing
+        if target == PICTURES:
+            return self._notebook.pictures if self._notebook else dict
+        if path == PROBES_FILE:
+            probes = read_probes(self._scratch.folder).values()
+            return partial(
+                observe, next(each[name] for each in probes if name in each), self._calls
+            )
+        return partial(self._judge, target)
+
+    def _listing(self) -> tuple[list[Any], dict[str, str]]:
+        problems = {path: self._in_words(error) for path, error in self._import_errors.items()}
+        return [describe_test(item) for item in self._items.values()], problems
+
+    def note_crash(self, error: BaseException) -> None:
+        """Keep what a call through the `student` fixture raised. The fixture only describes it."""
+        self._crash = error
+
+    def remarks(self) -> Remarks:
+        return self._remarks._replace(
+            tampering=sorted(self._scratch.tampering),
+            notes=self._code.notes,
+            refused_lines=self._code.refused_lines,
+        )
+
+    def _judge(self, test_id: str, find_call: bool = False) -> Any:
+        """Run a test. With `find_call`, return only the student's call that it failed on."""
+        if find_call:
+            called = find_last_call(partial(self._run, test_id), self._code.filename)
+            return [self._scrubbed(text) for text in called]
+        error = self._run(test_id)
+        if error is None:
+            return True
+        refused = refusals.refusal_behind(error) or refusals.refusal_caught_by_student()
+        self._remarks = self._remarks._replace(refused=self._scrubbed(refused))
+        if isinstance(error, Failure) and not (error.function and self._crash):
+            detail, tables = error.detail, [astuple(table) for table in error.detail.tables]
+            return detail.problem, detail.called, detail.returned, detail.expected, tables
+        if isinstance(error, Failure) and self._crash:
+            raise self._crash
+        owner = getattr(error, "obj", None) if type(error) is AttributeError else None
+        if any(owner is module for module, _ in self._code.modules):
+            raise Undefined.missing(str(getattr(error, "name", "")))
+        if self._is_students_error(error):
+            raise error
+        return (self._in_words(error),)
+
+    def _run(self, test_id: str) -> BaseException | None:
+        """Run a test through pytest's own hooks, and return the first thing that went wrong."""
+        if (item := self._items.get(test_id)) is None:
+            errors, path = self._import_errors, test_id.partition("::")[0]
+            absent = AssertionError("pytest did not find this test when it loaded your code.")
+            return errors.get(path) or errors.get("") or absent
+        test = getattr(item, "function", None)
+        test = getattr(test, "__func__", test)
+        if placeholder := self._placeholder_used_by(test):
+            return placeholder
+        if hasattr(test, "__score__"):
+            test.__score__ = None  # type: ignore[union-attr]
+        self._errors: list[BaseException] = []
+        _Placeholder.used = self._errors
+        # Nobody reads pytest's own account of a failure, which takes longer than most tests.
+        vars(item).update(repr_failure=_no_account, _repr_failure_py=_no_account)
+        Pauses.are_timed = self._reads_the_clock
+        try:
+            with programs_of(self._code) as crashes, self._tripwires.watching():
+                # Tests can be asked for out of turn, with another class's fixtures still set up.
+                with suppress(Exception):
+                    self._session._setupstate.teardown_exact(item)
+                item.ihook.pytest_runtest_protocol(item=item, nextitem=self._following.get(test_id))
+        except pytest.exit.Exception as leaving:
+            self._errors.append(leaving)
+        finally:
+            Pauses.are_timed = False
+        for error in self._errors:
+            if isinstance(error, Stop):
+                raise error
+        if not self._code.is_watched:
+            self._tripwires.check_classes()
+        score, points = getattr(test, "__score__", None), getattr(test, "__weight__", 0)
+        with suppress(TypeError, ValueError, ZeroDivisionError):
+            self._remarks = Remarks(score=float(score) / points)  # type: ignore[arg-type]
+        # If a program crashed, that is the cause of whatever the test found wrong in its output.
+        return (crashes or self._errors)[0] if self._errors else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        fixture = getattr(item, "_fixtureinfo", None)
+        definitions = fixture.name2fixturedefs.get("student", ()) if fixture else ()
+        if len(definitions) == 1 or not runs_as_written(self._assignment):
+            with self._calls.check():
+                runtestprotocol(item, log=False, nextitem=nextitem)
+                if self._calls.fatal:
+                    self._errors.insert(0, self._calls.fatal)
+        else:
+            runtestprotocol(item, log=False, nextitem=nextitem)
+        return True
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if not report.passed or call.excinfo:
+            failed = AssertionError(str(report.longrepr))
+            self._errors.append(call.excinfo.value if call.excinfo else failed)
+        return report
+
+    def _placeholder_used_by(self, test: Any) -> BaseException | None:
+        """Fail a test that so much as names what is missing, as in `assert callable(shuffle)`."""
+        test = inspect.unwrap(test) if test else None
+        if not isinstance(test, FunctionType):
+            return None
+        missing = {id(module): path for module, path in self._code.modules if path in self._missing}
+        for value in map(test.__globals__.get, _names_in(test.__code__)):
+            if type(value) is _Placeholder:
+                return value.error
+            if id(value) in missing and not self._code.has_stand_ins(missing[id(value)]):
+                return Undefined(f"{missing[id(value)]} was not handed in")
+        return None
+
+    def _is_students_error(self, error: BaseException) -> bool:
+        """Whether the error came out of the student's code, and is not the test's own verdict."""
+        if isinstance(error, Undefined | MemoryError) or type(error).__name__ == "RanOutOfTime":
+            return True
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if isinstance(error, AssertionError | pytest.fail.Exception):
+            # A mock or a callback of the test's can fail it from beneath the student's code.
+            frames = frames[-1:]
+        return any(map(refusals.is_students, frames))
+
+    def _in_words(self, error: BaseException) -> str:
+        """Say what pytest would, with the test's own line where the error has no message."""
+        said = message_of(error).strip()
+        if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+            said = f"The test was skipped, and a skip is not a pass. {said}"
+        elif not isinstance(error, AssertionError | pytest.fail.Exception):
+            said = f"The test stopped with {type(error).__name__}: {said}"
+        elif not said:
+            *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+            said = f"This is not true: {linecache.getline(frame.f_code.co_filename, line).strip()}"
+        lines = [line for line in said.split("\n") if line.strip() and "-v" not in line.split()]
+        return self._scrubbed("\n".join([*lines, *map(str, getattr(error, "__notes__", ()))]))
+
+    def _scrubbed(self, text: str) -> str:
+        """Remove addresses and this sandbox's folder, which differ from run to run."""
+        text = text.replace(f"{self._scratch.folder}{os.sep}", "")
+        return re.sub(r" at 0x[0-9a-fA-F]+| id='\d+'", "", text[:2000])
+
+    def reload(self) -> None:
+        """Run the student's files again, after an edit, and point the tests at what they define."""
+        if self._import_errors:
+            for name, module in list(sys.modules.items()):
+                if is_loaded_from(module, self._scratch.folder):
+                    del sys.modules[name]
+            self._code.modules.clear()
+            self._collect()
+            return
+        with suppress(Exception):
+            self._session._setupstate.teardown_exact(None)
+        if self._bindings is None:
+            self._bindings = list(self._imported_by_tests())
+        for module, path in list(self._code.modules):
+            for name, value in list(vars(module).items()):
+                if not (name.startswith("__") or isinstance(value, ModuleType)):
+                    del vars(module)[name]
+            self._code.execute(module, path)
+        for holder, alias, module, name, original in self._bindings:
+            edited = vars(module).get(name, original)
+            setattr(holder, alias, edited)
+            # A test's parameters can hold the original function itself.
+            with suppress(AttributeError, TypeError, ValueError):
+                original.__code__ = edited.__code__
+
+    def _imported_by_tests(self) -> Iterator[tuple[Any, str, ModuleType, str, Any]]:
+        """Yield each name by which the instructor's code holds something of the student's."""
+        theirs = [module for module, _ in self._code.modules]
+        modules = [m for m in sys.modules.values() if is_loaded_from(m, self._scratch.folder)]
+        classes = {item.cls for item in self._items.values() if getattr(item, "cls", None)}  # type: ignore[attr-defined]
+        for holder in [*(module for module in modules if module not in theirs), *classes]:
+            for alias, value in list(vars(holder).items()):
+                for module in theirs:
+                    for name, defined in vars(module).items():
+                        is_same = defined is value and (callable(value) or name == alias)
+                        if is_same and not name.startswith("__"):
+                            yield holder, alias, module, name, value
+
+
+class _Placeholder:
+    """What a test imports in place of something that the student has not written."""
+
+    used: list[BaseException] = []  # noqa: RUF012
+    """Using a placeholder fails the running test, even inside `pytest.raises(Exception)`."""
+
+    def __init__(self, error: Undefined) -> None:
+        self.error = error
+
+    def _fail(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self.used.append(self.error)
+        raise self.error
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith(("_", "pytest")):
+            raise AttributeError(name)
+        self._fail()
+
+    __call__ = __getitem__ = __iter__ = _fail
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _no_account(*args: Any, **kwargs: Any) -> str:
+    return ""

@@ -1,0 +1,120 @@
+"""Reads an assignment's files of checks, to tell which checks have to run beside student code.
+
+A check can be judged outside the sandbox only if it reaches the student's code through the
+`student` fixture alone. One that imports the student's module needs the real objects.
+"""
+
+import ast
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+
+from autograder.model.assignment import ANY_PACKAGE, FIXTURES_FILE, Assignment
+from autograder.source.statements import FUNCTIONS, Names, first_line
+
+_IMPORT = re.compile(rb"^[ \t]*(?:from +([\w.]+) +import +\(?([\w, ]*)|import +([\w., ]+))", re.M)
+_FIXTURE = re.compile(rb"\bstudent\b")
+
+
+def imported_modules(files: Iterable[bytes]) -> set[str]:
+    """List what these Python files import. `from a import b` gives both `a` and `a.b`."""
+    found = set()
+    for code in files:
+        for package, names, modules in _IMPORT.findall(code):
+            listed = [part.split()[0] for part in (names or modules).split(b",") if part.strip()]
+            found |= (
+                {package, *(package + b"." + name for name in listed)} if package else {*listed}
+            )
+    return {name.decode() for name in found}
+
+
+def imports_module(code: bytes, module: str) -> bool:
+    """Whether code imports this module, or names it to `import_module` or `mock.patch`."""
+    name = re.escape(module.encode())
+    by_name = re.search(rb"""(import_module|__import__|patch)\(\s*["']""" + name + rb"\b", code)
+    return bool(by_name) or module in imported_modules([code])
+
+
+def beside_paths(
+    assignment: Assignment, paths: Iterable[str], files: Mapping[str, bytes]
+) -> list[str]:
+    """Choose those of the files of checks at `paths` that have to be collected in a sandbox."""
+    if assignment.files or assignment.notebook or _helpers_import_it(assignment, files):
+        return list(paths)
+    has_fixture = bool(_FIXTURE.search(files.get(FIXTURES_FILE, b"")))
+    return [
+        path
+        for path in paths
+        if path in assignment.tests
+        or imports_module(files[path], assignment.module)
+        or not (has_fixture or _FIXTURE.search(files[path]))
+    ]
+
+
+def as_sandbox_needs_it(
+    assignment: Assignment, paths: Iterable[str], files: Mapping[str, bytes]
+) -> Assignment:
+    """Return the assignment with `tests` and `packages` covering all that runs in a sandbox.
+
+    A test beside the student's code may import packages that the code itself may not.
+    """
+    beside = beside_paths(assignment, paths, files)
+    if not beside:
+        return assignment
+    own = {part.removesuffix(".py") for path in files for part in path.split("/")}
+    own |= {assignment.module, *sys.stdlib_module_names, "autograder", "pytest", "_pytest"}
+    modules = [*beside, *(path for path in (FIXTURES_FILE, "conftest.py") if path in files)]
+    imported = {
+        name.partition(".")[0] for name in imported_modules(map(files.__getitem__, modules))
+    }
+    needed = [name for name in sorted(imported - own) if name and find_spec(name)]
+    packages = (
+        assignment.packages
+        if ANY_PACKAGE in assignment.packages
+        else (*assignment.packages, *needed)
+    )
+    return replace(assignment, tests=tuple(beside), packages=tuple(dict.fromkeys(packages)))
+
+
+def _helpers_import_it(assignment: Assignment, files: Mapping[str, bytes]) -> bool:
+    helpers = (files.get(path, b"") for path in assignment.helpers)
+    return any(imports_module(code, assignment.module) for code in helpers)
+
+
+def part_for_outside(assignment: Assignment, path: str, files: Mapping[str, bytes]) -> bytes:
+    """Blank out all that depends on the student's module, in a file that has both kinds of check.
+
+    The `student` checks that are left can then be judged outside. Returns b"" if none can.
+    """
+    code, module = files[path], assignment.module
+    is_mixed = path not in assignment.tests and _FIXTURE.search(code)
+    if not is_mixed or assignment.files or _helpers_import_it(assignment, files):
+        return b""
+    try:
+        statements = [(node, Names(node)) for node in ast.parse(code).body]
+    except (SyntaxError, ValueError):
+        return b""
+    lines, tainted = code.splitlines(keepends=True), set[str]()
+    while dependent := [
+        (node, names)
+        for node, names in statements
+        if names.reads & tainted or imports_module(ast.unparse(node).encode(), module)
+    ]:
+        for node, names in dependent:
+            if "*" in names.binds or _sets_tests_up(node):
+                return b""
+            statements.remove((node, names))
+            tainted |= names.sets
+            for line in range(first_line(node) - 1, node.end_lineno or 0):
+                lines[line] = b"\n"
+    return b"".join(lines)
+
+
+def _sets_tests_up(node: ast.stmt) -> bool:
+    """Whether pytest may call this function for a test that does not mention it."""
+    if not isinstance(node, FUNCTIONS):
+        return False
+    is_fixture = any("fixture" in ast.unparse(decorator) for decorator in node.decorator_list)
+    return is_fixture or node.name.lower().startswith(("setup", "teardown"))
