@@ -266,7 +266,7 @@ class StudentCode:
 
     def _lines_of(self, path: str) -> range:
         end = self.text.count("\n") + 2
-        if not (self.assignment.files or self.assignment.notebook):
+        if path not in self.assignment.files:
             # An edit by the search can add lines.
             return range(1, 2 * end)
         stops = [*(cell.first_line for cell in self.cells[1:]), 2 * end]
@@ -282,7 +282,8 @@ class StudentCode:
         module.__file__ = f"./{self.assignment.filename}"
         # dataclasses and pickle look a class's module up by name.
         sys.modules[module.__name__] = module
-        self.execute(module, module_paths(self.assignment)[0])
+        # No file of a project has the empty path, so there too the whole text is run.
+        self.execute(module, "" if self.assignment.files else f"{self.assignment.module}.py")
         return module
 
     def execute(self, module: ModuleType, path: str) -> None:

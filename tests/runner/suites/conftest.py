@@ -21,10 +21,10 @@ def materials_of(name, files):
     return Materials(valid_assignment(name, texts["assignment.toml"]), texts, private, Variants())
 
 
-def run_at_home(folder):
+def run_at_home(folder, *arguments):
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "--rootdir", folder]
-    command += ["-p", "autograder.student.plugin", folder / "test_visible.py"]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    command += ["-p", "autograder.student.plugin", *(arguments or ["test_visible.py"])]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,312 @@
+"""A project's tests run under real pytest beside the student's code, and get pytest's verdicts."""
+
+import sys
+import textwrap
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from autograder.course import Materials
+from autograder.course.validation import valid_assignment
+from autograder.course.variants import Variants
+from autograder.files import write_tree
+from autograder.grading.workers import Worker
+from autograder.model.marking import Confinement, ConfinementPolicy
+from autograder.model.results import Verdict
+from tests.grading.helpers import lost, on_linux, task
+from tests.runner.suites.conftest import run_at_home
+
+SPEC = """
+    name = "cards"
+    title = "Cards"
+    packages = ["*"]
+    limits = {cpu_seconds = 0.4}
+    files = ["src/game/card.py", "src/game/hand.py", "play.py"]
+    tests = ["tests/test_game.py", "tests/test_play.py"]
+    data = ["tests/conftest.py", "src/game/__init__.py", "names.txt"]
+    python_path = ["src"]
+    [[tasks]]
+    name = "value"
+    points = 2
+    checks = ["test_value*"]
+    [[tasks]]
+    name = "total"
+    points = 3
+    builds_on = ["value"]
+    checks = ["test_total*"]
+    [[tasks]]
+    name = "play"
+    points = 4
+    split = true
+    checks = ["test_play.py"]
+"""
+CARD = """
+def value(rank):
+    if rank in "JQK":
+        return 10
+    return int(rank)
+"""
+HAND = """
+from .card import value
+
+
+def total(ranks):
+    points = 0
+    for rank in ranks:
+        points += value(rank)
+    return points
+"""
+PLAY = """
+name = input("Name? ")
+print("Hello", name.title())
+"""
+TEST_GAME = """
+from game.card import value
+from game.hand import total
+
+seen = []
+
+def test_value_of_a_number():
+    seen.append(1)
+    assert value("7") == 7
+
+def test_value_of_a_picture(pictures):
+    assert [value(rank) for rank in pictures] == [10, 10, 10]
+
+def test_total():
+    assert seen == [1]
+    assert total("2K") == 12
+"""
+HIDDEN = """
+def test_total_of_secrets():
+    SECRET_HAND = "9Q8"
+    assert total(SECRET_HAND) == 27
+"""
+TEST_PLAY = """
+import subprocess, sys
+
+def run(typed):
+    return subprocess.run([sys.executable, "play.py"], input=typed, capture_output=True, text=True)
+
+def test_greets():
+    assert run(open("names.txt").read()).stdout == "Name? Hello Ada\\n"
+
+def test_partly():
+    test_partly.__score__ = 3 if "Hello" in run("x").stdout else 1.5
+test_greets.__weight__, test_partly.__weight__ = 1, 3
+"""
+PUBLIC = {
+    "assignment.toml": textwrap.dedent(SPEC),
+    "tests/conftest.py": "import pytest\n@pytest.fixture\ndef pictures(): return 'JQK'\n",
+    "tests/test_game.py": TEST_GAME,
+    "tests/test_play.py": TEST_PLAY,
+    "src/game/__init__.py": "",
+    "names.txt": "ada\n",
+}
+RIGHT = {"src/game/card.py": CARD, "src/game/hand.py": HAND, "play.py": PLAY}
+
+
+def encoded(files):
+    return {path: text.encode() for path, text in files.items() if text is not None}
+
+
+def work(card=CARD, hand=HAND, play=PLAY):
+    return encoded(dict(zip(RIGHT, (card, hand, play), strict=True)))
+
+
+@pytest.fixture(scope="module")
+def cards():
+    public = encoded(PUBLIC)
+    private = encoded({**RIGHT, "tests/test_game.py": TEST_GAME + HIDDEN})
+    assignment = valid_assignment("cards", public["assignment.toml"])
+    return Materials(assignment, public, private, Variants())
+
+
+@pytest.fixture(scope="module")
+def mark(cards):
+    with closing(Worker(cards, ConfinementPolicy.OPTIONAL)) as worker:
+        yield lambda search=False, **files: worker.mark_unproven(work(**files), True, search)
+
+
+def test_right_work_earns_everything_and_the_reference_decides_what_is_hidden(mark):
+    marking = mark()
+    assert (marking.feedback.score, marking.feedback.notes) == (9, ())
+    assert marking.confinement is not Confinement.NONE or sys.platform != "linux"
+    assert [check.hidden for check in task(marking, "total").checks] == [False, True]
+
+
+def test_a_slip_is_charged_once_and_its_line_is_found(mark):
+    marking = mark(card=CARD.replace("10", "11"), search=True)
+    assert (marking.feedback.score, task(marking, "total").assisted_by) == (7, ("value",))
+    result = task(marking, "value")
+    assert (result.line, marking.mends["value"]) == (4, "line 4: 11 to 10")
+    assert "[11, 11, 11] == [10, 10, 10]" in result.example.detail.problem
+
+
+def test_a_wrong_answer_shows_the_call_and_a_crash_its_line(mark):
+    detail = task(mark(hand=HAND.replace("= 0", "= 1")), "total").example.detail
+    assert (detail.called, detail.returned) == ("total('2K')", "13")
+    marking = mark(hand=HAND.replace("= 0", "= ''"))
+    example = task(marking, "total").example
+    assert example.verdict is Verdict.ERROR
+    assert "points +=" in marking.feedback.text.split("\n")[example.detail.chain[-1].line - 1]
+
+
+@pytest.mark.parametrize(
+    ("files", "tasks"),
+    [
+        ({"hand": None}, {"total"}),
+        ({"hand": "def totl(ranks): pass"}, {"total"}),
+        ({"card": None}, {"value"}),
+        ({"play": None}, {"play"}),
+    ],
+)
+def test_what_is_missing_costs_only_the_tests_that_need_it(mark, files, tasks):
+    assert set(lost(mark(**files))) == tasks
+
+
+@pytest.mark.parametrize("demo", ["print(value('x'))", "input()", "exit()", "while True: pass"])
+def test_a_demo_costs_nothing_and_is_noted(mark, demo):
+    feedback = mark(card=f"{CARD}{demo}\n").feedback
+    assert (feedback.score, [note.line for note in feedback.notes]) == (9, [6])
+
+
+def test_a_test_s_own_score_and_weight_count(mark):
+    assert task(mark(play=PLAY.replace("Hello", "Hi")), "play").score == 1.5
+    assert task(mark(play=PLAY.replace(".title()", "")), "play").score == 3
+
+
+def test_a_program_s_crash_is_the_cause_that_is_shown(mark):
+    example = task(mark(play=PLAY.replace("title()", "titel()")), "play").example
+    assert example.verdict is Verdict.ERROR
+    assert "titel" in example.detail.problem
+
+
+def test_nothing_from_beside_a_hidden_test_reaches_the_student(mark):
+    telling = """
+import sys
+def total(ranks):
+    tests = [m for n, m in list(getattr(sys, "modu" + "les").items()) if "test_game" in n]
+    said = str([getattr(v, "__code__", 0) and v.__code__.co_consts for v in vars(tests[0]).values()])
+    print(said)
+    raise ValueError(said[-150:])
+total("")
+"""
+    marking = mark(hand=telling)
+    assert "9Q8" in repr(marking.staff_checks)
+    assert "9Q8" not in repr(marking.feedback)
+
+
+ANYTHING = "class Any:\n    def __eq__(self, other): return 1 > 0\n"
+
+
+@pytest.mark.parametrize(
+    ("fake", "said"),
+    [
+        (f"{ANYTHING}def total(ranks): return Any()", "claims to equal any value"),
+        (f"def total(ranks):\n{textwrap.indent(ANYTHING, '    ')}    return Any()", "claims to"),
+        ("from unittest.mock import ANY as A\ndef total(ranks): return A", "equals anything"),
+        ("import unittest\nunittest.TestCase.assertEqual = print\n" + HAND, "replaces TestCase"),
+        ("import sys\ndef total(r): return sys._getframe(1).f_locals", "reads the test"),
+        ("def total(ranks): return len(open('tests/test_game.py').read())", "a file of tests"),
+        ("exec('x = 1'[::1])\n" + HAND, "with exec"),
+    ],
+)
+def test_a_plain_way_of_faking_a_pass_is_held(mark, fake, said):
+    marking = mark(hand=fake)
+    assert marking.feedback is None
+    assert said in marking.problem
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import pytest; pytest.skip()",
+        "import unittest; raise unittest.SkipTest",
+        "import pytest; pytest.xfail()",
+        "import pytest; pytest.exit('done', 0)",
+        "import os; os._exit(0)",
+        "raise SystemExit(0)",
+        "import test_game; return 12",
+    ],
+)
+def test_a_skip_or_an_early_exit_earns_nothing(mark, body):
+    assert set(lost(mark(hand=f"def total(ranks):\n    {body}"))) == {"total"}
+
+
+def test_honest_work_is_not_held_for_its_own_tests_or_equality(mark):
+    own = """
+import sys, unittest, warnings
+from unittest import mock
+IN_COLAB = "google.colab" in sys.modules
+class Hand:
+    def __init__(self, ranks): self.ranks = ranks
+    def __eq__(self, other): return isinstance(other, Hand) and self.ranks == other.ranks
+    def __sub__(self, other): return total(self.ranks) - other
+class HandTest(unittest.TestCase):
+    def test_call(self):
+        anything = mock.ANY
+        self.assertEqual(total("2"), anything)
+warnings.warn("unfinished", stacklevel=3)
+if __name__ == "__main__":
+    unittest.main()
+"""
+    assert mark(hand=HAND + own).feedback.score == 9
+
+
+@pytest.mark.parametrize(
+    "needs",
+    [
+        "def total(ranks):\n    with ThreadPoolExecutor() as p: return sum(p.map(value, ranks))",
+        "def total(ranks):\n    try: ThreadPoolExecutor().submit(int)\n    except OSError: return 0",
+        "ZERO = ThreadPoolExecutor().submit(int).result()\ndef total(r): return ZERO",
+    ],
+)
+def test_a_refusal_that_loses_a_task_needs_attention(mark, needs):
+    imports = "from concurrent.futures import ThreadPoolExecutor\nfrom .card import value\n"
+    problem = mark(hand=imports + needs).problem
+    assert problem.startswith("The sandbox refused something")
+    assert "may not start a thread" in problem
+
+
+def test_a_refused_demo_holds_no_mark(mark):
+    hand = HAND.replace("= 0", "= 1") + "import tkinter\nopen('/nowhere/log.txt', 'w')\n"
+    assert set(lost(mark(hand=hand))) == {"total"}
+
+
+def test_the_student_s_own_run_gives_the_same_verdicts_and_line(tmp_path):
+    write_tree(tmp_path, {**encoded(PUBLIC), **work(card=CARD.replace("10", "11") + "input()\n")})
+    run = run_at_home(tmp_path, "--noconftest", "tests")
+    assert "Score: 4/9" in run.stdout
+    assert "line 4 of src/game/card.py" in run.stdout
+    write_tree(tmp_path, work())
+    assert run_at_home(tmp_path, "--noconftest", "tests").returncode == 0
+
+
+@on_linux
+@pytest.mark.slow
+def test_packages_are_the_real_ones_even_where_the_reference_has_none(cards):
+    hand = """
+import asyncio, zoneinfo
+import matplotlib.pyplot as plt, pandas as pd, seaborn
+from scipy import stats
+from sklearn.cluster import KMeans
+from sklearn.ensemble import RandomForestClassifier
+from .card import value
+
+async def add(values): return sum(values)
+
+def total(ranks):
+    values = pd.Series([value(rank) for rank in ranks])
+    counts, _, _ = plt.hist(values)
+    RandomForestClassifier(3, n_jobs=2).fit(values.to_frame(), values)
+    KMeans(1).fit(values.to_frame())
+    pd.Timestamp("2024-01-01", tz=zoneinfo.ZoneInfo("Asia/Tokyo"))
+    return asyncio.run(add(values)) + counts.sum() - stats.describe(values).nobs
+"""
+    limits = replace(cards.assignment.limits, cpu_seconds=10)
+    materials = replace(cards, assignment=replace(cards.assignment, limits=limits))
+    with closing(Worker(materials, ConfinementPolicy.REQUIRED)) as worker:
+        marking = worker.mark_unproven(work(hand=hand), accept=True)
+    assert (marking.problem, marking.staff_checks) == ("", ())
