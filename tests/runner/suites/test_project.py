@@ -188,7 +188,7 @@ def test_nothing_from_beside_a_hidden_test_reaches_the_student(mark):
 import sys
 def total(ranks):
     tests = [m for n, m in list(getattr(sys, "modu" + "les").items()) if "test_game" in n]
-    said = str([getattr(v, "__code__", 0) and v.__code__.co_consts for v in vars(tests[0]).values()])
+    said = str([v.__code__.co_consts for v in vars(tests[0]).values() if hasattr(v, "__code__")])
     print(said)
     raise ValueError(said[-150:])
 total("")
@@ -259,7 +259,7 @@ if __name__ == "__main__":
     "needs",
     [
         "def total(ranks):\n    with ThreadPoolExecutor() as p: return sum(p.map(value, ranks))",
-        "def total(ranks):\n    try: ThreadPoolExecutor().submit(int)\n    except OSError: return 0",
+        "def total(r):\n    try: ThreadPoolExecutor().submit(int)\n    except OSError: return 0",
         "ZERO = ThreadPoolExecutor().submit(int).result()\ndef total(r): return ZERO",
     ],
 )
