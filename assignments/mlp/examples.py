@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograder.student.checks import difference, expect, fail, numbers, parts
+from autograder.student.checks import expect, fail, numbers, parts
 
 TOLERANCES = {"sigmoid": 1e-6, "forward": 1e-5, "loss": 1e-4, "backward": 1e-4, "train": 1e-3}
 WEIGHTS = ("W1", "b1", "w2", "b2")
@@ -79,26 +79,10 @@ def expect_call(student, function, arguments, expected, note=""):
     """Check what the function returns, and that it leaves its arguments alone."""
     given = fresh(function, arguments)
     result = getattr(student, function)(*given)
-    if function == "backward":
-        note = note or constant_ratio(result, expected)
     expect(result, expected, tolerance=TOLERANCES[function], names=RESULTS[function], note=note)
     for name, now, before in zip(ARGUMENTS[function], given, arguments, strict=True):
         if name not in RESULTS[function] and not np.array_equal(now, before):
             fail(f"The call changed {name}. It must leave {name} as it was.")
-
-
-def constant_ratio(result, expected):
-    """Say so if the first wrong gradient is a multiple of the right one: a factor is astray."""
-    names, tolerance = RESULTS["backward"], TOLERANCES["backward"]
-    for name, yours, right in zip(names, parts(result, names), expected, strict=True):
-        if difference(yours, right, tolerance=tolerance) is not None:
-            yours, right = numbers(yours, np.shape(right), name), np.array(right)
-            if np.count_nonzero(right) < 2 or np.abs(yours).max() > 1e9:
-                return ""
-            ratio = np.vdot(yours, right) / np.vdot(right, right)
-            fits = np.allclose(yours, ratio * right, rtol=1e-3, atol=tolerance / 10)
-            return f"Every item of {name} is {ratio:.4g} times what it should be." if fits else ""
-    return ""
 
 
 def trained(student, lesson):

@@ -6,6 +6,7 @@ from examples import RING, XOR, expect_call, expect_loss_below
 # The handout's network, as W1, b1, w2 and b2. Its row is the first of these four.
 NETWORK = [[1, -1, 0.5], [-0.5, 0.5, -1]], [0, 1, -0.5], [2, -1, 1], -1.0
 ROWS, TARGETS = [[1, 2], [0, -1], [-1.5, 0.5], [2, 0]], [1, 0, 1, 0]
+CHECKER = "gradient_check(), in your file, tests each gradient."
 BY_HAND = "This is the handout's example. Print each step, and compare it with the table there."
 
 
@@ -69,14 +70,14 @@ def test_sure_and_wrong(student):
     expect_call(student, "loss", ([0.004], [1]), 5.521461)
 
 
-@pytest.mark.task("backward", hint="Work out both deltas on paper: here each is just one number.")
+@pytest.mark.task("backward", hint=f"Work out both deltas on paper. {CHECKER}")
 def test_one_path(student):
     """With one row, one input and one hidden neuron, each slope is one product."""
     expected = [[-0.384]], [-0.192], [-0.32], -0.4
     expect_call(student, "backward", ([[2]], [1], [[0.8]], [0.6], [3]), expected)
 
 
-@pytest.mark.task("backward", hint=BY_HAND)
+@pytest.mark.task("backward", hint=f"{BY_HAND} {CHECKER}")
 def test_backward_by_hand(student):
     """Each hidden neuron takes its own share of the blame."""
     dW1 = [[-0.324, 0.127422, -0.067936], [-0.648, 0.254844, -0.135871]]
@@ -85,7 +86,7 @@ def test_backward_by_hand(student):
     expect_call(student, "backward", arguments, expected)
 
 
-@pytest.mark.task("backward", hint="Add up over the rows, and divide by their number just once.")
+@pytest.mark.task("backward", hint=f"Try each row alone, and take the mean. {CHECKER}")
 def test_backward_rows(student):
     """With several rows, each slope is the mean of the rows' slopes."""
     H = [[0.5, 0.73, 0.12], [0.62, 0.62, 0.62], [0.15, 0.94, 0.15], [0.88, 0.27, 0.62]]

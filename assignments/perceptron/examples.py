@@ -87,17 +87,17 @@ def expect_rows(student, X, t, w, b, lr, epoch, number):
         right = after(w, b, [{wrong: state for wrong, state in epoch.items() if wrong <= row}])
         result = run(student, X[:row], t[:row], w, b, lr, 1)
         inputs = str(row), shown(X[row - 1]), str(t[row - 1])
-        if (problem := difference(result, right, names=RUN)) is None:
+        if difference(result, right) is None:
             lines.append((*inputs, "both", *spelt(right)))
             continue
         lines += [(*inputs, "yours", *spelt(result)), (*inputs, "expected", *spelt(right))]
         columns = ("row", "x", "t", "run", "w", "b", "mistakes")
-        fail(
+        note = (
             f"Your run first departs from the expected one in epoch {number}, at row {row}. The "
-            f"call shown is that epoch alone, as far as that row. {problem}",
-            expected=shown(right),
-            table=Table(f"Epoch {number}, after each row.", columns, tuple(lines)),
+            "call shown is that epoch alone, as far as that row."
         )
+        table = Table(f"Epoch {number}, after each row.", columns, tuple(lines))
+        expect(result, right, names=RUN, note=note, table=table)
 
 
 def spelt(result):

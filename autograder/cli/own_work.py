@@ -21,7 +21,7 @@ def grade_own_work(
     from autograder.classrun import Options, Purpose, check_places, grade_class, open_marks
     from autograder.classrun.own import own_download
     from autograder.course import find_course
-    from autograder.reports.names import page_name
+    from autograder.reports.write import page_name
 
     course = find_course()
     materials = course.materials(name)

@@ -1,6 +1,8 @@
-"""Explains a failed check as a teaching assistant would, by making its call again and watching.
+"""Explains a failed check as a teaching assistant would.
 
-`asking` runs beside the checks. The rest runs beside the student's code, starting from `replay`:
-`watching` traces the call, and `passes` tabulates its loops. After a crash, a `scene` holds each
-running function's values, `causes` puts the error into words, and `blame` picks the line.
+`differences` says how a wrong result differs, and `syntax` words a syntax error. For the rest,
+`explainer` has the sandbox make the failed call again, starting in `replay`. There `watcher`
+follows it line by line, `traps` looks for Python's traps and `loop_table` records the loops. After
+a crash, a `crash_frame` holds each running function's values, and the rules in `name_errors` and
+`value_errors` put the error into words.
 """

@@ -1,5 +1,6 @@
-"""What a value is, in a beginner's words. They never depend on the machine or the process."""
+"""Says what a value is in a beginner's words, which are the same on every machine."""
 
+from collections.abc import Sequence
 from numbers import Number
 from types import ModuleType
 from typing import Any
@@ -28,11 +29,16 @@ def is_tool(value: Any) -> bool:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def listed(names: Sequence[str]) -> str:
+    """Join names as in `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def family(value: Any) -> str:
-    """The broad sort of a value. A function that copes with one of a family should with all."""
+    """Name a value's broad sort. A function that copes with one value of a sort should with all."""
     if (dimensions := _dimensions(value)) is not None:
         return _BY_DIMENSIONS[min(dimensions, 2)]
     if is_sequence(value):
@@ -50,11 +56,12 @@ def _dimensions(value: Any, depth: int = 0) -> int | None:
     if not is_sequence(value) or depth > 2:
         return None
     inner = {_dimensions(item, depth + 1) for item in value[:_SAMPLE]} or {0}
-    return first + 1 if (first := inner.pop()) is not None and not inner else None
+    dimensions = inner.pop()
+    return None if dimensions is None or inner else dimensions + 1
 
 
 def kind(value: Any) -> str:
-    """As in `an array of shape (4, 2)`."""
+    """Say what kind of value this is, as in `an array of shape (4, 2)`."""
     if value is None:
         return "None"
     if isinstance(value, bool | np.bool_):
@@ -86,8 +93,9 @@ def brief(value: Any, length: int = 80) -> str:
 
 
 def statement_about(name: str, value: Any) -> str:
-    """As in `z is an array of 2 numbers: [0.0, 1.0]`."""
+    """Describe a variable, as in `z is an array of 2 numbers: [0.0, 1.0]`."""
     if is_number(value):
         return f"{name} is {brief(value)}"
     has_contents = is_sequence(value) or isinstance(value, str | dict | set)
-    return f"{name} is {kind(value)}{f': {brief(value)}' * has_contents}"
+    contents = f": {brief(value)}" if has_contents else ""
+    return f"{name} is {kind(value)}{contents}"

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 
 from autograder.model.results import Note
 
+_MENTION = re.compile(r"\{line (\d{1,9})\}")
+
 
 @dataclass(frozen=True)
 class CellStart:
@@ -90,8 +92,21 @@ def line_in_words(cells: Sequence[CellStart], line: int) -> str:
     return str(place_of(cells, line))
 
 
+def mention(line: int) -> str:
+    """Stand for a line in a sentence, until `with_places` knows the cell or file that it is in."""
+    return f"{{line {line}}}"
+
+
+def mentioned_lines(sentence: str) -> set[int]:
+    return set(map(int, _MENTION.findall(sentence)))
+
+
+def with_places(sentence: str, cells: Sequence[CellStart] = ()) -> str:
+    """Finish a sentence, by putting the words for each line that it mentions."""
+    return _MENTION.sub(lambda match: line_in_words(cells, int(match[1])), sentence)
+
+
 def in_cells(sentence: str, cells: Sequence[CellStart]) -> str:
-    """Say each `line 54` of one of our sentences as a notebook's reader needs it."""
     return re.sub(
         r"\b([Ll])ine (\d{1,9})\b",
         lambda match: match[1] + line_in_words(cells, int(match[2]))[1:],

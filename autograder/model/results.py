@@ -74,9 +74,11 @@ class Detail:
     """What the crash involved, each as in `z is an array of 2 numbers: [0.0, 1.0]`."""
     tables: tuple[Table, ...] = ()
     parts: tuple[tuple[str, str], ...] = ()
-    """The wrong parts of a result, such as `("b", "is 0.5, and should be -0.5")`."""
+    """The parts of a wrong result, the most telling first: `("b", "is 1, but should be 2")`."""
     wrong_form: bool = False
     """Whether the result has the wrong type or shape, so that its values were never compared."""
+    source_of_part: str = ""
+    """A sentence that names the lines which make the first wrong part. None of them is blamed."""
     traps: tuple[Note, ...] = ()
     """The Python traps on the lines that this check ran, such as `w <- w + 1`."""
 

@@ -1,4 +1,4 @@
-"""Explains an exception that student code raised."""
+"""Words an exception that student code raised. `explain/` can say more, by repeating the call."""
 
 import re
 from functools import cache
@@ -27,34 +27,35 @@ _ADVICE = {
 
 
 def raised(error: Raised, subject: str, limits: Limits) -> Failure:
-    """The failure that an exception of the student's makes of a call to `subject`."""
+    """Turn what the student's code raised, in a call to `subject`, into the check's failure."""
     kinds, function, line = error.kinds, error.function or subject, error.line
     message = clipped(_MISLEADING.sub("", error.message), 400).rstrip(".")
-    place = f" on line {line}" if line else ""
     verdict, make, explicable = Verdict.ERROR, Failure, ""
     if "NotImplementedError" in kinds and message == LEFT_IN:
         problem = (
-            f"{function} still has the stub's raise{place}. It ends the function, so the code "
+            f"{function} still has the stub's raise. It ends the function, so the code "
             "below that line never runs."
         )
     elif "NotImplementedError" in kinds:
         verdict = Verdict.UNWRITTEN
-        problem = f"{function} is not written yet. Put your code in place of the raise{place}."
+        problem = f"{function} is not written yet. Put your code in place of the `raise`."
     elif "Undefined" in kinds:
         verdict, problem = Verdict.UNWRITTEN, f"{message}."
     elif "MemoryError" in kinds:
         verdict = Verdict.OVER_LIMIT
-        problem = f"{function} asked for more than {limits.memory_mib} MiB of memory{place}."
+        problem = f"{function} asked for more than {limits.memory_mib} MiB of memory."
     elif "SystemExit" in kinds:
-        problem = f"{function} tried to end the program{place}. Use return to leave a function."
+        problem = f"{function} tried to end the program. Use return to leave a function."
     elif "TooLarge" in kinds:
         problem = f"What {function} returned cannot be checked: {message}."
     elif "SyntaxError" in kinds:
-        problem = f"{function} has a syntax error: {message}{'.' * (message[-1:] != '?')}"
+        problem = f"{function} has a syntax error: {message}"
+        if not message.endswith("?"):
+            problem += "."
     else:
         advice = next((f" {_ADVICE[kind]}" for kind in kinds if kind in _ADVICE), "")
         said, explicable = f": {message}" if message else "", kinds[0]
-        problem = f"{function} raised {clipped(kinds[0], 60)}{place}{said}.{advice}"
+        problem = f"{function} raised {clipped(kinds[0], 60)}{said}.{advice}"
         if "RecursionError" not in kinds:
             make = _catchable(next((kind for kind in kinds if kind in _CATCHABLE), ""))
     failure = make(verdict, Detail(problem, line=line), function)
@@ -64,5 +65,5 @@ def raised(error: Raised, subject: str, limits: Limits) -> Failure:
 
 @cache
 def _catchable(kind: str) -> type[Failure]:
-    """A failure that `pytest.raises(kind)` does catch, for checks that expect an error."""
+    """Make a class of failure that `pytest.raises(kind)` catches, for checks that expect errors."""
     return type(kind, (Failure, _CATCHABLE[kind]), {}) if kind else Failure

@@ -1,4 +1,4 @@
-"""How a value is written in a report."""
+"""Writes values for a report, and reads a result as numbers."""
 
 import math
 from itertools import islice
@@ -32,6 +32,25 @@ def shown(value: Any, depth: int = 0, digits: int = 12) -> str:
         text = repr(value)
         return text if len(text) <= _LONGEST_SHOWN else f"{text[: _LONGEST_SHOWN - 3]}..."
     return _bracketed(value, parts + ["..."] * (len(value) > most))
+
+
+def numeric_array(value: Any, kind: type = np.float64) -> np.ndarray | None:
+    """Return a number, or a list or table of numbers, as an array. Anything else gives None."""
+    if not _only_numbers(value, "biuf" if kind is np.float64 else "biufc"):
+        return None
+    try:
+        return np.array(value, dtype=kind)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _only_numbers(value: Any, kinds: str) -> bool:
+    # NumPy alone would turn "1" and None into floats.
+    if isinstance(value, (list, tuple)):
+        return all(type(v) in (bool, int, float) or _only_numbers(v, kinds) for v in value)
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.dtype.kind in kinds
+    return isinstance(value, int | float) or (isinstance(value, complex) and "c" in kinds)
 
 
 def as_python(value: Any) -> str:

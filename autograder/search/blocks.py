@@ -160,6 +160,12 @@ class StatementEdits:
 
     def _while(self, node: ast.While) -> Edits:
         yield from self._keyword(node, "while", "if", Aspect.LOOP, 4.5)
+        # A loop with no limit, where a parameter that is never read may be that limit.
+        heading = self._code.span(node)[0], self._code.span(node.test)[1]
+        for name in self._scope.parameters:
+            if not self._scope.reads[name]:
+                counted = Splice(*heading, f"for _ in range({name})")
+                yield Edit(2, node.lineno, Aspect.LOOP, (counted,))
 
     def _if(self, node: ast.If) -> Edits:
         yield from self._keyword(node, "if", "while", Aspect.LOOP, 5)
@@ -228,5 +234,9 @@ class StatementEdits:
         lead = "" if self._code.text[place - 1] == "\n" else "\n"
         for rarity, text in missing:
             splice = Splice(place, place, f"{lead}{margin}{text}\n")
-            line = node.end_lineno or 0
-            yield Edit(rarity, line, Aspect.MISSING, (splice,), account=f"add {text} below it")
+            line, aspect, where = node.end_lineno or 0, Aspect.MISSING, "below it"
+            if text.startswith("return"):
+                aspect = Aspect.ENDING
+            elif isinstance(parent, ast.While) and node is block[-1]:
+                line, aspect, where = parent.lineno, Aspect.LOOP, "at the end of this loop"
+            yield Edit(rarity, line, aspect, (splice,), account=f"add {text} {where}")

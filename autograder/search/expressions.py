@@ -168,6 +168,9 @@ class Replacements(Rewriter):
             yield from self._into(node, Aspect.CALL, 3.5, *scope.outside.functions)
             if not scope.outside.functions[name]:
                 yield from self._into(node, Aspect.CALL, 2, "@@()")
+            elif getattr(scope.parents[node], "func", None) is not node:
+                parameters = ", ".join(scope.outside.functions[name])
+                yield from self._into(node, Aspect.CALL, 2, f"@@({parameters})")
         elif name in scope.outside.values:
             yield from self._into(node, Aspect.NAME, 4, *scope.outside.values)
             yield from self._into(node, Aspect.NAME, 4, *scope.available(node))

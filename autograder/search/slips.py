@@ -6,6 +6,7 @@ from functools import partial
 from itertools import combinations, islice
 
 from autograder.model.assignment import Assignment, Task
+from autograder.model.code import mentioned_lines
 from autograder.model.results import Detail, TaskResult
 from autograder.runner.judging import Check
 from autograder.runner.proxy import Session
@@ -20,6 +21,7 @@ _STEPS_FOR_ONE_EDIT = 400_000
 _STEPS_FOR_PAIRS = 120_000
 _MOST_CHARACTERS = 100_000
 _FAR_FETCHED = 4
+_CLEAR_LEAD = 1.5
 _MOST_SEGMENTS = 3
 _MOST_REPAIRS = 30
 _MOST_EXAMPLES = 4
@@ -37,10 +39,29 @@ class Slip:
     single: bool = True
     """False for a pair of different edits."""
 
+    lines: frozenset[int] = frozenset()
+    """Every line that the edit changes."""
+
     def shown_in(self, result: TaskResult) -> TaskResult:
-        # A crash that points elsewhere is better evidence than a far-fetched edit.
-        if result.line not in (None, self.edit.line) and self.edit.rarity > _FAR_FETCHED:
+        """Send the student to this slip's line, unless the explanation has a better one."""
+        example = result.example
+        traps = example.detail.traps if example and example.detail else ()
+        edited = [
+            trap for trap in traps if self.lines & {trap.line, *mentioned_lines(trap.message)}
+        ]
+        # A crash or a trap that points elsewhere is better evidence than a far-fetched edit.
+        is_weak = self.edit.rarity > _FAR_FETCHED or not (self.mends or self.single)
+        if result.line not in (None, self.edit.line) and is_weak:
             return result
+        if self.mends and example and example.detail:
+            # The checks pass with the other traps still in place, so those do no harm.
+            cleared = replace(example, detail=replace(example.detail, traps=tuple(edited)))
+            checks = tuple(cleared if check is example else check for check in result.checks)
+            result = replace(result, checks=checks)
+        for trap in edited:
+            # Of a pair, only the first edit is about the failure that the student is shown.
+            if self.single or self.edit.line in (trap.line, *mentioned_lines(trap.message)):
+                return replace(result, line=trap.line, pointer=str(self.edit.aspect))
         return replace(result, line=self.edit.line, pointer=str(self.edit.aspect))
 
 
@@ -76,9 +97,16 @@ def find_slip(case: Case, perform_all: PerformAll, pairs: bool) -> Slip | None:
     if len(case.code.text) > _MOST_CHARACTERS:
         return None
     try:
-        return _Search(case, perform_all).slip(pairs)
+        slip = _Search(case, perform_all).slip(pairs)
     except RecursionError:
         return None
+    if slip is None:
+        return None
+    ends = [
+        (case.code.line_at(start), case.code.line_at(end)) for start, end, _ in slip.edit.splices
+    ]
+    lines = {line for first, last in ends for line in range(first, last + 1)}
+    return replace(slip, lines=frozenset({slip.edit.line, *lines}))
 
 
 class _QuietSession(Session):
@@ -122,8 +150,11 @@ class _Search:
         edits = ranked_edits(case.code, evidence)
         if edit := self._first_passing(edits, example):
             return Slip(edit, mends=True)
+        first_edits = list(self._progress)
         if pairs and (edit := self._pair(edits, example, evidence)):
             return Slip(edit, mends=True, single=False)
+        if pairs and (edit := _clear_progress(first_edits, example)):
+            return Slip(edit, mends=False, single=False)
         return None
 
     def _pair(self, edits: list[Edit], example: Example, evidence: Evidence) -> Edit | None:
@@ -136,7 +167,11 @@ class _Search:
                 self._case.code,
                 replace(evidence, ran=ran, crashed=later.error and later.error.line),
             )
-            both = [_both(first, second) for second in seconds[:_SECOND_EDITS]]
+            # The student is shown the failure that `first` gets past, so the line is its line.
+            both = [
+                _both(first, second)._replace(line=first.line, aspect=first.aspect)
+                for second in seconds[:_SECOND_EDITS]
+            ]
             if edit := self._first_passing(both, later):
                 return edit
         blind = [_both(*pair) for pair in combinations(edits[:_BLINDLY_PAIRED], 2)]
@@ -178,6 +213,19 @@ class _Search:
         spans = list(map(case.code.span, own))
         inside = all(any(a <= s.start <= b + 1 for a, b in spans) for s in edit.splices)
         return () if inside else case.checks_of(case.foundations)
+
+
+def _clear_progress(progress: Sequence[tuple[Edit, Example]], example: Example) -> Edit | None:
+    """Choose an edit that mends the first of several faults, if the evidence is clear.
+
+    It has to be a common edit that passes more checks, and no edit on another line may do as well.
+    """
+    furthest = max((later.passed for _, later in progress), default=0)
+    best = [edit for edit, later in progress if later.passed == furthest > example.passed]
+    if not best or best[0].rarity > _FAR_FETCHED:
+        return None
+    rivals = [edit for edit in best if edit.line != best[0].line]
+    return None if any(edit.rarity < best[0].rarity + _CLEAR_LEAD for edit in rivals) else best[0]
 
 
 def _both(first: Edit, second: Edit) -> Edit:

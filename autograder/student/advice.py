@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from autograder.model.code import CellStart, in_cells, line_in_words, warnings_in_cells
+from autograder.model.code import CellStart, line_in_words, with_places
 from autograder.model.results import VERDICTS, CheckResult, Detail, Note, Table, TaskResult, Verdict
 from autograder.model.text import clipped
 
@@ -19,7 +19,10 @@ Row = tuple[str, str]
 _LONGEST_SENTENCES = 1200
 _LONGEST_CODE = 200
 _LONGEST_EVIDENCE = 160
+_MOST_EVIDENCE_LINES = 4
 _MOST_FINDINGS = 3
+_ARRAY = re.compile(r"np\.array\([^()]*\)")
+_WARNING = re.compile(r"\bline (\d{1,9})(?=: \w*Warning: )")
 
 
 @dataclass(frozen=True)
@@ -121,17 +124,28 @@ class _Adviser:
         )
 
     def _findings(self) -> tuple[Finding, ...]:
-        task = self._task
-        cause = task.hint if task.mistake else self._what_happened()
-        main = Finding(self._worded(cause), self._quoted(task.line), self._worded(task.pointer))
-        return (main,)
+        """A trap on the student's line says most, then a named mistake, then what the check saw."""
+        task, detail = self._task, self._detail
+        # A named mistake says more than a trap with no line does.
+        traps = [trap for trap in detail.traps if trap.line or not task.mistake]
+        trap = next((trap for trap in traps if trap.line == task.line), None)
+        if trap:
+            traps.remove(trap)
+            cause, pointer = trap.message, task.hint if task.mistake else ""
+        elif task.mistake:
+            cause, pointer = task.hint, task.pointer
+        else:
+            # The words for a crash have already said what is wrong with the line that they blame.
+            cause, pointer = self._what_happened(), "" if detail.line == task.line else task.pointer
+        if task.line is None and not (trap or task.mistake):
+            pointer = detail.source_of_part
+        main = Finding(self._worded(cause), self._quoted(task.line), self._worded(pointer))
+        return (main, *notes_for(traps, self._code, self._cells))[:_MOST_FINDINGS]
 
     def _what_happened(self) -> str:
         example, detail = self._example, self._detail
         if detail.problem:
             return detail.problem
-        if detail.returned and detail.expected:
-            return f"The result is {detail.returned}, but should be {detail.expected}."
         if example.verdict is not Verdict.FAILED and example.hint:
             return example.hint
         return f"{VERDICTS[example.verdict]}."
@@ -143,26 +157,43 @@ class _Adviser:
         return f"Failed check: {title}"
 
     def _evidence(self, findings: Sequence[Finding]) -> tuple[Row, ...]:
-        detail = self._detail
-        rows = [("called", detail.called), *detail.parts]
-        if not detail.parts:
-            rows += [("returned", detail.returned), ("expected", detail.expected)]
-        return tuple((label, clipped(text, _LONGEST_EVIDENCE)) for label, text in rows if text)
+        """Give the call and what was wrong with it, without saying anything a second time."""
+        detail, cause = self._detail, findings[0].cause
+        problem = self._worded(detail.problem)
+        values = [*detail.parts[:1]]
+        if not (values or detail.chain):
+            values = [("returned", detail.returned), ("expected", detail.expected)]
+        if detail.parts and " ".join(values[0]) in problem:
+            values = []
+        rows = [(label, _short_value(text)) for label, text in values]
+        rows.insert(0, ("called", _short_call(detail.called)))
+        if problem != cause:
+            rows.insert(1, ("problem", problem))
+        stopped = self._quoted(detail.chain[-1].line) if detail.chain else None
+        if stopped and all(finding.line != stopped for finding in findings):
+            rows.append(("stopped", f"on {stopped.place}:  {stopped.text}"))
+        return tuple(row for row in rows if row[1])
 
     def _general_advice(self) -> str:
-        """An author's hint is about wrong values, so it would mislead after anything else."""
-        has_wrong_values = self._example.verdict is Verdict.FAILED and not self._detail.wrong_form
-        return self._task.hint if has_wrong_values and not self._task.mistake else ""
+        """An author's hint is a guess about wrong values, so it gives way to anything surer."""
+        task, detail = self._task, self._detail
+        has_wrong_values = self._example.verdict is Verdict.FAILED and not detail.wrong_form
+        has_cause = task.mistake or any(trap.line for trap in detail.traps)
+        return task.hint if has_wrong_values and not has_cause and detail.returned != "None" else ""
 
     def _details(self, evidence: Sequence[Row]) -> tuple[Row, ...]:
         detail, cells = self._detail, self._cells
-        chain = [f"{c.function}, {line_in_words(cells, c.line)}:  {c.text}" for c in detail.chain]
+        links = filter(None, (self._quoted(link.line) for link in detail.chain))
+        chain = [
+            f"{c.function}, {q.place}:  {q.text}" for c, q in zip(detail.chain, links, strict=True)
+        ]
+        values = detail.parts or (("returned", detail.returned), ("expected", detail.expected))
+        is_said = len(values) == 1 and " ".join(values[0]) in detail.problem
         rows = [
             ("called", detail.called),
-            ("returned", detail.returned),
-            ("expected", detail.expected),
-            ("printed", warnings_in_cells(detail.printed, cells)),
-            ("where", "\n".join(chain)),
+            *([] if is_said else values),
+            ("printed", _with_warnings_placed(detail.printed, cells)),
+            ("where", "\n".join(chain) if len(chain) > 1 else ""),
             ("values", "\n".join(detail.values)),
         ]
         return tuple(row for row in rows if row[1] and row not in evidence)
@@ -174,8 +205,32 @@ class _Adviser:
         return quoted_line(line, self._code, self._cells)
 
 
+def _short_value(text: str) -> str:
+    yours, but, right = text.partition(", but should be ")
+    room = _LONGEST_EVIDENCE // 2 if but else _LONGEST_EVIDENCE
+    return clipped(yours, room) + but + clipped(right, room)
+
+
+def _short_call(called: str) -> str:
+    """Keep the last few calls that built up an object, and of a long call its shorter arguments."""
+    lines = called.split("\n")
+    if len(lines) > _MOST_EVIDENCE_LINES:
+        lines = ["...", *lines[1 - _MOST_EVIDENCE_LINES :]]
+    for index, line in enumerate(lines):
+        for argument in sorted(_ARRAY.findall(line), key=len, reverse=True):
+            if len(line) > _LONGEST_EVIDENCE:
+                line = line.replace(argument, "...")
+        lines[index] = clipped(line, _LONGEST_EVIDENCE)
+    return "\n".join(lines)
+
+
+def _with_warnings_placed(printed: str, cells: Sequence[CellStart]) -> str:
+    """Name the place of each of Python's warnings. What the student printed stays as it is."""
+    return _WARNING.sub(lambda match: line_in_words(cells, int(match[1])), printed)
+
+
 def _worded(text: str, cells: Sequence[CellStart]) -> str:
-    return clipped(in_cells(text, cells), _LONGEST_SENTENCES)
+    return clipped(with_places(text, cells), _LONGEST_SENTENCES)
 
 
 def quoted_line(line: int | None, code: str, cells: Sequence[CellStart]) -> CodeLine | None:

@@ -8,17 +8,18 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from autograder.explain.differences import NO_RETURN, Part, describe
 from autograder.model.results import Table, Verdict
 from autograder.model.text import clipped
 from autograder.runner.dataframes import is_table
 from autograder.runner.diagnosis import PROBED_TASK
 from autograder.runner.failures import Failure
 from autograder.runner.proxy import CURRENT
-from autograder.runner.values import shown
+from autograder.runner.values import numeric_array, shown
 
 F = TypeVar("F", bound=Callable[..., Any])
 _NUMBERS = {bool, int, float}
-_NO_RETURN = "is None. Does every path through the function end in a return?"
+_WHOLE = "The result should have"
 
 
 def expect(
@@ -28,15 +29,47 @@ def expect(
     tolerance: float = 1e-9,
     names: Sequence[str] = (),
     note: str = "",
+    table: Table | None = None,
 ) -> None:
     """Fail unless `actual` has the value and shape of `expected`, whatever its type.
 
     `names` says what the result is called, or each part of an expected tuple. `note` goes in
-    front of the explanation.
+    front of the explanation, and `table` is shown with the details.
     """
     problem = difference(actual, expected, tolerance=tolerance, names=names)
-    if problem is not None:
-        fail(f"{note} {problem}".strip(), expected=shown(expected))
+    if problem is None:
+        return
+    session = CURRENT.get()
+    detail = session.detail(problem, clipped(shown(expected), 600))
+    # The search's sessions report no call, since nobody reads their failures.
+    if detail.called and (call := session.transcript.latest):
+        parts = _parts_of(actual, expected, tolerance, names, problem)
+        parameters = session.parameters.get(call.label, ())
+        arguments = dict(zip(parameters, call.arguments, strict=False))
+        problem, rows, wrong_form = describe(parts, tolerance, arguments)
+        detail = replace(detail, parts=rows, wrong_form=wrong_form)
+    detail = replace(detail, problem=clipped(f"{note} {problem}".strip(), 600))
+    raise Failure(Verdict.FAILED, replace(detail, tables=(table,) if table else ()))
+
+
+def _parts_of(
+    actual: Any, expected: Any, tolerance: float, names: Sequence[str], problem: str
+) -> list[Part]:
+    """Split a wrong result into the parts of the expected tuple or dict, if it has them."""
+    named: list[tuple[str, Any, Any]] = []
+    if isinstance(expected, tuple) and not _not_in_parts(actual, [""] * len(expected)):
+        if len(names) != len(expected):
+            names = [f"result[{index}]" for index in range(len(expected))]
+        named = list(zip(names, actual, expected, strict=True))
+    elif isinstance(expected, dict) and isinstance(actual, dict) and {*actual} == {*expected}:
+        named = [(f"result[{key!r}]", actual[key], expected[key]) for key in expected]
+    found = [
+        Part(name, got, wanted, difference(got, wanted, tolerance=tolerance, names=[name]))
+        for name, got, wanted in named
+    ]
+    if any(part.problem is not None for part in found) and not problem.startswith(_WHOLE):
+        return found
+    return [Part(names[0] if len(names) == 1 else "The result", actual, expected, problem)]
 
 
 def fail(problem: str, *, expected: str = "", table: Table | None = None) -> NoReturn:
@@ -45,11 +78,16 @@ def fail(problem: str, *, expected: str = "", table: Table | None = None) -> NoR
     raise Failure(Verdict.FAILED, replace(detail, tables=(table,) if table else ()))
 
 
+def _fail_for_its_form(problem: str) -> NoReturn:
+    detail = CURRENT.get().detail(clipped(problem, 600), "")
+    raise Failure(Verdict.FAILED, replace(detail, wrong_form=True))
+
+
 def numbers(value: Any, shape: tuple[int | None, ...], name: str) -> np.ndarray:
     """Return `value` as finite floats of this shape (None: any length), or fail the check."""
-    array = _array(value)
+    array = numeric_array(value)
     if problem := _unusable(value, array, shape, name):
-        fail(problem)
+        _fail_for_its_form(problem)
     assert array is not None
     return array
 
@@ -57,7 +95,7 @@ def numbers(value: Any, shape: tuple[int | None, ...], name: str) -> np.ndarray:
 def parts(value: Any, names: Sequence[str]) -> Sequence[Any]:
     """Return the parts of a result such as `(w, b)`, or fail the check."""
     if problem := _not_in_parts(value, names):
-        fail(problem)
+        _fail_for_its_form(problem)
     return list(value)
 
 
@@ -110,7 +148,7 @@ def _number_difference(
     actual: Any, wanted: np.ndarray, names: Sequence[str], tolerance: float
 ) -> str | None:
     name = names[0] if len(names) == 1 else "The result"
-    got = _array(actual, wanted.dtype.type)
+    got = numeric_array(actual, wanted.dtype.type)
     # Most answers are exactly right, and this is the quickest way to see it.
     if got is not None and got.shape == wanted.shape and (got == wanted).all():
         return None
@@ -179,31 +217,15 @@ def _not_in_parts(value: Any, names: Sequence[str]) -> str:
     if is_sequence and len(value) == len(names):
         return ""
     if value is None:
-        return f"The result {_NO_RETURN}"
+        return f"The result {NO_RETURN}"
     listed = "" if "[" in "".join(names) else f": ({', '.join(names)})"
-    return f"The result should have {len(names)} parts{listed}."
+    return f"{_WHOLE} {len(names)} parts{listed}."
 
 
 def _wanted(value: Any) -> np.ndarray | None:
-    return real if (real := _array(value)) is not None else _array(value, np.complex128)
-
-
-def _array(value: Any, kind: type = np.float64) -> np.ndarray | None:
-    if not _only_numbers(value, "biuf" if kind is np.float64 else "biufc"):
-        return None
-    try:
-        return np.array(value, dtype=kind)
-    except (ValueError, OverflowError):
-        return None
-
-
-def _only_numbers(value: Any, kinds: str) -> bool:
-    # NumPy alone would turn "1" and None into floats.
-    if isinstance(value, (list, tuple)):
-        return _NUMBERS.issuperset(map(type, value)) or all(_only_numbers(v, kinds) for v in value)
-    if isinstance(value, (np.ndarray, np.generic)):
-        return value.dtype.kind in kinds
-    return isinstance(value, int | float) or (isinstance(value, complex) and "c" in kinds)
+    return (
+        real if (real := numeric_array(value)) is not None else numeric_array(value, np.complex128)
+    )
 
 
 def _unusable(
@@ -214,7 +236,7 @@ def _unusable(
     finite: bool = True,
 ) -> str:
     if value is None:
-        return f"{name} {_NO_RETURN}"
+        return f"{name} {NO_RETURN}"
     if array is None:
         return f"{name} should be {_described(shape)}, not {clipped(shown(value), 80)}."
     if array.ndim != len(shape) or any(
@@ -233,4 +255,4 @@ def _described(shape: tuple[int | None, ...]) -> str:
         return f"an array of shape {shape}".replace("None", "n")
     if shape[0] is None:
         return "a list of numbers"
-    return f"a list of {shape[0]} number{'s' * (shape[0] != 1)}"
+    return "a list of 1 number" if shape[0] == 1 else f"a list of {shape[0]} numbers"

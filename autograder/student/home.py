@@ -146,7 +146,7 @@ def _report(work: CheckedWork, results: Sequence[TaskResult]) -> Report:
 
 def _explained(work: CheckedWork, task: Task) -> TaskResult:
     """Return the task's result with its explanation and, if one fits, its named mistake."""
-    from autograder.explain.asking import Explainer
+    from autograder.explain.explainer import Explainer
 
     Explainer(work.session, work.plan, work.failures).explain(work.failures[task])
     hints = work.folder / HINTS_FILE

@@ -70,14 +70,21 @@ def report_of(
     """
     focus = next((task for task in tasks if not task.passed and task.example), None)
     advice = advice_for(focus, source.text, source.cells, notes) if focus else None
-    shown = advice.findings if advice else ()
+    # A note on the very line that the advice quotes, such as a syntax error, says no more.
+    quoted = [finding.line for finding in advice.findings] if advice else []
+    causes = [finding.cause for finding in advice.findings] if advice else []
+    other_notes = [
+        note
+        for note in notes_for(notes, source.text, source.cells)
+        if note.cause not in causes and not (note.line and note.line in quoted)
+    ]
     return Report(
         source.filename,
         tasks=tuple(tasks),
         score=_score(tasks, source.filename, visible_only, unchecked),
         focus=focus,
         advice=advice,
-        notes=tuple(n for n in notes_for(notes, source.text, source.cells) if n not in shown),
+        notes=tuple(other_notes),
         code=source.text,
         cells=source.cells,
     )

@@ -3,6 +3,7 @@
 import ast
 import importlib.util
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from fnmatch import fnmatch
@@ -12,6 +13,7 @@ from autograder.explain.syntax import syntax_advice
 from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart, Source, joined_files
 from autograder.runner.versions import marking_python, too_new
+from autograder.source.notebook import is_script, notebook_source
 from autograder.source.statements import DEFINITIONS, compile_program
 from autograder.student.advice import Finding, quoted_line
 
@@ -92,9 +94,27 @@ def _name_replaced_by(file: Path, names: Sequence[str]) -> str:
 
 def _read_file(assignment: Assignment, file: Path) -> Source:
     text = _text_of(file)
-    if file.suffix == ".ipynb":
-        raise Unreadable(Finding(f"{file.name} is a notebook. Open it, and run its check cells."))
-    return Source(file.name, text, text)
+    if file.suffix != ".ipynb" and not (assignment.notebook and is_script(text)):
+        return Source(file.name, text, with_raw_answers(text, assignment))
+    try:
+        source = notebook_source(file.name, text, imported=bool(assignment.notebook))
+    except ValueError:
+        cause = f"{file.name} is damaged or cut short. Open it, save it again, and check once more."
+        raise Unreadable(Finding(cause)) from None
+    return source
+
+
+def with_raw_answers(text: str, assignment: Assignment) -> str:
+    """Make each written answer a raw string, so that a backslash in it is no syntax error."""
+    raw = text
+    for question in assignment.questions:
+        opening = rf"(?m)^({question.variable}\s*(?::\s*str\s*)?=\s*)(?=[\"'])"
+        raw = re.sub(opening, r"\1r", raw)
+    try:
+        compile_program(text, "answers")
+    except (SyntaxError, ValueError):
+        return raw
+    return text
 
 
 def _text_of(file: Path) -> str:

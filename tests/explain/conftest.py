@@ -1,9 +1,11 @@
 import textwrap
+from dataclasses import replace
 
 import pytest
 
-from autograder.explain.asking import Explainer
+from autograder.explain.explainer import Explainer
 from autograder.model.assignment import Assignment, Limits, Task
+from autograder.model.code import with_places
 from autograder.runner.failures import Failure
 from autograder.runner.judging import failure_of
 from autograder.runner.load_plan import LoadPlan
@@ -30,7 +32,13 @@ def explain(tmp_path_factory):
         assert not passing or _run(passing, session) is None
         failures[WRONG] = [_run(check, session) for check in checks]
         Explainer(session, plan, failures).explain(failures[WRONG])
-        return failures[WRONG][0].for_student
+        detail = failures[WRONG][0].for_student
+        return replace(
+            detail,
+            problem=with_places(detail.problem),
+            tables=tuple(replace(t, caption=with_places(t.caption)) for t in detail.tables),
+            traps=tuple(replace(t, message=with_places(t.message)) for t in detail.traps),
+        )
 
     return explained
 

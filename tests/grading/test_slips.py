@@ -65,8 +65,8 @@ SLIPS = {
         "for i in range(len(x)):",
         "i = 0\n    while i < len(x):",
         "weighted_sum",
-        16,
-        "line 16: add i += 1 below it",
+        15,
+        "line 15: add i += 1 at the end of this loop",
     ),
 }
 

@@ -98,5 +98,5 @@ def test_a_release_gives_the_graders_line_and_its_edits_touch_nothing(perceptron
     report, _, found = run.stdout.partition("\n\n")
     assert "Score: 10/20" in report
     assert f"line {SLIPS['indented'][3] + 2}:" in found
-    assert "indentation" in found
+    assert "never a second pass" in " ".join(found.split())
     assert precious.read_text() == "kept"

@@ -15,23 +15,23 @@ def reported(detail, **options):
 
 
 CRASH = Detail(
-    f"{'word ' * 15}on line 3.", printed="line 3", line=3, chain=(ChainLink("f", 3, "c = 3"),)
+    f"{'word ' * 15}on {{line 3}}.", printed="line 3", line=3, chain=(ChainLink("f", 3, "c = 3"),)
 )
 
 
 def test_a_notebook_names_the_cell_except_in_what_the_student_printed():
     graded = reported(CRASH, cells=[CellStart(2, 1), CellStart(5, 3)])
     at_home = reported(CRASH, cells=[CellStart(5, 3, in_kernel=True)])
-    assert " ".join(graded.split()).count("line 1 of cell 5") == 3
-    assert " ".join(at_home.split()).count("line 1 of cell [5]") == 3
-    assert "printed   line 3\n" in graded
-    assert "printed   line 3\n" in at_home
+    assert " ".join(graded.split()).count("line 1 of cell 5") == 2
+    assert " ".join(at_home.split()).count("line 1 of cell [5]") == 2
+    assert "printed   line 3" in graded
+    assert "printed   line 3" in at_home
 
 
 def test_a_wide_table_goes_on_beneath_and_stays_text():
     row = ("1", *["\x1b" + "x" * 40] * 3)
     text = reported(Detail(tables=(Table("Run.", ("pass", "a", "b", "c"), (row,)),)))
-    assert text.count("pass") == 3
+    assert text.count("pass") == 2
     assert "\x1b" not in text
 
 

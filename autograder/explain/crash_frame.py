@@ -1,41 +1,35 @@
-"""The place where a crash happened: its expression, and the values that it saw."""
+"""A function that was running at a crash, and what the rules that explain a crash share."""
 
 import ast
 import builtins
-from contextlib import suppress
-from copy import deepcopy
+import re
+from collections.abc import Callable, Sequence
 from itertools import islice
 from types import FrameType, ModuleType, TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograder.explain.outline import variables
-from autograder.explain.watching import COMPREHENSIONS, Activation, Watcher
-from autograder.explain.words import is_tool, kind, statement_about
-
-_MOST_CHARACTERS = 60
+from autograder.explain.inspection import FrameValues, Unknown, quoted, text_of, variables
+from autograder.explain.watcher import COMPREHENSIONS, Activation, Watcher
+from autograder.explain.words import brief, is_tool, statement_about
 
 
-class Unknown(Exception):
-    """A value cannot be worked out again without changing something, or at all."""
-
-
-class Scene:
+class CrashFrame(FrameValues):
     """One of the student's functions, at the moment when an exception passed through it."""
 
-    def __init__(self, watcher: Watcher, entry: TracebackType, outer: "Scene | None") -> None:
-        frame, self.line = entry.tb_frame, entry.tb_lineno
+    def __init__(self, watcher: Watcher, entry: TracebackType, outer: "CrashFrame | None") -> None:
+        raw, self.line = entry.tb_frame, entry.tb_lineno
         self.watcher = watcher
-        self.activation = watcher.activations.get(frame) or Activation(frame, {})
+        self.activation = watcher.activations.get(raw) or Activation(raw, {})
         self.caller = outer
-        self.locals: dict[str, Any] = watcher.at_raise.get(frame) or dict(frame.f_locals)
-        if outer and frame.f_code.co_name in COMPREHENSIONS:
+        self.locals = watcher.at_raise.get(raw) or dict(raw.f_locals)
+        if outer and raw.f_code.co_name in COMPREHENSIONS:
             self.activation, self.caller = outer.activation, outer.caller
             self.locals = outer.locals | self.locals
-        self.globals = frame.f_globals
+        self.globals = raw.f_globals
         self.statement = watcher.outline.at[self.line]
-        self._span = next(islice(frame.f_code.co_positions(), entry.tb_lasti // 2, None))
+        self._span = next(islice(raw.f_code.co_positions(), entry.tb_lasti // 2, None))
 
     @property
     def function(self) -> str:
@@ -79,7 +73,7 @@ class Scene:
 
     @property
     def operands(self) -> list[ast.expr]:
-        """What the failing operation was given."""
+        """The expressions that the failing operation was given, such as `a` and `b` in `a + b`."""
         match node := self.node:
             case ast.BinOp(left=left, right=right):
                 return [left, right]
@@ -95,33 +89,6 @@ class Scene:
                 return list(arguments)
         value = getattr(self.statement, "value", None)
         return [value] if value and isinstance(node, ast.Tuple | ast.List) else []
-
-    def value(self, node: ast.AST) -> Any:
-        """Work an expression out again. Raises `Unknown`."""
-        scope = self.globals | self.locals
-        calls = [part.func for part in ast.walk(node) if isinstance(part, ast.Call)]
-        with suppress(Exception):
-            if all(map(self._harmless, calls)):
-                # A function may change its arguments, which have yet to be shown.
-                given = [name for name in variables(node) if calls and name in scope]
-                scope |= {name: deepcopy(scope[name]) for name in given if not is_tool(scope[name])}
-                return eval(f"({ast.unparse(node)})", scope)
-        raise Unknown
-
-    def _harmless(self, function: ast.expr) -> bool:
-        if isinstance(function, ast.Attribute):
-            return isinstance(self.value(function.value), ModuleType | np.ndarray | str)
-        return self.value(function) is not next
-
-    def is_a(self, node: ast.AST, sort: Any) -> bool:
-        try:
-            return isinstance(self.value(node), sort)
-        except Unknown:
-            return False
-
-    def about(self, node: ast.AST) -> str:
-        """As in "`x` is an array of 2 numbers"."""
-        return f"{quoted(node)} is {kind(self.value(node))}"
 
     def values(self, first: list[ast.expr]) -> list[str]:
         """Say what these expressions are, and then the variables of the whole statement."""
@@ -144,10 +111,11 @@ class Scene:
         return outline.at[max(lines, key=finished.__getitem__)] if lines else None
 
     def behind(self, node: ast.expr) -> ast.expr:
-        """The expression that a variable was last set to. Anything else stands for itself."""
+        """Return the expression that this variable was last set to, or else `node` itself."""
         origin = self.origin(ast.unparse(node))
-        whole = isinstance(origin, ast.Assign) and not isinstance(origin.targets[0], ast.Tuple)
-        return origin.value if whole and isinstance(origin, ast.Assign) else node
+        if isinstance(origin, ast.Assign) and not isinstance(origin.targets[0], ast.Tuple):
+            return origin.value
+        return node
 
     def loop_over_items(self, index: ast.expr) -> ast.expr | None:
         """The list or array whose items a loop hands out as `index`, if there is one."""
@@ -167,28 +135,71 @@ class Scene:
         return callable(self.globals.get(name, getattr(builtins, name, None)))
 
 
-def scenes_of(error: BaseException, watcher: Watcher) -> list[Scene]:
+def frames_of(error: BaseException, watcher: Watcher) -> list[CrashFrame]:
     """The student's functions that were running, the outermost first."""
-    scenes: list[Scene] = []
+    frames: list[CrashFrame] = []
     entry = error.__traceback__
     while entry:
         if _is_theirs(entry.tb_frame, entry.tb_lineno, watcher):
-            scene = Scene(watcher, entry, scenes[-1] if scenes else None)
-            if scenes and scene.activation is scenes[-1].activation:
-                scenes.pop()
-            scenes.append(scene)
+            frame = CrashFrame(watcher, entry, frames[-1] if frames else None)
+            if frames and frame.activation is frames[-1].activation:
+                frames.pop()
+            frames.append(frame)
         entry = entry.tb_next
-    return scenes
+    return frames
 
 
 def _is_theirs(frame: FrameType, line: int, watcher: Watcher) -> bool:
     return frame.f_code.co_filename == watcher.filename and line in watcher.outline.at
 
 
-def text_of(node: ast.AST) -> str:
-    text = ast.unparse(node)
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[: _MOST_CHARACTERS - 3]}..."
+class Cause(NamedTuple):
+    """Why an expression raised."""
+
+    words: str
+    suspects: Sequence[ast.expr] = ()
+    """The operands that may hold the wrong thing. By default, all of them."""
+    line: int | None = None
+    """The line at fault, where the kind of error settles that."""
 
 
-def quoted(node: ast.AST) -> str:
-    return f"`{text_of(node)}`"
+Explain = Callable[[CrashFrame, re.Match[str]], Cause | None]
+
+
+class Rule(NamedTuple):
+    """One way to explain an error. It is tried if `pattern` is in the error's name and message.
+
+    `explain` returns None, or raises `Unknown`, if the code is not of the kind that it knows.
+    """
+
+    pattern: str
+    explain: Explain
+
+
+def rules_in(rules: list[Rule]) -> Callable[[str], Callable[[Explain], None]]:
+    """Return a decorator `@rule(pattern)`, which adds the function beneath it to `rules`."""
+    return lambda pattern: lambda explain: rules.append(Rule(pattern, explain))
+
+
+def all_about(frame: CrashFrame, nodes: Sequence[ast.expr]) -> str:
+    """Say what each expression is, as in "`x` is text and `n` is one number"."""
+    if not nodes:
+        raise Unknown
+    unclear = [node for node in nodes if not isinstance(node, ast.Constant)]
+    return " and ".join(dict.fromkeys(map(frame.about, unclear or nodes)))
+
+
+def float_story(frame: CrashFrame, node: ast.expr) -> str:
+    """Say that an expression is a float, and why if a division made it one."""
+    divides = any(isinstance(part, ast.Div) for part in ast.walk(frame.behind(node)))
+    why = " Dividing with / always gives a float." if divides else ""
+    return f"{quoted(node)} is the float {brief(frame.value(node))}.{why}"
+
+
+def joining(frame: CrashFrame, whole: ast.expr) -> Cause:
+    """Explain `items + 1` or `items += 1`, where `whole` is the list or tuple."""
+    sort = type(frame.value(whole)).__name__
+    words = f"{all_about(frame, frame.operands)}. On a {sort}, + only joins on another {sort}."
+    if sort == "tuple":
+        words += " A tuple of one item needs a comma."
+    return Cause(words, [whole], frame.line if isinstance(frame.node, ast.AugAssign) else None)

@@ -4,14 +4,15 @@ import ast
 from dataclasses import dataclass
 from types import FrameType
 
-from autograder.explain.outline import Loop, Outline, own_lines, variables
+from autograder.explain.inspection import Loop, Outline, own_lines, variables
 from autograder.explain.words import brief, is_tool
+from autograder.model.code import mention
 from autograder.model.results import Table
 
 MOST_ROWS = 12
 MOST_COLUMNS = 10
 _CELL_LENGTH = 48
-_ROOM = 130
+_ROOM = 220
 _DEEPEST_LOOP = 2
 
 
@@ -26,8 +27,8 @@ class RunningLoop:
     in_pass: bool = False
 
 
-class Passes:
-    """Is told of each line that one call reaches. With `record`, it keeps a row for each pass."""
+class LoopTable:
+    """Counts the passes of one call's loops. With `record`, it keeps a row of values for each."""
 
     def __init__(self, outline: Outline, frame: FrameType, record: bool) -> None:
         self.running: list[RunningLoop] = []
@@ -40,9 +41,11 @@ class Passes:
         self._cut_short = False
 
     def reach(self, line: int, step: int) -> None:
+        """Take note that the call has reached this line, at this step of the whole run."""
         while self.running and not _holds(self.running[-1].node, line):
             # A loop on one line comes back to it once more, only to find that it is over.
-            self.running[-1].in_pass &= not _on_one_line(self.running[-1].node)
+            if _on_one_line(self.running[-1].node):
+                self.running[-1].in_pass = False
             self._end_pass(" break")
             self.running.pop()
         entered = self._outline.loops.get(line)
@@ -71,8 +74,8 @@ class Passes:
         labels = [label for label, _ in self._rows]
         function, line = self._frame.f_code.co_name, self._loops[0].lineno
         if not any(label[0].isdigit() for label in labels):
-            return Table(f"In {function}, the loop on line {line} made no pass at all.", (), ())
-        caption = f"The variables of {function} after each pass of its loop on line {line}."
+            return Table(f"In {function}, the loop on {mention(line)} made no pass at all.", (), ())
+        caption = f"The variables of {function} after each pass of its loop on {mention(line)}."
         if len(self._loops) > 1:
             caption = f"The variables of {function} after each pass of its loops."
         if any("." in label for label in labels):
@@ -82,7 +85,7 @@ class Passes:
         return Table(caption, ("pass", *columns), tuple(rows)) if columns else None
 
     def _columns(self) -> tuple[list[str], list[str]]:
-        """The variables that the loops change, set or wait for: those that fit, and the rest."""
+        """Choose among the variables that the loops use. Returns those that fit, and the rest."""
         seen = {name: {row[name] for _, row in self._rows if name in row} for name in self._names}
         width = {name: max(map(len, [name, *cells])) + 2 for name, cells in seen.items()}
         nodes = [node for loop in self._loops for node in ast.walk(loop)]

@@ -1,0 +1,281 @@
+"""Says how a wrong result differs from the expected one, as a teaching assistant would.
+
+Nothing here decides a verdict. Each sentence states only what is true of the two values, such as
+"w is right. b is not. b moved the wrong way."
+"""
+
+import ast
+import math
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograder.explain.words import kind, listed
+from autograder.model.text import clipped
+from autograder.runner.values import numeric_array, shown
+
+NO_RETURN = "is None. Does every path through the function end in a return?"
+_FAILED_EQUALITY = re.compile(
+    r"assert (?P<left>.+) == (?P<right>.+?)(?: ± \S+)?"
+    r"|(?:\w+ differ: )?(?P<first>.+?) != (?P<second>.+?)(?: within .*?)?(?: : (?P<note>.*))?"
+)
+_NUMPY_WRAPPER = re.compile(r"(?:np\.\w+|array)\(([^()]*)\)")
+_VERY_CLOSE = 0.002
+_FEWEST_DIGITS, _MOST_DIGITS = 6, 17
+_MOST_PARTS = 8
+_LONGEST_VALUE, _LONGEST_EVIDENCE = 600, 100
+# A single number is some multiple of any other, so only these factors are worth a mention.
+_TELLING_FACTORS = (*range(2, 11), math.log(10), math.log(2))
+
+
+class Part(NamedTuple):
+    """One named part of a result, such as `b` in `(w, b)`, or else the whole result."""
+
+    name: str
+    got: Any
+    wanted: Any
+    problem: str | None
+    """What `difference` says of it. None if it is right."""
+
+
+class Description(NamedTuple):
+    """How a result differs, in the terms of a `Detail`."""
+
+    problem: str
+    rows: tuple[tuple[str, str], ...]
+    wrong_form: bool
+
+
+def describe(parts: Sequence[Part], tolerance: float, arguments: Mapping[str, Any]) -> Description:
+    """Describe a result with at least one wrong part. `arguments` are the call's, by name."""
+    wrong = [part for part in parts if part.problem is not None]
+    misshapen = [part for part in wrong if not _has_the_form(part)]
+    manners = [(part, _manner(part, parts, tolerance, arguments)) for part in misshapen or wrong]
+    main, manner = next((each for each in manners if each[1]), manners[0])
+    if misshapen:
+        sentences = [main.problem or "", manner]
+    else:
+        alike = [part.name for part, other in manners if other == manner]
+        how = _said_of(alike, manner, len(wrong)) if manner else _first_wrong_item(main, tolerance)
+        sentences = [_right_and_wrong(parts, wrong), how]
+    ordered = [main, *(part for part in parts if part is not main)][:_MOST_PARTS]
+    rows = tuple((_label(part), _values(part, tolerance)) for part in ordered)
+    if len(rows[0][1]) > _LONGEST_EVIDENCE and (item := _wrong_item(main, tolerance)):
+        rows = ((item.name, _values(item, tolerance)), *rows)
+    return Description(" ".join(filter(None, sentences)), rows, bool(misshapen))
+
+
+def describe_assertion(message: str, returned: str) -> Description | None:
+    """Describe an ordinary test's failed `==`, from a message such as `assert 3 == 4` or `3 != 4`.
+
+    Returns None unless both sides are plain values, and just one is what the student returned.
+    """
+    first_line = message.partition("\n")[0]
+    if not (match := _FAILED_EQUALITY.fullmatch(first_line)):
+        return None
+    texts = [match["left"] or match["first"], match["right"] or match["second"]]
+    try:
+        sides = [ast.literal_eval(_NUMPY_WRAPPER.sub(r"\1", text)) for text in texts]
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return None
+    is_theirs = [shown(side) == returned for side in sides]
+    if is_theirs.count(True) != 1:
+        return None
+    got, wanted = sides if is_theirs[0] else sides[::-1]
+    whole = Part("The result", got, wanted, "The result should be another value.")
+    if got is None:
+        whole = whole._replace(problem=f"The result {NO_RETURN}")
+    elif not _has_the_form(whole):
+        whole = whole._replace(problem=f"The result is {kind(got)}, but should be {kind(wanted)}.")
+    problem, rows, wrong_form = describe([whole], 0, {})
+    # In unittest, the author's own words follow a colon.
+    authors = match["note"] or ""
+    return Description(f"{problem} {authors}".strip(), rows, wrong_form)
+
+
+def _has_the_form(part: Part) -> bool:
+    got, wanted = numeric_array(part.got), numeric_array(part.wanted)
+    if isinstance(part.wanted, tuple) and wanted is None:
+        return isinstance(part.got, tuple | list) and len(part.got) == len(part.wanted)
+    if wanted is not None:
+        return got is not None and got.shape == wanted.shape
+    sequences = (list, tuple, np.ndarray)
+    both_sequences = isinstance(part.got, sequences) and isinstance(part.wanted, sequences)
+    return both_sequences or isinstance(part.got, type(part.wanted))
+
+
+def _right_and_wrong(parts: Sequence[Part], wrong: Sequence[Part]) -> str:
+    if not 1 < len(parts) <= _MOST_PARTS:
+        return ""
+    right = [part.name for part in parts if part.problem is None]
+    if not right:
+        return (
+            f"{listed([p.name for p in wrong])} are {'both' if len(wrong) == 2 else 'all'} wrong."
+        )
+    others = [part.name for part in wrong]
+    return f"{listed(right)} {_is_or_are(right)} right. {listed(others)} {_is_or_are(others)} not."
+
+
+def _is_or_are(names: Sequence[str]) -> str:
+    return "is" if len(names) == 1 else "are"
+
+
+def _said_of(names: Sequence[str], manner: str, wrong: int) -> str:
+    """Put the subject into a manner such as "{} has the wrong sign."."""
+    subject = names[0] if len(names) == 1 else f"Each of {listed(names[:_MOST_PARTS])}"
+    if len(names) == wrong > 1:
+        subject = "Each"
+    return manner.replace("{}", subject, 1)
+
+
+def _manner(
+    part: Part, parts: Sequence[Part], tolerance: float, arguments: Mapping[str, Any]
+) -> str:
+    """Find a pattern in how one part is wrong. `{}` stands for its name. "" if there is none."""
+    if isinstance(part.got, str) and isinstance(part.wanted, str):
+        return _text_manner(part.got, part.wanted)
+    got, wanted = numeric_array(part.got), numeric_array(part.wanted)
+    if got is None or wanted is None or not (np.isfinite(got).all() and np.isfinite(wanted).all()):
+        return ""
+
+    same = partial(_same, tolerance=tolerance)
+    for other in parts:
+        swapped = same(got, numeric_array(other.wanted)) and same(numeric_array(other.got), wanted)
+        if swapped and other is not part:
+            return f"{part.name} and {other.name} have changed places."
+    if got.shape != wanted.shape:
+        if same(got.T, wanted):
+            return "It is transposed: its rows should be its columns."
+        return "The numbers themselves are right." if same(got.ravel(), wanted.ravel()) else ""
+    before = numeric_array(arguments.get(part.name))
+    if before is not None and before.shape == got.shape:
+        if same(got, before):
+            return "{} came back unchanged."
+        if same(wanted, before):
+            return "{} changed, but should have stayed as it was."
+        if same(2 * before - got, wanted):
+            return "{} moved by the right amount, but the wrong way."
+        if factor := _factor(got - before, wanted - before, tolerance):
+            return f"{{}} moved {factor} times as far as it should."
+    for name, argument in arguments.items():
+        if got.size > 1 and got.any() and same(got, numeric_array(argument)):
+            return f"{{}} is just the argument {name}, unchanged."
+    with np.errstate(all="ignore"):
+        return _number_manner(got, wanted, tolerance)
+
+
+def _same(one: np.ndarray | None, other: np.ndarray | None, tolerance: float) -> bool:
+    if one is None or other is None or one.shape != other.shape:
+        return False
+    return not _wrong_items(one, other, max(tolerance, 1e-9)).any()
+
+
+def _number_manner(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
+    same = partial(_same, tolerance=tolerance)
+    if same(-got, wanted):
+        return "{} has the wrong sign."
+    if (np.abs(got - wanted) <= _VERY_CLOSE * np.abs(wanted) + tolerance).all() and got.any():
+        return "{} is very close, but not close enough. Is a number rounded somewhere?"
+    if got.size > 1 and not got.any():
+        return "{} holds nothing but zeros."
+    if factor := _factor(got, wanted, tolerance):
+        return f"{{}} is {factor} times what it should be."
+    if got.any() and same(got, np.trunc(wanted)) and got.size > 1:
+        return "{} has lost its fractions."
+    if got.size < 2:
+        return ""
+    if got.ndim == 2 and same(got.T, wanted):
+        return "{} is transposed: its rows should be its columns."
+    if got.size > 2 and same(np.sort(got, axis=None), np.sort(wanted, axis=None)):
+        return "{} has the right numbers, in the wrong order."
+    if got.ndim == 2 and len(got) > 1 and (got == got[0]).all() and (wanted != wanted[0]).any():
+        return "{} has the same numbers in every row."
+    offset = float((got - wanted).mean())
+    if np.ptp(wanted) > 0 and got.size > 2 and same(got - offset, wanted):
+        return f"{{}} is too {'high' if offset > 0 else 'low'} by {abs(offset):.4g} in every item."
+    return ""
+
+
+def _factor(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
+    """Return the one factor by which `got` is out, such as "0.25", unless it may be chance."""
+    if not (wanted.any() and got.any()) or np.abs(got).max() > 1e9:
+        return ""
+    with np.errstate(all="ignore"):
+        factor = float(np.vdot(got, wanted) / np.vdot(wanted, wanted))
+    slack = max(tolerance / 10, 1e-12)
+    if not (math.isfinite(factor) and np.allclose(got, factor * wanted, rtol=1e-3, atol=slack)):
+        return ""
+    if abs(factor - 1) < 10 * _VERY_CLOSE or abs(factor) < 1e-6:
+        return ""
+    if len(np.unique(wanted[wanted != 0])) < 2:
+        number = float(wanted[wanted != 0][0])
+        is_round = float(f"{number:.2g}") == number
+        sizes = abs(factor), 1 / abs(factor)
+        telling = any(math.isclose(s, f, rel_tol=1e-3) for s in sizes for f in _TELLING_FACTORS)
+        if is_round or not telling:
+            return ""
+    return f"{factor:.4g}"
+
+
+def _text_manner(got: str, wanted: str) -> str:
+    if "".join(got.split()) == "".join(wanted.split()):
+        return "{} differs only in its spaces or line breaks."
+    return "{} differs only in its capital letters." if got.lower() == wanted.lower() else ""
+
+
+def _first_wrong_item(part: Part, tolerance: float) -> str:
+    if item := _wrong_item(part, tolerance):
+        return f"{item.name} {_values(item, tolerance)}."
+    if part.problem and part.problem.startswith(f"{part.name} should be"):
+        return f"{part.name} {_values(part, tolerance)}."
+    return part.problem or ""
+
+
+def _wrong_item(part: Part, tolerance: float) -> Part | None:
+    """Return the first wrong number of a part that has the right shape, named as in `w[0]`."""
+    got, wanted = numeric_array(part.got), numeric_array(part.wanted)
+    if got is None or wanted is None or got.shape != wanted.shape:
+        return None
+    if not (wrong := _wrong_items(got, wanted, tolerance)).any():
+        return None
+    place = tuple(np.argwhere(wrong)[0])
+    name = f"{_label(part)}[{', '.join(map(str, place))}]" if place else part.name
+    return Part(name, got[place], wanted[place], "")
+
+
+def _wrong_items(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        near = np.abs(got - wanted) <= tolerance * np.maximum(1, np.abs(wanted))
+    return np.asarray(~np.where(np.isfinite(wanted), near, got == wanted))
+
+
+def _label(part: Part) -> str:
+    return part.name.removeprefix("The ")
+
+
+def _values(part: Part, tolerance: float) -> str:
+    """Write both values so that equal numbers look equal, and different ones different."""
+    got, wanted = numeric_array(part.got), numeric_array(part.wanted)
+    texts = shown(part.got, digits=_FEWEST_DIGITS), shown(part.wanted, digits=_FEWEST_DIGITS)
+    if got is not None and wanted is not None and got.shape == wanted.shape:
+        wrong = _wrong_items(got, wanted, tolerance)
+        got = np.where(wrong, got, wanted)
+        for digits in range(_FEWEST_DIGITS, _MOST_DIGITS + 1):
+            pairs = zip(got[wrong][:50], wanted[wrong][:50], strict=True)
+            if all(f"{one:.{digits}g}" != f"{other:.{digits}g}" for one, other in pairs):
+                break
+        # Whole numbers past 2**53 can differ although their floats do not.
+        if wrong.any() or part.problem is None:
+            texts = _plain_numbers(got, digits), _plain_numbers(wanted, digits)
+    yours, right = (clipped(text, _LONGEST_VALUE) for text in texts)
+    if part.problem is None:
+        return f"is {right}, which is right"
+    return f"is {yours}, but should be {right}"
+
+
+def _plain_numbers(array: np.ndarray, digits: int) -> str:
+    """Write 1.0 as 1, since the checks do not tell them apart."""
+    return re.sub(r"\.0\b", "", shown(array + 0.0, digits=digits))
