@@ -22,10 +22,9 @@ from autograder.model.text import clipped
 from autograder.runner.failures import Failure
 from autograder.runner.limits import Interrupted
 from autograder.runner.load_plan import LoadPlan
-from autograder.runner.messages import Exchange
+from autograder.runner.messages import Exchange, is_line
 from autograder.runner.plain_data import Handle
 from autograder.runner.proxy import Session
-from autograder.runner.raised import is_line
 from autograder.runner.values import shown
 
 _MOST_REQUESTS = 30
@@ -88,7 +87,7 @@ class Explainer:
             return first.detail
         result, trace = self._replay(first)
         # An ordinary test is repeated whole, so its result is not what the student's code returned.
-        is_test = getattr(first.exchanges[-1].request, "is_test", False)
+        is_test = first.exchanges[-1].request.is_test
         detail = self._with_traps(first.detail, trace.traps)
         if described := describe_assertion(detail.problem, detail.returned):
             problem, parts, wrong_form = described

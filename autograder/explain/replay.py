@@ -21,7 +21,8 @@ from autograder.explain.watcher import STEPS, BadArgument, OutOfSteps, Setting, 
 from autograder.explain.words import brief, family, is_sequence, is_tool, kind
 from autograder.model.code import mention
 from autograder.model.results import Table
-from autograder.runner.loader import Stop, message_of
+from autograder.runner.loader import Stop
+from autograder.runner.messages import message_of
 
 MOST_LINKS = 8
 MOST_VALUES = 8

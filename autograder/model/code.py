@@ -81,12 +81,6 @@ def place_of(cells: Sequence[CellStart], line: int) -> Place:
     return Place(line)
 
 
-def cell_and_line(cells: Sequence[CellStart], line: int) -> tuple[int, int] | None:
-    """The cell that holds a line of the joined code, and its line there. None for a `.py` file."""
-    place = place_of(cells, line)
-    return (place.cell, place.line) if place.cell else None
-
-
 def line_in_words(cells: Sequence[CellStart], line: int) -> str:
     """Say `line 17`, `line 3 of cell 12` or `line 3 of src/deck.py`."""
     return str(place_of(cells, line))
@@ -104,16 +98,3 @@ def mentioned_lines(sentence: str) -> set[int]:
 def with_places(sentence: str, cells: Sequence[CellStart] = ()) -> str:
     """Finish a sentence, by putting the words for each line that it mentions."""
     return _MENTION.sub(lambda match: line_in_words(cells, int(match[1])), sentence)
-
-
-def in_cells(sentence: str, cells: Sequence[CellStart]) -> str:
-    return re.sub(
-        r"\b([Ll])ine (\d{1,9})\b",
-        lambda match: match[1] + line_in_words(cells, int(match[2]))[1:],
-        sentence,
-    )
-
-
-def warnings_in_cells(printed: str, cells: Sequence[CellStart]) -> str:
-    """The same for the warnings in what a student's code printed. The rest stays as it is."""
-    return re.sub(r"line \d+(?=: \w*Warning: )", lambda match: in_cells(match[0], cells), printed)

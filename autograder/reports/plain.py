@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from autograder.model.assignment import Assignment
-from autograder.model.code import in_cells, line_in_words
 from autograder.model.marking import Feedback
-from autograder.model.results import Detail, TaskResult, points
+from autograder.model.results import TaskResult, points
 from autograder.model.standing import Standing
 from autograder.model.text import clipped, printable
 from autograder.reports import wording
+from autograder.student.advice import advice_for, notes_for
 
 _MAX_LINE = 500
 _MAX_NOTES = 3
@@ -32,7 +32,7 @@ def feedback_text(assignment: Assignment, standing: Standing, feedback: Feedback
 
 
 def _comment(comment: str) -> list[str]:
-    """Never shortened: someone wrote it for this student."""
+    """A comment from staff is never shortened, since someone wrote it for this student."""
     return [printable(f"From the course staff: {comment}")] if comment else []
 
 
@@ -45,24 +45,22 @@ def _on_the_code(assignment: Assignment, feedback: Feedback) -> Iterator[str]:
         repeat = repeats.get(task.task)
         remarks = [repeat] if repeat else _remarks(task, feedback, in_full=task is first)
         yield from (f"  {remark}" for remark in remarks if remark)
-    for note in feedback.notes[:_MAX_NOTES]:
-        place = f"Line {note.line}: " if note.line else ""
-        yield in_cells(place + note.message, feedback.cells)
+    for note in notes_for(feedback.notes[:_MAX_NOTES], feedback.text, feedback.cells):
+        yield f"{note.line.place}: {note.cause}" if note.line else note.cause
 
 
 def _remarks(task: TaskResult, feedback: Feedback, in_full: bool) -> Iterator[str]:
+    """Yield the advice on a task. Only the first task to fix gets its evidence."""
     yield from (wording.assistance(task, with_reason=False), wording.waiting(task))
-    if example := task.example:
-        yield wording.failure(example)
-        detail = (wording.shown_detail(example) if in_full else None) or Detail()
-        yield in_cells(detail.problem, feedback.cells)
-        facts = {"Called": detail.called, "Returned": detail.returned, "Expected": detail.expected}
-        yield from (f"{label}: {value}" for label, value in facts.items() if value)
-    if wording.earned(task):
+    if not (advice := advice_for(task, feedback.text, feedback.cells, feedback.notes)):
         return
-    if task.line:
-        place = line_in_words(feedback.cells, task.line)
-        yield f"Go to {place}: {wording.line_text(feedback, task.line)}"
-        yield in_cells(task.pointer, feedback.cells)
-    if task.hint:
-        yield f"Hint: {task.hint}"
+    for finding in advice.findings:
+        yield finding.cause
+        if finding.line:
+            yield f"Go to {finding.line.place}: {finding.line.text}"
+        yield finding.pointer
+    yield advice.check
+    if in_full:
+        yield from (f"{label}: {text}" for label, text in advice.evidence)
+    if advice.general:
+        yield f"General advice: {advice.general}"

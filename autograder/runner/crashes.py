@@ -7,7 +7,7 @@ from autograder.model.assignment import Limits
 from autograder.model.results import Detail, Verdict
 from autograder.model.text import clipped
 from autograder.runner.failures import Failure
-from autograder.runner.raised import Raised
+from autograder.runner.messages import Raised
 from autograder.source.statements import LEFT_IN
 
 _CATCHABLE = {
@@ -19,6 +19,7 @@ _CATCHABLE = {
     )
 }
 _MISLEADING = re.compile(r" Use a\.(any\(\)|empty).*")
+_PLACE = r"^on line \d+, "
 _ADVICE = {
     "RecursionError": "A function keeps calling itself and never stops.",
     "EOFError": "Nobody is at the keyboard during a check: use the arguments, not input().",
@@ -49,7 +50,8 @@ def raised(error: Raised, subject: str, limits: Limits) -> Failure:
     elif "TooLarge" in kinds:
         problem = f"What {function} returned cannot be checked: {message}."
     elif "SyntaxError" in kinds:
-        problem = f"{function} has a syntax error: {message}"
+        # The place is in `line`, and the sandbox's own number for it may be of another cell.
+        problem = f"{function} has a syntax error: {re.sub(_PLACE, '', message)}"
         if not message.endswith("?"):
             problem += "."
     else:

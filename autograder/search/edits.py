@@ -3,12 +3,13 @@
 import ast
 import warnings
 from bisect import bisect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from autograder.model.code import CellStart, mention, with_places
 from autograder.model.text import clipped
 from autograder.source.statements import first_line
 
@@ -145,16 +146,22 @@ class Code:
     def _statement_lines(self) -> list[tuple[int, int]]:
         return [(first_line(node), node.end_lineno or 0) for node in self.tree.body]
 
-    def account(self, edit: Edit) -> str:
-        """The edit for staff to read, as in `line 17: > to >=`."""
+    def account(self, edit: Edit, cells: Sequence[CellStart] = ()) -> str:
+        """Describe an edit for staff, as in `line 17: > to >=`."""
+        changes = (f"{mention(line)}: {change}" for line, change in self.changes(edit))
+        return clipped(with_places("; ".join(changes), cells), 300)
+
+    def changes(self, edit: Edit) -> Iterator[tuple[int, str]]:
+        """Yield the line and the words for each change that an edit makes."""
         if edit.account:
-            return clipped(f"line {edit.line}: {edit.account}", 300)
-        parts = []
+            yield edit.line, edit.account
+            return
         for start, end, text in sorted(edit.splices):
             old, new = " ".join(self.text[start:end].split()), " ".join(text.split())
-            change = f"{old} to {new}" if old and new else f"add {new}" if new else f"drop {old}"
-            parts.append(f"line {self.line_at(start)}: {change}")
-        return clipped("; ".join(parts), 300)
+            if old and new:
+                yield self.line_at(start), f"{old} to {new}"
+            else:
+                yield self.line_at(start), f"add {new}" if new else f"drop {old}"
 
 
 def overlap(splices: Iterable[Splice]) -> bool:

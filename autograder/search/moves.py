@@ -3,6 +3,7 @@
 import ast
 import re
 
+from autograder.model.code import mention
 from autograder.search.edits import Aspect, Code, Edit, Edits, Splice
 from autograder.search.scope import LEAVING, LOOPS, Scope, is_docstring, loaded, stored
 from autograder.source.statements import FUNCTIONS, first_line
@@ -41,7 +42,7 @@ class Moves:
         old = self._code.margin(first)
         text = re.sub(f"(?m)^{old}(?=.)", margin, self._code.text[start:end])
         way = "indent" if len(margin) > len(old) else "unindent"
-        told = f"{way} it" if first == last else f"{way} lines {first} to {last}"
+        told = f"{way} it" if first == last else f"{way} it, down to {mention(last)}"
         return Edit(rarity, first, Aspect.INDENTATION, (Splice(start, end, text),), account=told)
 
     def _moves(self, node: ast.stmt) -> Edits:
@@ -100,6 +101,8 @@ class Moves:
             at = code.offset(line)
             splice = Splice(at, at, text if code.text[at - 1] == "\n" else f"\n{text}")
             told = (
-                f"move it above line {line}" if line < first else f"move it below line {line - 1}"
+                f"move it above {mention(line)}"
+                if line < first
+                else f"move it below {mention(line - 1)}"
             )
             yield Edit(rarity, first, Aspect.ORDER, (gone, splice), account=told)

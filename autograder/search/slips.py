@@ -6,11 +6,11 @@ from functools import partial
 from itertools import combinations, islice
 
 from autograder.model.assignment import Assignment, Task
-from autograder.model.code import mentioned_lines
+from autograder.model.code import mention, mentioned_lines
 from autograder.model.results import Detail, TaskResult
 from autograder.runner.judging import Check
+from autograder.runner.messages import PerformAll
 from autograder.runner.proxy import Session
-from autograder.runner.recording import PerformAll
 from autograder.search.edits import Code, Edit, Patch, Splice, overlap
 from autograder.search.ranking import Evidence, combined, ranked_edits
 from autograder.search.tokens import repairs
@@ -251,5 +251,6 @@ def _repairs(case: Case, segment: range) -> Iterator[Edit]:
     start, end = case.code.offset(segment.start), case.code.offset(segment.stop)
     for edit in repairs(part.text, segment.start):
         text = part.spliced(edit.splices, segment.start - 1)
-        account = part.account(edit).partition(": ")[2]
+        (_, account), *more = part.changes(edit)
+        account += "".join(f"; {mention(line)}: {change}" for line, change in more)
         yield edit._replace(splices=(Splice(start, end, text),), account=account)

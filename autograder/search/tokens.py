@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator
 
+from autograder.model.code import mention
 from autograder.search.edits import Aspect, Code, Edit, Splice
 from autograder.search.ranking import combined
 
@@ -87,7 +88,9 @@ def _margins(code: Code, line: int) -> Iterator[Edit]:
         for count in range(1, len(following) + 1):
             starts = map(code.offset, following[:count])
             splices = tuple(Splice(start, start + len(old), margin) for start in starts)
-            told = "change its indentation" + f", down to line {line + count - 1}" * (count > 1)
+            told = "change its indentation"
+            if count > 1:
+                told += f", down to {mention(line + count - 1)}"
             yield Edit(1 + rank / 10 + count / 20, line, Aspect.INDENTATION, splices, account=told)
 
 

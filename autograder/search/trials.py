@@ -10,13 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from autograder.model.assignment import Limits
 from autograder.model.results import Verdict
 from autograder.runner.judging import Check, run_check
 from autograder.runner.limits import Interrupted
-from autograder.runner.messages import Reply, Request
+from autograder.runner.messages import PerformAll, Raised, Reply, Request, fingerprint
 from autograder.runner.proxy import Sandbox, Session
-from autograder.runner.raised import Raised
-from autograder.runner.recording import PerformAll, fingerprint
 from autograder.search.edits import Patch
 from autograder.search.patching import (
     OUT_OF_STEPS,
@@ -38,8 +37,14 @@ _STEPS_FOR_A_CHECK = 40_000
 _LEAST_STEPS_FOR_A_CALL = 400
 _STEPS_FOR_AN_UNFINISHED_CALL = 4000
 _SLOWER_THAN_THEIRS = 4
+_LIMITS_FOR_A_BATCH = 3
 _MOST_CALLS = 500
 _STEPS_AT_ONCE = 150_000
+
+
+def limits_for_a_batch(limits: Limits) -> Limits:
+    """Return limits for a whole batch of edits. Steps end each edit long before these do."""
+    return replace(limits, cpu_seconds=_LIMITS_FOR_A_BATCH * limits.cpu_seconds)
 
 
 @dataclass

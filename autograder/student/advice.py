@@ -183,9 +183,9 @@ class _Adviser:
 
     def _details(self, evidence: Sequence[Row]) -> tuple[Row, ...]:
         detail, cells = self._detail, self._cells
-        links = filter(None, (self._quoted(link.line) for link in detail.chain))
         chain = [
-            f"{c.function}, {q.place}:  {q.text}" for c, q in zip(detail.chain, links, strict=True)
+            f"{link.function}, {line_in_words(cells, link.line)}:  {link.text}"
+            for link in detail.chain
         ]
         values = detail.parts or (("returned", detail.returned), ("expected", detail.expected))
         is_said = len(values) == 1 and " ".join(values[0]) in detail.problem

@@ -11,10 +11,10 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autograder.model.assignment import VISIBLE_FILES, read_assignment
-from autograder.student import require
+from autograder.student import NotYet, require
 
 if TYPE_CHECKING:
     from autograder.student.home import FrontEnd
@@ -45,9 +45,14 @@ def main(folder: Path, arguments: list[str]) -> int:
         if options.command == "grade":
             return _grade(folder, chosen)
         if options.command == "watch":
-            file = options.file or folder / read_assignment(folder).filename
+            from autograder.student.work import usual_files
+
+            usual = [folder / name for name in usual_files(read_assignment(folder))]
             command = [sys.executable, str(folder / "grade.py"), "grade", *chosen]
-            watch([file], lambda: subprocess.run(command, check=False))
+            watch(
+                [options.file] if options.file else usual,
+                lambda: subprocess.run(command, check=False),
+            )
             return 0
         module = "plots" if options.command == "plot" else "explore"
         return draw(folder, module, folder / "plots", options.file)
@@ -81,15 +86,19 @@ def _grade(folder: Path, chosen: list[str]) -> int:
         _import_ahead()
     import pytest
 
-    ordinary_tests = [name for name in read_assignment(folder).tests if (folder / name).exists()]
-    files = [*ordinary_tests, *sorted(path.name for path in folder.glob(VISIBLE_FILES))]
+    assignment = read_assignment(folder)
+    files = [name for name in assignment.tests if (folder / name).exists()]
+    files += sorted(path.name for path in folder.glob(VISIBLE_FILES))
     if not files:
         print("All the checks of this assignment are hidden, so there are none to run here.")
         return 0
-    unwanted = ["-p", "no:terminal", "-p", "no:cacheprovider", "-o", "addopts="]
+    options = ["-p", "no:terminal", "-p", "no:cacheprovider", "-o", "addopts="]
+    if assignment.tests:
+        # The instructor's conftest.py is for the pytest that runs beside the student's code.
+        options += ["--noconftest", "-p", "autograder.student.plugin"]
     # In a whole path, pytest would take a folder's [ or :: for part of a test's name.
     with contextlib.chdir(folder):
-        return int(pytest.main([*files, *unwanted, *chosen]))
+        return int(pytest.main([*files, *options, *chosen]))
 
 
 def _import_ahead() -> None:
@@ -137,23 +146,13 @@ def draw(folder: Path, module_name: str, out_folder: Path, file: Path | None = N
     if not (folder / f"{module_name}.py").exists():
         print(f"This assignment has no {module_name}.py, so there is nothing to draw.")
         return 2
-    require("numpy", "matplotlib")
+    try:
+        figures = figures_of(folder, module_name, file)
+    except NotYet as problem:
+        print(problem)
+        return 1
     from matplotlib import pyplot
 
-    from autograder.runner.failures import Failure
-    from autograder.runner.local import Unloadable, load
-
-    # A breakpoint is for the checks. A drawing would meet it hundreds of times.
-    os.environ["PYTHONBREAKPOINT"] = "0"
-    sys.path.insert(0, str(folder))
-    try:
-        figures = importlib.import_module(module_name).figures(load(folder, file))
-    except Unloadable as error:
-        print(error)
-        return 1
-    except Failure as failure:
-        print(f"Nothing was drawn. {failure.detail.problem}\nRun the checks to find out more.")
-        return 1
     out_folder.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():
         figure.savefig(path := out_folder / f"{name}.png", dpi=130)
@@ -161,3 +160,32 @@ def draw(folder: Path, module_name: str, out_folder: Path, file: Path | None = N
     if sys.stdout.isatty() and pyplot.get_backend().lower() not in _SCREENLESS_BACKENDS:
         pyplot.show()
     return 0
+
+
+def figures_of(folder: Path, module_name: str, file: Path | None) -> dict[str, Any]:
+    """Draw the student's work with one of the assignment's modules, or raise `NotYet`.
+
+    Experiments on faulty code would teach wrong lessons, so `explore` warns if a check fails.
+    """
+    require("numpy", "matplotlib")
+    from autograder.runner.failures import Failure
+    from autograder.runner.local import Unloadable, load
+    from autograder.student.work import Unreadable, read_work
+
+    # A breakpoint is for the checks. A drawing would meet it hundreds of times.
+    os.environ["PYTHONBREAKPOINT"] = "0"
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        student = load(folder, read_work(read_assignment(folder), folder, file))
+        figures: dict[str, Any] = importlib.import_module(module_name).figures(student)
+    except (Unreadable, Unloadable, Failure) as error:
+        raise NotYet(f"Nothing was drawn. {error}\nRun the checks to find out more.") from None
+    if module_name == "explore" and (folder / "grade.py").exists() and not _passes(folder, file):
+        print("Your code does not pass its checks yet, so these results may be wrong.")
+    return figures
+
+
+def _passes(folder: Path, file: Path | None) -> bool:
+    command = [sys.executable, str(folder / "grade.py"), *([f"--file={file}"] if file else [])]
+    return not subprocess.run(command, capture_output=True, check=False).returncode

@@ -20,8 +20,8 @@ from autograder.runner.diagnosis import Signature, diagnose, read_probes
 from autograder.runner.failures import Failure
 from autograder.runner.judging import Check
 from autograder.runner.load_plan import LoadPlan
+from autograder.runner.messages import PerformAll
 from autograder.runner.proxy import Session
-from autograder.runner.recording import PerformAll
 from autograder.student.advice import Finding
 from autograder.student.report import Report, Terminal, left_to_do, report_of, with_other_file
 from autograder.student.work import Unreadable
@@ -97,9 +97,9 @@ def report_on(
         front_end.show(report)
         return
     front_end.show(replace(report, advice=None, notes=(), finished=False))
-    from autograder.search.apart import SandboxApart
+    from autograder.search.subprocess_sandbox import SubprocessSandbox
 
-    new_sandbox = front_end.search_sandbox or SandboxApart
+    new_sandbox = front_end.search_sandbox or SubprocessSandbox
     # Another process takes a while to start, which it does during the explanation.
     with closing(new_sandbox(work.plan.without_demos(), work.path)) as sandbox:
         results[results.index(focus)] = _searched(work, _explained(work, task), sandbox)

@@ -5,7 +5,6 @@ file. So the report is the same, and nothing that the code does can take the ker
 """
 
 import ast
-import importlib
 import io
 import os
 import re
@@ -22,6 +21,7 @@ from autograder.model.code import CellStart, Source
 from autograder.runner.load_plan import LoadPlan
 from autograder.source.statements import DEFINITIONS, Names, compile_program, first_line
 from autograder.student import NotYet, require
+from autograder.student.cli import figures_of
 from autograder.student.report import Terminal, left_to_do
 from autograder.student.work import save_kernel_code
 
@@ -89,24 +89,13 @@ def _run_and_print(command: list[str]) -> bool:
 
 def draw(module_name: str) -> None:
     """Show the `figures(student)` of one of the assignment's modules."""
-    require("numpy", "matplotlib")
+    folder = _folder()
+    with tempfile.TemporaryDirectory() as scratch:
+        file = save_kernel_code(_kernel_source(read_assignment(folder)), Path(scratch))
+        figures = figures_of(folder, module_name, file)
     from IPython.display import Image, display
     from matplotlib import pyplot
 
-    from autograder.runner.failures import Failure
-    from autograder.runner.local import Unloadable, load
-
-    folder = _folder()
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-    with tempfile.TemporaryDirectory() as scratch:
-        assignment = read_assignment(folder)
-        file = Path(scratch, assignment.filename)
-        file.write_text(_kernel_source(assignment).code, "utf-8")
-        try:
-            figures = importlib.import_module(module_name).figures(load(folder, file))
-        except (Unloadable, Failure) as error:
-            raise NotYet(f"Nothing was drawn. {error}") from None
     for figure in figures.values():
         figure.savefig(picture := io.BytesIO(), format="png", dpi=100)
         pyplot.close(figure)

@@ -12,9 +12,10 @@ from pathlib import Path
 from autograder.explain.syntax import syntax_advice
 from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart, Source, joined_files
+from autograder.model.results import Note
 from autograder.runner.versions import marking_python, too_new
-from autograder.source.notebook import is_script, notebook_source
-from autograder.source.statements import DEFINITIONS, compile_program
+from autograder.source.notebook import is_script, notebook_source, read_cells, turned_to_text
+from autograder.source.statements import DEFINITIONS, compile_program, is_unwritten
 from autograder.student.advice import Finding, quoted_line
 
 KERNEL_SUFFIX = ".kernel"
@@ -101,7 +102,11 @@ def _read_file(assignment: Assignment, file: Path) -> Source:
     except ValueError:
         cause = f"{file.name} is damaged or cut short. Open it, save it again, and check once more."
         raise Unreadable(Finding(cause)) from None
-    return source
+    missing = [name for name in assignment.functions if f"def {name}(" not in source.code]
+    said = "`{}` is in cell {}, which is a Markdown cell, so it did not run. Change it to Code."
+    in_text = turned_to_text(read_cells(text), missing)
+    notes = [Note(None, said.format(name, cell)) for name, cell in in_text.items()]
+    return replace(source, notes=(*source.notes, *notes))
 
 
 def with_raw_answers(text: str, assignment: Assignment) -> str:
@@ -161,7 +166,8 @@ def written_elsewhere(
             tree = ast.parse(_read_file(assignment, file).code)
         except (Unreadable, SyntaxError, ValueError, RecursionError):
             continue
-        written = {n.name for n in tree.body if isinstance(n, DEFINITIONS) and not _is_stub(n)}
+        definitions = [node for node in tree.body if isinstance(node, DEFINITIONS)]
+        written = {node.name for node in definitions if not is_unwritten(node)}
         if written.intersection(functions):
             return file.name
     return None
@@ -177,13 +183,3 @@ def _other_work(assignment: Assignment, folder: Path, checked: str) -> Iterator[
     ]
     files.sort(key=lambda file: file.stat().st_mtime, reverse=True)
     return (f for f in files[:_MOST_FILES_TO_READ] if f.stat().st_size <= _LARGEST_FILE_BYTES)
-
-
-def _is_stub(definition: ast.stmt) -> bool:
-    """Whether a function has only its docstring, and a `raise` or a `pass`."""
-    for node in ast.walk(definition):
-        is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-        is_placeholder = isinstance(node, (ast.Raise, ast.Pass, *DEFINITIONS))
-        if isinstance(node, ast.stmt) and not (is_docstring or is_placeholder):
-            return False
-    return True

@@ -227,7 +227,7 @@ def test_a_sandbox_is_not_believed(explain, account):
     detail = explain("def f(x, items, n):\n    n[0]", call_f, meddle=lying)
     assert len(repr(detail)) < 20_000
     assert "\x1b" not in "".join(detail.values)
-    assert (detail.line, detail.chain) == (None, ())
+    assert (detail.line, [link.line for link in detail.chain]) == (None, [2])
     assert all(len(row) == len(table.columns) for table in detail.tables for row in table.rows)
 
 

@@ -31,7 +31,7 @@ def test_a_notebook_names_the_cell_except_in_what_the_student_printed():
 def test_a_wide_table_goes_on_beneath_and_stays_text():
     row = ("1", *["\x1b" + "x" * 40] * 3)
     text = reported(Detail(tables=(Table("Run.", ("pass", "a", "b", "c"), (row,)),)))
-    assert text.count("pass") == 2
+    assert text.count("pass") == 3
     assert "\x1b" not in text
 
 
