@@ -10,10 +10,8 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from autograder.authoring.notebook import Json, notebook_bytes, release_notebook, without_outputs
+from autograder.authoring.notebook import Json, notebook_bytes, without_outputs
 from autograder.authoring.scaffold import title_of
-from autograder.authoring.stub import stub_files
-from autograder.course import Materials
 from autograder.course.folder import HANDOUT_FILE
 from autograder.course.notebook import (
     TESTS_FILE,
@@ -33,7 +31,7 @@ from autograder.importing.local_imports import read_text
 from autograder.importing.notebook_files import files_beside
 from autograder.model.assignment import ANY_PACKAGE, Assignment, Limits, Question, Task
 from autograder.model.errors import KitError
-from autograder.model.marking import ConfinementPolicy, Marking
+from autograder.model.marking import ConfinementPolicy
 from autograder.model.text import clipped
 from autograder.source.notebook import TEXT_STUB, Cell, Role, cell_from, name_for
 
@@ -65,7 +63,6 @@ def draft_from_notebook(
     """
     importing = _Import(name, path, choices, modules or {})
     importing.try_the_reference()
-    importing.try_the_stub()
     return importing.draft()
 
 
@@ -193,7 +190,8 @@ class _Import:
     def _failures(self, visible_only: bool = False) -> dict[str, str]:
         """Mark the reference. Returns why it fails each test cell that it does, by its id."""
         materials = replace(self.draft().materials, visible_only=visible_only)
-        marking = _mark(materials, materials.reference_submission)
+        with closing(Worker(materials, confinement=ConfinementPolicy.OPTIONAL)) as worker:
+            marking = worker.mark_unproven(materials.reference_submission, accept=True)
         if marking.feedback is None:
             raise KitError(f"The notebook's own answers cannot be marked. {marking.problem}")
         ids = {name: grade_id for grade_id, name in self._names.items()}
@@ -203,22 +201,6 @@ class _Import:
             said = clipped(said, _QUOTED_CHARACTERS).rstrip(".")
             failures.setdefault(ids[check.task], f"the notebook's own answer fails it here: {said}")
         return failures
-
-    def try_the_stub(self) -> None:
-        materials = self.draft().materials
-        stubs = {path: text.encode() for path, text in stub_files(materials).items()}
-        marking = _mark(materials, {**stubs, self._filename: release_notebook(materials)})
-        for task in marking.feedback.tasks if marking.feedback else ():
-            if task.score:
-                self._omissions.append(
-                    f"The test cell {task.task} gives points before any answer is written, as it "
-                    "does under nbgrader. If it should not, make it stricter and import again."
-                )
-
-
-def _mark(materials: Materials, files: Mapping[str, bytes]) -> Marking:
-    with closing(Worker(materials, confinement=ConfinementPolicy.OPTIONAL)) as worker:
-        return worker.mark_unproven(files, accept=True)
 
 
 def _read(path: Path) -> Json:

@@ -34,7 +34,7 @@ class Kernel:
         if any(map(_PLOTTING.search, code)):
             with suppress(ImportError):
                 import_module("matplotlib").use("Agg")
-                vars(import_module("matplotlib.pyplot"))["show"] = self._show
+                vars(import_module("matplotlib.pyplot"))["show"] = lambda *_, **__: self._show()
 
     @contextmanager
     def cell(self, code: str) -> Iterator[list[Any]]:
@@ -47,7 +47,7 @@ class Kernel:
         finally:
             self._show()
 
-    def _show(self, *args: object, **options: object) -> None:
+    def _show(self) -> None:
         """Close the open figures, as Jupyter does once it has shown them. Nothing is drawn yet."""
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             self._display(*map(pyplot.figure, pyplot.get_fignums()))

@@ -21,6 +21,7 @@ from autograder.importing.from_notebook import draft_from_notebook
 from autograder.model.assignment import Limits
 from autograder.model.code import line_in_words
 from autograder.model.errors import KitError
+from autograder.model.marking import ConfinementPolicy
 from autograder.model.results import Verdict
 from autograder.source.notebook import as_script, read_cells, with_script
 from tests.importing.notebooks import (
@@ -38,6 +39,7 @@ from tests.importing.notebooks import (
     text,
 )
 
+CONFINED = ConfinementPolicy.OPTIONAL
 WRONG_SQUARES = "def squares(n):\n    return [i * i for i in range(1, n - 1)]"
 
 
@@ -55,7 +57,7 @@ def right(materials):
 
 @pytest.fixture(scope="module")
 def mark(materials):
-    with closing(Worker(materials)) as worker:
+    with closing(Worker(materials, confinement=CONFINED)) as worker:
 
         def mark(work, search=False):
             files = work if isinstance(work, dict) else {"mine.ipynb": notebook(work)}
@@ -74,7 +76,7 @@ def task(marking, name):
 
 
 def marked(draft, *works):
-    with closing(Worker(draft.materials)) as worker:
+    with closing(Worker(draft.materials, confinement=CONFINED)) as worker:
         return [worker.mark_unproven({"mine.ipynb": notebook(work)}) for work in works]
 
 
@@ -312,7 +314,7 @@ def test_a_module_beside_the_notebook(tmp_path):
     )
     draft = draft_from_notebook("rooms", tmp_path / "rooms.ipynb", Choices(), {"shapes.py": module})
     work = {"hw/rooms.ipynb": solution_notebook(draft.materials), "hw/shapes.py": module.encode()}
-    with closing(Worker(draft.materials)) as worker:
+    with closing(Worker(draft.materials, confinement=CONFINED)) as worker:
         assert scores(worker.mark_unproven(work)) == {"floor": 2}
         crashing = worker.mark_unproven(
             work | {"hw/shapes.py": b"def area(side):\n    return sid\n"}
@@ -368,6 +370,6 @@ def test_a_notebook_that_the_last_release_imported_still_grades(tmp_path):
     assert "_at_" in materials.reference
     cells = json.loads(notebook(CELLS))["cells"]
     wrong = changed(notebook(CELLS), a_squares=WRONG_SQUARES)
-    with closing(Worker(materials)) as worker:
+    with closing(Worker(materials, confinement=CONFINED)) as worker:
         markings = [worker.mark_unproven({"mine.ipynb": notebook(work)}) for work in (cells, wrong)]
     assert [list(scores(marking).values()) for marking in markings] == [[2, 3, 1], [0, 3, 1]]
