@@ -13,7 +13,7 @@ from autograder.gradebook.sheets.answers import AnswerGroup, AnswerSheet
 from autograder.model.assignment import Assignment, Task
 from autograder.model.marking import Confinement, Marking, StaffCheck
 from autograder.model.results import Verdict, points
-from autograder.model.standing import Category, MarkingOf, Standing, TaskMark
+from autograder.model.standing import Category, MarkingOf, Standing, TaskScore
 from autograder.reports.rendering import asset, render
 from autograder.reports.student import ShownWork, listing
 from autograder.student.advice import Advice, advice_for
@@ -44,7 +44,7 @@ class PassRate:
 class FailureGroup:
     """The students who failed one task in one way."""
 
-    mark: TaskMark
+    mark: TaskScore
     students: list[Standing]
 
 
@@ -142,7 +142,7 @@ def _namesakes(standings: Sequence[Standing]) -> set[str]:
     return {name for name, count in Counter(s.name for s in standings).items() if count > 1}
 
 
-def _own_failures(standing: Standing, functions: Mapping[str, Sequence[str]]) -> Iterator[TaskMark]:
+def _own_failures(standing: Standing, functions: Mapping[str, Sequence[str]]) -> Iterator[TaskScore]:
     """Yield the failed tasks, but not those that only retest a function which failed earlier."""
     broken: set[str] = set()
     for mark in standing.tasks:
@@ -153,7 +153,7 @@ def _own_failures(standing: Standing, functions: Mapping[str, Sequence[str]]) ->
             broken.update(tested)
 
 
-def _passed(mark: TaskMark) -> bool:
+def _passed(mark: TaskScore) -> bool:
     # A task that carries no points shows its failure only by its symptom.
     return mark.score >= mark.max_score if mark.max_score else not mark.symptom
 

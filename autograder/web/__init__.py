@@ -5,6 +5,8 @@ import gzip
 import hashlib
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from jinja2 import Environment
@@ -14,9 +16,10 @@ from autograder.authoring import TEMPLATES
 from autograder.authoring.handout import handout_body
 from autograder.authoring.instructions import Place
 from autograder.authoring.leaks import refuse_leaks
+from autograder.authoring.notebook import notebook_prose
 from autograder.authoring.release import release_zip, solution_files, unanswered_files
 from autograder.course import Materials
-from autograder.course.folder import PICTURE_FILE, WEB_FOLDER
+from autograder.course.folder import HANDOUT_FILE, PICTURE_FILE, WEB_FOLDER
 from autograder.model.assignment import ANY_PACKAGE, Assignment
 from autograder.model.errors import KitError
 from autograder.reports.rendering import asset
@@ -47,7 +50,7 @@ def web_page(materials: Materials, course: str = "") -> bytes:
             f"{assignment.name} allows {', '.join(missing)}, and a web page has only NumPy. "
             "Give students its zip: autograder release."
         )
-    handout = handout_body(materials, Place.WEB)
+    handout = _handout(materials)
     own = {name: code for name, code in materials.public.items() if name.startswith(_PLAYGROUND)}
     refuse_leaks(materials, own | {"The handout.html": handout.encode()}, "page")
 
@@ -89,6 +92,17 @@ def web_page(materials: Materials, course: str = "") -> bytes:
             f"{MAX_BYTES // 10**6}. Make its data or figures smaller, or give students its zip."
         )
     return page
+
+
+def _handout(materials: Materials) -> str:
+    """Render the handout, followed by the text cells of an imported notebook."""
+    if materials.assignment.notebook:
+        text = materials.public[HANDOUT_FILE] + f"\n\n{notebook_prose(materials)}".encode()
+        with_prose = replace(materials, public={**materials.public, HANDOUT_FILE: text})
+        # A formula that we cannot set need not stop the page: the editor has those cells too.
+        with suppress(KitError):
+            return handout_body(with_prose, Place.WEB)
+    return handout_body(materials, Place.WEB)
 
 
 def _edited_files(assignment: Assignment, folder: Mapping[str, bytes]) -> dict[str, str]:

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, ClassVar, TypeVar
 
 from autograder.model.assignment import Limits, read_assignment
@@ -27,9 +27,12 @@ from autograder.model.code import Source, joined_files
 from autograder.reports.rendering import render
 from autograder.runner import local, watchdog
 from autograder.runner.failures import Failure
+from autograder.runner.import_stubs import apply_import_rules_to_builtins
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.loader import Stop
+from autograder.runner.scratch import Scratch
 from autograder.search.apart import roomy
+from autograder.search.patching import PatchingRuntime
 from autograder.source.notebook import Role, join_cells, read_cells
 from autograder.source.statements import STOP
 from autograder.student import cli
@@ -45,14 +48,14 @@ _SHARED_MODULES = ("builtins", "math", "random", "numpy", "numpy.random", "numpy
 
 
 class TickingWatchdog(watchdog.Watchdog):
-    """Looks at the clock when the page's tick arrives, which it does as a signal."""
+    """A watchdog with no thread. It checks the limits at each signal that `python.js` sends."""
 
     running: ClassVar["tuple[TickingWatchdog, float] | None"] = None
     hangs_left: ClassVar[float] = math.inf
-    """How many more calls may meet a limit, before the rest are stopped unheard."""
+    """How many more calls may run into a limit. After that, each call is stopped at once."""
 
     def __init__(self, limits: Limits, last_words: int | None = None) -> None:
-        # Last words need a thread too. The page notices a stuck worker by itself.
+        # Reporting a stuck line needs a thread too. The page notices a stuck worker by itself.
         super().__init__(limits)
 
     def _clock(self) -> float:
@@ -66,7 +69,8 @@ class TickingWatchdog(watchdog.Watchdog):
             return work()
         finally:
             TickingWatchdog.running = None
-            TickingWatchdog.hangs_left -= self._reason is not None
+            if self._reason:
+                TickingWatchdog.hangs_left -= 1
 
     def note_excess(self, start: float) -> bool:
         self._reason = self._reason or self._excess(self._cpu_seconds + self._clock() - start)
@@ -75,7 +79,8 @@ class TickingWatchdog(watchdog.Watchdog):
 
 def _search_sandbox(plan: LoadPlan, path: Path) -> local.InProcessClient:
     """The search for the line at fault runs in this process too, as there is no other."""
-    return local.InProcessClient(plan, path, TickingWatchdog(roomy(plan.assignment.limits)))
+    limits = roomy(plan.assignment.limits)
+    return local.InProcessClient(plan, path, TickingWatchdog(limits), PatchingRuntime)
 
 
 class Page:
@@ -94,7 +99,7 @@ class Page:
         # The plugin imports these by name, and is itself imported only by the first check.
         vars(watchdog).update(Watchdog=TickingWatchdog, _peak_mib=heap_mib)
         # A drawing's longer allowance would hold up the whole page.
-        vars(local).update(Watchdog=TickingWatchdog, _PLOT_ALLOWANCE=1)
+        vars(local).update(_PLOT_ALLOWANCE=1)
         signal.signal(signal.SIGINT, self._tick)
         self._loaded: tuple[contextvars.Context, Any] | None = None
         # Checking the stub imports all that later runs need, while the student is still reading.
@@ -105,6 +110,8 @@ class Page:
         self._front_end = FrontEnd(
             lambda r: send_report(json.dumps(self._shown(r))), _search_sandbox
         )
+        # This changes the builtins only once, so it has to come before they are recorded.
+        apply_import_rules_to_builtins()
         modules = (vars(importlib.import_module(name)) for name in _SHARED_MODULES)
         self._pristine = [(names, dict(names)) for names in modules]
         self._recursion_limit = sys.getrecursionlimit()
@@ -210,7 +217,8 @@ class Page:
     def _call(self, files: dict[str, str], function: str, arguments: list[Any]) -> Any:
         if self._loaded is None or self._files != files:
             context = self._start_afresh(files)
-            self._loaded = context, context.run(local.load, self._folder)
+            source = read_work(self._assignment, self._folder)
+            self._loaded = context, context.run(local.load, self._folder, source)
         TickingWatchdog.hangs_left = 1
         context, student = self._loaded
         module, _, name = function.rpartition(".")
@@ -234,8 +242,14 @@ class Page:
         watching = TickingWatchdog.running
         if not (watching and watching[0].note_excess(watching[1])):
             self._alive()
-        elif any(STOP in caller.f_builtins for caller, _ in traceback.walk_stack(frame)):
+        elif any(_may_be_stopped(caller) for caller, _ in traceback.walk_stack(frame)):
             raise Stop
+
+
+def _may_be_stopped(frame: FrameType) -> bool:
+    """Whether the frame is the student's or a test's. Our own code is left to finish its step."""
+    in_test = Scratch.current and frame.f_code.co_filename.startswith(str(Scratch.current.folder))
+    return STOP in frame.f_globals or bool(in_test)
 
 
 class _Typed(StringIO):
