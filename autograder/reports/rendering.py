@@ -14,8 +14,8 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from autograder.model.code import line_in_words
-from autograder.model.results import points
+from autograder.model.code import line_in_words, with_places
+from autograder.model.results import VERDICTS, points
 from autograder.model.text import clipped, printable
 from autograder.reports import wording
 
@@ -50,10 +50,13 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(asset=asset, wording=wording, line_in_words=line_in_words)
+    environment.globals.update(
+        asset=asset, wording=wording, line_in_words=line_in_words, VERDICTS=VERDICTS
+    )
     environment.filters.update(
         points=points,
         clipped=clipped,
+        with_places=with_places,
         counted=wording.counted,
         earned=wording.earned,
         moment=_moment,

@@ -142,7 +142,9 @@ def _namesakes(standings: Sequence[Standing]) -> set[str]:
     return {name for name, count in Counter(s.name for s in standings).items() if count > 1}
 
 
-def _own_failures(standing: Standing, functions: Mapping[str, Sequence[str]]) -> Iterator[TaskScore]:
+def _own_failures(
+    standing: Standing, functions: Mapping[str, Sequence[str]]
+) -> Iterator[TaskScore]:
     """Yield the failed tasks, but not those that only retest a function which failed earlier."""
     broken: set[str] = set()
     for mark in standing.tasks:

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from autograder.model.assignment import Assignment
-from autograder.model.marking import Feedback
-from autograder.model.results import VERDICTS, CheckResult, Detail, TaskResult, Verdict, points
+from autograder.model.results import CheckResult, Detail, TaskResult, Verdict, points
 from autograder.model.standing import Answer, Category, Standing
 
 _EXCUSED = "You are excused from this assignment."
@@ -24,10 +23,6 @@ def percent(part: int, whole: int) -> int:
     """Round to the nearest percent, except that 0 always means none, and 100 all."""
     rounded = int(100 * part / whole + 0.5)
     return min(max(rounded, 1), 99) if 0 < part < whole else rounded
-
-
-def line_text(feedback: Feedback, line: int) -> str:
-    return "".join(feedback.text.split("\n", line)[line - 1 : line]).strip()
 
 
 def earned(task: TaskResult) -> bool:
@@ -73,12 +68,6 @@ def further_hint(task: TaskResult, check: CheckResult) -> str:
     if task.mistake or check.hint == task.hint or check.verdict is not Verdict.FAILED:
         return ""
     return check.hint
-
-
-def failure(check: CheckResult) -> str:
-    """Say what went wrong. A title states what should be true, so it cannot stand alone."""
-    kind = "hidden check" if check.hidden else "check"
-    return f"{VERDICTS[check.verdict]} in the {kind} “{check.title}”"
 
 
 def shown_detail(check: CheckResult) -> Detail | None:

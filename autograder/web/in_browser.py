@@ -31,8 +31,8 @@ from autograder.runner.import_stubs import apply_import_rules_to_builtins
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.loader import Stop
 from autograder.runner.scratch import Scratch
-from autograder.search.apart import roomy
 from autograder.search.patching import PatchingRuntime
+from autograder.search.trials import limits_for_a_batch
 from autograder.source.notebook import Role, join_cells, read_cells
 from autograder.source.statements import STOP
 from autograder.student import cli
@@ -79,7 +79,7 @@ class TickingWatchdog(watchdog.Watchdog):
 
 def _search_sandbox(plan: LoadPlan, path: Path) -> local.InProcessClient:
     """The search for the line at fault runs in this process too, as there is no other."""
-    limits = roomy(plan.assignment.limits)
+    limits = limits_for_a_batch(plan.assignment.limits)
     return local.InProcessClient(plan, path, TickingWatchdog(limits), PatchingRuntime)
 
 
@@ -203,12 +203,17 @@ class Page:
         first_lines = {str(self._path(name)): first for name, first in self._starts()}
         trace = traceback.TracebackException.from_exception(error)
         trace.stack[:] = [frame for frame in trace.stack if frame.filename in first_lines]
-        print("".join(trace.format(chain=False)).replace(f"{self._folder}/", ""), end="")
-        line = None
-        if trace.stack:
-            line = first_lines[trace.stack[-1].filename] + (trace.stack[-1].lineno or 1) - 1
+        places = [(frame.filename, frame.lineno) for frame in trace.stack]
+        if isinstance(error, SyntaxError) and error.filename in first_lines:
+            places.append((error.filename, error.lineno))
+        lines = [first_lines[filename] + (number or 1) - 1 for filename, number in places]
+        line = quoted_line(lines[-1] if lines else None, source.text, source.cells)
         said = list(trace.format_exception_only())[-1].strip()
-        return Finding(said, quoted_line(line, source.text, source.cells))
+        if line and self._assignment.notebook:
+            print(f"{said} ({line.place})")  # A traceback would not count lines cell by cell.
+        else:
+            print("".join(trace.format(chain=False)).replace(f"{self._folder}/", ""), end="")
+        return Finding(said, line)
 
     def _error_shown(self, finding: Finding) -> dict[str, object]:
         html = render("web_report.html", report=Report("", finding), heading="The run stopped")
