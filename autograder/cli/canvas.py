@@ -192,6 +192,7 @@ def _places(name: str, out: Path | None) -> tuple[Materials, "PullFolder"]:
 
 
 def _planned(plan: "PushPlan", ours: float) -> Iterator[str]:
+    """Yield the lines that say what a push would do. `ours` is the assignment's full mark."""
     if plan.to_post:
         theirs = points(plan.activity.points_possible or 0)
         scaled = "" if theirs == points(ours) else f", scaled from {points(ours)}"
@@ -203,7 +204,8 @@ def _planned(plan: "PushPlan", ours: float) -> Iterator[str]:
             f"{before}{wanted.grade}": wanted.lacks_mark(row),
             "feedback": wanted.lacks_feedback(row, plan.rows),
         }
-        yield f"  {_who(wanted.student, plan.rows)}: {' and '.join(p for p in parts if parts[p])}"
+        lacking = " and ".join(part for part, is_lacking in parts.items() if is_lacking)
+        yield f"  {_who(wanted.student, plan.rows)}: {lacking}"
     if plan.up_to_date:
         yield f"Already in Canvas: {len(plan.up_to_date):,}."
     for cause, students in (("Excused", plan.excused), ("Nothing handed in", plan.missing)):

@@ -1,6 +1,7 @@
-"""What each LMS hands out and takes back. What all share is here, and each has a folder.
+"""Reads what each learning management system (LMS) exports, and writes what it imports.
 
-To add an LMS, make a folder whose `__init__.py` describes it as `LMS`, and name it in `NAMES`.
+What all of them share is here. Each has a file, or a folder, that describes it as `LMS`. To add
+one, copy `brightspace.py`, and put the new name in `NAMES`.
 """
 
 from importlib import import_module
@@ -10,9 +11,9 @@ if TYPE_CHECKING:
     from autograder.lms.description import Lms
 
 NAMES = ("moodle", "brightspace", "blackboard", "canvas", "gradescope", "nbgrader")
-"""From the most distinctive file names to the least, since a student's own can hold any of them."""
+"""The order in which to try them on a download. The most distinctive file names come first."""
 PLAIN = "plain"
-"""A class with no LMS behind it."""
+"""The name for a plain folder of work, with no LMS behind it."""
 
 
 def lms_named(name: str) -> "Lms":

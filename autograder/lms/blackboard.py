@@ -36,18 +36,20 @@ _ENTRY = re.compile(
 )
 _NAME_LINE = re.compile(r"[^:]+: *(?P<name>.*) \((?P<username>[^()]+)\)\s*")
 _FILE_PAIR = re.compile(r"^\s+Original filename: (.+?)\r?\n\s+Filename: (.+?)\r?$", re.MULTILINE)
-GRADE_HEADING = re.compile(
+_GRADE_HEADING = re.compile(
     r"(?P<title>.+?) \[[^\[\]:]+: *(?P<maximum>\d[\d.,]*) *(?P<display>[^\[\]]*)\] *\|\d+",
     re.DOTALL,
 )
 _NOT_POINTS = ("percentage", "letter", "text", "complete/incomplete")
 _NOTES = ("Grading Notes", "Notes Format")
-COMMENTS = ("Feedback to Learner", "Feedback Format")
+_COMMENTS = ("Feedback to Learner", "Feedback Format")
 _UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 @dataclass(frozen=True)
 class _Receipt:
+    """The .txt file that Blackboard adds to each attempt."""
+
     name: str = ""
     username: str = ""
     date: str = ""
@@ -57,6 +59,8 @@ class _Receipt:
 
 @dataclass
 class _AttemptFiles:
+    """The files whose names start alike: `Lab_1_sokafor_attempt_2026-03-04-21-07-55`."""
+
     head: str
     """The assignment's title and the username, with an underscore between them."""
     time: str
@@ -92,7 +96,7 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
 
 
 def _receipt(file: HandedInFile, head: str) -> _Receipt:
-    """Students write the middle of a receipt, so only its top and its end are believed."""
+    """Read a receipt. Students write its middle, so only its top and its end are believed."""
     try:
         text = decoded(file.read())
     except NeedsAttention:
@@ -107,7 +111,11 @@ def _receipt(file: HandedInFile, head: str) -> _Receipt:
 
 
 def _title(attempts: Collection[_AttemptFiles], context: Context) -> str | None:
-    """The start that all the names share. Both it and a username may hold underscores."""
+    """Find the assignment's title, with which every file's name starts.
+
+    A username follows it, and both may hold underscores. Receipts settle where the title ends.
+    Without them, the best split is the one that gives the most usernames on the roster.
+    """
     titles = {a.head[: -len(a.receipt.username) - 1] for a in attempts if a.receipt.username}
     if len(titles) > 1:
         raise KitError(
@@ -120,13 +128,13 @@ def _title(attempts: Collection[_AttemptFiles], context: Context) -> str | None:
     starts = Counter(head[: cut.start()] for head in heads for cut in re.finditer("_", head))
     shared = [start for start, uses in starts.items() if uses == len(heads)]
     known = [context.assignment.name, context.assignment.title]
-    if roster and (heading := GRADE_HEADING.fullmatch(roster.grade_heading)):
+    if roster and (heading := _GRADE_HEADING.fullmatch(roster.grade_heading)):
         known = [heading["title"], *known]
-    fits = {
+    on_roster = {
         start: sum(bool(roster and roster.find(head[len(start) + 1 :])) for head in heads)
         for start in shared
     }
-    best = [start for start in shared if fits[start] == max(fits.values())]
+    best = [start for start in shared if on_roster[start] == max(on_roster.values())]
     for name in known:
         # One student's `j_smith` must not pass for a classmate's `smith`.
         named = [s for s in (shared if len(heads) == 1 else best) if _same_title(s, name)]
@@ -167,7 +175,7 @@ def _bundle(key: str, attempt: _AttemptFiles, title: str | None, context: Contex
 
 
 def _time(attempt: _AttemptFiles, context: Context) -> datetime | None:
-    """The receipt's date comes first, because it may name its zone."""
+    """Return the receipt's time, which may name its zone, or else the one in the file's name."""
     if time := written_time(attempt.receipt.date, context.assignment):
         return time
     with suppress(ValueError, OverflowError):
@@ -184,7 +192,7 @@ def is_roster(sheet: RosterFile) -> bool:
 
 
 def read_roster(sheet: RosterFile) -> Roster:
-    headings = sheet.titled(GRADE_HEADING)
+    headings = sheet.titled(_GRADE_HEADING)
     column = sheet.grade_column(headings)
     if (display := headings[column]["display"]).casefold() in _NOT_POINTS:
         raise KitError(
@@ -196,10 +204,11 @@ def read_roster(sheet: RosterFile) -> Roster:
     # Notes and feedback come only with a download of one column, and belong to that column.
     following = range(column + 1, column + 5)
     notes = [place for place in sheet.columns(*_NOTES) if place in following]
-    comments = [place for place in sheet.columns(*COMMENTS) if place in following]
+    comments = [place for place in sheet.columns(*_COMMENTS) if place in following]
 
     def entry(row: TableRow) -> RosterEntry:
         student = sheet.id(row, username)
+        has_words = re.search(r"[^\W\d]", row[column])
         return RosterEntry(
             student,
             row.joined(names),
@@ -209,11 +218,10 @@ def read_roster(sheet: RosterFile) -> Roster:
             comment=row.joined(comments[:1]),
             grade_cell=row[column],
             # In any language, words such as `Needs Grading(17.00)` stand for an attempt.
-            handed_in=(bool(re.search(r"[^\W\d]", row[column])) and not is_excused(row[column]))
-            or None,
+            handed_in=True if has_words and not is_excused(row[column]) else None,
         )
 
-    # Blackboard never writes three decimals that are all zero.
+    # Blackboard never writes three decimals that are all zero, so `1,000` is a thousand.
     maximum = re.sub(r"[.,]000$", "000", headings[column]["maximum"])
     return Roster(
         "blackboard",
@@ -221,7 +229,7 @@ def read_roster(sheet: RosterFile) -> Roster:
         (*sheet.headings_at(names[::-1]), "Username", *sheet.headings_at(notes)),
         sheet.headings[column],
         sheet.maximum(maximum),
-        COMMENTS[0] if comments else "",
+        _COMMENTS[0] if comments else "",
     )
 
 
@@ -234,6 +242,7 @@ class _QuotedTabs(_QuotedCommas):
 
 
 def write_upload(upload: Upload) -> list[str]:
+    """Write the grades with the encoding and the separator of Blackboard's own file."""
     roster = upload.roster
     cut = roster.headings.index("Username") + 1
 
@@ -248,7 +257,9 @@ def write_upload(upload: Upload) -> list[str]:
 
     utf_16 = _UTF_16.get(roster.table.byte_order_mark)
     grades = upload.write_grades(
-        laid_out(roster.headings, roster.grade_heading, COMMENTS if roster.comment_heading else ()),
+        laid_out(
+            roster.headings, roster.grade_heading, _COMMENTS if roster.comment_heading else ()
+        ),
         map(cells, upload.rows),
         name="grades.xls" if utf_16 else "grades.csv",
         encoding=utf_16 or roster.table.code_page or "utf-8",

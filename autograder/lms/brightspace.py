@@ -22,6 +22,7 @@ from autograder.tables import TableRow
 if TYPE_CHECKING:
     from autograder.course import Materials
 
+# As in `51234-80077 - Sam Okafor - Mar 4, 2026 907 PM - perceptron.py`.
 _PART = r"(?:(?! - )[^/])"
 _ENTRY = re.compile(
     r"(?P<key>(?P<user>[0-9]+)-(?P<assignment>[0-9]+) - (?P<name>[^/]+?) - "
@@ -32,7 +33,7 @@ _ENTRY = re.compile(
 _NAMESAKES = 20
 _GRADE_HEADING = re.compile(r"(?P<title>.+?) Points Grade\s*(<.*>)?", re.IGNORECASE | re.DOTALL)
 _MAXIMUM = re.compile(r"Max ?Points: ?([^\s>]+)", re.IGNORECASE)
-LAST_HEADING = "End-of-Line Indicator"
+_LAST_HEADING = "End-of-Line Indicator"
 
 
 def own_files(name: str, files: Files, roster: Roster | None) -> Files | None:
@@ -50,6 +51,7 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
             )
         elif file.name != "index.html":
             others.append(file)
+    times = {time: written_time(time, context.assignment) for _, _, _, time, _ in events}
     found = [
         Bundle(
             key,
@@ -57,8 +59,8 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
             user,
             name,
             provisional=True,
-            submitted_at=(read := written_time(time, context.assignment)),
-            problem="" if read else unreadable_time(time, context.assignment),
+            submitted_at=times[time],
+            problem="" if times[time] else unreadable_time(time, context.assignment),
             title=f"assignment {number}",
             origin=Origin(owner=user),
         )
@@ -71,7 +73,10 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
 
 
 def _with_owners(found: Sequence[Bundle], roster: Roster) -> list[Bundle]:
-    """The leading number is in no export. A student number beside the name settles it."""
+    """Match each attempt to the roster by a student number beside the name, if it has one.
+
+    The number that starts a file's name is in no export. A name alone gives only a guess.
+    """
     by_name: dict[frozenset[str], list[RosterEntry]] = defaultdict(list)
     for entry in roster.entries:
         by_name[name_words(entry.name)].append(entry)
@@ -102,7 +107,7 @@ def _without_numbers(name: str) -> frozenset[str]:
 
 
 def _is_theirs(entry: RosterEntry, name: frozenset[str], numbers: Sequence[str]) -> bool:
-    """`Group 7` must not pass for student 7, so the name agrees or the number is a long one."""
+    """Whether the name agrees or the number is long. `Group 7` must not pass for student 7."""
     if entry.name:
         return _without_numbers(entry.name) == name
     return min(map(len, numbers)) > 4
@@ -110,7 +115,7 @@ def _is_theirs(entry: RosterEntry, name: frozenset[str], numbers: Sequence[str])
 
 def is_roster(sheet: RosterFile) -> bool:
     headings = sheet.keys
-    return bool(headings & {"orgdefinedid", LAST_HEADING.casefold()}) or any(
+    return bool(headings & {"orgdefinedid", _LAST_HEADING.casefold()}) or any(
         _GRADE_HEADING.fullmatch(heading) for heading in headings
     )
 
@@ -124,8 +129,9 @@ def read_roster(sheet: RosterFile) -> Roster:
         )
     rows = sheet.student_rows(keys[0])
     # Either key will do for the import, so one whose leading zeros may be gone stays out of it.
-    sent = [key for key in keys if all(row[key] and not row[key].isdecimal() for row in rows)]
-    sent = sent if any(row[key].isdecimal() for key in keys for row in rows) and sent else keys
+    intact = [key for key in keys if all(row[key] and not row[key].isdecimal() for row in rows)]
+    has_bare_numbers = any(row[key].isdecimal() for key in keys for row in rows)
+    sent = intact if intact and has_bare_numbers else keys
     names, email = sheet.columns("First Name", "Last Name"), sheet.columns("Email")
 
     def entry(row: TableRow) -> RosterEntry:
@@ -152,7 +158,7 @@ def read_roster(sheet: RosterFile) -> Roster:
 def write_upload(upload: Upload) -> list[str]:
     roster = upload.roster
     rows = ((*row.entry.cells, row.grade, "#") for row in upload.rows)
-    grades = upload.write_grades((*roster.headings, roster.grade_heading, LAST_HEADING), rows)
+    grades = upload.write_grades((*roster.headings, roster.grade_heading, _LAST_HEADING), rows)
     return [
         f"In Brightspace, open Grades, then Enter Grades, choose Import and pick {grades}. Read "
         "its list of errors before you confirm. Students see the marks at once.",

@@ -23,11 +23,13 @@ class RosterFormat:
     """The gradebook file that an LMS exports, and the upload that is made from it."""
 
     label: str
+    """What messages call the file, such as "Moodle's grading worksheet"."""
     recognises: Callable[[RosterFile], bool]
     read: Callable[[RosterFile], Roster]
     write_upload: Callable[["Upload"], list[str]]
     """Writes the files, and returns the steps that follow."""
     imports_grades: bool = True
+    """False if the LMS takes no grades, so that the upload is only for staff's records."""
 
 
 @dataclass(frozen=True)
@@ -35,18 +37,19 @@ class Lms:
     """How one LMS's download, roster and upload are read and written, and how it behaves."""
 
     name: str
-    """That of its folder. It is what `--lms` takes and the gradebook stores."""
+    """The name of its file or folder, which `--lms` takes and the gradebook stores."""
     label: str
     own_files: Callable[[str, Files, Roster | None], Files | None]
-    """Given a folder's name and files, the part that is this LMS's download, if any is."""
+    """Takes a folder's name and files. Returns those that are this LMS's download, or None."""
     bundles: Callable[[Files, Context], list[Bundle]]
+    """Sorts those files into attempts, and says whose each is."""
     roster: RosterFormat | None = None
     has_own_ids: bool = True
     """False where staff choose the ids, so that the work can join any class and any roster."""
     has_serial_ids: bool = False
     """Its ids are numbers that never start with a zero."""
     deducts_lateness: bool = False
-    """It applies its own late policy to the marks that it is given."""
+    """It takes its own late penalty off work that was handed in there, so the kit must not."""
     keeps_staff_grades: bool = False
     """The upload leaves alone a grade that staff typed there, rather than warn and replace it."""
     times_in_roster: bool = False

@@ -37,8 +37,8 @@ _STYLES = {
 }
 MANIFEST = "imsmanifest.xml"
 _WEB = "web_resources"
-# Moodle rewrites a linked address wherever its text occurs. With a folder in it, that is nowhere
-# but in the link.
+# Moodle rewrites a linked file's address wherever that text occurs, even in prose. So linked files
+# lie in a folder, whose name the prose does not use.
 LINKED = "linked"
 _DOCUMENT = """<!doctype html>
 <html lang="en">
@@ -57,25 +57,29 @@ class LmsHandout:
     """HTML with `{file:NAME}` for each file's address. The handout follows the first line, which
     says what to download, what to hand in and by when."""
     files: Mapping[str, bytes]
-    """By a plain name that needs no escaping."""
+    """The files' contents, by a plain name that needs no escaping."""
     downloads: Sequence[str]
-    """Those of `files` that are not figures. The release is first."""
+    """The names of the files that are not figures. The release is first."""
 
     def html(self, address_of: Callable[[str], str]) -> str:
-        """The page's body, in ASCII, given the address at which each file will be."""
+        """Return the page's body in ASCII, given the address at which each file will be."""
         body = _OUR_FILE.sub(lambda file: html.escape(address_of(file[1])), self.template)
         return body.encode("ascii", "xmlcharrefreplace").decode()
 
 
 def lms_handout(materials: Materials, web_page: bytes = b"", *, tex: bool = False) -> LmsHandout:
-    """Refuses if the page or its files hold anything private."""
+    """Build the page and its files, with formulas in TeX if `tex`, and otherwise in MathML.
+
+    Raise `KitError` if they hold anything private.
+    """
     assignment = materials.assignment
     release = f"{assignment.name}.zip"
     files = {release: release_zip(materials)}
     in_browser = ""
     if web_page:
         # As a download, since an LMS blocks the scripts of a page that it shows itself.
-        files[name := f"{assignment.name}.html"] = web_page
+        name = f"{assignment.name}.html"
+        files[name] = web_page
         in_browser = (
             f'Or, with nothing to install, download <a download href="{{file:{name}}}">{name}</a> '
             "and open it in your browser. "
@@ -127,6 +131,7 @@ def _as_tex(frame: str) -> Callable[..., str]:
 
 
 def settings_step(heading: str, assignment: Assignment, settings: dict[str, str]) -> str:
+    """Return a step with the table of settings that an instructor types into an LMS."""
     if assignment.late:
         settings = settings | {"Due date": f"{assignment.late.due:%Y-%m-%d %H:%M %Z}"}
     width = max(map(len, settings))
@@ -145,7 +150,7 @@ def write_content_cartridge(materials: Materials, folder: Path, web_page: bytes)
 
 
 def content_cartridge(assignment: Assignment, page: LmsHandout) -> bytes:
-    """The handout and the release. Moodle rejects a whole cartridge that has an assignment."""
+    """Pack the handout and the release as a Common Cartridge 1.1, which has no assignments."""
     identifier = identifier_of(assignment, "handout")
     path = f"{_WEB}/{assignment.name}-handout.html"
     body = page.html(lambda name: f"{LINKED}/{name}")
@@ -169,6 +174,7 @@ def manifest_xml(
     items: Sequence[tuple[str, str]],
     resources: Iterable[Element],
 ) -> bytes:
+    """Build imsmanifest.xml. Each of `items` is a resource's identifier and a title for it."""
     profile = f"imsccv{version.replace('.', 'p')}"
     title = element("lom:title", element("lom:string", assignment.title))
     metadata = element(
@@ -213,7 +219,7 @@ def resource(identifier: str, kind: str, *paths: str) -> Element:
 
 
 def identifier_of(assignment: Assignment, part: str) -> str:
-    """Canvas takes equal identifiers for the same thing, so no two assignments may share one."""
+    """Return an id that no other assignment has, since Canvas takes equal ids for one thing."""
     return f"autograder-{assignment.name}-{part}"
 
 
@@ -222,6 +228,7 @@ def packed_path(name: str) -> str:
 
 
 def element(tag: str, /, *content: Element | str, **attributes: str) -> Element:
+    """Build an XML element from its text, children and attributes."""
     made = Element(tag, attributes)
     made.text = printable("".join(part for part in content if isinstance(part, str)))
     made.extend([part for part in content if isinstance(part, Element)])
@@ -235,4 +242,5 @@ def as_xml(root: Element) -> bytes:
 
 
 def pack(page: LmsHandout, documents: dict[str, bytes]) -> bytes:
+    """Zip a cartridge's documents together with the page's files."""
     return zipped(documents | {packed_path(name): content for name, content in page.files.items()})

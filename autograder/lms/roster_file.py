@@ -11,8 +11,7 @@ from autograder.lms.roster import Roster, RosterEntry
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.text import clipped, some
-from autograder.tables import TableFile, TableRow, bare_id, number, read_table
-from autograder.tables import heading_key as heading_key
+from autograder.tables import TableFile, TableRow, bare_id, heading_key, number, read_table
 
 if TYPE_CHECKING:
     from autograder.lms.description import RosterFormat
@@ -31,9 +30,10 @@ class RosterFile:
     table: TableFile
     headings: list[str]
     rows: list[TableRow]
-    """Those below the headings that are not blank."""
+    """The rows below the headings, without blank ones."""
     assignment: Assignment
     wanted_column: str | None
+    """The value of --column."""
 
     @property
     def label(self) -> str:
@@ -44,17 +44,17 @@ class RosterFile:
         return set(map(heading_key, self.headings))
 
     def column(self, *names: str) -> int | None:
-        """The first column with any of these headings."""
+        """Return the first column that has any of these headings."""
         return min(self.columns(*names), default=None)
 
     def columns(self, *names: str) -> list[int]:
-        """The columns with these headings, as far as there are any."""
+        """Return the column of each of these headings that the file has, in the order given."""
         keys = [heading_key(heading).replace(" ", "") for heading in self.headings]
         wanted = (heading_key(name).replace(" ", "") for name in names)
         return [keys.index(key) for key in wanted if key in keys]
 
     def student_rows(self, id_column: int | None) -> list[TableRow]:
-        """Leave out the remarks and totals that someone added to the table."""
+        """Return the rows without the remarks and totals that someone added to the table."""
         usual = max(map(_words, self.rows[:_TITLE_ROWS]), key=len, default=())
 
         def is_student(row: TableRow) -> bool:
@@ -65,10 +65,10 @@ class RosterFile:
                 return bool(row[id_column].strip("#"))
             if len(words) > 1 or words[0] != next(filter(None, row.cells)):
                 return True
-            # One word before the numbers, where a student has an id and a name.
-            is_bare = len(usual) > 1 and not re.search(r"[\d@#]", words[0])
-            is_bare &= not row[id_column].isdecimal()
-            return not (is_bare or _SUMMARY.search(words[0]))
+            # The row is one word and then numbers. That is a total in any language, if students'
+            # rows have more words and this one has nothing like an id.
+            has_id = re.search(r"[\d@#]", words[0]) or row[id_column].isdecimal()
+            return not _SUMMARY.search(words[0]) and bool(has_id or len(usual) <= 1)
 
         return list(filter(is_student, self.rows))
 
@@ -76,14 +76,16 @@ class RosterFile:
         return tuple(self.headings[column] for column in columns)
 
     def titled(self, pattern: re.Pattern[str]) -> dict[int, re.Match[str]]:
+        """Return the columns whose whole heading matches `pattern`, with each match."""
         matches = enumerate(map(pattern.fullmatch, self.headings))
         return {column: match for column, match in matches if match}
 
     def fault(self, row: TableRow, what: str) -> KitError:
+        """Return the error for something wrong in one row."""
         return KitError(f"{self.label}, row {row.number}: {what}")
 
     def id(self, row: TableRow, column: int | None) -> str:
-        """The cell that says whose row this is."""
+        """Return the student's id, or raise `KitError` if it is empty or was rounded."""
         cell = bare_id(row[column])
         if _ROUNDED_ID.fullmatch(cell):
             raise self.fault(
@@ -96,6 +98,7 @@ class RosterFile:
         return cell
 
     def maximum(self, cell: str) -> float:
+        """Read the LMS's full mark. `1.000` is refused, since it may be 1 or a thousand."""
         place = f"{self.label} gives the maximum grade as {clipped(cell, 40)!r}"
         if _THOUSANDS_OR_DECIMALS.fullmatch(cell):
             raise KitError(f"{place}, which has two readings. Write it with two decimals, or none.")
@@ -106,17 +109,17 @@ class RosterFile:
     def grade_column(self, matches: Mapping[int, re.Match[str]]) -> int:
         """Choose among the columns that take grades, by the `title` in each one's heading."""
         titles = {column: match["title"] for column, match in matches.items()}
-        if wanted := self.wanted_column:
+        wanted = self.wanted_column or self.assignment.name
+        keys = {heading_key(wanted), heading_key(self.wanted_column or self.assignment.title)}
+        found = [column for column in titles if heading_key(titles[column]) in keys]
+        if self.wanted_column:
+            # It may also be a whole heading, or the id at the end of one, as in `Quiz (7730)`.
             found = [
                 column
                 for column in titles
                 if heading_key(wanted) == heading_key(self.headings[column])
                 or re.search(rf"[(|]{re.escape(wanted)}\)?$", self.headings[column])
-            ] or [column for column in titles if heading_key(titles[column]) == heading_key(wanted)]
-        else:
-            wanted = self.assignment.name
-            keys = {heading_key(wanted), heading_key(self.assignment.title)}
-            found = [column for column in titles if heading_key(titles[column]) in keys]
+            ] or found
         if len(found) == 1:
             return found[0]
         if not titles:
@@ -133,6 +136,7 @@ class RosterFile:
         )
 
     def distinct(self, entries: Iterable[tuple[TableRow, RosterEntry]]) -> tuple[RosterEntry, ...]:
+        """Drop repeated rows, and raise `KitError` if two different rows have one id."""
         seen: dict[str, tuple[TableRow, RosterEntry]] = {}
         for row, entry in entries:
             first, known = seen.setdefault(entry.student, (row, entry))
@@ -148,6 +152,7 @@ class RosterFile:
 
 
 def _words(row: TableRow) -> list[str]:
+    """Return the cells that are neither empty nor numbers."""
     return [cell for cell in row.cells if cell.strip("#-") and number(cell.rstrip("%")) is None]
 
 
@@ -166,7 +171,9 @@ def read_roster(path: Path, assignment: Assignment, column: str | None = None) -
             if len(sheet.keys) > 1 and kind.recognises(sheet):
                 _refuse_shifted_cells(sheet)
                 return replace(kind.read(sheet), table=replace(table, rows=[]))
-    raise KitError(f"{table.label} {_what_else(rows[:_TITLE_ROWS])} {table.encoding_note}".strip())
+    raise KitError(
+        f"{table.label} {_why_unrecognised(rows[:_TITLE_ROWS])} {table.encoding_note}".strip()
+    )
 
 
 def _formats() -> list["RosterFormat"]:
@@ -182,7 +189,8 @@ def _refuse_shifted_cells(sheet: RosterFile) -> None:
             )
 
 
-def _what_else(rows: Sequence[TableRow]) -> str:
+def _why_unrecognised(rows: Sequence[TableRow]) -> str:
+    """Say what an unrecognised file is instead, and what to give in its place."""
     if not rows:
         return "is empty. Export it again."
     cells = {heading_key(cell) for row in rows for cell in row.cells}

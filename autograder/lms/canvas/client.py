@@ -44,7 +44,7 @@ class CanvasFile(Identified, frozen=True):
     """A file in the course, or on a comment."""
 
     locked: bool = False
-    """Unpublished. A course that requires usage rights does this to every new file."""
+    """Whether it is unpublished, as every new file is in a course that requires usage rights."""
 
 
 class UploadPermit(CanvasReply, frozen=True):
@@ -128,7 +128,7 @@ class CanvasSubmission(CanvasReply, frozen=True):
 
     @property
     def mark(self) -> float | None:
-        """As it was given, before Canvas's own late penalty."""
+        """The mark as it was given, before Canvas's own late penalty."""
         if self.entered_score is not None:
             return round(self.entered_score, 2)
         return None if self.score is None else round(self.score + (self.points_deducted or 0), 2)
@@ -145,12 +145,12 @@ class CanvasClient:
 
     def call(self, kind: type[R], method: str, path: str, /, **fields: Any) -> R:
         form: dict[str, Any] = {"params" if method == "GET" else "data": list(_flattened(fields))}
-        with self._understood():
+        with self._canvas_errors():
             response = self._session.request(method, f"{self._course}/{path}", **form)
             return kind.model_validate_json(response.content)
 
     def activity(self, assignment: Assignment) -> CanvasAssignment | None:
-        """The one in the address, or else the one that is named as ours is."""
+        """Find the assignment that the address names, or else the one with our title or name."""
         if self.address.assignment:
             return self.call(
                 CanvasAssignment, "GET", f"assignments/{self.address.assignment}", **_CLASS_DATES
@@ -166,6 +166,7 @@ class CanvasClient:
         return next(iter(found.values()), None)
 
     def rows(self, activity: CanvasAssignment) -> dict[str, CanvasSubmission]:
+        """Return every student's submission, by Canvas's user id."""
         rows = self._listed(
             CanvasSubmission,
             f"{self._course}/assignments/{activity.id}/submissions",
@@ -177,7 +178,7 @@ class CanvasClient:
         return self.call(CanvasSubmission, "GET", row_path(activity, student), include=_ROW_PARTS)
 
     def groups(self, activity: CanvasAssignment) -> list[set[str]]:
-        """Who is in each group now. A submission names the group that its student was in then."""
+        """Return who is in each group now. A submission names only the group at the time."""
         url = f"{self._api}/group_categories/{activity.group_category_id}/groups"
         try:
             lists = [
@@ -195,12 +196,13 @@ class CanvasClient:
         return [{str(user.id) for user in users} for users in lists]
 
     def upload(self, path: str, name: str, content: bytes, **fields: Any) -> CanvasFile:
+        """Upload a file in Canvas's three steps: ask for a permit, send the file, and confirm."""
         kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
         permit = self.call(
             UploadPermit, "POST", path, name=name, size=len(content), content_type=kind, **fields
         )
         form = {key: value for key, value in permit.upload_params.items() if key != "file"}
-        with self._understood():
+        with self._canvas_errors():
             response = self._session.post(
                 permit.upload_url, data=form, files={"file": (name, content, kind)}
             )
@@ -212,7 +214,7 @@ class CanvasClient:
         if not attachment.url or attachment.size is None:
             raise CanvasError("Canvas does not offer the file. It may have been deleted.")
         content = bytearray()
-        with self._understood(), self._session.get(attachment.url, stream=True) as response:
+        with self._canvas_errors(), self._session.get(attachment.url, stream=True) as response:
             for chunk in response.iter_content(_CHUNK_BYTES):
                 content += chunk
                 if len(content) > attachment.size:
@@ -223,6 +225,7 @@ class CanvasClient:
         return bytes(content)
 
     def _listed(self, kind: type[R], url: str, **fields: Any) -> Iterator[R]:
+        """Yield the entries of a list, over all of its pages."""
         query = list(_flattened(fields | {"per_page": 100}))
         while url:
             if site_of(url) != self.address.site:
@@ -230,14 +233,15 @@ class CanvasClient:
                     "Canvas's reply continues on another host. Give --url the address that the "
                     "browser shows once you are in the course."
                 )
-            with self._understood():
+            with self._canvas_errors():
                 response = self._session.get(url, params=query)
                 entries = [kind.model_validate(e) for e in _LIST.validate_json(response.content)]
             yield from entries
             url, query = response.links.get("next", {}).get("url", ""), []
 
     @contextmanager
-    def _understood(self) -> Iterator[None]:
+    def _canvas_errors(self) -> Iterator[None]:
+        """Turn a broken connection, or a reply that is not Canvas's, into a `CanvasError`."""
         try:
             yield
         except ValidationError:
@@ -267,6 +271,7 @@ def row_path(activity: CanvasAssignment, student: str) -> str:
 
 @contextmanager
 def connect(address: Address) -> Iterator[CanvasClient]:
+    """Open a session with the token from the environment."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not re.fullmatch("[!-~]+", token):
         cause = "has a space or another character that no token has" if token else "is not set"

@@ -25,7 +25,7 @@ _REMEDY = (
 )
 TOKEN_VARIABLE = "CANVAS_TOKEN"
 FAILURES_IN_A_ROW = 3
-"""After so many general failures, a command stops going through the class."""
+"""After this many students in a row fail for a general cause, a command stops."""
 
 _TIMEOUT_SECONDS = 60
 _THROTTLED_WAITS = (1, 2, 4, 8, 16, 32, 60)
@@ -51,13 +51,17 @@ class Address:
         return f"{self.site}/courses/{self.course}/assignments/{assignment}"
 
     def allows(self, url: str) -> bool:
-        """HTTPS anywhere, since Canvas keeps files elsewhere. Plain HTTP within this machine."""
+        """Whether a request may go there: by HTTPS anywhere, and by HTTP only on this machine.
+
+        Other hosts are allowed because Canvas keeps files elsewhere. They never get the token.
+        """
         if url.startswith("https://"):
             return True
         return url.startswith("http://") and is_loopback(url) and is_loopback(self.site)
 
 
 def course_address(url: str) -> Address:
+    """Read a course's or an assignment's address, as the browser shows it."""
     # No message repeats the address, which may have been pasted with a token in it.
     if not (url := url.strip()):
         raise KitError(f"Say which Canvas course this is for. {_REMEDY}")
@@ -75,6 +79,7 @@ def course_address(url: str) -> Address:
 
 
 def site_of(url: str) -> str:
+    """Return the scheme, host and port of an address."""
     parts = urlsplit(url)
     host = parts.hostname or ""
     port = "" if parts.port in (None, _USUAL_PORTS.get(parts.scheme)) else f":{parts.port}"
@@ -123,13 +128,16 @@ class Transport(HTTPAdapter):
         options["timeout"] = _TIMEOUT_SECONDS
         if is_loopback(url):
             options["proxies"] = {}
-        response = self._patiently(request, options)
+        response = self._send_with_retries(request, options)
         if response.status_code >= 400:
             raise self._refusal(response)
         return response
 
-    def _patiently(self, request: PreparedRequest, options: dict[str, Any]) -> Response:
-        """A throttled request did nothing. Any other that failed may have, unless it only reads."""
+    def _send_with_retries(self, request: PreparedRequest, options: dict[str, Any]) -> Response:
+        """Send the request, and retry it if Canvas throttled it, or if it failed and only reads.
+
+        A write that failed may have taken effect, so it is never repeated.
+        """
         throttled = iter(_THROTTLED_WAITS)
         faults = iter(_FAULT_WAITS if request.method == "GET" else ())
         while True:

@@ -20,7 +20,7 @@ _FIRST_NUMBER = re.compile(r"(?P<late>_LATE|_late)?_[0-9]+(?=_)")
 
 @dataclass(frozen=True)
 class _NameParts:
-    """One way to take a file's name apart."""
+    """One way to take apart a name such as `okaforsam_LATE_4821_990017_perceptron.py`."""
 
     key: str
     name: str
@@ -37,7 +37,7 @@ def own_files(name: str, files: Files, roster: Roster | None) -> Files | None:
 
 
 def _is_coherent(top_names: Sequence[str]) -> bool:
-    """False for names that only happen to hold two numbers, such as `lab_1_2_alice.py`."""
+    """Whether these are Canvas's names, and not ones like `lab_1_2_alice.py` with two numbers."""
     readings = [found[0] for found in map(_readings, top_names) if len(found) == 1]
     attachments = [reading.attachment for reading in readings if reading.attachment]
     users, named_users = {r.user for r in readings}, {(r.name, r.user) for r in readings}
@@ -73,13 +73,16 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
 
 
 def _readings(name: str) -> list[_NameParts]:
+    """Return every way to take the name apart. A name that ends in a number gives two."""
     if match := _ANONYMOUS.fullmatch(name):
         matches = [match]
     else:
         # A name never has a number in its middle, so the id is the first number or the second.
         start = _FIRST_NUMBER.search(name, 1)
-        starts = [start.start(), *([] if start["late"] else [start.end()])] if start else []
-        matches = [m for place in starts if (m := _AFTER_NAME.fullmatch(name, place))]
+        starts = [start.start()] if start else []
+        if start and not start["late"]:
+            starts.append(start.end())
+        matches = list(filter(None, (_AFTER_NAME.fullmatch(name, place) for place in starts)))
     return [
         _NameParts(
             name[: match.end("user")],
@@ -94,20 +97,22 @@ def _readings(name: str) -> list[_NameParts]:
 
 
 def _fitting(readings: list[_NameParts], roster: Roster | None) -> list[_NameParts]:
+    """Keep the readings whose user is on the roster, or all of them if none is."""
     return [reading for reading in readings if roster and roster.find(reading.user)] or readings
 
 
 def _ambiguous(file: HandedInFile, readings: Sequence[_NameParts], context: Context) -> Bundle:
     users = " or ".join(reading.user for reading in readings)
     remedy = "" if context.roster else " Give --roster, which usually tells."
-    guesses = tuple(
-        entry
-        for reading in readings
-        if (entry := context.roster and context.roster.find(reading.user))
-        if _is_named(reading.name, entry)
-    )
+    guesses = []
+    for reading in readings:
+        entry = context.roster.find(reading.user) if context.roster else None
+        if entry and _is_named(reading.name, entry):
+            guesses.append(entry)
     why_unmatched = f"The user id in this file's name could be {users}.{remedy}"
-    return Bundle(file.name, (file,), file.name, why_unmatched=why_unmatched, guesses=guesses)
+    return Bundle(
+        file.name, (file,), file.name, why_unmatched=why_unmatched, guesses=tuple(guesses)
+    )
 
 
 def _bundle(group: Sequence[tuple[HandedInFile, _NameParts]], context: Context) -> Bundle:
@@ -140,18 +145,21 @@ def _bundle(group: Sequence[tuple[HandedInFile, _NameParts]], context: Context) 
 
 
 def attachment_key(attachment: int | str) -> str:
-    """What an attachment's id stands for never changes, whatever name the file is given."""
+    """Return a key such as `attachment 4711`, which stays the same when Canvas renames a file."""
     return f"attachment {attachment}"
 
 
 def _is_named(squeezed: str, entry: RosterEntry) -> bool:
-    """Whether a file bears this student's name, rather than a group's."""
+    """Whether `squeezed`, such as `okaforsam`, is this student's name rather than a group's."""
     letters = "".join(name_words(squeezed.replace("_", "")))
     return all(word in letters for word in name_words(entry.name))
 
 
 def _return_name(reading: _NameParts) -> str:
-    """Canvas reads the first two numbers, and ignores a file whose last part starts `link`."""
+    """Return the name under which Canvas takes feedback on this file.
+
+    Canvas reads the first two numbers in it, and ignores a file whose last part starts `link`.
+    """
     name = f"{reading.name.replace('_', '')}_" if reading.name else ""
     name = f"student{name}" if name[:-1].isdecimal() else name
     filename = re.sub(r"(^|_)link(?=[^_]*$)", r"\1-link", reading.filename.replace("\n", " "))

@@ -64,7 +64,7 @@ def read_roster(sheet: RosterFile) -> Roster:
     for row in sheet.rows:
         name = row.joined(names)
         if name and not row[user] and (row.number < top or name.casefold() == "points possible"):
-            points += [row[column]] if row[column] else []
+            points.append(row[column])
         elif row[user].isdecimal() or (row.number in listed and (name or row[user])):
             students.append(row)
     return Roster(
@@ -72,7 +72,7 @@ def read_roster(sheet: RosterFile) -> Roster:
         sheet.distinct((row, entry(row)) for row in students if not _is_test_student(row, names)),
         ("Student", "ID", "Section"),
         sheet.headings[column],
-        sheet.maximum(points[0]) if points else None,
+        sheet.maximum(next(filter(None, points))) if any(points) else None,
     )
 
 
@@ -108,7 +108,7 @@ def write_upload(upload: Upload) -> list[str]:
 
 
 def _feedback_files(upload: Upload, rows: Sequence[UploadRow]) -> Iterator[tuple[str, bytes]]:
-    """Canvas labels each with the name of the student's own file, so it has to be of that kind."""
+    """Yield each student's feedback in the format of their own file, whose name Canvas gives it."""
     for row in rows:
         standing, feedback = row.standing, upload.feedback(row.standing)
         names = standing.origin.return_names

@@ -27,12 +27,13 @@ class PublishPlan:
     page: LmsHandout | None
     """None if Canvas has this very page, and its files."""
     usage_rights: str
-    """What to declare for files that Canvas locks. Only the instructor can say."""
+    """The value of --usage-rights, which is declared for any file that Canvas locks."""
     files: Sequence[CanvasFile] = ()
-    """Those that Canvas has already."""
+    """The page's files, if Canvas has them already."""
 
     @property
     def changes(self) -> Iterator[str]:
+        """What would change, a line for each."""
         old, new = self.existing, self.settings
         if self.page:
             yield f"upload {', '.join(self.page.files)} to Files, in {folder_of(self.assignment)}/"
@@ -56,7 +57,7 @@ class PublishPlan:
 def plan_publishing(
     client: CanvasClient, materials: Materials, web_page: bytes, usage_rights: str
 ) -> PublishPlan:
-    """Dates, overrides and whether it is published are the instructor's, once it exists."""
+    """Work out what to change. An existing assignment keeps its dates and its visibility."""
     assignment, page = materials.assignment, lms_handout(materials, web_page)
     total = points(assignment.max_score)
     uploads = {"submission_types": [_UPLOADS], "allowed_extensions": list(FILE_TYPES)}
@@ -81,9 +82,9 @@ def plan_publishing(
 
 
 def apply_publishing(client: CanvasClient, plan: PublishPlan) -> tuple[CanvasAssignment, bool]:
-    """Also return whether students can open the files.
+    """Carry out the plan. Return the assignment, and whether students can open its files.
 
-    The assignment comes last, so that it never links to a file that is not there.
+    The assignment is saved last, so that it never links to a file that is not there.
     """
     settings, files = dict(plan.settings), plan.files
     if page := plan.page:
@@ -96,7 +97,8 @@ def apply_publishing(client: CanvasClient, plan: PublishPlan) -> tuple[CanvasAss
 
         settings["description"] = f'<div id="{_stamp(page)}">\n{page.html(address_of)}</div>'
         files = list(new.values())
-    if (locked := [file.id for file in files if file.locked]) and plan.usage_rights:
+    locked = [file.id for file in files if file.locked]
+    if locked and plan.usage_rights:
         rights = {"use_justification": plan.usage_rights}
         client.call(
             CanvasReply, "PUT", "usage_rights", file_ids=locked, publish=True, usage_rights=rights
@@ -112,7 +114,9 @@ def apply_publishing(client: CanvasClient, plan: PublishPlan) -> tuple[CanvasAss
 def _linked_files(
     client: CanvasClient, activity: CanvasAssignment, page: LmsHandout
 ) -> list[CanvasFile]:
-    """Empty unless Canvas has this very handout, and all of its files."""
+    """Return the files that the description links to, if Canvas has this very handout and all of
+    them.
+    """
     description = activity.description or ""
     if _stamp(page) not in description:
         return []
@@ -126,7 +130,10 @@ def _linked_files(
 
 
 def _stamp(page: LmsHandout) -> str:
-    """Canvas rewrites the HTML that it is given, but keeps an element's id."""
+    """Return an element id that stands for this version of the page.
+
+    Canvas rewrites the HTML that it is given, but keeps ids.
+    """
     digest = hashlib.sha256(page.template.encode() + b"".join(page.files.values()))
     return f"autograder-{digest.hexdigest()[:16]}"
 

@@ -40,7 +40,7 @@ class PullRecord(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class PullFolder:
-    """The places of a pull, inside the folder that holds the marks."""
+    """The paths of a pull's files, inside the folder that holds the marks."""
 
     out: Path
 
@@ -67,7 +67,7 @@ class PullFolder:
         return results.exists() and results.stat().st_mtime >= self.record_file.stat().st_mtime
 
     def record(self, address: str) -> PullRecord | None:
-        """Refuses a folder that belongs to another assignment in Canvas."""
+        """Read pull.json, if there is one. Raise `KitError` if it is for another assignment."""
         try:
             record = PullRecord.model_validate_json(self.record_file.read_bytes())
         except (FileNotFoundError, ValidationError):
@@ -91,6 +91,9 @@ class PullResult:
 
 
 def markable_activity(client: CanvasClient, assignment: Assignment) -> CanvasAssignment:
+    """Find the assignment in Canvas, or raise `KitError` if its marks cannot be matched to
+    students.
+    """
     if (activity := client.activity(assignment)) is None:
         raise KitError(
             f'This Canvas course has no assignment called "{assignment.title}". Give --url the '
@@ -107,6 +110,7 @@ def markable_activity(client: CanvasClient, assignment: Assignment) -> CanvasAss
 def pull(
     client: CanvasClient, assignment: Assignment, pulled: PullFolder, progress: Progress
 ) -> PullResult:
+    """Fetch the class. The last pull is replaced only once this one is whole."""
     activity = markable_activity(client, assignment)
     require_same_due_date(assignment, activity.due_at, "Canvas")
     address = client.address.of_assignment(activity.id)
@@ -140,8 +144,9 @@ def roster_csv(
         name, *ids = (
             text or "" for text in (row.user.name, row.user.sis_user_id, row.user.login_id)
         )
-        grade = "EX" if row.excused else "" if row.mark is None else points(row.mark)
-        table.append([text_cell(name), row.student, *map(text_cell, ids), "", grade])
+        grade = "" if row.mark is None else points(row.mark)
+        cells = [text_cell(name), row.student, *map(text_cell, ids), ""]
+        table.append([*cells, "EX" if row.excused else grade])
     return csv_bytes(table)
 
 
@@ -152,6 +157,7 @@ def _fetch_all(
     fresh: PullFolder,
     progress: Progress,
 ) -> dict[str, str]:
+    """Download everyone's files into `fresh`. Return, by student, why any could not be fetched."""
     shutil.rmtree(fresh.out, ignore_errors=True)
     fresh.submissions.mkdir(parents=True)
     handed_in = [row for row in rows.values() if row.attempt]
@@ -159,9 +165,11 @@ def _fetch_all(
     unreachable = 0
     for done, row in enumerate(handed_in, 1):
         try:
-            files, unreachable = dict(_files(client, row, earlier.submissions)), 0
+            files = dict(_files(client, row, earlier.submissions))
+            unreachable = 0
         except CanvasError as error:
-            unreachable += error.is_general
+            if error.is_general:
+                unreachable += 1
             if unreachable == FAILURES_IN_A_ROW:
                 raise
             failures[row.student] = str(error)
@@ -184,13 +192,14 @@ def _files(
         )
     for attachment in row.attachments:
         name = f"{_owner(row)}_{attachment.id}_{_file_name(attachment)}"
-        # What an attachment's id stands for never changes.
+        # An attachment never changes, so the last pull's copy serves.
         kept = earlier / name
         is_kept = kept.is_file() and kept.stat().st_size == attachment.size
         yield name, kept.read_bytes() if is_kept else client.download(attachment)
 
 
 def _owner(row: CanvasSubmission) -> str:
+    """Return the start of a student's file names, such as `samokafor_4821`."""
     name = re.sub(r"[\W_]", "", row.user.name.casefold()).encode()[:_NAME_BYTES]
     letters = name.decode(errors="ignore")
     return f"{letters if letters[:1].isalpha() else f'student{letters}'}_{row.student}"

@@ -26,7 +26,7 @@ from autograder.lms.upload_history import UploadHistory
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
-from autograder.model.standing import Marks, Standing, Status
+from autograder.model.standing import ClassMarks, Standing, Status
 from autograder.model.text import some
 from autograder.reports.student import student_page
 
@@ -56,7 +56,7 @@ class Posting:
     """On Canvas's scale."""
     comment: str
     attempt: int | None
-    """The one that was pulled and marked."""
+    """Canvas's number for the attempt that was pulled and marked."""
 
     def lacks_mark(self, row: CanvasSubmission) -> bool:
         # After a resubmission, Canvas wants even the same mark given again.
@@ -69,20 +69,20 @@ class Posting:
 
 def posting(student: str, grade: str, page: bytes, comments: str, attempt: int | None) -> Posting:
     digest = hashlib.sha256(f"{attempt} ".encode() + page).hexdigest()[:12]
-    said = comments and f"\n\nFrom the course staff: {comments}"
+    said = f"\n\nFrom the course staff: {comments}" if comments else ""
     return Posting(student, grade, _COMMENT.format(grade=grade, said=said, digest=digest), attempt)
 
 
 def _ends(comment: str) -> list[str]:
-    """The mark and the digest. Canvas may tidy the text between them."""
+    """Return a comment's mark and digest. Canvas may tidy the text between them."""
     words = comment.split()
     return [words[1], words[-1]]
 
 
 def staff_change(wanted: Posting, row: CanvasSubmission, students: Collection[str]) -> str:
-    """Say so if Canvas holds a mark that is neither this one nor the kit's last."""
+    """Describe the mark in Canvas if staff set it: it is neither this one nor the kit's last."""
     last = _last_comment(row, students)
-    match = last and _OUR_COMMENT.fullmatch(last.comment.strip())
+    match = _OUR_COMMENT.fullmatch(last.comment.strip()) if last else None
     if row.mark in (float(wanted.grade), float(match["grade"]) if match else None):
         return ""
     if not last and _is_for_missing_work(row):
@@ -98,6 +98,7 @@ def _is_for_missing_work(row: CanvasSubmission) -> bool:
 
 
 def _last_comment(row: CanvasSubmission, students: Collection[str]) -> Comment | None:
+    """Return the kit's latest comment on this submission."""
     ours = [
         comment
         for comment in row.submission_comments
@@ -120,11 +121,12 @@ class PushPlan:
     held: dict[str, str] = field(default_factory=dict)
     """By student, what staff have to settle before a mark can go."""
     left_out: list[str] = field(default_factory=list)
-    """Lines on the marks that upload/ would leave out too."""
+    """The lines that say whose marks are left out, as they would be from upload/."""
     excused: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
 
     def obstacle(self, wanted: Posting, row: CanvasSubmission) -> str:
+        """Say why this mark must not be posted, or return "" if it may be."""
         if row.excused:
             return _EXCUSED
         if row.attempt != wanted.attempt:
@@ -132,7 +134,7 @@ class PushPlan:
         if EVERYONE in self.overwrite or wanted.student in self.overwrite:
             return ""
         change = staff_change(wanted, row, self.rows)
-        return change and f"{change} To replace it, add --overwrite {wanted.student}."
+        return f"{change} To replace it, add --overwrite {wanted.student}." if change else ""
 
     def has_arrived(self, wanted: Posting, row: CanvasSubmission) -> bool:
         return not wanted.lacks_mark(row) and not wanted.lacks_feedback(row, self.rows)
@@ -142,9 +144,10 @@ def plan_push(
     client: CanvasClient,
     assignment: Assignment,
     pulled: PullFolder,
-    marks: Marks,
+    marks: ClassMarks,
     overwrite: Collection[str],
 ) -> PushPlan:
+    """Compare the gradebook with Canvas, and sort the class by what a push would do."""
     activity = markable_activity(client, assignment)
     _refuse_unfit(activity)
     if (record := pulled.record(client.address.of_assignment(activity.id))) is None:
@@ -178,20 +181,26 @@ def plan_push(
 
 
 def apply_push(
-    client: CanvasClient, assignment: Assignment, marks: Marks, plan: PushPlan, progress: Progress
+    client: CanvasClient,
+    assignment: Assignment,
+    marks: ClassMarks,
+    plan: PushPlan,
+    progress: Progress,
 ) -> dict[str, str]:
-    """Return, by student, why Canvas does not show their mark and feedback afterwards."""
+    """Post the marks. Return, by student, why Canvas does not show their mark and feedback."""
     standings = {standing.student: standing for standing in marks.standings}
     reasons = {wanted.student: "Not tried, since Canvas kept failing." for wanted in plan.to_post}
     failures = 0
     for done, wanted in enumerate(plan.to_post, 1):
         page = _page(assignment, marks, standings[wanted.student])
         try:
-            obstacle, failures = _post(client, plan, wanted, page), 0
+            obstacle = _post(client, plan, wanted, page)
+            failures = 0
             reasons[wanted.student] = obstacle or "Canvas took it, but does not show it."
         except CanvasError as error:
             reasons[wanted.student] = str(error)
-            failures += error.is_general
+            if error.is_general:
+                failures += 1
             if failures == FAILURES_IN_A_ROW:
                 break
         progress("Posting", done, len(plan.to_post))
@@ -224,14 +233,14 @@ def _with_marks(
     attempts: dict[str, int | None],
     graded_since_pull: bool,
 ) -> Iterator[Standing]:
-    """Yield those with a mark for their present work, and note in `plan` why the rest have none."""
+    """Yield the students who have a mark for their present work. Record the rest in `plan`."""
     for standing in standings:
         student, row = standing.student, plan.rows.get(standing.student)
         if standing.excused or (row and row.excused):
             plan.excused.append(student)
         elif row and row.attempt != attempts.get(student):
             plan.held[student] = _RESUBMITTED
-        elif row and row.attempt and not _is_of(standing, row, graded_since_pull):
+        elif row and row.attempt and not _was_graded(standing, row, graded_since_pull):
             plan.held[student] = _NOT_GRADED
         elif standing.status is Status.NEEDS_ATTENTION:
             plan.held[student] = standing.reason
@@ -245,7 +254,7 @@ def _with_marks(
             plan.held[student] = _NOT_GRADED if attempts.get(student) else _RESUBMITTED
 
 
-def _is_of(standing: Standing, row: CanvasSubmission, graded_since_pull: bool) -> bool:
+def _was_graded(standing: Standing, row: CanvasSubmission, graded_since_pull: bool) -> bool:
     """Whether the gradebook has seen the work that Canvas has."""
     origin = standing.origin
     if origin.owner != row.student:
@@ -255,7 +264,7 @@ def _is_of(standing: Standing, row: CanvasSubmission, graded_since_pull: bool) -
 
 
 def _roster(plan: PushPlan) -> Roster:
-    """What Canvas's gradebook would export now, so that a push and upload/ obey the same rules."""
+    """Build the roster that Canvas would export now, so that a push obeys upload/'s rules."""
     entries = tuple(
         RosterEntry(
             student,
@@ -269,7 +278,10 @@ def _roster(plan: PushPlan) -> Roster:
 
 
 def _hold_divided_groups(plan: PushPlan, groups: Iterable[set[str]]) -> None:
-    """Canvas passes a mark on to all who are in the group now, unless they are excused there."""
+    """Hold back each group whose members' marks differ.
+
+    Canvas passes a mark on to all who are in the group now, unless they are excused there.
+    """
     grades = {wanted.student: wanted.grade for wanted in (*plan.to_post, *plan.up_to_date)}
     to_change = {w.student for w in plan.to_post if w.lacks_mark(plan.rows[w.student])}
     for group in groups:
@@ -283,7 +295,7 @@ def _hold_divided_groups(plan: PushPlan, groups: Iterable[set[str]]) -> None:
 
 
 def _post(client: CanvasClient, plan: PushPlan, wanted: Posting, page: bytes) -> str:
-    """Return what stood in the way, if anything did.
+    """Post one student's mark and feedback. Return what stood in the way, if anything did.
 
     Canvas's bulk call would be quicker, but it drops files silently and cannot look first.
     """
@@ -306,6 +318,6 @@ def _post(client: CanvasClient, plan: PushPlan, wanted: Posting, page: bytes) ->
     return ""
 
 
-def _page(assignment: Assignment, marks: Marks, standing: Standing) -> bytes:
+def _page(assignment: Assignment, marks: ClassMarks, standing: Standing) -> bytes:
     marking = marks.marking_of(standing)
     return student_page(assignment, standing, marking.feedback if marking else None).encode()

@@ -45,14 +45,17 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
     title = f"assignment {named[1]}" if (named := _EXPORT.match(context.folder)) else ""
     for key, facts in _metadata(groups.pop(METADATA_FILE)[0]).items():
         theirs = inside(f"{key}/", groups.pop(f"{key}/", [])) + groups.pop(key, [])
-        time = _time(written := _text(facts, "created_at"), context)
+        written = _text(facts, "created_at")
+        time = _time(written, context)
         problem = "" if time or not written else unreadable_time(written, context.assignment)
         bundle = Bundle(key, tuple(theirs), key, submitted_at=time, problem=problem, title=title)
         if not theirs:
             bundle = replace(bundle, problem=f"The export has no files for {key}. Export it again.")
         submitters = _fact(facts, "submitters")
         if isinstance(submitters, list) and submitters:
-            found += [_for(bundle, who, len(submitters) > 1, context) for who in submitters]
+            found += [
+                _for_submitter(bundle, who, len(submitters) > 1, context) for who in submitters
+            ]
         else:
             found.append(
                 replace(bundle, why_unmatched=f"{METADATA_FILE} does not say whose this is.")
@@ -60,8 +63,10 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
     return found + strays((file for theirs in groups.values() for file in theirs), context)
 
 
-def _for(bundle: Bundle, submitter: object, in_group: bool, context: Context) -> Bundle:
-    """Each member of a group has a bundle, so that one who is unknown holds up nobody else."""
+def _for_submitter(bundle: Bundle, submitter: object, in_group: bool, context: Context) -> Bundle:
+    """Give the work to one submitter. Each member of a group has a bundle of their own, so that an
+    unknown one holds up nobody else.
+    """
     ids = [text for name in ("sid", "email") if (text := _text(submitter, name))]
     name = _text(submitter, "name")
     key = f"{bundle.key} ({ids[0] if ids else name})" if in_group else bundle.key
@@ -77,6 +82,7 @@ def _for(bundle: Bundle, submitter: object, in_group: bool, context: Context) ->
 
 
 def _fact(facts: object, name: str) -> object:
+    """Look up a key that Ruby may have written as a symbol, as in `:sid`."""
     return facts.get(f":{name}", facts.get(name)) if isinstance(facts, dict) else None
 
 
@@ -99,7 +105,7 @@ def _metadata(file: HandedInFile) -> dict[str, Any]:
     try:
         events = yaml.parse(_without_results(file), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         first = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)
-        metadata = first and _value(first, events, {})
+        metadata = _value(first, events, {}) if first else None
     except (yaml.YAMLError, NeedsAttention, *ZIP_FAULTS, RecursionError, TypeError):
         metadata = None
     if not isinstance(metadata, dict) or not metadata:
@@ -111,7 +117,7 @@ def _metadata(file: HandedInFile) -> dict[str, Any]:
 
 
 def _without_results(file: HandedInFile) -> bytes:
-    """Nearly all of a large export is the results of each attempt, which are not worth parsing."""
+    """Return the metadata without the attempts' results, which are most of a large export."""
     kept, is_bulky, size = bytearray(), False, 0
     with file.open() if file.open else io.BytesIO(file.read()) as stream:
         for line in iter(partial(io.BufferedReader(stream).readline, MIB), b""):  # type: ignore[type-var]
@@ -119,7 +125,8 @@ def _without_results(file: HandedInFile) -> bytes:
                 is_bulky = fact["name"].decode() in _BULKY
             if not is_bulky:
                 kept += line
-            if (size := size + len(line)) > _METADATA_BYTES or len(kept) > FILE_BYTES:
+            size += len(line)
+            if size > _METADATA_BYTES or len(kept) > FILE_BYTES:
                 raise KitError(
                     f"{METADATA_FILE} is past the limit of {_METADATA_BYTES // MIB:,} MiB, or of "
                     f"{FILE_BYTES // MIB} MiB without its results. Delete the :history: parts."
@@ -128,7 +135,10 @@ def _without_results(file: HandedInFile) -> bytes:
 
 
 def _value(event: "yaml.Event", events: Iterator["yaml.Event"], anchors: dict[Any, Any]) -> Any:
-    """Build values with every scalar as text, and drop each submission's results on the way."""
+    """Build the YAML value that starts at `event`, with every scalar as text.
+
+    Unlike PyYAML's loader, this accepts an alias whose anchor went with the dropped results.
+    """
     kind, anchor = type(event).__name__, getattr(event, "anchor", None)
     if kind == "AliasEvent":
         return anchors.get(anchor)
@@ -176,6 +186,7 @@ def read_roster(sheet: RosterFile) -> Roster:
 
 
 def write_upload(upload: Upload) -> list[str]:
+    """Write the marks for the instructor's records, since Gradescope imports none."""
     roster = upload.roster
     maximum = points(roster.maximum or upload.assignment.max_score)
     rows = (

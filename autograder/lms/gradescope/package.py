@@ -95,7 +95,7 @@ def autograder_zip(materials: Materials) -> bytes:
 
 
 def _requirements(materials: Materials) -> str:
-    """The versions installed here, so that the marks there are the marks here."""
+    """Pin the versions that are installed here, so that Gradescope gives the same marks."""
     assignment, owners = materials.assignment, metadata.packages_distributions()
     packages = [package for package in assignment.packages if package != ANY_PACKAGE]
     if missing := [package for package in packages if package not in owners]:

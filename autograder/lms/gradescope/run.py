@@ -49,7 +49,9 @@ _METADATA_FILE = "submission_metadata.json"
 def results_of(
     assignment: Assignment, standing: Standing, visible: Feedback, full: Feedback, policy: str = ""
 ) -> Results:
-    """`visible` was marked without the hidden checks, and is all that shows before publishing."""
+    """Build results.json. Until grades are published, students see only `visible`, which was marked
+    without the hidden checks.
+    """
     notes = [f"Line {n.line}: {n.message}" if n.line else n.message for n in visible.notes]
     has_hidden = any(check.hidden for task in full.tasks for check in task.checks)
     also = "also depends on hidden checks, which try other inputs, and " if has_hidden else ""
@@ -82,9 +84,9 @@ def results_of(
 
 
 def no_mark(problem: str = "") -> Results:
-    """`problem` is what is wrong with the student's own files. Without one, the fault is ours.
+    """Build a results.json with no score, which Gradescope records as a failed run, not as a 0.
 
-    It holds no score. Gradescope then records a failed run, where a 0 would pass for a mark.
+    `problem` is what is wrong with the student's own files. Without one, the fault is ours.
     """
     advice = (
         f"Hand it in again if you can mend this, or else show it to the course staff:\n\n{problem}"
@@ -109,6 +111,7 @@ def _test(name: str, visibility: str, passed: bool, output: str) -> Results:
 
 
 def _explained(assignment: Assignment, feedback: Feedback) -> Iterator[tuple[TaskResult, str]]:
+    """Yield each task with the text that the student reads about it."""
     repeats = wording.repeats(assignment, feedback.tasks)
     for task in feedback.tasks:
         checks = tuple(replace(check, detail=wording.shown_detail(check)) for check in task.checks)
@@ -138,6 +141,7 @@ def main() -> None:
 
 
 def _self_test(materials: Materials) -> None:
+    """Mark the reference, so that building a broken image fails."""
     files = materials.reference_submission
     reference = [HandedInFile(path, partial(files.__getitem__, path)) for path in files]
     # An image may be built under other rules than it runs under, so the guards can wait.
@@ -171,7 +175,7 @@ def _results(materials: Materials, root: Path) -> Results:
 
 
 def _for_this_container(fault: str) -> str:
-    """Where no guard works, the usual advice is an install or a flag. Neither exists here."""
+    """Replace our usual advice on confinement, which cannot be followed in this container."""
     if downloads.INSTALL not in fault:
         return fault
     causes = fault[fault.find("(") + 1 : fault.rfind(")", 0, fault.index(downloads.INSTALL))]

@@ -15,6 +15,7 @@ from autograder.model.errors import KitError
 from autograder.model.submission import HandedInFile, Origin
 from autograder.model.text import some
 
+# As in `Sam Okafor_4_assignsubmission_file/perceptron.py`.
 _ENTRY = re.compile(
     r"(?P<key>(?P<label>[^/]*?)(_(?P<number>[0-9]+))?)"
     r"_assignsubmission_[a-z0-9]+(?P<layout>_?/|_)(?P<file>.*)",
@@ -99,6 +100,7 @@ def _without_worksheet(works: Sequence[_Entry]) -> list[Bundle]:
 
 
 def _is_individual(works: Sequence[_Entry], roster: Roster) -> bool:
+    """Whether every folder bears a student's own name and number, and none a group's."""
     groups = tuple({as_in_file_names(entry.group) for entry in roster.entries} - {""})
     return not any(work.label.startswith(groups) for work in works) and all(
         (entry := roster.find(work.number)) and _bears_name(work.label, entry) for work in works
@@ -118,7 +120,7 @@ def _by_number(work: _Entry, roster: Roster, context: Context) -> Bundle:
 
 
 def _bears_name(label: str, entry: RosterEntry) -> bool:
-    """Groups and some sites put more in front of the name, so the label need only hold it."""
+    """Whether the label holds this student's name. Groups and some sites put more in front."""
     identifier = PARTICIPANT.fullmatch(entry.cells[0])
     names = [entry.name, "Participant", identifier["word"] if identifier else ""]
     return any(name and name_words(name) <= name_words(label) for name in names)
@@ -127,7 +129,7 @@ def _bears_name(label: str, entry: RosterEntry) -> bool:
 def _refuse_other_worksheet(
     works: Sequence[_Entry], found: Sequence[Bundle], roster: Roster
 ) -> None:
-    """Each assignment numbers its participants afresh, so a wrong sheet would swap marks."""
+    """Refuse another assignment's worksheet, whose different numbering would swap marks."""
     names = {name_words(entry.name) for entry in roster.entries}
     unfit = [work for work, bundle in zip(works, found, strict=True) if bundle.why_unmatched]
     renumbered = [work for work in unfit if name_words(work.label) in names]
@@ -150,7 +152,9 @@ def _other_worksheet(evidence: str, roster: Roster) -> KitError:
 
 
 def _in_groups(works: Sequence[_Entry], roster: Roster, context: Context) -> list[Bundle]:
-    """From Moodle 4.1 a group's work comes once, under its name; before, once for each member."""
+    """Match groups' work. From Moodle 4.1 it comes once, under the group's name, and before that
+    once for each member.
+    """
     members: dict[str, list[RosterEntry]] = defaultdict(list)
     for entry in roster.entries:
         members[as_in_file_names(entry.group)].append(entry)
@@ -158,8 +162,9 @@ def _in_groups(works: Sequence[_Entry], roster: Roster, context: Context) -> lis
     found = []
     for work in works:
         name = as_in_file_names(work.label)
-        # Only the default group has no number.
-        group = members.get(name) or (None if work.number else members.get(""))
+        group = members.get(name)
+        if not group and not work.number:  # Only the default group has no number.
+            group = members.get("")
         member = roster.find(work.number)
         if group:
             found.append(_for_group(work, group, uses[name]))
@@ -177,12 +182,14 @@ def _in_groups(works: Sequence[_Entry], roster: Roster, context: Context) -> lis
 
 
 def _is_members_copy(work: _Entry, member: RosterEntry) -> bool:
+    """Whether this is a member's copy of group work, as in `Team A-Zoë Núñez_2`."""
     group = as_in_file_names(member.group)
     in_front = not group or re.match(rf"{re.escape(group)} ?-", as_in_file_names(work.label))
     return bool(in_front) and _bears_name(work.label, member)
 
 
 def _for_group(work: _Entry, members: Sequence[RosterEntry], uses: int) -> Bundle:
+    """Give the work to the group's members, unless two groups may share its name."""
     bundle = _bundle(work)
     spellings = sorted({member.group for member in members})
     if len(spellings) > 1:
@@ -202,6 +209,6 @@ def _for_group(work: _Entry, members: Sequence[RosterEntry], uses: int) -> Bundl
 
 
 def as_in_file_names(name: str) -> str:
-    """A name as Moodle puts it in a file's name."""
+    """Return a name as Moodle writes it in a file's name."""
     name = _DROPPED.sub("", unicodedata.normalize("NFC", name)).replace("_", " ")
     return " ".join(name.split())

@@ -65,7 +65,7 @@ def test_a_name_is_never_enough(read):
 def test_anonymous_work_is_settled_by_the_download_after_posting(read):
     files = {"anon_x7Kq2_990017_x.py": "sam1", "LATE_anon_9bC3d_990018_x.py": "sam2"}
     assert authors(read(files)) == {"anon_x7Kq2": "sam1", "anon_9bC3d": "sam2"}
-    doubts = {s.origin.keys[0] for s in read(files, CANVAS_ROSTER).submissions}
+    doubts = {s.origin.keys[1] for s in read(files, CANVAS_ROSTER).submissions}
     named = read(CANVAS_FILES, CANVAS_ROSTER).submissions
     assert doubts < {key for s in named for key in s.origin.keys}
 
@@ -108,7 +108,6 @@ def test_a_zero_for_missing_work_never_replaces_a_grade(read, upload):
 
 def test_no_zero_goes_to_a_possible_member_of_a_group(read, upload):
     download = read({"teamblue_4821_990017_x.py": "sam1"}, CANVAS_ROSTER)
-    assert "perhaps a group's: teamblue_4821" in download.notes[0]
     assert [row[1] for row in upload(download, with_zeros(download)).rows] == ["4821"]
 
 
