@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from autograder.authoring.leaks import holds_reference
 from autograder.course import Materials
 from autograder.model.assignment import names_test
-from autograder.source.statements import FUNCTIONS
+from autograder.source.statements import FUNCTIONS, is_main_guard
 
 Fault = tuple[ast.AST, str]
 """A place in a file, and what is wrong there with its remedy."""
@@ -125,12 +125,11 @@ def _never_run(tree: ast.Module, inherited: set[str]) -> Iterator[Fault]:
         body = getattr(scope, "body", None)
         body = body if isinstance(body, list) else []
         latest = {getattr(node, "name", ""): node for node in body}
-        is_main = isinstance(scope, ast.If) and "__main__" in ast.unparse(scope.test)
         for node in (node for node in body if _is_test(node) or _holds_tests(node)):
             never = f"{node.name} never runs"
             if (later := latest[node.name]) is not node:
                 yield node, f"{never}, because line {later.lineno} uses its name again. Rename one"
-            elif is_main or (isinstance(scope, FUNCTIONS) and node.name not in used):
+            elif is_main_guard(scope) or (isinstance(scope, FUNCTIONS) and node.name not in used):
                 yield node, f"{never}, because it is inside another block. Indent it less"
             elif _is_test(node) and not node.name.startswith("test"):
                 yield node, f"{never}. Begin its name with test_"

@@ -123,8 +123,10 @@ def _pytest_settings(materials: Materials) -> dict[str, bytes]:
     tests = [path for path in materials.assignment.tests if path in materials.public]
     paths = " ".join([*(f'"{path}"' for path in tests), VISIBLE_FILES])
     settings = f"[pytest]\ntestpaths = {paths}\naddopts = -q -p no:cacheprovider"
-    if "conftest.py" in materials.public:
-        return {"pytest.ini": f"{settings} -p autograder.student.plugin\npythonpath = .\n".encode()}
+    # The instructor's own conftest.py is for the pytest that runs beside the student's code.
+    if materials.assignment.tests or "conftest.py" in materials.public:
+        settings += " --noconftest -p autograder.student.plugin\npythonpath = ."
+        return {"pytest.ini": f"{settings}\n".encode()}
     conftest = (TEMPLATES / "release/conftest.py").read_bytes()
     return {"pytest.ini": f"{settings}\n".encode(), "conftest.py": conftest}
 

@@ -189,13 +189,10 @@ class _Importer:
         return replace(LIMITS, cpu_seconds=seconds)
 
     def _packages(self, used_by_students: Collection[str]) -> tuple[str, ...]:
-        if self._choices.packages:
-            # The tests run in the same process, so what they import has to be allowed too.
-            listed, used = self._choices.packages, self._used.packages | self._given.packages
-        else:
-            listed, used = [ANY_PACKAGE], set(used_by_students)
-        needed = sorted(name for name in used - {"pytest", "_pytest"} if is_installed(name))
-        return tuple(dict.fromkeys(["numpy", *listed, *needed]))
+        """What is allowed, and then what the release's requirements.txt has to list."""
+        allowed = self._choices.packages or [ANY_PACKAGE]
+        used = sorted(set(used_by_students) - {"pytest", "_pytest"})
+        return tuple(dict.fromkeys(["numpy", *allowed, *filter(is_installed, used)]))
 
     def _only_module(self, name: str, references: Mapping[str, str]) -> str:
         """The module's name, if students can write it as `NAME.py` or in a notebook."""

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 
-from autograder.intake.text import as_source, decoded, python_text
+from autograder.intake.text import decoded, python_text
 from autograder.model.errors import KitError, NeedsAttention
+from autograder.source.notebook import as_source
 
 
 def read_text(path: Path) -> str:

@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from autograder.authoring.stub import indent
 from autograder.course.regions import last_line
 from autograder.importing.local_imports import imported_names
-from autograder.source.statements import FUNCTIONS, Names, first_line
+from autograder.source.statements import FUNCTIONS, Names, first_line, is_main_guard
 
 _SET_UP_AND_TEAR_DOWN = ("setup", "teardown")
 
@@ -143,7 +143,7 @@ class SuiteFiles:
         suites = {part.top for part in theirs - seen if is_test(part.node)} - seen
         theirs |= {part for part in self._parts if part.top in suites}
         # A block that runs the file as a script may call the hidden tests by name.
-        scripts = {part for part in self._parts if _is_script_block(part.node)}
+        scripts = {part for part in self._parts if is_main_guard(part.node)}
         unrelated = set(self._parts) - theirs - scripts
         gone = theirs - self._closure([*seen, *unrelated])
         gone |= {part for part in scripts if self._closure([part]) & gone}
@@ -159,10 +159,6 @@ def _base_names(node: ast.ClassDef) -> list[str]:
 
 def _is_import(node: ast.AST) -> bool:
     return isinstance(node, ast.Import | ast.ImportFrom)
-
-
-def _is_script_block(node: ast.AST) -> bool:
-    return isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
 
 
 def _members(node: ast.stmt, owner: Part) -> Iterator[Part]:

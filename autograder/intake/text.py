@@ -1,7 +1,6 @@
 """Turns bytes into text, for students' code, rosters and staff spreadsheets."""
 
 import io
-import re
 import tokenize
 
 from autograder.model.errors import NeedsAttention
@@ -13,8 +12,6 @@ _ENCODINGS = (
     *("gb18030", "big5"),
 )
 _WESTERN = "Windows-1252"
-_LINE_ENDING = re.compile(r"\r\r?\n|\r")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def encoding_of(content: bytes) -> str:
@@ -47,8 +44,3 @@ def python_text(content: bytes) -> str | None:
     except (SyntaxError, LookupError, ValueError):
         return None
     return None if "\0" in text else text.lstrip("\ufeff")
-
-
-def as_source(text: str) -> str:
-    """Give text Python's line endings, and replace characters that it cannot compile or store."""
-    return _SURROGATE.sub("\ufffd", _LINE_ENDING.sub("\n", text)).replace("\0", "\u2400")

@@ -84,7 +84,6 @@ def reference_findings(tmp_path_factory):
     change(course, REFERENCE, "** 2", "** 3")
     add(course, SPEC, EXTRA_TASK)
     add(course, HIDDEN, CHECK.format("extra", "extra", "Extra.", "expect(student.mean([1]), 1)"))
-    add(course, VISIBLE, CHECK.format("mean", "lazy", "Lazy.", "student.mean(pytest)"))
     return findings(course, "stats")
 
 
@@ -116,15 +115,8 @@ def test_a_fault_that_stops_everything(tmp_path, name, old, new_text, said):
     assert has(findings(course, "stats"), name, said)
 
 
-@pytest.mark.parametrize(
-    "finding",
-    [
-        (REFERENCE, "fails “The variance is the mean", "Correct the code or the check"),
-        (REFERENCE, "“Lazy.”", "cannot pass this module", "Pass what it holds"),
-    ],
-    ids=["the reference loses", "the proxy cannot carry it"],
-)
-def test_a_fault_of_the_reference(reference_findings, finding):
+def test_a_fault_of_the_reference(reference_findings):
+    finding = (REFERENCE, "fails “The variance is the mean", "Correct the code or the check")
     assert has(reference_findings, *finding), reference_findings
 
 
