@@ -380,7 +380,7 @@ def task_result(task: Task, checks: Sequence[CheckResult]) -> TaskResult:
         share = sum(c.weight * (1 if c.passed else c.credit) for c in checks) / total
     else:
         share = 1 if checks and all(check.passed for check in checks) else 0
-    score = round(float(task.points * share), 2)
+    score = round(task.points * share, 2)
     result = TaskResult(task.name, task.title, score, task.points, tuple(checks))
     if (example := result.example) is None:
         return result
