@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from autograder.explain.asking import Explainer
+from autograder.explain.explainer import Explainer
 from autograder.grading.versions import GradingContext, TaskRun, Version, Versions
 from autograder.model.assignment import Task
 from autograder.model.code import CellStart, Source
@@ -157,7 +157,7 @@ class Mends:
     def _keep(self, task: Task, failed: Sequence[Task], slip: Slip | None) -> bool:
         if not (slip and slip.mends and self._passes(task, failed, slip.edit)):
             return False
-        self.accounts[task.name] = self._code.account(slip.edit)
+        self.accounts[task.name] = self._code.account(slip.edit, self._cells)
         if slip.single:
             self._edits[task] = slip.edit
         return True

@@ -34,9 +34,9 @@ from autograder.runner.messages import (
     Notes,
     Position,
     Progress,
+    message_of,
     unpacked,
 )
-from autograder.runner.messages import message_of as message_of
 from autograder.runner.scratch import Scratch
 from autograder.source.statements import ABSENT, STOP, Step
 

@@ -127,9 +127,6 @@ class Remarks(NamedTuple):
     """Those statements that were left out because of a refusal, each with what was refused."""
 
 
-ANSWER: Any = __import__("contextvars").ContextVar("answer")
-
-
 class Exchange(NamedTuple):
     """A request that a check has made, kept so that it can be made again."""
 

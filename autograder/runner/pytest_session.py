@@ -13,7 +13,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple
 from functools import partial
@@ -44,7 +44,47 @@ from autograder.runner.tripwires import Tripwires
 from autograder.source.check_files import imported_modules
 
 _CLOCKS = {"time", "timeit", "datetime"}
-_NO_PYTEST_SETTINGS = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS")
+_PYTEST_SETTINGS = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS")
+_TEMPORARY = ".tmp"
+
+
+_started_ahead: list[tuple[pytest.Session, Any]] = []
+
+
+def start_pytest_ahead() -> None:
+    """Start a session for each fork of this process to use. That takes longer than most tests."""
+    _started_ahead.append((_start_pytest(Path.cwd(), ()), sys.meta_path.pop(0)))
+
+
+def _session_for(folder: Path, paths: Sequence[str], has_conftest: bool) -> pytest.Session:
+    """Return a session that is ready to collect the files at these paths in `folder`."""
+    # A conftest.py can take part in starting pytest, so it needs a start of its own.
+    if not _started_ahead or has_conftest:
+        return _start_pytest(folder, paths)
+    session, assert_rewriter = _started_ahead.pop()
+    sys.meta_path.insert(0, assert_rewriter)
+    config: Any = session.config
+    session.path = config._rootpath = config.pluginmanager._confcutdir = folder
+    config.args, config._tmp_path_factory._given_basetemp = list(paths), folder / _TEMPORARY
+    vars(config.invocation_params)["dir"] = folder
+    return session
+
+
+def _start_pytest(folder: Path, paths: Sequence[str]) -> pytest.Session:
+    arguments = [*paths, *quiet_options(), "-c", os.devnull, f"--rootdir={folder}"]
+    arguments += [f"--confcutdir={folder}", f"--basetemp={folder / _TEMPORARY}"]
+    if not paths:
+        arguments.append("--noconftest")
+    settings = {name: os.environ.pop(name) for name in _PYTEST_SETTINGS & os.environ.keys()}
+    try:
+        config: Any = _prepareconfig(arguments, [Fixtures()])
+    finally:
+        os.environ.update(settings)
+    config.get_terminal_writer = lambda: TerminalWriter(io.StringIO())
+    session = pytest.Session.from_config(config)
+    config._do_configure()
+    config.hook.pytest_sessionstart(session=session)
+    return session
 
 
 class _Runtime(Protocol):
@@ -79,7 +119,7 @@ class PytestSession:
         self._crash: BaseException | None = None
         folder, written = self._scratch.folder, code.files()
         self._missing = [path for path in module_paths(self._assignment) if path not in written]
-        self._scratch.add_files({**self._files, "pytest.ini": b""})
+        self._scratch.add_files(self._files)
         self._scratch.add_files({p: text.encode(errors="replace") for p, text in written.items()})
         self._scratch.student_files = {*written, *(str(folder / path) for path in written)}
         self._scratch.test_files = {folder / path for path in self._paths}
@@ -87,7 +127,7 @@ class PytestSession:
         imports = imported_modules(self._files[path] for path in self._paths)
         self._reads_the_clock = any(name.partition(".")[0] in _CLOCKS for name in imports)
         apply_import_rules_to_builtins()
-        if "threadpoolctl" in sys.modules or len(self._assignment.packages) > 1:
+        if len(self._assignment.packages) > 1:
             refusals.hide_thread_pools()
         self._tripwires = Tripwires(type(self))
         # A student's `statistics.py` has to win over a module that we happen to have imported.
@@ -101,29 +141,21 @@ class PytestSession:
         self._import_errors: dict[str, BaseException] = {}
         """Why a file of tests could not be collected, by path. The key "" stands for all."""
         self._bindings: list[tuple[Any, str, ModuleType, str, Any]] | None = None
-        folder = self._scratch.folder
-        arguments = [*self._paths, *quiet_options(), "-c", "pytest.ini", f"--rootdir={folder}"]
-        arguments += [f"--confcutdir={folder}", f"--basetemp={folder / '.tmp'}"]
-        settings = {name: os.environ.pop(name) for name in _NO_PYTEST_SETTINGS & os.environ.keys()}
         try:
             with self._placeholders(), self._tripwires.watching(), programs_of(self._code):
-                config = _prepareconfig(arguments, [self, Fixtures()])
+                has_conftest = any(Path(path).name == "conftest.py" for path in self._files)
+                self._session = _session_for(self._scratch.folder, self._paths, has_conftest)
+                plugins = self._session.config.pluginmanager
+                plugins.register(self)
                 if FIXTURES_FILE in self._assignment.helpers:
-                    fixtures = importlib.import_module(Path(FIXTURES_FILE).stem)
-                    config.pluginmanager.register(fixtures, FIXTURES_FILE)
-                config.get_terminal_writer = lambda: TerminalWriter(io.StringIO())  # type: ignore[method-assign]
-                self._session = pytest.Session.from_config(config)
-                config._do_configure()
-                config.hook.pytest_sessionstart(session=self._session)
+                    plugins.register(importlib.import_module("fixtures"), FIXTURES_FILE)
                 with suppress(pytest.UsageError):
-                    config.hook.pytest_collection(session=self._session)
+                    plugins.hook.pytest_collection(session=self._session)
             self._items = {item.nodeid: item for item in self._session.items}
         except (Stop, MemoryError, KeyboardInterrupt):
             raise
         except BaseException as error:
             self._import_errors[""] = getattr(error, "cause", error)
-        finally:
-            os.environ.update(settings)
         self._following = dict(zip(self._items, [*self._items.values()][1:], strict=False))
 
     @contextmanager

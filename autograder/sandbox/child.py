@@ -1,6 +1,7 @@
 """The process that holds a student's code. It only ever answers requests."""
 
 import gc
+import importlib
 import os
 import pickle
 import sys
@@ -41,6 +42,7 @@ def prepare(
 ) -> None:
     """Do once, before any student's code arrives, all that every sandbox would have to do."""
     preload(packages, import_path)
+    importlib.import_module("autograder.explain.replay")
     refusals.system_paths()
     refusals.install()
     apply_import_rules()
@@ -68,6 +70,9 @@ def _warm_up_pytest() -> None:
     for name, module in list(sys.modules.items()):
         if is_loaded_from(module, scratch.folder):
             del sys.modules[name]
+    from autograder.runner.pytest_session import start_pytest_ahead
+
+    start_pytest_ahead()
 
 
 def serve(reader: IO[bytes], writer: IO[bytes], settings: SandboxSettings, folder: str) -> NoReturn:

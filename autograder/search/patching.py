@@ -13,7 +13,6 @@ from itertools import chain
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
-from autograder.explain.replay import replay
 from autograder.runner.loader import Stop
 from autograder.runner.messages import (
     LoadRequest,
@@ -69,6 +68,13 @@ def outcome(replies: Sequence[Reply]) -> str:
     return hashlib.sha256(told).hexdigest()[:16]
 
 
+def _replay(*args: Any, **kwargs: Any) -> Any:
+    # On the student's machine, right work should not wait for this import.
+    from autograder.explain.replay import replay
+
+    return replay(*args, **kwargs)
+
+
 class _OutOfSteps(Stop):
     pass
 
@@ -77,7 +83,7 @@ class PatchingRuntime:
     """A runtime that can also replay a call, and try edits. After an edit it counts steps."""
 
     def __init__(self) -> None:
-        self._runtime = Runtime({"replay": replay})
+        self._runtime = Runtime({"replay": _replay})
         self._tracer: Tracer | None = None
         self._used = self._ceiling = self._allowance = 0
         self._lines: set[int] = set()

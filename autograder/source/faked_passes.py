@@ -19,11 +19,24 @@ _READS_CALLERS = {
 _TEST_MODULE = re.compile(
     r"(.*\.)?(test_\w*|\w*_test|conftest|_?pytest|unittest|autograder)(\..*)?"
 )
+_TELLING_WORDS = (
+    *_READS_CALLERS,
+    "stack",
+    "ANY",
+    "approx",
+    "modules",
+    "exec",
+    "eval",
+    '__eq__"',
+    "__eq__'",
+)
 
 
 def find_fakes(code: str) -> dict[str, int]:
     """Return each suspicious thing that the code does, in words, with its first line."""
     found: dict[str, int] = {}
+    if not any(word in code for word in _TELLING_WORDS):
+        return found
     with (
         suppress(SyntaxError, ValueError, RecursionError),
         warnings.catch_warnings(action="ignore"),

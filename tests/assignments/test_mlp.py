@@ -84,14 +84,14 @@ def test_every_named_mistake_fails_a_visible_check(bench):
 @pytest.mark.parametrize(
     ("variant", "said"),
     [
-        ("gradient_summed", "Every item of dW1 is 4 times what it should be."),
-        ("averaged_twice", "Every item of db1 is 0.25 times what it should be."),
+        ("gradient_summed", "Each of dW1, db1 and dw2 is 4 times what it should be."),
+        ("averaged_twice", "db1 is 0.25 times what it should be."),
         ("gradient_transposed", "dW1 should be an array of shape (2, 3), but is"),
         ("tanh_slope", "dW1[0, 0] is -0.864, but should be -0.384."),
     ],
 )
 def test_a_wrong_gradient_is_explained(bench, variant, said):
-    assert bench.problem(bench.student(variant), "backward").startswith(said)
+    assert said in bench.problem(bench.student(variant), "backward")
 
 
 def test_the_students_gradient_checker_tells_right_from_wrong(bench, capsys):

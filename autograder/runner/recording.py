@@ -1,3 +1,0 @@
-from autograder.runner.messages import PerformAll, fingerprint
-
-__all__ = ["PerformAll", "fingerprint"]
