@@ -123,7 +123,7 @@ class PytestSession:
         self._scratch.add_files({p: text.encode(errors="replace") for p, text in written.items()})
         self._scratch.student_files = {*written, *(str(folder / path) for path in written)}
         self._scratch.test_files = {folder / path for path in self._paths}
-        self._scratch.data_can_change = runs_as_written(self._assignment)
+        self._scratch.is_like_home = runs_as_written(self._assignment)
         imports = imported_modules(self._files[path] for path in self._paths)
         self._reads_the_clock = any(name.partition(".")[0] in _CLOCKS for name in imports)
         apply_import_rules_to_builtins()

@@ -33,8 +33,8 @@ class Scratch:
         """The errors with which `refusals.py` has answered the current request."""
         self.tampering: set[str] = set()
         """The ways in which the student's code has interfered with the tests."""
-        self.data_can_change = False
-        """Whether a write to a data file goes to a copy of it. Otherwise it is refused."""
+        self.is_like_home = False
+        """Whether a data file can be changed, in a copy, and a path that leads nowhere says so."""
         self._kept = set(map(str, self.data))
         self._working_folder = folder
         self._entries = 0

@@ -140,7 +140,7 @@ def test_a_slip_is_charged_once_and_its_line_is_found(mark):
     marking = mark(card=CARD.replace("10", "11"), search=True)
     assert (marking.feedback.score, task(marking, "total").assisted_by) == (7, ("value",))
     result = task(marking, "value")
-    assert (result.line, marking.mends["value"]) == (4, "line 4: 11 to 10")
+    assert (result.line, marking.mends["value"]) == (4, "line 4 of src/game/card.py: 11 to 10")
     assert "[11, 11, 11] == [10, 10, 10]" in result.example.detail.problem
 
 
