@@ -32,6 +32,7 @@ from autograder.runner.processes import take_standard_streams
 from autograder.sandbox import linux
 from autograder.sandbox.guards import first_choice, strongest_spawner
 from autograder.sandbox.spawners import GraderFault, Spawner
+from autograder.source.check_files import as_sandbox_needs_it
 
 if TYPE_CHECKING:
     from autograder.course import Materials
@@ -86,7 +87,11 @@ class _RequestLoop:
         self._suite_folder = scratch / "suite"
         self._data_folder = scratch / "work"
         self._data_folder.mkdir()
-        assignment = materials.assignment
+        assignment = as_sandbox_needs_it(
+            materials.assignment,
+            [*materials.visible_checks, *materials.hidden_checks],
+            materials.files_beside_student(hidden=True),
+        )
         write_tree(self._data_folder, {name: materials.public[name] for name in assignment.data})
         # Its launcher gets ready while this process imports pytest and collects the checks.
         first = first_choice(assignment, self._data_folder, scratch, policy)

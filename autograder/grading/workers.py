@@ -24,6 +24,7 @@ from autograder.sandbox import DEAF_TO_CTRL_C, ON_LINUX
 if TYPE_CHECKING:
     from autograder.course import Materials
     from autograder.model.results import Verdict
+    from autograder.runner.judging import Check
 
 # These would change what the checks do.
 _UNWANTED_VARIABLES = ("PYTEST_", "PYTHONOPTIMIZE", "PYTHONWARNINGS", "PYTHONINSPECT")
@@ -109,6 +110,11 @@ class Worker:
         found: list[dict[str, Any]] = self._ask("signatures", None)
         return found
 
+    def checks(self) -> list[Check]:
+        """Return the checks that run beside the student's code, as listed with the reference."""
+        found: list[Check] = self._ask("checks", None)
+        return found
+
     def direct_verdicts(self, code: str, tasks: Sequence[str]) -> list[list[Verdict | None]]:
         """Run trusted code as a student's own machine would."""
         found: list[list[Verdict | None]] = self._ask("verdicts", (code, tasks))
@@ -133,7 +139,7 @@ class Worker:
         A check that the reference fails would give the whole class wrong marks.
         """
         assignment = self._materials.assignment
-        marking = self.mark_unproven({assignment.filename: self._materials.reference.encode()})
+        marking = self.mark_unproven(self._materials.reference_submission)
         lost = [
             f"it fails “{check.title}” of {check.task}. {check.detail.problem}".strip()
             for check in marking.staff_checks
@@ -143,9 +149,8 @@ class Worker:
             if marking.confinement is Confinement.WASM and lost:
                 remedy += f" If that finds nothing, it fails only in WebAssembly. {ON_LINUX}"
             raise KitError(
-                f"{consequence}, because the reference solutions/{assignment.name}/"
-                f"{assignment.filename} does not earn full marks: {marking.problem or lost[0]} "
-                + remedy
+                f"{consequence}, because the reference {self._materials.reference_path} "
+                f"does not earn full marks: {marking.problem or lost[0]} {remedy}"
             )
         self._proven = True
 

@@ -28,7 +28,7 @@ def main(
     lie in `sandboxes`. Landlock is used if `readable` lists anything, and `chroot` with a `jail`.
     """
     requests = socket.socket(fileno=control)
-    child.prepare(settings.packages, settings.import_path)
+    child.prepare(settings.packages, settings.import_path, settings.runs_tests)
     guards = _Guards(settings.memory_mib, sandboxes, readable, jail)
     while True:
         message, sockets, _, _ = socket.recv_fds(requests, NUMBER.size, 1)

@@ -16,7 +16,7 @@ _real_exit = os._exit
 def main(settings: SandboxSettings, port: int, password: str, scratch: str) -> None:
     from_worker, _ = take_standard_streams()
     threading.Thread(target=_leave_at_end_of, args=[from_worker], daemon=True).start()
-    child.prepare(settings.packages, settings.import_path)
+    child.prepare(settings.packages, settings.import_path, settings.runs_tests)
     channel = socket.create_connection(("127.0.0.1", port))
     channel.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     channel.sendall(password.encode())

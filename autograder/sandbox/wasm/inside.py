@@ -36,7 +36,7 @@ def prepare() -> None:
             importlib.import_module(name)
         for name in _WHOLE_PACKAGES:
             _import_all(name)
-    child.prepare(["numpy"], {})
+    child.prepare(["numpy"], {}, runs_tests=True)
     # With this, starting a program gets as far as the usual refusal.
     vars(subprocess)["_can_fork_exec"] = True
     differences.watch()

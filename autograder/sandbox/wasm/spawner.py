@@ -24,7 +24,7 @@ import psutil
 from autograder.model.assignment import ANY_PACKAGE, Assignment
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement
-from autograder.runner.surroundings import INERT_PACKAGES
+from autograder.runner.import_stubs import INERT_PACKAGES
 from autograder.sandbox import ON_LINUX, codec, linux
 from autograder.sandbox.child import OUT_OF_MEMORY_STATUS
 from autograder.sandbox.settings import SandboxSettings
@@ -43,7 +43,7 @@ _SPARE_MIB = 24
 _COPIES_OF_THE_DATA = 4
 _MOST_IDLE_PROCESSES = 2
 # V8 optimises Python's own code in the background. No student's time limit should pay for that.
-_COMPILING_SECONDS = 2
+_COMPILING_SECONDS = 1
 _REWIND_SECONDS = 2
 _SELF_TEST_MIB = 120
 _LOOK_SECONDS = 0.04
