@@ -62,8 +62,9 @@ class _Marker:
         session = self._versions.own.session
         memory = session.sandbox = _Remembering(session.sandbox, bool(self._context.suite.picture))
         self._versions.own.runner.run_tests()
+        plots = self._plots()
         examples = self._visible_failures()
-        notes, plots = self._notes(), self._plots()
+        notes = self._notes()
         self._explain(examples)
         picture = self._picture(memory)
         # From here on, the sandbox that answers calls may have seen hidden inputs.
@@ -132,13 +133,12 @@ class _Marker:
         return tuple(sorted([*self._source.notes, *(left_out or ())], key=lambda n: n.line or 0))
 
     def _plots(self) -> dict[str, tuple[str, ...]]:
-        """Return the plots that a notebook's hand-marked cells draw, by question."""
+        """Return the plots of a notebook's hand-marked cells, by question. Only staff see them."""
         asked = [question.name for question in self._assignment.questions if question.code]
         if not (asked and self._assignment.notebook):
             return {}
-        self._versions.visible.runner.run_tests()
         try:
-            drawn = self._versions.visible.tests.perform(Request("call", PICTURES, [], [], True))
+            drawn = self._versions.own.tests.perform(Request("call", PICTURES, [], [], True))
         except Interrupted:
             return {}
         found = drawn.value if type(drawn.value) is dict else {}

@@ -7,11 +7,11 @@ import importlib
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from importlib.util import resolve_name
+from types import FrameType
 from typing import Any, NoReturn
 
 from autograder.model.assignment import ANY_PACKAGE
 from autograder.runner import refusals
-from autograder.source.statements import STOP
 
 IMPORT_RULE = "__import_rule__"
 """The global under which a module keeps the `ImportRule` that applies to it."""
@@ -159,6 +159,11 @@ class ImportRule:
         return _real_import(name, globals, locals, fromlist, level)
 
 
+def _rule_of(caller: FrameType | None) -> Any:
+    # In WebAssembly, JavaScript can be the caller, and has no frame.
+    return caller.f_globals.get(IMPORT_RULE) if caller else None
+
+
 @functools.cache
 def apply_import_rules() -> None:
     """From now on, a module's `IMPORT_RULE` also governs `importlib.import_module`."""
@@ -166,7 +171,7 @@ def apply_import_rules() -> None:
 
     @functools.wraps(usual)
     def import_module(name: str, package: str | None = None) -> Any:
-        if rule := sys._getframe(1).f_globals.get(IMPORT_RULE):
+        if rule := _rule_of(sys._getframe().f_back):
             return rule(resolve_name(name, package), fromlist=["__name__"])
         return usual(name, package)
 
@@ -179,9 +184,7 @@ def apply_import_rules_to_builtins() -> None:
 
     @functools.wraps(_real_import)
     def checked_import(*args: Any, **kwargs: Any) -> Any:
-        caller = sys._getframe().f_back
-        rule = caller.f_globals.get(IMPORT_RULE) if caller else None
-        return (rule or _real_import)(*args, **kwargs)
+        return (_rule_of(sys._getframe().f_back) or _real_import)(*args, **kwargs)
 
     builtins.__import__ = checked_import
 
@@ -193,7 +196,6 @@ def private_builtins(rule: ImportRule) -> dict[str, Any]:
         raise EOFError("input() has nothing to read")
 
     ours = {"__import__": rule, "input": no_input, "exit": sys.exit, "quit": sys.exit}
-    ours[STOP] = None
     return vars(builtins) | ours | NOTEBOOK_NAMES | {"help": _INERT}
 
 

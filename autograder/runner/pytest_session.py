@@ -28,6 +28,7 @@ from _pytest.runner import runtestprotocol
 
 from autograder.model.assignment import FIXTURES_FILE
 from autograder.runner import refusals
+from autograder.runner.cells import Notebook
 from autograder.runner.diagnosis import PROBES_FILE, observe, read_probes
 from autograder.runner.failures import Failure
 from autograder.runner.import_stubs import apply_import_rules_to_builtins
@@ -42,10 +43,12 @@ from autograder.runner.proxy import Session
 from autograder.runner.scratch import Scratch, is_loaded_from
 from autograder.runner.tripwires import Tripwires
 from autograder.source.check_files import imported_modules
+from autograder.source.statements import STOP
 
 _CLOCKS = {"time", "timeit", "datetime"}
 _PYTEST_SETTINGS = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS")
 _TEMPORARY = ".tmp"
+_USELESS_LINE = re.compile(r"\s*|\s*\+\s+(where|and)\s+<.*|.*\b[Uu]se .?-vv?\b.*")
 
 
 _started_ahead: list[tuple[pytest.Session, Any]] = []
@@ -114,7 +117,7 @@ class PytestSession:
         self._scratch, self._paths = Scratch.current, request.tests.paths
         self._files = request.tests.contents
         self._calls = Session(_SameProcess(runtime), self._assignment, request.parameters)
-        self._notebook: Any = None
+        self._notebook: Notebook | None = None
         self._remarks = Remarks()
         self._crash: BaseException | None = None
         folder, written = self._scratch.folder, code.files()
@@ -201,9 +204,9 @@ class PytestSession:
             self._import_errors[path] = is_wrapped or getattr(error, "cause", error)
 
     @pytest.fixture(scope="session")
-    def notebook(self) -> Any:
+    def notebook(self) -> Notebook:
         """Runs the student's cells up to each test cell."""
-        self._notebook = importlib.import_module("autograder.runner.cells").Notebook(self._code)
+        self._notebook = Notebook(self._code)
         return self._notebook
 
     def student_module(self) -> ModuleType:
@@ -346,25 +349,37 @@ class PytestSession:
         if isinstance(error, AssertionError | pytest.fail.Exception):
             # A mock or a callback of the test's can fail it from beneath the student's code.
             frames = frames[-1:]
-        return any(map(refusals.is_students, frames))
+        theirs = {self._code.filename, *self._scratch.student_files}
+        return any(frame.f_code.co_filename in theirs for frame in frames)
 
     def _in_words(self, error: BaseException) -> str:
-        """Say what pytest would, with the test's own line where the error has no message."""
+        """Say what pytest would, and quote the line of the test at which it stopped."""
         said = message_of(error).strip()
         if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
             said = f"The test was skipped, and a skip is not a pass. {said}"
         elif not isinstance(error, AssertionError | pytest.fail.Exception):
             said = f"The test stopped with {type(error).__name__}: {said}"
-        elif not said:
-            *_, (frame, line) = traceback.walk_tb(error.__traceback__)
-            said = f"This is not true: {linecache.getline(frame.f_code.co_filename, line).strip()}"
-        lines = [line for line in said.split("\n") if line.strip() and "-v" not in line.split()]
-        return self._scrubbed("\n".join([*lines, *map(str, getattr(error, "__notes__", ()))]))
+        lines = [line for line in said.split("\n") if not _USELESS_LINE.fullmatch(line)]
+        lines += map(str, getattr(error, "__notes__", ()))
+        if test_line := self._line_of_test(error):
+            lines.append(f"The test's line: {test_line}")
+        return self._scrubbed("\n".join(lines)) or "An assertion in the test failed."
+
+    def _line_of_test(self, error: BaseException) -> str:
+        """Return the innermost line of the instructor's that the error passed, if it is whole."""
+        for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+            name = frame.f_code.co_filename
+            is_cell = name.startswith("<") and STOP in frame.f_globals
+            if name != self._code.filename and (is_cell or Path(name) in self._scratch.test_files):
+                line = linecache.getline(name, number).strip()
+                return line if line.count("(") == line.count(")") and len(line) < 200 else ""
+        return ""
 
     def _scrubbed(self, text: str) -> str:
-        """Remove addresses and this sandbox's folder, which differ from run to run."""
-        text = text.replace(f"{self._scratch.folder}{os.sep}", "")
-        return re.sub(r" at 0x[0-9a-fA-F]+| id='\d+'", "", text[:2000])
+        """Remove addresses and the grader's folders, which differ from run to run."""
+        text = text[:2000].replace(f"{self._scratch.folder}{os.sep}", "")
+        text = re.sub(r" at 0x[0-9a-fA-F]+| id='\d+'| from '[^']*'(?=>)", "", text)
+        return re.sub(r"<(?:built-in )?function (\S+)>", r"\1", text)
 
     def reload(self) -> None:
         """Run the student's files again, after an edit, and point the tests at what they define."""
