@@ -16,12 +16,14 @@ from autograder.course import find_course
 from autograder.files import write_tree
 from autograder.grading.workers import Worker, cores
 from autograder.model.marking import ConfinementPolicy
-from benchmark import baselines
+from benchmark import baselines, notebook
 from benchmark.classes import Student, check_marks, right_class, sample_class, write_class
 from benchmark.earlier import RELEASED, TwoKits
 from benchmark.timing import AUTOGRADER, Clock, megabytes_of_children, sampled_megabytes, seconds
 
-CLASS_SIZE = 100
+CLASS_SIZE = 200
+NOTEBOOK_CLASS_SIZE = 50
+NOTEBOOK_SAMPLE = 10
 BASELINE_SAMPLE = 16
 MEMORY_SAMPLE = 30
 STUDENT_RUNS = 9
@@ -66,12 +68,27 @@ class Benchmark:
 
     def linux(self) -> Figures:
         run = self._graded("linux", self._students)
-        earlier = self._kits.grade_class("perceptron", sample_class(self._materials, 200))
+        earlier = self._kits.grade_class("perceptron", self._students)
         return {
             "Speed under Linux's guards, times nbgrader's": self._nbgrader_seconds / run.each,
             "Time for an unchanged class, against the first run": run.again_each / run.each,
             f"Time for a class under Linux's guards, against {self._commit}": earlier,
         }
+
+    def notebook(self) -> Figures:
+        folder, source = self._scratch / "notebook", notebook.source_files()
+        course, handed_in = folder / "course", folder / "class"
+        members = notebook.sample_class(NOTEBOOK_CLASS_SIZE)
+        write_tree(folder / "source", source)
+        write_tree(handed_in, {f"{name}/{notebook.NOTEBOOK}": work for name, work, _ in members})
+        seconds([*AUTOGRADER, "init", course], folder)
+        seconds([*AUTOGRADER, "import", "trips", folder / "source" / notebook.NOTEBOOK], course)
+        each = seconds([*AUTOGRADER, "grade", "trips", handed_in], course) / len(members)
+        check_marks(course / "grades/trips", [Student(n, "", mark, mark) for n, _, mark in members])
+        print(f"autograder grade, {len(members)} pandas notebooks: {each * 1000:.0f} ms each")
+        sample = {name: work for name, work, _ in members[:NOTEBOOK_SAMPLE]}
+        theirs = baselines.nbgrader_seconds(folder / "nbgrader", source, sample)
+        return {"Speed on an imported pandas notebook, times nbgrader's": theirs / each}
 
     def commands(self) -> Figures:
         return {
@@ -134,7 +151,7 @@ class Benchmark:
         return run
 
 
-USUAL_ROWS = ("wasm", "memory", "linux", "commands", "student")
+USUAL_ROWS = ("wasm", "memory", "linux", "notebook", "commands", "student")
 LONG_ROWS = ("others", "large")
 
 

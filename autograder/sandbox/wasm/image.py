@@ -16,7 +16,7 @@ from typing import Any
 from filelock import FileLock
 
 from autograder import layout
-from autograder.files import write_whole
+from autograder.files import replacing
 from autograder.model.errors import KitError
 from autograder.sandbox import DEAF_TO_CTRL_C
 from autograder.sandbox.wasm import downloads
@@ -24,7 +24,8 @@ from autograder.sandbox.wasm import downloads
 _CODE = (*layout.SHIPPED, "sandbox")
 _KEPT_SECONDS = 24 * 3600
 _CLOSED = ("--no-prompt", "--no-remote", "--no-npm", "--no-config", "--no-lock", "--deny-import")
-_ENGINE = ("--stack-size=3500",)
+# More compiling threads, or a larger nursery, would only hold more memory.
+_ENGINE = ("--stack-size=3500", "--wasm-num-compilation-tasks=1", "--max-semi-space-size=1")
 _SCRIPT = Path(__file__).with_name("sandbox.mjs")
 # localStorage and caches need no permission, and outlive a sandbox. They are kept in DENO_DIR,
 # which cannot be made below a plain file.
@@ -86,13 +87,14 @@ def _build(image: Path, pyodide: downloads.Pin, wheels: Sequence[downloads.Pin])
         for name, content in files.items():
             code.writestr(name, content)
     (image / "libraries").write_bytes("\n".join(libraries).encode())
-    with start_deno(image, ["build"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
-        snapshot, errors = process.communicate()
-    if process.returncode:
-        cause = errors.decode(errors="replace").strip()[-600:]
-        raise KitError(f"Python could not be started in WebAssembly. Deno said:\n{cause}")
-    (image / "code.zip").unlink()
-    write_whole(image / "snapshot", snapshot)
+    # The snapshot appears last and whole, so that it shows the image to be complete.
+    with replacing(image / "snapshot") as snapshot:
+        with start_deno(image, ["build"], stdin=subprocess.DEVNULL, stdout=snapshot) as process:
+            errors = process.communicate()[1]
+        if process.returncode:
+            cause = errors.decode(errors="replace").strip()[-1500:]
+            raise KitError(f"Python could not be started in WebAssembly. Deno said:\n{cause}")
+        (image / "code.zip").unlink()
 
 
 def _with_state_exported(module: bytes) -> bytes:
