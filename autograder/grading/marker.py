@@ -62,9 +62,8 @@ class _Marker:
         session = self._versions.own.session
         memory = session.sandbox = _Remembering(session.sandbox, bool(self._context.suite.picture))
         self._versions.own.runner.run_tests()
-        plots = self._plots()
         examples = self._visible_failures()
-        notes = self._notes()
+        notes, plots = self._notes(), self._plots()
         self._explain(examples)
         picture = self._picture(memory)
         # From here on, the sandbox that answers calls may have seen hidden inputs.
@@ -133,12 +132,14 @@ class _Marker:
         return tuple(sorted([*self._source.notes, *(left_out or ())], key=lambda n: n.line or 0))
 
     def _plots(self) -> dict[str, tuple[str, ...]]:
-        """Return the plots of a notebook's hand-marked cells, by question. Only staff see them."""
+        """Return the plots of a notebook's hand-marked cells, by question."""
         asked = [question.name for question in self._assignment.questions if question.code]
         if not (asked and self._assignment.notebook):
             return {}
+        # Students see their plots, so these cannot come from beside hidden tests.
+        self._versions.visible.runner.run_tests()
         try:
-            drawn = self._versions.own.tests.perform(Request("call", PICTURES, [], [], True))
+            drawn = self._versions.visible.tests.perform(Request("call", PICTURES, [], [], True))
         except Interrupted:
             return {}
         found = drawn.value if type(drawn.value) is dict else {}

@@ -51,10 +51,7 @@ class Feedback:
     cells: tuple[CellStart, ...] = ()
     """For a notebook or a project, where each of its cells or files begins in `text`."""
     answer_pictures: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By question, the plots that its answer drew, each as a PNG or JPEG in base64.
-
-    These are for staff alone, since they may have been drawn beside hidden tests.
-    """
+    """By question, the plots that its answer drew, each as a PNG or JPEG in base64."""
 
     @property
     def score(self) -> float:
