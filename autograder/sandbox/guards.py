@@ -81,7 +81,7 @@ def leave_traces():
     return address, traces(address)
 
 def run_javascript():
-    return sys.modules["pyodide.code"].run_js("6 * 7")
+    return repr(sys.modules["_pyodide_core"].to_js([1]))
 """
 _UNCONFINED = (
     "Or, if you trust every submission with your files and the hidden checks, add --unconfined "

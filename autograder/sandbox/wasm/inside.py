@@ -52,6 +52,17 @@ def _import_all(name: str) -> None:
                 _import_all(module.name)
 
 
+def hide_javascript() -> None:
+    """Drop the modules that stand for JavaScript's objects. This runs before the gate closes.
+
+    `inspect` and pytest look at every module, and a look at one of these would end the process.
+    """
+    sys.meta_path[:] = [hook for hook in sys.meta_path if type(hook).__name__ != "JsFinder"]
+    for name, module in list(sys.modules.items()):
+        if type(module).__module__ == "pyodide.ffi":
+            del sys.modules[name]
+
+
 def main() -> NoReturn:
     """Be one sandbox. sandbox.mjs calls this afresh after each rewind."""
     fields, cpu_seconds = json.loads(Path(SETTINGS_FILE).read_bytes())

@@ -201,6 +201,7 @@ async function serve(spareBytes, ...doubts) {
     },
   };
 
+  python.runPython("inside.hide_javascript()");
   const program = module.stringToNewUTF8("inside.main()");
   const clean = new CleanState(module, state, Number(spareBytes));
   closeGate();

@@ -104,11 +104,25 @@ def answers(spawner, code, *arguments, assignment=ASSIGNMENT):
 
 
 @pytest.mark.parametrize(
-    "body", ["sys.modules['pyodide.code'].run_js('6 * 7')", "ctypes.CDLL(None).emscripten_debugger"]
+    "body", ["sys.modules['_pyodide_core'].to_js([1])", "ctypes.CDLL(None).emscripten_debugger"]
 )
 def test_a_call_to_javascript_ends_the_process(spawner, body):
     assert "ended the program" in answers(spawner, UNGUARDED, body)[0]
     assert (spawner._idle, spawner.take_doubt()) == ([], Doubt.CRASH)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import inspect; inspect.stack(); inspect.getmodule(sys._getframe())",
+        "import time; time.sleep(0.01); time.process_time(); time.strftime('%c')",
+        "import warnings, traceback; warnings.warn('old'); traceback.print_stack()",
+        "import gc, platform, uuid; gc.collect(); platform.platform(); uuid.uuid4()",
+        "import doctest, timeit; doctest.testmod(); timeit.timeit('1', number=1)",
+    ],
+)
+def test_honest_code_never_calls_javascript(spawner, body):
+    assert answers(spawner, program(body)) == [None]
 
 
 def test_each_import_of_the_pinned_pyodide_is_allowed_or_known_to_be_refused():

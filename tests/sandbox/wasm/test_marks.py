@@ -9,7 +9,9 @@ from functools import partial
 
 import pytest
 
+from autograder.course import Course
 from autograder.course.variants import with_code
+from autograder.files import write_tree
 from autograder.grading.pool import Job, mark_all
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy
@@ -72,3 +74,52 @@ def test_an_assignment_whose_reference_fails_there_is_refused(perceptron):
     )
     with pytest.raises(KitError, match=r"does not earn full marks.*only in WebAssembly"):
         markings(materials, {"ada": reference}, ConfinementPolicy.WASM)
+
+
+STATS = """
+import numpy as np
+
+def mean(xs):
+    return sum(xs) / len(xs)
+
+def save(path, xs):
+    with open(path, "w") as file:
+        file.write(",".join(map(str, np.array(xs).tolist())))
+"""
+STATS_TESTS = """
+import unittest, pytest
+from stats import mean, save
+
+@pytest.mark.parametrize(("xs", "expected"), [([1, 2, 3], 2), ([2.5], 2.5)])
+def test_mean(xs, expected):
+    assert mean(xs) == pytest.approx(expected)
+
+class TestMean(unittest.TestCase):
+    def test_empty(self):
+        self.assertRaises(ZeroDivisionError, mean, [])
+
+def test_save(tmp_path, capsys):
+    assert not list(tmp_path.iterdir())
+    save(tmp_path / "a.txt", [1, 2])
+    assert (tmp_path / "a.txt").read_text() == "1,2"
+"""
+
+
+def test_ordinary_tests_give_the_same_marks_and_lines(tmp_path):
+    write_tree(tmp_path, {"stats.py": STATS.encode(), "test_stats.py": STATS_TESTS.encode()})
+    command = [sys.executable, "-m", "autograder"]
+    subprocess.run([*command, "init", "course"], cwd=tmp_path, check=True)
+    importing = [*command, "import", "stats", "../stats.py", "../test_stats.py"]
+    subprocess.run(importing, cwd=tmp_path / "course", check=True)
+    materials = Course(tmp_path / "course").materials("stats")
+    edits = [("", ""), ("/ len", "* len"), ("sum(xs)", "sum(xz)"), ('","', '";"')]
+    sources = {new: STATS.replace(old, new) for old, new in edits}
+    native, in_wasm = (
+        {
+            name: marking.problem or [(task.score, task.line) for task in marking.feedback.tasks]
+            for name, marking in markings(materials, sources, policy).items()
+        }
+        for policy in (ConfinementPolicy.OPTIONAL, ConfinementPolicy.WASM)
+    )
+    assert in_wasm == native
+    assert [sum(score for score, _ in native[name]) for name in ("", '";"')] == [4, 3]
