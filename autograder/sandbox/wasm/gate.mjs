@@ -36,6 +36,8 @@ export const FIXED_ANSWERS = {
   __syscall_socket: NOT_PERMITTED,
   _emscripten_system: NOT_PERMITTED,
   _setitimer_js: 0,
+  // `time.sleep` asks this whether it can hand over to JavaScript's event loop.
+  can_run_sync_js: 0,
   // Pyodide asks these whether a descriptor is a socket.
   _maybe_poll_async: null,
   _try_fcntl64: 0,

@@ -60,7 +60,7 @@ DIFFERENCES = [
 ]
 # JavaScript's values, foreign and dynamic code, the network, signals, and ending the process.
 REFUSED_IMPORTS = re.compile(
-    r"(?i)^_*(js|py(?!_Check)|hiwire|destroy_|create_|wrap_|get_|set_|is_|can_|proxy_|ffi_|array_)"
+    r"(?i)^_*(js|py(?!_Check)|hiwire|destroy_|create_|wrap_|get_|set_|is_|proxy_|ffi_|array_)"
     r"|^(capture|restore|save|new|fail|raw|handle|my|gc|throw|syncify|environ)|^_agen|assert_fail"
     r"|^_*emscripten_(asm|runtime|set_up|debug|log|dlopen|promise|lookup|get_progname)|^_dl|exit$"
     r"|(connect|recvfrom|sendto)(_async)?$|shutdown|^get(proto|addr|name)|abort|sighandler"
@@ -114,7 +114,7 @@ def test_a_call_to_javascript_ends_the_process(spawner, body):
 @pytest.mark.parametrize(
     "body",
     [
-        "import inspect; inspect.stack(); inspect.getmodule(sys._getframe())",
+        "import inspect, sys; inspect.stack(); inspect.getmodule(sys._getframe())",
         "import time; time.sleep(0.01); time.process_time(); time.strftime('%c')",
         "import warnings, traceback; warnings.warn('old'); traceback.print_stack()",
         "import gc, platform, uuid; gc.collect(); platform.platform(); uuid.uuid4()",

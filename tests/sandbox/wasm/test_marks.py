@@ -19,7 +19,7 @@ from autograder.model.submission import HandedInFile
 
 pytestmark = pytest.mark.slow
 
-# All of them take about 20 minutes of CPU time.
+# All of them take several minutes.
 STEP = 1 if os.environ.get("ALL_VARIANTS") else 10
 WIDE_STEP = "def step(z):\n    return int(z >= 0) * int(np.array([100000])[0] ** 2 // 10**10)"
 
@@ -67,7 +67,9 @@ def test_the_command_records_it_and_holds_what_only_linux_can_mark(kit, perceptr
 
 
 def test_an_assignment_whose_reference_fails_there_is_refused(perceptron):
-    only_linux = "def step(z):\n    return int(z >= 0) * (__import__('sys').maxsize > 2**32)"
+    only_linux = (
+        "def step(z):\n    return int(z >= 0) * (__import__('sys').platform != 'emscripten')"
+    )
     reference = with_code(perceptron.reference, only_linux)
     materials = replace(
         perceptron, private={**perceptron.private, "perceptron.py": reference.encode()}
