@@ -205,7 +205,7 @@ def answers_page(
     """Return answers.html. `names` gives the file name of each student's page."""
 
     def pictures_of(group: AnswerGroup) -> Sequence[str]:
-        marking = marking_of(group.students[0]) if group.question.code else None
+        marking = marking_of(group.students[0])
         if marking is None or marking.feedback is None:
             return ()
         return marking.feedback.answer_pictures.get(group.question.name, ())
