@@ -1,7 +1,7 @@
-"""The Python that a page carries: trimmed, tried on the reference, and compiled ahead.
+"""Gathers the Python that a page carries, tries it on the reference, and compiles it ahead.
 
 The trial starts the page's own Python under Deno. It shows that a right answer passes there, and
-which modules a run imports. Compiling those in the browser would take most of its start-up.
+which modules a run imports. Compiling those in the browser would take most of its start-up time.
 """
 
 import importlib.metadata

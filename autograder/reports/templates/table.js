@@ -1,4 +1,5 @@
 "use strict";
+// Sorts and filters the table of students on the class page.
 // Only some rows are in the page at a time: a browser takes seconds to lay out ten thousand.
 const table = document.getElementById("table");
 const filter = document.getElementById("filter");
@@ -7,7 +8,7 @@ const headings = [...table.tHead.rows[0].cells];
 const numeric = headings.map((heading) => heading.matches(".number"));
 const rowsAtOnce = Number(table.dataset.rowsAtOnce);
 const collator = new Intl.Collator(undefined, { numeric: true });
-// The letters that Unicode does not take apart into a plain one and an accent.
+// The filter ignores accents. Unicode cannot split these letters into a plain one and an accent.
 const plain = { æ: "ae", ð: "d", đ: "d", ħ: "h", ı: "i", ł: "l", ø: "o", œ: "oe", ß: "ss", þ: "th" };
 const folded = (text) => text.toLowerCase().normalize("NFD").replace(/\p{M}/gu, "")
   .replace(/[^ -~]/g, (letter) => plain[letter] ?? letter).replaceAll("’", "'");
@@ -18,13 +19,15 @@ const rows = [...table.tBodies[0].rows].map((element) => {
     cells.push(cell.textContent.trim());
   }
   const text = folded(cells.filter((_, column) => !numeric[column]).join(" "));
-  folded(element.querySelector(".status").textContent).split(/\W+/).forEach(statusWords.add, statusWords);
+  const status = folded(element.querySelector(".status").textContent);
+  for (const word of status.split(/\W+/)) statusWords.add(word);
   return { element, cells, text: `${text} ${text.replaceAll("'", "")}` };
 });
 let limit = rowsAtOnce;
 let sorts = [];
 
-// A word finds the starts of words, and one such as "late" only itself: neither finds Slater.
+// A typed word matches the start of a word. A status such as "late" matches only that whole word,
+// so it finds neither Slater nor Latella.
 function pattern(word) {
   const start = /^[a-z]/.test(word) ? "(?<![a-z])" : "";
   const end = statusWords.has(word) ? "(?![a-z])" : "";
@@ -49,8 +52,12 @@ function show(count = limit) {
 function sortBy([column, direction]) {
   const compare = numeric[column] ? (a, b) => a - b : collator.compare;
   // An empty cell is no mark, not a low one, so it goes last either way.
-  rows.sort(({ cells: { [column]: a } }, { cells: { [column]: b } }) =>
-    a && b ? direction * compare(a, b) : !a - !b);
+  rows.sort((one, other) => {
+    const [a, b] = [one.cells[column], other.cells[column]];
+    if (a && b) return direction * compare(a, b);
+    if (a === b) return 0;
+    return a ? -1 : 1;
+  });
   headings.forEach((heading) => heading.removeAttribute("aria-sort"));
   headings[column]?.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
   // Earlier sorts settle ties, so they are part of the order too.
@@ -83,8 +90,12 @@ headings.forEach((heading, column) => heading.addEventListener("click", () => {
 }));
 filter.addEventListener("input", () => show((limit = rowsAtOnce)));
 more.addEventListener("click", () => show((limit += rowsAtOnce)));
-for (const event of ["click", "input", "scrollend"]) addEventListener(event, remember, event === "scrollend");
+addEventListener("click", remember);
+addEventListener("input", remember);
+// The table's own scrolling does not bubble up to the window.
+addEventListener("scrollend", remember, { capture: true });
 addEventListener("beforeprint", () => show(rows.length));
 addEventListener("afterprint", () => show());
 document.querySelector(".controls").hidden = false;
-history.state ? recall(history.state) : show();
+if (history.state) recall(history.state);
+else show();

@@ -42,8 +42,9 @@ export function startPython(pyodide, files, tell) {
   const page = pyodide.pyimport("in_browser").Page(folder, alive, heapMib, (report) => {
     tell({ report: JSON.parse(report) });
   });
-  // Python reads item 0 every few instructions, and takes it for the number of a signal. A page
-  // opened from disk has no SharedArrayBuffer through which another thread could set it.
+  // Every few instructions, Python reads item 0 of this "buffer" as the number of a signal. Usually
+  // another thread sets it, but a page opened from disk can share no memory. So a getter sends a
+  // signal at each tick of the clock, and in_browser.py then checks the limits.
   pyodide.setInterruptBuffer({
     get 0() {
       if (performance.now() - ticked < TICK_MS) return 0;

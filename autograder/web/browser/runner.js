@@ -14,7 +14,7 @@ const CANNOT_START =
   "You can still write your code and save it.";
 
 export async function embeddedFiles() {
-  // They come last, so that the handout and the editor need not wait for them.
+  // The files come last in the page, so that the handout and the editor load first.
   if (document.readyState === "loading") {
     await new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
   }

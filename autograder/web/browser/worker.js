@@ -1,4 +1,5 @@
-// Python runs here, so that nothing it does can freeze the page. A worker has no import map.
+// Python runs in this worker, so that nothing it does can freeze the page.
+// A worker has no import map, so the first message brings the address of python.js.
 let answer;
 
 async function unpack(base64) {
