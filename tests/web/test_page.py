@@ -213,12 +213,12 @@ def test_opening_a_file_asks_before_it_replaces_unsaved_work(student, perceptron
         student.open(name, content)
         page.wait_for_selector(f"#notice:has-text('{said}')")
     student.open("mlp.py", b"def forward(): ...")
-    assert "does not look like work on Perceptron" in page.inner_text("#replace")
+    assert "does not look like work on Perceptron" in page.inner_text("#replace[open]")
     page.click("text=Cancel")
     assert page.inner_text(".cm-content") == "mine = 1"
     theirs = stub(perceptron) + "é = 2\n"
     student.open("a.py", f"\ufeff{theirs}".replace("\n", "\r\n").encode())
-    assert "unsaved work" in page.inner_text("#replace")
+    assert "unsaved work" in page.inner_text("#replace[open]")
     page.click("text=Replace it")
     page.wait_for_selector("#notice:has-text('Opened a.py')")
     assert student.code == theirs
