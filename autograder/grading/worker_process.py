@@ -31,6 +31,7 @@ from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.runner.processes import take_standard_streams
 from autograder.sandbox import linux
 from autograder.sandbox.guards import first_choice, strongest_spawner
+from autograder.sandbox.process import tie_children_to_this_process
 from autograder.sandbox.spawners import GraderFault, Spawner
 from autograder.source.check_files import as_sandbox_needs_it
 
@@ -52,9 +53,13 @@ def main() -> None:
 
     def leave(*cause: object) -> NoReturn:
         shutil.rmtree(scratch, ignore_errors=True)
+        if sys.platform != "win32" and os.getpgrp() == os.getpid():
+            # A sandbox in an endless loop would not notice that we had gone.
+            os.killpg(os.getpid(), signal.SIGKILL)
         os._exit(0)
 
     signal.signal(signal.SIGTERM, leave)
+    tie_children_to_this_process()
     if sys.platform == "linux":
         linux.die_with(os.getppid(), signal.SIGTERM)
     try:
@@ -66,6 +71,7 @@ def main() -> None:
         print(explained(error), file=sys.stderr, flush=True)
     except BaseException:
         traceback.print_exc()
+        sys.stderr.flush()
     finally:
         leave()
 

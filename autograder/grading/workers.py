@@ -19,7 +19,7 @@ from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy, Marking
 from autograder.runner import ONE_THREAD
 from autograder.runner.processes import python_command
-from autograder.sandbox import DEAF_TO_CTRL_C, ON_LINUX
+from autograder.sandbox import ON_LINUX
 
 if TYPE_CHECKING:
     from autograder.course import Materials
@@ -47,9 +47,9 @@ def _start_process() -> tuple[subprocess.Popen[bytes], IO[bytes]]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=errors,
-        # Ctrl-C is for the command alone. A worker tidies up and leaves when its pipe closes.
+        # Ctrl-C is for the command alone, so the worker and its sandboxes get a group of their own.
         start_new_session=True,
-        creationflags=DEAF_TO_CTRL_C,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
     return process, errors
 

@@ -6,10 +6,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from autograder.model.assignment import Assignment
 from autograder.runner.scratch import Scratch
-
-OWN_EXIT_STATUSES = range(112, 120)
-"""An unconfined sandbox that ends itself uses one of these. `child` gives meanings to some."""
 
 
 class SandboxSettings(NamedTuple):
@@ -22,8 +20,23 @@ class SandboxSettings(NamedTuple):
     asleep_seconds: float
     data_folder: str
     data: tuple[str, ...]
-    runs_tests: bool = False
+    runs_tests: bool
     """The assignment has ordinary tests, so pytest is worth importing ahead."""
+
+    @classmethod
+    def of(
+        cls, assignment: Assignment, import_path: dict[str, list[str]], data_folder: str
+    ) -> "SandboxSettings":
+        limits = assignment.limits
+        return cls(
+            import_path,
+            assignment.packages,
+            limits.memory_mib,
+            limits.asleep_seconds,
+            data_folder,
+            assignment.data,
+            runs_tests=bool(assignment.tests),
+        )
 
     def scratch(self, folder: str) -> Scratch:
         return Scratch(Path(folder), Path(self.data_folder), self.data)

@@ -2,14 +2,12 @@
 
 import json
 import os
-import secrets
-import signal
 import socket
 import subprocess
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -22,15 +20,11 @@ from autograder.model.marking import Confinement
 from autograder.runner import ONE_THREAD
 from autograder.runner.processes import python_command
 from autograder.runner.scratch import Scratch
-from autograder.sandbox import DEAF_TO_CTRL_C, linux
+from autograder.sandbox import linux
+from autograder.sandbox.process import SocketProcess
 from autograder.sandbox.readable import build_jail, import_path, readable_paths
-from autograder.sandbox.settings import OWN_EXIT_STATUSES, SandboxSettings
+from autograder.sandbox.settings import SandboxSettings
 
-START_SECONDS = 300
-KILLED = -9
-"""The exit status of a sandbox that was killed, on any system."""
-# Windows reports a crash, such as a stack overflow, as one of these statuses.
-_WINDOWS_CRASHES = range(0xC0000001, 0xC0000100)
 _NEEDED_VARIABLES = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "SYSTEMROOT")
 
 
@@ -49,6 +43,8 @@ class SandboxProcess:
     cpu_seconds: Callable[[], float]
     end: Callable[[bool], int]
     """Ends the sandbox and returns its exit status. True says that it is waiting for a request."""
+    last_error: Callable[[], str] = str
+    """Returns what it last wrote to standard error, once it has ended."""
     slowdown: float = 1
     """It may use this many times the CPU limit."""
     grace_seconds: float = 0
@@ -87,46 +83,21 @@ def cpu_clock(pid: int) -> Callable[[], float]:
     return cpu_seconds
 
 
-def _settings(assignment: Assignment, data_folder: Path) -> SandboxSettings:
-    packages, limits = assignment.packages, assignment.limits
-    return SandboxSettings(
-        import_path(packages),
-        packages,
-        limits.memory_mib,
-        limits.asleep_seconds,
-        str(data_folder),
-        assignment.data,
-        runs_tests=bool(assignment.tests),
-    )
+def _sandbox_python(module: str) -> tuple[list[str], dict[str, str]]:
+    """Return the command and environment of a Python that has no site-packages, and no secret.
 
-
-def _start_python(
-    module: str, settings: SandboxSettings, *arguments: object, pass_fds: Sequence[int] = ()
-) -> "subprocess.Popen[bytes]":
-    """Call a module's `main` with nothing of ours: no environment, no site-packages, no course."""
-    needed = {name: os.environ[name] for name in _NEEDED_VARIABLES if name in os.environ}
+    It calls `module.main` with the arguments in the first line of its input.
+    """
     # On Windows, a virtual environment's python.exe only starts the real one.
     python = getattr(sys, "_base_executable", sys.executable)
-    process = subprocess.Popen(
-        [*python_command("autograder.sandbox.settings", "-S", "-B", python=python), module],
-        cwd=settings.data_folder,
-        env=needed | ONE_THREAD | {"PYTHONHASHSEED": "0"},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        pass_fds=pass_fds,
-        creationflags=DEAF_TO_CTRL_C,
-    )
-    assert process.stdin is not None
-    process.stdin.write(json.dumps([settings, *arguments]).encode() + b"\n")
-    process.stdin.flush()
-    return process
+    command = python_command("autograder.sandbox.settings", "-S", "-B", python=python)
+    needed = {name: os.environ[name] for name in _NEEDED_VARIABLES if name in os.environ}
+    return [*command, module], needed | ONE_THREAD | {"PYTHONHASHSEED": "0"}
 
 
-def _last_error(process: "subprocess.Popen[bytes]") -> str:
-    assert process.stderr is not None
-    lines = process.stderr.read().decode(errors="replace").strip().splitlines()
-    return lines[-1] if lines else "its process was stopped from outside"
+def _first_line(assignment: Assignment, data_folder: Path, *arguments: object) -> bytes:
+    settings = SandboxSettings.of(assignment, import_path(assignment.packages), str(data_folder))
+    return json.dumps([settings, *arguments]).encode() + b"\n"
 
 
 class LinuxSpawner(Spawner):
@@ -148,18 +119,23 @@ class LinuxSpawner(Spawner):
         self._sandboxes.mkdir(exist_ok=True)
         self._sandboxes.chmod(0o711)
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        command, env = _sandbox_python("autograder.sandbox.launcher")
         with theirs:
-            self._process = _start_python(
-                "autograder.sandbox.launcher",
-                _settings(assignment, data_folder),
-                theirs.fileno(),
-                str(self._sandboxes),
-                readable if confinement is Confinement.LANDLOCK else [],
-                jail,
-                pass_fds=[theirs.fileno()],
+            control = theirs.fileno()
+            self._process = subprocess.Popen(
+                command,
+                cwd=data_folder,
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                pass_fds=[control],
             )
+        for_landlock = readable if confinement is Confinement.LANDLOCK else []
+        arguments = control, str(self._sandboxes), for_landlock, jail
         assert self._process.stdin is not None
-        self._process.stdin.close()
+        with self._process.stdin as pipe:
+            pipe.write(_first_line(assignment, data_folder, *arguments))
 
     def start(self) -> SandboxProcess:
         scratch = Scratch.create(*self._data, self._sandboxes)
@@ -180,23 +156,14 @@ class LinuxSpawner(Spawner):
                 return int(self._number.unpack(answer)[0])
         except ConnectionError:
             pass
-        raise GraderFault(_last_error(self._process))
+        assert self._process.stderr is not None
+        lines = self._process.stderr.read().decode(errors="replace").strip().splitlines()
+        raise GraderFault(lines[-1] if lines else "its process was stopped from outside")
 
     def close(self) -> None:
         self._control.close()
         with self._process:
             self._process.kill()
-
-
-def status_from_windows(status: int) -> int:
-    """Translate a sandbox's exit status on Windows into the one that Linux would give.
-
-    Windows has no signals. Whoever kills a process there chooses its status, usually 1. So every
-    status that a sandbox cannot have given itself means that it crashed or was killed.
-    """
-    if status in OWN_EXIT_STATUSES:
-        return status
-    return -signal.SIGSEGV if status in _WINDOWS_CRASHES else KILLED
 
 
 class PortableSpawner(Spawner):
@@ -205,41 +172,22 @@ class PortableSpawner(Spawner):
     confinement = Confinement.NONE
 
     def __init__(self, assignment: Assignment, data_folder: Path, private: Path) -> None:
-        self._settings = _settings(assignment, data_folder)
-        self._new_scratch = partial(Scratch.create, data_folder, assignment.data, private)
+        self._assignment = assignment
+        self._data_folder = data_folder
+        self._private = private
 
     def start(self) -> SandboxProcess:
-        # Windows cannot hand a socket to a child, so the child calls back on loopback.
-        password, scratch = secrets.token_hex(16), self._new_scratch()
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            port = listener.getsockname()[1]
-            process = _start_python(
-                "autograder.sandbox.portable", self._settings, port, password, str(scratch.folder)
-            )
-            channel = self._accept(listener, process)
-        channel.settimeout(START_SECONDS)
-        if channel.recv(len(password)) != password.encode():
-            process.kill()
-            raise GraderFault("another program connected in place of the student's process")
-        channel.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-
-        def end(at_rest: bool) -> int:
-            with process:
-                process.kill()
-            if os.name == "nt":
-                return status_from_windows(process.returncode)
-            return process.returncode
-
-        return SandboxProcess(process.pid, channel, scratch, cpu_clock(process.pid), end)
-
-    @staticmethod
-    def _accept(listener: socket.socket, process: "subprocess.Popen[bytes]") -> socket.socket:
-        listener.settimeout(1)
-        for _ in range(START_SECONDS):
-            try:
-                return listener.accept()[0]
-            except TimeoutError:
-                if process.poll() is not None:
-                    break
-        process.kill()
-        raise GraderFault(_last_error(process))
+        scratch = Scratch.create(self._data_folder, self._assignment.data, self._private)
+        command, env = _sandbox_python("autograder.sandbox.portable")
+        process = SocketProcess(command, self._data_folder, env)
+        first_line = _first_line(self._assignment, self._data_folder, str(scratch.folder))
+        process.channel.sendall(first_line)
+        clock = cpu_clock(process.pid)
+        return SandboxProcess(
+            process.pid,
+            process.channel,
+            scratch,
+            clock,
+            lambda _: process.close(),
+            process.last_error,
+        )

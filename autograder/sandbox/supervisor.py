@@ -16,8 +16,10 @@ from autograder.sandbox.child import (
     OVERSLEPT_STATUS,
     READY,
 )
-from autograder.sandbox.spawners import KILLED, START_SECONDS, GraderFault, Spawner
+from autograder.sandbox.process import KILLED
+from autograder.sandbox.spawners import GraderFault, Spawner
 
+_START_SECONDS = 300
 _TICK_SECONDS = 0.02
 _CHUNK_BYTES = 2**16
 _BYTES_PER_CHECK = 4 * codec.MAX_TAIL_BYTES
@@ -45,14 +47,15 @@ class Supervisor:
         self._status = 0
         self._is_sending = False
         self.alive = True
-        self._process.channel.settimeout(START_SECONDS)
+        self._process.channel.settimeout(_START_SECONDS)
         try:
             greeting = self._decoder.decode(self._process.channel.recv(_CHUNK_BYTES))
         except (OSError, codec.Garbled):
-            greeting = "it ended before it was ready"
+            greeting = ""
         if greeting != READY:
             self._end(at_rest=False)
-            raise GraderFault(f"a process for student code could not start: {greeting}")
+            cause = greeting or self._process.last_error() or "it ended before it was ready"
+            raise GraderFault(f"a process for student code could not start: {cause}")
         self._process.channel.settimeout(_TICK_SECONDS)
         self.reset()
         self._cpu_when_ready = self._cpu_start

@@ -18,9 +18,9 @@ from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.runner.failures import Failure
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.proxy import Session
-from autograder.sandbox import guards
+from autograder.sandbox import guards, process
 from autograder.sandbox.remote import SandboxClient
-from autograder.sandbox.spawners import KILLED, LinuxSpawner, PortableSpawner, status_from_windows
+from autograder.sandbox.spawners import GraderFault, LinuxSpawner, PortableSpawner
 from autograder.source.statements import compile_program
 from tests.grading.helpers import on_linux, with_limit
 
@@ -187,7 +187,11 @@ def test_webassembly_refuses_an_assignment_whose_packages_it_lacks(perceptron, t
         guards.strongest_spawner(assignment, tmp_path, tmp_path, ConfinementPolicy.WASM)
 
 
-def test_the_portable_sandbox_answers_and_is_held_to_its_limits(perceptron, tmp_path):
+@pytest.mark.parametrize("shares_sockets", [True, False])
+def test_the_portable_sandbox_is_held_to_its_limits(
+    perceptron, tmp_path, monkeypatch, shares_sockets
+):
+    monkeypatch.setattr(process, "SHARES_SOCKETS", shares_sockets)
     assignment = with_limit(perceptron, 0.2).assignment
     spawner = PortableSpawner(assignment, tmp_path, tmp_path)
     assert call(spawner, assignment, "d + 1", 1) == 2
@@ -196,12 +200,11 @@ def test_the_portable_sandbox_answers_and_is_held_to_its_limits(perceptron, tmp_
             call(spawner, assignment, body)
 
 
-@pytest.mark.parametrize(
-    ("status", "meaning"),
-    [(1, KILLED), (15, KILLED), (0xC000013A, KILLED), (0xC00000FD, -11), (112, 112), (113, 113)],
-)
-def test_on_windows_a_sandbox_that_was_killed_did_not_end_the_program(status, meaning):
-    assert status_from_windows(status) == meaning
+def test_a_status_that_a_sandbox_did_not_announce_means_that_it_was_killed(perceptron, tmp_path):
+    # Task Manager ends a process with the status 1, as this does.
+    spawner = PortableSpawner(perceptron.assignment, tmp_path, tmp_path)
+    with pytest.raises(GraderFault, match="stopped from outside"):
+        call(spawner, perceptron.assignment, "sys.modules[os.name]._exit(1)")
 
 
 @on_linux

@@ -11,14 +11,12 @@ import time
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
 from autograder import layout
 from autograder.files import replacing
 from autograder.model.errors import KitError
-from autograder.sandbox import DEAF_TO_CTRL_C
 from autograder.sandbox.wasm import downloads
 
 _CODE = (*layout.SHIPPED, "sandbox")
@@ -35,16 +33,15 @@ _IMPORTS, _TABLES, _VARIABLES, _EXPORTS = 2, 4, 6, 7
 _A_TABLE, _A_VARIABLE = 1, 3
 
 
-def start_deno(
-    image: Path, arguments: Sequence[object], engine: Sequence[str] = (), **options: Any
-) -> "subprocess.Popen[bytes]":
-    """Run `sandbox.mjs`, which may read `image` until it gives that up, and do nothing else."""
+def deno_command(
+    arguments: Sequence[object], engine: Sequence[str] = ()
+) -> tuple[list[str], dict[str, str]]:
+    """Return the command and environment for `sandbox.mjs`, which may only read the image."""
     flags = [*_CLOSED, "--allow-read=.", f"--v8-flags={','.join([*_ENGINE, *engine])}"]
     variables = {name: os.environ[name] for name in ["SYSTEMROOT"] if name in os.environ}
     variables |= {"DENO_DIR": str(_NOWHERE), "DENO_NO_UPDATE_CHECK": "1", "NO_COLOR": "1"}
     command = [str(downloads.find_deno()), "run", *flags, str(_SCRIPT), *map(str, arguments)]
-    options |= {"stderr": subprocess.PIPE, "creationflags": DEAF_TO_CTRL_C}
-    return subprocess.Popen(command, cwd=image, env=variables, **options)
+    return command, variables
 
 
 def find_image() -> Path:
@@ -89,10 +86,10 @@ def _build(image: Path, pyodide: downloads.Pin, wheels: Sequence[downloads.Pin])
     (image / "libraries").write_bytes("\n".join(libraries).encode())
     # The snapshot appears last and whole, so that it shows the image to be complete.
     with replacing(image / "snapshot") as snapshot:
-        with start_deno(image, ["build"], stdin=subprocess.DEVNULL, stdout=snapshot) as process:
-            errors = process.communicate()[1]
-        if process.returncode:
-            cause = errors.decode(errors="replace").strip()[-1500:]
+        command, env = deno_command(["build"])
+        done = subprocess.run(command, cwd=image, env=env, stdout=snapshot, stderr=subprocess.PIPE)
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").strip()[-1500:]
             raise KitError(f"Python could not be started in WebAssembly. Deno said:\n{cause}")
         (image / "code.zip").unlink()
 

@@ -6,18 +6,12 @@ state and holds the next one. That happens only if the process proves that it is
 
 import json
 import os
-import re
-import signal
 import socket
-import subprocess
-import sys
-import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 import psutil
 
@@ -25,14 +19,14 @@ from autograder.model.assignment import ANY_PACKAGE, Assignment
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement
 from autograder.runner.import_stubs import INERT_PACKAGES
-from autograder.sandbox import ON_LINUX, codec, linux
+from autograder.sandbox import ON_LINUX, codec
 from autograder.sandbox.child import OUT_OF_MEMORY_STATUS
+from autograder.sandbox.process import SocketProcess, in_a_thread
 from autograder.sandbox.settings import SandboxSettings
-from autograder.sandbox.spawners import KILLED, SandboxProcess, Spawner, cpu_clock
+from autograder.sandbox.spawners import SandboxProcess, Spawner, cpu_clock
 from autograder.sandbox.wasm import NATIVE_FILE, SETTINGS_FILE, SLOWDOWN, Doubt, native
-from autograder.sandbox.wasm.image import find_image, start_deno
+from autograder.sandbox.wasm.image import deno_command, find_image
 
-SHARES_SOCKETS = os.name != "nt"
 _DATA_FOLDER = "/data"
 _PAGE_BYTES, _MOST_PAGES = 2**16, 2**16 - 1
 # WebAssembly's memory is one block that never shrinks, so the same code can need more of it.
@@ -48,7 +42,6 @@ _REWIND_SECONDS = 2
 _SELF_TEST_MIB = 120
 _LOOK_SECONDS = 0.04
 _CHUNK_BYTES = 2**16
-_ORPHAN_CPU_SECONDS = 3600
 
 
 class DenoSpawner(Spawner):
@@ -84,25 +77,25 @@ class DenoSpawner(Spawner):
         clock = cpu_clock(deno.pid)
         end = partial(self._end, deno, clock, clock())
         channel = deno.channel.dup()
-        return SandboxProcess(deno.pid, channel, None, clock, end, SLOWDOWN, _COMPILING_SECONDS)
+        return SandboxProcess(
+            deno.pid, channel, None, clock, end, deno.last_error, SLOWDOWN, _COMPILING_SECONDS
+        )
 
     def _end(
         self, deno: "_Deno", clock: Callable[[], float], cpu_at_start: float, at_rest: bool
     ) -> int:
         timed_out = (clock() - cpu_at_start) / SLOWDOWN > self._limits.cpu_seconds
         is_clean = at_rest and deno.rewind()
-        lines = deno.lines_before_rewind() if is_clean else deno.kill().splitlines()
-        doubts = {doubt for doubt in Doubt if doubt.name in lines}
-        self._doubts |= doubts if timed_out else doubts - {Doubt.SLOW}
+        lines = deno.lines_before_rewind() if is_clean else []
         # Garbage from this sandbox's files would count against the next one's memory.
         if is_clean and deno.mib() < self._resting_mib and len(self._idle) < _MOST_IDLE_PROCESSES:
             self._idle.append(deno)
-            return 0
-        deno.close()
-        if deno.overfull:
-            return OUT_OF_MEMORY_STATUS
-        statuses = [int(line[5:]) for line in lines if re.fullmatch(r"exit \d+", line)]
-        return statuses[-1] if statuses else KILLED
+            status = 0
+        else:
+            status = deno.close()
+        doubts = {doubt for doubt in Doubt if doubt.name in [*lines, *deno.last_lines]}
+        self._doubts |= doubts if timed_out else doubts - {Doubt.SLOW}
+        return OUT_OF_MEMORY_STATUS if deno.overfull else status
 
     def take_doubt(self, code: str = "") -> str:
         doubts, self._doubts = self._doubts, set()
@@ -128,9 +121,11 @@ class DenoSpawner(Spawner):
                     deno.limit_memory(_SELF_TEST_MIB)
                     answers.read()
             except (OSError, ValueError):
-                return f"the self-test failed: {deno.kill().strip()[-300:] or 'it gave no answer'}"
+                breaches = None
             finally:
                 deno.close()
+        if breaches is None:
+            return f"the self-test failed: {deno.last_error() or 'it gave no answer'}"
         if not deno.overfull:
             breaches.append("use any amount of memory")
         return f"student code could {', '.join(breaches)}" if breaches else ""
@@ -147,12 +142,9 @@ class DenoSpawner(Spawner):
 
 def _starting_files(assignment: Assignment, data_folder: Path) -> dict[str, bytes]:
     """Return the files that every sandbox starts with, by their paths there."""
-    limits = assignment.limits
-    settings = SandboxSettings(
-        {}, ("numpy",), limits.memory_mib, limits.asleep_seconds, _DATA_FOLDER, assignment.data
-    )
+    settings = SandboxSettings.of(assignment, {}, _DATA_FOLDER)
     return {
-        SETTINGS_FILE: json.dumps([settings, limits.cpu_seconds]).encode(),
+        SETTINGS_FILE: json.dumps([settings, assignment.limits.cpu_seconds]).encode(),
         NATIVE_FILE: json.dumps(native.describe(assignment.packages)).encode(),
         **{f"{_DATA_FOLDER}/{name}": (data_folder / name).read_bytes() for name in assignment.data},
     }
@@ -163,30 +155,17 @@ def _for_the_script(content: bytes) -> bytes:
     return codec.HEADER.pack(0, len(content)) + content
 
 
-class _Deno:
-    """One Deno process, with a socket for its input and output."""
+class _Deno(SocketProcess):
+    """One Deno process."""
 
     def __init__(self, image: Path, arguments: Sequence[object], *engine: str) -> None:
-        self.channel, theirs = socket.socketpair()
-        self.overfull = self.is_set_up = False
-        self._ended = threading.Event()
-        ends = theirs if SHARES_SOCKETS else subprocess.PIPE
-        first = None if os.name == "nt" else partial(_limit_life, os.getpid())
+        command, env = deno_command(arguments, engine)
         try:
-            self._process = start_deno(
-                image, arguments, engine, stdin=ends, stdout=ends, bufsize=0, preexec_fn=first
-            )
+            super().__init__(command, image, env)
         except OSError as error:
             raise KitError(f"Deno could not be started ({error}). Install it again.") from error
-        assert self._process.stderr is not None
-        self._errors = self._process.stderr
-        self.pid = self._process.pid
+        self.overfull = self.is_set_up = False
         self._watched = psutil.Process(self.pid)
-        if self._process.stdin and self._process.stdout:
-            _in_a_thread(_pass_in, theirs, self._process.stdin)
-            _in_a_thread(_pass_out, self._process.stdout, theirs)
-        else:
-            theirs.close()
 
     def rewind(self) -> bool:
         """Ask the process to rewind, and return whether it proved that it has.
@@ -208,7 +187,7 @@ class _Deno:
     def lines_before_rewind(self) -> list[str]:
         """Return what a process that has just rewound wrote to standard error for that sandbox."""
         said = b""
-        while not said.endswith(b"\nrewound\n") and (chunk := self._errors.read(_CHUNK_BYTES)):
+        while not said.endswith(b"\nrewound\n") and (chunk := self.errors.read(_CHUNK_BYTES)):
             said += chunk
         return said.decode(errors="replace").splitlines()
 
@@ -223,51 +202,10 @@ class _Deno:
         """Kill the process if it grows past `mib`. Deno sets no limit on the memory of files."""
 
         def watch() -> None:
-            while not self._ended.wait(_LOOK_SECONDS):
+            while not self.errors.closed:
                 if self.mib() > mib:
                     self.overfull = True
-                    self._process.kill()
+                    self.kill()
+                time.sleep(_LOOK_SECONDS)
 
-        _in_a_thread(watch)
-
-    def kill(self) -> str:
-        """End the process, and return what is unread of its standard error."""
-        self._ended.set()
-        self._process.kill()
-        return "" if self._errors.closed else self._errors.read().decode(errors="replace")
-
-    def close(self) -> None:
-        self.kill()
-        self.channel.close()
-        with self._process:
-            pass
-
-
-def _limit_life(parent: int) -> None:
-    """An idle sandbox leaves when its input closes. This ends a busy one whose worker has died."""
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if sys.platform == "linux":
-        linux.die_with(parent, signal.SIGKILL)
-    else:
-        resource.setrlimit(resource.RLIMIT_CPU, (_ORPHAN_CPU_SECONDS, _ORPHAN_CPU_SECONDS))
-
-
-def _in_a_thread(work: Callable[..., None], *arguments: object) -> None:
-    threading.Thread(target=work, args=arguments, daemon=True).start()
-
-
-def _pass_in(source: socket.socket, pipe: IO[bytes]) -> None:
-    """Windows cannot give a socket to a child, nor wait on a pipe with a time limit."""
-    with suppress(OSError, ValueError), source, pipe:
-        while chunk := source.recv(_CHUNK_BYTES):
-            pipe.write(chunk)
-
-
-def _pass_out(pipe: IO[bytes], sink: socket.socket) -> None:
-    with suppress(OSError, ValueError):
-        while chunk := pipe.read(_CHUNK_BYTES):
-            sink.sendall(chunk)
-    with suppress(OSError):
-        sink.shutdown(socket.SHUT_WR)
+        in_a_thread(watch)

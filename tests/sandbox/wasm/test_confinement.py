@@ -18,7 +18,7 @@ from autograder.model.marking import ConfinementPolicy
 from autograder.runner.failures import Failure
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.proxy import Session
-from autograder.sandbox import guards
+from autograder.sandbox import guards, process
 from autograder.sandbox.remote import SandboxClient
 from autograder.sandbox.spawners import GraderFault
 from autograder.sandbox.wasm import Doubt, downloads, image
@@ -349,7 +349,7 @@ def test_a_sandbox_that_ends_itself_says_why(spawner):
 
 
 def test_pipes_serve_where_sockets_cannot_be_shared(folder, monkeypatch):
-    monkeypatch.setattr(deno, "SHARES_SOCKETS", False)
+    monkeypatch.setattr(process, "SHARES_SOCKETS", False)
     others = set(psutil.Process().children())
     with closing(deno.DenoSpawner(ASSIGNMENT, folder)) as spawner:
         assert answers(spawner, "def f(x): return x * 2", b"a" * 10**6) == [b"a" * 2 * 10**6]
