@@ -136,7 +136,9 @@ def _by_attempt(sightings: Sequence[Sighting], imports: Sequence[Import]) -> lis
 
     The same files are one attempt, unless their times or sequence numbers differ.
     """
-    if len(sightings) == 1:
+    if not sightings:
+        return []
+    if all(submission is sightings[0].submission for _, submission in sightings):
         return [list(sightings)]
     groups: list[list[Sighting]] = []
     # Those that have a time or a number come first, so that the others can join the latest of them.

@@ -9,7 +9,7 @@ from functools import cached_property
 from autograder.gradebook.attempts import latest_attempts
 from autograder.gradebook.owners import SHOWN_DIGITS, Files, plain_name
 from autograder.gradebook.records import BoundRow, Decision, Field, Import, StoredSubmission
-from autograder.gradebook.store import Gradebook, now, user_name
+from autograder.gradebook.store import Gradebook, user_name
 from autograder.intake.archive import contents
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.submission import MappingRow, Submission
@@ -66,7 +66,7 @@ def add_import(book: Gradebook, made: Import) -> None:
         new_attempts=len(new_work(book, made)) or int(_brings_back_earlier_work(book, made)),
         corrects_clock=_corrects_clock(made, live),
     )
-    book.save_import(len(book.imports), made)
+    book.append_import(made)
 
 
 def undo_import(book: Gradebook, number: int | None) -> list[Import]:
@@ -83,8 +83,8 @@ def undo_import(book: Gradebook, number: int | None) -> list[Import]:
     later = [made for made in live if made.number > chosen.number and made.submissions]
     undone = [chosen, *(made for made in later if _is_same_download(made, chosen))]
     for position, made in enumerate(book.imports):
-        if made in undone:
-            book.save_import(position, replace(made, undone_at=now()))
+        if any(made is one for one in undone):
+            book.mark_undone(position)
     return undone
 
 

@@ -120,8 +120,8 @@ def _convert(entries: Entries, book: Gradebook, version: int) -> None:
         for student, record in records.items()
         for attempt in record["attempts"]
     }
-    for position, made in enumerate(_imports(entries, submissions, cohort.get("lms", ""))):
-        book.save_import(position, made)
+    for made in _imports(entries, submissions, cohort.get("lms", "")):
+        book.append_import(made)
     book.mapping = tuple(_mapping_rows(records, book, version))
     identities = {}
     for student, record in records.items():

@@ -9,6 +9,7 @@ by being a different input to `Owners`. The first of these that speaks says who 
 4. that id itself.
 """
 
+import re
 import unicodedata
 import zlib
 from collections import defaultdict
@@ -50,6 +51,12 @@ class Person:
     @property
     def public_ids(self) -> list[str]:
         return sorted({known for row in self.rows.values() for known in row.public_ids if known})
+
+    def may_be(self, name: str) -> bool:
+        """Whether the names share a word. Two people may both have `N/A` as their login."""
+        names = (name, self.enrolment.name if self.enrolment else "")
+        first, second = (set(re.findall(r"\w+", text.casefold())) for text in names)
+        return bool(first & second) or not (first and second)
 
 
 @dataclass(eq=False)
@@ -95,7 +102,8 @@ class Owners:
         self._imports = imports
         self.people: dict[str, Person] = {}
         self.notes: list[str] = []
-        self._on_roster: dict[tuple[int, str], Person] = {}
+        self._on_roster: dict[int, dict[str, Person]] = {}
+        """By the position of an import, the people on its roster under their ids there."""
         self._first_stray: dict[str, str] = {}
         """By name, the digest of the first unmatched files to have it."""
         found: dict[tuple[str, str], Files] = defaultdict(Files)
@@ -190,47 +198,52 @@ class Owners:
 
     def _add_roster(self, position: int, roster: Sequence[Enrolment]) -> None:
         """A student who was on an earlier roster stays the same person, and takes the new id."""
-        earlier = self.people
-        by_public_id = IdIndex(
-            (i, person) for person in earlier.values() for i in person.public_ids
-        )
-        on_this = IdIndex((i, row.student) for row in roster for i in row.public_ids)
-        ids = {row.student for row in roster}
-        absent = IdIndex(pair for pair in earlier.items() if pair[0] not in ids)
-        same: dict[str, Person] = {}
-        for row in roster if earlier else ():
-            own_ids = [i for i in row.public_ids if len(on_this.find(i)) == 1]
-            found = {person for i in own_ids for person in by_public_id.find(i)}
-            if len(found) == 1 and position not in next(iter(found)).rows:
-                same[row.student] = found.pop()
-                same[row.student].rows[position] = row
+        changed = []
         for row in roster:
-            if row.student not in same:
-                found_by_id = (
-                    [earlier[row.student]] if row.student in earlier else absent.find(row.student)
-                )
-                free = [person for person in found_by_id if position not in person.rows]
-                same[row.student] = free[0] if len(free) == 1 else Person(row.student)
-                same[row.student].rows[position] = row
-        self.people = {}
-        for person in earlier.values():
-            if position not in person.rows:
-                if person.student in ids:
-                    person.student += " (earlier roster)"
-                self.people[person.student] = person
-        for student, person in same.items():
-            person.student = student
-            self.people[student] = self._on_roster[position, student] = person
+            person = self.people.get(row.student)
+            if person and person.enrolment and person.enrolment.public_ids == row.public_ids:
+                person.rows[position] = row
+            else:
+                changed.append(row)
+        # Public ids come first, since Moodle numbers its participants afresh for each assignment.
+        others = [person for person in self.people.values() if position not in person.rows]
+        by_public_id = IdIndex((known, person) for person in others for known in person.public_ids)
+        for row in list(changed) if others else ():
+            found = [person for known in row.public_ids for person in by_public_id.find(known)]
+            if _take_row(position, row, [person for person in found if person.may_be(row.name)]):
+                changed.remove(row)
+        by_id = IdIndex((person.student, person) for person in others)
+        people = list(self.people.values())
+        for row in sorted(changed, key=lambda row: row.student not in self.people):
+            if not _take_row(position, row, by_id.find(row.student)):
+                people.append(Person(row.student, {position: row}))
+        present = {p.rows[position].student: p for p in people if position in p.rows}
+        self._on_roster[position] = present
+        for person in people:
+            if position in person.rows:
+                person.student = person.rows[position].student
+            elif person.student in present:
+                person.student += " (earlier roster)"
+        self.people = {person.student: person for person in people}
 
     def _members(self, files: Files) -> list[Person]:
         """For each student, the last roster to list them says whether these files are theirs."""
-        members: list[Person] = []
-        for position in dict.fromkeys(position for position, _ in files.sightings):
-            members = [person for person in members if position not in person.rows]
-            matched = (s for p, s in files.sightings if p == position and not s.origin.unmatched)
-            found = (self._on_roster.get((position, submission.student)) for submission in matched)
-            members += filter(None, found)
-        return list(dict.fromkeys(members))
+        matched_in = {}
+        for position, submission in files.sightings:
+            if person := self._matched(position, submission):
+                matched_in[person] = position
+        rosters = [position for position, _ in files.sightings]
+        return [
+            person
+            for person, last_match in matched_in.items()
+            if not any(position > last_match and position in person.rows for position in rosters)
+        ]
+
+    def _matched(self, position: int, submission: StoredSubmission) -> Person | None:
+        """Return the student whom the roster of that import matched with this submission."""
+        if submission.origin.unmatched or position not in self._on_roster:
+            return None
+        return self._on_roster[position].get(submission.student)
 
     def _apply(self, row: BoundRow) -> None:
         for files in self.by_name.find(row.name) if row.name else ():
@@ -319,27 +332,24 @@ class Owners:
 
     def _sightings_for(self, person: Person, files: Files) -> Iterator[Sighting]:
         """Yield each sighting of the files as it reads now that they are this person's."""
-        theirs = {p for p, s in files.sightings if self._on_roster.get((p, s.student)) is person}
-        for position, seen in files.sightings:
+        matched = [seen for seen in files.sightings if self._matched(*seen) is person]
+        positions = {position for position, _ in matched}
+        for sighting in [*matched, *(s for s in files.sightings if s.position not in positions)]:
+            position, seen = sighting
             origin, row = seen.origin, person.rows.get(position)
-            is_as_imported = self._on_roster.get((position, seen.student)) is person
-            if position in theirs and not is_as_imported:
-                continue  # This is another member's copy of a group's work.
             if files.why_unmatched:
-                seen = replace(seen, problem=files.why_unmatched)
                 origin = replace(origin, unmatched=True)
+                seen = replace(seen, problem=files.why_unmatched, origin=origin)
             elif origin.unmatched:
-                seen = replace(seen, problem=seen.clues.problem_once_matched)
                 is_a_bare_number = seen.clues.provisional and not (files.rows or person.rows)
                 origin = replace(origin, unmatched=is_a_bare_number)
-            if origin.timed_by_roster and row and not (position in theirs or files.why_unmatched):
+                seen = replace(seen, problem=seen.clues.problem_once_matched, origin=origin)
+            if origin.timed_by_roster and row and position not in positions:
                 time = row.submitted_at or seen.submitted_at
                 seen = replace(seen, submitted_at=time, problem=seen.problem or row.problem)
             if files.rows and origin.unlisted_group:
-                origin = replace(origin, unlisted_group=False)
-            yield Sighting(
-                position, seen if origin is seen.origin else replace(seen, origin=origin)
-            )
+                seen = replace(seen, origin=replace(origin, unlisted_group=False))
+            yield sighting if seen is sighting.submission else Sighting(position, seen)
 
     def _listed_under(self, student: str, fingerprint: str) -> Files | None:
         """Return the files that the class list once showed under this id."""
@@ -388,6 +398,14 @@ class Owners:
 def plain_name(name: str) -> str:
     """Return a name in the form that is compared, whether it was typed or listed by macOS."""
     return unicodedata.normalize("NFKC", name)
+
+
+def _take_row(position: int, row: Enrolment, found: Sequence[Person]) -> bool:
+    """Give a roster's row to the one person who was found for it. Say whether there was one."""
+    if len(set(found)) != 1 or position in found[0].rows:
+        return False
+    found[0].rows[position] = row
+    return True
 
 
 def _owner_key(submission: StoredSubmission) -> str:

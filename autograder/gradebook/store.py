@@ -7,7 +7,7 @@ import os
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache, cached_property
 from typing import TypeVar
@@ -20,11 +20,13 @@ from autograder.gradebook.records import (
     ABOUT_FILES,
     BoundRow,
     Decision,
+    Enrolment,
     Field,
     Import,
     Record,
     Reported,
     Settings,
+    StoredSubmission,
     Summary,
     summary_of,
     words_of,
@@ -36,6 +38,17 @@ T = TypeVar("T")
 
 # These kinds of entry are large, so they are compressed, and fetched only when they are needed.
 FILE, _MARKING = "file", "marking"
+
+
+@dataclass(frozen=True)
+class _StoredImport:
+    """An import on disk. Each download mostly repeats the last, so only what is new is stored."""
+
+    news: Import
+    """The import, with only the submissions and roster rows that no earlier one had."""
+    submissions: tuple[int, ...]
+    """The index of each of its submissions, among the new ones of all imports."""
+    roster: tuple[int, ...]
 
 
 class Gradebook:
@@ -56,7 +69,7 @@ class Gradebook:
         def table(kind: str, shape: type[T]) -> Table[T]:
             return Table(database, kind, shape, stored[kind])
 
-        self._imports = table("import", Import)
+        self._imports = table("import", _StoredImport)
         self._mapping = table("mapping", tuple[BoundRow, ...])
         self._settings = table("settings", Settings)
         self._summaries = table("summary", Summary)
@@ -76,17 +89,36 @@ class Gradebook:
     def settings(self, settings: Settings) -> None:
         self._settings[""] = settings
 
-    @property
+    @cached_property
     def imports(self) -> list[Import]:
         """Every import, undone ones too, the oldest first."""
-        return [self._imports[str(position)] for position in range(len(self._imports))]
+        imports: list[Import] = []
+        submissions: list[StoredSubmission] = []
+        rows: list[Enrolment] = []
+        for position in range(len(self._imports)):
+            stored = self._imports[str(position)]
+            submissions += stored.news.submissions
+            rows += stored.news.roster or ()
+            held = tuple(submissions[index] for index in stored.submissions)
+            roster = tuple(rows[index] for index in stored.roster) or None
+            imports.append(replace(stored.news, submissions=held, roster=roster))
+        return imports
 
     @property
     def live_imports(self) -> list[Import]:
         return [made for made in self.imports if not made.undone_at]
 
-    def save_import(self, position: int, made: Import) -> None:
-        self._imports[str(position)] = made
+    def append_import(self, made: Import) -> None:
+        earlier = [self._imports[str(position)].news for position in range(len(self._imports))]
+        submissions, held = _shared(made.submissions, [s for m in earlier for s in m.submissions])
+        rows, roster = _shared(made.roster or (), [row for m in earlier for row in m.roster or ()])
+        news = replace(made, submissions=submissions, roster=rows)
+        self._imports[str(len(earlier))] = _StoredImport(news, held, roster)
+        self._work_out_again()
+
+    def mark_undone(self, position: int) -> None:
+        stored = self._imports[str(position)]
+        self._imports[str(position)] = replace(stored, news=replace(stored.news, undone_at=now()))
         self._work_out_again()
 
     def clear_imports(self) -> None:
@@ -143,13 +175,13 @@ class Gradebook:
         enrolled = [person for person in self.owners.people.values() if person.rows]
         with_work = [p for p in enrolled if p.sightings and not self.is_excused(p.student)]
         whole = {position for person in enrolled for position in person.rows}
-        for person in with_work:
-            whole -= {p for p in whole if p > min(person.rows) and p not in person.rows}
+        for rosters in {tuple(person.rows) for person in with_work}:
+            whole -= {p for p in whole if p > rosters[0] and p not in rosters}
         return {
             person.student
             for person in enrolled
-            if max(person.rows) < max(whole)
-            if not (person.sightings or self.all_in_force(person.student))
+            if not person.sightings and max(person.rows) < max(whole)
+            if not self.all_in_force(person.student)
         }
 
     @property
@@ -319,7 +351,7 @@ class Gradebook:
         self.reported.update(reported)
 
     def _work_out_again(self) -> None:
-        for name in ("owners", "decisions", "records"):
+        for name in ("imports", "owners", "decisions", "records"):
             vars(self).pop(name, None)
 
     def _former_numbers(self, person: Person) -> tuple[str, ...]:
@@ -353,6 +385,13 @@ def user_name() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # A container may run as a user with no name.
         return ""
+
+
+def _shared(items: Sequence[T], known: Sequence[T]) -> tuple[tuple[T, ...], tuple[int, ...]]:
+    """Return the items that are not known yet, and each item's index once those are appended."""
+    index = {item: position for position, item in enumerate(known)}
+    places = tuple(index.setdefault(item, len(index)) for item in items)
+    return tuple(index)[len(known) :], places
 
 
 def _key(student: str, files: str) -> str:

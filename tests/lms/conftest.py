@@ -39,12 +39,11 @@ def saved(tmp_path):
 
 @pytest.fixture
 def read(saved):
-    def read(files, roster=None, mapping=None, *, name="class.zip", of=ASSIGNMENT, column=None):
+    def read(files, roster=None, *, name="class.zip", of=ASSIGNMENT, column=None):
         return read_download(
             saved(name, files),
             of,
             roster=None if roster is None else saved("roster.csv", roster),
-            mapping=mapping and saved("mapping.csv", mapping),
             column=column,
         )
 

@@ -106,12 +106,8 @@ def adjustments_csv(
     columns = _columns(book, assignment)
     scales = {"": scale_of(assignment)} | {q.name: scale_of(q) for q in assignment.questions}
 
-    def cell(record: Record, decision: Decision | None) -> str:
-        if (
-            decision
-            and decision.field is Field.ATTEMPT
-            and (picked := picked_attempt(book, record))
-        ):
+    def cell(record: Record, decision: Decision) -> str:
+        if decision.field is Field.ATTEMPT and (picked := picked_attempt(book, record)):
             return str(picked.number)
         return cell_of(decision, record, assignment, delimiter == ";")
 
@@ -119,14 +115,16 @@ def adjustments_csv(
         record, counted = book.record(student), marked.get(student, 0)
         attempts = {attempt.number: attempt.fingerprint for attempt in record.attempts}
         files = attempts.get(counted, "")
-        decisions = [book.in_force(student, c.field, files, c.question) for c in columns]
+        decisions: list[Decision | None] = [None] * len(columns)
+        if student in book.decisions:
+            decisions = [book.in_force(student, c.field, files, c.question) for c in columns]
         shows = tuple(decision.number for decision in decisions if decision)
         who = record.identity.roster_ids
         is_fragile = numbers[loose_id(student)] > 1 or _FRAGILE_ID.fullmatch(student)
         return [
             f"'{student}" if is_fragile else text_cell(student),
             text_cell(record.name),
-            *(cell(record, decision) for decision in decisions),
+            *(cell(record, decision) if decision else "" for decision in decisions),
             counted or "",
             " | ".join(_described(book, student, attempt, rules) for attempt in record.attempts),
             RowVersion(state, scales, attempts, counted, shows, who, record.is_stray),
