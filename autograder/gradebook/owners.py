@@ -228,16 +228,16 @@ class Owners:
 
     def _members(self, files: Files) -> list[Person]:
         """For each student, the last roster to list them says whether these files are theirs."""
-        matched_in = {}
+        members: dict[Person, int] = {}
         for position, submission in files.sightings:
-            if person := self._matched(position, submission):
-                matched_in[person] = position
-        rosters = [position for position, _ in files.sightings]
-        return [
-            person
-            for person, last_match in matched_in.items()
-            if not any(position > last_match and position in person.rows for position in rosters)
-        ]
+            person = self._matched(position, submission)
+            if person or submission.origin.unmatched:
+                members = {
+                    p: at for p, at in members.items() if at == position or position not in p.rows
+                }
+            if person:
+                members[person] = position
+        return list(members)
 
     def _matched(self, position: int, submission: StoredSubmission) -> Person | None:
         """Return the student whom the roster of that import matched with this submission."""
