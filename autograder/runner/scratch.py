@@ -148,7 +148,8 @@ class Scratch:
 
 def is_loaded_from(module: object, folder: Path) -> bool:
     """Whether a module's file, or a package's folder, lies in `folder`."""
-    names = getattr(module, "__dict__", {})
+    # In WebAssembly some entries are JavaScript objects, which must not be touched.
+    names = vars(module) if issubclass(type(module), ModuleType) else {}
     # A package with no __init__.py has a path but no file.
     places = [names.get("__file__"), *getattr(names.get("__path__"), "_path", ())]
     return any(isinstance(place, str) and place.startswith(str(folder)) for place in places)

@@ -33,6 +33,7 @@ OUT_OF_STEPS = "OutOfSteps"
 _PATCH, _STEPS, _SCREEN, _RECALL = "patch", "steps", "screen", "recall"
 # A batch shares the time limit of one check, so a slow one is answered in parts.
 _SECONDS_AT_ONCE = 0.05
+_CALLS_PER_STEP = 3
 _NOTHING = Reply(None, None, [], "")
 
 Patches = Sequence[Patch]
@@ -85,7 +86,7 @@ class PatchingRuntime:
     def __init__(self) -> None:
         self._runtime = Runtime({"replay": _replay})
         self._tracer: Tracer | None = None
-        self._used = self._ceiling = self._allowance = 0
+        self._used = self._ceiling = self._allowance = self._other_calls = 0
         self._lines: set[int] = set()
         self._screened: dict[str, list[Reply]] = {}
 
@@ -100,7 +101,7 @@ class PatchingRuntime:
         if request.operation == _PATCH:
             return self._patch(*request.arguments)
         if request.operation == _STEPS:
-            return _NOTHING._replace(value=[self._used, sorted(self._lines)])
+            return _NOTHING._replace(value=[self._cost, sorted(self._lines)])
         if request.operation == _SCREEN:
             return _NOTHING._replace(value=self._screen(*request.arguments))
         if request.operation == _RECALL:
@@ -111,6 +112,11 @@ class PatchingRuntime:
         if request.first and self._allowance:
             self._ceiling = self._used + self._allowance
         return self._counted(self._runtime.perform, request, self._tracer)
+
+    @property
+    def _cost(self) -> int:
+        """The steps since the latest patch. An ordinary test also pays for pytest and pandas."""
+        return self._used + (self._other_calls // _CALLS_PER_STEP if self._request.tests else 0)
 
     @cached_property
     def _original(self) -> list[Step]:
@@ -138,13 +144,13 @@ class PatchingRuntime:
                 replies = list(map(self.perform, pickle.loads(requests)))
                 outcomes.append(outcome(replies))
                 self._screened.setdefault(outcomes[-1], replies)
-            used += self._used
+            used += self._cost
             if time.monotonic() > deadline:
                 break
         return [used, outcomes]
 
     def _patch(self, patches: list[list[Any]], steps: int, lines: bool) -> Reply:
-        self._lines = set()
+        self._lines, self._other_calls = set(), 0
         self._tracer = self._new_tracer(lines)
         self._used, self._allowance, self._ceiling = 0, steps, steps
         if (reply := self._counted(self._load_edited, patches)).error:
@@ -201,7 +207,10 @@ class PatchingRuntime:
             return count
 
         def enter(frame: FrameType, event: str, argument: Any) -> Tracer | None:
-            return count if frame.f_code.co_filename == filename else None
+            if frame.f_code.co_filename == filename:
+                return count
+            self._other_calls += 1
+            return None
 
         return enter
 
