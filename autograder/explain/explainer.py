@@ -116,7 +116,7 @@ class Explainer:
         )
         if not 0 < len(lines) <= _MOST_SOURCES:
             return ""
-        return f"Follow `{name}` by hand: it gets its value on {listed([*map(mention, lines)])}."
+        return f"`{name}` gets its value on {listed([*map(mention, lines)])}. Work back from there."
 
     def _smaller_run(self, detail: Detail, failures: Sequence[Failure]) -> tuple[Table, ...]:
         """Tabulate another failing call, if one is under half as long when written out."""

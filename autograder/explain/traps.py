@@ -124,6 +124,8 @@ def _never_called(site: Site, node: ast.Name | ast.Attribute) -> str | None:
     if isinstance(parent, ast.Compare) and isinstance(parent.ops[0], ast.Is | ast.IsNot):
         return None
     # A function may be kept on purpose, to be called later through a variable.
+    if is_kept and any("." in name for name in variables(*getattr(site.statement, "targets", ()))):
+        return None
     indirect = {*site.locals, *_assigned(site.function)}
     for call in site.statements(ast.Call) if is_kept else ():
         if isinstance(call.func, ast.Subscript) or ast.unparse(call.func) in indirect:
