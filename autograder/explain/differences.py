@@ -19,7 +19,7 @@ from autograder.runner.values import numeric_array, shown
 
 NO_RETURN = "is None. Does every path through the function end in a return?"
 _FAILED_EQUALITY = re.compile(
-    r"assert (?P<left>.+) == (?P<right>.+?)(?: ± \S+)?"
+    r"assert (?P<left>.+) (?:==|is) (?P<right>.+?)(?: ± \S+)?"
     r"|(?:\w+ differ: )?(?P<first>.+?) != (?P<second>.+?)(?: within .*?)?(?: : (?P<note>.*))?"
 )
 _NUMPY_WRAPPER = re.compile(r"(?:np\.\w+|array)\(([^()]*)\)")

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from autograder.explain.differences import describe_assertion
+from autograder.explain.differences import NO_RETURN, describe_assertion
 from autograder.explain.inspection import is_empty_start, is_read, outline_of, variables
 from autograder.explain.loop_table import MOST_COLUMNS, MOST_ROWS
 from autograder.explain.replay import ENDLESS, MOST_LINKS, MOST_VALUES, Trace
@@ -88,10 +88,14 @@ class Explainer:
         result, trace = self._replay(first)
         # An ordinary test is repeated whole, so its result is not what the student's code returned.
         is_test = first.exchanges[-1].request.is_test
-        detail = self._with_traps(first.detail, trace.traps)
+        detail = first.detail
         if described := describe_assertion(detail.problem, detail.returned):
             problem, parts, wrong_form = described
             detail = replace(detail, problem=problem, parts=parts, wrong_form=wrong_form)
+        # A test may be looking at what the function prints, and then printing is no trap.
+        wants_a_result = NO_RETURN in detail.problem or not is_test
+        traps = [trap for trap in trace.traps if wants_a_result or not trap[1].startswith("print")]
+        detail = self._with_traps(detail, traps)
         if trace.ending or not (detail.returned or is_test):
             return detail
         detail = replace(detail, source_of_part=self._source_of_part(detail))

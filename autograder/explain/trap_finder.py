@@ -101,7 +101,9 @@ class TrapFinder:
             caller = self._outline.at.get(frame.f_back.f_lineno) if frame.f_back else None
             is_theirs = frame.f_back and frame.f_back.f_code.co_filename == frame.f_code.co_filename
             # A function that is called only for its printing is not meant to return anything.
-            if not (is_theirs and isinstance(caller, ast.Expr)):
+            if not (is_theirs and isinstance(caller, ast.Expr)) and self._outline.function_of(
+                statement
+            ):
                 said = f"print only shows a value. {frame.f_code.co_name} then gives back None."
                 self._found.setdefault(line, ("print", said))
 

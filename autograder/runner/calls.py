@@ -1,4 +1,4 @@
-"""A check's uses of the student's code, as a report tells them."""
+"""Records a check's calls of the student's code, so that a report can show the failing one."""
 
 import keyword
 import re
@@ -27,9 +27,9 @@ class Call:
     result: Any = _NO_RESULT
     printed: str = ""
     story: tuple["Call", ...] = ()
-    """Where an object takes part: the calls before, which gave the object its state."""
+    """If an object takes part in this call: the earlier calls, which gave it its state."""
     variable: str = ""
-    """In a story, the name that is given to the result."""
+    """The name by which later calls know its result, such as `deck` in `deck = Deck()`."""
     stands_alone: bool = True
     """Whether its `key` says all that decides how it will end."""
 
@@ -43,7 +43,7 @@ class Call:
 
 
 class Expression(Call):
-    """A use that is no call, such as reading an attribute. Its label is all of it."""
+    """A use of the student's code that is no call, such as `deck.cards`. Its label shows it."""
 
     def __str__(self) -> str:
         return self.label
@@ -73,14 +73,14 @@ class Transcript:
         self.latest = call
 
     def add_to_story(self, call: Call, made: Any = None) -> str:
-        """Gives a name for what the call `made`, if that is the handle of an object."""
+        """Note a call for later ones. If it `made` an object, returns a variable's name for it."""
         self.story.append(call)
         if type(made) is not Handle:
             return ""
         if made not in self.variables:
             word = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", made.kind).lower()
             word = word if word.isidentifier() and not keyword.iskeyword(word) else "result"
-            number = f"_{len(self.variables) + 1}" * (word in self._words)
+            number = f"_{len(self.variables) + 1}" if word in self._words else ""
             self._words.add(word)
             self.variables[made] = call.variable = word + number
         return self.variables[made]
@@ -94,8 +94,10 @@ class Transcript:
         if (call := self.latest) is None:
             return detail
         returned = "" if call.result is _NO_RESULT else clipped(shown(call.result), 600)
-        lines = [f"{each.variable} = " * bool(each.variable) + str(each) for each in call.story]
-        lines = ["..."] * (len(lines) == _STORY_LENGTH) + lines + [str(call)]
+        lines = [f"{c.variable} = {c}" if c.variable else str(c) for c in call.story]
+        if len(lines) == _STORY_LENGTH:
+            lines.insert(0, "...")
+        lines.append(str(call))
         called = "\n".join(clipped(line, 4000) for line in lines)
         # A warning opens with the name that the code was compiled under, which no student knows.
         printed = call.printed.replace(f"{SUBMISSION}:", "line ")

@@ -31,7 +31,7 @@ def shown(value: Any, depth: int = 0, digits: int = 12) -> str:
     else:
         text = repr(value)
         return text if len(text) <= _LONGEST_SHOWN else f"{text[: _LONGEST_SHOWN - 3]}..."
-    return _bracketed(value, parts + ["..."] * (len(value) > most))
+    return _bracketed(value, [*parts, "..."] if len(value) > most else parts)
 
 
 def numeric_array(value: Any, kind: type = np.float64) -> np.ndarray | None:
@@ -88,5 +88,5 @@ def _bracketed(collection: Any, parts: list[str]) -> str:
     if isinstance(collection, list):
         return f"[{text}]"
     if isinstance(collection, tuple):
-        return f"({text}{',' * (len(collection) == 1)})"
+        return f"({text},)" if len(collection) == 1 else f"({text})"
     return f"{{{text}}}" if parts or isinstance(collection, dict) else "set()"

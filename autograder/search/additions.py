@@ -1,18 +1,59 @@
-"""Edits that add what may be missing around an expression: an index, a call or a factor."""
+"""Rewrites expressions from templates, and adds what one may lack: an index, a call or a factor."""
 
 import ast
+import re
 
-from autograder.search.edits import Aspect, Edits
-from autograder.search.rewriter import Rewriter
-from autograder.search.scope import loaded
+from autograder.search.edits import RAREST, Aspect, Code, Edit, Edits, Splice
+from autograder.search.scope import Scope, loaded
 
+_ATOMS = (ast.Name, ast.Constant, ast.Call, ast.Attribute, ast.Subscript, ast.List, ast.Dict)
+_ENCLOSED = re.compile(r"[(\[]@@[)\],]")
 _WORKED_OUT = (ast.Assign, ast.AugAssign, ast.Return)
 _REDUCTIONS = ("sum", "len", "list")
 _CONVERSIONS = ("abs", "tuple", "float", "int", "str", "sorted")
 
 
+class Rewriter:
+    """Makes edits of the expressions in one scope."""
+
+    def __init__(self, code: Code, scope: Scope) -> None:
+        self._code = code
+        self._scope = scope
+        self._numpy = scope.outside.numpy
+
+    def _into(self, node: ast.expr, aspect: Aspect, rarity: float, *templates: str) -> Edits:
+        """Rewrite a node as each template, where `@@` stands for the node itself."""
+        if rarity > RAREST:
+            return
+        start, end = self._code.span(node)
+        old = self._code.text[start:end]
+        is_atom = isinstance(node, _ATOMS)
+        for template in templates:
+            bare = is_atom or _ENCLOSED.search(template)
+            new = template.replace("@@", old if bare else f"({old})")
+            pattern = template if "@@" in template else f"{old} to {new}"
+            if new != old:
+                yield Edit(rarity, node.lineno, aspect, (Splice(start, end, new),), pattern)
+
+    def _reduced(self, node: ast.expr, part: ast.expr, aspect: Aspect, rarity: float) -> Edit:
+        """Keep only one part of a node, as when `abs(x)` becomes `x`."""
+        text = self._term(part)
+        pattern = self._code.spliced([Splice(*self._code.span(part), "@@")], *self._code.span(node))
+        return Edit(rarity, node.lineno, aspect, (Splice(*self._code.span(node), text),), pattern)
+
+    def _swapped(self, one: ast.expr, other: ast.expr, aspect: Aspect, rarity: float) -> Edits:
+        first, second = self._term(one), self._term(other)
+        if first != second:
+            splices = Splice(*self._code.span(one), second), Splice(*self._code.span(other), first)
+            pattern = f"swap {first} and {second}"
+            yield Edit(rarity, one.lineno, aspect, splices, pattern, pattern)
+
+    def _term(self, node: ast.expr) -> str:
+        return self._code.of(node) if isinstance(node, _ATOMS) else f"({self._code.of(node)})"
+
+
 class Additions(Rewriter):
-    """What may be missing depends on what the expression is used for."""
+    """Yields what may be missing around an expression, which depends on what it is used for."""
 
     def of(self, node: ast.expr) -> Edits:
         parent = self._scope.parents[node]
@@ -43,9 +84,14 @@ class Additions(Rewriter):
         is_number = isinstance(parent, ast.Compare | ast.Slice | ast.Return)
         is_number |= getattr(parent, "slice", None) is node
         is_bound = isinstance(parent, ast.Call) and getattr(parent.func, "id", "") == "range"
-        aspect = Aspect.LOOP if is_bound else Aspect.INDEX if is_number else Aspect.SHAPE
-        aspect = Aspect.COMPARISON if isinstance(parent, ast.Compare) else aspect
-        aspect = Aspect.RETURN if isinstance(parent, ast.Return) else aspect
+        if isinstance(parent, ast.Return):
+            aspect = Aspect.RETURN
+        elif isinstance(parent, ast.Compare):
+            aspect = Aspect.COMPARISON
+        elif is_bound:
+            aspect = Aspect.LOOP
+        else:
+            aspect = Aspect.INDEX if is_number else Aspect.SHAPE
         if not isinstance(node, ast.Constant | ast.Tuple | ast.List):
             if is_number or is_bound:
                 yield from into(node, aspect, 2.5 if is_bound else 4, "(@@ + 1)", "(@@ - 1)")
@@ -53,7 +99,9 @@ class Additions(Rewriter):
             if isinstance(node, ast.Name | ast.Subscript | ast.Call):
                 for name in scope.counters(node)[:2]:
                     if name not in loaded(node):
-                        yield from into(node, Aspect.INDEX, 4 + scope.oddness(name), f"@@[{name}]")
+                        yield from into(
+                            node, Aspect.INDEX, 4 + scope.unused_bonus(name), f"@@[{name}]"
+                        )
                 yield from into(node, Aspect.INDEX, 5.5, "@@[0]", "@@[1]", "@@[-1]")
         is_whole = isinstance(parent, _WORKED_OUT) or (
             isinstance(parent, ast.Tuple) and isinstance(scope.parents[parent], _WORKED_OUT)
@@ -84,7 +132,7 @@ class Additions(Rewriter):
             counters, used = scope.counters(node)[:1], loaded(node)
             names = [name for name in scope.available(node) if name not in used]
             for name in names:
-                rarity = 6.5 + 1.5 * scope.oddness(name) - (is_formula and is_whole)
+                rarity = 1.5 * scope.unused_bonus(name) + (5.5 if is_formula and is_whole else 6.5)
                 terms = name, *(f"{name}[{counter}]" for counter in counters if counter != name)
                 factors = [f"(@@ {sign} {term})" for term in terms for sign in "*+"]
                 yield from into(node, Aspect.ARITHMETIC, rarity, *factors)

@@ -59,9 +59,9 @@ class Edit(NamedTuple):
     aspect: Aspect
     splices: tuple[Splice, ...]
     pattern: str = ""
-    """Equal for the same edit in another place. Empty if it is never repeated."""
+    """Shared by the same edit in other places, such as "> to >=". Empty if it never repeats."""
     account: str = ""
-    """For staff, where the old and new text would not say it well."""
+    """A description for staff, if the old and the new text would not make a good one."""
 
 
 Edits = Iterator[Edit]
@@ -89,7 +89,7 @@ class Code:
             return ast.parse(self.text)
 
     def offset(self, line: int, column: int = 0) -> int:
-        """`column` counts bytes, as in a syntax tree."""
+        """Return the position in `text` of a line, and of a column that counts bytes."""
         if column and not (text := self.lines[line - 1]).isascii():
             column = len(text.encode()[:column].decode())
         return min(self._starts[line - 1] + column, len(self.text))

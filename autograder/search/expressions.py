@@ -9,8 +9,8 @@ from itertools import combinations
 
 import numpy as np
 
+from autograder.search.additions import Rewriter
 from autograder.search.edits import Aspect, Edit, Edits, Splice
-from autograder.search.rewriter import Rewriter
 from autograder.search.scope import LOOPS, stored
 
 # What may have been meant in place of each operator, function or method, the likeliest first.
@@ -32,7 +32,7 @@ _METHODS = sorted({name for kind in (list, dict, set, str, np.ndarray) for name 
 
 
 class Replacements(Rewriter):
-    """The edits of each kind of node are in the method that has its name."""
+    """Yields the edits of an expression. Those of an `ast.Compare` are in `_compare`, and so on."""
 
     def of(self, node: ast.expr) -> Edits:
         if method := getattr(self, f"_{type(node).__name__.lower()}", None):
@@ -125,7 +125,7 @@ class Replacements(Rewriter):
             yield from self._into(node, Aspect.VALUE, 3.5, *map(repr, (-value, 1, float(value))))
             yield from self._into(node, Aspect.VALUE, 5, *map(repr, (2, -1, 0.5, value / 2)))
             for name in self._scope.available(node):
-                rarity = 6 + self._scope.oddness(name)
+                rarity = 6 + self._scope.unused_bonus(name)
                 yield from self._into(node, Aspect.VALUE, rarity, name, f"len({name})")
         elif isinstance(value, str):
             if re.fullmatch(r"-?[\d.]+|True|False|None", value) or value in self._scope.variables:
@@ -144,8 +144,10 @@ class Replacements(Rewriter):
         if is_read and name in scope.undefined:
             known = {other.casefold(): other for other in [*scope.outside.names, *scope.variables]}
             near = [known[n] for n in difflib.get_close_matches(name.casefold(), known, 3, 0.5)]
-            near += [self._numpy] * (name in ("numpy", "math") and bool(self._numpy))
-            near += [f"{self._numpy}.{name}"] * (bool(self._numpy) and name in dir(np))
+            if self._numpy and name in ("numpy", "math"):
+                near.append(self._numpy)
+            if self._numpy and name in dir(np):
+                near.append(f"{self._numpy}.{name}")
             yield from self._into(node, Aspect.NAME, 0, *near)
             yield from self._into(node, Aspect.NAME, 1, *scope.available(node))
         elif name in scope.variables:
@@ -161,7 +163,9 @@ class Replacements(Rewriter):
             for other in scope.available(node) if is_read else scope.variables:
                 alike = other[0].lower() == name[0].lower() or other in name or name in other
                 alike |= name in counters and other in counters
-                rarity = (4.5 + scope.oddness(other) if is_read else 6) - 1.5 * alike
+                rarity = 4.5 + scope.unused_bonus(other) if is_read else 6
+                if alike:
+                    rarity -= 1.5
                 if not (is_read and other in grows):
                     yield from self._into(node, Aspect.NAME, rarity, other)
         elif name in scope.outside.functions:
@@ -188,7 +192,8 @@ class Replacements(Rewriter):
             meant = [n.attr for n in self._scope.nodes if isinstance(n, ast.Attribute)]
         elif node.attr not in (known := dir(np) if owner == self._numpy else _METHODS):
             meant += difflib.get_close_matches(node.attr, known, 2)
-            meant += ["append"] * (node.attr == "push")
+            if node.attr == "push":
+                meant.append("append")
         for new in dict.fromkeys(name for name in meant if name != node.attr):
             splice = Splice(end - len(node.attr), end, new)
             yield Edit(3, node.lineno, Aspect.CALL, (splice,), f"{node.attr} to {new}")
@@ -281,7 +286,7 @@ class Replacements(Rewriter):
             shorter = (", ".join(items[:i] + items[i + 1 :]) for i in range(len(items)))
             yield from self._into(node, aspect, 4.5, *map(brackets.format, shorter))
             listed = ", ".join(items)
-            others = f"[{listed}]", f"({listed}{',' * (len(items) == 1)})"
+            others = f"[{listed}]", f"({listed},)" if len(items) == 1 else f"({listed})"
             yield from self._into(node, Aspect.SHAPE, 4, *others)
         for one, other in zip(node.elts[:6], node.elts[1:], strict=False):
             start, end = self._code.span(one)[1], self._code.span(other)[0]

@@ -1,4 +1,4 @@
-"""Every edit worth trying for one failure, the likeliest first."""
+"""Gathers the edits that are worth trying for one failure, and puts the likeliest first."""
 
 import ast
 from collections.abc import Collection, Iterator
@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from autograder.search.additions import Additions
-from autograder.search.blocks import StatementEdits
 from autograder.search.edits import RAREST, Aspect, Code, Edit, Edits, overlap
 from autograder.search.expressions import Replacements
-from autograder.search.moves import Moves
 from autograder.search.scope import Globals, Scope
+from autograder.search.statements import Moves, StatementEdits
 from autograder.source.statements import FUNCTIONS, first_line
 
 _MOST_NODES = 1500
@@ -41,14 +40,14 @@ def ranked_edits(code: Code, evidence: Evidence) -> list[Edit]:
 
 
 def combined(edits: Collection[Edit], rarity: float) -> Edit:
-    """Several edits as one, which points at the first of their lines."""
+    """Join several edits into one, which points at the first of their lines."""
     first = min(edits, key=lambda edit: edit.line)
     splices = tuple(splice for edit in edits for splice in edit.splices)
     return Edit(rarity, first.line, first.aspect, splices)
 
 
 def _single_edits(code: Code, evidence: Evidence) -> tuple[list[Edit], list[Edit]]:
-    """Those that could change the example's result, and those on lines that it never reached."""
+    """Return the edits that could change the example's result, and those on lines it never ran."""
     edits: list[Edit] = []
     unreached: list[Edit] = []
     nodes_left = _MOST_NODES
@@ -101,6 +100,8 @@ def _suspects(code: Code, evidence: Evidence) -> list[Scope]:
 
 
 def _repeated(edits: list[Edit], unreached: list[Edit]) -> Iterator[Edit]:
+    """Yield edits that make the same change in several places, such as `+=` for every `=`."""
+
     def likenesses(edit: Edit) -> list[tuple[str, ...]]:
         return [(edit.pattern,), (edit.pattern, edit.splices[0].text)] if edit.pattern else []
 

@@ -37,7 +37,7 @@ class Globals:
 
 
 class Scope:
-    """One function, or one top-level statement."""
+    """One function or top-level statement, with its nodes, blocks and variables."""
 
     def __init__(self, root: ast.stmt, outside: Globals) -> None:
         self.root = root
@@ -113,8 +113,8 @@ class Scope:
         names = dict.fromkeys([*self.counters(node), *self.parameters, *before])
         return [name for name in names if name not in ("_", "self")]
 
-    def oddness(self, name: str) -> float:
-        """What to add to an edit's rarity. A variable that is never read was probably meant."""
+    def unused_bonus(self, name: str) -> float:
+        """Lower the rarity of an edit that uses a variable which is otherwise never read."""
         return 0 if self.reads[name] else -2
 
 

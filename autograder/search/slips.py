@@ -35,9 +35,9 @@ class Slip:
 
     edit: Edit
     mends: bool
-    """Whether the edit makes all the checks that were tried pass."""
+    """Whether all the checks that were tried pass with the edit."""
     single: bool = True
-    """False for a pair of different edits."""
+    """False if the task has another fault too."""
 
     lines: frozenset[int] = frozenset()
     """Every line that the edit changes."""
@@ -80,11 +80,11 @@ class Case:
     hangs: bool
     """Whether the code ran out of time on these checks."""
     mended: tuple[Splice, ...] = ()
-    """What mends the tasks that this one builds on."""
+    """The edits that were found for the tasks that this one builds on."""
 
     @property
     def foundations(self) -> Collection[Task]:
-        """Their functions are not edited, and an edit of a helper must not break them."""
+        """The tasks that this one builds on. Their functions are not edited, and must not break."""
         return self.assignment.foundations(self.task)
 
     def checks_of(self, tasks: Collection[Task]) -> list[Check]:
@@ -93,7 +93,10 @@ class Case:
 
 
 def find_slip(case: Case, perform_all: PerformAll, pairs: bool) -> Slip | None:
-    """`perform_all` speaks to a sandbox that has loaded `case.code` and has no other use."""
+    """Search for a slip, and with `pairs` for two.
+
+    `perform_all` speaks to a sandbox that has loaded `case.code`, and that has no other use.
+    """
     if len(case.code.text) > _MOST_CHARACTERS:
         return None
     try:
@@ -146,7 +149,7 @@ class _Search:
                 return Slip(found[0], mends=False) if found else None
         cleared = {name for task in case.foundations for name in task.functions}
         cleared -= set(case.task.functions)
-        evidence = Evidence(example.ran, example.error and example.error.line, cleared)
+        evidence = Evidence(example.ran, example.crash_line, cleared)
         edits = ranked_edits(case.code, evidence)
         if edit := self._first_passing(edits, example):
             return Slip(edit, mends=True)
@@ -158,6 +161,7 @@ class _Search:
         return None
 
     def _pair(self, edits: list[Edit], example: Example, evidence: Evidence) -> Edit | None:
+        """Follow each edit that got past the first failure with a second, then try likely pairs."""
         self._trials.steps_left = _STEPS_FOR_PAIRS
         furthest = sorted(self._progress, key=lambda step: step[0].rarity - step[1].passed)
         for first, later in furthest[:_FIRST_EDITS]:
@@ -165,7 +169,7 @@ class _Search:
             ran = {*evidence.ran, *later.ran}
             seconds = ranked_edits(
                 self._case.code,
-                replace(evidence, ran=ran, crashed=later.error and later.error.line),
+                replace(evidence, ran=ran, crashed=later.crash_line),
             )
             # The student is shown the failure that `first` gets past, so the line is its line.
             both = [
@@ -178,6 +182,7 @@ class _Search:
         return self._first_passing(sorted(blind), example)
 
     def _first_passing(self, edits: Sequence[Edit], example: Example) -> Edit | None:
+        """Return the first edit that passes every check. Most fall to one repeated call."""
         examples, trials = [example], self._trials
         usable = (edit for edit in edits if not overlap([*self._case.mended, *edit.splices]))
         size = _FIRST_BATCH
@@ -207,7 +212,7 @@ class _Search:
         return self._case.code.patches([*self._case.mended, *splices])
 
     def _others(self, edit: Edit) -> Sequence[Check]:
-        """The earlier checks that an edit could break: all, unless it is in the task's own code."""
+        """Return the earlier tasks' checks, unless the edit is inside this task's own functions."""
         case = self._case
         own = [n for n in case.code.tree.body if getattr(n, "name", "") in case.task.functions]
         spans = list(map(case.code.span, own))

@@ -51,7 +51,7 @@ def repairs(text: str, first_line: int = 1) -> Iterator[Edit]:
 
 
 def _error(text: str) -> tuple[int, int] | None:
-    """Where Python cannot read on, if anywhere: a line, and a column counted back from its end."""
+    """Find the first syntax error, as a line and a column that is counted back from its end."""
     try:
         with warnings.catch_warnings(action="ignore"):
             compile(text, "", "exec", dont_inherit=True)
@@ -65,7 +65,7 @@ def _error(text: str) -> tuple[int, int] | None:
 
 
 def _near(code: Code, error: int, first_line: int) -> Iterator[Edit]:
-    """Python often notices a slip only on the line after it."""
+    """Edit the line of the error and the one before it, since Python often notices a slip late."""
     written = [n for n in range(first_line, error + 1) if code.lines[n - 1].strip()[:1] not in "#"]
     for distance, line in enumerate(written[::-1][:2]):
         for edit in [*_margins(code, line), *_within(code, line)]:
@@ -73,7 +73,7 @@ def _near(code: Code, error: int, first_line: int) -> Iterator[Edit]:
 
 
 def _margins(code: Code, line: int) -> Iterator[Edit]:
-    """Line it up with a line nearby, or one level deeper; alone, or with those that follow it."""
+    """Indent a line as one nearby, or a level deeper: alone, or with the lines that follow it."""
     old, lines = code.margin(line), code.lines
     nearby = [
         code.margin(n) for n in range(line - 1, max(line - 30, 0), -1) if lines[n - 1].strip()
@@ -103,7 +103,9 @@ def _within(code: Code, line: int) -> Iterator[Edit]:
         aspect = Aspect.COMPARISON if old in ("=>", "=<", "<>", "===", "≥", "≤", "≠") else aspect
         for new in _MEANT.get(old, ()):
             yield Edit(1, line, aspect, (Splice(*token.span(), new),), f"{old} to {new}")
-        yield Edit(3 + old.isalnum(), line, aspect, (Splice(*token.span(), ""),), f"drop {old}")
+        yield Edit(
+            4 if old.isalnum() else 3, line, aspect, (Splice(*token.span(), ""),), f"drop {old}"
+        )
         for rank, new in enumerate(_MISSING):
             rarity = (0.5 if token is tokens[-1] else 2) + rank / 10
             aspect = Aspect.OPERATOR if new in ("*", "+", " in ", "=") else Aspect.PUNCTUATION

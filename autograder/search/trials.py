@@ -27,7 +27,7 @@ from autograder.search.patching import (
 )
 
 BACKSTOP_SECONDS = 15
-"""For all the searches of one submission. Their steps take a few seconds at most."""
+"""CPU time for all the searches of one submission, whose steps take a few seconds at most."""
 
 # A step is one line of the student's code. The other costs are in steps of about the same time.
 _LOAD_STEPS = 120
@@ -56,21 +56,27 @@ class Example:
     """How many checks came before it."""
     calls: list[tuple[Request, Reply]]
     ran: frozenset[int] = frozenset()
+    """The lines that those calls ran."""
     steps: int = 0
+    """How many steps an edited version may use for those calls."""
     decisive: int | None = None
-    """The first of the calls that have to be repeated. None if repeating them shows nothing."""
+    """The index of the first call that must be repeated. None if repeating gives other results."""
     verdicts: dict[str, bool] = field(default_factory=lambda: {"": False})
-    """By outcome of those calls: whether it gets past the failure."""
+    """For each outcome of the repeated calls that has been seen, whether the check accepts it."""
 
     @cached_property
     def repeats(self) -> list[int]:
-        """The earlier calls that are the same as the last."""
+        """The indices of the earlier calls that have the same arguments as the last."""
         *earlier, last = (fingerprint(request._replace(first=False)) for request, _ in self.calls)
         return [place for place, call in enumerate(earlier) if call == last]
 
     @property
     def error(self) -> Raised | None:
         return self.calls[-1][1].error if self.calls else None
+
+    @property
+    def crash_line(self) -> int | None:
+        return self.error.line if self.error else None
 
     @property
     def endless(self) -> bool:
@@ -138,9 +144,10 @@ class Trials:
             if failed:
                 example = Example(check, passed, [] if sandbox.lost else sandbox.calls)
                 break
-        self.steps_left -= _BACKSTOP_STEPS * sandbox.lost
+        if sandbox.lost:
+            self.steps_left -= _BACKSTOP_STEPS
         _, ran = self._count()
-        return example and replace(example, ran=ran)
+        return replace(example, ran=ran) if example else None
 
     def study(self, example: Example, patches: list[Patch]) -> None:
         """Find the fewest calls that repeat a failure, and the lines that they run."""
@@ -153,6 +160,7 @@ class Trials:
             self._repeats(example, patches, 0)
 
     def _repeats(self, example: Example, patches: list[Patch], start: int) -> bool:
+        """Whether the calls from `start` on repeat the failure. If so, note them in `example`."""
         requests, recorded = zip(*example.calls[start:], strict=True)
         limit = _STEPS_FOR_AN_UNFINISHED_CALL if example.endless else _STEPS_FOR_A_CHECK
         try:
@@ -193,7 +201,10 @@ class Trials:
     def _verdicts(
         self, example: Example, batch: Sequence[list[Patch]], requests: list[Request]
     ) -> list[bool]:
-        """Those of as many versions as the sandbox had time for, or none if it did not survive."""
+        """Repeat the failing calls on each edited version, and say if each gets past the failure.
+
+        The list is shorter than `batch` if time ran out, and empty if the sandbox's process died.
+        """
         size = len(requests)
         try:
             [reply] = self._perform_all([screen_request(batch, example.steps, requests)])
@@ -213,6 +224,7 @@ class Trials:
         return [example.verdicts[seen] for seen in outcomes]
 
     def _judge(self, example: Example, replies: list[Reply]) -> bool:
+        """Run the check on the recorded calls, with these replies in place of the last ones."""
         # In WebAssembly, the sandbox has another name for the same outcome.
         if (known := example.verdicts.get(outcome(replies))) is not None:
             return known

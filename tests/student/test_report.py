@@ -2,8 +2,17 @@ import pytest
 
 from autograder.model.assignment import Assignment, Question, Task
 from autograder.model.code import CellStart, Source
-from autograder.model.results import ChainLink, CheckResult, Detail, Table, TaskResult, Verdict
-from autograder.student.report import left_to_do, task_report
+from autograder.model.results import (
+    ChainLink,
+    CheckResult,
+    Detail,
+    Note,
+    Table,
+    TaskResult,
+    Verdict,
+)
+from autograder.student.advice import advice_for
+from autograder.student.report import Terminal, left_to_do, report_of, task_report
 
 ASSIGNMENT = Assignment("sums", "Sums", (Task("f", 1),), (Question("why", "Why is that?"),))
 
@@ -52,3 +61,34 @@ def test_a_table_of_one_column_is_shown():
 def test_full_marks_say_what_is_left(code, asked):
     left = " ".join(left_to_do(ASSIGNMENT, Source("sums.py", code, code)))
     assert ("in WHY, between its triple quotes: Why is that?" in left) == asked
+
+
+def test_eight_tasks_fit_in_thirty_lines_however_much_there_is_to_say():
+    long = "word " * 200
+    traps = tuple(Note(line, long) for line in (1, 2, 3))
+    detail = Detail(long, called=f"f({long})", returned=long, expected=long, line=1, traps=traps)
+    check = CheckResult(long, Verdict.FAILED, detail=detail)
+    tasks = [TaskResult(f"t{n}", "", 0, 1, (check,), hint=long, line=1) for n in range(8)]
+    report = report_of(Source("sums.py", "a\nb\nc", ""), tasks, [Note(None, long)] * 9)
+    assert len(Terminal().next_part(report).splitlines()) <= 28
+
+
+@pytest.mark.parametrize(
+    ("verdict", "detail", "general"),
+    [
+        (Verdict.FAILED, Detail("b is wrong."), "Add them up."),
+        (Verdict.FAILED, Detail("b should be one number.", wrong_form=True), ""),
+        (Verdict.ERROR, Detail("f raised."), ""),
+    ],
+)
+def test_a_stock_hint_is_only_for_wrong_values(verdict, detail, general):
+    task = TaskResult(
+        "f", "f", 0, 1, (CheckResult("", verdict, detail=detail),), hint="Add them up."
+    )
+    assert advice_for(task, "").general == general
+
+
+def test_a_hidden_check_shows_nothing_of_its_detail():
+    detail = Detail("secret", "secret", parts=(("b", "secret"),), traps=(Note(1, "secret"),))
+    check = CheckResult("It adds.", Verdict.FAILED, hidden=True, detail=detail)
+    assert "secret" not in repr(advice_for(TaskResult("f", "f", 0, 1, (check,)), "a"))

@@ -1,9 +1,10 @@
-"""Edits of whole statements: what they store, whether they belong, and what is missing."""
+"""Edits of whole statements: what they store, where they stand, and what is missing below them."""
 
 import ast
 import re
 from itertools import permutations
 
+from autograder.model.code import mention
 from autograder.search.edits import Aspect, Code, Edit, Edits, Splice
 from autograder.search.scope import (
     LEAVING,
@@ -13,6 +14,7 @@ from autograder.search.scope import (
     loaded,
     stored,
 )
+from autograder.source.statements import FUNCTIONS, first_line
 
 _SIGN = re.compile(r"=[+-](?!\s*\d+\s*[,\]])|[-+*/@%]{0,2}=")
 _MEANT = {"=": "+= -=", "+=": "-= = *=", "-=": "+= =", "*=": "+= =", "/=": "*= //=", "=+": "+="}
@@ -20,7 +22,7 @@ _MEANT |= {"=-": "-= +="}
 
 
 class StatementEdits:
-    """The edits of each kind of statement are in the method that has its name."""
+    """Yields the edits of a statement. Those of an `ast.Assign` are in `_assign`, and so on."""
 
     def __init__(self, code: Code, scope: Scope) -> None:
         self._code = code
@@ -32,7 +34,9 @@ class StatementEdits:
         if node in self._scope.block_of and self._code.begins_line(node):
             stub = isinstance(node, ast.Raise) and "NotImplemented" in self._code.of(node)
             if not (stub and node is self._scope.block_of[node][-1]):
-                rarity = 0 if stub else 5 if hasattr(node, "body") else 3.5
+                rarity = 5 if hasattr(node, "body") else 3.5
+                if stub:
+                    rarity = 0
                 yield self._as(node, "pass", Aspect.STATEMENT, rarity, "drop this statement")
             yield from self._after(node)
 
@@ -49,7 +53,8 @@ class StatementEdits:
     def _stores(self, target: ast.expr, value: ast.expr, rarity: float) -> Edits:
         code = self._code
         if found := _SIGN.search(code.text, code.span(target)[1], code.span(value)[0] + 1):
-            rarity = 0.5 if found[0][0] == "=" != found[0] else rarity
+            if found[0] in ("=+", "=-"):
+                rarity = 0.5
             for place, new in enumerate(_MEANT.get(found[0], "").split()):
                 splice, pattern = Splice(*found.span(), new), f"{found[0]} to {new}"
                 yield Edit(rarity + place, target.lineno, Aspect.ASSIGNMENT, (splice,), pattern)
@@ -81,7 +86,7 @@ class StatementEdits:
             yield from self._hiding_a_function(target)
 
     def _hiding_a_function(self, target: ast.Name) -> Edits:
-        """A variable that hides a function gets a name of its own."""
+        """Rename a variable that hides a function, as in `sum = sum(x)`."""
         uses = [use for use in self._scope.uses if use.id == target.id]
         values = [u for u in uses if getattr(self._scope.parents[u], "func", None) is not u]
         if len(values) < len(uses):
@@ -113,7 +118,9 @@ class StatementEdits:
             "return ",
             *(f"{target} = " for target in targets[: 1 if is_method else 99]),
         ]:
-            rarity = 2 + 2 * is_method + ("," in prefix) / 2
+            rarity = 4.0 if is_method else 2.0
+            if "," in prefix:
+                rarity += 0.5
             pattern = "kept" if names and prefix == f"{names[0]} = " else prefix
             yield Edit(rarity, node.lineno, Aspect.RESULT, (Splice(lead, lead, prefix),), pattern)
         if isinstance(value, ast.UnaryOp) and text[:2] in ("++", "--"):
@@ -121,9 +128,10 @@ class StatementEdits:
 
     def _return(self, node: ast.Return) -> Edits:
         value = self._code.of(node.value) if node.value else ""
-        parts = [self._code.of(p) for p in getattr(node.value, "elts", [node.value] * bool(value))]
+        returned = getattr(node.value, "elts", [node.value]) if node.value else []
+        parts = [self._code.of(part) for part in returned]
         for name in self._scope.available(node):
-            rarity = 4.5 + self._scope.oddness(name)
+            rarity = 4.5 + self._scope.unused_bonus(name)
             if name not in parts and len(parts) < 6:
                 for place in range(len(parts) + 1):
                     longer = ", ".join([*parts[:place], name, *parts[place:]])
@@ -148,7 +156,7 @@ class StatementEdits:
     _pass = _continue
 
     def _for(self, node: ast.For) -> Edits:
-        """A loop variable that hides what the loop goes over gets a name of its own."""
+        """Rename a loop variable that hides what the loop goes over, as in `for t in t`."""
         for name in (name for name in stored(node.target) if name in loaded(node.iter)):
             inside = (use for part in [node.target, *node.body] for use in ast.walk(part))
             uses = [use for use in inside if isinstance(use, ast.Name) and use.id == name]
@@ -175,7 +183,7 @@ class StatementEdits:
         yield Edit(4.5, node.lineno, Aspect.CONDITION, (always,), account="drop the condition")
 
     def _functiondef(self, node: ast.FunctionDef) -> Edits:
-        """A value that outlives the call, as a global or a default, starts afresh in each."""
+        """Give a variable a first value: a global or a default in each call, or an unset one."""
         body = [statement for statement in node.body if not is_docstring(statement)]
         values = self._scope.outside.values
         fresh = [
@@ -203,7 +211,7 @@ class StatementEdits:
             yield Edit(2, line, Aspect.NAME, (Splice(place, place, f"{margin}{name} = []\n"),))
 
     def _after(self, node: ast.stmt) -> Edits:
-        """A short statement that may be missing below this one."""
+        """Add a short statement that may be missing below this one."""
         scope, margin = self._scope, self._code.margin(node.lineno)
         block, parent = scope.block_of[node], scope.parents[node]
         missing: list[tuple[float, str]] = []
@@ -212,7 +220,7 @@ class StatementEdits:
         if node is block[-1] and parent is scope.root:
             names = [name for name in scope.variables if name not in scope.parameters]
             names = [*names[::-1], *scope.parameters]
-            missing += [(2 + scope.oddness(name) / 2, f"return {name}") for name in names]
+            missing += [(2 + scope.unused_bonus(name) / 2, f"return {name}") for name in names]
             missing += [(2, self._code.of(n)) for n in scope.nodes if isinstance(n, ast.Return)]
             missing += [(3, f"return {value}") for value in ("0", "False", "True", "[]")]
             missing += [(3, f"return len({name})") for name in scope.parameters]
@@ -229,7 +237,7 @@ class StatementEdits:
         for later in following[:1]:
             counts = [n.target for n in ast.walk(later) if isinstance(n, ast.AugAssign)]
             for name in dict.fromkeys(map(self._code.of, counts)):
-                missing.append((4 + 2 * (name in stored(node)), f"{name} = 0"))
+                missing.append((6 if name in stored(node) else 4, f"{name} = 0"))
         place = self._code.offset((node.end_lineno or 0) + 1)
         lead = "" if self._code.text[place - 1] == "\n" else "\n"
         for rarity, text in missing:
@@ -240,3 +248,105 @@ class StatementEdits:
             elif isinstance(parent, ast.While) and node is block[-1]:
                 line, aspect, where = parent.lineno, Aspect.LOOP, "at the end of this loop"
             yield Edit(rarity, line, aspect, (splice,), account=f"add {text} {where}")
+
+
+class Moves:
+    """Yields the edits that put a statement in another block, or in another order."""
+
+    def __init__(self, code: Code, scope: Scope) -> None:
+        self._code = code
+        self._scope = scope
+        self._variables = {
+            node: {*stored(node), *loaded(node)}.intersection(scope.variables)
+            for node in scope.block_of
+        }
+
+    def of(self, node: ast.stmt) -> Edits:
+        if isinstance(node, ast.If | ast.For):
+            yield from self._else(node)
+        if node in self._scope.block_of and self._code.begins_line(node):
+            yield from self._moves(node)
+
+    def _else(self, node: ast.If | ast.For) -> Edits:
+        """Move an `else` from an `if` to the loop around it, or the other way round."""
+        if not node.orelse or self._code.of(node.orelse[0]).startswith("elif"):
+            return
+        above = range(node.orelse[0].lineno, node.body[-1].end_lineno or 0, -1)
+        line = next((n for n in above if self._code.lines[n - 1].lstrip().startswith("else")), 0)
+        owner = self._scope.parents.get(node) if isinstance(node, ast.If) else node.body[-1]
+        if line and isinstance(owner, (*LOOPS, ast.If)):
+            margin = self._code.margin(owner.lineno)
+            yield self._indented(line, node.orelse[-1].end_lineno or 0, margin, 2)
+
+    def _indented(self, first: int, last: int, margin: str, rarity: float) -> Edit:
+        start, end = self._code.offset(first), self._code.offset(last + 1)
+        old = self._code.margin(first)
+        text = re.sub(f"(?m)^{old}(?=.)", margin, self._code.text[start:end])
+        way = "indent" if len(margin) > len(old) else "unindent"
+        told = f"{way} it" if first == last else f"{way} it, down to {mention(last)}"
+        return Edit(rarity, first, Aspect.INDENTATION, (Splice(start, end, text),), account=told)
+
+    def _moves(self, node: ast.stmt) -> Edits:
+        code, block, parent = self._code, self._scope.block_of[node], self._scope.parents[node]
+        place, first, last = block.index(node), first_line(node), node.end_lineno or 0
+        if code.of(node).startswith("elif") or isinstance(node, FUNCTIONS):
+            return
+        # Out of the blocks that it ends, with whatever follows it.
+        for depth, outer in enumerate([parent, *self._scope.around(parent)][:-1][:3]):
+            if place and isinstance(outer, ast.stmt) and outer.end_lineno == block[-1].end_lineno:
+                rarity = depth + (2 if node is block[-1] else 2.5)
+                yield self._indented(
+                    first, outer.end_lineno or 0, code.margin(outer.lineno), rarity
+                )
+        # Into the blocks that end just above it, alone or with the next few.
+        above = block[place - 1].end_lineno if place else 0
+        for inner in self._scope.blocks:
+            if inner is not block and inner[-1].end_lineno == above and inner[0].lineno < first:
+                for more, end in enumerate(block[place : place + 4]):
+                    margin = code.margin(inner[0].lineno)
+                    yield self._indented(first, end.end_lineno or 0, margin, 2.5 + more / 2)
+        yield from self._elsewhere(node, first, last)
+
+    def _elsewhere(self, node: ast.stmt, first: int, last: int) -> Edits:
+        """Move a statement above or below another that shares a variable with it."""
+        code, block = self._code, self._scope.block_of[node]
+        start, end = code.offset(first), code.offset(last + 1)
+        own = code.text[start:end].rstrip("\n") + "\n"
+        gone = Splice(start, end, "" if len(block) > 1 else f"{code.margin(first)}pass\n")
+        names = self._variables[node]
+        leaves = any(isinstance(part, LEAVING) for part in ast.walk(node))
+        # What has to be set up or worked out afresh in each pass is often left above the loop.
+        loops_below = [s for s in block if isinstance(s, LOOPS) and s.lineno > last]
+        places: dict[tuple[int, str], float] = {}
+        for other, others in self._scope.block_of.items():
+            if (
+                first <= other.lineno <= last
+                or is_docstring(other)
+                or not self._code.begins_line(other)
+            ):
+                continue
+            starts_loop = other is others[0] and self._scope.parents[other] in loops_below
+            if not (leaves or starts_loop or names & self._variables[other]):
+                continue
+            is_near = others is block and abs(block.index(other) - block.index(node)) == 1
+            crosses = isinstance(other, LOOPS) or isinstance(self._scope.parents[other], LOOPS)
+            if starts_loop and isinstance(node, ast.Assign):
+                rarity = 2.5
+            elif is_near:
+                rarity = 3
+            else:
+                rarity = 4.5 if crosses and others is not block else 6
+            for line in (first_line(other), (other.end_lineno or 0) + 1):
+                if not first <= line <= last + 1:
+                    spot = line, code.margin(other.lineno)
+                    places[spot] = min(places.get(spot, 9), rarity + abs(line - first) / 10)
+        for (line, margin), rarity in places.items():
+            text = re.sub(f"(?m)^{code.margin(first)}(?=.)", margin, own)
+            at = code.offset(line)
+            splice = Splice(at, at, text if code.text[at - 1] == "\n" else f"\n{text}")
+            told = (
+                f"move it above {mention(line)}"
+                if line < first
+                else f"move it below {mention(line - 1)}"
+            )
+            yield Edit(rarity, first, Aspect.ORDER, (gone, splice), account=told)

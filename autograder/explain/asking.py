@@ -1,3 +1,0 @@
-from autograder.explain.explainer import Explainer
-
-__all__ = ["Explainer"]

@@ -1,0 +1,79 @@
+"""How a wrong result differs from the expected one."""
+
+import pytest
+
+from autograder.explain.differences import describe_assertion
+from autograder.student.checks import expect
+
+W = [0.5, -1.0]
+
+
+def told(explain, returned, expected, names=(), tolerance=1e-9):
+    def check(student):
+        expect(student.f(W), expected, names=names, tolerance=tolerance)
+
+    return explain(f"def f(w):\n    return {returned}", check)
+
+
+@pytest.mark.parametrize(
+    ("returned", "expected", "words"),
+    [
+        ("-3", 3, "The result has the wrong sign."),
+        ("[2, 6]", [1, 3], "The result is 2 times what it should be."),
+        ("4", 2, "The result is 4, but should be 2."),
+        ("0.69314716056", 0.69314718056, "very close"),
+        ("[[1, 3], [2, 4]]", [[1, 2], [3, 4]], "is transposed"),
+        ("[[1], [2]]", [[1, 2]], "It is transposed"),
+        ("[[1], [2]]", [1, 2], "The numbers themselves are right."),
+        ("[3, 1, 2]", [1, 2, 3], "in the wrong order"),
+        ("[2, 3, 5]", [1, 2, 4], "too high by 1 in every item"),
+        ("w", [1, 7], "just the argument w, unchanged"),
+        ("'A b'", "a b", "only in its capital letters"),
+    ],
+)
+def test_the_pattern_is_named(explain, returned, expected, words):
+    assert words in told(explain, returned, expected).problem
+
+
+@pytest.mark.parametrize(
+    ("returned", "problem"),
+    [
+        ("w, 2", "b is right. w is not. w came back unchanged."),
+        ("[0, -2], 2", "b is right. w is not. w moved by the right amount, but the wrong way."),
+        ("[1, 0], 5", "w is right. b is not. b is 5, but should be 2."),
+        ("2, [1, 0]", "w should be a list of 2 numbers, but is one number. w and b have changed"),
+    ],
+)
+def test_the_parts_that_are_right_are_named(explain, returned, problem):
+    assert told(explain, returned, ([1, 0], 2), ("w", "b")).problem.startswith(problem)
+
+
+def test_equal_numbers_look_equal_and_others_do_not(explain):
+    detail = told(explain, "[0.880797077978, 1 + 2e-6, 2.0]", [0.8807971, 1, 2], tolerance=1e-6)
+    assert detail.parts == (
+        ("result", "is [0.8807971, 1.000002, 2], but should be [0.8807971, 1, 2]"),
+    )
+    assert not detail.wrong_form
+    assert told(explain, "[1]", 1).wrong_form
+
+
+@pytest.mark.parametrize(
+    ("message", "returned", "problem"),
+    [
+        ("assert -3 == 3", "-3", "The result has the wrong sign."),
+        ("assert 3 == np.float64(7.5)", "7.5", "The result is 7.5, but should be 3."),
+        (
+            "Lists differ: [2, 4] != [1, 2]\n\nmore",
+            "[2, 4]",
+            "The result is 2 times what it should be.",
+        ),
+        ("1 != 2 : Count the aces.", "1", "The result is 1, but should be 2. Count the aces."),
+        ("assert 1 == 2", "[5]", None),
+        ("assert f(x) == 2", "1", None),
+    ],
+)
+def test_an_ordinary_tests_comparison_is_described_only_if_it_is_of_the_result(
+    message, returned, problem
+):
+    described = describe_assertion(message, returned)
+    assert (described and described.problem) == problem

@@ -1,0 +1,79 @@
+"""What `python grade.py` prints in a release."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from autograder.files import write_tree
+from tests.grading.test_slips import BY_HAND
+
+TWO_FAULTS = BY_HAND.replace("w = w + lr", "w <- w + lr").replace("b = b + lr", "b = b - lr")
+
+
+@pytest.fixture
+def grade(release, tmp_path):
+    def run(files, *options, before=""):
+        write_tree(tmp_path, release | {name: text.encode() for name, text in files.items()})
+        code = f"{before}\nimport runpy\nrunpy.run_path('grade.py', run_name='__main__')"
+        command = [sys.executable, "-c", code, *options]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    return run
+
+
+def notebook(*cells):
+    kinds = [{"cell_type": kind, "source": text, "metadata": {}} for kind, text in cells]
+    return json.dumps({"cells": kinds, "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
+
+
+def test_the_cause_comes_first_and_the_rest_on_request(grade):
+    short = grade({"perceptron.py": TWO_FAULTS})
+    in_order = [
+        "for perceptron.py",
+        "Python has no arrow",
+        "line 20:  w <- w",
+        "called ",
+        "--details",
+    ]
+    places = [short.index(words) for words in in_order]
+    assert places == sorted(places)
+    assert len(short.splitlines()) <= 28
+    row = "b         is -0.25, but should be 0.75"
+    assert row not in short
+    assert row in grade({"perceptron.py": TWO_FAULTS}, "--details")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("perceptron (1).py", BY_HAND), ("perceptron.ipynb", notebook(("code", BY_HAND)))],
+    ids=["copy", "notebook"],
+)
+def test_work_beside_an_untouched_stub_is_noticed_and_can_be_checked(grade, name, text):
+    assert f'python grade.py --file "{name}"' in grade({name: text})
+    said = grade({name: text}, "--file", name)
+    assert f"Score: 20/20 on the visible checks only, for {name}." in said
+
+
+def test_a_cell_that_was_turned_into_markdown_is_the_cause(grade):
+    cells = ("code", "import numpy as np"), ("markdown", "def step(z):\n    return int(z >= 0)")
+    said = grade({"mine.ipynb": notebook(*cells)}, "--file", "mine.ipynb")
+    assert "TODO  step\n      `step` is in cell 2, which is a Markdown cell" in said
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("def step(z):\nreturn z", "line 2:  return z\nIndent with spaces"),
+        ('WHY_XOR = """C:\\users\\x"""', "Score: 0/20"),
+    ],
+)
+def test_a_syntax_error_is_shown_on_its_line_unless_it_is_in_a_written_answer(grade, code, said):
+    assert said in grade({"perceptron.py": code})
+
+
+def test_a_search_that_is_cut_short_says_so(grade):
+    hurry = "from autograder.search import subprocess_sandbox as s; s.WALL_SECONDS = 0"
+    said = grade({"perceptron.py": BY_HAND.replace("z >= 0", "z > 0")}, before=hurry)
+    assert "was cut short, because this computer is slow or busy" in said
