@@ -29,6 +29,7 @@ from autograder.files import explained, write_tree
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.runner.processes import take_standard_streams
+from autograder.runner.scratch import is_loaded_from
 from autograder.sandbox import linux
 from autograder.sandbox.guards import first_choice, strongest_spawner
 from autograder.sandbox.process import tie_children_to_this_process
@@ -182,10 +183,7 @@ def _modules_forgotten(folder: Path) -> Iterator[None]:
     yield
     sys.path[:], sys.meta_path[:] = path, hooks
     for name in sys.modules.keys() - known:
-        attributes = getattr(sys.modules[name], "__dict__", {})
-        # A package with no __init__.py has a path but no file.
-        places = [attributes.get("__file__"), getattr(attributes.get("__path__"), "_path", None)]
-        if folder.parent.name in str(places):
+        if is_loaded_from(sys.modules[name], folder):
             del sys.modules[name]
 
 
