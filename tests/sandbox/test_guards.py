@@ -182,8 +182,10 @@ def test_other_systems_say_what_to_install_and_then_use_it(choose, monkeypatch):
 
 
 def test_webassembly_refuses_an_assignment_whose_packages_it_lacks(perceptron, tmp_path):
-    assignment = replace(perceptron.assignment, packages=("numpy", "scipy"))
-    with pytest.raises(KitError, match=r"allows scipy, but WebAssembly has only NumPy.*WSL2"):
+    assignment = replace(
+        perceptron.assignment, packages=("numpy", "*", "tqdm", "scipy", "matplotlib")
+    )
+    with pytest.raises(KitError, match=r"needs matplotlib, scipy, but WebAssembly has only.*WSL2"):
         guards.strongest_spawner(assignment, tmp_path, tmp_path, ConfinementPolicy.WASM)
 
 

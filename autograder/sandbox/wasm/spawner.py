@@ -18,7 +18,7 @@ import psutil
 from autograder.model.assignment import ANY_PACKAGE, Assignment
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement
-from autograder.runner.import_stubs import INERT_PACKAGES
+from autograder.runner.import_stubs import ImportRule
 from autograder.sandbox import ON_LINUX, codec
 from autograder.sandbox.child import OUT_OF_MEMORY_STATUS
 from autograder.sandbox.process import SocketProcess, in_a_thread
@@ -50,9 +50,10 @@ class DenoSpawner(Spawner):
     confinement = Confinement.WASM
 
     def __init__(self, assignment: Assignment, data_folder: Path) -> None:
-        if lacking := sorted(set(assignment.packages) - {"numpy", ANY_PACKAGE, *INERT_PACKAGES}):
+        is_real = ImportRule(assignment.packages, ()).allows_package
+        if lacking := sorted(filter(is_real, set(assignment.packages) - {"numpy", ANY_PACKAGE})):
             raise KitError(
-                f"{assignment.name} allows {', '.join(lacking)}, but WebAssembly has only NumPy. "
+                f"{assignment.name} needs {', '.join(lacking)}, but WebAssembly has only NumPy. "
                 + ON_LINUX
             )
         self._image = find_image()

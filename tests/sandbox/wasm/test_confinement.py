@@ -301,6 +301,14 @@ def test_an_error_is_doubted_only_if_the_instructor_s_python_has_none(spawner, e
     assert spawner.take_doubt() == (Doubt.MISSING if fails_only_there else "")
 
 
+def test_a_package_that_only_the_instructor_has_is_doubted_where_any_is_allowed(folder):
+    assignment = replace(ASSIGNMENT, packages=("numpy", "*"))
+    with closing(deno.DenoSpawner(assignment, folder)) as spawner:
+        for package, doubt in [("typer", Doubt.MISSING), ("typerr", "")]:
+            answers(spawner, program(f"import {package}; {package}.run"), assignment=assignment)
+            assert spawner.take_doubt() == doubt
+
+
 def test_the_largest_integer_is_linux_s(spawner):
     code = program(
         "import gzip, sys",
