@@ -86,6 +86,8 @@ class AnswerMap:
             for index, statement in enumerate(above)
             if statement.cell is test
             for name in statement.names.reads
+            # A loop in a test reads its own variables, whatever they were before.
+            if not (isinstance(statement.node, ast.For) and name in statement.names.binds)
         ]
         found: set[Answer] = set()
         seen: set[tuple[str, int]] = set()

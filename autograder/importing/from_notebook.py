@@ -180,12 +180,14 @@ class _Import:
         files = self._files
         if failures and files.unnamed:
             # The code may work out the names of its files as it runs.
-            self._files = files.with_unnamed(hidden=True)
+            self._files = files.with_unnamed_hidden()
             if len(fewer := self._failures()) < len(failures):
                 failures = fewer
                 is_for_all = self._failures(visible_only=True).keys() - failures.keys()
-                files = files.with_unnamed(hidden=not is_for_all)
-        self._files, self._limits, self._by_hand = files.as_nbgrader_would(), final_limits, failures
+                files = (files.with_harmless_given() if is_for_all else files).with_unnamed_hidden()
+        # nbgrader releases all of source/ps1/, but any other folder may hold anything at all.
+        self._files = files.with_harmless_given() if files.is_nbgrader_source else files
+        self._limits, self._by_hand = final_limits, failures
 
     def _failures(self, visible_only: bool = False) -> dict[str, str]:
         """Mark the reference. Returns why it fails each test cell that it does, by its id."""
@@ -304,13 +306,11 @@ def _names(notebook: SourceNotebook) -> dict[str, str]:
         heading = "_".join(re.findall("[a-z0-9]+", _heading(notebook, cell).lower()))
         if len(heading) > _NAME_CHARACTERS:
             heading = heading[: _NAME_CHARACTERS + 1].rpartition("_")[0]
-        options = [name for name in tested if uses[name] == 1 and len(name) > 1]
-        options += [heading, f"cell_{cell.number}"]
-        name = stem = name_for(next(filter(None, options)))
-        copies = 1
-        while name in names.values():
-            copies += 1
-            name = f"{stem}_{copies}"
+        options = [*(name for name in tested if uses[name] == 1), heading]
+        name = name_for(next((each for each in options if len(each) > 2), f"cell_{cell.number}"))
+        if name in names.values():
+            # A bare number would be taken for that of an exercise.
+            name += f"_cell_{cell.number}"
         names[cell.grade_id] = name
     return names
 

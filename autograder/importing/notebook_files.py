@@ -38,21 +38,16 @@ class NotebookFiles:
     packages: Sequence[str]
     missing_packages: Sequence[str]
 
-    def with_unnamed(self, hidden: bool) -> "NotebookFiles":
-        """Give the unnamed files to the hidden tests, or else to everyone."""
+    def with_unnamed_hidden(self) -> "NotebookFiles":
+        """Put the unnamed files beside the hidden tests."""
         files = {name: path.read_bytes() for name, path in self.unnamed.items()}
-        if hidden:
-            return replace(self, hidden={**self.hidden, **files}, unnamed={})
-        return replace(self, given={**self.given, **files}, unnamed={})
+        return replace(self, hidden={**self.hidden, **files}, unnamed={})
 
-    def as_nbgrader_would(self) -> "NotebookFiles":
-        """nbgrader releases all of `source/ps1/`. Any other folder may hold anything at all."""
-        if not self.is_nbgrader_source:
-            return self
-        kept_back = {n: path for n, path in self.unnamed.items() if _SOUNDS_PRIVATE.search(n)}
-        harmless = {n: path for n, path in self.unnamed.items() if n not in kept_back}
-        released = replace(self, unnamed=harmless).with_unnamed(hidden=False)
-        return replace(released, unnamed=kept_back)
+    def with_harmless_given(self) -> "NotebookFiles":
+        """Give students the unnamed files, except those whose names suggest an answer."""
+        rest = {name: path for name, path in self.unnamed.items() if _SOUNDS_PRIVATE.search(name)}
+        files = {name: path.read_bytes() for name, path in self.unnamed.items() if name not in rest}
+        return replace(self, given={**self.given, **files}, unnamed=rest)
 
     def omissions(self) -> Iterator[str]:
         if self.missing_packages:
@@ -75,10 +70,15 @@ def files_beside(
     code_cells = [cell for cell in notebook.cells if cell.is_code]
     seen = _trees(as_python(answered_text(cell), keep_magics=True) for cell in code_cells)
     unseen = _trees(whole_code(cell) for cell in code_cells if hidden_lines(cell.source))
-    public = LocalImports([folder], own=modules).add(seen)
+    # A notebook may add a folder that it names to `sys.path`.
+    named = _Mentions(seen + unseen).paths
+    python_path = sorted(
+        each for each in named if re.fullmatch(r"\w[\w/-]{0,99}", each) and (folder / each).is_dir()
+    )
+    public = LocalImports([folder], modules, python_path).add(seen)
     for name, text in modules.items():
         public.add(_trees([text]), name)
-    private = LocalImports([folder], own=modules).add(unseen)
+    private = LocalImports([folder], modules, python_path).add(unseen)
     seen += _trees([*modules.values(), *map(bytes.decode, public.modules.values())])
     unseen += _trees(map(bytes.decode, private.modules.values()))
     in_sight, out_of_sight = _Mentions(seen), _Mentions(unseen)
@@ -140,8 +140,8 @@ class _Mentions:
                 parts = (p.value if isinstance(p, ast.Constant) else "*" for p in node.values)
                 self.strings.add("".join(map(str, parts)))
         self._text = "\n".join(self.strings)
-        self._paths = {text.removeprefix("./").strip("/") for text in self.strings}
-        patterns = (_PLACEHOLDER.sub("*", text) for text in self._paths if "\n" not in text)
+        self.paths = {text.removeprefix("./").strip("/") for text in self.strings}
+        patterns = (_PLACEHOLDER.sub("*", text) for text in self.paths if "\n" not in text)
         self._patterns = [each for each in patterns if "*" in each and re.search(r"\w", each)]
 
     def names(self, path: str) -> bool:
@@ -155,7 +155,7 @@ class _Mentions:
         if file.suffix == ".py":
             return False
         folders = [name for folder in file.parents[:-1] for name in (folder.name, str(folder))]
-        return not self._paths.isdisjoint([file.stem, *folders]) or _fits(path, self._patterns)
+        return not self.paths.isdisjoint([file.stem, *folders]) or _fits(path, self._patterns)
 
 
 def _fits(path: str, patterns: Collection[str]) -> bool:

@@ -6,19 +6,29 @@ in place of each test cell and read-only cell, and one that was deleted is put b
 
 import ast
 import linecache
+import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from traceback import walk_tb
+from types import CodeType
 from typing import Any, NamedTuple
 
 from _pytest.assertion.rewrite import rewrite_asserts
 
 from autograder.runner.kernel import Kernel, as_pictures
 from autograder.runner.loader import RanOutOfTime, Stop, StudentCode, Undefined
+from autograder.runner.messages import message_of
 from autograder.source.notebook import Role, pictures_to_show
 from autograder.source.statements import Names
+
+_SIDE_EFFECT = re.compile(r"import|seed|random|get_ipython|\bos\.|\bsys\.|open\(|save|\.to_")
+_FUNCTION = re.compile(r"<(?:function|built-in function|ufunc) '?([\w.]+)[^>]*>")
+_ABOUT_A_TOOL = re.compile(
+    r"\s*\+\s+(?:where|and)\s+<(?:function|built-in|bound|ufunc|module|class)"
+)
 
 
 class OurCell(NamedTuple):
@@ -29,6 +39,10 @@ class OurCell(NamedTuple):
     code: str
     questions: Sequence[str]
     """The questions, marked by hand, that this cell answers."""
+
+
+Rows = Sequence[tuple[str, str, str, Sequence[str]]]
+"""The `CELLS` of the generated file of tests."""
 
 
 @dataclass
@@ -45,14 +59,19 @@ class _Step:
     value: object = None
     """What its last expression gave, in an instructor's cell."""
     figures: list[Any] = field(default_factory=list)
+    is_needed: bool = True
 
     @property
     def grade_id(self) -> str:
         return self.ours.grade_id if self.ours else ""
 
     @property
+    def role(self) -> str:
+        return self.ours.role if self.ours else ""
+
+    @property
     def is_students(self) -> bool:
-        return self.ours is None or self.ours.role == Role.ANSWER
+        return self.role in ("", Role.ANSWER)
 
 
 class Notebook:
@@ -65,10 +84,13 @@ class Notebook:
         self._names = vars(self._module)
         self._fresh_names = dict(self._names)
         self._steps: list[_Step] = []
+        self._asked: set[tuple[str, bool]] = set()
+        self._abridged_for = ""
+        """The test cell for which this run leaves out the cells that do not matter, if any."""
 
     def run_test(
         self,
-        cells: Sequence[tuple[str, str, str, Sequence[str]]],
+        cells: Rows,
         grade_id: str,
         answers: Collection[str],
         points: float = 0,
@@ -80,23 +102,30 @@ class Notebook:
         one of those does not count. Returns the partial credit that the cell gives, if any.
         """
         check = grade_id, hidden_lines is None
+        abridged_for = grade_id if self._code.is_watched else ""
         # Later cells may have changed what the test saw, so a second run starts from the top.
-        if not self._steps or check in self._asked:
-            self._start([OurCell(*row) for row in cells])
+        if not self._steps or check in self._asked or abridged_for != self._abridged_for:
+            self._start(cells)
+        self._abridged_for = abridged_for
         self._asked.add(check)
-        test = next(step for step in self._steps if step.grade_id == grade_id)
-        position = next(index for index, step in enumerate(self._steps) if step is test)
-        self._run_to(position)
+        position = [step.grade_id for step in self._steps].index(grade_id)
+        test = self._steps[position]
         own = [step for step in self._steps[:position] if step.grade_id in answers]
+        if abridged_for:
+            self._abridge(self._steps[:position], [*own, test])
+        self._run_to(position)
         # With our earlier answers standing in, a lax test could pass on an answer left blank.
         if self._code.our_cells and own and all(map(self._is_untouched, own)):
             raise Undefined("The answer cell above this test is not filled in yet")
         if test.errors and test.failed_line not in (hidden_lines or ()):
-            raise self._cause(test, self._steps[:position], own)
+            raise self._as_verdict(self._cause(test, self._steps[:position], own))
         return _partial_credit(test.value, points)
 
-    def pictures(self) -> dict[str, list[str]]:
+    def pictures(self, cells: Rows = ()) -> dict[str, list[str]]:
         """Draw what each answer that is marked by hand has plotted, by the question's name."""
+        if cells and (self._abridged_for or not self._steps):
+            self._start(cells)
+            self._abridged_for = ""
         figures: dict[str, list[Any]] = {}
         questions: Sequence[str] = ()
         for position, step in enumerate(self._steps):
@@ -108,12 +137,13 @@ class Notebook:
         drawn = {name: pictures_to_show(as_pictures(each)) for name, each in figures.items()}
         return {name: list(pictures) for name, pictures in drawn.items() if pictures}
 
-    def _start(self, cells: Sequence[OurCell]) -> None:
+    def _start(self, rows: Rows) -> None:
+        cells = [OurCell(*row) for row in rows]
         self._names.clear()
         self._names.update(self._fresh_names)
         self._steps = _with_deleted_cells(self._handed_in(cells), cells)
         self._done = 0
-        self._asked: set[tuple[str, bool]] = set()
+        self._asked.clear()
         self._replaced: set[str] = set()
         """The names that our code has set since the last test cell."""
         self._our_scopes: list[tuple[dict[str, Any], set[str]]] = []
@@ -132,10 +162,28 @@ class Notebook:
             if not start.path
         ]
 
+    def _abridge(self, above: Sequence[_Step], wanted: Sequence[_Step]) -> None:
+        """Leave out the cells on which the `wanted` ones do not depend.
+
+        The search runs the notebook again for each edit. No mark comes from such a run.
+        """
+        for step in above:
+            step.is_needed = step.role != Role.TEST and bool(_SIDE_EFFECT.search(self._text(step)))
+        names: set[str] = set()
+        waiting = [*wanted, *(step for step in above if step.is_needed)]
+        while waiting:
+            for step in waiting:
+                step.is_needed = True
+                names |= _names_in(self._text(step)).reads
+            others = (step for step in above if not step.is_needed)
+            waiting = [step for step in others if _names_in(self._text(step)).sets & names]
+
     def _run_to(self, last: int) -> None:
         while self._done <= last:
             position, step = self._done, self._steps[self._done]
             self._done += 1
+            if not step.is_needed:
+                continue
             for scope, own_names in self._our_scopes:
                 scope.update({k: v for k, v in self._names.items() if k not in own_names})
             with self._kernel.cell(self._text(step)) as step.figures:
@@ -196,7 +244,7 @@ class Notebook:
 
     def _is_untouched(self, answer: _Step) -> bool:
         assert answer.ours is not None
-        return _code_lines(self._text(answer)) in ([], _code_lines(answer.ours.code))
+        return _code_lines(self._text(answer)) <= _code_lines(answer.ours.code)
 
     def _cause(self, test: _Step, above: Sequence[_Step], own: Sequence[_Step]) -> BaseException:
         """Find the error that the student should read, which may be that of a cell above.
@@ -205,7 +253,7 @@ class Notebook:
         """
         error, wanted = test.errors[0], _names_in(self._text(test)).reads
         for step in reversed(above):
-            if not step.errors or (step.ours and step.ours.role == Role.TEST):
+            if not step.errors or step.role == Role.TEST:
                 continue
             is_own = any(step is answer for answer in own)
             missing = error.name if isinstance(error, NameError) else None
@@ -216,6 +264,28 @@ class Notebook:
                     error = earlier
                     missing = error.name if isinstance(error, NameError) else None
         return error
+
+    def _as_verdict(self, error: BaseException) -> BaseException:
+        """Word an error that the test raised itself, so that it is not taken for the student's."""
+        frames = [(f.f_code.co_filename, line) for f, line in walk_tb(error.__traceback__)]
+        if isinstance(error, RanOutOfTime) or any(
+            name == self._code.filename for name, _ in frames
+        ):
+            return error
+        if isinstance(error, NameError) and error.name:
+            return Undefined.missing(error.name, "Your notebook")
+        in_cells = [linecache.getline(*frame).strip() for frame in frames if " cell " in frame[0]]
+        said = [f"The test fails at: {in_cells[-1]}"] if in_cells else []
+        message = message_of(error).strip()
+        if not isinstance(error, AssertionError):
+            message = f"{type(error).__name__}: {message}"
+        # pytest also explains where each function that the test calls has come from.
+        for line in message.split("\n"):
+            if not _ABOUT_A_TOOL.match(line) and line not in ("assert False", "assert np.False_"):
+                said.append(_FUNCTION.sub(r"\1", line))
+        verdict = AssertionError("\n".join(said))
+        verdict.__cause__ = error
+        return verdict
 
     def _lost_by(self, error: BaseException, step: _Step) -> set[str]:
         """The names that a cell did not set because of an error, with `*` after a bare `raise`."""
@@ -260,20 +330,22 @@ def _with_deleted_cells(steps: list[_Step], cells: Sequence[OurCell]) -> list[_S
     return steps
 
 
-def _compiled(code: str, filename: str, is_test: bool) -> Iterator[tuple[int, Any]]:
+@lru_cache(maxsize=1024)
+def _compiled(code: str, filename: str, is_test: bool) -> list[tuple[int, CodeType]]:
     """Compile each statement by itself. If the cell ends in an expression, that gives its value."""
-    statements = ast.parse(code, filename).body
+    statements, compiled = ast.parse(code, filename).body, []
     for node in statements:
         is_shown = node is statements[-1] and not code.rstrip().endswith(";")
         if is_shown and isinstance(node, ast.Expr):
-            expression = ast.Expression(node.value)
-            yield node.lineno, compile(expression, filename, "eval", dont_inherit=True)
-            continue
-        module = ast.Module([node], [])
-        if is_test and any(isinstance(part, ast.Assert) for part in ast.walk(node)):
-            # This makes `assert f(2) == 4` say `assert 5 == 4`, as in any pytest file.
-            rewrite_asserts(module, code.encode())
-        yield node.lineno, compile(module, filename, "exec", dont_inherit=True)
+            made = compile(ast.Expression(node.value), filename, "eval", dont_inherit=True)
+        else:
+            module = ast.Module([node], [])
+            if is_test and any(isinstance(part, ast.Assert) for part in ast.walk(node)):
+                # This makes `assert f(2) == 4` say `assert 5 == 4`, as in any pytest file.
+                rewrite_asserts(module, code.encode())
+            made = compile(module, filename, "exec", dont_inherit=True)
+        compiled.append((node.lineno, made))
+    return compiled
 
 
 def _partial_credit(value: object, points: float) -> float | None:
@@ -321,11 +393,12 @@ def _parsed(code: str) -> ast.Module:
         return ast.Module([], [])
 
 
+@lru_cache(maxsize=1024)
 def _names_in(code: str) -> Names:
     """The names that a whole cell reads and binds."""
     return Names(ast.If(ast.Constant(True), _parsed(code).body, []))
 
 
-def _code_lines(code: str) -> list[str]:
+def _code_lines(code: str) -> set[str]:
     lines = (line.strip() for line in code.split("\n"))
-    return [line for line in lines if line and not line.startswith("#")]
+    return {line for line in lines if line and not line.startswith("#")}
