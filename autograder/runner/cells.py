@@ -25,6 +25,7 @@ from autograder.source.notebook import Role, pictures_to_show
 from autograder.source.statements import Names
 
 _SIDE_EFFECT = re.compile(r"import|seed|random|get_ipython|\bos\.|\bsys\.|open\(|save|\.to_")
+_ONLY_SHOWS = re.compile(r"\.(?:head|tail|describe|info|value_counts|sample|plot|hist|corr|mean)\b")
 _FUNCTION = re.compile(r"<(?:function|built-in function|ufunc) '?([\w.]+)[^>]*>")
 _ABOUT_A_TOOL = re.compile(
     r"\s*\+\s+(?:where|and)\s+<(?:function|built-in|bound|ufunc|module|class)"
@@ -176,7 +177,7 @@ class Notebook:
                 step.is_needed = True
                 names |= _names_in(self._text(step)).reads
             others = (step for step in above if not step.is_needed)
-            waiting = [step for step in others if _names_in(self._text(step)).sets & names]
+            waiting = [step for step in others if _changed_by(self._text(step)) & names]
 
     def _run_to(self, last: int) -> None:
         while self._done <= last:
@@ -397,6 +398,17 @@ def _parsed(code: str) -> ast.Module:
 def _names_in(code: str) -> Names:
     """The names that a whole cell reads and binds."""
     return Names(ast.If(ast.Constant(True), _parsed(code).body, []))
+
+
+@lru_cache(maxsize=1024)
+def _changed_by(code: str) -> set[str]:
+    """The names that a cell sets or alters. A line such as `table.head()` alters nothing."""
+    changing = (
+        node
+        for node in _parsed(code).body
+        if not (isinstance(node, ast.Expr) and _ONLY_SHOWS.search(ast.unparse(node)))
+    )
+    return {name for node in changing for name in Names(node).sets}
 
 
 def _code_lines(code: str) -> set[str]:

@@ -33,7 +33,7 @@ from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.marking import Feedback
 from autograder.model.results import points
-from autograder.model.standing import Marks, Standing, Status
+from autograder.model.standing import ClassMarks, Standing, Status
 from autograder.model.text import some
 from autograder.source.notebook import name_for
 
@@ -63,7 +63,7 @@ def check_course(assignment: Assignment, folder: Path, lms: str) -> None:
         pass
 
 
-def write_marks(assignment: Assignment, folder: Path, marks: Marks) -> list[str]:
+def write_marks(assignment: Assignment, folder: Path, marks: ClassMarks) -> list[str]:
     """Write each mark, and the notebook that shows it. Returns what to tell staff."""
     written = 0
     strangers, waiting, different = [], [], []
@@ -200,7 +200,7 @@ def _flag(course: _Course, submission: Any) -> None:
     course.book.db.commit()
 
 
-def _write(course: _Course, assignment: Assignment, standing: Standing, marks: Marks) -> float:
+def _write(course: _Course, assignment: Assignment, standing: Standing, marks: ClassMarks) -> float:
     """Write one student's scores and notebook. Returns the mark that nbgrader now has."""
     book, student, name = course.book, standing.student, course.notebook.assignment.name
     submitted = course.folder(course.directory.submitted_directory, student)

@@ -14,7 +14,7 @@ from autograder.lms.nbgrader.marks import check_course, write_marks
 from autograder.lms.nbgrader.package import course_directory
 from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError
-from autograder.model.standing import Answer, Marks, Standing, Status, TaskMark
+from autograder.model.standing import Answer, ClassMarks, Standing, Status, TaskScore
 from tests.lms.nbgrader.samples import (
     answered,
     export,
@@ -111,11 +111,11 @@ def write(root, perceptron):
     def write(lost=(), policy=None, **fields):
         assignment = replace(perceptron.assignment, late=policy)
         tasks = tuple(
-            TaskMark(t.name, t.points * (t.name not in lost), t.points) for t in assignment.tasks
+            TaskScore(t.name, t.points * (t.name not in lost), t.points) for t in assignment.tasks
         )
         score, answers = sum(task.score for task in tasks), (Answer("why_xor", "Because.", 0),)
         usual = Standing("ada", "", Status.GRADED, score, tasks=tasks, answers=answers, attempts=1)
-        marks = Marks("nbgrader", [replace(usual, **fields)], lambda standing: None)
+        marks = ClassMarks("nbgrader", [replace(usual, **fields)], lambda standing: None)
         return "\n".join(write_marks(assignment, root, marks))
 
     return write
