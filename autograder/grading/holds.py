@@ -11,7 +11,7 @@ from autograder.model.code import Source, place_of
 from autograder.model.errors import NeedsAttention
 from autograder.model.results import TaskResult, Verdict, points
 from autograder.model.text import clipped
-from autograder.runner.loader import runs_as_written
+from autograder.source.check_files import runs_as_written
 from autograder.source.faked_passes import find_fakes
 
 _REMEDY = "Read the work, and put its mark under `override` in adjustments.csv."

@@ -9,8 +9,8 @@ from autograder.course.regions import regions
 from autograder.course.tested_answers import our_cells
 from autograder.course.variants import with_code
 from autograder.model.assignment import Task
-from autograder.runner.loader import module_paths, runs_as_written
 from autograder.runner.messages import StandIn, packed
+from autograder.source.check_files import module_paths, runs_as_written
 from autograder.source.statements import Names, compile_program, needed_for
 
 _FILENAME = "<our version>"

@@ -101,7 +101,10 @@ class Suite:
         files = [str(self.folder / path) for path in outside]
         arguments = files or [f"--ignore-glob={self.folder}/*", str(self.folder)]
         self._stopped: BaseException | None = KitError("pytest could not start.")
-        options = [*quiet_options(), "-pno:logging", "-pno:warnings", "--noconftest"]
+        options = [*quiet_options(), "-pno:logging", "-pno:warnings"]
+        if self._beside:
+            # A conftest.py may import the student's module, which is only in the sandbox.
+            options.append("--noconftest")
         pytest.main([*arguments, *options], [self, Fixtures()])
         if self._stopped:
             raise self._stopped
@@ -153,7 +156,9 @@ class Suite:
             return
         tests = {test.id: test for test in self._listed(new_sandbox, hidden=True)}
         tests |= {name: describe_test(item) for name, item in self._items.items()}
-        in_order = sorted(tests.values(), key=lambda test: self._paths.index(_path_of(test)))
+        in_order = list(tests.values())
+        if self._items:
+            in_order.sort(key=lambda test: self._paths.index(_path_of(test)))
         visible_files, hidden_files = self.materials.visible_checks, self.materials.hidden_checks
         hidden = {test.id for test in in_order if _path_of(test) in hidden_files}
         if visible_files.keys() & hidden_files.keys():

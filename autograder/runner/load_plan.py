@@ -16,7 +16,6 @@ from autograder.model.results import Note
 from autograder.model.text import clipped
 from autograder.runner.import_stubs import ImportRule
 from autograder.runner.limits import Interrupted
-from autograder.runner.loader import runs_as_written
 from autograder.runner.messages import (
     FINISHED,
     NO_STAND_IN,
@@ -29,7 +28,7 @@ from autograder.runner.messages import (
     StandIn,
     packed,
 )
-from autograder.source.check_files import imported_modules
+from autograder.source.check_files import imported_modules, runs_as_written
 from autograder.source.statements import Program, compile_program, needed_for
 
 SECONDS_TO_START = 60

@@ -17,7 +17,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from autograder.model.assignment import Assignment
 from autograder.runner import refusals
 from autograder.runner.import_stubs import (
     IMPORT_RULE,
@@ -38,6 +37,7 @@ from autograder.runner.messages import (
     unpacked,
 )
 from autograder.runner.scratch import Scratch
+from autograder.source.check_files import local_names, module_paths, runs_as_written
 from autograder.source.statements import ABSENT, STOP, Step
 
 Steps = Sequence[tuple[int, Step]]
@@ -62,22 +62,6 @@ class Undefined(Exception):
     @classmethod
     def blank(cls, name: str) -> "Undefined":
         return cls(f"{name} has no value yet. Put your answer in place of the three dots")
-
-
-def runs_as_written(assignment: Assignment) -> bool:
-    """Whether the code is loaded just as Python would, apart from statements that fail.
-
-    That is so for imported tests and notebooks, whose marks have to be those of their own tools.
-    Other assignments make the allowances of `Loader.run_forgivingly`.
-    """
-    return bool(assignment.tests or assignment.files or assignment.notebook)
-
-
-def module_paths(assignment: Assignment) -> tuple[str, ...]:
-    """Return the paths at which tests find the student's files."""
-    if assignment.files or assignment.notebook:
-        return assignment.files
-    return (f"{assignment.module}.py",)
 
 
 class Loader:
@@ -233,7 +217,7 @@ class StudentCode:
         steps = enumerate(unpacked(request.steps))
         self.use_steps([(at, step) for at, step in steps if at not in request.skip], progress)
         self._running: Position = FINISHED
-        self._import_rule = ImportRule(self.assignment.packages, _local_names(request))
+        self._import_rule = ImportRule(self.assignment.packages, local_names(self.assignment))
         scratch = Scratch.current
         assert scratch is not None
         self._take_over_imports(scratch)
@@ -431,15 +415,6 @@ def _hook_source_loader() -> None:
             usual(loader, module)
 
     SourceFileLoader.exec_module = exec_module  # type: ignore[assignment,method-assign]
-
-
-def _local_names(request: LoadRequest) -> set[str]:
-    """Return the names under which the assignment's own modules and packages can be imported."""
-    assignment = request.assignment
-    paths = [assignment.filename, *module_paths(assignment), *assignment.helpers]
-    if runs_as_written(assignment):
-        paths += [path for path in assignment.data if path.endswith(".py")]
-    return {part.removesuffix(".py") for path in paths for part in path.split("/")}
 
 
 def _share_classes(module: ModuleType, reference: ModuleType, ours: Collection[str]) -> None:

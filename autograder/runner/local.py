@@ -18,12 +18,12 @@ from autograder.runner import refusals, seeding, watchdog
 from autograder.runner.import_stubs import apply_import_rules
 from autograder.runner.limits import Interrupted, out_of_space
 from autograder.runner.load_plan import SECONDS_TO_START, Client, LoadPlan
-from autograder.runner.loader import module_paths
 from autograder.runner.messages import LoadRequest, Notes, Progress, PytestFiles, Reply, Request
 from autograder.runner.plain_data import Handle, plain
 from autograder.runner.proxy import CURRENT, Session, Student, TwoSandboxes
+from autograder.runner.runtime import Runtime
 from autograder.runner.scratch import Scratch, is_loaded_from
-from autograder.search.patching import PatchingRuntime
+from autograder.source.check_files import module_paths
 
 T = TypeVar("T")
 _PLOT_ALLOWANCE = 5
@@ -51,7 +51,7 @@ class InProcessClient(Client):
         plan: LoadPlan,
         path: Path,
         watchdog: watchdog.Watchdog,
-        new_runtime: Callable[[], AnyRuntime] = PatchingRuntime,
+        new_runtime: Callable[[], AnyRuntime] = Runtime,
     ) -> None:
         """The assignment's data lies beside `path`. Raises `Interrupted` if loading is hopeless."""
         super().__init__(plan)
@@ -232,16 +232,10 @@ def start_sandbox(sandbox: Callable[[], InProcessClient], filename: str) -> InPr
         ) from None
 
 
-def load(folder: Path, source: Source | Path | None = None) -> Student:
+def load(folder: Path, source: Source) -> Student:
     """Return the student's code as checks get it, with room for the longer runs of a plot."""
     assignment = read_assignment(folder)
-    try:
-        if not isinstance(source, Source):
-            file = source or folder / assignment.filename
-            source = Source(file.name, text := file.read_text("utf-8-sig"), text)
-        plan = LoadPlan.of(assignment, source.code, source.filename, source.cells)
-    except (OSError, SyntaxError, ValueError) as error:
-        raise Unloadable(f"Your file cannot be read: {error}") from None
+    plan = LoadPlan.of(assignment, source.code, source.filename, source.cells)
     limits = replace(assignment.limits, cpu_seconds=_PLOT_ALLOWANCE * assignment.limits.cpu_seconds)
     path = folder / assignment.filename
     sandbox = start_sandbox(

@@ -18,8 +18,9 @@ from types import ModuleType
 from typing import IO, Any, ClassVar, Self
 
 from autograder.runner import refusals
-from autograder.runner.loader import Stop, StudentCode, module_paths
-from autograder.runner.scratch import Scratch, is_loaded_from
+from autograder.runner.loader import Stop, StudentCode
+from autograder.runner.scratch import Scratch, take_modules_from
+from autograder.source.check_files import module_paths
 
 _REAL_POPEN = subprocess.Popen
 _HARMLESS_OPTIONS = {"-u", "-B", "-s", "-E", "-I", "-q"}
@@ -36,8 +37,8 @@ def programs_of(code: StudentCode) -> Iterator[list[BaseException]]:
         subprocess.Popen = _REAL_POPEN  # type: ignore[misc]
 
 
-class _Input(io.BytesIO):
-    """What the test writes to a program. It can still be read after the test has closed it."""
+class _Pipe(io.BytesIO):
+    """A program's input or output. It can still be read after its writer has closed it."""
 
     is_final = False
 
@@ -47,13 +48,6 @@ class _Input(io.BytesIO):
                 "a test cannot hold a dialogue with a running program. Give all its input at once"
             )
         return super().write(data)
-
-    def close(self) -> None:
-        pass
-
-
-class _Output(io.BytesIO):
-    """What a program prints. It can still be read after the program has closed it."""
 
     def close(self) -> None:
         pass
@@ -84,7 +78,7 @@ class Program:
         self._options = options
         self._folder = Path(options.get("cwd") or "").absolute()
         self._is_text = any(map(options.get, ("text", "encoding", "errors", "universal_newlines")))
-        self._input = _Input()
+        self._input = _Pipe()
         self._words = _words(args, options)[1:]
         while self._words and self._words[0] in _HARMLESS_OPTIONS:
             del self._words[0]
@@ -125,8 +119,8 @@ class Program:
         """Run the program, if it has not run yet. The check's own limits replace `timeout`."""
         if self.returncode is None:
             self._input.is_final = True
-            out = _Output()
-            err = out if self._options.get("stderr") == subprocess.STDOUT else _Output()
+            out = _Pipe()
+            err = out if self._options.get("stderr") == subprocess.STDOUT else _Pipe()
             # If it is stopped at a limit, leaving a `with` must not start it again.
             self.returncode = 1
             with chdir(self._folder), _as_new_process(self._input, out, err, self._options):
@@ -212,11 +206,7 @@ def _as_new_process(
     folder, environment = Scratch.current.folder, dict(os.environ)
     before = sys.stdin, sys.stdout, sys.stderr, sys.argv, sys.path[:]
 
-    def take_local_modules() -> dict[str, ModuleType]:
-        names = [name for name, module in sys.modules.items() if is_loaded_from(module, folder)]
-        return {name: sys.modules.pop(name) for name in names}
-
-    modules = {"__main__": sys.modules["__main__"], **take_local_modules()}
+    modules = {"__main__": sys.modules["__main__"], **take_modules_from(folder)}
     os.environ.update(options.get("env") or {})
     sys.stdin = io.TextIOWrapper(io.BytesIO(given.getvalue()), "utf-8")
     sys.stdout = io.TextIOWrapper(out, "utf-8", newline="\n", write_through=True)
@@ -225,7 +215,7 @@ def _as_new_process(
         yield
     finally:
         sys.stdin, sys.stdout, sys.stderr, sys.argv, sys.path[:] = before
-        take_local_modules()
+        take_modules_from(folder)
         sys.modules.update(modules)
         if os.environ != environment:
             os.environ.clear()

@@ -148,7 +148,8 @@ class Session:
         if score == 1 or (score is None and reply.value is True):
             return None
         if reply.error and RanOutOfTime.__name__ in reply.error.kinds:
-            failure = self._stopped(call, out_of_cpu(self.assignment.limits))
+            # A limit is told in our words alone, so it may be shown from beside hidden tests too.
+            failure, call.printed = self._stopped(call, out_of_cpu(self.assignment.limits)), ""
         elif reply.error:
             failure = self.failure_from(reply, call)
         elif reply.value is True:

@@ -8,11 +8,9 @@ they treat any other call.
 import importlib
 import inspect
 import io
-import linecache
 import os
-import re
 import sys
-import traceback
+from collections import ChainMap
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple
@@ -23,32 +21,30 @@ from typing import Any, NoReturn, Protocol
 
 import pytest
 from _pytest._io import TerminalWriter
-from _pytest.config import _prepareconfig
+from _pytest.config import ConftestImportFailure, _prepareconfig
 from _pytest.runner import runtestprotocol
 
 from autograder.model.assignment import FIXTURES_FILE
 from autograder.runner import refusals
 from autograder.runner.cells import Notebook
 from autograder.runner.diagnosis import PROBES_FILE, observe, read_probes
+from autograder.runner.failed_tests import find_last_call, in_words, is_students_error, scrubbed
 from autograder.runner.failures import Failure
 from autograder.runner.import_stubs import apply_import_rules_to_builtins
 from autograder.runner.judging import LIST_TESTS, PICTURES, Fixtures, describe_test, quiet_options
-from autograder.runner.last_call import find_last_call
 from autograder.runner.limits import Pauses
-from autograder.runner.loader import Stop, StudentCode, Undefined, module_paths, runs_as_written
-from autograder.runner.messages import LoadRequest, Remarks, Reply, Request, message_of
+from autograder.runner.loader import Stop, StudentCode, Undefined
+from autograder.runner.messages import LoadRequest, Remarks, Reply, Request
 from autograder.runner.plain_data import Handle, plain
 from autograder.runner.programs import programs_of
 from autograder.runner.proxy import Session
-from autograder.runner.scratch import Scratch, is_loaded_from
+from autograder.runner.scratch import Scratch, is_loaded_from, take_modules_from
 from autograder.runner.tripwires import Tripwires
-from autograder.source.check_files import imported_modules
-from autograder.source.statements import STOP
+from autograder.source.check_files import imported_modules, module_paths, runs_as_written
 
 _CLOCKS = {"time", "timeit", "datetime"}
 _PYTEST_SETTINGS = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS")
 _TEMPORARY = ".tmp"
-_USELESS_LINE = re.compile(r"\s*|\s*\+\s+(where|and)\s+<.*|.*\b[Uu]se .?-vv?\b.*")
 
 
 _started_ahead: list[tuple[pytest.Session, Any]] = []
@@ -158,7 +154,7 @@ class PytestSession:
         except (Stop, MemoryError, KeyboardInterrupt):
             raise
         except BaseException as error:
-            self._import_errors[""] = getattr(error, "cause", error)
+            self._import_errors[""] = _cause_of(error)
         self._following = dict(zip(self._items, [*self._items.values()][1:], strict=False))
 
     @contextmanager
@@ -177,7 +173,8 @@ class PytestSession:
                 if path not in self._missing and type(vars(module).get("__getattr__")) is partial:
                     del vars(module)["__getattr__"]
             for path in self._missing:
-                (self._scratch.folder / path).unlink(missing_ok=True)
+                if not self._code.has_stand_ins(path):
+                    (self._scratch.folder / path).unlink(missing_ok=True)
 
     def _load_with_placeholders(self, load: Callable[[Any], None], module: ModuleType) -> None:
         load(module)
@@ -199,9 +196,8 @@ class PytestSession:
             error = call.excinfo.value
             if isinstance(error, Stop | MemoryError):
                 raise error
-            is_wrapped = isinstance(error, pytest.Collector.CollectError) and error.__cause__
             path = node.nodeid.partition("::")[0] if node.path.is_file() else ""
-            self._import_errors[path] = is_wrapped or getattr(error, "cause", error)
+            self._import_errors[path] = _cause_of(error)
 
     @pytest.fixture(scope="session")
     def notebook(self) -> Notebook:
@@ -224,14 +220,15 @@ class PytestSession:
         if target == PICTURES:
             return self._notebook.pictures if self._notebook else dict
         if path == PROBES_FILE:
-            probes = read_probes(self._scratch.folder).values()
-            return partial(
-                observe, next(each[name] for each in probes if name in each), self._calls
-            )
+            probes = ChainMap(*read_probes(self._scratch.folder).values())
+            return partial(observe, probes[name], self._calls)
         return partial(self._judge, target)
 
     def _listing(self) -> tuple[list[Any], dict[str, str]]:
-        problems = {path: self._in_words(error) for path, error in self._import_errors.items()}
+        problems = {
+            path: in_words(error, self._code.filename, self._scratch)
+            for path, error in self._import_errors.items()
+        }
         return [describe_test(item) for item in self._items.values()], problems
 
     def note_crash(self, error: BaseException) -> None:
@@ -249,23 +246,23 @@ class PytestSession:
         """Run a test. With `find_call`, return only the student's call that it failed on."""
         if find_call:
             called = find_last_call(partial(self._run, test_id), self._code.filename)
-            return [self._scrubbed(text) for text in called]
+            return [scrubbed(text, self._scratch) for text in called]
         error = self._run(test_id)
         if error is None:
             return True
         refused = refusals.refusal_behind(error) or refusals.refusal_caught_by_student()
-        self._remarks = self._remarks._replace(refused=self._scrubbed(refused))
-        if isinstance(error, Failure) and not (error.function and self._crash):
+        self._remarks = self._remarks._replace(refused=scrubbed(refused, self._scratch))
+        if isinstance(error, Failure):
+            if error.function and self._crash:
+                raise self._crash
             detail, tables = error.detail, [astuple(table) for table in error.detail.tables]
             return detail.problem, detail.called, detail.returned, detail.expected, tables
-        if isinstance(error, Failure) and self._crash:
-            raise self._crash
         owner = getattr(error, "obj", None) if type(error) is AttributeError else None
         if any(owner is module for module, _ in self._code.modules):
             raise Undefined.missing(str(getattr(error, "name", "")))
-        if self._is_students_error(error):
+        if is_students_error(error, self._code.filename, self._scratch):
             raise error
-        return (self._in_words(error),)
+        return (in_words(error, self._code.filename, self._scratch),)
 
     def _run(self, test_id: str) -> BaseException | None:
         """Run a test through pytest's own hooks, and return the first thing that went wrong."""
@@ -309,6 +306,7 @@ class PytestSession:
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
         fixture = getattr(item, "_fixtureinfo", None)
         definitions = fixture.name2fixturedefs.get("student", ()) if fixture else ()
+        # A second definition is the instructor's own fixture of that name.
         if len(definitions) == 1 or not runs_as_written(self._assignment):
             with self._calls.check():
                 runtestprotocol(item, log=False, nextitem=nextitem)
@@ -341,52 +339,10 @@ class PytestSession:
                 return Undefined(f"{missing[id(value)]} was not handed in")
         return None
 
-    def _is_students_error(self, error: BaseException) -> bool:
-        """Whether the error came out of the student's code, and is not the test's own verdict."""
-        if isinstance(error, Undefined | MemoryError) or type(error).__name__ == "RanOutOfTime":
-            return True
-        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-        if isinstance(error, AssertionError | pytest.fail.Exception):
-            # A mock or a callback of the test's can fail it from beneath the student's code.
-            frames = frames[-1:]
-        theirs = {self._code.filename, *self._scratch.student_files}
-        return any(frame.f_code.co_filename in theirs for frame in frames)
-
-    def _in_words(self, error: BaseException) -> str:
-        """Say what pytest would, and quote the line of the test at which it stopped."""
-        said = message_of(error).strip()
-        if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
-            said = f"The test was skipped, and a skip is not a pass. {said}"
-        elif not isinstance(error, AssertionError | pytest.fail.Exception):
-            said = f"The test stopped with {type(error).__name__}: {said}"
-        lines = [line for line in said.split("\n") if not _USELESS_LINE.fullmatch(line)]
-        lines += map(str, getattr(error, "__notes__", ()))
-        if test_line := self._line_of_test(error):
-            lines.append(f"The test's line: {test_line}")
-        return self._scrubbed("\n".join(lines)) or "An assertion in the test failed."
-
-    def _line_of_test(self, error: BaseException) -> str:
-        """Return the innermost line of the instructor's that the error passed, if it is whole."""
-        for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
-            name = frame.f_code.co_filename
-            is_cell = name.startswith("<") and STOP in frame.f_globals
-            if name != self._code.filename and (is_cell or Path(name) in self._scratch.test_files):
-                line = linecache.getline(name, number).strip()
-                return line if line.count("(") == line.count(")") and len(line) < 200 else ""
-        return ""
-
-    def _scrubbed(self, text: str) -> str:
-        """Remove addresses and the grader's folders, which differ from run to run."""
-        text = text[:2000].replace(f"{self._scratch.folder}{os.sep}", "")
-        text = re.sub(r" at 0x[0-9a-fA-F]+| id='\d+'| from '[^']*'(?=>)", "", text)
-        return re.sub(r"<(?:built-in )?function (\S+)>", r"\1", text)
-
     def reload(self) -> None:
         """Run the student's files again, after an edit, and point the tests at what they define."""
         if self._import_errors:
-            for name, module in list(sys.modules.items()):
-                if is_loaded_from(module, self._scratch.folder):
-                    del sys.modules[name]
+            take_modules_from(self._scratch.folder)
             self._code.modules.clear()
             self._collect()
             return
@@ -439,6 +395,12 @@ class _Placeholder:
         self._fail()
 
     __call__ = __getitem__ = __iter__ = _fail
+
+
+def _cause_of(error: BaseException) -> BaseException:
+    """Unwrap the error in which pytest reports that a test file or a conftest.py did not load."""
+    is_wrapper = isinstance(error, pytest.Collector.CollectError | ConftestImportFailure)
+    return error.__cause__ if is_wrapper and error.__cause__ else error
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

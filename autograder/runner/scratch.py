@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -153,3 +154,9 @@ def is_loaded_from(module: object, folder: Path) -> bool:
     # A package with no __init__.py has a path but no file.
     places = [names.get("__file__"), *getattr(names.get("__path__"), "_path", ())]
     return any(isinstance(place, str) and place.startswith(str(folder)) for place in places)
+
+
+def take_modules_from(folder: Path) -> dict[str, ModuleType]:
+    """Remove from `sys.modules`, and return, the modules that were loaded from `folder`."""
+    names = [name for name, module in sys.modules.items() if is_loaded_from(module, folder)]
+    return {name: sys.modules.pop(name) for name in names}

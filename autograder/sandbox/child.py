@@ -18,7 +18,7 @@ from autograder.runner.limits import Pauses
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.messages import PytestFiles, Request
 from autograder.runner.plain_data import plain
-from autograder.runner.scratch import Scratch, is_loaded_from
+from autograder.runner.scratch import Scratch, take_modules_from
 from autograder.sandbox import codec
 from autograder.sandbox.preload import preload
 from autograder.sandbox.settings import SandboxSettings
@@ -67,9 +67,7 @@ def _warm_up_pytest() -> None:
             runtime.perform(Request("call", f"test_sample.py::{test}", [], [], first=True))
     scratch.remove()
     sys.path[:], sys.meta_path[:] = path, hooks
-    for name, module in list(sys.modules.items()):
-        if is_loaded_from(module, scratch.folder):
-            del sys.modules[name]
+    take_modules_from(scratch.folder)
     from autograder.runner.pytest_session import start_pytest_ahead
 
     start_pytest_ahead()

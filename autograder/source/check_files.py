@@ -18,6 +18,30 @@ _IMPORT = re.compile(rb"^[ \t]*(?:from +([\w.]+) +import +\(?([\w, ]*)|import +(
 _FIXTURE = re.compile(rb"\bstudent\b")
 
 
+def runs_as_written(assignment: Assignment) -> bool:
+    """Whether the code is loaded just as Python would, apart from statements that fail.
+
+    That is so for imported tests and notebooks, whose marks have to be those of their own tools.
+    Other assignments make the allowances of `Loader.run_forgivingly`.
+    """
+    return bool(assignment.tests or assignment.files or assignment.notebook)
+
+
+def module_paths(assignment: Assignment) -> tuple[str, ...]:
+    """Return the paths at which tests find the student's files."""
+    if assignment.files or assignment.notebook:
+        return assignment.files
+    return (f"{assignment.module}.py",)
+
+
+def local_names(assignment: Assignment) -> set[str]:
+    """Return the names under which the assignment's own modules and packages can be imported."""
+    paths = [assignment.filename, *module_paths(assignment), *assignment.helpers]
+    if runs_as_written(assignment):
+        paths += [path for path in assignment.data if path.endswith(".py")]
+    return {part.removesuffix(".py") for path in paths for part in path.split("/")}
+
+
 def imported_modules(files: Iterable[bytes]) -> set[str]:
     """List what these Python files import. `from a import b` gives both `a` and `a.b`."""
     found = set()

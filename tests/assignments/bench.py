@@ -8,9 +8,11 @@ from matplotlib import pyplot
 
 from autograder.course.variants import with_code
 from autograder.files import write_tree
+from autograder.model.assignment import read_assignment
 from autograder.runner.failures import Failure
 from autograder.runner.local import load
 from autograder.runner.proxy import CURRENT
+from autograder.student.work import read_work
 
 
 class Bench:
@@ -35,7 +37,7 @@ class Bench:
 
     def student(self, code=""):
         (self.folder / self.materials.assignment.filename).write_text(self.source(code), "utf-8")
-        return load(self.folder)
+        return load(self.folder, read_work(read_assignment(self.folder), self.folder))
 
     def problem(self, student, task):
         """What the first failing visible check of `task` says, or None."""

@@ -1,19 +1,75 @@
-"""Finds the call of the student's code on which an ordinary test failed, for the report."""
+"""Says why an ordinary test failed: whose error it was, in what words, and on which call.
+
+Throughout, `filename` is the name under which the student's code was compiled.
+"""
 
 import dis
 import inspect
+import linecache
+import os
+import re
 import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+import pytest
+
+from autograder.runner.loader import RanOutOfTime, Undefined
 from autograder.runner.messages import message_of
+from autograder.runner.scratch import Scratch
 from autograder.runner.values import as_python, shown
+from autograder.source.statements import STOP
 
 _MOST_CALLS = 300
 _LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_USELESS_LINE = re.compile(r"\s*|\s*\+\s+(where|and)\s+<.*|.*\b[Uu]se .?-vv?\b.*")
+
+
+def is_students_error(error: BaseException, filename: str, scratch: Scratch) -> bool:
+    """Whether the error came out of the student's code, and is not the test's own verdict."""
+    if isinstance(error, Undefined | MemoryError | RanOutOfTime):
+        return True
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if isinstance(error, AssertionError | pytest.fail.Exception):
+        # A mock or a callback of the test's can fail it from beneath the student's code.
+        frames = frames[-1:]
+    return any(frame.f_code.co_filename in {filename, *scratch.student_files} for frame in frames)
+
+
+def in_words(error: BaseException, filename: str, scratch: Scratch) -> str:
+    """Say what pytest would, and quote the line of the test at which it stopped."""
+    said = message_of(error).strip()
+    if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+        said = f"The test was skipped, and a skip is not a pass. {said}"
+    elif not isinstance(error, AssertionError | pytest.fail.Exception):
+        said = f"The test stopped with {type(error).__name__}: {said}"
+    lines = [line for line in said.split("\n") if not _USELESS_LINE.fullmatch(line)]
+    lines += map(str, getattr(error, "__notes__", ()))
+    test_line = _line_of_test(error, filename, scratch)
+    # One line of a longer statement would only puzzle.
+    if 0 < len(test_line) < 200 and test_line.count("(") == test_line.count(")"):
+        lines.append(f"The test's line: {test_line}")
+    return scrubbed("\n".join(lines), scratch) or "An assertion in the test failed."
+
+
+def _line_of_test(error: BaseException, filename: str, scratch: Scratch) -> str:
+    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+        name = frame.f_code.co_filename
+        is_test_cell = name != filename and name.startswith("<") and STOP in frame.f_globals
+        if is_test_cell or Path(name) in scratch.test_files:
+            return linecache.getline(name, number).strip()
+    return ""
+
+
+def scrubbed(text: str, scratch: Scratch) -> str:
+    """Remove addresses and the grader's folders, which differ from run to run."""
+    text = text[:2000].replace(f"{scratch.folder}{os.sep}", "")
+    text = re.sub(r" at 0x[0-9a-fA-F]+| id='\d+'| from '[^']*'(?=>)", "", text)
+    return re.sub(r"<(?:built-in )?function (\S+)>", r"\1", text)
 
 
 @dataclass
