@@ -366,7 +366,7 @@ class PytestSession:
         """Yield each name by which the instructor's code holds something of the student's."""
         theirs = [module for module, _ in self._code.modules]
         modules = [m for m in sys.modules.values() if is_loaded_from(m, self._scratch.folder)]
-        classes = {item.cls for item in self._items.values() if getattr(item, "cls", None)}  # type: ignore[attr-defined]
+        classes = set(filter(None, (getattr(item, "cls", None) for item in self._items.values())))
         for holder in [*(module for module in modules if module not in theirs), *classes]:
             for alias, value in list(vars(holder).items()):
                 for module in theirs:

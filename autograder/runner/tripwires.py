@@ -40,7 +40,9 @@ class Tripwires:
             *own_classes,
             *filter(None, map(sys.modules.get, _WATCHED_MODULES)),
         ]
-        places = [(o, name) for o in owners for name, value in vars(o).items() if callable(value)]
+        places: list[tuple[Any, str]] = [
+            (o, name) for o in owners for name, value in vars(o).items() if callable(value)
+        ]
         for module, names in _WATCHED_FUNCTIONS.items():
             places += [(importlib.import_module(module), name) for name in names]
         self._originals = [(owner, vars(owner), name, vars(owner)[name]) for owner, name in places]
