@@ -128,7 +128,8 @@ def _points(assignment: Assignment) -> str:
     each = ", ".join(
         f"{p.name}&nbsp;{points(p.points)}" for kind in parts for p in kind if p.points
     )
-    return f'<p class="points">{points(assignment.max_score)} points: {each}.</p>\n'
+    unit = "point" if assignment.max_score == 1 else "points"
+    return f'<p class="points">{points(assignment.max_score)} {unit}: {each}.</p>\n'
 
 
 def _contents(tokens: Sequence[Token]) -> Iterator[str]:

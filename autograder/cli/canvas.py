@@ -9,9 +9,8 @@ import typer
 
 from autograder.cli.arguments import Name
 from autograder.cli.grade import default_out
-from autograder.cli.progress import progress_bar
 from autograder.cli.publish import Web, web_page_if
-from autograder.cli.terminal import resumable, say, wrapped
+from autograder.cli.terminal import progress_bar, resumable, say, wrapped
 from autograder.course import Materials, find_course
 from autograder.files import command_line
 from autograder.model.results import points

@@ -4,6 +4,7 @@ A time is read rightly or not at all. Under a late policy, work with an unread t
 """
 
 import re
+import unicodedata
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta, timezone
 from functools import cache
@@ -79,19 +80,17 @@ def _certain_hour(text: str) -> datetime | None:
     words = re.findall(r"[^\s\d.,]+", text.casefold())
     meanings = [meaning for word in words for meaning in _month_names().get(word, ())]
     rivals = [language for language, month in meanings if month != time.month]
-    # The library drops accents, which turns one month's name into another's in some scripts.
-    if rivals and len(rivals) == len(meanings):
-        return None
     return time if all(_parsed(text, language) in (None, time) for language in rivals) else None
 
 
 def _parsed(text: str, *languages: str) -> datetime | None:
     import dateparser
 
+    # Left to normalise, the library drops accents, which turns March into January in Thai.
     time = dateparser.parse(
-        text,
+        unicodedata.normalize("NFC", text),
         languages=list(languages) or None,
-        settings={"STRICT_PARSING": True, "PARSERS": ["absolute-time"]},
+        settings={"STRICT_PARSING": True, "PARSERS": ["absolute-time"], "NORMALIZE": False},
     )
     return time if time and time.tzinfo is None else None
 

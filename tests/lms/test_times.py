@@ -35,7 +35,9 @@ from tests.lms.samples import ASSIGNMENT, WITH_DUE_DATE
         ("srijeda, 7. listopada 2026., 21:07", "10-07T21:07"),
         ("sobota, 7 listopada 2026, 21:07", "11-07T21:07"),
         ("7. lis 2026 21:07", None),
-        ("21 ਜੂਨ 2026, 9:07 PM", None),
+        ("21 ਜੂਨ 2026, 9:07 PM", "06-21T21:07"),
+        ("9 มี.ค. 2026, 12:07", "03-09T12:07"),
+        ("4 de marc\u0327o de 2026 2107", "03-04T21:07"),
     ],
 )
 def test_written_times(text, time):
