@@ -37,6 +37,16 @@ class _Record:
     steps: list[str] = field(default_factory=list)
 
 
+def refuse_moved_due_date(download: Download, assignment: Assignment, build: Path) -> None:
+    """Stop if the LMS calls no work late although the package that we built for it set a due date.
+
+    An assignment that staff made by hand may have no due date. Then the upload's steps ask.
+    """
+    roster = download.roster
+    if roster and roster.due_date_doubt and any((build / roster.lms).glob(f"{assignment.name}.*")):
+        raise KitError(roster.due_date_doubt)
+
+
 def set_upload_aside(out: Path) -> None:
     """Hide the last run's files before any mark changes, so an interruption leaves none stale."""
     if (out / UPLOAD_FOLDER).exists():

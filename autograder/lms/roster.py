@@ -61,9 +61,10 @@ class Roster:
     maximum: float | None = None
     """The LMS's full mark. None where the file gives none."""
     comment_heading: str = ""
-    first_step: str = ""
+    due_date_doubt: str = ""
+    """What to check, if the LMS has either a later due date than ours or none at all."""
     last_step: str = ""
-    """Anything that this file shows to be needed before the upload, and after it."""
+    """Anything that this file shows to be needed after the upload."""
     table: TableFile = field(default_factory=lambda: TableFile("", []))
     """The file's encoding and separator. Its rows are not kept."""
 

@@ -126,7 +126,8 @@ def write_upload(
     upload = Upload(folder, assignment, roster, rows, marking_of, page_of, history)
     steps = [*_on_scale(assignment, roster), *roster_format.write_upload(upload)]
     steps = [*steps, roster.last_step] if rows else ["There is nothing to upload yet."]
-    return list(filter(None, [roster.first_step, *notes, *_on_left_out(folder, left_out), *steps]))
+    notes += _on_left_out(folder, left_out)
+    return list(filter(None, [roster.due_date_doubt, *notes, *steps]))
 
 
 def select_rows(

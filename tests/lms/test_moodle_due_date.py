@@ -1,9 +1,12 @@
 """The course's due date is Wednesday 4 March 2026 at 23:59."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
+from autograder.classrun.upload import refuse_moved_due_date
+from autograder.files import write_tree
 from autograder.model.errors import KitError
 from tests.lms.samples import ASSIGNMENT, MOODLE_FILES, WITH_DUE_DATE, problems
 
@@ -65,9 +68,14 @@ def test_another_due_date_stops_the_run(read, rows, theirs):
     assert read(MOODLE_FILES, sheet(*rows), of=ASSIGNMENT).roster.entries
 
 
-def test_a_worksheet_that_shows_no_due_date_is_graded_by_ours_with_a_first_step(read, upload):
-    steps = upload(read(MOODLE_FILES, sheet(("", "6 10:00")), of=IN_NEW_YORK)).steps
-    assert steps.startswith("Check the due date in Moodle first. By ours, Wed 04 Mar 2026 23:59")
+def test_a_worksheet_that_shows_no_due_date_stops_the_run_if_we_set_one(read, upload, tmp_path):
+    download = read(MOODLE_FILES, sheet(("", "6 10:00")), of=IN_NEW_YORK)
+    both = "Moodle's due date is Fri 06 Mar 2026 10:00 or later, or not set.*Wed 04 Mar 2026 23:59"
+    refuse_moved_due_date(download, IN_NEW_YORK, tmp_path)
+    assert re.match(both, upload(download).steps)
+    write_tree(tmp_path / "moodle", {"perceptron.mbz": b""})
+    with pytest.raises(KitError, match=both):
+        refuse_moved_due_date(download, IN_NEW_YORK, tmp_path)
 
 
 def test_later_dates_are_extensions_even_for_most_of_the_class(read):

@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 
 from autograder.gradebook.late import course_zones, other_due_date, require_same_due_date
 from autograder.lms.times import written_time
-from autograder.model.assignment import SPEC_FILE, Assignment, LatePolicy
+from autograder.model.assignment import Assignment, LatePolicy
 from autograder.model.text import clipped, some
 
 # An extension is the only part of a status with a year. Its date follows a colon or the words.
@@ -88,21 +88,22 @@ def check_due_date(timings: Sequence[Timing], assignment: Assignment) -> bool:
 
 
 def doubt_on_due_date(timings: Sequence[Timing], assignment: Assignment) -> str:
-    """Return a step for when we find work late, and the worksheet shows no due date at all.
+    """Say what to check if we find work late, and the worksheet shows no due date at all.
 
     Moodle writes the same worksheet if it has no due date, and if its date has not yet come.
     """
     policy = assignment.late
     if policy is None or _shows_a_due_date(timings):
         return ""
-    plain = (t for t in timings if not granted_extension(t.status))
-    if not (late := [t.name for t in plain if t.submitted_at and t.submitted_at > policy.due]):
+    times = ((t.name, t.submitted_at) for t in timings if not granted_extension(t.status))
+    late = {name: time for name, time in times if time and time > policy.due}
+    if not late:
         return ""
-    return (
-        f"Check the due date in Moodle first. By ours, {policy.due:%a %d %b %Y %H:%M}, the work of "
-        f"{some(late)} is late, but Moodle calls nothing late. If you moved the date there, change "
-        f"`due` in {SPEC_FILE} and run this again. {_REMEDY}"
+    theirs = (
+        f"is {max(late.values()):%a %d %b %Y %H:%M} or later, or not set (the work of "
+        f"{some(list(late))} is on time there)"
     )
+    return str(other_due_date(assignment, "Moodle", theirs, _REMEDY))
 
 
 def _shows_a_due_date(timings: Sequence[Timing]) -> bool:

@@ -203,7 +203,7 @@ def read_roster(sheet: RosterFile) -> Roster:
         sheet.headings[at.grade],
         _maximum(sheet, rows, at.maximum),
         "" if at.comments is None else sheet.headings[at.comments],
-        first_step=doubt_on_due_date(timings, assignment),
+        due_date_doubt=doubt_on_due_date(timings, assignment),
         last_step=_RELEASE if at.has_workflow else "",
     )
 
