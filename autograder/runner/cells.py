@@ -5,11 +5,12 @@ in place of each test cell and read-only cell, and one that was deleted is put b
 """
 
 import ast
+import io
 import linecache
 import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from functools import lru_cache
 from traceback import walk_tb
@@ -20,16 +21,11 @@ from _pytest.assertion.rewrite import rewrite_asserts
 
 from autograder.runner.kernel import Kernel, as_pictures
 from autograder.runner.loader import RanOutOfTime, Stop, StudentCode, Undefined
-from autograder.runner.messages import message_of
 from autograder.source.notebook import Role, pictures_to_show
 from autograder.source.statements import Names
 
 _SIDE_EFFECT = re.compile(r"import|seed|random|get_ipython|\bos\.|\bsys\.|open\(|save|\.to_")
 _ONLY_SHOWS = re.compile(r"\.(?:head|tail|describe|info|value_counts|sample|plot|hist|corr|mean)\b")
-_FUNCTION = re.compile(r"<(?:function|built-in function|ufunc) '?([\w.]+)[^>]*>")
-_ABOUT_A_TOOL = re.compile(
-    r"\s*\+\s+(?:where|and)\s+<(?:function|built-in|bound|ufunc|module|class)"
-)
 
 
 class OurCell(NamedTuple):
@@ -119,7 +115,11 @@ class Notebook:
         if self._code.our_cells and own and all(map(self._is_untouched, own)):
             raise Undefined("The answer cell above this test is not filled in yet")
         if test.errors and test.failed_line not in (hidden_lines or ()):
-            raise self._as_verdict(self._cause(test, self._steps[:position], own))
+            error = self._cause(test, self._steps[:position], own)
+            files = {frame.f_code.co_filename for frame, _ in walk_tb(error.__traceback__)}
+            if isinstance(error, NameError) and error.name and self._code.filename not in files:
+                raise Undefined.missing(error.name, "Your notebook")
+            raise error
         return _partial_credit(test.value, points)
 
     def pictures(self, cells: Rows = ()) -> dict[str, list[str]]:
@@ -230,13 +230,15 @@ class Notebook:
         is_test = step.ours.role == Role.TEST
         if is_test:
             self._replaced = set()
+        # What a teaching cell prints would be reported as the student's own output.
+        output = _failing_on_stderr(filename) if is_test else redirect_stdout(io.StringIO())
         try:
-            for line, compiled in _compiled(code, filename, is_test):
-                step.failed_line = line
-                with self._code.statement(f"{position}:{line}") as may_run:
-                    if not may_run:
-                        raise RanOutOfTime
-                    with _failing_on_stderr(filename if is_test else ""):
+            with output:
+                for line, compiled in _compiled(code, filename, is_test):
+                    step.failed_line = line
+                    with self._code.statement(f"{position}:{line}") as may_run:
+                        if not may_run:
+                            raise RanOutOfTime
                         step.value = eval(compiled, self._names)
         except (Stop, KeyboardInterrupt, MemoryError):
             raise
@@ -265,28 +267,6 @@ class Notebook:
                     error = earlier
                     missing = error.name if isinstance(error, NameError) else None
         return error
-
-    def _as_verdict(self, error: BaseException) -> BaseException:
-        """Word an error that the test raised itself, so that it is not taken for the student's."""
-        frames = [(f.f_code.co_filename, line) for f, line in walk_tb(error.__traceback__)]
-        if isinstance(error, RanOutOfTime) or any(
-            name == self._code.filename for name, _ in frames
-        ):
-            return error
-        if isinstance(error, NameError) and error.name:
-            return Undefined.missing(error.name, "Your notebook")
-        in_cells = [linecache.getline(*frame).strip() for frame in frames if " cell " in frame[0]]
-        said = [f"The test fails at: {in_cells[-1]}"] if in_cells else []
-        message = message_of(error).strip()
-        if not isinstance(error, AssertionError):
-            message = f"{type(error).__name__}: {message}"
-        # pytest also explains where each function that the test calls has come from.
-        for line in message.split("\n"):
-            if not _ABOUT_A_TOOL.match(line) and line not in ("assert False", "assert np.False_"):
-                said.append(_FUNCTION.sub(r"\1", line))
-        verdict = AssertionError("\n".join(said))
-        verdict.__cause__ = error
-        return verdict
 
     def _lost_by(self, error: BaseException, step: _Step) -> set[str]:
         """The names that a cell did not set because of an error, with `*` after a bare `raise`."""
@@ -376,13 +356,11 @@ def _failing_on_stderr(filename: str) -> Iterator[None]:
                 complaints.append(text)
             return stream.write(text)
 
-    if filename:
-        sys.stderr = Listener()
+    sys.stderr = Listener()
     try:
         yield
     finally:
-        if filename:
-            sys.stderr = stream
+        sys.stderr = stream
     if complaints:
         raise AssertionError("".join(complaints).strip())
 

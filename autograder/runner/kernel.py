@@ -102,7 +102,8 @@ class Kernel:
             )
 
     def system(self, line: str) -> None:
-        print(*self.getoutput(line), sep="\n")
+        for printed in self.getoutput(line):
+            print(printed)
 
     def getoutput(self, line: str) -> list[str]:
         """Do what a shell line does to files. There is no shell, and a failure never raises."""
