@@ -278,6 +278,13 @@ def test_a_worksheet_in_any_language(read, upload, language, shape):
     assert ("Released" in sent.steps) == ("workflow" in shape)
 
 
+def test_a_worksheet_that_is_only_partly_translated(read):
+    roster = translated({"in": "Consegnato"}, [("in", ITALIAN[0])] * 3)
+    for place, heading in ((3, "Status"), (4, "Grade"), (6, "Grade can be changed")):
+        roster = roster.replace(f"見出し{place}", heading)
+    assert authors(read(MOODLE_FILES, roster)) == {"4": "sam1", "5": "sam2", "2": "zoe"}
+
+
 def test_groups_in_another_language(read):
     roster = translated({"in": "Consegnato"}, [("in", ITALIAN[0])] * 2, after=["Gruppo {}"])
     files = {"Gruppo 5_4_assignsubmission_file/a.py": "zoe"}

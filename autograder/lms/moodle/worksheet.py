@@ -30,6 +30,13 @@ NEVER = "-"
 
 _TIME = re.compile(r"\d{4}\D.*\d ?[:.h] ?\d\d")
 _REMARK = re.compile("[(（]")
+_MAIN_HEADINGS = (
+    "Identifier",
+    "Status",
+    "Grade",
+    "Last modified (submission)",
+    "Last modified (grade)",
+)
 _LONGEST_TIME = 60
 _NO = re.compile(r"n.{0,3}|false|ei|hayır|không|tidak|όχι|не|нет|ні|לא|لا|否|いいえ|아니[오요]")
 _LOCKED = "Moodle says that their grade cannot be changed: it is locked or overridden there"
@@ -67,7 +74,7 @@ class WorksheetColumns:
     comments: int | None
 
 
-def is_english(sheet: RosterFile) -> bool:
+def has_english_headings(sheet: RosterFile) -> bool:
     return bool(sheet.columns("Last modified (grade)", "Grade can be changed", "Identifier"))
 
 
@@ -174,12 +181,14 @@ def _is_time(cell: str) -> bool:
 
 
 def is_roster(sheet: RosterFile) -> bool:
-    return is_english(sheet) or by_order(sheet) is not None
+    return has_english_headings(sheet) or by_order(sheet) is not None
 
 
 def read_roster(sheet: RosterFile) -> Roster:
     """Read the worksheet. Raise `KitError` if it shows a due date other than the late policy's."""
-    at = None if is_english(sheet) else by_order(sheet)
+    # An incomplete language pack leaves some headings in English, so one or two prove nothing.
+    is_translated = len(sheet.columns(*_MAIN_HEADINGS)) < len(_MAIN_HEADINGS) - 1
+    at = by_order(sheet) if is_translated else None
     at = at or by_heading(sheet)
     rows, assignment = sheet.student_rows(None), sheet.assignment
     timings = [
