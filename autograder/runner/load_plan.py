@@ -66,10 +66,13 @@ class LoadPlan:
         cls, assignment: Assignment, code: str, filename: str, cells: tuple[CellStart, ...] = ()
     ) -> "LoadPlan":
         """Compile `code` as this assignment needs it. Raises SyntaxError as Python would."""
-        starts: tuple[int, ...] = ()
         if runs_as_written(assignment):
             starts = tuple(cell.first_line for cell in cells if cell.path) or (1,)
-        return cls(assignment, compile_program(code, filename, starts), filename, cells=cells)
+            program = compile_program(code, filename, starts)
+        else:
+            # Intake has just made this very call, and its result is cached.
+            program = compile_program(code, filename)
+        return cls(assignment, program, filename, cells=cells)
 
     def with_tests(self, tests: PytestFiles | None) -> "LoadPlan":
         """Return a plan for another sandbox. It learns from this one, and passes nothing back."""
