@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 
 from autograder.authoring.leaks import holds_reference
 from autograder.course import Materials
-from autograder.model.assignment import names_test
+from autograder.model.assignment import FIXTURES_FILE, names_test
 from autograder.source.statements import FUNCTIONS, is_main_guard
 
 Fault = tuple[ast.AST, str]
@@ -27,34 +27,35 @@ def check_file_findings(materials: Materials) -> list[str]:
 
 def reference_import_findings(materials: Materials, hidden_files: Collection[str]) -> Iterator[str]:
     """Student code runs beside these files of hidden tests, and can import whatever they do."""
-    private = materials.files_beside_student(hidden=True)
-    modules = {path for path in materials.private if path.endswith(".py") and path in private}
-    waiting, seen = sorted(hidden_files), set(hidden_files)
-    while waiting:
-        path = waiting.pop()
-        # A module can be named in a string too, as in import_module("solution").
-        words = set(re.findall(r"\w+", " ".join(_imports_and_strings(private[path]))))
-        for module in sorted(modules - seen):
-            if module.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2] in words:
-                seen.add(module)
-                waiting.append(module)
-                if module not in materials.public and holds_reference(materials, private[module]):
-                    yield (
-                        f"solutions/{materials.assignment.name}/{path} imports {module}, which "
-                        "holds the reference. These tests run beside the student's code, which "
-                        "could import it too. Write the expected values into the tests or a data "
-                        "file, or give only plain data to the `student` fixture, and then delete "
-                        "the import."
-                    )
+    files = materials.files_beside_student(hidden=True)
+    private = {path for path in files if path.endswith(".py") and path not in materials.public}
+    for path in sorted(hidden_files):
+        # pytest loads a conftest.py for the tests, and fixtures.py takes its place.
+        seen = {path, *(file for file in files if file.endswith(("conftest.py", FIXTURES_FILE)))}
+        waiting = list(seen)
+        while waiting:
+            words = _module_words(files[waiting.pop()])
+            named = {module for module in private - seen if _module_name(module) in words}
+            waiting += named
+            seen |= named
+        for module in sorted(seen & private - {path}):
+            if holds_reference(materials, files[module]):
+                yield (
+                    f"solutions/{materials.assignment.name}/{path} imports {module}, which holds "
+                    "the reference. These tests run beside the student's code, which could import "
+                    "it too. Write the expected values into the tests or a data file, and delete "
+                    f"{module}. Or use the `student` fixture, and give it only plain data."
+                )
 
 
-def _imports_and_strings(code: bytes) -> Iterator[str]:
-    for node in ast.walk(ast.parse(code)):
-        match node:
-            case ast.Import() | ast.ImportFrom():
-                yield ast.unparse(node)
-            case ast.Constant(str(text)) if " " not in text:
-                yield text
+def _module_words(code: bytes) -> set[str]:
+    """The words on the lines that import, as `import a.b` and `import_module("a")` do."""
+    lines = re.findall(r".*(?:import|run_path|run_module).*", code.decode(errors="replace"))
+    return set(re.findall(r"\w+", " ".join(lines)))
+
+
+def _module_name(path: str) -> str:
+    return path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
 
 
 def _differing_copies(materials: Materials) -> Iterator[str]:

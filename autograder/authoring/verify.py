@@ -203,12 +203,14 @@ class _Verifier:
         yield from self._full_marks(worker, {}, self._reference, marking)
 
     def _the_visible_set(self, worker: Worker) -> Iterator[str]:
-        """Ordinary tests share their state and files, and students run only the visible ones."""
+        """Tests that run beside student code share their state and files with it and each other."""
         materials = self._materials
-        if not materials.assignment.tests or not materials.hidden_checks:
+        if not materials.hidden_checks:
             return
-        yield from reference_import_findings(materials, materials.hidden_checks)
-        if not materials.visible_checks:
+        beside = [check for check in worker.checks() if check.beside]
+        hidden_files = {check.id.partition("::")[0] for check in beside if check.hidden}
+        yield from reference_import_findings(materials, hidden_files)
+        if all(check.hidden for check in beside):
             return
         visible = replace(materials, visible_only=True)
         with closing(Worker(visible, ConfinementPolicy.OPTIONAL)) as alone:

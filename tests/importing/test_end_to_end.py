@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from autograder.authoring.release import release_files, solution_files
-from autograder.authoring.scaffold import write_assignment
+from autograder.authoring.scaffold import create_assignment, write_assignment
 from autograder.course import Course
 from autograder.files import write_tree
 from autograder.grading.workers import Worker
@@ -95,3 +95,19 @@ def test_what_the_last_release_imported_still_works(tmp_path, name, right, wrong
     answer = materials.reference_submission
     mistaken = {path: code.replace(right, wrong) for path, code in answer.items()}
     assert scores(materials, answer, mistaken) == expected
+
+
+@pytest.mark.parametrize(("argument", "faults"), [("[1, 2]", 0), ("Numbers()", 1)])
+def test_only_a_check_that_is_judged_outside_may_import_the_reference(tmp_path, argument, faults):
+    course = empty_course(tmp_path)
+    create_assignment(course, "stats")
+    private = course.private_folder("stats")
+    (private / "model.py").write_text((private / "stats.py").read_text())
+    (private / "test_hidden.py").write_text(
+        "import pytest\nimport model\n\nclass Numbers:\n    def __len__(self): return 2\n"
+        "    def __iter__(self): return iter([1, 2])\n\n"
+        "@pytest.mark.task('mean')\ndef test_it(student):\n"
+        f"    assert student.mean({argument}) == model.mean([2, 1])\n"
+    )
+    found = findings(course, "stats")
+    assert ["holds the reference" in finding for finding in found] == [True] * faults
