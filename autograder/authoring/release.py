@@ -215,6 +215,9 @@ def refresh_stubs(course: Course, materials: Materials) -> tuple[Path, ...]:
     record = course.private_folder(name) / STUB_DIGEST_FILE
     # A file with one of these digests is a stub that we wrote, and that nobody has edited.
     recorded = record.read_text("utf-8-sig", "replace").split() if record.exists() else []
+    # The course's own pytest.ini finds only files that are called test_visible*.py.
+    if materials.assignment.tests and not materials.assignment.notebook:
+        write_tree(course.public_folder(name), _pytest_settings(materials))
     with_work = []
     for relative, fresh in stubs.items():
         path = course.public_folder(name) / relative

@@ -10,10 +10,16 @@ import pytest
 from matplotlib import pyplot
 
 from autograder.files import write_tree
+from autograder.model.assignment import read_assignment
+from autograder.runner import local
 from autograder.runner.failures import Failure
-from autograder.runner.local import load
+from autograder.student.work import read_work
 
 OR = {(0, 0): 0, (0, 1): 1, (1, 0): 1, (1, 1): 1}
+
+
+def load(folder):
+    return local.load(folder, read_work(read_assignment(folder), folder))
 
 
 @pytest.fixture

@@ -102,6 +102,7 @@ def test_only_a_check_that_is_judged_outside_may_import_the_reference(tmp_path, 
     course = empty_course(tmp_path)
     create_assignment(course, "stats")
     private = course.private_folder("stats")
+    (private / "variants.toml").unlink()
     (private / "model.py").write_text((private / "stats.py").read_text())
     (private / "test_hidden.py").write_text(
         "import pytest\nimport model\n\nclass Numbers:\n    def __len__(self): return 2\n"
