@@ -132,9 +132,7 @@ def _convert(entries: Entries, book: Gradebook, version: int) -> None:
         identities[student] = Identity(
             "0" if record["enrolment"] else "", newest[:FINGERPRINT_LENGTH]
         )
-    strays = {
-        s.student for s in submissions.values() if s.origin.unmatched and s.origin.filed_by_hand
-    }
+    strays = {s.student for s in submissions.values() if s.why_unmatched}
     strays |= {row.name for row in book.mapping} - {s.student for s in submissions.values()}
     for key, old in entries["decision"].items():
         names_files = old["topic"] in (Field.ATTEMPT, Field.OWNER)

@@ -163,10 +163,16 @@ class Record:
 
     @property
     def is_stray(self) -> bool:
-        """Whether this is only a file that has no owner, and whose name need not be a person's."""
+        """Whether this is no student, but only work that has no owner."""
         if self.enrolment or not self.attempts:
             return False
-        return all(a.origin.unmatched and a.origin.filed_by_hand for a in self.attempts)
+        return all(attempt.origin.unmatched and attempt.problem for attempt in self.attempts)
+
+    def doubts(self, excusal: "Decision") -> bool:
+        """Whether an excusal was for a student who is now a stray file, or the other way round."""
+        if excusal.sets_aside:
+            return bool(self.enrolment) or self.student != excusal.student
+        return excusal.field is Field.EXCUSED and excusal.value == "yes" and self.is_stray
 
     def attempt(self, number: float | None) -> Attempt | None:
         return next((attempt for attempt in self.attempts if attempt.number == number), None)
@@ -292,9 +298,9 @@ class Decision:
         return bool(self.value or self.conflicts)
 
     @property
-    def meaning(self) -> tuple[str, str, str]:
+    def meaning(self) -> tuple[str, str, str, bool]:
         """This is equal for two decisions that say the same."""
-        return self.value, self.out_of, self.picked
+        return self.value, self.out_of, self.picked, self.sets_aside
 
     @property
     def choices(self) -> list[str]:
@@ -307,10 +313,6 @@ class Decision:
         if self.field is Field.ANSWER_COMMENT:
             return f"{self.question} comment"
         return self.question or self.field
-
-    def was_for_a_stray_of(self, student: str, is_enrolled: bool) -> bool:
-        """Whether this set aside a stray file, which has since turned out to be this student's."""
-        return self.sets_aside and (is_enrolled or student != self.student)
 
 
 def scale_of(about: Assignment | Question) -> str:

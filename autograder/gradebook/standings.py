@@ -53,7 +53,7 @@ def why_no_zeros(book: Gradebook) -> str:
     """Say why work that seems to be missing may be here after all. Empty if it cannot be."""
     for student, record in book.records.items():
         is_unmatched = any(attempt.origin.unmatched for attempt in record.attempts)
-        if is_unmatched and not (book.is_excused(student) or book.value(student, Field.OVERRIDE)):
+        if is_unmatched and not book.is_excused(student):
             return "a file with no known owner may be it"
         # An e-mail from one member does not undo what the group handed in to the LMS.
         last = max(record.attempts, key=lambda a: (a.origin.sequence or 0, a.number), default=None)
@@ -82,11 +82,13 @@ def cause_to_check(decision: Decision, record: Record, assignment: Assignment) -
     if decision.conflicts:
         values = " and ".join(clipped(value, 40) for value in decision.choices)
         return f"Two entries are in conflict over `{decision.subject}`: {values}."
-    if decision.was_for_a_stray_of(record.student, bool(record.enrolment)):
+    if record.doubts(decision) and record.is_stray:
         return (
-            f"{decision.student} was excused while nobody was known to own that file, which is now "
-            "this student's. Is the student excused?"
+            "This student was excused, but is not on the roster under this name. Say who they are "
+            "in mapping.csv, or confirm `excused` to set the work aside."
         )
+    if record.doubts(decision):
+        return f"{decision.student} was set aside, but is this student's work. Are they excused?"
     moves_points = field is Field.OVERRIDE or (field is Field.ADJUST and decision.value != "0")
     if moves_points and out_of != scale_of(assignment):
         return (

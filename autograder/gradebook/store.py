@@ -256,9 +256,7 @@ class Gradebook:
         """Whether staff have excused the student here, whatever a roster says."""
         if self.value(student, Field.EXCUSED) != "yes":
             return False
-        decision = self.history(student, Field.EXCUSED)[-1]
-        person = self.owners.people.get(student)
-        return not decision.was_for_a_stray_of(student, bool(person and person.rows))
+        return not self.record(student).doubts(self.history(student, Field.EXCUSED)[-1])
 
     def all_in_force(self, student: str) -> list[Decision]:
         """Return the decision in each of a student's cells, for any of their attempts."""

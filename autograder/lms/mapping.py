@@ -45,12 +45,8 @@ def read_mapping(path: Path) -> MappingFile:
 
 def proposed_mapping(book: Gradebook) -> bytes | None:
     """Return a mapping file with the rows so far and a row for each unmatched file, if any is."""
-    unmatched = {
-        files.name_for_mapping: files
-        for files in book.owners.files
-        if files.why_unmatched and not book.is_excused(files.owners[0].student)
-    }
-    if not unmatched:
+    unmatched = {f.name_for_mapping: f for f in book.owners.files if f.why_unmatched}
+    if all(book.is_excused(files.owners[0].student) for files in unmatched.values()):
         return None
     rows = [[_FILE, _STUDENT, "name in the download", "name on the roster", "why"]]
     rows += [[r.file, r.student] for r in book.mapping if r.source == book.settings.mapping_source]

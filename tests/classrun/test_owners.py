@@ -111,6 +111,31 @@ def test_setting_a_stray_file_aside_does_not_excuse_its_owner_unasked(staff, ans
     assert (uploaded(staff.out), staff.result.needing_attention) == (upload, [])
 
 
+@pytest.mark.parametrize("cells", [{"excused": "yes"}, {"override": "17"}])
+def test_a_decision_is_not_left_on_a_name_that_the_roster_lacks(staff, cells):
+    staff.grade({"Ann Lee.py": "5", "bob.py": "9"})
+    staff.decide("Ann Lee", **cells)
+    staff.grade({"Ann Lee.py": "5", "bob.py": "9"}, ROSTER, missing_zero=True)
+    assert (uploaded(staff.out), "mapping-proposed.csv" in staff.notes) == ({"2": 9}, True)
+    staff.map("Ann Lee,1")
+    staff.grade({}, ROSTER, missing_zero=True)
+    assert not staff.result.needing_attention
+    assert uploaded(staff.out).get("1") == (17 if "override" in cells else None)
+
+
+def test_a_file_stays_set_aside_while_rosters_come_and_go(staff):
+    files = {"notes.py": "5", "bob.py": "9"}
+    staff.grade(files)
+    staff.decide("notes", excused="yes")
+    staff.grade(files, ROSTER)
+    assert staff.row("notes")["excused"] == "[check] yes"
+    staff.decide("notes", excused="yes")
+    for number, roster in enumerate([ROSTER, None, None, ROSTER]):
+        staff.decide("2", notes=f"Edit {number}")
+        assert staff.grade(files, roster, missing_zero=True)["1"] == 0
+        assert not staff.result.needing_attention
+
+
 def test_another_assignments_worksheet_does_not_swap_decisions(staff):
     files = {"ann@example.com.py": "5", "bob@example.com.py": "10"}
     staff.grade(files, worksheet((1, "ann", "", 9), (2, "bob", "", 9)))

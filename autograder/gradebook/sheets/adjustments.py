@@ -41,7 +41,7 @@ from autograder.gradebook.store import Gradebook
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
-from autograder.model.standing import Standing
+from autograder.model.standing import Standing, Status
 from autograder.model.text import clipped, some
 from autograder.tables import bare_id, csv_bytes, heading_key, loose_id, number
 
@@ -119,6 +119,8 @@ def adjustments_csv(
         if student in book.decisions:
             decisions = [book.in_force(student, c.field, files, c.question) for c in columns]
         shows = tuple(decision.number for decision in decisions if decision)
+        is_set_aside = any(d and d.sets_aside and not record.doubts(d) for d in decisions)
+        is_stray = record.is_stray or is_set_aside
         who = record.identity.roster_ids
         is_fragile = numbers[loose_id(student)] > 1 or _FRAGILE_ID.fullmatch(student)
         return [
@@ -127,7 +129,7 @@ def adjustments_csv(
             *(cell(record, decision) if decision else "" for decision in decisions),
             counted or "",
             " | ".join(_described(book, student, attempt, rules) for attempt in record.attempts),
-            RowVersion(state, scales, attempts, counted, shows, who, record.is_stray),
+            RowVersion(state, scales, attempts, counted, shows, who, is_stray),
         ]
 
     headings = [_STUDENT, _NAME, *(c.heading for c in columns), _MARKED_ATTEMPT, _ATTEMPTS, VERSION]
@@ -247,8 +249,7 @@ def _take_row(merge: Merge, record: Record, written: str, row: _SavedRow) -> Non
             picked = arrived.fingerprint if arrived else ""
             entry = replace(entry, picked=version.attempts.get(int(number(cell) or 0), picked))
         elif field is Field.EXCUSED:
-            is_stray = record.is_stray if version.shows is None else version.is_stray
-            entry = replace(entry, sets_aside=is_stray)
+            entry = replace(entry, sets_aside=_was_stray(book, record, version))
         elif column.maximum and not entry.out_of and not _is_current(column, merge.assignment):
             entry = replace(entry, out_of=f"{question}/{points(column.maximum)}/")
         elif field in ABOUT_FILES and field not in ABOUT_AN_ANSWER and counted != shown:
@@ -263,6 +264,14 @@ def _take_row(merge: Merge, record: Record, written: str, row: _SavedRow) -> Non
     unexplained = book.value(student, Field.OVERRIDE) and not book.in_force(student, Field.REASON)
     if unexplained and taken & {Field.OVERRIDE, Field.REASON}:
         raise CellFault(f"{Field.REASON}: is empty. Say why the mark is overridden.")
+
+
+def _was_stray(book: Gradebook, record: Record, version: RowVersion) -> bool:
+    """Whether the row's editor saw it as work that has no owner."""
+    if version.shows is not None:
+        return version.is_stray
+    reported = book.reported.get(record.student)
+    return record.is_stray and not (reported and reported.status is Status.GRADED)
 
 
 def _guessed_version(book: Gradebook, record: Record, row: _SavedRow) -> RowVersion:

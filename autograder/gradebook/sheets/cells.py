@@ -72,6 +72,7 @@ class RowVersion:
     who: str = ""
     """See `Identity.roster_ids`."""
     is_stray: bool = False
+    """The row is for work that has no owner, so `excused` sets that aside."""
     answer: str = ""
     """In the sheet of answers, a digest of the answer and one of the marks that it had."""
     editor: str = ""
@@ -293,8 +294,7 @@ def _is_untouched(entry: Decision, shown: Decision | None) -> bool:
     """Whether a cell says just what it said when its sheet was written."""
     if shown is None:
         return not entry.value
-    confirms_excusal = shown.sets_aside and not entry.sets_aside
-    return entry.meaning == shown.meaning and not (shown.conflicts or confirms_excusal)
+    return entry.meaning == shown.meaning and not shown.conflicts
 
 
 def _in_conflict(entry: Decision, last: Decision) -> Decision | None:
