@@ -83,8 +83,8 @@ def grade_class(
     folder.refuse_foreign_folder(out)
     with open_gradebook(out, materials.assignment) as book:
         book.settings = replace(book.settings, missing_zero=options.missing_zero)
-        if options.purpose is Purpose.OWN_WORK:
-            book.clear_imports()  # The file as it is now counts, whatever it was before.
+        if options.purpose is not Purpose.CLASS:
+            book.clear_imports()  # The files count as they are now, whatever they were before.
         download = _with_known_zeros(download, book)
         notes = _import(book, materials, download, out, options)
         return _finish(book, materials, download, out, options, notes)
@@ -126,7 +126,9 @@ def _import(
         path = mapping.path.resolve()
         is_folders_own = path.with_suffix(".csv") == out.resolve() / MAPPING_FILE
         source = "" if is_folders_own else str(path)
-        notes += imports.MappingReader(book, source, made, earlier_imports).read(mapping.rows)
+        if is_folders_own and book.settings.mapping_source:
+            notes.append(f"{mapping.path} was used, in place of {book.settings.mapping_source}.")
+        notes += imports.MappingReader(book, mapping.rows, source).read(made, earlier_imports)
     return [*notes, *book.owners.notes, *notices.on_import(book, made)]
 
 
@@ -186,7 +188,7 @@ def _finish(
         notes += [*sheets.notes, *notices.on_marks(book, rules, present, moved)]
         if options.purpose is Purpose.CLASS:
             notes += notices.on_class(book, download, present)
-        notes += _propose_mapping(book, out)
+        notes += _propose_mapping(book, out, download.mapping)
         marking_of = _marking_with_progress(book, len(present), options)
         page_of = write_reports(out, assignment, present, marking_of, answers)
         _write_or_remove(out / folder.CHANGES_FILE, notices.changes_csv(moved) if moved else None)
@@ -272,12 +274,12 @@ def _marking_with_progress(book: Gradebook, total: int, options: Options) -> Mar
     return marking_of
 
 
-def _propose_mapping(book: Gradebook, out: Path) -> list[str]:
+def _propose_mapping(book: Gradebook, out: Path, in_use: MappingFile | None) -> list[str]:
     path, proposal = out / folder.PROPOSED_MAPPING_FILE, proposed_mapping(book)
     _write_or_remove(path, proposal)
     if not proposal:
         return []
-    mapping = Path(book.settings.mapping_source or out / MAPPING_FILE).with_suffix(".csv")
+    mapping = in_use.path if in_use else out / MAPPING_FILE
     return [
         f"{path} lists the unmatched files, with any likely owner. Check and complete it, save it "
         f"as {mapping}, and run this again."

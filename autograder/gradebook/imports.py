@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import cached_property
 
 from autograder.gradebook.attempts import latest_attempts
 from autograder.gradebook.owners import SHOWN_DIGITS, Files, plain_name
@@ -14,7 +13,7 @@ from autograder.intake.archive import contents
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.submission import MappingRow, Submission
 from autograder.model.text import clipped, printable, some
-from autograder.tables import bare_id
+from autograder.tables import IdIndex, bare_id
 
 _NOTHING = "Nothing that could be marked was handed in. Ask for a .py or .ipynb file."
 _FINGERPRINT = re.compile(r"#([0-9a-f]{8,16})\Z")
@@ -144,7 +143,6 @@ def _corrects_clock(made: Import, live: Sequence[Import]) -> bool:
     return all(count.is_integer() and 0 < count < 24 * 4 for count in quarters)
 
 
-@dataclass(frozen=True)
 class MappingReader:
     """Brings the gradebook's mapping rows up to date with a mapping file.
 
@@ -152,154 +150,136 @@ class MappingReader:
     since the next e-mail may well hold another student's `perceptron.py`.
     """
 
-    book: Gradebook
-    source: str
-    """The mapping file's path, or empty for the folder's own."""
-    download: Import
-    """What this run was given. It has been added already."""
-    since: int
-    """How many imports there were before this run."""
+    def __init__(self, book: Gradebook, typed: Sequence[MappingRow], source: str) -> None:
+        """`source` is the mapping file's path, or empty for the folder's own."""
+        self._book, self._source = book, source
+        self._typed = {(row.file, row.student): row for row in typed}
+        self._typed_by_file = IdIndex((row.file, row) for row in typed)
+        self._stored_by_file = IdIndex((row.file, row) for row in book.mapping if row.name)
+        ours = (row for row in book.mapping if row.source == source and row.name)
+        self._known = {(row.file, row.student): row for row in ours}
+        self._deleted = {row for key, row in self._known.items() if key not in self._typed}
+        self._in_download: set[tuple[str, str]] = set()
 
-    def read(self, typed: Sequence[MappingRow]) -> list[str]:
-        """Replace the rows that were last read from this file. Return notes for staff."""
-        book = self.book
-        known = {(r.file, r.student): r for r in book.mapping if r.source == self.source and r.name}
-        wanted = {(row.file, row.student): row for row in typed}
-        gone = [row for key, row in known.items() if key not in wanted]
-        rows = [
-            replace(known[key], place=row.place) if key in known else self._bind(row, typed, gone)
-            for key, row in wanted.items()
-        ]
-        notes = []
-        added = [row for row in rows if (row.file, row.student) not in known and row.name]
-        kept = [row for row in book.mapping if row.source != self.source and self._stays(row, rows)]
-        for row in gone:
-            if any(new.file == row.file for new in added) and not _overlaps(row, rows):
-                kept.append(replace(row, source=None, since=None))
+    def read(self, download: Import, earlier_imports: int) -> list[str]:
+        """Store the rows, and return notes for staff. `download` has been imported already."""
+        book, notes = self._book, []
+        self._in_download = _work_in([download])
+        rows, added = [], []
+        for key, typed in self._typed.items():
+            if key in self._known:
+                rows.append(replace(self._known[key], place=typed.place))
+            else:
+                row = BoundRow(*key, typed.place, self._source, since=earlier_imports)
+                added.append(self._bound(row))
+                rows.append(added[-1])
+        present = IdIndex((row.name, row) for row in rows)
+        retyped = {row.file for row in added if row.name}
+        for old in book.mapping:
+            if not old.name or any(_overlap(old, row) for row in present.find(old.name)):
+                continue
+            if old.source != self._source and not self._is_graded_again(old):
+                rows.append(old)
+            elif old in self._deleted and old.file in retyped:
+                rows.append(replace(old, source=None, since=None))
+                names = [f"{old.name}#{files[:SHOWN_DIGITS]}" for files in old.fingerprints or ()]
                 notes.append(
-                    f"The row for {row.file} now means the newer file of that name. The earlier "
-                    f"one stays with {row.student}. To move it, add a row for {_unique_names(row)}."
+                    f"The row for {old.file} now means the newer file of that name. The earlier "
+                    f"one stays with {old.student}. To move it, add a row for {some(names)}."
                 )
-        book.mapping = (*rows, *kept)
-        book.settings = replace(book.settings, mapping_source=self.source)
+        book.mapping = tuple(rows)
+        book.settings = replace(book.settings, mapping_source=self._source)
         for row in added:
             for files in row.fingerprints or ():
-                owner = Decision(row.student, Field.OWNER, row.file, picked=files)
-                book.decide(replace(owner, source=row.place))
-        if unused := list(dict.fromkeys(row.file for row in rows if not row.name)):
+                book.decide(
+                    Decision(row.student, Field.OWNER, row.file, picked=files, source=row.place)
+                )
+        if unused := list(dict.fromkeys(row.file for row in added if not row.name)):
             notes.append(f"The mapping names files that no download has held: {some(unused)}.")
         return notes
 
-    def _stays(self, row: BoundRow, present: Sequence[BoundRow]) -> bool:
-        """A row of another mapping file holds until its work is graded with this one."""
-        named = self.book.owners.by_name.find(row.name) if row.name else []
-        covered = [files for files in named if row in files.rows]
-        is_regraded = covered and all(map(self._is_in_download, covered))
-        return bool(row.name) and not is_regraded and not _overlaps(row, present)
-
-    def _bind(
-        self, row: MappingRow, typed: Sequence[MappingRow], gone: Sequence[BoundRow]
-    ) -> BoundRow:
-        """Find the files that a new row means."""
-        owners = self.book.owners
+    def _bound(self, row: BoundRow) -> BoundRow:
+        """Fill in the files that a new row means, if any download has held them."""
+        owners = self._book.owners
         students = owners.named_in_row(row.student)
-        if len(students) > 1:
-            raise KitError(
-                f"{row.place}: the student {clipped(row.student, 40)!r} fits "
-                f"{some([person.student for person in students])}. Use their id as grades.csv "
-                "shows it."
-            )
-        bound = BoundRow(row.file, row.student, row.place, self.source, since=self.since)
-        same_file = [old for old in self.book.mapping if old.file == row.file and old.name]
-        for old in same_file:
-            is_same_student = old.student == row.student or (
-                students and owners.named_in_row(old.student) == students
-            )
-            if is_same_student and old.source is not None:
-                return replace(bound, name=old.name, fingerprints=old.fingerprints)
-        name, named, is_exact = self._named(row.file, same_file)
+        for old in self._stored_by_file.find(row.file):
+            is_same = students and owners.named_in_row(old.student) == students
+            if old.source is not None and (is_same or old.student == row.student):
+                return replace(row, name=old.name, fingerprints=old.fingerprints)
+        name, named = self._named(row.file)
         if not named:
-            return bound
-        highest = max(self._rank(files, gone) for files in named)
-        best = [files for files in named if self._rank(files, gone) == highest]
-        if not name and len(keys := list(dict.fromkeys(files.last.key for files in best))) > 1:
+            return row
+        highest = max(map(self._rank, named))
+        best = [files for files in named if self._rank(files) == highest]
+        keys = list(dict.fromkeys(files.last.key for files in best))
+        if not name and len(keys) > 1:
             raise KitError(
                 f"{row.place}: {clipped(row.file, 80)} fits {some(keys, 3)}. Name one of them."
             )
         meant = best[0] if self._is_waiting(best[0]) else best[-1]
-        has_any_name = meant.last.origin.filed_by_hand and not meant.last.submitted_at
-        keeps = {p for r in typed if r.file == row.file for p in owners.named_in_row(r.student)}
-        if name and not (is_exact or has_any_name or set(meant.members) - keeps):
-            return replace(bound, name=name)  # It says who an LMS's number or a group is.
+        if name and self._says_who_an_id_is(row, meant):
+            return replace(row, name=name)
+        # Earlier versions that are listed together with these files go along with them.
         together = [meant]
-        if meant.rows and not is_exact:
-            together = [files for files in named if files.rows == meant.rows]
-        elif not is_exact and (self._is_waiting(meant) or not meant.last.origin.filed_by_hand):
-            together = [files for files in named if files.owners == meant.owners and not files.rows]
+        if meant.rows or self._is_waiting(meant) or not meant.last.origin.filed_by_hand:
+            together = [f for f in named if (f.owners, f.rows) == (meant.owners, meant.rows)]
         fingerprints = tuple(dict.fromkeys(files.fingerprint for files in together))
-        return replace(bound, name=name or plain_name(meant.last.key), fingerprints=fingerprints)
+        return replace(row, name=name or plain_name(keys[0]), fingerprints=fingerprints)
 
-    def _named(self, cell: str, same_file: Sequence[BoundRow]) -> tuple[str, list[Files], bool]:
-        """Return the key or id in a `file` cell, the files that have it, and whether `#` follows.
-
-        The key is empty if the cell holds a path, or part of one.
-        """
-        owners = self.book.owners
+    def _named(self, cell: str) -> tuple[str, list[Files]]:
+        """Return the files that a `file` cell fits, and the cell's key or id if it holds one."""
+        owners = self._book.owners
         name = plain_name(cell.removeprefix("'"))
         for key in (name, bare_id(name)):
             if found := owners.by_name.find(key):
-                return key, found, False
-        ending = _FINGERPRINT.search(name)
-        if ending:
-            name = name[: ending.start()]
-        elif same_file:
-            return "", owners.by_name.find(same_file[-1].name), False
-        by_key = owners.by_name.find(name)
-        found = by_key or owners.by_path.find(name.removesuffix("/"))
-        fitting = [
-            files for files in found if not ending or files.fingerprint.startswith(ending[1])
-        ]
-        return name if by_key else "", fitting, bool(ending)
+                return key, found
+        if ending := _FINGERPRINT.search(name):
+            _, found = self._named(name[: ending.start()])
+            return "", [files for files in found if files.fingerprint.startswith(ending[1])]
+        if earlier := self._stored_by_file.find(cell):
+            return "", owners.by_name.find(earlier[-1].name)
+        return "", owners.by_path.find(name.removesuffix("/"))
 
-    def _rank(self, files: Files, gone: Sequence[BoundRow]) -> tuple[bool, ...]:
+    def _rank(self, files: Files) -> tuple[bool, ...]:
         """Of the files that have had one name, a new row means those that rank highest."""
-        in_download = self._is_in_download(files)
-        is_waiting = self._is_waiting(files)
-        lost_its_row = any(old in gone for old in files.rows)
+        in_download, is_waiting = self._is_in_download(files), self._is_waiting(files)
+        is_corrected = not self._deleted.isdisjoint(files.rows)
+        # A changed row corrects the old one, unless it was retyped for the e-mail now being graded.
         return (
-            in_download and lost_its_row,
+            is_corrected and (in_download or not files.last.origin.alone),
             is_waiting and files.owners[0].student != files.unique_name,
-            is_waiting,
             in_download and not files.rows,
-            lost_its_row,
+            is_corrected,
+            is_waiting,
             in_download,
         )
 
+    def _says_who_an_id_is(self, row: BoundRow, files: Files) -> bool:
+        """Whether a row names the people behind an LMS's id or group, and so covers later work."""
+        if files.last.origin.filed_by_hand and not files.last.submitted_at:
+            return False
+        rows = self._typed_by_file.find(row.file)
+        named = {person for r in rows for person in self._book.owners.named_in_row(r.student)}
+        return named.issuperset(files.members)
+
     def _is_waiting(self, files: Files) -> bool:
         """Whether the files are listed only under their own name, and have not been set aside."""
-        (person, *_) = files.owners
-        has_owner = person.rows or (files.rows and not files.why_unmatched)
-        is_set_aside = self.book.is_excused(person.student) and not self._is_in_download(files)
+        listed_as = files.owners[0]
+        has_owner = listed_as.rows or (files.rows and not files.why_unmatched)
+        is_set_aside = self._book.is_excused(listed_as.student) and not self._is_in_download(files)
         return not (has_owner or is_set_aside)
 
+    def _is_graded_again(self, row: BoundRow) -> bool:
+        """A row of another mapping file holds until all its work is graded with this one."""
+        covered = [files for files in self._book.owners.by_name.find(row.name) if row in files.rows]
+        return bool(covered) and all(map(self._is_in_download, covered))
+
     def _is_in_download(self, files: Files) -> bool:
-        return (files.last.lasting_key, files.last.digest) in self._work
-
-    @cached_property
-    def _work(self) -> set[tuple[str, str]]:
-        return _work_in([self.download])
+        return (files.last.lasting_key, files.last.digest) in self._in_download
 
 
-def _overlaps(row: BoundRow, others: Iterable[BoundRow]) -> bool:
-    """Whether any of the others covers some of the same files."""
-    for other in others:
-        if other.name == row.name:
-            if row.fingerprints is None or other.fingerprints is None:
-                return True
-            if set(row.fingerprints) & set(other.fingerprints):
-                return True
-    return False
-
-
-def _unique_names(row: BoundRow) -> str:
-    return some([f"{row.name}#{files[:SHOWN_DIGITS]}" for files in row.fingerprints or ()])
+def _overlap(one: BoundRow, other: BoundRow) -> bool:
+    """Whether two rows for one name cover some of the same contents."""
+    if one.fingerprints is None or other.fingerprints is None:
+        return True
+    return not set(one.fingerprints).isdisjoint(other.fingerprints)

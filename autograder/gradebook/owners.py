@@ -173,14 +173,9 @@ class Owners:
             return [alike[0].student]
         if files:
             return [person.student for person in files.owners]
-        if not identity.roster_ids:
-            # The id was only ever in a mapping row, which staff have since made fit the roster.
-            holders = [
-                p for f in self._by_fingerprint.get(identity.fingerprint, ()) for p in f.owners
-            ]
-            if len(holders) == 1 and holders[0].rows:
-                return [holders[0].student]
-        return []
+        # The id may have been only in a mapping row, which staff have since made fit the roster.
+        mapped = [] if identity.roster_ids else self._mapped.find(identity.fingerprint)
+        return [mapped[0].student] if len(mapped) == 1 else []
 
     @cached_property
     def by_name(self) -> IdIndex[Files]:
@@ -388,11 +383,10 @@ class Owners:
         return index
 
     @cached_property
-    def _by_fingerprint(self) -> dict[str, list[Files]]:
-        index = defaultdict(list)
-        for files in self.files:
-            index[files.fingerprint].append(files)
-        return index
+    def _mapped(self) -> IdIndex[Person]:
+        """By fingerprint, the students on a roster whom a mapping row gives those files to."""
+        pairs = ((f.fingerprint, person) for f in self.files if f.rows for person in f.owners)
+        return IdIndex(pair for pair in pairs if pair[1].rows)
 
 
 def plain_name(name: str) -> str:

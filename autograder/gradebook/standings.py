@@ -153,7 +153,7 @@ def _counted(book: Gradebook, record: Record, rules: Rules, standing: Standing) 
     if not others:
         return latest.standing
     if rules.counts_best:
-        return _best([latest, *reversed(others)], standing)
+        return _best([latest, *reversed(others)])
     for other in reversed(others):
         if _would_earn(other, latest) > latest.unadjusted:
             reason = (
@@ -162,9 +162,15 @@ def _counted(book: Gradebook, record: Record, rules: Rules, standing: Standing) 
                 f"{points(_would_earn(other, latest))}), and no times show which is the later."
             )
             if other.standing.tasks:
-                return replace(standing, reason=f"{reason} {_PICK}")
+                return _held(latest.standing, f"{reason} {_PICK}")
             return other.standing  # The grader has yet to mark it.
     return latest.standing
+
+
+def _held(standing: Standing, reason: str) -> Standing:
+    """Take away the mark, but keep what the checks found."""
+    unmarked = replace(standing, score=None, awaits_marks=False, adjustment=0, late_penalty=0)
+    return replace(unmarked, status=Status.NEEDS_ATTENTION, reason=reason)
 
 
 def _would_earn(earlier: _Candidate, latest: _Candidate) -> float:
@@ -176,7 +182,7 @@ def _would_earn(earlier: _Candidate, latest: _Candidate) -> float:
     return round(earns, 2)
 
 
-def _best(newest_first: Sequence[_Candidate], standing: Standing) -> Standing:
+def _best(newest_first: Sequence[_Candidate]) -> Standing:
     """Under `count = "best"`, points that staff take off must not make older work the best."""
 
     def is_settled(candidate: _Candidate) -> bool:
@@ -189,7 +195,7 @@ def _best(newest_first: Sequence[_Candidate], standing: Standing) -> Standing:
                 f"Attempt {best.standing.attempt} is the best, but its adjustment puts it below "
                 f"the later attempt {later.standing.attempt}."
             )
-            return replace(standing, reason=f"{reason} {_PICK}")
+            return _held(best.standing, f"{reason} {_PICK}")
     return best.standing
 
 
@@ -197,7 +203,6 @@ def _decided(book: Gradebook, record: Record, rules: Rules, standing: Standing) 
     """Apply the comment and any override, or hold the student while a decision is in doubt."""
     student, files = record.student, files_of(record, standing)
     standing = replace(standing, comment=book.value(student, Field.COMMENT, files))
-    unearned = replace(standing, awaits_marks=False, adjustment=0, late_penalty=0)
     cells = dict.fromkeys((d.field, d.question) for d in book.all_in_force(student))
     decisions = list(filter(None, (book.in_force(student, f, files, q) for f, q in cells)))
     if any(decision.field is Field.OVERRIDE for decision in decisions):
@@ -206,11 +211,10 @@ def _decided(book: Gradebook, record: Record, rules: Rules, standing: Standing) 
         decisions = [d for d in decisions if d.conflicts or d.field in whole]
     causes = list(filter(None, (cause_to_check(d, record, rules.assignment) for d in decisions)))
     if causes:
-        reason = " ".join([*causes, _CONFIRM])
-        return replace(unearned, status=Status.NEEDS_ATTENTION, score=None, reason=reason)
+        return _held(standing, " ".join([*causes, _CONFIRM]))
     if override := book.value(student, Field.OVERRIDE):
         why = book.value(student, Field.REASON) or "No reason was given."
-        graded = replace(unearned, status=Status.GRADED, reason="", past_last_date=False)
+        graded = replace(_held(standing, ""), status=Status.GRADED, past_last_date=False)
         return replace(graded, score=float(override), override_reason=why)
     return standing
 

@@ -55,6 +55,15 @@ def test_where_only_the_order_of_import_speaks_a_lower_mark_waits_for_staff(staf
     assert "attempt 2" in staff.row("2")["attempts"]
 
 
+def test_a_comment_that_is_entered_while_staff_choose_stays_with_the_later_attempt(staff):
+    for text in ("10", "4"):
+        staff.grade({plain(1): text})
+    staff.decide("1", comment="See me.")
+    staff.grade({plain(1): "4"})
+    staff.decide("1", attempt="2")
+    assert (staff.grade({plain(1): "4"}), staff.standings["1"].comment) == ({"1": 4}, "See me.")
+
+
 def test_a_file_that_is_graded_by_itself_counts_even_if_it_was_seen_before(staff):
     for text in ("10", "4", "10", "4"):
         assert staff.email("ann.py", text) == {"ann": int(text)}

@@ -234,6 +234,17 @@ def test_a_corrected_row_applies_at_once_whichever_download_is_given(staff, file
     assert staff.grade(CLASS, ROSTER) == NOBODY | {"3": 13, "4": 14, "sums": None}
 
 
+def test_a_corrected_row_is_not_taken_for_one_about_newer_work_of_that_name(staff):
+    staff.map("sums,1", "team,3")
+    staff.email("sums.py", "18", ROSTER)
+    staff.email("sums.py", "5", ROSTER)
+    staff.grade({"team/sums.py": "9", "x.txt": ""}, ROSTER)
+    staff.map("sums,2", "team,4")
+    marks = staff.grade({"team/sums.py": "11", "x.txt": ""}, ROSTER)
+    assert [marks[student] for student in "1234"] == [None, 18, None, 9]
+    assert len(staff.result.needing_attention) == 2
+
+
 def test_a_row_that_is_retyped_for_the_next_email_leaves_the_first_with_its_owner(staff):
     for student, text in [("1", "20"), ("2", "5"), ("1", "7")]:
         staff.map(f"sums,{student}")
