@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from autograder.lms import every_lms
 from autograder.lms.roster import Roster, RosterEntry
@@ -12,9 +11,6 @@ from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.text import clipped, some
 from autograder.tables import TableFile, TableRow, bare_id, heading_key, number, read_table
-
-if TYPE_CHECKING:
-    from autograder.lms.description import RosterFormat
 
 _TITLE_ROWS = 10
 _SUMMARY = re.compile(r"\b(totals?|sum|average|mean|median)\b:?$", re.IGNORECASE)
@@ -167,17 +163,13 @@ def read_roster(path: Path, assignment: Assignment, column: str | None = None) -
     for place, top in enumerate(rows[:_TITLE_ROWS]):
         below = [row for row in rows[place:] if row.cells != top.cells]
         sheet = RosterFile(table, top.cells, below, assignment, column)
-        for kind in _formats():
+        for kind in filter(None, (lms.roster for lms in every_lms())):
             if len(sheet.keys) > 1 and kind.recognises(sheet):
                 _refuse_shifted_cells(sheet)
                 return replace(kind.read(sheet), table=replace(table, rows=[]))
     raise KitError(
         f"{table.label} {_why_unrecognised(rows[:_TITLE_ROWS])} {table.encoding_note}".strip()
     )
-
-
-def _formats() -> list["RosterFormat"]:
-    return [lms.roster for lms in every_lms() if lms.roster]
 
 
 def _refuse_shifted_cells(sheet: RosterFile) -> None:
@@ -200,7 +192,7 @@ def _why_unrecognised(rows: Sequence[TableRow]) -> str:
             'worksheet: in the assignment, turn on "Offline grading worksheet" under Feedback '
             'types, then choose "Download grading worksheet".'
         )
-    choices = ", or ".join(kind.label for kind in _formats())
+    choices = ", or ".join(lms.roster.label for lms in every_lms() if lms.roster)
     return (
         f"is not a gradebook file that the kit knows. Give {choices}. "
         "If it is one, leave its columns as they were exported, or export it again in English."
