@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from autograder.cli.arguments import Name
-from autograder.cli.terminal import say, shortened
+from autograder.cli.terminal import progress_bar, say, shortened
 from autograder.course import Materials, find_course
 from autograder.files import write_whole
 from autograder.model.standing import Standing
@@ -28,7 +28,6 @@ def demo(name: Name) -> None:
 
     from autograder.authoring.release import build_release
     from autograder.classrun import Options, Purpose, grade_class
-    from autograder.cli.progress import progress_bar
     from autograder.cli.summary import summary
     from autograder.lms.download import read_download
 

@@ -8,8 +8,7 @@ import typer
 
 from autograder.cli.arguments import Name
 from autograder.cli.own_work import grade_own_work
-from autograder.cli.progress import progress_bar
-from autograder.cli.terminal import resumable, say, shortened
+from autograder.cli.terminal import progress_bar, resumable, say, shortened
 from autograder.course import Course, find_course
 from autograder.files import explained
 from autograder.model.errors import KitError
@@ -114,6 +113,7 @@ def grade(
     out = out or default_out(course, name)
     with resumable(), progress_bar() as progress:
         from autograder.classrun import Options, check_places, grade_class, open_marks
+        from autograder.classrun.upload import refuse_moved_due_date
         from autograder.cli.summary import summary
         from autograder.lms.download import read_download
         from autograder.lms.mapping import saved_mapping
@@ -124,6 +124,7 @@ def grade(
         download = read_download(
             path, materials.assignment, roster=roster, mapping=mapping, column=column, out=out
         )
+        refuse_moved_due_date(download, materials.assignment, course.build)
         if nbgrader:
             from autograder.lms.nbgrader.marks import check_course, write_marks
 

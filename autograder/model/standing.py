@@ -130,6 +130,3 @@ class ClassMarks:
     standings: list[Standing]
     marking_of: MarkingOf
     """This can be called only while the folder is open."""
-
-
-TaskMark, Marks = TaskScore, ClassMarks
