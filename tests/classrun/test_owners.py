@@ -80,6 +80,13 @@ def test_decisions_go_back_to_the_old_id_when_the_roster_is_undone(staff):
     assert staff.undo() == {"ann": 17, "bob": 10}
 
 
+def test_a_sheet_with_no_version_may_have_a_row_for_each_of_a_persons_ids(staff):
+    staff.email("stray.py", "5", NO_LOGINS)
+    (staff.out / "adjustments.csv").write_text("student,adjust,notes\nstray,2,\n1,,Seen\n")
+    staff.map("stray,1")
+    assert (staff.grade({}, NO_LOGINS)["1"], staff.row("1")["notes"]) == (7, "Seen")
+
+
 def test_two_ids_of_one_person_with_different_entries_are_a_conflict(staff):
     staff.email("stray.py", "5", NO_LOGINS)
     staff.decide("stray", override="15")

@@ -176,8 +176,9 @@ def read_adjustments(merge: Merge, table: Sequence[Sequence[str]], place: str) -
         try:
             written = _written_id(row.student, by_loose_id)
             for student in _students_of(book, written, row.version):
-                # Two rows that we wrote may be one person's by now. Each has its own version.
-                key = student, written if row.version else student
+                # Two rows that we wrote may be one person's by now, and then both are taken.
+                is_ours = row.version or written in book.reported
+                key = student, written if is_ours else student
                 first = chosen.get(key)
                 if first is None or not first.has_entries:
                     chosen[key] = row
