@@ -62,9 +62,9 @@ def _differing_copies(materials: Materials) -> Iterator[str]:
     """The private copy of a test file is used for marking, so it has to hold the visible tests."""
     name = materials.assignment.name
     for path in materials.visible_checks.keys() & materials.hidden_checks.keys():
-        private = set(map(ast.dump, filter(_is_test, ast.walk(ast.parse(materials.private[path])))))
+        private = set(map(ast.dump, filter(is_test, ast.walk(ast.parse(materials.private[path])))))
         for node in ast.walk(ast.parse(materials.public[path])):
-            if isinstance(node, FUNCTIONS) and _is_test(node) and ast.dump(node) not in private:
+            if isinstance(node, FUNCTIONS) and is_test(node) and ast.dump(node) not in private:
                 yield (
                     f"assignments/{name}/{path}:{node.lineno}: {node.name} is not the same in "
                     f"solutions/{name}/{path}, which is used for marking. Change both alike."
@@ -105,7 +105,7 @@ def _is_marked(node: ast.AST) -> bool:
     return any("mark.task(" in ast.unparse(mark) for mark in getattr(node, "decorator_list", ()))
 
 
-def _is_test(node: ast.AST) -> bool:
+def is_test(node: ast.AST) -> bool:
     if not isinstance(node, FUNCTIONS):
         return False
     is_fixture = any("fixture" in ast.unparse(mark) for mark in node.decorator_list)
@@ -113,7 +113,7 @@ def _is_test(node: ast.AST) -> bool:
 
 
 def _holds_tests(node: ast.AST) -> bool:
-    return isinstance(node, ast.ClassDef) and any(map(_is_test, node.body))
+    return isinstance(node, ast.ClassDef) and any(map(is_test, node.body))
 
 
 def _names_used(tree: ast.Module) -> set[str]:
@@ -126,13 +126,13 @@ def _never_run(tree: ast.Module, inherited: set[str]) -> Iterator[Fault]:
         body = getattr(scope, "body", None)
         body = body if isinstance(body, list) else []
         latest = {getattr(node, "name", ""): node for node in body}
-        for node in (node for node in body if _is_test(node) or _holds_tests(node)):
+        for node in (node for node in body if is_test(node) or _holds_tests(node)):
             never = f"{node.name} never runs"
             if (later := latest[node.name]) is not node:
                 yield node, f"{never}, because line {later.lineno} uses its name again. Rename one"
             elif is_main_guard(scope) or (isinstance(scope, FUNCTIONS) and node.name not in used):
                 yield node, f"{never}, because it is inside another block. Indent it less"
-            elif _is_test(node) and not node.name.startswith("test"):
+            elif is_test(node) and not node.name.startswith("test"):
                 yield node, f"{never}. Begin its name with test_"
             elif _holds_tests(node) and node.name not in inherited and (why := _ignored(node)):
                 yield node, f"{never}. {why}"
@@ -177,7 +177,7 @@ def _cannot_fail(tree: ast.Module) -> Iterator[Fault]:
             ):
                 yield node, f"assertTrue takes {value!r} for its message. Use assertEqual"
             case ast.FunctionDef(body=[*_, ast.Return(ast.Compare()) as last]):
-                if _is_test(node) and node.name not in _names_used(tree):
+                if is_test(node) and node.name not in _names_used(tree):
                     yield last, f"pytest ignores what {node.name} returns. Write assert for return"
             case ast.Try(body, handlers) if any(isinstance(part, ast.Assert) for part in body):
                 for handler in filter(_swallows_assertions, handlers):

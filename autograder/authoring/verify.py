@@ -18,6 +18,7 @@ from autograder.authoring.worked_examples import example_findings
 from autograder.course import Course, Materials
 from autograder.course.folder import PROBES_FILE
 from autograder.course.variants import VARIANTS_FILE, Right, Wrong, with_code
+from autograder.explain.words import counted
 from autograder.grading.workers import Worker, cores, hints_file
 from autograder.model.assignment import SPEC_FILE
 from autograder.model.code import joined_files
@@ -349,10 +350,6 @@ class _Verifier:
                 yield f"{self._variants}: there is no mutant “{equivalent.mutant}”. Remove it."
             elif not any(map(str.isalpha, equivalent.reason)):
                 yield f"{self._variants}: “{equivalent.mutant}” has no reason. Say why it is right."
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _defined_in(code: str) -> set[str]:

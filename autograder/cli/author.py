@@ -150,8 +150,8 @@ def verify(
     """Prove that right answers earn full marks, mistakes are caught, and nothing leaks."""
     course = find_course()
     names = course.chosen(name)
-    from autograder.authoring.verify import counted
     from autograder.authoring.verify import verify as verified
+    from autograder.explain.words import counted
 
     sound = True
     for verification, each in zip(verified(course, names, mutants), names, strict=True):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from autograder.authoring.check_files import is_test
 from autograder.importing.local_imports import (
     LocalImports,
     imported_modules,
@@ -16,7 +17,6 @@ from autograder.importing.local_imports import (
     parse,
     read_text,
 )
-from autograder.importing.suite_files import is_test
 from autograder.model.errors import KitError
 from autograder.source.statements import Names
 

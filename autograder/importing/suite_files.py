@@ -10,18 +10,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from autograder.authoring.check_files import is_test
 from autograder.authoring.stub import indent
 from autograder.course.regions import last_line
 from autograder.importing.local_imports import imported_names
 from autograder.source.statements import FUNCTIONS, Names, first_line, is_main_guard
 
 _SET_UP_AND_TEAR_DOWN = ("setup", "teardown")
-
-
-def is_test(node: ast.AST) -> bool:
-    if not isinstance(node, FUNCTIONS) or not node.name.startswith("test"):
-        return False
-    return not any("fixture" in ast.unparse(mark) for mark in node.decorator_list)
 
 
 @dataclass(eq=False)

@@ -102,12 +102,25 @@ class _Observer:
         self._calls: dict[tuple[str, str], None] = {}
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or isinstance(arguments[0], int):
+        """Python calls this whenever a file is opened or a program started, among other events."""
+        if event == "open":
+            self._note_file(arguments[0], is_overwritten=bool(arguments[2] & os.O_TRUNC))
+        elif event == "sqlite3.connect":
+            self._note_file(arguments[0])
+        elif event == "subprocess.Popen":
+            # The program is not watched, so take it to read any file that its command names.
+            command = arguments[1] if isinstance(arguments[1], list) else [arguments[1]]
+            for argument in map(os.fsdecode, command):
+                for word in (argument, *argument.split()):
+                    self._note_file(word)
+
+    def _note_file(self, file: Any, is_overwritten: bool = False) -> None:
+        if isinstance(file, int):
             return
-        path = os.path.abspath(os.fsdecode(arguments[0]))  # noqa: PTH100
+        path = os.path.abspath(os.fsdecode(file))  # noqa: PTH100
         name = path.removeprefix(self._prefix).replace(os.sep, "/")
         if path.startswith(self._prefix) and name not in (*self.run.read, *self.run.overwritten):
-            (self.run.overwritten if arguments[2] & os.O_TRUNC else self.run.read).append(name)
+            (self.run.overwritten if is_overwritten else self.run.read).append(name)
 
     def _trace(self, frame: FrameType, event: str, argument: object) -> None:
         if callee := self._top_level_name(frame):

@@ -267,3 +267,16 @@ def test_modules_beside_a_notebook_show_what_the_notebook_uses(tmp_path):
     project = project_in(written(tmp_path, files), ["*.ipynb", "lib/*.py"], [])
     marked = modules_beside(project, "ps/ps.ipynb")["lib/stats.py"]
     assert clear_code(marked, {"mean"}).strip() == "def mean(x):\n    raise NotImplementedError"
+
+
+def test_a_file_that_a_hidden_test_gives_to_a_program_stays_private(tmp_path):
+    tests = (
+        "import subprocess, sys\n\ndef run(n):\n"
+        "    return subprocess.check_output([sys.executable, 'a.py', f'cases/{n}.txt'])\n\n"
+        "def test_one():\n    assert run(1)\n\ndef test_two():\n    assert run(2)\n"
+    )
+    files = {"a.py": "import sys\nprint(open(sys.argv[1]).read())\n", "test_a.py": tests}
+    files |= {"cases/1.txt": "1", "cases/2.txt": "2"}
+    draft = draft_of(written(tmp_path, files), "a.py", hide=["test_two"])
+    assert draft.assignment.data == ("cases/1.txt",)
+    assert "cases/2.txt" in draft.private
