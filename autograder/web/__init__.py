@@ -24,7 +24,7 @@ from autograder.model.assignment import ANY_PACKAGE, Assignment
 from autograder.model.errors import KitError
 from autograder.reports.rendering import asset
 from autograder.sandbox.wasm import downloads
-from autograder.source.notebook import as_script, read_cells
+from autograder.source.notebook import Cell, as_script, read_cells
 from autograder.web.runtime import licences, runtime_files
 
 MAX_BYTES = 25_000_000
@@ -109,7 +109,10 @@ def _edited_files(assignment: Assignment, folder: Mapping[str, bytes]) -> dict[s
     """Pick the editor's files from a release or a solution. A notebook becomes one script."""
     files = {path: folder[path].decode() for path in assignment.student_files}
     if assignment.notebook:
-        files[assignment.filename] = as_script(read_cells(folder[assignment.notebook].decode()))
+        cells = read_cells(folder[assignment.notebook].decode())
+        # The last cell may be a test or text, in which a student's own lines would not run.
+        cells.append(Cell(len(cells) + 1, True, "# Try things out here, and press Run file."))
+        files[assignment.filename] = as_script(cells)
     return files
 
 

@@ -4,6 +4,7 @@ It adds only what a browser lacks: a way to stop a loop without threads, and a f
 run without a new process.
 """
 
+import ast
 import contextvars
 import importlib.util
 import json
@@ -44,6 +45,7 @@ from autograder.student.work import Unreadable, read_work
 T = TypeVar("T")
 # WebAssembly is slower, and its only clock is the wall's. Three of its seconds count as one.
 _SLOWNESS = 3
+_NEEDS_INPUT = "Your program asked for more input. Type it in the box above, and run it again."
 _SHARED_MODULES = ("builtins", "math", "random", "numpy", "numpy.random", "numpy.linalg")
 
 
@@ -162,7 +164,7 @@ class Page:
         with self._as_main(path, typed) as main:
             for code in self._pieces(name, source):
                 try:
-                    exec(compile(code, path, "exec", dont_inherit=True), vars(main))
+                    _execute(code, path, vars(main))
                 except SystemExit as error:
                     if isinstance(error.code, str):
                         print(error.code)
@@ -213,7 +215,7 @@ class Page:
             print(f"{said} ({line.place})")  # A traceback would not count lines cell by cell.
         else:
             print("".join(trace.format(chain=False)).replace(f"{self._folder}/", ""), end="")
-        return Finding(said, line)
+        return Finding(said, line, _NEEDS_INPUT if isinstance(error, EOFError) else "")
 
     def _error_shown(self, finding: Finding) -> dict[str, object]:
         html = render("web_report.html", report=Report("", finding), heading="The run stopped")
@@ -249,6 +251,16 @@ class Page:
             self._alive()
         elif any(_may_be_stopped(caller) for caller, _ in traceback.walk_stack(frame)):
             raise Stop
+
+
+def _execute(code: str, path: Path, names: dict[str, Any]) -> None:
+    """Run the code. A notebook's cell also shows the value of its last line, as in Jupyter."""
+    tree = ast.parse(code, path)
+    shows_value = path.suffix == ".ipynb" and tree.body and isinstance(tree.body[-1], ast.Expr)
+    last = [tree.body.pop()] if shows_value else []
+    exec(compile(tree, path, "exec", dont_inherit=True), names)
+    if last:
+        exec(compile(ast.Interactive(last), path, "single", dont_inherit=True), names)
 
 
 def _may_be_stopped(frame: FrameType) -> bool:

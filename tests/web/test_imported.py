@@ -96,7 +96,7 @@ def test_a_project(autograder, graded, browser, tmp_path):  # noqa: F811
     autograder("web", "game")
     with visiting(browser, tmp_path / "course/build/web/game.html") as student:
         page = student.page
-        assert "Next, write value" in student.check()
+        assert "Next task: value" in student.check()
         student.write(CARDS)
         page.click("#files [value='src/game/hands.py']")
         student.write(HANDS.replace("> 21", ">= 21") + "print(total([2, 13]))\n")
@@ -129,9 +129,7 @@ def test_a_notebook(autograder, graded, browser, tmp_path):  # noqa: F811
         wrong = blank.replace("raise NotImplementedError()", "return x + x.mean()")
         assert "Line 3 of cell 3" in student.check(wrong)
         assert page.inner_text(".marked").strip() == "return x + x.mean()"
-        assert student.run_file(f"{wrong}\n# %% cell 5\nprint(centre(data))").startswith(
-            "[4. 5. 9.]"
-        )
+        assert student.run_file(f"{wrong}centre(data)").startswith("array([4., 5., 9.])")
         assert "CPU time" in student.check(wrong.replace("return x +", "while True: x +"))
         assert "Every check here passes" in student.check(wrong.replace("x + x", "x - x"))
         assert graded("centring", student)["score"] == 4

@@ -103,6 +103,8 @@ async function check() {
     panel.classList.remove("stale");
     markLines(report.show(news.report, locate));
     panel.scrollTop = 0;
+    const current = panel.querySelector(".strip .current");
+    current?.parentElement.scrollTo(0, current.offsetTop - current.offsetHeight);
   };
   await runner.ask({ task: "check", files }, show).catch((error) => report.showWords(error.message));
   panel.classList.remove("stale");
