@@ -61,11 +61,15 @@ class Supervisor:
         self._cpu_when_ready = self._cpu_start
 
     def reset(self, factor: float = 1) -> None:
-        """Start the limits afresh. Until the next reset, the CPU limit is `factor` times longer."""
+        """Start every limit afresh."""
+        self.reset_cpu(factor)
+        self._ticks = self._ticks_asleep = self._received = 0
+
+    def reset_cpu(self, factor: float = 1) -> None:
+        """Start the CPU limit afresh. Until the next reset, it is `factor` times longer."""
         seconds = factor * self._limits.cpu_seconds * self._process.slowdown
         self._cpu_limit = seconds + self._process.grace_seconds
         self._cpu_start = self._cpu_latest = self._process.cpu_seconds()
-        self._ticks = self._ticks_asleep = self._received = 0
 
     @property
     def cpu_seconds(self) -> float:
