@@ -53,7 +53,7 @@ WHY = "### BEGIN SOLUTION\nEach is odd.\n### END SOLUTION"
 SCHEME = "=== BEGIN MARK SCHEME ===\nOne for a tidy layout.\n=== END MARK SCHEME ==="
 CELLS = [
     text("# Squares\n\nWe start as follows:"),
-    plain("%matplotlib inline\n!pip install numpy\nimport numpy as np\nprint('Hello')"),
+    plain("%precision 2\n!echo Hello\nimport numpy as np\nprint('Hello')"),
     given("setup", "LIMIT = 3\nreadings = list(np.loadtxt('readings.txt'))"),
     text("## Exercise 1 (2 points)"),
     answer("a_squares", SQUARES),

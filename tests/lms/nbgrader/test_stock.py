@@ -9,6 +9,7 @@ from autograder.authoring.leaks import leak_findings
 from autograder.course.variants import with_code
 from autograder.files import write_tree
 from autograder.intake.choose import choose_source
+from autograder.layout import KIT
 from tests.lms.nbgrader.samples import (
     answered,
     export,
@@ -56,7 +57,10 @@ def graded(generated, released, perceptron, tmp_path_factory):
     # From this student's folder, the nearest grader is a broken one.
     write_tree(root / "autograded/lost/autograder-private/perceptron", {"autograder.py": b""})
     # nbgrader's limit for a cell is wall time, and these tests may share their cores.
-    said = nbgrader(root, "autograde", "perceptron", "--Execute.timeout=600", check=False)
+    with pytest.MonkeyPatch.context() as patch:
+        # Another copy of the kit then comes before the one beside the notebook.
+        patch.setenv("PYTHONPATH", str(KIT.parent))
+        said = nbgrader(root, "autograde", "perceptron", "--Execute.timeout=600", check=False)
     (root / "autograde.log").write_text(said)
     generate_feedback(root)
     return root
