@@ -322,14 +322,15 @@ def _tested_names(notebook: SourceNotebook, test: Cell) -> list[str]:
     return list(dict.fromkeys(answer.name for answer in in_order))
 
 
-def _texts_above(notebook: SourceNotebook, cell: Cell) -> list[str]:
-    above = [other for other in notebook.cells[: cell.number] if not other.is_code]
-    return [notebook.released[other.grade_id].replace(TEXT_STUB, "") for other in above]
+def _texts(notebook: SourceNotebook, after: int, last: int) -> list[str]:
+    """What students read in the text cells after one cell, down to another."""
+    cells = [cell for cell in notebook.cells[after:last] if not cell.is_code]
+    return [notebook.released[cell.grade_id].replace(TEXT_STUB, "") for cell in cells]
 
 
 def _heading(notebook: SourceNotebook, cell: Cell) -> str:
     """The nearest heading above a cell, without its markup and its points."""
-    found = [each for text in _texts_above(notebook, cell) for each in _HEADING.finditer(text)]
+    found = [each for text in _texts(notebook, 0, cell.number) for each in _HEADING.finditer(text)]
     heading = found[-1][1] or found[-1][2] if found else ""
     words = re.sub(r"[*`]", "", _POINTS_IN_HEADING.sub("", _NOT_WORDS.sub("", heading)))
     return clipped(" ".join(words.split()).strip(":.# "), 60)
@@ -343,8 +344,12 @@ def _title(notebook: SourceNotebook, test: Cell, name: str) -> str:
 
 
 def _prompt(notebook: SourceNotebook, cell: Cell) -> str:
-    """Take the last words that students read before they answer."""
-    text = _NOT_WORDS.sub("", "\n\n".join(_texts_above(notebook, cell)))
+    """Take the last words that students read before they answer, since the question before."""
+    above = notebook.cells[: cell.number - 1]
+    asked = [
+        other.number for other in above if other.points is not None and other.role is not Role.TEST
+    ]
+    text = _NOT_WORDS.sub("", "\n\n".join(_texts(notebook, max(asked, default=0), cell.number)))
     paragraphs = [each for each in re.split(r"\n\s*\n", text) if re.search(r"\w", each)]
     # "Your answer:" and the like only follow the question.
     questions = [each for each in paragraphs[-3:] if len(each.split()) > 4]

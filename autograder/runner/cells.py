@@ -7,6 +7,7 @@ in place of each test cell and read-only cell, and one that was deleted is put b
 import ast
 import io
 import linecache
+import os
 import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -21,6 +22,7 @@ from _pytest.assertion.rewrite import rewrite_asserts
 
 from autograder.runner.kernel import Kernel, as_pictures
 from autograder.runner.loader import RanOutOfTime, Stop, StudentCode, Undefined
+from autograder.runner.scratch import Scratch
 from autograder.source.notebook import Role, pictures_to_show
 from autograder.source.statements import Names
 
@@ -140,6 +142,8 @@ class Notebook:
 
     def _start(self, rows: Rows) -> None:
         cells = [OurCell(*row) for row in rows]
+        if Scratch.current:
+            os.chdir(Scratch.current.folder)
         self._names.clear()
         self._names.update(self._fresh_names)
         self._steps = _with_deleted_cells(self._handed_in(cells), cells)

@@ -66,7 +66,8 @@ class Kernel:
             script, *arguments = (word for word in shlex.split(line) if word != "-i")
             self._run_script(script, arguments, shares_names="-i" in words)
         elif name == "cd":
-            os.chdir(line.strip("\"'"))
+            with suppress(OSError):
+                os.chdir(line.strip("\"'"))
         elif name in ("env", "set_env") and len(setting := re.split("[ =]", line, maxsplit=1)) == 2:
             os.environ[setting[0]] = setting[1]
         elif name == "pwd":

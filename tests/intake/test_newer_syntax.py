@@ -7,7 +7,8 @@ import pytest
 from autograder.authoring.release import release_files
 from autograder.intake.choose import choose_source
 from autograder.model.errors import NeedsAttention
-from autograder.runner import local, versions
+from autograder.runner import versions
+from autograder.student import work
 
 NEWER = [
     'print(f"{d["a"]}")',
@@ -49,7 +50,8 @@ def test_home_says_that_marking_cannot_read_it():
 
 
 def test_no_check_runs_at_home_until_it_is_rewritten(perceptron, tmp_path, monkeypatch):
-    monkeypatch.setattr(local, "marking_python", lambda: "3.9")
-    (file := tmp_path / "perceptron.py").write_text("x = 1\nmatch x:\n    case 1: pass\n")
-    with pytest.raises(local.Unloadable, match=r"marked with Python 3\.9, which cannot read"):
-        local.read_plan(perceptron.assignment, file)
+    monkeypatch.setattr(work, "marking_python", lambda: "3.9")
+    (tmp_path / "perceptron.py").write_text("x = 1\nmatch x:\n    case 1: pass\n")
+    with pytest.raises(work.Unreadable) as refusal:
+        work.read_work(perceptron.assignment, tmp_path)
+    assert "marked with Python 3.9, which cannot read" in repr(vars(refusal.value))

@@ -103,7 +103,7 @@ def test_a_failing_student_gets_the_hint_but_no_hidden_check(graded, perceptron)
     page = feedback["perceptron/perceptron.html"].decode()
     hint = next(w.hint for w in perceptron.variants.wrong if w.name == "strict_threshold")
     assert hint[:30] in page
-    assert "inputs stay hidden" in page
+    assert "Failed hidden check" in page
     assert not any(b"SAWHIDDEN" in content for content in feedback.values())
     # Their own file is mostly the reference, so only its name may turn up.
     findings = leak_findings(perceptron, feedback)
