@@ -256,7 +256,7 @@ class MappingReader:
 
     def _says_who_an_id_is(self, row: BoundRow, files: Files) -> bool:
         """Whether a row names the people behind an LMS's id or group, and so covers later work."""
-        if files.last.origin.filed_by_hand and not files.last.submitted_at:
+        if files.last.name_may_be_anyones:
             return False
         rows = self._typed_by_file.find(row.file)
         named = {person for r in rows for person in self._book.owners.named_in_row(r.student)}

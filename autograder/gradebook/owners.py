@@ -91,7 +91,7 @@ class Files:
     @property
     def names(self) -> set[str]:
         """The keys and ids by which downloads have known these files."""
-        known = ((s.key, s.clues.written_id) for _, s in self.sightings)
+        known = ((s.key, *s.origin.keys, s.clues.written_id) for _, s in self.sightings)
         return {plain_name(name) for names in known for name in names}
 
 
@@ -154,7 +154,9 @@ class Owners:
     def now_called(self, student: str, identity: Identity) -> list[str]:
         """Return the present id of whoever had this id once, or several if it was a group's.
 
-        The list is empty if they are not in the class.
+        The list is empty if they are not in the class. Someone who was on a roster is found by
+        their public ids. A name that only stood for some files goes with those files. Any other
+        id is looked up in the class, and on the rosters.
         """
         listed = self.people.get(student)
         checksums = set(identity.roster_ids.split(".")) - {"", _NO_PUBLIC_IDS}
@@ -223,7 +225,7 @@ class Owners:
 
     def _members(self, files: Files) -> list[Person]:
         """For each student, the last roster to list them says whether these files are theirs."""
-        members: dict[Person, int] = {}
+        members: dict[Person, int] = {}  # The value is the last import that matched them.
         for position, submission in files.sightings:
             person = self._matched(position, submission)
             if person or submission.origin.unmatched:
@@ -241,6 +243,7 @@ class Owners:
         return self._on_roster[position].get(submission.student)
 
     def _apply(self, row: BoundRow) -> None:
+        """Attach a mapping row to the files that it covers, and to later ones of their name."""
         for files in self.by_name.find(row.name) if row.name else ():
             if row.fingerprints is None or files.fingerprint in row.fingerprints:
                 files.rows.append(row)
@@ -281,9 +284,8 @@ class Owners:
             elif not (found or had_roster):
                 owners.append(self._listed_as(printable(row.student)))
             else:
-                fault = (
-                    f"fits {some([p.student for p in found])}" if found else "is not on the roster"
-                )
+                ids = some([person.student for person in found])
+                fault = f"fits {ids}" if found else "is not on the roster"
                 refusals.append(
                     f"{row.place}: the student {clipped(row.student, 40)!r} {fault}. Use their id "
                     "as grades.csv shows it."
@@ -311,9 +313,9 @@ class Owners:
     def _unmatched(
         self, files: Files, cause: str, listed_as: str = "", in_mapping: str = ""
     ) -> list[Person]:
+        """Note why the files have no owner, and list them under a name of their own."""
         last = files.last
-        has_any_name = last.origin.filed_by_hand and not last.submitted_at
-        if has_any_name and self._first_stray.get(last.key, last.digest) != last.digest:
+        if last.name_may_be_anyones and self._first_stray.get(last.key, last.digest) != last.digest:
             listed_as = in_mapping = files.unique_name
         files.name_for_mapping = in_mapping or _owner_key(last)
         # Where a whole class is unmatched, one wording lets the summary list it as one case.
@@ -374,11 +376,8 @@ class Owners:
     def _by_former_id(self) -> dict[str, list[Files]]:
         index = defaultdict(list)
         for files in self.files:
-            for name in {
-                files.unique_name,
-                files.last.key,
-                *(s.student for _, s in files.sightings),
-            }:
+            listed_as = {submission.student for _, submission in files.sightings}
+            for name in {files.unique_name, files.last.key, *listed_as}:
                 index[name].append(files)
         return index
 

@@ -44,6 +44,11 @@ class StoredSubmission:
         return self.origin.keys[1] if len(self.origin.keys) > 1 else self.key
 
     @property
+    def name_may_be_anyones(self) -> bool:
+        """Whether another student's files could come under this name, as `perceptron.py` can."""
+        return self.origin.filed_by_hand and not self.submitted_at
+
+    @property
     def why_unmatched(self) -> str:
         """Why the download and its roster gave these files to nobody. Empty if they did not."""
         is_about_the_owner = (

@@ -321,8 +321,10 @@ def test_a_name_with_two_readings_is_settled_by_rows_or_by_a_roster(staff):
     assert staff.grade({name: "5"}, ROSTER) == NOBODY | {name: None}
     staff.map(f"{name},1", f"{name},cy")
     assert staff.grade({}, ROSTER) == NOBODY | {"1": 5, "3": 5}
+    without_2 = canvas_roster("1", "3", "4")
+    assert staff.grade({name: "5"}, without_2) == {"1": 5, "3": 5, "4": None}
     staff.map()
-    assert staff.grade({name: "5"}, canvas_roster("1", "3", "4")) == {"1": 5, "3": None, "4": None}
+    assert staff.grade({name: "5"}, without_2) == {"1": 5, "3": None, "4": None}
 
 
 def test_feedback_never_goes_to_the_id_that_a_row_overruled(staff):
