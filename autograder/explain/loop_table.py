@@ -139,7 +139,8 @@ class LoopTable:
     def _values(self) -> dict[str, str]:
         scope = {**self._frame.f_globals, **self._frame.f_locals}
         own = getattr(scope.get("self"), "__dict__", {})
-        scope.update({f"self.{name}": value for name, value in own.items()})
+        if isinstance(own, dict):
+            scope.update({f"self.{name}": value for name, value in own.items()})
         known = [name for name in self._names if name in scope and not is_tool(scope[name])]
         return {name: brief(scope[name], _CELL_LENGTH) for name in known if name != "_"}
 

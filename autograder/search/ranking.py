@@ -95,8 +95,25 @@ def _suspects(code: Code, evidence: Evidence) -> list[Scope]:
         and any(first_line(node) <= line <= (node.end_lineno or 0) for line in evidence.ran)
     ]
     read = {name for scope in scopes for name in scope.reads if name not in scope.variables}
+    values: list[ast.stmt]
     values = [node for name, node in outside.values.items() if name in read or not evidence.ran]
+    values += _top_level_answer(code, evidence)
     return scopes + [Scope(node, outside) for node in dict.fromkeys(values)]
+
+
+def _top_level_answer(code: Code, evidence: Evidence) -> Iterator[ast.stmt]:
+    """Yield the top-level statements that a notebook ran after the instructor's last cell.
+
+    In the joined code, a cell of the instructor's is three blank lines or more.
+    """
+    ran = [node for node in code.tree.body if first_line(node) in evidence.ran]
+    while ran:
+        node = ran.pop()
+        if not isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.Import, ast.ImportFrom)):
+            yield node
+        between = code.lines[ran[-1].end_lineno : node.lineno - 1] if ran else []
+        if any(between[i : i + 3] == ["", "", ""] for i in range(len(between))):
+            return
 
 
 def _repeated(edits: list[Edit], unreached: list[Edit]) -> Iterator[Edit]:
