@@ -83,7 +83,7 @@ def reports(assignment, wanted=""):
     """Yield each faulty file of an assignment, and the report on it."""
     with closing(Worker(materials_for(assignment), ConfinementPolicy.OPTIONAL)) as worker:
         for file in faulty_files(assignment):
-            if wanted in f"{assignment}/{file.name}":
+            if wanted in f"{assignment}/{file.name}: {file.outcome}.":
                 marking = worker.mark({f"{assignment}.py": file.code.encode()})
                 feedback = marking.feedback
                 assert feedback, marking.problem
