@@ -7,18 +7,26 @@ from autograder.lms import PLAIN
 from autograder.lms.download import Download
 from autograder.model.errors import KitError
 from autograder.model.submission import HandedInFile, Submission
+from autograder.student.work import usual_files
 
 
 def own_files(course: Course, name: str) -> list[Path]:
-    """Where one's own answers may be. The folder's other Python files belong to the checks."""
-    folder = course.public_folder(name)
-    notebooks = {folder / f"{name}.ipynb", *folder.glob("[!.]*.ipynb")}
-    return [folder / f"{name}.py", *sorted(notebooks)]
+    """List where one's own answers may be. The folder's other Python files are the checks'."""
+    folder, assignment = course.public_folder(name), course.assignment(name)
+    files = [folder / path for path in usual_files(assignment)]
+    if assignment.files or assignment.notebook:
+        return files
+    return [*files, *sorted({folder / f"{name}.ipynb", *folder.glob("[!.]*.ipynb")})]
 
 
 def own_download(course: Course, name: str) -> Download:
     paths = own_files(course, name)
-    files = tuple(HandedInFile(path.name, path.read_bytes) for path in paths if path.is_file())
+    folder = course.public_folder(name)
+    files = tuple(
+        HandedInFile(path.relative_to(folder).as_posix(), path.read_bytes)
+        for path in paths
+        if path.is_file()
+    )
     if not files:
         raise KitError(f"{paths[0]} is missing. `autograder release {name}` writes a fresh stub.")
     return Download(PLAIN, [Submission("you", files=files)])
