@@ -12,7 +12,7 @@ from autograder.student.work import usual_files
 
 def own_files(course: Course, name: str) -> list[Path]:
     """List where one's own answers may be. The folder's other Python files are the checks'."""
-    folder, assignment = course.public_folder(name), course.assignment(name)
+    folder, assignment = course.public_folder(name), course.materials(name).assignment
     files = [folder / path for path in usual_files(assignment)]
     if assignment.files or assignment.notebook:
         return files

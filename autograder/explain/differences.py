@@ -18,6 +18,7 @@ from autograder.model.text import clipped
 from autograder.runner.values import numeric_array, shown
 
 NO_RETURN = "is None. Does every path through the function end in a return?"
+WRONG_PARTS = "The result should have"
 _FAILED_EQUALITY = re.compile(
     r"assert (?P<left>.+) (?:==|is) (?P<right>.+?)(?: ± \S+)?"
     r"|(?:\w+ differ: )?(?P<first>.+?) != (?P<second>.+?)(?: within .*?)?(?: : (?P<note>.*))?"

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from autograder.explain.differences import NO_RETURN, describe_assertion
+from autograder.explain.differences import NO_RETURN, WRONG_PARTS, describe_assertion
 from autograder.explain.inspection import is_empty_start, is_read, outline_of, variables
 from autograder.explain.loop_table import MOST_COLUMNS, MOST_ROWS
 from autograder.explain.replay import ENDLESS, MOST_LINKS, MOST_VALUES, Trace
@@ -99,6 +99,12 @@ class Explainer:
         if trace.ending or not (detail.returned or is_test):
             return detail
         detail = replace(detail, source_of_part=self._source_of_part(detail))
+        returning = outline_of(self._plan.program.code).at.get(trace.line or 0)
+        lists_the_parts = isinstance(returning, ast.Return) and isinstance(
+            returning.value, ast.Tuple
+        )
+        if lists_the_parts and detail.problem.startswith(WRONG_PARTS) and not detail.line:
+            detail = replace(detail, line=trace.line)
         if not (is_test or _returned_again(result, first)):
             if len(first.exchanges) <= _MOST_REQUESTS and _calls_a_function(first.exchanges):
                 return replace(detail, problem=f"{detail.problem} {_UNSTEADY}".strip())

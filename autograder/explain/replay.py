@@ -37,6 +37,7 @@ class Trace(NamedTuple):
     """The name of the exception, or `ENDLESS`, or "" if the call returned."""
     problem: str = ""
     line: int | None = None
+    """The line that is to blame for an exception, or else the one on which the call returned."""
     chain: tuple[tuple[str, int], ...] = ()
     values: tuple[str, ...] = ()
     table: tuple[Any, ...] | None = None
@@ -63,7 +64,9 @@ def _watched(watcher: Watcher, call: Callable[[], Any]) -> tuple[Any, Trace]:
         except Exception as error:
             return None, _crash(error, frames_of(error, watcher), watcher.outline)
     tables = (watcher.recorded[depth].table() for depth in sorted(watcher.recorded))
-    return result, Trace("", table=_fields(next(filter(None, tables), None)))
+    return result, Trace(
+        "", line=watcher.last_statement, table=_fields(next(filter(None, tables), None))
+    )
 
 
 def _crash(error: Exception, frames: list[CrashFrame], outline: Outline) -> Trace:
@@ -226,6 +229,10 @@ def _blame_argument(caller: CrashFrame, line: int, bad_arguments: Sequence[BadAr
         f"{mention(line)} passes {given}{kind(bad.value)}."
     )
     if len(bad_arguments) > 1 and any(family(other.value) in bad.wanted for other in bad_arguments):
+        origin = frame.origin(text_of(argument)) if argument else None
+        if isinstance(origin, ast.Assign) and isinstance(origin.targets[0], ast.Tuple):
+            where = f"here, and where {mention(origin.lineno)} unpacks them"
+            return Cause(f"{words} Are the names in the right order, {where}?")
         return Cause(f"{words} Are the arguments in the order of its def?", line=line)
     if argument and (story := _story(frame, argument)):
         return Cause(f"{words} {story.words}", [argument], story.line)

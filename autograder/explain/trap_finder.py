@@ -32,8 +32,9 @@ class Site(FrameValues):
         self.locals, self.globals = dict(frame.f_locals), frame.f_globals
 
     def peek(self, node: ast.AST) -> Any:
-        """Work out an expression that calls nothing. Any other gives `Ellipsis`."""
-        has_calls = any(isinstance(part, ast.Call) for part in ast.walk(node))
+        """Work out an expression that calls nothing but `reshape`. Any other gives `Ellipsis`."""
+        found = [part for part in ast.walk(node) if isinstance(part, ast.Call)]
+        has_calls = any(method(call)[1] != "reshape" for call in found)
         return ... if has_calls else self.value(node)
 
     def parent(self, node: ast.AST) -> Any:

@@ -427,7 +427,8 @@ def _arithmetic_on_the_wrong_shape(site: Site, node: ast.BinOp | ast.AugAssign) 
         return (
             f"{quoted(sides[0])} is a list, so `+=` puts more items on its end. It adds nothing up."
         )
-    if isinstance(node.op, ast.Add | ast.Sub) and all(isinstance(s, ast.Name) for s in sides):
+    # `a[:, None] - b` is how one asks for every pair on purpose.
+    if isinstance(node.op, ast.Add | ast.Sub) and "None" not in ast.unparse(node):
         shapes: list[tuple[int, ...]] = sorted(
             getattr(value, "shape", ()) for value in (one, other)
         )

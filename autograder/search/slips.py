@@ -21,7 +21,7 @@ _STEPS_FOR_ONE_EDIT = 400_000
 _STEPS_FOR_PAIRS = 120_000
 _MOST_CHARACTERS = 100_000
 _FAR_FETCHED = 4
-_CLEAR_LEAD = 1.5
+_RAREST_PARTIAL_MEND, _CLEAR_LEAD = 5.5, 1
 _MOST_SEGMENTS = 3
 _MOST_REPAIRS = 30
 _MOST_EXAMPLES = 4
@@ -128,6 +128,8 @@ class _Search:
         self._trials = Trials(perform_all, new_session, _STEPS_FOR_ONE_EDIT)
         self._progress: list[tuple[Edit, Example]] = []
         """Edits that get past the first failure, and where each fails."""
+        self._closer: list[tuple[Edit, float]] = []
+        """Edits that put right some of the wrong parts of the first failure, and what share."""
 
     def slip(self, pairs: bool) -> Slip | None:
         case, unedited = self._case, self._patches(())
@@ -153,12 +155,22 @@ class _Search:
         edits = ranked_edits(case.code, evidence)
         if edit := self._first_passing(edits, example):
             return Slip(edit, mends=True)
-        first_edits = list(self._progress)
-        if pairs and (edit := self._pair(edits, example, evidence)):
+        if not pairs:
+            return None
+        first_of_several = _clear_winner(self._partial_mends(example))
+        if edit := self._pair(edits, example, evidence):
             return Slip(edit, mends=True, single=False)
-        if pairs and (edit := _clear_progress(first_edits, example)):
-            return Slip(edit, mends=False, single=False)
-        return None
+        return Slip(first_of_several, mends=False, single=False) if first_of_several else None
+
+    def _partial_mends(self, example: Example) -> list[tuple[Edit, float]]:
+        """Return the edits that mend a part of what is wrong, each with a measure of how much."""
+        # Passing one more check can be luck, unless it ends a crash on the edit's own line.
+        further = [
+            (edit, float(later.passed))
+            for edit, later in self._progress
+            if later.passed > example.passed + (0 if edit.line == example.crash_line else 1)
+        ]
+        return further or list(self._closer)
 
     def _pair(self, edits: list[Edit], example: Example, evidence: Evidence) -> Edit | None:
         """Follow each edit that got past the first failure with a second, then try likely pairs."""
@@ -193,7 +205,10 @@ class _Search:
             while left and trials.steps_left > 0:
                 if screened < len(examples):
                     verdicts = trials.screen(examples[screened], [p for _, p in left])
-                    left = [each for each, kept in zip(left, verdicts, strict=True) if kept]
+                    judged = list(zip(left, verdicts, strict=True))
+                    left = [each for each, share in judged if share == 1]
+                    if not screened:
+                        self._closer += [(e, share) for (e, _), share in judged if 0 < share < 1]
                     screened += 1
                     continue
                 edit = left.pop(0)[0]
@@ -220,14 +235,11 @@ class _Search:
         return () if inside else case.checks_of(case.foundations)
 
 
-def _clear_progress(progress: Sequence[tuple[Edit, Example]], example: Example) -> Edit | None:
-    """Choose an edit that mends the first of several faults, if the evidence is clear.
-
-    It has to be a common edit that passes more checks, and no edit on another line may do as well.
-    """
-    furthest = max((later.passed for _, later in progress), default=0)
-    best = [edit for edit, later in progress if later.passed == furthest > example.passed]
-    if not best or best[0].rarity > _FAR_FETCHED:
+def _clear_winner(scored: Sequence[tuple[Edit, float]]) -> Edit | None:
+    """Choose the commonest edit with the best score, unless one on another line does as well."""
+    top = max((score for _, score in scored), default=0)
+    best = sorted(edit for edit, score in scored if score == top)
+    if not best or best[0].rarity > _RAREST_PARTIAL_MEND:
         return None
     rivals = [edit for edit in best if edit.line != best[0].line]
     return None if any(edit.rarity < best[0].rarity + _CLEAR_LEAD for edit in rivals) else best[0]

@@ -12,6 +12,7 @@ from functools import cached_property
 
 from autograder.model.assignment import Limits
 from autograder.model.results import Verdict
+from autograder.runner.failures import Failure
 from autograder.runner.judging import Check, run_check
 from autograder.runner.limits import Interrupted
 from autograder.runner.messages import PerformAll, Raised, Reply, Request, fingerprint
@@ -61,8 +62,13 @@ class Example:
     """How many steps an edited version may use for those calls."""
     decisive: int | None = None
     """The index of the first call that must be repeated. None if repeating gives other results."""
-    verdicts: dict[str, bool] = field(default_factory=lambda: {"": False})
-    """For each outcome of the repeated calls that has been seen, whether the check accepts it."""
+    wrong_parts: frozenset[str] = frozenset()
+    """The parts of the result that are wrong, such as `dW1` and `db2`."""
+    verdicts: dict[str, float] = field(default_factory=lambda: {"": 0})
+    """For each outcome of the repeated calls that has been seen, how much of the failure is gone.
+
+    It is 1 if the check accepts the outcome, and else the share of `wrong_parts` now right.
+    """
 
     @cached_property
     def repeats(self) -> list[int]:
@@ -81,6 +87,10 @@ class Example:
     @property
     def endless(self) -> bool:
         return self.error is not None and OUT_OF_STEPS in self.error.kinds
+
+
+def _wrong_parts(failure: Failure) -> frozenset[str]:
+    return frozenset(name for name, _ in failure.detail.parts)
 
 
 class _Live:
@@ -143,6 +153,7 @@ class Trials:
             self.steps_left -= _REQUEST_STEPS * len(sandbox.calls)
             if failed:
                 example = Example(check, passed, [] if sandbox.lost else sandbox.calls)
+                example.wrong_parts = _wrong_parts(failed)
                 break
         if sandbox.lost:
             self.steps_left -= _BACKSTOP_STEPS
@@ -173,15 +184,15 @@ class Trials:
             return False
         least = _STEPS_FOR_AN_UNFINISHED_CALL if example.error else _LEAST_STEPS_FOR_A_CALL
         example.steps = least if example.endless else max(least, _SLOWER_THAN_THEIRS * used)
-        example.decisive, example.ran, example.verdicts[outcome(replies)] = start, ran, False
+        example.decisive, example.ran, example.verdicts[outcome(replies)] = start, ran, 0
         return True
 
-    def screen(self, example: Example, batch: Sequence[list[Patch]]) -> list[bool]:
-        """Whether each of these versions gets past the point at which the example failed."""
+    def screen(self, example: Example, batch: Sequence[list[Patch]]) -> list[float]:
+        """Say how far each of these versions gets past the example's failure, from 0 to 1."""
         if example.decisive is None:
-            return [True] * len(batch)
+            return [1] * len(batch)
         requests = [request for request, _ in example.calls[example.decisive :]]
-        verdicts: list[bool] = []
+        verdicts: list[float] = []
         at_once = len(batch)
         while len(verdicts) < len(batch) and self.steps_left > 0:
             end = min(len(batch), len(verdicts) + 1 + _STEPS_AT_ONCE // example.steps)
@@ -194,14 +205,14 @@ class Trials:
                 else:
                     # The one that met the backstop is discarded.
                     self.steps_left -= _BACKSTOP_STEPS
-                    verdicts.append(False)
+                    verdicts.append(0)
                     break
-        return verdicts + [False] * (len(batch) - len(verdicts))
+        return verdicts + [0.0] * (len(batch) - len(verdicts))
 
     def _verdicts(
         self, example: Example, batch: Sequence[list[Patch]], requests: list[Request]
-    ) -> list[bool]:
-        """Repeat the failing calls on each edited version, and say if each gets past the failure.
+    ) -> list[float]:
+        """Repeat the failing calls on each edited version, and return its verdict.
 
         The list is shorter than `batch` if time ran out, and empty if the sandbox's process died.
         """
@@ -223,7 +234,7 @@ class Trials:
         self.steps_left -= used + len(outcomes) * (_LOAD_STEPS + _REQUEST_STEPS * (size - 1))
         return [example.verdicts[seen] for seen in outcomes]
 
-    def _judge(self, example: Example, replies: list[Reply]) -> bool:
+    def _judge(self, example: Example, replies: list[Reply]) -> float:
         """Run the check on the recorded calls, with these replies in place of the last ones."""
         # In WebAssembly, the sandbox has another name for the same outcome.
         if (known := example.verdicts.get(outcome(replies))) is not None:
@@ -234,7 +245,13 @@ class Trials:
             answers[place] = replies[0]
         changed = min([len(answers) - len(replies), *example.repeats])
         sandbox = _Recorded(requests, answers, changed)
-        return not run_check(example.check, self._new_session(sandbox)) or sandbox.exhausted
+        failure = run_check(example.check, self._new_session(sandbox))
+        if failure is None or sandbox.exhausted:
+            return 1
+        still_wrong = _wrong_parts(failure)
+        if still_wrong and still_wrong < example.wrong_parts:
+            return 1 - len(still_wrong) / len(example.wrong_parts)
+        return 0
 
     def _count(self) -> tuple[int, frozenset[int]]:
         """Charge the steps that the sandbox has run since the latest patch."""

@@ -136,7 +136,8 @@ class _Adviser:
             cause, pointer = task.hint, task.pointer
         else:
             # The words for a crash have already said what is wrong with the line that they blame.
-            cause, pointer = self._what_happened(), "" if detail.line == task.line else task.pointer
+            is_explained = bool(detail.chain) and detail.line == task.line
+            cause, pointer = self._what_happened(), "" if is_explained else task.pointer
         if task.line is None and not (trap or task.mistake):
             pointer = detail.source_of_part
         main = Finding(self._worded(cause), self._quoted(task.line), self._worded(pointer))

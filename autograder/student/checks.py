@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from autograder.explain.differences import NO_RETURN, Part, describe
+from autograder.explain.differences import NO_RETURN, WRONG_PARTS, Part, describe
 from autograder.model.results import Table, Verdict
 from autograder.model.text import clipped
 from autograder.runner.dataframes import is_table
@@ -19,7 +19,6 @@ from autograder.runner.values import numeric_array, shown
 
 F = TypeVar("F", bound=Callable[..., Any])
 _NUMBERS = {bool, int, float}
-_WHOLE = "The result should have"
 
 
 def expect(
@@ -41,13 +40,15 @@ def expect(
         return
     session = CURRENT.get()
     detail = session.detail(problem, clipped(shown(expected), 600))
-    # The search's sessions report no call, since nobody reads their failures.
+    parts = _parts_of(actual, expected, tolerance, names, problem)
+    # The search's sessions report no call, and need only the names of the wrong parts.
     if detail.called and (call := session.transcript.latest):
-        parts = _parts_of(actual, expected, tolerance, names, problem)
         parameters = session.parameters.get(call.label, ())
         arguments = dict(zip(parameters, call.arguments, strict=False))
         problem, rows, wrong_form = describe(parts, tolerance, arguments)
         detail = replace(detail, parts=rows, wrong_form=wrong_form)
+    else:
+        detail = replace(detail, parts=tuple((p.name, p.problem) for p in parts if p.problem))
     detail = replace(detail, problem=clipped(f"{note} {problem}".strip(), 600))
     raise Failure(Verdict.FAILED, replace(detail, tables=(table,) if table else ()))
 
@@ -67,7 +68,7 @@ def _parts_of(
         Part(name, got, wanted, difference(got, wanted, tolerance=tolerance, names=[name]))
         for name, got, wanted in named
     ]
-    if any(part.problem is not None for part in found) and not problem.startswith(_WHOLE):
+    if any(part.problem is not None for part in found) and not problem.startswith(WRONG_PARTS):
         return found
     return [Part(names[0] if len(names) == 1 else "The result", actual, expected, problem)]
 
@@ -219,7 +220,7 @@ def _not_in_parts(value: Any, names: Sequence[str]) -> str:
     if value is None:
         return f"The result {NO_RETURN}"
     listed = "" if "[" in "".join(names) else f": ({', '.join(names)})"
-    return f"{_WHOLE} {len(names)} parts{listed}."
+    return f"{WRONG_PARTS} {len(names)} parts{listed}."
 
 
 def _wanted(value: Any) -> np.ndarray | None:
