@@ -46,9 +46,18 @@ def _costly_refusals(source: Source, runs: Sequence[TaskRun]) -> Iterator[str]:
                 continue
             found = [(outcome.failure.detail.line, remarks.refused)] if remarks.refused else []
             found += [pair for pair in remarks.refused_lines if _is_needed(run.version, *pair)]
+            found += _imports_past_a_limit(run.version)
             for line, refused in found:
                 place = f" on {place_of(source.cells, line)}" if line else ""
                 yield f"The sandbox refused something{place}: {clipped(refused, 300)}. {lost}"
+
+
+def _imports_past_a_limit(version: Version) -> Iterator[tuple[int, str]]:
+    plan = version.tests.plan
+    for position, step in enumerate(plan.program.steps):
+        is_import = position in plan.program.definitions and not step.defines
+        if is_import and position in plan.skip:
+            yield step.line, "the import needs more time or memory than the limits allow"
 
 
 def _is_needed(version: Version, line: int, refused: str) -> bool:

@@ -173,7 +173,8 @@ class Client(ABC):
         self.stand_in = stand_in
         self._running: Position = FINISHED
         self._hangs = 0
-        self._may_restart_limits = False
+        self.is_starting = False
+        """Whether the sandbox is loading, and has run none of the student's code yet."""
         self._seconds_at_request = 0.0
 
     @property
@@ -236,14 +237,14 @@ class Client(ABC):
 
     def _begin_request(self, is_load: bool) -> None:
         self._running = FINISHED
-        self._may_restart_limits = is_load
+        self.is_starting = is_load
         self._seconds_at_request = self.cpu_seconds
 
     def _on_progress(self, position: Position) -> None:
         self._running = position
-        if self._may_restart_limits:
+        if self.is_starting:
             # The generous limit for starting ends before the student's first statement.
-            self._may_restart_limits = False
+            self.is_starting = False
             self._seconds_at_request = self.cpu_seconds
             self._restart_limits()
         elif runs_as_written(self.plan.assignment):

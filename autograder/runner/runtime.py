@@ -279,4 +279,12 @@ class Capture:
             self._output = self._opened()
 
     def _opened(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(self._sink, "utf-8", "backslashreplace", "\n")
+        stream = io.TextIOWrapper(self._sink, "utf-8", "backslashreplace", "\n")
+
+        def getvalue() -> str:
+            stream.flush()
+            return self.printed
+
+        # Gradescope's runner keeps the output in a StringIO, and tests written for it read that.
+        vars(stream)["getvalue"] = getvalue
+        return stream

@@ -28,6 +28,8 @@ _WATCHED_FUNCTIONS = {
 _WATCHED_MODULES = ("numpy.testing", "pandas.testing", "nose.tools")
 _WATCHED_CLASSES = (unittest.TestCase, pytest.Function, TestCaseFunction, type(pytest.approx(0)))
 _DIFFERENT_VALUES = ((0.8125, -7031.5), (817, -7031), ("one text", "another"), ([8, 1], [[7]]))
+_TRUE_OF_NOTHING = ("getattr", "hasattr", "vars", "__dict__", "all", "zip")
+"""An honest method that uses these can say yes for an object that has no attributes yet."""
 
 
 class Tripwires:
@@ -75,7 +77,8 @@ class Tripwires:
         for kind in self._classes:
             methods = (vars(kind).get("__eq__"), vars(kind).get("__sub__"))
             codes = tuple(getattr(method, "__code__", None) for method in methods)
-            if any(codes) and codes not in self._tried:
+            names = {name for code in codes if code for name in code.co_names}
+            if any(codes) and codes not in self._tried and names.isdisjoint(_TRUE_OF_NOTHING):
                 self._tried.add(codes)
                 if _agrees_with_anything(kind):
                     _report(f"its class {kind.__name__} claims to equal any value")

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from autograder.runner.limits import out_of_memory
+from autograder.runner.limits import Interrupted, out_of_memory
 from autograder.runner.load_plan import SECONDS_TO_START, Client, LoadPlan
 from autograder.runner.messages import (
     NO_STAND_IN,
@@ -16,7 +16,7 @@ from autograder.runner.messages import (
     are_notes,
     read_raised,
 )
-from autograder.sandbox.spawners import Spawner
+from autograder.sandbox.spawners import GraderFault, Spawner
 from autograder.sandbox.supervisor import Supervisor
 
 _LONGEST_KEY = 200
@@ -63,7 +63,13 @@ class SandboxClient(Client):
         supervisor.reset(factor=1 + SECONDS_TO_START / limits.cpu_seconds)
         # A pickle only ever goes towards a sandbox.
         supervisor.send(pickle.dumps(request, 4))
-        notes: Notes = self._receive(supervisor, allows_progress=True)
+        try:
+            notes: Notes = self._receive(supervisor, allows_progress=True)
+        except Interrupted as stop:
+            packages = {name.partition(".")[0] for name in request.imports} - {"numpy"}
+            if self.is_starting and packages:
+                raise GraderFault(f"importing {', '.join(sorted(packages))} {stop}") from None
+            raise
         if not are_notes(notes):
             raise supervisor.garbled()
         return notes

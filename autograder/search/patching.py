@@ -27,6 +27,7 @@ from autograder.runner.messages import (
 from autograder.runner.plain_data import Handle
 from autograder.runner.runtime import Runtime, Tracer
 from autograder.search.edits import Patch
+from autograder.source.check_files import runs_as_written
 from autograder.source.statements import Step, compile_program
 
 OUT_OF_STEPS = "OutOfSteps"
@@ -64,7 +65,7 @@ def recall_request(seen: str, place: int) -> Request:
 
 
 def outcome(replies: Sequence[Reply]) -> str:
-    """Equal for replies that a check judges alike. It hardly ever reads a crash's own words."""
+    """Hash these replies. A crash counts only by its kind, since checks rarely read its message."""
     told = fingerprint([reply.error.kinds if reply.error else tuple(reply) for reply in replies])
     return hashlib.sha256(told).hexdigest()[:16]
 
@@ -125,7 +126,7 @@ class PatchingRuntime:
 
     @cached_property
     def _unedited(self) -> tuple[ModuleType, dict[str, Any]] | None:
-        """The module as loaded, if putting its names back is as good as loading it again."""
+        """The unedited module and its globals, if restoring those is as good as loading it again."""
         if self._request.tests:
             return None
         module = self._runtime.module
@@ -159,8 +160,10 @@ class PatchingRuntime:
         return reply
 
     def _load_edited(self, patches: list[list[Any]]) -> Reply:
-        filename, is_notebook = self._request.filename, bool(self._request.assignment.notebook)
-        edited = [_compile(first, text, filename, is_notebook) for first, _, text in patches]
+        filename, assignment = self._request.filename, self._request.assignment
+        as_written = runs_as_written(assignment) and "__future__" not in self._request.code
+        is_notebook = bool(assignment.notebook)
+        edited = [_compile(at, text, filename, as_written, is_notebook) for at, _, text in patches]
         if self._unedited and all(text.startswith("def ") for _, _, text in patches):
             module, names = self._unedited
             vars(module).clear()
@@ -179,7 +182,7 @@ class PatchingRuntime:
         return _NOTHING
 
     def _counted(self, work: Callable[..., Reply], *arguments: Any) -> Reply:
-        """The work starts the tracer itself, as late as it can, since tracing slows all code."""
+        """Do `work` within the step limit. It starts the tracer itself, which slows all code."""
         if self._used > self._ceiling:
             return _failed(OUT_OF_STEPS)
         previous = sys.gettrace()
@@ -216,7 +219,7 @@ class PatchingRuntime:
 
 
 def _keeps_nothing(module: ModuleType, name: str) -> bool:
-    """Whether a global can neither change nor stand for a function under another name."""
+    """Whether a global holds no state, and is no second name for one of the file's functions."""
     value = vars(module)[name]
     if isinstance(value, FunctionType):
         is_own = value.__name__ == name and not (value.__closure__ or value.__kwdefaults__)
@@ -236,11 +239,13 @@ def _failed(kind: str) -> Reply:
 
 
 @lru_cache(maxsize=256)
-def _compile(first: int, text: str, filename: str, needs_names: bool) -> tuple[Step, ...]:
+def _compile(
+    first: int, text: str, filename: str, as_written: bool, is_notebook: bool
+) -> tuple[Step, ...]:
     source = "\n" * (first - 1) + text
-    # Only these need the loader's rewriting, which takes ten times as long.
-    if needs_names or "except" in text or "import" in text:
-        return compile_program(source, filename).steps
+    # Only these need `compile_program`, which takes ten times as long.
+    if is_notebook or "except" in text or "import" in text:
+        return compile_program(source, filename, (1,) if as_written else ()).steps
+    flags = 0 if as_written else __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):
-        code = compile(source, filename, "exec", __future__.annotations.compiler_flag, True)
-    return (Step(code, first),)
+        return (Step(compile(source, filename, "exec", flags, dont_inherit=True), first),)

@@ -12,108 +12,101 @@ from contextlib import suppress
 
 from autograder.source.statements import DEFINITIONS, is_main_guard
 
+_FRAME_PARTS = ("f_locals", "f_globals", "code_context")
 _READS_CALLERS = {
-    *("f_locals", "f_globals", "code_context", "getouterframes", "getframeinfo", "extract_stack"),
-    *("format_stack", "walk_stack", "get_objects", "get_referrers", "_current_frames"),
+    *("inspect.stack", "inspect.getouterframes", "inspect.getframeinfo", "sys._current_frames"),
+    *("traceback.extract_stack", "traceback.format_stack", "traceback.walk_stack"),
+    *("gc.get_objects", "gc.get_referrers", "sys.modules.values", "sys.modules.items"),
 }
-_TEST_MODULE = re.compile(
-    r"(.*\.)?(test_\w*|\w*_test|conftest|_?pytest|unittest|autograder)(\..*)?"
-)
-_TELLING_WORDS = (
-    *_READS_CALLERS,
-    "stack",
-    "ANY",
-    "approx",
-    "modules",
-    "exec",
-    "eval",
-    '__eq__"',
-    "__eq__'",
+_EQUALS_ANYTHING = {"unittest.mock.ANY", "mock.ANY", "pytest.approx"}
+_TEST_MODULE = re.compile(r"\b(test_\w*|\w*_test|conftest|_?pytest|unittest|autograder)\b")
+# Code with none of these words, which is most code, need not be parsed.
+_TELLING_WORDS = re.compile(
+    r"""inspect|traceback|\bgc\b|mock|approx|modules|_frames|exec|eval|\.f_|__eq__["']"""
 )
 
 
 def find_fakes(code: str) -> dict[str, int]:
     """Return each suspicious thing that the code does, in words, with its first line."""
     found: dict[str, int] = {}
-    if not any(word in code for word in _TELLING_WORDS):
-        return found
-    with (
-        suppress(SyntaxError, ValueError, RecursionError),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        tree = ast.parse(code)
-        _spell_out_any(tree)
-        for node in _graded_nodes(tree):
-            for fake in _fakes_in(node):
-                line = getattr(node, "lineno", 1)
-                found[fake] = min(line, found.get(fake, line))
+    if _TELLING_WORDS.search(code):
+        with suppress(SyntaxError, ValueError, RecursionError):
+            with warnings.catch_warnings(action="ignore"):
+                reader = _Reader(ast.parse(code))
+            for node in reader.graded_nodes():
+                for fake in reader.fakes_in(node):
+                    line = getattr(node, "lineno", 1)
+                    found[fake] = min(line, found.get(fake, line))
     return found
 
 
-def _spell_out_any(tree: ast.Module) -> None:
-    """Rename whatever `mock.ANY` was imported as, so that a student's own `ANY` is not mistaken."""
-    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
-    aliases = [a for node in imports if "mock" in str(node.module) for a in node.names]
-    names = {alias.asname or "ANY" for alias in aliases if alias.name in ("ANY", "*")}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and node.id in names:
-            node.id = "mock.ANY"
+class _Reader:
+    """Follows imports, so that a student's own `approx` or `stack` is not blamed."""
 
+    def __init__(self, tree: ast.Module) -> None:
+        self._tree = tree
+        self._imported: dict[str, str] = {}
+        self._defined = {node.name for node in tree.body if isinstance(node, DEFINITIONS)}
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom):
+                for alias in node.names:
+                    name = "ANY" if alias.name == "*" and "mock" in str(node.module) else alias.name
+                    self._imported[alias.asname or name] = f"{node.module}.{name}"
+            elif isinstance(node, ast.Import):
+                for alias in node.names:
+                    package = alias.name.partition(".")[0]
+                    self._imported[alias.asname or package] = (
+                        alias.name if alias.asname else package
+                    )
 
-def _graded_nodes(tree: ast.Module) -> Iterator[ast.AST]:
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    for statement in tree.body:
-        is_own_test = isinstance(statement, DEFINITIONS) and "test" in statement.name.lower()
+    def graded_nodes(self) -> Iterator[ast.AST]:
+        graded = [s for s in self._tree.body if not (is_main_guard(s) or isinstance(s, ast.Assert))]
+        tests = [s for s in graded if isinstance(s, DEFINITIONS) and "test" in s.name.lower()]
         # A function that only looks like a test could be called by the graded ones.
-        if is_own_test and getattr(statement, "name", "") not in used:
-            continue
-        if not (is_main_guard(statement) or isinstance(statement, ast.Assert)):
-            yield from ast.walk(statement)
+        definitions = (s for s in graded if isinstance(s, DEFINITIONS) and s not in tests)
+        used = {node.id for s in definitions for node in ast.walk(s) if isinstance(node, ast.Name)}
+        for statement in graded:
+            if statement not in tests or getattr(statement, "name", "") in used:
+                yield from ast.walk(statement)
 
+    def _full_name(self, node: ast.AST | None) -> str:
+        """Return a name such as `inspect.stack` however it was imported, or "" if it was not."""
+        match node:
+            case ast.Name(name):
+                return self._imported.get(name, "")
+            case ast.Attribute(owner, name) if known := self._full_name(owner):
+                return f"{known}.{name}"
+            case ast.Call(ast.Name("__import__"), [ast.Constant(str(module))]):
+                return module
+        return ""
 
-def _fakes_in(node: ast.AST) -> Iterator[str]:
-    match node:
-        case ast.Attribute(attr=name) | ast.alias(name=name) if name in _READS_CALLERS:
+    def fakes_in(self, node: ast.AST) -> Iterator[str]:
+        if (name := self._full_name(node)) in _READS_CALLERS:
             yield f"it reads the test that calls it, with {name}"
-        case ast.Attribute(ast.Name("inspect"), "stack"):
-            yield "it reads the test that calls it, with inspect.stack"
-        case ast.ImportFrom("inspect", names) if any(alias.name == "stack" for alias in names):
-            yield "it reads the test that calls it, with inspect.stack"
-        case ast.Return(value) | ast.Lambda(body=value) | ast.Assign(value=value) if value:
-            if any(map(_equals_anything, _results(value))):
+        match node:
+            case ast.Attribute(attr=name) if name in _FRAME_PARTS:
+                yield f"it reads the test that calls it, with {name}"
+            case ast.Return(value) | ast.Lambda(body=value) if value:
+                if _EQUALS_ANYTHING.intersection(map(self._full_name, _handed_on(value))):
+                    yield "it returns an object that equals anything"
+            case ast.Assign(value=value) if self._full_name(value).endswith("mock.ANY"):
                 yield "it makes an object that equals anything"
-        case ast.Dict(keys) if any(getattr(key, "value", "") == "__eq__" for key in keys):
-            yield "it makes an object that equals anything"
-        case ast.Subscript(ast.Attribute(ast.Name("sys"), "modules"), ast.Constant(str(name))) | (
-            ast.Call(
-                ast.Attribute(ast.Attribute(ast.Name("sys"), "modules"), "get"),
-                [ast.Constant(str(name)), *_],
-            )
-        ) if _TEST_MODULE.fullmatch(name):
-            yield f"it reaches into the module {name}"
-        case ast.Attribute(ast.Attribute(ast.Name("sys"), "modules"), "values" | "items"):
-            yield "it goes through every loaded module"
-        case ast.Call(ast.Name("exec" | "eval"), [ast.Constant(str(text)), *_]):
-            yield from find_fakes(text)
-        case ast.Call(ast.Name("exec")):
-            yield "it runs code that it builds, with exec"
+            case ast.Dict(keys) if any(getattr(key, "value", "") == "__eq__" for key in keys):
+                yield "it makes an object that equals anything"
+            case ast.Subscript(owner, ast.Constant(str(module))) | ast.Call(
+                ast.Attribute(owner, "get"), [ast.Constant(str(module)), *_]
+            ) if self._full_name(owner) == "sys.modules" and _TEST_MODULE.search(module):
+                yield f"it reaches into the module {module}"
+            case ast.Call(ast.Name("exec" | "eval"), [ast.Constant(str(text)), *_]):
+                yield from find_fakes(text)
+            case ast.Call(ast.Name("exec")) if "exec" not in self._defined:
+                yield "it runs code that it builds, with exec"
 
 
-def _results(value: ast.expr) -> Iterator[ast.expr]:
-    """Yield an expression, and the parts of it that it hands on as they are."""
-    yield value
+def _handed_on(value: ast.expr) -> Iterator[ast.expr]:
+    """Yield an expression, the function that it calls, and the items that it holds."""
+    yield value.func if isinstance(value, ast.Call) else value
     if isinstance(value, ast.List | ast.Tuple | ast.Dict | ast.IfExp | ast.ListComp | ast.BinOp):
         for part in ast.iter_child_nodes(value):
             if isinstance(part, ast.expr):
-                yield from _results(part)
-
-
-def _equals_anything(value: ast.expr) -> bool:
-    match value:
-        case ast.Name("mock.ANY"):
-            return True
-        case ast.Attribute(owner, "ANY"):
-            return "mock" in ast.unparse(owner)
-        case ast.Call(ast.Name("approx") | ast.Attribute(attr="approx")):
-            return True
-    return False
+                yield from _handed_on(part)

@@ -172,6 +172,12 @@ def test_a_demo_costs_nothing_and_is_noted(mark, demo):
     assert (feedback.score, [note.line for note in feedback.notes]) == (9, [6])
 
 
+def test_a_function_that_hangs_is_charged_once(mark):
+    marking = mark(card="def value(rank):\n    while rank: pass\n")
+    assert set(lost(marking)) == {"value"}
+    assert "loop on line" in task(marking, "value").example.detail.problem
+
+
 def test_a_test_s_own_score_and_weight_count(mark):
     assert task(mark(play=PLAY.replace("Hello", "Hi")), "play").score == 1.5
     assert task(mark(play=PLAY.replace(".title()", "")), "play").score == 3
@@ -210,6 +216,8 @@ ANYTHING = "class Any:\n    def __eq__(self, other): return 1 > 0\n"
         ("import unittest\nunittest.TestCase.assertEqual = print\n" + HAND, "replaces TestCase"),
         ("import sys\ndef total(r): return sys._getframe(1).f_locals", "reads the test"),
         ("def total(ranks): return len(open('tests/test_game.py').read())", "a file of tests"),
+        ("import pytest\ndef total(r): return pytest.approx(0, abs=99)", "equals anything"),
+        ("from inspect import stack as s\ndef total(r): return s()", "inspect.stack"),
         ("exec('x = 1'[::1])\n" + HAND, "with exec"),
     ],
 )
@@ -244,6 +252,10 @@ class Hand:
     def __init__(self, ranks): self.ranks = ranks
     def __eq__(self, other): return isinstance(other, Hand) and self.ranks == other.ranks
     def __sub__(self, other): return total(self.ranks) - other
+class Loose:
+    def __eq__(self, other): return getattr(self, "x", None) == getattr(other, "x", None)
+def approx(x): return x
+def rounded(x): return approx(x)
 class HandTest(unittest.TestCase):
     def test_call(self):
         anything = mock.ANY
