@@ -4,7 +4,6 @@ All that the student will be shown is gathered first, from sandboxes that have s
 inputs and the student's own code. From every other sandbox, only verdicts reach the student.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -27,11 +26,10 @@ from autograder.runner.messages import MAX_NOTES, Reply, Request, fingerprint
 from autograder.runner.plain_data import Handle, digest
 from autograder.runner.proxy import NotPlain, Sandbox
 from autograder.source.forbidden import Breach, find_breach, with_breach
+from autograder.source.notebook import pictures_to_show
 
 _MAX_PICTURE_CHARACTERS = 60_000
 _MAX_REMEMBERED_BYTES = 2**20
-_MOST_PLOTS = 8
-_PLOT = re.compile(r"[A-Za-z0-9+/]{1,2000000}={0,2}")
 
 
 def mark_source(context: GradingContext, source: Source, search: bool) -> Marking:
@@ -137,7 +135,6 @@ class _Marker:
         if not (asked and self._assignment.notebook):
             return {}
         # Students see their plots, so these cannot come from beside hidden tests.
-        self._versions.visible.runner.run_tests()
         try:
             drawn = self._versions.visible.tests.perform(Request("call", PICTURES, [], [], True))
         except Interrupted:
@@ -145,7 +142,7 @@ class _Marker:
         found = drawn.value if type(drawn.value) is dict else {}
         lists = {name: found[name] for name in asked if type(found.get(name)) in (list, tuple)}
         return {
-            name: tuple(p for p in plots[:_MOST_PLOTS] if type(p) is str and _PLOT.fullmatch(p))
+            name: pictures_to_show([plot for plot in plots if type(plot) is str])
             for name, plots in lists.items()
         }
 

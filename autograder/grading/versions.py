@@ -99,12 +99,20 @@ class Versions(AbstractContextManager["Versions"]):
             else:
                 plan = mended.without_demos() if self.plan.skip else mended
             self._known[key] = version = self.fresh(plan, stand_in)
-            # A test that hung on the student's own code is run again only for its own task.
-            version.runner.avoided = self.own.runner.hung
             if mended is None:
+                version.runner.avoided = self._still_hanging(stand_in)
                 # Their demos that hung stay out. Our test cells may well finish on our functions.
                 version.tests.plan.skip = {at for at in self.own.tests.plan.skip if type(at) is int}
         return self._known[key]
+
+    def _still_hanging(self, stand_in: StandIn) -> set[str]:
+        """Name the tasks that hung on the student's code, and that this stand-in cannot help."""
+        assignment, still = self._context.assignment, set()
+        for task in map(assignment.task, self.own.runner.hung):
+            tested = {name for t in (task, *assignment.foundations(task)) for name in t.functions}
+            if tested.isdisjoint(stand_in.replaced):
+                still.add(task.name)
+        return still
 
     def fresh(self, plan: LoadPlan, stand_in: StandIn = NO_STAND_IN) -> Version:
         """Return a version of any code, on which no check has run yet."""

@@ -218,7 +218,8 @@ class PytestSession:
         if target == LIST_TESTS:
             return self._listing
         if target == PICTURES:
-            return self._notebook.pictures if self._notebook else dict
+            notebook = self._notebook or Notebook(self._code)
+            return partial(notebook.pictures, importlib.import_module("test_cells").CELLS)
         if path == PROBES_FILE:
             probes = ChainMap(*read_probes(self._scratch.folder).values())
             return partial(observe, probes[name], self._calls)

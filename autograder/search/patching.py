@@ -65,7 +65,7 @@ def recall_request(seen: str, place: int) -> Request:
 
 
 def outcome(replies: Sequence[Reply]) -> str:
-    """Hash these replies. A crash counts only by its kind, since checks rarely read its message."""
+    """Hash these replies. A crash counts only by its kind: checks rarely read its message."""
     told = fingerprint([reply.error.kinds if reply.error else tuple(reply) for reply in replies])
     return hashlib.sha256(told).hexdigest()[:16]
 
