@@ -15,11 +15,11 @@ UPLOADING = (*REPORTING, "lms")
 
 
 def source_files(parts: Iterable[str]) -> dict[str, bytes]:
-    """Every file of these modules and packages, by its path from `autograder/` on."""
+    """Read every file of these modules and packages, by its path from `autograder/` on."""
     files = {}
     for part in parts:
         root = KIT / part
-        # A part that has been renamed fails to be read, and so cannot drop out in silence.
+        # If a listed part has been renamed, reading it raises, so it is never silently left out.
         for path in sorted(root.rglob("[!.]*")) if root.is_dir() else [root]:
             if not path.is_dir() and "__pycache__" not in path.parts:
                 files[path.relative_to(KIT.parent).as_posix()] = path.read_bytes()

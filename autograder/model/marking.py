@@ -21,7 +21,7 @@ class Confinement(StrEnum):
 
 
 class ConfinementPolicy(StrEnum):
-    """Which confinements will do for a run."""
+    """Which kinds of confinement a run accepts."""
 
     REQUIRED = "required"
     """The Linux guards, or else WebAssembly."""

@@ -1,4 +1,4 @@
-"""Keeps other people's text as text."""
+"""Makes text from students safe to print, and cuts it to length."""
 
 import re
 from collections.abc import Sequence
@@ -17,6 +17,6 @@ def clipped(text: str, length: int) -> str:
 
 
 def some(names: Sequence[str], most: int = 8) -> str:
-    """The first few of these, and how many more there are."""
+    """List the first few names, as in `ada, bob and 12 more`."""
     named = ", ".join(clipped(name, 80) for name in names[:most])
     return named if len(names) <= most else f"{named} and {len(names) - most:,} more"

@@ -37,7 +37,7 @@ _real_import = builtins.__import__
 
 
 def _numpy() -> Any:
-    # Reading a submission needs this module, and should not wait for NumPy.
+    # Importing an assignment needs this module, and should not wait for NumPy.
     return _real_import("numpy")
 
 
@@ -64,7 +64,7 @@ class Inert:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        # A separating line is often worked out from the limits of its axes.
+        # Students do arithmetic with `ax.get_xlim()`, so it has to give numbers.
         return _limits if name.endswith(("xlim", "ylim")) else self
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
@@ -180,7 +180,7 @@ def apply_import_rules() -> None:
 
 @functools.cache
 def apply_import_rules_to_builtins() -> None:
-    """From now on, it also governs the imports of a module that has the real builtins."""
+    """From now on, `IMPORT_RULE` also governs the imports of a module that has the real builtins."""
 
     @functools.wraps(_real_import)
     def checked_import(*args: Any, **kwargs: Any) -> Any:
@@ -190,7 +190,7 @@ def apply_import_rules_to_builtins() -> None:
 
 
 def private_builtins(rule: ImportRule) -> dict[str, Any]:
-    """Return the builtins for code that no test runs beside, and so that nobody will patch."""
+    """Return a module's own builtins. They serve where no test will patch the real ones."""
 
     def no_input(prompt: object = "") -> NoReturn:
         raise EOFError("input() has nothing to read")
@@ -200,7 +200,7 @@ def private_builtins(rule: ImportRule) -> dict[str, Any]:
 
 
 class _Pylab(Inert):
-    """pylab is pyplot with NumPy poured in, and the NumPy half has to work."""
+    """A dummy for pylab, which offers both pyplot and NumPy. The NumPy half has to work."""
 
     def __init__(self) -> None:
         numpy = _numpy()

@@ -104,7 +104,7 @@ def describe_test(item: pytest.Item) -> ListedTest:
     options = marks[0].kwargs if marks else {}
     return ListedTest(
         id=item.nodeid,
-        docstring=inspect.getdoc(function) or "" if function else "",
+        docstring=(inspect.getdoc(function) or "") if function else "",
         task=tasks[0] if tasks else "",
         hint=options.get("hint", ""),
         weight=options.get("weight", 1),

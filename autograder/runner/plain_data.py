@@ -50,7 +50,7 @@ class Tagged:
 
 
 class TooLarge(ValueError):
-    """A value is past the limits on what may cross."""
+    """A value is too large to pass between a check and student code."""
 
 
 def plain(value: Any, keep: Callable[[Any], Any]) -> Any:

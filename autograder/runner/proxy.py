@@ -1,4 +1,4 @@
-"""A check's side of the talk with a sandbox, and the `student` fixture.
+"""The `student` fixture, and how a check's calls reach a sandbox.
 
 `Student` is the fixture, and `student.step` is a `Remote`. Each use of one goes to the `Session`,
 which sends a `Request` to its `Sandbox` and turns the `Reply` into a value or a `Failure`.
@@ -68,7 +68,7 @@ class Session:
         """The names of the parameters of each of the student's top-level functions."""
         self.student = Student(self)
         self.hung = {} if hung is None else hung
-        """The calls that ran out of time, by key."""
+        """The failures of the calls that ran out of time, by `Call.key`."""
         self.calls: list[Call] = []
         self.remarks = Remarks()
         """What the sandbox said about the latest test."""
@@ -97,7 +97,7 @@ class Session:
 
     @contextmanager
     def check(self, refusal: Callable[[Call], Failure | None] | None = None) -> Iterator[None]:
-        """Give the code inside one check's limits. `refusal` can fail a call without making it."""
+        """Run the `with` block as one check. `refusal` can fail a call before it is made."""
         seed_generators()
         self._begin(refusal)
         token, self._in_check = CURRENT.set(self), True
@@ -341,7 +341,7 @@ class Remote:
         return self._session.request("call", self._target, self._label, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        # Operators work only by name: were `result - 1` passed on, an object could fake a match.
+        # A check has to write `a.__sub__(1)`. If `a - 1` worked, an object could always give 0.
         if name.startswith("__") and not callable(getattr(operator, name, None)):
             raise AttributeError(name)
         return self._request("get", name)

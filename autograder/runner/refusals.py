@@ -147,7 +147,7 @@ def _with_causes(error: BaseException | None) -> list[BaseException]:
 
 
 def refuse_test_modules(names: Iterable[str]) -> None:
-    """Student code that imports a file of tests can read the answers there, or change the tests."""
+    """Refuse to import a file of tests, in which student code could read or change them."""
     scratch = Scratch.current
     if scratch and (found := {path.stem for path in scratch.test_files}.intersection(names)):
         raise ModuleNotFoundError(f"graded code may not import {min(found)}")

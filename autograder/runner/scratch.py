@@ -35,7 +35,7 @@ class Scratch:
         self.tampering: set[str] = set()
         """The ways in which the student's code has interfered with the tests."""
         self.is_like_home = False
-        """Whether a data file can be changed, in a copy, and a path that leads nowhere says so."""
+        """For imported tests: data files can be changed, and missing files are not refused."""
         self._kept = set(map(str, self.data))
         self._working_folder = folder
         self._entries = 0

@@ -22,7 +22,7 @@ def marking_python() -> str:
 
 
 def too_new(code: str, python: str) -> tuple[int, str] | None:
-    """The first line of valid `code` that this version cannot read, and what to do about it."""
+    """Find the first line of `code` that version `python` cannot read, and the remedy."""
     major, minor = map(int, python.split("."))
     if (major, minor) >= sys.version_info[:2]:
         return None

@@ -41,7 +41,7 @@ def encode(value: Any) -> bytes:
 
 
 def _text(value: Any, tail: list[bytes]) -> str:
-    """Written by hand, because json's set-up takes longer than a short message does."""
+    """Write a value as JSON. The json module takes longer to set up than this does to finish."""
     kind = type(value)
     if kind is int or (kind is float and math.isfinite(value)):
         return repr(value)
@@ -79,7 +79,7 @@ def _parts(value: Any, tail: list[bytes]) -> list[Any]:
 
 
 def message_size(start: bytes | bytearray) -> int:
-    """The length of the whole message, from its first `HEADER.size` bytes."""
+    """Return the length of the whole message, from its first `HEADER.size` bytes."""
     head, tail = HEADER.unpack_from(start)
     if head > MAX_HEAD_BYTES or tail > MAX_TAIL_BYTES:
         raise Garbled("the message is too large")
@@ -142,7 +142,7 @@ class Decoder:
         raise Garbled("an unknown tag")
 
     def _array(self, dtype: np.dtype, shape: list[Any]) -> np.ndarray:
-        # An empty array can have a billion rows, and so could its list.
+        # An array of shape (10**9, 0) takes no bytes here, but `tolist` would fill the memory.
         items = listed = 1
         for length in shape:
             if type(length) is not int or length < 0:
@@ -154,7 +154,7 @@ class Decoder:
 
 
 def _check_shape(value: Any) -> None:
-    """Allow for a result and the changed arguments, each within its limits, and their wrapping."""
+    """Refuse a message with more parts or levels than a result and its arguments can have."""
     level, items = [value], 0
     for _ in range(MAX_DEPTH + 5):
         groups = [[*part, *part.values()] if isinstance(part, dict) else part for part in level]

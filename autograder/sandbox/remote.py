@@ -53,7 +53,7 @@ class SandboxClient(Client):
 
     def _restart_limits(self) -> None:
         assert self._supervisor is not None
-        self._supervisor.reset()
+        self._supervisor.reset_cpu()
 
     def _load(self, request: LoadRequest) -> Notes:
         self._before_starting(self)

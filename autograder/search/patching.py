@@ -126,7 +126,7 @@ class PatchingRuntime:
 
     @cached_property
     def _unedited(self) -> tuple[ModuleType, dict[str, Any]] | None:
-        """The unedited module and its globals, if restoring those is as good as loading it again."""
+        """The unedited module and its globals, if restoring them is as good as a new load."""
         if self._request.tests:
             return None
         module = self._runtime.module

@@ -14,7 +14,7 @@ _KEY_LINE = 19
 
 
 def svg(description: str, height: float, drawing: str) -> str:
-    """A whole picture. `description` says the same in words, for a screen reader."""
+    """Return a whole picture. `description` says the same in words, for a screen reader."""
     return (
         f'<svg viewBox="0 0 {WIDTH} {height:g}" role="img" font-size="11" fill="currentColor" '
         f'aria-label="{escape(description)}">{drawing}</svg>'
@@ -30,7 +30,7 @@ def text(x: float, y: float, words: str, anchor: str = "start") -> str:
 
 
 def panel(name: str, remark: str, width: float, height: float, drawing: str = "") -> str:
-    """A frame from (0, 0) around `drawing`, with a heading above it."""
+    """Draw a frame from (0, 0) around `drawing`, with a heading above it."""
     return (
         f'<text y="-6"><tspan font-weight="bold">{escape(name)}</tspan> {escape(remark)}</text>'
         f'{drawing}<rect width="{width:g}" height="{height:g}" fill="none" stroke="{GREY}"/>'
@@ -38,7 +38,7 @@ def panel(name: str, remark: str, width: float, height: float, drawing: str = ""
 
 
 def point(x: float, y: float, target: int, wrong: bool = False) -> str:
-    """A dot for a target of 1 or a square for 0, ringed if the output there is wrong."""
+    """Draw a dot for a target of 1 or a square for 0, ringed if the output there is wrong."""
     if target:
         mark = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4"/>'
     else:
@@ -48,7 +48,7 @@ def point(x: float, y: float, target: int, wrong: bool = False) -> str:
 
 
 def key(ringed: str, shaded: str) -> str:
-    """What `point` and SHADE mean, in four lines."""
+    """Draw a key that says what `point` and `SHADE` mean, in four lines."""
     rows: Sequence[tuple[str, str]] = [
         (point(8, -4, 1), "should be 1"),
         (point(8, -4, 0), "should be 0"),
