@@ -180,7 +180,7 @@ def apply_import_rules() -> None:
 
 @functools.cache
 def apply_import_rules_to_builtins() -> None:
-    """From now on, `IMPORT_RULE` also governs the imports of a module that has the real builtins."""
+    """From now on, `IMPORT_RULE` also governs a module that has the real builtins."""
 
     @functools.wraps(_real_import)
     def checked_import(*args: Any, **kwargs: Any) -> Any:

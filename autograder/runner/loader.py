@@ -95,7 +95,9 @@ class Loader:
                 # Jupyter would have stopped at the error, and never used the stale value.
                 spoilt |= self._without_modules(changed)
             elif changed.isdisjoint(leave_out) and (error := self._execute(position, step)):
-                self._drop(step, error)
+                # The report says already which answers are not written.
+                if not isinstance(error, NotImplementedError):
+                    self._drop(step, error)
                 errors.append(error)
                 if step.is_raise:
                     break

@@ -175,7 +175,7 @@ def test_a_demo_costs_nothing_and_is_noted(mark, demo):
 def test_a_function_that_hangs_is_charged_once(mark):
     marking = mark(card="def value(rank):\n    while rank: pass\n")
     assert set(lost(marking)) == {"value"}
-    assert "loop on line" in task(marking, "value").example.detail.problem
+    assert "was still going" in task(marking, "value").example.detail.problem
 
 
 def test_a_test_s_own_score_and_weight_count(mark):
