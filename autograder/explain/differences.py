@@ -72,9 +72,9 @@ def describe(parts: Sequence[Part], tolerance: float, arguments: Mapping[str, An
 def describe_assertion(message: str, returned: str) -> Description | None:
     """Describe an ordinary test's failed `==`, from a message such as `assert 3 == 4` or `3 != 4`.
 
-    Returns None unless both sides are plain values, and just one is what the student returned.
+    Returns None unless both sides are plain values. More can be said if one is what was returned.
     """
-    first_line = message.partition("\n")[0]
+    first_line, _, rest = message.partition("\n")
     if not (match := _FAILED_EQUALITY.fullmatch(first_line)):
         return None
     texts = [match["left"] or match["first"], match["right"] or match["second"]]
@@ -83,8 +83,11 @@ def describe_assertion(message: str, returned: str) -> Description | None:
     except (ValueError, SyntaxError, TypeError, RecursionError):
         return None
     is_theirs = [shown(side) == returned for side in sides]
+    # In unittest, the author's own words follow a colon.
+    authors = match["note"] or ""
     if is_theirs.count(True) != 1:
-        return None
+        said = f"Two values that should be equal are {texts[0]} and {texts[1]}. {authors}"
+        return Description(f"{said.strip()}\n{rest}".strip(), (), False)
     got, wanted = sides if is_theirs[0] else sides[::-1]
     whole = Part("The result", got, wanted, "The result should be another value.")
     if got is None:
@@ -92,8 +95,6 @@ def describe_assertion(message: str, returned: str) -> Description | None:
     elif not _has_the_form(whole):
         whole = whole._replace(problem=f"The result is {kind(got)}, but should be {kind(wanted)}.")
     problem, rows, wrong_form = describe([whole], 0, {})
-    # In unittest, the author's own words follow a colon.
-    authors = match["note"] or ""
     return Description(f"{problem} {authors}".strip(), rows, wrong_form)
 
 

@@ -20,7 +20,7 @@ from autograder.source.statements import FUNCTIONS, first_line
 _STEPS_FOR_ONE_EDIT = 400_000
 _STEPS_FOR_PAIRS = 120_000
 _MOST_CHARACTERS = 100_000
-_FAR_FETCHED = 4
+_COMMON, _FAR_FETCHED = 3, 4
 _RAREST_PARTIAL_MEND, _CLEAR_LEAD = 5.5, 1
 _MOST_SEGMENTS = 3
 _MOST_REPAIRS = 30
@@ -158,6 +158,8 @@ class _Search:
         if not pairs:
             return None
         first_of_several = _clear_winner(self._partial_mends(example))
+        if first_of_several and not self._is_convincing(first_of_several, example):
+            first_of_several = None
         if edit := self._pair(edits, example, evidence):
             return Slip(edit, mends=True, single=False)
         return Slip(first_of_several, mends=False, single=False) if first_of_several else None
@@ -171,6 +173,16 @@ class _Search:
             if later.passed > example.passed + (0 if edit.line == example.crash_line else 1)
         ]
         return further or list(self._closer)
+
+    def _is_convincing(self, edit: Edit, example: Example) -> bool:
+        """A rare edit can hit a right value by luck, so it must mend a part in every check."""
+        if edit.rarity <= _COMMON:
+            return True
+        self._trials.steps_left = _STEPS_FOR_PAIRS
+        patches = self._patches(edit.splices)
+        failures = filter(None, (self._trials.failure(patches, [check]) for check in self._checks))
+        still_wrong = {part for failure in failures for part in failure.wrong_parts}
+        return bool(example.wrong_parts - still_wrong)
 
     def _pair(self, edits: list[Edit], example: Example, evidence: Evidence) -> Edit | None:
         """Follow each edit that got past the first failure with a second, then try likely pairs."""

@@ -68,12 +68,10 @@ def test_equal_numbers_look_equal_and_others_do_not(explain):
             "The result is 2 times what it should be.",
         ),
         ("1 != 2 : Count the aces.", "1", "The result is 1, but should be 2. Count the aces."),
-        ("assert 1 == 2", "[5]", None),
+        ("assert 1 == 2", "[5]", "Two values that should be equal are 1 and 2."),
         ("assert f(x) == 2", "1", None),
     ],
 )
-def test_an_ordinary_tests_comparison_is_described_only_if_it_is_of_the_result(
-    message, returned, problem
-):
+def test_an_ordinary_tests_comparison_is_put_into_words(message, returned, problem):
     described = describe_assertion(message, returned)
     assert (described and described.problem) == problem
