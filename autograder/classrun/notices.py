@@ -9,7 +9,7 @@ from autograder.gradebook.counted_attempt import Rules
 from autograder.gradebook.migration import copy_name
 from autograder.gradebook.records import Field, Import, Reported
 from autograder.gradebook.sheets.adjustments import ADJUSTMENTS_FILE as SHEET
-from autograder.gradebook.standings import files_of, why_no_zeros
+from autograder.gradebook.standings import files_of, on_no_roster, why_no_zeros
 from autograder.gradebook.store import Gradebook
 from autograder.lms.download import Download
 from autograder.lms.upload import named
@@ -137,6 +137,11 @@ def on_class(book: Gradebook, download: Download, standings: Sequence[Standing])
         "Not under the student's own name, so perhaps a group's: {}. Canvas passes the mark on "
         "unless members are graded individually. Then, or to see them here, give every member a "
         "row in mapping.csv.",
+    )
+    yield from _naming(
+        on_no_roster(book),
+        "Graded under a name that is on no roster, so left out of the upload: {}. Give each its "
+        "student's id in mapping.csv, and your decisions will follow.",
     )
     # Renaming or deleting a stray file does not take it out of the gradebook.
     batch = {name for s in download.submissions for name in (s.student, *s.origin.keys[:1])}

@@ -62,7 +62,26 @@ def why_no_zeros(book: Gradebook) -> str:
                 f"the work of {student} may be a group's. Give each of its members a row in "
                 "mapping.csv"
             )
-    return ""
+    return "work under a name that is on no roster may be it" if on_no_roster(book) else ""
+
+
+def on_no_roster(book: Gradebook) -> list[str]:
+    """Return the names that staff gave to work which was graded without a roster, and fit none.
+
+    An excusal sets such work aside only if staff entered it knowing the roster.
+    """
+    first_roster = next((made.at for made in book.live_imports if made.roster), None)
+    if first_roster is None:
+        return []
+    names = []
+    for student, record in book.records.items():
+        if record.enrolment or record.is_stray:
+            continue
+        excusal = book.in_force(student, Field.EXCUSED) if book.is_excused(student) else None
+        is_set_aside = excusal and excusal.at and excusal.at > first_roster
+        if not is_set_aside and any(attempt.origin.filed_by_hand for attempt in record.attempts):
+            names.append(student)
+    return names
 
 
 def natural_order(student: str) -> tuple[str, str]:

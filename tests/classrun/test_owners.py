@@ -130,6 +130,19 @@ def test_a_decision_is_not_left_on_a_name_that_the_roster_lacks(staff, cells):
     assert uploaded(staff.out).get("1") == (17 if "override" in cells else None)
 
 
+@pytest.mark.parametrize("cells", [{"excused": "yes"}, {"override": "17"}])
+def test_a_name_that_only_an_earlier_download_had_is_pointed_out(staff, cells):
+    staff.grade({"Ann Lee.py": "5", "bob.py": "9"})
+    staff.decide("Ann Lee", **cells)
+    staff.grade({"Ann Lee.py": "5", "bob.py": "9"})
+    staff.grade(CLASS, ROSTER, missing_zero=True)
+    assert "so left out of the upload: Ann Lee." in staff.notes
+    assert uploaded(staff.out) == {"2": 9, "3": 13, "4": 14}
+    staff.map("Ann Lee,1")
+    staff.grade(CLASS, ROSTER, missing_zero=True)
+    assert uploaded(staff.out).get("1") == (17 if "override" in cells else None)
+
+
 def test_a_file_stays_set_aside_while_rosters_come_and_go(staff):
     files = {"notes.py": "5", "bob.py": "9"}
     staff.grade(files)
