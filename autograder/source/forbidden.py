@@ -109,12 +109,21 @@ def _reached(tree: ast.Module, roots: Sequence[str], ignored: set[str]) -> list[
 
 
 def _loaded_statements(tree: ast.Module) -> list[ast.stmt]:
-    """Leave out the demos of the `__main__` block, and each definition that another replaces."""
+    """Leave out the demos of the `__main__` block, and whatever a later definition replaces."""
     guards = list(filter(is_main_guard, tree.body))
     guarded = [node for guard in guards for node in guard.body if isinstance(node, DEFINITIONS)]
     statements = [*guarded, *(node for node in tree.body if node not in guards)]
     counting = counting_definitions((n.name, n) for n in statements if isinstance(n, DEFINITIONS))
-    return [n for n in statements if not isinstance(n, DEFINITIONS) or n is counting[n.name]]
+    kept: list[ast.stmt] = []
+    defined_later: set[str] = set()
+    for node in reversed(statements):
+        names = Names(node)
+        if isinstance(node, DEFINITIONS) and node is counting[node.name]:
+            kept.append(node)
+            defined_later |= names.binds - names.reads
+        elif not isinstance(node, DEFINITIONS) and not (names.sets and names.sets <= defined_later):
+            kept.append(node)
+    return kept
 
 
 class _Scope(NamedTuple):

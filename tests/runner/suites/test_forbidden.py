@@ -60,6 +60,7 @@ def test_a_forbidden_name_is_found_under_any_name(code, name, line):
         "def sorted(x): return x\ndef f(x): return sorted(x)",
         "def f(x): return x\nassert f([1]) == sorted([1])\nprint(f.__doc__, sum([1]))",
         "def f(x): return sorted(x)\ndef f(x): return x",
+        "f = sorted([2, 1])\ndef f(x): return x",
         "def earlier(x): return sorted(x)\ndef f(x): return earlier(x)",
         "def later(x): return sorted(x)\ndef f(x): return x",
         "import itertools\nfrom numpy import dot\ndef f(x):\n dot = 0\n return dot",

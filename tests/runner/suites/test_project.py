@@ -14,6 +14,7 @@ from autograder.files import write_tree
 from autograder.grading.workers import Worker
 from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.model.results import Verdict
+from autograder.sandbox.wasm import downloads
 from tests.grading.helpers import lost, on_linux, task
 from tests.runner.suites.conftest import run_at_home
 
@@ -294,6 +295,18 @@ def test_the_student_s_own_run_gives_the_same_verdicts_and_line(tmp_path):
     assert "line 4 of src/game/card.py" in run.stdout
     write_tree(tmp_path, work())
     assert run_at_home(tmp_path, "--noconftest", "tests").returncode == 0
+
+
+@pytest.mark.slow
+def test_webassembly_gives_the_same_mark_and_line(cards, mark):
+    if not downloads.is_installed():
+        pytest.skip("WebAssembly is not installed")
+    slip = CARD.replace("10", "11") + "input()\n"
+    with closing(Worker(cards, ConfinementPolicy.WASM)) as worker:
+        marking = worker.mark_unproven(work(card=slip), accept=True, search=True)
+    native = mark(card=slip, search=True)
+    assert (marking.problem, marking.mends) == ("", native.mends)
+    assert (marking.feedback.score, marking.feedback.notes) == (7, native.feedback.notes)
 
 
 @on_linux
