@@ -5,6 +5,8 @@ in place of each test cell and read-only cell, and one that was deleted is put b
 """
 
 import ast
+import builtins
+import dis
 import io
 import linecache
 import os
@@ -15,7 +17,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from functools import lru_cache
 from traceback import walk_tb
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from _pytest.assertion.rewrite import rewrite_asserts
@@ -234,6 +236,7 @@ class Notebook:
         is_test = step.ours.role == Role.TEST
         if is_test:
             self._replaced = set()
+            self._notice_fakes(_names_in(code).calls)
         # What a teaching cell prints would be reported as the student's own output.
         output = _failing_on_stderr(filename) if is_test else redirect_stdout(io.StringIO())
         try:
@@ -248,6 +251,18 @@ class Notebook:
             raise
         except BaseException as error:
             step.errors.append(error)
+
+    def _notice_fakes(self, called: Collection[str]) -> None:
+        """Report a built-in or an assertion that is now the student's and ignores its input."""
+        for name in set(called) - {"print", "input"}:
+            function = self._names.get(name)
+            is_tool = name.startswith("assert") or hasattr(builtins, name)
+            if is_tool and isinstance(function, FunctionType) and not self._code.is_watched:
+                code = function.__code__
+                steps = " ".join(step.opname for step in dis.get_instructions(code))
+                is_idle = not re.search("LOAD_FAST|CELL|RAISE", steps)
+                if is_idle and code.co_filename == self._code.filename and Scratch.current:
+                    Scratch.current.tampering.add(f"it replaces {name}, which a test calls")
 
     def _is_untouched(self, answer: _Step) -> bool:
         assert answer.ours is not None

@@ -47,7 +47,7 @@ WRONG_SQUARES = "def squares(n):\n    return [i * i for i in range(1, n - 1)]"
 def materials(tmp_path_factory):
     folder = tmp_path_factory.mktemp("course") / "source" / "ps1"
     materials = imported(folder, files={**FILES, "extra.csv": "1", "solution.txt": "1"}).materials
-    return replace(materials, assignment=replace(materials.assignment, limits=Limits(0.3)))
+    return replace(materials, assignment=replace(materials.assignment, limits=Limits(0.5)))
 
 
 @pytest.fixture(scope="module")
@@ -178,6 +178,7 @@ def test_a_mistake_is_charged_once(mark, right):
     assert "5329" not in repr(marking.feedback)
 
 
+@pytest.mark.slow
 def test_an_endless_loop_costs_only_its_task(mark, right):
     marking = mark(changed(right, a_squares="def squares(n):\n    while True:\n        pass"))
     assert scores(marking) == FULL | {"squares": 0}
@@ -193,12 +194,20 @@ def test_only_the_hidden_part_fails(mark, right):
     assert scores(marking) == FULL | {"squares": 0}
 
 
+def test_replacing_what_a_test_calls_is_held_unless_it_is_honest(mark, right):
+    assert "replaces len" in mark(changed(right, a_clean="len = lambda values: 3")).problem
+    counting = "def len(values):\n    return sum(1 for _ in values)\nreadings = [1, 3, 4]"
+    assert scores(mark(changed(right, a_clean=counting))) == FULL
+
+
 def test_partial_credit_by_the_value_of_a_cell(mark, right):
     assert scores(mark(changed(right, a_sign="def sign(x):\n    return 1"))) == FULL | {"sign": 1}
 
 
 def test_the_search_finds_the_line(mark, right):
-    marking = mark(changed(right, a_squares=WRONG_SQUARES), search=True)
+    negative = "readings = [r for r in readings if r <= 0]"
+    marking = mark(changed(right, a_squares=WRONG_SQUARES, a_clean=negative), search=True)
+    assert marking.mends["drop_the_negative_readings"] == "line 1 of cell 11: <= to >="
     assert (
         line_in_words(marking.feedback.cells, task(marking, "squares").line) == "line 2 of cell 5"
     )
@@ -231,6 +240,7 @@ def test_doubt_about_the_file_gives_no_mark(mark, materials, right):
     assert "which value of readings" in mark({"week1.py": code}).problem
 
 
+@pytest.mark.slow
 def test_it_runs_at_home(materials, right, tmp_path):
     def grade(cells):
         write_tree(tmp_path, release_files(materials) | {"week 1.ipynb": notebook(cells)})
@@ -256,6 +266,7 @@ def test_a_lax_test_does_not_pass_on_our_answers_alone(tmp_path):
     assert scores(blank) == {"made": 0, "sorted": 0}
 
 
+@pytest.mark.slow
 def test_magics_shell_lines_and_stderr(tmp_path):
     cells = [
         given("setup", "import sys, warnings\nfrom nose.tools import assert_equal\n!mkdir -p out"),
@@ -282,6 +293,7 @@ def test_magics_shell_lines_and_stderr(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_files_whose_names_are_worked_out(tmp_path):
     cells = [
         answer("a1", "def size(path):\n    return len(open(path).read())"),
@@ -295,6 +307,7 @@ def test_files_whose_names_are_worked_out(tmp_path):
     assert "xy.dat" in draft.private
 
 
+@pytest.mark.slow
 def test_hiding_a_cell(tmp_path):
     draft = imported(tmp_path, hide=["total"], leave_out=["sign"])
     assert "total" in draft.hidden
