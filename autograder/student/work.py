@@ -14,7 +14,6 @@ from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart, Source, joined_files
 from autograder.model.results import Note
 from autograder.runner.versions import marking_python, too_new
-from autograder.source.notebook import is_script, notebook_source, read_cells, turned_to_text
 from autograder.source.statements import DEFINITIONS, compile_program, is_unwritten
 from autograder.student.advice import Finding, quoted_line
 
@@ -95,8 +94,13 @@ def _name_replaced_by(file: Path, names: Sequence[str]) -> str:
 
 def _read_file(assignment: Assignment, file: Path) -> Source:
     text = _text_of(file)
-    if file.suffix != ".ipynb" and not (assignment.notebook and is_script(text)):
+    if file.suffix != ".ipynb" and not assignment.notebook:
         return Source(file.name, text, with_raw_answers(text, assignment))
+    # Most work is a plain file, which should not wait for this import.
+    from autograder.source.notebook import is_script, notebook_source, read_cells, turned_to_text
+
+    if file.suffix != ".ipynb" and not is_script(text):
+        return Source(file.name, text, text)
     try:
         source = notebook_source(file.name, text, imported=bool(assignment.notebook))
     except ValueError:
@@ -111,6 +115,8 @@ def _read_file(assignment: Assignment, file: Path) -> Source:
 
 def with_raw_answers(text: str, assignment: Assignment) -> str:
     """Make each written answer a raw string, so that a backslash in it is no syntax error."""
+    if "\\" not in text:
+        return text
     raw = text
     for question in assignment.questions:
         opening = rf"(?m)^({question.variable}\s*(?::\s*str\s*)?=\s*)(?=[\"'])"
