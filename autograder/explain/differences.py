@@ -1,13 +1,13 @@
 """Says how a wrong result differs from the expected one, as a teaching assistant would.
 
-Nothing here decides a verdict. Each sentence states only what is true of the two values, such as
+Each sentence states only what is true of the two values, such as
 "w is right. b is not. b moved the wrong way."
 """
 
 import ast
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -54,10 +54,11 @@ def describe(parts: Sequence[Part], tolerance: float, arguments: Mapping[str, An
     """Describe a result with at least one wrong part. `arguments` are the call's, by name."""
     wrong = [part for part in parts if part.problem is not None]
     misshapen = [part for part in wrong if not _has_the_form(part)]
-    manners = [(part, _manner(part, parts, tolerance, arguments)) for part in misshapen or wrong]
+    with np.errstate(all="ignore"):
+        manners = [(p, _manner(p, parts, tolerance, arguments)) for p in misshapen or wrong]
     main, manner = next((each for each in manners if each[1]), manners[0])
     if misshapen:
-        sentences = [main.problem or "", manner]
+        sentences = [main.problem or "", _said_of([main.name], manner, 1)]
     else:
         alike = [part.name for part, other in manners if other == manner]
         how = _said_of(alike, manner, len(wrong)) if manner else _first_wrong_item(main, tolerance)
@@ -139,6 +140,8 @@ def _manner(
     """Find a pattern in how one part is wrong. `{}` stands for its name. "" if there is none."""
     if isinstance(part.got, str) and isinstance(part.wanted, str):
         return _text_manner(part.got, part.wanted)
+    if isinstance(part.got, dict | Set) and isinstance(part.wanted, dict | Set):
+        return _members_manner(part.got, part.wanted)
     got, wanted = numeric_array(part.got), numeric_array(part.wanted)
     if got is None or wanted is None or not (np.isfinite(got).all() and np.isfinite(wanted).all()):
         return ""
@@ -165,14 +168,13 @@ def _manner(
     for name, argument in arguments.items():
         if got.size > 1 and got.any() and same(got, numeric_array(argument)):
             return f"{{}} is just the argument {name}, unchanged."
-    with np.errstate(all="ignore"):
-        return _number_manner(got, wanted, tolerance)
+    return _number_manner(got, wanted, tolerance)
 
 
 def _same(one: np.ndarray | None, other: np.ndarray | None, tolerance: float) -> bool:
     if one is None or other is None or one.shape != other.shape:
         return False
-    return not _wrong_items(one, other, max(tolerance, 1e-9)).any()
+    return not wrong_items(one, other, max(tolerance, 1e-9)).any()
 
 
 def _number_manner(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
@@ -205,8 +207,7 @@ def _factor(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
     """Return the one factor by which `got` is out, such as "0.25", unless it may be chance."""
     if not (wanted.any() and got.any()) or np.abs(got).max() > 1e9:
         return ""
-    with np.errstate(all="ignore"):
-        factor = float(np.vdot(got, wanted) / np.vdot(wanted, wanted))
+    factor = float(np.vdot(got, wanted) / np.vdot(wanted, wanted))
     slack = max(tolerance / 10, 1e-12)
     if not (math.isfinite(factor) and np.allclose(got, factor * wanted, rtol=1e-3, atol=slack)):
         return ""
@@ -222,6 +223,16 @@ def _factor(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
     return f"{factor:.4g}"
 
 
+def _members_manner(got: Collection[Any], wanted: Collection[Any]) -> str:
+    """Name a key of a dict, or an item of a set, that is missing or that does not belong."""
+    missing = sorted(shown(item) for item in wanted if item not in got)
+    extra = sorted(shown(item) for item in got if item not in wanted)
+    faults = [f"lacks {missing[0]}"] if missing else []
+    if extra:
+        faults.append(f"should not have {extra[0]}")
+    return f"{{}} {', and '.join(faults)}." if faults else ""
+
+
 def _text_manner(got: str, wanted: str) -> str:
     if "".join(got.split()) == "".join(wanted.split()):
         return "{} differs only in its spaces or line breaks."
@@ -231,9 +242,9 @@ def _text_manner(got: str, wanted: str) -> str:
 def _first_wrong_item(part: Part, tolerance: float) -> str:
     if item := _wrong_item(part, tolerance):
         return f"{item.name} {_values(item, tolerance)}."
-    if part.problem and part.problem.startswith(f"{part.name} should be"):
+    if not part.problem or part.problem.startswith(f"{part.name} should be"):
         return f"{part.name} {_values(part, tolerance)}."
-    return part.problem or ""
+    return part.problem
 
 
 def _wrong_item(part: Part, tolerance: float) -> Part | None:
@@ -241,16 +252,18 @@ def _wrong_item(part: Part, tolerance: float) -> Part | None:
     got, wanted = numeric_array(part.got), numeric_array(part.wanted)
     if got is None or wanted is None or got.shape != wanted.shape:
         return None
-    if not (wrong := _wrong_items(got, wanted, tolerance)).any():
+    if isinstance(part.wanted, bool) or not (wrong := wrong_items(got, wanted, tolerance)).any():
         return None
     place = tuple(np.argwhere(wrong)[0])
     name = f"{_label(part)}[{', '.join(map(str, place))}]" if place else part.name
     return Part(name, got[place], wanted[place], "")
 
 
-def _wrong_items(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> np.ndarray:
+def wrong_items(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> np.ndarray:
+    """Mark the numbers that are not within the tolerance, which is relative above 1."""
     with np.errstate(all="ignore"):
         near = np.abs(got - wanted) <= tolerance * np.maximum(1, np.abs(wanted))
+    # Infinity would make its own tolerance infinite.
     return np.asarray(~np.where(np.isfinite(wanted), near, got == wanted))
 
 
@@ -263,14 +276,14 @@ def _values(part: Part, tolerance: float) -> str:
     got, wanted = numeric_array(part.got), numeric_array(part.wanted)
     texts = shown(part.got, digits=_FEWEST_DIGITS), shown(part.wanted, digits=_FEWEST_DIGITS)
     if got is not None and wanted is not None and got.shape == wanted.shape:
-        wrong = _wrong_items(got, wanted, tolerance)
+        wrong = wrong_items(got, wanted, tolerance)
         got = np.where(wrong, got, wanted)
         for digits in range(_FEWEST_DIGITS, _MOST_DIGITS + 1):
             pairs = zip(got[wrong][:50], wanted[wrong][:50], strict=True)
             if all(f"{one:.{digits}g}" != f"{other:.{digits}g}" for one, other in pairs):
                 break
         # Whole numbers past 2**53 can differ although their floats do not.
-        if wrong.any() or part.problem is None:
+        if (wrong.any() or part.problem is None) and not re.search("True|False", texts[1]):
             texts = _plain_numbers(got, digits), _plain_numbers(wanted, digits)
     yours, right = (clipped(text, _LONGEST_VALUE) for text in texts)
     if part.problem is None:

@@ -47,7 +47,8 @@ def numeric_array(value: Any, kind: type = np.float64) -> np.ndarray | None:
 def _only_numbers(value: Any, kinds: str) -> bool:
     # NumPy alone would turn "1" and None into floats.
     if isinstance(value, (list, tuple)):
-        return all(type(v) in (bool, int, float) or _only_numbers(v, kinds) for v in value)
+        is_flat = {bool, int, float}.issuperset(map(type, value))
+        return is_flat or all(_only_numbers(item, kinds) for item in value)
     if isinstance(value, (np.ndarray, np.generic)):
         return value.dtype.kind in kinds
     return isinstance(value, int | float) or (isinstance(value, complex) and "c" in kinds)

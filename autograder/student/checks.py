@@ -1,4 +1,4 @@
-"""What authors use in checks and probes."""
+"""The functions with which an author's checks judge a result, such as `expect`."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from autograder.explain.differences import NO_RETURN, WRONG_PARTS, Part, describe
+from autograder.explain.differences import NO_RETURN, WRONG_PARTS, Part, describe, wrong_items
 from autograder.model.results import Table, Verdict
 from autograder.model.text import clipped
 from autograder.runner.dataframes import is_table
@@ -39,7 +39,7 @@ def expect(
     if problem is None:
         return
     session = CURRENT.get()
-    detail = session.detail(problem, clipped(shown(expected), 600))
+    detail = session.detail(problem)
     parts = _parts_of(actual, expected, tolerance, names, problem)
     # The search's sessions report no call, and need only the names of the wrong parts.
     if detail.called and (call := session.transcript.latest):
@@ -47,6 +47,7 @@ def expect(
         arguments = dict(zip(parameters, call.arguments, strict=False))
         problem, rows, wrong_form = describe(parts, tolerance, arguments)
         detail = replace(detail, parts=rows, wrong_form=wrong_form)
+        detail = replace(detail, expected=clipped(shown(expected), 600))
     else:
         detail = replace(detail, parts=tuple((p.name, p.problem) for p in parts if p.problem))
     detail = replace(detail, problem=clipped(f"{note} {problem}".strip(), 600))
@@ -122,7 +123,8 @@ def difference(
     if is_table(expected):
         return _table_difference(actual, expected, name, tolerance)
     actual, expected = _unpacked(actual), _unpacked(expected)
-    if isinstance(expected, tuple) or (isinstance(expected, list) and _wanted(expected) is None):
+    wanted = None if isinstance(expected, tuple | dict) else _wanted(expected)
+    if isinstance(expected, tuple) or (isinstance(expected, list) and wanted is None):
         if len(names) != len(expected):
             names = [f"{name}[{index}]" for index in range(len(expected))]
         if isinstance(actual, np.ndarray) and actual.ndim == 1 and _wanted(expected) is None:
@@ -134,15 +136,13 @@ def difference(
             return f"{name} should be a dict with the keys {shown(list(expected))}."
         names = [f"{name}[{key!r}]" for key in expected]
         return _first([actual[key] for key in expected], list(expected.values()), names, tolerance)
-    if (wanted := _wanted(expected)) is None:
+    if wanted is None:
         same = not (isinstance(actual, np.ndarray) or is_table(actual)) and actual == expected
         return None if same else f"{name} should be {shown(expected)}."
     problem = _number_difference(actual, wanted, names, tolerance)
-    return (
-        _integer_difference(actual, expected, name)
-        if problem is None and not tolerance
-        else problem
-    )
+    if problem is None and not tolerance:
+        return _integer_difference(actual, expected, name)
+    return problem
 
 
 def _number_difference(
@@ -155,14 +155,10 @@ def _number_difference(
         return None
     if np.isnan(wanted).any():
         return "This check expects NaN, which equals nothing. Its author should use np.isnan."
-    finite = np.isfinite(wanted)
-    if problem := _unusable(actual, got, wanted.shape, name, finite=bool(finite.all())):
+    if problem := _unusable(actual, got, wanted.shape, name, bool(np.isfinite(wanted).all())):
         return problem
     assert got is not None
-    with np.errstate(invalid="ignore", over="ignore"):
-        near = np.abs(got - wanted) <= tolerance * np.maximum(1, np.abs(wanted))
-    # Infinity would make its own tolerance infinite.
-    wrong = ~np.where(finite, near, got == wanted)
+    wrong = wrong_items(got, wanted, tolerance)
     if not wrong.any():
         return None
     if not (names or wanted.ndim):
@@ -173,7 +169,7 @@ def _number_difference(
 
 
 def _integer_difference(actual: Any, expected: Any, name: str) -> str | None:
-    """For values that are equal as floats, which cannot tell whole numbers past 2**53 apart."""
+    """Compare whole numbers exactly, since floats cannot tell those past 2**53 apart."""
     wanted = np.array(expected, object)
     for place, got in np.ndenumerate(np.array(actual, object)):
         whole = isinstance(got, Integral) and isinstance(wanted[place], Integral)
@@ -224,9 +220,9 @@ def _not_in_parts(value: Any, names: Sequence[str]) -> str:
 
 
 def _wanted(value: Any) -> np.ndarray | None:
-    return (
-        real if (real := numeric_array(value)) is not None else numeric_array(value, np.complex128)
-    )
+    """Read an expected value as real numbers, or else as complex ones."""
+    real = numeric_array(value)
+    return numeric_array(value, np.complex128) if real is None else real
 
 
 def _unusable(
@@ -236,6 +232,7 @@ def _unusable(
     name: str,
     finite: bool = True,
 ) -> str:
+    """Say why `value`, read as `array`, is not numbers of this shape. Returns "" if it is."""
     if value is None:
         return f"{name} {NO_RETURN}"
     if array is None:

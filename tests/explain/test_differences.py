@@ -1,9 +1,12 @@
 """How a wrong result differs from the expected one."""
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from autograder.explain.differences import describe_assertion
-from autograder.student.checks import expect
+from autograder.explain.differences import Part, describe, describe_assertion
+from autograder.student.checks import difference, expect
 
 W = [0.5, -1.0]
 
@@ -28,6 +31,8 @@ def told(explain, returned, expected, names=(), tolerance=1e-9):
         ("[3, 1, 2]", [1, 2, 3], "in the wrong order"),
         ("[2, 3, 5]", [1, 2, 4], "too high by 1 in every item"),
         ("w", [1, 7], "just the argument w, unchanged"),
+        ("{'a': 1, 'x': 2}", {"a": 1, "b": 2}, "lacks 'b', and should not have 'x'"),
+        ("False", True, "The result is False, but should be True."),
         ("'A b'", "a b", "only in its capital letters"),
     ],
 )
@@ -75,3 +80,15 @@ def test_equal_numbers_look_equal_and_others_do_not(explain):
 def test_an_ordinary_tests_comparison_is_put_into_words(message, returned, problem):
     described = describe_assertion(message, returned)
     assert (described and described.problem) == problem
+
+
+ITEMS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=2)
+TABLES = st.lists(st.lists(st.floats(), min_size=2, max_size=2), max_size=2).map(np.array)
+VALUES = ITEMS | TABLES | st.lists(ITEMS, max_size=3) | st.dictionaries(ITEMS, ITEMS, max_size=2)
+
+
+@pytest.mark.filterwarnings("error")
+@given(VALUES, VALUES, VALUES)
+def test_any_wrong_result_gets_a_sentence(got, wanted, before):
+    if (problem := difference(got, wanted)) is not None:
+        assert describe([Part("w", got, wanted, problem)], 1e-9, {"w": before}).problem
