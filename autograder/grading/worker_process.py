@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     from autograder.grading.suite import Suite
 
 _FORK_CPU_SECONDS = 600
+# A fork ends soon, and takes its garbage with it.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _STATELESS_PACKAGES = ("numpy", "autograder", *sys.stdlib_module_names)
 
 
@@ -199,6 +201,7 @@ def _in_a_fork(work: Callable[[], None]) -> None:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             linux.die_with(parent, signal.SIGKILL)
             resource.setrlimit(resource.RLIMIT_CPU, (_FORK_CPU_SECONDS, _FORK_CPU_SECONDS))
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             work()
             with os.fdopen(writer, "w") as pipe:
                 pipe.write(" ".join(name for name in sys.modules if name not in known))
