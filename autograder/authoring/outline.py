@@ -9,10 +9,9 @@ from autograder.course import Materials
 from autograder.course.regions import answer_strings, last_line, regions
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
-from autograder.source.statements import Names
+from autograder.source.statements import Names, is_main_guard
 
 _MARKER = re.compile(r"<!--\s*(?:(task|question)\s*:\s*(.*?)|(plots|explore))\s*-->", re.IGNORECASE)
-_SCRIPT_GUARD = "__name__ == '__main__'"
 _DRAWINGS = {"plots": "Plots", "explore": "Further experiments"}
 
 
@@ -152,7 +151,7 @@ def _pieces(source: str, assignment: Assignment) -> list[Piece]:
         names, text = Names(node), "\n".join(lines[done:end])
         binds, reads = frozenset(names.binds), frozenset(names.reads)
         # A notebook is always __main__, so it would run a script's demo on the unwritten stubs.
-        script_only = isinstance(node, ast.If) and ast.unparse(node.test) == _SCRIPT_GUARD
+        script_only = is_main_guard(node)
         if pieces and node.lineno < done:
             # Several statements stand between one pair of marks.
             last = pieces.pop()

@@ -8,7 +8,6 @@ from autograder.course import Materials
 from autograder.intake import kinds
 from autograder.intake.checkpoints import lost_checkpoints
 from autograder.intake.identity import foreign_sign, is_candidate
-from autograder.intake.newer_syntax import hold_newer_syntax
 from autograder.intake.notebook import imported_source
 from autograder.intake.parsed_file import (
     Allowance,
@@ -18,6 +17,7 @@ from autograder.intake.parsed_file import (
     unreadable_kind,
 )
 from autograder.intake.project import project_source
+from autograder.intake.syntax_errors import hold_newer_syntax
 from autograder.intake.text import guessed_text, python_text
 from autograder.model.assignment import Assignment
 from autograder.model.code import Source

@@ -9,7 +9,6 @@ from autograder.course.notebook import SourceNotebook
 from autograder.course.tested_answers import answer_map
 from autograder.intake import kinds
 from autograder.intake.answers import answers_in, pictures_in
-from autograder.intake.newer_syntax import hold_newer_syntax
 from autograder.intake.parsed_file import (
     Allowance,
     ParsedFile,
@@ -20,7 +19,7 @@ from autograder.intake.parsed_file import (
     unreadable_kind,
 )
 from autograder.intake.project import join_files, project_files
-from autograder.intake.syntax_errors import isolate_errors
+from autograder.intake.syntax_errors import hold_newer_syntax, isolate_errors
 from autograder.intake.text import guessed_text, python_text
 from autograder.model.code import Source
 from autograder.model.errors import DifferentWork, NeedsAttention, OtherAssignment

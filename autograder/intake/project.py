@@ -11,19 +11,18 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, takewhile
+from itertools import takewhile
 
 from autograder.course import Materials
 from autograder.intake import kinds
 from autograder.intake.answers import answers_in
-from autograder.intake.newer_syntax import hold_newer_syntax
 from autograder.intake.parsed_file import Allowance, ParsedFile, notes_on
-from autograder.intake.syntax_errors import isolate_errors
+from autograder.intake.syntax_errors import hold_newer_syntax, isolate_errors
 from autograder.intake.text import guessed_text, python_text
-from autograder.model.code import CellStart, Source
+from autograder.model.code import Source, joined_files
 from autograder.model.errors import DifferentWork, NeedsAttention, OtherAssignment
 from autograder.model.results import Note
-from autograder.source.notebook import CELL_BREAK, JoinedCells, as_source
+from autograder.source.notebook import JoinedCells, as_source
 from autograder.source.statements import DEFINITIONS, counting_definitions
 
 # Browsers, file managers and Canvas rename a second copy of deck.py in these ways.
@@ -73,10 +72,9 @@ def project_source(found: Mapping[str, bytes], materials: Materials, accept: boo
 
 def join_files(texts: Mapping[str, str]) -> JoinedCells:
     """Join files, given by their paths, as a notebook's cells are joined."""
-    pieces = tuple(text.removesuffix("\n") for text in texts.values())
-    first_lines = accumulate(((piece + CELL_BREAK).count("\n") for piece in pieces), initial=1)
-    starts = (CellStart(0, line, path) for path, line in zip(texts, first_lines, strict=False))
-    return JoinedCells(CELL_BREAK.join(pieces), tuple(starts), pieces)
+    text, starts = joined_files(texts)
+    pieces = tuple(each.removesuffix("\n") for each in texts.values())
+    return JoinedCells(text.removesuffix("\n"), starts, pieces)
 
 
 def project_files(found: Mapping[str, bytes], materials: Materials) -> ProjectFiles:

@@ -5,8 +5,10 @@ any other broken statement is left out.
 """
 
 import ast
+import importlib.util
 import keyword
 import re
+import subprocess
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -16,6 +18,7 @@ from autograder.explain.syntax import syntax_advice
 from autograder.intake.limits import SYNTAX_DEPTH
 from autograder.model.errors import NeedsAttention
 from autograder.model.text import clipped
+from autograder.runner.versions import this_python
 from autograder.source.lines import Line, logical_lines, margin_of
 from autograder.source.notebook import laid_out
 from autograder.source.statements import SUBMISSION, compile_program
@@ -28,6 +31,8 @@ _DEFINITION = re.compile(
 )
 _OPENS = re.compile(r"(?:if|for|while|try|with|async|match)\b|.*?:[ \t]*+(?:#|\Z)", re.DOTALL)
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
+_RUFF_FINDING = re.compile(r"^-:(\d+):\d+: (?:.*added in Python (3\.\d+))?", re.MULTILINE)
+_RUFF_SECONDS = 30
 _STRAY = "it holds only an invisible character. Delete the line"
 
 
@@ -318,3 +323,32 @@ def _always_returns(body: Sequence[ast.stmt]) -> bool:
         or (isinstance(node, ast.If) and all(map(_always_returns, (node.body, node.orelse))))
         for node in body
     )
+
+
+def hold_newer_syntax(name: str, text: str, faults: Sequence[SyntaxFault]) -> None:
+    """Raises `NeedsAttention` if a newer Python would read one of the faulty statements."""
+    # A learner's light set-up has no Ruff, and marks with the very Python that they write for.
+    if not faults or importlib.util.find_spec("ruff") is None:
+        return
+    findings = [(int(line), version) for line, version in _RUFF_FINDING.findall(_ruff_says(text))]
+    for fault in faults:
+        own = [(line, version) for line, version in findings if line - 1 in fault.span]
+        if own and all(version for _, version in own):
+            line, version = own[0]
+            raise NeedsAttention(
+                f"Line {line} of {name} is written for Python {version}, and this is Python "
+                f"{this_python()}. Grade with {version} or later and add --regrade, or rewrite "
+                "that line in a copy of the file and grade the copy."
+            )
+
+
+def _ruff_says(text: str) -> str:
+    """Its parser knows every version of Python. E902 is a rule that adds nothing to its errors."""
+    from ruff import find_ruff_bin
+
+    command = [find_ruff_bin(), "check", "--isolated", "--no-cache", "--select=E902", "-"]
+    command += ["--output-format=concise", "--color=never"]
+    command += [f"--target-version=py{this_python().replace('.', '')}"]
+    source = text.encode(errors="replace")
+    done = subprocess.run(command, input=source, capture_output=True, timeout=_RUFF_SECONDS)
+    return done.stdout.decode(errors="replace")

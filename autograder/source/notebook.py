@@ -198,24 +198,6 @@ def _script_cells(script: str) -> Iterator[tuple[Cell, int]]:
         first_line += script.count("\n", heading.start(), end)
 
 
-def with_script(notebook: str, script: str) -> str:
-    """Return the `.ipynb` text of a notebook, with the cells of an edited script of it."""
-    document = json.loads(notebook)
-    originals = dict(enumerate(document["cells"], 1))
-    document["cells"] = []
-    for cell in read_cells(script) if is_script(script) else [Cell(0, True, script)]:
-        entry = originals.get(cell.number)
-        original = cell_from(entry, cell.number) if entry else None
-        if original and (original.grade_id, original.is_code) == (cell.grade_id, cell.is_code):
-            entry = originals.pop(cell.number)
-        else:
-            entry = {"cell_type": "code" if cell.is_code else "markdown", "metadata": {}}
-            if cell.is_code:
-                entry |= {"execution_count": None, "outputs": []}
-        document["cells"].append(entry | {"source": cell.source.splitlines(keepends=True)})
-    return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
-
-
 def without_duplicates(cells: Sequence[Cell]) -> list[Cell]:
     """Keep each `grade_id` for its last cell, as nbgrader does. Earlier copies become plain."""
     last = {cell.grade_id: cell for cell in cells}

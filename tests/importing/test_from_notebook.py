@@ -23,7 +23,7 @@ from autograder.model.code import line_in_words
 from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
 from autograder.model.results import Verdict
-from autograder.source.notebook import as_script, read_cells, with_script
+from autograder.source.notebook import as_script, read_cells
 from tests.importing.notebooks import (
     CELLS,
     FILES,
@@ -220,11 +220,9 @@ def test_a_crash_in_the_answer_cell_is_the_cause(mark, right):
     assert line_in_words(marking.feedback.cells, detail.line) == "line 2 of cell 11"
 
 
-def test_a_script_of_the_notebook_is_graded_alike(mark, materials, right):
+def test_a_script_of_the_notebook_is_graded_alike(mark, right):
     script = as_script(read_cells(right.decode()))
     assert scores(mark({"week1.py": script.encode()})) == FULL
-    saved = with_script(release_notebook(materials).decode(), script)
-    assert [c.source for c in read_cells(saved)] == [c.source for c in read_cells(right.decode())]
 
 
 def test_doubt_about_the_file_gives_no_mark(mark, materials, right):
