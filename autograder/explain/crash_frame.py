@@ -41,7 +41,7 @@ class CrashFrame(FrameValues):
 
     @property
     def loops(self) -> list[ast.For | ast.comprehension]:
-        """The statement itself if it is a `for`, and the clauses of its comprehensions."""
+        """The loops on this line: a `for` statement, and the clauses of its comprehensions."""
         parts = self.parts
         clauses = [clause for part in parts for clause in getattr(part, "generators", ())]
         return [*(part for part in parts if isinstance(part, ast.For)), *clauses]
@@ -105,7 +105,7 @@ class CrashFrame(FrameValues):
         return list(said.values())
 
     def origin(self, name: str) -> ast.stmt | None:
-        """The statement of this call that last gave `name` a value."""
+        """Find the statement of this call that last gave `name` a value."""
         outline, finished = self.watcher.outline, self.activation.finished
         lines = [line for line in finished if line and outline.assigns(line, name)]
         return outline.at[max(lines, key=finished.__getitem__)] if lines else None
@@ -118,7 +118,7 @@ class CrashFrame(FrameValues):
         return node
 
     def loop_over_items(self, index: ast.expr) -> ast.expr | None:
-        """The list or array whose items a loop hands out as `index`, if there is one."""
+        """Find the list or array whose items a loop hands out as `index`, if there is one."""
         name = ast.unparse(index)
         for loop in [*self.loops, self.origin(name)]:
             if isinstance(loop, ast.For | ast.comprehension) and ast.unparse(loop.target) == name:
@@ -136,7 +136,7 @@ class CrashFrame(FrameValues):
 
 
 def frames_of(error: BaseException, watcher: Watcher) -> list[CrashFrame]:
-    """The student's functions that were running, the outermost first."""
+    """Return the student's functions that were running, the outermost first."""
     frames: list[CrashFrame] = []
     entry = error.__traceback__
     while entry:

@@ -109,6 +109,21 @@ def is_read(name: str, *nodes: ast.AST) -> bool:
     return False
 
 
+def assigned(node: ast.AST) -> set[str]:
+    """Return the names that are given a value anywhere inside `node`."""
+    names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
+def always_returns(block: list[ast.stmt]) -> bool:
+    """Whether every path through this block of statements reaches a `return`."""
+    return any(
+        isinstance(s, ast.Return)
+        or (isinstance(s, ast.If) and always_returns(s.body) and always_returns(s.orelse))
+        for s in block
+    )
+
+
 def is_empty_start(node: ast.expr) -> bool:
     """Whether this is what a total or a collection starts from: 0, [], "" or np.zeros(...)."""
     text = ast.unparse(node)

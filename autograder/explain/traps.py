@@ -15,6 +15,8 @@ import numpy as np
 
 from autograder.explain.inspection import (
     Loop,
+    always_returns,
+    assigned,
     is_empty_start,
     is_read,
     quoted,
@@ -24,6 +26,7 @@ from autograder.explain.trap_finder import Site, Trap, TrapRule, calls, method
 from autograder.explain.words import is_number, listed
 from autograder.model.code import mention
 
+_CHANGES_A_ROW = re.compile(r"\]\[.*\]\s*[-+*/]?=[^=]|\]\.append")
 _GROWING = ("append", "extend", "insert")
 _SHRINKING = ("remove", "pop")
 _IN_PLACE = (*_GROWING, "remove", "sort", "reverse", "clear")
@@ -54,7 +57,7 @@ def trap(*kinds: type) -> Callable[[TrapRule], None]:
 def _stores_nothing(site: Site, node: ast.Expr) -> str | None:
     match node.value:
         case ast.Compare(ops=[ast.Lt()]) if "<-" in site.outline.text(node.lineno):
-            return "Python has no arrow: it reads `<-` as “less than minus”, and stores nothing."
+            return "Python has no arrow: it reads `<-` as 'less than minus', and stores nothing."
         case ast.Compare(ops=[ast.Eq()]):
             return "`==` only compares, so this line stores nothing."
         case ast.UnaryOp(operand=ast.UnaryOp()):
@@ -81,9 +84,8 @@ def _new_value_dropped(site: Site, node: ast.Expr) -> str | None:
             is_pure = isinstance(owner, str) and name != "index"
     else:
         is_pure = calls(call, *_PURE_FUNCTIONS) and ast.unparse(call.func) not in site.globals
-    if not is_pure:
-        return None
-    return f"{quoted(call.func)} changes nothing: it returns a new value, and this line drops it."
+    said = f"{quoted(call.func)} changes nothing: it returns a new value, and this line drops it."
+    return said if is_pure else None
 
 
 @trap(ast.Assign)
@@ -126,17 +128,11 @@ def _never_called(site: Site, node: ast.Name | ast.Attribute) -> str | None:
     # A function may be kept on purpose, to be called later through a variable.
     if is_kept and any("." in name for name in variables(*getattr(site.statement, "targets", ()))):
         return None
-    indirect = {*site.locals, *_assigned(site.function)}
+    indirect = {*site.locals, *assigned(site.function)}
     for call in site.statements(ast.Call) if is_kept else ():
         if isinstance(call.func, ast.Subscript) or ast.unparse(call.func) in indirect:
             return None
     return f"Without round brackets, {quoted(node)} is never called: this is the function itself."
-
-
-def _assigned(node: ast.AST) -> set[str]:
-    """Return the names that are given a value anywhere inside `node`."""
-    names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
 @trap(ast.Assign, ast.AugAssign)
@@ -163,49 +159,35 @@ def _loop_variable_changed(site: Site, node: ast.Assign | ast.AugAssign) -> str 
 
 @trap(ast.Assign)
 def _overwritten_in_loop(site: Site, node: ast.Assign) -> str | None:
-    """For `total = x[i]` in a loop, where `total` started as 0 and was meant to grow."""
+    """Spot `total = x[i]` in a loop, where `total` started as 0 and was meant to grow."""
     name, *indices = variables(node.targets[0])
-    starts = [s for s in site.statements(ast.Assign) if variables(*s.targets) == [name]]
-    starts = [start for start in starts if is_empty_start(start.value)]
-    if isinstance(node.value, ast.Constant) or is_empty_start(node.value):
-        return None
-    for loop in site.loops:
-        if not isinstance(loop, ast.For) or set(indices) & set(variables(loop.target)):
-            continue
-        # An index that is worked out inside the loop may differ on each pass.
-        steps = [s for s in ast.walk(loop) if isinstance(s, ast.Assign | ast.AugAssign)]
-        targets = [
-            t for s in steps for t in (s.targets if isinstance(s, ast.Assign) else [s.target])
-        ]
-        if any(isinstance(t, ast.Name) and t.id in indices for t in targets):
-            return None
-        is_used = is_read(name, *(part for s in steps for part in _parts_read(s)))
-        others = [s for s in ast.walk(loop) if isinstance(s, ast.stmt) and s not in steps]
-        is_used |= any(name in variables(*_heading(s)) for s in others)
-        ends_early = any(isinstance(s, ast.Break | ast.Return) for s in others)
-        began_before = any(start.lineno < loop.lineno for start in starts)
-        if is_used or ends_early or not began_before or _is_chosen(site, node):
-            return None
-        return (
-            f"Each pass of the loop on {mention(loop.lineno)} replaces {quoted(node.targets[0])}, "
-            "so only the last pass counts."
-        )
-    return None
-
-
-def _parts_read(step: ast.Assign | ast.AugAssign) -> list[ast.AST]:
-    return [step.value] if isinstance(step, ast.Assign) else [step]
-
-
-def _heading(statement: ast.stmt) -> list[ast.AST]:
-    """Return the expressions of a statement, without those of the block beneath it."""
-    return [part for part in ast.iter_child_nodes(statement) if isinstance(part, ast.expr)]
-
-
-def _is_chosen(site: Site, node: ast.Assign) -> bool:
-    """Whether only some passes make this assignment, as in a search for the best item."""
     parent = site.parent(node)
-    return isinstance(parent, ast.If) and not parent.orelse
+    # An `if` with no `else` picks out one pass, as in a search for the best item.
+    is_chosen = isinstance(parent, ast.If) and not parent.orelse
+    if is_chosen or isinstance(node.value, ast.Constant) or is_empty_start(node.value):
+        return None
+    # If a loop or an assignment sets one of the indices, each pass stores in another place.
+    loops = [
+        s for s in site.loops if isinstance(s, ast.For) and not assigned(s.target) & {*indices}
+    ]
+    if not loops or any(
+        assigned(s) & {*indices} for s in site.statements(ast.Assign | ast.AugAssign)
+    ):
+        return None
+    loop = loops[0]
+    inside = list(ast.walk(loop))
+    targets = [t for step in inside if isinstance(step, ast.Assign) for t in step.targets]
+    stores = {part for target in targets for part in ast.walk(target)}
+    is_used = any(getattr(part, "id", "") == name and part not in stores for part in inside)
+    ends_early = any(isinstance(part, ast.Break | ast.Return) for part in inside)
+    starts = [s for s in site.statements(ast.Assign) if s.lineno < loop.lineno]
+    began_empty = any(variables(*s.targets) == [name] and is_empty_start(s.value) for s in starts)
+    if is_used or ends_early or not began_empty or "." in name:
+        return None
+    return (
+        f"Each pass of the loop on {mention(loop.lineno)} replaces {quoted(node.targets[0])}, "
+        "so only the last pass counts."
+    )
 
 
 @trap(ast.Assign)
@@ -237,7 +219,7 @@ def _adds_to(statement: ast.stmt, name: str) -> bool:
 def _return_on_first_pass(site: Site, node: ast.Return) -> str | None:
     for loop in site.loops[-1:]:
         escapes = any(isinstance(part, ast.Continue) for part in ast.walk(loop))
-        if _always_returns(loop.body) and not escapes:
+        if always_returns(loop.body) and not escapes:
             return (
                 f"The loop on {mention(loop.lineno)} always reaches a return in its first pass. "
                 "That ends the function, so there is never a second pass."
@@ -245,25 +227,13 @@ def _return_on_first_pass(site: Site, node: ast.Return) -> str | None:
     return None
 
 
-def _always_returns(block: list[ast.stmt]) -> bool:
-    return any(
-        isinstance(s, ast.Return)
-        or (isinstance(s, ast.If) and _always_returns(s.body) and _always_returns(s.orelse))
-        for s in block
-    )
-
-
 @trap(ast.For)
 def _counter_reused(site: Site, node: ast.For) -> str | None:
-    for outer in site.loops:
-        if isinstance(outer, ast.For) and ast.unparse(outer.target) == ast.unparse(node.target):
-            name = ast.unparse(node.target)
-            later = [s for s in outer.body if s.lineno > (node.end_lineno or 0)]
-            if is_read(name, *(s for s in later if not isinstance(s, ast.For))):
-                return (
-                    f"The loop on {mention(outer.lineno)} also counts with `{name}`. After this "
-                    "loop, its own value is gone."
-                )
+    name = ast.unparse(node.target)
+    for outer in (loop for loop in site.loops if isinstance(loop, ast.For)):
+        later = [s for s in outer.body if s.lineno > node.lineno and not isinstance(s, ast.For)]
+        if ast.unparse(outer.target) == name and is_read(name, *later):
+            return f"This overwrites the `{name}` that the loop on {mention(outer.lineno)} uses."
     return None
 
 
@@ -285,16 +255,13 @@ def _rows_shared(site: Site, node: ast.BinOp) -> str | None:
     match node:
         case ast.BinOp(op=ast.Mult(), left=ast.List(elts=[row])):
             is_list = isinstance(getattr(row, "left", row), ast.List) or is_empty_start(row)
-            if is_list and not isinstance(row, ast.Constant) and _changes_a_row(site):
+            if (
+                is_list
+                and not isinstance(row, ast.Constant)
+                and any(map(_CHANGES_A_ROW.search, site.outline.lines))
+            ):
                 return "Every row of this is the same list, so changing one row changes them all."
     return None
-
-
-def _changes_a_row(site: Site) -> bool:
-    """Whether the file has a line such as `rows[i][j] = 1` or `rows[i].append(1)`."""
-    return any(
-        re.search(r"\]\[.*\]\s*[-+*/]?=[^=]|\]\.append", line) for line in site.outline.lines
-    )
 
 
 @trap(ast.Assign)
@@ -334,7 +301,7 @@ def _compared_with_itself(site: Site, node: ast.expr) -> str | None:
 
 
 def _changes(site: Site, names: set[str]) -> bool:
-    """Whether the file changes anything in place. If not, two equal names may just be equal."""
+    """Whether the file changes an array in place. If it never does, it needs no copy."""
     return any(
         (isinstance(s, ast.AugAssign) and variables(s.target)[0] in names)
         or (isinstance(s, ast.Assign) and isinstance(s.targets[0], ast.Subscript))
@@ -373,10 +340,9 @@ def _key_twice(site: Site, node: ast.Dict) -> Trap | None:
 
 @trap(ast.Constant)
 def _texts_joined(site: Site, node: ast.Constant) -> str | None:
-    if isinstance(node.value, str) and isinstance(site.parent(node), ast.List | ast.Tuple):
-        text = site.outline.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset]
-        if re.fullmatch(rb"""(["'])\w*\1\s*(["'])\w*\2""", text):
-            return f"With no comma between them, Python joins two texts into one: {node.value!r}."
+    text = site.outline.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset]
+    if re.fullmatch(rb"""(["'])\w*\1\s*(["'])\w*\2""", text) and node.value:
+        return f"With no comma between them, Python joins two texts into one: {node.value!r}."
     return None
 
 
@@ -404,9 +370,8 @@ def _never_equal(site: Site, node: ast.Compare) -> str | None:
 @trap(ast.While)
 def _condition_never_changes(site: Site, node: ast.While) -> str | None:
     names = variables(node.test)
-    if not (names and all(is_number(site.locals.get(name)) for name in names)):
-        return None
-    if set(names) & _assigned(node):
+    are_numbers = all(is_number(site.locals.get(name)) for name in names)
+    if not names or not are_numbers or set(names) & assigned(node):
         return None
     either = " or ".join(f"`{name}`" for name in names)
     return f"Nothing in this loop changes {either}, so its condition stays as it is."
@@ -415,7 +380,7 @@ def _condition_never_changes(site: Site, node: ast.While) -> str | None:
 @trap(ast.BinOp)
 def _caret_for_power(site: Site, node: ast.BinOp) -> str | None:
     if isinstance(node.op, ast.BitXor) and ast.unparse(node.right) in ("2", "3"):
-        return "In Python, ^ does not mean “to the power of”. Powers use **."
+        return "In Python, ^ does not mean 'to the power of'. Powers use **."
     return None
 
 
@@ -460,7 +425,7 @@ def _list_outlives_the_call(site: Site, node: ast.Call) -> Trap | None:
     if any(items is default for default in defaults):
         return Trap(function.lineno, f"The default for `{name}` is made only once. {effect}")
     is_of_class = any(items is value for value in own_class.values())
-    if not (is_of_class or (returned and name not in {*site.locals, *_assigned(function)})):
+    if not (is_of_class or (returned and name not in {*site.locals, *assigned(function)})):
         return None
     name = name.removeprefix("self.")
     outside = [s for s in site.outline.statements if not site.outline.function_of(s)]
@@ -473,9 +438,8 @@ def _list_outlives_the_call(site: Site, node: ast.Call) -> Trap | None:
 def _result_never_read(site: Site, node: ast.Assign) -> str | None:
     names = variables(*node.targets)
     is_plain = all(isinstance(t, ast.Name | ast.Tuple) for t in node.targets) and "_" not in names
-    if not is_plain or any("." in name or is_read(name, site.function) for name in names):
-        return None
-    if site.statements(ast.Global | ast.Nonlocal):
+    is_local = is_plain and not site.statements(ast.Global | ast.Nonlocal)
+    if not is_local or any("." in name or is_read(name, site.function) for name in names):
         return None
     if getattr(site.function, "name", "") == "__init__":
         return (

@@ -114,7 +114,7 @@ class TaskResult:
     checks: tuple[CheckResult, ...]
     mistake: str | None = None
     hint: str = ""
-    """The named mistake's hint, or else that of the example."""
+    """The hint of the named mistake, or else that of the failed check that is shown."""
     assisted_by: tuple[str, ...] = ()
     """The functions for which our version stood in when this task was marked."""
     waiting_on: tuple[str, ...] = ()
@@ -124,7 +124,7 @@ class TaskResult:
     pointer: str = ""
     """What kind of thing to look at on that line, as a sentence. Never the fix."""
     mended: tuple[str, ...] = ()
-    """The earlier tasks whose slip we mended in the student's file, to mark this one."""
+    """The earlier tasks whose small mistake we corrected, in order to mark this one."""
 
     @property
     def passed(self) -> bool:
@@ -138,5 +138,5 @@ class TaskResult:
 
 
 def points(value: float) -> str:
-    """Spell a score the one way that every report uses."""
+    """Write a score as every report does: `2`, `2.5` or `0.33`."""
     return f"{value:.2f}".rstrip("0").rstrip(".")

@@ -1,4 +1,4 @@
-"""The search: one edit or the same one in several places, and failing that, two."""
+"""Searches for a slip: a small mistake that one edit undoes, or failing that, two edits."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -262,7 +262,7 @@ def _both(first: Edit, second: Edit) -> Edit:
 
 
 def _broken_segments(case: Case) -> list[range]:
-    """The lines of each top-level statement that has a syntax error in it or just below it."""
+    """Return the lines of each top-level statement with a syntax error in or just below it."""
     loaded, written = case.code.lines, case.written.lines
     starts = sorted({1, *map(first_line, case.code.tree.body)})
     ends = [*starts[1:], len(loaded) + 1]
@@ -274,7 +274,7 @@ def _broken_segments(case: Case) -> list[range]:
 
 
 def _repairs(case: Case, segment: range) -> Iterator[Edit]:
-    """Each repair of these lines, as an edit that puts them in place of what was loaded."""
+    """Yield each repair of these lines, as an edit that replaces what was loaded for them."""
     lines = case.written.lines[segment.start - 1 : segment.stop - 1]
     part = Code("\n" * (segment.start - 1) + "\n".join(lines) + "\n")
     start, end = case.code.offset(segment.start), case.code.offset(segment.stop)

@@ -163,7 +163,7 @@ class _Adviser:
         problem = self._worded(detail.problem)
         values = [*detail.parts[:1]]
         if not (values or detail.chain):
-            values = [("returned", detail.returned), ("expected", detail.expected)]
+            values = _returned_and_expected(detail)
         if detail.parts and " ".join(values[0]) in problem:
             values = []
         rows = [(label, _short_value(text)) for label, text in values]
@@ -188,7 +188,7 @@ class _Adviser:
             f"{link.function}, {line_in_words(cells, link.line)}:  {link.text}"
             for link in detail.chain
         ]
-        values = detail.parts or (("returned", detail.returned), ("expected", detail.expected))
+        values = detail.parts or _returned_and_expected(detail)
         is_said = len(values) == 1 and " ".join(values[0]) in detail.problem
         rows = [
             ("called", detail.called),
@@ -204,6 +204,14 @@ class _Adviser:
 
     def _quoted(self, line: int | None) -> CodeLine | None:
         return quoted_line(line, self._code, self._cells)
+
+
+def _returned_and_expected(detail: Detail) -> list[Row]:
+    """Write 1.0 as 1 in two values that are to be compared, unless either holds text."""
+    rows = [("returned", detail.returned), ("expected", detail.expected)]
+    if not detail.expected or "'" in detail.returned + detail.expected:
+        return rows
+    return [(label, re.sub(r"\.0\b", "", text)) for label, text in rows]
 
 
 def _short_value(text: str) -> str:

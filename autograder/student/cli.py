@@ -102,7 +102,7 @@ def _grade(folder: Path, chosen: list[str]) -> int:
 
 
 def _import_ahead() -> None:
-    """What is imported stays to the end, so the collector need never look through it."""
+    """Import NumPy and pytest with the garbage collector off, since they stay to the end."""
     gc.disable()
     try:
         require("numpy", "pytest")
@@ -181,11 +181,14 @@ def figures_of(folder: Path, module_name: str, file: Path | None) -> dict[str, A
         figures: dict[str, Any] = importlib.import_module(module_name).figures(student)
     except (Unreadable, Unloadable, Failure) as error:
         raise NotYet(f"Nothing was drawn. {error}\nRun the checks to find out more.") from None
-    if module_name == "explore" and (folder / "grade.py").exists() and not _passes(folder, file):
+    if module_name == "explore" and not _passes(folder, file):
         print("Your code does not pass its checks yet, so these results may be wrong.")
     return figures
 
 
 def _passes(folder: Path, file: Path | None) -> bool:
-    command = [sys.executable, str(folder / "grade.py"), *([f"--file={file}"] if file else [])]
-    return not subprocess.run(command, capture_output=True, check=False).returncode
+    """Run the visible checks with pytest, since a course's own folder has no grade.py."""
+    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload"]
+    if file:
+        command.append(f"--file={file}")
+    return not subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode

@@ -170,7 +170,7 @@ def _history() -> Iterator[_Statement]:
 
 
 def _current(history: list[_Statement], assignment: Assignment) -> list[_Statement]:
-    """The latest definitions and what they depend on. Experiments are not run a second time."""
+    """Keep the latest definitions and what they depend on, so that experiments do not run again."""
     alive = _shell().user_ns.keys()
     redefined: set[str] = set()
     kept = []

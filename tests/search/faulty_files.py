@@ -22,7 +22,6 @@ from autograder.grading.workers import Worker
 from autograder.model.code import Source
 from autograder.model.marking import ConfinementPolicy
 from autograder.student.report import Terminal, report_of
-from tests.grading.helpers import with_limit
 
 FOLDER = Path(__file__).parent / "corpus"
 ASSIGNMENTS = ("perceptron", "mlp", "mcculloch_pitts", "library")
@@ -66,8 +65,7 @@ def _changed_lines(right, faulty):
 
 def materials_for(assignment):
     if assignment != "library":
-        materials = Course(Path(__file__).parents[2]).materials(assignment)
-        return with_limit(materials, 0.5) if assignment == "perceptron" else materials
+        return Course(Path(__file__).parents[2]).materials(assignment)
     # An assignment of plain Python and ordinary tests, with no hints and no named mistakes.
     spec = 'name = "library"\ntitle = "Library"\nhidden_checks = false\n'
     for name in (*LIBRARY_FUNCTIONS, "Shelf"):
