@@ -79,9 +79,13 @@ def describe_assertion(message: str, returned: str) -> Description | None:
     if not (match := _FAILED_EQUALITY.fullmatch(first_line)):
         return None
     texts = [match["left"] or match["first"], match["right"] or match["second"]]
+    # pytest cuts the middle out of a long value, but the student's result is known in full.
+    texts = [returned if _is_cut_from(returned, text) else text for text in texts]
     try:
         sides = [ast.literal_eval(_NUMPY_WRAPPER.sub(r"\1", text)) for text in texts]
     except (ValueError, SyntaxError, TypeError, RecursionError):
+        return None
+    if "..." in "".join(texts):
         return None
     is_theirs = [shown(side) == returned for side in sides]
     # In unittest, the author's own words follow a colon.
@@ -97,6 +101,11 @@ def describe_assertion(message: str, returned: str) -> Description | None:
         whole = whole._replace(problem=f"The result is {kind(got)}, but should be {kind(wanted)}.")
     problem, rows, wrong_form = describe([whole], 0, {})
     return Description(f"{problem} {authors}".strip(), rows, wrong_form)
+
+
+def _is_cut_from(whole: str, text: str) -> bool:
+    start, dots, end = text.partition("...")
+    return bool(dots) and whole.startswith(start) and whole.endswith(end)
 
 
 def _has_the_form(part: Part) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from autograder.explain.differences import NO_RETURN, WRONG_PARTS, describe_assertion
 from autograder.explain.inspection import is_empty_start, is_read, outline_of, variables
 from autograder.explain.loop_table import MOST_COLUMNS, MOST_ROWS
-from autograder.explain.replay import ENDLESS, MOST_LINKS, MOST_VALUES, Trace
+from autograder.explain.replay import ENDLESS, MOST_LINKS, MOST_VALUES, Trace, call_refused
 from autograder.explain.trap_finder import MOST_TRAPS
 from autograder.explain.watcher import Setting, Trusted
 from autograder.explain.words import family, listed
@@ -85,6 +85,12 @@ class Explainer:
     def _wrong_answer(self, first: Failure, failures: Sequence[Failure]) -> Detail:
         if not first.exchanges:
             return first.detail
+        said = first.detail.problem.partition("stopped with TypeError: ")[2].partition("\n")[0]
+        refusal = call_refused("TypeError", said.rstrip("."), outline_of(self._plan.program.code))
+        if refusal.problem:
+            return replace(
+                first.detail, problem=refusal.problem, line=refusal.line, wrong_form=True
+            )
         result, trace = self._replay(first)
         # An ordinary test is repeated whole, so its result is not what the student's code returned.
         is_test = first.exchanges[-1].request.is_test
@@ -124,6 +130,8 @@ class Explainer:
         lines = sorted(
             {node.lineno for node in inside if isinstance(node, ast.stmt) and _fills(node, name)}
         )
+        if not lines and "came back unchanged" in detail.problem:
+            return f"No line of {called} gives `{name}` a new value."
         if not 0 < len(lines) <= _MOST_SOURCES:
             return ""
         return f"`{name}` gets its value on {listed([*map(mention, lines)])}. Work back from there."

@@ -72,7 +72,7 @@ def _watched(watcher: Watcher, call: Callable[[], Any]) -> tuple[Any, Trace]:
 def _crash(error: Exception, frames: list[CrashFrame], outline: Outline) -> Trace:
     name = type(error).__name__
     if not frames:
-        return _call_refused(error, outline)
+        return call_refused(name, message_of(error), outline)
     if isinstance(error, RecursionError):
         return _recursion(frames)
     trusted = next((frame for frame in frames[1:] if frame.function in frame.watcher.trusted), None)
@@ -86,9 +86,8 @@ def _crash(error: Exception, frames: list[CrashFrame], outline: Outline) -> Trac
     return Trace(name, cause.words, cause.line, _chain(frames), tuple(values))
 
 
-def _call_refused(error: Exception, outline: Outline) -> Trace:
+def call_refused(error: str, said: str, outline: Outline) -> Trace:
     """Explain an error before any of the student's lines ran: their `def` does not fit the call."""
-    said = message_of(error)
     if match := re.match(r"(\w+\.)?(\w+)\(\) (missing|takes|got an unexpected)", said):
         functions = [s for s in outline.statements if isinstance(s, ast.FunctionDef)]
         named = [function for function in functions if function.name == match[2]]
@@ -97,8 +96,8 @@ def _call_refused(error: Exception, outline: Outline) -> Trace:
             first = [argument.arg for argument in named[0].args.args[:1]]
             if match[1] and first != ["self"]:
                 words = f"{match[2]} is a method, so its first parameter has to be `self`."
-            return Trace(type(error).__name__, f"{words} Python says: {said}.", named[0].lineno)
-    return Trace(type(error).__name__)
+            return Trace(error, f"{words} Python says: {said}.", named[0].lineno)
+    return Trace(error)
 
 
 def _what_happened(error: Exception, frame: CrashFrame) -> Cause:

@@ -19,6 +19,7 @@ from autograder.student import NotYet, require
 if TYPE_CHECKING:
     from autograder.student.home import FrontEnd
 
+_ALL_HIDDEN = "All the checks of this assignment are hidden, so there are none to run here."
 _POLL_SECONDS = 0.25
 _SCREENLESS_BACKENDS = ("agg", "pdf", "ps", "svg", "cairo", "template")
 
@@ -90,7 +91,7 @@ def _grade(folder: Path, chosen: list[str]) -> int:
     files = [name for name in assignment.tests if (folder / name).exists()]
     files += sorted(path.name for path in folder.glob(VISIBLE_FILES))
     if not files:
-        print("All the checks of this assignment are hidden, so there are none to run here.")
+        print(_ALL_HIDDEN)
         return 0
     options = ["-p", "no:terminal", "-p", "no:cacheprovider", "-o", "addopts="]
     if assignment.tests:
@@ -98,7 +99,11 @@ def _grade(folder: Path, chosen: list[str]) -> int:
         options += ["--noconftest", "-p", "autograder.student.plugin"]
     # In a whole path, pytest would take a folder's [ or :: for part of a test's name.
     with contextlib.chdir(folder):
-        return int(pytest.main([*files, *options, *chosen]))
+        status = pytest.main([*files, *options, *chosen])
+    if status == pytest.ExitCode.NO_TESTS_COLLECTED:
+        print(_ALL_HIDDEN)
+        return 0
+    return int(status)
 
 
 def _import_ahead() -> None:
