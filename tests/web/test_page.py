@@ -164,8 +164,8 @@ def test_a_reference_that_fails_in_webassembly_is_refused(perceptron):
 @pytest.mark.parametrize(
     ("body", "said"),
     [
-        ("while True: pass", "more than 1 s of CPU time"),
-        ("while True:\n        try: z += 1\n        except: pass", "more than 1 s of CPU time"),
+        ("while True: pass", "s of CPU time and was stopped"),
+        ("while True:\n        try: z += 1\n        except: pass", "s of CPU time and was stopped"),
         ("return step(z)", "itself"),
         ("return sum(range(10**13))", "stuck in one operation"),
         ("a = []\n    while True: a.append(np.ones(10**6))", "memory"),
