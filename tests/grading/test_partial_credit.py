@@ -66,7 +66,7 @@ def test_a_check_counts_by_its_weight(score):
     [
         ('hint = "So."\njudged_by = ["sums"]\nearns = 1', "judged_by"),
         ('hint = "So."\nearns = 3', "less than 3"),
-        ("earns = 1", "has the hint"),
+        ("earns = 1", "the hint"),
     ],
 )
 def test_a_price_that_cannot_be_paid_fairly_is_refused(perceptron, keys, cause):

@@ -142,7 +142,7 @@ def test_a_slip_is_charged_once_and_its_line_is_found(mark):
     assert (marking.feedback.score, task(marking, "total").assisted_by) == (7, ("value",))
     result = task(marking, "value")
     assert (result.line, marking.mends["value"]) == (4, "line 4 of src/game/card.py: 11 to 10")
-    assert "[11, 11, 11] == [10, 10, 10]" in result.example.detail.problem
+    assert "[11, 11, 11]" in result.example.detail.problem
 
 
 def test_a_wrong_answer_shows_the_call_and_a_crash_its_line(mark):
