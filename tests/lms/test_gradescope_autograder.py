@@ -239,6 +239,7 @@ def test_the_grader_in_the_zip_imports_nothing_that_is_not_installed(root):
     not_for_grading = {"IPython", "distributed", "matplotlib", "openpyxl"}
     not_for_grading |= {"deno", "filelock", "platformdirs"}  # For WebAssembly confinement.
     not_for_grading |= {"pandas"}  # Only to compare the frames of a check that imports it itself.
+    not_for_grading |= {"threadpoolctl"}  # Only where scikit-learn has brought it along.
     assert not {p for p in imported - brought_along - not_for_grading if f"{p}==" not in installed}
 
 
