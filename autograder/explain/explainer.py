@@ -10,10 +10,9 @@ from typing import Any
 
 from autograder.explain.differences import NO_RETURN, WRONG_PARTS, describe_assertion
 from autograder.explain.inspection import is_empty_start, is_read, outline_of, variables
-from autograder.explain.loop_table import MOST_COLUMNS, MOST_ROWS
 from autograder.explain.replay import ENDLESS, MOST_LINKS, MOST_VALUES, Trace, call_refused
 from autograder.explain.trap_finder import MOST_TRAPS
-from autograder.explain.watcher import Setting, Trusted
+from autograder.explain.watcher import MOST_COLUMNS, MOST_ROWS, Setting, Trusted
 from autograder.explain.words import family, listed
 from autograder.model.assignment import Task
 from autograder.model.code import mention

@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 from autograder.explain import name_errors, value_errors
 from autograder.explain.crash_frame import Cause, CrashFrame, frames_of
 from autograder.explain.inspection import Outline, Unknown, is_read, quoted, text_of, variables
-from autograder.explain.loop_table import RunningLoop
-from autograder.explain.watcher import STEPS, BadArgument, OutOfSteps, Setting, Watcher
+from autograder.explain.watcher import STEPS, BadArgument, OutOfSteps, RunningLoop, Setting, Watcher
 from autograder.explain.words import brief, family, is_sequence, is_tool, kind
 from autograder.model.code import mention
 from autograder.model.results import Table

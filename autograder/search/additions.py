@@ -3,8 +3,7 @@
 import ast
 import re
 
-from autograder.search.edits import RAREST, Aspect, Code, Edit, Edits, Splice
-from autograder.search.scope import Scope, loaded
+from autograder.search.edits import RAREST, Aspect, Code, Edit, Edits, Scope, Splice, loaded
 
 _ATOMS = (ast.Name, ast.Constant, ast.Call, ast.Attribute, ast.Subscript, ast.List, ast.Dict)
 _ENCLOSED = re.compile(r"[(\[]@@[)\],]")

@@ -10,8 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from autograder.search.additions import Rewriter
-from autograder.search.edits import Aspect, Edit, Edits, Splice
-from autograder.search.scope import LOOPS, stored
+from autograder.search.edits import LOOPS, Aspect, Edit, Edits, Splice, stored
 
 # What may have been meant in place of each operator, function or method, the likeliest first.
 _MEANT = {

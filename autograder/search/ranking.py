@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from autograder.search.additions import Additions
-from autograder.search.edits import RAREST, Aspect, Code, Edit, Edits, overlap
+from autograder.search.edits import RAREST, Aspect, Code, Edit, Edits, Globals, Scope, overlap
 from autograder.search.expressions import Replacements
-from autograder.search.scope import Globals, Scope
 from autograder.search.statements import Moves, StatementEdits
 from autograder.source.statements import FUNCTIONS, first_line
 

@@ -5,11 +5,15 @@ import re
 from itertools import permutations
 
 from autograder.model.code import mention
-from autograder.search.edits import Aspect, Code, Edit, Edits, Splice
-from autograder.search.scope import (
+from autograder.search.edits import (
     LEAVING,
     LOOPS,
+    Aspect,
+    Code,
+    Edit,
+    Edits,
     Scope,
+    Splice,
     is_docstring,
     loaded,
     stored,
