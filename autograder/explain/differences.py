@@ -29,6 +29,7 @@ _FEWEST_DIGITS, _MOST_DIGITS = 6, 17
 _MOST_PARTS = 8
 _LONGEST_VALUE, _LONGEST_EVIDENCE = 600, 100
 # A single number is some multiple of any other, so only these factors are worth a mention.
+_LOGARITHMS = {"0.4343": ", as with a logarithm to base 10", "1.443": ", as with log2"}
 _TELLING_FACTORS = (*range(2, 11), math.log(10), math.log(2))
 
 
@@ -163,7 +164,8 @@ def _manner(
     if got.shape != wanted.shape:
         if same(got.T, wanted):
             return "It is transposed: its rows should be its columns."
-        return "The numbers themselves are right." if same(got.ravel(), wanted.ravel()) else ""
+        has_the_numbers = got.size > 1 and same(got.ravel(), wanted.ravel())
+        return "The numbers themselves are right." if has_the_numbers else ""
     before = numeric_array(arguments.get(part.name))
     if before is not None and before.shape == got.shape:
         if same(got, before):
@@ -195,7 +197,7 @@ def _number_manner(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str
     if got.size > 1 and not got.any():
         return "{} holds nothing but zeros."
     if factor := _factor(got, wanted, tolerance):
-        return f"{{}} is {factor} times what it should be."
+        return f"{{}} is {factor} times what it should be{_LOGARITHMS.get(factor, '')}."
     if got.any() and same(got, np.trunc(wanted)) and got.size > 1:
         return "{} has lost its fractions."
     if got.size < 2:

@@ -74,6 +74,8 @@ def _name_that_was_meant(frame: CrashFrame, name: str) -> str:
     texts = [node.value for node in ast.walk(outline.tree) if isinstance(node, ast.Constant)]
     if name in texts or f'"{name}"' in docstring:
         return f' Without quotes, Python takes it for a variable. The text is `"{name}"`.'
+    if len(name) == 1 and f"[{name}]" in frame.text:
+        return " If it stands for each position in turn, it needs a loop that gives it values."
     parameters = [argument.arg for argument in function.args.args]
     unused = [] if is_called else unused_parameters(function)
     if short := [other for other in unused if _abbreviates(name, other)]:

@@ -181,7 +181,13 @@ def _overwritten_in_loop(site: Site, node: ast.Assign) -> str | None:
     is_used = any(getattr(part, "id", "") == name and part not in stores for part in inside)
     ends_early = any(isinstance(part, ast.Break | ast.Return) for part in inside)
     starts = [s for s in site.statements(ast.Assign) if s.lineno < loop.lineno]
-    began_empty = any(variables(*s.targets) == [name] and is_empty_start(s.value) for s in starts)
+    values = [
+        v
+        for s in starts
+        if name in assigned(s)
+        for v in getattr(s.value, "elts", None) or [s.value]
+    ]
+    began_empty = any(map(is_empty_start, values))
     if is_used or ends_early or not began_empty or "." in name:
         return None
     return (
@@ -218,8 +224,7 @@ def _adds_to(statement: ast.stmt, name: str) -> bool:
 @trap(ast.Return)
 def _return_on_first_pass(site: Site, node: ast.Return) -> str | None:
     for loop in site.loops[-1:]:
-        escapes = any(isinstance(part, ast.Continue) for part in ast.walk(loop))
-        if always_returns(loop.body) and not escapes:
+        if always_returns(loop.body) and ast.Continue not in map(type, ast.walk(loop)):
             return (
                 f"The loop on {mention(loop.lineno)} always reaches a return in its first pass. "
                 "That ends the function, so there is never a second pass."
@@ -255,11 +260,8 @@ def _rows_shared(site: Site, node: ast.BinOp) -> str | None:
     match node:
         case ast.BinOp(op=ast.Mult(), left=ast.List(elts=[row])):
             is_list = isinstance(getattr(row, "left", row), ast.List) or is_empty_start(row)
-            if (
-                is_list
-                and not isinstance(row, ast.Constant)
-                and any(map(_CHANGES_A_ROW.search, site.outline.lines))
-            ):
+            is_changed = any(map(_CHANGES_A_ROW.search, site.outline.lines))
+            if is_list and is_changed and not isinstance(row, ast.Constant):
                 return "Every row of this is the same list, so changing one row changes them all."
     return None
 
@@ -388,15 +390,13 @@ def _caret_for_power(site: Site, node: ast.BinOp) -> str | None:
 def _arithmetic_on_the_wrong_shape(site: Site, node: ast.BinOp | ast.AugAssign) -> str | None:
     sides = (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
     one, other = map(site.peek, sides)
-    if isinstance(node, ast.AugAssign) and type(one) is list and isinstance(other, np.ndarray):
-        return (
-            f"{quoted(sides[0])} is a list, so `+=` puts more items on its end. It adds nothing up."
-        )
-    # `a[:, None] - b` is how one asks for every pair on purpose.
+    is_pairwise = isinstance(other, np.ndarray) or isinstance(sides[1], ast.ListComp)
+    is_list = type(one) is list and isinstance(node, ast.AugAssign) and not site.loops
+    if is_list and is_pairwise and len(one) == len(other) > 1:
+        return f"{quoted(sides[0])} is a list, so `+=` only makes it longer."
+    # With `a[:, None] - b` one asks for every pair on purpose.
     if isinstance(node.op, ast.Add | ast.Sub) and "None" not in ast.unparse(node):
-        shapes: list[tuple[int, ...]] = sorted(
-            getattr(value, "shape", ()) for value in (one, other)
-        )
+        shapes = sorted(np.shape(v) if isinstance(v, np.ndarray) else () for v in (one, other))
         if len(shapes[0]) == 1 and shapes[0][0] > 1 and shapes[1] == (*shapes[0], 1):
             return (
                 f"One of {quoted(sides[0])} and {quoted(sides[1])} is a column and one is flat, so "

@@ -28,7 +28,7 @@ class Aspect(StrEnum):
     CONDITION = "Look at the condition on this line: when is it true, and when should it be?"
     ARITHMETIC = "Look at the arithmetic on this line, term by term."
     BRACKETS = "Look at the brackets on this line: what is worked out first, and what is passed?"
-    VALUE = "Look at the fixed values on this line."
+    VALUE = "Look at each number, quoted text, True or False that is written on this line."
     NAME = "Look at the names on this line: does each one hold what you need here?"
     INDEX = "Look at the indexing on this line: which item do you need, or is it the whole?"
     CALL = "Look at the call on this line: which function it is, and what it is given."

@@ -20,7 +20,8 @@ from autograder.source.statements import FUNCTIONS, first_line
 _STEPS_FOR_ONE_EDIT = 400_000
 _STEPS_FOR_PAIRS = 120_000
 _MOST_CHARACTERS = 100_000
-_COMMON, _FAR_FETCHED = 3, 4
+_COMMONEST, _COMMON, _FAR_FETCHED = 2, 3, 4
+_LEAST_SHARE = 0.3
 _RAREST_PARTIAL_MEND, _CLEAR_LEAD = 5.5, 1
 _MOST_SEGMENTS = 3
 _MOST_REPAIRS = 30
@@ -46,23 +47,26 @@ class Slip:
         """Send the student to this slip's line, unless the explanation has a better one."""
         example = result.example
         traps = example.detail.traps if example and example.detail else ()
-        edited = [
-            trap for trap in traps if self.lines & {trap.line, *mentioned_lines(trap.message)}
-        ]
         # A crash or a trap that points elsewhere is better evidence than a far-fetched edit.
         is_weak = self.edit.rarity > _FAR_FETCHED or not (self.mends or self.single)
         if result.line not in (None, self.edit.line) and is_weak:
             return result
+        pointer = str(self.edit.aspect)
         if self.mends and example and example.detail:
-            # The checks pass with the other traps still in place, so those do no harm.
-            cleared = replace(example, detail=replace(example.detail, traps=tuple(edited)))
+            # An unused parameter, the one trap without a line, does no harm once the checks pass.
+            traps = tuple(trap for trap in traps if trap.line)
+            cleared = replace(example, detail=replace(example.detail, traps=traps))
             checks = tuple(cleared if check is example else check for check in result.checks)
             result = replace(result, checks=checks)
-        for trap in edited:
-            # Of a pair, only the first edit is about the failure that the student is shown.
-            if self.single or self.edit.line in (trap.line, *mentioned_lines(trap.message)):
-                return replace(result, line=trap.line, pointer=str(self.edit.aspect))
-        return replace(result, line=self.edit.line, pointer=str(self.edit.aspect))
+        # Of a pair, only the first edit is about the failure that the student is shown.
+        edited = self.lines if self.single else {self.edit.line}
+        for trap in traps:
+            if edited & {trap.line, *mentioned_lines(trap.message)}:
+                return replace(result, line=trap.line, pointer=pointer)
+        # An edit on another line often just works round a trap.
+        if any(trap.line for trap in traps) and self.single and self.edit.rarity > _COMMONEST:
+            return result
+        return replace(result, line=self.edit.line, pointer=pointer)
 
 
 @dataclass(frozen=True)
@@ -220,7 +224,9 @@ class _Search:
                     judged = list(zip(left, verdicts, strict=True))
                     left = [each for each, share in judged if share == 1]
                     if not screened:
-                        self._closer += [(e, share) for (e, _), share in judged if 0 < share < 1]
+                        self._closer += [
+                            (e, share) for (e, _), share in judged if _LEAST_SHARE < share < 1
+                        ]
                     screened += 1
                     continue
                 edit = left.pop(0)[0]

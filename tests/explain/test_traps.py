@@ -46,6 +46,8 @@ def traps_in(explain, body):
         ("return items == 0", 2, "never equal to a number"),
         ("return w[0] is w[1]", 2, "one object"),
         ("return len(w) ^ 2", 2, "Powers use **"),
+        ("items += [v / 2 for v in items]", 2, "only makes it longer"),
+        ("a, n = np.zeros(1), 0 | for v in w: |     a[0] = v | return a", 4, "only the last pass"),
         ("return items * 2", 2, "`*` repeats it"),
         ("c = w[:, None] | return c - w", 3, "into the shape (2, 2)"),
         ("i = 0 | while i < 3: |     break", 3, "Nothing in this loop changes `i`"),
