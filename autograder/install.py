@@ -16,7 +16,7 @@ from autograder.model.errors import KitError
 
 OWN_WORK = {
     *("chardet", "filelock", "jinja2", "markupsafe", "numpy", "psutil", "pydantic"),
-    *("pytest", "python-dateutil", "typer", "tzdata"),
+    *("pytest", "typer", "tzdata"),
 }
 """The packages that it takes to grade the work in assignments/."""
 _BULKY = {"nbgrader", "matplotlib", "sqlalchemy"}
