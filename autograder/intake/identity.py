@@ -1,6 +1,6 @@
 """Tells this assignment's work, however poor or unfinished, from other code with a name in common.
 
-Only the code counts: a file's name and an LMS's title can be anything.
+The code decides, since a file's name and an LMS's title can be anything.
 """
 
 import ast
@@ -8,6 +8,7 @@ import re
 from difflib import get_close_matches
 
 from autograder.course import Materials
+from autograder.intake import kinds
 from autograder.intake.checkpoints import is_test_of
 from autograder.intake.parsed_file import ParsedFile
 from autograder.source.notebook import Role
@@ -53,6 +54,11 @@ def foreign_sign(work: ParsedFile, materials: Materials) -> str:
     """
     if _has_other_tests(work, materials):
         return "its test cells are another notebook's"
+    assignment = materials.assignment
+    # A course's own starter file may be far barer than our stub, so there its name has to do.
+    names = (assignment.filename, f"{assignment.module}.py")
+    if assignment.tests and kinds.basename(work.name) in names:
+        return ""
     ours, theirs = materials.definitions, work.definitions
     asked_for = materials.assignment.functions
     shared = [name for name in asked_for if name in theirs]
@@ -100,11 +106,12 @@ def _can_be_called(theirs: ast.stmt, ours: ast.stmt, work: ParsedFile) -> bool:
 
 
 def _has_our_heading(theirs: ast.stmt, ours: ast.stmt, work: ParsedFile) -> bool:
-    """Whether a function has mostly our parameters' names, or a class one of our methods."""
+    """Whether a function has mostly our parameters' names, or a class ours or no methods."""
     if theirs.lineno in work.broken:
         return True
     if isinstance(ours, ast.ClassDef):
-        return not _methods(ours) or not _methods(ours).isdisjoint(_methods(theirs))
+        is_bare = isinstance(theirs, ast.ClassDef) and not _methods(theirs)
+        return is_bare or not _methods(ours) or not _methods(ours).isdisjoint(_methods(theirs))
     our_names, their_names = _parameters(ours), _parameters(theirs)
     common = len(set(our_names) & set(their_names))
     # One or two parameters are often renamed, so there their number is enough.
