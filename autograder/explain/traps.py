@@ -144,9 +144,9 @@ def _loop_variable_changed(site: Site, node: ast.Assign | ast.AugAssign) -> str 
         if not isinstance(loop, ast.For) or target.id not in variables(loop.target):
             continue
         # `+=` changes an array or a list in place, but never a number or a text.
-        value = site.peek(target)
-        is_in_place = isinstance(node, ast.AugAssign) and isinstance(value, np.ndarray | list)
+        is_in_place = type(node) is ast.AugAssign and type(site.peek(target)) in (np.ndarray, list)
         is_used = site.is_read_after(target.id, node.end_lineno, loop.end_lineno)
+        is_used |= repr(target.id) in ast.unparse(loop)  # In quotes, which is another mistake.
         if is_in_place or is_used or calls(loop.iter, "range") or loop is not site.loops[0]:
             return None
         opening = "On a plain number, this" if isinstance(node, ast.AugAssign) else "This"
