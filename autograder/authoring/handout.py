@@ -23,7 +23,7 @@ from autograder.authoring import TEMPLATES
 from autograder.authoring.instructions import Place, late_section, with_instructions
 from autograder.course import Materials
 from autograder.course.folder import HANDOUT_FILE
-from autograder.model.assignment import Assignment
+from autograder.model.assignment import Assignment, Question, Task
 from autograder.model.errors import KitError
 from autograder.model.results import points
 
@@ -77,7 +77,7 @@ def markdown(materials: Materials) -> MarkdownIt:
             raise KitError(f"{handout_place(materials)}: {cause}. Correct its LaTeX.") from None
 
     parser = MarkdownIt("commonmark", {"highlight": _highlight}).enable("table")
-    # Without spaces or digits beside the dollars, prices in a sentence stay prose.
+    # A formula may have no space or digit beside its dollars, so "$5 or $6" stays prose.
     parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, renderer=mathml)
     return parser.use(anchors_plugin, max_level=3)
 
@@ -105,7 +105,7 @@ def handout_body(materials: Materials, place: Place) -> str:
 
 
 def figure_name(materials: Materials, address: str) -> str | None:
-    """Return the public file that an image's address means, or None if it is not a file's."""
+    """Return the name of the public file at an image's address, or None for a web or data URL."""
     if NOT_A_FILE.match(address):
         return None
     name = posixpath.normpath(unquote(urlsplit(address).path))
@@ -124,10 +124,8 @@ def data_uri(name: str, content: bytes) -> str:
 
 def _points(assignment: Assignment) -> str:
     """List the points from assignment.toml, so that a handout need not repeat them."""
-    parts = (assignment.tasks, assignment.questions)
-    each = ", ".join(
-        f"{p.name}&nbsp;{points(p.points)}" for kind in parts for p in kind if p.points
-    )
+    parts: list[Task | Question] = [*assignment.tasks, *assignment.questions]
+    each = ", ".join(f"{part.name}&nbsp;{points(part.points)}" for part in parts if part.points)
     unit = "point" if assignment.max_score == 1 else "points"
     return f'<p class="points">{points(assignment.max_score)} {unit}: {each}.</p>\n'
 

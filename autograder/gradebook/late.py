@@ -32,7 +32,7 @@ class Lateness:
 
 
 def lateness(policy: LatePolicy, submitted_at: datetime, *extensions: Extension | None) -> Lateness:
-    """Say how late work is under the longest extension. None brings the deadline forward."""
+    """Say how late work is under the longest extension. One before the due date is ignored."""
     return min(
         _lateness(policy, zone, submitted_at, extension)
         for extension in (None, *filter(None, extensions))
@@ -51,14 +51,14 @@ def penalty(policy: LatePolicy, late: Lateness, earned: float, max_score: float)
 def require_same_due_date(
     assignment: Assignment, theirs: datetime | None, lms: str, remedy: str = ""
 ) -> None:
-    """Stop unless the LMS's due date for the class is ours, to the minute. None is not compared."""
+    """Raise `KitError` if the LMS has a due date, and it differs from ours by a minute or more."""
     if assignment.late and theirs and abs(theirs - assignment.late.due) >= timedelta(minutes=1):
         shown = f"{theirs.astimezone(assignment.late.due.tzinfo):%a %d %b %Y %H:%M}"
         raise other_due_date(assignment, lms, f"is {shown}", remedy)
 
 
 def other_due_date(assignment: Assignment, lms: str, theirs: str, remedy: str = "") -> KitError:
-    """The error for a due date that is not ours. `theirs` ends "Moodle's due date ..."."""
+    """Return the error for another due date. `theirs` describes it, as in "is Fri 05 Mar 2027"."""
     assert assignment.late
     due = assignment.late.due
     return KitError(
@@ -98,7 +98,7 @@ def _zones_with_offset(moment: datetime, offset: timedelta | None) -> list[ZoneI
 def _zones_to_try(
     policy: LatePolicy, submitted_at: datetime, extension: Extension | None
 ) -> Iterable[tzinfo | None]:
-    """Other zones are worth trying only where an hour of summer time would change the result."""
+    """Return the due date's zone, or all that it could mean if an hour would change the result."""
     zone, hour_sooner = policy.due.tzinfo, submitted_at.astimezone(UTC) - timedelta(hours=1)
     results = {_lateness(policy, zone, time, extension) for time in (submitted_at, hour_sooner)}
     return course_zones(policy) if len(results) > 1 else [zone]
@@ -107,7 +107,7 @@ def _zones_to_try(
 def _lateness(
     policy: LatePolicy, zone: tzinfo | None, submitted_at: datetime, extension: Extension | None
 ) -> Lateness:
-    """Days are counted on the clocks of `zone`, so one of them may have 23 hours, or 25."""
+    """Count the late days on the clocks of `zone`, where a day may have 23 hours, or 25."""
 
     def placed(date: datetime) -> datetime:
         return date.astimezone(zone) if date.tzinfo else date.replace(tzinfo=zone)

@@ -96,7 +96,7 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
 
 
 def _receipt(file: HandedInFile, head: str) -> _Receipt:
-    """Read a receipt. Students write its middle, so only its top and its end are believed."""
+    """Read a receipt. Its middle is the student's own text, so we trust only its top and end."""
     try:
         text = decoded(file.read())
     except NeedsAttention:
@@ -137,16 +137,12 @@ def _title(attempts: Collection[_AttemptFiles], context: Context) -> str | None:
     best = [start for start in shared if on_roster[start] == max(on_roster.values())]
     for name in known:
         # One student's `j_smith` must not pass for a classmate's `smith`.
-        named = [s for s in (shared if len(heads) == 1 else best) if _same_title(s, name)]
-        if named:
-            return named[0]
+        for start in shared if len(heads) == 1 else best:
+            if heading_key(start) == heading_key(name):
+                return start
     if len(best) == 1 or (best and roster is None and len(heads) > 1):
         return max(best, key=len)
     return None
-
-
-def _same_title(one: str, other: str) -> bool:
-    return heading_key(one) == heading_key(other)
 
 
 def _bundle(key: str, attempt: _AttemptFiles, title: str | None, context: Context) -> Bundle:
@@ -244,22 +240,20 @@ class _QuotedTabs(_QuotedCommas):
 def write_upload(upload: Upload) -> list[str]:
     """Write the grades with the encoding and the separator of Blackboard's own file."""
     roster = upload.roster
-    cut = roster.headings.index("Username") + 1
-
-    def laid_out(cells: Sequence[str], grade: str, comment: Sequence[str]) -> list[str]:
-        return [*cells[:cut], grade, *cells[cut:], *comment]
+    grade_column = roster.headings.index("Username") + 1
+    headings = [*roster.headings, *(_COMMENTS if roster.comment_heading else ())]
+    headings.insert(grade_column, roster.grade_heading)
 
     def cells(row: UploadRow) -> list[str]:
-        if not roster.comment_heading:
-            return laid_out(row.entry.cells, row.grade, ())
-        comment = upload.html_comment(row)
-        return laid_out(row.entry.cells, row.grade, (comment, "SMART_TEXT"))
+        line = list(row.entry.cells)
+        line.insert(grade_column, row.grade)
+        if roster.comment_heading:
+            line += [upload.html_comment(row), "SMART_TEXT"]
+        return line
 
     utf_16 = _UTF_16.get(roster.table.byte_order_mark)
     grades = upload.write_grades(
-        laid_out(
-            roster.headings, roster.grade_heading, _COMMENTS if roster.comment_heading else ()
-        ),
+        headings,
         map(cells, upload.rows),
         name="grades.xls" if utf_16 else "grades.csv",
         encoding=utf_16 or roster.table.code_page or "utf-8",
@@ -284,7 +278,7 @@ def publish(materials: "Materials", folder: Path, web_page: bytes = b"") -> Iter
     from autograder.lms import publishing  # Slow to import, and grading never needs it.
 
     assignment = materials.assignment
-    path = publishing.write_content_cartridge(materials, folder, web_page)
+    path, settings = publishing.publish_handout(materials, folder, web_page)
     yield (
         "In Blackboard Ultra, on the Course Content page, open the menu (...), then Import "
         f"Content, Import Course Content, and pick {path}. That adds the handout and the files. "
@@ -298,7 +292,7 @@ def publish(materials: "Materials", folder: Path, web_page: bytes = b"") -> Iter
             "Name": assignment.title,
             "Grade using": "Points",
             "Maximum points": points(assignment.max_score),
-            **publishing.instructions_setting(assignment),
+            **settings,
         },
     )
 

@@ -107,17 +107,19 @@ def _without_numbers(name: str) -> frozenset[str]:
 
 
 def _is_theirs(entry: RosterEntry, name: frozenset[str], numbers: Sequence[str]) -> bool:
-    """Whether the name agrees or the number is long. `Group 7` must not pass for student 7."""
+    """Whether a match by number can be trusted: `Group 7` must not pass for student 7.
+
+    The name has to agree too. If the roster has no names, the number has to be long.
+    """
     if entry.name:
         return _without_numbers(entry.name) == name
     return min(map(len, numbers)) > 4
 
 
 def is_roster(sheet: RosterFile) -> bool:
-    headings = sheet.keys
-    return bool(headings & {"orgdefinedid", _LAST_HEADING.casefold()}) or any(
-        _GRADE_HEADING.fullmatch(heading) for heading in headings
-    )
+    if sheet.keys & {"orgdefinedid", _LAST_HEADING.casefold()}:
+        return True
+    return any(map(_GRADE_HEADING.fullmatch, sheet.keys))
 
 
 def read_roster(sheet: RosterFile) -> Roster:
@@ -128,7 +130,7 @@ def read_roster(sheet: RosterFile) -> Roster:
             "Both as the key field."
         )
     rows = sheet.student_rows(keys[0])
-    # Either key will do for the import, so one whose leading zeros may be gone stays out of it.
+    # The import needs only one of the two ids, so leave out one that may have lost leading zeros.
     intact = [key for key in keys if all(row[key] and not row[key].isdecimal() for row in rows)]
     has_bare_numbers = any(row[key].isdecimal() for key in keys for row in rows)
     sent = intact if intact and has_bare_numbers else keys
@@ -172,7 +174,7 @@ def publish(materials: "Materials", folder: Path, web_page: bytes = b"") -> Iter
     from autograder.lms import publishing  # Slow to import, and grading never needs it.
 
     assignment = materials.assignment
-    path = publishing.write_content_cartridge(materials, folder, web_page)
+    path, settings = publishing.publish_handout(materials, folder, web_page)
     yield (
         "In the Brightspace course, open Course Admin, Import/Export/Copy Components, Import "
         f"Components, and pick {path}. That adds the handout and the files."
@@ -184,7 +186,7 @@ def publish(materials: "Materials", folder: Path, web_page: bytes = b"") -> Iter
             "Name": assignment.title,
             "Submission Type": "File submission",
             "Grade Out Of": f"{points(assignment.max_score)}, in the grade book",
-            **publishing.instructions_setting(assignment),
+            **settings,
         },
     )
 

@@ -1,4 +1,4 @@
-"""The one record through which the rest of the kit knows an LMS."""
+"""`Lms`, the record that describes an LMS to the rest of the kit."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -40,12 +40,13 @@ class Lms:
     """The name of its file or folder, which `--lms` takes and the gradebook stores."""
     label: str
     own_files: Callable[[str, Files, Roster | None], Files | None]
-    """Takes a folder's name and files. Returns those that are this LMS's download, or None."""
+    """Recognises a download. Given a folder's name, its files and any roster, it returns the files
+    to grade, or None if they did not come from this LMS."""
     bundles: Callable[[Files, Context], list[Bundle]]
     """Sorts those files into attempts, and says whose each is."""
     roster: RosterFormat | None = None
     has_own_ids: bool = True
-    """False where staff choose the ids, so that the work can join any class and any roster."""
+    """False if staff choose the ids, as in Gradescope. Any LMS's roster can then match them."""
     has_serial_ids: bool = False
     """Its ids are numbers that never start with a zero."""
     deducts_lateness: bool = False
@@ -55,12 +56,12 @@ class Lms:
     times_in_roster: bool = False
     """The roster, not the download, says when work came in and whether it is a draft."""
     listing_root: Callable[[Path], Path] = Path
-    """Narrows a folder that holds much else to the part with the submissions."""
+    """Finds the submissions inside a larger folder, such as `submitted/` in an nbgrader course."""
 
     def publish(self, materials: "Materials", folder: Path, web_page: bytes = b"") -> list[str]:
         """Write what the LMS imports into `folder`, and return the steps that follow."""
         module = import_module(f"{__package__}.{self.name}")
         if hasattr(module, "__path__"):
-            # An LMS with a folder has it in `package.py`, so that grading need not import that.
+            # An LMS with a folder keeps `publish` in `package.py`, which grading never imports.
             module = import_module(f"{module.__name__}.package")
         return list(module.publish(materials, folder, web_page))

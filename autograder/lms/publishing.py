@@ -6,11 +6,11 @@ addresses, so figures travel as files. Moodle's editor breaks MathML, but its pa
 
 import html
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
-from xml.etree.ElementTree import Element, indent, tostring
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from markdown_it.token import Token
 
@@ -23,6 +23,9 @@ from autograder.files import write_whole, zipped
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
 from autograder.model.text import printable
+
+Xml = Mapping[str, object]
+"""An XML element: children by tag, attributes by `@name`, text by `#text`. A list repeats a tag."""
 
 FILE_TYPES = ("py", "ipynb", "zip")
 """What the LMS should let students hand in."""
@@ -138,15 +141,17 @@ def settings_step(heading: str, assignment: Assignment, settings: dict[str, str]
     return "\n".join([heading, *(f"  {name:<{width}}  {text}" for name, text in settings.items())])
 
 
-def instructions_setting(assignment: Assignment) -> dict[str, str]:
-    """Return the text to paste into an assignment that the instructor creates by hand."""
-    return {"Instructions": f"{hand_in(assignment)} {late_policy(assignment)}".strip()}
+def publish_handout(
+    materials: Materials, folder: Path, web_page: bytes
+) -> tuple[Path, dict[str, str]]:
+    """Write a cartridge for an LMS in which the instructor creates the assignment by hand.
 
-
-def write_content_cartridge(materials: Materials, folder: Path, web_page: bytes) -> Path:
-    path = folder / f"{materials.assignment.name}.imscc"
-    write_whole(path, content_cartridge(materials.assignment, lms_handout(materials, web_page)))
-    return path
+    Return its path, and the settings that such an assignment needs in any LMS.
+    """
+    assignment = materials.assignment
+    path = folder / f"{assignment.name}.imscc"
+    write_whole(path, content_cartridge(assignment, lms_handout(materials, web_page)))
+    return path, {"Instructions": f"{hand_in(assignment)} {late_policy(assignment)}".strip()}
 
 
 def content_cartridge(assignment: Assignment, page: LmsHandout) -> bytes:
@@ -172,54 +177,50 @@ def manifest_xml(
     assignment: Assignment,
     version: str,
     items: Sequence[tuple[str, str]],
-    resources: Iterable[Element],
+    resources: list[Xml],
 ) -> bytes:
     """Build imsmanifest.xml. Each of `items` is a resource's identifier and a title for it."""
     profile = f"imsccv{version.replace('.', 'p')}"
-    title = element("lom:title", element("lom:string", assignment.title))
-    metadata = element(
-        "metadata",
-        element("schema", "IMS Common Cartridge"),
-        element("schemaversion", f"{version}.0"),
-        element("lom:lom", element("lom:general", title)),
-    )
-    entries = (
-        element("item", element("title", text), identifier=f"{target}.item", identifierref=target)
-        for target, text in items
-    )
-    unit = element(
-        "item",
-        element("title", assignment.title),
-        *entries,
-        identifier=identifier_of(assignment, "unit"),
-    )
-    organization = element(
-        "organization",
-        element("item", unit, identifier="root"),
-        identifier="organization",
-        structure="rooted-hierarchy",
-    )
-    namespaces = {
-        "xmlns": f"http://www.imsglobal.org/xsd/{profile}/imscp_v1p1",
-        "xmlns:lom": f"http://ltsc.ieee.org/xsd/{profile}/LOM/manifest",
+    entries = [
+        {"@identifier": f"{target}.item", "@identifierref": target, "title": title}
+        for target, title in items
+    ]
+    unit = {
+        "@identifier": identifier_of(assignment, "unit"),
+        "title": assignment.title,
+        "item": entries,
     }
-    parts = metadata, element("organizations", organization), element("resources", *resources)
-    return as_xml(
-        element("manifest", *parts, **namespaces, identifier=identifier_of(assignment, "cartridge"))
-    )
+    organization = {
+        "@identifier": "organization",
+        "@structure": "rooted-hierarchy",
+        "item": {"@identifier": "root", "item": unit},
+    }
+    manifest = {
+        "@xmlns": f"http://www.imsglobal.org/xsd/{profile}/imscp_v1p1",
+        "@xmlns:lom": f"http://ltsc.ieee.org/xsd/{profile}/LOM/manifest",
+        "@identifier": identifier_of(assignment, "cartridge"),
+        "metadata": {
+            "schema": "IMS Common Cartridge",
+            "schemaversion": f"{version}.0",
+            "lom:lom": {"lom:general": {"lom:title": {"lom:string": assignment.title}}},
+        },
+        "organizations": {"organization": organization},
+        "resources": {"resource": resources},
+    }
+    return xml_document("manifest", manifest)
 
 
-def web_resource(assignment: Assignment, name: str) -> Element:
+def web_resource(assignment: Assignment, name: str) -> Xml:
     return resource(identifier_of(assignment, name), "webcontent", packed_path(name))
 
 
-def resource(identifier: str, kind: str, *paths: str) -> Element:
-    files = (element("file", href=path) for path in paths)
-    return element("resource", *files, identifier=identifier, type=kind, href=paths[0])
+def resource(identifier: str, kind: str, *paths: str) -> Xml:
+    files = [{"@href": path} for path in paths]
+    return {"@identifier": identifier, "@type": kind, "@href": paths[0], "file": files}
 
 
 def identifier_of(assignment: Assignment, part: str) -> str:
-    """Return an id that no other assignment has, since Canvas takes equal ids for one thing."""
+    """Return an id that no other assignment has. Canvas merges items that have the same id."""
     return f"autograder-{assignment.name}-{part}"
 
 
@@ -227,18 +228,25 @@ def packed_path(name: str) -> str:
     return f"{_WEB}/{LINKED}/{name}"
 
 
-def element(tag: str, /, *content: Element | str, **attributes: str) -> Element:
-    """Build an XML element from its text, children and attributes."""
-    made = Element(tag, attributes)
-    made.text = printable("".join(part for part in content if isinstance(part, str)))
-    made.extend([part for part in content if isinstance(part, Element)])
-    return made
-
-
-def as_xml(root: Element) -> bytes:
+def xml_document(tag: str, content: Xml) -> bytes:
+    root = Element(tag)
+    _fill(root, content)
     indent(root)
     # Moodle does not recognise a declaration in single quotes, which ElementTree would write.
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'.encode()
+
+
+def _fill(element: Element, content: object) -> None:
+    """Add to `element` what `content` describes, which is either an `Xml` or just the text."""
+    parts = content if isinstance(content, Mapping) else {"#text": content}
+    for key, value in parts.items():
+        if key == "#text":
+            element.text = printable(str(value))
+        elif key.startswith("@"):
+            element.set(key[1:], str(value))
+        else:
+            for item in value if isinstance(value, list) else [value]:
+                _fill(SubElement(element, key), item)
 
 
 def pack(page: LmsHandout, documents: dict[str, bytes]) -> bytes:

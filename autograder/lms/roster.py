@@ -21,7 +21,7 @@ class RosterEntry:
     student: str
     name: str
     cells: tuple[str, ...] = ()
-    """What the upload repeats of this student's row, under `Roster.headings`."""
+    """The cells of this row that the upload copies, under `Roster.headings`."""
     public_ids: tuple[str, ...] = ()
     """The ids that mean something outside the LMS: student number, login, e-mail address."""
     excused: bool = False
@@ -33,7 +33,7 @@ class RosterEntry:
     """Why the LMS would ignore a mark for this student. Empty if it would take one."""
     group: str = ""
     problem: str = ""
-    """Why their work in this LMS must not be marked as it stands: it is a draft, say."""
+    """Why their work must not be marked yet, such as that it is only a draft."""
     handed_in: bool | None = None
     """Whether the LMS has work of theirs. None where the file does not say."""
     submitted_at: datetime | None = None
@@ -46,13 +46,13 @@ class RosterEntry:
 
     @property
     def takes_zero(self) -> bool:
-        """Whether the LMS is known to hold neither work nor a mark that a 0 would replace."""
+        """Whether a 0 for missing work is safe: the LMS shows no work, and no grade above 0."""
         return not self.handed_in and (self.grade_cell in ("", "-") or self.grade == 0)
 
 
 @dataclass(frozen=True)
 class Roster:
-    """A class list, and what its upload has to repeat of the file that it came from."""
+    """A class list, with the headings and the layout that its upload has to copy."""
 
     lms: str
     entries: tuple[RosterEntry, ...]
@@ -64,7 +64,7 @@ class Roster:
     due_date_doubt: str = ""
     """What to check, if the LMS has either a later due date than ours or none at all."""
     last_step: str = ""
-    """Anything that this file shows to be needed after the upload."""
+    """A step for staff to take after the upload, such as releasing Moodle's grades."""
     table: TableFile = field(default_factory=lambda: TableFile("", []))
     """The file's encoding and separator. Its rows are not kept."""
 
@@ -91,7 +91,7 @@ class Roster:
                 lost[entry.student] = full_id
         if not lost or lms_named(self.lms).has_serial_ids:
             return self
-        # If all of the download's ids are equally long, those who handed in nothing match them.
+        # If the download's ids are all equally long, pad the other students' ids to that length.
         widths = set(map(len, numbers))
         width = max(widths) if len(widths) == 1 else 0
 

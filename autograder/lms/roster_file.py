@@ -21,7 +21,7 @@ _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 @dataclass(frozen=True)
 class RosterFile:
-    """An LMS's gradebook file, before that LMS's reader has made a roster of it."""
+    """An LMS's gradebook file as a table, with the helpers that each `read_roster` uses."""
 
     table: TableFile
     headings: list[str]
@@ -37,6 +37,7 @@ class RosterFile:
 
     @property
     def keys(self) -> set[str]:
+        """The headings, in a form that ignores case and spacing."""
         return set(map(heading_key, self.headings))
 
     def column(self, *names: str) -> int | None:
@@ -51,11 +52,11 @@ class RosterFile:
 
     def student_rows(self, id_column: int | None) -> list[TableRow]:
         """Return the rows without the remarks and totals that someone added to the table."""
-        usual = max(map(_words, self.rows[:_TITLE_ROWS]), key=len, default=())
+        most_words = max((len(_words(row)) for row in self.rows[:_TITLE_ROWS]), default=0)
 
         def is_student(row: TableRow) -> bool:
             if not any(row.cells[1:]) and (id_column != 0 or " " in row[0]):
-                return False
+                return False  # A remark, alone in the first cell.
             words = _words(row)
             if not words:
                 return bool(row[id_column].strip("#"))
@@ -64,7 +65,7 @@ class RosterFile:
             # The row is one word and then numbers. That is a total in any language, if students'
             # rows have more words and this one has nothing like an id.
             has_id = re.search(r"[\d@#]", words[0]) or row[id_column].isdecimal()
-            return not _SUMMARY.search(words[0]) and bool(has_id or len(usual) <= 1)
+            return not _SUMMARY.search(words[0]) and bool(has_id or most_words <= 1)
 
         return list(filter(is_student, self.rows))
 
@@ -110,12 +111,13 @@ class RosterFile:
         found = [column for column in titles if heading_key(titles[column]) in keys]
         if self.wanted_column:
             # It may also be a whole heading, or the id at the end of one, as in `Quiz (7730)`.
-            found = [
+            by_heading_or_id = [
                 column
                 for column in titles
                 if heading_key(wanted) == heading_key(self.headings[column])
                 or re.search(rf"[(|]{re.escape(wanted)}\)?$", self.headings[column])
-            ] or found
+            ]
+            found = by_heading_or_id or found
         if len(found) == 1:
             return found[0]
         if not titles:

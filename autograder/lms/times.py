@@ -79,8 +79,10 @@ def _certain_hour(text: str) -> datetime | None:
         return None
     words = re.findall(r"[^\s\d.,]+", text.casefold())
     meanings = [meaning for word in words for meaning in _month_names().get(word, ())]
-    rivals = [language for language, month in meanings if month != time.month]
-    return time if all(_parsed(text, language) in (None, time) for language in rivals) else None
+    for language, month in meanings:
+        if month != time.month and _parsed(text, language) not in (None, time):
+            return None
+    return time
 
 
 def _parsed(text: str, *languages: str) -> datetime | None:
@@ -115,10 +117,10 @@ def in_course_zone(time: datetime, assignment: Assignment) -> datetime:
 
 
 def in_zone_called(name: str, time: datetime, assignment: Assignment) -> datetime | None:
-    """Place a time by an abbreviation such as AST, which may be Atlantic or Arabian time.
+    """Put a time in the zone that an abbreviation names, or return None if that is uncertain.
 
-    Under a late policy it has to be a name for the course's own clocks, or the result is None.
-    Without one, it must have a single meaning.
+    AST may be Atlantic or Arabian time. So under a late policy the abbreviation must fit the
+    course's own zone. Without a policy, it must have a single meaning.
     """
     if name in ("UTC", "GMT"):
         return time.replace(tzinfo=UTC)
@@ -136,6 +138,7 @@ def in_zone_called(name: str, time: datetime, assignment: Assignment) -> datetim
 
 @cache
 def _offsets_called(name: str, year: int) -> set[timedelta]:
+    """Return every offset from UTC that this abbreviation stands for, in winter or in summer."""
     seasons = (datetime(year, month, 1, tzinfo=zone) for zone in all_zones() for month in (1, 7))
     known = {time.utcoffset() or timedelta() for time in seasons if time.tzname() == name}
     others = (hours for hours, names in _OTHER_ABBREVIATIONS.items() if name in names.split())
@@ -143,12 +146,10 @@ def _offsets_called(name: str, year: int) -> set[timedelta]:
 
 
 def unreadable_time(text: str, assignment: Assignment) -> str:
-    """Say why work with this unread time cannot be marked. Without a late policy, it can be."""
+    """Say why work cannot be marked if its time is unreadable. With no late policy, return ""."""
     if assignment.late is None:
         return ""
-    if foreign := zone_problem(text, assignment):
-        return foreign
-    return (
+    return zone_problem(text, assignment) or (
         f"The time {clipped(text, 60)!r} cannot be read, so the work may be late. Download it "
         "again with the LMS's language set to English, or give an override in adjustments.csv."
     )

@@ -65,9 +65,10 @@ class Upload:
         return marking.feedback if marking else None
 
     def html_comment(self, row: UploadRow) -> str:
-        """Return the kit's feedback, after any words of staff's that the upload would erase."""
-        text = feedback_text(self.assignment, row.standing, self.feedback(row.standing))
-        self.history.add_comment(text := f"{text}\n{END_OF_COMMENT}")
+        """Return the new comment: what staff typed in the LMS, and then the kit's feedback."""
+        feedback = feedback_text(self.assignment, row.standing, self.feedback(row.standing))
+        text = f"{feedback}\n{END_OF_COMMENT}"
+        self.history.add_comment(text)
         theirs = self.history.staff_words(row.entry.comment, self.assignment)
         # Moodle's worksheet drops each <br>, and the space keeps our lines apart there.
         ours = html.escape(text, quote=False).replace("\n", " <br>")
@@ -75,10 +76,14 @@ class Upload:
         return f"{theirs} <p>{ours}</p>".lstrip().replace("\\", "&#92;")
 
     def unsent_comments(self) -> list[str]:
-        """Return the step that is needed where the LMS's files have no place for comments."""
+        """Ask staff to send their comments by hand, for an upload that has no place for them."""
         students = [named(row.standing) for row in self.rows if staff_comments(row.standing)]
-        step = "Staff comments are not in this upload. Paste them in, or send their page in"
-        return [f"{step} feedback/, for: {some(students)}."] if students else []
+        if not students:
+            return []
+        return [
+            "Staff comments are not in this upload. Paste them in, or send their page in "
+            f"feedback/, for: {some(students)}."
+        ]
 
     def write_grades(
         self,
@@ -120,13 +125,16 @@ def write_upload(
     rows, left_out = select_rows(assignment, roster, standings, history)
     notes = withdrawn_marks(history, standings, roster)
     if roster_format.imports_grades:
-        rows, on_grades = _against_lms_grades(assignment, roster, rows, left_out, history)
+        rows, on_grades = _compare_with_lms(assignment, roster, rows, left_out, history)
         notes += on_grades
-        _remember(history, roster, rows)
+        history.lms = roster.lms
+        for row in rows:
+            history.add_grade(row.entry.student, float(row.grade))
+            history.with_marks[row.entry.student] = named(row.standing, f"given {row.grade}")
     upload = Upload(folder, assignment, roster, rows, marking_of, page_of, history)
-    steps = [*_on_scale(assignment, roster), *roster_format.write_upload(upload)]
+    steps = [*_scale_note(assignment, roster), *roster_format.write_upload(upload)]
     steps = [*steps, roster.last_step] if rows else ["There is nothing to upload yet."]
-    notes += _on_left_out(folder, left_out)
+    notes += _report_left_out(folder, left_out)
     return list(filter(None, [roster.due_date_doubt, *notes, *steps]))
 
 
@@ -161,6 +169,7 @@ def scale_mark(score: float, assignment: Assignment, maximum: float | None) -> s
 def _why_no_row(
     standing: Standing, entry: RosterEntry | None, has_groups: bool, had_row: bool
 ) -> str:
+    """Say why this student gets no row in the upload, or return "" if they get one."""
     overridden = bool(standing.override_reason)
     if standing.excused or (entry and entry.excused):
         return _EXCUSED
@@ -181,8 +190,10 @@ def _why_no_row(
         return _MISSING
     if entry is None:
         return "They have a mark, but are not on this roster. Export it again, with no filter on"
-    if entry.closed or overridden:
+    if entry.closed:
         return entry.closed
+    if overridden:
+        return ""
     if not standing.attempts:
         return "" if entry.takes_zero else "No zero was sent, because the LMS has a grade for them"
     if standing.origin.needs_roster:
@@ -193,14 +204,14 @@ def _why_no_row(
     return ""
 
 
-def _against_lms_grades(
+def _compare_with_lms(
     assignment: Assignment,
     roster: Roster,
     rows: Sequence[UploadRow],
     left_out: LeftOut,
     history: UploadHistory,
 ) -> tuple[list[UploadRow], list[str]]:
-    """Compare with the grades that the LMS has. Return the rows to send, and notes on the rest."""
+    """Return the rows to send, and notes on the grades in the LMS that they keep or replace."""
     lms, full = lms_named(roster.lms), roster.maximum or assignment.max_score
     sent, kept = [], []
     by_hand: list[str] = []
@@ -213,7 +224,8 @@ def _against_lms_grades(
         if entry.grade is None or not row.changes_grade:
             sent.append(row)
             continue
-        # An override is staff's later word, unless the LMS had it already when they typed theirs.
+        # A new override beats a grade typed in the LMS. If our comment there shows the override
+        # already, then it is the typed grade that is newer.
         overrules = standing.override_reason and (
             grade_in_comment(entry, assignment, full) != float(row.grade)
         )
@@ -225,37 +237,32 @@ def _against_lms_grades(
         sent.append(row)
         change = named(standing, f"{points(entry.grade)} -> {row.grade}")
         (by_hand if by_staff else regraded).append(change)
-    notes = [
-        *_naming(
-            kept,
+    notes = []
+    if kept:
+        notes.append(
             f"Staff set these grades by hand in {lms.label}, so the upload leaves them alone: "
-            "{}. To send feedback with that mark, enter it under `override` in adjustments.csv. "
-            "To send the kit's mark, clear the grade there and download the roster again.",
-        ),
-        *_naming(
-            by_hand,
-            f"The upload REPLACES grades in {lms.label} that did not come from the kit: {{}}. To "
-            "keep one, enter it under `override` in adjustments.csv and run this again first.",
-        ),
-    ]
+            f"{some(kept, _MOST_NAMED)}. To send feedback with that mark, enter it under "
+            "`override` in adjustments.csv. To send the kit's mark, clear the grade there and "
+            "download the roster again."
+        )
+    if by_hand:
+        notes.append(
+            f"The upload REPLACES grades in {lms.label} that did not come from the kit: "
+            f"{some(by_hand, _MOST_NAMED)}. To keep one, enter it under `override` in "
+            "adjustments.csv and run this again first."
+        )
     if regraded:
         notes.append(f"The upload changes the kit's earlier grades for: {some(regraded)}.")
     return sent, notes
 
 
-def _remember(history: UploadHistory, roster: Roster, rows: Sequence[UploadRow]) -> None:
-    history.lms = roster.lms
-    for row in rows:
-        history.add_grade(row.entry.student, float(row.grade))
-        history.with_marks[row.entry.student] = named(row.standing, f"given {row.grade}")
-
-
 def withdrawn_marks(
     history: UploadHistory, standings: Sequence[Standing], roster: Roster | None = None
 ) -> list[str]:
-    """Name those whose mark was in an upload and has been withdrawn since, as by `undo`.
+    """Name the students whose mark was in an upload and has been withdrawn since, as by `undo`.
 
-    An upload cannot empty a grade. Each is named once, and again while the roster shows that mark.
+    An upload cannot empty a grade, so staff must. A student is named once, and again for as long
+    as the roster shows that mark.
     """
     still_marked = {
         standing.student
@@ -301,7 +308,8 @@ def left_out_lines(left_out: Mapping[str, Sequence[Standing]]) -> Iterator[str]:
         yield from (f"  {_with_mark(standing)}" for standing in standings)
 
 
-def _on_left_out(folder: Path, left_out: LeftOut) -> Iterator[str]:
+def _report_left_out(folder: Path, left_out: LeftOut) -> Iterator[str]:
+    """Write not-uploaded.txt, and yield the notes on who has no row."""
     for reason, standings in left_out.items():
         if reason in (_EXCUSED, _NEEDS_ATTENTION, _MISSING):
             # Whoever simply has no mark is in the run's summary already.
@@ -318,11 +326,7 @@ def _with_mark(standing: Standing) -> str:
     return named(standing, "" if standing.score is None else f"mark {points(standing.score)}")
 
 
-def _naming(students: Sequence[str], note: str) -> list[str]:
-    return [note.format(some(students, _MOST_NAMED))] if students else []
-
-
-def _on_scale(assignment: Assignment, roster: Roster) -> Iterator[str]:
+def _scale_note(assignment: Assignment, roster: Roster) -> Iterator[str]:
     ours, label = points(assignment.max_score), lms_named(roster.lms).label
     if not roster.maximum:
         yield f"The roster gives no maximum, so the marks are out of {ours}. Set that in the LMS."

@@ -1,4 +1,4 @@
-"""What earlier uploads held, by which the kit tells its own marks and words from those of staff.
+"""Remembers earlier uploads, to tell the kit's grades and comments from those that staff typed.
 
 An upload replaces whatever grade and comment the LMS has. So before writing one, the kit has to
 know which of those it put there itself. It never learns whether a file was really uploaded.
@@ -28,7 +28,7 @@ class UploadHistory:
     grades: dict[str, list[float]] = field(default_factory=dict)
     """By student, every grade written for them, on the LMS's scale."""
     with_marks: dict[str, str] = field(default_factory=dict)
-    """By student, their name and the last mark written for them, as a note gives them."""
+    """By student, their last mark in words for a note: `Ada Byron (id 4, given 18)`."""
     comments: dict[str, list[str]] = field(default_factory=dict)
     """Every comment written, as plain text, under its first line."""
 
@@ -55,7 +55,9 @@ class UploadHistory:
         if written and not any(shows(entry, grade) for grade in written):
             return True
         stated = grade_in_comment(entry, assignment, full)
-        return not written if stated is None else not shows(entry, stated)
+        if stated is None:
+            return not written
+        return not shows(entry, stated)
 
     def staff_words(self, comment: str, assignment: Assignment) -> str:
         """Return an LMS's comment, which is HTML, without the lines that the kit wrote."""
@@ -84,7 +86,9 @@ def grade_in_comment(entry: RosterEntry, assignment: Assignment, full: float) ->
 def shows(entry: RosterEntry, grade: float) -> bool:
     """Whether the roster's cell is this grade. An LMS may show it with fewer decimals."""
     decimals = len(re.split("[.,]", f"{entry.grade_cell}.")[1])
-    return entry.grade is not None and abs(entry.grade - grade) <= 0.5 / 10**decimals + 0.006
+    # Half of the last digit shown, and a little for our own rounding to two decimals.
+    tolerance = 0.5 / 10**decimals + 0.006
+    return entry.grade is not None and abs(entry.grade - grade) <= tolerance
 
 
 def _our_part(comment: str, assignment: Assignment) -> re.Match[str] | None:

@@ -20,6 +20,7 @@ from autograder.lms.canvas.connection import (
 )
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
+from autograder.model.results import points
 
 R = TypeVar("R", bound="CanvasReply")
 
@@ -35,7 +36,7 @@ class CanvasReply(BaseModel, frozen=True):
 
 
 class Identified(CanvasReply, frozen=True):
-    """Anything of which only the id matters."""
+    """An object, such as a user or a group, of which the kit reads only the id."""
 
     id: int
 
@@ -61,7 +62,7 @@ class CanvasAssignment(CanvasReply, frozen=True):
     name: str
     description: str | None = None
     due_at: AwareDatetime | None = None
-    """The class's own, whatever dates some students or sections have."""
+    """The due date for the class, whatever dates some students or sections have."""
     points_possible: float | None = None
     grading_type: str = "points"
     submission_types: list[str] = []
@@ -133,6 +134,11 @@ class CanvasSubmission(CanvasReply, frozen=True):
             return round(self.entered_score, 2)
         return None if self.score is None else round(self.score + (self.points_deducted or 0), 2)
 
+    @property
+    def grade_cell(self) -> str:
+        """The mark as Canvas's gradebook export writes it."""
+        return "" if self.mark is None else points(self.mark)
+
 
 class CanvasClient:
     """One course in Canvas. The paths that its methods take are relative to that course."""
@@ -144,6 +150,7 @@ class CanvasClient:
         self._course = f"{self._api}/courses/{address.course}"
 
     def call(self, kind: type[R], method: str, path: str, /, **fields: Any) -> R:
+        """Send one request with these fields, and read the reply as a `kind`."""
         form: dict[str, Any] = {"params" if method == "GET" else "data": list(_flattened(fields))}
         with self._canvas_errors():
             response = self._session.request(method, f"{self._course}/{path}", **form)

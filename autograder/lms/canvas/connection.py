@@ -25,7 +25,7 @@ _REMEDY = (
 )
 TOKEN_VARIABLE = "CANVAS_TOKEN"
 FAILURES_IN_A_ROW = 3
-"""After this many students in a row fail for a general cause, a command stops."""
+"""A command stops after this many students in a row fail with an error that `is_general`."""
 
 _TIMEOUT_SECONDS = 60
 _THROTTLED_WAITS = (1, 2, 4, 8, 16, 32, 60)
@@ -83,7 +83,9 @@ def site_of(url: str) -> str:
     parts = urlsplit(url)
     host = parts.hostname or ""
     port = "" if parts.port in (None, _USUAL_PORTS.get(parts.scheme)) else f":{parts.port}"
-    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}"
+    if ":" in host:
+        host = f"[{host}]"  # An IPv6 address.
+    return f"{parts.scheme}://{host}{port}"
 
 
 def is_loopback(url: str) -> bool:
@@ -170,7 +172,7 @@ class Transport(HTTPAdapter):
 
 
 def unreachable(site: str, error: RequestException) -> CanvasError:
-    # The error's own text holds the whole address, and a file's address is a key to it.
+    # The error's own text is left out: it may hold a file's address, which lets anyone read it.
     message = f"The connection to {site} failed ({type(error).__name__}). {_AGAIN}"
     if isinstance(error, SSLError):
         message = (

@@ -32,18 +32,19 @@ class _NameParts:
 def own_files(name: str, files: Files, roster: Roster | None) -> Files | None:
     if not named_so(files, _readings):
         return None
-    is_vouched_for = roster is not None and roster.lms == "canvas"
-    return files if is_vouched_for or _is_coherent(list(by_top_name(files))) else None
+    has_canvas_roster = roster is not None and roster.lms == "canvas"
+    return files if has_canvas_roster or _look_like_canvas(list(by_top_name(files))) else None
 
 
-def _is_coherent(top_names: Sequence[str]) -> bool:
+def _look_like_canvas(top_names: Sequence[str]) -> bool:
     """Whether these are Canvas's names, and not ones like `lab_1_2_alice.py` with two numbers."""
     readings = [found[0] for found in map(_readings, top_names) if len(found) == 1]
     attachments = [reading.attachment for reading in readings if reading.attachment]
     users, named_users = {r.user for r in readings}, {(r.name, r.user) for r in readings}
     if len(users) > 1:
+        # In Canvas each user id has one name. Here, many names would share the "id" 1.
         return 2 * len(users) > len(named_users)
-    # One student's files are little evidence, and a day or a version is no attachment's number.
+    # With only one user, each file needs its own attachment id, too long to be a day or a version.
     numbers = {attachment for attachment in attachments if len(attachment) > 2}
     return len(named_users) < 2 and len(numbers) == len(attachments)
 
@@ -60,12 +61,9 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
         elif readings:
             found.append(_ambiguous(file, readings, context))
     for group in groups.values():
-        reading = group[0][1]
-        if (
-            reading.name in TEST_STUDENT
-            and context.roster
-            and not context.roster.find(reading.user)
-        ):
+        _, reading = group[0]
+        is_unlisted = context.roster and not context.roster.find(reading.user)
+        if reading.name in TEST_STUDENT and is_unlisted:
             context.notes.append("The work of Canvas's Test Student was left out.")
         else:
             found.append(_bundle(group, context))
@@ -73,11 +71,11 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
 
 
 def _readings(name: str) -> list[_NameParts]:
-    """Return every way to take the name apart. A name that ends in a number gives two."""
+    """Return every way to take the name apart. A group such as `team_3` gives two."""
     if match := _ANONYMOUS.fullmatch(name):
         matches = [match]
     else:
-        # A name never has a number in its middle, so the id is the first number or the second.
+        # A student's or group's name may end in a number, so the id is the first or the second.
         start = _FIRST_NUMBER.search(name, 1)
         starts = [start.start()] if start else []
         if start and not start["late"]:

@@ -22,12 +22,12 @@ _BARE_HEADING = re.compile(
 )
 _TOTAL = re.compile(r"(Current|Final) (Score|Points|Grade)|Override (Score|Grade)")
 TEST_STUDENT = ("studenttest", "teststudent")
+_NEVER_RUN: dict[str, object] = {"outputs": [], "execution_count": None}
 _NOT_ASSIGNED = "Canvas shows N/A: the assignment is not theirs, or is anonymous and not yet posted"
 
 
 def is_roster(sheet: RosterFile) -> bool:
-    headings = sheet.keys
-    return "id" in headings and bool(headings & {"student", "lastname"})
+    return "id" in sheet.keys and bool(sheet.keys & {"student", "lastname"})
 
 
 def read_roster(sheet: RosterFile) -> Roster:
@@ -108,11 +108,12 @@ def write_upload(upload: Upload) -> list[str]:
 
 
 def _feedback_files(upload: Upload, rows: Sequence[UploadRow]) -> Iterator[tuple[str, bytes]]:
-    """Yield each student's feedback in the format of their own file, whose name Canvas gives it."""
+    """Yield each student's feedback. It has their file's name, so it must have its format too."""
     for row in rows:
         standing, feedback = row.standing, upload.feedback(row.standing)
         names = standing.origin.return_names
         graded = standing.filename.partition("/")[0]
+        # Prefer the file that was graded, and then any that could hold work.
         name = max(names, key=lambda n: (n.endswith(f"_{graded}"), kinds.is_named_as_work(n)))
         text = feedback_text(upload.assignment, standing, feedback)
         if kinds.suffix(name) == "zip":
@@ -130,12 +131,6 @@ def _notebook(text: str, code: str) -> bytes:
     indented = "".join(f"    {line}\n" for line in text.splitlines())
     cells = [
         {"cell_type": "markdown", "metadata": {}, "source": f"# Feedback\n\n{indented}"},
-        {
-            "cell_type": "code",
-            "metadata": {},
-            "source": code,
-            "outputs": [],
-            "execution_count": None,
-        },
+        {"cell_type": "code", "metadata": {}, "source": code, **_NEVER_RUN},
     ]
     return json.dumps({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": cells}).encode()

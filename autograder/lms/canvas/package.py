@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import UTC
 from pathlib import Path
-from xml.etree.ElementTree import Element
 
 from autograder.course import Materials
 from autograder.files import write_whole
@@ -12,8 +11,7 @@ from autograder.lms.publishing import (
     LINKED,
     MANIFEST,
     LmsHandout,
-    as_xml,
-    element,
+    Xml,
     identifier_of,
     lms_handout,
     manifest_xml,
@@ -21,6 +19,7 @@ from autograder.lms.publishing import (
     packed_path,
     resource,
     web_resource,
+    xml_document,
 )
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
@@ -59,31 +58,31 @@ def late_policy_step(assignment: Assignment) -> list[str]:
 
 def canvas_cartridge(assignment: Assignment, page: LmsHandout) -> bytes:
     identifier, path = identifier_of(assignment, "assignment"), "assignment/assignment.xml"
-    release = element("attachment", href=f"../{packed_path(page.downloads[0])}", role="Learner")
-    total = points(assignment.max_score)
+    release = {"@href": f"../{packed_path(page.downloads[0])}", "@role": "Learner"}
     description = page.html(lambda name: f"$IMS-CC-FILEBASE$/{LINKED}/{name}")
-    document = element(
-        "assignment",
-        element("title", assignment.title),
-        element("text", description, texttype="text/html"),
-        element("instructor_text", texttype="text/plain"),
-        element("gradable", "true", points_possible=total),
-        element("attachments", release),
-        element("submission_formats", element("format", type="file")),
-        element("extensions", _canvas_settings(assignment, identifier)),
-        xmlns=_ASSIGNMENT_NAMESPACE,
-        identifier=identifier,
-    )
+    document = {
+        "@xmlns": _ASSIGNMENT_NAMESPACE,
+        "@identifier": identifier,
+        "title": assignment.title,
+        "text": {"@texttype": "text/html", "#text": description},
+        "instructor_text": {"@texttype": "text/plain"},
+        "gradable": {"@points_possible": points(assignment.max_score), "#text": "true"},
+        "attachments": {"attachment": release},
+        "submission_formats": {"format": {"@type": "file"}},
+        "extensions": {"assignment": _canvas_settings(assignment, identifier)},
+    }
     resources = [
         resource(identifier, "assignment_xmlv1p0", path),
         *(web_resource(assignment, name) for name in page.files),
     ]
     manifest = manifest_xml(assignment, "1.3", [(identifier, assignment.title)], resources)
-    return pack(page, {MANIFEST: manifest, path: as_xml(document)})
+    return pack(page, {MANIFEST: manifest, path: xml_document("assignment", document)})
 
 
-def _canvas_settings(assignment: Assignment, identifier: str) -> Element:
+def _canvas_settings(assignment: Assignment, identifier: str) -> Xml:
     settings = {
+        "@xmlns": _CANVAS_NAMESPACE,
+        "@identifier": identifier,
         "title": assignment.title,
         "points_possible": points(assignment.max_score),
         "grading_type": "points",
@@ -96,5 +95,4 @@ def _canvas_settings(assignment: Assignment, identifier: str) -> Element:
         for name, date in (("due_at", late.due), ("lock_at", late.closes_at)):
             if date:
                 settings[name] = f"{date.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-    children = (element(name, value) for name, value in settings.items())
-    return element("assignment", *children, xmlns=_CANVAS_NAMESPACE, identifier=identifier)
+    return settings

@@ -25,7 +25,7 @@ class PublishPlan:
     existing: CanvasAssignment | None
     settings: dict[str, Any]
     page: LmsHandout | None
-    """None if Canvas has this very page, and its files."""
+    """The page to upload. None if Canvas already has this version, with its files."""
     usage_rights: str
     """The value of --usage-rights, which is declared for any file that Canvas locks."""
     files: Sequence[CanvasFile] = ()
@@ -114,9 +114,7 @@ def apply_publishing(client: CanvasClient, plan: PublishPlan) -> tuple[CanvasAss
 def _linked_files(
     client: CanvasClient, activity: CanvasAssignment, page: LmsHandout
 ) -> list[CanvasFile]:
-    """Return the files that the description links to, if Canvas has this very handout and all of
-    them.
-    """
+    """Return the page's files in Canvas, or none if the page is out of date or a file is gone."""
     description = activity.description or ""
     if _stamp(page) not in description:
         return []

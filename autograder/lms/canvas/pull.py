@@ -38,27 +38,15 @@ class PullRecord(BaseModel, frozen=True):
     attempts: dict[str, int | None]
 
 
-@dataclass(frozen=True)
 class PullFolder:
-    """The paths of a pull's files, inside the folder that holds the marks."""
+    """The paths of a pull's files, inside `out`, the folder that holds the marks."""
 
-    out: Path
-
-    @property
-    def folder(self) -> Path:
-        return self.out / "canvas"
-
-    @property
-    def submissions(self) -> Path:
-        return self.folder / "submissions"
-
-    @property
-    def roster(self) -> Path:
-        return self.folder / "roster.csv"
-
-    @property
-    def record_file(self) -> Path:
-        return self.folder / "pull.json"
+    def __init__(self, out: Path) -> None:
+        self.out = out
+        self.folder = out / "canvas"
+        self.submissions = self.folder / "submissions"
+        self.roster = self.folder / "roster.csv"
+        self.record_file = self.folder / "pull.json"
 
     @property
     def is_graded(self) -> bool:
@@ -91,9 +79,7 @@ class PullResult:
 
 
 def markable_activity(client: CanvasClient, assignment: Assignment) -> CanvasAssignment:
-    """Find the assignment in Canvas, or raise `KitError` if its marks cannot be matched to
-    students.
-    """
+    """Find the assignment in Canvas. Raise `KitError` if it is absent, anonymous or moderated."""
     if (activity := client.activity(assignment)) is None:
         raise KitError(
             f'This Canvas course has no assignment called "{assignment.title}". Give --url the '
@@ -119,7 +105,7 @@ def pull(
             raise KitError(f"{pulled.folder} is not a pull that can be read. Move it away.")
         if not (rows := client.rows(activity)):
             raise KitError(f'Canvas lists no students for "{activity.name}". Publish it first.')
-        # A class that is only partly there would pass for one with missing work.
+        # Fetch into a new folder, or an interrupted pull would look like missing work.
         fresh = PullFolder(pulled.out / ".pulling")
         failures = _fetch_all(client, rows, pulled, fresh, progress)
         write_whole(fresh.roster, roster_csv(assignment, activity, rows.values()))
@@ -141,12 +127,9 @@ def roster_csv(
         ["    Points Possible", "", "", "", "", points(activity.points_possible or 0)],
     ]
     for row in rows:
-        name, *ids = (
-            text or "" for text in (row.user.name, row.user.sis_user_id, row.user.login_id)
-        )
-        grade = "" if row.mark is None else points(row.mark)
-        cells = [text_cell(name), row.student, *map(text_cell, ids), ""]
-        table.append([*cells, "EX" if row.excused else grade])
+        name = text_cell(row.user.name)
+        ids = [text_cell(text or "") for text in (row.user.sis_user_id, row.user.login_id)]
+        table.append([name, row.student, *ids, "", "EX" if row.excused else row.grade_cell])
     return csv_bytes(table)
 
 
@@ -173,7 +156,7 @@ def _fetch_all(
             if unreachable == FAILURES_IN_A_ROW:
                 raise
             failures[row.student] = str(error)
-            # With this in its place, their work needs attention, and does not count as missing.
+            # An empty file makes their work need attention, so that it does not count as missing.
             files = {f"{_owner(row)}_{file.id}_{_NOT_FETCHED}": b"" for file in row.attachments}
         for name, content in files.items():
             (fresh.submissions / name).write_bytes(content)
@@ -202,11 +185,13 @@ def _owner(row: CanvasSubmission) -> str:
     """Return the start of a student's file names, such as `samokafor_4821`."""
     name = re.sub(r"[\W_]", "", row.user.name.casefold()).encode()[:_NAME_BYTES]
     letters = name.decode(errors="ignore")
-    return f"{letters if letters[:1].isalpha() else f'student{letters}'}_{row.student}"
+    if not letters[:1].isalpha():
+        letters = f"student{letters}"
+    return f"{letters}_{row.student}"
 
 
 def _file_name(attachment: Attachment) -> str:
     name = _UNSAFE_IN_NAMES.sub("_", attachment.display_name).strip(". ")
     name = name.encode()[-_NAME_BYTES:].decode(errors="ignore")
-    # One more number between underscores would give the whole name a second reading.
+    # A name such as `12_a.py` or `text.html` would be misread as part of Canvas's own prefix.
     return re.sub(r"^(?:([0-9]+)_|(?=text\.html$|link\.html$))", r"\1-", name) or "file"

@@ -49,7 +49,7 @@ _GROUP = (
 
 @dataclass(frozen=True)
 class Posting:
-    """What one student is to have in Canvas."""
+    """The mark and the comment that one student should have in Canvas."""
 
     student: str
     grade: str
@@ -64,7 +64,7 @@ class Posting:
 
     def lacks_feedback(self, row: CanvasSubmission, students: Collection[str]) -> bool:
         last = _last_comment(row, students)
-        return last is None or _ends(last.comment) != _ends(self.comment)
+        return last is None or _mark_and_digest(last.comment) != _mark_and_digest(self.comment)
 
 
 def posting(student: str, grade: str, page: bytes, comments: str, attempt: int | None) -> Posting:
@@ -73,14 +73,14 @@ def posting(student: str, grade: str, page: bytes, comments: str, attempt: int |
     return Posting(student, grade, _COMMENT.format(grade=grade, said=said, digest=digest), attempt)
 
 
-def _ends(comment: str) -> list[str]:
+def _mark_and_digest(comment: str) -> list[str]:
     """Return a comment's mark and digest. Canvas may tidy the text between them."""
     words = comment.split()
     return [words[1], words[-1]]
 
 
 def staff_change(wanted: Posting, row: CanvasSubmission, students: Collection[str]) -> str:
-    """Describe the mark in Canvas if staff set it: it is neither this one nor the kit's last."""
+    """Describe Canvas's mark if staff set it. Return "" if it is the wanted one, or our last."""
     last = _last_comment(row, students)
     match = _OUR_COMMENT.fullmatch(last.comment.strip()) if last else None
     if row.mark in (float(wanted.grade), float(match["grade"]) if match else None):
@@ -92,7 +92,7 @@ def staff_change(wanted: Posting, row: CanvasSubmission, students: Collection[st
 
 
 def _is_for_missing_work(row: CanvasSubmission) -> bool:
-    """Whether Canvas's missing-work policy gave the mark, and the work has come in since."""
+    """Whether Canvas gave this mark by itself for missing work, which has come in since."""
     by_nobody = "grader_id" in row.model_fields_set and row.grader_id is None
     return by_nobody and row.attempt == 1 and row.grade_matches_current_submission is False
 
@@ -149,7 +149,7 @@ def plan_push(
 ) -> PushPlan:
     """Compare the gradebook with Canvas, and sort the class by what a push would do."""
     activity = markable_activity(client, assignment)
-    _refuse_unfit(activity)
+    _require_points(activity)
     if (record := pulled.record(client.address.of_assignment(activity.id))) is None:
         raise KitError(
             f"Nothing was pulled into {pulled.out}, so a resubmission would go unnoticed. Run "
@@ -217,7 +217,7 @@ def apply_push(
     }
 
 
-def _refuse_unfit(activity: CanvasAssignment) -> None:
+def _require_points(activity: CanvasAssignment) -> None:
     if not activity.published:
         raise KitError(f'"{activity.name}" takes no marks until it is published in Canvas.')
     if activity.grading_type in ("pass_fail", "not_graded") or not activity.points_possible:
@@ -258,7 +258,7 @@ def _was_graded(standing: Standing, row: CanvasSubmission, graded_since_pull: bo
     """Whether the gradebook has seen the work that Canvas has."""
     origin = standing.origin
     if origin.owner != row.student:
-        return graded_since_pull  # What counts came another way, by e-mail say.
+        return graded_since_pull  # The work that counts came another way, such as by e-mail.
     seen = {key for key in origin.keys if key.startswith(attachment_key(""))}
     return seen == {attachment_key(file.id) for file in row.attachments}
 
@@ -266,12 +266,7 @@ def _was_graded(standing: Standing, row: CanvasSubmission, graded_since_pull: bo
 def _roster(plan: PushPlan) -> Roster:
     """Build the roster that Canvas would export now, so that a push obeys upload/'s rules."""
     entries = tuple(
-        RosterEntry(
-            student,
-            "",
-            grade_cell="" if row.mark is None else points(row.mark),
-            handed_in=bool(row.attempt),
-        )
+        RosterEntry(student, "", grade_cell=row.grade_cell, handed_in=bool(row.attempt))
         for student, row in plan.rows.items()
     )
     return Roster("canvas", entries, maximum=plan.activity.points_possible)

@@ -30,7 +30,7 @@ METADATA_FILE = "submission_metadata.yml"
 
 _EXPORT = re.compile(r"assignment_(\d+)_export")
 _METADATA_BYTES = 2048 * MIB
-# Ruby writes a submission's facts two spaces in. Text inside a fact is always further in.
+# A submission's keys, such as `:results:`, are indented by two spaces, and their contents by more.
 _FACT = re.compile(rb"(  )?:?(?P<name>[\w.-]+):\s")
 _BULKY = (":results", ":history", "results", "history")
 
@@ -52,21 +52,16 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
         if not theirs:
             bundle = replace(bundle, problem=f"The export has no files for {key}. Export it again.")
         submitters = _fact(facts, "submitters")
-        if isinstance(submitters, list) and submitters:
-            found += [
-                _for_submitter(bundle, who, len(submitters) > 1, context) for who in submitters
-            ]
-        else:
-            found.append(
-                replace(bundle, why_unmatched=f"{METADATA_FILE} does not say whose this is.")
-            )
+        if not (isinstance(submitters, list) and submitters):
+            why_unmatched = f"{METADATA_FILE} does not say whose this is."
+            found.append(replace(bundle, why_unmatched=why_unmatched))
+            continue
+        found += [_for_submitter(bundle, who, len(submitters) > 1, context) for who in submitters]
     return found + strays((file for theirs in groups.values() for file in theirs), context)
 
 
 def _for_submitter(bundle: Bundle, submitter: object, in_group: bool, context: Context) -> Bundle:
-    """Give the work to one submitter. Each member of a group has a bundle of their own, so that an
-    unknown one holds up nobody else.
-    """
+    """Make a bundle for one submitter, so that an unknown member holds up no one else."""
     ids = [text for name in ("sid", "email") if (text := _text(submitter, name))]
     name = _text(submitter, "name")
     key = f"{bundle.key} ({ids[0] if ids else name})" if in_group else bundle.key
@@ -75,7 +70,7 @@ def _for_submitter(bundle: Bundle, submitter: object, in_group: bool, context: C
         return replace(
             bundle, why_unmatched=f"{name or 'This student'} has no SID or e-mail address."
         )
-    # A SID is never the LMS's own number, though the two may be equal by chance.
+    # Compare a SID only with public ids. It may equal someone's id in the LMS by chance.
     roster = context.roster
     found = [entry for text in ids for entry in roster.find_public(text)] if roster else []
     return assign_owner(bundle, context, found)
@@ -100,7 +95,7 @@ def _time(written: str, context: Context) -> datetime | None:
 
 
 def _metadata(file: HandedInFile) -> dict[str, Any]:
-    import yaml  # Only this kind of download pays for it.
+    import yaml  # Slow to import, and no other download needs it.
 
     try:
         events = yaml.parse(_without_results(file), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
@@ -155,8 +150,7 @@ def _value(event: "yaml.Event", events: Iterator["yaml.Event"], anchors: dict[An
 
 
 def is_roster(sheet: RosterFile) -> bool:
-    headings = sheet.keys
-    return {"sid", "email"} <= headings
+    return {"sid", "email"} <= sheet.keys
 
 
 def read_roster(sheet: RosterFile) -> Roster:

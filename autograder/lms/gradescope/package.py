@@ -84,7 +84,7 @@ def autograder_zip(materials: Materials) -> bytes:
         **scripts,
         **course,
         **source_files(_CODE),
-        # The real one reads exports, with packages that the image lacks.
+        # Left empty, because the real file imports packages that Gradescope's image lacks.
         "autograder/lms/gradescope/__init__.py": b"",
         "python-version": f"{sys.version_info.major}.{sys.version_info.minor}\n".encode(),
         "requirements.txt": _requirements(materials).encode(),

@@ -49,8 +49,9 @@ _METADATA_FILE = "submission_metadata.json"
 def results_of(
     assignment: Assignment, standing: Standing, visible: Feedback, full: Feedback, policy: str = ""
 ) -> Results:
-    """Build results.json. Until grades are published, students see only `visible`, which was marked
-    without the hidden checks.
+    """Build results.json. Until grades are published, students see only `visible`.
+
+    `visible` was marked without the hidden checks, and `full` with them.
     """
     notes = [f"Line {n.line}: {n.message}" if n.line else n.message for n in visible.notes]
     has_hidden = any(check.hidden for task in full.tasks for check in task.checks)
@@ -144,7 +145,7 @@ def _self_test(materials: Materials) -> None:
     """Mark the reference, so that building a broken image fails."""
     files = materials.reference_submission
     reference = [HandedInFile(path, partial(files.__getitem__, path)) for path in files]
-    # An image may be built under other rules than it runs under, so the guards can wait.
+    # The machine that builds the image may lack confinement, and this is the instructor's code.
     marking = _marking(materials, reference, confinement=ConfinementPolicy.OPTIONAL)
     score = points(_feedback(marking).score)
     print(f"The reference earns {score}. Confinement in this build: {marking.confinement}.")
@@ -152,8 +153,8 @@ def _self_test(materials: Materials) -> None:
 
 def _results(materials: Materials, root: Path) -> Results:
     assignment = materials.assignment
-    # Follow-through and hints depend on hidden verdicts, so leaving those out of one marking would
-    # still give them away. What shows at once comes from a marking that never ran them.
+    # Hints and later tasks' marks depend on the hidden checks' verdicts, and would give them away.
+    # So what students see at once comes from a second marking, which runs no hidden check.
     visible_only = replace(materials, visible_only=True)
     try:
         files = folder_files(root / "submission")
@@ -196,9 +197,11 @@ def _marking(
 
 
 def _feedback(marking: Marking) -> Feedback:
-    if marking.feedback is None:
-        raise (KitError if marking.grader_fault else NeedsAttention)(marking.problem)
-    return marking.feedback
+    if marking.feedback is not None:
+        return marking.feedback
+    if marking.grader_fault:
+        raise KitError(marking.problem)
+    raise NeedsAttention(marking.problem)
 
 
 def _standing(assignment: Assignment, feedback: Feedback, root: Path) -> Standing:

@@ -21,7 +21,7 @@ _ENTRY = re.compile(
     r"_assignsubmission_[a-z0-9]+(?P<layout>_?/|_)(?P<file>.*)",
     re.DOTALL,
 )
-# Course, assignment and the activity's number. A name that ends in a date is somebody's own.
+# Moodle names the zip COURSE-ASSIGNMENT-NUMBER. A name with a date in it was chosen by a person.
 _ZIP_NAME = re.compile(r"(?!.*\d{4}(-\d\d){1,2}\b).+-.+-(?P<number>\d{2,})( ?\(\d+\))?(\.zip)?")
 _DROPPED = re.compile(r"""[\x00-\x1f\x7f`&<>"|':\\/]""")
 _IN_FOLDERS = 'Tick "Download submissions in folders" in Moodle, and download them again.'
@@ -69,7 +69,7 @@ def _bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
         return _without_worksheet(works) + others
     context.notes.extend(zone_notes(context.assignment, "The worksheet"))
     found = [_by_number(work, roster, context) for work in works]
-    # In some languages a marker's name can pass for a group, but the download then shows none.
+    # In some languages we may have read the marker's column as the group's, so ask the download.
     if any(entry.group for entry in roster.entries) and not _is_individual(works, roster):
         return _in_groups(works, roster, context) + others
     _refuse_other_worksheet(works, found, roster)
@@ -111,11 +111,10 @@ def _by_number(work: _Entry, roster: Roster, context: Context) -> Bundle:
     entry = roster.find(work.number)
     if entry is None or _bears_name(work.label, entry):
         return assign_owner(_bundle(work), context, [entry])
-    who = entry.name or "anonymous"
     why_unmatched = (
-        f"The download has {work.label} as {work.number}, who in the worksheet is {who}."
-    )
-    why_unmatched = f"{why_unmatched} {roster.table.encoding_note}".strip()
+        f"The download has {work.label} as {work.number}, who in the worksheet is "
+        f"{entry.name or 'anonymous'}. {roster.table.encoding_note}"
+    ).strip()
     return replace(_bundle(work), why_unmatched=why_unmatched, guesses=(entry,))
 
 
@@ -152,9 +151,7 @@ def _other_worksheet(evidence: str, roster: Roster) -> KitError:
 
 
 def _in_groups(works: Sequence[_Entry], roster: Roster, context: Context) -> list[Bundle]:
-    """Match groups' work. From Moodle 4.1 it comes once, under the group's name, and before that
-    once for each member.
-    """
+    """Match group work. Moodle 4.1 and later give one copy a group; older ones, one a member."""
     members: dict[str, list[RosterEntry]] = defaultdict(list)
     for entry in roster.entries:
         members[as_in_file_names(entry.group)].append(entry)

@@ -52,7 +52,7 @@ def granted_extension(status: str) -> str:
 
 
 def personal_due_date(timing: Timing, assignment: Assignment) -> datetime | None:
-    """Return this student's extension or else, as in Moodle, their later date from an override."""
+    """Return this student's own later due date. As in Moodle, an extension beats an override."""
     if granted := granted_extension(timing.status):
         return written_time(granted, assignment)
     if timing.due_cell == "" and not timing.late_remark:
@@ -65,13 +65,14 @@ def personal_due_date(timing: Timing, assignment: Assignment) -> datetime | None
 def check_due_date(timings: Sequence[Timing], assignment: Assignment) -> bool:
     """Raise `KitError` if the class's due date in Moodle is not the late policy's.
 
-    Return whether the worksheet shows them to be equal, and so is in the course's zone.
+    Return True if the worksheet proves the two equal, and so proves that it uses the course's zone.
     """
     if (policy := assignment.late) is None:
         return False
     dates = Counter(filter(None, (written_time(t.due_cell or "", assignment) for t in timings)))
     if dates:
         # Any number of students may have a later date than the class's, but few an earlier one.
+        # Take the commonest date. In a tie prefer ours, and then the earliest.
         usual = min(dates, key=lambda date: (-dates[date], date != policy.due, date))
         if usual < policy.due or all(abs(date - policy.due) >= _MINUTE for date in dates):
             require_same_due_date(assignment, usual, "Moodle", _REMEDY)
@@ -111,7 +112,7 @@ def _shows_a_due_date(timings: Sequence[Timing]) -> bool:
 
 
 def _agrees(remark: str, time: datetime, policy: LatePolicy) -> bool:
-    """Whether Moodle would make this remark, or none, on work of this time under our due date."""
+    """Whether Moodle's remark, such as "2 hours late" or none, fits our due date for this work."""
     if not remark:
         return time <= policy.due
     for zone in course_zones(policy):
@@ -127,11 +128,15 @@ def _durations(remark: str) -> list[tuple[timedelta, timedelta]]:
     Outside English the units are unknown, so there is a pair for each unit that may come first.
     """
     amounts = _AMOUNT.findall(remark)
-    first, second = int(amounts[0][0]), int(amounts[1][0]) if amounts[1:] else 0
+    first = int(amounts[0][0])
+    second = int(amounts[1][0]) if len(amounts) > 1 else 0
     unit = amounts[0][1].removesuffix("s")
-    known = unit in _UNITS[:-1] and remark.endswith(" late")
+    if unit in _UNITS[:-1] and remark.endswith(" late"):
+        places = [_UNITS.index(unit)]
+    else:
+        places = list(range(len(_UNITS) - min(len(amounts), 2)))
     ranges = []
-    for place in [_UNITS.index(unit)] if known else range(len(_UNITS) - len(amounts[:2])):
+    for place in places:
         large, small = _UNIT_SECONDS[place : place + 2]
         least = timedelta(seconds=first * large + second * small)
         ranges.append((least, least + timedelta(seconds=small)))
@@ -139,6 +144,7 @@ def _durations(remark: str) -> list[tuple[timedelta, timedelta]]:
 
 
 def _implied_date(timing: Timing, time: datetime) -> str:
+    """Finish the sentence "Moodle's due date ..." from what this row says about lateness."""
     work = f"the work of {clipped(timing.name, 60)}, handed in on {time:%a %d %b %Y %H:%M},"
     if not timing.late_remark:
         return f"is {time:%a %d %b %Y %H:%M} or later, or not set ({work} is on time there)"

@@ -1,27 +1,23 @@
 """Builds a Moodle backup (.mbz) that restores as one finished Assignment.
 
 It is the backup of an activity, not of a course, so restoring it offers no choice that deletes.
-Every element here is one without which Moodle fails, warns or silently loses something.
+Every element here is needed: without it, Moodle fails, warns or silently loses something.
 """
 
 import hashlib
 import mimetypes
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from xml.etree.ElementTree import Element, SubElement
 
 from autograder.course import Materials
 from autograder.files import write_whole, zipped
 from autograder.lms.moodle.upload import size_warning
-from autograder.lms.publishing import LmsHandout, as_xml, lms_handout
+from autograder.lms.publishing import LmsHandout, Xml, lms_handout, xml_document
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
-from autograder.model.text import clipped, printable
-
-_Xml = Mapping[str, object]
-"""Elements by tag, and attributes by `@name`. A list repeats its tag."""
+from autograder.model.text import clipped
 
 _VERSION, _RELEASE = 2022112800, "4.1"  # A site warns of any version newer than its own.
 _FOLDER = "activities/assign_1"
@@ -87,33 +83,35 @@ def backup(assignment: Assignment, page: LmsHandout, made_at: datetime) -> bytes
     files = [{"@id": n, **file} for n, file in enumerate(_files(page), 1)]
     file_ids = [{"id": file["@id"]} for file in files]
     documents = {
-        "moodle_backup.xml": _document("moodle_backup", _information(title, made_at)),
-        "files.xml": _document("files", {"file": files}),
-        f"{_FOLDER}/inforef.xml": _document("inforef", {"fileref": {"file": file_ids}}),
-        f"{_FOLDER}/module.xml": _document("module", _module()),
-        f"{_FOLDER}/assign.xml": _document("activity", _activity(assignment, title, page)),
-        f"{_FOLDER}/grades.xml": _document("activity_gradebook", _grade_item(assignment, title)),
-        **{path: _document(root, {}) for path, root in _EMPTY_FILES.items()},
+        "moodle_backup.xml": xml_document("moodle_backup", _information(title, made_at)),
+        "files.xml": xml_document("files", {"file": files}),
+        f"{_FOLDER}/inforef.xml": xml_document("inforef", {"fileref": {"file": file_ids}}),
+        f"{_FOLDER}/module.xml": xml_document("module", _module()),
+        f"{_FOLDER}/assign.xml": xml_document("activity", _activity(assignment, title, page)),
+        f"{_FOLDER}/grades.xml": xml_document("activity_gradebook", _grade_item(assignment, title)),
+        **{path: xml_document(root, {}) for path, root in _EMPTY_FILES.items()},
     }
-    digests = {_digest(content): content for content in page.files.values()}
-    return zipped(documents | {f"files/{d[:2]}/{d}": content for d, content in digests.items()})
+    for content in page.files.values():
+        digest = _digest(content)
+        documents[f"files/{digest[:2]}/{digest}"] = content
+    return zipped(documents)
 
 
 def _description(page: LmsHandout) -> str:
     """Fold the handout away, or it would put the button for handing in many screens down."""
     opening, handout = page.html(lambda name: f"@@PLUGINFILE@@/{name}").split("\n", 1)
     summary = '<summary class="mb-3"><strong>Read the handout</strong></summary>'
-    return _CODE.sub(_unfiltered, f"{opening}\n<details>\n{summary}\n{handout}</details>")
+    return _CODE.sub(_protected_code, f"{opening}\n<details>\n{summary}\n{handout}</details>")
 
 
-def _unfiltered(code: re.Match[str]) -> str:
+def _protected_code(code: re.Match[str]) -> str:
     """Keep Moodle from making a link of an activity's name in code, or a smiley of `(y)`."""
     # The protection ends at the first `</span>`, so those that colour the code have to go.
     text = re.sub("</?span[^>]*>", "", code[2])
     return f'{code[1]}<span class="nolink">{text}</span></code>'
 
 
-def _information(title: str, made_at: datetime) -> _Xml:
+def _information(title: str, made_at: datetime) -> Xml:
     activity = {"moduleid": 1, "sectionid": 1, "modulename": "assign", "title": title}
     root, ours = {"level": "root"}, {"level": "activity", "activity": "assign_1"}
     settings = [
@@ -146,7 +144,7 @@ def _information(title: str, made_at: datetime) -> _Xml:
     }
 
 
-def _module() -> _Xml:
+def _module() -> Xml:
     return {
         "@id": 1,
         "@version": _VERSION,
@@ -160,8 +158,8 @@ def _module() -> _Xml:
     }
 
 
-def _activity(assignment: Assignment, title: str, page: LmsHandout) -> _Xml:
-    # A project may come as its separate files. Otherwise a second file only raises a doubt.
+def _activity(assignment: Assignment, title: str, page: LmsHandout) -> Xml:
+    # A project may come as separate files. Otherwise a second file leaves unclear which to grade.
     most_files = _MAX_FILES if assignment.files else 1
     plugins = [*_PLUGIN_SETTINGS, ("assignsubmission", "file", "maxfilesubmissions", most_files)]
     settings = [
@@ -192,7 +190,7 @@ def _activity(assignment: Assignment, title: str, page: LmsHandout) -> _Xml:
     }
 
 
-def _grade_item(assignment: Assignment, title: str) -> _Xml:
+def _grade_item(assignment: Assignment, title: str) -> Xml:
     item = {
         "@id": 1,
         "itemname": title,
@@ -209,7 +207,7 @@ def _grade_item(assignment: Assignment, title: str) -> _Xml:
     return {"grade_items": {"grade_item": item}}
 
 
-def _files(page: LmsHandout) -> Iterator[_Xml]:
+def _files(page: LmsHandout) -> Iterator[Xml]:
     """List the files that the description links to, and the downloads once more as attachments."""
     places = [
         *(("intro", name) for name in page.files),
@@ -239,22 +237,3 @@ def _seconds(moment: datetime | None) -> int:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha1(content, usedforsecurity=False).hexdigest()
-
-
-def _document(tag: str, content: _Xml) -> bytes:
-    root = Element(tag)
-    _fill(root, content)
-    return as_xml(root)
-
-
-def _fill(element: Element, content: object) -> None:
-    """Add to `element` the text, attributes and children that `content` describes."""
-    if not isinstance(content, Mapping):
-        element.text = printable(str(content))
-        return
-    for key, value in content.items():
-        if key.startswith("@"):
-            element.set(key[1:], str(value))
-        else:
-            for item in value if isinstance(value, list) else [value]:
-                _fill(SubElement(element, key), item)

@@ -65,7 +65,7 @@ def _feedback_steps(upload: Upload) -> Iterator[str]:
     recipients: dict[str, list[Standing]] = defaultdict(list)
     for row in upload.rows:
         if row.standing.attempts or (staff_comments(row.standing) and not in_groups):
-            # Moodle may read a number as a group's, and then only the download's own are safe.
+            # With groups, Moodle may read a student's number as a group's, so use the download's.
             number = row.standing.origin.owner if in_groups else row.entry.student
             recipients[number].append(row.standing)
     unreached = [named(standing) for standing in recipients.pop("", [])]
@@ -92,7 +92,7 @@ def _feedback_files(
     groups = {as_in_file_names(entry.group) for entry in upload.roster.entries if entry.group}
     for number, (standing, *_) in recipients.items():
         label = as_in_file_names(standing.origin.label or standing.name)
-        # A group's number reaches every member, so its page holds nothing that is one member's.
+        # Every member of a group gets its page, so that holds no member's own mark or comment.
         page = (
             group_page(upload.assignment, label, upload.feedback(standing)).encode()
             if label in groups

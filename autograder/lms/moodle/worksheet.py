@@ -1,6 +1,6 @@
 """Reads Moodle's offline grading worksheet, whose headings are in the teacher's language.
 
-English headings are taken at their word. In any other language the order tells, since it is fixed:
+In English, columns are found by heading. In other languages they are found by their fixed order:
 
     Identifier, [Full name, ids...], Status, [three dates], [Group], [Marker], Grade, Maximum,
     [Workflow state], Grade can be changed, Submitted, [Online text], Graded, [Feedback comments]
@@ -8,7 +8,7 @@ English headings are taken at their word. In any other language the order tells,
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from autograder.lms.moodle.due_date import (
@@ -56,7 +56,7 @@ _RELEASE = (
 
 @dataclass(frozen=True)
 class WorksheetColumns:
-    """Where each fact is, counted from 0. None if the worksheet lacks it."""
+    """The number of each column, counted from 0. None if the worksheet lacks that column."""
 
     identifier: int
     status: int
@@ -72,10 +72,6 @@ class WorksheetColumns:
     changeable: int | None
     submitted_at: int | None
     comments: int | None
-
-
-def has_english_headings(sheet: RosterFile) -> bool:
-    return bool(sheet.columns("Last modified (grade)", "Grade can be changed", "Identifier"))
 
 
 def by_heading(sheet: RosterFile) -> WorksheetColumns:
@@ -108,26 +104,32 @@ def by_heading(sheet: RosterFile) -> WorksheetColumns:
 def by_order(sheet: RosterFile) -> WorksheetColumns | None:
     """Find the columns by their order and contents. Return None if this is no worksheet."""
     rows = sheet.student_rows(None)
-    words = {(match := PARTICIPANT.fullmatch(row[0])) and match["word"] for row in rows}
-    if len(words) != 1 or None in words:
+    identifiers = [PARTICIPANT.fullmatch(row[0]) for row in rows]
+    if not all(identifiers) or len({match["word"] for match in identifiers if match}) != 1:
         return None
     cells = [{row[column] for row in rows} for column in range(len(sheet.headings))]
-    grades = [c for c in range(2, len(cells)) if all(not t or _is_number(t) for t in cells[c])]
-    times = [c for c in range(len(cells)) if all(t == NEVER or _is_time(t) for t in cells[c])]
-    # The first time that follows a grade, its maximum and whether it can be changed.
-    submitted = next((c for c in times if {c - 3, c - 4} & {*grades} and c - 1 not in times), 0)
-    if not submitted or not (graded := next((c for c in times if c > submitted), 0)):
+
+    def columns_of(is_value: Callable[[str], bool], blank: str, first: int) -> set[int]:
+        """Return the columns from `first` on in which every cell is such a value, or blank."""
+        return {c for c in range(first, len(cells)) if all(map(is_value, cells[c] - {blank}))}
+
+    grades = columns_of(lambda cell: number(cell) is not None, blank="", first=2)
+    times = columns_of(_is_time, blank=NEVER, first=0)
+    # "Submitted" is the first time that comes three or four columns after a grade.
+    submitted = min((c for c in times if {c - 3, c - 4} & grades and c - 1 not in times), default=0)
+    graded = min((c for c in times if c > submitted), default=0)
+    if not submitted or not graded:
         return None
-    has_workflow = submitted - 2 not in grades and {submitted - 3, submitted - 4} <= {*grades}
+    has_workflow = submitted - 2 not in grades and {submitted - 3, submitted - 4} <= grades
     grade = submitted - (4 if has_workflow else 3)
-    dates = [c for c in range(2, grade) if all(not t or _is_time(t) for t in cells[c])]
+    dates = {c for c in columns_of(_is_time, blank="", first=2) if c < grade}
     before_grade = [c for c in range(1, grade) if c not in dates]
     # After the status and its dates come at most the group and, with a workflow, the marker.
     before_grade = before_grade[-3:] if has_workflow else before_grade[-2:]
     if not before_grade:
         return None
     status = max(before_grade, key=lambda column: _as_status(rows, column, submitted))
-    has_dates = {status + 1, status + 2, status + 3} <= {*dates}
+    has_dates = {status + 1, status + 2, status + 3} <= dates
     group = status + (4 if has_dates else 1)
     return WorksheetColumns(
         identifier=0,
@@ -157,7 +159,10 @@ def is_draft(status: str) -> bool:
 
 
 def _as_status(rows: Sequence[TableRow], column: int, submitted: int) -> tuple[int, ...]:
-    """Rank a column as the status, which has few values and agrees with the time of submission."""
+    """Rank how likely this column is to be the status. Higher is likelier.
+
+    The status has few values, and none is shared by students with and without a submission.
+    """
     cells = [row[column] for row in rows]
     absent = {state_of(row[column]) for row in rows if row[submitted] == NEVER}
     present = {state_of(row[column]) for row in rows if row[submitted] != NEVER}
@@ -171,17 +176,14 @@ def _differs_for_each(rows: Sequence[TableRow], column: int) -> bool:
     return len(filled) == len(set(filled))
 
 
-def _is_number(cell: str) -> bool:
-    return number(cell) is not None
-
-
 def _is_time(cell: str) -> bool:
     """Whether the cell looks like a time, in any calendar and whether or not it can be read."""
     return len(cell) <= _LONGEST_TIME and " - " not in cell and bool(_TIME.search(cell))
 
 
 def is_roster(sheet: RosterFile) -> bool:
-    return has_english_headings(sheet) or by_order(sheet) is not None
+    in_english = sheet.columns("Last modified (grade)", "Grade can be changed", "Identifier")
+    return bool(in_english) or by_order(sheet) is not None
 
 
 def read_roster(sheet: RosterFile) -> Roster:
