@@ -5,7 +5,9 @@ numbers do, and failing those, the order of import. Files that staff grade by th
 all that was imported before them.
 """
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from autograder.gradebook.records import FINGERPRINT_LENGTH, Attempt, Import, StoredSubmission
@@ -25,7 +27,7 @@ def attempts_of(
 
     `numbered` holds the label of each attempt that they have ever had, and new ones are appended.
     """
-    groups = _by_attempt(sightings, imports)
+    groups = _by_attempt(_without_wrong_times(sightings), imports)
     pairs = zip(_numbers(groups, numbered), groups, strict=True)
     attempts = (_attempt(number, group, imports) for number, group in pairs)
     return tuple(sorted(attempts, key=lambda attempt: attempt.number))
@@ -38,13 +40,13 @@ def latest_attempts(attempts: Sequence[Attempt]) -> list[Attempt]:
     """
     if len(attempts) < 2:
         return list(attempts)
-    latest = [a for a in attempts if not any(_is_earlier(a, other, attempts) for other in attempts)]
+    latest = [a for a in attempts if not any(_is_earlier(a, other) for other in attempts)]
     latest.sort(key=lambda attempt: (attempt.first_import, attempt.number))
     chosen = max(attempts, key=_last_graded_alone)
     if chosen.graded_alone_in is None:
         return latest
     since = [a for a in latest if a.first_import > chosen.graded_alone_in]
-    if any(_is_earlier(chosen, attempt, attempts) for attempt in since):
+    if any(_is_earlier(chosen, attempt) for attempt in since):
         return since
     return [chosen, *since]
 
@@ -88,24 +90,39 @@ def _last_graded_alone(attempt: Attempt) -> int:
     return -1 if attempt.graded_alone_in is None else attempt.graded_alone_in
 
 
-def _is_earlier(one: Attempt, other: Attempt, attempts: Sequence[Attempt]) -> bool:
+def _is_earlier(one: Attempt, other: Attempt) -> bool:
     """Whether the downloads themselves show that `one` came first."""
     if one.submitted_at and other.submitted_at:
         if one.submitted_at != other.submitted_at:
             return one.submitted_at < other.submitted_at
-        if _is_stale(one, attempts) != _is_stale(other, attempts):
-            return _is_stale(one, attempts)
+        if bool(one.problem) != bool(other.problem):
+            return bool(one.problem)  # An incomplete download gives way to a whole one.
     first, second = one.origin.sequence, other.origin.sequence
     return first is not None and second is not None and first < second
 
 
-def _is_stale(attempt: Attempt, attempts: Sequence[Attempt]) -> bool:
-    """Whether other files with the same time are likelier to be what was handed in then.
+def _without_wrong_times(sightings: Sequence[Sighting]) -> Sequence[Sighting]:
+    """Drop each time that came from grading a zip with the roster of another day.
 
-    That is so if these were incomplete, or if they are an old zip's with a new roster's time.
+    Say that file A has only ever come with Monday, and file B has come with Monday and with Friday.
+    Then Monday is A's time, and B was handed in on Friday.
     """
-    times = [a.submitted_at for a in attempts if a.digest == attempt.digest and a.submitted_at]
-    return bool(attempt.problem) or attempt.submitted_at != min(times)
+    timed = [s for _, s in sightings if s.submitted_at and s.origin.timed_by_roster]
+    pairs = {(s.submitted_at, s.digest) for s in timed if not s.problem}
+    count = Counter(digest for _, digest in pairs)
+    taken = {time for time, digest in pairs if count[digest] == 1}
+    wrong = [(time, digest) for time, digest in pairs if time in taken and count[digest] > 1]
+    if not wrong:
+        return sightings
+    # We drop one at a time, so that no files are left without any.
+    dropped = min(wrong)
+    corrected = [
+        Sighting(
+            position, replace(s, submitted_at=None) if (s.submitted_at, s.digest) == dropped else s
+        )
+        for position, s in sightings
+    ]
+    return _without_wrong_times(corrected)
 
 
 def _attempt(number: int, sightings: Sequence[Sighting], imports: Sequence[Import]) -> Attempt:
