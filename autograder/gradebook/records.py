@@ -222,6 +222,8 @@ class Settings:
     """The path of the mapping file that was used last. It is empty for the folder's own."""
     upgraded_from: int = 0
     """The gradebook's former format, until a run has told staff about the upgrade."""
+    unfinished_undo: str = ""
+    """What the last `undo` has to tell staff, until a run has finished and told them."""
     delimiter: str = ","
     code_page: str = ""
     """Staff get adjustments.csv back with the separator and encoding that they saved it with."""
@@ -308,9 +310,14 @@ class Decision:
         return self.value, self.out_of, self.picked, self.sets_aside
 
     @property
+    def values(self) -> tuple[str, ...]:
+        """The values that are in conflict, the earliest first, or else the one value."""
+        return *self.conflicts, self.value
+
+    @property
     def choices(self) -> list[str]:
-        """The values that are in conflict, the earliest first."""
-        return [value or "(empty)" for value in (*self.conflicts, self.value)]
+        """The same values, as a message spells them."""
+        return [value or "(empty)" for value in self.values]
 
     @property
     def subject(self) -> str:

@@ -288,3 +288,35 @@ def test_an_adjustment_of_nothing_needs_no_check(run, tmp_path):
     run(work("ada", "17"))
     edit_sheet(tmp_path, "ada", {"adjust": "0"})
     assert run(rules=FIVEFOLD)["ada"].score == 17
+
+
+@pytest.mark.parametrize("corrector", ["ada", "bea"])
+@pytest.mark.parametrize("correction", ["the other's", "", "4"])
+def test_each_colleague_can_correct_their_side_of_a_conflict(
+    run, tmp_path, notes, corrector, correction
+):
+    run(work("cy", "10"))
+    row = sheet_rows(tmp_path)["cy"]
+    given = {"ada": "1", "bea": "2"}
+    for name, points in given.items():
+        write_rows(tmp_path / f"adjustments-{name}.csv", [row | {"adjust": points}])
+    assert run()["cy"].score is None
+    (other,) = (points for name, points in given.items() if name != corrector)
+    row["adjust"] = other if correction == "the other's" else correction
+    # The second save changes another cell, so that the copy is read once more.
+    for note in ("", "Seen"):
+        write_rows(tmp_path / f"adjustments-{corrector}.csv", [row | {"notes": note}])
+        score = run()["cy"].score
+        if correction == "4":
+            assert (score, sheet_rows(tmp_path)["cy"]["adjust"]) == (None, f"[check] {other} or 4")
+        else:
+            assert score == 10 + int(other)
+
+
+def test_a_cell_that_only_a_colleague_changed_brings_no_note(run, tmp_path, notes):
+    run(work("cy", "10"))
+    row = sheet_rows(tmp_path)["cy"]
+    write_rows(tmp_path / "adjustments-ada.csv", [row | {"adjust": "1"}])
+    run()
+    write_rows(tmp_path / "adjustments-bea.csv", [row | {"comment": "Well done."}])
+    assert (run()["cy"].score, notes) == (11, [])

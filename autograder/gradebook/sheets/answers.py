@@ -222,34 +222,8 @@ def _enter_row(merge: Merge, row: AnswerRow, student: str, files: str) -> None:
     for field, cell in row.cells.items():
         entry = Decision(student, field, "", question, files, version.out_of[question])
         entry = replace(entry, shared=True, editor=version.editor)
-        if field is Field.ANSWER_MARK and cell.startswith(CHECK):
-            continue
-        if seen is None or not _revise_in_conflict(merge, entry, cell, histories[field], seen):
+        if not (field is Field.ANSWER_MARK and cell.startswith(CHECK)):
             merge.take(entry, cell, seen)
-
-
-def _revise_in_conflict(
-    merge: Merge, entry: Decision, cell: str, history: Sequence[Decision], seen: int
-) -> bool:
-    """Let a marker change their side of a conflict that they had not seen. Say if there was one.
-
-    If Ada gave 3 and Bo gave 2, Ada's later 4 leaves `2 or 4`, and her later 2 settles it.
-    """
-    own = [d.value for d in history if entry.editor and d.editor == entry.editor]
-    if not own or not history[-1].conflicts or history[-1].number <= seen:
-        return False
-    last, value = history[-1], merge.value(entry, cell)
-    if own[-1] not in (*last.conflicts, last.value):
-        return False
-    if value != own[-1]:
-        choices = [other for other in (*last.conflicts, last.value) if other != own[-1]]
-        editor = ""
-        if value and value not in choices:
-            choices.append(value)
-            editor = entry.editor
-        revised = replace(last, value=choices[-1], conflicts=tuple(choices[:-1]))
-        merge.book.decide(replace(revised, editor=editor, source=merge.source))
-    return True
 
 
 def share_marks(book: Gradebook, assignment: Assignment, standings: Sequence[Standing]) -> None:

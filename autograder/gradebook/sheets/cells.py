@@ -160,7 +160,7 @@ class Merge:
         if decision:
             self.check_range(entry)
             self.book.decide(decision)
-        elif history and history[-1].value != value and (seen is None or history[-1].number > seen):
+        elif history and history[-1].value != value and self._may_be_meant(entry, history, seen):
             self.overruled.append(f"{entry.student} ({entry.subject})")
         return decision
 
@@ -184,6 +184,16 @@ class Merge:
         if not least <= float(entry.value) <= most:
             remedy = f"Write a number from {points(least)} to {points(most)}."
             raise cell_fault(entry.subject, entry.value, f"is not a mark. {remedy}")
+
+    def _may_be_meant(self, entry: Decision, history: Sequence[Decision], seen: int | None) -> bool:
+        """Whether the editor of an outdated cell may have meant it to replace a later decision.
+
+        They did not if the cell is as they got it, and all the later decisions are other people's.
+        """
+        if seen is None:
+            return True
+        later = [decision for decision in history if decision.number > seen]
+        return any(d.source == self.source or d.value == entry.value != "" for d in later)
 
     def _scale(self, entry: Decision) -> str:
         """Points are out of what they were when the sheet was written, unless they exceed that."""
@@ -252,10 +262,18 @@ def _merged(
     entry: Decision, history: Sequence[Decision], shown: Decision | None, seen: int
 ) -> Decision | None:
     """Return the decision to add for a cell that showed `shown` when its sheet was written."""
+    own = [decision for decision in history if _same_editor(entry, decision)]
+    own_since = [decision for decision in own if decision.number > seen]
+    if not own_since and _is_untouched(entry, shown):
+        return None
+    is_new_conflict = history and history[-1].conflicts and history[-1].number > seen
+    if own and is_new_conflict and own[-1].value in history[-1].values:
+        return _revised_conflict(entry, own[-1].value, history)
+    if _is_untouched(entry, shown) and own_since[-1] is not history[-1]:
+        return None  # They have withdrawn an entry that someone else has replaced anyway.
     # Whoever keeps a copy of their own has seen all that they have entered from it since.
-    own = [d for d in history if d.number > seen and not d.conflicts and _same_editor(entry, d)]
-    if own:
-        shown, seen = own[-1], own[-1].number
+    if accepted := [decision for decision in own_since if not decision.conflicts]:
+        shown, seen = accepted[-1], accepted[-1].number
     if _is_untouched(entry, shown):
         return None
     if not history:
@@ -269,6 +287,30 @@ def _merged(
     if not (later or last.stands):
         return entry
     return _in_conflict(entry, last)
+
+
+def _revised_conflict(entry: Decision, before: str, history: Sequence[Decision]) -> Decision | None:
+    """Let an editor who gave `before` change their side of a conflict that they have not seen.
+
+    If Ada gave 3 and Bo gave 2, Ada's later 4 leaves `2 or 4`. Her later 2, or an empty cell,
+    settles it.
+    """
+    others = tuple(value for value in history[-1].values if value != before)
+    if entry.value == before or not others:
+        return None
+    if entry.value and entry.value not in others:
+        return replace(entry, conflicts=others)
+    # What is left is not this editor's, so they cannot replace it without a new conflict.
+    left = next((d for d in reversed(history) if d.value == others[-1]), entry)
+    source = f"a correction in {entry.source}"
+    return replace(
+        left,
+        student=entry.student,
+        value=others[-1],
+        conflicts=others[:-1],
+        editor="",
+        source=source,
+    )
 
 
 def _merged_unversioned(entry: Decision, history: Sequence[Decision]) -> Decision | None:
@@ -298,8 +340,7 @@ def _is_untouched(entry: Decision, shown: Decision | None) -> bool:
 
 
 def _in_conflict(entry: Decision, last: Decision) -> Decision | None:
-    conflicts = (*last.conflicts, last.value)
-    return None if entry.value in conflicts else replace(entry, conflicts=conflicts)
+    return None if entry.value in last.values else replace(entry, conflicts=last.values)
 
 
 def _is_unsettled(entry: Decision, cell: str, shown: Decision | None, seen: int | None) -> bool:
