@@ -40,6 +40,8 @@ class Change:
     def cause(self) -> str:
         """Says what has moved, above all if an override or an adjustment hides that."""
         before, now = self.before, self.now
+        if now.score is None:
+            return "excused" if now.excused else ""
         causes = []
         if before.attempt and now.attempt and now.attempts > 1 and before.attempt != now.attempt:
             causes.append(f"attempt {now.attempt} counts in place of {before.attempt}")
@@ -136,7 +138,7 @@ def on_class(book: Gradebook, download: Download, standings: Sequence[Standing])
         (s.origin.keys[0] for s in standings if s.origin.unlisted_group),
         "Not under the student's own name, so perhaps a group's: {}. Canvas passes the mark on "
         "unless members are graded individually. Then, or to see them here, give every member a "
-        "row in mapping.csv.",
+        "row in mapping.csv, with that name under `file`.",
     )
     yield from _naming(
         on_no_roster(book),
@@ -221,7 +223,8 @@ def _on_decisions(
     )
     yield from _naming(
         (named(s) for s in standings if passes_over_later_work(s)),
-        "More work has come since an `attempt` was picked, and does not count: {}.",
+        "More work has come since an `attempt` was picked, and does not count: {}. If it is to "
+        f"count, change or empty that cell in {SHEET}.",
         _ALL,
     )
 

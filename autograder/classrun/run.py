@@ -95,12 +95,15 @@ def undo(
 ) -> RunResult:
     """Take an import out of the gradebook in `out`, and write every output again."""
     with folder.open_graded(out, materials.assignment) as book:
-        notes = [notices.on_undoing(imports.undo_import(book, number))]
+        # The same command finishes an undo that was interrupted, and takes out nothing more.
+        note = book.settings.unfinished_undo
+        if not note or any(made.number == number for made in book.live_imports):
+            note = notices.on_undoing(imports.undo_import(book, number))
         # Those whose work has just gone must not get a zero unasked.
-        book.settings = replace(book.settings, missing_zero=False)
+        book.settings = replace(book.settings, missing_zero=False, unfinished_undo=note)
         download = _with_known_zeros(Download(PLAIN, [], roster), book)
-        notes += _import(book, materials, download, out, replace(options, source="undo --roster"))
-        return _finish(book, materials, download, out, options, notes)
+        notes = _import(book, materials, download, out, replace(options, source="undo --roster"))
+        return _finish(book, materials, download, out, options, [note, *notes])
 
 
 def _import(
@@ -198,10 +201,12 @@ def _finish(
         else:
             notes += upload.marks_to_clear(out, present)
             if upload.discard_upload(out):
-                notes.append("The earlier upload/ was removed. Give --roster to write it afresh.")
+                notes.append(
+                    "The earlier upload/ was removed. Grade with --roster to write it again."
+                )
     # This comes last, so that a run which is cut short leaves its changes for the next to list.
     book.save_reported(present)
-    book.settings = replace(book.settings, upgraded_from=0)
+    book.settings = replace(book.settings, upgraded_from=0, unfinished_undo="")
     book.commit()
     unchanged = sum(bool(s.revision) and s.student not in marked for s in present)
     return RunResult(out, present, len(marked), unchanged, moved, notes, steps)
@@ -282,7 +287,7 @@ def _propose_mapping(book: Gradebook, out: Path, in_use: MappingFile | None) -> 
     mapping = in_use.path if in_use else out / MAPPING_FILE
     return [
         f"{path} lists the unmatched files, with any likely owner. Check and complete it, save it "
-        f"as {mapping}, and run this again."
+        f"as {mapping}, and grade again."
     ]
 
 

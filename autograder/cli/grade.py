@@ -175,7 +175,7 @@ def undo(
     with resumable(), progress_bar() as progress:
         options = classrun.Options(confinement=_policy(unconfined), progress=progress)
         result = classrun.undo(materials, out, number, listed, options)
-    say(summary(result, materials.assignment))
+    say(summary(result, materials.assignment, after_undo=True))
     raise typer.Exit(1 if result.needing_attention else 0)
 
 

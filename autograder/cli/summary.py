@@ -19,7 +19,7 @@ from autograder.model.text import clipped, printable, some
 _LISTED = 10
 
 
-def summary(result: RunResult, assignment: Assignment) -> str:
+def summary(result: RunResult, assignment: Assignment, after_undo: bool = False) -> str:
     blocks = [
         _headline(result, assignment),
         _moved(result),
@@ -27,7 +27,7 @@ def summary(result: RunResult, assignment: Assignment) -> str:
         _missing(result.standings),
         (wrapped(note, "Note: ", "      ") for note in result.notes),
         _written(result, assignment),
-        _next_steps(result),
+        _next_steps(result, assignment, after_undo),
     ]
     return printable("\n\n".join(filter(None, map("\n".join, blocks))))
 
@@ -95,11 +95,20 @@ def _written(result: RunResult, assignment: Assignment) -> Iterator[str]:
     yield from (f"  {name:<17}{holds}" for name, holds in files.items() if holds)
 
 
-def _next_steps(result: RunResult) -> Iterator[str]:
+def _next_steps(result: RunResult, assignment: Assignment, after_undo: bool) -> Iterator[str]:
     steps = [f"Open {result.out / 'index.html'}."]
+    again = "run the same command again"
+    if after_undo:
+        again = "grade again"
+        steps.append(
+            f"To grade again, run `autograder grade {assignment.name}` on a right download, new or "
+            "old. Do not repeat `undo`, which would take out another."
+        )
     if result.needing_attention:
-        steps.append("Settle the work that has no mark, then run the same command again.")
-    steps += result.upload_steps or ["To get files for your LMS, add --roster with its export."]
+        steps.append(f"Settle the work that has no mark, then {again}.")
+    steps += result.upload_steps or [
+        f"To get files for your LMS, {again}, and add --roster with its export."
+    ]
     yield "Next:"
     for number, step in enumerate(steps, 1):
         yield wrapped(step, f"  {number}. ", "     ")

@@ -70,6 +70,10 @@ def add_import(book: Gradebook, made: Import) -> None:
 
 def undo_import(book: Gradebook, number: int | None) -> list[Import]:
     """Undo that import, or the last to bring work, with any later runs on the same download."""
+    if number and any(made.number == number and made.undone_at for made in book.imports):
+        raise KitError(
+            f"Import {number} has been undone already. To bring it back, grade it again."
+        )
     live = [made for made in book.live_imports if made.number]
     if not live:
         raise KitError("There is no import to undo.")

@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 
 from autograder.gradebook.attempts import Sighting, attempts_of
 from autograder.gradebook.records import (
@@ -124,6 +125,7 @@ class Owners:
             files.members = self._members(files)
         for row in rows:
             self._apply(row)
+        self._follow_groups()
         for files in self.files:
             files.owners = self._owners(files)
             for person in files.owners:
@@ -250,6 +252,20 @@ class Owners:
             elif row.since is not None and files.sightings[0].position >= row.since:
                 files.passed_over_by = row
 
+    def _follow_groups(self) -> None:
+        """Let the rows for a group cover what another of its members hands in for it.
+
+        Canvas names a group's files after the group and any one member: `teama_101` may be
+        followed by `teama_102`.
+        """
+        groups = [files for files in self.files if files.last.origin.unlisted_group]
+        mapped = [f for f in groups if f.rows and all(r.fingerprints is None for r in f.rows)]
+        for files, earlier in product([f for f in groups if not f.rows], mapped):
+            if files.last.origin.label == earlier.last.origin.label:
+                named = {p for row in earlier.rows for p in self.named_in_row(row.student)}
+                if not named.isdisjoint(files.members):
+                    files.rows = list(earlier.rows)
+
     def _owners(self, files: Files) -> list[Person]:
         last = files.last
         if files.rows:
@@ -321,7 +337,8 @@ class Owners:
         # Where a whole class is unmatched, one wording lets the summary list it as one case.
         is_number = last.clues.provisional and files.name_for_mapping == last.student
         named = "this number" if is_number else files.name_for_mapping
-        files.why_unmatched = f"{cause} To say whose it is, put {named} in mapping.csv."
+        remedy = "" if files.rows else f" To say whose it is, put {named} in mapping.csv."
+        files.why_unmatched = cause + remedy
         return [self._listed_as(printable(listed_as) or last.student)]
 
     def _listed_as(self, student: str) -> Person:

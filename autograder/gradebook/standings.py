@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from autograder.gradebook import late
 from autograder.gradebook.attempts import latest_attempts, why_no_latest
@@ -21,7 +22,7 @@ from autograder.model.assignment import Assignment, Question
 from autograder.model.results import points
 from autograder.model.standing import Answer, Standing, Status
 from autograder.model.submission import Origin
-from autograder.model.text import clipped
+from autograder.model.text import clipped, some
 
 _NOT_MARKED = "This has not been marked with the present checks. Run `autograder grade` again."
 _OTHER_ATTEMPT = " Or pick another of the attempts, under `attempt` in adjustments.csv."
@@ -167,6 +168,8 @@ def _counted(book: Gradebook, record: Record, rules: Rules, standing: Standing) 
             return replace(standing, reason=last.problem)
         return replace(standing, reason=f"{why_no_latest(record.attempts)} {_PICK}".strip())
     *others, latest = (_candidate(book, record, attempt, rules, standing) for attempt in attempts)
+    if doubt := _why_incomplete(book, record, attempts[-1], rules.assignment):
+        return _held(latest.standing, doubt)
     # Work that its own author has replaced need not be markable.
     others = [other for other in others if not other.is_unmarkable]
     if not others:
@@ -184,6 +187,29 @@ def _counted(book: Gradebook, record: Record, rules: Rules, standing: Standing) 
                 return _held(latest.standing, f"{reason} {_PICK}")
             return other.standing  # The grader has yet to mark it.
     return latest.standing
+
+
+def _why_incomplete(
+    book: Gradebook, record: Record, attempt: Attempt, assignment: Assignment
+) -> str:
+    """Say why part of a project, sent by e-mail, may not be meant to replace the rest."""
+    others = [other for other in record.attempts if other.digest != attempt.digest]
+    is_picked = book.in_force(record.student, Field.ATTEMPT)
+    if len(assignment.files) < 2 or not attempt.origin.alone or not others or is_picked:
+        return ""
+    names = {PurePosixPath(path).name for path in assignment.files}
+
+    def project_files(of: Attempt) -> set[str]:
+        return names.intersection(PurePosixPath(path).name for path in book.files(of.digest))
+
+    lacking = set().union(*map(project_files, others)) - project_files(attempt)
+    if not lacking:
+        return ""
+    return (
+        f"Attempt {attempt.number} lacks {some(sorted(lacking))}, which another attempt has. To "
+        f"mark them together, grade a folder named {record.student} that holds all the files. "
+        f"{_PICK}"
+    )
 
 
 def _held(standing: Standing, reason: str) -> Standing:

@@ -63,7 +63,7 @@ def test_any_import_can_be_undone_and_later_work_and_decisions_stay(run, out):
     assert (scores(out), uploaded(out)) == ({"1": 20, "2": 15, "3": None}, {"1": 20, "2": 15})
     assert ("wrong.zip" in result.notes[0], result.standings[2].excused) == (True, True)
     assert read_rows(out / "history.csv")[-1]["now"] == "undone"
-    with pytest.raises(KitError, match="no import 2"):
+    with pytest.raises(KitError, match="Import 2 has been undone already"):
         undo(MATERIALS, out, 2, None, Options())
     undo(MATERIALS, out, None, None, Options())
     assert scores(out)["2"] == 20

@@ -6,6 +6,7 @@ from itertools import permutations
 
 import pytest
 
+from autograder.cli.summary import summary
 from autograder.model.assignment import LatePolicy
 from tests.classrun.samples import MATERIALS, Staff, canvas_roster, uploaded
 from tests.classrun.test_owners import worksheet
@@ -110,6 +111,57 @@ def test_a_zip_and_a_worksheet_of_different_days_are_held_until_both_are_fresh(
             marks = staff.grade({moodle(1): text}, worksheet((1, "ann", "", hour)))
         assert marks == {"1": 9 if fresh in order else None}
         assert fresh not in order or staff.standings["1"].submitted_at.hour == 10
+
+
+@pytest.mark.parametrize("count", ["latest", "best"])
+@pytest.mark.parametrize("order", list(permutations([("5", 8), ("20", 8), ("20", 10)])))
+def test_an_old_worksheet_does_not_make_late_work_punctual(tmp_path, marked, order, count):
+    due = DUE.replace(hour=8, minute=30)
+    policy = LatePolicy(due, 10, last_date=due + timedelta(hours=1), count=count)
+    staff = Staff(tmp_path, replace(MATERIALS, assignment=replace(SUMS, late=policy)))
+    for text, hour in order:
+        marks = staff.grade({moodle(1): text}, worksheet((1, "ann", "", hour)))
+    assert (marks, staff.standings["1"].attempts) == ({"1": 5}, 2)
+
+
+def test_part_of_a_project_does_not_replace_the_whole_unasked(tmp_path, marked):
+    project = replace(SUMS, files=("a.py", "b.py"))
+    answers = dict.fromkeys(project.files, b"")
+    staff = Staff(tmp_path, replace(MATERIALS, assignment=project, private=answers))
+    staff.grade({"ann/a.py": "15", "ann/b.py": "15", "bob/a.py": "9", "bob/b.py": "9"})
+    assert staff.email("ann.py", "5")["ann"] is None
+    assert "lacks a.py, b.py" in staff.standings["ann"].reason
+    staff.decide("ann", attempt="2")
+    assert staff.email("ann.py", "5") == {"ann": 5, "bob": 9}
+
+
+def test_the_list_of_changes_gives_no_attempt_for_a_student_with_no_mark(staff):
+    staff.grade({plain(1): "10", plain(2): "4"})
+    staff.grade({plain(1): "4", plain(2): "4"})
+    assert [change.cause for change in staff.result.changes] == [""]
+
+
+def test_the_same_command_finishes_an_interrupted_undo(staff, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    for text in ("5", "10", "20"):
+        staff.grade({plain(1): text})
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("autograder.classrun.run.write_reports", interrupt)
+        staff.undo()
+    assert staff.undo() == {"1": 10}
+    assert "Import 3" in staff.notes
+    assert staff.undo() == {"1": 5}
+
+
+def test_no_step_after_an_undo_leads_to_a_second_one(staff):
+    for text in ("10", "4", "20"):
+        staff.grade({plain(1): text})
+    staff.undo()
+    said = " ".join(summary(staff.result, SUMS, after_undo=True).split())
+    assert "Do not repeat `undo`" in said
+    assert "same command" not in said
 
 
 def test_a_worksheet_in_another_zone_makes_no_second_attempt(staff):

@@ -369,3 +369,11 @@ def test_brightspace_from_no_roster_to_a_corrected_mapping(staff):
     assert staff.grade(first, roster) == {"ann": 8, "bob": 16}
     assert staff.undo() == {"ann": 10, "bob": 16}
     assert not (staff.out / "mapping-proposed.csv").exists()
+
+
+def test_the_rows_for_a_canvas_group_hold_whichever_member_hands_in(staff):
+    roster = canvas_roster("1", "2", "3", "4")
+    staff.grade({"teama_1_900_sums.py": "20"}, roster)
+    staff.map("teama_1,1", "teama_1,2")
+    later = {"teama_2_950_sums.py": "12", "teama_3_960_sums.py": "7"}
+    assert staff.grade(later, roster) == {"1": 12, "2": 12, "3": 7, "4": None}
