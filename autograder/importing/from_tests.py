@@ -18,7 +18,12 @@ from autograder.course.validation import name_problem
 from autograder.files import write_tree
 from autograder.importing.draft import LIMITS, Choices, Draft, handout_of
 from autograder.importing.hiding import marked_answers, names_the_file
-from autograder.importing.local_imports import LocalImports, imported_modules, is_installed
+from autograder.importing.local_imports import (
+    LocalImports,
+    imported_modules,
+    imported_names,
+    is_installed,
+)
 from autograder.importing.project import Project, matching
 from autograder.importing.suite_files import SuiteFiles
 from autograder.importing.suite_tasks import tasks_for
@@ -26,10 +31,12 @@ from autograder.importing.trial_run import SeenTest, TrialRun, trial_run
 from autograder.model.assignment import ANY_PACKAGE, Assignment, Limits, names_test
 from autograder.model.code import joined_files
 from autograder.model.errors import KitError
-from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names
+from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names, compile_program
 
 _GRADESCOPE = "gradescope_utils"
-_SOUNDS_PRIVATE = re.compile(r"hidden|secret|private|solution|answer|test|\.ipynb|\.zip", re.I)
+_SOUNDS_PRIVATE = re.compile(
+    r"hidden|secret|private|solution|answer|expect|test|\.ipynb|\.zip", re.I
+)
 _PICTURE = re.compile(r"""!\[[^\]]*\]\(([^)\s]+)[^)]*\)|<img\b[^>]*?src=["']([^"']+)[^>]*>""")
 _MOST_LISTED = 12
 
@@ -143,6 +150,7 @@ class _Importer:
         if not references:
             raise KitError("The answer holds no code that students would have to write.")
         reference = joined_files(references)[0]
+        self._refuse_second_answers(public, tested & self._definitions())
         tasks = tasks_for(reference, tested, self._counted, self._uses(reference, tested))
         assignment = Assignment(
             name,
@@ -167,6 +175,27 @@ class _Importer:
             self._left_out_sentences(),
         )
         return self._with_other_files(draft)
+
+    def _definitions(self) -> set[str]:
+        project = self._project
+        return {name for path in project.answers for name in _written(project.text(path))}
+
+    def _refuse_second_answers(self, public: Mapping[str, bytes], asked_for: set[str]) -> None:
+        """Tests often compare with a solution of the instructor's, whose text may be different."""
+        project = self._project
+        allowed = {*project.tests, *matching(self._choices.give, project.files, "--give")}
+        own = {PurePosixPath(path).stem for path in project.answers}
+        for path in public.keys() & self._used.modules.keys() - allowed:
+            # A module that imports the answer wraps it or builds on it.
+            words = {w for name in imported_names(project.tree(path)) for w in name.split(".")}
+            shared = sorted(_written(public[path].decode()) & asked_for - {"main"})
+            if own.isdisjoint(words) and 2 * len(shared) > len(asked_for):
+                raise KitError(
+                    f"{path} looks like a solution, since it also defines {_listed(shared)} "
+                    "Students would get it, so nothing was written. Put the expected values in "
+                    "the tests that use it, or hide those tests with --hide. If students may "
+                    f"have it, add --give {path}."
+                )
 
     def _uses(self, reference: str, tested: Collection[str]) -> dict[str, set[str]]:
         """The answer's names that each test uses. A function counts only if it is really called."""
@@ -212,11 +241,14 @@ class _Importer:
         """Add the files that no test used but that a student well might, and list the rest."""
         project, files = self._project, self._project.files
         taken = {*draft.public, *draft.private, *project.answers, *project.tests, *self._not_kept}
+        answers = set(project.answers)
         unused = [path for path in files if path not in taken]
         readme = (
             "" if project.is_one_module else files.get(HANDOUT_FILE, b"").decode(errors="replace")
         )
         kinds = {_kind_of(path) for path in (*draft.public, *project.answers) if "/" in path}
+        # Among the files of hidden tests, an unused one may be a spare case or an expected result.
+        kinds -= {_kind_of(path) for path in draft.private.keys() - draft.public.keys() - answers}
         materials = draft.materials
 
         def belongs(path: str) -> bool:
@@ -262,6 +294,11 @@ def _with_readme(draft: Draft, readme: str) -> Draft:
         omission = f"Your {HANDOUT_FILE} could not become the handout. {error}"
         return replace(draft, omissions=[*draft.omissions, omission])
     return changed
+
+
+def _written(code: str) -> frozenset[str]:
+    """The names of the functions and classes that are more than stubs."""
+    return compile_program(code, "module").written
 
 
 def _listed(names: Sequence[str]) -> str:

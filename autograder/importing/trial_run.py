@@ -7,6 +7,7 @@ list of tests, their weights and what they use are observed, and not guessed fro
 import gc
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -107,10 +108,13 @@ class _Observer:
             self._note_file(arguments[0], is_overwritten=bool(arguments[2] & os.O_TRUNC))
         elif event == "sqlite3.connect":
             self._note_file(arguments[0])
-        elif event == "subprocess.Popen":
+        elif event in ("subprocess.Popen", "os.system"):
             # The program is not watched, so take it to read any file that its command names.
-            command = arguments[1] if isinstance(arguments[1], list) else [arguments[1]]
-            for argument in map(os.fsdecode, command):
+            command = arguments[0] if event == "os.system" else arguments[1]
+            for argument in map(os.fsdecode, command if isinstance(command, list) else [command]):
+                # What a shell line writes is a result, and would give the answer away.
+                for target in re.findall(r"> *(\S+)", argument):
+                    self._note_file(target, is_overwritten=True)
                 for word in (argument, *argument.split()):
                     self._note_file(word)
 

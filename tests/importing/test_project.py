@@ -134,14 +134,14 @@ def test_weights_become_points(shop):
 def test_students_get_what_they_need_and_nothing_that_only_hidden_tests_use(shop):
     given = {path for path in shop.assignment.data if not path.startswith("gradescope_utils/")}
     assert given == {
-        *("conftest.py", "try_it.py", "data/prices.csv", "data/summer.csv"),
+        *("conftest.py", "try_it.py", "data/prices.csv"),
         *("src/shop/__init__.py", "utils/__init__.py", "utils/rows.py"),
     }
     assert {"data/odd_1.csv", "tests/oracle.py", "conftest.py"} <= set(shop.private)
     assert [s for s in SECRETS if any(s in content for content in shop.public.values())] == []
     assert not any(path.startswith("gradescope_utils/") for path in shop.private)
     assert b"Prices are in" in shop.public["README.md"]
-    assert "notes.txt, old/till.py" in shop.omissions[-1]
+    assert "data/summer.csv, notes.txt, old/till.py" in shop.omissions[-1]
 
 
 def test_any_package_is_allowed_unless_the_author_lists_some(shop, tmp_path):
@@ -280,3 +280,25 @@ def test_a_file_that_a_hidden_test_gives_to_a_program_stays_private(tmp_path):
     draft = draft_of(written(tmp_path, files), "a.py", hide=["test_two"])
     assert draft.assignment.data == ("cases/1.txt",)
     assert "cases/2.txt" in draft.private
+
+
+def test_unused_files_ship_with_their_kind_if_no_hidden_test_uses_that_kind(tmp_path):
+    files = {"a.py": "def f():\n    return open('data/1.csv').read()\n"}
+    files |= {"test_a.py": "import a\ndef test_f(): assert a.f()\n"}
+    files |= dict.fromkeys(["data/1.csv", "data/2.csv", "data/2_expected.csv"], "1")
+    assert draft_of(written(tmp_path, files), "a.py").assignment.data == (
+        "data/1.csv",
+        "data/2.csv",
+    )
+
+
+def test_a_second_solution_that_visible_tests_use_is_not_shipped_unasked(tmp_path):
+    files = {
+        "a.py": "def twice(x):\n    return 2 * x\n",
+        "model.py": "def twice(number):\n    return number + number\n",
+        "test_a.py": "import a, model\ndef test_f(): assert a.twice(2) == model.twice(2)\n",
+    }
+    with pytest.raises(KitError, match=r"model\.py looks like a solution"):
+        draft_of(written(tmp_path, files), "a.py")
+    assert "model.py" in draft_of(tmp_path, "a.py", give=["model.py"]).public
+    assert "model.py" not in draft_of(tmp_path, "a.py", hide=["test_f"]).public
