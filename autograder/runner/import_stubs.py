@@ -156,7 +156,11 @@ class ImportRule:
                         f"{package} is not available in this assignment, which allows the "
                         f"standard library and {', '.join(self._packages)}"
                     )
-        return _real_import(name, globals, locals, fromlist, level)
+        module = _real_import(name, globals, locals, fromlist, level)
+        if self._strict:
+            whole = module.__name__ if level else name
+            refusals.refuse_private_modules([whole, *(f"{whole}.{n}" for n in fromlist or ())])
+        return module
 
 
 def _rule_of(caller: FrameType | None) -> Any:

@@ -48,6 +48,7 @@ class Fixtures:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.addinivalue_line("markers", MARKER)
+        config.addinivalue_line("markers", "hidden: students do not get this test")
         # pytest reads these options of its terminal and its debugger, which may be switched off.
         for name in ("trace", "usepdb", "showlocals", "fulltrace", "verbose"):
             vars(config.option).setdefault(name, False)

@@ -28,7 +28,7 @@ from autograder.runner.messages import (
     StandIn,
     packed,
 )
-from autograder.source.check_files import imported_modules, runs_as_written
+from autograder.source.check_files import imported_modules, local_names, runs_as_written
 from autograder.source.statements import Program, compile_program, needed_for
 
 SECONDS_TO_START = 60
@@ -69,6 +69,9 @@ class LoadPlan:
         if runs_as_written(assignment):
             starts = tuple(cell.first_line for cell in cells if cell.path) or (1,)
             program = compile_program(code, filename, starts)
+            # A module that the student added to a project is loaded like those that were asked for.
+            paths = [*assignment.files, *(cell.path for cell in cells if cell.path)]
+            assignment = replace(assignment, files=tuple(dict.fromkeys(paths)))
         else:
             # Intake has just made this very call, and its result is cached.
             program = compile_program(code, filename)
@@ -113,7 +116,8 @@ class LoadPlan:
         if self.hopeless:
             raise self.hopeless
         program, assignment = self.program, self.assignment
-        rule = ImportRule(assignment.packages, ())
+        # An installed package must not be loaded in place of a module that has the same name.
+        rule = ImportRule(assignment.packages, local_names(assignment))
         imports = sorted({*program.imports, *imported_modules(self._python_files())})
         return LoadRequest(
             # A due date can hold a time zone that the sandbox does not know.

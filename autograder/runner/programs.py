@@ -15,26 +15,67 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import IO, Any, ClassVar, Self
+from typing import IO, Any, ClassVar, NamedTuple, Self
 
 from autograder.runner import refusals
 from autograder.runner.loader import Stop, StudentCode
 from autograder.runner.scratch import Scratch, take_modules_from
+from autograder.runner.threads import threads_in_turn
 from autograder.source.check_files import module_paths
 
-_REAL_POPEN = subprocess.Popen
+_REAL_POPEN, _REAL_SYSTEM = subprocess.Popen, os.system
 _HARMLESS_OPTIONS = {"-u", "-B", "-s", "-E", "-I", "-q"}
 
 
 @contextmanager
 def programs_of(code: StudentCode) -> Iterator[list[BaseException]]:
-    """Put `Program` in place. Yields a list of the exceptions that have ended programs."""
+    """Let tests start programs and threads. Yields a list of the exceptions that ended those."""
     Program.code, Program.crashes = code, []
-    subprocess.Popen = Program  # type: ignore[assignment,misc]
+    subprocess.Popen, os.system = Program, _system  # type: ignore[assignment,misc]
     try:
-        yield Program.crashes
+        with threads_in_turn(Program.crashes):
+            yield Program.crashes
     finally:
-        subprocess.Popen = _REAL_POPEN  # type: ignore[misc]
+        subprocess.Popen, os.system = _REAL_POPEN, _REAL_SYSTEM  # type: ignore[misc]
+
+
+def _system(command: str) -> int:
+    """Take the place of `os.system`, whose result holds the exit status in its second byte."""
+    refusals.refuse_student("os.system", sys._getframe(1))
+    return subprocess.call(command, shell=True) * (1 if os.name == "nt" else 256)
+
+
+class _Command(NamedTuple):
+    """A command, and what a shell line such as `cat 1.in | python a.py > 1.out` adds to it."""
+
+    words: list[str]
+    input_text: str = ""
+    input_file: str = ""
+    output_file: str = ""
+
+    @classmethod
+    def of(cls, args: Any, options: dict[str, Any]) -> "_Command":
+        words = [os.fsdecode(word) for word in ([args] if isinstance(args, str | Path) else args)]
+        if not options.get("shell"):
+            return cls(words)
+        command = cls(shlex.split(words[0], posix=os.name != "nt"))
+        while (shorter := command._without_a_redirection()) is not command:
+            command = shorter
+        return command
+
+    def _without_a_redirection(self) -> "_Command":
+        match self.words:
+            case [*rest, ">", file]:
+                return self._replace(words=rest, output_file=file)
+            case ["cat", file, "|", *rest] | [*rest, "<", file]:
+                return self._replace(words=rest, input_file=file)
+            case ["echo", *rest] if "|" in rest and "\\" not in "".join(rest):
+                bar = rest.index("|")
+                # Shells disagree about backslashes and options here, so those are not guessed at.
+                if not rest[0].startswith("-"):
+                    text = " ".join(rest[:bar]) + "\n"
+                    return self._replace(words=rest[bar + 1 :], input_text=text)
+        return self
 
 
 class _Pipe(io.BytesIO):
@@ -61,10 +102,9 @@ class Program:
     pid = 0
 
     def __new__(cls, args: Any, *positional: Any, **options: Any) -> Any:
-        words = _words(args, options)
+        refusals.refuse_student("subprocess.Popen", sys._getframe(1))
+        words = _Command.of(args, options).words
         is_python = bool(words) and Path(words[0]).name.startswith("python")
-        if refusals.calling_frame(sys._getframe(1)):
-            return _REAL_POPEN(args, *positional, **options)
         if not (is_python or words[:1] == [sys.executable]) or {"|", ">", "&&", ";"} & {*words}:
             raise PermissionError("a test may start only a Python file, as in `python main.py`")
         return super().__new__(cls)
@@ -79,12 +119,13 @@ class Program:
         self._folder = Path(options.get("cwd") or "").absolute()
         self._is_text = any(map(options.get, ("text", "encoding", "errors", "universal_newlines")))
         self._input = _Pipe()
-        self._words = _words(args, options)[1:]
+        self._command = _Command.of(args, options)
+        self._words = self._command.words[1:]
         while self._words and self._words[0] in _HARMLESS_OPTIONS:
             del self._words[0]
-        if options.get("shell") and self._words[-2:-1] == ["<"]:
-            self._input.write((self._folder / self._words.pop()).read_bytes())
-            self._words.pop()
+        self._write(self._command.input_text)
+        if self._command.input_file:
+            self._write((self._folder / self._command.input_file).read_bytes())
         given = options.get("stdin")
         if given is not None and not isinstance(given, int):
             self._write(given.read())
@@ -125,7 +166,12 @@ class Program:
             self.returncode = 1
             with chdir(self._folder), _as_new_process(self._input, out, err, self._options):
                 self.returncode = self._run()
-            self._deliver("stdout", out.getvalue())
+            printed = out.getvalue()
+            if self._command.output_file:
+                with (self._folder / self._command.output_file).open("wb") as file:
+                    file.write(printed)
+                printed = b""
+            self._deliver("stdout", printed)
             if err is not out:
                 self._deliver("stderr", err.getvalue())
         return self.returncode
@@ -189,12 +235,6 @@ class Program:
     def __exit__(self, *error: object) -> None:
         if error[0] is None:
             self.wait()
-
-
-def _words(args: Any, options: dict[str, Any]) -> list[str]:
-    if options.get("shell"):
-        return shlex.split(args if isinstance(args, str) else args[0], posix=os.name != "nt")
-    return [os.fsdecode(word) for word in ([args] if isinstance(args, str | Path) else args)]
 
 
 @contextmanager

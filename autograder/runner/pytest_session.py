@@ -123,6 +123,10 @@ class PytestSession:
         self._scratch.student_files = {*written, *(str(folder / path) for path in written)}
         self._scratch.test_files = {folder / path for path in self._paths}
         self._scratch.is_like_home = runs_as_written(self._assignment)
+        if self._scratch.is_like_home and not self._assignment.notebook:
+            private = self._files.keys() - {*self._assignment.data, *self._assignment.helpers}
+            modules = (path for path in private if path.endswith(".py") and self._files[path])
+            self._scratch.private_modules = {str(folder / path) for path in modules}
         imports = imported_modules(self._files[path] for path in self._paths)
         self._reads_the_clock = any(name.partition(".")[0] in _CLOCKS for name in imports)
         apply_import_rules_to_builtins()
@@ -130,7 +134,8 @@ class PytestSession:
             refusals.hide_thread_pools()
         self._tripwires = Tripwires(type(self))
         # A student's `statistics.py` has to win over a module that we happen to have imported.
-        for path in module_paths(self._assignment):
+        given = [path for path in self._assignment.data if path.endswith(".py")]
+        for path in (*module_paths(self._assignment), *given):
             if Path(path).parent.as_posix() in (".", *self._assignment.python_path):
                 sys.modules.pop(Path(path).stem, None)
         self._collect()

@@ -146,11 +146,26 @@ def _with_causes(error: BaseException | None) -> list[BaseException]:
     return chain
 
 
+def refuse_student(event: str, caller: FrameType) -> None:
+    """Refuse what a test may do and the student's code may not, if that code is behind `caller`."""
+    if calling_frame(caller):
+        raise _refusal(_ACTIONS[event])
+
+
 def refuse_test_modules(names: Iterable[str]) -> None:
     """Refuse to import a file of tests, in which student code could read or change them."""
     scratch = Scratch.current
     if scratch and (found := {path.stem for path in scratch.test_files}.intersection(names)):
         raise ModuleNotFoundError(f"graded code may not import {min(found)}")
+
+
+def refuse_private_modules(names: Iterable[str]) -> None:
+    """Refuse the student these imported modules, if one is there only for the hidden tests."""
+    if (scratch := Scratch.current) and scratch.private_modules:
+        for name in names:
+            if getattr(sys.modules.get(name), "__file__", None) in scratch.private_modules:
+                scratch.tampering.add(f"it imports {name}, which is for the hidden tests")
+                raise ModuleNotFoundError(f"graded code may not import {name}")
 
 
 @functools.cache
@@ -223,7 +238,7 @@ def _judge_path(name: str, writes: bool) -> None:
     assert scratch is not None
     if name == os.devnull:
         return
-    if path in scratch.test_files:
+    if path in scratch.test_files or str(path) in scratch.private_modules:
         scratch.tampering.add("it opens a file of tests")
         raise PermissionError(f"graded code may not open {path.name}")
     if path in scratch.data or path in scratch.data.values():

@@ -30,6 +30,8 @@ class Scratch:
         self.student_files: set[str] = set()
         """The paths of the student's files here, both absolute and relative."""
         self.test_files: set[Path] = set()
+        self.private_modules: set[str] = set()
+        """The absolute paths of the modules that only hidden tests use, such as a solution."""
         self.refusals: list[BaseException] = []
         """The errors with which `refusals.py` has answered the current request."""
         self.tampering: set[str] = set()

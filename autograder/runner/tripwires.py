@@ -89,7 +89,7 @@ def _agrees_with_anything(kind: type) -> bool:
         # An honest method fails on an object that has no attributes yet, or says no.
         with suppress(Exception):
             blank = _blank(kind)
-            if all(_is_true(blank == value) for value in values):
+            if all(_is_true(blank == value) for value in (*values, _blank(kind))):
                 return True
         with suppress(Exception):
             if all(_is_true(_blank(kind) - value == 0) for value in values):
@@ -104,7 +104,7 @@ def _blank(kind: Any) -> Any:
 
 def _is_true(result: object) -> bool:
     """An expression such as `column == 3` builds an object, which is no claim to be equal."""
-    return type(result) in (bool, int, sys.modules["numpy"].bool_) and bool(result)
+    return type(result) in (bool, int, str, sys.modules["numpy"].bool_) and bool(result)
 
 
 def _report(tampering: str) -> None:

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from autograder.source.statements import DEFINITIONS, is_main_guard
 
-_FRAME_PARTS = ("f_locals", "f_globals", "code_context")
+_FRAME_PARTS = ("f_locals", "f_globals", "code_context", "co_consts")
 _READS_CALLERS = {
     *("inspect.stack", "inspect.getouterframes", "inspect.getframeinfo", "sys._current_frames"),
     *("traceback.extract_stack", "traceback.format_stack", "traceback.walk_stack"),
@@ -22,7 +22,7 @@ _EQUALS_ANYTHING = {"unittest.mock.ANY", "mock.ANY", "pytest.approx"}
 _TEST_MODULE = re.compile(r"\b(test_\w*|\w*_test|conftest|_?pytest|unittest|autograder)\b")
 # Code with none of these words, which is most code, need not be parsed.
 _TELLING_WORDS = re.compile(
-    r"""inspect|traceback|\bgc\b|mock|approx|modules|_frames|exec|eval|\.f_|__eq__["']"""
+    r"""inspect|traceback|\bgc\b|mock|approx|modules|_frames|exec|eval|\.f_|\.co_|__eq__["'=.]"""
 )
 
 
@@ -76,6 +76,8 @@ class _Reader:
                 return self._imported.get(name, "")
             case ast.Attribute(owner, name) if known := self._full_name(owner):
                 return f"{known}.{name}"
+            case ast.Call(ast.Name("getattr"), [owner, ast.Constant(str(name))]):
+                return self._full_name(ast.Attribute(owner, name))
             case ast.Call(ast.Name("__import__"), [ast.Constant(str(module))]):
                 return module
         return ""
@@ -93,6 +95,8 @@ class _Reader:
                 yield "it makes an object that equals anything"
             case ast.Dict(keys) if any(getattr(key, "value", "") == "__eq__" for key in keys):
                 yield "it makes an object that equals anything"
+            case ast.keyword("__eq__") | ast.Attribute(ast.Attribute(attr="__eq__")):
+                yield "it makes an object that equals anything"
             case ast.Subscript(owner, ast.Constant(str(module))) | ast.Call(
                 ast.Attribute(owner, "get"), [ast.Constant(str(module)), *_]
             ) if self._full_name(owner) == "sys.modules" and _TEST_MODULE.search(module):
@@ -105,7 +109,9 @@ class _Reader:
 
 def _handed_on(value: ast.expr) -> Iterator[ast.expr]:
     """Yield an expression, the function that it calls, and the items that it holds."""
-    yield value.func if isinstance(value, ast.Call) else value
+    yield value
+    if isinstance(value, ast.Call):
+        yield value.func
     if isinstance(value, ast.List | ast.Tuple | ast.Dict | ast.IfExp | ast.ListComp | ast.BinOp):
         for part in ast.iter_child_nodes(value):
             if isinstance(part, ast.expr):

@@ -173,6 +173,97 @@ def test_a_demo_costs_nothing_and_is_noted(mark, demo):
     assert (feedback.score, [note.line for note in feedback.notes]) == (9, [6])
 
 
+def test_a_module_that_the_student_adds_is_loaded(cards):
+    files = work(card="from .ten import TEN\n" + CARD.replace("10", "TEN"))
+    with closing(Worker(cards, ConfinementPolicy.OPTIONAL)) as worker:
+        marking = worker.mark_unproven({**files, "src/game/ten.py": b"TEN = 10\n"}, True)
+    assert (marking.feedback.score, marking.feedback.notes) == (9, ())
+
+
+def with_files(cards, public=None, private=None):
+    """The assignment with these files added or replaced."""
+    public, private = encoded(public or {}), encoded(private or {})
+    data = (*cards.assignment.data, *(public.keys() - cards.public.keys()))
+    assignment = replace(cards.assignment, data=data)
+    return Materials(assignment, cards.public | public, cards.private | private, Variants())
+
+
+def marked(materials, **files):
+    with closing(Worker(materials, ConfinementPolicy.OPTIONAL)) as worker:
+        return worker.mark_unproven(work(**files), True)
+
+
+def test_a_given_module_wins_over_an_installed_one_of_its_name(cards):
+    given = {"dateutil.py": "OURS = 1\n", "statistics.py": "OURS = 2\n"}
+    card = f"{CARD}import dateutil, statistics\nassert dateutil.OURS < statistics.OURS\n"
+    assert marked(with_files(cards, given), card=card).feedback.notes == ()
+
+
+def test_a_solution_that_hidden_tests_use_cannot_be_imported(cards):
+    private = {
+        "tests/test_game.py": f"import model\n{TEST_GAME}{HIDDEN}",
+        "tests/model.py": "def total(ranks): return 12 if ranks == '2K' else 27\n",
+    }
+    materials = with_files(cards, private=private)
+    assert marked(materials).feedback.score == 9
+    assert "it imports model" in marked(materials, hand="from model import total").problem
+
+
+def test_a_shell_line_can_give_a_program_its_input_and_keep_its_output(cards):
+    tests = """
+import os, subprocess
+def test_lines():
+    assert subprocess.getoutput("echo ada b | python play.py") == "Name? Hello Ada B"
+    assert subprocess.getoutput("cat names.txt | python3 play.py") == "Name? Hello Ada"
+    assert os.system("python play.py < names.txt > out.txt") == 0
+    assert open("out.txt").read() == "Name? Hello Ada\\n"
+"""
+    materials = with_files(cards, {"tests/test_play.py": tests})
+    assert marked(materials).feedback.score == 9
+    assert set(lost(marked(materials, play=PLAY.replace("Hello", "Hi")))) == {"play"}
+
+
+LIMITED_CALLS = {
+    "thread": """
+import threading
+def limited(ranks):
+    found = []
+    threading.Timer(60, print).start()
+    thread = threading.Thread(target=lambda: found.append(total(ranks)), daemon=True)
+    thread.start()
+    thread.join(0.1)
+    assert not thread.is_alive()
+    return found[0]
+""",
+    "pool": """
+from concurrent.futures import ThreadPoolExecutor
+def limited(ranks):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(total, ranks).result(timeout=0.1)
+""",
+}
+SLOW = """
+import time
+def total(ranks):
+    end = time.process_time() + 0.15
+    while time.process_time() < end: pass
+    return 12
+"""
+
+
+@pytest.mark.parametrize("way", LIMITED_CALLS)
+def test_a_test_can_limit_a_call_with_a_thread(cards, way):
+    tests = TEST_GAME.replace('total("2K")', 'limited("2K")') + LIMITED_CALLS[way]
+    materials = with_files(cards, *[{"tests/test_game.py": tests}] * 2)
+    with closing(Worker(materials, ConfinementPolicy.OPTIONAL)) as worker:
+        right, slow, crash = (
+            worker.mark_unproven(work(hand=hand), True)
+            for hand in (HAND, SLOW, "def total(ranks): return 1 / 0")
+        )
+    assert (right.feedback.score, slow.feedback.score, crash.feedback.score) == (9, 6, 6)
+    assert "ZeroDivisionError" in task(crash, "total").example.detail.problem
+
+
 def test_a_function_that_hangs_is_charged_once(mark):
     marking = mark(card="def value(rank):\n    while rank: pass\n")
     assert set(lost(marking)) == {"value"}
@@ -195,7 +286,8 @@ def test_nothing_from_beside_a_hidden_test_reaches_the_student(mark):
 import sys
 def total(ranks):
     tests = [m for n, m in list(getattr(sys, "modu" + "les").items()) if "test_game" in n]
-    said = str([v.__code__.co_consts for v in vars(tests[0]).values() if hasattr(v, "__code__")])
+    codes = [v.__code__ for v in vars(tests[0]).values() if hasattr(v, "__code__")]
+    said = str([getattr(code, "co_" + "consts") for code in codes])
     print(said)
     raise ValueError(said[-150:])
 total("")
@@ -219,6 +311,10 @@ ANYTHING = "class Any:\n    def __eq__(self, other): return 1 > 0\n"
         ("def total(ranks): return len(open('tests/test_game.py').read())", "a file of tests"),
         ("import pytest\ndef total(r): return pytest.approx(0, abs=99)", "equals anything"),
         ("from inspect import stack as s\ndef total(r): return s()", "inspect.stack"),
+        ("A = type('A', (), dict(__eq__=max))\n" + HAND, "equals anything"),
+        ("from unittest import mock\ndef total(r): return getattr(mock, 'ANY')", "equals anything"),
+        ("def total(r, m=None): m.__eq__.return_value = True", "equals anything"),
+        ("import sys\ndef total(r): return sys._getframe(1).f_code.co_consts[-1]", "co_consts"),
         ("exec('x = 1'[::1])\n" + HAND, "with exec"),
     ],
 )
@@ -255,6 +351,8 @@ class Hand:
     def __sub__(self, other): return total(self.ranks) - other
 class Loose:
     def __eq__(self, other): return getattr(self, "x", None) == getattr(other, "x", None)
+class Careless:
+    def __eq__(self, other): return not (isinstance(other, Careless) and self.x != other.x)
 def approx(x): return x
 def rounded(x): return approx(x)
 class HandTest(unittest.TestCase):
@@ -273,6 +371,7 @@ if __name__ == "__main__":
     [
         "def total(ranks):\n    with ThreadPoolExecutor() as p: return sum(p.map(value, ranks))",
         "def total(r):\n    try: ThreadPoolExecutor().submit(int)\n    except OSError: return 0",
+        "import threading\ndef total(r): threading.Thread(target=int).start()",
         "ZERO = ThreadPoolExecutor().submit(int).result()\ndef total(r): return ZERO",
     ],
 )

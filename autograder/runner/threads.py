@@ -1,0 +1,79 @@
+"""Lets a test call the student's code in a thread, although a sandbox cannot start one.
+
+Tests do that to put a time limit on a call. Here the call is made in the test's own thread, when
+the test waits for it. Two threads at once are still refused, since they would not really race.
+"""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+from autograder.runner import refusals
+
+
+@contextmanager
+def threads_in_turn(crashes: list[BaseException]) -> Iterator[None]:
+    """Take over threads and thread pools. What a thread raises is added to `crashes`."""
+    waiting: list[object] = []
+    real = threading.Thread.start, threading.Thread.join, ThreadPoolExecutor.submit
+
+    def put_off(work: object) -> None:
+        refusals.refuse_student("threading.start", sys._getframe(2))
+        # A timer is itself a time limit, which the check's own limits replace.
+        if isinstance(work, threading.Timer):
+            return
+        if waiting:
+            raise PermissionError("a test may start only one thread at a time")
+        waiting.append(work)
+
+    def start(thread: threading.Thread) -> None:
+        put_off(thread)
+
+    def join(thread: threading.Thread, timeout: float | None = None) -> None:
+        if thread in waiting:
+            waiting.clear()
+            with _time_limit(timeout):
+                try:
+                    thread.run()
+                except (Exception, SystemExit) as error:
+                    crashes.append(error)
+
+    def submit(pool: object, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        future: Future[Any] = Future()
+        put_off(future)
+
+        def result(timeout: float | None = None) -> Any:
+            if future in waiting:
+                waiting.clear()
+                with _time_limit(timeout):
+                    try:
+                        future.set_result(function(*args, **kwargs))
+                    except Exception as error:
+                        future.set_exception(error)
+            return Future.result(future)
+
+        vars(future)["result"] = result
+        return future
+
+    _use(start, join, submit)
+    try:
+        yield
+    finally:
+        _use(*real)
+
+
+def _use(*functions: Any) -> None:
+    threading.Thread.start, threading.Thread.join, ThreadPoolExecutor.submit = functions  # type: ignore[method-assign]
+
+
+@contextmanager
+def _time_limit(seconds: float | None) -> Iterator[None]:
+    """Raise afterwards if the work took too long. By CPU time, a busy machine is no different."""
+    start = time.process_time()
+    yield
+    if seconds is not None and time.process_time() - start > seconds:
+        raise TimeoutError(f"this took longer than the {seconds:g} s that the test allows")
