@@ -12,6 +12,7 @@ from autograder.files import write_whole
 from autograder.gradebook.store import Gradebook
 from autograder.layout import UPLOADING, source_digest
 from autograder.lms.download import Download
+from autograder.lms.roster import Roster
 from autograder.lms.upload import withdrawn_marks, write_upload
 from autograder.lms.upload_history import UploadHistory
 from autograder.model.assignment import Assignment
@@ -76,7 +77,7 @@ def renew_upload(
         earlier.rename(folder)
         return record.steps
     if not record.digest:
-        _learn_comments(record.history, earlier, assignment)
+        _learn_last_upload(record.history, earlier, assignment, download.roster)
     discard_upload(out)
     # The folder gets its name only when it is whole, so marks never go up without their feedback.
     unfinished.mkdir()
@@ -111,12 +112,15 @@ def _write_record(out: Path, record: _Record) -> None:
     write_whole(out / _RECORD_FILE, json.dumps(asdict(record)))
 
 
-def _learn_comments(history: UploadHistory, earlier: Path, assignment: Assignment) -> None:
-    """Read the comments of the last upload, where there is no record of it."""
+def _learn_last_upload(
+    history: UploadHistory, earlier: Path, assignment: Assignment, roster: Roster
+) -> None:
+    """Read the grades and comments of the last upload, where there is no record of it."""
     for path in earlier.glob("grades.*"):
         with suppress(KitError):
-            cells = (cell for row in read_table(path).rows for cell in row)
-            history.add_comments_in(cells, assignment)
+            rows = read_table(path).rows
+            history.add_comments_in((cell for row in rows for cell in row), assignment)
+            history.add_grades_in(rows, roster)
 
 
 def _digest(*inputs: object) -> str:

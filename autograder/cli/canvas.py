@@ -78,16 +78,15 @@ def publish(
     from autograder.authoring.verify import require_full_marks
     from autograder.lms.canvas.client import connect
     from autograder.lms.canvas.connection import course_address
-    from autograder.lms.canvas.package import late_policy_step
+    from autograder.lms.canvas.package import late_policy_step, with_canvas_policy
     from autograder.lms.canvas.publish import apply_publishing, folder_of, plan_publishing
 
     course = find_course()
     materials, address = course.materials(name), course_address(url)
     require_full_marks(materials)
     with resumable(), connect(address) as client:
-        plan = plan_publishing(
-            client, materials, web_page_if(web, course, name), usage_rights or ""
-        )
+        shown = with_canvas_policy(materials)
+        plan = plan_publishing(client, shown, web_page_if(web, course, shown), usage_rights or "")
         can_open = not any(file.locked for file in plan.files)
         if changes := [f"  {change}" for change in plan.changes]:
             say(f"In {address.site}/courses/{address.course}:", *changes)

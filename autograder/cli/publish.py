@@ -7,7 +7,7 @@ import typer
 
 from autograder.cli.arguments import Name
 from autograder.cli.terminal import say, shortened, wrapped
-from autograder.course import Course, find_course
+from autograder.course import Course, Materials, find_course
 from autograder.lms import NAMES, lms_named
 from autograder.model.errors import KitError
 
@@ -51,7 +51,10 @@ def publish(
 
     require_full_marks(materials)
     folder = folder or shortened(course.build / target)
-    steps = lms_named(target).publish(materials, folder, web_page_if(web, course, name))
+    from autograder.lms.canvas.package import with_canvas_policy
+
+    shown = with_canvas_policy(materials) if target == "canvas" else materials
+    steps = lms_named(target).publish(materials, folder, web_page_if(web, course, shown))
     if target == "nbgrader":
         say("\n".join(steps))
         return
@@ -63,10 +66,10 @@ def publish(
             say(f"     {row}")  # Not wrapped, so that a value can be copied whole.
 
 
-def web_page_if(wanted: bool, course: Course, name: str) -> bytes:
+def web_page_if(wanted: bool, course: Course, materials: Materials) -> bytes:
     """Build the assignment's web page if --web asked for it. Otherwise return no bytes."""
     if not wanted:
         return b""
     from autograder.web import web_page
 
-    return web_page(course.materials(name), course.root.name)
+    return web_page(materials, course.root.name)

@@ -51,8 +51,8 @@ class Lms:
     """Its ids are numbers that never start with a zero."""
     deducts_lateness: bool = False
     """It takes its own late penalty off work that was handed in there, so the kit must not."""
-    keeps_staff_grades: bool = False
-    """The upload leaves alone a grade that staff typed there, rather than warn and replace it."""
+    gives_own_zeros: bool = True
+    """It can give 0 for missing work by itself, so the upload does not take a 0 for staff's."""
     times_in_roster: bool = False
     """The roster, not the download, says when work came in and whether it is a draft."""
     listing_root: Callable[[Path], Path] = Path

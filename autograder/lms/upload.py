@@ -229,7 +229,8 @@ def _compare_with_lms(
         overrules = standing.override_reason and (
             grade_in_comment(entry, assignment, full) != float(row.grade)
         )
-        if by_staff and lms.keeps_staff_grades and not overrules:
+        may_be_automatic = lms.gives_own_zeros and entry.grade == 0
+        if by_staff and not overrules and not may_be_automatic:
             kept.append(named(standing, f"{points(entry.grade)} there, {row.grade} here"))
             left_out[_STAFF_GRADE].append(standing)
             history.with_marks.pop(entry.student, None)
@@ -245,6 +246,8 @@ def _compare_with_lms(
             "`override` in adjustments.csv. To send the kit's mark, clear the grade there and "
             "download the roster again."
         )
+    if kept and lms.deducts_lateness:
+        notes[-1] += f" A grade that {lms.label} lowered for lateness looks the same to the kit."
     if by_hand:
         notes.append(
             f"The upload REPLACES grades in {lms.label} that did not come from the kit: "

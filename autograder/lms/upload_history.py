@@ -6,12 +6,13 @@ know which of those it put there itself. It never learns whether a file was real
 
 import html
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from autograder.lms.roster import RosterEntry
+from autograder.lms.roster import Roster, RosterEntry
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
+from autograder.tables import number
 
 END_OF_COMMENT = "(End of the automatic feedback.)"
 
@@ -46,6 +47,16 @@ class UploadHistory:
         for cell in cells:
             if ours := _our_part(cell, assignment):
                 self.add_comment(_plain(ours[0]))
+
+    def add_grades_in(self, table: Sequence[Sequence[str]], roster: Roster) -> None:
+        """Learn the kit's grades from an upload that this history lacks. Row 0 is headings."""
+        students = {entry.cells: entry.student for entry in roster.entries}
+        for cells in table[1:]:
+            row = dict(zip(table[0], cells, strict=False))
+            student = students.get(tuple(row.get(heading, "") for heading in roster.headings))
+            grade = number(row.get(roster.grade_heading, ""))
+            if student and grade is not None:
+                self.add_grade(student, grade)
 
     def is_staff_grade(self, entry: RosterEntry, assignment: Assignment, full: float) -> bool:
         """Whether the LMS holds a grade for this student that no upload of the kit's gave."""

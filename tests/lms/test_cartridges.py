@@ -9,6 +9,8 @@ import pytest
 from lxml import etree, html
 
 from autograder.authoring.leaks import leak_findings
+from autograder.authoring.release import release_zip
+from autograder.lms import publishing
 from autograder.lms.canvas.package import canvas_cartridge
 from autograder.lms.publishing import content_cartridge, lms_handout
 from autograder.model.assignment import LatePolicy
@@ -152,3 +154,22 @@ def test_students_can_read_the_late_policy(autograder, course, lms):
     cost = "each day or part of a day costs 10% of the full mark (2 of 20 points)"
     assert any(cost.encode() in content for package in files for content in package.values())
     assert (cost in run.text) == (lms in ("blackboard", "brightspace"))
+
+
+@pytest.mark.parametrize(("lms", "is_promised"), [("canvas", False), ("moodle", True)])
+def test_no_handout_promises_what_canvas_cannot_apply(
+    autograder, course, monkeypatch, lms, is_promised
+):
+    monkeypatch.setattr(publishing, "release_zip", release_zip)  # Not the one built beforehand.
+    with (course / "assignments/perceptron/assignment.toml").open("a") as spec:
+        spec.write("\n[late]\ndue = 2027-03-04T12:00:00Z\npercent_per_day = 10\n")
+        spec.write("grace_minutes = 15\nmax_percent = 30\n")
+    run = autograder("publish", "perceptron", "--lms", lms)
+    (package,) = (course / "build" / lms).iterdir()
+    files = list(unzipped(package.read_bytes()).values())
+    (release,) = (content for content in files if content.startswith(b"PK"))
+    handout = unzipped(release)["perceptron/handout.html"]
+    for text in (b"".join(files), handout):
+        assert b"costs 10%" in text
+        assert (b"15 minutes late" in text) == (b"up to 30% in all" in text) == is_promised
+    assert ("leave them out" in run.text) != is_promised

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from autograder.classrun.upload import _learn_last_upload
 from autograder.lms.upload import withdrawn_marks
 from autograder.lms.upload_history import UploadHistory
 from autograder.model.standing import Standing, Status
@@ -117,22 +118,59 @@ def test_a_withdrawn_mark_is_named_without_a_roster(send):
     assert note.endswith("for: Sam Okafor (id 4, given 50).")
 
 
+GRADE_CELLS = {
+    "canvas": ("4.50,,", "4.50,{},"),
+    "blackboard": ("Yes,,Needs Grading", "Yes,,{}"),
+    "brightspace": ("Sam,,", "Sam,{},"),
+}
+
+
+@pytest.fixture(params=GRADE_CELLS)
+def send_over(request, read, upload):
+    """Upload 50 for Sam Okafor over a grade in another LMS. Returns his rows, and the upload."""
+    files, roster, _ = CLASSES[request.param]
+    empty, filled = GRADE_CELLS[request.param]
+
+    def send_over(grade, history, **changes):
+        download = read(files, roster.replace(empty, filled.format(grade), 1))
+        first, *others = standings_of(download)
+        sent = upload(download, [replace(first, **changes), *others], history)
+        sent.roster = download.roster
+        return [
+            row for row in sent.rows if first.student in row or f"#{first.student}" in row
+        ], sent
+
+    return send_over
+
+
 @pytest.mark.parametrize(
-    ("lms", "empty", "filled"),
+    ("grade", "changes", "is_sent", "note"),
     [
-        ("canvas", "4.50,,", "4.50,{},"),
-        ("blackboard", "Yes,,Needs Grading", "Yes,,{}"),
-        ("brightspace", "Sam,,", "Sam,{},"),
+        (25, {}, True, r"the kit's earlier grades for: .*Okafor.*25 -> 50"),
+        (40, {}, False, r"leaves them alone: .*Okafor.*40 there, 50 here"),
+        (0, {}, True, r"did not come from the kit: .*Okafor.*0 -> 50"),
+        (40, {"override_reason": "Agreed"}, True, r"not come from the kit: .*Okafor.*40 -> 50"),
     ],
 )
-def test_other_lmss_single_out_a_grade_that_is_not_the_kits(read, upload, lms, empty, filled):
-    files, roster, (student, *_) = CLASSES[lms]
+def test_other_lmss_keep_a_typed_grade_unless_it_is_0(send_over, grade, changes, is_sent, note):
     history = UploadHistory()
-    history.add_grade(student, 25)
-    for grade, words in ((40, "did not come from the kit"), (25, "the kit's earlier grades for")):
-        download = read(files, roster.replace(empty, filled.format(grade), 1))
-        steps = upload(download, history=history).steps
-        assert re.search(rf"{words}: [^(]*Okafor[^(]* \(id {student}, {grade} -> 50\)", steps)
+    send_over("", history, score=10)
+    for _ in range(2):
+        rows, sent = send_over(grade, history, **changes)
+        assert ["50" in row for row in rows] == ([True] if is_sent else [])
+        assert re.search(note, sent.steps)
+
+
+def test_the_grades_of_an_upload_with_no_record_are_learnt_from_its_file(send_over):
+    _, earlier = send_over("", UploadHistory(), score=10)
+    history = UploadHistory()
+    _learn_last_upload(history, earlier.folder, ASSIGNMENT, earlier.roster)
+    [row], _ = send_over(25, history)
+    assert "50" in row
+
+
+def test_a_zero_typed_in_moodle_stays(send):
+    assert send("0.00").row is None
 
 
 def test_nobody_is_told_to_clear_a_grade_that_staff_typed(send):

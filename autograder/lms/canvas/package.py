@@ -1,6 +1,7 @@
 """A Common Cartridge 1.3, which Canvas imports as a gradable assignment."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
 
@@ -31,12 +32,21 @@ _CANVAS_NAMESPACE = "http://canvas.instructure.com/xsd/cccv1p0"
 def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterator[str]:
     assignment = materials.assignment
     path = folder / f"{assignment.name}.imscc"
-    write_whole(path, canvas_cartridge(assignment, lms_handout(materials, web_page)))
+    shown = with_canvas_policy(materials)
+    write_whole(path, canvas_cartridge(shown.assignment, lms_handout(shown, web_page)))
     yield "In the Canvas course, open Settings, then Import Course Content."
     yield f'Choose "Common Cartridge 1.x Package", pick {path}, keep "All content" and import.'
     dates = "check the due date" if assignment.late else "set a due date"
     yield f'Under Assignments, open "{assignment.title}", {dates} and press Publish.'
     yield from late_policy_step(assignment)
+
+
+def with_canvas_policy(materials: Materials) -> Materials:
+    """Drop the parts of the late policy that Canvas cannot apply, so no handout promises them."""
+    if (policy := materials.assignment.late) is None:
+        return materials
+    policy = replace(policy, grace_minutes=0, max_percent=100)
+    return replace(materials, assignment=replace(materials.assignment, late=policy))
 
 
 def late_policy_step(assignment: Assignment) -> list[str]:
@@ -50,8 +60,8 @@ def late_policy_step(assignment: Assignment) -> list[str]:
     )
     if policy.grace_minutes or policy.max_percent < 100:
         step += (
-            " The page also states `grace_minutes` or `max_percent`, which Canvas cannot apply. "
-            "Take them out of [late] and publish again, or correct those grades by hand."
+            " Canvas cannot apply `grace_minutes` or `max_percent`, so the page and the handout "
+            "leave them out."
         )
     return [step]
 

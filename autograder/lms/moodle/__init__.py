@@ -12,6 +12,6 @@ LMS = Lms(
     download.bundles,
     RosterFormat("Moodle's grading worksheet", is_roster, read_roster, write_upload),
     has_serial_ids=True,
-    keeps_staff_grades=True,
+    gives_own_zeros=False,
     times_in_roster=True,
 )
