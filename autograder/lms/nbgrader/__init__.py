@@ -35,7 +35,7 @@ def notebook_name(assignment: Assignment) -> str:
 
 
 def submitted_folder(path: Path) -> Path:
-    """Narrow a course to its submitted/ folder. Any other path stays as it is."""
+    """Return the submitted/ folder if `path` is an nbgrader course, and otherwise `path`."""
     is_course = (path / SUBMITTED).is_dir() and any((path / p).exists() for p in _COURSE_PARTS)
     return path / SUBMITTED if is_course else path
 
@@ -63,6 +63,7 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
         if any(file.name.startswith(f"{top}{folder}/") for file in theirs):
             found.append(_bundle(top[:-1], inside(f"{top}{folder}/", theirs), context))
         elif top.endswith("/") and theirs[0].name == top and not theirs[0].is_folder:
+            # The student's folder could not be read. This makes their work need attention.
             found.append(plain.bundle_for(top[:-1], theirs, context))
         elif top.endswith("/"):
             without.append(top[:-1])
@@ -95,10 +96,8 @@ def _bundle(student: str, files: Sequence[HandedInFile], context: Context) -> Bu
     )
     try:
         stamps = [decoded(file.read()).strip() for file in files if file.name == TIMESTAMP_FILE]
-        return replace(
-            bundle,
-            submitted_at=stamped_time(stamps[0], context.assignment) if any(stamps) else None,
-        )
+        time = stamped_time(stamps[0], context.assignment) if any(stamps) else None
+        return replace(bundle, submitted_at=time)
     except (NeedsAttention, ValueError, LookupError, OverflowError, OSError):
         problem = (
             f"{TIMESTAMP_FILE} is not a time such as 2027-03-04 21:07:55 UTC. Correct it, or "

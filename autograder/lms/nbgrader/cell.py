@@ -1,4 +1,4 @@
-"""What the cells of a notebook in an nbgrader course call. It is public, and holds no secret.
+"""The functions that a notebook's check cells call in an nbgrader course. Students get this file.
 
 For a student, a check cell runs the visible checks. Under `nbgrader autograde` it has the saved
 work marked by the grader in the course's private folder, and tells nbgrader its task's score.
@@ -58,7 +58,7 @@ def check(task: str) -> float | None:
 
 
 def draw(module_name: str) -> None:
-    """Plots carry no marks, so nbgrader need not wait for them."""
+    """Draw plots for a student. Under nbgrader they are skipped, since they carry no marks."""
     if _MODE not in os.environ:
         notebook.draw(module_name)
 
@@ -93,7 +93,10 @@ def _marking() -> dict[str, Any]:
 
 @cache
 def _no_mark(cause: str) -> float:
-    """A score above the maximum makes nbgrader report this submission, and go on to the next."""
+    """Tell staff the cause, and return a score above any maximum.
+
+    nbgrader then stores no mark, reports this submission, and goes on to the next.
+    """
     try:
         # Under ipykernel, this is the terminal of nbgrader itself.
         terminal = sys.stderr.fileno()
@@ -119,7 +122,7 @@ def cell_reports(feedback: Feedback) -> dict[str, str]:
 
 
 def _mark_folder(folder: Path) -> dict[str, Any]:
-    """Return only what a student may see, since all of it can end up in nbgrader's feedback."""
+    """Mark the work in `folder`. The result may reach the student, so it holds nothing hidden."""
     # Only the private copy of the kit has these.
     from autograder.course import Course
     from autograder.grading.pool import Job, mark_all

@@ -154,7 +154,7 @@ def _not_generated(assignment: Assignment, folder: Path, fact: str) -> KitError:
 
 
 def _notebook(book: Any, assignment: Assignment, folder: Path) -> Any:
-    """Find our notebook: in the assignment that has our name, or else the only one so called."""
+    """Find our notebook by its name. Of several, take the one in the assignment of our name."""
     name = notebook_name(assignment)
     found = [n for entry in book.assignments for n in entry.notebooks if n.name == name]
     found = [n for n in found if n.assignment.name == assignment.name] or found
@@ -183,7 +183,7 @@ def _cells(notebook: Any, assignment: Assignment, folder: Path) -> dict[str, Any
 
 
 def _is_known(course: _Course, student: str, enrolled: set[str]) -> bool:
-    # An id can come from a file's name, and is about to become a folder's.
+    # The id will be used as a folder's name, so it must not lead to another folder.
     if Path(student).name != student or student == "..":
         return False
     submitted = course.folder(course.directory.submitted_directory, student)
@@ -192,9 +192,13 @@ def _is_known(course: _Course, student: str, enrolled: set[str]) -> bool:
 
 def _flag(course: _Course, submission: Any) -> None:
     """Leave an earlier mark, but have the formgrader show that it needs looking at."""
+    if submission is None:
+        return
     ours = {cell.name for cell in course.cells.values()}
-    for notebook in submission.notebooks if submission else ():
-        for grade in notebook.grades if notebook.name == course.notebook.name else ():
+    for notebook in submission.notebooks:
+        if notebook.name != course.notebook.name:
+            continue
+        for grade in notebook.grades:
             if grade.name in ours and grade.manual_score is None:
                 grade.needs_manual_grade = True
     course.book.db.commit()
@@ -239,9 +243,10 @@ def _write(course: _Course, assignment: Assignment, standing: Standing, marks: C
 
 
 def _timestamp(assignment: Assignment, time: datetime, file: Path) -> datetime:
-    """The formgrader hides a mark unless its time is what nbgrader itself reads in the file.
+    """Return the time of submission as nbgrader itself reads it from timestamp.txt.
 
-    The two readings differ for a zone such as -0500, which nbgrader takes for seconds.
+    The formgrader hides a mark with any other time. nbgrader's reading differs from ours for a
+    zone such as -0500, which it takes for seconds.
     """
     from nbgrader.utils import parse_utc
 
@@ -260,7 +265,7 @@ def _scores(course: _Course, standing: Standing) -> dict[str, float]:
     total = sum(scores.values()) + standing.adjustment
     if standing.override_reason and standing.score is not None:
         total = standing.score
-    # nbgrader has no mark but the sum of the cells, so the last cells make up any difference.
+    # nbgrader's mark is always the sum of the cells, so the last cells make up any difference.
     for cell in reversed(scores):
         if difference := round(total - sum(scores.values()), 6):
             scores[cell] = round(min(worth[cell], max(0.0, scores[cell] + difference)), 2)
@@ -315,12 +320,14 @@ def _autograded_notebook(
 
 
 def _marked_cells(assignment: Assignment, course: _Course, feedback: Feedback) -> Iterator[Json]:
-    """Each task gets the student's code and then its report, and each question its answer."""
+    """Yield the student's code and the report for each task, and the answer to each question."""
     reports = cell_reports(feedback)
     graded = {cell.name for cell in course.cells.values()}
     written = [cell.name for cell in course.notebook.solution_cells if cell.name not in graded]
-    by_task = _code_by_cell if assignment.notebook else _code_by_function
-    code = by_task(assignment, course, feedback, written)
+    if assignment.notebook:
+        code = _code_by_cell(assignment, course, feedback, written)
+    else:
+        code = _code_by_function(assignment, feedback, written)
     for task in assignment.tasks:
         for grade_id, text in code.get(task.name, ()):
             yield code_cell(
@@ -362,7 +369,7 @@ def _code_by_cell(
 
 
 def _code_by_function(
-    assignment: Assignment, course: _Course, feedback: Feedback, written: list[str]
+    assignment: Assignment, feedback: Feedback, written: list[str]
 ) -> dict[str, list[tuple[str, str]]]:
     """Cut the code where each task's function starts. No line is left out."""
     owners = {name: task.name for task in reversed(assignment.tasks) for name in task.functions}
@@ -382,5 +389,5 @@ def _code_by_function(
 
 
 def _as_text(text: str) -> str:
-    """In an indented block, nobody's words are read as Markdown or HTML."""
+    """Indent the text as a code block, so that it is not read as Markdown or HTML."""
     return "\n".join(f"    {line}" for line in text.splitlines())

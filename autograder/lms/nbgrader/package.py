@@ -30,7 +30,7 @@ from autograder.model.errors import KitError
 CONFIG_FILE = "nbgrader_config.py"
 _RECORD_FILE = "published.json"
 _USUAL_CALL = "from autograder.student import notebook\n\nnotebook."
-# Not inside `autograder`, where a kit on PYTHONPATH would hide it.
+# The module is outside the `autograder` package, where an installed kit would shadow it.
 _NBGRADER_CALL = "import nbgrader_cell\n\nnbgrader_cell."
 _GRADER_NEEDS = b"chardet>=7.8\npackaging>=24\npsutil>=6\npydantic>=2.12\nruff>=0.17\n"
 # `update` adds to whatever the course has set, in this file or in another.
@@ -71,7 +71,7 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
 
     kept = list(_keep_edits(source, earlier.get("source", {}), public, private.parent))
     kept += _keep_edits(private, earlier.get("private", {}), hidden, private.parent)
-    # The record comes first, so that the next run takes over from one that is cut short.
+    # Write the record first, so that if this run is cut short, the next knows the files as ours.
     record = {"cells": cells, "source": _digests(public), "private": _digests(hidden)}
     write_whole(private / _RECORD_FILE, json.dumps(record, indent=1))
     _replace(private, earlier.get("private", {}), hidden)
@@ -170,7 +170,7 @@ def _replace(folder: Path, written: Mapping[str, str], fresh: Mapping[str, bytes
 
 
 def _rewrite(path: Path, content: bytes) -> None:
-    """Keep the file's permissions, since a config can hold a database's password."""
+    """Write in place to keep the file's permissions, since a config can hold a password."""
     if path.exists():
         with path.open("r+b") as file:
             file.write(content)
@@ -219,7 +219,7 @@ def course_directory(folder: Path) -> Any:
 
 @contextlib.contextmanager
 def in_course(root: Path) -> Iterator[None]:
-    """nbgrader runs in the course, whose settings may name files and modules relative to it."""
+    """Work from the course's folder, since its settings may name files and modules there."""
     sys.path.insert(0, str(root))
     try:
         with contextlib.chdir(root):
