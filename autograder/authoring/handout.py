@@ -20,7 +20,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from autograder.authoring import TEMPLATES
-from autograder.authoring.instructions import Place, late_section, with_instructions
+from autograder.authoring.instructions import Medium, late_section, with_instructions
 from autograder.course import Materials
 from autograder.course.folder import HANDOUT_FILE
 from autograder.model.assignment import Assignment, Question, Task
@@ -52,7 +52,7 @@ def handout_place(materials: Materials) -> str:
     return f"assignments/{materials.assignment.name}/{HANDOUT_FILE}"
 
 
-def handout_text(materials: Materials, place: Place = Place.RELEASE) -> str:
+def handout_text(materials: Materials, place: Medium = Medium.RELEASE) -> str:
     """Return the Markdown that students read: the handout, our instructions and the late policy."""
     text = with_instructions(handout_as_written(materials), materials, place)
     late = late_section(materials.assignment)
@@ -86,11 +86,11 @@ def handout_html(materials: Materials) -> str:
     return _PAGE.format(
         title=html.escape(materials.assignment.title),
         style=(TEMPLATES / "handout.css").read_text("utf-8"),
-        body=handout_body(materials, Place.RELEASE),
+        body=handout_body(materials, Medium.RELEASE),
     )
 
 
-def handout_body(materials: Materials, place: Place) -> str:
+def handout_body(materials: Materials, place: Medium) -> str:
     parser = markdown(materials)
     tokens = parser.parse(handout_text(materials, place))
     body = parser.renderer.render(tokens, parser.options, {})

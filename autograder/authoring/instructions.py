@@ -33,7 +33,7 @@ _DRAWINGS = {
 }
 
 
-class Place(StrEnum):
+class Medium(StrEnum):
     """Where a handout is being read."""
 
     COURSE = "course"
@@ -42,7 +42,10 @@ class Place(StrEnum):
     WEB = "web"
 
 
-def with_instructions(text: str, materials: Materials, place: Place) -> str:
+Place = Medium
+
+
+def with_instructions(text: str, materials: Materials, place: Medium) -> str:
     """Return `text`, a handout or a section of one, with the shared parts worded for `place`."""
     if len(_OPENING.findall(text)) != len(_SHARED.findall(text)):
         raise KitError(
@@ -51,7 +54,7 @@ def with_instructions(text: str, materials: Materials, place: Place) -> str:
             "<!-- /shared --> before the next heading. Correct the one that does not."
         )
     if not _SHARED.search(text):
-        return f"{_parts(materials, place).web_note()}\n{text}" if place is Place.WEB else text
+        return f"{_parts(materials, place).web_note()}\n{text}" if place is Medium.WEB else text
     parts = _parts(materials, place)
     text = _SHARED.sub(lambda found: getattr(parts, found[1].replace(" ", "_"))().strip(), text)
     return _DRAWING_MARKER.sub(lambda found: f"{parts.drawing(found[1])}\n{found[0]}", text)
@@ -114,7 +117,7 @@ def _in_words(moment: datetime, policy: LatePolicy) -> str:
     return f"{moment:%A} {moment.day} {moment:%B %Y at %H:%M} ({zone} time)"
 
 
-def _parts(materials: Materials, place: Place) -> Any:
+def _parts(materials: Materials, place: Medium) -> Any:
     """Return the template's macros, which know the facts of this assignment and place."""
     assignment = materials.assignment
     has_much_data = len(assignment.data) > 5

@@ -15,7 +15,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from markdown_it.token import Token
 
 from autograder.authoring.handout import figure_name, handout_as_written, markdown
-from autograder.authoring.instructions import Place, hand_in, late_policy, with_instructions
+from autograder.authoring.instructions import Medium, hand_in, late_policy, with_instructions
 from autograder.authoring.leaks import refuse_leaks
 from autograder.authoring.release import HANDOUT_PAGE, release_zip
 from autograder.course import Materials
@@ -122,7 +122,7 @@ def _rendered(materials: Materials, tex: bool) -> str:
         parser.add_render_rule("math_inline", _as_tex(r"\({}\)"))
         for rule in ("math_block", "math_block_label"):
             parser.add_render_rule(rule, _as_tex("<p>\\[{}\\]</p>\n"))
-    text = with_instructions(handout_as_written(materials), materials, Place.RELEASE)
+    text = with_instructions(handout_as_written(materials), materials, Medium.RELEASE)
     return str(parser.render(text))
 
 

@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 from autograder.authoring.handout import handout_as_written, handout_text
-from autograder.authoring.instructions import Place, with_instructions
+from autograder.authoring.instructions import Medium, with_instructions
 from autograder.authoring.scaffold import create_assignment
 from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError
@@ -21,7 +21,7 @@ def test_what_stands_in_each_handout_is_the_shared_text(kit, course):
         written = handout_as_written(materials)
         assert written.count("<!-- shared:") == 2
         unmarked = re.sub(r"<!-- /?shared.*\n", "", written)
-        assert handout_text(materials, Place.COURSE).split() == unmarked.split()
+        assert handout_text(materials, Medium.COURSE).split() == unmarked.split()
         assert f"make grade A={materials.assignment.name}" in written
         assert not re.search("(?i)unzip|grade.py", written)
 
@@ -36,7 +36,7 @@ def test_a_release_speaks_of_its_own_files(release):
 def test_the_notebook_and_the_web_page_speak_of_themselves(release, perceptron):
     cells = json.loads(release["perceptron.ipynb"])["cells"]
     notebook = "".join("".join(cell["source"]) for cell in cells)
-    page = handout_text(perceptron, Place.WEB)
+    page = handout_text(perceptron, Medium.WEB)
     assert "Hand in **this notebook**" in notebook
     assert "Press **Save**" in page
     assert not re.search("`make |venv", notebook + page)
@@ -45,7 +45,7 @@ def test_the_notebook_and_the_web_page_speak_of_themselves(release, perceptron):
 def test_a_handout_with_instructions_of_its_own_is_left_alone(scaler):
     text = "Run `make plot`.\n\n<!-- plots -->\n"
     assert handout_text(with_public(scaler, "README.md", text)) == text
-    in_page = handout_text(with_public(scaler, "README.md", text), Place.WEB)
+    in_page = handout_text(with_public(scaler, "README.md", text), Medium.WEB)
     assert in_page.startswith("> Here you install nothing") and in_page.endswith(text)
 
 
@@ -61,7 +61,7 @@ def test_a_faulty_marker_swallows_nothing(scaler, text):
         handout_text(with_public(scaler, "README.md", text))
 
 
-@pytest.mark.parametrize("place", [Place.RELEASE, Place.WEB])
+@pytest.mark.parametrize("place", [Medium.RELEASE, Medium.WEB])
 def test_the_handout_ends_with_the_late_policy(perceptron, place):
     due, last = datetime(2027, 3, 4, 23, 59), datetime(2027, 3, 15, 12)
     policy = LatePolicy(due, 12.5, 15, "America/New_York", 30, last, "best")
@@ -88,6 +88,6 @@ def test_the_handout_ends_with_the_late_policy(perceptron, place):
 def test_a_project_or_notebook_asks_for_its_own_files(perceptron, files, notebook, asked_for):
     assignment = replace(perceptron.assignment, files=files, notebook=notebook, packages=("*",))
     parts = "".join(f"<!-- shared: {p} -->\n<!-- /shared -->\n" for p in ("start", "handing in"))
-    text = with_instructions(parts, replace(perceptron, assignment=assignment), Place.RELEASE)
+    text = with_instructions(parts, replace(perceptron, assignment=assignment), Medium.RELEASE)
     assert f"Hand in {asked_for}" in text and "python grade.py --details" in text
     assert not re.search(r"perceptron\.(py|ipynb)|import anything but", text)
