@@ -37,6 +37,7 @@ _WRITTEN = (*_FOLDERS, *_FILES, CHANGES_FILE, PROPOSED_MAPPING_FILE, HISTORY_FIL
 _SHEETS = (ADJUSTMENTS_FILE, ANSWERS_FILE)
 _ELSEWHERE = "Choose another folder with --out."
 _IF_RIGHT = "Nothing was changed. If it is the right download after all, add --confirm."
+# A download is another assignment's if this share of a sample of its submissions is.
 _SAMPLE = 12
 _MOST = 0.75
 
@@ -73,11 +74,8 @@ def check_places(
 def refuse_foreign_folder(out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise KitError(f"{out} is a file, not a folder. {_ELSEWHERE}")
-    if (
-        os.access(out, os.X_OK)
-        and (taken := _written_in(out))
-        and not (out / GRADEBOOK_FILE).exists()
-    ):
+    taken = _written_in(out) if os.access(out, os.X_OK) else []
+    if taken and not (out / GRADEBOOK_FILE).exists():
         raise KitError(
             f"{out} has no gradebook, but holds {', '.join(taken)}, which grading would overwrite. "
             f"If {GRADEBOOK_FILE} was lost, restore it from a backup, or copy adjustments.csv "
@@ -143,7 +141,7 @@ def refuse_wrong_download(
 ) -> Import:
     """Refuse a download of another assignment, or return it marked as confirmed by staff.
 
-    We go by its title, and by a sample of its code. A few stray files hold only their students.
+    We go by its title, and by a sample of its code. A few such files hold only their students.
     """
     assignment = materials.assignment
     titles = [earlier.title for earlier in book.live_imports if earlier.title]

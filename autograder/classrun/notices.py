@@ -9,7 +9,7 @@ from autograder.gradebook.counted_attempt import Rules
 from autograder.gradebook.migration import copy_name
 from autograder.gradebook.records import Field, Import, Reported
 from autograder.gradebook.sheets.adjustments import ADJUSTMENTS_FILE as SHEET
-from autograder.gradebook.standings import files_of, on_no_roster, why_no_zeros
+from autograder.gradebook.standings import counted_fingerprint, on_no_roster, why_no_zeros
 from autograder.gradebook.store import Gradebook
 from autograder.lms.download import Download
 from autograder.lms.upload import named
@@ -38,7 +38,7 @@ class Change:
 
     @property
     def cause(self) -> str:
-        """Says what has moved, above all if an override or an adjustment hides that."""
+        """Why the mark moved, or what moved beneath an override or an adjustment."""
         before, now = self.before, self.now
         if now.score is None:
             return "excused" if now.excused else ""
@@ -87,15 +87,15 @@ def on_undoing(undone: Sequence[Import]) -> str:
 
 def on_import(book: Gradebook, made: Import) -> Iterator[str]:
     """Say for whom this download holds only work that has been replaced."""
-    held = {(submission.lasting_key, submission.digest) for submission in made.submissions}
+    held = {submission.name_and_contents for submission in made.submissions}
     behind = []
     for student, record in book.records.items():
         if len(record.attempts) > 1:
-            sightings = book.owners.people[student].sightings
-            here = {s.digest for _, s in sightings if (s.lasting_key, s.digest) in held}
+            copies = book.owners.people[student].copies
+            here = {s.digest for _, s in copies if s.name_and_contents in held}
             if here and latest_attempts(record.attempts)[-1].digest not in here:
                 behind.append(_name(book, student))
-    yield from _naming(
+    yield from _note(
         behind,
         "This download has only earlier work, and later work is here already: {}. If the later "
         f"work is the mistake, use `autograder undo`, or `attempt` in {SHEET}.",
@@ -107,17 +107,17 @@ def on_marks(
 ) -> Iterator[str]:
     if old_format := book.settings.upgraded_from:
         yield f"The gradebook has a new format. The old one is kept as {copy_name(old_format)}."
-        yield from _naming(
+        yield from _note(
             (named(c.now, f"{mark_text(c.before)} -> {mark_text(c.now)}") for c in moved),
             "Check these marks, which differ from the earlier version's: {}.",
             _ALL,
         )
-    yield from _naming(
+    yield from _note(
         (named(s) for s in standings if s.attempts > 1 and s.attempt),
         f"Students with several attempts: {{}}. {SHEET} lists them and says which was marked; its "
         "`attempt` column picks another.",
     )
-    yield from _naming(
+    yield from _note(
         (_name(book, student) for student in sorted(book.leavers() & book.reported.keys())),
         "Taken off the list, having no work and no row in this roster: {}.",
     )
@@ -126,7 +126,7 @@ def on_marks(
     missing = any(s.category is Category.MISSING for s in standings)
     if rules.missing_zero and missing and (cause := why_no_zeros(book)):
         yield f"No zero was given for missing work, because {cause}."
-    yield from _naming(
+    yield from _note(
         (s for s in book.decisions if not book.record(s).listed and book.all_in_force(s)),
         f"{SHEET} has entries for ids that are not in the class: {{}}. They are kept for a later "
         "batch. If an id is wrong, move that row's entries to the right one.",
@@ -134,21 +134,21 @@ def on_marks(
 
 
 def on_class(book: Gradebook, download: Download, standings: Sequence[Standing]) -> Iterator[str]:
-    yield from _naming(
+    yield from _note(
         (s.origin.keys[0] for s in standings if s.origin.unlisted_group),
         "Not under the student's own name, so perhaps a group's: {}. Canvas passes the mark on "
         "unless members are graded individually. Then, or to see them here, give every member a "
         "row in mapping.csv, with that name under `file`.",
     )
-    yield from _naming(
+    yield from _note(
         on_no_roster(book),
         "Graded under a name that is on no roster, so left out of the upload: {}. Give each its "
         "student's id in mapping.csv, and your decisions will follow.",
     )
-    # Renaming or deleting a stray file does not take it out of the gradebook.
+    # Renaming or deleting an unmatched file does not take it out of the gradebook.
     batch = {name for s in download.submissions for name in (s.student, *s.origin.keys[:1])}
     held = (s for s in standings if s.category is Category.NEEDS_ATTENTION and not s.tasks)
-    yield from _naming(
+    yield from _note(
         (
             s.student
             for s in held
@@ -158,7 +158,7 @@ def on_class(book: Gradebook, download: Download, standings: Sequence[Standing])
         "Kept from an earlier batch: {}. If that work has been renamed since, or is nobody's, set "
         f"it aside with yes under `excused` in {SHEET}.",
     )
-    yield from _naming(
+    yield from _note(
         (named(s) for s in standings if s.confinement is Confinement.NONE),
         "Marked without confinement, as results.json records: {}.",
     )
@@ -167,10 +167,10 @@ def on_class(book: Gradebook, download: Download, standings: Sequence[Standing])
 def _on_decisions(
     book: Gradebook, standings: Sequence[Standing], moved: Sequence[Change]
 ) -> Iterator[str]:
-    """Name the decisions that still stand, or have lapsed, although their subject has changed."""
+    """Name the students whose id or work has changed since staff decided something for them."""
 
     def is_adjusted(standing: Standing) -> bool:
-        files = files_of(book.record(standing.student), standing)
+        files = counted_fingerprint(book.record(standing.student), standing)
         return bool(book.in_force(standing.student, Field.ADJUST, files))
 
     def has_lapsed(standing: Standing) -> bool:
@@ -187,9 +187,9 @@ def _on_decisions(
     former_id = {
         student: former
         for former in book.reported.keys() - book.records.keys()
-        for student in book.owners.now_called(former, book.reported[former].identity)
+        for student in book.owners.present_ids(former, book.reported[former].identity)
     }
-    yield from _naming(
+    yield from _note(
         (
             named(s, f"was {former_id[s.student]}")
             for s in standings
@@ -197,7 +197,7 @@ def _on_decisions(
         ),
         "These students have a new id, and your decisions have followed them: {}.",
     )
-    yield from _naming(
+    yield from _note(
         (
             named(s, f"{mark_text(s)}, earns {points(s.earned)}")
             for s in standings
@@ -206,7 +206,7 @@ def _on_decisions(
         "These overrides are below what the work earns now: {}.",
         _ALL,
     )
-    yield from _naming(
+    yield from _note(
         (
             named(c.now)
             for c in moved
@@ -215,13 +215,13 @@ def _on_decisions(
         "What the work earns has moved under an adjustment, which still applies: {}.",
         _ALL,
     )
-    yield from _naming(
+    yield from _note(
         (named(s) for s in standings if s.attempt and has_lapsed(s)),
         "An adjustment has lapsed, as it was for other files than count now: {}. Under `adjust`, "
         "enter it again, or enter 0.",
         _ALL,
     )
-    yield from _naming(
+    yield from _note(
         (named(s) for s in standings if passes_over_later_work(s)),
         "More work has come since an `attempt` was picked, and does not count: {}. If it is to "
         f"count, change or empty that cell in {SHEET}.",
@@ -232,16 +232,16 @@ def _on_decisions(
 def _on_lateness(book: Gradebook, rules: Rules, standings: Sequence[Standing]) -> Iterator[str]:
     if rules.assignment.late is None:
         extended = (_name(book, s) for s in book.decisions if book.value(s, Field.EXTENSION))
-        yield from _naming(
+        yield from _note(
             extended, f"{SPEC_FILE} has no [late] policy, so extensions do nothing: {{}}."
         )
         return
     late = [s for s in standings if s.late_penalty]
-    yield from _naming(
+    yield from _note(
         (named(s, _lateness(s)) for s in late if not s.past_last_date),
         "Points deducted for lateness: {}.",
     )
-    yield from _naming(
+    yield from _note(
         (named(s, _lateness(s)) for s in late if s.past_last_date),
         "Given 0, as past the last date: {}.",
     )
@@ -253,7 +253,7 @@ def _on_lateness(book: Gradebook, rules: Rules, standings: Sequence[Standing]) -
             "it applies its own late policy. Set the penalty, any last date and any extensions "
             "there."
         )
-    yield from _naming(
+    yield from _note(
         (named(s) for s in untimed if s.student not in left_to_lms),
         "A late policy is set, but the download does not say when this work came in, so "
         f"nothing was deducted: {{}}. To deduct, use `adjust` in {SHEET}.",
@@ -277,7 +277,7 @@ def _name(book: Gradebook, student: str) -> str:
     return named(Standing(student, book.record(student).name, Status.MISSING))
 
 
-def _naming(students: Iterable[str], notice: str, most: int = 8) -> Iterator[str]:
+def _note(students: Iterable[str], notice: str, most: int = 8) -> Iterator[str]:
     """Yield the notice with these names in its `{}`, unless there are none."""
     if names := list(students):
         yield notice.format(some(names, most))

@@ -114,7 +114,7 @@ def _import(
     made = Import(
         0,
         now(),
-        tuple(imports.stored(book, submission) for submission in download.submissions),
+        tuple(imports.save_submission(book, submission) for submission in download.submissions),
         tuple(map(_enrolment, roster.entries)) if roster else None,
         lms=roster.lms if roster else download.lms,
         title=download.title,
@@ -131,7 +131,7 @@ def _import(
         source = "" if is_folders_own else str(path)
         if is_folders_own and book.settings.mapping_source:
             notes.append(f"{mapping.path} was used, in place of {book.settings.mapping_source}.")
-        notes += imports.MappingReader(book, mapping.rows, source).read(made, earlier_imports)
+        notes += imports.MappingReader(book, made, mapping.rows, source).read(earlier_imports)
     return [*notes, *book.owners.notes, *notices.on_import(book, made)]
 
 
@@ -149,12 +149,13 @@ def _enrolment(entry: RosterEntry) -> Enrolment:
 
 
 def _mapping_last_used(book: Gradebook, out: Path) -> MappingFile | None:
-    """Read the folder's own mapping file, unless another was used last. Its rows are stored."""
+    """Return the folder's own mapping file, or None if the stored rows are to stay as they are."""
     if book.settings.mapping_source:
         return None
     if path := saved_mapping(out):
         return read_mapping(path)
-    return MappingFile(out / MAPPING_FILE) if any(r.source == "" for r in book.mapping) else None
+    was_deleted = any(row.source == "" for row in book.mapping)
+    return MappingFile(out / MAPPING_FILE) if was_deleted else None
 
 
 def _finish(
@@ -173,6 +174,7 @@ def _finish(
         book.outdate_markings()
 
     def begin() -> None:
+        """Keep the import and the decisions. Until now, a failure has changed nothing."""
         upload.set_upload_aside(out)
         book.commit()
         if sheets.have_new_decisions:

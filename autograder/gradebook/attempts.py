@@ -10,24 +10,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from autograder.gradebook.records import FINGERPRINT_LENGTH, Attempt, Import, StoredSubmission
+from autograder.gradebook.records import Attempt, Import, StoredSubmission
 
 
-class Sighting(NamedTuple):
-    """A submission in one import. `position` counts the imports from 0."""
+class ImportedCopy(NamedTuple):
+    """A submission as one import held it. A later download may hold another copy of it."""
 
     position: int
     submission: StoredSubmission
 
 
 def attempts_of(
-    sightings: Sequence[Sighting], imports: Sequence[Import], numbered: list[str]
+    copies: Sequence[ImportedCopy], imports: Sequence[Import], numbered: list[str]
 ) -> tuple[Attempt, ...]:
     """Return one person's attempts, by number.
 
     `numbered` holds the label of each attempt that they have ever had, and new ones are appended.
     """
-    groups = _by_attempt(_without_wrong_times(sightings), imports)
+    groups = _by_attempt(_without_wrong_times(copies), imports)
     pairs = zip(_numbers(groups, numbered), groups, strict=True)
     attempts = (_attempt(number, group, imports) for number, group in pairs)
     return tuple(sorted(attempts, key=lambda attempt: attempt.number))
@@ -36,16 +36,19 @@ def attempts_of(
 def latest_attempts(attempts: Sequence[Attempt]) -> list[Attempt]:
     """Return the attempts that nothing shows to have been replaced, in the order of import.
 
-    Usually there is one. If there are several, only the order of import speaks for the last.
+    Usually there is one. Of several, the last is taken as the latest only because it was imported
+    last, so it does not count unasked if it earns less.
     """
     if len(attempts) < 2:
         return list(attempts)
     latest = [a for a in attempts if not any(_is_earlier(a, other) for other in attempts)]
     latest.sort(key=lambda attempt: (attempt.first_import, attempt.number))
-    chosen = max(attempts, key=_last_graded_alone)
-    if chosen.graded_alone_in is None:
+    alone = {a.graded_alone_in: a for a in reversed(attempts) if a.graded_alone_in is not None}
+    if not alone:
         return latest
-    since = [a for a in latest if a.first_import > chosen.graded_alone_in]
+    # By grading these files alone, staff chose them over all that had been imported until then.
+    chosen = alone[max(alone)]
+    since = [attempt for attempt in latest if attempt.first_import > max(alone)]
     if any(_is_earlier(chosen, attempt) for attempt in since):
         return since
     return [chosen, *since]
@@ -61,33 +64,29 @@ def why_no_latest(attempts: Sequence[Attempt]) -> str:
     stale = "The zip and the roster may be of different days: download both again."
     together = [a for a in others if a.first_import == last.first_import]
     if together:
-        return f"Attempts {numbers_of([*together, last])} differ, and nothing says which is later."
+        return f"Attempts {_listed([*together, last])} differ, and nothing says which is later."
     if last.submitted_at is None:
         return ""
     if tied := [a for a in others if a.submitted_at == last.submitted_at]:
-        return f"Attempts {numbers_of([*tied, last])} differ, but bear the same time. {stale}"
-    # The roster's new time may belong to work that this zip does not have yet.
+        return f"Attempts {_listed([*tied, last])} differ, but bear the same time. {stale}"
+    # If only the time is new, the roster may be timing a resubmission that this zip lacks.
     times = [a.submitted_at for a in attempts if a.submitted_at and a is not last]
     before = [a for a in attempts if times and a.submitted_at == max(times)]
     is_retimed = before and all(a.digest == last.digest and not a.problem for a in before)
     if is_retimed and last.origin.timed_by_roster:
-        both = numbers_of([*before, last])
+        both = _listed([*before, last])
         return f"Attempts {both} are the same files under different times. {stale}"
     return ""
 
 
-def numbers_of(attempts: Sequence[Attempt]) -> str:
+def _listed(attempts: Sequence[Attempt]) -> str:
     return " and ".join(map(str, sorted(attempt.number for attempt in attempts)))
 
 
 def attempt_label(submission: StoredSubmission) -> str:
     """Return the text by which the gradebook remembers which number an attempt was given."""
     time = submission.submitted_at.isoformat() if submission.submitted_at else ""
-    return f"{submission.digest[:FINGERPRINT_LENGTH]} {time} {submission.origin.sequence or ''}"
-
-
-def _last_graded_alone(attempt: Attempt) -> int:
-    return -1 if attempt.graded_alone_in is None else attempt.graded_alone_in
+    return f"{submission.fingerprint} {time} {submission.origin.sequence or ''}"
 
 
 def _is_earlier(one: Attempt, other: Attempt) -> bool:
@@ -101,75 +100,83 @@ def _is_earlier(one: Attempt, other: Attempt) -> bool:
     return first is not None and second is not None and first < second
 
 
-def _without_wrong_times(sightings: Sequence[Sighting]) -> Sequence[Sighting]:
+def _without_wrong_times(copies: Sequence[ImportedCopy]) -> Sequence[ImportedCopy]:
     """Drop each time that came from grading a zip with the roster of another day.
 
     Say that file A has only ever come with Monday, and file B has come with Monday and with Friday.
     Then Monday is A's time, and B was handed in on Friday.
     """
-    timed = [s for _, s in sightings if s.submitted_at and s.origin.timed_by_roster]
+    timed = [s for _, s in copies if s.submitted_at and s.origin.timed_by_roster]
     pairs = {(s.submitted_at, s.digest) for s in timed if not s.problem}
     count = Counter(digest for _, digest in pairs)
     taken = {time for time, digest in pairs if count[digest] == 1}
     wrong = [(time, digest) for time, digest in pairs if time in taken and count[digest] > 1]
     if not wrong:
-        return sightings
+        return copies
     # We drop one at a time, so that no files are left without any.
-    dropped = min(wrong)
-    corrected = [
-        Sighting(
-            position, replace(s, submitted_at=None) if (s.submitted_at, s.digest) == dropped else s
-        )
-        for position, s in sightings
-    ]
+    corrected = []
+    for position, submission in copies:
+        if (submission.submitted_at, submission.digest) == min(wrong):
+            submission = replace(submission, submitted_at=None)
+        corrected.append(ImportedCopy(position, submission))
     return _without_wrong_times(corrected)
 
 
-def _attempt(number: int, sightings: Sequence[Sighting], imports: Sequence[Import]) -> Attempt:
-    def knows_most(sighting: Sighting) -> tuple[bool, bool, int]:
-        """Only an LMS's download with its roster tells a draft or a group from the rest."""
-        from_lms = not sighting.submission.origin.filed_by_hand
-        has_roster = bool(imports[sighting.position].roster)
-        return from_lms, from_lms and has_roster, sighting.position
+def _attempt(number: int, copies: Sequence[ImportedCopy], imports: Sequence[Import]) -> Attempt:
+    """Make one attempt of these copies, going by the copy that tells the most."""
 
-    best = max(sightings, key=knows_most).submission
-    first = min(position for position, _ in sightings)
-    times = [s.submitted_at for _, s in sightings if s.submitted_at]
+    def knows_most(copy: ImportedCopy) -> tuple[bool, bool, int]:
+        """Only an LMS's download with its roster tells a draft or a group from the rest."""
+        from_lms = not copy.submission.origin.filed_by_hand
+        has_roster = bool(imports[copy.position].roster)
+        return from_lms, from_lms and has_roster, copy.position
+
+    best = max(copies, key=knows_most).submission
+    first = min(position for position, _ in copies)
+    times = [s.submitted_at for _, s in copies if s.submitted_at]
     return Attempt(
         number,
         best.digest,
         times[-1] if times else None,
         best.problem,
         best.origin,
-        confirmed=any(imports[position].confirmed for position, _ in sightings),
+        confirmed=any(imports[position].confirmed for position, _ in copies),
         first_import=first,
         imported_at=imports[first].at,
-        graded_alone_in=max((p for p, s in sightings if s.origin.alone), default=None),
+        graded_alone_in=max((p for p, s in copies if s.origin.alone), default=None),
     )
 
 
-def _by_attempt(sightings: Sequence[Sighting], imports: Sequence[Import]) -> list[list[Sighting]]:
-    """Group one person's sightings into attempts, in order of arrival.
+def _by_attempt(
+    copies: Sequence[ImportedCopy], imports: Sequence[Import]
+) -> list[list[ImportedCopy]]:
+    """Group one person's copies into attempts, in order of arrival.
 
     The same files are one attempt, unless their times or sequence numbers differ.
     """
-    if not sightings:
+    if not copies:
         return []
-    if all(submission is sightings[0].submission for _, submission in sightings):
-        return [list(sightings)]
-    groups: list[list[Sighting]] = []
+    if all(submission is copies[0].submission for _, submission in copies):
+        return [list(copies)]  # This shortcut serves most students in most runs.
+    groups: list[list[ImportedCopy]] = []
     # Those that have a time or a number come first, so that the others can join the latest of them.
-    for sighting in sorted(sightings, key=lambda s: (_order(s.submission) == (0, 0), s.position)):
-        any_time = imports[sighting.position].corrects_clock
-        alike = [g for g in groups if _is_repeat(sighting.submission, g, any_time)]
+    for copy in sorted(copies, key=lambda s: (_order(s.submission) == (0, 0), s.position)):
+        any_time = imports[copy.position].corrects_clock
+        alike = [g for g in groups if _is_repeat(copy.submission, g, any_time)]
         if alike:
-            max(alike, key=lambda group: _order(group[0].submission)).append(sighting)
+            max(alike, key=lambda group: _order(group[0].submission)).append(copy)
         else:
-            groups.append([sighting])
-    return sorted(groups, key=lambda g: (min(p for p, _ in g), _order(g[0][1]), g[0][1].digest))
+            groups.append([copy])
+
+    def arrival(group: Sequence[ImportedCopy]) -> tuple[int, tuple[float, int], str]:
+        first = group[0].submission
+        return min(copy.position for copy in group), _order(first), first.digest
+
+    return sorted(groups, key=arrival)
 
 
-def _is_repeat(new: StoredSubmission, attempt: Sequence[Sighting], any_time: bool) -> bool:
+def _is_repeat(new: StoredSubmission, attempt: Sequence[ImportedCopy], any_time: bool) -> bool:
+    """Whether `new` is another copy of this attempt. With `any_time`, times are not compared."""
     first, time = attempt[0].submission, new.submitted_at
     sequences = {new.origin.sequence, first.origin.sequence} - {None}
     if new.digest != first.digest or len(sequences) > 1:
@@ -186,7 +193,7 @@ def _order(submission: StoredSubmission) -> tuple[float, int]:
     return time.timestamp() if time else 0, submission.origin.sequence or 0
 
 
-def _numbers(groups: Sequence[Sequence[Sighting]], numbered: list[str]) -> list[int]:
+def _numbers(groups: Sequence[Sequence[ImportedCopy]], numbered: list[str]) -> list[int]:
     """Give each attempt the number that it had before, or else the next one."""
     labels = [attempt_label(group[0].submission) for group in groups]
     for label in labels:

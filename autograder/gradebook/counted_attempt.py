@@ -48,10 +48,14 @@ def picked_attempt(book: Gradebook, record: Record) -> Attempt | None:
 
 
 def candidates(book: Gradebook, record: Record, rules: Rules) -> list[Attempt]:
-    """Return the attempts whose marks decide which counts, the latest last. Usually it is alone."""
+    """Return the attempts that could count, the latest last. Usually there is one.
+
+    If there are several, their marks decide. If there are none, staff have to pick one.
+    """
     if book.in_force(record.student, Field.ATTEMPT):
         picked = picked_attempt(book, record)
         if picked and picked.digest and not picked.origin.unmatched:
+            # Picking a draft, or what looks like another assignment's file, accepts it.
             return [replace(picked, problem="", confirmed=True)]
         return [picked] if picked else []
     if len(record.attempts) < 2:
@@ -69,7 +73,7 @@ def candidates(book: Gradebook, record: Record, rules: Rules) -> list[Attempt]:
 
 
 def lateness_of(book: Gradebook, record: Record, attempt: Attempt, rules: Rules) -> Lateness:
-    """Work with no time is never late. So Canvas, whose downloads have none, alone deducts."""
+    """Work with no time is never late here. Canvas's downloads have none, and Canvas deducts."""
     policy = rules.assignment.late
     if not (policy and attempt.submitted_at):
         return Lateness()
@@ -82,7 +86,7 @@ def lateness_of(book: Gradebook, record: Record, attempt: Attempt, rules: Rules)
 def current_summary(
     book: Gradebook, student: str, attempt: Attempt, rules: Rules
 ) -> Summary | None:
-    """Return the summary of the attempt's marking, if that was made as it would be made now."""
+    """Return the summary of the attempt's marking, unless the checks or staff's choices changed."""
     summary = book.summary(student, attempt.fingerprint)
     if summary is None or summary.marked_with == _marked_with(book, student, attempt, rules):
         return summary

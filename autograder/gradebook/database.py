@@ -64,7 +64,7 @@ class Database:
         self._connection.execute("DELETE FROM entries WHERE kind=? AND key=?", [kind, key])
 
 
-class Table(MutableMapping[str, T]):
+class StoredDict(MutableMapping[str, T]):
     """The entries of one kind, as a dictionary that writes each change to the database."""
 
     def __init__(

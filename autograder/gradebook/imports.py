@@ -19,7 +19,7 @@ _NOTHING = "Nothing that could be marked was handed in. Ask for a .py or .ipynb 
 _FINGERPRINT = re.compile(r"#([0-9a-f]{8,16})\Z")
 
 
-def stored(book: Gradebook, submission: Submission) -> StoredSubmission:
+def save_submission(book: Gradebook, submission: Submission) -> StoredSubmission:
     """Save a submission's files in the gradebook."""
     digest, unreadable = "", ""
     try:
@@ -29,9 +29,9 @@ def stored(book: Gradebook, submission: Submission) -> StoredSubmission:
             unreadable = _NOTHING
     except NeedsAttention as error:
         unreadable = str(error)
-    clues = submission.clues
-    if unreadable and not clues.problem_once_matched:
-        clues = replace(clues, problem_once_matched=unreadable)
+    matching = submission.matching
+    if unreadable and not matching.problem_once_matched:
+        matching = replace(matching, problem_once_matched=unreadable)
     return StoredSubmission(
         printable(submission.student),
         digest,
@@ -39,7 +39,7 @@ def stored(book: Gradebook, submission: Submission) -> StoredSubmission:
         with_fixed_offset(submission.submitted_at),
         submission.problem or unreadable,
         submission.origin,
-        clues,
+        matching,
     )
 
 
@@ -54,15 +54,18 @@ def new_work(book: Gradebook, made: Import) -> set[tuple[str, str]]:
 
 
 def add_import(book: Gradebook, made: Import) -> None:
-    """Number an import and store it, unless it only says again what was last said."""
+    """Number an import and store it, unless it only repeats an earlier one."""
     live = book.live_imports
     if _is_repeat(made, live):
         return
+    new_attempts = len(new_work(book, made))
+    if not new_attempts and _brings_back_earlier_work(book, made):
+        new_attempts = 1  # It changes which attempt counts, so `undo` should find it.
     made = replace(
         made,
         number=max((earlier.number for earlier in book.imports), default=0) + 1,
         by=user_name(),
-        new_attempts=len(new_work(book, made)) or int(_brings_back_earlier_work(book, made)),
+        new_attempts=new_attempts,
         corrects_clock=_corrects_clock(made, live),
     )
     book.append_import(made)
@@ -74,16 +77,15 @@ def undo_import(book: Gradebook, number: int | None) -> list[Import]:
         raise KitError(
             f"Import {number} has been undone already. To bring it back, grade it again."
         )
-    live = [made for made in book.live_imports if made.number]
+    live = {made.number: made for made in book.live_imports if made.number}
     if not live:
         raise KitError("There is no import to undo.")
     if number is None:
-        chosen = max(live, key=lambda m: (m.new_attempts > 0, bool(m.submissions), m.number))
-    elif not (found := [made for made in live if made.number == number]):
+        number = max(live, key=lambda n: (live[n].new_attempts > 0, bool(live[n].submissions), n))
+    if number not in live:
         raise KitError(f"There is no import {number} to undo. history.csv lists the imports.")
-    else:
-        chosen = found[0]
-    later = [made for made in live if made.number > chosen.number and made.submissions]
+    chosen = live[number]
+    later = [made for made in live.values() if made.number > number and made.submissions]
     undone = [chosen, *(made for made in later if _is_same_download(made, chosen))]
     for position, made in enumerate(book.imports):
         if any(made is one for one in undone):
@@ -92,11 +94,11 @@ def undo_import(book: Gradebook, number: int | None) -> list[Import]:
 
 
 def _work_in(imports: Iterable[Import]) -> set[tuple[str, str]]:
-    return {(s.lasting_key, s.digest) for made in imports for s in made.submissions}
+    return {s.name_and_contents for made in imports for s in made.submissions}
 
 
 def _is_same_download(one: Import, other: Import) -> bool:
-    """Whether both hold the same work, whoever it is given to. Two e-mails may hold one file."""
+    """Whether both hold the same contents. A single file must have the same name too."""
     digests = {submission.digest for submission in one.submissions}
     if len(digests) == 1:
         return _work_in([one]) == _work_in([other])
@@ -104,14 +106,20 @@ def _is_same_download(one: Import, other: Import) -> bool:
 
 
 def _is_repeat(made: Import, live: Sequence[Import]) -> bool:
-    def says(one: Import) -> tuple[object, ...]:
+    """Whether storing the import would change nothing.
+
+    A repeat does matter if another roster has come since, or if it is a file graded by itself and
+    other work has come since.
+    """
+
+    def facts(one: Import) -> tuple[object, ...]:
         return one.submissions, one.roster, one.lms, one.title
 
     if not made.submissions:
         rosters = [old.roster for old in live if old.roster]
         return not made.roster or rosters[-1:] == [made.roster]
     last = next((old for old in reversed(live) if _is_same_download(made, old)), None)
-    if last is None or says(last) != says(made) or (made.confirmed and not last.confirmed):
+    if last is None or facts(last) != facts(made) or (made.confirmed and not last.confirmed):
         return False
     since = [old for old in live if old.number > last.number]
     if made.roster and any(old.roster not in (None, made.roster) for old in since):
@@ -121,7 +129,7 @@ def _is_repeat(made: Import, live: Sequence[Import]) -> bool:
 
 
 def _brings_back_earlier_work(book: Gradebook, made: Import) -> bool:
-    """Whether staff are grading by itself a file that other work had followed."""
+    """Whether this is one student's file, graded by itself, which later work had replaced."""
     alone = {(s.key, s.digest) for s in made.submissions if s.origin.alone}
     return bool(alone) and any(
         [attempt.digest for attempt in latest_attempts(book.record(person.student).attempts)]
@@ -133,7 +141,7 @@ def _brings_back_earlier_work(book: Gradebook, made: Import) -> bool:
 
 
 def _corrects_clock(made: Import, live: Sequence[Import]) -> bool:
-    """Whether all the unchanged files have moved in time as a change of zone would move them."""
+    """Whether the download is in another time zone: all known files have moved by one offset."""
     submissions = (submission for old in live for submission in old.submissions)
     before = {(s.key, s.digest): s.submitted_at for s in submissions if s.submitted_at}
     shifts = [
@@ -154,8 +162,10 @@ class MappingReader:
     since the next e-mail may well hold another student's `perceptron.py`.
     """
 
-    def __init__(self, book: Gradebook, typed: Sequence[MappingRow], source: str) -> None:
-        """`source` is the mapping file's path, or empty for the folder's own."""
+    def __init__(
+        self, book: Gradebook, download: Import, typed: Sequence[MappingRow], source: str
+    ) -> None:
+        """`download` has been imported already. `source` is as in `BoundRow`."""
         self._book, self._source = book, source
         self._typed = {(row.file, row.student): row for row in typed}
         self._typed_by_file = IdIndex((row.file, row) for row in typed)
@@ -163,12 +173,11 @@ class MappingReader:
         ours = (row for row in book.mapping if row.source == source and row.name)
         self._known = {(row.file, row.student): row for row in ours}
         self._deleted = {row for key, row in self._known.items() if key not in self._typed}
-        self._in_download: set[tuple[str, str]] = set()
-
-    def read(self, download: Import, earlier_imports: int) -> list[str]:
-        """Store the rows, and return notes for staff. `download` has been imported already."""
-        book, notes = self._book, []
         self._in_download = _work_in([download])
+
+    def read(self, earlier_imports: int) -> list[str]:
+        """Store the rows, and return notes for staff."""
+        book, notes = self._book, []
         rows, added = [], []
         for key, typed in self._typed.items():
             if key in self._known:
@@ -177,6 +186,7 @@ class MappingReader:
                 row = BoundRow(*key, typed.place, self._source, since=earlier_imports)
                 added.append(self._bound(row))
                 rows.append(added[-1])
+        # Of the stored rows that this file lacks, we keep those that it is not meant to replace.
         present = IdIndex((row.name, row) for row in rows)
         retyped = {row.file for row in added if row.name}
         for old in book.mapping:
@@ -206,6 +216,7 @@ class MappingReader:
         """Fill in the files that a new row means, if any download has held them."""
         owners = self._book.owners
         students = owners.named_in_row(row.student)
+        # A row that only spells the same student in another way keeps its files.
         for old in self._stored_by_file.find(row.file):
             is_same = students and owners.named_in_row(old.student) == students
             if old.source is not None and (is_same or old.student == row.student):
@@ -248,9 +259,11 @@ class MappingReader:
         """Of the files that have had one name, a new row means those that rank highest."""
         in_download, is_waiting = self._is_in_download(files), self._is_waiting(files)
         is_corrected = not self._deleted.isdisjoint(files.rows)
-        # A changed row corrects the old one, unless it was retyped for the e-mail now being graded.
+        # The first of these that tells two files apart decides.
         return (
+            # Their row was changed, unless that was for a new e-mail which is being graded now.
             is_corrected and (in_download or not files.last.origin.alone),
+            # The class list shows them under this very name, with no `#3fa9c1d2` after it.
             is_waiting and files.owners[0].student != files.unique_name,
             in_download and not files.rows,
             is_corrected,
@@ -267,19 +280,19 @@ class MappingReader:
         return named.issuperset(files.members)
 
     def _is_waiting(self, files: Files) -> bool:
-        """Whether the files are listed only under their own name, and have not been set aside."""
+        """Whether the files are waiting for an owner: they have none, and were not set aside."""
         listed_as = files.owners[0]
         has_owner = listed_as.rows or (files.rows and not files.why_unmatched)
         is_set_aside = self._book.is_excused(listed_as.student) and not self._is_in_download(files)
         return not (has_owner or is_set_aside)
 
     def _is_graded_again(self, row: BoundRow) -> bool:
-        """A row of another mapping file holds until all its work is graded with this one."""
+        """Whether this download has all the work that a row of another mapping file covers."""
         covered = [files for files in self._book.owners.by_name.find(row.name) if row in files.rows]
         return bool(covered) and all(map(self._is_in_download, covered))
 
     def _is_in_download(self, files: Files) -> bool:
-        return (files.last.lasting_key, files.last.digest) in self._in_download
+        return files.last.name_and_contents in self._in_download
 
 
 def _overlap(one: BoundRow, other: BoundRow) -> bool:

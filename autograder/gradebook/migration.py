@@ -43,8 +43,8 @@ from autograder.gradebook.records import (
     Settings,
     StoredSubmission,
     Summary,
+    number_text,
     scale_of,
-    spelt,
 )
 from autograder.gradebook.sheets.extensions import date_cell
 from autograder.gradebook.store import FILE, Gradebook, now
@@ -132,8 +132,8 @@ def _convert(entries: Entries, book: Gradebook, version: int) -> None:
         identities[student] = Identity(
             "0" if record["enrolment"] else "", newest[:FINGERPRINT_LENGTH]
         )
-    strays = {s.student for s in submissions.values() if s.why_unmatched}
-    strays |= {row.name for row in book.mapping} - {s.student for s in submissions.values()}
+    unmatched = {s.student for s in submissions.values() if s.why_unmatched}
+    unmatched |= {row.name for row in book.mapping} - {s.student for s in submissions.values()}
     for key, old in entries["decision"].items():
         names_files = old["topic"] in (Field.ATTEMPT, Field.OWNER)
         renamed = {
@@ -143,7 +143,7 @@ def _convert(entries: Entries, book: Gradebook, version: int) -> None:
             "unversioned": old["blind"],
             "sets_aside": old["topic"] == Field.EXCUSED
             and old["value"] == "yes"
-            and old["student"] in strays,
+            and old["student"] in unmatched,
         }
         identity = identities.get(old["student"], Identity())
         book.log[key] = replace(_typed(Decision, old | renamed), identity=identity)
@@ -164,14 +164,14 @@ def _submission(record: Json, attempt: Json, cohort: Json) -> StoredSubmission:
         # Format 1 did not tell an e-mail from a class's folder, so what counted goes on counting.
         origin["alone"] = len(record["attempts"]) > 1
     written_id = origin["owner"] or (student if origin["unmatched"] else "")
-    clues = {
+    matching = {
         "written_id": written_id,
         "kind": IdKind.NONE,
         "provisional": origin["unmatched"] and not attempt["problem"],
     }
     problem = attempt["problem"].partition(" To say whose it is")[0].partition(" To say so,")[0]
     facts = {"student": student, "name": record["name"], "problem": problem}
-    return _typed(StoredSubmission, attempt | facts | {"origin": origin, "clues": clues})
+    return _typed(StoredSubmission, attempt | facts | {"origin": origin, "matching": matching})
 
 
 def _imports(
@@ -321,14 +321,14 @@ def _decisions_in_format_2(
     old: Json, fingerprints: Mapping[int, str], scales: Mapping[str, str]
 ) -> Iterator[Json]:
     if old["override"] is not None:
-        yield {"topic": Field.OVERRIDE, "value": spelt(old["override"]), "terms": scales[""]}
+        yield {"topic": Field.OVERRIDE, "value": number_text(old["override"]), "terms": scales[""]}
     if isinstance(old["extension"], str):
         yield {
             "topic": Field.EXTENSION,
             "value": date_cell(datetime.fromisoformat(old["extension"])),
         }
     elif old["extension"] is not None:
-        yield {"topic": Field.EXTENSION, "value": spelt(old["extension"])}
+        yield {"topic": Field.EXTENSION, "value": number_text(old["extension"])}
     if old["excused"]:
         yield {"topic": Field.EXCUSED, "value": "yes"}
     if old["attempt"] in fingerprints:
@@ -343,4 +343,8 @@ def _decisions_in_format_2(
             if number in fingerprints:
                 about = {"question": question, "files": fingerprints[number]}
                 scale = scales.get(question, f"{question}/{mark}/")
-                yield {"topic": Field.ANSWER_MARK, "value": spelt(mark), "terms": scale} | about
+                yield {
+                    "topic": Field.ANSWER_MARK,
+                    "value": number_text(mark),
+                    "terms": scale,
+                } | about

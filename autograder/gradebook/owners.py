@@ -1,7 +1,7 @@
 """Works out, from the imports and the mapping alone, who is in the class and whose each file is.
 
 Nothing here is stored. So a corrected mapping row, a new roster or an undone import takes effect
-by being a different input to `Owners`. The first of these that speaks says who owns a file:
+by being a different input to `Owners`. The first of these that applies says who owns a file:
 
 1. the mapping rows that cover it;
 2. the roster that it was imported with, or a later one that it was imported with again;
@@ -18,9 +18,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
-from autograder.gradebook.attempts import Sighting, attempts_of
+from autograder.gradebook.attempts import ImportedCopy, attempts_of
 from autograder.gradebook.records import (
-    FINGERPRINT_LENGTH,
     BoundRow,
     Enrolment,
     Identity,
@@ -43,7 +42,7 @@ class Person:
     student: str
     rows: dict[int, Enrolment] = field(default_factory=dict)
     """Their row in each roster that lists them, by the position of its import."""
-    sightings: list[Sighting] = field(default_factory=list)
+    copies: list[ImportedCopy] = field(default_factory=list)
 
     @property
     def enrolment(self) -> Enrolment | None:
@@ -53,8 +52,8 @@ class Person:
     def public_ids(self) -> list[str]:
         return sorted({known for row in self.rows.values() for known in row.public_ids if known})
 
-    def may_be(self, name: str) -> bool:
-        """Whether the names share a word. Two people may both have `N/A` as their login."""
+    def may_be_called(self, name: str) -> bool:
+        """Whether this shares a word with their name. An id is no proof: many logins are `N/A`."""
         names = (name, self.enrolment.name if self.enrolment else "")
         first, second = (set(re.findall(r"\w+", text.casefold())) for text in names)
         return bool(first & second) or not (first and second)
@@ -64,7 +63,7 @@ class Person:
 class Files:
     """The same contents under the same name, with every import that held them."""
 
-    sightings: list[Sighting] = field(default_factory=list)
+    copies: list[ImportedCopy] = field(default_factory=list)
     members: list[Person] = field(default_factory=list)
     """The students whom the rosters that came with these files give them to."""
     rows: list[BoundRow] = field(default_factory=list)
@@ -72,17 +71,18 @@ class Files:
     passed_over_by: BoundRow | None = None
     """A mapping row that has their name, but was written for other contents."""
     owners: list[Person] = field(default_factory=list)
+    """Who gets the mark, once the mapping has been applied."""
     why_unmatched: str = ""
     name_for_mapping: str = ""
     """If the files are unmatched, what staff should put under `file` in the mapping."""
 
     @property
     def last(self) -> StoredSubmission:
-        return self.sightings[-1].submission
+        return self.copies[-1].submission
 
     @property
     def fingerprint(self) -> str:
-        return self.last.digest[:FINGERPRINT_LENGTH]
+        return self.last.fingerprint
 
     @property
     def unique_name(self) -> str:
@@ -92,7 +92,7 @@ class Files:
     @property
     def names(self) -> set[str]:
         """The keys and ids by which downloads have known these files."""
-        known = ((s.key, *s.origin.keys, s.clues.written_id) for _, s in self.sightings)
+        known = ((s.key, *s.origin.keys, s.matching.written_id) for _, s in self.copies)
         return {plain_name(name) for names in known for name in names}
 
 
@@ -105,17 +105,17 @@ class Owners:
         self.notes: list[str] = []
         self._on_roster: dict[int, dict[str, Person]] = {}
         """By the position of an import, the people on its roster under their ids there."""
-        self._first_stray: dict[str, str] = {}
+        self._first_unmatched: dict[str, str] = {}
         """By name, the digest of the first unmatched files to have it."""
         found: dict[tuple[str, str], Files] = defaultdict(Files)
         for position, made in enumerate(imports):
             for submission in made.submissions:
                 # Undone imports count here too, so that a name never comes to mean other files.
                 if submission.origin.unmatched:
-                    self._first_stray.setdefault(submission.key, submission.digest)
+                    self._first_unmatched.setdefault(submission.key, submission.digest)
                 if not made.undone_at:
-                    found[submission.lasting_key, submission.digest].sightings.append(
-                        Sighting(position, submission)
+                    found[submission.name_and_contents].copies.append(
+                        ImportedCopy(position, submission)
                     )
             if made.roster and not made.undone_at:
                 self._add_roster(position, made.roster)
@@ -129,13 +129,13 @@ class Owners:
         for files in self.files:
             files.owners = self._owners(files)
             for person in files.owners:
-                person.sightings += self._sightings_for(person, files)
+                person.copies += self._copies_for(person, files)
 
     def record(self, person: Person, numbered: list[str]) -> Record:
         """Return a person's record. See `attempts_of` for `numbered`."""
-        attempts = attempts_of(person.sightings, self._imports, numbered)
+        attempts = attempts_of(person.copies, self._imports, numbered)
         # A roster spells a name properly; a file name often does not.
-        names = [s.name for _, s in sorted(person.sightings, key=lambda seen: seen.position)]
+        names = [s.name for _, s in sorted(person.copies, key=lambda seen: seen.position)]
         names += [row.name for row in person.rows.values()]
         name = next(filter(None, reversed(names)), "")
         roster_ids = ""
@@ -153,23 +153,25 @@ class Owners:
         person = self.people.get(student)
         return [person] if person and person.rows else self.enrolled(student)
 
-    def now_called(self, student: str, identity: Identity) -> list[str]:
+    def present_ids(self, student: str, identity: Identity) -> list[str]:
         """Return the present id of whoever had this id once, or several if it was a group's.
 
-        The list is empty if they are not in the class. Someone who was on a roster is found by
-        their public ids. A name that only stood for some files goes with those files. Any other
-        id is looked up in the class, and on the rosters.
+        The list is empty if they are not in the class. For example, a decision that was entered
+        for `ann`, before any roster, goes to `4821` once a roster gives that as her id.
         """
         listed = self.people.get(student)
+        # Someone who was on a roster is found by their login, student number or e-mail address.
         checksums = set(identity.roster_ids.split(".")) - {"", _NO_PUBLIC_IDS}
         if listed and checksums.intersection(map(_checksum, listed.public_ids)):
             return [student]
         by_public_id = {p for checksum in checksums for p in self._by_checksum.find(checksum)}
         if len(by_public_id) == 1:
             return [by_public_id.pop().student]
+        # An id that only stood for some files goes wherever those files have gone.
         files = None if identity.roster_ids else self._listed_under(student, identity.fingerprint)
         if files and _was_no_persons_id(student, files):
             return [person.student for person in files.owners]
+        # Any other id is looked up in the class, and then on the rosters.
         if listed:
             return [student]
         alike = self.enrolled(student) or self.by_present_id.find(student)
@@ -188,7 +190,7 @@ class Owners:
     @cached_property
     def by_path(self) -> IdIndex[Files]:
         """Finds files by their whole path in a download, or by any one part of that."""
-        paths = ((p, f) for f in self.files for _, s in f.sightings for p in s.clues.paths)
+        paths = ((p, f) for f in self.files for _, s in f.copies for p in s.matching.paths)
         return IdIndex((plain_name(name), f) for p, f in paths for name in (p, *p.split("/")))
 
     @cached_property
@@ -196,7 +198,7 @@ class Owners:
         return IdIndex(self.people.items())
 
     def _add_roster(self, position: int, roster: Sequence[Enrolment]) -> None:
-        """A student who was on an earlier roster stays the same person, and takes the new id."""
+        """Give each row to the same person as in earlier rosters, or else to a new person."""
         changed = []
         for row in roster:
             person = self.people.get(row.student)
@@ -207,15 +209,19 @@ class Owners:
         # Public ids come first, since Moodle numbers its participants afresh for each assignment.
         others = [person for person in self.people.values() if position not in person.rows]
         by_public_id = IdIndex((known, person) for person in others for known in person.public_ids)
-        for row in list(changed) if others else ():
+        for row in list(changed):
             found = [person for known in row.public_ids for person in by_public_id.find(known)]
-            if _take_row(position, row, [person for person in found if person.may_be(row.name)]):
+            if _take_row(
+                position, row, [person for person in found if person.may_be_called(row.name)]
+            ):
                 changed.remove(row)
+        # The rest are matched by the LMS's id, and exact spellings come before `042` for `42`.
         by_id = IdIndex((person.student, person) for person in others)
         people = list(self.people.values())
         for row in sorted(changed, key=lambda row: row.student not in self.people):
             if not _take_row(position, row, by_id.find(row.student)):
                 people.append(Person(row.student, {position: row}))
+        # Everyone takes their id from this roster. Whoever had that id before has to give way.
         present = {p.rows[position].student: p for p in people if position in p.rows}
         self._on_roster[position] = present
         for person in people:
@@ -226,11 +232,12 @@ class Owners:
         self.people = {person.student: person for person in people}
 
     def _members(self, files: Files) -> list[Person]:
-        """For each student, the last roster to list them says whether these files are theirs."""
+        """Return those whom rosters gave these files to, unless a later roster took that back."""
         members: dict[Person, int] = {}  # The value is the last import that matched them.
-        for position, submission in files.sightings:
+        for position, submission in files.copies:
             person = self._matched(position, submission)
             if person or submission.origin.unmatched:
+                # This import decides afresh for everyone on its roster, as when a group changes.
                 members = {
                     p: at for p, at in members.items() if at == position or position not in p.rows
                 }
@@ -249,7 +256,7 @@ class Owners:
         for files in self.by_name.find(row.name) if row.name else ():
             if row.fingerprints is None or files.fingerprint in row.fingerprints:
                 files.rows.append(row)
-            elif row.since is not None and files.sightings[0].position >= row.since:
+            elif row.since is not None and files.copies[0].position >= row.since:
                 files.passed_over_by = row
 
     def _follow_groups(self) -> None:
@@ -261,12 +268,13 @@ class Owners:
         groups = [files for files in self.files if files.last.origin.unlisted_group]
         mapped = [f for f in groups if f.rows and all(r.fingerprints is None for r in f.rows)]
         for files, earlier in product([f for f in groups if not f.rows], mapped):
-            if files.last.origin.label == earlier.last.origin.label:
+            if files.last.key.rpartition("_")[0] == earlier.last.key.rpartition("_")[0]:
                 named = {p for row in earlier.rows for p in self.named_in_row(row.student)}
                 if not named.isdisjoint(files.members):
                     files.rows = list(earlier.rows)
 
     def _owners(self, files: Files) -> list[Person]:
+        """Apply the four rules at the top of this file."""
         last = files.last
         if files.rows:
             return self._owners_by_rows(files)
@@ -278,7 +286,7 @@ class Owners:
             return self._unmatched(files, cause, files.unique_name, files.unique_name)
         if members := files.members or self._members_under_same_key(files):
             return members
-        found = self._by_kind[last.clues.kind].find(last.clues.written_id or last.student)
+        found = self._by_kind[last.matching.kind].find(last.matching.written_id or last.student)
         if len(found) == 1:
             return found
         if last.why_unmatched:
@@ -286,12 +294,12 @@ class Owners:
         if found:
             cause = f"The id {last.student} fits {some([person.student for person in found])}."
             return self._unmatched(files, cause, f"{last.student} (owner unknown)")
-        position = files.sightings[-1].position
-        named = dict.fromkeys(s.student for p, s in files.sightings if p == position)
+        position = files.copies[-1].position
+        named = dict.fromkeys(s.student for p, s in files.copies if p == position)
         return list(map(self._listed_as, named))
 
     def _owners_by_rows(self, files: Files) -> list[Person]:
-        had_roster = any(self._imports[position].roster for position, _ in files.sightings)
+        had_roster = any(self._imports[position].roster for position, _ in files.copies)
         owners, refusals = [], []
         for row in files.rows:
             found = self.named_in_row(row.student)
@@ -317,11 +325,11 @@ class Owners:
         return self._unmatched(files, refusals[0], listed_as)
 
     def _members_under_same_key(self, files: Files) -> list[Person]:
-        """An LMS's name for a student or a group means the same people, whatever they hand in."""
+        """Return the owners of other work that the LMS filed under the same student or group."""
         matched = self._last_matched.get(_owner_key(files.last))
         if matched is None or files.last.origin.filed_by_hand:
             return []
-        is_settled_later = matched.sightings[-1].position > files.sightings[-1].position
+        is_settled_later = matched.copies[-1].position > files.copies[-1].position
         if files.last.why_unmatched and not is_settled_later:
             return []
         return matched.members
@@ -331,11 +339,14 @@ class Owners:
     ) -> list[Person]:
         """Note why the files have no owner, and list them under a name of their own."""
         last = files.last
-        if last.name_may_be_anyones and self._first_stray.get(last.key, last.digest) != last.digest:
+        if (
+            last.name_may_be_anyones
+            and self._first_unmatched.get(last.key, last.digest) != last.digest
+        ):
             listed_as = in_mapping = files.unique_name
         files.name_for_mapping = in_mapping or _owner_key(last)
         # Where a whole class is unmatched, one wording lets the summary list it as one case.
-        is_number = last.clues.provisional and files.name_for_mapping == last.student
+        is_number = last.matching.provisional and files.name_for_mapping == last.student
         named = "this number" if is_number else files.name_for_mapping
         remedy = "" if files.rows else f" To say whose it is, put {named} in mapping.csv."
         files.why_unmatched = cause + remedy
@@ -344,26 +355,27 @@ class Owners:
     def _listed_as(self, student: str) -> Person:
         return self.people.setdefault(student, Person(student))
 
-    def _sightings_for(self, person: Person, files: Files) -> Iterator[Sighting]:
-        """Yield each sighting of the files as it reads now that they are this person's."""
-        matched = [seen for seen in files.sightings if self._matched(*seen) is person]
+    def _copies_for(self, person: Person, files: Files) -> Iterator[ImportedCopy]:
+        """Yield each copy, with the time and the problem that it has as this person's work."""
+        matched = [seen for seen in files.copies if self._matched(*seen) is person]
         positions = {position for position, _ in matched}
-        for sighting in [*matched, *(s for s in files.sightings if s.position not in positions)]:
-            position, seen = sighting
+        for copy in [*matched, *(s for s in files.copies if s.position not in positions)]:
+            position, seen = copy
             origin, row = seen.origin, person.rows.get(position)
             if files.why_unmatched:
                 origin = replace(origin, unmatched=True)
                 seen = replace(seen, problem=files.why_unmatched, origin=origin)
             elif origin.unmatched:
-                is_a_bare_number = seen.clues.provisional and not (files.rows or person.rows)
+                is_a_bare_number = seen.matching.provisional and not (files.rows or person.rows)
                 origin = replace(origin, unmatched=is_a_bare_number)
-                seen = replace(seen, problem=seen.clues.problem_once_matched, origin=origin)
+                seen = replace(seen, problem=seen.matching.problem_once_matched, origin=origin)
+            # Moodle's times are in the roster, so work that is matched later gets its time here.
             if origin.timed_by_roster and row and position not in positions:
                 time = row.submitted_at or seen.submitted_at
                 seen = replace(seen, submitted_at=time, problem=seen.problem or row.problem)
             if files.rows and origin.unlisted_group:
                 seen = replace(seen, origin=replace(origin, unlisted_group=False))
-            yield sighting if seen is sighting.submission else Sighting(position, seen)
+            yield copy if seen is copy.submission else ImportedCopy(position, seen)
 
     def _listed_under(self, student: str, fingerprint: str) -> Files | None:
         """Return the files that the class list once showed under this id."""
@@ -380,12 +392,12 @@ class Owners:
     @cached_property
     def _last_matched(self) -> dict[str, Files]:
         matched = [f for f in self.files if f.members and not f.last.origin.filed_by_hand]
-        matched.sort(key=lambda files: files.sightings[-1].position)
+        matched.sort(key=lambda files: files.copies[-1].position)
         return {_owner_key(files.last): files for files in matched}
 
     @cached_property
     def _by_checksum(self) -> IdIndex[Person]:
-        """Someone who is on no roster now may be listed under one of their public ids."""
+        """Finds people by a checksum of a public id or, if they are on no roster, of their id."""
         people = self.people.values()
         return IdIndex((_checksum(i), p) for p in people for i in p.public_ids or [p.student])
 
@@ -393,7 +405,7 @@ class Owners:
     def _by_former_id(self) -> dict[str, list[Files]]:
         index = defaultdict(list)
         for files in self.files:
-            listed_as = {submission.student for _, submission in files.sightings}
+            listed_as = {submission.student for _, submission in files.copies}
             for name in {files.unique_name, files.last.key, *listed_as}:
                 index[name].append(files)
         return index
@@ -420,7 +432,7 @@ def _take_row(position: int, row: Enrolment, found: Sequence[Person]) -> bool:
 
 def _owner_key(submission: StoredSubmission) -> str:
     """Return the name that a download gives to all the attempts of this student or group."""
-    return submission.clues.written_id if submission.clues.provisional else submission.key
+    return submission.matching.written_id if submission.matching.provisional else submission.key
 
 
 def _checksum(public_id: str) -> str:
@@ -429,11 +441,14 @@ def _checksum(public_id: str) -> str:
 
 def _was_no_persons_id(student: str, files: Files) -> bool:
     """Whether the id only stood for these files, as an unmatched name or a group's number does."""
-    seen = [s.origin for _, s in files.sightings if s.student == student]
+    seen = [s.origin for _, s in files.copies if s.student == student]
     return any(origin.unmatched or origin.needs_roster for origin in seen)
 
 
 def _without_superseded(found: list[Files]) -> list[Files]:
-    """Leave out a file whose name could be read in two ways, once a download has settled that."""
+    """Leave out an unmatched file once a later import has matched it under another name.
+
+    Canvas's `team_2_1_990017_a.py` may be user 2's or user 1's, until a roster has only one.
+    """
     settled = {key for files in found for key in files.last.origin.keys[2:]}
     return [f for f in found if not (f.last.origin.unmatched and f.last.key in settled)]

@@ -15,7 +15,7 @@ from autograder.model.code import CellStart, place_of
 from autograder.model.marking import Confinement, Marking
 from autograder.model.results import points
 from autograder.model.standing import Status, TaskScore
-from autograder.model.submission import Origin, OwnerClues
+from autograder.model.submission import MatchingFacts, Origin
 
 FINGERPRINT_LENGTH = 16
 
@@ -31,7 +31,16 @@ class StoredSubmission:
     submitted_at: datetime | None = None
     problem: str = ""
     origin: Origin = field(default_factory=Origin)
-    clues: OwnerClues = field(default_factory=OwnerClues)
+    matching: MatchingFacts = field(default_factory=MatchingFacts)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.digest[:FINGERPRINT_LENGTH]
+
+    @property
+    def name_and_contents(self) -> tuple[str, str]:
+        """This is equal for the same work in any two downloads."""
+        return self.lasting_key, self.digest
 
     @property
     def key(self) -> str:
@@ -52,7 +61,7 @@ class StoredSubmission:
     def why_unmatched(self) -> str:
         """Why the download and its roster gave these files to nobody. Empty if they did not."""
         is_about_the_owner = (
-            self.origin.unmatched and self.problem != self.clues.problem_once_matched
+            self.origin.unmatched and self.problem != self.matching.problem_once_matched
         )
         return self.problem if is_about_the_owner else ""
 
@@ -118,7 +127,7 @@ class BoundRow:
 
 @dataclass(frozen=True)
 class Identity:
-    """Who a student's id meant at one time, so that we find them when they have another id."""
+    """What was known of a student when a decision was made. It finds them if their id changes."""
 
     roster_ids: str = ""
     """Checksums of their public ids, joined by dots. It is empty if they were on no roster."""
@@ -167,17 +176,21 @@ class Record:
         return bool(self.enrolment or self.attempts)
 
     @property
-    def is_stray(self) -> bool:
+    def is_unmatched(self) -> bool:
         """Whether this is no student, but only work that has no owner."""
         if self.enrolment or not self.attempts:
             return False
         return all(attempt.origin.unmatched and attempt.problem for attempt in self.attempts)
 
-    def doubts(self, excusal: "Decision") -> bool:
-        """Whether an excusal was for a student who is now a stray file, or the other way round."""
+    def is_doubtful_excusal(self, excusal: "Decision") -> bool:
+        """Whether the excusal may not be meant for this record, because an owner has changed.
+
+        `excused` either excuses a student, or sets aside a file that has no owner. We ask again if
+        that file has since got an owner, or if that student's work no longer matches the roster.
+        """
         if excusal.sets_aside:
             return bool(self.enrolment) or self.student != excusal.student
-        return excusal.field is Field.EXCUSED and excusal.value == "yes" and self.is_stray
+        return excusal.field is Field.EXCUSED and excusal.value == "yes" and self.is_unmatched
 
     def attempt(self, number: float | None) -> Attempt | None:
         return next((attempt for attempt in self.attempts if attempt.number == number), None)
@@ -188,8 +201,9 @@ class Summary:
     """The part of a marking that standings need, small enough to hold for a whole class."""
 
     marked_with: str = ""
-    """The digest of the checks, and staff's choices about the files. It is empty once outdated."""
+    """The checks' digest, with staff's choices about the files. `--regrade` empties it."""
     revision: str = ""
+    """A digest of the whole marking, by which reports know whether a page is out of date."""
     confinement: Confinement = Confinement.NONE
     problem: str = ""
     filename: str = ""
@@ -278,7 +292,7 @@ class Decision:
     picked: str = ""
     """For `attempt` and a mapping row, the fingerprint of the files that were meant."""
     sets_aside: bool = False
-    """This excusal was entered for a stray file, so it may not be meant for the file's owner."""
+    """This excusal was entered for a file with no owner, so it may not be meant for a student."""
     conflicts: tuple[str, ...] = ()
     """What others put in the same cell, unaware of each other. Staff have yet to choose."""
     source: str = ""
@@ -291,17 +305,17 @@ class Decision:
     """Tells one marker at answers.html from another, so that each can correct themselves."""
     identity: Identity = Identity()
     other_ids: tuple[str, ...] = ()
-    """The student's other ids under which there were decisions already."""
+    """The student's former ids whose decisions were on the same row when this one was made."""
     by: str = ""
     at: datetime | None = None
     number: int = 0
     """Its place in the gradebook's history, from 1."""
     stamp: str = ""
-    """Random, so that no other gradebook, nor this one restored from a backup, has the same."""
+    """A random word. It tells this gradebook's sheets from those of another, or of a backup."""
 
     @property
-    def stands(self) -> bool:
-        """Whether the decision leaves anything in its cell."""
+    def fills_cell(self) -> bool:
+        """Whether the decision fills its cell, rather than empties it."""
         return bool(self.value or self.conflicts)
 
     @property
@@ -347,8 +361,8 @@ def words_of(answer: str) -> str:
     return " ".join(answer.split())
 
 
-def spelt(number: float) -> str:
-    """Spell a number as a decision holds it. Adding 0 turns -0.0 into 0."""
+def number_text(number: float) -> str:
+    """Return a number as a decision holds it. Adding 0 turns -0.0 into 0."""
     return f"{number + 0:.10g}"
 
 

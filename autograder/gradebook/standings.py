@@ -56,7 +56,7 @@ def why_no_zeros(book: Gradebook) -> str:
         is_unmatched = any(attempt.origin.unmatched for attempt in record.attempts)
         if is_unmatched and not book.is_excused(student):
             return "a file with no known owner may be it"
-        # An e-mail from one member does not undo what the group handed in to the LMS.
+        # We look at the LMS's last attempt, since a later e-mail says nothing about a group.
         last = max(record.attempts, key=lambda a: (a.origin.sequence or 0, a.number), default=None)
         if last and last.origin.unlisted_group:
             return (
@@ -67,16 +67,16 @@ def why_no_zeros(book: Gradebook) -> str:
 
 
 def on_no_roster(book: Gradebook) -> list[str]:
-    """Return the names that staff gave to work which was graded without a roster, and fit none.
+    """Return the names, such as `ann`, of work that was graded before a roster and is on none.
 
-    An excusal sets such work aside only if staff entered it knowing the roster.
+    An excusal sets such work aside only if it was entered after the first roster.
     """
     first_roster = next((made.at for made in book.live_imports if made.roster), None)
     if first_roster is None:
         return []
     names = []
     for student, record in book.records.items():
-        if record.enrolment or record.is_stray:
+        if record.enrolment or record.is_unmatched:
             continue
         excusal = book.in_force(student, Field.EXCUSED) if book.is_excused(student) else None
         is_set_aside = excusal and excusal.at and excusal.at > first_roster
@@ -90,24 +90,24 @@ def natural_order(student: str) -> tuple[str, str]:
     return re.sub("[0-9]+", lambda run: run[0].zfill(24), student.casefold()), student
 
 
-def files_of(record: Record, standing: Standing) -> str:
+def counted_fingerprint(record: Record, standing: Standing) -> str:
     """Return the fingerprint of the attempt that counts. It is empty if none does."""
     attempt = record.attempt(standing.attempt)
     return attempt.fingerprint if attempt else ""
 
 
-def cause_to_check(decision: Decision, record: Record, assignment: Assignment) -> str:
+def why_in_doubt(decision: Decision, record: Record, assignment: Assignment) -> str:
     """Say why staff have to look at this decision again. Empty if they need not."""
     field, out_of = decision.field, decision.out_of
     if decision.conflicts:
         values = " and ".join(clipped(value, 40) for value in decision.choices)
         return f"Two entries are in conflict over `{decision.subject}`: {values}."
-    if record.doubts(decision) and record.is_stray:
+    if record.is_doubtful_excusal(decision) and record.is_unmatched:
         return (
             "This student was excused, but is not on the roster under this name. Say who they are "
             "in mapping.csv, or confirm `excused` to set the work aside."
         )
-    if record.doubts(decision):
+    if record.is_doubtful_excusal(decision):
         return f"{decision.student} was set aside, but is this student's work. Are they excused?"
     moves_points = field is Field.OVERRIDE or (field is Field.ADJUST and decision.value != "0")
     if moves_points and out_of != scale_of(assignment):
@@ -150,6 +150,8 @@ def _standing(book: Gradebook, record: Record, rules: Rules) -> Standing:
     )
     if record.attempts:
         standing = _counted(book, record, rules, standing)
+        if doubt := _why_attempt_in_doubt(book, record, standing, rules.assignment):
+            standing = _held(standing, f"{doubt} {_PICK}")
     elif rules.missing_zero and not standing.excused and (enrolment and enrolment.takes_zero):
         standing = replace(standing, status=Status.GRADED, score=0)
     if student in book.decisions:
@@ -168,48 +170,54 @@ def _counted(book: Gradebook, record: Record, rules: Rules, standing: Standing) 
             return replace(standing, reason=last.problem)
         return replace(standing, reason=f"{why_no_latest(record.attempts)} {_PICK}".strip())
     *others, latest = (_candidate(book, record, attempt, rules, standing) for attempt in attempts)
-    if doubt := _why_incomplete(book, record, attempts[-1], rules.assignment):
-        return _held(latest.standing, doubt)
-    # Work that its own author has replaced need not be markable.
+    # An earlier attempt that cannot be marked holds nobody up, since its author has replaced it.
     others = [other for other in others if not other.is_unmarkable]
     if not others:
         return latest.standing
     if rules.counts_best:
         return _best([latest, *reversed(others)])
     for other in reversed(others):
-        if _would_earn(other, latest) > latest.unadjusted:
-            reason = (
-                f"Attempt {latest.standing.attempt} was imported after attempt "
-                f"{other.standing.attempt} but earns less ({points(latest.unadjusted)} against "
-                f"{points(_would_earn(other, latest))}), and no times show which is the later."
-            )
-            if other.standing.tasks:
-                return _held(latest.standing, f"{reason} {_PICK}")
+        earlier_mark = _would_earn(other, latest)
+        if earlier_mark <= latest.unadjusted:
+            continue
+        if not other.standing.tasks:
             return other.standing  # The grader has yet to mark it.
+        reason = (
+            f"Attempt {latest.standing.attempt} was imported after attempt "
+            f"{other.standing.attempt} but earns less ({points(latest.unadjusted)} against "
+            f"{points(earlier_mark)}), and no times show which is the later."
+        )
+        return _held(latest.standing, f"{reason} {_PICK}")
     return latest.standing
 
 
-def _why_incomplete(
-    book: Gradebook, record: Record, attempt: Attempt, assignment: Assignment
+def _why_attempt_in_doubt(
+    book: Gradebook, record: Record, standing: Standing, assignment: Assignment
 ) -> str:
-    """Say why part of a project, sent by e-mail, may not be meant to replace the rest."""
-    others = [other for other in record.attempts if other.digest != attempt.digest]
-    is_picked = book.in_force(record.student, Field.ATTEMPT)
-    if len(assignment.files) < 2 or not attempt.origin.alone or not others or is_picked:
+    """Say why the student's other attempts cast doubt on the one that counts. Empty if none do."""
+    attempt = record.attempt(standing.attempt)
+    if not (attempt and standing.tasks) or book.in_force(record.student, Field.ATTEMPT):
         return ""
+    others = [a for a in record.attempts if a.digest != attempt.digest and not a.problem]
+    if attempt.submitted_at and attempt.origin.timed_by_roster and attempt.graded_alone_in is None:
+        # A zip was graded with the roster of another day, so one of the two may really be late.
+        for other in others:
+            if other.submitted_at == attempt.submitted_at:
+                return f"Attempts {other.number} and {attempt.number} differ, but have one time."
+    if not (others and attempt.origin.alone and len(assignment.files) > 1):
+        return ""
+    # Part of a project, sent by e-mail, may not be meant to replace the rest.
     names = {PurePosixPath(path).name for path in assignment.files}
 
     def project_files(of: Attempt) -> set[str]:
         return names.intersection(PurePosixPath(path).name for path in book.files(of.digest))
 
-    lacking = set().union(*map(project_files, others)) - project_files(attempt)
-    if not lacking:
-        return ""
-    return (
-        f"Attempt {attempt.number} lacks {some(sorted(lacking))}, which another attempt has. To "
-        f"mark them together, grade a folder named {record.student} that holds all the files. "
-        f"{_PICK}"
-    )
+    if lacking := set().union(*map(project_files, others)) - project_files(attempt):
+        return (
+            f"Attempt {attempt.number} lacks {some(sorted(lacking))}, which another attempt has. "
+            f"To mark them together, grade a folder named {record.student} with all the files."
+        )
+    return ""
 
 
 def _held(standing: Standing, reason: str) -> Standing:
@@ -219,7 +227,7 @@ def _held(standing: Standing, reason: str) -> Standing:
 
 
 def _would_earn(earlier: _Candidate, latest: _Candidate) -> float:
-    """An earlier answer that nobody has marked is taken to be as good as the latest answer."""
+    """Return the earlier attempt's mark, taking its unmarked answers to equal the latest's."""
     earns = earlier.unadjusted
     for old, new in zip(earlier.standing.answers, latest.standing.answers, strict=False):
         if old.score is None and new.text and new.score is not None:
@@ -228,7 +236,7 @@ def _would_earn(earlier: _Candidate, latest: _Candidate) -> float:
 
 
 def _best(newest_first: Sequence[_Candidate]) -> Standing:
-    """Under `count = "best"`, points that staff take off must not make older work the best."""
+    """Return the best attempt's standing. Points that staff took off never make older work best."""
 
     def is_settled(candidate: _Candidate) -> bool:
         return candidate.standing.score is not None
@@ -246,7 +254,7 @@ def _best(newest_first: Sequence[_Candidate]) -> Standing:
 
 def _decided(book: Gradebook, record: Record, rules: Rules, standing: Standing) -> Standing:
     """Apply the comment and any override, or hold the student while a decision is in doubt."""
-    student, files = record.student, files_of(record, standing)
+    student, files = record.student, counted_fingerprint(record, standing)
     standing = replace(standing, comment=book.value(student, Field.COMMENT, files))
     cells = dict.fromkeys((d.field, d.question) for d in book.all_in_force(student))
     decisions = list(filter(None, (book.in_force(student, f, files, q) for f, q in cells)))
@@ -254,7 +262,7 @@ def _decided(book: Gradebook, record: Record, rules: Rules, standing: Standing) 
         # An override replaces the whole mark, so the parts of that no longer matter.
         whole = (Field.OVERRIDE, Field.EXCUSED)
         decisions = [d for d in decisions if d.conflicts or d.field in whole]
-    causes = list(filter(None, (cause_to_check(d, record, rules.assignment) for d in decisions)))
+    causes = list(filter(None, (why_in_doubt(d, record, rules.assignment) for d in decisions)))
     if causes:
         return _held(standing, " ".join([*causes, _CONFIRM]))
     if override := book.value(student, Field.OVERRIDE):
@@ -267,6 +275,7 @@ def _decided(book: Gradebook, record: Record, rules: Rules, standing: Standing) 
 def _candidate(
     book: Gradebook, record: Record, attempt: Attempt, rules: Rules, standing: Standing
 ) -> _Candidate:
+    """Add up the attempt's mark: the tasks, the written answers, any adjustment, then lateness."""
     student, assignment = record.student, rules.assignment
     most, policy = assignment.max_score, assignment.late
     lateness = lateness_of(book, record, attempt, rules)
@@ -332,7 +341,7 @@ def _answer(
     if question.points and mark:
         score = min(float(mark), question.points)
     elif question.points and is_blank and not _last_mark(book, student, name):
-        # A blank earns 0 with nobody having looked, unless a file that was set aside may hold more.
+        # A blank earns 0 unseen. But if staff chose one file, the answer may be in another.
         score = None if book.value(student, Field.FILE, files) else 0
     comment = book.value(student, Field.ANSWER_COMMENT, files, name)
     return Answer(name, summary.answers.get(name, ""), question.points, score, comment)

@@ -13,7 +13,7 @@ from functools import cache, cached_property
 from typing import TypeVar
 
 from autograder.gradebook.attempts import attempt_label
-from autograder.gradebook.database import Database, Table, dump, load
+from autograder.gradebook.database import Database, StoredDict, dump, load
 from autograder.gradebook.owners import Owners, Person
 from autograder.gradebook.records import (
     ABOUT_AN_ANSWER,
@@ -66,8 +66,8 @@ class Gradebook:
             if kind not in (FILE, _MARKING):
                 stored[kind][key] = content
 
-        def table(kind: str, shape: type[T]) -> Table[T]:
-            return Table(database, kind, shape, stored[kind])
+        def table(kind: str, shape: type[T]) -> StoredDict[T]:
+            return StoredDict(database, kind, shape, stored[kind])
 
         self._imports = table("import", _StoredImport)
         self._mapping = table("mapping", tuple[BoundRow, ...])
@@ -110,8 +110,12 @@ class Gradebook:
 
     def append_import(self, made: Import) -> None:
         earlier = [self._imports[str(position)].news for position in range(len(self._imports))]
-        submissions, held = _shared(made.submissions, [s for m in earlier for s in m.submissions])
-        rows, roster = _shared(made.roster or (), [row for m in earlier for row in m.roster or ()])
+        submissions, held = _without_known(
+            made.submissions, [s for m in earlier for s in m.submissions]
+        )
+        rows, roster = _without_known(
+            made.roster or (), [row for m in earlier for row in m.roster or ()]
+        )
         news = replace(made, submissions=submissions, roster=rows)
         self._imports[str(len(earlier))] = _StoredImport(news, held, roster)
         self._work_out_again()
@@ -147,7 +151,7 @@ class Gradebook:
         for number in range(1, len(self.log) + 1):
             decision = self.log[str(number)]
             if decision.field is not Field.OWNER:
-                present = self.owners.now_called(decision.student, decision.identity)
+                present = self.owners.present_ids(decision.student, decision.identity)
                 for student in present or [decision.student]:
                     decisions.setdefault(student, []).append(decision)
         return decisions
@@ -173,14 +177,14 @@ class Gradebook:
         A roster that lacks anyone who has work may be of one section only.
         """
         enrolled = [person for person in self.owners.people.values() if person.rows]
-        with_work = [p for p in enrolled if p.sightings and not self.is_excused(p.student)]
-        whole = {position for person in enrolled for position in person.rows}
-        for rosters in {tuple(person.rows) for person in with_work}:
-            whole -= {p for p in whole if p > rosters[0] and p not in rosters}
+        with_work = [p for p in enrolled if p.copies and not self.is_excused(p.student)]
+        of_whole_class = {position for person in enrolled for position in person.rows}
+        for listed_in in {tuple(person.rows) for person in with_work}:
+            of_whole_class -= {p for p in of_whole_class if p > listed_in[0] and p not in listed_in}
         return {
             person.student
             for person in enrolled
-            if not person.sightings and max(person.rows) < max(whole)
+            if not person.copies and max(person.rows) < max(of_whole_class)
             if not self.all_in_force(person.student)
         }
 
@@ -226,6 +230,7 @@ class Gradebook:
         """
 
         def bears_on_files(decision: Decision) -> bool:
+            """A mark for an answer also holds for other files with the same answer."""
             if field not in ABOUT_FILES or decision.files == files:
                 return True
             if field not in ABOUT_AN_ANSWER:
@@ -245,7 +250,7 @@ class Gradebook:
         if student not in self.decisions:
             return None
         history = self.history(student, field, files, question)
-        return history[-1] if history and history[-1].stands else None
+        return history[-1] if history and history[-1].fills_cell else None
 
     def value(self, student: str, field: Field, files: str = "", question: str = "") -> str:
         """Return what a cell holds now. That is nothing while its editors disagree."""
@@ -256,7 +261,9 @@ class Gradebook:
         """Whether staff have excused the student here, whatever a roster says."""
         if self.value(student, Field.EXCUSED) != "yes":
             return False
-        return not self.record(student).doubts(self.history(student, Field.EXCUSED)[-1])
+        return not self.record(student).is_doubtful_excusal(
+            self.history(student, Field.EXCUSED)[-1]
+        )
 
     def all_in_force(self, student: str) -> list[Decision]:
         """Return the decision in each of a student's cells, for any of their attempts."""
@@ -327,7 +334,7 @@ class Gradebook:
             if self.record(student).identity == reported.identity and student in self.records:
                 found[student] = reported
                 continue
-            for present in self.owners.now_called(student, reported.identity):
+            for present in self.owners.present_ids(student, reported.identity):
                 if present == student or present not in found:
                     found[present] = reported
         return found
@@ -354,7 +361,7 @@ class Gradebook:
 
     def _former_numbers(self, person: Person) -> tuple[str, ...]:
         """Return the attempts' labels from when this person was listed under another id."""
-        for _, submission in person.sightings:
+        for _, submission in person.copies:
             labels = self.numbers.get(submission.student, ())
             if submission.student not in self.owners.people and attempt_label(submission) in labels:
                 return labels
@@ -385,7 +392,7 @@ def user_name() -> str:
         return ""
 
 
-def _shared(items: Sequence[T], known: Sequence[T]) -> tuple[tuple[T, ...], tuple[int, ...]]:
+def _without_known(items: Sequence[T], known: Sequence[T]) -> tuple[tuple[T, ...], tuple[int, ...]]:
     """Return the items that are not known yet, and each item's index once those are appended."""
     index = {item: position for position, item in enumerate(known)}
     places = tuple(index.setdefault(item, len(index)) for item in items)

@@ -50,7 +50,7 @@ class Bundle:
     guesses: tuple[RosterEntry, ...] = ()
     """Likely owners, for the instructor to confirm."""
     provisional: bool = False
-    """`owner` is a number that no roster has, so it will give way to the student's real id."""
+    """`owner` is only the LMS's internal number, as in Brightspace. A real id replaces it later."""
     other_keys: tuple[str, ...] = ()
     """Other names for these same files. Canvas renames files in an anonymous download, so we also
     match them by attachment id, such as `attachment 4711`.

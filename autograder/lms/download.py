@@ -17,7 +17,7 @@ from autograder.lms.roster import Roster
 from autograder.lms.roster_file import read_roster
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
-from autograder.model.submission import HandedInFile, IdKind, MappingFile, OwnerClues, Submission
+from autograder.model.submission import HandedInFile, IdKind, MappingFile, MatchingFacts, Submission
 from autograder.tables import loose_id
 
 _MOST_WRAPPING_FOLDERS = 4
@@ -120,7 +120,7 @@ def _recognised(
 
 
 def _kept_apart(found: Sequence[Bundle]) -> list[Bundle]:
-    """`0102` may stand for the roster's `102`, but not in a download that has both."""
+    """Require exact ids where two differ only in zeros or capitals, as `0102` and `102` do."""
     spellings: dict[str, set[str]] = defaultdict(set)
     for bundle in found:
         spellings[loose_id(bundle.owner)].add(bundle.owner)
@@ -149,7 +149,7 @@ def _submissions(
         timed_by_roster=from_lms and lms.times_in_roster,
         lms_deducts=from_lms and lms.deducts_lateness,
     )
-    clues = OwnerClues(
+    matching = MatchingFacts(
         bundle.owner,
         _id_kind(bundle, lms),
         bundle.provisional,
@@ -158,7 +158,13 @@ def _submissions(
         bundle.problem,
     )
     work = Submission(
-        bundle.owner, bundle.name, bundle.files, bundle.submitted_at, bundle.problem, origin, clues
+        bundle.owner,
+        bundle.name,
+        bundle.files,
+        bundle.submitted_at,
+        bundle.problem,
+        origin,
+        matching,
     )
     if bundle.why_unmatched:
         yield replace(work, student=_unclaimed_id(bundle, roster), problem=bundle.why_unmatched)

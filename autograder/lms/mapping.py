@@ -55,7 +55,7 @@ def proposed_mapping(book: Gradebook) -> bytes | None:
 
 
 def _proposal_for(book: Gradebook, files: Files) -> list[str]:
-    guesses = [book.record(student) for student in files.last.clues.guesses]
+    guesses = [book.record(student) for student in files.last.matching.guesses]
     if len(guesses) == 1 and not files.rows:
         return [guesses[0].student, files.last.name, guesses[0].name, files.why_unmatched]
     choices = [f"{guess.student} ({guess.name})" for guess in guesses]

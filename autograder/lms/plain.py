@@ -36,6 +36,7 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
     if zipped and [file.name for file in files] == [name]:
         return [bundle_for(own_id, files, context, alone=True)]
     assignment = context.assignment
+    # Step into lone folders until we reach one student's work or a class.
     while not _is_one_work(files, assignment, zipped):
         tops = [top for top in by_top_name(files) if may_be_work(top)]
         if len(tops) != 1 or not tops[0].endswith("/"):

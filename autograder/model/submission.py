@@ -77,7 +77,7 @@ class IdKind(StrEnum):
 
 
 @dataclass(frozen=True)
-class OwnerClues:
+class MatchingFacts:
     """What a later roster or mapping file needs in order to say whose a submission is."""
 
     written_id: str = ""
@@ -106,7 +106,7 @@ class Submission:
     problem: str = ""
     """Why this must not be marked as it stands: a draft, say, or a doubt about whose it is."""
     origin: Origin = field(default_factory=Origin)
-    clues: OwnerClues = field(default_factory=OwnerClues)
+    matching: MatchingFacts = field(default_factory=MatchingFacts)
 
 
 @dataclass(frozen=True)

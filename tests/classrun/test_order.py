@@ -124,6 +124,13 @@ def test_an_old_worksheet_does_not_make_late_work_punctual(tmp_path, marked, ord
     assert (marks, staff.standings["1"].attempts) == ({"1": 5}, 2)
 
 
+def test_the_best_attempt_is_held_if_its_time_may_be_another_attempts(tmp_path, marked):
+    staff = with_policy(tmp_path, count="best")
+    for text, hour in [("5", 8), ("20", 8), ("9", 10)]:
+        marks = staff.grade({moodle(1): text}, worksheet((1, "ann", "", hour)))
+    assert (marks, "have one time" in staff.standings["1"].reason) == ({"1": None}, True)
+
+
 def test_part_of_a_project_does_not_replace_the_whole_unasked(tmp_path, marked):
     project = replace(SUMS, files=("a.py", "b.py"))
     answers = dict.fromkeys(project.files, b"")

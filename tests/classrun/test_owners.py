@@ -377,3 +377,4 @@ def test_the_rows_for_a_canvas_group_hold_whichever_member_hands_in(staff):
     staff.map("teama_1,1", "teama_1,2")
     later = {"teama_2_950_sums.py": "12", "teama_3_960_sums.py": "7"}
     assert staff.grade(later, roster) == {"1": 12, "2": 12, "3": 7, "4": None}
+    assert staff.grade({"teamb_2_970_sums.py": "3"}, roster) == {"1": 12, "2": 3, "3": 7, "4": None}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from autograder.gradebook.counted_attempt import Rules, unmarked
-from autograder.gradebook.imports import add_import, stored
+from autograder.gradebook.imports import add_import, save_submission
 from autograder.gradebook.records import Import
 from autograder.gradebook.standings import standings
 from autograder.gradebook.store import now
@@ -41,7 +41,7 @@ def marking(text, confinement=Confinement.LANDLOCK):
 
 
 def import_batch(book, submissions, roster=None):
-    found = tuple(stored(book, submission) for submission in submissions)
+    found = tuple(save_submission(book, submission) for submission in submissions)
     add_import(book, Import(0, now(), found, roster and tuple(roster)))
 
 

@@ -29,9 +29,9 @@ from autograder.gradebook.sheets.cells import (
     CellFault,
     Merge,
     RowVersion,
-    as_seen,
     cell_fault,
     cell_of,
+    decision_at,
     from_headings,
     read_version,
     refuse_faults,
@@ -55,7 +55,7 @@ _FIELDS = (*_BEFORE_MARKS, *_AFTER_MARKS)
 _OF_QUESTION = re.compile(r"(?P<name>[\w ]+?) (?:\(out of (?P<most>[\d.,]+)\)|comment)")
 _UNKNOWN_FILES = "unknown"
 
-# These are the ids that a spreadsheet would round or turn into a date, past any way back.
+# A spreadsheet would round these ids or turn them into dates, so they get an apostrophe.
 _FRAGILE_ID = re.compile(
     r"'.*|\d{12,}|\d+([-/.,:e]\d+)+|true|false"
     r"|(jan|feb|mar(ch)?|apr(il)?|may|june?|july?|aug|sept?|oct|nov|dec)-?\d{1,4}",
@@ -119,8 +119,10 @@ def adjustments_csv(
         if student in book.decisions:
             decisions = [book.in_force(student, c.field, files, c.question) for c in columns]
         shows = tuple(decision.number for decision in decisions if decision)
-        is_set_aside = any(d and d.sets_aside and not record.doubts(d) for d in decisions)
-        is_stray = record.is_stray or is_set_aside
+        is_set_aside = any(
+            d and d.sets_aside and not record.is_doubtful_excusal(d) for d in decisions
+        )
+        is_unmatched = record.is_unmatched or is_set_aside
         who = record.identity.roster_ids
         is_fragile = numbers[loose_id(student)] > 1 or _FRAGILE_ID.fullmatch(student)
         return [
@@ -129,7 +131,7 @@ def adjustments_csv(
             *(cell(record, decision) if decision else "" for decision in decisions),
             counted or "",
             " | ".join(_described(book, student, attempt, rules) for attempt in record.attempts),
-            RowVersion(state, scales, attempts, counted, shows, who, is_stray),
+            RowVersion(state, scales, attempts, counted, shows, who, is_unmatched),
         ]
 
     headings = [_STUDENT, _NAME, *(c.heading for c in columns), _MARKED_ATTEMPT, _ATTEMPTS, VERSION]
@@ -137,7 +139,7 @@ def adjustments_csv(
 
 
 def _columns(book: Gradebook, assignment: Assignment) -> list[_Column]:
-    """A question that is gone keeps its columns for as long as they hold anything."""
+    """Return the columns. A question that is gone keeps its columns while they hold anything."""
     questions = assignment.questions
     marks = {q.name: _Column(Field.ANSWER_MARK, q.name, q.points) for q in questions if q.points}
     comments = {q.name: _Column(Field.ANSWER_COMMENT, q.name) for q in questions}
@@ -225,19 +227,18 @@ def _students_of(book: Gradebook, written: str, version: RowVersion | None) -> l
     """Return the present id of the row's student, or of each member if the row was a group's."""
     if version is None and written in book.records:
         return [written]
-    return book.owners.now_called(written, version.identity if version else Identity()) or [written]
+    return book.owners.present_ids(written, version.identity if version else Identity()) or [
+        written
+    ]
 
 
 def _take_row(merge: Merge, record: Record, written: str, row: _SavedRow) -> None:
+    """Enter the row's changed cells. `written` is the id in the row, which may be a former one."""
     book, student = merge.book, record.student
     seen = book.decisions_seen(row.version.state) if row.version else None
     version = row.version or _guessed_version(book, record, row)
-    if version.shows is None:
-        in_row = [
-            d for d in book.decisions.get(student, ()) if loose_id(d.student) == loose_id(written)
-        ]
-    else:
-        in_row = [book.log[str(number)] for number in version.shows if str(number) in book.log]
+    in_row = _decisions_in_row(book, student, written, version)
+    # These are the fingerprints of the attempt that the row showed, and of the one that will count.
     shown = counted = version.attempts.get(version.marked, "")
     taken = set()
     # The attempt comes first: whoever picks one means their other new entries for it.
@@ -250,11 +251,13 @@ def _take_row(merge: Merge, record: Record, written: str, row: _SavedRow) -> Non
             picked = arrived.fingerprint if arrived else ""
             entry = replace(entry, picked=version.attempts.get(int(number(cell) or 0), picked))
         elif field is Field.EXCUSED:
-            entry = replace(entry, sets_aside=_was_stray(book, record, version))
+            entry = replace(entry, sets_aside=_was_unmatched(book, record, version))
         elif column.maximum and not entry.out_of and not _is_current(column, merge.assignment):
+            # The question has changed since, and only the heading says what the mark is out of.
             entry = replace(entry, out_of=f"{question}/{points(column.maximum)}/")
         elif field in ABOUT_FILES and field not in ABOUT_AN_ANSWER and counted != shown:
-            before = as_seen(book.history(student, field, shown, among=in_row), seen or 0)
+            # The row picks another attempt. A cell that was changed too is meant for that one.
+            before = decision_at(book.history(student, field, shown, among=in_row), seen or 0)
             if cell and merge.value(entry, cell) != (before.value if before else ""):
                 entry = replace(entry, files=counted)
         if decision := merge.take(entry, cell, seen, in_row):
@@ -267,12 +270,22 @@ def _take_row(merge: Merge, record: Record, written: str, row: _SavedRow) -> Non
         raise CellFault(f"{Field.REASON}: is empty. Say why the mark is overridden.")
 
 
-def _was_stray(book: Gradebook, record: Record, version: RowVersion) -> bool:
+def _decisions_in_row(
+    book: Gradebook, student: str, written: str, version: RowVersion
+) -> list[Decision]:
+    """Return the decisions that the row showed or, if it does not say, all those under its id."""
+    if version.shows is not None:
+        return [book.log[str(number)] for number in version.shows if str(number) in book.log]
+    made = book.decisions.get(student, ())
+    return [decision for decision in made if loose_id(decision.student) == loose_id(written)]
+
+
+def _was_unmatched(book: Gradebook, record: Record, version: RowVersion) -> bool:
     """Whether the row's editor saw it as work that has no owner."""
     if version.shows is not None:
-        return version.is_stray
+        return version.is_unmatched
     reported = book.reported.get(record.student)
-    return record.is_stray and not (reported and reported.status is Status.GRADED)
+    return record.is_unmatched and not (reported and reported.status is Status.GRADED)
 
 
 def _guessed_version(book: Gradebook, record: Record, row: _SavedRow) -> RowVersion:

@@ -23,14 +23,14 @@ from autograder.gradebook.sheets.cells import (
     CellFault,
     Merge,
     RowVersion,
-    as_seen,
     cell_of,
+    decision_at,
     from_headings,
     read_version,
     refuse_faults,
-    unguarded,
+    without_apostrophe,
 )
-from autograder.gradebook.standings import cause_to_check, files_of
+from autograder.gradebook.standings import counted_fingerprint, why_in_doubt
 from autograder.gradebook.store import Gradebook
 from autograder.model.assignment import Assignment, Question
 from autograder.model.results import points
@@ -117,11 +117,11 @@ def answer_sheet(
             key = f"{answer}.{_marks_digest(given)}"
             if key not in by_key:
                 mark, comment = (cell_of(d, record, assignment, decimal_comma) for d in given)
-                doubts = [cause_to_check(d, record, assignment) if d else "" for d in given]
+                doubts = [why_in_doubt(d, record, assignment) if d else "" for d in given]
                 version = RowVersion(book.version, {question.name: scale_of(question)}, answer=key)
                 turn = all_turns[prefix + answer]
                 by_key[key] = AnswerGroup(
-                    question, text, [], mark, unguarded(comment), turn, version, *doubts
+                    question, text, [], mark, without_apostrophe(comment), turn, version, *doubts
                 )
             by_key[key].students.append(standing)
         groups += sorted(by_key.values(), key=lambda group: group.turn)
@@ -217,7 +217,9 @@ def _enter_row(merge: Merge, row: AnswerRow, student: str, files: str) -> None:
     if seen is None:
         if any(histories.values()):
             return  # The row is another gradebook's, and cannot say whom it stood for.
-    elif not version.answer.endswith(_marks_digest([as_seen(h, seen) for h in histories.values()])):
+    elif not version.answer.endswith(
+        _marks_digest([decision_at(h, seen) for h in histories.values()])
+    ):
         return  # They had a mark of their own, and so a row of their own.
     for field, cell in row.cells.items():
         entry = Decision(student, field, "", question, files, version.out_of[question])
@@ -263,7 +265,7 @@ def _answers_to_show(
             if answer.question != question.name:
                 continue
             student = standing.student
-            files = files_of(book.record(student), standing)
+            files = counted_fingerprint(book.record(student), standing)
             awaits_mark = answer.max_score > 0 and answer.score is None
             is_written = book.answer(student, files, question.name)
             was_marked = book.in_force(student, Field.ANSWER_MARK, files, question.name)
@@ -277,7 +279,7 @@ def _answer_digest(book: Gradebook, student: str, files: str, question: str) -> 
 
 
 def _marks_digest(given: Sequence[Decision | None]) -> str:
-    cells = [(d.value, d.conflicts, d.out_of) if d and d.stands else None for d in given]
+    cells = [(d.value, d.conflicts, d.out_of) if d and d.fills_cell else None for d in given]
     return _digest(repr(cells))[:8]
 
 

@@ -22,11 +22,11 @@ from autograder.gradebook.records import (
     Identity,
     Record,
     maximum_in,
+    number_text,
     scale_of,
-    spelt,
 )
 from autograder.gradebook.sheets.extensions import date_cell, read_extension
-from autograder.gradebook.standings import cause_to_check
+from autograder.gradebook.standings import why_in_doubt
 from autograder.gradebook.store import Gradebook
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
@@ -71,7 +71,7 @@ class RowVersion:
     """The numbers of the decisions in the row's cells. None where the row does not say."""
     who: str = ""
     """See `Identity.roster_ids`."""
-    is_stray: bool = False
+    is_unmatched: bool = False
     """The row is for work that has no owner, so `excused` sets that aside."""
     answer: str = ""
     """In the sheet of answers, a digest of the answer and one of the marks that it had."""
@@ -89,7 +89,11 @@ class RowVersion:
             words.append(f"*{attempt}:{files}" if attempt == self.marked else f"{attempt}:{files}")
         if self.shows is not None:
             words.append("shows=" + (".".join(map(str, self.shows)) or "0"))
-        named = {"who": self.who, "stray": "yes" if self.is_stray else "", "answer": self.answer}
+        named = {
+            "who": self.who,
+            "unmatched": "yes" if self.is_unmatched else "",
+            "answer": self.answer,
+        }
         return " ".join([*words, *(f"{name}={word}" for name, word in named.items() if word)])
 
 
@@ -108,7 +112,7 @@ def read_version(cell: str) -> RowVersion | None:
         marked=next((int(match[2]) for match in attempts if match[1]), 0),
         shows=shows or None,
         who=named.get("who", ""),
-        is_stray="stray" in named,
+        is_unmatched="unmatched" in named,
         answer=named.get("answer", ""),
         editor=named.get("editor", ""),
         save=int(named["save"]) if named.get("save", "").isdecimal() else 0,
@@ -140,7 +144,7 @@ class Merge:
         """
         about = entry.student, entry.field, entry.files, entry.question
         history = self.book.history(*about)
-        shown = None if seen is None else as_seen(self.book.history(*about, in_row), seen)
+        shown = None if seen is None else decision_at(self.book.history(*about, in_row), seen)
         if _is_unsettled(entry, cell, shown, seen):
             if history or seen is not None:
                 return None
@@ -165,7 +169,10 @@ class Merge:
         return decision
 
     def value(self, entry: Decision, cell: str, shown: Sequence[Decision | None] = ()) -> str:
-        """Return the cell as a decision would hold it, or raise `CellFault`."""
+        """Return the cell as a decision would hold it, or raise `CellFault`.
+
+        Text that a spreadsheet has only garbled keeps the spelling that it has in `shown`.
+        """
         try:
             value = _value(entry.field, cell, self.assignment) if cell else ""
         except ValueError as error:
@@ -196,7 +203,7 @@ class Merge:
         return any(d.source == self.source or d.value == entry.value != "" for d in later)
 
     def _scale(self, entry: Decision) -> str:
-        """Points are out of what they were when the sheet was written, unless they exceed that."""
+        """Return what the points are out of: the sheet's maximum or, if they exceed it, today's."""
         if entry.field not in _POINTS or not entry.value:
             return ""
         if entry.out_of and abs(float(entry.value)) <= maximum_in(entry.out_of):
@@ -207,7 +214,7 @@ class Merge:
         return next(map(scale_of, asked), "")
 
 
-def as_seen(history: Sequence[Decision], seen: int) -> Decision | None:
+def decision_at(history: Sequence[Decision], seen: int) -> Decision | None:
     """Return what a cell held when the gradebook had `seen` decisions."""
     return next((decision for decision in reversed(history) if decision.number <= seen), None)
 
@@ -250,10 +257,10 @@ def cell_of(
         value = text_cell(value)
     elif decimal_comma:
         value = value.replace(".", ",")
-    return f"{CHECK} {value}" if cause_to_check(decision, record, assignment) else value
+    return f"{CHECK} {value}" if why_in_doubt(decision, record, assignment) else value
 
 
-def unguarded(cell: str) -> str:
+def without_apostrophe(cell: str) -> str:
     """Return the text without the apostrophe that keeps a spreadsheet from running it."""
     return cell[1:] if cell == text_cell(cell[1:]) else cell
 
@@ -282,11 +289,9 @@ def _merged(
     later = [decision for decision in history if decision.number > seen]
     if any(entry.meaning == decision.meaning for decision in later):
         return None  # It was taken from this sheet before, and whatever followed it stands.
-    if last == shown or (not last.conflicts and _is_untouched(last, shown)):
-        return entry
-    if not (later or last.stands):
-        return entry
-    return _in_conflict(entry, last)
+    has_seen_last = last == shown or (not last.conflicts and _is_untouched(last, shown))
+    is_still_empty = not (later or last.fills_cell)
+    return entry if has_seen_last or is_still_empty else _in_conflict(entry, last)
 
 
 def _revised_conflict(entry: Decision, before: str, history: Sequence[Decision]) -> Decision | None:
@@ -314,7 +319,10 @@ def _revised_conflict(entry: Decision, before: str, history: Sequence[Decision])
 
 
 def _merged_unversioned(entry: Decision, history: Sequence[Decision]) -> Decision | None:
-    """A sheet with no version may be of any age, so it replaces only what such a sheet entered."""
+    """Return the decision to add for a cell of a sheet that has no `version` column.
+
+    Such a sheet may be of any age, so it replaces only what came from another such sheet.
+    """
     if not history:
         return entry if entry.value else None
     last = history[-1]
@@ -360,15 +368,15 @@ def _value(field: Field, cell: str, assignment: Assignment) -> str:
             raise ValueError("is not an attempt of this student. Write its number.")
         if figure is None or round(figure, 2) != figure:
             raise ValueError("is not a mark. Write a number of points, to two decimals at most.")
-        return spelt(figure)
+        return number_text(figure)
     if field is Field.EXTENSION:
         extension = read_extension(cell, assignment.late)
-        return date_cell(extension) if isinstance(extension, datetime) else spelt(extension)
+        return date_cell(extension) if isinstance(extension, datetime) else number_text(extension)
     if field is Field.EXCUSED:
         if cell.casefold() not in (*_YES, *_NO):
             raise ValueError("is neither yes nor no. Write yes, or empty the cell.")
         return "yes" if cell.casefold() in _YES else "no"
-    return unguarded(printable("\n".join(cell.splitlines())))
+    return without_apostrophe(printable("\n".join(cell.splitlines())))
 
 
 def _is_garbled(text: str, original: str) -> bool:

@@ -34,12 +34,14 @@ _READ, _NOT_READ = (".csv", ".xlsx"), (".xls", ".ods", ".numbers")
 
 
 class Sheets:
-    """One run's dealings with the sheets: `read`, mark the work, `settle`, then `write`."""
+    """The sheets in one run: call `read`, mark the work, call `settle`, and then `write`."""
 
     def __init__(self, book: Gradebook, rules: Rules, folder: Path) -> None:
         self._book, self._rules, self._folder = book, rules, folder
         self._on_disk: dict[str, str] = {}
+        """By name, each sheet's digest when we last read or wrote it."""
         self._waiting: list[tuple[Merge, list[AnswerRow]]] = []
+        """Marks for written answers, which wait until the answers have been found in the work."""
         self._form = TableFile("", [], book.settings.delimiter, code_page=book.settings.code_page)
         self._version = book.version
         self.notes: list[str] = []
@@ -50,7 +52,7 @@ class Sheets:
 
     def read(self) -> None:
         """Take in every sheet that was saved since the last run, or raise `KitError`."""
-        _raise_conflicts_between_ids(self._book)
+        _record_conflicts_between_ids(self._book)
         for path in self._saved():
             self._on_disk[path.name] = digest = _digest(path)
             if digest == self._book.settings.sheets.get(path.name):
@@ -153,8 +155,8 @@ class Sheets:
             self.notes.append(note)
 
 
-def _raise_conflicts_between_ids(book: Gradebook) -> None:
-    """Two ids that turn out to be one person's may have had different entries in one column."""
+def _record_conflicts_between_ids(book: Gradebook) -> None:
+    """Make a conflict of different entries under two ids that turn out to be one student's."""
     for student, made in book.decisions.items():
         if len({decision.student for decision in made}) < 2:
             continue
