@@ -4,16 +4,17 @@ import ast
 import importlib.util
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from fnmatch import fnmatch
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from autograder.explain.syntax import syntax_advice
 from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart, Source, joined_files
 from autograder.model.results import Note
 from autograder.runner.versions import marking_python, too_new
+from autograder.source.check_files import imported_modules
 from autograder.source.statements import DEFINITIONS, compile_program, is_unwritten
 from autograder.student.advice import Finding, quoted_line
 
@@ -69,7 +70,8 @@ def _read(assignment: Assignment, folder: Path, file: Path | None) -> Source:
         return _read_file(assignment, path)
     # As under the grader, a missing file of a project costs only the checks that need it.
     present = [name for name in assignment.files if paths[name].exists() or paths[name] == file]
-    text, starts = joined_files({name: _text_of(paths[name]) for name in present})
+    texts = {name: _text_of(paths[name]) for name in present}
+    text, starts = joined_files(texts | _added_modules(assignment, folder, texts))
     if not assignment.notebook:
         names = [str(file) if paths[name] == file else name for name in present]
         return Source(", ".join(names) or "an empty folder", text, text, cells=starts)
@@ -77,6 +79,26 @@ def _read(assignment: Assignment, folder: Path, file: Path | None) -> Source:
     moved = [replace(cell, first_line=cell.first_line + lines) for cell in notebook.cells]
     filename = ", ".join([*present, notebook.filename])
     return Source(filename, text + notebook.text, text + notebook.code, cells=(*starts, *moved))
+
+
+def _added_modules(
+    assignment: Assignment, folder: Path, texts: Mapping[str, str]
+) -> dict[str, str]:
+    """Read the modules that the student has added to a project, and that its files import."""
+    known = {*assignment.files, *assignment.data, *assignment.tests, *assignment.helpers}
+    added: dict[str, str] = {}
+    waiting = list(texts.items())
+    while waiting:
+        importer, text = waiting.pop()
+        roots = [*PurePosixPath(importer).parents, *map(PurePosixPath, assignment.python_path)]
+        for module in sorted(imported_modules([text.encode()])):
+            for root in roots:
+                path = (root / f"{module.lstrip('.').replace('.', '/')}.py").as_posix()
+                if path not in known and (folder / path).is_file():
+                    known.add(path)
+                    added[path] = _text_of(folder / path)
+                    waiting.append((path, added[path]))
+    return added
 
 
 def _name_replaced_by(file: Path, names: Sequence[str]) -> str:

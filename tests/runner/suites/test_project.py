@@ -392,7 +392,8 @@ def test_the_student_s_own_run_gives_the_same_verdicts_and_line(tmp_path):
     run = run_at_home(tmp_path, "--noconftest", "tests")
     assert "Score: 4/9" in run.stdout
     assert "line 4 of src/game/card.py" in run.stdout
-    write_tree(tmp_path, work())
+    write_tree(tmp_path, work(card="from .ten import TEN\n" + CARD.replace("10", "TEN")))
+    write_tree(tmp_path, {"src/game/ten.py": b"TEN = 10\n"})
     assert run_at_home(tmp_path, "--noconftest", "tests").returncode == 0
 
 
