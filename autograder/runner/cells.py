@@ -26,7 +26,7 @@ from autograder.runner.kernel import Kernel, as_pictures
 from autograder.runner.loader import RanOutOfTime, Stop, StudentCode, Undefined
 from autograder.runner.scratch import Scratch
 from autograder.source.notebook import Role, pictures_to_show
-from autograder.source.statements import Names
+from autograder.source.statements import FUTURE_IN_A_CELL, LAZY_ANNOTATIONS, Names
 
 _SIDE_EFFECT = re.compile(r"import|seed|random|get_ipython|\bos\.|\bsys\.|open\(|save|\.to_")
 _ONLY_SHOWS = re.compile(r"\.(?:head|tail|describe|info|value_counts|sample|plot|hist|corr|mean)\b")
@@ -58,7 +58,7 @@ class _Step:
     failed_line: int = 0
     """In an instructor's cell, the first line of the statement that failed."""
     value: object = None
-    """What its last expression gave, in an instructor's cell."""
+    """What its last expression gave."""
     figures: list[Any] = field(default_factory=list)
     is_needed: bool = True
 
@@ -154,8 +154,10 @@ class Notebook:
         self._replaced: set[str] = set()
         """The names that our code has set since the last test cell."""
         self._our_scopes: list[tuple[dict[str, Any], set[str]]] = []
+        texts = [self._code.text, *(cell.code for cell in cells)]
+        self._flags = LAZY_ANNOTATIONS if any(FUTURE_IN_A_CELL in text for text in texts) else 0
         with self._code.statement("kernel"):
-            self._kernel = Kernel(self._names, [self._code.text, *(cell.code for cell in cells)])
+            self._kernel = Kernel(self._names, texts)
 
     def _handed_in(self, cells: Sequence[OurCell]) -> list[_Step]:
         by_id = {cell.grade_id: cell for cell in cells}
@@ -198,6 +200,8 @@ class Notebook:
                     self._run_students(step)
                 else:
                     self._run_instructors(step, position)
+            if not step.errors:
+                self._kernel.keep_output(step.value)
 
     def _text(self, step: _Step) -> str:
         if step.ours and not step.is_students:
@@ -210,7 +214,7 @@ class Notebook:
             leave_out = self._run_ours(step.grade_id)
             self._replaced |= leave_out
         first, last = step.lines.start, step.lines.stop - 1
-        step.errors = self._code.run_lines(self._module, first, last, leave_out=leave_out)
+        step.errors, step.value = self._code.run_lines(self._module, first, last, leave_out)
 
     def _run_ours(self, grade_id: str) -> set[str]:
         """Set the names of a failed answer as the reference does. Its helpers stay apart."""
@@ -220,7 +224,7 @@ class Notebook:
             try:
                 if not may_run:
                     return set()
-                exec(compile(code, "<our version>", "exec", dont_inherit=True), scope)
+                exec(compile(code, "<our version>", "exec", self._flags, dont_inherit=True), scope)
             except Exception:
                 # Our answer rests on earlier ones of the student's, which may not serve it.
                 return set()
@@ -241,7 +245,7 @@ class Notebook:
         output = _failing_on_stderr(filename) if is_test else redirect_stdout(io.StringIO())
         try:
             with output:
-                for line, compiled in _compiled(code, filename, is_test):
+                for line, compiled in _compiled(code, filename, is_test, self._flags):
                     step.failed_line = line
                     with self._code.statement(f"{position}:{line}") as may_run:
                         if not may_run:
@@ -331,7 +335,7 @@ def _with_deleted_cells(steps: list[_Step], cells: Sequence[OurCell]) -> list[_S
 
 
 @lru_cache(maxsize=1024)
-def _compiled(code: str, filename: str, is_test: bool) -> list[tuple[int, CodeType]]:
+def _compiled(code: str, filename: str, is_test: bool, flags: int) -> list[tuple[int, CodeType]]:
     """Compile each statement by itself. If the cell ends in an expression, that gives its value."""
     statements, compiled = ast.parse(code, filename).body, []
     for node in statements:
@@ -343,7 +347,7 @@ def _compiled(code: str, filename: str, is_test: bool) -> list[tuple[int, CodeTy
             if is_test and any(isinstance(part, ast.Assert) for part in ast.walk(node)):
                 # This makes `assert f(2) == 4` say `assert 5 == 4`, as in any pytest file.
                 rewrite_asserts(module, code.encode())
-            made = compile(module, filename, "exec", dont_inherit=True)
+            made = compile(module, filename, "exec", flags, dont_inherit=True)
         compiled.append((node.lineno, made))
     return compiled
 

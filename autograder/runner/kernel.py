@@ -20,6 +20,7 @@ from autograder.source.magics import as_python
 from autograder.source.notebook import MOST_PICTURES
 
 _PLOTTING = re.compile(r"\b(?:matplotlib|pylab|seaborn)\b|\.(?:plot|hist|boxplot)\b")
+_VARIABLE = re.compile(r"\{(\w+)\}|\$(\w+)")
 _PICTURE_DPI = 80
 
 
@@ -29,8 +30,10 @@ class Kernel:
     def __init__(self, names: dict[str, Any], code: Iterable[str]) -> None:
         self.user_ns = names
         self._history = [""]
+        self._outputs: dict[int, object] = {}
         self._shown: list[Any] = []
-        names.update(get_ipython=lambda: self, display=self._display, In=self._history)
+        names.update(get_ipython=lambda: self, display=self._display)
+        names.update(In=self._history, Out=self._outputs)
         if any(map(_PLOTTING.search, code)):
             with suppress(ImportError):
                 import_module("matplotlib").use("Agg")
@@ -46,6 +49,16 @@ class Kernel:
             yield self._shown
         finally:
             self._show()
+
+    def keep_output(self, value: object) -> None:
+        """Put the value of the cell that has just run in `Out` and `_`, which tests may read."""
+        if value is None:
+            return
+        previous = next(reversed(self._outputs.values()), None)
+        # IPython leaves `_` alone once the notebook has given it a value of its own.
+        if self.user_ns.get("_", previous) is previous:
+            self.user_ns["_"] = value
+        self._outputs[len(self._history) - 1] = value
 
     def _show(self) -> None:
         """Close the open figures, as Jupyter does once it has shown them. Nothing is drawn yet."""
@@ -106,10 +119,13 @@ class Kernel:
         for printed in self.getoutput(line):
             print(printed)
 
+    def _expanded(self, variable: re.Match[str]) -> str:
+        return str(self.user_ns.get(variable[1] or variable[2], variable[0]))
+
     def getoutput(self, line: str) -> list[str]:
         """Do what a shell line does to files. There is no shell, and a failure never raises."""
         with suppress(OSError, ValueError):
-            command, *words = shlex.split(line)
+            command, *words = shlex.split(_VARIABLE.sub(self._expanded, line))
             paths = [word for word in words if not word.startswith("-")]
             match command, paths:
                 case "mkdir", _:

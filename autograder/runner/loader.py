@@ -70,6 +70,8 @@ class Loader:
     def __init__(self, module: ModuleType, progress: Progress) -> None:
         self.notes: Notes = []
         self.refused_lines: Notes = []
+        self.value: object = None
+        """What the latest statement gave, if it was an expression."""
         self._progress = progress
         self._names = vars(module)
         self._names.update({STOP: Stop, ABSENT: self._absent})
@@ -89,6 +91,7 @@ class Loader:
         """Run a notebook's cell, except the steps that set `leave_out`. Returns the errors."""
         errors: list[BaseException] = []
         spoilt: set[str] = set()
+        self.value = None
         for position, step in steps:
             changed = {*step.binds, *step.alters}
             if spoilt.intersection(step.reads):
@@ -161,7 +164,7 @@ class Loader:
     def _execute(self, position: int, step: Step) -> BaseException | None:
         self._progress(position)
         try:
-            exec(step.code, self._names)
+            self.value = eval(step.code, self._names)
         except (Stop, KeyboardInterrupt, MemoryError):
             raise
         except BaseException as error:
@@ -318,10 +321,12 @@ class StudentCode:
 
     def run_lines(
         self, module: ModuleType, first: int, last: int, leave_out: Collection[str] = ()
-    ) -> list[BaseException]:
-        """Run the notebook's cell on these lines, as `Loader.run_cell` does."""
+    ) -> tuple[list[BaseException], object]:
+        """Run the notebook's cell on these lines. Returns its errors, and its last value."""
+        loader = self._loaders[module]
         with self._top_level():
-            return self._loaders[module].run_cell(self._steps_in(range(first, last + 1)), leave_out)
+            errors = loader.run_cell(self._steps_in(range(first, last + 1)), leave_out)
+        return errors, loader.value
 
     @contextmanager
     def statement(self, key: str) -> Iterator[bool]:

@@ -3,6 +3,7 @@
 import re
 
 from autograder.source.lines import logical_lines
+from autograder.source.statements import FUTURE_IN_A_CELL
 
 _CELL_MAGIC = re.compile(r"(?:[ \t]*+(?:#.*)?\n)*+[ \t]*+%%(\w+)(.*)")
 _RUNS_ITS_BODY = {"time", "timeit", "capture", "prun", "memit", "debug", "python", "python3"}
@@ -39,7 +40,7 @@ def as_python(cell: str, keep_magics: bool = False) -> str:
     if cell.lstrip().startswith(">>>"):
         cell = _PROMPT.sub("", cell)
     # Any cell may begin with this import, but a file of joined cells may have it only at the top.
-    cell = _FUTURE.sub("pass", _dedent(cell))
+    cell = _FUTURE.sub(_in_place_of_future, _dedent(cell))
     lines = cell.split("\n")
     for line in logical_lines(cell, opaque=_LINE_MAGIC):
         if _LINE_MAGIC.match(line.text):
@@ -47,6 +48,10 @@ def as_python(cell: str, keep_magics: bool = False) -> str:
             padding = [""] * (line.stop - line.first - len(statement))
             lines[line.first : line.stop] = [line.margin + statement[0], *statement[1:], *padding]
     return "\n".join(lines)
+
+
+def _in_place_of_future(found: re.Match[str]) -> str:
+    return FUTURE_IN_A_CELL if "annotations" in found[0] else "pass"
 
 
 def _dedent(cell: str) -> str:

@@ -18,6 +18,7 @@ from typing import Any
 from autograder.model.code import CellStart, Source
 from autograder.model.results import Note
 from autograder.source.magics import as_python
+from autograder.source.statements import FUTURE_IN_A_CELL
 
 CELL_BREAK = "\n\n"
 CODE_STUB = "# YOUR CODE HERE\nraise NotImplementedError()"
@@ -251,8 +252,11 @@ def join_cells(cells: Sequence[Cell], imported: bool, script: str = "") -> Joine
     starts, pieces = [], []
     for cell, line in placed:
         starts.append(CellStart(cell.number, line, grade_id=cell.grade_id))
-        is_ours = imported and cell.is_put_back
-        pieces.append("" if is_ours else as_python(cell.source, keep_magics=imported))
+        code = as_python(cell.source, keep_magics=imported)
+        if imported and cell.is_put_back:
+            # This one line decides how the student's cells below it are compiled.
+            code = FUTURE_IN_A_CELL if FUTURE_IN_A_CELL in code else ""
+        pieces.append(code)
     return JoinedCells(text, tuple(starts), tuple(pieces))
 
 

@@ -23,6 +23,9 @@ SUBMISSION = "<submission>"
 """The file name under which the grader compiles any student's code."""
 LEFT_IN = "the code below this line never runs"
 """The message of a stub's `raise` that the student has left above their answer."""
+FUTURE_IN_A_CELL = "import __future__ as annotations"
+"""Stands for `from __future__ import annotations` in a cell. Only a file may begin with that."""
+LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
@@ -30,7 +33,6 @@ COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _SCOPES = {*DEFINITIONS, ast.Lambda, *COMPREHENSIONS}
 _CAPTURES = {ast.ExceptHandler, ast.MatchAs, ast.MatchStar}
-_LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 
 
 class Step(NamedTuple):
@@ -131,6 +133,13 @@ def _only_raises(node: ast.AST, error: str) -> bool:
     return isinstance(raised, ast.Name) and raised.id == error
 
 
+def _is_text(node: ast.stmt) -> TypeGuard[ast.Expr]:
+    match node:
+        case ast.Expr(ast.Constant(str())):
+            return True
+    return False
+
+
 def _is_constant(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant)
 
@@ -150,7 +159,7 @@ def compile_program(code: str, filename: str, file_starts: tuple[int, ...] = ())
             flags = list(_flags_as_imported(nodes, file_starts))
         else:
             nodes = _with_guarded_definitions(nodes)
-            flags = [_LAZY_ANNOTATIONS] * len(nodes)
+            flags = [LAZY_ANNOTATIONS] * len(nodes)
         names = [Names(node) for node in nodes]
         last = counting_definitions((n.name, n) for n in nodes if isinstance(n, DEFINITIONS))
         return Program(
@@ -182,12 +191,13 @@ def _flags_as_imported(nodes: list[ast.stmt], file_starts: tuple[int, ...]) -> I
         previous, file = file, bisect(file_starts, node.lineno)
         if file != previous:
             flags = 0
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+        elif _is_text(node):
             # Compiled by itself, any string would become the module's docstring.
-            node.value.value = None
-        is_future = isinstance(node, ast.ImportFrom) and node.module == "__future__"
-        if is_future and "annotations" in ast.unparse(node):
-            flags = _LAZY_ANNOTATIONS
+            # So it is written `x or x`, which has the same value.
+            node.value = ast.copy_location(ast.BoolOp(ast.Or(), [node.value] * 2), node)
+        text = ast.unparse(node) if isinstance(node, _IMPORTS) else ""
+        if "__future__" in text and "annotations" in text:
+            flags = LAZY_ANNOTATIONS
         yield flags
 
 
@@ -349,12 +359,16 @@ def with_dependencies(
 
 def _step(node: ast.stmt, names: Names, flags: int, filename: str) -> Step:
     defines = node.name if isinstance(node, DEFINITIONS) else ""
-    module = ast.Module([node], [])
+    module: ast.Module | ast.Expression = ast.Module([node], [])
+    mode = "exec"
+    if isinstance(node, ast.Expr) and not _is_text(node):
+        # A notebook keeps the value of a cell's last expression.
+        module, mode = ast.Expression(node.value), "eval"
     _mark_raises_left_in(node)
     if names.needs_rewriting:
         module = ast.fix_missing_locations(_Forgiving().visit(module))
     return Step(
-        code=compile(module, filename, "exec", flags, dont_inherit=True),
+        code=compile(module, filename, mode, flags, dont_inherit=True),
         line=node.lineno,
         defines=defines,
         unwritten=is_unwritten(node),

@@ -384,3 +384,22 @@ def test_a_notebook_that_the_last_release_imported_still_grades(tmp_path):
     with closing(Worker(materials, confinement=CONFINED)) as worker:
         markings = [worker.mark_unproven({"mine.ipynb": notebook(work)}) for work in (cells, wrong)]
     assert [list(scores(marking).values()) for marking in markings] == [[2, 3, 1], [0, 3, 1]]
+
+
+@pytest.mark.parametrize("kind", [plain, lambda source: given("setup", source)])
+def test_last_values_lazy_annotations_and_variables_in_shell_lines(tmp_path, kind):
+    node = "class Node:\n    def itself(self) -> Node:\n        return self"
+    cells = [
+        kind("from __future__ import annotations"),
+        answer("a1", "42"),
+        checks("last", 1, "assert _ == 42 and 42 in Out.values()"),
+        answer("a2", node),
+        checks("lazy", 1, "def other(node: Later): pass\nassert Node().itself()"),
+        answer("a3", "word = 'tea'"),
+        checks("shell", 1, "said = !echo {word} $word\nassert said == ['tea tea']"),
+    ]
+    draft = imported(tmp_path, cells, {})
+    right = solution_notebook(draft.materials)
+    wrong = changed(right, a1="6 * 8", a2=node.replace("return self", "pass"), a3="word = 't'")
+    results = [list(scores(m).values()) for m in marked(draft, changed(right), wrong)]
+    assert results == [[1, 1, 1], [0, 0, 0]]
