@@ -20,7 +20,7 @@ from urllib.parse import unquote
 import resvg_py
 
 from autograder.authoring.handout import data_uri, figure_name
-from autograder.authoring.instructions import Place, late_section, with_instructions
+from autograder.authoring.instructions import Medium, late_section, with_instructions
 from autograder.authoring.outline import Marker, Piece, outline, pieces_by_task
 from autograder.authoring.stub import clear_code, wanted_values, with_todos, without_marks
 from autograder.course import Materials
@@ -52,7 +52,7 @@ def source_notebook(materials: Materials) -> Json:
     for number, part in enumerate(outline(materials), 1):
         match part:
             case str():
-                text = with_instructions(part, materials, Place.NOTEBOOK)
+                text = with_instructions(part, materials, Medium.NOTEBOOK)
                 cells.append(text_cell(_with_figures(materials, text), f"text-{number}"))
             case Marker("task", name):
                 cells += _task_cells(assignment.task(name), pieces[name])

@@ -18,7 +18,7 @@ OurCells = dict[str, tuple[list[str], str]]
 """By the id of an answer cell: the names that are ours, and the code that sets them."""
 
 
-class Answer(NamedTuple):
+class AnsweredName(NamedTuple):
     """A name that students set or alter in one cell."""
 
     cell: int
@@ -30,26 +30,26 @@ class Answer(NamedTuple):
 class Tested:
     """What one test cell depends on."""
 
-    own: frozenset[Answer]
+    own: frozenset[AnsweredName]
     """The answers that it is the test of. These are never replaced by ours."""
-    used: frozenset[Answer]
+    used: frozenset[AnsweredName]
     """All the answers that it depends on, directly or not."""
 
 
 @dataclass(frozen=True)
-class _Statement:
+class _CellStatement:
     cell: Cell
     node: ast.stmt
     names: Names
     is_answer: bool
 
 
-def _statements(cell: Cell) -> Iterator[_Statement]:
+def _statements(cell: Cell) -> Iterator[_CellStatement]:
     code, secret = whole_code(cell), solution_lines(cell)
     if cell.is_code and not syntax_error_in(code):
         for node in ast.parse(code).body:
             lines = range(first_line(node), (node.end_lineno or node.lineno) + 1)
-            yield _Statement(cell, node, Names(node), not secret.isdisjoint(lines))
+            yield _CellStatement(cell, node, Names(node), not secret.isdisjoint(lines))
 
 
 class AnswerMap:
@@ -62,7 +62,7 @@ class AnswerMap:
         self._imported = {name for statement in imports for name in statement.names.binds}
         self.tested: dict[str, Tested] = {}
         """By the id of the test cell."""
-        claimed: set[Answer] = set()
+        claimed: set[AnsweredName] = set()
         for cell in notebook.tests:
             direct = self._behind(cell, through_answers=False) or self._just_above(cell)
             latest = max((answer.cell for answer in direct), default=0)
@@ -73,12 +73,12 @@ class AnswerMap:
             used = direct | self._behind(cell, through_answers=True)
             self.tested[cell.grade_id] = Tested(frozenset(own), frozenset(used))
 
-    def _answers_of(self, statement: _Statement, names: Iterable[str]) -> set[Answer]:
+    def _answers_of(self, statement: _CellStatement, names: Iterable[str]) -> set[AnsweredName]:
         is_definition = isinstance(statement.node, DEFINITIONS)
         wanted = set(names) - self._imported if statement.is_answer else set()
-        return {Answer(statement.cell.number, name, is_definition) for name in wanted}
+        return {AnsweredName(statement.cell.number, name, is_definition) for name in wanted}
 
-    def _behind(self, test: Cell, through_answers: bool) -> set[Answer]:
+    def _behind(self, test: Cell, through_answers: bool) -> set[AnsweredName]:
         """Follow each name that a test reads up the notebook, to the answers that it comes from."""
         above = [s for s in self._statements if s.cell.number <= test.number]
         waiting = [
@@ -89,7 +89,7 @@ class AnswerMap:
             # A loop in a test reads its own variables, whatever they were before.
             if not (isinstance(statement.node, ast.For) and name in statement.names.binds)
         ]
-        found: set[Answer] = set()
+        found: set[AnsweredName] = set()
         seen: set[tuple[str, int]] = set()
         while waiting:
             name, stop = sought = waiting.pop()
@@ -110,13 +110,15 @@ class AnswerMap:
                     break
         return found
 
-    def _just_above(self, test: Cell) -> set[Answer]:
+    def _just_above(self, test: Cell) -> set[AnsweredName]:
         """A test that reads no answer by name, but a plot or a file, is of the nearest above."""
         above = [s for s in self._statements if s.is_answer and s.cell.number < test.number]
         nearest = [s for s in above if s.cell is above[-1].cell]
         return {answer for s in nearest for answer in self._answers_of(s, s.names.binds)}
 
-    def our_code(self, replaced: Collection[Answer], kept: Collection[Answer]) -> OurCells:
+    def our_code(
+        self, replaced: Collection[AnsweredName], kept: Collection[AnsweredName]
+    ) -> OurCells:
         """Our code for the `replaced` answers, unless it would give away a `kept` one."""
         ours: OurCells = {}
         for number in sorted({answer.cell for answer in replaced}):
@@ -149,8 +151,8 @@ def our_cells(
     Returns the names that are replaced, and the code to run in each answer cell.
     """
     answers = answer_map(notebook)
-    kept: set[Answer] = set()
-    replaced: set[Answer] = set()
+    kept: set[AnsweredName] = set()
+    replaced: set[AnsweredName] = set()
     for cell in notebook.cells:
         if cell.role is Role.TEST and (owner := notebook.task_of(cell, assignment)):
             if owner == task:

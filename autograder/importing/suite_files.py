@@ -20,7 +20,7 @@ _SET_UP_AND_TEAR_DOWN = ("setup", "teardown")
 
 
 @dataclass(eq=False)
-class Part:
+class SuitePart:
     """A piece that can be cut out alone: a statement, or one name of an import.
 
     Statements are parts at the top of a file, in a class of tests, and in its `setUp`.
@@ -28,7 +28,7 @@ class Part:
 
     path: str
     node: ast.stmt | ast.alias
-    parent: "Part | None"
+    parent: "SuitePart | None"
     provides: set[str] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
     """The global names and the fixtures that it uses."""
@@ -36,7 +36,7 @@ class Part:
     """The names that it takes from another object or module."""
 
     @property
-    def top(self) -> "Part":
+    def top(self) -> "SuitePart":
         return self.parent.top if self.parent else self
 
     @property
@@ -61,20 +61,20 @@ class SuiteFiles:
             for path, tree in trees.items()
         }
         self._parts = [part for path, tree in trees.items() for part in self._divide(path, tree)]
-        self._providers: dict[str, list[Part]] = {}
+        self._providers: dict[str, list[SuitePart]] = {}
         for part in self._parts:
             for name in part.provides:
                 self._providers.setdefault(name, []).append(part)
 
-    def _divide(self, path: str, tree: ast.Module) -> Iterator[Part]:
+    def _divide(self, path: str, tree: ast.Module) -> Iterator[SuitePart]:
         modules = {name for node in tree.body if _is_import(node) for name in Names(node).binds}
         for node in tree.body:
-            part = Part(path, node, None)
-            children: list[Part] = []
+            part = SuitePart(path, node, None)
+            children: list[SuitePart] = []
             if isinstance(node, ast.Import | ast.ImportFrom):
                 for alias in node.names:
                     bound = (alias.asname or alias.name).partition(".")[0]
-                    yield Part(path, alias, part, {bound}, attributes={alias.name})
+                    yield SuitePart(path, alias, part, {bound}, attributes={alias.name})
                 continue
             if isinstance(node, ast.ClassDef) and self._holds_tests(node):
                 children = [member for line in node.body for member in _members(line, part)]
@@ -85,12 +85,12 @@ class SuiteFiles:
     def _holds_tests(self, node: ast.ClassDef) -> bool:
         return node.name in self._bases or any(map(is_test, node.body))
 
-    def used_by(self, test_ids: Iterable[str]) -> set[Part]:
+    def used_by(self, test_ids: Iterable[str]) -> set[SuitePart]:
         """These tests, with the fixtures, helpers, tables and imports that they use."""
         functions = {test_id.partition("[")[0] for test_id in test_ids}
         return self._closure(part for test in functions for part in self._parts_of(test))
 
-    def _parts_of(self, test_id: str) -> list[Part]:
+    def _parts_of(self, test_id: str) -> list[SuitePart]:
         """A test's class, if it has one, and its definition, which that class may inherit."""
         path, name, *inside = test_id.split("::")
         named = [part for part in self._providers.get(name, ()) if part.path == path]
@@ -102,8 +102,8 @@ class SuiteFiles:
         classes = self._closure(tops)
         return tops + (own or [part for part in methods if part.parent in classes])
 
-    def _closure(self, roots: Iterable[Part]) -> set[Part]:
-        found: set[Part] = set()
+    def _closure(self, roots: Iterable[SuitePart]) -> set[SuitePart]:
+        found: set[SuitePart] = set()
         waiting = list(roots)
         while waiting:
             part = waiting.pop()
@@ -118,7 +118,7 @@ class SuiteFiles:
                 waiting += [p for p in self._providers.get(name, ()) if self._means(part, name, p)]
         return found
 
-    def _means(self, user: Part, name: str, provider: Part) -> bool:
+    def _means(self, user: SuitePart, name: str, provider: SuitePart) -> bool:
         """Whether `name`, where `user` mentions it, may be what `provider` defines."""
         if provider.parent and not isinstance(provider.node, ast.alias):
             owners = {getattr(part.top.node, "name", "") for part in (user, provider)}
@@ -156,18 +156,18 @@ def _is_import(node: ast.AST) -> bool:
     return isinstance(node, ast.Import | ast.ImportFrom)
 
 
-def _members(node: ast.stmt, owner: Part) -> Iterator[Part]:
+def _members(node: ast.stmt, owner: SuitePart) -> Iterator[SuitePart]:
     """A statement of a class, and for `setUp` each of its lines such as `self.cases = [...]`."""
-    member = Part(owner.path, node, owner, Names(node).binds)
+    member = SuitePart(owner.path, node, owner, Names(node).binds)
     yield member
     if isinstance(node, FUNCTIONS) and member.runs_unasked:
         for line in node.body:
             match line:
                 case ast.Assign(targets=[ast.Attribute(ast.Name("self" | "cls"), name)]):
-                    yield Part(owner.path, line, member, {name})
+                    yield SuitePart(owner.path, line, member, {name})
 
 
-def _with_uses(parts: list[Part]) -> list[Part]:
+def _with_uses(parts: list[SuitePart]) -> list[SuitePart]:
     """Fill in what each part mentions, apart from what the smaller parts inside it do."""
     separate: set[ast.AST] = {part.node for part in parts}
     for part in parts:
@@ -189,7 +189,7 @@ def _with_uses(parts: list[Part]) -> list[Part]:
     return parts
 
 
-def _cut(text: str, parts: Collection[Part]) -> str:
+def _cut(text: str, parts: Collection[SuitePart]) -> str:
     """`text` without these parts, nor the comments above them."""
     lines: list[str | None] = ["", *text.split("\n")]
     gone = {part.node for part in parts}

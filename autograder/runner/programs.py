@@ -1,7 +1,7 @@
 """Lets a test run a Python file as a program, although a sandbox cannot start a process.
 
-While a test runs, `subprocess.Popen` is `Program`. It runs the file in this process, as `__main__`
-and with its own standard streams, once the test has given all its input.
+While a test runs, `subprocess.Popen` is `PythonProcess`. It runs the file in this process, as
+`__main__` and with its own standard streams, once the test has given all its input.
 """
 
 import io
@@ -30,11 +30,11 @@ _HARMLESS_OPTIONS = {"-u", "-B", "-s", "-E", "-I", "-q"}
 @contextmanager
 def programs_of(code: StudentCode) -> Iterator[list[BaseException]]:
     """Let tests start programs and threads. Yields a list of the exceptions that ended those."""
-    Program.code, Program.crashes = code, []
-    subprocess.Popen, os.system = Program, _system  # type: ignore[assignment,misc]
+    PythonProcess.code, PythonProcess.crashes = code, []
+    subprocess.Popen, os.system = PythonProcess, _system  # type: ignore[assignment,misc]
     try:
-        with threads_in_turn(Program.crashes):
-            yield Program.crashes
+        with threads_in_turn(PythonProcess.crashes):
+            yield PythonProcess.crashes
     finally:
         subprocess.Popen, os.system = _REAL_POPEN, _REAL_SYSTEM  # type: ignore[misc]
 
@@ -94,7 +94,7 @@ class _Pipe(io.BytesIO):
         pass
 
 
-class Program:
+class PythonProcess:
     """The parts of `subprocess.Popen` that a test needs for `python FILE`."""
 
     code: ClassVar[StudentCode]

@@ -32,7 +32,7 @@ def find_fakes(code: str) -> dict[str, int]:
     if _TELLING_WORDS.search(code):
         with suppress(SyntaxError, ValueError, RecursionError):
             with warnings.catch_warnings(action="ignore"):
-                reader = _Reader(ast.parse(code))
+                reader = _FakeFinder(ast.parse(code))
             for node in reader.graded_nodes():
                 for fake in reader.fakes_in(node):
                     line = getattr(node, "lineno", 1)
@@ -40,7 +40,7 @@ def find_fakes(code: str) -> dict[str, int]:
     return found
 
 
-class _Reader:
+class _FakeFinder:
     """Follows imports, so that a student's own `approx` or `stack` is not blamed."""
 
     def __init__(self, tree: ast.Module) -> None:
