@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from autograder.files import text_cell
 from autograder.intake import kinds
 from autograder.intake.text import decoded
-from autograder.lms.bundle import Bundle, Context, assign_owner, named_so, strays
+from autograder.lms.bundle import Bundle, Context, assign_owner, mostly_named, unmatched_work
 from autograder.lms.description import Files, Lms, RosterFormat
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.lms.roster_file import RosterFile, is_excused
@@ -69,7 +69,7 @@ class _AttemptFiles:
 
 
 def own_files(name: str, files: Files, roster: Roster | None) -> Files | None:
-    return files if named_so(files, _ENTRY.fullmatch) else None
+    return files if mostly_named(files, _ENTRY.fullmatch) else None
 
 
 def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
@@ -92,7 +92,7 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
     if any(not attempt.receipt.date for attempt in attempts.values()):
         context.notes.extend(zone_notes(context.assignment, "The download"))
     found = [_bundle(key, attempt, title, context) for key, attempt in attempts.items()]
-    return found + strays((file for file in others if file.name not in listed), context)
+    return found + unmatched_work((file for file in others if file.name not in listed), context)
 
 
 def _receipt(file: HandedInFile, head: str) -> _Receipt:

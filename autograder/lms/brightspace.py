@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autograder.lms.bundle import Bundle, Context, named_so, strays
+from autograder.lms.bundle import Bundle, Context, mostly_named, unmatched_work
 from autograder.lms.description import Files, Lms, RosterFormat
 from autograder.lms.roster import Roster, RosterEntry, name_words
 from autograder.lms.roster_file import RosterFile, is_excused
@@ -37,7 +37,7 @@ _LAST_HEADING = "End-of-Line Indicator"
 
 
 def own_files(name: str, files: Files, roster: Roster | None) -> Files | None:
-    return files if named_so(files, _ENTRY.fullmatch) else None
+    return files if mostly_named(files, _ENTRY.fullmatch) else None
 
 
 def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
@@ -69,7 +69,7 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
     context.notes.extend(zone_notes(context.assignment, "The download"))
     if context.roster:
         found = _with_owners(found, context.roster)
-    return found + strays(others, context)
+    return found + unmatched_work(others, context)
 
 
 def _with_owners(found: Sequence[Bundle], roster: Roster) -> list[Bundle]:

@@ -99,14 +99,14 @@ def may_be_work(top_name: str) -> bool:
     return top_name.endswith("/") or kinds.is_named_as_work(top_name)
 
 
-def named_so(files: Sequence[HandedInFile], is_entry: Callable[[str], object]) -> bool:
+def mostly_named(files: Sequence[HandedInFile], is_entry: Callable[[str], object]) -> bool:
     """Whether at least half of the files and folders at the top are named as `is_entry` expects."""
     tops = by_top_name(files)
     theirs = set(filter(is_entry, tops))
     return len(theirs) >= max(1, sum(top not in theirs and may_be_work(top) for top in tops))
 
 
-def strays(files: Iterable[HandedInFile], context: Context) -> list[Bundle]:
+def unmatched_work(files: Iterable[HandedInFile], context: Context) -> list[Bundle]:
     """Return, as unmatched, the work in an LMS's download that is not named as the LMS names it."""
     groups = by_top_name(files)
     note_left_out([top for top in groups if not may_be_work(top)], context)

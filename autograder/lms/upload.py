@@ -188,6 +188,11 @@ def _why_no_row(
             return "No file is known to be theirs, but they may be in a group that handed in"
     if standing.score is None:
         return _MISSING
+    if entry is None and standing.origin.filed_by_hand:
+        return (
+            "They have a mark, but nobody on this roster has that id. Say whose work it is in "
+            "mapping.csv, or export the roster again with no filter on"
+        )
     if entry is None:
         return "They have a mark, but are not on this roster. Export it again, with no filter on"
     if entry.closed:
@@ -272,12 +277,15 @@ def withdrawn_marks(
         for standing in standings
         if not standing.excused and (standing.attempts or standing.score is not None)
     }
-    withdrawn = []
+    missing = {standing.student for standing in standings if not standing.excused} - still_marked
+    withdrawn, advice = [], ""
     for student in [student for student in history.with_marks if student not in still_marked]:
         entry = roster.find(student) if roster else None
         is_there = entry and any(shows(entry, grade) for grade in history.grades[student])
         if is_there or not entry or entry.grade is None:  # Any other grade is staff's own.
             withdrawn.append(history.with_marks[student])
+            if student in missing and history.with_marks[student].endswith("given 0)"):
+                advice = " To keep a 0 for missing work instead, grade with --missing-zero."
         # A 0 for missing work is often meant to stay, so it is not brought up again.
         if not (is_there and entry and entry.grade):
             del history.with_marks[student]
@@ -286,6 +294,7 @@ def withdrawn_marks(
     return [
         "An earlier upload had marks for students who now have none. If you uploaded it, clear "
         f"the grade and feedback in {lms_named(history.lms).label} for: {', '.join(withdrawn)}."
+        + advice
     ]
 
 

@@ -10,6 +10,7 @@ from autograder.classrun.upload import _learn_last_upload
 from autograder.lms.upload import withdrawn_marks
 from autograder.lms.upload_history import UploadHistory
 from autograder.model.standing import Standing, Status
+from autograder.model.submission import Origin
 from tests.lms.samples import ASSIGNMENT, CLASSES, MOODLE_FILES, MOODLE_ROSTER, standings_of
 
 GRADED_AT = "Friday, 6 March 2026, 9:30 AM"
@@ -109,6 +110,18 @@ def test_a_withdrawn_mark_is_named_while_the_lms_shows_it(send):
         assert "unmatched" not in steps
     send("", held, **gone)
     assert "clear the grade" not in send("", held, **gone).steps
+
+
+@pytest.mark.parametrize("score", [0, 10])
+def test_a_withdrawn_zero_can_be_kept(send, score):
+    send(score=score)
+    steps = send(status=Status.MISSING, score=None, attempts=0).steps
+    assert ("grade with --missing-zero" in steps) == (score == 0)
+
+
+def test_work_that_staff_named_and_no_roster_has_needs_a_mapping(send):
+    steps = send(student="ann", origin=Origin(filed_by_hand=True)).steps
+    assert "Say whose work it is in mapping.csv" in steps
 
 
 def test_a_withdrawn_mark_is_named_without_a_roster(send):

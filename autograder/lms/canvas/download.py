@@ -5,7 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from autograder.lms.bundle import Bundle, Context, assign_owner, by_top_name, named_so, strays
+from autograder.lms.bundle import (
+    Bundle,
+    Context,
+    assign_owner,
+    by_top_name,
+    mostly_named,
+    unmatched_work,
+)
 from autograder.lms.canvas.grades import TEST_STUDENT
 from autograder.lms.description import Files
 from autograder.lms.roster import Roster, RosterEntry, name_words
@@ -30,7 +37,7 @@ class _NameParts:
 
 
 def own_files(name: str, files: Files, roster: Roster | None) -> Files | None:
-    if not named_so(files, _readings):
+    if not mostly_named(files, _readings):
         return None
     has_canvas_roster = roster is not None and roster.lms == "canvas"
     return files if has_canvas_roster or _look_like_canvas(list(by_top_name(files))) else None
@@ -53,7 +60,7 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
     named = [(file, _fitting(_readings(file.name), context.roster)) for file in files]
     certain = {readings[0].key for _, readings in named if len(readings) == 1}
     groups: dict[str, list[tuple[HandedInFile, _NameParts]]] = defaultdict(list)
-    found = strays((file for file, readings in named if not readings), context)
+    found = unmatched_work((file for file, readings in named if not readings), context)
     for file, readings in named:
         readings = [reading for reading in readings if reading.key in certain] or readings
         if len(readings) == 1:

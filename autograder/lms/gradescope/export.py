@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from autograder.files import text_cell
 from autograder.intake.limits import FILE_BYTES, MIB
 from autograder.intake.listing import ZIP_FAULTS
-from autograder.lms.bundle import Bundle, Context, assign_owner, by_top_name, inside, strays
+from autograder.lms.bundle import Bundle, Context, assign_owner, by_top_name, inside, unmatched_work
 from autograder.lms.description import Files
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.lms.roster_file import RosterFile
@@ -57,7 +57,7 @@ def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
             found.append(replace(bundle, why_unmatched=why_unmatched))
             continue
         found += [_for_submitter(bundle, who, len(submitters) > 1, context) for who in submitters]
-    return found + strays((file for theirs in groups.values() for file in theirs), context)
+    return found + unmatched_work((file for theirs in groups.values() for file in theirs), context)
 
 
 def _for_submitter(bundle: Bundle, submitter: object, in_group: bool, context: Context) -> Bundle:

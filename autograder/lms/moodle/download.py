@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from autograder.lms.bundle import Bundle, Context, assign_owner, named_so, strays
+from autograder.lms.bundle import Bundle, Context, assign_owner, mostly_named, unmatched_work
 from autograder.lms.description import Files
 from autograder.lms.moodle.worksheet import PARTICIPANT
 from autograder.lms.roster import Roster, RosterEntry, name_words
@@ -38,7 +38,7 @@ class _Entry:
 
 
 def own_files(name: str, files: Files, roster: Roster | None) -> Files | None:
-    return files if named_so(files, _ENTRY.fullmatch) else None
+    return files if mostly_named(files, _ENTRY.fullmatch) else None
 
 
 def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
@@ -60,7 +60,7 @@ def _bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
             "This download has no folders, and then Moodle lets a file in a student's subfolder "
             f"replace one of the same name. Is more than one file allowed? {_IN_FOLDERS}"
         )
-    others = strays((file for file, entry in entries if not entry), context)
+    others = unmatched_work((file for file, entry in entries if not entry), context)
     if (roster := context.roster) is None:
         context.notes.append(
             "Without the grading worksheet as --roster, drafts look like submissions and a "
