@@ -13,6 +13,14 @@ QUIET = [
     "--disable-sync",
     "--no-first-run",
 ]
+FILL_STORAGE = """() => {
+  for (let size = 2 ** 22; size >= 1; size /= 2) {
+    try { localStorage.filler = (localStorage.filler ?? "") + "x".repeat(size); } catch {}
+  }
+}"""
+BLOCK_STORAGE = "Object.defineProperty(window, 'localStorage', { get() { throw Error(); } })"
+# A page that comes back from the browser's cache gets this event, and no `storage` event.
+COME_BACK = "dispatchEvent(new PageTransitionEvent('pageshow', { persisted: true }))"
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from autograder.model.assignment import Question
 from autograder.model.text import printable
 from tests.classrun.samples import MATERIALS, stand_in_for_marking
 from tests.gradebook.samples import DUE, LATE, WRITTEN, edit_sheet, read_rows, work, write_rows
+from tests.reports.conftest import BLOCK_STORAGE, COME_BACK, FILL_STORAGE
 from tests.reports.samples import HOSTILE
 
 COMMENT = '- Say "why",\nnot <b>what</b>.'
@@ -208,6 +209,58 @@ def test_the_later_save_counts_though_the_older_is_copied_in_last(grade, marker,
 
 
 @in_browser
+def test_with_storage_blocked_a_marker_who_reloads_is_still_one_marker(grade, marker, out):
+    grade(a="x", b="y")
+    page = marker()
+    page.add_init_script(BLOCK_STORAGE)
+    page.reload()
+    page.locator(".mark").first.focus()
+    page.keyboard.type("3\n2")
+    save(page, out)
+    page.reload()
+    page.locator(".people a").first.click()
+    page.go_back()
+    assert typed(page) == ["3", "2"] and page.is_visible("#not-kept")
+    page.locator(".mark").first.fill("1")
+    save(page, out)
+    assert marks(grade()) == {"a": 1, "b": 2}
+
+
+@in_browser
+def test_marks_saved_after_storage_filled_up_outlast_a_save_from_a_new_tab(grade, marker, out):
+    grade(a="x", b="y", c="z")
+    page = marker()
+    page.locator(".mark").nth(0).fill("3")
+    page.evaluate(FILL_STORAGE)
+    page.locator(".mark").nth(1).fill("2")
+    save(page, out)
+    later = page.context.new_page()
+    later.goto(page.url)
+    later.evaluate("delete localStorage.filler")
+    later.locator(".mark").nth(2).fill("1")
+    save(later, out)
+    assert marks(grade()) == {"a": 3, "b": 2, "c": 1}
+
+
+@in_browser
+def test_two_tabs_are_one_marker_even_if_one_was_away(grade, marker, out):
+    grade(a="x")
+    page = marker()
+    other = page.context.new_page()
+    other.goto(page.url)
+    other.fill(".mark", "3")
+    page.wait_for_function("() => document.querySelector('.mark').value === '3'")
+    page.evaluate("""() => {
+      const [key] = Object.keys(localStorage);
+      localStorage[key] = localStorage[key].replace('"mark":"3"', '"mark":"1"');
+    }""")
+    page.evaluate(COME_BACK)
+    page.fill("textarea", "Too short.")
+    save(page, out)
+    assert marks(grade()) == {"a": 1}
+
+
+@in_browser
 def test_a_draft_hides_no_later_decision_and_reaches_no_other_class(grade, marker, out):
     grade(a="x", b="y")
     page = marker()
@@ -262,3 +315,5 @@ def test_an_answer_stays_text_and_fits_a_phone(grade, marker):
     assert page.inner_text("blockquote") == printable(HOSTILE)
     assert page.locator("img, [onerror]").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    show, button = (page.locator(part).bounding_box() for part in ("#share", "button"))
+    assert button["y"] < show["y"] + show["height"], "Save takes a row of its own"

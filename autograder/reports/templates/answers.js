@@ -14,22 +14,28 @@ const savesRead = JSON.parse(form.dataset.saves);
 const markOf = (card) => card.querySelector(".mark");
 const fieldsOf = (card) => [...card.querySelectorAll("input, textarea")];
 const cellsOf = (card, value) => Object.fromEntries(fieldsOf(card).map((f) => [f.name, f[value]]));
+const randomName = () => crypto.getRandomValues(new Uint32Array(1))[0].toString(16);
 
-let isKept = true;
-let draft = {
-  editor: crypto.getRandomValues(new Uint32Array(1))[0].toString(16),
-  share: "0/1",
-  clock: 0,
-  saved: 0,
-  entries: {},
-};
+// If local storage is full or blocked, the draft goes into the tab's history instead. There it
+// outlasts a reload and Back, but not the tab.
+const draftOfTab = history.state?.[KEY];
+let isKept = !draftOfTab;
+let draft = draftOfTab ?? { editor: randomName(), share: "0/1", clock: 0, saved: 0, entries: {} };
+
+// Local storage may still hold an older draft. If both had one editor, a later save of that draft
+// would count in place of this tab's saves, and their marks would be lost.
+function leaveLocalStorage() {
+  const pending = Object.entries(draft.entries).filter(([, entry]) => isPending(entry));
+  draft = { ...draft, editor: randomName(), entries: Object.fromEntries(pending) };
+  isKept = false;
+}
 
 // Another tab may have changed the draft, so it is read again before each use.
 function readDraft() {
   try {
     if (isKept) draft = JSON.parse(localStorage.getItem(KEY)) ?? draft;
   } catch {
-    isKept = false;
+    leaveLocalStorage();
   }
 }
 
@@ -37,11 +43,12 @@ function changeDraft(change) {
   readDraft();
   change();
   try {
-    localStorage.setItem(KEY, JSON.stringify(draft));
+    if (isKept) localStorage.setItem(KEY, JSON.stringify(draft));
   } catch {
-    isKept = false;
+    leaveLocalStorage();
   }
   showProgress();
+  if (!isKept) history.replaceState({ [KEY]: draft }, "");
 }
 
 function tick() {
@@ -49,7 +56,7 @@ function tick() {
   return draft.clock;
 }
 
-// Pages that are opened from disk may all share one small store.
+// Pages that are opened from disk may all share one small store, so saved drafts do not stay for ever.
 function forgetOldDrafts() {
   for (const key of Object.keys(localStorage).filter((key) => key.startsWith(PREFIX))) {
     const { clock, saved } = JSON.parse(localStorage.getItem(key));
@@ -62,7 +69,8 @@ function isPending(entry) {
   return entry.clock > (savesRead[draft.editor] ?? 0);
 }
 
-// A card's `answer` is two digests, of the answer and of its marks. The second may have changed.
+// A card's `answer` is "<digest of the answer>.<digest of its marks>". If the marks have changed
+// since an entry was typed, the entry goes to the first card with the same answer.
 const cardsByAnswer = new Map();
 for (const card of cards.toReversed()) {
   const { question, answer } = card.dataset;
@@ -74,6 +82,8 @@ function cardOf(entry) {
   return cardsByAnswer.get(name) ?? cardsByAnswer.get(name.replace(/\.\w+$/, ""));
 }
 
+// Puts the card's cells into the draft. `edited` names those that the marker typed in, and `shown`
+// has what the gradebook held at the time.
 function record(card, field) {
   const edited = new Set([field.name]);
   for (const [name, entry] of Object.entries(draft.entries)) {
@@ -88,6 +98,7 @@ function record(card, field) {
   card.querySelector(".overtaken").hidden = true;
 }
 
+// Puts the pending entries back into their cards, and says where the gradebook has changed since.
 function restore() {
   readDraft();
   for (const entry of Object.values(draft.entries).filter(isPending)) {
@@ -134,7 +145,7 @@ function checkMark(mark) {
   const text = mark.value.trim().replace(",", ".");
   const fits = /^(\d+\.?|\d*\.\d\d?)$/.test(text) && Number(text) <= Number(mark.dataset.max);
   const isFine = fits || !text || mark.value === mark.defaultValue;
-  mark.setCustomValidity(isFine ? "" : `Write a number from 0 to ${mark.dataset.max}.`);
+  mark.setCustomValidity(isFine ? "" : `Write a number from 0 to ${mark.dataset.max}, with up to 2 decimals.`);
 }
 
 function csvLine(cells) {
@@ -164,7 +175,10 @@ form.addEventListener("input", ({ target }) => {
   const card = target.closest("article");
   if (target.matches(".mark")) checkMark(target);
   if (!card) showCards();
-  changeDraft(() => (card ? record(card, target) : (draft.share = share.value)));
+  changeDraft(() => {
+    if (card) record(card, target);
+    else draft.share = share.value;
+  });
 });
 form.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || !event.target.matches(".mark")) return;
@@ -180,11 +194,13 @@ form.addEventListener("submit", (event) => {
   event.preventDefault();
   changeDraft(save);
 });
-addEventListener("storage", ({ key }) => {
-  if (key !== KEY) return;
-  restore();
-  showProgress();
-});
+// Another tab may have changed the draft. A page that Back brings up again was not told so.
+for (const type of ["storage", "pageshow"]) {
+  addEventListener(type, () => {
+    restore();
+    showProgress();
+  });
+}
 addEventListener("beforeunload", (event) => {
   if (!isKept && draft.saved < draft.clock) event.preventDefault();
 });
@@ -192,4 +208,6 @@ addEventListener("beforeunload", (event) => {
 restore();
 share.value = draft.share;
 showCards();
-changeDraft(() => isKept && forgetOldDrafts());
+changeDraft(() => {
+  if (isKept) forgetOldDrafts();
+});
