@@ -45,7 +45,10 @@ from autograder.student.work import Unreadable, read_work
 T = TypeVar("T")
 # WebAssembly is slower, and its only clock is the wall's. Three of its seconds count as one.
 _SLOWNESS = 3
-_NEEDS_INPUT = "Your program asked for more input. Type it in the box above, and run it again."
+_POINTERS: dict[type[BaseException], str] = {
+    EOFError: "Your program asked for more input. Type it in the box above, and run it again.",
+    ModuleNotFoundError: "This page has NumPy and Python's standard library, and no other package.",
+}
 _SHARED_MODULES = ("builtins", "math", "random", "numpy", "numpy.random", "numpy.linalg")
 
 
@@ -215,7 +218,7 @@ class Page:
             print(f"{said} ({line.place})")  # A traceback would not count lines cell by cell.
         else:
             print("".join(trace.format(chain=False)).replace(f"{self._folder}/", ""), end="")
-        return Finding(said, line, _NEEDS_INPUT if isinstance(error, EOFError) else "")
+        return Finding(said, line, _POINTERS.get(type(error), ""))
 
     def _error_shown(self, finding: Finding) -> dict[str, object]:
         html = render("web_report.html", report=Report("", finding), heading="The run stopped")

@@ -19,7 +19,7 @@ from autograder.course.variants import with_code
 from autograder.files import write_tree
 from autograder.model.errors import KitError
 from autograder.web import web_page
-from tests.reports.conftest import browser  # noqa: F401
+from tests.reports.conftest import COME_BACK, FILL_STORAGE, browser  # noqa: F401
 from tests.web.other_browsers import firefox, webkit
 from tests.web.student import visiting
 
@@ -264,6 +264,22 @@ def test_work_can_be_had_back_after_starting_again(student, right_but, perceptro
     assert student.code == right_but()
 
 
+def test_nothing_about_replaced_work_stays_or_arrives_late(student, right_but):
+    page = student.page
+    assert "old work" in student.run_file(right_but() + "print('old work')")
+    page.evaluate("for (const id of ['run', 'reset']) document.getElementById(id).click()")
+    page.wait_for_selector("#report[aria-busy=false]")
+    assert page.inner_text("#report") == "Press Run checks to see what to do next."
+    assert "old work" not in page.text_content("#output-panel")
+
+
+def test_holding_the_keys_down_saves_once(student):
+    student.write("#")
+    student.save()
+    student.page.dispatch_event("body", "keydown", {"key": "s", "ctrlKey": True, "repeat": True})
+    assert student.page.inner_text("#saved") == f"Saved as {student.saved_as}"
+
+
 def test_another_course_has_its_own_draft_and_an_older_pages_is_taken_up(visit, built, right_but):
     page_file = built("perceptron")
     other = page_file.with_name("other.html")
@@ -287,6 +303,7 @@ def test_the_student_runs_their_own_file(student, right_but):
     experiment = "\nif __name__ == '__main__':\n    print(step(-2), step(0))\n"
     assert student.run_file(right_but() + experiment) == "0 1 perceptron.py ran to its end."
     assert "printed nothing" in student.run_file(right_but())
+    assert "no other package" in student.run_file("import matplotlib")
 
     said = student.run_file(
         "print('before')\ndef half(n):\n    return n / 0\nhalf(int(input('n? ')))"
@@ -477,6 +494,35 @@ def test_a_second_tab_follows_and_never_puts_older_work_back(student):
         page.keyboard.type(typed)
         other.wait_for_selector(f".cm-content:has-text('#{typed}')")
     assert page.inner_text(".cm-content") == f"#{typed}"
+
+
+def test_a_tab_that_was_away_follows_too_unless_its_own_work_is_not_stored(student):
+    page = student.page
+
+    def change_elsewhere(old, new):
+        change = """([old, now]) => {
+          const key = Object.keys(localStorage).find((key) => key.startsWith("autograder:"));
+          localStorage[key] = localStorage[key].replaceAll(old, now);
+          return key;
+        }"""
+        return page.evaluate(change, [old, new])
+
+    student.write("# draft 1")
+    change_elsewhere("draft 1", "draft 2")
+    page.evaluate(COME_BACK)
+    assert page.inner_text(".cm-content") == "# draft 2"
+
+    page.evaluate(FILL_STORAGE)
+    student.write("# draft 3, for which there is no room")
+    key = change_elsewhere("draft 2", "draft 4")
+    page.evaluate(
+        """(key) => {
+          dispatchEvent(new StorageEvent("storage", { key, newValue: localStorage[key] }));
+          delete localStorage.filler;
+        }""",
+        key,
+    )
+    assert page.is_visible("#not-kept") and "draft 3" in page.inner_text(".cm-content")
 
 
 def test_in_a_frame_with_no_storage_it_says_so_and_still_checks(visit, built):

@@ -28,12 +28,11 @@ const runner = new Runner((state, why) => {
 let checked = null;
 let drawn = null;
 let wantsAnotherCheck = false;
-// Takes the notice down, if the next change to the code makes it untrue.
-let onNextChange = null;
+let isNoticeAboutThisCode = false;
 
 function onChange() {
   draft.work = editor.files;
-  onNextChange?.();
+  if (isNoticeAboutThisCode) notify();
   showStatus();
   report.renumber();
   outcome.renumber();
@@ -55,11 +54,18 @@ function button(words, action) {
   return Object.assign(document.createElement("button"), { textContent: words, onclick: action });
 }
 
+// Shows a banner with this content. With no content, takes the banner down.
 function notify(...content) {
   const words = document.createElement("span");
   words.append(...content);
   part("notice").replaceChildren(...(content.length ? [words, button("Close", () => notify())] : []));
-  onNextChange = null;
+  isNoticeAboutThisCode = false;
+}
+
+// Shows a notice that the next change to the code makes untrue, and so takes down.
+function notifyUntilChange(...content) {
+  notify(...content);
+  isNoticeAboutThisCode = true;
 }
 
 // A narrow screen shows only one of "lesson", "code" and "results".
@@ -99,7 +105,8 @@ async function check() {
   const locate = editor.snapshot("check");
   showStatus();
   const show = (news) => {
-    if (!news.report) return;
+    // If Open or Start again has replaced the work meanwhile, the report is not about it.
+    if (!news.report || checked !== files) return;
     panel.classList.remove("stale");
     markLines(report.show(news.report, locate));
     panel.scrollTop = 0;
@@ -109,7 +116,7 @@ async function check() {
   await runner.ask({ task: "check", files }, show).catch((error) => report.showWords(error.message));
   panel.classList.remove("stale");
   panel.ariaBusy = "false";
-  if (wantsAnotherCheck && !same(files, editor.files)) check();
+  if (wantsAnotherCheck && !same(editor.files, checked)) check();
   else drawPicture();
 }
 
@@ -120,16 +127,23 @@ function stopFile() {
 
 let latestRun = null;
 
+function clearOutput() {
+  stopFile();
+  latestRun = null;
+  part("output").textContent = "";
+  part("output-panel").ariaBusy = "false";
+  outcome.showWords("Press Run file to see what your code prints.");
+}
+
 async function runFile() {
   const [panel, output, files] = [part("output-panel"), part("output"), editor.files];
   showView("results");
   part("output-tab").click();
-  stopFile();
+  clearOutput();
   const run = (latestRun = { printed: "", isDrawing: false });
   const locate = editor.snapshot("run");
   part("asks-for-input").hidden = !/\binput\(|\bstdin\b/.test(Object.values(files).join());
   panel.ariaBusy = "true";
-  output.textContent = "";
   outcome.showWords("");
   const draw = () => {
     run.isDrawing = false;
@@ -186,8 +200,7 @@ function save() {
   draft.noteSaved(filename);
   showStatus();
   const name = Object.assign(document.createElement("strong"), { textContent: filename });
-  notify("Hand in ", name, ` from your downloads, and no earlier file. ${advice}`);
-  onNextChange = notify;
+  notifyUntilChange("Hand in ", name, ` from your downloads, and no earlier file. ${advice}`);
 }
 
 function confirmed(question) {
@@ -206,12 +219,13 @@ function replaceWith(files, words) {
   editor.files = files;
   editor.mark([]);
   report.showWords("Press Run checks to see what to do next.");
+  clearOutput();
   part("picture")?.querySelector("img").toggleAttribute("hidden", true);
   drawn = null;
   drawPicture();
   const undo = button("Bring back what was there", () => replaceWith(before, "Your work is back."));
-  notify(words, ...(canGoBack ? [" ", undo] : []));
-  onNextChange = notify;
+  if (canGoBack) notifyUntilChange(words, " ", undo);
+  else notifyUntilChange(words);
 }
 
 async function open(file) {
@@ -278,6 +292,7 @@ addEventListener("keydown", (event) => {
   const isS = /^[a-z]$/i.test(event.key) ? /s/i.test(event.key) : event.code === "KeyS";
   if (!isS && event.key !== "Enter") return;
   event.preventDefault();
+  if (event.repeat) return;
   if (isS) save();
   else if (event.shiftKey) runFile();
   else check();
@@ -297,8 +312,8 @@ setUpTabs(part("files"), (tab) => editor.show(tab.value));
 setUpTabs(part("result-tabs"), () => {});
 showStatus();
 if (draft.isUntouched && draft.inOtherPages.length) {
-  notify(`This browser has work from another page for ${settings.name}. `, button("See it", showMore));
-  onNextChange = notify;
+  const words = `This browser has work from another page for ${settings.name}. `;
+  notifyUntilChange(words, button("See it", showMore));
 }
 if (settings.hasPlayground) {
   const playground = await import("playground");

@@ -6,6 +6,7 @@ const MOST_BYTES = 1_000_000;
 const MOST_ZIP_BYTES = 30_000_000;
 const MOST_EARLIER = 8;
 
+// Whether `other` has the same text for each file in `one`. It may be null, or have more files.
 export const same = (one, other) => Object.keys(one).every((name) => one[name] === other?.[name]);
 
 function stored(key) {
@@ -32,10 +33,19 @@ export class Draft {
     this.#key = `autograder:${settings.name}:${settings.course}`;
     this.#record = JSON.parse(stored(this.#key)) ?? this.#firstRecord();
     this.#store();
-    addEventListener("storage", ({ key, newValue }) => {
-      if (key !== this.#key || newValue === null) return;
-      this.#record = JSON.parse(newValue);
+    const follow = () => {
+      const record = JSON.parse(stored(this.#key));
+      // Work that could not be stored exists only in this tab, so nothing may replace it.
+      if (!record || !this.isKept) return;
+      this.#record = record;
       onElsewhere(this.work);
+    };
+    addEventListener("storage", ({ key }) => {
+      if (key === this.#key) follow();
+    });
+    // A page that Back brings up again was not told what other tabs did meanwhile.
+    addEventListener("pageshow", ({ persisted }) => {
+      if (persisted) follow();
     });
   }
 
@@ -57,7 +67,8 @@ export class Draft {
   // The last download, as { filename, isCurrent }, or null.
   get saved() {
     const { saved } = this.#record;
-    return saved && { filename: saved.filename, isCurrent: same(this.work, this.#whole(saved.changed)) };
+    if (!saved) return null;
+    return { filename: saved.filename, isCurrent: same(this.work, this.#whole(saved.changed)) };
   }
 
   noteSaved(filename) {
@@ -92,9 +103,11 @@ export class Draft {
 
   // A page built by version 0.2 kept its one file as plain text, under the assignment's name.
   #firstRecord() {
-    const old = { [`${this.#settings.name}.py`]: stored(`autograder:${this.#settings.name}`) ?? "" };
-    const hasWork = Object.values(old)[0] && belongsHere(old, this.#settings);
-    return { changed: hasWork ? old : {}, saved: null, earlier: [], title: this.#settings.title };
+    const { name, title } = this.#settings;
+    const text = stored(`autograder:${name}`);
+    const old = { [`${name}.py`]: text };
+    const changed = text && belongsHere(old, this.#settings) ? old : {};
+    return { changed, saved: null, earlier: [], title };
   }
 
   #whole(changed) {
