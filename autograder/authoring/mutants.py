@@ -1,7 +1,7 @@
 """Small changes to the reference's answers, to find out which ones no check notices.
 
-The mutation libraries rewrite files and start a test run for each change. Here a change has to be
-a string for a worker, and to stay inside the solution marks.
+We use no mutation-testing library, because those rewrite files and start pytest for each change.
+We need each change as a string to send to a worker, and only between the solution marks.
 """
 
 import ast
@@ -43,14 +43,14 @@ class Mutant:
     """The reference with one small change."""
 
     name: str
-    """The function, and the statement before and after. A line number would go out of date."""
+    """Such as `step: return z >= 0  ->  return z > 0`. A line number would go out of date."""
     path: str
     line: int
     code: str
 
 
 def mutants(files: Mapping[str, str]) -> list[Mutant]:
-    """Every mutant of the reference's `files`, in the order of their lines."""
+    """Return every mutant of the reference's `files`, in the order of their lines."""
     seen = Counter[str]()
     return [mutant for path, code in files.items() for mutant in _of_file(path, code, seen)]
 
@@ -60,15 +60,16 @@ def _of_file(path: str, source: str, seen: Counter[str]) -> list[Mutant]:
     found = []
     for top in tree.body:
         for statement in list(ast.walk(top)):
-            if not isinstance(statement, ast.stmt) or not any(
-                region.begin < statement.lineno < region.end for region in marked
-            ):
+            if not isinstance(statement, ast.stmt):
+                continue
+            if not any(region.begin < statement.lineno < region.end for region in marked):
                 continue
             before = _first_line(statement)
             for changed in _changed_statements(statement):
                 name = f"{getattr(top, 'name', 'top level')}: {before}  ->  {_first_line(changed)}"
                 seen[name] += 1
-                name += f" ({seen[name]})" if seen[name] > 1 else ""
+                if seen[name] > 1:
+                    name += f" ({seen[name]})"
                 code = ast.unparse(_replace_node(tree, statement, changed))
                 found.append(Mutant(name, path, statement.lineno, code))
     return sorted(found, key=lambda mutant: mutant.line)
@@ -76,7 +77,7 @@ def _of_file(path: str, source: str, seen: Counter[str]) -> list[Mutant]:
 
 def _changed_statements(statement: ast.stmt) -> Iterator[ast.AST]:
     if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
-        return
+        return  # A docstring does nothing, so no check could notice a change to it.
     yield ast.Pass()
     for node in _own_nodes(statement):
         for alternative in _alternatives(node):
@@ -84,7 +85,7 @@ def _changed_statements(statement: ast.stmt) -> Iterator[ast.AST]:
 
 
 def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """A statement's parts, without the statements inside it."""
+    """Yield a statement's parts, without the statements inside it."""
     yield node
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.stmt):
@@ -120,7 +121,8 @@ def _with(node: ast.AST, **fields: object) -> ast.AST:
 
 
 def _replace_node(root: ast.AST, old: ast.AST, new: ast.AST) -> ast.AST:
-    """A copy of `root`. deepcopy takes what its memo holds for the copy of an object."""
+    """Return a copy of `root` that has `new` in place of `old`."""
+    # The memo tells deepcopy that it has already copied `old`, and that `new` is the copy.
     return copy.deepcopy(root, memo={id(old): new})
 
 

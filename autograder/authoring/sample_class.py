@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, cycle, repeat, zip_longest
+from itertools import chain, cycle, islice, repeat, zip_longest
 from random import Random
 
 from autograder.authoring.notebook import solution_notebook
@@ -27,8 +27,8 @@ _NAMES = """
     Bea Banana, Cato Coconut, Dev Durian, Esme Eggplant
 """
 _FIRST_ID = 4801
-_MADE_BY = (4, 3, 2, 1)
-"""How many students make each of the named mistakes."""
+# How many students make each of the first few mistakes that have a name, and that have none.
+_STUDENTS_PER_NAMED, _STUDENTS_PER_UNNAMED = (4, 3, 2, 1), (2, 1)
 _ANSWER_FOR_POINTS = 3
 """How many students answer a question that has points. Their marks wait until staff read it."""
 
@@ -38,7 +38,7 @@ class SampleWork:
     """What one invented student hands in."""
 
     story: str
-    """What this submission shows."""
+    """What it is an example of, such as `a syntax error`."""
     files: Mapping[str, bytes]
 
 
@@ -52,27 +52,31 @@ class SampleStudent:
 
 
 def sample_class(materials: Materials, release: Mapping[str, bytes]) -> list[SampleStudent]:
-    """The same class each time. Where variants run short, more students get it right."""
+    """Return the same class each time. With fewer wrong variants, more students get it right."""
     assignment, reference = materials.assignment, solved_file(materials)
     if assignment.files or assignment.notebook:
         return _class_of(_project_works(materials, release))
-    styles = [(f"right: {r.name}", with_code(reference, r.code)) for r in materials.variants.right]
-    scripts = chain(_mistaken(materials, reference), cycle([("right", reference), *styles]))
+    right_ways = [
+        (f"right: {r.name}", with_code(reference, r.code)) for r in materials.variants.right
+    ]
+    scripts = chain(
+        _wrong_variants(materials, reference), cycle([("right", reference), *right_ways])
+    )
     plain = (
         SampleWork(story, {assignment.filename: _with_answers(assignment, code, turn).encode()})
         for turn, (story, code) in enumerate(scripts)
     )
     source = _with_answers(assignment, reference, _ANSWER_FOR_POINTS)
     works = chain(
-        _awkward(materials, source, release),
-        _slipped(materials, source, release[assignment.filename].decode()),
+        _in_unusual_forms(materials, source, release),
+        _with_small_errors(materials, source, release[assignment.filename].decode()),
         plain,
     )
     return _class_of(works)
 
 
 def _project_works(materials: Materials, release: Mapping[str, bytes]) -> Iterator[SampleWork]:
-    """For a project or an imported notebook: right work, blank work, and each file left blank."""
+    """Yield work on a project or an imported notebook: blank, blank in one file, and right."""
     right = materials.reference_submission
     yield SampleWork("the untouched stub", {path: release[path] for path in right})
     yield SampleWork("nothing handed in", {})
@@ -84,19 +88,19 @@ def _project_works(materials: Materials, release: Mapping[str, bytes]) -> Iterat
 
 def _class_of(works: Iterable[SampleWork]) -> list[SampleStudent]:
     names = [name.strip() for name in _NAMES.split(",")]
-    dealt = [work for _, work in zip(names, works, strict=False)]
+    dealt = list(islice(works, len(names)))
     Random(0).shuffle(dealt)
     pairs = enumerate(zip(names, dealt, strict=True), _FIRST_ID)
     return [SampleStudent(str(number), name, work) for number, (name, work) in pairs]
 
 
-def _mistaken(materials: Materials, reference: str) -> Iterator[tuple[str, str]]:
-    """The story and the code of each student who writes one of the wrong variants."""
+def _wrong_variants(materials: Materials, reference: str) -> Iterator[tuple[str, str]]:
+    """Yield the story and the code of each student who writes one of the wrong variants."""
     named = _task_by_task(wrong for wrong in materials.variants.wrong if wrong.hint)
     unnamed = _task_by_task(wrong for wrong in materials.variants.wrong if not wrong.mistake)
-    for wrong, count in zip(named, _MADE_BY, strict=False):
+    for wrong, count in zip(named, _STUDENTS_PER_NAMED, strict=False):
         yield from [(f"named mistake: {wrong.name}", with_code(reference, wrong.code))] * count
-    for wrong, count in zip(unnamed, (2, 1), strict=False):
+    for wrong, count in zip(unnamed, _STUDENTS_PER_UNNAMED, strict=False):
         yield from [(f"unnamed mistake: {wrong.name}", with_code(reference, wrong.code))] * count
     others = [wrong for wrong in named if wrong.task != named[0].task and not wrong.also_loses]
     if others:
@@ -106,15 +110,15 @@ def _mistaken(materials: Materials, reference: str) -> Iterator[tuple[str, str]]
 
 
 def _task_by_task(variants: Iterable[Wrong]) -> list[Wrong]:
-    """Each task's first variant, then each task's second, and so on."""
+    """Reorder the variants: each task's first, then each task's second, and so on."""
     by_task: dict[str, list[Wrong]] = {}
     for wrong in variants:
         by_task.setdefault(wrong.task, []).append(wrong)
     return [wrong for turn in zip_longest(*by_task.values()) for wrong in turn if wrong]
 
 
-def _slipped(materials: Materials, source: str, stub: str) -> Iterator[SampleWork]:
-    """Work with the small errors that students make in the functions of any assignment."""
+def _with_small_errors(materials: Materials, source: str, stub: str) -> Iterator[SampleWork]:
+    """Return work with errors that fit any assignment, such as a missing colon."""
     filename, scripts = materials.assignment.filename, {}
     if names := _written_definitions(materials):
         first, middle, last = names[0], names[len(names) // 2], names[-1]
@@ -132,10 +136,9 @@ def _written_definitions(materials: Materials) -> list[str]:
     return [name for name in materials.assignment.functions if name in materials.definitions]
 
 
-def _awkward(
+def _in_unusual_forms(
     materials: Materials, source: str, release: Mapping[str, bytes]
 ) -> Iterator[SampleWork]:
-    """Work that is handed in in an unusual form."""
     assignment = materials.assignment
     name, filename = assignment.name, assignment.filename
     right, notebook = source.encode(), f"{name}.ipynb"
@@ -147,16 +150,17 @@ def _awkward(
     yield SampleWork("right, saved as UTF-16 text", {f"{filename}.txt": from_notepad})
     yield SampleWork("right, as a notebook", {notebook: solution_notebook(materials)})
     yield SampleWork("right, in a zip of the whole folder", {f"{name}.zip": zipped(folder)})
-    for first in _written_definitions(materials)[:1]:
-        draft = endless_loop(source, first).encode()
+    if definitions := _written_definitions(materials):
+        draft = endless_loop(source, definitions[0]).encode()
         yield SampleWork("two different versions", {"final.py": draft, "really final.py": right})
     yield SampleWork("nothing handed in", {})
 
 
 def _with_answers(assignment: Assignment, source: str, turn: int) -> str:
-    """Put a written answer of varying quality in place of each of the reference's."""
+    """Replace the reference's written answers. `turn` chooses how good the new ones are."""
     lines, questions = source.split("\n"), {q.name: q for q in assignment.questions}
     places = answer_strings(ast.parse(source), assignment)
+    # From the bottom up, so that a replacement moves no line that is still to be replaced.
     for name, node in sorted(places.items(), key=lambda place: -place[1].lineno):
         model = next(str(n.value) for n in ast.walk(node) if isinstance(n, ast.Constant))
         question = questions[name]
@@ -185,7 +189,7 @@ def colon_left_out(source: str, name: str) -> str:
 
 
 def name_misspelt(source: str, name: str) -> str:
-    """Type the last letter twice in the last name that the definition `name` reads."""
+    """Misspell the last variable that the definition `name` reads, as `errorr` for `error`."""
     body = (node for statement in _function(source, name).body for node in ast.walk(statement))
     reads = [node for node in body if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
     if not reads:
@@ -206,7 +210,7 @@ def endless_loop(source: str, name: str) -> str:
 
 
 def only_written(stub: str, source: str, name: str) -> str:
-    """The stub, with the one definition `name` taken from `source`."""
+    """Return the stub, with the one definition `name` taken from `source`."""
     return with_code(stub, ast.get_source_segment(source, _definition(source, name)) or "")
 
 
@@ -220,7 +224,7 @@ def _definition(source: str, name: str) -> _Definition:
 
 
 def _function(source: str, name: str) -> _Definition:
-    """The function `name`, or the largest method of the class `name`."""
+    """Return the function `name`, or the largest method of the class `name`."""
     definition = _definition(source, name)
     if isinstance(definition, FUNCTIONS):
         return definition

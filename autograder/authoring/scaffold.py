@@ -25,7 +25,7 @@ _MOST_NAMED = 3
 
 
 def bundled_course() -> Course:
-    """The course that comes with the kit: inside an installed package, or beside a checkout."""
+    """Return the course that comes with the kit, in the installed package or in a checkout."""
     package = Path(autograder.__file__).parent
     return Course(package / "bundled" if (package / "bundled").is_dir() else package.parent)
 
@@ -48,13 +48,14 @@ def create_course(folder: Path, bundle: Course) -> Course:
 def _course_files(bundle: Course) -> dict[str, bytes]:
     files = {name: (TEMPLATES / "course" / f).read_bytes() for name, f in _FROM_TEMPLATES.items()}
     files |= {name: (bundle.root / name).read_bytes() for name in _FROM_THE_KIT}
+    # A course's Makefile ends as the kit's own does, from the line after this comment.
     course_targets = (bundle.root / "Makefile").read_bytes().split(b"# The targets of")[1]
     files["Makefile"] += course_targets.partition(b"\n")[2]
     python = shlex.quote(sys.executable).replace("$", "$$").replace("#", r"\#")
     files[".installed.mk"] = os.fsencode(f"INSTALLED := {python} -m autograder\n")
     for name in bundle.names:
         materials = bundle.materials(name)
-        # From the reference, since the stub that was bundled may have been filled in.
+        # The stubs are made afresh, because someone may have filled the bundled ones in.
         stubs = stubs_in_course(materials)
         public = {**materials.public, **stubs}
         private = {**materials.private, STUB_DIGEST_FILE: digests_of(stubs).encode()}
@@ -72,12 +73,15 @@ def create_assignment(course: Course, name: str) -> None:
 
 
 def require_free_name(course: Course, name: str, replacing: bool = False) -> None:
+    """Raise `KitError` unless a new assignment can have this name. `replacing` lets it exist."""
     if problem := _name_problem(name):
         raise KitError(problem)
     for folder in _folders(course, name):
         # Names that differ only in case are one folder on macOS and Windows.
         for other in folder.parent.iterdir():
-            if other.name.casefold() == name.casefold() and not (replacing and other.name == name):
+            if replacing and other.name == name:
+                continue
+            if other.name.casefold() == name.casefold():
                 raise KitError(
                     f"{other.relative_to(course.root).as_posix()} already exists, so nothing was "
                     "written. Choose another name, or move it away."
@@ -85,7 +89,7 @@ def require_free_name(course: Course, name: str, replacing: bool = False) -> Non
 
 
 def write_assignment(course: Course, materials: Materials) -> Path | None:
-    """Write both folders. If there were folders of that name, returns where they are kept."""
+    """Write both folders. Any that had this name are moved aside, and their new place returned."""
     name = materials.assignment.name
     # Faulty solution marks raise here, before anything is moved or written.
     stubs_in_course(materials)

@@ -51,20 +51,21 @@ def handout_statements(materials: Materials) -> list[HandoutStatement]:
     return found
 
 
-def _statements(block: str, above: int) -> Iterator[HandoutStatement]:
+def _statements(block: str, lines_above: int) -> Iterator[HandoutStatement]:
     import doctest
 
-    shown = doctest.DocTestParser().get_examples(block)
-    for code, offset, below in [(e.source, e.lineno, e.want) for e in shown] or [(block, 0, "")]:
+    # A block with `>>>` prompts has a piece of code for each. Any other block is one piece.
+    pieces = [(e.source, e.lineno, e.want) for e in doctest.DocTestParser().get_examples(block)]
+    for code, offset, output in pieces or [(block, 0, "")]:
         nodes, comments = ast.parse(code).body, comments_in(code)
         for node in nodes:
-            said = below or comments.get(last_line(node), "")[1:]
+            said = output or comments.get(last_line(node), "").removeprefix("#")
             claim = _value_in(said) if isinstance(node, ast.Expr) else None
-            yield HandoutStatement(above + offset + last_line(node), node, claim)
+            yield HandoutStatement(lines_above + offset + last_line(node), node, claim)
 
 
 def _value_in(remark: str) -> str | None:
-    """The value that a comment gives: `2.5` for "2.5", and also for "2.5: some words"."""
+    """Return the value in a comment: `2.5` for "2.5", and also for "2.5: some words"."""
     remark = remark.strip().replace("−", "-")
     for end in [*(colon.start() for colon in re.finditer(":", remark)), len(remark)]:
         with suppress(SyntaxError, ValueError, TypeError):
@@ -74,8 +75,8 @@ def _value_in(remark: str) -> str | None:
 
 
 def example_findings(materials: Materials) -> list[str]:
-    """Each worked example that the reference contradicts."""
-    # The examples run among the names of one module, which a project or a notebook is not.
+    """Return a message for each worked example that the reference contradicts."""
+    # The examples run inside the reference's module, and a project or a notebook has no such one.
     if materials.assignment.files or materials.assignment.notebook:
         return []
     # A handout may show the outline of a function that students have to write.
@@ -88,6 +89,7 @@ def example_findings(materials: Materials) -> list[str]:
     chosen = {i for i, each in enumerate(statements) if each.claim is not None}
     if not chosen:
         return []
+    # A line that seeds random numbers defines no name, but later values depend on it.
     chosen |= {i for i, each in enumerate(statements) if "seed(" in ast.unparse(each.node)}
     chosen |= needed_for((name for index in chosen for name in names[index].reads), names)
     steps = [
@@ -115,8 +117,9 @@ def example_findings(materials: Materials) -> list[str]:
 
 
 def _agrees(value: Any, shown: Any, tolerance: float) -> bool:
-    """Compare by value, whatever the types."""
-    value = value.tolist() if hasattr(value, "dtype") and hasattr(value, "item") else value
+    """Whether `value` is what the handout shows. An array, a list and a tuple may all agree."""
+    if hasattr(value, "dtype") and hasattr(value, "item"):
+        value = value.tolist()
     if isinstance(shown, dict) and isinstance(value, dict):
         same_keys = value.keys() == shown.keys()
         return same_keys and all(_agrees(value[key], shown[key], tolerance) for key in shown)
@@ -139,7 +142,7 @@ def _contradictions(
     names = {"np": np, **vars(sys.modules[module])}
     for line, code, claim in steps:
         if claim is None:
-            # If this matters, an example that depends on it fails too.
+            # An error here is not reported: any example that needs this line will fail too.
             with suppress(Exception):
                 exec(code, names)
             continue
@@ -151,15 +154,14 @@ def _contradictions(
                 yield line, code, claim, f"raises {type(error).__name__}: {error}"
             continue
         decimals = max(map(len, re.findall(r"\.(\d+)", claim)), default=9)
-        if not (
-            _agrees(value, ast.literal_eval(claim), 0.501 / 10**decimals) or str(value) == claim
-        ):
+        rounding = 0.501 / 10**decimals
+        if not _agrees(value, ast.literal_eval(claim), rounding) and str(value) != claim:
             with np.printoptions(legacy="1.25"):
                 yield line, code, claim, f"is {value!r}"
 
 
 def main() -> None:
-    """The process that runs the examples, apart from the command's own."""
+    """Run the examples. `example_findings` starts this in a process of its own."""
     gc.enable()
     request, reply = take_standard_streams()
     sys.path.insert(0, "")

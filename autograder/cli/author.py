@@ -1,4 +1,4 @@
-"""The commands that start a course or an assignment, prove it sound, build it and draw its work."""
+"""An author's commands: init, new, verify, release, solution, web, plot and explore."""
 
 from pathlib import Path
 from typing import Annotated
@@ -72,7 +72,7 @@ def web(name: NameOrAll = None) -> None:
     from autograder.sandbox.wasm import downloads
     from autograder.web import missing_packages, web_page
 
-    def proven_page(materials: Materials) -> bytes:
+    def checked_page(materials: Materials) -> bytes:
         require_full_marks(materials)
         return web_page(materials, course.root.name)
 
@@ -85,8 +85,9 @@ def web(name: NameOrAll = None) -> None:
         else:
             say(f"Trying {each} in WebAssembly...")
             wanted.append(materials)
-    for materials, page in side_by_side(proven_page, wanted):
-        write_whole(path := course.build / "web" / f"{materials.assignment.name}.html", page)
+    for materials, page in side_by_side(checked_page, wanted):
+        path = course.build / "web" / f"{materials.assignment.name}.html"
+        write_whole(path, page)
         say(f"Built {shortened(path)} ({len(page) / 1e6:.1f} MB)")
     say("Open a page in a browser, or give students that one file. It works offline.")
 
@@ -135,8 +136,9 @@ def new(name: NewName) -> None:
     }
     shown = {printable(str(shortened(path))): role for path, role in roles.items()}
     print(f"Made {name}, with two sample tasks. Rewrite these:")
+    width = max(map(len, shown))
     for path, role in shown.items():
-        print(f"  {path:<{max(map(len, shown))}}  {role}")
+        print(f"  {path:<{width}}  {role}")
     print(f"After each change: autograder verify {name}")
 
 
@@ -150,11 +152,11 @@ def verify(
     """Prove that right answers earn full marks, mistakes are caught, and nothing leaks."""
     course = find_course()
     names = course.chosen(name)
-    from autograder.authoring.verify import verify as verified
+    from autograder.authoring.verify import verify as verify_each
     from autograder.explain.words import counted
 
     sound = True
-    for verification, each in zip(verified(course, names, mutants), names, strict=True):
+    for verification, each in zip(verify_each(course, names, mutants), names, strict=True):
         if verification.findings:
             sound = False
             print(f"FAIL  {each}: {counted(len(verification.findings), 'finding')}")

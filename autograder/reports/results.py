@@ -14,12 +14,13 @@ from autograder.tables import csv_bytes
 def results_json(
     assignment: Assignment, standings: Sequence[Standing], feedback_names: Mapping[str, str]
 ) -> Iterator[str]:
-    """Yield the file in pieces, a submission to a line, so that `grep` and `diff` work on it."""
+    """Yield the file in pieces, with one submission on each line, for `grep` and `diff`."""
     name, max_score = json.dumps(assignment.name), points(assignment.max_score)
     yield f'{{"assignment": {name}, "max_score": {max_score}, "submissions": ['
     for index, standing in enumerate(standings):
         entry = _entry(standing, feedback_names.get(standing.student))
-        yield f"{',' if index else ''}\n {json.dumps(entry)}"
+        comma = "," if index else ""
+        yield f"{comma}\n {json.dumps(entry)}"
     yield "\n]}\n"
 
 

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from autograder.gradebook.sheets.answers import AnswerGroup, AnswerSheet
 from autograder.model.assignment import Assignment, Task
-from autograder.model.marking import Confinement, Marking, StaffCheck
+from autograder.model.marking import Confinement, Feedback, Marking, StaffCheck
 from autograder.model.results import Verdict, points
 from autograder.model.standing import Category, MarkingOf, Standing, TaskScore
 from autograder.reports.rendering import asset, render
@@ -37,7 +37,7 @@ class PassRate:
     passed: int
     marked: int
     assisted: int
-    """How many passed with an earlier slip mended, or with our version of an earlier task."""
+    """How many passed only once an earlier task was corrected, or replaced by our version."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class FailureGroup:
     """The students who failed one task in one way."""
 
     mark: TaskScore
+    """The first student's score for the task, which says how they all failed."""
     students: list[Standing]
 
 
@@ -67,9 +68,11 @@ def class_page(
     groups = failure_groups(assignment, marked)
     unnamed: list[tuple[FailureGroup, Advice | None]] = []
     unwritten: dict[str, list[Standing]] = {task.name: [] for task in assignment.tasks}
-    for group in (group for group in groups if not group.mark.mistake):
-        marking = marking_of(group.students[0])
-        feedback = marking.feedback if marking else None
+    for group in groups:
+        if group.mark.mistake:
+            continue
+        # Everyone in the group failed alike, so the first student's advice stands for all.
+        feedback = _feedback_of(group.students[0], marking_of)
         tasks = {task.task: task for task in feedback.tasks} if feedback else {}
         task = tasks.get(group.mark.task)
         if feedback is None or task is None:
@@ -102,6 +105,11 @@ def class_page(
     )
 
 
+def _feedback_of(standing: Standing, marking_of: MarkingOf) -> Feedback | None:
+    marking = marking_of(standing)
+    return marking.feedback if marking else None
+
+
 def distribution(scores: Sequence[float], max_score: float) -> list[Band]:
     """Count scores in bands that start at whole numbers. Full marks have a band of their own."""
     width = max(1, math.ceil(max_score / _MAX_BANDS))
@@ -125,12 +133,12 @@ def pass_rates(assignment: Assignment, standings: Sequence[Standing]) -> list[Pa
 
 
 def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> list[FailureGroup]:
-    """Group failures by their mistake or else their behaviour, the commonest first."""
+    """Group failures by their named mistake or else by what the code did, the commonest first."""
     functions = {task.name: task.functions for task in assignment.tasks}
     groups: dict[tuple[str, str], FailureGroup] = {}
     for standing in standings:
         for mark in _own_failures(standing, functions):
-            # With no digest, nothing shows that another student failed in the same way.
+            # A failure with no recorded behaviour cannot be compared, so it is a group of one.
             key = mark.task, mark.mistake or mark.behaviour or f"only {standing.student}"
             groups.setdefault(key, FailureGroup(mark, [])).students.append(standing)
     order = {name: index for index, name in enumerate(functions)}
@@ -156,8 +164,10 @@ def _own_failures(
 
 
 def _passed(mark: TaskScore) -> bool:
-    # A task that carries no points shows its failure only by its symptom.
-    return mark.score >= mark.max_score if mark.max_score else not mark.symptom
+    if mark.max_score:
+        return mark.score >= mark.max_score
+    # A task that carries no points scores 0 either way. It has a symptom only if it failed.
+    return not mark.symptom
 
 
 def staff_page(
@@ -176,18 +186,20 @@ def staff_page(
         assignment=assignment,
         standing=standing,
         feedback=marking.feedback,
-        work=marking.feedback and ShownWork(assignment, marking.feedback),
+        work=ShownWork(assignment, marking.feedback) if marking.feedback else None,
         failed_checks=failed_checks,
         crashes=crashes,
         mends=marking.mends,
         feedback_name=feedback_name,
-        candidates=_compared(marking.candidates),
+        candidates=_listings_with_differences(marking.candidates),
     )
 
 
-def _compared(candidates: Mapping[str, str]) -> dict[str, Markup]:
+def _listings_with_differences(candidates: Mapping[str, str]) -> dict[str, Markup]:
     """Return each file's listing, and highlight the lines that some other file lacks."""
-    in_all = set.intersection(*(set(text.split("\n")) for text in candidates.values() or [""]))
+    if not candidates:
+        return {}
+    in_all = set.intersection(*(set(text.split("\n")) for text in candidates.values()))
     listings = {}
     for name, text in candidates.items():
         lines = enumerate(text.split("\n"), 1)
@@ -205,10 +217,8 @@ def answers_page(
     """Return answers.html. `names` gives the file name of each student's page."""
 
     def pictures_of(group: AnswerGroup) -> Sequence[str]:
-        marking = marking_of(group.students[0])
-        if marking is None or marking.feedback is None:
-            return ()
-        return marking.feedback.answer_pictures.get(group.question.name, ())
+        feedback = _feedback_of(group.students[0], marking_of)
+        return feedback.answer_pictures.get(group.question.name, ()) if feedback else ()
 
     questions = []
     for question in assignment.questions:

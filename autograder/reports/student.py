@@ -26,7 +26,7 @@ from autograder.student.advice import Advice, advice_for, notes_for
 MAX_LISTING_BYTES = 56_000
 MAX_SVG_CHARACTERS = 60_000
 _MAX_NOTES = 20
-_BYTES_PER_LINE = 8
+_BYTES_PER_LINE = 8  # About what the tags around a line add.
 _MAX_LINE = 300
 _CONTEXT_LINES = 12
 # Finds comments (c), strings (s) and keywords (k); the groups' names are CSS classes. Pygments
@@ -48,7 +48,7 @@ _ATTRIBUTE = re.compile(
     "|stroke(-width|-opacity|-dasharray|-linecap|-linejoin)?|text-anchor|dominant-baseline"
     "|paint-order|shape-rendering|vector-effect"
 )
-# A paint may name a URL, and CSS lets a backslash disguise the word.
+# A `fill` or `stroke` can load something with url(...), which a backslash can disguise.
 _REFERENCE = re.compile(r"url\s*\(|\\", re.I)
 
 
@@ -72,8 +72,8 @@ def _page(
         reader=reader,
         standing=standing,
         feedback=feedback,
-        work=feedback and ShownWork(assignment, feedback),
-        picture=feedback and safe_svg(feedback.picture),
+        work=ShownWork(assignment, feedback) if feedback else None,
+        picture=safe_svg(feedback.picture) if feedback else None,
         checks_of=_checks_of,
     )
 
@@ -118,9 +118,10 @@ def _checks(checks: tuple[tuple[str, bool, Verdict, str], ...]) -> Markup:
 
 
 def listing(text: str, marks: Mapping[int, str], cells: Sequence[CellStart] = ()) -> Markup:
-    """Return the items of a list, with each of `marks` written under the line that it numbers.
+    """Return the code as `<li>` elements, one for each line.
 
-    An empty mark only highlights its line. Each cell or file is numbered from its own top.
+    `marks` maps a line's number to a remark that is written under it. An empty remark only
+    highlights its line. Each cell or file is numbered from its own top.
     If the code is too long, the marked lines and their neighbours are kept, and then its start.
     """
     text = text.replace("\r\n", "\n").rstrip("\n")
@@ -153,7 +154,7 @@ def listing(text: str, marks: Mapping[int, str], cells: Sequence[CellStart] = ()
 
 @lru_cache(maxsize=1)  # The staff's page shows the same code right after the student's.
 def _coloured(text: str) -> dict[int, str]:
-    """Return every line as HTML, by its number. Return none if they would not all fit."""
+    """Return every line as HTML, by its number, or an empty dict if they would not all fit."""
     if len(text) > MAX_LISTING_BYTES:
         return {}
     escaped = html.escape(printable(text), quote=False)
@@ -171,6 +172,7 @@ def _spans(token: str, kind: str) -> str:
 
 
 def _excerpt(lines: list[str], marked: Collection[int]) -> dict[int, str]:
+    """Return as many lines as fit, without colour. Those near the marked lines are chosen first."""
     chosen: dict[int, str] = {}
     room = MAX_LISTING_BYTES
     for number in chain(_around(marked), range(1, len(lines) + 1)):
@@ -211,6 +213,7 @@ def safe_svg(picture: str) -> Markup:
 
 
 def _rebuilt(element: ElementTree.Element, depth: int) -> str:
+    """Write the element out again, with only the tags and attributes that are allowed."""
     tag = element.tag.removeprefix(_NAMESPACE)
     if depth > _MAX_SVG_DEPTH or not _ELEMENT.fullmatch(tag):
         return ""

@@ -16,7 +16,9 @@ def counted(number: float, noun: str) -> str:
 
 def listed(names: Sequence[str]) -> str:
     """Join names as in `a, b and c`."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def percent(part: int, whole: int) -> int:
@@ -43,16 +45,21 @@ def task_state(task: TaskResult) -> tuple[str, str, str]:
 def first_to_fix(tasks: Sequence[TaskResult]) -> TaskResult | None:
     """Return the first task that lost points, preferring one that waits on no other."""
     unearned = [task for task in tasks if not earned(task)]
-    return min(unearned, key=lambda task: bool(task.waiting_on), default=None)
+    not_waiting = [task for task in unearned if not task.waiting_on]
+    return next(iter(not_waiting + unearned), None)
 
 
 def repeats(assignment: Assignment, tasks: Sequence[TaskResult]) -> dict[str, str]:
-    """By task, a sentence to replace the advice where it only retests a function that failed."""
+    """Return a sentence for each failed task that only tests functions which failed earlier.
+
+    It is shown in place of that task's advice, which would repeat the earlier task's.
+    """
     functions = {task.name: task.functions for task in assignment.tasks}
     broken: set[str] = set()
     said = {}
     for task in tasks:
-        if task.example and (tested := functions.get(task.task)):
+        tested = functions.get(task.task)
+        if task.example and tested:
             if not task.mistake and broken.issuperset(tested):
                 said[task.task] = f"This task tests {listed(tested)} too, so fix that first."
             broken.update(tested)
@@ -71,7 +78,7 @@ def further_hint(task: TaskResult, check: CheckResult) -> str:
 
 
 def shown_detail(check: CheckResult) -> Detail | None:
-    """Return the detail of a visible check. A hidden check should have none, and shows none."""
+    """Return the detail of a visible check. Nothing of a hidden check is ever shown."""
     return None if check.hidden else check.detail
 
 
@@ -120,6 +127,7 @@ def adjustments(standing: Standing) -> list[str]:
 
 
 def progress(tasks: Sequence[TaskResult], full_marks: bool) -> str:
+    """Return the sentence that opens a student's page."""
     done = sum(map(earned, tasks))
     if done == len(tasks):
         return "Every task is right. Well done!" if full_marks else "Your code passes every check."

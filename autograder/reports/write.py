@@ -17,13 +17,13 @@ from autograder.reports.results import grades_csv, results_json
 from autograder.reports.staff import answers_page, class_page, staff_page
 from autograder.reports.student import student_page
 
-# A page ends with a digest of what it was made from. So there is no separate record for a killed
-# run to leave out of step, and a file of the instructor's is never mistaken for one of ours.
+# A page ends with a stamp: a digest of what it was made from. If the stamp is still right, the page
+# is not made again. A file with no stamp is the instructor's, and is never deleted.
 _STAMP = "\n<!-- autograder {} -->\n"
 _STAMPED = re.compile(_STAMP.format("[0-9a-f]{32}").encode())
 _STAMP_BYTES = len(_STAMP.format("0" * 32))
 
-# Windows forbids these, all but "~". That marks our own names, so no id can spell another's file.
+# Windows forbids these in a file name. We forbid "~" too, and keep it for names with a digest.
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*~]')
 _WINDOWS_DEVICE = re.compile(r"(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³]) *(\.|$)", re.I)
 _MAX_NAME_BYTES = 200
@@ -45,27 +45,29 @@ def write_reports(
         folder.mkdir(parents=True, exist_ok=True)
     names = page_names((s.student for s in standings), disk_ignores_case=_ignores_case(staff))
     feedback_names = {s.student: names[s.student] for s in standings if _gets_feedback(s)}
-    design = _design(assignment)
+    design = _design_digest(assignment)
     stamps = {names[s.student]: _stamp(design, s) for s in standings}
 
     # Old marks go before anything is written, so that an interruption leaves none on show.
-    current_feedback = _prune(feedback, {name: stamps[name] for name in feedback_names.values()})
-    current_staff = _prune(staff, stamps)
+    current_feedback = _delete_stale(
+        feedback, {name: stamps[name] for name in feedback_names.values()}
+    )
+    current_staff = _delete_stale(staff, stamps)
 
     with replacing(out / "results.json") as file:
         file.writelines(map(str.encode, results_json(assignment, standings, feedback_names)))
-    whole_class = _stamp(design, stamps)
+    class_stamp = _stamp(design, stamps)
     sheet = sheet or AnswerSheet()
     rows = [(group.version, group.turn) for group in sheet.groups]
-    to_mark = _stamp(whole_class, [rows, sheet.model_answers, sheet.gradebook, sheet.saves])
+    answers_stamp = _stamp(class_stamp, [rows, sheet.model_answers, sheet.gradebook, sheet.saves])
     index, answers = out / "index.html", out / "answers.html"
-    if _ending(index) != whole_class.encode():
-        write_whole(index, class_page(assignment, standings, names, marking_of) + whole_class)
+    if _ending(index) != class_stamp.encode():
+        write_whole(index, class_page(assignment, standings, names, marking_of) + class_stamp)
     if not assignment.questions:
         answers.unlink(missing_ok=True)
-    elif _ending(answers) != to_mark.encode():
+    elif _ending(answers) != answers_stamp.encode():
         page = answers_page(assignment, standings, sheet, names, marking_of)
-        write_whole(answers, page + to_mark)
+        write_whole(answers, page + answers_stamp)
 
     for standing in standings:
         name, feedback_name = names[standing.student], feedback_names.get(standing.student)
@@ -92,7 +94,7 @@ def page_name(student: str) -> str:
         and not _FORBIDDEN.search(student)
         and not _WINDOWS_DEVICE.match(student)
     )
-    return f"{student}.html" if ordinary else _digested(student)
+    return f"{student}.html" if ordinary else _name_with_digest(student)
 
 
 def page_names(students: Iterable[str], *, disk_ignores_case: bool) -> dict[str, str]:
@@ -103,13 +105,15 @@ def page_names(students: Iterable[str], *, disk_ignores_case: bool) -> dict[str,
 
     names = {student: page_name(student) for student in students}
     uses = Counter(map(on_disk, names.values()))
-    return {s: name if uses[on_disk(name)] == 1 else _digested(s) for s, name in names.items()}
+    return {
+        s: name if uses[on_disk(name)] == 1 else _name_with_digest(s) for s, name in names.items()
+    }
 
 
-def _digested(student: str) -> str:
-    likeness = re.sub(r"\W+", "_", student[:40]).strip("_") or "student"
+def _name_with_digest(student: str) -> str:
+    readable = re.sub(r"\W+", "_", student[:40]).strip("_") or "student"
     digest = hashlib.sha256(student.encode(errors="surrogatepass")).hexdigest()
-    return f"{likeness}~{digest[:20]}.html"
+    return f"{readable}~{digest[:20]}.html"
 
 
 def _gets_feedback(standing: Standing) -> bool:
@@ -117,10 +121,11 @@ def _gets_feedback(standing: Standing) -> bool:
 
 
 def _ignores_case(folder: Path) -> bool:
+    """Whether the disk takes `STAFF` for `staff`, as those of macOS and Windows do."""
     return folder.with_name(folder.name.upper()).exists()
 
 
-def _design(assignment: Assignment) -> str:
+def _design_digest(assignment: Assignment) -> str:
     """Return a digest of the assignment and of the code that makes the pages."""
     return hashlib.sha256(repr(assignment).encode() + source_digest(REPORTING)).hexdigest()
 
@@ -129,7 +134,7 @@ def _stamp(design: str, content: object) -> str:
     return _STAMP.format(hashlib.sha256(f"{design}{content!r}".encode()).hexdigest()[:32])
 
 
-def _prune(folder: Path, stamps: Mapping[str, str]) -> set[str]:
+def _delete_stale(folder: Path, stamps: Mapping[str, str]) -> set[str]:
     """Delete each page of ours that is out of date or has no student. Return the current ones."""
     current = set()
     for path in list(folder.glob("*.html")):

@@ -29,7 +29,8 @@ from autograder.web.runtime import licences, runtime_files
 
 MAX_BYTES = 25_000_000
 _BROWSER = Path(__file__).parent / "browser"
-# A heading such as "Stop" must not get the id of a part of the page.
+# Finds the handout's ids and its links to them. They get a prefix, so that a heading such as "Stop"
+# does not share its id with the page's Stop button.
 _ANCHOR = re.compile(r'<[^<>]*\s(id="|href="#)')
 _PLAYGROUND = f"{WEB_FOLDER}playground"
 
@@ -51,15 +52,15 @@ def web_page(materials: Materials, course: str = "") -> bytes:
             "Give students its zip: autograder release."
         )
     handout = _handout(materials)
-    own = {name: code for name, code in materials.public.items() if name.startswith(_PLAYGROUND)}
-    refuse_leaks(materials, own | {"The handout.html": handout.encode()}, "page")
+    playground = {n: code for n, code in materials.public.items() if n.startswith(_PLAYGROUND)}
+    refuse_leaks(materials, playground | {"The handout.html": handout.encode()}, "page")
 
     editor, release = downloads.fetch("editor"), release_zip(materials)
     modules = {pin.name: pin.path.read_bytes() for pin in editor}
     modules |= {path.stem: path.read_bytes() for path in sorted(_BROWSER.glob("*.js"))}
-    if playground := own.get(f"{_PLAYGROUND}.js"):
-        modules["playground"] = playground
-    files = {"release.zip": release, "playground.py": own.get(f"{_PLAYGROUND}.py", b"")}
+    if script := playground.get(f"{_PLAYGROUND}.js"):
+        modules["playground"] = script
+    files = {"release.zip": release, "playground.py": playground.get(f"{_PLAYGROUND}.py", b"")}
     files |= runtime_files(assignment, files, _edited_files(assignment, solution_files(materials)))
     stubs = _edited_files(assignment, unanswered_files(materials))
     settings = {
@@ -69,18 +70,22 @@ def web_page(materials: Materials, course: str = "") -> bytes:
         "stubs": list(stubs.items()),
         "notebook": assignment.filename if assignment.notebook else None,
         "savesZip": len(stubs) > 1,
-        "hasPlayground": bool(playground),
+        "hasPlayground": bool(script),
     }
-    styles = [(TEMPLATES / "handout.css").read_bytes(), asset("advice.css").encode()]
-    styles.append((_BROWSER / "page.css").read_bytes())
+    styles = [
+        (TEMPLATES / "handout.css").read_bytes(),
+        asset("advice.css").encode(),
+        (_BROWSER / "page.css").read_bytes(),
+        playground.get(f"{_PLAYGROUND}.css", b""),
+    ]
     template = Environment(autoescape=True).from_string((_BROWSER / "page.html").read_text("utf-8"))
     page = template.render(
         assignment=assignment,
         handout=Markup(_ANCHOR.sub(r"\g<0>on-", handout)),
-        style=Markup(b"".join([*styles, own.get(f"{_PLAYGROUND}.css", b"")]).decode()),
+        style=Markup(b"".join(styles).decode()),
         settings=settings,
         has_picture=PICTURE_FILE in materials.public,
-        imports=_as_addresses(modules),
+        imports=_import_map(modules),
         files={
             name: _base64(gzip.compress(content, 6, mtime=0)) for name, content in files.items()
         },
@@ -99,7 +104,7 @@ def _handout(materials: Materials) -> str:
     if materials.assignment.notebook:
         text = materials.public[HANDOUT_FILE] + f"\n\n{notebook_prose(materials)}".encode()
         with_prose = replace(materials, public={**materials.public, HANDOUT_FILE: text})
-        # A formula that we cannot set need not stop the page: the editor has those cells too.
+        # If a formula cannot be rendered, leave the text cells out: the editor has them too.
         with suppress(KitError):
             return handout_body(with_prose, Place.WEB)
     return handout_body(materials, Place.WEB)
@@ -116,8 +121,8 @@ def _edited_files(assignment: Assignment, folder: Mapping[str, bytes]) -> dict[s
     return files
 
 
-def _as_addresses(modules: Mapping[str, bytes]) -> dict[str, str]:
-    """Return an import map, by which the modules find each other with no bundler and no server."""
+def _import_map(modules: Mapping[str, bytes]) -> dict[str, str]:
+    """Give each module a data: address, so that they can import each other with no server."""
     return {name: f"data:text/javascript;base64,{_base64(code)}" for name, code in modules.items()}
 
 

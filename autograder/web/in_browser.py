@@ -43,12 +43,13 @@ from autograder.student.report import Report, Terminal
 from autograder.student.work import Unreadable, read_work
 
 T = TypeVar("T")
-# WebAssembly is slower, and its only clock is the wall's. Three of its seconds count as one.
+# WebAssembly is slower, and cannot measure CPU time. Three seconds on the clock count as one.
 _SLOWNESS = 3
 _POINTERS: dict[type[BaseException], str] = {
     EOFError: "Your program asked for more input. Type it in the box above, and run it again.",
     ModuleNotFoundError: "This page has NumPy and Python's standard library, and no other package.",
 }
+# Student code can overwrite names in these, so they are put back before each run.
 _SHARED_MODULES = ("builtins", "math", "random", "numpy", "numpy.random", "numpy.linalg")
 
 
@@ -56,6 +57,7 @@ class TickingWatchdog(watchdog.Watchdog):
     """A watchdog with no thread. It checks the limits at each signal that `python.js` sends."""
 
     running: ClassVar["tuple[TickingWatchdog, float] | None"] = None
+    """The watchdog whose call is running, and the time at which that call started."""
     hangs_left: ClassVar[float] = math.inf
     """How many more calls may run into a limit. After that, each call is stopped at once."""
 
@@ -77,19 +79,24 @@ class TickingWatchdog(watchdog.Watchdog):
             if self._reason:
                 TickingWatchdog.hangs_left -= 1
 
-    def note_excess(self, start: float) -> bool:
+    def is_over_a_limit(self, start: float) -> bool:
+        """Check the call that began at `start`, and keep the reason if it has to be stopped."""
         self._reason = self._reason or self._excess(self._cpu_seconds + self._clock() - start)
         return self._reason is not None
 
 
 def _search_sandbox(plan: LoadPlan, path: Path) -> local.InProcessClient:
-    """The search for the line at fault runs in this process too, as there is no other."""
+    """Start a sandbox for the search for the line at fault. A page has only this one process."""
     limits = limits_for_a_batch(plan.assignment.limits)
     return local.InProcessClient(plan, path, TickingWatchdog(limits), PatchingRuntime)
 
 
 class Page:
-    """The release in `folder`, and the student's files as they were last put into it."""
+    """Answers the page's requests, with the release in `folder`.
+
+    The three functions are JavaScript's. `alive` tells the page that Python is not stuck,
+    `heap_mib` returns the memory in use, and `send_report` shows a report, given as JSON.
+    """
 
     def __init__(
         self,
@@ -101,19 +108,20 @@ class Page:
         self._folder, self._alive = Path(folder), alive
         self._assignment = read_assignment(self._folder)
         self._files: dict[str, str] = {}
-        # The plugin imports these by name, and is itself imported only by the first check.
+        # The pytest plugin imports these by name, so they are replaced before the first check.
         vars(watchdog).update(Watchdog=TickingWatchdog, _peak_mib=heap_mib)
         # A drawing's longer allowance would hold up the whole page.
         vars(local).update(_PLOT_ALLOWANCE=1)
         signal.signal(signal.SIGINT, self._tick)
         self._loaded: tuple[contextvars.Context, Any] | None = None
+        """The student's code as the playground last loaded it, and the context that it ran in."""
         # Checking the stub imports all that later runs need, while the student is still reading.
         with redirect_stdout(StringIO()):
             contextvars.copy_context().run(
                 cli.check, self._folder, FrontEnd(self._shown, _search_sandbox)
             )
         self._front_end = FrontEnd(
-            lambda r: send_report(json.dumps(self._shown(r))), _search_sandbox
+            lambda report: send_report(json.dumps(self._shown(report))), _search_sandbox
         )
         # This changes the builtins only once, so it has to come before they are recorded.
         apply_import_rules_to_builtins()
@@ -129,7 +137,8 @@ class Page:
         try:
             value: object
             if task == "check":
-                value = self._start_afresh(files).run(cli.check, self._folder, self._front_end) == 0
+                status = self._start_afresh(files).run(cli.check, self._folder, self._front_end)
+                value = status == 0
             elif task == "run":
                 value = self._start_afresh(files).run(self._run, asked["file"], asked["input"])
             else:
@@ -153,7 +162,7 @@ class Page:
         return [(start.path, start.first_line) for start in joined_files(self._files)[1]]
 
     def _path(self, name: str) -> Path:
-        """A notebook is edited as NAME.py, which the checks read in the notebook's place."""
+        """Return where a file of the editor's is written. A notebook is edited as NAME.py."""
         is_notebook = self._assignment.notebook and name == self._assignment.filename
         return self._folder / (self._assignment.notebook if is_notebook else name)
 
@@ -177,7 +186,10 @@ class Page:
         return self._error_shown(first_error) if first_error else None
 
     def _pieces(self, name: str, source: Source) -> Iterator[str]:
-        """Yield a file's code or, of a notebook, each cell but the tests, on its own lines."""
+        """Yield a file's code, or each cell of a notebook except its tests.
+
+        Blank lines go before a cell, so that its errors have the line numbers of the whole text.
+        """
         text = self._files[name]
         if self._path(name).suffix != ".ipynb":
             yield text if self._assignment.files else source.code
@@ -191,12 +203,13 @@ class Page:
 
     @contextmanager
     def _as_main(self, path: Path, typed: str) -> Iterator[ModuleType]:
+        """Set Python up as if `path` were the program that it runs, with `typed` as its input."""
         main = ModuleType("__main__")
         main.__file__ = str(path)
         before = sys.modules["__main__"], sys.argv, sys.path, sys.stdin
         folders = [path.parent, *(self._folder / name for name in self._assignment.python_path)]
         sys.modules["__main__"], sys.argv = main, [path.name]
-        sys.path, sys.stdin = [*map(str, folders), *sys.path], _Typed(typed)
+        sys.path, sys.stdin = [*map(str, folders), *sys.path], _EchoedInput(typed)
         try:
             with chdir(self._folder), redirect_stdout(sys.stdout), redirect_stderr(sys.stdout):
                 yield main
@@ -225,6 +238,7 @@ class Page:
         return {"html": html, "starts": self._starts()}
 
     def _call(self, files: dict[str, str], function: str, arguments: list[Any]) -> Any:
+        """Call a function of the playground or the picture, with the student's code first."""
         if self._loaded is None or self._files != files:
             context = self._start_afresh(files)
             source = read_work(self._assignment, self._folder)
@@ -249,11 +263,14 @@ class Page:
         return contextvars.copy_context()
 
     def _tick(self, number: int, frame: Any) -> None:
-        watching = TickingWatchdog.running
-        if not (watching and watching[0].note_excess(watching[1])):
-            self._alive()
-        elif any(_may_be_stopped(caller) for caller, _ in traceback.walk_stack(frame)):
-            raise Stop
+        """Handle the signal that `python.js` sends many times a second."""
+        if TickingWatchdog.running:
+            watching, start = TickingWatchdog.running
+            if watching.is_over_a_limit(start):
+                if any(_may_be_stopped(caller) for caller, _ in traceback.walk_stack(frame)):
+                    raise Stop
+                return
+        self._alive()
 
 
 def _execute(code: str, path: Path, names: dict[str, Any]) -> None:
@@ -268,11 +285,13 @@ def _execute(code: str, path: Path, names: dict[str, Any]) -> None:
 
 def _may_be_stopped(frame: FrameType) -> bool:
     """Whether the frame is the student's or a test's. Our own code is left to finish its step."""
-    in_test = Scratch.current and frame.f_code.co_filename.startswith(str(Scratch.current.folder))
-    return STOP in frame.f_globals or bool(in_test)
+    if STOP in frame.f_globals:
+        return True
+    scratch = Scratch.current
+    return scratch is not None and frame.f_code.co_filename.startswith(str(scratch.folder))
 
 
-class _Typed(StringIO):
+class _EchoedInput(StringIO):
     """Standard input that shows each line as it is read, as a terminal would."""
 
     def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
@@ -282,7 +301,7 @@ class _Typed(StringIO):
 
 
 def write_bytecode(target: str) -> None:
-    """Compile the libraries' modules that have been imported, into a zip. Nothing else goes in."""
+    """Zip the bytecode of each library module that has been imported, but none of the release's."""
     stdlib = next(Path(entry) for entry in sys.path if entry.endswith(".zip"))
     packages = next(Path(entry) for entry in sys.path if entry.endswith("site-packages"))
     with zipfile.ZipFile(target, "w") as archive, zipfile.ZipFile(stdlib) as sources:

@@ -1,4 +1,4 @@
-"""Gathers the Python that a page carries, tries it on the reference, and compiles it ahead.
+"""Gathers the Python that a page carries, tries it on the reference, and precompiles it.
 
 The trial starts the page's own Python under Deno. It shows that a right answer passes there, and
 which modules a run imports. Compiling those in the browser would take most of its start-up time.
@@ -35,9 +35,9 @@ _JINJA = ("jinja2", "markupsafe")
 
 
 def runtime_files(
-    assignment: Assignment, own: Mapping[str, bytes], reference: Mapping[str, str]
+    assignment: Assignment, assignment_files: Mapping[str, bytes], reference: Mapping[str, str]
 ) -> dict[str, bytes]:
-    """Return the files that `python.js` needs besides `own`, which are the assignment's.
+    """Return the files that `python.js` needs besides `assignment_files`.
 
     `reference` is tried in place of the student's files. Nothing of it is returned.
     """
@@ -45,7 +45,7 @@ def runtime_files(
     files = {name: (pyodide.folder / name).read_bytes() for name in pyodide.files}
     files["in_browser.py"] = (_HERE / "in_browser.py").read_bytes()
     reports = source_files(f"reports/{name}" for name in (*_REPORTS, *_TEMPLATES))
-    files["reports.zip"] = _stored(reports)
+    files["reports.zip"] = _uncompressed_zip(reports)
     packages = {
         name: content
         for pin in (*downloads.fetch("numpy"), *downloads.fetch("pytest"))
@@ -53,13 +53,16 @@ def runtime_files(
         if not _UNUSED.match(name)
     }
     packages |= {name: code for name, code in _jinja_files().items() if name.endswith(".py")}
-    trial = {"packages.zip": _stored(packages), "answer.json": json.dumps(reference).encode()}
-    bytecode = _try_reference(assignment, {**files, **own, **trial})
+    trial = {
+        "packages.zip": _uncompressed_zip(packages),
+        "answer.json": json.dumps(reference).encode(),
+    }
+    bytecode = _try_reference(assignment, {**files, **assignment_files, **trial})
     # Python looks for bytecode in __pycache__ within a folder, and beside the source within a zip.
     packages |= {name: code for name, code in bytecode.items() if "__pycache__" in name}
     stdlib = unzipped(files[_STDLIB])
-    stdlib |= {name: code for name, code in bytecode.items() if name[:-1] in stdlib}
-    return files | {_STDLIB: _stored(stdlib), "packages.zip": _stored(packages)}
+    stdlib |= {name: code for name, code in bytecode.items() if name.removesuffix("c") in stdlib}
+    return files | {_STDLIB: _uncompressed_zip(stdlib), "packages.zip": _uncompressed_zip(packages)}
 
 
 def licences() -> str:
@@ -82,8 +85,7 @@ def _try_reference(assignment: Assignment, files: Mapping[str, bytes]) -> dict[s
     """Run the visible checks under Deno, and return the bytecode of the modules that they used."""
     with TemporaryDirectory() as scratch:
         scripts = [_HERE / "trial.js", _HERE / "browser" / "python.js"]
-        own = {path.name: path.read_bytes() for path in scripts}
-        write_tree(Path(scratch), {**files, **own})
+        write_tree(Path(scratch), {**files, **{path.name: path.read_bytes() for path in scripts}})
         command = [str(downloads.find_deno()), "run", "--no-prompt", "--no-remote", "--no-config"]
         command += ["--allow-read=.", "--allow-write=.", "--v8-flags=--liftoff-only", "trial.js"]
         settings = {"DENO_DIR": str(Path(scratch, "deno")), "DENO_NO_UPDATE_CHECK": "1"}
@@ -107,7 +109,7 @@ def _try_reference(assignment: Assignment, files: Mapping[str, bytes]) -> dict[s
     )
 
 
-def _stored(files: Mapping[str, bytes]) -> bytes:
+def _uncompressed_zip(files: Mapping[str, bytes]) -> bytes:
     """Zip without compressing. The page gzips each zip whole, which is smaller and faster."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:

@@ -42,7 +42,7 @@ const lineStyles = EditorView.decorations.compute(["doc", marks], (state) => {
   for (let number = 1; number <= state.doc.lines; number++) {
     const line = state.doc.line(number);
     if (CELL_HEADING.test(line.text)) lines.push(styled("cell-heading", line));
-    // A line that wraps goes on further in, so that it cannot be taken for a new statement.
+    // The rest of a line that wraps is indented, so that it cannot be taken for a new statement.
     const style = `--hang: ${Math.min(/^ */.exec(line.text)[0].length, 16) + 2}ch`;
     lines.push(Decoration.line({ attributes: { style } }).range(line.from));
   }
@@ -52,7 +52,7 @@ const lineStyles = EditorView.decorations.compute(["doc", marks], (state) => {
 // The report counts a notebook's lines from the top of their cell, so the editor does too.
 function shownNumber(number, { doc }) {
   for (let above = number; above >= 1 && number <= doc.lines; above--) {
-    if (CELL_HEADING.test(doc.line(above).text)) return String(number - above || "");
+    if (CELL_HEADING.test(doc.line(above).text)) return above === number ? "" : String(number - above);
   }
   return String(number);
 }
@@ -111,7 +111,7 @@ export class Editor {
     return Object.fromEntries(texts);
   }
 
-  // Each file that changes does so in one step, which Undo takes back.
+  // Replaces the text of these files. One Undo in a file brings its old text back.
   set files(files) {
     for (const [name, text] of Object.entries(this.files)) {
       if (!(name in files) || files[name] === text) continue;

@@ -22,7 +22,8 @@ export class Findings {
 
   // `goTo` takes a place in the editor.
   constructor(parent, goTo) {
-    Object.assign(this, { parent, goTo });
+    this.parent = parent;
+    this.goTo = goTo;
   }
 
   showWords(words) {

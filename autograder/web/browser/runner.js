@@ -24,8 +24,10 @@ export async function embeddedFiles() {
 
 export class Runner {
   #worker;
+  // Resolves when Python has started: to nothing, or to an Error if it could not.
   #started;
   #queue = Promise.resolve();
+  // Rejects the request that is running.
   #abandon;
   // The task of the request that is running, if any.
   task = null;
@@ -72,16 +74,22 @@ export class Runner {
     if (failure) throw failure;
     this.onState("running");
     this.task = request.task;
-    const reply = await this.#exchange(request, STUCK_SECONDS, onNews).catch((error) => {
+    let reply;
+    try {
+      reply = await this.#exchange(request, STUCK_SECONDS, onNews);
+    } catch (error) {
       this.#start();
       throw error;
-    }).finally(() => (this.task = null));
+    } finally {
+      this.task = null;
+    }
     if (reply.heapMib > MOST_HEAP_MIB) this.#start();
     else this.onState("ready");
     if ("problem" in reply) throw new Error(reply.problem);
     return reply.value;
   }
 
+  // Sends a message and resolves to the reply. Rejects if the worker is silent for too long.
   #exchange(message, silentSeconds, onNews) {
     let timer;
     return new Promise((resolve, reject) => {

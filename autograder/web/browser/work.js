@@ -17,8 +17,8 @@ function stored(key) {
   }
 }
 
-// The browser's copy is { changed, saved, earlier, title }. `changed` has only the files that
-// differ from their stubs, so that a page which is built later shows its own stubs.
+// The work as the browser keeps it: { changed, saved, earlier, title }. `changed` has only the files
+// that differ from their stubs, so that a rebuilt page shows its new stubs for the others.
 export class Draft {
   #settings;
   #stubs;
@@ -91,7 +91,7 @@ export class Draft {
     this.#store();
   }
 
-  // Work in other pages of this name. One may be this very page, before its course was renamed.
+  // Work from other pages with this assignment's name, such as this one before its course was renamed.
   get inOtherPages() {
     const prefix = `autograder:${this.#settings.name}:`;
     const keys = this.isKept ? Object.keys(localStorage) : [];
