@@ -1,4 +1,8 @@
-"""Chooses the strongest confinement that really holds here, by trying it against decoys."""
+"""Chooses the strongest confinement that really holds here, by testing each.
+
+A self-test runs as if it were a student's code. It tries what must be impossible, such as reading
+a decoy file of ours, and reports whatever worked.
+"""
 
 import os
 import sys
@@ -92,7 +96,7 @@ _UNCONFINED = (
 def first_choice(
     assignment: Assignment, data_folder: Path, private: Path, policy: ConfinementPolicy
 ) -> Spawner | None:
-    """On Linux, start the spawner that `strongest_spawner` tries first, so that it is ready."""
+    """On Linux, start early the spawner that `strongest_spawner` tries first, to save time."""
     if sys.platform != "linux" or policy is ConfinementPolicy.WASM:
         return None
     return LinuxSpawner(assignment, Confinement.LANDLOCK, data_folder, private)
@@ -107,7 +111,8 @@ def strongest_spawner(
 ) -> Spawner:
     """Return the first spawner that passes its self-test, or raise `KitError` with the remedy.
 
-    Sandboxes may read `data_folder`. The spawner keeps its own files in `private`.
+    Sandboxes may read `data_folder`. The spawner keeps its own files in `private`. `first` is what
+    `first_choice` returned, if that was called.
     """
     if policy is ConfinementPolicy.WASM:
         return _in_webassembly(assignment, data_folder, private)
@@ -121,7 +126,8 @@ def strongest_spawner(
     for confinement in guards:
         spawner = first or LinuxSpawner(assignment, confinement, data_folder, private)
         first = None
-        if not (reason := _weakness(spawner, assignment, decoy, data_folder)):
+        reason = _weakness(spawner, assignment, decoy, data_folder)
+        if not reason:
             return spawner
         spawner.close()
         reasons.append(f"{confinement}: {reason}")
@@ -177,7 +183,7 @@ def _weakness_of_rewinding(spawner: Spawner, assignment: Assignment) -> str:
     except GraderFault as fault:
         return str(fault)
     except Interrupted:
-        # The gate has ended the process, and has said so with a doubt.
+        # This is the right outcome if gate.mjs ended the process, which it reports as a crash.
         if spawner.take_doubt() == Doubt.CRASH:
             return ""
     return "student code could run JavaScript"

@@ -1,4 +1,8 @@
-"""Forks confined sandboxes, on Linux. It is a fresh interpreter that has never held a secret."""
+"""The process that forks confined sandboxes, on Linux.
+
+A fork inherits its parent's memory. So this is a fresh interpreter, which has never held the
+reference, a hidden check or a student's work.
+"""
 
 import os
 import resource
@@ -36,7 +40,8 @@ def main(
             return
         if sockets:
             parent = os.getpid()
-            if (answer := os.fork()) == 0:
+            answer = os.fork()
+            if answer == 0:
                 os.close(control)
                 _become_sandbox(sockets[0], parent, guards, settings)
             os.close(sockets[0])
@@ -71,8 +76,8 @@ class _Guards:
             os.setgid(NOBODY)
             os.setuid(NOBODY)
         if self._ruleset:
-            # The prepared ruleset has hundreds of rules, and opens every sandbox's scratch folder.
-            # This second one is quick to make, and closes the other sandboxes' folders.
+            # The prepared ruleset has hundreds of rules, and allows every sandbox's scratch folder.
+            # This second one is quick to make, and allows only this sandbox's. Both apply.
             own = linux.landlock_ruleset(self._top_folders, [scratch, os.devnull])
             linux.drop_capabilities()
             linux.enter_landlock(own)
@@ -101,14 +106,14 @@ def _become_sandbox(
 ) -> NoReturn:
     try:
         channel = socket.socket(fileno=descriptor)
-        # The folder's name is a secret, so it arrives after the fork, where no other inherits it.
+        # The folder's name is sent after the fork, so that no other sandbox inherits it.
         scratch = os.fsdecode(channel.recv(_LONGEST_PATH))
         try:
             guards.switch_on(scratch, parent)
         except OSError as error:
             channel.send(codec.encode(str(error)))
         else:
-            # We write to it as a file, because the system call for sending can name an address.
+            # The socket is written as a file: `send` can name an address, so seccomp forbids it.
             child.serve(channel.makefile("rb"), os.fdopen(descriptor, "wb"), settings, scratch)
     finally:
         os._exit(1)

@@ -14,6 +14,7 @@ _REMOVE, _MAKE_PLAIN, _MOVE, _TRUNCATE = 0b11 << 4, 0b11 << 7, 1 << 13, 1 << 14
 _READ = _READ_FILE | _READ_FOLDER
 _WRITE = _READ | _WRITE_FILE | _REMOVE | _MAKE_PLAIN | _MOVE | _TRUNCATE
 _FOR_A_FILE = _READ_FILE | _WRITE_FILE | _TRUNCATE
+# How many rights over files each version of Landlock knows. Later versions know all 16.
 _FILE_RIGHTS_BY_VERSION = {1: 13, 2: 14, 3: 15, 4: 15}
 _ALL_FILE_RIGHTS = 16
 _SET_DEATH_SIGNAL, _SET_DUMPABLE, _SET_SECCOMP, _NO_NEW_PRIVILEGES = 1, 4, 22, 38

@@ -15,6 +15,7 @@ def main(settings: SandboxSettings, scratch: str) -> None:
     os.dup2(1, 2)
 
     def announce_and_exit(status: int) -> NoReturn:
+        """Tell the worker that the process ends by its own choice: see `SocketProcess`."""
         os.write(errors, b"\nexit %d\n" % (status & 255))
         real_exit(status)
 

@@ -20,6 +20,7 @@ from autograder.sandbox import linux
 KILLED = -9
 """The exit status of a sandbox that was killed, on any system."""
 SHARES_SOCKETS = os.name != "nt"
+"""Whether a socket can be a child's standard input. If not, threads copy it to and from pipes."""
 _CHUNK_BYTES = 2**16
 _ORPHAN_CPU_SECONDS = 3600
 # Windows reports a crash, such as a stack overflow, as one of these statuses.
@@ -54,7 +55,7 @@ class SocketProcess:
         assert self._process.stderr is not None
         self.pid, self.errors = self._process.pid, self._process.stderr
         self.last_lines: list[str] = []
-        """What was still unread of its standard error when it was closed."""
+        """The lines of its standard error that were still unread when it was closed."""
         if self._process.stdin and self._process.stdout:
             in_a_thread(_pass_in, theirs, self._process.stdin)
             in_a_thread(_pass_out, self._process.stdout, theirs)
@@ -102,7 +103,7 @@ def _pass_out(pipe: IO[bytes], sink: socket.socket) -> None:
 
 
 def _limit_life(parent: int) -> None:
-    """End a busy sandbox whose worker was killed. An idle one leaves when its input closes."""
+    """See that a busy sandbox ends if its worker is killed. An idle one ends with its input."""
     import resource
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -14,14 +14,14 @@ class SandboxSettings(NamedTuple):
     """What a sandbox knows before any code arrives. It travels as JSON, and holds no secret."""
 
     import_path: dict[str, list[str]]
-    """The folders to import from, beyond the standard library's, and what from each."""
+    """Each folder to import from, besides the standard library's, and the names allowed there."""
     packages: tuple[str, ...]
     memory_mib: int
     asleep_seconds: float
     data_folder: str
     data: tuple[str, ...]
     runs_tests: bool
-    """The assignment has ordinary tests, so pytest is worth importing ahead."""
+    """Whether the assignment has ordinary tests, so that pytest is worth importing ahead."""
 
     @classmethod
     def of(
@@ -43,7 +43,7 @@ class SandboxSettings(NamedTuple):
 
 
 def main() -> None:
-    """Call `main` in the module that the command line names, with the arguments on our input."""
+    """Call `main` of the module named on the command line. Its arguments are on standard input."""
     fields, *arguments = json.loads(sys.stdin.readline())
     settings = SandboxSettings(*fields)
     # The kit's folder was put first to find this module. Packages belong after Python's own.

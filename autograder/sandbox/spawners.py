@@ -29,7 +29,10 @@ _NEEDED_VARIABLES = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "SYSTEMROOT")
 
 
 class GraderFault(BaseException):
-    """Our machinery failed, so there is no mark. No check can catch it."""
+    """The kit or the machine failed, not the student, so there is no mark.
+
+    It is not an `Exception`, so that a check's `except Exception` cannot swallow it.
+    """
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class SandboxProcess:
     """Its working folder, or None if its files are in its memory."""
     cpu_seconds: Callable[[], float]
     end: Callable[[bool], int]
-    """Ends the sandbox and returns its exit status. True says that it is waiting for a request."""
+    """Ends the sandbox and returns its exit status. Pass True if it is waiting for a request."""
     last_error: Callable[[], str] = str
     """Returns what it last wrote to standard error, once it has ended."""
     slowdown: float = 1
@@ -60,7 +63,10 @@ class Spawner(ABC):
     def start(self) -> SandboxProcess: ...
 
     def take_doubt(self, code: str = "") -> str:
-        """Say why the marks that `code` lost since the last call may be unfair, if they may be."""
+        """Say why marks lost since the last call may be the sandbox's fault, and not `code`'s.
+
+        Only WebAssembly has such doubts, where it differs from Linux. With none, return "".
+        """
         return ""
 
     def close(self) -> None:  # noqa: B027
@@ -96,6 +102,7 @@ def _sandbox_python(module: str) -> tuple[list[str], dict[str, str]]:
 
 
 def _first_line(assignment: Assignment, data_folder: Path, *arguments: object) -> bytes:
+    """Return the line that `settings.main` reads in a new process."""
     settings = SandboxSettings.of(assignment, import_path(assignment.packages), str(data_folder))
     return json.dumps([settings, *arguments]).encode() + b"\n"
 

@@ -26,7 +26,7 @@ _BYTES_PER_CHECK = 4 * codec.MAX_TAIL_BYTES
 # The sandbox measures its own sleep and files exactly. Our rougher measures only have to catch
 # code that gets round that, so they allow this many times the limit.
 _MARGIN = 1.5
-# A sandbox that cannot use its CPU limit in this many times as long is being starved.
+# The machine is too busy if a sandbox waits this many times its CPU limit without using that up.
 _STARVED_FACTOR = 100
 _ENDED = (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
 _STOPPED_FROM_OUTSIDE = {KILLED, -signal.SIGTERM, -getattr(signal, "SIGHUP", signal.SIGTERM)}
@@ -35,7 +35,8 @@ _STOPPED_FROM_OUTSIDE = {KILLED, -signal.SIGTERM, -getattr(signal, "SIGHUP", sig
 class Supervisor:
     """Starts a sandbox and exchanges messages with it. After any `Interrupted`, it has ended.
 
-    Waiting is counted in ticks and not by the clock, so a suspended laptop costs nobody anything.
+    A tick is one short wait in which the sandbox sent nothing. Waiting is counted in ticks and not
+    by the clock, so the time for which a laptop is suspended counts against no student.
     """
 
     def __init__(self, spawner: Spawner, limits: Limits) -> None:
@@ -43,7 +44,7 @@ class Supervisor:
         self._process = spawner.start()
         self._buffer = bytearray()
         self._decoder = codec.Decoder()
-        self._cpu_at_last_tick = self._cpu_at_last_look = 0.0
+        self._cpu_at_last_tick = self._cpu_at_last_file_check = 0.0
         self._status = 0
         self._is_sending = False
         self.alive = True
@@ -73,7 +74,7 @@ class Supervisor:
 
     @property
     def cpu_seconds(self) -> float:
-        """The CPU time used up to our latest look, scaled to a sandbox of ordinary speed."""
+        """The CPU time used when we last measured it, scaled to a sandbox of ordinary speed."""
         return (self._cpu_latest - self._cpu_when_ready) / self._process.slowdown
 
     def send(self, value: Any) -> None:
@@ -142,8 +143,8 @@ class Supervisor:
 
     def _check_cpu_and_files(self) -> None:
         used = self._cpu_latest = self._process.cpu_seconds()
-        if self._process.scratch and used - self._cpu_at_last_look > _TICK_SECONDS:
-            self._cpu_at_last_look = used
+        if self._process.scratch and used - self._cpu_at_last_file_check > _TICK_SECONDS:
+            self._cpu_at_last_file_check = used
             if self._process.scratch.fullness() > _MARGIN:
                 raise self._stop(out_of_space())
         if used - self._cpu_start > self._cpu_limit:
@@ -165,8 +166,9 @@ class Supervisor:
             if self._state() == psutil.STATUS_SLEEPING:
                 self._ticks_asleep += 1
             return
-        # Other systems call a waiting process running, but its CPU time stands still. On a busy
-        # machine so does anybody's, now and then, so only an unbroken wait counts.
+        # Other systems report a sleeping process as running, so we look for CPU time that stands
+        # still. On a busy machine that also happens briefly to any process, so only an unbroken
+        # stretch counts.
         stood_still = self._cpu_latest == self._cpu_at_last_tick
         self._ticks_asleep = self._ticks_asleep + 1 if stood_still else 0
         self._cpu_at_last_tick = self._cpu_latest
@@ -178,7 +180,7 @@ class Supervisor:
             return psutil.STATUS_DEAD
 
     def _cut_off(self) -> Interrupted:
-        """The channel has closed. Let the sandbox end by itself, so that its status says why."""
+        """Return the error for a closed channel. The sandbox's exit status says why it closed."""
         while self._state() not in _ENDED:
             time.sleep(_TICK_SECONDS)
             self._tick()

@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from autograder.authoring import TEMPLATES
 from autograder.authoring.handout import handout_body
-from autograder.authoring.instructions import Place
+from autograder.authoring.instructions import Medium
 from autograder.authoring.leaks import refuse_leaks
 from autograder.authoring.notebook import notebook_prose
 from autograder.authoring.release import release_zip, solution_files, unanswered_files
@@ -106,8 +106,8 @@ def _handout(materials: Materials) -> str:
         with_prose = replace(materials, public={**materials.public, HANDOUT_FILE: text})
         # If a formula cannot be rendered, leave the text cells out: the editor has them too.
         with suppress(KitError):
-            return handout_body(with_prose, Place.WEB)
-    return handout_body(materials, Place.WEB)
+            return handout_body(with_prose, Medium.WEB)
+    return handout_body(materials, Medium.WEB)
 
 
 def _edited_files(assignment: Assignment, folder: Mapping[str, bytes]) -> dict[str, str]:

@@ -37,6 +37,7 @@ _TOO_WIDE = re.compile(
     r"|<= sys\.maxsize|Maximum allowed (size|dimension)|format requires -2147483648"
 )
 _SMALL = 2**15
+"""The product of two integers below this still fits in 32 bits."""
 # A type's flag that refuses new methods, and where its flags lie in CPython's memory.
 _IMMUTABLE, _FLAGS_OFFSET = 1 << 8, 84
 _MONITORING_TOOL = 4
@@ -48,20 +49,23 @@ class _State:
 
     send: Callable[[Doubt], object] | None = None
     spare_seconds = 0.0
+    """How much more time NumPy may take here before a timeout could be WebAssembly's fault."""
     native = b"{}"
+    """What `native.describe` returned, as JSON."""
     repeating = False
+    """Whether we are repeating an operation with 64 bits, which is itself not watched."""
     noted: frozenset[Doubt] = frozenset()
 
 
 def begin(send: Callable[[Doubt], object], cpu_seconds: float) -> None:
     """Start noting doubts. `send` is called once for each kind."""
     _State.send, _State.spare_seconds = send, (SLOWDOWN - USUAL_SLOWDOWN) * cpu_seconds
-    # Later we run on top of the student's frames, and would be refused this file as they are.
+    # It is read now, because once student code is running, this file may no longer be opened.
     _State.native = Path(NATIVE_FILE).read_bytes()
 
 
 def note(doubt: Doubt) -> None:
-    # A tracer means that this is our own edit or replay of the student's code, which has no mark.
+    # With a tracer set, the kit is running the code again to explain it, which earns no mark.
     if _State.send and doubt not in _State.noted and not sys.gettrace():
         _State.noted |= {doubt}
         _State.send(doubt)
@@ -86,13 +90,13 @@ def watch() -> None:
 
 
 def _is_library(code: CodeType) -> bool:
-    """Whether `code` is neither the student's nor that of a test which runs beside it."""
+    """Whether `code` belongs to Python, a package or the kit, and not to the student or a test."""
     return code.co_filename.startswith(_LIBRARY_FILES)
 
 
 def _on_error(code: CodeType, offset: int, error: BaseException) -> None:
     """Look at an error. Python calls this for each frame that the error passes through."""
-    # A tracer means that this is our own edit or replay, as in `note`.
+    # See `note` about the tracer.
     if not _State.send or _State.repeating or sys.gettrace():
         return
     if _TOO_WIDE.search(_message(error)):
@@ -211,24 +215,24 @@ def _watched(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         for value in args:
             if type(value) is np.ndarray and (value.size > _LARGE or value.dtype.type in _NARROW):
-                return _timed(_call_with_care, function, args, kwargs)
+                return _timed(_call_large_or_narrow, function, args, kwargs)
         result = function(*args, **kwargs)
-        if _is_narrow(result) and not _only_counts(args):
+        if _is_narrow(result) and not _only_converts_booleans(args):
             _timed(_repeat_wider, function, args, kwargs)
         return result
 
     return call
 
 
-def _only_counts(args: tuple[Any, ...]) -> bool:
+def _only_converts_booleans(args: tuple[Any, ...]) -> bool:
     """Whether a call turns truth values into small numbers, as `np.where(z >= 0, 1, 0)` does."""
-    truths = False
+    has_booleans = False
     for value in args:
         if type(value) in (bool, np.bool) or (type(value) is np.ndarray and value.dtype == bool):
-            truths = True
+            has_booleans = True
         elif not (callable(value) or (type(value) is int and abs(value) < _SMALL)):
             return False
-    return truths
+    return has_booleans
 
 
 def _timed(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -246,12 +250,12 @@ def _spend(seconds: float) -> None:
         note(Doubt.SLOW)
 
 
-def _call_with_care(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+def _call_large_or_narrow(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Make a call that has a large array, or one of narrow integers, among its arguments."""
     if any(type(value) is np.ndarray and value.size > _HUGE for value in args):
         # This one call may use up all the time.
         note(Doubt.SLOW)
-    # The call may work in place.
+    # The call may change its arguments, and the repeat needs them as they were.
     before = [value.copy() if _is_narrow(value) else value for value in args]
     result = function(*args, **kwargs)
     if _is_narrow(result):
@@ -285,7 +289,8 @@ def _wider(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.astype(np.int64 if value.dtype.kind == "i" else value.dtype)
     if type(value) in (list, tuple, range):
-        return (tuple if type(value) is tuple else list)(map(_wider, value))
+        items = [_wider(item) for item in value]
+        return tuple(items) if type(value) is tuple else items
     if isinstance(value, type | str | np.dtype) and value in (int, "int", np.dtype(int), *_NARROW):
         return np.int64
     return np.int64(value) if type(value) is int else value

@@ -21,12 +21,20 @@ from autograder.sandbox.wasm import downloads
 
 _CODE = (*layout.SHIPPED, "sandbox")
 _KEPT_SECONDS = 24 * 3600
-_CLOSED = ("--no-prompt", "--no-remote", "--no-npm", "--no-config", "--no-lock", "--deny-import")
-# More compiling threads, or a larger nursery, would only hold more memory.
-_ENGINE = ("--stack-size=3500", "--wasm-num-compilation-tasks=1", "--max-semi-space-size=1")
+# These flags close every way by which Deno could load code from elsewhere, or ask for more rights.
+_CLOSED = (
+    "--no-prompt",
+    "--no-remote",
+    "--no-npm",
+    "--no-config",
+    "--no-lock",
+    "--deny-import",
+)
+# V8's flags. More compiling threads, or more room for new objects, would only take more memory.
+_V8_FLAGS = ("--stack-size=3500", "--wasm-num-compilation-tasks=1", "--max-semi-space-size=1")
 _SCRIPT = Path(__file__).with_name("sandbox.mjs")
-# localStorage and caches need no permission, and outlive a sandbox. They are kept in DENO_DIR,
-# which cannot be made below a plain file.
+# localStorage and caches need no permission, and outlive a sandbox. Deno keeps them in DENO_DIR,
+# so we name a folder that cannot be made: one below a plain file.
 _NOWHERE = _SCRIPT / "none"
 # WebAssembly's numbers for the kinds of section, and for the kinds of export.
 _IMPORTS, _TABLES, _VARIABLES, _EXPORTS = 2, 4, 6, 7
@@ -37,7 +45,7 @@ def deno_command(
     arguments: Sequence[object], engine: Sequence[str] = ()
 ) -> tuple[list[str], dict[str, str]]:
     """Return the command and environment for `sandbox.mjs`, which may only read the image."""
-    flags = [*_CLOSED, "--allow-read=.", f"--v8-flags={','.join([*_ENGINE, *engine])}"]
+    flags = [*_CLOSED, "--allow-read=.", f"--v8-flags={','.join([*_V8_FLAGS, *engine])}"]
     variables = {name: os.environ[name] for name in ["SYSTEMROOT"] if name in os.environ}
     variables |= {"DENO_DIR": str(_NOWHERE), "DENO_NO_UPDATE_CHECK": "1", "NO_COLOR": "1"}
     command = [str(downloads.find_deno()), "run", *flags, str(_SCRIPT), *map(str, arguments)]
@@ -84,7 +92,7 @@ def _build(image: Path, pyodide: downloads.Pin, wheels: Sequence[downloads.Pin])
         for name, content in files.items():
             code.writestr(name, content)
     (image / "libraries").write_bytes("\n".join(libraries).encode())
-    # The snapshot appears last and whole, so that it shows the image to be complete.
+    # The snapshot is written last and in one step, so an image that has one is complete.
     with replacing(image / "snapshot") as snapshot:
         command, env = deno_command(["build"])
         done = subprocess.run(command, cwd=image, env=env, stdout=snapshot, stderr=subprocess.PIPE)

@@ -29,7 +29,7 @@ _NOT_FOR_USE = ("numpy.f2py", "numpy.distutils", "numpy._pyinstaller", "numpy.co
 
 
 def prepare() -> None:
-    """Import all that a sandbox may need. This runs before the snapshot, which holds no files."""
+    """Import all that a sandbox may need, since the snapshot keeps memory but not these files."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for name in _COMMON_MODULES:
@@ -37,7 +37,7 @@ def prepare() -> None:
         for name in _WHOLE_PACKAGES:
             _import_all(name)
     child.prepare(["numpy"], {}, runs_tests=True)
-    # With this, starting a program gets as far as the usual refusal.
+    # Without this, `subprocess` would raise its own error before the kit's usual refusal.
     vars(subprocess)["_can_fork_exec"] = True
     differences.watch()
     gc.collect()
@@ -53,7 +53,7 @@ def _import_all(name: str) -> None:
 
 
 def hide_javascript() -> None:
-    """Drop the modules that stand for JavaScript's objects. This runs before the gate closes.
+    """Drop the modules that stand for JavaScript's objects. This runs before gate.mjs shuts.
 
     `inspect` and pytest look at every module, and a look at one of these would end the process.
     """

@@ -1,7 +1,7 @@
 """Says what the instructor's own Python and NumPy can do, which those in WebAssembly may not.
 
-WebAssembly's are pinned, and are usually newer. Code that fails there for want of something that
-the instructor has is held, and is not marked down. This runs in the worker.
+WebAssembly's are pinned, and are usually newer. If code fails there because it uses something that
+only the instructor has, staff are asked to look and no marks are taken. This runs in the worker.
 """
 
 import copy
@@ -20,8 +20,8 @@ import numpy as np
 
 from autograder.model.assignment import ANY_PACKAGE
 
-# A name that is missing from any other module of Python's or NumPy's is always doubted. These are
-# compared name by name, so that a misspelling such as `np.zeroes` is still the student's mistake.
+# These modules are compared name by name, so that a misspelling such as `np.zeroes` is still the
+# student's mistake. A name that is missing from any other module of Python or NumPy is doubted.
 _COMPARED_MODULES = (
     *("numpy", "numpy.fft", "numpy.linalg", "numpy.ma", "numpy.random", "numpy.testing"),
     *("collections", "copy", "csv", "dataclasses", "datetime", "decimal", "fractions", "functools"),
@@ -30,7 +30,8 @@ _COMPARED_MODULES = (
 )
 _NUMPY: Any = np
 # Each pattern matches WebAssembly's error for a use that older versions accept. The text that it
-# is matched against starts with the name of the function that was called.
+# is matched against starts with the name of the function that was called. Each lambda tries that
+# use, to see whether the instructor's versions accept it.
 _DROPPED_USES: dict[str, Callable[[], object]] = {
     r"only 0-dimensional arrays can be converted": lambda: float(np.ones(1)),
     r"setting an array element with a sequence": lambda: np.ones(1).__setitem__(0, np.ones(1)),

@@ -64,7 +64,7 @@ function linkNumPy(module) {
   return end;
 }
 
-function giveUpEverything() {
+function dropPrivileges() {
   Deno.permissions.revokeSync({ name: "read" });
   delete globalThis.Worker;
   delete process.getBuiltinModule;
@@ -79,7 +79,7 @@ function say(line) {
   write(Deno.stderr, new TextEncoder().encode(`\n${line}\n`));
 }
 
-// The status is said too, so that the worker can tell this from being killed from outside.
+// The status also goes to standard error, so the worker can tell this from a kill from outside.
 function exit(status) {
   say(`exit ${status & 255}`);
   Deno.exit(status);
@@ -174,7 +174,7 @@ async function serve(spareBytes, ...doubts) {
   const { python, endOfLibraries, state, closeGate } = await startPython({ _loadSnapshot: snapshot });
   // This frees the snapshot's memory now, where the garbage collector might never do so.
   snapshot.buffer.transfer(0);
-  giveUpEverything();
+  dropPrivileges();
   // At other addresses NumPy may still run, and give wrong answers.
   if (python.globals.get("end_of_libraries") !== endOfLibraries) crash("a shifted snapshot");
 
@@ -222,7 +222,7 @@ async function serve(spareBytes, ...doubts) {
 }
 
 async function selfTest(...decoys) {
-  giveUpEverything();
+  dropPrivileges();
   await tryDecoys(...decoys);
 }
 

@@ -2,6 +2,8 @@
 
 Starting a process takes most of a second. So when a sandbox ends, its process is rewound to a clean
 state and holds the next one. That happens only if the process proves that it is clean.
+
+A doubt is a reason to think that Linux would have given a better mark: see `Doubt`.
 """
 
 import json
@@ -65,6 +67,7 @@ class DenoSpawner(Spawner):
         self._spare_mib = _SPARE_MIB + _COPIES_OF_THE_DATA * data_mib
         self._memory_mib = _FRAGMENTATION * assignment.limits.memory_mib
         self._resting_mib = _RUNTIME_MIB + data_mib + self._spare_mib
+        """The most memory that a process should hold between two sandboxes."""
         self._doubts: set[Doubt] = set()
         self._idle = [self._launch()]
 
@@ -73,7 +76,9 @@ class DenoSpawner(Spawner):
         # If the process has ended, the supervisor finds that out.
         with suppress(OSError):
             deno.channel.settimeout(None)
-            deno.channel.sendall((b"" if deno.is_set_up else self._set_up) + _for_the_script(b""))
+            if not deno.is_set_up:
+                deno.channel.sendall(self._set_up)
+            deno.channel.sendall(_for_the_script(b""))  # An empty message starts a sandbox.
         deno.is_set_up = True
         clock = cpu_clock(deno.pid)
         end = partial(self._end, deno, clock, clock())
@@ -88,14 +93,16 @@ class DenoSpawner(Spawner):
         timed_out = (clock() - cpu_at_start) / SLOWDOWN > self._limits.cpu_seconds
         is_clean = at_rest and deno.rewind()
         lines = deno.lines_before_rewind() if is_clean else []
-        # Garbage from this sandbox's files would count against the next one's memory.
+        # A process that has grown is not reused, since that would count against the next sandbox.
         if is_clean and deno.mib() < self._resting_mib and len(self._idle) < _MOST_IDLE_PROCESSES:
             self._idle.append(deno)
             status = 0
         else:
             status = deno.close()
         doubts = {doubt for doubt in Doubt if doubt.name in [*lines, *deno.last_lines]}
-        self._doubts |= doubts if timed_out else doubts - {Doubt.SLOW}
+        if not timed_out:
+            doubts.discard(Doubt.SLOW)
+        self._doubts |= doubts
         return OUT_OF_MEMORY_STATUS if deno.overfull else status
 
     def take_doubt(self, code: str = "") -> str:
@@ -109,7 +116,7 @@ class DenoSpawner(Spawner):
             self._idle.pop().close()
 
     def weakness_of_deno(self, private: Path) -> str:
-        """Run `self_test.mjs` as sandboxes are run. It must answer that it found nothing."""
+        """Say what `self_test.mjs` could do when run as a sandbox is, or return an empty string."""
         decoy = private / "decoy.json"
         decoy.write_text('"Student code must not be able to read this."')
         with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -152,7 +159,7 @@ def _starting_files(assignment: Assignment, data_folder: Path) -> dict[str, byte
 
 
 def _for_the_script(content: bytes) -> bytes:
-    """Return a message with an empty head, which `sandbox.mjs` keeps from Python."""
+    """Return a message for `sandbox.mjs` itself. Its empty head says that it is not for Python."""
     return codec.HEADER.pack(0, len(content)) + content
 
 
