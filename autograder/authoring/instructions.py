@@ -42,9 +42,6 @@ class Medium(StrEnum):
     WEB = "web"
 
 
-Place = Medium
-
-
 def with_instructions(text: str, materials: Materials, place: Medium) -> str:
     """Return `text`, a handout or a section of one, with the shared parts worded for `place`."""
     if len(_OPENING.findall(text)) != len(_SHARED.findall(text)):
