@@ -245,7 +245,8 @@ def _on_lateness(book: Gradebook, rules: Rules, standings: Sequence[Standing]) -
         (named(s, _lateness(s)) for s in late if s.past_last_date),
         "Given 0, as past the last date: {}.",
     )
-    untimed = [s for s in standings if s.tasks and s.submitted_at is None]
+    marked = (s for s in standings if s.tasks and (s.score is not None or s.awaits_marks))
+    untimed = [s for s in marked if s.submitted_at is None]
     left_to_lms = {s.student for s in untimed if _lms_deducts(book, s)}
     if left_to_lms:
         yield (

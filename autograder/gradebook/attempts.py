@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from autograder.gradebook.records import Attempt, Import, StoredSubmission
 
+MISMATCHED = "The zip and the roster may be of different days: download both again."
+
 
 class ImportedCopy(NamedTuple):
     """A submission as one import held it. A later download may hold another copy of it."""
@@ -61,21 +63,20 @@ def why_no_latest(attempts: Sequence[Attempt]) -> str:
     *others, last = latest_attempts(attempts)
     if last.graded_alone_in is not None:
         return ""
-    stale = "The zip and the roster may be of different days: download both again."
     together = [a for a in others if a.first_import == last.first_import]
     if together:
         return f"Attempts {_listed([*together, last])} differ, and nothing says which is later."
     if last.submitted_at is None:
         return ""
     if tied := [a for a in others if a.submitted_at == last.submitted_at]:
-        return f"Attempts {_listed([*tied, last])} differ, but bear the same time. {stale}"
+        return f"Attempts {_listed([*tied, last])} differ, but bear the same time. {MISMATCHED}"
     # If only the time is new, the roster may be timing a resubmission that this zip lacks.
     times = [a.submitted_at for a in attempts if a.submitted_at and a is not last]
     before = [a for a in attempts if times and a.submitted_at == max(times)]
     is_retimed = before and all(a.digest == last.digest and not a.problem for a in before)
     if is_retimed and last.origin.timed_by_roster:
         both = _listed([*before, last])
-        return f"Attempts {both} are the same files under different times. {stale}"
+        return f"Attempts {both} are the same files under different times. {MISMATCHED}"
     return ""
 
 
@@ -106,11 +107,12 @@ def _without_wrong_times(copies: Sequence[ImportedCopy]) -> Sequence[ImportedCop
     Say that file A has only ever come with Monday, and file B has come with Monday and with Friday.
     Then Monday is A's time, and B was handed in on Friday.
     """
-    timed = [s for _, s in copies if s.submitted_at and s.origin.timed_by_roster]
-    pairs = {(s.submitted_at, s.digest) for s in timed if not s.problem}
+    timed = [s for _, s in copies if s.submitted_at and not s.problem]
+    pairs = {(s.submitted_at, s.digest) for s in timed}
     count = Counter(digest for _, digest in pairs)
     taken = {time for time, digest in pairs if count[digest] == 1}
-    wrong = [(time, digest) for time, digest in pairs if time in taken and count[digest] > 1]
+    from_rosters = {(s.submitted_at, s.digest) for s in timed if s.origin.timed_by_roster}
+    wrong = [(time, digest) for time, digest in from_rosters if time in taken and count[digest] > 1]
     if not wrong:
         return copies
     # We drop one at a time, so that no files are left without any.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from autograder.gradebook import late
-from autograder.gradebook.attempts import latest_attempts, why_no_latest
+from autograder.gradebook.attempts import MISMATCHED, latest_attempts, why_no_latest
 from autograder.gradebook.counted_attempt import Rules, candidates, current_summary, lateness_of
 from autograder.gradebook.records import (
     Attempt,
@@ -194,17 +194,18 @@ def _counted(book: Gradebook, record: Record, rules: Rules, standing: Standing) 
 def _why_attempt_in_doubt(
     book: Gradebook, record: Record, standing: Standing, assignment: Assignment
 ) -> str:
-    """Say why the student's other attempts cast doubt on the one that counts. Empty if none do."""
+    """Say why staff have to confirm the attempt that counts. Empty if they need not."""
     attempt = record.attempt(standing.attempt)
     if not (attempt and standing.tasks) or book.in_force(record.student, Field.ATTEMPT):
         return ""
     others = [a for a in record.attempts if a.digest != attempt.digest and not a.problem]
-    if attempt.submitted_at and attempt.origin.timed_by_roster and attempt.graded_alone_in is None:
-        # A zip was graded with the roster of another day, so one of the two may really be late.
-        for other in others:
-            if other.submitted_at == attempt.submitted_at:
-                return f"Attempts {other.number} and {attempt.number} differ, but have one time."
-    if not (others and attempt.origin.alone and len(assignment.files) > 1):
+    origin, time = attempt.origin, attempt.submitted_at
+    if assignment.late and origin.timed_by_roster and attempt.graded_alone_in is None:
+        if time is None and not origin.needs_roster:
+            return f"The roster has no time for this work, which may be late. {MISMATCHED}"
+        if tied := [other for other in others if time and other.submitted_at == time]:
+            return f"Attempt {attempt.number} has attempt {tied[0].number}'s time, so may be late."
+    if not (others and origin.alone and len(assignment.files) > 1):
         return ""
     # Part of a project, sent by e-mail, may not be meant to replace the rest.
     names = {PurePosixPath(path).name for path in assignment.files}

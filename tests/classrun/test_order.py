@@ -128,7 +128,21 @@ def test_the_best_attempt_is_held_if_its_time_may_be_another_attempts(tmp_path, 
     staff = with_policy(tmp_path, count="best")
     for text, hour in [("5", 8), ("20", 8), ("9", 10)]:
         marks = staff.grade({moodle(1): text}, worksheet((1, "ann", "", hour)))
-    assert (marks, "have one time" in staff.standings["1"].reason) == ({"1": None}, True)
+    assert (marks, "has attempt 1's time" in staff.standings["1"].reason) == ({"1": None}, True)
+
+
+def test_work_that_came_after_the_worksheet_is_held_until_it_has_a_time(tmp_path, marked):
+    staff = with_policy(tmp_path)
+    fresh = worksheet((1, "ann", "", 9)).replace("Thursday, 4", "Friday, 5")
+    old = fresh.replace("Submitted for grading", "No submission")
+    old = old.replace("Friday, 5 March 2027, 9:07 AM", "-")
+    marks = [staff.grade({moodle(1): "20"}, roster)["1"] for roster in (old, fresh, old)]
+    assert marks == [None, 18, 18]
+
+
+def test_attempts_with_no_time_are_listed_with_their_names_and_downloads(staff):
+    staff.grade({"ann.py": "10", "1.py": "4"}, canvas_roster("1:ann"), source="monday")
+    assert "attempt 2 (ann in monday)" in staff.row("1")["attempts"]
 
 
 def test_part_of_a_project_does_not_replace_the_whole_unasked(tmp_path, marked):

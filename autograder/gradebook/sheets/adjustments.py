@@ -161,8 +161,13 @@ def _described(book: Gradebook, student: str, attempt: Attempt, rules: Rules) ->
         outcome = f"{points(sum(task.score for task in summary.tasks))} from the checks"
     else:
         outcome = "needs attention" if attempt.problem or summary else "not marked"
-    time = attempt.submitted_at
-    when = f" at {time.isoformat(' ', 'minutes')}" if time else ""
+    when = ""
+    if attempt.submitted_at:
+        when = f" at {attempt.submitted_at.isoformat(' ', 'minutes')}"
+    elif attempt.origin.keys and len(book.record(student).attempts) > 1:
+        # With no time to go by, staff tell attempts apart by where they came from.
+        name, source = attempt.origin.keys[0], book.imports[attempt.first_import].source
+        when = f" ({name} in {source})" if source else f" ({name})"
     return f"attempt {attempt.number}{when}: {outcome}"
 
 
@@ -294,7 +299,7 @@ def _guessed_version(book: Gradebook, record: Record, row: _SavedRow) -> RowVers
     attempts = {attempt.number: attempt.fingerprint for attempt in record.attempts}
     if row.filled_in.get(_ATTEMPTS) and not reported:
         # Another gradebook wrote the row, and numbered the attempts in its own way.
-        numbers = re.findall(r"attempt (\d+)", row.filled_in[_ATTEMPTS])
+        numbers = re.findall(r"(?:^|\| )attempt (\d+)", row.filled_in[_ATTEMPTS])
         attempts = dict.fromkeys(map(int, numbers), _UNKNOWN_FILES)
     marked = int(number(row.filled_in.get(_MARKED_ATTEMPT, "")) or 0)
     if not marked and reported:
