@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, zip_longest
 
 from autograder.files import text_cell
 from autograder.gradebook.attempts import latest_attempts
@@ -355,7 +355,7 @@ def _rows(
                     f"{clipped(cell, 40)!r} is in a column that the gradebook does not keep. "
                     f"Move it to one of: {', '.join(_FIELDS)}, or a question's column."
                 )
-        pairs = list(zip(columns, [*row, *[""] * len(columns)], strict=False))
+        pairs = list(zip_longest(columns, row[: len(columns)], fillvalue=""))
         filled_in = {column: cell for column, cell in pairs if isinstance(column, str)}
         cells = {column: cell for column, cell in pairs if isinstance(column, _Column)}
         yield _SavedRow(position, filled_in, cells, read_version(filled_in.get(VERSION, "")))

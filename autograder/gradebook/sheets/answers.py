@@ -57,7 +57,8 @@ class AnswerGroup:
     """The mark as a cell spells it, such as `1,5` or `[check] 2 or 3`."""
     comment: str
     turn: int
-    """The answer's place in its question's order of arrival, by which markers share the work."""
+    """0 for the question's first answer to arrive, 1 for the next, and so on. Markers take the
+    answers in turn, so one that arrives late moves none of the others to another marker."""
     version: RowVersion
     mark_doubt: str = ""
     """Why the mark cannot stand as it is, such as a conflict between two markers."""
@@ -65,7 +66,7 @@ class AnswerGroup:
 
     @property
     def needs_mark(self) -> bool:
-        """Whether anyone's total depends on it, as an excused student's does not."""
+        """Whether anyone's total depends on the mark. An excused student's, say, does not."""
         counts = any(not (s.excused or s.override_reason) for s in self.students)
         return counts and self.question.points > 0
 
@@ -98,7 +99,7 @@ def answer_sheet(
     model_answers: Mapping[str, str],
     decimal_comma: bool,
 ) -> AnswerSheet:
-    """Group the class's answers. The gradebook keeps the turn that each new answer is given."""
+    """Group the class's answers, and store in the gradebook the `turn` of each new one."""
     if not assignment.questions:
         return AnswerSheet()
     groups: list[AnswerGroup] = []
@@ -155,7 +156,7 @@ def read_answers(merge: Merge, table: Sequence[Sequence[str]], place: str) -> li
     headings = [heading_key(title) for title in next(rows)[1]]
     found, faults = [], []
     for position, row in rows:
-        named = dict(zip(headings, [*row, *[""] * len(headings)], strict=False))
+        named = dict.fromkeys(headings, "") | dict(zip(headings, row, strict=False))
         cells = {field: named[title] for field, title in _HEADINGS.items() if title in named}
         version = read_version(named[VERSION])
         try:
@@ -183,6 +184,7 @@ def enter_sheets(book: Gradebook, saved: Sequence[tuple[Merge, Sequence[AnswerRo
         latest[version.editor] = max(version.save, latest.get(version.editor, 0))
     book.settings = replace(book.settings, saves=latest)
 
+    # For each question and answer: the students who gave it, and their files' fingerprints.
     writers: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     questions = {row.question for _, rows in saved for row in rows}
     for student, record in book.records.items():
@@ -195,7 +197,7 @@ def enter_sheets(book: Gradebook, saved: Sequence[tuple[Merge, Sequence[AnswerRo
         unplaced = 0
         for row in rows:
             if row.version.save < latest.get(row.version.editor, 0):
-                continue
+                continue  # A later save by the same marker replaces this one.
             students = writers[row.question, row.version.answer.partition(".")[0]]
             if not students and any(row.cells.values()):
                 unplaced += 1
@@ -210,17 +212,17 @@ def enter_sheets(book: Gradebook, saved: Sequence[tuple[Merge, Sequence[AnswerRo
 
 
 def _enter_row(merge: Merge, row: AnswerRow, student: str, files: str) -> None:
-    """Give a row's cells to one student who wrote its answer, if the row stood for them."""
+    """Give a row's cells to one student who wrote its answer, unless they were in another row."""
     book, version, question = merge.book, row.version, row.question
     seen = book.decisions_seen(version.state)
     histories = {f: book.history(student, f, files, question) for f in ABOUT_AN_ANSWER}
     if seen is None:
         if any(histories.values()):
-            return  # The row is another gradebook's, and cannot say whom it stood for.
-    elif not version.answer.endswith(
-        _marks_digest([decision_at(h, seen) for h in histories.values()])
-    ):
-        return  # They had a mark of their own, and so a row of their own.
+            return  # The row comes from another gradebook, so it replaces nothing in this one.
+    else:
+        marks_then = [decision_at(history, seen) for history in histories.values()]
+        if not version.answer.endswith(_marks_digest(marks_then)):
+            return  # This student had a different mark, and so was shown in a different row.
     for field, cell in row.cells.items():
         entry = Decision(student, field, "", question, files, version.out_of[question])
         entry = replace(entry, shared=True, editor=version.editor)
@@ -241,10 +243,14 @@ def share_marks(book: Gradebook, assignment: Assignment, standings: Sequence[Sta
 
 
 def _share(book: Gradebook, files: Mapping[str, str], field: Field, question: str) -> None:
-    """Fill the cells that have never held anything, if the others agree. `files` is by student."""
+    """Copy the mark or comment to those who never had one, if all who have one agree.
+
+    `files` maps each student who gave the answer to the fingerprint of their files.
+    """
     histories = {s: book.history(s, field, files[s], question) for s in files}
     given = [history[-1] for history in histories.values() if history and history[-1].shared]
-    if len({_marks_digest([d]) for d in given}) != 1 or given[0].conflicts or not given[0].value:
+    all_agree = len({_marks_digest([decision]) for decision in given}) == 1
+    if not all_agree or given[0].conflicts or not given[0].value:
         return
     shared = replace(given[0], source=f"the same answer from {given[0].student}")
     for student, history in histories.items():
@@ -279,6 +285,7 @@ def _answer_digest(book: Gradebook, student: str, files: str, question: str) -> 
 
 
 def _marks_digest(given: Sequence[Decision | None]) -> str:
+    """Return a digest that is equal for students who have the same mark and comment."""
     cells = [(d.value, d.conflicts, d.out_of) if d and d.fills_cell else None for d in given]
     return _digest(repr(cells))[:8]
 

@@ -150,10 +150,12 @@ class Merge:
                 return None
             raise cell_fault(entry.subject, cell, "is not settled. Write what is to count.")
         value = self.value(entry, cell, history if seen is None else [shown])
-        entry = replace(entry, value=value, source=self.source, unversioned=seen is None)
         entry = replace(
             entry,
-            out_of=self._scale(entry),
+            value=value,
+            source=self.source,
+            unversioned=seen is None,
+            out_of=self._scale(replace(entry, value=value)),
             picked=entry.picked if value else "",
             sets_aside=entry.sets_aside and value == "yes",
         )

@@ -34,15 +34,16 @@ _READ, _NOT_READ = (".csv", ".xlsx"), (".xls", ".ods", ".numbers")
 
 
 class Sheets:
-    """The sheets in one run: call `read`, mark the work, call `settle`, and then `write`."""
+    """The sheets in one run, which calls `read`, marks the work, and calls `settle` and `write`."""
 
     def __init__(self, book: Gradebook, rules: Rules, folder: Path) -> None:
         self._book, self._rules, self._folder = book, rules, folder
         self._on_disk: dict[str, str] = {}
-        """By name, each sheet's digest when we last read or wrote it."""
+        """The digest of each file, as it was when this run last read or wrote it."""
         self._waiting: list[tuple[Merge, list[AnswerRow]]] = []
-        """Marks for written answers, which wait until the answers have been found in the work."""
+        """Marks for written answers, which cannot be entered until the work is marked."""
         self._form = TableFile("", [], book.settings.delimiter, code_page=book.settings.code_page)
+        """The delimiter and encoding that staff last saved in. We write in the same."""
         self._version = book.version
         self.notes: list[str] = []
 
@@ -60,7 +61,8 @@ class Sheets:
             table = read_table(path)
             if path.name == ADJUSTMENTS_FILE:
                 self._form = table
-            self.notes += filter(None, [table.encoding_note])
+            if table.encoding_note:
+                self.notes.append(table.encoding_note)
             merge = Merge(self._book, self._rules.assignment, path.name)
             has_version = any(VERSION in map(heading_key, row) for row in table.rows)
             if not (has_version or path.name in _OURS or self._replaces_ours(path)):
@@ -135,6 +137,7 @@ class Sheets:
         self._remember(name)
 
     def _remember(self, name: str) -> None:
+        """Store the file's digest, so that later runs read it again only if it has changed."""
         sheets = {**self._book.settings.sheets, name: self._on_disk[name]}
         self._book.settings = replace(
             self._book.settings,
@@ -156,7 +159,7 @@ class Sheets:
 
 
 def _record_conflicts_between_ids(book: Gradebook) -> None:
-    """Make a conflict of different entries under two ids that turn out to be one student's."""
+    """Record a conflict where two ids turn out to be one person, and differ in some column."""
     for student, made in book.decisions.items():
         if len({decision.student for decision in made}) < 2:
             continue
@@ -184,7 +187,7 @@ def _history_csv(book: Gradebook) -> bytes:
         if made.undone_at:
             events.append((made.undone_at, ("", "", what, brought, "undone", "", "")))
     present_id = {d.number: student for student, made in book.decisions.items() for d in made}
-    held: dict[tuple[str, str, str], str] = {}
+    before: dict[tuple[str, str, str], str] = {}
     for decision in sorted(book.log.values(), key=lambda decision: decision.number):
         student = present_id.get(decision.number, decision.student)
         cell = student, decision.subject, decision.files
@@ -192,9 +195,9 @@ def _history_csv(book: Gradebook) -> bytes:
             f"conflict: {' or '.join(decision.choices)}" if decision.conflicts else decision.value
         )
         about = _about(book, student, decision)
-        cells = decision.by, student, decision.subject, held.get(cell, ""), value, about
+        cells = decision.by, student, decision.subject, before.get(cell, ""), value, about
         if decision.field is not Field.OWNER:
-            held[cell] = value
+            before[cell] = value
         if decision.at:
             events.append((decision.at, (*cells, decision.source)))
     rows = [["when", "by", "student", "what", "before", "now", "about", "from"]]
