@@ -172,7 +172,7 @@ class _Importer:
             {**private, **{path: text.encode() for path, text in references.items()}},
             _functions(test for test in self._counted if test.id not in self._hidden),
             _functions(test for test in self._counted if test.id in self._hidden),
-            self._left_out_sentences(),
+            [*self._left_out_sentences(), *self._shared_table_sentences()],
         )
         return self._with_other_files(draft)
 
@@ -262,12 +262,20 @@ class _Importer:
         public = {**draft.public, **extra}
         data = sorted(public.keys() - {HANDOUT_FILE, *draft.assignment.tests})
         omissions = list(draft.omissions)
-        left = [path for path in unused if path not in extra]
+        left = [path for path in unused if path not in extra and not path.startswith(_GRADESCOPE)]
         if left and not project.is_one_module:
             omissions.append(f"No test uses these files. To ship one, use --give: {_listed(left)}")
         assignment = replace(draft.assignment, data=tuple(data))
         draft = replace(draft, assignment=assignment, public=public, omissions=omissions)
         return _with_readme(draft, readme) if readme.strip() else draft
+
+    def _shared_table_sentences(self) -> Iterator[str]:
+        if tables := self._suite.shared_tables(self._hidden, self._visible):
+            yield (
+                f"Hidden tests take values from {_listed(tables)} Visible tests use that too, so "
+                "students get all of it. If those values are secret, give them a name or a file "
+                "of their own, and import again with --replace."
+            )
 
     def _left_out_sentences(self) -> list[str]:
         excuses = dict.fromkeys(test.excuse for test in self._run.tests if test.excuse)

@@ -1,6 +1,7 @@
 """Puts solution marks around the lines of an answer that students must not get."""
 
 import ast
+import copy
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from autograder.importing.project import Project
 from autograder.importing.trial_run import TrialRun
 from autograder.model.errors import KitError
 from autograder.source.notebook import syntax_error_in
-from autograder.source.statements import DEFINITIONS, Names, first_line
+from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names, first_line
 
 _DISABLED_CODE = re.compile(r"\s*#+\s*(?:return\b|def |class |(?:for|if|while) .*:$|[\w.]+ \S?= )")
 
@@ -47,7 +48,7 @@ def marked_answers(
         if not secret:
             source = _without_own_decorators(source, tested)
             is_program = any(names_the_file(each, path) for each in outside)
-            secret = _all_but_the_frame(source, is_program)
+            secret = _all_but_the_frame(source, is_program) - _settings_shown(source, tested)
         marked[path] = with_marks(source, secret, tested, members.union(run.entered))
         if any(names_the_file(each, path) and _runs_programs(each) for each in outside):
             marked[path] += "\n\n# The tests run this file as a program.\n"
@@ -138,6 +139,35 @@ def _all_but_the_frame(source: str, is_program: bool) -> set[int]:
     if is_program and re.fullmatch(r"if __name__ == '__main__':\s+\w+\(\)", ast.unparse(last)):
         lines -= set(range(last.lineno, last_line(last) + 1))
     return lines
+
+
+def _settings_shown(source: str, tested: Collection[str]) -> set[int]:
+    """The lines that set what a stub's signatures need, such as a default or a type's alias."""
+    body = ast.parse(source).body
+    functions = {node.name for node in body if isinstance(node, FUNCTIONS)}
+    needed: set[str] = set()
+    lines: set[int] = set()
+    for node in reversed(body):
+        names = Names(node)
+        if isinstance(node, DEFINITIONS) and node.name in {*tested, *needed}:
+            needed |= _read_by_signatures(node)
+        elif isinstance(node, ast.Assign | ast.AnnAssign) and names.binds & needed:
+            is_work = names.defines or names.reads & functions or names.binds.intersection(tested)
+            if not is_work:
+                needed |= names.reads
+                lines.update(range(node.lineno, last_line(node) + 1))
+    return lines
+
+
+def _read_by_signatures(node: ast.stmt) -> set[str]:
+    """The names that Python needs in order to define a function or a class, with empty bodies."""
+    outline = copy.deepcopy(node)
+    for part in ast.walk(outline):
+        if isinstance(part, FUNCTIONS):
+            part.body = []
+        elif isinstance(part, ast.ClassDef):
+            part.body = [line for line in part.body if not isinstance(line, ast.Assign)]
+    return Names(outline).reads
 
 
 def _marked_lines(text: str, place: str) -> set[int]:

@@ -214,7 +214,9 @@ def _holds_tests(path: str, content: bytes, named: bool = False) -> bool:
         return b"def test" in content
     # A class may inherit all its tests, or be given them in a loop.
     classes = [node for node in nodes if isinstance(node, ast.ClassDef) and node.bases]
-    is_suite = (named or name.startswith("test_")) and any("Test" in node.name for node in classes)
+    is_suite = (named or name.startswith("test_")) and any(
+        "Test" in word for node in classes for word in (node.name, *map(ast.unparse, node.bases))
+    )
     return is_suite or any(map(is_test, nodes))
 
 

@@ -132,6 +132,14 @@ class SuiteFiles:
         is_imported = module.stem in imported or module.name == "__init__.py"
         return is_imported and (name in user.attributes or "*" in imported)
 
+    def shared_tables(self, hidden_ids: Iterable[str], visible_ids: Iterable[str]) -> list[str]:
+        """The top-level values that hidden tests take an item of, and visible tests use too."""
+        theirs, seen = self.used_by(hidden_ids), self.used_by(visible_ids)
+        nodes = (node for part in theirs - seen for node in ast.walk(part.node))
+        indexed = {getattr(n.value, "id", "") for n in nodes if isinstance(n, ast.Subscript)}
+        tables = (p for p in theirs & seen if isinstance(p.node, ast.Assign) and not p.parent)
+        return sorted(f"{name} in {p.path}" for p in tables for name in p.provides & indexed)
+
     def without(self, hidden_ids: Collection[str], visible_ids: Collection[str]) -> dict[str, str]:
         """The new text of each file that holds something which only the hidden tests use."""
         theirs, seen = self.used_by(hidden_ids), self.used_by(visible_ids)
@@ -162,9 +170,33 @@ def _members(node: ast.stmt, owner: SuitePart) -> Iterator[SuitePart]:
     yield member
     if isinstance(node, FUNCTIONS) and member.runs_unasked:
         for line in node.body:
-            match line:
-                case ast.Assign(targets=[ast.Attribute(ast.Name("self" | "cls"), name)]):
-                    yield SuitePart(owner.path, line, member, {name})
+            if provided := _prepared_by(line):
+                yield SuitePart(owner.path, line, member, provided)
+
+
+def _prepared_by(line: ast.stmt) -> set[str]:
+    """The attributes and local names that a line of `setUp` fills, if it does nothing else."""
+    match line:
+        case ast.Assign(targets):
+            return set().union(*map(_target_names, targets))
+        case ast.AnnAssign(target) | ast.AugAssign(target):
+            return _target_names(target)
+        case ast.Expr(ast.Call(ast.Attribute(target, "append" | "extend" | "update" | "add"))):
+            return _target_names(target) if isinstance(target, ast.Attribute) else set()
+        case ast.With(body=block) | ast.For(body=block) if all(map(_prepared_by, block)):
+            return set().union(*map(_prepared_by, block))
+    return set()
+
+
+def _target_names(target: ast.expr) -> set[str]:
+    match target:
+        case ast.Name(name) | ast.Attribute(ast.Name("self" | "cls"), name):
+            return {name}
+        case ast.Subscript(ast.Attribute() as owner):
+            return _target_names(owner)
+        case ast.Tuple(items) if all(map(_target_names, items)):
+            return set().union(*map(_target_names, items))
+    return set()
 
 
 def _with_uses(parts: list[SuitePart]) -> list[SuitePart]:
@@ -172,7 +204,10 @@ def _with_uses(parts: list[SuitePart]) -> list[SuitePart]:
     separate: set[ast.AST] = {part.node for part in parts}
     for part in parts:
         assert isinstance(part.node, ast.stmt)
-        global_names = Names(part.node).reads
+        # The lines of a `setUp` are parts too, and pass values on in its local names.
+        is_set_up = part.runs_unasked and part.parent is not None
+        body = getattr(part.node, "body", []) if is_set_up else []
+        global_names = Names(part.node).reads.union(*(Names(line).reads for line in body))
         waiting: list[ast.AST] = [part.node]
         while waiting:
             node = waiting.pop()

@@ -219,6 +219,13 @@ class Base(unittest.TestCase):
     def setUp(self):
         self.small = 3
         self.large = 913
+        start = 3
+        self.first, self.second = start, 4
+        spare = 918
+        self.rows: list = []
+        self.rows.append(spare)
+        with open("919.txt") as file:
+            self.text = file.read()
 
     def compare(self):
         return 914
@@ -226,10 +233,11 @@ class Base(unittest.TestCase):
 
 class Seen(Base):
     def test_seen(self):
-        assert EASY and TABLE and self.small
+        assert EASY and TABLE and self.small and self.first
 
     def test_unseen(self):
         assert HARD and TABLE_COPY and self.large and self.compare() and sys
+        assert self.rows and self.text and TABLE[0]
         # It was 915 once.
 
 
@@ -255,7 +263,10 @@ def test_values_go_with_the_hidden_tests_that_use_them():
     assert "91" not in text and "nseen" not in text
     for kept in ("import EASY\n", "import sys", "sys.path", "TABLE = [2]", "self.small = 3"):
         assert kept in text
+    assert "start = 3" in text
     compile(cut["test_a.py"], "test_a.py", "exec")
+    shared = SuiteFiles(SHARED).shared_tables(hidden, ["test_a.py::Seen::test_seen"])
+    assert shared == ["TABLE in test_a.py"]
 
 
 def test_modules_beside_a_notebook_show_what_the_notebook_uses(tmp_path):
@@ -302,3 +313,15 @@ def test_a_second_solution_that_visible_tests_use_is_not_shipped_unasked(tmp_pat
         draft_of(written(tmp_path, files), "a.py")
     assert "model.py" in draft_of(tmp_path, "a.py", give=["model.py"]).public
     assert "model.py" not in draft_of(tmp_path, "a.py", hide=["test_f"]).public
+
+
+def test_a_stub_has_the_values_that_its_signatures_need(tmp_path):
+    answer = (
+        "WIDTH = 3\nSIZE = (WIDTH, 2)\nGrid = list[list[int]]\nFILL = 7311\n\n"
+        "class Board:\n    def rows(self, size=SIZE) -> Grid:\n        return [[FILL] * size[0]]\n"
+    )
+    files = {"a.py": answer, "test_a.py": "import a\ndef test_f(): assert a.Board().rows()\n"}
+    stub = stub_files(draft_of(written(tmp_path, files), "a.py").materials)["a.py"]
+    names = {}
+    exec(stub, names)
+    assert (names["SIZE"], "7311" in stub) == ((3, 2), False)
