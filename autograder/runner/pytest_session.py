@@ -132,6 +132,10 @@ class PytestSession:
         apply_import_rules_to_builtins()
         if len(self._assignment.packages) > 1:
             refusals.hide_thread_pools()
+        texts = [code.text.encode(errors="replace"), *self._files.values()]
+        if self._scratch.is_like_home and any(b"sqlite" in text for text in texts):
+            with suppress(ImportError):
+                refusals.open_databases_without_locks()
         self._tripwires = Tripwires(type(self))
         # A student's `statistics.py` has to win over a module that we happen to have imported.
         given = [path for path in self._assignment.data if path.endswith(".py")]

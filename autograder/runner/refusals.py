@@ -6,6 +6,7 @@ Under the grader it then meets the real guards, in `autograder.sandbox`.
 
 import errno
 import functools
+import importlib
 import os
 import sys
 import sysconfig
@@ -57,6 +58,7 @@ _NOT_THE_STUDENT = (
 _QUOTE_LINES = ("warnings", "_py_warnings", "traceback", "logging")
 _SYSTEM_REFUSALS = ("can't start new thread", "failed to map segment")
 _MOST_REFUSALS = 50
+_WITHOUT_LOCKS = "?nolock=1"
 
 
 @functools.cache
@@ -75,6 +77,25 @@ def hide_thread_pools() -> None:
         import threadpoolctl  # type: ignore[import-untyped,import-not-found,unused-ignore]
 
         threadpoolctl.ThreadpoolController.__init__ = lambda it: setattr(it, "lib_controllers", [])
+
+
+@functools.cache
+def open_databases_without_locks() -> None:
+    """Let imported tests use SQLite files. A sandbox may lock no file, and shares none."""
+    sqlite: Any = importlib.import_module("sqlite3")
+    usual = sqlite.connect
+
+    @functools.wraps(usual)
+    def connect(database: Any, *args: Any, **options: Any) -> Any:
+        scratch, name = Scratch.current, os.fsdecode(database)
+        if name == ":memory:" or options.get("uri") or not (scratch and scratch.is_like_home):
+            return usual(database, *args, **options)
+        if calling_frame(sys._getframe(1)):
+            _judge_path(name, writes=True)
+        scratch.copy_before_writing(path := _absolute(name))
+        return usual(path.as_uri() + _WITHOUT_LOCKS, *args, **options | {"uri": True})
+
+    sqlite.connect = sqlite.dbapi2.connect = connect
 
 
 def is_students(frame: FrameType) -> bool:
@@ -218,7 +239,7 @@ def _judge(event: str, arguments: Sequence[Any]) -> None:
     if event in _ACTIONS:
         raise _refusal(_ACTIONS[event])
     if event == "sqlite3.connect":
-        if arguments[0] != ":memory:":
+        if arguments[0] != ":memory:" and not str(arguments[0]).endswith(_WITHOUT_LOCKS):
             raise _refusal("keep a database in a file. Connect to ':memory:'")
     elif event == "os.truncate" and not isinstance(arguments[0], int):
         raise _refusal("use os.truncate. Open the file, and call its own truncate")

@@ -223,6 +223,19 @@ def test_lines():
     assert set(lost(marked(materials, play=PLAY.replace("Hello", "Hi")))) == {"play"}
 
 
+def test_a_database_can_be_kept_in_a_file(cards):
+    hand = """
+import sqlite3
+from .card import value
+def total(ranks):
+    with sqlite3.connect(f"{ranks}.db") as written:
+        written.execute("create table cards (points)")
+        written.executemany("insert into cards values (?)", [[value(rank)] for rank in ranks])
+    return sqlite3.connect(f"{ranks}.db").execute("select sum(points) from cards").fetchone()[0]
+"""
+    assert marked(cards, hand=hand).feedback.score == 9
+
+
 LIMITED_CALLS = {
     "thread": """
 import threading
