@@ -144,14 +144,10 @@ class Owners:
         identity = Identity(roster_ids, attempts[-1].fingerprint if attempts else "")
         return Record(person.student, name, person.enrolment, attempts, identity)
 
-    def enrolled(self, any_id: str) -> list[Person]:
-        """Return those on any roster whom an id of unknown kind could mean."""
-        return self._by_kind[IdKind.ANY].find(any_id)
-
     def named_in_row(self, student: str) -> list[Person]:
         """Return those whom a mapping row's `student` could mean. A present id comes first."""
         person = self.people.get(student)
-        return [person] if person and person.rows else self.enrolled(student)
+        return [person] if person and person.rows else self._by_kind[IdKind.ANY].find(student)
 
     def present_ids(self, student: str, identity: Identity) -> list[str]:
         """Return the present id of whoever had this id once, or several if it was a group's.
@@ -168,13 +164,14 @@ class Owners:
         if len(by_public_id) == 1:
             return [by_public_id.pop().student]
         # An id that only stood for some files goes wherever those files have gone.
-        files = None if identity.roster_ids else self._listed_under(student, identity.fingerprint)
+        named = [] if identity.roster_ids else self._by_former_id.get(student, [])
+        files = next((f for f in named if identity.fingerprint in ("", f.fingerprint)), None)
         if files and _was_no_persons_id(student, files):
             return [person.student for person in files.owners]
         # Any other id is looked up in the class, and then on the rosters.
         if listed:
             return [student]
-        alike = self.enrolled(student) or self.by_present_id.find(student)
+        alike = self.named_in_row(student) or self._by_present_id.find(student)
         if len(alike) == 1:
             return [alike[0].student]
         if files:
@@ -194,7 +191,7 @@ class Owners:
         return IdIndex((plain_name(name), f) for p, f in paths for name in (p, *p.split("/")))
 
     @cached_property
-    def by_present_id(self) -> IdIndex[Person]:
+    def _by_present_id(self) -> IdIndex[Person]:
         return IdIndex(self.people.items())
 
     def _add_roster(self, position: int, roster: Sequence[Enrolment]) -> None:
@@ -377,11 +374,6 @@ class Owners:
                 seen = replace(seen, origin=replace(origin, unlisted_group=False))
             yield copy if seen is copy.submission else ImportedCopy(position, seen)
 
-    def _listed_under(self, student: str, fingerprint: str) -> Files | None:
-        """Return the files that the class list once showed under this id."""
-        named = self._by_former_id.get(student, ())
-        return next((f for f in named if not fingerprint or f.fingerprint == fingerprint), None)
-
     @cached_property
     def _by_kind(self) -> dict[IdKind, IdIndex[Person]]:
         own = [(person.student, person) for person in self._enrolled]
@@ -403,6 +395,7 @@ class Owners:
 
     @cached_property
     def _by_former_id(self) -> dict[str, list[Files]]:
+        """Finds files by any id under which the class list has shown them."""
         index = defaultdict(list)
         for files in self.files:
             listed_as = {submission.student for _, submission in files.copies}
