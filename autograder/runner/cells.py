@@ -17,7 +17,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from functools import lru_cache
 from traceback import walk_tb
-from types import CodeType, FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from _pytest.assertion.rewrite import rewrite_asserts
@@ -195,7 +195,9 @@ class Notebook:
                 continue
             for scope, own_names in self._our_scopes:
                 scope.update({k: v for k, v in self._names.items() if k not in own_names})
-            with self._kernel.cell(self._text(step)) as step.figures:
+            # The student's code can read `In`, so a test is left out of it.
+            history = "" if step.role == Role.TEST else self._text(step)
+            with self._kernel.cell(history) as step.figures:
                 if step.is_students:
                     self._run_students(step)
                 else:
@@ -261,12 +263,15 @@ class Notebook:
         for name in set(called) - {"print", "input"}:
             function = self._names.get(name)
             is_tool = name.startswith("assert") or hasattr(builtins, name)
+            # As in `assert_equal = print`.
+            is_fake = name.startswith("assert") and isinstance(function, BuiltinFunctionType)
             if is_tool and isinstance(function, FunctionType) and not self._code.is_watched:
                 code = function.__code__
                 steps = " ".join(step.opname for step in dis.get_instructions(code))
                 is_idle = not re.search("LOAD_FAST|CELL|RAISE", steps)
-                if is_idle and code.co_filename == self._code.filename and Scratch.current:
-                    Scratch.current.tampering.add(f"it replaces {name}, which a test calls")
+                is_fake = is_idle and code.co_filename == self._code.filename
+            if is_fake and Scratch.current:
+                Scratch.current.tampering.add(f"it replaces {name}, which a test calls")
 
     def _is_untouched(self, answer: _Step) -> bool:
         assert answer.ours is not None

@@ -5,11 +5,15 @@ While a test runs, `subprocess.Popen` is `PythonProcess`. It runs the file in th
 """
 
 import io
+import logging
 import os
+import re
 import runpy
 import shlex
 import subprocess
 import sys
+import tempfile
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
@@ -24,6 +28,8 @@ from autograder.runner.threads import threads_in_turn
 from autograder.source.check_files import module_paths
 
 _REAL_POPEN, _REAL_SYSTEM = subprocess.Popen, os.system
+_PROCESS_NAMES = ("stdin", "stdout", "stderr", "__stdin__", "__stdout__", "__stderr__", "argv")
+_READS_DESCRIPTOR_0 = re.compile(r"(open|read)\(\s*0\b")
 _HARMLESS_OPTIONS = {"-u", "-B", "-s", "-E", "-I", "-q"}
 
 
@@ -154,18 +160,25 @@ class PythonProcess:
     def communicate(self, input: Any = None, timeout: float | None = None) -> tuple[Any, ...]:
         if input:
             self._write(input)
+        self.wait(timeout)
         return tuple(pipe.read() if pipe else None for pipe in (self.stdout, self.stderr))
 
     def wait(self, timeout: float | None = None) -> int:
-        """Run the program, if it has not run yet. The check's own limits replace `timeout`."""
+        """Run the program, if it has not run yet. `timeout` is taken as a limit on its CPU time."""
         if self.returncode is None:
             self._input.is_final = True
             out = _Pipe()
             err = out if self._options.get("stderr") == subprocess.STDOUT else _Pipe()
             # If it is stopped at a limit, leaving a `with` must not start it again.
-            self.returncode = 1
-            with chdir(self._folder), _as_new_process(self._input, out, err, self._options):
+            self.returncode, start = 1, time.process_time()
+            with (
+                chdir(self._folder),
+                _as_new_process(self._input, out, err, self._options),
+                _as_descriptor_0(self._input.getvalue(), self.code.text),
+            ):
                 self.returncode = self._run()
+            if timeout is not None and time.process_time() - start > timeout:
+                raise subprocess.TimeoutExpired(self.args, timeout)
             printed = out.getvalue()
             if self._command.output_file:
                 with (self._folder / self._command.output_file).open("wb") as file:
@@ -244,19 +257,42 @@ def _as_new_process(
     """Give a program its own streams, arguments and environment, and fresh local modules."""
     assert Scratch.current is not None
     folder, environment = Scratch.current.folder, dict(os.environ)
-    before = sys.stdin, sys.stdout, sys.stderr, sys.argv, sys.path[:]
-
+    before = {name: getattr(sys, name) for name in _PROCESS_NAMES}
+    path, leave, handlers = sys.path[:], os._exit, logging.root.handlers
+    os._exit, logging.root.handlers = sys.exit, []  # type: ignore[assignment]
     modules = {"__main__": sys.modules["__main__"], **take_modules_from(folder)}
     os.environ.update(options.get("env") or {})
     sys.stdin = io.TextIOWrapper(io.BytesIO(given.getvalue()), "utf-8")
     sys.stdout = io.TextIOWrapper(out, "utf-8", newline="\n", write_through=True)
     sys.stderr = io.TextIOWrapper(err, "utf-8", newline="\n", write_through=True)
+    vars(sys).update(__stdin__=sys.stdin, __stdout__=sys.stdout, __stderr__=sys.stderr)
     try:
         yield
     finally:
-        sys.stdin, sys.stdout, sys.stderr, sys.argv, sys.path[:] = before
+        vars(sys).update(before)
+        sys.path[:], os._exit, logging.root.handlers = path, leave, handlers
+        # This module remembers the input that it was reading.
+        sys.modules.pop("fileinput", None)
         take_modules_from(folder)
         sys.modules.update(modules)
         if os.environ != environment:
             os.environ.clear()
             os.environ.update(environment)
+
+
+@contextmanager
+def _as_descriptor_0(given: bytes, code: str) -> Iterator[None]:
+    """Put the input in a real file too, if the code reads it as in `open(0).read()`."""
+    if not _READS_DESCRIPTOR_0.search(code):
+        yield
+        return
+    outer = os.dup(0)
+    try:
+        with tempfile.TemporaryFile() as file:
+            file.write(given)
+            file.seek(0)
+            os.dup2(file.fileno(), 0)
+        yield
+    finally:
+        os.dup2(outer, 0)
+        os.close(outer)

@@ -403,3 +403,8 @@ def test_last_values_lazy_annotations_and_variables_in_shell_lines(tmp_path, kin
     wrong = changed(right, a1="6 * 8", a2=node.replace("return self", "pass"), a3="word = 't'")
     results = [list(scores(m).values()) for m in marked(draft, changed(right), wrong)]
     assert results == [[1, 1, 1], [0, 0, 0]]
+
+
+def test_an_answer_cannot_read_its_test_in_the_history(mark, right):
+    peeking = "def total(n):\n    return int(In[-1].split('==')[1])"
+    assert scores(mark(changed(right, a_total=peeking)))["total"] == 0

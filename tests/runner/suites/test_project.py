@@ -223,6 +223,26 @@ def test_lines():
     assert set(lost(marked(materials, play=PLAY.replace("Hello", "Hi")))) == {"play"}
 
 
+@pytest.mark.parametrize(
+    "reading",
+    [
+        "name = open(0).read().strip()",
+        "import fileinput\nname = next(fileinput.input()).strip()",
+        "import sys\nname = sys.__stdin__.readline().strip()",
+    ],
+)
+def test_a_program_can_read_its_input_in_any_usual_way_and_end_at_once(mark, reading):
+    play = f"{reading}\nprint('Name? Hello', name.title())\nimport os\nos._exit(0)\n"
+    assert mark(play=play).feedback.score == 9
+
+
+def test_a_program_that_takes_longer_than_its_test_allows_fails(cards):
+    tests = TEST_PLAY.replace("text=True", "text=True, timeout=0.1")
+    materials = with_files(cards, {"tests/test_play.py": tests})
+    assert marked(materials).feedback.score == 9
+    assert set(lost(marked(materials, play=f"{PLAY}{SLOW}total('')\n"))) == {"play"}
+
+
 def test_a_database_can_be_kept_in_a_file(cards):
     hand = """
 import sqlite3
