@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograder.explain.words import kind, listed
+from autograder.explain.words import is_number, kind, listed
 from autograder.model.text import clipped
 from autograder.runner.values import numeric_array, shown
 
@@ -152,20 +152,23 @@ def _manner(
         return _text_manner(part.got, part.wanted)
     if isinstance(part.got, dict | Set) and isinstance(part.wanted, dict | Set):
         return _members_manner(part.got, part.wanted)
+    if not _has_the_form(part) and (manner := _form_manner(part)):
+        return manner
     got, wanted = numeric_array(part.got), numeric_array(part.wanted)
     if got is None or wanted is None or not (np.isfinite(got).all() and np.isfinite(wanted).all()):
         return ""
 
     same = partial(_same, tolerance=tolerance)
-    for other in parts:
-        swapped = same(got, numeric_array(other.wanted)) and same(numeric_array(other.got), wanted)
-        if swapped and other is not part:
+    for other in (other for other in parts if other is not part):
+        its_got, its_wanted = numeric_array(other.got), numeric_array(other.wanted)
+        if its_got is None or its_wanted is None:
+            continue
+        if same(got, its_wanted) and same(its_got, wanted):
             return f"{part.name} and {other.name} have changed places."
+        if got.shape == its_wanted.shape != wanted.shape == its_got.shape:
+            return f"{part.name} and {other.name} have each other's shapes. Is their order right?"
     if got.shape != wanted.shape:
-        if same(got.T, wanted):
-            return "It is transposed: its rows should be its columns."
-        has_the_numbers = got.size > 1 and same(got.ravel(), wanted.ravel())
-        return "The numbers themselves are right." if has_the_numbers else ""
+        return _shape_manner(got, wanted, tolerance)
     before = numeric_array(arguments.get(part.name))
     if before is not None and before.shape == got.shape:
         if same(got, before):
@@ -180,6 +183,57 @@ def _manner(
         if got.size > 1 and got.any() and same(got, numeric_array(argument)):
             return f"{{}} is just the argument {name}, unchanged."
     return _number_manner(got, wanted, tolerance)
+
+
+def _form_manner(part: Part) -> str:
+    """Give a next step for a part that is the wrong kind of thing. "" if there is no pattern."""
+    got, wanted = part.got, part.wanted
+    if (part.problem or "").startswith(WRONG_PARTS):
+        return f"It has {len(got)}." if isinstance(got, tuple) else f"It is {kind(got)}."
+    if isinstance(got, str) and is_number(wanted):
+        has_it = shown(wanted) in re.findall(r"-?\d+(?:\.\d+)?", got)
+        return "The right number is in that text. Return the number alone." if has_it else ""
+    return ""
+
+
+def _shape_manner(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
+    """Give a next step for numbers in the wrong shape."""
+    same = partial(_same, tolerance=tolerance)
+    if same(got.T, wanted):
+        return "It is transposed: its rows should be its columns."
+    if got.size > 1 and same(got.ravel(), wanted.ravel()):
+        return "The numbers themselves are right."
+    if got.ndim == wanted.ndim == 1:
+        return _length_manner(got.tolist(), wanted.tolist())
+    if got.size and got.ndim and got.shape[1:] == wanted.shape:
+        if len(got) == 1:
+            return "It has a dimension too many. Are there extra brackets, or is a sum missing?"
+        if same(got.sum(axis=0), wanted) or same(got.mean(axis=0), wanted):
+            return f"Its {'rows' if wanted.ndim else 'items'} have yet to be combined into one."
+    if got.ndim == 2 and wanted.ndim == 1 and got.shape[1] == 1:
+        return "Each item is in a list or row of its own, but should be a plain number."
+    if wanted.ndim and len(wanted) > 1 and same(got, wanted[-1]):
+        return f"That is only the last of the {len(wanted)}. Where are the others kept?"
+    return ""
+
+
+def _length_manner(got: list[Any], wanted: list[Any]) -> str:
+    """Say which items are missing or extra, if the shorter list is a part of the longer."""
+    short, long = sorted((got, wanted), key=len)
+    if not short:
+        return "Nothing was put into it." if short is got else ""
+    waiting, left_over = short[::-1], []
+    for item in long:
+        if waiting and waiting[-1] == item:
+            waiting.pop()
+        else:
+            left_over.append(item)
+    if waiting:
+        return ""
+    items = clipped(_plain_numbers(np.array(left_over), _FEWEST_DIGITS)[1:-1], _LONGEST_EVIDENCE)
+    place = " at its end" if long[: len(short)] == short else ""
+    fault = "lacks" if short is got else "should not have"
+    return f"It {fault} {items}{place}. The rest is right."
 
 
 def _same(one: np.ndarray | None, other: np.ndarray | None, tolerance: float) -> bool:

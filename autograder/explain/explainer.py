@@ -3,19 +3,18 @@
 Student code can make a sandbox say anything, so only a trace that fits the failure is believed.
 """
 
-import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from autograder.explain.differences import NO_RETURN, WRONG_PARTS, describe_assertion
-from autograder.explain.inspection import is_empty_start, is_read, outline_of, variables
+from autograder.explain.inspection import outline_of, returned_parts
 from autograder.explain.replay import ENDLESS, MOST_LINKS, MOST_VALUES, Trace, call_refused
+from autograder.explain.sources import source_of_part
 from autograder.explain.trap_finder import MOST_TRAPS
 from autograder.explain.watcher import MOST_COLUMNS, MOST_ROWS, Setting, Trusted
-from autograder.explain.words import family, listed
+from autograder.explain.words import family
 from autograder.model.assignment import Task
-from autograder.model.code import mention
 from autograder.model.results import ChainLink, Detail, Note, Table, Verdict
 from autograder.model.text import clipped
 from autograder.runner.failures import Failure
@@ -27,7 +26,6 @@ from autograder.runner.proxy import Session
 from autograder.runner.values import shown
 
 _MOST_REQUESTS = 30
-_MOST_SOURCES = 3
 _UNKNOWN = Trace("unknown")
 _UNSTEADY = (
     "When the check was run again, it gave another result. So your code keeps something "
@@ -103,37 +101,17 @@ class Explainer:
         detail = self._with_traps(detail, traps)
         if trace.ending or not (detail.returned or is_test):
             return detail
-        detail = replace(detail, source_of_part=self._source_of_part(detail))
-        returning = outline_of(self._plan.program.code).at.get(trace.line or 0)
-        lists_the_parts = isinstance(returning, ast.Return) and isinstance(
-            returning.value, ast.Tuple
-        )
+        outline = outline_of(self._plan.program.code)
+        lists_the_parts = len(returned_parts(outline.at.get(trace.line or 0))) > 1
         if lists_the_parts and detail.problem.startswith(WRONG_PARTS) and not detail.line:
             detail = replace(detail, line=trace.line)
         if not (is_test or _returned_again(result, first)):
             if len(first.exchanges) <= _MOST_REQUESTS and _calls_a_function(first.exchanges):
                 return replace(detail, problem=f"{detail.problem} {_UNSTEADY}".strip())
             return detail
+        detail = replace(detail, source_of_part=source_of_part(detail, trace, outline))
         smaller = () if is_test or detail.tables else self._smaller_run(detail, failures)
         return replace(detail, tables=detail.tables or smaller or _tables(trace))
-
-    def _source_of_part(self, detail: Detail) -> str:
-        """Say which lines make the wrong part of a result, if it is a variable that is returned."""
-        outline = outline_of(self._plan.program.code)
-        name = detail.parts[0][0].partition("[")[0] if len(detail.parts) > 1 else ""
-        called = detail.called.partition("(")[0]
-        functions = [s for s in outline.statements if isinstance(s, ast.FunctionDef)]
-        inside = [n for f in functions if f.name == called for n in ast.walk(f)]
-        if not any(isinstance(node, ast.Return) and is_read(name, node) for node in inside):
-            return ""
-        lines = sorted(
-            {node.lineno for node in inside if isinstance(node, ast.stmt) and _fills(node, name)}
-        )
-        if not lines and "came back unchanged" in detail.problem:
-            return f"No line of {called} gives `{name}` a new value."
-        if not 0 < len(lines) <= _MOST_SOURCES:
-            return ""
-        return f"`{name}` gets its value on {listed([*map(mention, lines)])}. Work back from there."
 
     def _smaller_run(self, detail: Detail, failures: Sequence[Failure]) -> tuple[Table, ...]:
         """Tabulate another failing call, if one is under half as long when written out."""
@@ -202,19 +180,6 @@ class Explainer:
         return {name: [*map(sorted, seen.get(name, {}).values())] for name in self._passing}
 
 
-def _fills(statement: ast.stmt, name: str) -> bool:
-    """Whether a statement puts something in `name`, other than an empty start."""
-    match statement:
-        case ast.Assign(targets=[ast.Tuple(elts=targets)]) | ast.Assign(targets=targets):
-            named = [variables(target)[:1] for target in targets]
-            return [name] in named and not is_empty_start(statement.value)
-        case (
-            ast.AugAssign(target=target) | ast.Expr(value=ast.Call(func=ast.Attribute() as target))
-        ):
-            return variables(target)[:1] == [name]
-    return False
-
-
 def _returned_again(result: Any, failure: Failure) -> bool:
     return clipped(shown(result), 600) == failure.detail.returned
 
@@ -241,7 +206,7 @@ def _introduced(detail: Detail) -> str:
 def _read(answer: Any) -> tuple[Any, Trace]:
     """Check the sandbox's trace of a call, since student code can make it say anything."""
     match answer:
-        case (result, (str(ending), str(problem), line, [*chain], values, table, [*traps])):
+        case (result, (str(ending), str(problem), line, [*chain], values, table, [*traps], [*ran])):
             links = [(clipped(link[0], 80), link[1]) for link in chain if _is_link(link)]
             said = _texts(values, MOST_VALUES, 200)
             line = line if is_line(line) else None
@@ -255,6 +220,7 @@ def _read(answer: Any) -> tuple[Any, Trace]:
                 said,
                 table,
                 tuple(found),
+                tuple(filter(is_line, ran)),
             )
     return None, _UNKNOWN
 

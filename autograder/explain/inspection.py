@@ -124,6 +124,16 @@ def always_returns(block: list[ast.stmt]) -> bool:
     )
 
 
+def returned_parts(statement: ast.stmt | None) -> list[ast.expr]:
+    """Return `w` and `b` for `return w, b`, and nothing for a statement that returns no value."""
+    match statement:
+        case ast.Return(value=ast.Tuple(elts=parts)):
+            return parts
+        case ast.Return(value=ast.expr() as only):
+            return [only]
+    return []
+
+
 def is_empty_start(node: ast.expr) -> bool:
     """Whether this is what a total or a collection starts from: 0, [], "" or np.zeros(...)."""
     text = ast.unparse(node)

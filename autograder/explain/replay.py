@@ -15,9 +15,25 @@ from typing import Any, NamedTuple
 
 from autograder.explain import name_errors, value_errors
 from autograder.explain.crash_frame import Cause, CrashFrame, frames_of
-from autograder.explain.inspection import Outline, Unknown, is_read, quoted, text_of, variables
-from autograder.explain.watcher import STEPS, BadArgument, OutOfSteps, RunningLoop, Setting, Watcher
-from autograder.explain.words import brief, family, is_sequence, is_tool, kind
+from autograder.explain.inspection import (
+    Outline,
+    Unknown,
+    is_read,
+    quoted,
+    returned_parts,
+    text_of,
+    variables,
+)
+from autograder.explain.watcher import (
+    STEPS,
+    Activation,
+    BadArgument,
+    OutOfSteps,
+    RunningLoop,
+    Setting,
+    Watcher,
+)
+from autograder.explain.words import TABLE, brief, family, is_number, is_sequence, is_tool, kind
 from autograder.model.code import mention
 from autograder.model.results import Table
 from autograder.runner.loader import Stop
@@ -39,8 +55,11 @@ class Trace(NamedTuple):
     """The line that is to blame for an exception, or else the one on which the call returned."""
     chain: tuple[tuple[str, int], ...] = ()
     values: tuple[str, ...] = ()
+    """What a crash involved, or else the numbers that the function worked out on its way."""
     table: tuple[Any, ...] | None = None
     traps: tuple[tuple[int | None, str], ...] = ()
+    ran: tuple[int, ...] = ()
+    """The statements that the function ran before it returned, each by its first line."""
 
 
 def replay(
@@ -63,9 +82,25 @@ def _watched(watcher: Watcher, call: Callable[[], Any]) -> tuple[Any, Trace]:
         except Exception as error:
             return None, _crash(error, frames_of(error, watcher), watcher.outline)
     tables = (watcher.recorded[depth].table() for depth in sorted(watcher.recorded))
-    return result, Trace(
-        "", line=watcher.last_statement, table=_fields(next(filter(None, tables), None))
-    )
+    trace = Trace("", table=_fields(next(filter(None, tables), None)))
+    last = watcher.returned
+    # Past its last step, the watcher has not seen how the call ended.
+    if last is None or not last.statement or watcher.steps > STEPS:
+        return result, trace
+    ran = (*last.finished, last.statement)
+    return result, trace._replace(line=last.statement, values=_numbers(last, watcher), ran=ran)
+
+
+def _numbers(call: Activation, watcher: Watcher) -> tuple[str, ...]:
+    """Give the numbers that a call worked out on its way, as in "`mean` is 2.5"."""
+    outline, values = watcher.outline, call.frame.f_locals
+    returning = outline.at[call.statement]
+    # A variable that is set only inside a loop would show nothing but the last pass.
+    body = getattr(outline.function_of(returning), "body", ())
+    targets = [target for step in body if isinstance(step, ast.Assign) for target in step.targets]
+    shown_already = {*call.arguments, *map(ast.unparse, returned_parts(returning))}
+    names = [name for name in variables(*targets) if name not in shown_already]
+    return tuple(f"`{n}` is {brief(values[n])}" for n in names if is_number(values.get(n)))
 
 
 def _crash(error: Exception, frames: list[CrashFrame], outline: Outline) -> Trace:
@@ -119,11 +154,7 @@ def _in_trusted_code(
     line = caller.statement.lineno
     if bad_arguments := caller.activation.bad_arguments.get(line):
         cause = _blame_argument(caller, line, bad_arguments)
-        result = (
-            f"The {type(error).__name__} in {last.function} comes from what was passed, since "
-            f"{trusted} passes its own checks."
-        )
-        return cause._replace(words=f"{cause.words} {result}"), _who_chose(caller, bad_arguments[0])
+        return cause, _who_chose(caller, bad_arguments[0])
     advice = f"{trusted} passes its own checks, so look first at what {mention(line)} gives it."
     words = f"{_what_happened(error, last).words} {advice}"
     return Cause(words, getattr(caller.node, "args", ())), caller
@@ -236,6 +267,8 @@ def _blame_argument(caller: CrashFrame, line: int, bad_arguments: Sequence[BadAr
         return Cause(f"{words} {story.words}", [argument], story.line)
     if argument and (made := frame.behind(argument)) is not argument:
         return Cause(f"{words} It got that value on {mention(made.lineno)}.", [argument])
+    if family(bad.value) == TABLE and len(bad.value) > 1 and family(bad.value[0]) in bad.wanted:
+        words += " That is every row at once. Is one row meant, as a loop would give them?"
     return Cause(words, [argument] if argument else [], line)
 
 

@@ -7,7 +7,14 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, NamedTuple
 
-from autograder.explain.inspection import FrameValues, Loop, Outline, is_read, unused_parameters
+from autograder.explain.inspection import (
+    FrameValues,
+    Loop,
+    Outline,
+    Unknown,
+    is_read,
+    unused_parameters,
+)
 from autograder.explain.words import listed
 from autograder.model.code import mention
 
@@ -44,6 +51,12 @@ class Site(FrameValues):
     def loops(self) -> list[Loop]:
         """The loops around the statement, the innermost first."""
         return [node for node in self.outline.around(self.statement) if isinstance(node, Loop)]
+
+    def repeats(self, loop: Loop) -> bool:
+        """Whether a loop may have a second pass. If not, a fault in it is not this call's."""
+        with suppress(Unknown, TypeError):
+            return isinstance(loop, ast.While) or len(self.value(loop.iter)) > 1
+        return True
 
     def statements(self, kind: Any = ast.stmt) -> list[Any]:
         """Return the function's statements of this kind."""

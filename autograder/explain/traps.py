@@ -223,8 +223,8 @@ def _adds_to(statement: ast.stmt, name: str) -> bool:
 
 @trap(ast.Return)
 def _return_on_first_pass(site: Site, node: ast.Return) -> str | None:
-    for loop in site.loops[-1:]:
-        if always_returns(loop.body) and ast.Continue not in map(type, ast.walk(loop)):
+    for loop in (loop for loop in site.loops[-1:] if always_returns(loop.body)):
+        if ast.Continue not in map(type, ast.walk(loop)) and site.repeats(loop):
             return (
                 f"The loop on {mention(loop.lineno)} always reaches a return in its first pass. "
                 "That ends the function, so there is never a second pass."

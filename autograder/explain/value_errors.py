@@ -76,6 +76,7 @@ def _bad_index(frame: CrashFrame, match: re.Match[str]) -> Cause | None:
                 words += " Assigning to a position does not make a list longer."
                 if not whole:
                     return Cause(words, line=frame.line)
+            words += _counter_story(frame, index) if size else ""
         else:
             continue
         if loop := frame.loop_over_items(index):
@@ -85,6 +86,17 @@ def _bad_index(frame: CrashFrame, match: re.Match[str]) -> Cause | None:
             )
         return Cause(words, [index, item.value], loop.lineno if loop else None)
     return None
+
+
+def _counter_story(frame: CrashFrame, index: ast.expr) -> str:
+    """If a position that is too large is a loop's counter, say what that loop counts."""
+    match frame.origin(ast.unparse(index)):
+        case ast.For(iter=ast.Call(func=ast.Name(id="range")) as counts, lineno=line):
+            story = f" {quoted(index)} counts through {quoted(counts)}, on {mention(line)}."
+            if re.search(r"len\(|\.shape|\.size", ast.unparse(counts)):
+                return story
+            return f"{story} Should that loop stop sooner, or do the positions need their own loop?"
+    return ""
 
 
 def _picks_several(index: object) -> bool:
@@ -189,6 +201,7 @@ def _array_as_condition(frame: CrashFrame, match: re.Match[str]) -> Cause:
             side for side in sides if frame.is_a(side, np.ndarray) and frame.value(side).ndim
         ]:
             words = f"{frame.about(many[0])}, so there is one answer for each of its items."
+            words += " To decide item by item, you need a loop."
             return Cause(f"Python needs a single yes or no here. But {words}", many[:1])
     return Cause("Python needs a single yes or no here, but has one for each item of an array.")
 
@@ -208,16 +221,19 @@ def _operand_types(frame: CrashFrame, match: re.Match[str]) -> Cause | None:
     if "Cannot cast" in match.string:
         first = quoted(frame.operands[0])
         return Cause(f"{first} is an array of integers, so it cannot take in fractions.")
+    lists = [node for node in frame.operands if frame.is_a(node, list | tuple)]
     if "between" in match[0]:
+        if lists and any(map(is_number, values)):
+            return Cause(f"{words} To compare each of its items with a number, you need a loop.")
         return Cause(f"{words} Python cannot say which of those is larger.")
     adds = isinstance(getattr(frame.node, "op", None), ast.Add)
     if any(isinstance(value, str) for value in values):
         joins = " And + joins text only to other text." if adds else ""
         return Cause(f"{words} Text is not a number, even when it looks like one.{joins}")
-    if lists := [node for node in frame.operands if frame.is_a(node, list | tuple)]:
+    if lists:
         if adds:
             return joining(frame, lists[0])
-        why = "That cannot be done to a whole list or tuple, only to its items or to a NumPy array."
+        why = "That cannot be done to a whole list or tuple. It needs a loop, or a NumPy array."
         return Cause(f"{words} {why}", lists)
     return Cause(f"{words} This arithmetic cannot be done with that.")
 
@@ -247,7 +263,10 @@ def _matrix_product(frame: CrashFrame, match: re.Match[str]) -> Cause:
     if "enough dimensions" in match.string:
         return Cause(f"{all_about(frame, frame.operands)}. @ needs an array on each side.")
     why = "A matrix product needs the last size of the first to equal the first size of the second."
-    return Cause(f"{_shapes(frame)} {why}{_flat_transpose(frame)}")
+    transposed = _flat_transpose(frame)
+    if transposed and all(np.ndim(frame.value(node)) == 1 for node in frame.operands):
+        return Cause(f"{_shapes(frame)}{transposed} For a table of every pair, see np.outer.")
+    return Cause(f"{_shapes(frame)} {why}{transposed}")
 
 
 def _shapes(frame: CrashFrame) -> str:

@@ -223,8 +223,8 @@ class Watcher:
         self.trusted = setting.trusted
         self.traps = TrapFinder(self.outline, RULES)
         self.steps = 0
-        self.last_statement: int | None = None
-        """Where the latest of the student's functions to return did so."""
+        self.returned: Activation | None = None
+        """The latest call of one of the student's functions to return."""
         self.stack: list[Activation] = []
         self.activations: dict[FrameType, Activation] = {}
         self.recorded: dict[int, LoopTable] = {}
@@ -288,7 +288,7 @@ class Watcher:
         if event == "line" and frame.f_lineno in self.outline.at:
             self._reach(activation, frame.f_lineno)
         elif event == "return":
-            self.last_statement = activation.statement or None
+            self.returned = activation
             has_raised = frame in self.at_raise
             if self._is_in_this_task() and not has_raised:
                 self.traps.see_return(frame, activation.statement, value)

@@ -12,7 +12,8 @@ from autograder.runner.plain_data import Handle, plain
 from autograder.runner.values import shown
 
 _SAMPLE = 20
-_BY_DIMENSIONS = ("one number", "a list or array of numbers", "a table of numbers")
+TABLE = "a table of numbers"
+_BY_DIMENSIONS = ("one number", "a list or array of numbers", TABLE)
 
 
 def is_number(value: Any) -> bool:

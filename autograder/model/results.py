@@ -78,7 +78,7 @@ class Detail:
     wrong_form: bool = False
     """Whether the result has the wrong type or shape, so that its values were never compared."""
     source_of_part: str = ""
-    """A sentence that names the lines which make the first wrong part. None of them is blamed."""
+    """Sentences on where the first wrong part came from. They blame no line."""
     traps: tuple[Note, ...] = ()
     """The Python traps on the lines that this check ran, such as `w <- w + 1`."""
 

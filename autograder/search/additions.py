@@ -123,7 +123,7 @@ class Additions(Rewriter):
             yield from into(node, aspect, rarity + 0.5, *wrapped)
         own = [name for name, taken in scope.outside.functions.items() if len(taken) == 1]
         own = [name for name in own if name != getattr(scope.root, "name", "")]
-        yield from into(node, Aspect.CALL, rarity, *(f"{name}(@@)" for name in own))
+        yield from into(node, Aspect.UNFINISHED, rarity, *(f"{name}(@@)" for name in own))
         if is_whole:
             yield from into(node, aspect, 5.5, "@@.copy()", "@@[::-1]")
             yield from into(node, aspect, 6, *(f"{name}(@@)" for name in _CONVERSIONS))

@@ -41,6 +41,7 @@ class Aspect(StrEnum):
     ORDER = "Look at where this line stands: when does it run, and how often?"
     STATEMENT = "Look at what this line does, and whether it should happen here."
     MISSING = "Something is missing near this line. Follow your variables from here by hand."
+    UNFINISHED = "Look at the value that this line works out: is a step still missing?"
     ENDING = "Look at what happens after this line: can the function end without a return?"
     PUNCTUATION = "Look at this line's punctuation: its brackets, colons, commas and quotes."
     OPERATOR = "Look at how this line's operators and keywords are written in Python."

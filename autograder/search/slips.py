@@ -162,11 +162,11 @@ class _Search:
         if not pairs:
             return None
         first_of_several = _clear_winner(self._partial_mends(example))
-        if first_of_several and not self._is_convincing(first_of_several, example):
-            first_of_several = None
         if edit := self._pair(edits, example, evidence):
             return Slip(edit, mends=True, single=False)
-        return Slip(first_of_several, mends=False, single=False) if first_of_several else None
+        if first_of_several and self._is_convincing(first_of_several, example):
+            return Slip(first_of_several, mends=False, single=False)
+        return None
 
     def _partial_mends(self, example: Example) -> list[tuple[Edit, float]]:
         """Return the edits that mend a part of what is wrong, each with a measure of how much."""

@@ -119,7 +119,7 @@ class _Adviser:
             self._check(),
             evidence,
             self._general_advice(),
-            self._details(evidence),
+            self._details(findings[0].cause, evidence),
             tuple(replace(t, caption=self._worded(t.caption)) for t in self._detail.tables),
         )
 
@@ -129,19 +129,34 @@ class _Adviser:
         # A named mistake says more than a trap with no line does.
         traps = [trap for trap in detail.traps if trap.line or not task.mistake]
         trap = next((trap for trap in traps if trap.line == task.line), None)
-        if trap:
+        line, pointer = task.line, ""
+        if trap and self._crashed_elsewhere():
+            cause, line = detail.problem, None
+        elif trap:
             traps.remove(trap)
             cause, pointer = trap.message, task.hint if task.mistake else ""
         elif task.mistake:
-            cause, pointer = task.hint, task.pointer
+            cause = task.hint
         else:
-            # The words for a crash have already said what is wrong with the line that they blame.
-            is_explained = bool(detail.chain) and detail.line == task.line
-            cause, pointer = self._what_happened(), "" if is_explained else task.pointer
-        if task.line is None and not (trap or task.mistake):
-            pointer = detail.source_of_part
-        main = Finding(self._worded(cause), self._quoted(task.line), self._worded(pointer))
+            cause, pointer = self._what_happened(), self._next_step()
+        main = Finding(self._worded(cause), self._quoted(line), self._worded(pointer))
         return (main, *notes_for(traps, self._code, self._cells))[:_MOST_FINDINGS]
+
+    def _crashed_elsewhere(self) -> bool:
+        """Whether the example is a crash that no edit or named mistake ties to the task's line."""
+        task, chain = self._task, self._detail.chain
+        is_tied = task.pointer or task.mistake or any(link.line == task.line for link in chain)
+        return self._example.verdict is Verdict.ERROR and bool(chain) and not is_tied
+
+    def _next_step(self) -> str:
+        """Say what to look at, unless the words for an error have already explained the line."""
+        task, detail = self._task, self._detail
+        if task.line is None:
+            return detail.source_of_part
+        is_error = self._example.verdict is not Verdict.FAILED
+        # A syntax error has no chain, and a second sentence only if the kit could explain it.
+        is_explained = is_error and (detail.chain or ". " in detail.problem)
+        return "" if is_explained and detail.line == task.line else task.pointer
 
     def _what_happened(self) -> str:
         example, detail = self._example, self._detail
@@ -164,14 +179,18 @@ class _Adviser:
         values = [*detail.parts[:1]]
         if not (values or detail.chain):
             values = _returned_and_expected(detail)
-        if detail.parts and " ".join(values[0]) in problem:
+        if detail.parts and " ".join(values[0]) in cause:
             values = []
+        if detail.chain and not detail.called:
+            values = [("values", "\n".join(detail.values[:_MOST_EVIDENCE_LINES]))]
         rows = [(label, _short_value(text)) for label, text in values]
         rows.insert(0, ("called", _short_call(detail.called)))
-        if problem != cause:
+        # Beneath a cause, the wrong value says all that the check's own sentences would.
+        if problem != cause and not (detail.parts or (detail.returned and detail.expected)):
             rows.insert(1, ("problem", problem))
         stopped = self._quoted(detail.chain[-1].line) if detail.chain else None
-        if stopped and all(finding.line != stopped for finding in findings):
+        is_blamed = problem == cause and detail.line is not None and len(detail.chain) > 1
+        if stopped and not is_blamed and all(finding.line != stopped for finding in findings):
             rows.append(("stopped", f"on {stopped.place}:  {stopped.text}"))
         return tuple(row for row in rows if row[1])
 
@@ -182,7 +201,7 @@ class _Adviser:
         has_cause = task.mistake or any(trap.line for trap in detail.traps)
         return task.hint if has_wrong_values and not has_cause and detail.returned != "None" else ""
 
-    def _details(self, evidence: Sequence[Row]) -> tuple[Row, ...]:
+    def _details(self, cause: str, evidence: Sequence[Row]) -> tuple[Row, ...]:
         detail, cells = self._detail, self._cells
         chain = [
             f"{link.function}, {line_in_words(cells, link.line)}:  {link.text}"
@@ -190,8 +209,10 @@ class _Adviser:
         ]
         values = detail.parts or _returned_and_expected(detail)
         is_said = len(values) == 1 and " ".join(values[0]) in detail.problem
+        problem = self._worded(detail.problem)
         rows = [
             ("called", detail.called),
+            ("problem", "" if problem == cause else problem),
             *([] if is_said else values),
             ("printed", _with_warnings_placed(detail.printed, cells)),
             ("where", "\n".join(chain) if len(chain) > 1 else ""),

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autograder.explain.differences import Part, describe, describe_assertion
+from autograder.model.code import with_places
 from autograder.student.checks import difference, expect
 
 W = [0.5, -1.0]
@@ -33,6 +34,15 @@ def told(explain, returned, expected, names=(), tolerance=1e-9):
         ("w", [1, 7], "just the argument w, unchanged"),
         ("{'a': 1, 'x': 2}", {"a": 1, "b": 2}, "lacks 'b', and should not have 'x'"),
         ("False", True, "The result is False, but should be True."),
+        ("[1, 2]", [1, 2, 3], "It lacks 3 at its end. The rest is right."),
+        ("[1, 9, 2]", [1, 2], "It should not have 9. The rest is right."),
+        ("[]", [1], "Nothing was put into it."),
+        ("[1, 2, 4]", 7, "Its items have yet to be combined into one."),
+        ("[[5]]", [7], "It has a dimension too many."),
+        ("[[1], [3]]", [1, 2, 3], "Each item is in a list or row of its own"),
+        ("4", [1, 2, 4], "That is only the last of the 3."),
+        ("'We found 3.'", 3, "Return the number alone."),
+        ("1, 2, 3", (1, 2), "should have 2 parts. It has 3."),
         ("'A b'", "a b", "only in its capital letters"),
     ],
 )
@@ -51,6 +61,42 @@ def test_the_pattern_is_named(explain, returned, expected, words):
 )
 def test_the_parts_that_are_right_are_named(explain, returned, problem):
     assert told(explain, returned, ([1, 0], 2), ("w", "b")).problem.startswith(problem)
+
+
+def test_parts_with_each_others_shapes_may_be_in_the_wrong_order(explain):
+    detail = told(explain, "7, [8, 9]", ([1, 0], 2), ("w", "b"))
+    assert detail.problem.endswith("w and b have each other's shapes. Is their order right?")
+
+
+@pytest.mark.parametrize("returned", ["[5, 6]", "[[1, 5], [7, 7], [9, 9]]", "'We found 33.'"])
+def test_a_wrong_form_with_no_pattern_gets_no_guess(explain, returned):
+    wanted = 3 if "found" in returned else [1, 2, 3]
+    assert ". " not in told(explain, returned, wanted).problem
+
+
+@pytest.mark.parametrize(
+    ("body", "source"),
+    [
+        (
+            "half = w[0] / 2 | total = half + 1 | return total",
+            "`total` gets its value on line 3. Work back from there. At the end, `half` is 0.25.",
+        ),
+        (
+            "n = 0 | for v in w: |     if v > 9: |         n += 1 | return n",
+            "In this call, line 5 never ran, so it did not change `n`.",
+        ),
+        (
+            "spare = [0] | if w: |     return 1 | return 2",
+            "This call returned on line 4. No line uses `spare`.",
+        ),
+        ("return w[0]", ""),
+    ],
+)
+def test_a_wrong_value_is_traced_but_no_line_is_blamed(explain, body, source):
+    code = "def f(w):\n" + "".join(f"    {line}\n" for line in body.split(" | "))
+    detail = explain(code, lambda student: expect(student.f(W), 7))
+    assert with_places(detail.source_of_part) == source
+    assert detail.line is None
 
 
 def test_equal_numbers_look_equal_and_others_do_not(explain):

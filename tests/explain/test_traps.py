@@ -91,3 +91,8 @@ def test_a_trap_in_another_tasks_function_is_left_to_that_task(explain):
 def test_an_unused_parameter_is_named_without_a_line(explain):
     [trap] = explain("def f(w, items):\n    return w", call_f).traps
     assert (trap.line, trap.message) == (None, "f never uses its parameter `items`.")
+
+
+def test_an_early_return_is_not_blamed_where_the_loop_has_only_one_pass(explain):
+    assert traps_in(explain, "for v in items[:2]: |     return v")
+    assert not traps_in(explain, "for v in items[:1]: |     return v")

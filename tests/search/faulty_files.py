@@ -77,10 +77,10 @@ def materials_for(assignment):
     return Materials(valid_assignment("library", spec.encode()), public, private, Variants())
 
 
-def reports(assignment, wanted=""):
-    """Yield each faulty file of an assignment, and the report on it."""
+def reports(assignment, wanted="", step=1):
+    """Yield each faulty file of an assignment, or one in every `step`, and the report on it."""
     with closing(Worker(materials_for(assignment), ConfinementPolicy.OPTIONAL)) as worker:
-        for file in faulty_files(assignment):
+        for file in list(faulty_files(assignment))[::step]:
             if wanted in f"{assignment}/{file.name}: {file.outcome}.":
                 marking = worker.mark({f"{assignment}.py": file.code.encode()})
                 feedback = marking.feedback

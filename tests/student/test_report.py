@@ -92,3 +92,27 @@ def test_a_hidden_check_shows_nothing_of_its_detail():
     detail = Detail("secret", "secret", parts=(("b", "secret"),), traps=(Note(1, "secret"),))
     check = CheckResult("It adds.", Verdict.FAILED, hidden=True, detail=detail)
     assert "secret" not in repr(advice_for(TaskResult("f", "f", 0, 1, (check,)), "a"))
+
+
+def advised(detail, verdict, **fields):
+    task = TaskResult("f", "f", 0, 1, (CheckResult("It adds.", verdict, detail=detail),), **fields)
+    return advice_for(task, "a = 1\nb = 2\nc = 3\n")
+
+
+@pytest.mark.parametrize(
+    ("pointer", "causes"), [("", ["It crashed.", "A trap."]), ("Look here.", ["A trap."])]
+)
+def test_a_trap_leads_a_crash_only_if_an_edit_ties_them_together(pointer, causes):
+    detail = Detail("It crashed.", chain=CRASH.chain, traps=(Note(1, "A trap."),))
+    advice = advised(detail, Verdict.ERROR, line=1, pointer=pointer)
+    assert [finding.cause for finding in advice.findings] == causes
+
+
+def test_a_named_mistake_has_its_line_and_one_piece_of_evidence():
+    detail = Detail("b is wrong.", called="f()", parts=(("b", "is 1, but should be 2"),))
+    named = {"mistake": "backwards", "hint": "b moves the wrong way."}
+    advice = advised(detail, Verdict.FAILED, line=2, pointer="Look at the arithmetic.", **named)
+    [finding] = advice.findings
+    assert (finding.cause, finding.line.number, finding.pointer) == (named["hint"], 2, "")
+    assert advice.evidence == (("called", "f()"), ("b", "is 1, but should be 2"))
+    assert ("problem", "b is wrong.") in advice.details
