@@ -96,7 +96,8 @@ def variables(*nodes: ast.AST) -> list[str]:
         or (isinstance(part, ast.Attribute) and getattr(part.value, "id", "") == "self")
     ]
     found.sort(key=lambda part: (part.lineno, part.col_offset))
-    return [name for name in dict.fromkeys(map(ast.unparse, found)) if name != "self"]
+    names = (part.id if isinstance(part, ast.Name) else f"self.{part.attr}" for part in found)
+    return [name for name in dict.fromkeys(names) if name != "self"]
 
 
 def is_read(name: str, *nodes: ast.AST) -> bool:
@@ -167,6 +168,9 @@ class FrameValues:
     def value(self, node: ast.AST) -> Any:
         """Work an expression out again. Raises `Unknown`."""
         scope = self.globals | self.locals
+        # Most of what is asked for is a plain variable, and compiling it is slow.
+        if isinstance(node, ast.Name) and node.id in scope:
+            return scope[node.id]
         calls = [part.func for part in ast.walk(node) if isinstance(part, ast.Call)]
         with suppress(Exception):
             if all(map(self._harmless, calls)):

@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import FrameType
 from typing import Any, NamedTuple
@@ -72,10 +72,29 @@ TrapRule = Callable[[Site, Any], str | Trap | None]
 """Returns a sentence about the node's own line, or a `Trap` on another line, or None."""
 
 
+class TrapRules:
+    """The rules, by the kind of node that they look at."""
+
+    def __init__(self) -> None:
+        self.for_first_run: dict[type, list[TrapRule]] = defaultdict(list)
+        self.for_later_runs: dict[type, list[TrapRule]] = defaultdict(list)
+
+    def add(self, *kinds: type, needs_values: bool = True) -> Callable[[TrapRule], None]:
+        """Try the decorated rule on each node of these kinds: once, if it reads only the code."""
+
+        def register(rule: TrapRule) -> None:
+            for kind in kinds:
+                self.for_first_run[kind].append(rule)
+                if needs_values:
+                    self.for_later_runs[kind].append(rule)
+
+        return register
+
+
 class TrapFinder:
     """Collects the traps of one watched call, at most one for each line."""
 
-    def __init__(self, outline: Outline, rules: Mapping[type, Sequence[TrapRule]]) -> None:
+    def __init__(self, outline: Outline, rules: TrapRules) -> None:
         self._outline = outline
         self._rules = rules
         self._looks: Counter[int] = Counter()
@@ -92,10 +111,12 @@ class TrapFinder:
         site = Site(self._outline, frame, line)
         if not self._nodes and isinstance(site.function, ast.FunctionDef):
             self._see_parameters(site.function)
+        rules = self._rules.for_later_runs
         if line not in self._nodes:
-            self._nodes[line] = [n for n in self._outline.parts(line) if type(n) in self._rules]
+            rules = self._rules.for_first_run
+            self._nodes[line] = [node for node in self._outline.parts(line) if type(node) in rules]
         for node in self._nodes[line]:
-            for rule in self._rules[type(node)]:
+            for rule in rules.get(type(node), ()):
                 # The student's own objects can raise anything when they are looked at.
                 with suppress(Exception):
                     if found := rule(site, node):

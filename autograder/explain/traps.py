@@ -7,8 +7,6 @@ A sentence says what the line does, and not what it should be.
 
 import ast
 import re
-from collections import defaultdict
-from collections.abc import Callable
 from types import FunctionType, ModuleType
 
 import numpy as np
@@ -22,7 +20,7 @@ from autograder.explain.inspection import (
     quoted,
     variables,
 )
-from autograder.explain.trap_finder import Site, Trap, TrapRule, calls, method
+from autograder.explain.trap_finder import Site, Trap, TrapRules, calls, method
 from autograder.explain.words import is_number, listed
 from autograder.model.code import mention
 
@@ -39,21 +37,11 @@ _PURE_IN_PANDAS = re.compile(
     r"drop(na|_duplicates)?|fillna|rename|replace|sort_(values|index)|(re)?set_index|astype|assign"
 )
 
-
-RULES: dict[type, list[TrapRule]] = defaultdict(list)
-
-
-def trap(*kinds: type) -> Callable[[TrapRule], None]:
-    """Try the rule beneath this decorator on each node of these kinds."""
-
-    def register(rule: TrapRule) -> None:
-        for kind in kinds:
-            RULES[kind].append(rule)
-
-    return register
+RULES = TrapRules()
+trap = RULES.add
 
 
-@trap(ast.Expr)
+@trap(ast.Expr, needs_values=False)
 def _stores_nothing(site: Site, node: ast.Expr) -> str | None:
     match node.value:
         case ast.Compare(ops=[ast.Lt()]) if "<-" in site.outline.text(node.lineno):
@@ -88,7 +76,7 @@ def _new_value_dropped(site: Site, node: ast.Expr) -> str | None:
     return said if is_pure else None
 
 
-@trap(ast.Assign)
+@trap(ast.Assign, needs_values=False)
 def _sign_after_equals(site: Site, node: ast.Assign) -> str | None:
     if found := re.match(r"[^=]*\s=([+-])\s|[^=]*=(\+)", site.outline.text(node.lineno)):
         sign = found[1] or found[2]
@@ -157,7 +145,7 @@ def _loop_variable_changed(site: Site, node: ast.Assign | ast.AugAssign) -> str 
     return None
 
 
-@trap(ast.Assign)
+@trap(ast.Assign, needs_values=False)
 def _overwritten_in_loop(site: Site, node: ast.Assign) -> str | None:
     """Spot `total = x[i]` in a loop, where `total` started as 0 and was meant to grow."""
     name, *indices = variables(node.targets[0])
@@ -196,7 +184,7 @@ def _overwritten_in_loop(site: Site, node: ast.Assign) -> str | None:
     )
 
 
-@trap(ast.Assign)
+@trap(ast.Assign, needs_values=False)
 def _started_afresh_in_loop(site: Site, node: ast.Assign) -> str | None:
     loop, name = site.parent(node), ast.unparse(node.targets[0])
     if not (isinstance(loop, Loop) and is_empty_start(node.value)):
@@ -232,7 +220,7 @@ def _return_on_first_pass(site: Site, node: ast.Return) -> str | None:
     return None
 
 
-@trap(ast.For)
+@trap(ast.For, needs_values=False)
 def _counter_reused(site: Site, node: ast.For) -> str | None:
     name = ast.unparse(node.target)
     for outer in (loop for loop in site.loops if isinstance(loop, ast.For)):
@@ -255,7 +243,7 @@ def _changed_while_looping(site: Site, node: ast.Call) -> str | None:
     return None
 
 
-@trap(ast.BinOp)
+@trap(ast.BinOp, needs_values=False)
 def _rows_shared(site: Site, node: ast.BinOp) -> str | None:
     match node:
         case ast.BinOp(op=ast.Mult(), left=ast.List(elts=[row])):
@@ -266,7 +254,7 @@ def _rows_shared(site: Site, node: ast.BinOp) -> str | None:
     return None
 
 
-@trap(ast.Assign)
+@trap(ast.Assign, needs_values=False)
 def _one_array_for_two_names(site: Site, node: ast.Assign) -> str | None:
     if (
         len(node.targets) > 1
@@ -329,7 +317,7 @@ def _fraction_in_integer_array(site: Site, node: ast.Assign | ast.AugAssign) -> 
     return Trap(made[-1].lineno if made else node.lineno, said)
 
 
-@trap(ast.Dict)
+@trap(ast.Dict, needs_values=False)
 def _key_twice(site: Site, node: ast.Dict) -> Trap | None:
     seen = set()
     for key in (key for key in node.keys if isinstance(key, ast.Constant)):
@@ -340,7 +328,7 @@ def _key_twice(site: Site, node: ast.Dict) -> Trap | None:
     return None
 
 
-@trap(ast.Constant)
+@trap(ast.Constant, needs_values=False)
 def _texts_joined(site: Site, node: ast.Constant) -> str | None:
     text = site.outline.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset]
     if re.fullmatch(rb"""(["'])\w*\1\s*(["'])\w*\2""", text) and node.value:
@@ -348,7 +336,7 @@ def _texts_joined(site: Site, node: ast.Constant) -> str | None:
     return None
 
 
-@trap(ast.BoolOp)
+@trap(ast.BoolOp, needs_values=False)
 def _or_with_a_constant(site: Site, node: ast.BoolOp) -> str | None:
     match node:
         case ast.BoolOp(op=ast.Or(), values=[ast.Compare(), ast.Constant(value=value), *_]) if (
@@ -379,7 +367,7 @@ def _condition_never_changes(site: Site, node: ast.While) -> str | None:
     return f"Nothing in this loop changes {either}, so its condition stays as it is."
 
 
-@trap(ast.BinOp)
+@trap(ast.BinOp, needs_values=False)
 def _caret_for_power(site: Site, node: ast.BinOp) -> str | None:
     if isinstance(node.op, ast.BitXor) and ast.unparse(node.right) in ("2", "3"):
         return "In Python, ^ does not mean 'to the power of'. Powers use **."
@@ -434,7 +422,7 @@ def _list_outlives_the_call(site: Site, node: ast.Call) -> Trap | None:
     return Trap(made.lineno, f"`{name}` is made only once, {owners}. {effect}")
 
 
-@trap(ast.Assign)
+@trap(ast.Assign, needs_values=False)
 def _result_never_read(site: Site, node: ast.Assign) -> str | None:
     names = variables(*node.targets)
     is_plain = all(isinstance(t, ast.Name | ast.Tuple) for t in node.targets) and "_" not in names

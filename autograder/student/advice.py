@@ -143,10 +143,15 @@ class _Adviser:
         return (main, *notes_for(traps, self._code, self._cells))[:_MOST_FINDINGS]
 
     def _crashed_elsewhere(self) -> bool:
-        """Whether the example is a crash that no edit or named mistake ties to the task's line."""
-        task, chain = self._task, self._detail.chain
-        is_tied = task.pointer or task.mistake or any(link.line == task.line for link in chain)
-        return self._example.verdict is Verdict.ERROR and bool(chain) and not is_tied
+        """Whether the example is a crash that nothing ties to the task's line."""
+        task, chain, line = self._task, self._detail.chain, self._quoted(self._task.line)
+        if self._example.verdict is not Verdict.ERROR or not chain or not line:
+            return False
+        if task.pointer or task.mistake or any(link.line == task.line for link in chain):
+            return False
+        targets, equals, _ = line.text.partition("=")
+        used_in_crash = {name for link in chain for name in re.findall(r"\w+", link.text)}
+        return not equals or used_in_crash.isdisjoint(re.findall(r"\w+", targets))
 
     def _next_step(self) -> str:
         """Say what to look at, unless the words for an error have already explained the line."""

@@ -100,10 +100,17 @@ def advised(detail, verdict, **fields):
 
 
 @pytest.mark.parametrize(
-    ("pointer", "causes"), [("", ["It crashed.", "A trap."]), ("Look here.", ["A trap."])]
+    ("crashing", "pointer", "causes"),
+    [
+        ("c = b", "", ["It crashed.", "A trap."]),
+        ("c = b", "Look here.", ["A trap."]),
+        ("c = a", "", ["A trap."]),
+    ],
 )
-def test_a_trap_leads_a_crash_only_if_an_edit_ties_them_together(pointer, causes):
-    detail = Detail("It crashed.", chain=CRASH.chain, traps=(Note(1, "A trap."),))
+def test_a_trap_leads_a_crash_only_if_an_edit_or_a_variable_ties_them(crashing, pointer, causes):
+    detail = Detail(
+        "It crashed.", chain=(ChainLink("f", 3, crashing),), traps=(Note(1, "A trap."),)
+    )
     advice = advised(detail, Verdict.ERROR, line=1, pointer=pointer)
     assert [finding.cause for finding in advice.findings] == causes
 
