@@ -16,7 +16,7 @@ from autograder.model.assignment import Question
 from autograder.model.text import printable
 from tests.classrun.samples import MATERIALS, stand_in_for_marking
 from tests.gradebook.samples import DUE, LATE, WRITTEN, edit_sheet, read_rows, work, write_rows
-from tests.reports.conftest import BLOCK_STORAGE, COME_BACK, FILL_STORAGE
+from tests.reports.conftest import BLOCK_STORAGE, COME_BACK, EARLY_STORAGE_IS_EMPTY, FILL_STORAGE
 from tests.reports.samples import HOSTILE
 
 COMMENT = '- Say "why",\nnot <b>what</b>.'
@@ -206,6 +206,16 @@ def test_the_later_save_counts_though_the_older_is_copied_in_last(grade, marker,
     assert marks(grade()) == {"a": 1, "b": None}
     shutil.copy(older, out)
     assert marks(grade()) == {"a": 1, "b": None}
+
+
+@in_browser
+def test_the_page_waits_for_the_browser_before_it_reads_its_draft(grade, marker):
+    grade(a="x")
+    page = marker()
+    page.fill(".mark", "3")
+    page.add_init_script(EARLY_STORAGE_IS_EMPTY)
+    page.reload()
+    assert typed(page) == ["3"]
 
 
 @in_browser

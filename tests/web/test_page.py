@@ -19,7 +19,7 @@ from autograder.course.variants import with_code
 from autograder.files import write_tree
 from autograder.model.errors import KitError
 from autograder.web import web_page
-from tests.reports.conftest import COME_BACK, FILL_STORAGE, browser  # noqa: F401
+from tests.reports.conftest import COME_BACK, EARLY_STORAGE_IS_EMPTY, FILL_STORAGE, browser  # noqa: F401
 from tests.web.other_browsers import firefox, webkit
 from tests.web.student import visiting
 
@@ -293,6 +293,7 @@ def test_another_course_has_its_own_draft_and_an_older_pages_is_taken_up(visit, 
         assert count == 1 and "raise NotImplementedError" in student.code
         older = "code => { localStorage.clear(); localStorage['autograder:perceptron'] = code; }"
         page.evaluate(older, right_but(SLIP))
+        page.add_init_script(EARLY_STORAGE_IS_EMPTY)
         page.reload()
         page.wait_for_selector(".cm-content")
         assert student.code == right_but(SLIP)

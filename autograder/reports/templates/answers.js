@@ -33,6 +33,9 @@ function leaveLocalStorage() {
 // Another tab may have changed the draft, so it is read again before each use.
 function readDraft() {
   try {
+    // A page from disk that uses local storage before Chromium has registered it sometimes gets an
+    // empty store, whose contents are then lost. Reading cookies waits for the browser.
+    void document.cookie;
     if (isKept) draft = JSON.parse(localStorage.getItem(KEY)) ?? draft;
   } catch {
     leaveLocalStorage();

@@ -11,6 +11,9 @@ export const same = (one, other) => Object.keys(one).every((name) => one[name] =
 
 function stored(key) {
   try {
+    // A page from disk that uses local storage before Chromium has registered it sometimes gets an
+    // empty store, whose contents are then lost. Reading cookies waits for the browser.
+    void document.cookie;
     return localStorage.getItem(key);
   } catch {
     return null;
