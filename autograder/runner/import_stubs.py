@@ -103,7 +103,13 @@ class Absent:
             raise AttributeError(name)
         self._fail()
 
-    __call__ = __getitem__ = __iter__ = _fail
+    __call__ = __getitem__ = __iter__ = __len__ = __float__ = __index__ = __neg__ = _fail
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = __rpow__ = _fail
+    __truediv__ = __rtruediv__ = __lt__ = __le__ = __gt__ = __ge__ = _fail
+
+    def __bool__(self) -> bool:
+        # Without this, asking whether a name is set would call `__len__`.
+        return True
 
 
 _INERT = Inert()

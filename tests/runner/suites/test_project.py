@@ -180,6 +180,11 @@ def test_a_module_that_the_student_adds_is_loaded(cards):
     assert (marking.feedback.score, marking.feedback.notes) == (9, ())
 
 
+def test_arithmetic_on_a_failed_import_is_blamed_on_that_import(mark):
+    marking = mark(hand="from mine import SIX\ndef total(ranks): return 2 * SIX")
+    assert "No module named 'mine'" in task(marking, "total").example.detail.problem
+
+
 def with_files(cards, public=None, private=None):
     """The assignment with these files added or replaced."""
     public, private = encoded(public or {}), encoded(private or {})
