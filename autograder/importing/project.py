@@ -24,6 +24,7 @@ _MOST_FILES = 20_000
 _MOST_BYTES = 2**30
 _NOT_ENTERED = ("__pycache__", "__MACOSX", "node_modules", "*.egg-info", ".*")
 _PYTEST_SETTINGS = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
+_TEST_NAMES = re.compile(r"^(python_functions|python_classes) *=\s*(\[[^\]]*\]|.*)", re.MULTILINE)
 _OTTER = re.compile(rb"^(OK_FORMAT *=|test *= *\{[^}]*suites|(import|from) otter\b)", re.MULTILINE)
 _DOCTEST_SUITE = re.compile(rb"\bDoc(Test|File)Suite\b")
 _DOCTEST = re.compile(rb"^\s*(>>> |(import|from) doctest\b)", re.MULTILINE)
@@ -136,8 +137,22 @@ def _completed(project: Project) -> Project:
         python_path = [*_configured_path(project.files), *_folders_of_answers(project)]
         project = replace(project, python_path=tuple(dict.fromkeys(python_path)))
     if not project.notebooks:
+        _refuse_other_test_names(project.files)
         _refuse_other_tools(project)
     return project
+
+
+def _refuse_other_test_names(files: Mapping[str, bytes]) -> None:
+    """Tests run with pytest's usual settings, so one with another kind of name would be lost."""
+    for name in _PYTEST_SETTINGS:
+        for setting, value in _TEST_NAMES.findall(files.get(name, b"").decode(errors="replace")):
+            usual = "test" if setting == "python_functions" else "Test"
+            patterns = re.findall(r"[\w*?]+", value)
+            if others := [pattern for pattern in patterns if not pattern.startswith(usual)]:
+                raise KitError(
+                    f"{name} sets {setting} to {others[0]}, which is not supported. Give those "
+                    f"tests names that begin with {usual}, and take the setting out."
+                )
 
 
 def _refuse_other_tools(project: Project) -> None:

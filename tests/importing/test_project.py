@@ -187,6 +187,10 @@ def test_chat():
         ({"a.py": 'def f():\n    """\n    >>> f()\n    """\n'}, "doctest suite"),
         ({"test_a.py": "import doctest\ndef test_f(): doctest.DocTestSuite()\n"}, "doctest suite"),
         ({"test_a.py": "import pexpect\ndef test_f(): pass\n"}, "dialogue"),
+        (
+            {"test_a.py": "def test_f(): pass\n", "tox.ini": "python_functions = test_* check_*\n"},
+            r"tox.ini sets python_functions to check_\*",
+        ),
         ({"test_a.py": DIALOGUE}, "test_chat holds a dialogue"),
         ({"test_a.py": "import absent\ndef test_f(): pass\n"}, "No module named 'absent'"),
         ({"test_a.py": "def test_f(): pass\n", "conftest.py": "1 / 0\n"}, "ZeroDivisionError"),
