@@ -72,7 +72,9 @@ def _name_that_was_meant(frame: CrashFrame, name: str) -> str:
         return nearest or f" NumPy has `np.{in_numpy}`."
     docstring = ast.get_docstring(function) or ""
     texts = [node.value for node in ast.walk(outline.tree) if isinstance(node, ast.Constant)]
-    if name in texts or f'"{name}"' in docstring:
+    # Text is not compared with a number, so in `x1 == 1` quotes cannot be what is missing.
+    is_number = re.search(rf"\b{name} *[=!<>]=? *-?\d", frame.text)
+    if not is_number and (name in texts or f'"{name}"' in docstring):
         return f' Without quotes, Python takes it for a variable. The text is `"{name}"`.'
     if len(name) == 1 and f"[{name}]" in frame.text:
         return " If it stands for each position in turn, it needs a loop that gives it values."

@@ -265,6 +265,9 @@ def _matrix_product(frame: CrashFrame, match: re.Match[str]) -> Cause:
     why = "A matrix product needs the last size of the first to equal the first size of the second."
     transposed = _flat_transpose(frame)
     if transposed and all(np.ndim(frame.value(node)) == 1 for node in frame.operands):
+        # With `w.T @ x` a student means one number, and with `x @ w.T` a table.
+        if "T" not in [getattr(node, "attr", "") for node in frame.operands[1:]]:
+            return Cause(f"{_shapes(frame)} Their lengths must be equal. Did one of them change?")
         return Cause(f"{_shapes(frame)}{transposed} For a table of every pair, see np.outer.")
     return Cause(f"{_shapes(frame)} {why}{transposed}")
 
