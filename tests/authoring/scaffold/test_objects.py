@@ -1,4 +1,4 @@
-"""What docs/assignment-format.md says about objects and the proxy."""
+"""What docs/reference/assignment-format.md says about objects and the proxy."""
 
 import numpy as np
 import pytest
