@@ -4,6 +4,7 @@ While a test runs, `subprocess.Popen` is `PythonProcess`. It runs the file in th
 `__main__` and with its own standard streams, once the test has given all its input.
 """
 
+import atexit
 import io
 import logging
 import os
@@ -15,17 +16,20 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any, ClassVar, NamedTuple, Self
+from unittest.mock import patch
 
 from autograder.runner import refusals
 from autograder.runner.loader import Stop, StudentCode
 from autograder.runner.scratch import Scratch, take_modules_from
 from autograder.runner.threads import threads_in_turn
 from autograder.source.check_files import module_paths
+from autograder.source.statements import STOP
 
 _REAL_POPEN, _REAL_SYSTEM = subprocess.Popen, os.system
 _PROCESS_NAMES = ("stdin", "stdout", "stderr", "__stdin__", "__stdout__", "__stderr__", "argv")
@@ -175,6 +179,7 @@ class PythonProcess:
                 chdir(self._folder),
                 _as_new_process(self._input, out, err, self._options),
                 _as_descriptor_0(self._input.getvalue(), self.code.text),
+                _with_own_descriptors_and_exit(out, err),
             ):
                 self.returncode = self._run()
             if timeout is not None and time.process_time() - start > timeout:
@@ -278,6 +283,28 @@ def _as_new_process(
         if os.environ != environment:
             os.environ.clear()
             os.environ.update(environment)
+
+
+@contextmanager
+def _with_own_descriptors_and_exit(out: io.BytesIO, err: io.BytesIO) -> Iterator[None]:
+    """Catch what a program prints with `os.write`, and call its `atexit` functions when it ends."""
+    write, streams = os.write, {1: out, 2: err}
+    at_exit: list[Callable[[], object]] = []
+
+    def write_to_stream(descriptor: int, data: bytes) -> int:
+        return streams[descriptor].write(data) if descriptor in streams else write(descriptor, data)
+
+    def register(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> object:
+        # A library that is imported meanwhile outlives the program, so it must not tidy up yet.
+        if STOP in sys._getframe(1).f_globals:
+            at_exit.append(partial(function, *args, **kwargs))
+        return function
+
+    with patch.object(os, "write", write_to_stream), patch.object(atexit, "register", register):
+        yield
+        for function in reversed(at_exit):
+            with suppress(Exception):
+                function()
 
 
 @contextmanager

@@ -241,6 +241,18 @@ def test_a_program_can_read_its_input_in_any_usual_way_and_end_at_once(mark, rea
     assert mark(play=play).feedback.score == 9
 
 
+@pytest.mark.parametrize(
+    "printing",
+    [
+        "import os\nos.write(1, f'{greeting}\\n'.encode())",
+        "import atexit, sys\natexit.register(print, greeting)\nsys.exit()",
+    ],
+)
+def test_a_program_can_print_through_its_descriptor_or_as_it_ends(mark, printing):
+    play = f"greeting = 'Name? Hello ' + input().title()\n{printing}\n"
+    assert mark(play=play).feedback.score == 9
+
+
 def test_a_program_that_takes_longer_than_its_test_allows_fails(cards):
     tests = TEST_PLAY.replace("text=True", "text=True, timeout=0.1")
     materials = with_files(cards, {"tests/test_play.py": tests})
