@@ -24,6 +24,7 @@ _LABEL_WIDTH = 10
 # With eight tasks, this leaves two lines of 30 for what make or the command adds.
 _MOST_LINES, _USUAL_TASKS = 28, 8
 _MOST_NOTES = 3
+_CAUSE_LINES = 8
 _PRINTED_LINES = 20
 _COLOURS = {"PASS": "32", "FAIL": "31", "TODO": "33", "WAIT": "2"}
 _QUOTED = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
@@ -239,6 +240,9 @@ class Terminal:
 
     def _finding(self, finding: Finding, indent: str = "") -> list[str]:
         lines = self._wrapped(finding.cause, indent)
+        # A test's own message can be a long diff, which must not crowd out the student's line.
+        if len(lines) > _CAUSE_LINES and not self._details:
+            lines = [*lines[: _CAUSE_LINES - 1], f"{indent}..."]
         if finding.line:
             quote = f"{indent}    {finding.line.place}:  {finding.line.text}"
             lines.append(f"\x1b[1m{quote}\x1b[0m" if self._colour else quote)

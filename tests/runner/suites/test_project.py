@@ -437,7 +437,9 @@ def test_a_refused_demo_holds_no_mark(mark):
     assert set(lost(mark(hand=hand))) == {"total"}
 
 
-def test_the_student_s_own_run_gives_the_same_verdicts_and_line(tmp_path):
+def test_the_student_s_own_run_gives_the_same_verdicts_and_line(tmp_path, monkeypatch):
+    # With this set, pytest's message is a long diff.
+    monkeypatch.setenv("CI", "true")
     write_tree(tmp_path, {**encoded(PUBLIC), **work(card=CARD.replace("10", "11") + "input()\n")})
     run = run_at_home(tmp_path, "--noconftest", "tests")
     assert "Score: 4/9" in run.stdout
