@@ -9,7 +9,7 @@ from lxml import etree
 
 from autograder.reports.student import safe_svg
 from autograder.runner.failures import Failure
-from tests.assignments.bench import bench_for
+from tests.support.assignments import bench_for
 
 RULES = {
     "AND": lambda a, b: a and b,

@@ -10,7 +10,7 @@ from autograder.reports.student import safe_svg
 from autograder.runner.diagnosis import read_probes
 from autograder.runner.failures import Failure
 from autograder.student.checks import difference
-from tests.assignments.bench import bench_for
+from tests.support.assignments import bench_for
 
 HEAD = "def train(X, t, W1, b1, w2, b2, lr, epochs):\n    "
 

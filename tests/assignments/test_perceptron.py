@@ -1,6 +1,6 @@
 import pytest
 
-from tests.assignments.bench import bench_for
+from tests.support.assignments import bench_for
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from autograder.reports.student import safe_svg
-from tests.assignments.bench import bench_for
+from tests.support.assignments import bench_for
 
 TRAIN = "def train(X, t, w, b, lr, max_epochs): return "
 

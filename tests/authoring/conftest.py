@@ -3,7 +3,7 @@ import pytest
 from autograder.authoring.release import release_files, solution_files
 from autograder.course import Course
 from autograder.files import write_tree
-from tests.authoring.samples import SCALER
+from tests.support.authoring import SCALER
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from autograder.authoring.stub import solved_file, stub
 from autograder.cli.author import app
 from autograder.files import write_tree
 from autograder.model.errors import KitError
-from tests.authoring.samples import with_public
+from tests.support.authoring import with_public
 
 pytestmark = pytest.mark.usefixtures("no_hints")
 

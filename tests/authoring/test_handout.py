@@ -5,7 +5,7 @@ import pytest
 from autograder.authoring.handout import handout_html
 from autograder.authoring.outline import Marker, outline
 from autograder.model.errors import KitError
-from tests.authoring.samples import with_public
+from tests.support.authoring import with_public
 
 SUMMARY, FIT, REAL = (Marker("task", name) for name in ("summary", "fit", "real_data"))
 

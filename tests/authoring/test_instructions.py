@@ -12,7 +12,7 @@ from autograder.authoring.instructions import Medium, with_instructions
 from autograder.authoring.scaffold import create_assignment
 from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError
-from tests.authoring.samples import with_public
+from tests.support.authoring import with_public
 
 
 def test_what_stands_in_each_handout_is_the_shared_text(kit, course):

@@ -5,7 +5,7 @@ import pytest
 from autograder.authoring.handout import handout_html
 from autograder.authoring.leaks import leak_findings
 from autograder.files import zipped
-from tests.authoring.samples import REFERENCE, with_public, with_reference
+from tests.support.authoring import REFERENCE, with_public, with_reference
 
 ANSWER = "the answer at solutions/scaler/scaler.py:10"
 

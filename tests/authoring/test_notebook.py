@@ -15,7 +15,7 @@ from autograder.grading.pool import Job, mark_all
 from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
 from autograder.model.submission import HandedInFile
-from tests.authoring.samples import with_public
+from tests.support.authoring import with_public
 
 
 def read(content):

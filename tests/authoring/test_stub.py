@@ -3,7 +3,7 @@ import pytest
 from autograder.authoring.release import refresh_stubs
 from autograder.authoring.stub import mark_findings, solved_file, stub
 from autograder.model.errors import KitError
-from tests.authoring.samples import REFERENCE, with_reference
+from tests.support.authoring import REFERENCE, with_reference
 
 BEGIN, END = "    ### BEGIN SOLUTION\n", "    ### END SOLUTION\n"
 CENTRE = 'def centre(values):\n    """The mean."""\n'

@@ -4,7 +4,7 @@ import pytest
 
 from autograder.authoring.scaffold import bundled_course
 from autograder.authoring.worked_examples import example_findings, handout_statements
-from tests.authoring.samples import with_public
+from tests.support.authoring import with_public
 
 HANDOUT = """\
 ```python

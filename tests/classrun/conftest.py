@@ -5,7 +5,7 @@ import pytest
 from autograder.classrun import Options, grade_class
 from autograder.course import Course
 from autograder.lms.download import Download
-from tests.classrun.samples import MATERIALS, Staff, stand_in_for_marking
+from tests.support.classrun import MATERIALS, Staff, stand_in_for_marking
 
 
 @pytest.fixture

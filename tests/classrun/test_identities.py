@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, initialize, invariant, rule
 
 from autograder.classrun import run
-from tests.classrun.samples import Staff, canvas_roster, stand_in_for_marking
+from tests.support.classrun import Staff, canvas_roster, stand_in_for_marking
 
 IDS = {"ann": "1", "bob": "2", "cy": "3"}
 people = st.sampled_from(list(IDS))

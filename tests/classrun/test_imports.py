@@ -10,8 +10,8 @@ from autograder.classrun import Options, grade_class, undo
 from autograder.lms.download import Download
 from autograder.model.errors import KitError
 from autograder.model.submission import HandedInFile, Submission
-from tests.classrun.samples import MATERIALS, NEW_CHECKS, ROSTER, scores, snapshot, uploaded
-from tests.gradebook.samples import (
+from tests.support.classrun import MATERIALS, NEW_CHECKS, ROSTER, scores, snapshot, uploaded
+from tests.support.gradebook import (
     WRITTEN,
     edit_sheet,
     email,
@@ -75,7 +75,7 @@ def test_the_run_names_decisions_whose_ground_has_moved(run, out, monkeypatch):
     for student in ("2", "3"):
         edit_sheet(out, student, {"adjust": "1"})
     run()
-    monkeypatch.setattr("tests.classrun.samples.marking", lambda text: marking("20"))
+    monkeypatch.setattr("tests.support.classrun.marking", lambda text: marking("20"))
     result = run(work("3", "16"), materials=NEW_CHECKS)
     assert result.changes[0].cause == "the work earns 20 in place of 18; the override stands"
     notes = " ".join(result.notes)

@@ -8,9 +8,9 @@ import pytest
 
 from autograder.cli.summary import summary
 from autograder.model.assignment import LatePolicy
-from tests.classrun.samples import MATERIALS, Staff, canvas_roster, uploaded
 from tests.classrun.test_owners import worksheet
-from tests.gradebook.samples import DUE, SUMS, read_rows, work
+from tests.support.classrun import MATERIALS, Staff, canvas_roster, uploaded
+from tests.support.gradebook import DUE, SUMS, read_rows, work
 
 
 def plain(student, sequence=0):

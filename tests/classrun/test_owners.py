@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from autograder.model.errors import KitError
-from tests.classrun.samples import MATERIALS, Staff, canvas_roster, uploaded
-from tests.gradebook.samples import WRITTEN, edit_sheet, read_rows, sheet_rows, write_rows
+from tests.support.classrun import MATERIALS, Staff, canvas_roster, uploaded
+from tests.support.gradebook import WRITTEN, edit_sheet, read_rows, sheet_rows, write_rows
 
 ROSTER = canvas_roster("1:ann", "2:bob", "3:cy", "4:di")
 NO_LOGINS = canvas_roster("1", "2", "3", "4")

@@ -10,8 +10,8 @@ from autograder.grading import pool
 from autograder.lms.roster import RosterEntry
 from autograder.model.errors import KitError
 from autograder.model.submission import Origin
-from tests.classrun.samples import MATERIALS, NEW_CHECKS, ROSTER, scores, snapshot, uploaded
-from tests.gradebook.samples import LATE, SUMS, WRITTEN, edit_sheet, email, marking, work
+from tests.support.classrun import MATERIALS, NEW_CHECKS, ROSTER, scores, snapshot, uploaded
+from tests.support.gradebook import LATE, SUMS, WRITTEN, edit_sheet, email, marking, work
 
 
 def test_only_what_changed_is_marked_and_the_same_work_is_marked_for_each_student(run, marked):

@@ -23,8 +23,8 @@ from autograder.classrun import Options, grade_class, run, undo
 from autograder.lms.download import read_download
 from autograder.lms.roster_file import read_roster
 from autograder.model.assignment import Task
-from tests.classrun.samples import MATERIALS, stand_in_for_marking
-from tests.gradebook.samples import read_rows, sheet_rows, write_rows
+from tests.support.classrun import MATERIALS, stand_in_for_marking
+from tests.support.gradebook import read_rows, sheet_rows, write_rows
 
 STUDENTS = ("1", "2")
 ROSTER = "Student,ID,Section,Sums (77)\nPoints Possible,,,100\n" + "".join(

@@ -2,7 +2,7 @@ import pytest
 
 from autograder.gradebook.migration import open_gradebook
 from autograder.gradebook.sheets.folder import Sheets
-from tests.gradebook.samples import RULES, SUMS, graded, import_batch
+from tests.support.gradebook import RULES, SUMS, graded, import_batch
 
 
 @pytest.fixture

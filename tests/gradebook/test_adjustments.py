@@ -7,7 +7,7 @@ from autograder.gradebook.sheets.folder import Sheets
 from autograder.model.errors import KitError
 from autograder.model.standing import Status
 from autograder.model.submission import Origin
-from tests.gradebook.samples import DUE, LATE, RULES, WRITTEN, edit_sheet, sheet_rows, work
+from tests.support.gradebook import DUE, LATE, RULES, WRITTEN, edit_sheet, sheet_rows, work
 
 WHY = "why (out of 3)"
 

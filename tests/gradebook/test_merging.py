@@ -10,7 +10,7 @@ from autograder.gradebook.migration import open_gradebook
 from autograder.gradebook.sheets.folder import Sheets
 from autograder.model.assignment import Question, Task
 from autograder.model.errors import KitError
-from tests.gradebook.samples import (
+from tests.support.gradebook import (
     DUE,
     LATE,
     RULES,

@@ -6,7 +6,7 @@ from autograder.model.assignment import LatePolicy, Question
 from autograder.model.errors import NeedsAttention
 from autograder.model.standing import Status
 from autograder.model.submission import HandedInFile, Origin, Submission
-from tests.gradebook.samples import DUE, LATE, RULES, SUMS, edit_sheet, graded, scores, work
+from tests.support.gradebook import DUE, LATE, RULES, SUMS, edit_sheet, graded, scores, work
 
 ZEROS = replace(RULES, missing_zero=True)
 

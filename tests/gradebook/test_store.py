@@ -12,7 +12,7 @@ from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy, Marking
 from autograder.model.standing import Status
 from autograder.model.submission import HandedInFile, Origin, Submission
-from tests.gradebook.samples import DUE, RULES, SUMS, graded, marking, work
+from tests.support.gradebook import DUE, RULES, SUMS, graded, marking, work
 
 
 def mark_again(book, student, marking):

@@ -6,7 +6,7 @@ import pytest
 from autograder.course.variants import with_code
 from autograder.grading.workers import Worker
 from autograder.model.marking import ConfinementPolicy
-from tests.grading.helpers import with_limit
+from tests.support.grading import with_limit
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import pytest
 from autograder.grading.workers import hints_file
 from autograder.model.results import CheckResult, TaskResult, Verdict
 from autograder.runner.diagnosis import Signature, diagnose
-from tests.grading.helpers import lost, task
+from tests.support.grading import lost, task
 
 LOOP = """
 def train(X, t, w, b, lr, max_epochs):

@@ -2,7 +2,7 @@
 
 from autograder.model.code import CellStart
 from autograder.student.report import task_report
-from tests.grading.helpers import task
+from tests.support.grading import task
 
 
 def test_the_caller_is_blamed_on_the_line_that_passed_the_wrong_thing(mark):

@@ -2,7 +2,7 @@ import pytest
 
 from autograder.grading.stand_ins import StandIns
 from autograder.model.results import Verdict
-from tests.grading.helpers import lost, task
+from tests.support.grading import lost, task
 
 UNWRITTEN = {
     "step": "def step(z):\n    raise NotImplementedError",

@@ -5,7 +5,7 @@ import pytest
 
 from autograder.grading.workers import Worker
 from autograder.model.marking import ConfinementPolicy
-from tests.grading.helpers import lost
+from tests.support.grading import lost
 
 # Linux's guards keep students apart with a fork, and WebAssembly by collecting the checks again.
 pytestmark = pytest.mark.parametrize(

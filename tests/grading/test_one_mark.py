@@ -10,7 +10,7 @@ from autograder.course.variants import with_code
 from autograder.grading.pool import Job, mark_all
 from autograder.grading.workers import Worker
 from autograder.model.marking import ConfinementPolicy
-from tests.grading.helpers import lost, with_limit
+from tests.support.grading import lost, with_limit
 
 SHARED_GENERATOR = """
 import numpy as np

@@ -7,7 +7,7 @@ from autograder.course.validation import valid_variants
 from autograder.grading.workers import Worker
 from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
-from tests.grading.helpers import task
+from tests.support.grading import task
 
 WEIGHTY = b"""
 @pytest.mark.task("step", weight=4)

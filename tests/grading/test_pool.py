@@ -15,7 +15,7 @@ from autograder.grading.workers import Worker
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.marking import ConfinementPolicy
 from autograder.model.submission import HandedInFile
-from tests.grading.helpers import lost, on_linux
+from tests.support.grading import lost, on_linux
 
 NAMES = ["plain_lists", "strict_threshold", "batch_update", "rate_ignored", "shuffled_rows"]
 

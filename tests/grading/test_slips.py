@@ -8,7 +8,7 @@ import pytest
 from autograder.grading.workers import Worker
 from autograder.model.marking import ConfinementPolicy
 from autograder.search.edits import Aspect
-from tests.grading.helpers import lost, task
+from tests.support.grading import lost, task
 
 BY_HAND = """
 import numpy as np

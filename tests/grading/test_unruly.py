@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from autograder.model.results import Verdict
-from tests.grading.helpers import lost, on_linux, task
+from tests.support.grading import lost, on_linux, task
 
 ERROR, LIMIT = Verdict.ERROR, Verdict.OVER_LIMIT
 

@@ -24,7 +24,7 @@ from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
 from autograder.model.results import Verdict
 from autograder.source.notebook import as_script, read_cells
-from tests.importing.notebooks import (
+from tests.support.notebooks import (
     CELLS,
     FILES,
     FULL,

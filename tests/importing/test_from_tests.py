@@ -10,7 +10,7 @@ from autograder.importing.from_tests import draft_from_tests
 from autograder.importing.hiding import with_marks
 from autograder.importing.project import project_around
 from autograder.model.errors import KitError
-from tests.authoring.scaffold.walkthrough import empty_course, findings
+from tests.support.walkthrough import empty_course, findings
 
 ANSWER = '''\
 """Postage."""

@@ -6,7 +6,7 @@ import pytest
 
 from autograder.authoring.notebook import release_notebook
 from autograder.authoring.stub import stub
-from tests.intake.samples import code_cell, markdown, source_of
+from tests.support.intake import code_cell, markdown, source_of
 
 WORDS = "No line separates the corners, since the first of the rows needs b < 0\nw1 + b >= 0"
 BLANK = 'WHY_XOR = """\nYOUR ANSWER HERE\n"""\n'

@@ -12,7 +12,7 @@ from autograder.intake import archive, limits
 from autograder.intake.archive import class_files, contents, folder_files, zip_files
 from autograder.intake.limits import MIB, ListingLimits
 from autograder.model.errors import KitError, NeedsAttention
-from tests.intake.samples import RIGHT, handed_in, zip_of
+from tests.support.intake import RIGHT, handed_in, zip_of
 
 PARTS = st.sampled_from(["a", "b c", "é", "work.py", "x.txt"])
 ODD_PARTS = st.sampled_from(["..", ".", "", "C:", "a\\..", "__MACOSX", "r.pdf", "w.py~", "z.zip"])

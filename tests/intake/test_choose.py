@@ -1,7 +1,7 @@
 import pytest
 
 from autograder.intake import limits
-from tests.intake.samples import (
+from tests.support.intake import (
     ALL_RIGHT,
     MODELS,
     RIGHT,

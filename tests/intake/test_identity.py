@@ -9,7 +9,7 @@ from autograder.authoring.scaffold import bundled_course
 from autograder.course.variants import with_code
 from autograder.model.assignment import Assignment, Task
 from autograder.model.errors import OtherAssignment
-from tests.intake.samples import materials_of, notebook, refusal, source_of
+from tests.support.intake import materials_of, notebook, refusal, source_of
 
 COURSE = bundled_course()
 EXPERIMENTS = "".join(f"def try_{n}():\n    print({n})\n\n" for n in range(4))

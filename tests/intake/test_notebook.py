@@ -10,7 +10,7 @@ from autograder.intake import limits
 from autograder.model.code import line_in_words
 from autograder.model.errors import NeedsAttention
 from autograder.source.magics import as_python
-from tests.intake.samples import (
+from tests.support.intake import (
     ALL_RIGHT,
     PROMPT,
     RIGHT,

@@ -10,7 +10,7 @@ from autograder.intake.project import as_staff_chose
 from autograder.model.assignment import Assignment, Task
 from autograder.model.code import line_in_words
 from autograder.model.errors import DifferentWork, NeedsAttention, OtherAssignment
-from tests.intake.samples import encoded, refusal, source_of, zip_of
+from tests.support.intake import encoded, refusal, source_of, zip_of
 
 DECK = "def shuffle(cards):\n    return cards[::-1]\n\n\ndef deal(cards):\n    return cards[0]\n"
 SCORE = "def score(hand):\n    return sum(hand)\n"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from autograder.authoring.release import release_files, solution_files
-from tests.intake.samples import refusal, source_of, zip_of
+from tests.support.intake import refusal, source_of, zip_of
 
 SCRIPT, NOTEBOOK = "perceptron.py", "perceptron.ipynb"
 

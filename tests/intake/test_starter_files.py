@@ -4,7 +4,7 @@ import pytest
 
 from autograder.model.assignment import Assignment, Task
 from autograder.model.errors import OtherAssignment
-from tests.intake.samples import materials_of, source_of
+from tests.support.intake import materials_of, source_of
 
 
 def test_a_courses_own_bare_starter_is_known_by_its_name():

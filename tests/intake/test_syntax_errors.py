@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from autograder.intake import syntax_errors
 from autograder.intake.syntax_errors import check_syntax, isolate_errors
 from autograder.source.statements import compile_program
-from tests.intake.samples import ALL_RIGHT, MODELS, RIGHT, STUB, loaded, outcomes, source_of
+from tests.support.intake import ALL_RIGHT, MODELS, RIGHT, STUB, loaded, outcomes, source_of
 
 SLIPS = {
     "open bracket": ("z >= 0:", "(z >= 0:", "sign", 10, ""),

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from autograder.intake.text import decoded, guessed_text
 from autograder.model.errors import NeedsAttention
-from tests.intake.samples import ALL_RIGHT, RIGHT, notebook, outcomes, refusal, source_of
+from tests.support.intake import ALL_RIGHT, RIGHT, notebook, outcomes, refusal, source_of
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 

@@ -16,7 +16,7 @@ from autograder.lms.gradescope import package
 from autograder.lms.upload import write_upload
 from autograder.lms.upload_history import UploadHistory
 from autograder.reports.write import write_reports
-from tests.lms.samples import ASSIGNMENT, content, marking_in, rows_of, standings_of, unzipped
+from tests.support.lms import ASSIGNMENT, content, marking_in, rows_of, standings_of, unzipped
 
 
 @pytest.fixture

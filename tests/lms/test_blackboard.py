@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 from autograder.model.errors import KitError
-from tests.lms.samples import BLACKBOARD_FILES, BLACKBOARD_ROSTER, WITH_DUE_DATE, authors, problems
+from tests.support.lms import BLACKBOARD_FILES, BLACKBOARD_ROSTER, WITH_DUE_DATE, authors, problems
 
 START = "Lab_1_s_okafor_attempt_2026-03-04-21-07-55"
 

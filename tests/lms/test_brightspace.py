@@ -1,4 +1,4 @@
-from tests.lms.samples import (
+from tests.support.lms import (
     BRIGHTSPACE_FILES,
     BRIGHTSPACE_ROSTER,
     WITH_DUE_DATE,

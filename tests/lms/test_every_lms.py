@@ -10,7 +10,7 @@ import pytest
 
 from autograder.model.errors import KitError
 from autograder.model.standing import Standing, Status
-from tests.lms.samples import AUTHORS, CANVAS_ROSTER, CLASSES, authors, problems, standings_of
+from tests.support.lms import AUTHORS, CANVAS_ROSTER, CLASSES, authors, problems, standings_of
 from tests.test_tables import workbook
 
 every_lms = pytest.mark.parametrize("lms", CLASSES)

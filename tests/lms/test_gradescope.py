@@ -2,7 +2,7 @@ import pytest
 
 from autograder.intake.limits import FILE_BYTES
 from autograder.model.errors import KitError
-from tests.lms.samples import CANVAS_ROSTER, GRADESCOPE_FILES, authors, problems
+from tests.support.lms import CANVAS_ROSTER, GRADESCOPE_FILES, authors, problems
 
 METADATA = "submission_metadata.yml"
 

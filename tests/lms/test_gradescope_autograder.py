@@ -21,7 +21,7 @@ from autograder.model.errors import KitError
 from autograder.model.marking import Feedback
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict
 from autograder.model.standing import Standing, Status
-from tests.lms.samples import ASSIGNMENT
+from tests.support.lms import ASSIGNMENT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Gradescope runs Linux.")
 

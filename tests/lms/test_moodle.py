@@ -8,7 +8,7 @@ import pytest
 from autograder.lms.download import read_download
 from autograder.model.errors import KitError
 from autograder.model.standing import Status
-from tests.lms.samples import (
+from tests.support.lms import (
     ASSIGNMENT,
     MOODLE_FILES,
     MOODLE_ROSTER,

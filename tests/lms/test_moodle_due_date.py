@@ -8,7 +8,7 @@ import pytest
 from autograder.classrun.upload import refuse_moved_due_date
 from autograder.files import write_tree
 from autograder.model.errors import KitError
-from tests.lms.samples import ASSIGNMENT, MOODLE_FILES, WITH_DUE_DATE, problems
+from tests.support.lms import ASSIGNMENT, MOODLE_FILES, WITH_DUE_DATE, problems
 
 IN_NEW_YORK = replace(WITH_DUE_DATE, late=replace(WITH_DUE_DATE.late, zone="America/New_York"))
 STUDENTS = ((4, "Sam Okafor"), (5, "Sam Okafor"), (2, "Zoë Núñez"))

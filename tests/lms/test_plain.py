@@ -5,7 +5,7 @@ import pytest
 from autograder.files import zipped
 from autograder.lms.download import read_download
 from autograder.model.errors import KitError
-from tests.lms.samples import ASSIGNMENT, CANVAS_ROSTER, authors, content, problems
+from tests.support.lms import ASSIGNMENT, CANVAS_ROSTER, authors, content, problems
 
 CLASS = {"ann/src/perceptron.py": "ann", "bo.b.py": "bo", "cy.PY.txt": "cy", "di.ipynb": "di"}
 RELEASE = {

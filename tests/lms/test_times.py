@@ -5,7 +5,7 @@ import pytest
 
 from autograder.lms.times import unreadable_time, written_time
 from autograder.model.assignment import LatePolicy
-from tests.lms.samples import ASSIGNMENT, WITH_DUE_DATE
+from tests.support.lms import ASSIGNMENT, WITH_DUE_DATE
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from autograder.lms.upload import withdrawn_marks
 from autograder.lms.upload_history import UploadHistory
 from autograder.model.standing import Standing, Status
 from autograder.model.submission import Origin
-from tests.lms.samples import ASSIGNMENT, CLASSES, MOODLE_FILES, MOODLE_ROSTER, standings_of
+from tests.support.lms import ASSIGNMENT, CLASSES, MOODLE_FILES, MOODLE_ROSTER, standings_of
 
 GRADED_AT = "Friday, 6 March 2026, 9:30 AM"
 

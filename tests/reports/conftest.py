@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from autograder.reports.write import write_reports
-from tests.reports.samples import ASSIGNMENT
+from tests.support.reports import ASSIGNMENT
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 QUIET = [

@@ -14,10 +14,10 @@ from autograder.grading import pool
 from autograder.lms.download import Download
 from autograder.model.assignment import Question
 from autograder.model.text import printable
-from tests.classrun.samples import MATERIALS, stand_in_for_marking
-from tests.gradebook.samples import DUE, LATE, WRITTEN, edit_sheet, read_rows, work, write_rows
 from tests.reports.conftest import BLOCK_STORAGE, COME_BACK, EARLY_STORAGE_IS_EMPTY, FILL_STORAGE
-from tests.reports.samples import HOSTILE
+from tests.support.classrun import MATERIALS, stand_in_for_marking
+from tests.support.gradebook import DUE, LATE, WRITTEN, edit_sheet, read_rows, work, write_rows
+from tests.support.reports import HOSTILE
 
 COMMENT = '- Say "why",\nnot <b>what</b>.'
 in_browser = pytest.mark.slow

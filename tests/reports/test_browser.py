@@ -8,7 +8,7 @@ from autograder.model.text import printable
 from autograder.reports.staff import class_page
 from autograder.reports.student import student_page
 from autograder.reports.write import page_name
-from tests.reports.samples import (
+from tests.support.reports import (
     ADDED,
     ASSIGNMENT,
     DOUBTFUL,

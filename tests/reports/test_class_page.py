@@ -9,7 +9,7 @@ from autograder.model.results import CheckResult, Verdict
 from autograder.model.standing import Answer, Status
 from autograder.reports.staff import distribution, failure_groups, pass_rates
 from autograder.reports.wording import percent
-from tests.reports.samples import (
+from tests.support.reports import (
     ADDED,
     ASSIGNMENT,
     DOUBTFUL,

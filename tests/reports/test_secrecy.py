@@ -8,7 +8,7 @@ from autograder.model.submission import HandedInFile
 from autograder.reports.plain import feedback_text
 from autograder.reports.staff import staff_page
 from autograder.reports.student import student_page
-from tests.reports.samples import standing
+from tests.support.reports import standing
 
 HIDDEN = b'''
 import numpy as np

@@ -21,7 +21,7 @@ from autograder.reports.student import (
     safe_svg,
     student_page,
 )
-from tests.reports.samples import (
+from tests.support.reports import (
     ADDED,
     ASSIGNMENT,
     DOUBTFUL,

@@ -12,7 +12,7 @@ from autograder.model.assignment import Question
 from autograder.model.marking import Marking
 from autograder.model.standing import Answer, Status
 from autograder.reports.write import write_reports
-from tests.reports.samples import (
+from tests.support.reports import (
     ADDED,
     ASSIGNMENT,
     DOUBTFUL,
@@ -135,7 +135,7 @@ def test_an_unchanged_class_imports_nothing_heavy(write, tmp_path, kit):
     script = f"""
 import pathlib, sys
 from autograder.reports.write import write_reports
-from tests.reports.samples import *
+from tests.support.reports import *
 write_reports(pathlib.Path({str(tmp_path)!r}), ASSIGNMENT, [MISSING, DOUBTFUL], None)
 print(*sys.modules)
 """

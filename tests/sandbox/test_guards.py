@@ -22,7 +22,7 @@ from autograder.sandbox import guards, process
 from autograder.sandbox.remote import SandboxClient
 from autograder.sandbox.spawners import GraderFault, LinuxSpawner, PortableSpawner
 from autograder.source.statements import compile_program
-from tests.grading.helpers import on_linux, with_limit
+from tests.support.grading import on_linux, with_limit
 
 ATTEMPTS = {
     "read a decoy": "open(d['decoy']).read()",

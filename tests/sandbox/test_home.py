@@ -18,7 +18,7 @@ from autograder.runner.watchdog import Watchdog
 from autograder.sandbox.remote import SandboxClient
 from autograder.sandbox.spawners import LinuxSpawner
 from autograder.source.statements import compile_program
-from tests.sandbox.samples import ALLOWED, CHANCE, DATA, REFUSED, program
+from tests.support.honest_code import ALLOWED, CHANCE, DATA, REFUSED, program
 
 ASSIGNMENT = Assignment("work", "Work", (Task("f", 1),), limits=Limits(3), data=(DATA,))
 

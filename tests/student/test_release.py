@@ -13,7 +13,7 @@ import pytest
 from autograder.authoring.release import release_files
 from autograder.course import Course
 from autograder.files import write_tree
-from tests.authoring.samples import SCALER
+from tests.support.authoring import SCALER
 
 INSTALLED = ("numpy", "pytest", "pluggy", "iniconfig", "packaging", "pygments")
 MY_WORK = [

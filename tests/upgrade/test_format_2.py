@@ -19,8 +19,8 @@ from pathlib import Path
 import pytest
 
 from autograder.gradebook import migration
-from tests.classrun.samples import MATERIALS, Staff, canvas_roster, stand_in_for_marking
-from tests.gradebook.samples import WRITTEN, edit_sheet, read_rows, sheet_rows
+from tests.support.classrun import MATERIALS, Staff, canvas_roster, stand_in_for_marking
+from tests.support.gradebook import WRITTEN, edit_sheet, read_rows, sheet_rows
 
 CLASS = {"ann.py": "5", "bob.py": "10", "cy.py": "12 Because.", "di.py": "20", "eve.py": "15"}
 LOGINS = ["ann", "bob", "cy", "di", "eve", "fay", "gus", "hal"]

@@ -22,7 +22,7 @@ from autograder.classrun import open_marks
 from autograder.cli.commands import app
 from autograder.course import Course
 from autograder.model.errors import KitError
-from tests.gradebook.samples import edit_sheet, read_rows, sheet_rows
+from tests.support.gradebook import edit_sheet, read_rows, sheet_rows
 
 MARKS = {"1": 23.5, "2": 15.6, "3": 20, "4": 19, "5": 20, "6": None, "7": None}
 OUT = Path("grades/perceptron")

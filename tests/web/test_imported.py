@@ -8,7 +8,7 @@ import pytest
 
 from autograder.files import write_tree
 from tests.reports.conftest import browser  # noqa: F401
-from tests.web.student import visiting
+from tests.support.web_student import visiting
 
 pytestmark = pytest.mark.slow
 

@@ -20,8 +20,8 @@ from autograder.files import write_tree
 from autograder.model.errors import KitError
 from autograder.web import web_page
 from tests.reports.conftest import COME_BACK, EARLY_STORAGE_IS_EMPTY, FILL_STORAGE, browser  # noqa: F401
-from tests.web.other_browsers import firefox, webkit
-from tests.web.student import visiting
+from tests.support.other_browsers import firefox, webkit
+from tests.support.web_student import visiting
 
 pytestmark = pytest.mark.slow
 expect = pytest.importorskip("playwright.sync_api").expect

@@ -7,7 +7,7 @@ import pytest
 from autograder import web
 from autograder.authoring.leaks import leak_findings
 from autograder.model.errors import KitError
-from tests.authoring.samples import with_public
+from tests.support.authoring import with_public
 
 
 def test_an_assignment_that_needs_more_than_numpy(perceptron):

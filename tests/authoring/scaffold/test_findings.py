@@ -9,7 +9,7 @@ from autograder.authoring.release import side_by_side
 from autograder.authoring.scaffold import create_assignment
 from autograder.authoring.verify import require_full_marks, verify
 from autograder.model.errors import KitError
-from tests.authoring.scaffold.walkthrough import empty_course, findings
+from tests.support.walkthrough import empty_course, findings
 
 REFERENCE = "solutions/stats/stats.py"
 VISIBLE = "assignments/stats/test_visible.py"

@@ -5,7 +5,7 @@ from autograder.authoring.scaffold import create_assignment
 from autograder.authoring.verify import verify
 from autograder.cli.commands import app
 from autograder.model.errors import KitError
-from tests.authoring.scaffold.walkthrough import empty_course
+from tests.support.walkthrough import empty_course
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from autograder.files import write_tree
 from autograder.grading.pool import Job, mark_all
 from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.model.submission import HandedInFile
-from tests.authoring.scaffold.walkthrough import findings, followed
+from tests.support.walkthrough import findings, followed
 
 PAGE = Path(__file__).parents[3] / "docs" / "how-to" / "adapt.md"
 # Each is spelt unlike the reference and its variants.

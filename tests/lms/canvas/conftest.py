@@ -3,7 +3,7 @@ import pytest
 from autograder.grading import pool
 from autograder.lms.canvas import connection
 from autograder.model.marking import ConfinementPolicy
-from tests.lms.canvas.fake_canvas import TOKEN, serving
+from tests.support.fake_canvas import TOKEN, serving
 
 
 @pytest.fixture(scope="session")

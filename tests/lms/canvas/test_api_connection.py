@@ -4,7 +4,7 @@ import pytest
 
 from autograder.lms.canvas.connection import Address, course_address
 from autograder.model.errors import KitError
-from tests.lms.canvas.fake_canvas import TOKEN, Fault
+from tests.support.fake_canvas import TOKEN, Fault
 
 PULL = ("canvas", "pull", "perceptron")
 

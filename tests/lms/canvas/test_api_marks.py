@@ -9,8 +9,8 @@ import stat
 
 import pytest
 
-from tests.gradebook.samples import edit_sheet
-from tests.lms.canvas.fake_canvas import Fault
+from tests.support.fake_canvas import Fault
+from tests.support.gradebook import edit_sheet
 
 pytestmark = pytest.mark.usefixtures("marked_once")
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.lms.canvas.fake_canvas import Fault
+from tests.support.fake_canvas import Fault
 
 pytestmark = pytest.mark.usefixtures("built_once")
 

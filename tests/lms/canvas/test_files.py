@@ -8,7 +8,7 @@ import pytest
 from autograder.lms.upload import scale_mark
 from autograder.model.errors import KitError
 from autograder.model.standing import Status
-from tests.lms.samples import (
+from tests.support.lms import (
     ASSIGNMENT,
     CANVAS_FILES,
     CANVAS_ROSTER,

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from autograder.lms.nbgrader.package import publish
-from tests.lms.nbgrader.samples import OWN_CONFIG, nbgrader
+from tests.support.nbgrader_course import OWN_CONFIG, nbgrader
 
 
 @pytest.fixture(scope="session")

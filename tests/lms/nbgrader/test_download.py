@@ -1,7 +1,7 @@
 import pytest
 
 from autograder.model.errors import KitError
-from tests.lms.samples import CANVAS_ROSTER, authors, problems
+from tests.support.lms import CANVAS_ROSTER, authors, problems
 
 SUBMITTED = {
     "sokafor/perceptron/perceptron.ipynb": "sam1",

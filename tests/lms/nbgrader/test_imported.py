@@ -8,8 +8,8 @@ from autograder.authoring.scaffold import write_assignment
 from autograder.cli.commands import app
 from autograder.course import Course
 from autograder.lms.nbgrader.package import course_directory, publish
-from tests.importing.notebooks import CELLS, changed, imported, notebook
-from tests.lms.nbgrader.samples import OWN_CONFIG, export, files_in, hand_in, nbgrader
+from tests.support.nbgrader_course import OWN_CONFIG, export, files_in, hand_in, nbgrader
+from tests.support.notebooks import CELLS, changed, imported, notebook
 
 pytestmark = pytest.mark.slow
 

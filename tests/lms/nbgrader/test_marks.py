@@ -15,7 +15,7 @@ from autograder.lms.nbgrader.package import course_directory
 from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError
 from autograder.model.standing import Answer, ClassMarks, Standing, Status, TaskScore
-from tests.lms.nbgrader.samples import (
+from tests.support.nbgrader_course import (
     answered,
     export,
     files_in,

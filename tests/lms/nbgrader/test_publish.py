@@ -6,7 +6,7 @@ import pytest
 from autograder.lms.nbgrader import package
 from autograder.lms.nbgrader.package import course_directory, with_settings
 from autograder.model.errors import KitError
-from tests.lms.nbgrader.samples import OWN_CONFIG, files_in
+from tests.support.nbgrader_course import OWN_CONFIG, files_in
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from autograder.course.variants import with_code
 from autograder.files import write_tree
 from autograder.intake.choose import choose_source
 from autograder.layout import KIT
-from tests.lms.nbgrader.samples import (
+from tests.support.nbgrader_course import (
     answered,
     export,
     files_in,

@@ -24,7 +24,7 @@ from autograder.sandbox.spawners import GraderFault
 from autograder.sandbox.wasm import Doubt, downloads, image
 from autograder.sandbox.wasm import spawner as deno
 from autograder.source.statements import compile_program
-from tests.sandbox.samples import ALLOWED, CHANCE, DATA, REFUSED, program
+from tests.support.honest_code import ALLOWED, CHANCE, DATA, REFUSED, program
 
 pytestmark = pytest.mark.slow
 

@@ -17,7 +17,7 @@ from autograder.lms.roster import Roster, RosterEntry
 from autograder.lms.roster_file import read_roster
 from autograder.model.errors import OtherAssignment
 from autograder.model.marking import Marking
-from tests.gradebook.samples import SUMS, edit_sheet, marking, sheet_rows
+from tests.support.gradebook import SUMS, edit_sheet, marking, sheet_rows
 
 MATERIALS = Materials(SUMS, {}, {"sums.py": b"", "test_hidden.py": b"first"}, Variants())
 NEW_CHECKS = replace(MATERIALS, private={"sums.py": b"", "test_hidden.py": b"second"})
