@@ -104,6 +104,11 @@ class Materials:
             for path in self.assignment.student_files
         }
 
+    @property
+    def reference_code(self) -> str:
+        """`reference_files` as one text. An imported notebook is no part of it."""
+        return joined_files(self.reference_files)[0]
+
     @cached_property
     def reference(self) -> str:
         """The instructor's answer as one text, joined as a submission's files and cells are."""
