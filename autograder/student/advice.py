@@ -45,6 +45,9 @@ class Finding:
     pointer: str = ""
     """What to look at on that line. It goes beneath the line, and never gives the fix."""
 
+    def repeats(self, other: "Finding") -> bool:
+        return self.cause == other.cause or (self.line is not None and self.line == other.line)
+
 
 @dataclass(frozen=True)
 class Advice:
@@ -72,164 +75,138 @@ def advice_for(
     `code` is the submission's joined text, and `cells` says where its cells or files begin.
     Its `notes` may hold the real reason why a function is missing.
     """
-    if task.example is None:
+    if (example := task.example) is None:
         return None
-    if note := _note_on_missing_function(task.example, notes):
-        return Advice(tuple(notes_for([note], code, cells)))
-    return _Adviser(task, task.example, code, cells).advice()
+    # The grader gives a hidden check no detail. Should one ever slip through, it stops here.
+    detail = example.detail if example.detail and not example.hidden else Detail()
+    detail = replace(detail, problem=_finished(detail.problem, cells))
+    findings = _findings(task, example, detail, code, cells)
+    if example.verdict is Verdict.UNWRITTEN:
+        # A note such as "`step` is in cell 4, which is a Markdown cell" says why step is missing.
+        for note in notes:
+            function, is_in_cell, _ = note.message.partition(" is in cell ")
+            if is_in_cell and function.strip("`") in re.findall(r"\w+", detail.problem):
+                return Advice(tuple(notes_for([note], code, cells)))
+        return Advice(findings)
+    kind = "hidden check, whose inputs we cannot show" if example.hidden else "check"
+    evidence = _evidence(detail, findings, code, cells)
+    details = _details(detail, findings[0].cause, cells)
+    return Advice(
+        findings,
+        check=f"Failed {kind}: {clipped(example.title, 300)}",
+        evidence=tuple(row for row in evidence if row[1]),
+        general=task.hint if _needs_general_advice(task, example, detail) else "",
+        details=tuple(row for row in details if row[1] and row not in evidence),
+        tables=tuple(replace(t, caption=_finished(t.caption, cells)) for t in detail.tables),
+    )
 
 
 def notes_for(notes: Sequence[Note], code: str, cells: Sequence[CellStart] = ()) -> list[Finding]:
     """Word the notes on a submission, such as that a demo was left out."""
     return [
-        Finding(_worded(note.message, cells), quoted_line(note.line, code, cells)) for note in notes
+        Finding(_finished(note.message, cells), quoted_line(note.line, code, cells))
+        for note in notes
     ]
 
 
-def _note_on_missing_function(example: CheckResult, notes: Sequence[Note]) -> Note | None:
-    """Find a note such as "step is in cell 4, which is a Markdown cell", if `step` is missing."""
-    if example.verdict is not Verdict.UNWRITTEN or example.detail is None:
+def quoted_line(line: int | None, code: str, cells: Sequence[CellStart]) -> CodeLine | None:
+    """Quote this line of the joined code, if there is a line."""
+    if line is None:
         return None
-    words = re.findall(r"\w+", example.detail.problem)
-    for note in notes:
-        function, is_in, _ = note.message.partition(" is in cell ")
-        if is_in and function.strip("`") in words:
-            return note
-    return None
+    text = "".join(code.split("\n", line)[line - 1 : line]).strip()
+    return CodeLine(line, line_in_words(cells, line), clipped(text, _LONGEST_CODE))
 
 
-class _Adviser:
-    def __init__(
-        self, task: TaskResult, example: CheckResult, code: str, cells: Sequence[CellStart]
-    ) -> None:
-        self._task = task
-        self._example = example
-        # The grader gives a hidden check no detail. Should one ever slip through, it stops here.
-        self._detail = Detail() if example.hidden else example.detail or Detail()
-        self._code = code
-        self._cells = cells
+def _findings(
+    task: TaskResult, example: CheckResult, detail: Detail, code: str, cells: Sequence[CellStart]
+) -> tuple[Finding, ...]:
+    """Choose the cause: a trap on the student's line, a named mistake, or what the check saw."""
+    # A named mistake says more than a trap with no line does.
+    traps = [trap for trap in detail.traps if trap.line or not task.mistake]
+    trap = next((trap for trap in traps if trap.line == task.line), None)
+    line, pointer = quoted_line(task.line, code, cells), ""
+    is_crash = example.verdict is Verdict.ERROR and detail.chain
+    if trap and line and is_crash and not _may_cause_the_crash(line, task, detail):
+        cause, line = detail.problem, None
+    elif trap:
+        traps.remove(trap)
+        cause, pointer = trap.message, task.hint if task.mistake else ""
+    elif task.mistake:
+        cause = task.hint
+    else:
+        # Unless the answer was wrong, a check's hint is the kit's own advice on an error or limit.
+        advice = "" if example.verdict is Verdict.FAILED else example.hint
+        cause = detail.problem or advice or f"{VERDICTS[example.verdict]}."
+        pointer = _what_to_look_at(task, example, detail)
+    main = Finding(_finished(cause, cells), line, _finished(pointer, cells))
+    return (main, *notes_for(traps, code, cells))[:_MOST_FINDINGS]
 
-    def advice(self) -> Advice:
-        findings = self._findings()
-        if self._example.verdict is Verdict.UNWRITTEN:
-            return Advice(findings)
-        evidence = self._evidence(findings)
-        return Advice(
-            findings,
-            self._check(),
-            evidence,
-            self._general_advice(),
-            self._details(findings[0].cause, evidence),
-            tuple(replace(t, caption=self._worded(t.caption)) for t in self._detail.tables),
-        )
 
-    def _findings(self) -> tuple[Finding, ...]:
-        """A trap on the student's line says most, then a named mistake, then what the check saw."""
-        task, detail = self._task, self._detail
-        # A named mistake says more than a trap with no line does.
-        traps = [trap for trap in detail.traps if trap.line or not task.mistake]
-        trap = next((trap for trap in traps if trap.line == task.line), None)
-        line, pointer = task.line, ""
-        if trap and self._crashed_elsewhere():
-            cause, line = detail.problem, None
-        elif trap:
-            traps.remove(trap)
-            cause, pointer = trap.message, task.hint if task.mistake else ""
-        elif task.mistake:
-            cause = task.hint
-        else:
-            cause, pointer = self._what_happened(), self._next_step()
-        main = Finding(self._worded(cause), self._quoted(line), self._worded(pointer))
-        return (main, *notes_for(traps, self._code, self._cells))[:_MOST_FINDINGS]
+def _may_cause_the_crash(line: CodeLine, task: TaskResult, detail: Detail) -> bool:
+    """Whether the search found this line, it was running, or it sets a name that the crash used."""
+    if task.pointer or task.mistake or any(link.line == line.number for link in detail.chain):
+        return True
+    targets, equals, _ = line.text.partition("=")
+    used_in_crash = {name for link in detail.chain for name in re.findall(r"\w+", link.text)}
+    return bool(equals) and not used_in_crash.isdisjoint(re.findall(r"\w+", targets))
 
-    def _crashed_elsewhere(self) -> bool:
-        """Whether the example is a crash that nothing ties to the task's line."""
-        task, chain, line = self._task, self._detail.chain, self._quoted(self._task.line)
-        if self._example.verdict is not Verdict.ERROR or not chain or not line:
-            return False
-        if task.pointer or task.mistake or any(link.line == task.line for link in chain):
-            return False
-        targets, equals, _ = line.text.partition("=")
-        used_in_crash = {name for link in chain for name in re.findall(r"\w+", link.text)}
-        return not equals or used_in_crash.isdisjoint(re.findall(r"\w+", targets))
 
-    def _next_step(self) -> str:
-        """Say what to look at, unless the words for an error have already explained the line."""
-        task, detail = self._task, self._detail
-        if task.line is None:
-            return detail.source_of_part
-        is_error = self._example.verdict is not Verdict.FAILED
-        # A syntax error has no chain, and a second sentence only if the kit could explain it.
-        is_explained = is_error and (detail.chain or ". " in detail.problem)
-        return "" if is_explained and detail.line == task.line else task.pointer
+def _what_to_look_at(task: TaskResult, example: CheckResult, detail: Detail) -> str:
+    """Return the search's pointer, unless the words for an error already explain that line."""
+    if task.line is None:
+        return detail.source_of_part
+    is_error = example.verdict is not Verdict.FAILED
+    # A syntax error has no chain, and a second sentence only if the kit could explain it.
+    is_explained = is_error and (detail.chain or ". " in detail.problem)
+    return "" if is_explained and detail.line == task.line else task.pointer
 
-    def _what_happened(self) -> str:
-        example, detail = self._example, self._detail
-        if detail.problem:
-            return detail.problem
-        if example.verdict is not Verdict.FAILED and example.hint:
-            return example.hint
-        return f"{VERDICTS[example.verdict]}."
 
-    def _check(self) -> str:
-        title = clipped(self._example.title, 300)
-        if self._example.hidden:
-            return f"Failed hidden check, whose inputs we cannot show: {title}"
-        return f"Failed check: {title}"
+def _needs_general_advice(task: TaskResult, example: CheckResult, detail: Detail) -> bool:
+    """An author's hint is a guess about wrong values, so it gives way to anything surer."""
+    has_wrong_values = example.verdict is Verdict.FAILED and not detail.wrong_form
+    has_cause = task.mistake or any(trap.line for trap in detail.traps)
+    return has_wrong_values and not has_cause and detail.returned != "None"
 
-    def _evidence(self, findings: Sequence[Finding]) -> tuple[Row, ...]:
-        """Give the call and what was wrong with it, without saying anything a second time."""
-        detail, cause = self._detail, findings[0].cause
-        problem = self._worded(detail.problem)
-        values = [*detail.parts[:1]]
-        if not (values or detail.chain):
-            values = _returned_and_expected(detail)
-        if detail.parts and " ".join(values[0]) in cause:
-            values = []
-        if detail.chain and not detail.called:
-            values = [("values", "\n".join(detail.values[:_MOST_EVIDENCE_LINES]))]
-        rows = [(label, _short_value(text)) for label, text in values]
-        rows.insert(0, ("called", _short_call(detail.called)))
-        # Beneath a cause, the wrong value says all that the check's own sentences would.
-        if problem != cause and not (detail.parts or (detail.returned and detail.expected)):
-            rows.insert(1, ("problem", problem))
-        stopped = self._quoted(detail.chain[-1].line) if detail.chain else None
-        is_blamed = problem == cause and detail.line is not None and len(detail.chain) > 1
-        if stopped and not is_blamed and all(finding.line != stopped for finding in findings):
+
+def _evidence(
+    detail: Detail, findings: Sequence[Finding], code: str, cells: Sequence[CellStart]
+) -> list[Row]:
+    """Give the call and what was wrong with it, without repeating the cause. A row may be empty."""
+    cause = findings[0].cause
+    rows = [("called", _short_call(detail.called))]
+    # Beneath a cause, the wrong value says all that the check's own sentences would.
+    if detail.problem != cause and not (detail.parts or (detail.returned and detail.expected)):
+        rows.append(("problem", detail.problem))
+    if detail.chain:
+        if not detail.called:
+            rows.append(("values", _short_value("\n".join(detail.values[:_MOST_EVIDENCE_LINES]))))
+        stopped = quoted_line(detail.chain[-1].line, code, cells)
+        cause_says_where = detail.problem == cause and detail.line and len(detail.chain) > 1
+        if stopped and not cause_says_where and all(each.line != stopped for each in findings):
             rows.append(("stopped", f"on {stopped.place}:  {stopped.text}"))
-        return tuple(row for row in rows if row[1])
+    elif not (detail.parts and " ".join(detail.parts[0]) in cause):
+        values = detail.parts[:1] or _returned_and_expected(detail)
+        rows += [(label, _short_value(text)) for label, text in values]
+    return rows
 
-    def _general_advice(self) -> str:
-        """An author's hint is a guess about wrong values, so it gives way to anything surer."""
-        task, detail = self._task, self._detail
-        has_wrong_values = self._example.verdict is Verdict.FAILED and not detail.wrong_form
-        has_cause = task.mistake or any(trap.line for trap in detail.traps)
-        return task.hint if has_wrong_values and not has_cause and detail.returned != "None" else ""
 
-    def _details(self, cause: str, evidence: Sequence[Row]) -> tuple[Row, ...]:
-        detail, cells = self._detail, self._cells
-        chain = [
-            f"{link.function}, {line_in_words(cells, link.line)}:  {link.text}"
-            for link in detail.chain
-        ]
-        values = detail.parts or _returned_and_expected(detail)
-        is_said = len(values) == 1 and " ".join(values[0]) in detail.problem
-        problem = self._worded(detail.problem)
-        rows = [
-            ("called", detail.called),
-            ("problem", "" if problem == cause else problem),
-            *([] if is_said else values),
-            ("printed", _with_warnings_placed(detail.printed, cells)),
-            ("where", "\n".join(chain) if len(chain) > 1 else ""),
-            ("values", "\n".join(detail.values)),
-        ]
-        return tuple(row for row in rows if row[1] and row not in evidence)
-
-    def _worded(self, text: str) -> str:
-        return _worded(text, self._cells)
-
-    def _quoted(self, line: int | None) -> CodeLine | None:
-        return quoted_line(line, self._code, self._cells)
+def _details(detail: Detail, cause: str, cells: Sequence[CellStart]) -> list[Row]:
+    """Give all that is known of the failure. A row may be empty."""
+    chain = [
+        f"{link.function}, {line_in_words(cells, link.line)}:  {link.text}" for link in detail.chain
+    ]
+    values = detail.parts or _returned_and_expected(detail)
+    is_said = len(values) == 1 and " ".join(values[0]) in detail.problem
+    # Python's warnings count the lines of the joined code, which the student has never seen.
+    printed = _WARNING.sub(lambda match: line_in_words(cells, int(match[1])), detail.printed)
+    return [
+        ("called", detail.called),
+        ("problem", "" if detail.problem == cause else detail.problem),
+        *([] if is_said else values),
+        ("printed", printed),
+        ("where", "\n".join(chain) if len(chain) > 1 else ""),
+        ("values", "\n".join(detail.values)),
+    ]
 
 
 def _returned_and_expected(detail: Detail) -> list[Row]:
@@ -241,6 +218,7 @@ def _returned_and_expected(detail: Detail) -> list[Row]:
 
 
 def _short_value(text: str) -> str:
+    """Shorten both halves of a text such as `is [1, 2], but should be [3, 4]`."""
     yours, but, right = text.partition(", but should be ")
     room = _LONGEST_EVIDENCE // 2 if but else _LONGEST_EVIDENCE
     return clipped(yours, room) + but + clipped(right, room)
@@ -259,18 +237,6 @@ def _short_call(called: str) -> str:
     return "\n".join(lines)
 
 
-def _with_warnings_placed(printed: str, cells: Sequence[CellStart]) -> str:
-    """Name the place of each of Python's warnings. What the student printed stays as it is."""
-    return _WARNING.sub(lambda match: line_in_words(cells, int(match[1])), printed)
-
-
-def _worded(text: str, cells: Sequence[CellStart]) -> str:
+def _finished(text: str, cells: Sequence[CellStart]) -> str:
+    """Name the places that a text mentions, and cut it to length."""
     return clipped(with_places(text, cells), _LONGEST_SENTENCES)
-
-
-def quoted_line(line: int | None, code: str, cells: Sequence[CellStart]) -> CodeLine | None:
-    """Quote this line of the joined code, if there is a line."""
-    if line is None:
-        return None
-    text = "".join(code.split("\n", line)[line - 1 : line]).strip()
-    return CodeLine(line, line_in_words(cells, line), clipped(text, _LONGEST_CODE))

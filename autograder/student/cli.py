@@ -13,13 +13,21 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autograder.model.assignment import VISIBLE_FILES, read_assignment
+from autograder.model.assignment import read_assignment
 from autograder.student import NotYet, require
 
 if TYPE_CHECKING:
     from autograder.student.home import FrontEnd
 
-_ALL_HIDDEN = "All the checks of this assignment are hidden, so there are none to run here."
+# Other plugins would only slow the checks down, or change them. An instructor's conftest.py is for
+# the pytest that runs beside the student's code.
+_PYTEST_OPTIONS = (
+    "--disable-plugin-autoload",
+    "--noconftest",
+    "--override-ini=addopts=",
+    "-pno:terminal",
+    "-pno:cacheprovider",
+)
 _POLL_SECONDS = 0.25
 _SCREENLESS_BACKENDS = ("agg", "pdf", "ps", "svg", "cairo", "template")
 
@@ -30,12 +38,13 @@ def main(folder: Path, arguments: list[str]) -> int:
         "command", nargs="?", default="grade", choices=["grade", "watch", "plot", "explore"]
     )
     parser.add_argument("--task", help="check only this task, and those that it builds on")
-    parser.add_argument("--file", type=_absolute, help="use this file in place of the usual one")
+    parser.add_argument("--file", type=Path, help="use this file in place of the usual one")
     parser.add_argument(
         "--details", action="store_true", help="also show the whole call, and your variables"
     )
     options = parser.parse_args(arguments)
     folder = folder.resolve()
+    options.file = options.file and options.file.absolute()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A Windows console cannot show every character that student code may print.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -44,16 +53,18 @@ def main(folder: Path, arguments: list[str]) -> int:
         chosen.append("--details")
     try:
         if options.command == "grade":
+            # NumPy and pytest stay to the end, so collecting garbage among them only wastes time.
+            gc.disable()
+            require("numpy", "pytest")
+            gc.freeze()
+            gc.enable()
             return _grade(folder, chosen)
         if options.command == "watch":
             from autograder.student.work import usual_files
 
             usual = [folder / name for name in usual_files(read_assignment(folder))]
             command = [sys.executable, str(folder / "grade.py"), "grade", *chosen]
-            watch(
-                [options.file] if options.file else usual,
-                lambda: subprocess.run(command, check=False),
-            )
+            watch([options.file] if options.file else usual, lambda: subprocess.run(command))
             return 0
         module = "plots" if options.command == "plot" else "explore"
         return draw(folder, module, folder / "plots", options.file)
@@ -76,64 +87,29 @@ def check(folder: Path, front_end: "FrontEnd") -> int:
         FRONT_END.reset(token)
 
 
-def _absolute(path: str) -> Path:
-    return Path(path).absolute()
-
-
-def _grade(folder: Path, chosen: list[str]) -> int:
-    # Whatever other plugins are installed would only slow the checks down, or change them.
-    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    if "pytest" not in sys.modules:
-        _import_ahead()
+def _grade(folder: Path, options: list[str]) -> int:
     import pytest
 
-    assignment = read_assignment(folder)
-    files = [name for name in assignment.tests if (folder / name).exists()]
-    files += sorted(path.name for path in folder.glob(VISIBLE_FILES))
-    if not files:
-        print(_ALL_HIDDEN)
-        return 0
-    options = ["-p", "no:terminal", "-p", "no:cacheprovider", "-o", "addopts="]
-    if assignment.tests:
-        # The instructor's conftest.py is for the pytest that runs beside the student's code.
-        options += ["--noconftest", "-p", "autograder.student.plugin"]
-    # In a whole path, pytest would take a folder's [ or :: for part of a test's name.
-    with contextlib.chdir(folder):
-        status = pytest.main([*files, *options, *chosen])
+    from autograder.student import plugin
+    from autograder.student.home import CheckFiles
+
+    status: int = pytest.ExitCode.NO_TESTS_COLLECTED
+    if paths := CheckFiles(folder).paths:
+        # In a whole path, pytest would take a folder's [ or :: for part of a test's name.
+        with contextlib.chdir(folder):
+            status = pytest.main([*paths, *_PYTEST_OPTIONS, *options], [plugin])
     if status == pytest.ExitCode.NO_TESTS_COLLECTED:
-        print(_ALL_HIDDEN)
+        print("All the checks of this assignment are hidden, so there are none to run here.")
         return 0
     return int(status)
 
 
-def _import_ahead() -> None:
-    """Import NumPy and pytest with the garbage collector off, since they stay to the end."""
-    gc.disable()
-    try:
-        require("numpy", "pytest")
-        importlib.import_module("autograder.runner.judging")
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def watch(paths: Sequence[Path], run: Callable[[], object]) -> None:
     """Call `run` now and after each save of any of `paths`, until Ctrl-C."""
-
-    def versions() -> list[tuple[int, int] | None]:
-        found: list[tuple[int, int] | None] = []
-        for path in paths:
-            try:
-                status = path.stat()
-                found.append((status.st_mtime_ns, status.st_size))
-            except FileNotFoundError:
-                found.append(None)
-        return found
-
-    checked, previous = None, versions()
-    try:
+    checked, previous = None, None
+    with contextlib.suppress(KeyboardInterrupt):
         while True:
-            current = versions()
+            current = [_saved_at(path) for path in paths]
             # Editors save in several steps, so wait until the file has settled.
             if current == previous and current != checked:
                 checked = current
@@ -142,8 +118,14 @@ def watch(paths: Sequence[Path], run: Callable[[], object]) -> None:
                 print(f"\nWatching {paths[0].name}. Save to check again; Ctrl-C stops.", flush=True)
             previous = current
             time.sleep(_POLL_SECONDS)
-    except KeyboardInterrupt:
-        print()
+    print()
+
+
+def _saved_at(path: Path) -> int | None:
+    try:
+        return path.stat().st_mtime_ns
+    except FileNotFoundError:
+        return None
 
 
 def draw(folder: Path, module_name: str, out_folder: Path, file: Path | None = None) -> int:

@@ -1,30 +1,55 @@
-"""From the verdicts of the visible checks to a `Report`, on the student's own machine.
+"""Runs the visible checks on the student's own machine, and gives the report.
 
 The report is given twice. The first has the tasks' scores, and comes at once. The second adds the
 advice on the first unfinished task, which has to wait for the explanation and the search.
 """
 
+import ast
 import json
+import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
-from autograder.model.assignment import ALL_VISIBLE_FILE, HINTS_FILE, Assignment, Task
-from autograder.model.code import Source
-from autograder.model.results import Note, TaskResult, Verdict
-from autograder.runner.diagnosis import Signature, diagnose, read_probes
+import pytest
+
+from autograder.model.assignment import (
+    ALL_VISIBLE_FILE,
+    HINTS_FILE,
+    VISIBLE_FILES,
+    Task,
+    read_assignment,
+)
+from autograder.model.results import TaskResult, Verdict
+from autograder.runner.diagnosis import PROBES_FILE, Signature, diagnose, read_probes
 from autograder.runner.failures import Failure
-from autograder.runner.judging import Check
+from autograder.runner.judging import (
+    Check,
+    CheckRunner,
+    ListedTest,
+    add_last_call,
+    checks_from,
+    list_tests,
+    stops_task,
+    task_result,
+)
 from autograder.runner.load_plan import LoadPlan
-from autograder.runner.messages import PerformAll
+from autograder.runner.local import InProcessClient, InProcessSandboxes, Unloadable, start_sandbox
+from autograder.runner.messages import PytestFiles
 from autograder.runner.proxy import Session
+from autograder.runner.watchdog import Watchdog
+from autograder.search.patching import PatchingRuntime
+from autograder.source.check_files import beside_paths
+from autograder.source.forbidden import Breach, find_breach, with_breach
+from autograder.source.statements import FUNCTIONS, SUBMISSION
 from autograder.student.advice import Finding
-from autograder.student.report import Report, Terminal, left_to_do, report_of, with_other_file
-from autograder.student.work import Unreadable
+from autograder.student.report import Report, left_to_do, report_of, with_other_file
+from autograder.student.work import Unreadable, read_work
 
 _SEARCH_CUT_SHORT = (
     "The search for the line at fault was cut short, because this computer is slow or busy. "
@@ -33,136 +58,229 @@ _SEARCH_CUT_SHORT = (
 
 
 @dataclass(frozen=True)
-class CheckedWork:
-    """What the pytest plugin knows once it has run the visible checks."""
-
-    folder: Path
-    assignment: Assignment
-    source: Source
-    notes: Sequence[Note]
-    session: Session
-    plan: LoadPlan
-    checks: Sequence[Check]
-    failures: Mapping[Task, Sequence[Failure]]
-    """For each task whose checks ran, in order. A task that is waiting has no entry."""
-    result_of: Callable[[Task], TaskResult]
-    tasks: Sequence[Task]
-    """The tasks to list."""
-    all_hidden: Sequence[Task]
-    """The tasks that cannot be checked here, since all their checks are hidden."""
-    whole: bool
-    """False if the student chose one task."""
-    path: Path
-    """What the student's code sees as `__file__`."""
-
-
-class SearchSandbox(Protocol):
-    """Where the search runs edited code."""
-
-    @property
-    def perform_all(self) -> PerformAll: ...
-
-    @property
-    def close(self) -> Callable[[], object]: ...
-
-
-@dataclass(frozen=True)
 class FrontEnd:
-    """Takes the terminal's place, as the web page does."""
+    """Shows reports, as the terminal and the web page do."""
 
     show: Callable[[Report], object]
-    search_sandbox: Callable[[LoadPlan, Path], SearchSandbox] | None = None
-    """Makes the sandbox for the search. By default that is another process."""
+    search_sandbox: Callable[[LoadPlan, Path], Any] | None = None
+    """Makes the sandbox in which the search runs edited code. By default it is another process."""
 
 
 FRONT_END: ContextVar[FrontEnd | None] = ContextVar("front_end", default=None)
+"""The front end that takes the terminal's place, if any."""
 
 
-def report_on(
-    work: CheckedWork, write: Callable[[str], object], colour: bool, details: bool
-) -> None:
-    """Give the report on checked work. `write` prints, unless there is another front end."""
-    front_end = FRONT_END.get() or _terminal(write, colour, details)
-    results = [work.result_of(task) for task in work.tasks]
-    report = _report(work, results)
-    focus = report.focus
-    if focus is None or focus.example is None:
+class CheckFiles:
+    """The files of visible checks in an assignment's folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.assignment = assignment = read_assignment(folder)
+        listed = [path for path in assignment.tests if (folder / path).is_file()]
+        named = sorted(path.name for path in folder.glob(VISIBLE_FILES))
+        self.paths = tuple(dict.fromkeys([*listed, *named]))
+        self.contents = {
+            path: (folder / path).read_bytes()
+            for path in (*assignment.data, PROBES_FILE, "examples.py", *self.paths)
+            if path.endswith(".py") and (folder / path).is_file()
+        }
+        """Those files, and the modules that they may import."""
+        self.ordinary = tuple(beside_paths(assignment, self.paths, self.contents))
+        """The paths of the files of ordinary tests, which run beside the student's code."""
+        self.has_student_checks = len(self.ordinary) < len(self.paths)
+
+
+class HomeRun:
+    """One run of the visible checks on the student's work."""
+
+    def __init__(self, files: CheckFiles, file: Path | None, stderr: int) -> None:
+        """Load the work, or `file` in its place. Raises `Unreadable` if no check could run."""
+        self._files = files
+        self._assignment = assignment = files.assignment
+        self._path = files.folder / assignment.filename
+        self._source = source = read_work(assignment, files.folder, file)
+        # A debugger can stop every thread, the watchdog's too.
+        watchdog = Watchdog(assignment.limits, None if sys.gettrace() else stderr)
+
+        def start(plan: LoadPlan) -> InProcessClient:
+            new_sandbox = partial(InProcessClient, plan, self._path, watchdog, PatchingRuntime)
+            return start_sandbox(new_sandbox, source.filename)
+
+        # A debugger can list the code only if it is compiled under its file's own name.
+        name = SUBMISSION if source.cells else str((file or self._path).resolve())
+        plan = LoadPlan.of(assignment, source.code, name, source.cells)
+        sandboxes = InProcessSandboxes(plan, PytestFiles(files.contents, files.ordinary), start)
+        try:
+            if files.has_student_checks:
+                self._sandbox = sandboxes.for_calls()
+            if files.ordinary:
+                self._sandbox = sandboxes.for_tests()
+        except Unloadable as error:
+            raise Unreadable(Finding(str(error))) from None
+        self._session = Session(sandboxes, assignment, plan.program.parameters)
+        self._listed = list_tests(sandboxes)[0] if files.ordinary else []
+        self._outcomes: dict[Check, Failure | None] = {}
+        self.tasks: list[Task] = []
+        """The tasks that the student has asked to check."""
+        self.breaches: dict[Task, Breach] = {}
+        """The use of a forbidden name, for each task that has one."""
+
+    def tests_in(self, path: str) -> list[ListedTest]:
+        """List a file's ordinary tests. If the student's code keeps it from loading, read it."""
+        listed = [test for test in self._listed if test.id.startswith(f"{path}::")]
+        return listed or list(_tests_as_written(path, ast.parse(self._files.contents[path]).body))
+
+    def choose(
+        self,
+        tests: Sequence[ListedTest],
+        items: Mapping[str, pytest.Item],
+        task_name: str | None,
+        is_filtered: bool,
+    ) -> list[Check]:
+        """Return the checks to run, task by task. `items` has those that pytest collected here."""
+        self.tasks = list(self._assignment.tasks)
+        if task_name is not None:
+            if task_name not in (known := [task.name for task in self.tasks]):
+                choices = ", ".join(known)
+                raise pytest.UsageError(f"There is no task {task_name}. Choose from: {choices}.")
+            chosen = self._assignment.task(task_name)
+            self.tasks = [*self._prerequisites(chosen), chosen]
+        checks = checks_from(tests, self._assignment, items)
+        self._runner = CheckRunner(checks, self._session)
+        self._checks = {task: [c for c in checks if c.task == task.name] for task in self.tasks}
+        self._is_filtered = is_filtered
+        self._is_whole = task_name is None and not is_filtered
+        for task in self.tasks:
+            if breach := find_breach(self._source.code, self._assignment, task):
+                self.breaches[task] = breach
+        return [check for task in self.tasks for check in self._checks[task]]
+
+    def reason_to_skip(self, check: Check) -> str:
+        task = self._assignment.task(check.task)
+        if waiting := self._waiting_on(task):
+            return f"waiting on {' and '.join(waiting)}"
+        verdicts = [failure.verdict for failure in self._failures(task)]
+        if stops_task(task, check, verdicts.count(Verdict.OVER_LIMIT)):
+            return "an earlier check of this task ran out of time"
+        return ""
+
+    def failure(self, check: Check) -> Failure | None:
+        """Run a check, and return its failure if it fails."""
+        self._outcomes[check] = self._runner.failure(check)
+        return self._outcomes[check]
+
+    def give_report(self, front_end: FrontEnd) -> None:
+        results = {
+            task: self._result(task)
+            for task in self.tasks
+            if self._checks[task] or task in self.breaches
+        }
+        report = self._report(results)
+        if report.focus is None or report.focus.example is None:
+            front_end.show(report)
+            return
+        task = self._assignment.task(report.focus.task)
+        if task in self.breaches or report.focus.example.verdict is Verdict.UNWRITTEN:
+            front_end.show(with_other_file(report, self._assignment, self._files.folder))
+            return
+        front_end.show(replace(report, advice=None, notes=(), finished=False))
+        results[task], is_cut_short = self._investigate(task, front_end)
+        report = self._report(results)
+        if is_cut_short:
+            report = replace(report, notes=(Finding(_SEARCH_CUT_SHORT), *report.notes))
         front_end.show(report)
-        return
-    task = work.assignment.task(focus.task)
-    if focus.example.verdict is Verdict.UNWRITTEN:
-        front_end.show(with_other_file(report, work.assignment, work.folder))
-        return
-    if not (work.failures.get(task) and _is_about_a_check(focus, work)):
-        front_end.show(report)
-        return
-    front_end.show(replace(report, advice=None, notes=(), finished=False))
-    from autograder.search.subprocess_sandbox import SubprocessSandbox
 
-    new_sandbox = front_end.search_sandbox or SubprocessSandbox
-    # Another process takes a while to start, which it does during the explanation.
-    with closing(new_sandbox(work.plan.without_demos(), work.path)) as sandbox:
-        results[results.index(focus)] = _searched(work, _explained(work, task), sandbox)
-    report = _report(work, results)
-    if getattr(sandbox, "ran_out_of_time", False):
-        report = replace(report, notes=(Finding(_SEARCH_CUT_SHORT), *report.notes))
-    front_end.show(report)
+    def _prerequisites(self, task: Task) -> list[Task]:
+        foundations = self._assignment.foundations(task)
+        return [t for t in self._assignment.tasks if t in foundations or t.name in task.only_with]
+
+    def _failures(self, task: Task) -> list[Failure]:
+        outcomes = [self._outcomes.get(check) for check in self._checks.get(task, ())]
+        return [failure for failure in outcomes if failure]
+
+    def _waiting_on(self, task: Task) -> tuple[str, ...]:
+        return tuple(other.name for other in self._prerequisites(task) if self._failures(other))
+
+    def _result(self, task: Task) -> TaskResult:
+        results = []
+        for check in self._checks[task]:
+            if check not in self._outcomes:
+                results.append(check.not_run())
+            else:
+                failure = self._outcomes[check]
+                results.append(check.result(failure, failure.for_student if failure else None))
+        result = task_result(task, results)
+        if task in self.breaches:
+            return with_breach(result, task, self.breaches[task])
+        return replace(result, waiting_on=self._waiting_on(task))
+
+    def _report(self, results: Mapping[Task, TaskResult]) -> Report:
+        source, sandbox = self._source, self._sandbox
+        left_out = [note for remarks in self._runner.remarks.values() for note in remarks.notes]
+        notes = [*source.notes, *(sandbox.notes or ()), *sandbox.plan.notes(left_out)]
+        has_hidden = not (self._files.folder / ALL_VISIBLE_FILE).exists()
+        unchecked = [task.name for task in self.tasks if not self._checks[task]]
+        report = report_of(
+            source,
+            list(results.values()),
+            list(dict.fromkeys(notes)),
+            visible_only=has_hidden,
+            unchecked=() if self._is_filtered else unchecked,
+        )
+        if self._is_whole and all(result.passed for result in results.values()):
+            steps = left_to_do(self._assignment, source)
+            return replace(report, left_to_do=steps, hand_in=source.filename)
+        return report
+
+    def _investigate(self, task: Task, front_end: FrontEnd) -> tuple[TaskResult, bool]:
+        """Explain a failed task, name its mistake and search for its line, as marking does.
+
+        Returns the task's result, and whether the search ran out of time.
+        """
+        # Work that passes should not have to wait for these imports.
+        from autograder.explain.explainer import Explainer
+        from autograder.search.edits import Code
+        from autograder.search.slips import Case, find_slip
+        from autograder.search.subprocess_sandbox import SubprocessSandbox
+
+        folder, session = self._files.folder, self._session
+        checks = [check for each in self.tasks for check in self._checks[each]]
+        tests = PytestFiles(self._files.contents, self._files.paths)
+        needs_tests = any(check.beside for check in checks)
+        plan = replace(self._sandbox.plan, tests=tests if needs_tests else None, follows=None)
+        new_sandbox = front_end.search_sandbox or SubprocessSandbox
+        # Another process takes a while to start, which it does during the explanation.
+        with closing(new_sandbox(plan.without_demos(), self._path)) as sandbox:
+            tried = [t for t in self.tasks if self._checks[t] and not self._waiting_on(t)]
+            failures = {each: self._failures(each) for each in tried}
+            add_last_call(failures[task][0], task, session)
+            Explainer(session, plan, failures).explain(failures[task])
+            probes = read_probes(folder).get(task.name, {})
+            result = diagnose(self._result(task), _signatures(folder, task), probes, session)
+            code = Code(plan.program.code)
+            hangs = any(check.verdict is Verdict.OVER_LIMIT for check in result.checks)
+            case = Case(self._assignment, task, code, code, checks, hangs)
+            if slip := find_slip(case, sandbox.perform_all, pairs=not result.mistake):
+                result = slip.shown_in(result)
+        return result, getattr(sandbox, "ran_out_of_time", False)
 
 
-def report_unreadable(error: Exception, write: Callable[[str], object]) -> None:
-    """Say why the work could not be loaded, so that no check has run."""
-    front_end = FRONT_END.get() or _terminal(write, colour=False, details=False)
-    if isinstance(error, Unreadable):
-        front_end.show(Report(error.filename, unreadable=error.finding))
-    else:
-        front_end.show(Report("", unreadable=Finding(str(error))))
+def _signatures(folder: Path, task: Task) -> list[Signature]:
+    """Read what each of a task's named mistakes returns on its probes."""
+    file = folder / HINTS_FILE
+    entries = json.loads(file.read_bytes()) if file.exists() else []
+    return [Signature(**entry) for entry in entries if entry["task"] == task.name]
 
 
-def _terminal(write: Callable[[str], object], colour: bool, details: bool) -> FrontEnd:
-    terminal = Terminal(colour, details)
-
-    def show(report: Report) -> None:
-        write(terminal.next_part(report))
-        sys.stdout.flush()
-
-    return FrontEnd(show)
-
-
-def _is_about_a_check(result: TaskResult, work: CheckedWork) -> bool:
-    """False if the task is lost for using a forbidden name, which needs no explaining."""
-    return any(check.title == result.checks[0].title for check in work.checks)
-
-
-def _report(work: CheckedWork, results: Sequence[TaskResult]) -> Report:
-    has_hidden = not (work.folder / ALL_VISIBLE_FILE).exists()
-    unchecked = [task.name for task in work.all_hidden]
-    report = report_of(work.source, results, work.notes, has_hidden, unchecked)
-    checked_all = work.whole and {*work.tasks, *work.all_hidden} == {*work.assignment.tasks}
-    if checked_all and all(result.passed for result in results):
-        steps = left_to_do(work.assignment, work.source)
-        return replace(report, left_to_do=steps, hand_in=work.source.filename)
-    return report
-
-
-def _explained(work: CheckedWork, task: Task) -> TaskResult:
-    """Return the task's result with its explanation and, if one fits, its named mistake."""
-    from autograder.explain.explainer import Explainer
-
-    Explainer(work.session, work.plan, work.failures).explain(work.failures[task])
-    hints = work.folder / HINTS_FILE
-    entries = json.loads(hints.read_bytes()) if hints.exists() else []
-    signatures = [Signature(**entry) for entry in entries if entry["task"] == task.name]
-    probes = read_probes(work.folder).get(task.name, {})
-    return diagnose(work.result_of(task), signatures, probes, work.session)
-
-
-def _searched(work: CheckedWork, result: TaskResult, sandbox: SearchSandbox) -> TaskResult:
-    """Add the line at fault, if the search finds one. It is the line that marking would give."""
-    from autograder.search.edits import Code
-    from autograder.search.slips import Case, find_slip
-
-    code, task = Code(work.plan.program.code), work.assignment.task(result.task)
-    hangs = any(check.verdict is Verdict.OVER_LIMIT for check in result.checks)
-    case = Case(work.assignment, task, code, code, work.checks, hangs)
-    slip = find_slip(case, sandbox.perform_all, pairs=not result.mistake)
-    return slip.shown_in(result) if slip else result
+def _tests_as_written(prefix: str, body: list[ast.stmt], task: str = "") -> Iterator[ListedTest]:
+    """Find the tests among these statements, without running any. `task` is their class's."""
+    for node in body:
+        if not isinstance(node, (ast.ClassDef, *FUNCTIONS)):
+            continue
+        decorators = " ".join(map(ast.unparse, node.decorator_list))
+        mark = re.search(r"\.task\('(\w+)'", decorators)
+        own_task = mark[1] if mark else task
+        if isinstance(node, ast.ClassDef):
+            yield from _tests_as_written(f"{prefix}::{node.name}", node.body, own_task)
+        elif node.name.startswith("test"):
+            yield ListedTest(f"{prefix}::{node.name}", ast.get_docstring(node) or "", own_task)

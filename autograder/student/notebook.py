@@ -11,12 +11,11 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from autograder.model.assignment import SPEC_FILE, Assignment, read_assignment
+from autograder.model.assignment import SPEC_FILE, Assignment, Task, read_assignment
 from autograder.model.code import CellStart, Source
 from autograder.runner.load_plan import LoadPlan
 from autograder.source.statements import DEFINITIONS, Names, compile_program, first_line
@@ -28,18 +27,12 @@ from autograder.student.work import save_kernel_code
 _WRAPPING_MAGIC = re.compile(r"\A\s*%%(time|capture|prun)\b.*")
 
 
-@dataclass(frozen=True)
-class _Cell:
+class _Cell(NamedTuple):
+    """A cell that the kernel has run. Its `number` is the one in brackets beside it."""
+
     number: int
     code: str
-    readable: bool
-
-
-@dataclass(frozen=True)
-class _Statement:
-    node: ast.stmt
-    text: str
-    cell: int
+    is_valid: bool
 
 
 def check(task: str, details: bool = False) -> None:
@@ -50,7 +43,9 @@ def check(task: str, details: bool = False) -> None:
     require("numpy", "pytest")
     folder = _folder()
     assignment = read_assignment(folder)
-    _require(assignment, task)
+    if task not in (known := [each.name for each in assignment.tasks]):
+        raise NotYet(f"There is no task {task}. Choose from: {', '.join(known)}.")
+    _require_defined(assignment, assignment.task(task))
     source = _kernel_source(assignment)
     with tempfile.TemporaryDirectory() as scratch:
         options = [f"--task={task}", f"--file={save_kernel_code(source, Path(scratch))}"]
@@ -117,80 +112,67 @@ def _folder() -> Path:
     raise NotYet("The checks are not here. Open this notebook from the folder that you unzipped.")
 
 
-def _require(assignment: Assignment, name: str) -> None:
-    if name not in (known := [task.name for task in assignment.tasks]):
-        raise NotYet(f"There is no task {name}. Choose from: {', '.join(known)}.")
-    task = assignment.task(name)
+def _require_defined(assignment: Assignment, task: Task) -> None:
+    """Stop unless the kernel has the latest version of each function that the task needs."""
     cells = list(_cells())
-    for function in (f for each in (*assignment.foundations(task), task) for f in each.functions):
-        defining = re.compile(rf"^ ?(def|class)\s+{function}\b", re.MULTILINE)
-        latest = next((cell for cell in reversed(cells) if defining.search(cell.code)), None)
-        # The kernel still holds an older version, which is not what would be handed in.
-        if latest and not latest.readable:
-            raise NotYet(
-                f"Python could not read {function} in cell [{latest.number}]. "
-                "Fix the error shown under that cell, and run it again."
-            )
-        if function not in _shell().user_ns:
-            raise NotYet(f"{function} is not defined yet. Run the cells above, from the top.")
-
-
-def _kernel_source(assignment: Assignment) -> Source:
-    """Join the kernel's current statements, and note the cell and the line that each came from."""
-    text, starts = "", []
-    for statement in _current(list(_history()), assignment):
-        # Blank lines keep each statement on the line that it has in its cell.
-        starts.append(CellStart(statement.cell, text.count("\n") + 1, in_kernel=True))
-        text += "\n" * (first_line(statement.node) - 1) + f"{statement.text}\n"
-    return Source("this notebook", text, text, cells=tuple(starts))
+    for each in (*assignment.foundations(task), task):
+        for function in each.functions:
+            defining = re.compile(rf"^ ?(def|class)\s+{function}\b", re.MULTILINE)
+            latest = next((cell for cell in reversed(cells) if defining.search(cell.code)), None)
+            if latest and not latest.is_valid:
+                raise NotYet(
+                    f"Python could not read {function} in cell [{latest.number}]. "
+                    "Fix the error shown under that cell, and run it again."
+                )
+            if function not in _shell().user_ns:
+                raise NotYet(f"{function} is not defined yet. Run the cells above, from the top.")
 
 
 def _cells() -> Iterator[_Cell]:
+    """Yield each cell that the kernel has run, with its magics turned into Python."""
     shell = _shell()
     for number, raw in enumerate(shell.history_manager.input_hist_raw):
-        # IPython drops blank lines from the top of a cell, but its editor still counts them.
         body = _WRAPPING_MAGIC.sub("", raw)
-        blank = "\n" * body[: len(body) - len(body.lstrip())].count("\n")
+        # IPython drops blank lines from the top of a cell, but its editor still counts them.
+        blank = "\n" * body.removesuffix(body.lstrip()).count("\n")
         try:
             code = blank + shell.transform_cell(body).lstrip("\n")
             compile_program(code, "cell")
         except (SyntaxError, ValueError):
-            yield _Cell(number, body, readable=False)
+            yield _Cell(number, body, is_valid=False)
         else:
-            yield _Cell(number, code, readable=True)
+            yield _Cell(number, code, is_valid=True)
 
 
-def _history() -> Iterator[_Statement]:
-    for cell in (cell for cell in _cells() if cell.readable):
-        lines = cell.code.split("\n")
-        for node in ast.parse(cell.code).body:
-            decorators = lines[first_line(node) - 1 : node.lineno - 1]
-            text = "\n".join([*decorators, ast.get_source_segment(cell.code, node) or ""])
-            yield _Statement(node, text, cell.number)
+def _statements_in_force() -> list[tuple[_Cell, ast.stmt]]:
+    """List what the kernel has run, without failed imports and replaced or deleted definitions."""
+    valid = [cell for cell in _cells() if cell.is_valid]
+    history = [(cell, node) for cell in valid for node in ast.parse(cell.code).body]
+    latest = {node.name: node for _, node in history if isinstance(node, DEFINITIONS)}
+    alive = {"*", *_shell().user_ns}
 
-
-def _current(history: list[_Statement], assignment: Assignment) -> list[_Statement]:
-    """Keep the latest definitions and what they depend on, so that experiments do not run again."""
-    alive = _shell().user_ns.keys()
-    redefined: set[str] = set()
-    kept = []
-    for statement in reversed(history):
-        node, names = statement.node, Names(statement.node)
+    def is_in_force(node: ast.stmt) -> bool:
         if isinstance(node, DEFINITIONS):
-            if node.name in redefined or node.name not in alive:
-                continue
-            redefined.add(node.name)
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            if not names.binds & {"*", *alive}:
-                continue
-        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Name):
-            # `old_step = step` keeps the earlier definition in use.
-            redefined.discard(node.value.id)
-        kept.append(statement)
-    kept.reverse()
-    demos = LoadPlan(assignment, compile_program(_joined(kept), "cells"), "cells").demos
-    return [statement for index, statement in enumerate(kept) if index not in demos]
+            return latest[node.name] is node and node.name in alive
+        return not isinstance(node, ast.Import | ast.ImportFrom) or bool(Names(node).binds & alive)
+
+    return [(cell, node) for cell, node in history if is_in_force(node)]
 
 
-def _joined(statements: list[_Statement]) -> str:
-    return "".join(f"{statement.text}\n" for statement in statements)
+def _joined(statements: Sequence[tuple[_Cell, ast.stmt]]) -> Source:
+    """Join statements into one text, and note the cell and the line that each came from."""
+    text, starts = "", []
+    for cell, node in statements:
+        starts.append(CellStart(cell.number, text.count("\n") + 1, in_kernel=True))
+        decorators = cell.code.split("\n")[first_line(node) - 1 : node.lineno - 1]
+        # Blank lines keep each statement on the line that it has in its cell.
+        text += "\n" * (first_line(node) - 1)
+        text += "\n".join([*decorators, ast.get_source_segment(cell.code, node) or "", ""])
+    return Source("this notebook", text, text, cells=tuple(starts))
+
+
+def _kernel_source(assignment: Assignment) -> Source:
+    """Return the kernel's definitions and what they depend on. Experiments do not run again."""
+    statements = _statements_in_force()
+    demos = LoadPlan.of(assignment, _joined(statements).code, "cells").demos
+    return _joined([each for index, each in enumerate(statements) if index not in demos])

@@ -3,26 +3,26 @@
 import ast
 import importlib.util
 import json
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
-from fnmatch import fnmatch
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from autograder.explain.syntax import syntax_advice
 from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart, Source, joined_files
 from autograder.model.results import Note
 from autograder.runner.versions import marking_python, too_new
-from autograder.source.check_files import imported_modules
+from autograder.source.added_modules import added_modules
 from autograder.source.statements import DEFINITIONS, compile_program, is_unwritten
 from autograder.student.advice import Finding, quoted_line
 
 KERNEL_SUFFIX = ".kernel"
 """Ends the name of a file that holds the code which a notebook's kernel has run."""
-_NOT_WORK = ("grade.py", "conftest.py", "test_*.py")
+_NOT_THEIRS = ("autograder", "venv", "__pycache__")
 _MOST_FILES_TO_READ = 30
-_LARGEST_FILE_BYTES = 20_000_000
 
 
 class Unreadable(Exception):
@@ -71,7 +71,9 @@ def _read(assignment: Assignment, folder: Path, file: Path | None) -> Source:
     # As under the grader, a missing file of a project costs only the checks that need it.
     present = [name for name in assignment.files if paths[name].exists() or paths[name] == file]
     texts = {name: _text_of(paths[name]) for name in present}
-    text, starts = joined_files(texts | _added_modules(assignment, folder, texts))
+    others = list(_python_files(folder))
+    texts |= added_modules(assignment, texts, others, lambda path: _text_of(folder / path))
+    text, starts = joined_files(texts)
     if not assignment.notebook:
         names = [str(file) if paths[name] == file else name for name in present]
         return Source(", ".join(names) or "an empty folder", text, text, cells=starts)
@@ -81,35 +83,21 @@ def _read(assignment: Assignment, folder: Path, file: Path | None) -> Source:
     return Source(filename, text + notebook.text, text + notebook.code, cells=(*starts, *moved))
 
 
-def _added_modules(
-    assignment: Assignment, folder: Path, texts: Mapping[str, str]
-) -> dict[str, str]:
-    """Read the modules that the student has added to a project, and that its files import."""
-    known = {*assignment.files, *assignment.data, *assignment.tests, *assignment.helpers}
-    added: dict[str, str] = {}
-    waiting = list(texts.items())
-    while waiting:
-        importer, text = waiting.pop()
-        roots = [*PurePosixPath(importer).parents, *map(PurePosixPath, assignment.python_path)]
-        for module in sorted(imported_modules([text.encode()])):
-            for root in roots:
-                path = (root / f"{module.lstrip('.').replace('.', '/')}.py").as_posix()
-                if path not in known and (folder / path).is_file():
-                    known.add(path)
-                    added[path] = _text_of(folder / path)
-                    waiting.append((path, added[path]))
-    return added
+def _python_files(folder: Path) -> Iterator[str]:
+    """Yield the path of each Python file in a release, except the kit's and installed ones."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name.isidentifier() and name not in _NOT_THEIRS]
+        for name in names:
+            if name.endswith(".py"):
+                yield Path(parent, name).relative_to(folder).as_posix()
 
 
 def _name_replaced_by(file: Path, names: Sequence[str]) -> str:
     """Say which of the usual files `--file` stands for: `deck (1).py` stands for `src/deck.py`."""
-    same_kind = [name for name in names if Path(name).suffix == file.suffix]
+    same_kind = [name for name in names if Path(name).suffix == file.suffix] or names
     same_name = [name for name in same_kind if file.stem.startswith(Path(name).stem)]
-    if same_name:
-        return max(same_name, key=lambda name: len(Path(name).stem))
-    for candidates in (same_kind, names):
-        if len(candidates) == 1:
-            return candidates[0]
+    if same_name or len(same_kind) == 1:
+        return max(same_name or same_kind, key=lambda name: len(Path(name).stem))
     cause = f"{file.name} could stand for any of {', '.join(names)}. Give it one of those names."
     raise Unreadable(Finding(cause))
 
@@ -117,7 +105,7 @@ def _name_replaced_by(file: Path, names: Sequence[str]) -> str:
 def _read_file(assignment: Assignment, file: Path) -> Source:
     text = _text_of(file)
     if file.suffix != ".ipynb" and not assignment.notebook:
-        return Source(file.name, text, with_raw_answers(text, assignment))
+        return Source(file.name, text, _with_raw_answers(text, assignment))
     # Most work is a plain file, which should not wait for this import.
     from autograder.source.notebook import is_script, notebook_source, read_cells, turned_to_text
 
@@ -135,18 +123,11 @@ def _read_file(assignment: Assignment, file: Path) -> Source:
     return replace(source, notes=(*source.notes, *notes))
 
 
-def with_raw_answers(text: str, assignment: Assignment) -> str:
+def _with_raw_answers(text: str, assignment: Assignment) -> str:
     """Make each written answer a raw string, so that a backslash in it is no syntax error."""
-    if "\\" not in text:
-        return text
-    raw = text
     for question in assignment.questions:
         opening = rf"(?m)^({question.variable}\s*(?::\s*str\s*)?=\s*)(?=[\"'])"
-        raw = re.sub(opening, r"\1r", raw)
-    try:
-        compile_program(text, "answers")
-    except (SyntaxError, ValueError):
-        return raw
+        text = re.sub(opening, r"\1r", text)
     return text
 
 
@@ -189,25 +170,14 @@ def written_elsewhere(
     Students work in the notebook, or in a second download such as `mlp (1).py`, and then check
     the untouched stub. Of several such files, this names the one that was saved last.
     """
-    for file in _other_work(assignment, folder, checked):
-        try:
-            tree = ast.parse(_read_file(assignment, file).code)
-        except (Unreadable, SyntaxError, ValueError, RecursionError):
-            continue
-        definitions = [node for node in tree.body if isinstance(node, DEFINITIONS)]
-        written = {node.name for node in definitions if not is_unwritten(node)}
-        if written.intersection(functions):
-            return file.name
-    return None
-
-
-def _other_work(assignment: Assignment, folder: Path, checked: str) -> Iterator[Path]:
     ours = {*assignment.data, *assignment.tests, *checked.split(", ")}
-    files = [
-        file
-        for file in (*folder.glob("[!.]*.py"), *folder.glob("[!.]*.ipynb"))
-        if file.is_file() and file.name not in ours
-        if not any(fnmatch(file.name, pattern) for pattern in _NOT_WORK)
-    ]
+    files = [*folder.glob("[!.]*.py"), *folder.glob("[!.]*.ipynb")]
+    files = [file for file in files if file.is_file() and file.name not in ours]
     files.sort(key=lambda file: file.stat().st_mtime, reverse=True)
-    return (f for f in files[:_MOST_FILES_TO_READ] if f.stat().st_size <= _LARGEST_FILE_BYTES)
+    for file in files[:_MOST_FILES_TO_READ]:
+        with suppress(Unreadable, SyntaxError, ValueError, RecursionError):
+            for node in ast.parse(_read_file(assignment, file).code).body:
+                is_wanted = isinstance(node, DEFINITIONS) and node.name in functions
+                if is_wanted and not is_unwritten(node):
+                    return file.name
+    return None
