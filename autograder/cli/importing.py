@@ -1,6 +1,5 @@
 """The command that makes an assignment from existing tests or an nbgrader notebook."""
 
-import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,11 +12,10 @@ from autograder.cli.author import verify
 from autograder.cli.terminal import say, shortened, wrapped
 from autograder.course import find_course
 from autograder.course.folder import SHOWN_FILE
-from autograder.model.errors import KitError
 from autograder.model.results import points
 
 if TYPE_CHECKING:
-    from autograder.importing.draft import Choices, Draft
+    from autograder.importing.draft import Draft
 
 app = typer.Typer()
 
@@ -26,6 +24,10 @@ _FAKING = (
     "Gradescope. So a determined student can fake a pass on them, or read a hidden test while it "
     "runs. The plain ways of doing so earn nothing or are held for you. Only checks that give "
     "plain data to the `student` fixture are judged outside, and cannot be faked."
+)
+_SHARED = (
+    "Students get the whole of each of these, with any cases in it that only hidden tests take: "
+    "{}. Give secret cases a name or a file of their own, and import again with --replace."
 )
 
 
@@ -68,10 +70,15 @@ def import_assignment(
     course = find_course()
     from autograder.authoring.scaffold import require_free_name, write_assignment
     from autograder.importing.draft import Choices
+    from autograder.importing.find_project import find_project
+    from autograder.importing.from_notebook import draft_from_notebook
+    from autograder.importing.from_tests import draft_from_tests
 
     require_free_name(course, name, replace)
     choices = Choices(_words(hide), _words(leave_out), _items(give), _words(packages))
-    draft = _draft(name, paths, _items(files), choices).allowing_what_is_shown()
+    project = find_project(name, paths, _items(files))
+    make_draft = draft_from_notebook if project.notebook else draft_from_tests
+    draft = make_draft(name, project, choices).allowing_what_is_shown()
     kept = write_assignment(course, draft.materials)
     public, private = course.public_folder(name), course.private_folder(name)
     say(f"Imported {name} into {shortened(public)}/ and {shortened(private)}/.")
@@ -89,40 +96,8 @@ def _items(values: Sequence[str] | None) -> list[str]:
 
 
 def _words(values: Sequence[str] | None) -> list[str]:
-    """As `_items`, but spaces also separate names that have no case in brackets."""
+    """Split at commas and also at spaces, except in a name such as `test_add[1 + 2]`."""
     return [word for item in _items(values) for word in ([item] if "[" in item else item.split())]
-
-
-def _draft(name: str, paths: Sequence[Path], files: Sequence[str], choices: "Choices") -> "Draft":
-    from autograder.importing.from_notebook import draft_from_notebook
-    from autograder.importing.from_tests import draft_from_tests
-    from autograder.importing.hiding import modules_beside
-    from autograder.importing.project import project_around, project_in
-
-    suffixes = [path.suffix.lower() for path in paths]
-    if files:
-        project = project_in(paths[0], files, paths[1:])
-        if not project.notebooks:
-            return draft_from_tests(name, project, choices)
-        notebook, *others = project.notebooks
-        if others:
-            raise KitError(f"--files names {notebook} and {others[0]}. Import each by itself.")
-        modules = modules_beside(project, notebook)
-        draft = draft_from_notebook(name, paths[0] / notebook, choices, modules)
-        unused = [
-            f"{path} is not run: the notebook's cells are the tests." for path in project.tests
-        ]
-        return dataclasses.replace(draft, omissions=[*draft.omissions, *unused])
-    if paths[0].is_dir():
-        raise KitError(f'Say which files of {paths[0]} students write, as in --files "src/*.py".')
-    if len(paths) > 1 and set(suffixes) == {".py"}:
-        return draft_from_tests(name, project_around(name, paths[0], paths[1:]), choices)
-    if suffixes == [".ipynb"]:
-        return draft_from_notebook(name, paths[0], choices)
-    raise KitError(
-        "Give a project's folder and --files, or one nbgrader source notebook (each is an "
-        "assignment of its own), or the answer's .py file and then the .py files of its tests."
-    )
 
 
 def _describe(draft: "Draft") -> None:
@@ -134,10 +109,7 @@ def _describe(draft: "Draft") -> None:
     for name, worth, what in rows:
         say(f"  {name:<{width}}  {points(worth):>5}  {'' if what == name else what}".rstrip())
     lists = {
-        "Files that students write": [
-            *filter(None, [assignment.notebook]),
-            *assignment.student_files,
-        ],
+        "Files that students write": draft.files_to_write,
         "Tests that students see": draft.visible,
         "Hidden tests": draft.hidden,
         "Files that students get with them": assignment.data,
@@ -147,6 +119,8 @@ def _describe(draft: "Draft") -> None:
             say("", f"{heading} ({len(entries)}):", wrapped(", ".join(entries), "  ", "  "))
     if not draft.hidden:
         say("", "No test is hidden. To hide some, add: --replace --hide TEST,TEST")
+    elif whole := [*draft.shared, *(path for path in assignment.data if not path.endswith(".py"))]:
+        say("", wrapped(_SHARED.format(", ".join(whole)), "", ""))
     if SHOWN_FILE in draft.private:
         said = "Your own text, files or visible tests show parts of the answer. They are listed in"
         say("", f"{said} {SHOWN_FILE}.")

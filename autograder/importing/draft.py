@@ -2,24 +2,25 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 from autograder.authoring.leaks import already_shown
 from autograder.course import Materials
 from autograder.course.derived_files import with_derived_files
-from autograder.course.folder import SHOWN_FILE
+from autograder.course.folder import HANDOUT_FILE, SHOWN_FILE
 from autograder.course.validation import valid_assignment
 from autograder.course.variants import Variants
-from autograder.model.assignment import SPEC_FILE, Assignment, Limits, Task
+from autograder.model.assignment import ANY_PACKAGE, SPEC_FILE, Assignment, Limits, Task
 
 LIMITS = Limits(cpu_seconds=10, memory_mib=1024)
 """The limits are high, since imported tests were written with none in mind."""
 _HANDOUT = """\
 # {title}
 
-{opening}## Getting started
+## Getting started
 
 <!-- shared: start -->
 Fill in each TODO of {files}, beside this text. Then, in the folder that holds `assignments/`,
@@ -45,6 +46,11 @@ class Choices:
     give: Sequence[str] = ()
     packages: Sequence[str] = ()
 
+    def allowed_packages(self, imported: Iterable[str]) -> tuple[str, ...]:
+        """The `imported` ones are named too, so that the release's requirements.txt lists them."""
+        installed = [name for name in imported if find_spec(name) and "pytest" not in name]
+        return tuple(dict.fromkeys(["numpy", *(self.packages or [ANY_PACKAGE]), *installed]))
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -53,21 +59,32 @@ class Draft:
     assignment: Assignment
     public: Mapping[str, bytes]
     private: Mapping[str, bytes]
+    handout: str
+    """The Markdown that stands between the handout's parts on starting and on handing in."""
     visible: Sequence[str]
     """The tests that students will see, by the names that the instructor knows."""
     hidden: Sequence[str]
     omissions: Sequence[str]
     """A sentence for each thing that was not carried over."""
+    shared: Sequence[str] = ()
+    """The values, fixtures and helpers that hidden and visible tests both use."""
 
     @property
     def materials(self) -> Materials:
-        has_hidden = bool(self.hidden)
-        spec = _toml(dataclasses.replace(self.assignment, hidden_checks=has_hidden)).encode()
-        assignment = valid_assignment(self.assignment.name, spec)
-        public, private = {**self.public, SPEC_FILE: spec}, self.private
+        name, title = self.assignment.name, self.assignment.title
+        spec = _toml(dataclasses.replace(self.assignment, hidden_checks=bool(self.hidden)))
+        assignment = valid_assignment(name, spec.encode())
+        files = ", ".join(f"`{path}`" for path in self.files_to_write)
+        handout = _HANDOUT.format(title=title, name=name, files=files, body=self.handout)
+        public = {**self.public, SPEC_FILE: spec.encode(), HANDOUT_FILE: handout.encode()}
+        private = self.private
         if assignment.notebook:
             public, private = with_derived_files(assignment, public, private)
         return Materials(assignment, public, private, Variants())
+
+    @property
+    def files_to_write(self) -> list[str]:
+        return [path for path in (self.assignment.notebook, *self.assignment.student_files) if path]
 
     def allowing_what_is_shown(self) -> "Draft":
         """List in shown.txt what the instructor's own text and tests show of the answer."""
@@ -75,15 +92,6 @@ class Draft:
             return self
         private = {**self.private, SHOWN_FILE: "".join(f"{part}\n" for part in shown).encode()}
         return dataclasses.replace(self, private=private)
-
-
-def handout_of(assignment: Assignment, sections: Sequence[str], opening: str = "") -> bytes:
-    """A handout of these Markdown sections, between the parts on starting and on handing in."""
-    body = "\n\n".join(filter(None, sections))
-    paths = filter(None, [assignment.notebook, *assignment.student_files])
-    files = ", ".join(f"`{path}`" for path in paths)
-    facts = {"title": assignment.title, "name": assignment.name, "files": files, "body": body}
-    return _HANDOUT.format(opening=f"{opening}\n\n" if opening else "", **facts).encode()
 
 
 def _toml(assignment: Assignment) -> str:
@@ -97,14 +105,13 @@ def _toml(assignment: Assignment) -> str:
 
 
 def _keys(table: Any) -> Iterator[str]:
-    """The keys that differ from their defaults. JSON spells these values as TOML does."""
+    """Yield a line for each key that differs from its default. JSON spells values as TOML does."""
     name = getattr(table, "name", "")
     implied = {"title": name, "functions": (name,)} if isinstance(table, Task) else {"module": name}
     for field in dataclasses.fields(table):
         value = getattr(table, field.name)
         is_table = field.name in ("limits", "tasks", "questions")
         if not is_table and value != implied.get(field.name, field.default):
-            spelt = json.dumps(value, ensure_ascii=False)
-            if isinstance(value, tuple) and len(spelt) > 80:
-                spelt = json.dumps(value, ensure_ascii=False, indent=4)
+            is_long = len(json.dumps(value)) > 80
+            spelt = json.dumps(value, ensure_ascii=False, indent=4 if is_long else None)
             yield f"{field.name} = {spelt}\n"

@@ -1,18 +1,18 @@
 """Makes an assignment from an nbgrader source notebook, which stays the reference as it is."""
 
+import fnmatch
 import json
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from fnmatch import fnmatchcase
+from importlib.util import find_spec
 from pathlib import Path
 
 from autograder.authoring.notebook import Json, notebook_bytes, without_outputs
 from autograder.authoring.scaffold import title_of
-from autograder.course.folder import HANDOUT_FILE
 from autograder.course.notebook import (
     TESTS_FILE,
     SourceNotebook,
@@ -26,13 +26,13 @@ from autograder.course.notebook import (
 )
 from autograder.course.tested_answers import answer_map
 from autograder.grading.workers import Worker
-from autograder.importing.draft import LIMITS, Choices, Draft, handout_of
-from autograder.importing.local_imports import read_text
-from autograder.importing.notebook_files import files_beside
-from autograder.model.assignment import ANY_PACKAGE, Assignment, Limits, Question, Task
+from autograder.importing.draft import LIMITS, Choices, Draft
+from autograder.importing.notebook_files import NotebookFiles, files_beside, is_in_nbgrader_source
+from autograder.importing.project import Project, read_text
+from autograder.model.assignment import Assignment, Limits, Question, Task
 from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
-from autograder.model.text import clipped
+from autograder.model.text import clipped, some
 from autograder.source.notebook import TEXT_STUB, Cell, Role, cell_from, name_for
 
 _AUTOTEST = re.compile(r"^\s*#.*\bAUTOTEST ", re.MULTILINE)
@@ -43,7 +43,9 @@ _AUTOMATIC_ID = re.compile(r"cell-[0-9a-f]{5,}")
 _HEADING = re.compile(r"^#+ +(.+)|^\*\*((?:Exercise|Question|Problem|Task|Part)\b.*?)\*\*", re.M)
 _NOT_WORDS = re.compile(r"!\[[^\]]*\]\([^)]*\)|</?[a-zA-Z][^>]*>|^#+ |^---+$", re.MULTILINE)
 _POINTS_IN_HEADING = re.compile(r"[(\[][^()\[\]]*\b(?:points?|pts?|marks?)\b[^()\[\]]*[)\]]", re.I)
-_ENDS_IN_A_CALL = re.compile(r"(?:assert|print|display|raise|[\w.]*assert\w*\()|\s")
+_GIVES_NO_SCORE = re.compile(r"(?:assert|print|display|raise|[\w.]*assert\w*\()|\s")
+"""Any other last line of a test cell may give a score, for partial credit."""
+_SOUNDS_PRIVATE = re.compile(r"hidden|secret|solution|answer|expected|private|grade|\.py$", re.I)
 _PROMPT_CHARACTERS = 500
 _QUOTED_CHARACTERS = 200
 _NAME_CHARACTERS = 30
@@ -51,158 +53,157 @@ _TRIAL_LIMITS = Limits(cpu_seconds=3, memory_mib=768)
 """A reference that works within these has room to spare under the usual limits."""
 _ROOMY_LIMITS = Limits(cpu_seconds=30, memory_mib=4096)
 """nbgrader's own limit is 30 s for a cell."""
-_HANDOUT = "## The exercises\n\nThe exercises and their text are in the notebook `{notebook}`."
+_HANDOUT = "## The exercises\n\nThe exercises and their text are in the notebook `{}`."
 
 
-def draft_from_notebook(
-    name: str, path: Path, choices: Choices, modules: Mapping[str, str] | None = None
-) -> Draft:
-    """Import a notebook, with the `modules` beside it that students also write.
+def draft_from_notebook(name: str, project: Project, choices: Choices) -> Draft:
+    """Import a notebook, and find limits and files with which its own answers pass.
 
-    A test cell that the notebook's own answer fails keeps its points, as a question for staff.
+    A test cell that they fail all the same keeps its points, as a question for staff.
     """
-    importing = _Import(name, path, choices, modules or {})
-    importing.try_the_reference()
-    return importing.draft()
+    importing = _Import(name, project, choices)
+    files, limits = importing.files, LIMITS
+    failures = importing.failures(files, _TRIAL_LIMITS)
+    if failures and len(fewer := importing.failures(files, _ROOMY_LIMITS)) < len(failures):
+        failures, limits = fewer, _ROOMY_LIMITS
+    harmless = {path for path in files.unnamed if not _SOUNDS_PRIVATE.search(path)}
+    is_for_students = is_in_nbgrader_source(project)
+    if failures and files.unnamed:
+        # The code may work out the names of its files as it runs.
+        wider = replace(files, hidden=files.hidden | files.unnamed, unnamed=set())
+        if len(fewer := importing.failures(wider, _ROOMY_LIMITS)) < len(failures):
+            files, failures = wider, fewer
+            visible_failures = importing.failures(wider, _ROOMY_LIMITS, visible_only=True)
+            is_for_students = bool(visible_failures.keys() - failures.keys())
+    if is_for_students:
+        given = files.given | harmless
+        files = replace(files, given=given, unnamed=files.unnamed - given)
+    return importing.draft(files, limits, failures)
 
 
 class _Import:
-    """One import, with what trial markings have shown about the notebook so far."""
+    """A source notebook, with `--hide` and `--leave-out` written into it in nbgrader's terms."""
 
-    def __init__(self, name: str, path: Path, choices: Choices, modules: Mapping[str, str]) -> None:
-        self._name, self._filename, self._modules = name, path.name, modules
-        self._packages = choices.packages
+    def __init__(self, name: str, project: Project, choices: Choices) -> None:
+        self._name, self._project, self._choices = name, project, choices
         self._omissions: list[str] = []
+        path = project.files[project.notebook]
         document = _read(path)
-        self._choose_tests(document, choices)
-        self._content = notebook_bytes(document)
-        self._notebook = SourceNotebook(self._content)
-        _refuse_unusable(self._notebook, path)
-        self._names = _names(self._notebook)
-        self._files = files_beside(path, self._notebook, modules, choices.give)
-        self._limits = LIMITS
-        self._by_hand: dict[str, str] = {}
-        """For each test cell that cannot be marked automatically, why not, by its id."""
-
-    def _choose_tests(self, document: Json, choices: Choices) -> None:
-        """Write `--hide` and `--leave-out` into the notebook, in nbgrader's own terms."""
-        notebook = SourceNotebook(notebook_bytes(document))
-        entries = {cell: document["cells"][cell.number - 1] for cell in notebook.tests}
-        if not any(cell.points for cell in notebook.cells):
+        original = SourceNotebook(notebook_bytes(document))
+        _refuse_unusable(original, path)
+        self._names = _task_names(original)
+        entries = {cell: document["cells"][cell.number - 1] for cell in original.tests}
+        if not any(cell.points for cell in original.cells):
             for entry in entries.values():
                 entry["metadata"]["nbgrader"]["points"] = 1
             self._omissions.append("The notebook gives no points, so each test cell is given 1.")
-        for cell in _matching(notebook, choices.leave_out, "--leave-out"):
+        for cell in self._matching(original.tests, choices.leave_out, "--leave-out"):
             entries[cell]["metadata"]["nbgrader"]["points"] = 0
-        for cell in _matching(notebook, choices.hide, "--hide"):
+        for cell in self._matching(original.tests, choices.hide, "--hide"):
             entries[cell]["source"] = as_hidden(without_marks(cell.source))
+        self._content = notebook_bytes(document)
+        self._notebook = SourceNotebook(self._content)
+        self.files = files_beside(project, self._notebook, choices.give)
 
-    def _automatic(self) -> list[Cell]:
-        tests = self._notebook.tests
-        return [cell for cell in tests if cell.points and cell.grade_id not in self._by_hand]
+    def _matching(self, tests: list[Cell], patterns: Sequence[str], option: str) -> Iterator[Cell]:
+        """Find the test cells that patterns name, by their own ids or by their tasks' names."""
+        names = {cell: [cell.grade_id, self._names[cell.grade_id]] for cell in tests}
+        for pattern in patterns:
+            found = [cell for cell in tests if fnmatch.filter(names[cell], pattern)]
+            if not found:
+                known = ", ".join(name for _, name in names.values())
+                raise KitError(f"{option} {pattern} matches no test cell. They are: {known}.")
+            yield from found
 
-    def _tasks(self) -> Iterator[Task]:
-        tested, earlier = answer_map(self._notebook).tested, list[Cell]()
-        for cell in self._automatic():
-            own, used = tested[cell.grade_id].own, tested[cell.grade_id].used
-            foundations = [e for e in earlier if tested[e.grade_id].own & (used - own)]
-            last_line = whole_code(cell).rstrip().rpartition("\n")[2]
-            yield Task(
-                self._names[cell.grade_id],
-                cell.points or 0,
-                _title(self._notebook, cell, self._names[cell.grade_id]),
-                functions=tuple(_tested_names(self._notebook, cell)),
-                builds_on=tuple(self._names[other.grade_id] for other in foundations),
-                # Any other last line may give a score, for partial credit.
-                split=not _ENDS_IN_A_CALL.match(last_line),
-                checks=tuple(check_names(cell)),
-            )
-            earlier.append(cell)
-
-    def _questions(self) -> Iterator[Question]:
-        for cell in self._notebook.cells:
-            is_asked = cell.role is not Role.TEST or cell.grade_id in self._by_hand
-            if cell.points is not None and is_asked:
-                name = self._names[cell.grade_id]
-                other_id = "" if name == name_for(cell.grade_id) else cell.grade_id
-                prompt = _prompt(self._notebook, cell)
-                yield Question(name, prompt, cell.points, code=cell.is_code, cell=other_id)
-
-    def draft(self) -> Draft:
-        files, automatic = self._files, self._automatic()
-        omissions = [*self._by_hand_sentences(), *self._omissions, *files.omissions()]
-        if not automatic:
-            raise KitError("\n  ".join(["No test cell can be marked automatically:", *omissions]))
-        packages = ["numpy", *(self._packages or [ANY_PACKAGE]), *files.packages]
-        assignment = Assignment(
-            self._name,
-            title_of(self._name),
-            tuple(self._tasks()),
-            tuple(self._questions()),
-            self._limits,
-            tuple(dict.fromkeys(packages)),
-            tuple(sorted(files.given)),
-            files=tuple(self._modules),
-            notebook=self._filename,
-            tests=(TESTS_FILE,),
-        )
-        handout = handout_of(assignment, [_HANDOUT.format(notebook=self._filename)])
-        answers = {path: text.encode() for path, text in self._modules.items()}
-        visible, hidden = [], []
-        for cell in automatic:
-            name, is_seen = self._names[cell.grade_id], len(check_names(cell)) == 2
-            if is_seen or not hidden_lines(cell.source):
-                visible.append(name)
-            if hidden_lines(cell.source):
-                hidden.append(f"{name} (in part)" if is_seen else name)
-        return Draft(
-            assignment,
-            {**files.given, HANDOUT_FILE: handout},
-            {**files.hidden, **answers, self._filename: self._content},
-            visible,
-            hidden,
-            omissions,
-        )
-
-    def _by_hand_sentences(self) -> Iterator[str]:
-        for grade_id, cause in self._by_hand.items():
-            cell = f"{self._names[grade_id]} (cell {self._notebook.by_id[grade_id].number})"
-            yield f"The test cell {cell} is now a question, to be marked by hand, because {cause}."
-
-    def try_the_reference(self) -> None:
-        """Find limits and files with which the notebook's own answers pass, as far as they can."""
-        self._limits = _TRIAL_LIMITS
-        failures, final_limits = self._failures(), LIMITS
-        if failures:
-            self._limits = _ROOMY_LIMITS
-            if len(fewer := self._failures()) < len(failures):
-                failures, final_limits = fewer, _ROOMY_LIMITS
-        files = self._files
-        if failures and files.unnamed:
-            # The code may work out the names of its files as it runs.
-            self._files = files.with_unnamed_hidden()
-            if len(fewer := self._failures()) < len(failures):
-                failures = fewer
-                is_for_all = self._failures(visible_only=True).keys() - failures.keys()
-                files = (files.with_harmless_given() if is_for_all else files).with_unnamed_hidden()
-        # nbgrader releases all of source/ps1/, but any other folder may hold anything at all.
-        self._files = files.with_harmless_given() if files.is_nbgrader_source else files
-        self._limits, self._by_hand = final_limits, failures
-
-    def _failures(self, visible_only: bool = False) -> dict[str, str]:
-        """Mark the reference. Returns why it fails each test cell that it does, by its id."""
-        materials = replace(self.draft().materials, visible_only=visible_only)
+    def failures(
+        self, files: NotebookFiles, limits: Limits, visible_only: bool = False
+    ) -> dict[str, str]:
+        """Mark the notebook's own answers. Returns why each task that fails does, by its name."""
+        materials = replace(self.draft(files, limits, {}).materials, visible_only=visible_only)
         with closing(Worker(materials, confinement=ConfinementPolicy.OPTIONAL)) as worker:
             marking = worker.mark_unproven(materials.reference_submission, accept=True)
         if marking.feedback is None:
             raise KitError(f"The notebook's own answers cannot be marked. {marking.problem}")
-        ids = {name: grade_id for grade_id, name in self._names.items()}
         failures: dict[str, str] = {}
         for check in marking.staff_checks:
             said = " ".join((check.detail.problem or f"{check.detail.called} is wrong").split())
-            said = clipped(said, _QUOTED_CHARACTERS).rstrip(".")
-            failures.setdefault(ids[check.task], f"the notebook's own answer fails it here: {said}")
+            failures.setdefault(check.task, clipped(said, _QUOTED_CHARACTERS).rstrip("."))
         return failures
+
+    def draft(self, files: NotebookFiles, limits: Limits, failures: Mapping[str, str]) -> Draft:
+        project, names = self._project, self._names
+        tests = [cell for cell in self._notebook.tests if cell.points]
+        automatic = [cell for cell in tests if names[cell.grade_id] not in failures]
+        omissions = [*self._omissions, *_omission_sentences(files, failures)]
+        if not automatic:
+            raise KitError("\n  ".join(["No test cell can be marked automatically:", *omissions]))
+        assignment = Assignment(
+            self._name,
+            title_of(self._name),
+            tuple(self._tasks(automatic)),
+            tuple(self._questions(failures)),
+            limits,
+            self._choices.allowed_packages(files.packages),
+            tuple(sorted(files.given)),
+            files=tuple(files.answers),
+            notebook=project.notebook,
+            tests=(TESTS_FILE,),
+        )
+        private = project.contents(files.hidden - files.given)
+        private |= {path: text.encode() for path, text in files.answers.items()}
+        private[project.notebook] = self._content
+        visible, hidden = [], []
+        for cell in automatic:
+            name, is_partly_hidden = names[cell.grade_id], len(check_names(cell)) == 2
+            if is_partly_hidden or not hidden_lines(cell.source):
+                visible.append(name)
+            if hidden_lines(cell.source):
+                hidden.append(f"{name} (in part)" if is_partly_hidden else name)
+        public, handout = project.contents(files.given), _HANDOUT.format(project.notebook)
+        return Draft(assignment, public, private, handout, visible, hidden, omissions)
+
+    def _tasks(self, cells: Sequence[Cell]) -> Iterator[Task]:
+        tested = answer_map(self._notebook).tested
+        for position, cell in enumerate(cells):
+            name = self._names[cell.grade_id]
+            inherited = tested[cell.grade_id].used - tested[cell.grade_id].own
+            earlier = [each for each in cells[:position] if tested[each.grade_id].own & inherited]
+            last_line = whole_code(cell).rstrip().rpartition("\n")[2]
+            yield Task(
+                name,
+                cell.points or 0,
+                _title(self._notebook, cell, name),
+                functions=tuple(_tested_names(self._notebook, cell)),
+                builds_on=tuple(self._names[each.grade_id] for each in earlier),
+                split=not _GIVES_NO_SCORE.match(last_line),
+                checks=tuple(check_names(cell)),
+            )
+
+    def _questions(self, failed_tasks: Collection[str]) -> Iterator[Question]:
+        for cell in self._notebook.cells:
+            name = self._names.get(cell.grade_id, "")
+            if cell.points is not None and (cell.role is not Role.TEST or name in failed_tasks):
+                other_id = "" if name == name_for(cell.grade_id) else cell.grade_id
+                prompt = _prompt(self._notebook, cell)
+                yield Question(name, prompt, cell.points, code=cell.is_code, cell=other_id)
+
+
+def _omission_sentences(files: NotebookFiles, failures: Mapping[str, str]) -> Iterator[str]:
+    for name, said in failures.items():
+        yield (
+            f"The test cell {name} is now a question, to be marked by hand, because the "
+            f"notebook's own answer fails it here: {said}."
+        )
+    if missing := [name for name in files.packages if not find_spec(name)]:
+        yield (
+            f"The notebook imports {some(missing)}, which is not installed here. "
+            "If the answers or tests need it, install it and import again."
+        )
+    if files.unnamed:
+        yield (
+            f"Nothing in the notebook names {some(sorted(files.unnamed))}. "
+            "For students to get such a file, add --give and its name."
+        )
 
 
 def _read(path: Path) -> Json:
@@ -270,22 +271,7 @@ def _refuse_unusable(notebook: SourceNotebook, path: Path) -> None:
             raise KitError(f"{path}: two cells have the id {name}. Rename one.")
 
 
-def _matching(notebook: SourceNotebook, patterns: Sequence[str], option: str) -> Iterator[Cell]:
-    """Find the test cells that patterns name, by their own ids or by their tasks' names."""
-    names = _names(notebook)
-    for pattern in patterns:
-        found = [
-            cell
-            for cell in notebook.tests
-            if fnmatchcase(cell.grade_id, pattern) or fnmatchcase(names[cell.grade_id], pattern)
-        ]
-        if not found:
-            known = ", ".join(names[cell.grade_id] for cell in notebook.tests)
-            raise KitError(f"{option} {pattern} matches no test cell. They are: {known}.")
-        yield from found
-
-
-def _names(notebook: SourceNotebook) -> dict[str, str]:
+def _task_names(notebook: SourceNotebook) -> dict[str, str]:
     """Name each graded cell, by its id. An id that nbgrader made up means nothing to a student.
 
     Such a cell takes the name of what it tests or, if several answers set that, of its heading.
@@ -316,20 +302,20 @@ def _names(notebook: SourceNotebook) -> dict[str, str]:
 
 
 def _tested_names(notebook: SourceNotebook, test: Cell) -> list[str]:
-    """What a test cell is the test of: the latest answers first, and functions before values."""
+    """List what a test cell tests: the latest answers first, and functions before values."""
     own = answer_map(notebook).tested[test.grade_id].own
     in_order = sorted(own, key=lambda answer: (-answer.cell, not answer.is_definition, answer.name))
     return list(dict.fromkeys(answer.name for answer in in_order))
 
 
 def _texts(notebook: SourceNotebook, after: int, last: int) -> list[str]:
-    """What students read in the text cells after one cell, down to another."""
+    """Return the text cells as students read them, from below cell `after` to cell `last`."""
     cells = [cell for cell in notebook.cells[after:last] if not cell.is_code]
     return [notebook.released[cell.grade_id].replace(TEXT_STUB, "") for cell in cells]
 
 
 def _heading(notebook: SourceNotebook, cell: Cell) -> str:
-    """The nearest heading above a cell, without its markup and its points."""
+    """Return the nearest heading above a cell, without its markup and its points."""
     found = [each for text in _texts(notebook, 0, cell.number) for each in _HEADING.finditer(text)]
     heading = found[-1][1] or found[-1][2] if found else ""
     words = re.sub(r"[*`]", "", _POINTS_IN_HEADING.sub("", _NOT_WORDS.sub("", heading)))
@@ -344,7 +330,7 @@ def _title(notebook: SourceNotebook, test: Cell, name: str) -> str:
 
 
 def _prompt(notebook: SourceNotebook, cell: Cell) -> str:
-    """Take the last words that students read before they answer, since the question before."""
+    """Take as a question's prompt the last real paragraph above it, below the question before."""
     above = notebook.cells[: cell.number - 1]
     asked = [
         other.number for other in above if other.points is not None and other.role is not Role.TEST

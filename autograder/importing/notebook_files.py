@@ -1,17 +1,16 @@
 """Decides which of the files beside a notebook students get, and which only hidden tests do."""
 
 import ast
-import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
-from autograder.authoring import TEMPLATES
 from autograder.course.notebook import SourceNotebook, answered_text, hidden_lines, whole_code
-from autograder.importing.local_imports import LocalImports, is_installed
-from autograder.intake.kinds import is_junk, listed
+from autograder.importing.hiding import marked_answers
+from autograder.importing.project import Project, is_python, matching, strings_in
+from autograder.importing.trial_run import TrialRun
 from autograder.model.errors import KitError
 from autograder.source.magics import as_python
 from autograder.source.notebook import syntax_error_in
@@ -21,178 +20,131 @@ _NEVER_GIVEN = re.compile(
     r"|requirements\.txt|assignment\.toml",
     re.IGNORECASE,
 )
-_SOUNDS_PRIVATE = re.compile(r"hidden|secret|solution|answer|expected|private|grade|\.py$", re.I)
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%[0-9]*[ds]")
-_MOST_FILES = 20_000
+_SEEN, _UNSEEN = "<visible cells>.py", "<hidden tests>.py"
+"""The notebook's code is read as though it were two files with these names."""
 
 
 @dataclass(frozen=True)
 class NotebookFiles:
     """The files and packages that go with a notebook."""
 
-    given: Mapping[str, bytes]
-    hidden: Mapping[str, bytes]
-    unnamed: Mapping[str, Path]
+    answers: dict[str, str]
+    """The modules that students also write, with solution marks, by path."""
+    given: set[str]
+    hidden: set[str]
+    unnamed: set[str]
     """The files that nothing in the notebook names."""
-    is_nbgrader_source: bool
-    packages: Sequence[str]
-    missing_packages: Sequence[str]
-
-    def with_unnamed_hidden(self) -> "NotebookFiles":
-        """Put the unnamed files beside the hidden tests."""
-        files = {name: path.read_bytes() for name, path in self.unnamed.items()}
-        return replace(self, hidden={**self.hidden, **files}, unnamed={})
-
-    def with_harmless_given(self) -> "NotebookFiles":
-        """Give students the unnamed files, except those whose names suggest an answer."""
-        rest = {name: path for name, path in self.unnamed.items() if _SOUNDS_PRIVATE.search(name)}
-        files = {name: path.read_bytes() for name, path in self.unnamed.items() if name not in rest}
-        return replace(self, given={**self.given, **files}, unnamed=rest)
-
-    def omissions(self) -> Iterator[str]:
-        if self.missing_packages:
-            yield (
-                f"The notebook imports {listed(self.missing_packages)}, which is not installed "
-                "here. If the answers or tests need it, install it and import again."
-            )
-        if self.unnamed:
-            yield (
-                f"Nothing in the notebook names {listed(self.unnamed)}. For students to get such "
-                "a file, add --give and its name."
-            )
+    packages: list[str]
 
 
-def files_beside(
-    path: Path, notebook: SourceNotebook, modules: Mapping[str, str], give: Sequence[str]
-) -> NotebookFiles:
+def files_beside(project: Project, notebook: SourceNotebook, give: Sequence[str]) -> NotebookFiles:
     """Sort the files in the notebook's folder by whose code names or imports them."""
-    folder = path.parent
-    code_cells = [cell for cell in notebook.cells if cell.is_code]
-    seen = _trees(as_python(answered_text(cell), keep_magics=True) for cell in code_cells)
-    unseen = _trees(whole_code(cell) for cell in code_cells if hidden_lines(cell.source))
-    # A notebook may add a folder that it names to `sys.path`.
-    named = _Mentions(seen + unseen).paths
-    python_path = sorted(
-        each for each in named if re.fullmatch(r"\w[\w/-]{0,99}", each) and (folder / each).is_dir()
-    )
-    public = LocalImports([folder], modules, python_path).add(seen)
-    for name, text in modules.items():
-        public.add(_trees([text]), name)
-    private = LocalImports([folder], modules, python_path).add(unseen)
-    seen += _trees([*modules.values(), *map(bytes.decode, public.modules.values())])
-    unseen += _trees(map(bytes.decode, private.modules.values()))
-    in_sight, out_of_sight = _Mentions(seen), _Mentions(unseen)
+    project = _with_cells_as_files(project, notebook)
+    seen, unseen = project.needed_by([_SEEN, *project.answers]), project.needed_by([_UNSEEN])
+    # Nothing has been run, so any public method may be one that a library calls.
+    methods = re.findall(r"def ([^\W_]\w*)", "\n".join(map(project.text, project.answers)))
+    modules = list(filter(is_python, seen | unseen))
+    answers = marked_answers(project, modules, TrialRun(entered=set(methods)))[0]
+
+    visible, secret = _Mentions(project, seen), _Mentions(project, unseen)
     prose = "\n".join(notebook.released.values())
-    given, hidden, unnamed = dict(public.files), private.beyond(public), {}
-    is_nbgrader_source = folder.resolve().parent.name == "source"
-    words = "\n".join([prose, *in_sight.strings, *out_of_sight.strings, *give])
-    for name, file in _files_in(folder, None if is_nbgrader_source else words):
-        if name in modules or name in given:
-            continue
-        if any(
-            fnmatchcase(name, f"{pattern.rstrip('/')}{end}")
-            for pattern in give
-            for end in ("", "/*")
-        ) or in_sight.names(name):
-            given[name] = file.read_bytes()
-        elif name in hidden or out_of_sight.names(name):
-            hidden[name] = file.read_bytes()
-        elif in_sight.hints_at(name) or _has_word(prose, file.name):
-            given[name] = file.read_bytes()
-        elif out_of_sight.hints_at(name):
-            hidden[name] = file.read_bytes()
+    given = seen.union(matching(give, _givable(project), "--give"))
+    hidden, unnamed = set(unseen), set()
+    for path in _candidates(project, "\n".join([prose, visible.text, secret.text])):
+        if visible.names(path):
+            given.add(path)
+        elif path in unseen or secret.names(path):
+            hidden.add(path)
+        elif visible.hints_at(path) or _has_file_name(prose, path):
+            given.add(path)
+        elif secret.hints_at(path):
+            hidden.add(path)
         else:
-            unnamed[name] = file
-    _refuse_solutions(path, given)
-    imported = public.packages | private.packages
-    if "nose" in imported:
-        # Python has not been able to load nose since 3.12, and many test cells use its assertions.
-        imported.remove("nose")
-        given["nose/__init__.py"] = b"from nose import tools\n"
-        given["nose/tools.py"] = (TEMPLATES / "nose_tools.py.in").read_bytes()
-    return NotebookFiles(
-        given,
-        {name: content for name, content in hidden.items() if name not in given},
-        unnamed,
-        is_nbgrader_source,
-        sorted(name for name in imported if is_installed(name)),
-        sorted(name for name in imported if not is_installed(name)),
-    )
+            unnamed.add(path)
+    given = {path for path in given - {_SEEN, *answers} if not _NEVER_GIVEN.fullmatch(path)}
+    for path in filter(is_python, given):
+        if "BEGIN SOLUTION" in project.text(path):
+            raise KitError(
+                f"{path} has solution marks, and students would get it whole. If they write it, "
+                f'import the folder with --files "{project.notebook},{path}".'
+            )
+    taken = {_UNSEEN, *given, *answers}
+    packages = project.packages_imported_by(seen | unseen)
+    return NotebookFiles(answers, given, hidden - taken, unnamed - taken, packages)
 
 
-def _trees(codes: Iterable[str]) -> list[ast.AST]:
-    return [ast.parse(code) for code in codes if not syntax_error_in(code)]
+def is_in_nbgrader_source(project: Project) -> bool:
+    """nbgrader releases all of `source/ps1/`, but any other folder may hold anything at all."""
+    return project.files[project.notebook].resolve().match("source/*/*")
 
 
-def _has_word(text: str, word: str) -> bool:
-    return word in text and bool(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text))
+def _with_cells_as_files(project: Project, notebook: SourceNotebook) -> Project:
+    cells = [cell for cell in notebook.cells if cell.is_code]
+    code = {
+        _SEEN: _joined(as_python(answered_text(cell), keep_magics=True) for cell in cells),
+        _UNSEEN: _joined(whole_code(cell) for cell in cells if hidden_lines(cell.source)),
+    }
+    # A notebook may add a folder that it names to `sys.path`.
+    strings = set(strings_in(ast.parse(_joined(code.values()))))
+    folders = {str(PurePosixPath(path).parent) for path in project.files}
+    python_path = folders.intersection(str(PurePosixPath(text)) for text in strings)
+    return replace(project, edited=code, python_path=tuple(python_path))
+
+
+def _joined(cells: Iterable[str]) -> str:
+    return "\n".join(code for code in cells if not syntax_error_in(code))
+
+
+def _candidates(project: Project, text: str) -> list[str]:
+    """List the files that may go with the notebook: those in subfolders only if it names these."""
+    named = set(re.findall(r"(?m)(?:^|[/(\"'`])([^/(\"'`\n]+)(?=/|$)", text))
+    is_source = is_in_nbgrader_source(project)
+    return [
+        path
+        for path in _givable(project)
+        if is_source or "/" not in path or path.split("/")[0] in named
+    ]
+
+
+def _givable(project: Project) -> list[str]:
+    paths = project.own_files
+    return [path for path in paths if not _NEVER_GIVEN.fullmatch(PurePosixPath(path).name)]
+
+
+def _has_file_name(text: str, path: str) -> bool:
+    name = PurePosixPath(path).name
+    return name in text and bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text))
 
 
 class _Mentions:
-    """The strings in some code, as possible names of files."""
+    """The strings in some Python files, as possible names of other files."""
 
-    def __init__(self, trees: Iterable[ast.AST]) -> None:
-        self.strings: set[str] = set()
-        for node in (node for tree in trees for node in ast.walk(tree)):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                self.strings.add(node.value)
-            elif isinstance(node, ast.JoinedStr):
-                parts = (p.value if isinstance(p, ast.Constant) else "*" for p in node.values)
-                self.strings.add("".join(map(str, parts)))
-        self._text = "\n".join(self.strings)
-        self.paths = {text.removeprefix("./").strip("/") for text in self.strings}
-        patterns = (_PLACEHOLDER.sub("*", text) for text in self.paths if "\n" not in text)
+    def __init__(self, project: Project, paths: Iterable[str]) -> None:
+        strings: set[str] = set()
+        for tree in map(project.tree, filter(is_python, paths)):
+            strings.update(strings_in(tree))
+            for node in ast.walk(tree):
+                if isinstance(node, ast.JoinedStr):
+                    parts = (p.value if isinstance(p, ast.Constant) else "*" for p in node.values)
+                    strings.add("".join(map(str, parts)))
+        self.text = "\n".join(strings)
+        self._paths = {text.removeprefix("./").strip("/") for text in strings}
+        patterns = (_PLACEHOLDER.sub("*", text) for text in self._paths if "\n" not in text)
         self._patterns = [each for each in patterns if "*" in each and re.search(r"\w", each)]
 
     def names(self, path: str) -> bool:
         """Whether a string has the file's name, or fits it as `day_*.csv` or `day_{n}.csv` do."""
-        telling = [p for p in self._patterns if re.search(r"\w", p.rpartition(".")[0])]
-        return _has_word(self._text, PurePosixPath(path).name) or _fits(path, telling)
+        telling = [each for each in self._patterns if re.search(r"\w", each.rpartition(".")[0])]
+        return _has_file_name(self.text, path) or _is_data_that_fits(path, telling)
 
     def hints_at(self, path: str) -> bool:
         """Whether a string is the file's folder or its stem, or is a pattern such as `*.csv`."""
         file = PurePosixPath(path)
-        if file.suffix == ".py":
-            return False
         folders = [name for folder in file.parents[:-1] for name in (folder.name, str(folder))]
-        return not self.paths.isdisjoint([file.stem, *folders]) or _fits(path, self._patterns)
+        is_named = not is_python(path) and not self._paths.isdisjoint([file.stem, *folders])
+        return is_named or _is_data_that_fits(path, self._patterns)
 
 
-def _fits(path: str, patterns: Collection[str]) -> bool:
-    if path.endswith(".py"):
-        return False
-    return any(fnmatchcase(path, each) or fnmatchcase(path, f"*/{each}") for each in patterns)
-
-
-def _files_in(folder: Path, words: str | None) -> Iterator[tuple[str, Path]]:
-    """List a folder's files. With `words`, enter only the subfolders that those words name."""
-    count = 0
-    for root, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if not (is_junk(name) or name[0] == "."))
-        if words is not None and Path(root) == folder:
-            folders[:] = [
-                name
-                for name in folders
-                if re.search(rf"(?m)(?:^|[/(\"'`]){re.escape(name)}(?:/|$)", words)
-            ]
-        for name in sorted(files):
-            file = Path(root, name)
-            if file.is_file() and not (
-                name[0] == "." or is_junk(name) or _NEVER_GIVEN.fullmatch(name)
-            ):
-                yield file.relative_to(folder).as_posix(), file
-        count += len(files) + 1
-        if count > _MOST_FILES:
-            raise KitError(
-                f"{folder} holds more than {_MOST_FILES:,} files. Copy the notebook and its data "
-                "to a folder of their own, and import from there."
-            )
-
-
-def _refuse_solutions(notebook: Path, given: Mapping[str, bytes]) -> None:
-    for name, content in given.items():
-        if name.endswith(".py") and b"BEGIN SOLUTION" in content:
-            raise KitError(
-                f"{name} has solution marks, and students would get it whole. If they write it, "
-                f'import the folder with --files "{notebook.name},{name}".'
-            )
+def _is_data_that_fits(path: str, patterns: Iterable[str]) -> bool:
+    return not is_python(path) and any(fnmatchcase(f"/{path}", f"*/{each}") for each in patterns)

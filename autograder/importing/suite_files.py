@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from autograder.authoring.check_files import is_test
 from autograder.authoring.stub import indent
 from autograder.course.regions import last_line
-from autograder.importing.local_imports import imported_names
+from autograder.importing.project import imported_names
 from autograder.source.statements import FUNCTIONS, Names, first_line, is_main_guard
 
 _SET_UP_AND_TEAR_DOWN = ("setup", "teardown")
@@ -132,13 +132,13 @@ class SuiteFiles:
         is_imported = module.stem in imported or module.name == "__init__.py"
         return is_imported and (name in user.attributes or "*" in imported)
 
-    def shared_tables(self, hidden_ids: Iterable[str], visible_ids: Iterable[str]) -> list[str]:
-        """The top-level values that hidden tests take an item of, and visible tests use too."""
-        theirs, seen = self.used_by(hidden_ids), self.used_by(visible_ids)
-        nodes = (node for part in theirs - seen for node in ast.walk(part.node))
-        indexed = {getattr(n.value, "id", "") for n in nodes if isinstance(n, ast.Subscript)}
-        tables = (p for p in theirs & seen if isinstance(p.node, ast.Assign) and not p.parent)
-        return sorted(f"{name} in {p.path}" for p in tables for name in p.provides & indexed)
+    def shared(self, hidden_ids: Iterable[str], visible_ids: Iterable[str]) -> list[str]:
+        """Name the values, fixtures and helpers that both hidden and visible tests use."""
+        names: set[str] = set()
+        for part in self.used_by(hidden_ids) & self.used_by(visible_ids):
+            if not (part.runs_unasked or isinstance(part.node, ast.alias | ast.ClassDef)):
+                names |= part.provides
+        return sorted(names)
 
     def without(self, hidden_ids: Collection[str], visible_ids: Collection[str]) -> dict[str, str]:
         """The new text of each file that holds something which only the hidden tests use."""

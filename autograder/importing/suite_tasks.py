@@ -2,37 +2,38 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from autograder.course.regions import written_names
+from autograder.importing.suite_files import SuiteFiles
 from autograder.importing.trial_run import SeenTest
 from autograder.model.assignment import Task, names_test
-from autograder.source.statements import DEFINITIONS, Names, names_behind
+from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names, names_behind
 
 
 def tasks_for(
-    reference: str,
-    tested: Collection[str],
-    tests: Sequence[SeenTest],
-    uses: Mapping[str, set[str]],
+    reference: str, tested: set[str], tests: Sequence[SeenTest], suite: SuiteFiles
 ) -> list[Task]:
     """Make a task of each function, class or value that is the most advanced one of some test.
 
-    `uses` gives the answer's names that each test uses, by its id. Tests that use none, such as
-    those which run a program, make one task for each file.
+    Tests that use none, such as those which run a program, make one task for each file.
     """
     nodes = ast.parse(reference).body
+    names = [Names(node) for node in nodes]
     definitions = {node.name for node in nodes if isinstance(node, DEFINITIONS)}
+    functions = {node.name for node in nodes if isinstance(node, FUNCTIONS)}
     written = [name for name in written_names(reference) if name in tested]
-    defined = {name for node in nodes for name in Names(node).binds}
-    needs = _needs(written, nodes, tests)
+    calls = {call for test in tests for call in test.calls}
+    needs = {name: _needed_by(name, names, calls) for name in written}
+    uses = {test.id: _used_by(test, suite, tested, functions) for test in tests}
     subjects = {test.id: _subject(test, uses[test.id], needs, definitions) for test in tests}
     for test_id, subject in subjects.items():
         needs[subject] = needs.get(subject, set()) | uses[test_id]
     # Where any test has a weight, Gradescope gives the others no points.
     default_weight = 1 if all(test.weight is None for test in tests) else 0
+    taken = {name for each in names for name in each.binds}
     unclaimed = [name for name in written if name not in subjects.values()]
     tasks: list[Task] = []
     for subject in _in_order(needs):
@@ -42,20 +43,21 @@ def tasks_for(
         others = [test_id for test_id in subjects if subjects[test_id] != subject]
         used = set().union(*(uses[test.id] for test in own))
         behind = used.union(*(needs.get(name, ()) for name in used))
-        functions = [subject, *(name for name in unclaimed if name in used)]
+        # A name that is no test's subject goes to the first task that uses it.
+        claimed = [name for name in unclaimed if name in used]
         unclaimed = [name for name in unclaimed if name not in used]
         weights = (default_weight if test.weight is None else test.weight for test in own)
-        tasks.append(
-            Task(
-                _task_name(subject, tasks, defined),
-                round(sum(weights), 2),
-                title=subject if subject in written else "",
-                functions=tuple(functions) if subject in written else (),
-                builds_on=tuple(task.name for task in tasks if behind.intersection(task.functions)),
-                split=True,
-                checks=tuple(dict.fromkeys(_pattern(test.id, others) for test in own)),
-            )
+        task = Task(
+            _task_name(subject, taken),
+            round(sum(weights), 2),
+            title=subject if subject in written else "",
+            functions=(subject, *claimed) if subject in written else (),
+            builds_on=tuple(task.name for task in tasks if behind.intersection(task.functions)),
+            split=True,
+            checks=tuple(dict.fromkeys(_pattern(test.id, others) for test in own)),
         )
+        tasks.append(task)
+        taken.add(task.name)
     # The tests import these names without using them, so the stub has to have them.
     for index, task in reversed(list(enumerate(tasks))):
         if task.functions[0] in written:
@@ -64,27 +66,32 @@ def tasks_for(
     return tasks
 
 
-def _needs(
-    written: Sequence[str], nodes: Sequence[ast.stmt], tests: Iterable[SeenTest]
-) -> dict[str, set[str]]:
-    """What each name depends on: by the text of the answer, and by the calls that it made."""
-    names = [Names(node) for node in nodes]
-    calls = {(caller, callee) for test in tests for caller, callee in test.calls}
-    needs = {}
-    for name in written:
-        found: set[str] = set()
-        more = {name}
-        while more:
-            found |= more | names_behind(more, names)
-            more = {callee for caller, callee in calls if caller in found} - found
-        needs[name] = found
-    return needs
+def _needed_by(name: str, names: list[Names], calls: Collection[tuple[str, str]]) -> set[str]:
+    """Find what a name depends on: by the text of the answer, and by the calls that it made."""
+    found: set[str] = set()
+    more = {name}
+    while more:
+        found |= more | names_behind(more, names)
+        more = {callee for caller, callee in calls if caller in found} - found
+    return found
+
+
+def _used_by(test: SeenTest, suite: SuiteFiles, tested: set[str], functions: set[str]) -> set[str]:
+    """Find the `tested` names that a test uses. A function counts only if it is really called."""
+    # A `try` around the imports mentions every name, whichever one this test wants.
+    parts = [part for part in suite.used_by([test.id]) if not isinstance(part.node, ast.Try)]
+    mentioned = {name for part in parts for name in part.names | part.attributes}
+    called = {callee for caller, callee in test.calls if not caller}
+    reached = {callee for _, callee in test.calls}
+    if reached & tested:
+        mentioned -= functions - reached
+    return (called | mentioned) & tested
 
 
 def _subject(
     test: SeenTest, used: set[str], needs: Mapping[str, set[str]], definitions: set[str]
 ) -> str:
-    """The name that a test is about, or the path of its file if it uses none."""
+    """Choose the name that a test is about, or the path of its file if it uses none."""
     candidates = [name for name in needs if name in used]
     file, _, title = test.id.lower().replace("_", "").partition("::")
     # A test prepares its inputs first, and calls its subject last.
@@ -107,7 +114,7 @@ def _subject(
 
 
 def _in_order(needs: Mapping[str, set[str]]) -> list[str]:
-    """Whatever a name needs comes before it. Otherwise the answer's own order stands."""
+    """Put whatever a name needs before it. Otherwise the answer's own order stands."""
     ordered: list[str] = []
     entered: set[str] = set()
 
@@ -124,13 +131,11 @@ def _in_order(needs: Mapping[str, set[str]]) -> list[str]:
     return ordered
 
 
-def _task_name(subject: str, earlier: Sequence[Task], defined: Collection[str]) -> str:
+def _task_name(subject: str, taken: Collection[str]) -> str:
     """A name of the answer's stands as it is, and `tests/test_temp.py` becomes `temp`."""
-    name, taken = subject, {task.name for task in earlier}
-    if subject.endswith(".py"):
-        # A task stands for the function of its name, and this one tests none.
-        taken.update(defined)
-        name = re.sub(r"^tests?_|_tests?$", "", PurePosixPath(subject).stem)
+    if subject.isascii() and subject.isidentifier():
+        return subject
+    name = re.sub(r"^tests?_|_tests?$", "", PurePosixPath(subject).stem)
     if not (name.isascii() and name.isidentifier()):
         name = "task"
     options = [name, f"{name}_tests", *(f"{name}_{number}" for number in range(2, len(taken) + 3))]
@@ -138,10 +143,9 @@ def _task_name(subject: str, earlier: Sequence[Task], defined: Collection[str]) 
 
 
 def _pattern(test_id: str, others: Sequence[str]) -> str:
-    """The widest name for this test that takes in none of the `others`."""
+    """Return the widest name for a test, such as its class, that fits none of the `others`."""
     path, *inside = test_id.partition("[")[0].split("::")
-    options = [*inside, "::".join(inside), "::".join([path, *inside])]
-    for option in options:
+    for option in [*inside, "::".join(inside), "::".join([path, *inside])]:
         # Most ids can be ruled out without matching, which matters for thousands of cases.
         if not any(names_test([option], other) for other in others if option in other):
             return option

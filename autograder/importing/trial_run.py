@@ -5,15 +5,16 @@ list of tests, their weights and what they use are observed, and not guessed fro
 """
 
 import gc
-import json
 import os
+import pickle
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Collection, Generator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Generator
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -21,11 +22,12 @@ from typing import Any
 import pytest
 
 from autograder.files import write_tree
+from autograder.importing.project import Project
 from autograder.model.errors import KitError
 from autograder.runner.processes import python_command, take_standard_streams
 
-_MOST_SECONDS = 900
-_LINES_OF_ERROR = 12
+_MOST_MINUTES = 15
+_LINES_OF_ERROR = 30
 
 
 @dataclass
@@ -34,10 +36,10 @@ class SeenTest:
 
     id: str
     weight: float | None
-    """From gradescope_utils' `@weight` or `@partial_credit`."""
-    marked_hidden: bool
+    """The number given to gradescope_utils' `@weight` or `@partial_credit`."""
+    is_hidden: bool
     excuse: str = ""
-    """Why it does not count under its own tool, such as "skipped". Usually empty."""
+    """Why the test does not count, such as "skipped". It is empty for a test that counts."""
     cpu_seconds: float = 0
     calls: list[tuple[str, str]] = field(default_factory=list)
     """Caller and callee among the answer's top-level names. A call from outside has caller ""."""
@@ -49,47 +51,75 @@ class SeenTest:
 
 @dataclass
 class TrialRun:
-    """What pytest did with a folder."""
+    """What pytest did with a project."""
 
     tests: list[SeenTest] = field(default_factory=list)
-    read: list[str] = field(default_factory=list)
-    """The folder's files that were read or imported."""
-    overwritten: list[str] = field(default_factory=list)
+    read: set[str] = field(default_factory=set)
+    """The project's files that were read or imported."""
+    overwritten: set[str] = field(default_factory=set)
     """The files that were written before anything read them. They are results, not data."""
-    entered: list[str] = field(default_factory=list)
+    entered: set[str] = field(default_factory=set)
     """The answer's functions and methods that other code called, such as `fit`."""
-    errors: list[str] = field(default_factory=list)
-    """pytest's account of each file that it could not load."""
+    is_loaded: bool = True
+    """Whether pytest could load all the tests."""
 
 
-def trial_run(
-    files: Mapping[str, bytes],
-    tests: Sequence[str],
-    answers: Collection[str],
-    python_path: Sequence[str],
-) -> TrialRun:
-    """Run the `tests` among `files`, and watch the calls into the files named in `answers`."""
+def trial_run(project: Project, which_tests: str = "your tests") -> TrialRun:
+    """Run the project's tests in another process. Raises KitError if they cannot be loaded."""
+    if not project.tests:
+        return TrialRun()
     # A test that starts `python3` must get the Python that has the packages.
     search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     environment = {**os.environ, "MPLBACKEND": "Agg", "PATH": search_path, "PYTEST_ADDOPTS": ""}
     with tempfile.TemporaryDirectory() as folder:
-        write_tree(Path(folder), {**files, "pytest.ini": b""})
+        for path, file in project.files.items():
+            Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, Path(folder, path))
+        code = project.contents([*project.answers, *project.tests, *project.edited])
+        write_tree(Path(folder), {**code, "pytest.ini": b""})
         try:
             ended = subprocess.run(
                 python_command(__name__),
-                input=json.dumps([tests, list(answers), python_path]).encode(),
+                input=pickle.dumps(project),
                 capture_output=True,
                 cwd=folder,
                 env=environment,
-                timeout=_MOST_SECONDS,
+                timeout=_MOST_MINUTES * 60,
             )
         except subprocess.TimeoutExpired:
-            cause = f"Your tests took more than {_MOST_SECONDS // 60} minutes under pytest"
+            cause = f"Your tests took more than {_MOST_MINUTES} minutes under pytest"
             raise KitError(f"{cause}. Leave out the slow files with --leave-out.") from None
     if not ended.stdout:
         raise KitError("Your tests ended pytest's process. Make them run under `python -m pytest`.")
-    record = json.loads(ended.stdout)
-    return TrialRun(**record | {"tests": [SeenTest(**test) for test in record["tests"]]})
+    # The instructor's own tests made this, and they could do anything anyway.
+    run: TrialRun = pickle.loads(ended.stdout)
+    if not run.is_loaded:
+        said = ended.stderr.decode(errors="replace").strip().splitlines()[-_LINES_OF_ERROR:]
+        remedy = "Mend that, install what is missing, or name the file with --leave-out."
+        raise KitError("\n  ".join([f"pytest cannot load {which_tests}:", *said]) + f"\n{remedy}")
+    return run
+
+
+def main() -> None:
+    """Serve `trial_run` in the other process, whose working folder is the copy of the project."""
+    gc.enable()
+    request, reply = take_standard_streams()
+    project: Project = pickle.load(request)
+    folder = Path.cwd()
+    sys.stdout = sys.stderr
+    sys.dont_write_bytecode = True
+    sys.path[:0] = [str(folder / path) for path in ("", *project.python_path)]
+    observer = _Observer(folder, project.answers)
+    sys.addaudithook(observer.audit)
+    options = ["-pno:cacheprovider", "--disable-plugin-autoload", "--tb=short", "-qq", "-rN"]
+    status = pytest.main([*project.tests, *options, f"--rootdir={folder}"], [observer])
+    is_broken = status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
+    observer.run.is_loaded &= not is_broken
+    reply.write(pickle.dumps(observer.run))
+    reply.flush()
+    sys.stderr.flush()
+    # A thread that a test left running must not keep the command waiting.
+    os._exit(0)
 
 
 class _Observer:
@@ -99,12 +129,12 @@ class _Observer:
         self.run = TrialRun()
         self._prefix = f"{folder}{os.sep}"
         self._answers = {str(folder / path) for path in answers}
-        self._seen: dict[str, SeenTest] = {}
+        self._tests: dict[str, SeenTest] = {}
         self._calls: dict[tuple[str, str], None] = {}
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         """Python calls this whenever a file is opened or a program started, among other events."""
-        if event == "open":
+        if event == "open" and not isinstance(arguments[0], int):
             self._note_file(arguments[0], is_overwritten=bool(arguments[2] & os.O_TRUNC))
         elif event == "sqlite3.connect":
             self._note_file(arguments[0])
@@ -119,45 +149,31 @@ class _Observer:
                     self._note_file(word)
 
     def _note_file(self, file: Any, is_overwritten: bool = False) -> None:
-        if isinstance(file, int):
-            return
-        path = os.path.abspath(os.fsdecode(file))  # noqa: PTH100
-        name = path.removeprefix(self._prefix).replace(os.sep, "/")
-        if path.startswith(self._prefix) and name not in (*self.run.read, *self.run.overwritten):
-            (self.run.overwritten if is_overwritten else self.run.read).append(name)
+        absolute = os.path.abspath(os.fsdecode(file))  # noqa: PTH100
+        path = absolute.removeprefix(self._prefix).replace(os.sep, "/")
+        is_new = path not in self.run.read and path not in self.run.overwritten
+        if is_new and absolute.startswith(self._prefix):
+            (self.run.overwritten if is_overwritten else self.run.read).add(path)
 
     def _trace(self, frame: FrameType, event: str, argument: object) -> None:
         if callee := self._top_level_name(frame):
             caller = self._top_level_name(frame.f_back)
             self._calls[caller, callee] = None
-            if not caller and frame.f_code.co_name not in self.run.entered:
-                self.run.entered.append(frame.f_code.co_name)
+            if not caller:
+                self.run.entered.add(frame.f_code.co_name)
 
     def _top_level_name(self, frame: FrameType | None) -> str:
-        """The answer's function or class in which a frame runs, or "" for any other code."""
+        """Name the answer's function or class in which a frame runs, or "" for any other code."""
         if frame is None or frame.f_code.co_filename not in self._answers:
             return ""
         return frame.f_code.co_qualname.partition(".")[0]
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
-            self.note_error(report.nodeid, str(report.longrepr))
-
-    def note_error(self, place: str, account: str) -> None:
-        lines = account.replace(self._prefix, "").strip().split("\n")
-        self.run.errors.append("\n    ".join([f"{place}:", *lines[-_LINES_OF_ERROR:]]))
-
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        for item in session.items:
-            function = getattr(item, "obj", None)
-            test = SeenTest(item.nodeid, getattr(function, "__weight__", None), _is_hidden(item))
-            if hasattr(function, "__leaderboard_column__"):
-                test.excuse = "only for a leaderboard"
-            self.run.tests.append(self._seen.setdefault(item.nodeid, test))
+        self.run.is_loaded &= not report.failed
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        test, start = self._seen[item.nodeid], time.process_time()
+        test, start = self._tests[item.nodeid], time.process_time()
         self._calls = {}
         sys.settrace(self._trace)
         try:
@@ -166,45 +182,30 @@ class _Observer:
             sys.settrace(None)
             test.calls, test.cpu_seconds = list(self._calls), time.process_time() - start
 
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        for item in session.items:
+            function = getattr(item, "obj", None)
+            test = SeenTest(item.nodeid, getattr(function, "__weight__", None), _is_hidden(item))
+            if hasattr(function, "__leaderboard_column__"):
+                test.excuse = "only for a leaderboard"
+            self._tests[test.id] = test
+        self.run.tests = list(self._tests.values())
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "wasxfail"):
-            self._seen[report.nodeid].excuse = "expected to fail"
+            self._tests[report.nodeid].excuse = "expected to fail"
         elif report.skipped:
-            self._seen[report.nodeid].excuse = "skipped"
+            self._tests[report.nodeid].excuse = "skipped"
 
 
 def _is_hidden(item: pytest.Item) -> bool:
-    """Whether any `@visibility` but "visible" is on a test or its class, or a `hidden` mark."""
-    # Courses copy gradescope_utils' decorator, and some give its attribute another name.
-    values = [
-        value
-        for part in (getattr(item, "obj", None), getattr(item, "cls", None))
-        for name, value in getattr(part, "__dict__", {}).items()
-        if name.strip("_").endswith("visibility") and not callable(value)
-    ]
-    values += [value for mark in item.iter_markers("visibility") for value in mark.args]
-    return any(value != "visible" for value in values) or bool(item.get_closest_marker("hidden"))
-
-
-def main() -> None:
-    gc.enable()
-    request, reply = take_standard_streams()
-    tests, answers, python_path = json.load(request)
-    folder = Path.cwd()
-    sys.dont_write_bytecode = True
-    sys.path[:0] = [str(folder / path) for path in ("", *python_path)]
-    observer = _Observer(folder, answers)
-    sys.addaudithook(observer.audit)
-    options = ["-pno:cacheprovider", "--disable-plugin-autoload", "--tb=short"]
-    # pytest prints a fault in a conftest.py, and tells no plugin of it.
-    with tempfile.TemporaryFile("w+", encoding="utf-8") as printed:
-        sys.stderr = printed
-        status = pytest.main([*tests, *options, f"--rootdir={folder}"], [observer])
-        printed.seek(0)
-        is_broken = status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
-        if is_broken and not observer.run.errors:
-            observer.note_error("pytest", printed.read() or "It stopped with an internal error.")
-    reply.write(json.dumps(asdict(observer.run)).encode())
-    reply.flush()
-    # A thread that a test left running must not keep the command waiting.
-    os._exit(0)
+    """Whether a test is hidden by its file's path, a `hidden` mark, or a `@visibility`."""
+    if "hidden" in item.nodeid.partition("::")[0].lower() or item.get_closest_marker("hidden"):
+        return True
+    visibilities = [value for mark in item.iter_markers("visibility") for value in mark.args]
+    for owner in (getattr(item, "obj", None), getattr(item, "cls", None)):
+        for name, value in getattr(owner, "__dict__", {}).items():
+            # Courses copy gradescope_utils' decorator, and some give its attribute another name.
+            if name.strip("_").endswith("visibility") and not callable(value):
+                visibilities.append(value)
+    return any(value != "visible" for value in visibilities)

@@ -15,7 +15,7 @@ from autograder.course import Course
 from autograder.files import write_tree
 from autograder.grading.workers import Worker
 from autograder.model.marking import ConfinementPolicy
-from tests.importing.test_project import SECRETS, SHOP, draft_of, written
+from tests.support.projects import SECRETS, SHOP, draft_of, written
 from tests.support.walkthrough import empty_course, findings
 
 pytestmark = pytest.mark.slow

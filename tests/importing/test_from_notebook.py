@@ -13,10 +13,12 @@ import pytest
 
 from autograder.authoring.notebook import release_notebook, solution_notebook
 from autograder.authoring.release import release_files
+from autograder.authoring.stub import stub_files
 from autograder.course import Course
 from autograder.files import write_tree
 from autograder.grading.workers import Worker
 from autograder.importing.draft import Choices
+from autograder.importing.find_project import find_project
 from autograder.importing.from_notebook import draft_from_notebook
 from autograder.model.assignment import Limits
 from autograder.model.code import line_in_words
@@ -319,12 +321,13 @@ def test_a_module_beside_the_notebook(tmp_path):
         answer("a1", "floor = area(3)"),
         checks("floor", 2, "assert floor == 9"),
     ]
-    (tmp_path / "rooms.ipynb").write_bytes(notebook(cells))
-    module = (
-        "def area(side):\n    ### BEGIN SOLUTION\n    return side * side\n    ### END SOLUTION\n"
-    )
-    draft = draft_from_notebook("rooms", tmp_path / "rooms.ipynb", Choices(), {"shapes.py": module})
-    work = {"hw/rooms.ipynb": solution_notebook(draft.materials), "hw/shapes.py": module.encode()}
+    module = b"def _sq(a):\n    return a * a\n\ndef area(side):\n    return _sq(side)\n"
+    write_tree(tmp_path, {"ps/rooms.ipynb": notebook(cells), "ps/shapes.py": module})
+    project = find_project("rooms", [tmp_path], ["*.ipynb", "shapes.py"])
+    draft = draft_from_notebook("rooms", project, Choices())
+    stub = stub_files(draft.materials)["shapes.py"]
+    assert "def area(side):" in stub and "_sq" not in stub
+    work = {"hw/rooms.ipynb": solution_notebook(draft.materials), "hw/shapes.py": module}
     with closing(Worker(draft.materials, confinement=CONFINED)) as worker:
         assert scores(worker.mark_unproven(work)) == {"floor": 2}
         crashing = worker.mark_unproven(

@@ -6,10 +6,11 @@ from autograder.authoring.scaffold import require_free_name, write_assignment
 from autograder.authoring.stub import clear_code, stub
 from autograder.files import write_tree
 from autograder.importing.draft import Choices
+from autograder.importing.find_project import find_project
 from autograder.importing.from_tests import draft_from_tests
 from autograder.importing.hiding import with_marks
-from autograder.importing.project import project_around
 from autograder.model.errors import KitError
+from tests.support.projects import written
 from tests.support.walkthrough import empty_course, findings
 
 ANSWER = '''\
@@ -116,7 +117,7 @@ def folder(tmp_path_factory):
 
 
 def draft_of(folder, *hide):
-    project = project_around("hw1", folder / "model.py", [folder / "test_it.py"])
+    project = find_project("hw1", [folder / "model.py", folder / "test_it.py"])
     return draft_from_tests("hw1", project, Choices(hide))
 
 
@@ -172,7 +173,7 @@ def test_a_misspelt_name_to_hide_is_refused(folder):
 
 def test_the_answer_and_the_tests_in_the_wrong_order(folder):
     with pytest.raises(KitError, match="hold no tests"):
-        project_around("hw1", folder / "test_it.py", [folder / "model.py"])
+        find_project("hw1", [folder / "test_it.py", folder / "model.py"])
 
 
 @pytest.mark.slow
@@ -188,15 +189,40 @@ def test_the_assignment_is_sound_and_importing_again_loses_nothing(folder, draft
 
 
 @pytest.mark.parametrize(
-    ("source", "secret", "expected"),
+    ("source", "expected"),
     [
-        ("for i in x:\n    a = 1\n    b = 2", {3}, "for i in x:\n    a = 1\n    raise Not"),
-        ("if x:\n    b = 1\nelif y:\n    b = 2", {3, 4}, "b = ...\n"),
-        ("b = f(\n    1,\n)", {2}, "b = ...\n"),
-        ("b = []\nb.append(1)", {2}, "b = []\nraise Not"),
-        ("class b:\n    TABLE = {1: 2}", {1, 2}, "class b:\n    pass\n"),
-        ("def b(n=N): return n\nN = 3", {1, 2}, "def b(n=N):\n    raise Not"),
+        ("if x:\n    b = 1\nelif y:\n    b = 2", "b = ...\n"),
+        ("import a; b = f(\n    1,\n)", "b = ...\n"),
+        ("class b:\n    TABLE = {1: 2}", "class b:\n    pass\n"),
+        ("N = 3\ndef b(n=N): return n", "N = 3\n\ndef b(n=N):\n    raise NotImplementedError\n"),
+        ("# 1\ndef b():  # 2\n\t# 3\n\tf()\n\t# 4", "def b():\n\traise NotImplementedError\n"),
     ],
 )
-def test_marks_always_fall_around_whole_statements(source, secret, expected):
-    assert clear_code(with_marks(source, secret, {"b"}, ()), {"b"}).startswith(expected)
+def test_marks_always_fall_around_whole_statements(source, expected):
+    assert clear_code(with_marks(source, {"b"}, ()), {"b"}) == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "tests", "importing", "place"),
+    [
+        ("solution/calc.py", "tests/test_it.py", "from calc import f", "calc.py"),
+        ("src/calc.py", "checks/test_it.py", "from src.calc import f", "src/calc.py"),
+        ("calc/calc.py", "test_it.py", "from calc import calc", "calc/calc.py"),
+        (".meta/example.py", "test_it.py", "import math, calc as c\nc.f, math.f", "calc.py"),
+        ("calc.py", "test_it.py", "from .calc import f", "calc.py"),
+        ("model.py", "test_it.py", "RUN = 'python hw1.py'", "hw1.py"),
+    ],
+)
+def test_the_answer_goes_where_the_tests_look_for_it(tmp_path, answer, tests, importing, place):
+    written(tmp_path, {answer: "def f(): pass", tests: f"{importing}\ndef test_it(): pass"})
+    assert find_project("hw1", [tmp_path / answer, tmp_path / tests]).answers == (place,)
+
+
+def test_an_answer_keeps_its_own_marks_and_faulty_ones_stop_the_import(tmp_path):
+    answer = "def f():\n    x = 1\n    ### BEGIN SOLUTION\n    return x\n    ### END SOLUTION\n"
+    tests = "import model\ndef test_f(): assert model.f()"
+    written(tmp_path, {"model.py": answer, "test_it.py": tests})
+    assert draft_of(tmp_path).materials.reference == answer
+    written(tmp_path, {"model.py": answer.replace("BEGIN", "BEGN")})
+    with pytest.raises(KitError, match="not quite a solution mark"):
+        write_assignment(empty_course(tmp_path / "course"), draft_of(tmp_path).materials)

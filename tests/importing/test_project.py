@@ -1,114 +1,14 @@
 """A solved project of several files becomes an assignment, and nothing hidden ships."""
 
-import json
-
 import pytest
 
-from autograder.authoring.stub import clear_code, stub_files
-from autograder.files import write_tree
+from autograder.authoring.stub import stub_files
 from autograder.importing.draft import Choices
+from autograder.importing.find_project import find_project
 from autograder.importing.from_tests import draft_from_tests
-from autograder.importing.hiding import modules_beside
-from autograder.importing.project import project_around, project_in
 from autograder.importing.suite_files import SuiteFiles
 from autograder.model.errors import KitError
-
-SHOP = {
-    "README.md": "# The shop\n\nPrices are in data/prices.csv. Try `try_it.py`.\n",
-    "try_it.py": "print('Hello')\n",
-    "notes.txt": "For staff.\n",
-    "old/till.py": "def total(items):\n    return 0\n",
-    "data/prices.csv": "tea,3\nbun,2\n",
-    "data/summer.csv": "tea,4\n",
-    "data/odd_1.csv": "yak,7311\n",
-    "utils/__init__.py": "",
-    "utils/rows.py": "def rows(path):\n    return [line.split(',') for line in open(path)]\n",
-    "src/shop/__init__.py": "from .till import total\n",
-    "src/shop/stock.py": '''\
-from utils.rows import rows
-
-
-def prices(path="data/prices.csv"):
-    """Return each item's price."""
-    return {name: int(price) for name, price in rows(path)}
-''',
-    "src/shop/till.py": '''\
-from shop import stock
-
-
-def total(items):
-    """Add up the prices."""
-    known = stock.prices()
-    return sum(known[item] for item in items)
-''',
-    "conftest.py": """\
-import pytest
-
-
-@pytest.fixture
-def basket():
-    return ["tea", "bun"]
-
-
-@pytest.fixture
-def big_basket():
-    return ["tea"] * 4099
-""",
-    "tests/oracle.py": "YAK = 7311\n",
-    "tests/test_stock.py": """\
-import unittest
-
-from gradescope_utils.autograder_utils.decorators import leaderboard, visibility, weight
-from oracle import YAK
-
-from shop.stock import prices
-
-
-class TestStock(unittest.TestCase):
-    @weight(1.5)
-    def test_tea(self):
-        self.assertEqual(prices()["tea"], 3)
-
-    @weight(4)
-    @visibility("after_published")
-    def test_exotic(self):
-        self.assertEqual(prices(f"data/odd_{1}.csv"), {"yak": YAK})
-
-    @leaderboard("speed")
-    def test_speed(self, set_leaderboard_value=None):
-        set_leaderboard_value(1)
-""",
-    "tests/test_till.py": """\
-from gradescope_utils.autograder_utils.decorators import visibility, weight
-
-import shop
-
-
-@weight(2)
-def test_basket(basket):
-    assert shop.total(basket) == 5
-
-
-@weight(3)
-@visibility("hidden")
-def test_wholesale(big_basket):
-    assert shop.total(big_basket) == 12297
-
-
-def test_unweighted():
-    assert shop.total([]) == 0
-""",
-}
-SECRETS = (b"7311", b"4099", b"12297", b"exotic", b"wholesale", b"oracle", b"For staff")
-
-
-def written(folder, files):
-    write_tree(folder, {path: text.encode() for path, text in files.items()})
-    return folder
-
-
-def draft_of(folder, files="src/shop/*.py", **choices):
-    return draft_from_tests("hw", project_in(folder, [files], []), Choices(**choices))
+from tests.support.projects import SECRETS, SHOP, draft_of, written
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +40,7 @@ def test_students_get_what_they_need_and_nothing_that_only_hidden_tests_use(shop
     assert {"data/odd_1.csv", "tests/oracle.py", "conftest.py"} <= set(shop.private)
     assert [s for s in SECRETS if any(s in content for content in shop.public.values())] == []
     assert not any(path.startswith("gradescope_utils/") for path in shop.private)
-    assert b"Prices are in" in shop.public["README.md"]
+    assert b"Prices are in" in shop.materials.public["README.md"]
     assert "data/summer.csv, notes.txt, old/till.py" in shop.omissions[-1]
 
 
@@ -162,7 +62,7 @@ def test_a_program_keeps_its_name_and_its_result_is_not_shipped(tmp_path):
         "out.txt": "8",
     }
     written(tmp_path, files)
-    project = project_around("hw", tmp_path / "twice.py", [tmp_path / "test_twice.py"])
+    project = find_project("hw", [tmp_path / "twice.py", tmp_path / "test_twice.py"])
     draft = draft_from_tests("hw", project, Choices())
     expected = "# The tests run this file as a program.\n\n# TODO: write this file.\n"
     assert stub_files(draft.materials) == {"twice.py": expected}
@@ -269,19 +169,8 @@ def test_values_go_with_the_hidden_tests_that_use_them():
         assert kept in text
     assert "start = 3" in text
     compile(cut["test_a.py"], "test_a.py", "exec")
-    shared = SuiteFiles(SHARED).shared_tables(hidden, ["test_a.py::Seen::test_seen"])
-    assert shared == ["TABLE in test_a.py"]
-
-
-def test_modules_beside_a_notebook_show_what_the_notebook_uses(tmp_path):
-    cell = {"cell_type": "code", "metadata": {}, "source": "from lib import stats\nstats.mean([1])"}
-    files = {
-        "ps/ps.ipynb": json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4}),
-        "ps/lib/stats.py": "def _add(x):\n    return sum(x)\n\ndef mean(x):\n    return _add(x)\n",
-    }
-    project = project_in(written(tmp_path, files), ["*.ipynb", "lib/*.py"], [])
-    marked = modules_beside(project, "ps/ps.ipynb")["lib/stats.py"]
-    assert clear_code(marked, {"mean"}).strip() == "def mean(x):\n    raise NotImplementedError"
+    shared = SuiteFiles(SHARED).shared(hidden, ["test_a.py::Seen::test_seen"])
+    assert shared == ["TABLE"]
 
 
 def test_a_file_that_a_hidden_test_gives_to_a_program_stays_private(tmp_path):

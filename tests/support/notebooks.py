@@ -5,6 +5,7 @@ import json
 from autograder.authoring.notebook import code_cell, nbgrader_metadata, notebook_bytes, text_cell
 from autograder.files import write_tree
 from autograder.importing.draft import Choices
+from autograder.importing.find_project import find_project
 from autograder.importing.from_notebook import draft_from_notebook
 
 
@@ -89,7 +90,9 @@ FULL = {"squares": 2, "total": 3, "drop_the_negative_readings": 1, "double_them"
 def imported(folder, cells=CELLS, files=FILES, **choices):
     contents = {name: content.encode() for name, content in files.items()}
     write_tree(folder, {"week 1.ipynb": notebook(cells), **contents})
-    return draft_from_notebook("week1", folder / "week 1.ipynb", Choices(**choices))
+    return draft_from_notebook(
+        "week1", find_project("week1", [folder / "week 1.ipynb"]), Choices(**choices)
+    )
 
 
 def id_of(cell):
