@@ -4,199 +4,183 @@ import ast
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import takewhile
 
 from autograder.course import Materials
 from autograder.course.folder import HANDOUT_FILE
+from autograder.intake.checkpoints import words_of
 from autograder.intake.limits import ANSWER_CHARACTERS
-from autograder.intake.syntax_errors import ValidCode
+from autograder.intake.parsed_file import ParsedFile
 from autograder.model.assignment import Question
 from autograder.source.notebook import Cell, Role, as_source, name_for, pictures_to_show
 
-_NOT_THEIR_WORDS = re.compile(
+_PLACEHOLDER = re.compile(
     r"YOUR ANSWER HERE|### (?:BEGIN|END) SOLUTION|\*Double-click the next cell.*?\*"
     r"|^[ \t]*+(?:# YOUR CODE HERE|raise NotImplementedError(?:\(\))?)[ \t]*+$",
     re.MULTILINE,
 )
-_OUR_CELL = re.compile(r"text_\d+|plots|explore")
-_DEFINING = re.compile(r"^(?:def|class|import) ", re.MULTILINE)
+_GENERATED_CELL_ID = re.compile(r"text_\d+|plots|explore")
+_DEFINITION = re.compile(r"^(?:def|class|import) ", re.MULTILINE)
 _TRIPLE_QUOTES = re.compile("[\"“”]{3}|['‘’]{3}")
-_TARGET = re.compile(r"\A\s*+\w++\s*+(?::\s*str\s*)?\+?=")
-_ASSIGNMENTS_READ = 20
+_ASSIGNMENT = re.compile(r"\A\s*+(\w++)\s*+(?::\s*str\s*)?\+?=")
+_MOST_ASSIGNMENTS = 20
 _EATEN_BACKSLASH = re.compile("[\a\b\t\v\f\r]")
 
 
-def answers_in(
-    question: Question, materials: Materials, cells: Sequence[Cell], text: str, valid: ValidCode
-) -> Iterator[str]:
-    """Yield each answer that was found, and an empty one for each place that is still blank."""
-    found = list(_in_cells(question, materials, cells))
-    if not materials.assignment.notebook:
-        found += _in_code(question, materials, text, valid)
-    for answer in found:
-        words = _their_words(kept := answer[:ANSWER_CHARACTERS])
-        yield words if kept == answer else f"{words} [The rest is in the handed-in file.]"
+def written_answers(files: Sequence[ParsedFile], materials: Materials) -> dict[str, str]:
+    """Return the answer to each question whose place was found. It is "" if that is blank.
+
+    A person reads these, so where the files hold different answers, all of them are kept.
+    """
+    answers = {}
+    for question in materials.assignment.questions:
+        by_words: dict[str, str] = {}
+        for file in files:
+            found = list(_in_cells(question, file.cells, materials))
+            if not materials.assignment.notebook:
+                found += _in_code(question, file, materials)
+            for answer in map(_own_words, found):
+                by_words.setdefault(" ".join(answer.split()), answer)
+        if by_words:
+            answers[question.name] = "\n\n".join(filter(None, by_words.values()))
+    return answers
 
 
-def _their_words(answer: str) -> str:
-    """Remove the placeholders that the answer came with."""
-    return textwrap.dedent(_NOT_THEIR_WORDS.sub("", answer)).strip()
-
-
-def _spelt(text: str) -> str:
-    """Keep only the words, so that texts can be compared whatever their layout."""
-    return " ".join(re.findall(r"\w+", text))
-
-
-def pictures_in(materials: Materials, cells: Sequence[Cell]) -> dict[str, tuple[str, ...]]:
+def pictures_in(cells: Sequence[Cell], materials: Materials) -> dict[str, tuple[str, ...]]:
     """Collect the plots and pasted pictures that a notebook has saved in each written answer."""
     found = {}
     for question in materials.assignment.questions:
-        saved = (
-            each for cell in _answer_cells(question, materials, cells) for each in cell.pictures
-        )
-        if pictures := pictures_to_show(saved):
+        answer = _answer_cells(question, cells, materials)
+        if pictures := pictures_to_show(picture for cell in answer for picture in cell.pictures):
             found[question.name] = pictures
     return found
 
 
-def _in_cells(question: Question, materials: Materials, cells: Sequence[Cell]) -> Iterator[str]:
+def _own_words(answer: str) -> str:
+    """Remove the placeholders that the answer came with, and cut it to the limit."""
+    words = textwrap.dedent(_PLACEHOLDER.sub("", answer[:ANSWER_CHARACTERS])).strip()
+    is_cut = len(answer) > ANSWER_CHARACTERS
+    return f"{words} [The rest is in the handed-in file.]" if is_cut else words
+
+
+def _in_cells(question: Question, cells: Sequence[Cell], materials: Materials) -> Iterator[str]:
     given = materials.source_notebook.released if materials.assignment.notebook else {}
-    for cell in _answer_cells(question, materials, cells):
+    for cell in _answer_cells(question, cells, materials):
         is_untouched = cell.source.split() == given.get(cell.grade_id, "").split()
         yield "" if is_untouched else cell.source
     for cell in cells:
-        # The notebooks that we generate give the question a cell of its own.
+        # In the notebooks that we generate, a student may also type into the question's own cell.
         if cell.source.startswith(question.prompt) and "Double-click" in cell.source:
-            yield from filter(_their_words, [cell.source.removeprefix(question.prompt)])
+            yield from filter(_own_words, [cell.source.removeprefix(question.prompt)])
 
 
-def _answer_cells(
-    question: Question, materials: Materials, cells: Sequence[Cell]
-) -> Iterator[Cell]:
+def _answer_cells(question: Question, cells: Sequence[Cell], materials: Materials) -> list[Cell]:
     """Find the cell that is meant for the answer, and the cells that the student put beside it."""
     if not cells:
-        return
+        return []
     labels = {name_for(question.cell or question.name), f"answer_{question.name}"}
-    prompt = _spelt(question.prompt)
-    handout = _spelt(materials.public[HANDOUT_FILE].decode(errors="replace"))
+    prompt = words_of(question.prompt)
+    handout = words_of(materials.public[HANDOUT_FILE].decode(errors="replace"))
 
     def is_added(cell: Cell) -> bool:
         """Whether the student made this cell, as far as anything tells."""
-        if cell.role is not Role.PLAIN or any(map(_OUR_CELL.fullmatch, cell.labels)):
+        if cell.role is not Role.PLAIN or any(map(_GENERATED_CELL_ID.fullmatch, cell.labels)):
             return False
         if cell.is_code:
             return "autograder.student" not in cell.source
-        is_heading = re.fullmatch("#+ .*", cell.source)
-        words = _spelt(cell.source)
+        words = words_of(cell.source)
         is_in_handout = bool(words) and f" {words[:80]}" in f" {handout}"
-        return not (is_heading or prompt in words or is_in_handout)
+        return not (re.fullmatch("#+ .*", cell.source) or prompt in words or is_in_handout)
 
-    places = [i for i, cell in enumerate(cells) if labels & cell.labels]
-    asked = [
-        i for i, cell in enumerate(cells) if not cell.is_code and prompt in _spelt(cell.source)
-    ]
-    for index in places or asked[-1:]:
-        cell = cells[index]
+    labelled = [index for index, cell in enumerate(cells) if labels & cell.labels]
+    asking = [i for i, c in enumerate(cells) if not c.is_code and prompt in words_of(c.source)]
+    found: list[Cell] = []
+    for index in labelled or asking[-1:]:
+        cell, above = cells[index], cells[:index]
         if cell.role is Role.TEST:
             # A test that has to be judged by hand is about the nearest answer above it.
-            yield from [above for above in cells[:index] if above.role is Role.ANSWER][-1:]
+            found += [other for other in above if other.role is Role.ANSWER][-1:]
             continue
         theirs = []
-        if places and cell.role is not Role.TASK:
-            above = takewhile(lambda c: not c.is_code and is_added(c), reversed(cells[:index]))
-            theirs = [*reversed(list(above)), cell]
+        if labelled and cell.role is not Role.TASK:
+            added_above = takewhile(lambda c: not c.is_code and is_added(c), reversed(above))
+            theirs = [*reversed(list(added_above)), cell]
         below = list(takewhile(is_added, cells[index + 1 :]))
-        if not (cell.is_code and question.code) and cell.role is not Role.TASK:
-            # Code below a written answer is a demo, unless it is all that there is.
-            prose = list(takewhile(lambda c: not c.is_code, below))
-            written = any(_their_words(c.source[:ANSWER_CHARACTERS]) for c in (*theirs, *prose))
-            below = prose if written else list(takewhile(_defines_nothing, below))
-        yield from (*theirs, *below)
+        is_prose = cell.role is not Role.TASK and not (cell.is_code and question.code)
+        found += theirs + (_without_demos(below, theirs) if is_prose else below)
+    return found
 
 
-def _defines_nothing(cell: Cell) -> bool:
-    return not (cell.is_code and _DEFINING.search(cell.source))
+def _without_demos(below: Sequence[Cell], answer: Sequence[Cell]) -> list[Cell]:
+    """Code below an answer in prose is a demo, unless it is all that the student wrote."""
+    prose = list(takewhile(lambda cell: not cell.is_code, below))
+    if any(_own_words(cell.source) for cell in (*answer, *prose)):
+        return prose
+    return list(takewhile(lambda c: not (c.is_code and _DEFINITION.search(c.source)), below))
 
 
-def _in_code(
-    question: Question, materials: Materials, text: str, valid: ValidCode
-) -> Iterator[str]:
-    lines = text.split("\n")
-    values = [value for node in valid.tree.body if (value := _assigned(node, question.variable))]
-    for value in values[-_ASSIGNMENTS_READ:]:
-        own = range(value.lineno - 1, value.end_lineno or value.lineno)
-        answer = _written_in(value, "\n".join(lines[own.start : own.stop]))
+def _in_code(question: Question, file: ParsedFile, materials: Materials) -> Iterator[str]:
+    lines, statements = file.joined.text.split("\n"), file.valid.tree.body
+
+    def sets_answer(index: int) -> bool:
+        assignment = _ASSIGNMENT.match(lines[index])
+        return assignment is not None and assignment[1] == question.variable
+
+    nodes = [node for node in statements if sets_answer(node.lineno - 1)]
+    for node in nodes[-_MOST_ASSIGNMENTS:]:
+        span = range(node.lineno - 1, node.end_lineno or node.lineno)
+        answer = _text_in(node, "\n".join(lines[span.start : span.stop]))
         if answer is not None:
             yield answer
-        blank = not _their_words((answer or "")[:ANSWER_CHARACTERS])
-        yield from _beside(own, lines, valid, materials, with_comments=blank)
-    # A slip in the quotes must not lose the answer.
-    assignment = rf"\s*{re.escape(question.variable)}\s*(?::\s*str\s*)?="
-    starts = [f.span.start for f in valid.faults if re.match(assignment, lines[f.span.start])]
-    for start in starts[-1:]:
-        definitions = (node.lineno - 1 for node in valid.tree.body if hasattr(node, "name"))
-        stop = next((line for line in definitions if line > start), len(lines))
+        beside = _lines_beside(span, lines, statements, materials)
+        # Comments beside an answer are taken for part of it only if it is blank without them.
+        if _own_words(answer or ""):
+            beside = [line for line in beside if not line.lstrip().startswith("#")]
+        if words := _TRIPLE_QUOTES.sub("", "\n".join(beside)).strip():
+            yield words
+    # With a mistake in its quotes, the answer is whatever stands before the next function.
+    broken = [fault.span.start for fault in file.valid.faults if sets_answer(fault.span.start)]
+    for start in broken[-1:]:
+        definitions = (node.lineno - 1 for node in statements if hasattr(node, "name"))
+        stop = next((index for index in definitions if index > start), len(lines))
         yield _as_typed("\n".join(lines[start:stop]))
 
 
-def _written_in(value: ast.expr, statement: str) -> str | None:
-    if not isinstance(value, ast.Constant):
-        return _as_typed(statement)
-    if not isinstance(value.value, str):
-        return None if value.value in (None, ...) else _as_typed(statement)
-    # In an ordinary string, \theta starts with a tab and \neq with a new line.
-    has_latex = "\\" in statement and len(_TRIPLE_QUOTES.findall(statement)) == 2
-    altered = has_latex or _EATEN_BACKSLASH.search(value.value)
-    return _as_typed(statement) if altered else as_source(value.value)
-
-
-def _beside(
-    own: range, lines: Sequence[str], valid: ValidCode, materials: Materials, with_comments: bool
-) -> Iterator[str]:
-    """Words just above or below the string's statement, up to the nearest real code."""
-    code = [node for node in valid.tree.body if not _may_be_prose(node)]
-    start = max((n.end_lineno or 0 for n in code if (n.end_lineno or 0) <= own.start), default=0)
-    stop = min((n.lineno - 1 for n in code if n.lineno > own.stop), default=len(lines))
-    given = _comments_of(materials.reference)
-    variables = tuple(question.variable for question in materials.assignment.questions)
-    # Above the string, only what comes after the question is about it.
-    start = max(
-        (n + 1 for n in range(start, own.start) if lines[n].strip() in given), default=own.start
-    )
-    closing = _TRIPLE_QUOTES.split(lines[own.stop - 1])[-1].strip()
-    below = takewhile(lambda line: not line.startswith(variables), lines[own.stop : stop])
-    around = [*lines[start : own.start], *([closing] if closing[:1] == "#" else []), *below]
-    kept = [
-        line
-        for line in around
-        if line.strip() not in given and (with_comments or line.lstrip()[:1] != "#")
-    ]
-    if words := _TRIPLE_QUOTES.sub("", "\n".join(kept)).strip():
-        yield words
-
-
-@lru_cache(maxsize=1)
-def _comments_of(reference: str) -> frozenset[str]:
-    return frozenset(line.strip() for line in reference.split("\n") if line.lstrip()[:1] == "#")
-
-
-def _may_be_prose(node: ast.stmt) -> bool:
-    """Python takes `"Because..."` and `w1 + b >= 0` for statements, though they do nothing."""
-    return isinstance(node, ast.Expr) and not isinstance(node.value, ast.Call)
-
-
-def _assigned(node: ast.stmt, variable: str) -> ast.expr | None:
-    if not isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-        return None
-    target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-    return node.value if getattr(target, "id", "") == variable else None
+def _text_in(node: ast.stmt, typed: str) -> str | None:
+    """Return the text that an assignment holds, or None if it holds only `None` or `...`."""
+    match getattr(node, "value", None):
+        case ast.Constant(value) if value is None or value is ...:
+            return None
+        case ast.Constant(str(value)):
+            # In an ordinary string, \theta starts with a tab and \neq with a new line.
+            has_latex = "\\" in typed and len(_TRIPLE_QUOTES.findall(typed)) == 2
+            if not has_latex and not _EATEN_BACKSLASH.search(value):
+                return as_source(value)
+    return _as_typed(typed)
 
 
 def _as_typed(statement: str) -> str:
     """Take the text between the quotes of an assignment, without having Python read it."""
-    value = _TARGET.sub("", statement)
+    value = _ASSIGNMENT.sub("", statement)
     if len(pieces := _TRIPLE_QUOTES.split(value)) > 1:
         return max(pieces[:2], key=lambda piece: len(piece.strip()))
     return value.strip().partition("\n\n")[0].strip("\"'“”‘’")
+
+
+def _lines_beside(
+    span: range, lines: Sequence[str], statements: Sequence[ast.stmt], materials: Materials
+) -> list[str]:
+    """Return the student's lines above and below the answer's, up to the nearest real code."""
+    # Python takes `"Because..."` and `w1 + b >= 0` for statements, though they are prose.
+    code = [n for n in statements if not isinstance(n, ast.Expr) or isinstance(n.value, ast.Call)]
+    start = max((n.end_lineno or 0 for n in code if (n.end_lineno or 0) <= span.start), default=0)
+    stop = min((n.lineno - 1 for n in code if n.lineno > span.stop), default=len(lines))
+    given = {line.strip() for line in materials.reference.split("\n") if line.lstrip()[:1] == "#"}
+    # Above the answer, only what follows our comment with the question is about it.
+    ours = [index for index in range(start, span.start) if lines[index].strip() in given]
+    above = lines[ours[-1] + 1 : span.start] if ours else []
+    after_quotes = _TRIPLE_QUOTES.split(lines[span.stop - 1])[-1].strip()
+    comment = [after_quotes] if after_quotes.startswith("#") else []
+    variables = tuple(question.variable for question in materials.assignment.questions)
+    below = takewhile(lambda line: not line.startswith(variables), lines[span.stop : stop])
+    return [line for line in (*above, *comment, *below) if line.strip() not in given]

@@ -1,81 +1,76 @@
 """Lists and reads the files of a class or a submission, within limits and leaving out junk."""
 
+import io
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from autograder.intake import kinds, limits
-from autograder.intake.limits import CLASS, MIB, SUBMISSION, ListingLimits
-from autograder.intake.listing import (
-    INDEX_ENTRY,
-    folder_entries,
-    is_tar,
-    loose_file,
-    shown,
-    tar_entries,
-    zip_entries,
-)
+from autograder.intake import kinds, limits, listing
+from autograder.intake.limits import CLASS, MIB, SUBMISSION
 from autograder.model.errors import KitError, NeedsAttention
-from autograder.model.submission import FolderContent, HandedInFile
+from autograder.model.submission import HandedInFile
 
+_TAR_NAME = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)$", re.IGNORECASE)
 _OFFICE_PARTS = {"[Content_Types].xml", "META-INF/manifest.xml"}
-_APPLE_DOUBLE = b"\x00\x05\x16\x07"
+_MACOS_METADATA = b"\x00\x05\x16\x07"
 
 
-def zip_files(
-    source: Path | bytes, limits: ListingLimits = SUBMISSION, label: str = "The zip"
-) -> list[HandedInFile]:
-    """List one submission's zip, sorted by name. Zips inside it stay closed. Names may repeat."""
-    label = shown(source.name) if isinstance(source, Path) else label
-    return _sort_entries(zip_entries(source, limits, label), limits, label)[0]
-
-
-def folder_files(folder: Path, limits: ListingLimits = SUBMISSION) -> list[HandedInFile]:
+def folder_files(folder: Path) -> list[HandedInFile]:
     """List one submission's folder, sorted by name. A link is listed, but cannot be read."""
-    return _sort_entries(folder_entries(folder), limits, shown(folder.name))[0]
+    entries = _sorted(listing.folder_entries(folder), SUBMISSION.files, listing.shown(folder.name))
+    return [entry for entry in entries if not entry.is_folder]
 
 
 def class_files(path: Path) -> list[HandedInFile]:
     """List a class's folder, zip or tar, sorted by name. Any other file is listed by itself.
 
-    So that no student goes unseen, a folder with nothing else to list (it is empty, or holds only
-    junk) is one entry whose name ends in `/` and whose content is empty. A link, a special file
-    or a closed folder is listed too, and its `read` raises `NeedsAttention`; a link to a folder
-    has a name that ends in `/`. Pass all of these on to `contents` like any other file.
-
+    So that no student goes unseen, an empty folder is listed too, under a name that ends in `/`.
+    So is a link or a folder that cannot be opened, and its `read` raises `NeedsAttention`.
     Raises `KitError` only if the download as a whole cannot be read.
     """
-    name = shown(path.name)
+    name = listing.shown(path.name)
     try:
         if path.is_dir():
-            entries = folder_entries(path)
+            found = listing.folder_entries(path)
         elif not path.is_file():
-            raise KitError(f"There is no file or folder {shown(str(path))}. Check the path.")
-        elif _holds_zip(path):
-            entries = zip_entries(path, CLASS, name)
-        elif is_tar(name):
-            entries = tar_entries(path, name)
+            raise KitError(
+                f"There is no file or folder {listing.shown(str(path))}. Check the path."
+            )
+        elif _is_zip_file(path):
+            found = listing.zip_entries(io.FileIO(path), CLASS, name)
+        elif _TAR_NAME.search(name):
+            found = listing.zip_entries(listing.tar_as_zip(path, name), CLASS, name)
         else:
-            return [loose_file(path.resolve(), name)]
-        files, folders = _sort_entries(entries, CLASS, name)
-    except OSError as error:
-        raise KitError(f"{name} cannot be read ({error.strerror}). Check the path.") from None
+            return [listing.loose_file(path.resolve(), name)]
+        entries = _sorted(found, CLASS.files, name)
     except NeedsAttention as error:
         raise KitError(str(error)) from None
-    parents = _parent_folders([*(file.name for file in files), *folders])
-    empty = [HandedInFile(name, FolderContent()) for name in folders if name[:-1] not in parents]
-    return sorted(files + empty, key=lambda file: file.name)
+    # In sorted order, whatever a folder holds comes straight after it.
+    following = [entry.name for entry in entries[1:]] + [""]
+    return [
+        entry
+        for entry, next_name in zip(entries, following, strict=False)
+        if not (entry.is_folder and next_name.startswith(entry.name))
+    ]
 
 
-def _parent_folders(names: Iterable[str]) -> set[str]:
-    """Every folder that holds one of these files or folders, at any depth."""
-    parents: set[str] = set()
-    for name in names:
-        parent = name.removesuffix("/").rpartition("/")[0]
-        while parent and parent not in parents:
-            parents.add(parent)
-            parent = parent.rpartition("/")[0]
-    return parents
+def _is_zip_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        starts_as_zip = kinds.is_zip(file.read(4))
+    return kinds.suffix(path.name) == "zip" or (starts_as_zip and not kinds.kind_by_name(path.name))
+
+
+def _sorted(entries: Iterable[HandedInFile], most: int, label: str) -> list[HandedInFile]:
+    """Sort a listing by name, and stop as soon as it has too many files or folders."""
+    files: list[HandedInFile] = []
+    folders: dict[str, HandedInFile] = {}
+    for entry in entries:
+        if entry.is_folder:
+            folders[entry.name] = entry
+        else:
+            files.append(entry)
+        _check_limit(max(len(files), len(folders)), most, f"{most:,} files in {label}")
+    return sorted([*folders.values(), *files], key=lambda entry: entry.name)
 
 
 def contents(files: Sequence[HandedInFile]) -> dict[str, bytes]:
@@ -85,72 +80,66 @@ def contents(files: Sequence[HandedInFile]) -> dict[str, bytes]:
     cannot be code (a video, a PDF) keeps its name and loses its content. Reading the result
     again changes nothing.
     """
-    reading = _Reading()
-    reading.add(files, prefix="", depth=0)
-    if reading.faults and not any(reading.found.values()):
-        raise reading.faults[0]
-    return reading.found
+    reader = _Reader()
+    reader.add(files, prefix="", depth=0)
+    if reader.skipped and not any(reader.found.values()):
+        raise reader.skipped[0]
+    return reader.found
 
 
-@dataclass
-class _Reading:
-    """What has been read of one submission so far, and how much of each limit it has used."""
+class _Reader:
+    """Reads one submission, and counts how much of each limit it has used."""
 
-    found: dict[str, bytes] = field(default_factory=dict)
-    faults: list[NeedsAttention] = field(default_factory=list)
-    """Why some files could not be read. Their names suggest no code, so reading went on."""
-    files: int = 0
-    file_bytes: int = 0
-    zip_bytes: int = 0
-    zip_entries: int = 0
+    def __init__(self) -> None:
+        self.found: dict[str, bytes] = {}
+        self.skipped: list[NeedsAttention] = []
+        """Why some files could not be read. Their names suggest no code, so reading went on."""
+        self._files = self._file_bytes = self._zip_bytes = self._zip_entries = 0
 
     def add(self, files: Sequence[HandedInFile], prefix: str, depth: int) -> None:
-        files = [file for file in files if not _in_junk(file.name)]
-        self.files += len(files)
-        if self.files > SUBMISSION.files:
-            raise _too_much(f"{SUBMISSION.files:,} files")
+        files = [file for file in files if not _is_in_junk(file.name)]
+        self._files += len(files)
+        _check_limit(self._files, SUBMISSION.files, f"{SUBMISSION.files:,} files")
         for file in files:
-            kind = kinds.kind_by_name(file.name)
+            name, kind = prefix + file.name, kinds.kind_by_name(file.name)
             # A lone "document" may be code, renamed to get past an upload form.
-            if kind and not (kinds.is_document(kind) and self.files == depth + 1):
-                self._keep(prefix + file.name, b"")
-            elif not file.is_folder:
-                self._take(prefix + file.name, self._read(file), depth)
+            if kind and not (kind in kinds.DOCUMENTS and self._files == depth + 1):
+                self._keep(name, b"")
+            elif file.is_folder:
+                continue
+            elif kinds.is_zip(content := self._read(file)):
+                self._add_zip(name, content, depth + 1)
+            else:
+                self._add_file(name, content)
 
     def _read(self, file: HandedInFile) -> bytes:
         try:
             return file.read()
         except NeedsAttention as fault:
-            if kinds.is_named_as_work(file.name) or len(self.faults) == limits.UNREADABLE_FILES:
+            if kinds.is_named_as_work(file.name) or len(self.skipped) == limits.UNREADABLE_FILES:
                 raise
-            self.faults.append(fault)
+            self.skipped.append(fault)
             return b""
 
-    def _take(self, name: str, content: bytes, depth: int) -> None:
-        if kinds.is_zip(content):
-            self._unpack(name, content, depth + 1)
-            return
+    def _add_file(self, name: str, content: bytes) -> None:
         # All that was read counts, kept or not, so that a zip cannot cost endless time.
-        self.file_bytes += len(content)
-        if len(content) > limits.FILE_BYTES:
-            raise _too_much(f"{limits.FILE_BYTES // MIB} MiB in {name}")
-        if self.file_bytes > limits.SUBMISSION_BYTES:
-            raise _too_much(f"{limits.SUBMISSION_BYTES // MIB} MiB of files")
+        self._file_bytes += len(content)
+        _check_size(len(content), limits.FILE_BYTES, f"in {name}")
+        _check_size(self._file_bytes, limits.SUBMISSION_BYTES, "of files")
         if kinds.kind_by_content(content):
             self._keep(name, content[: kinds.SIGNATURE_BYTES])
-        elif not content.startswith(_APPLE_DOUBLE):
+        elif not content.startswith(_MACOS_METADATA):
             self._keep(name, content)
 
-    def _unpack(self, name: str, content: bytes, depth: int) -> None:
-        self.zip_bytes += len(content)
-        if self.zip_bytes > limits.ZIP_BYTES:
-            raise _too_much(f"{limits.ZIP_BYTES // MIB} MiB of zips")
-        if depth > limits.ZIP_NESTING:
-            raise _too_much(f"{limits.ZIP_NESTING} levels of zips inside zips")
-        self.zip_entries += content.count(INDEX_ENTRY)
-        if self.zip_entries > SUBMISSION.zip_entries:
-            raise _too_much(f"{SUBMISSION.zip_entries:,} entries in zips")
-        inside = zip_files(content, label=name)
+    def _add_zip(self, name: str, content: bytes, depth: int) -> None:
+        self._zip_bytes += len(content)
+        self._zip_entries += content.count(listing.INDEX_ENTRY)
+        most = SUBMISSION.zip_entries
+        _check_size(self._zip_bytes, limits.ZIP_BYTES, "of zips")
+        _check_limit(self._zip_entries, most, f"{most:,} entries in zips")
+        _check_limit(depth, limits.ZIP_NESTING, f"{limits.ZIP_NESTING} levels of zips inside zips")
+        entries = listing.zip_entries(io.BytesIO(content), SUBMISSION, name)
+        inside = [file for file in _sorted(entries, SUBMISSION.files, name) if not file.is_folder]
         if not inside or any(file.name in _OFFICE_PARTS for file in inside):
             self._keep(name, b"")
         else:
@@ -164,34 +153,14 @@ class _Reading:
             name = f"{folder}{slash}{stem} ({len(self.found) + 1}){dot}{ending}"
 
 
-def _sort_entries(
-    entries: Iterable[HandedInFile], limits: ListingLimits, label: str
-) -> tuple[list[HandedInFile], set[str]]:
-    """Split a listing into its files, sorted by name, and the names of its folders."""
-    files: list[HandedInFile] = []
-    folders: set[str] = set()
-    for entry in entries:
-        if entry.is_folder:
-            folders.add(entry.name)
-        else:
-            files.append(entry)
-        if max(len(files), len(folders)) > limits.files:
-            raise NeedsAttention(
-                f"{label} holds more than the limit of {limits.files:,} files. "
-                "Leave out what is not students' code."
-            )
-    return sorted(files, key=lambda file: file.name), folders
-
-
-def _holds_zip(path: Path) -> bool:
-    with path.open("rb") as file:
-        starts_as_zip = kinds.is_zip(file.read(4))
-    return kinds.suffix(path.name) == "zip" or (starts_as_zip and not kinds.kind_by_name(path.name))
-
-
-def _in_junk(name: str) -> bool:
+def _is_in_junk(name: str) -> bool:
     return any(kinds.is_junk(part) for part in name.split("/") if part not in (".", ".."))
 
 
-def _too_much(limit: str) -> NeedsAttention:
-    return NeedsAttention(f"The submission is past the limit of {limit}. Ask for the code alone.")
+def _check_size(size: int, limit: int, of_what: str) -> None:
+    _check_limit(size, limit, f"{limit // MIB} MiB {of_what}")
+
+
+def _check_limit(amount: int, limit: int, in_words: str) -> None:
+    if amount > limit:
+        raise NeedsAttention(f"This is past the limit of {in_words}. Ask for the code alone.")

@@ -1,7 +1,8 @@
-"""Reads a student's notebook for an assignment that release 0.2 rewrote as one module.
+"""Deals with the test cells in a notebook that is graded as one module.
 
-nbgrader tests a variable as it is at the test cell, and notebooks reuse their names. So such a
-reference has a checkpoint where each test cell was, and its checks read the copies:
+Such a notebook is one that the kit generated, or one that release 0.2 imported. nbgrader tests a
+variable as it is at the test cell, and notebooks reuse their names. So a reference from that
+import has a checkpoint where each test cell was, and its checks read the copies:
 
     # For the checks of q1. Leave these lines as they are.
     from copy import deepcopy
@@ -21,64 +22,78 @@ _CHECKPOINT = re.compile(
     r"^# For the checks of (\w+)\. Leave these lines as they are\.(?:\n.+)*", re.MULTILINE
 )
 _COPY = re.compile(r"^(\w+) = deepcopy\((\w+)\)$", re.MULTILINE)
-# Later cells may rely on a test cell's imports. Nobody does on the long-gone nose.
+# Later cells may rely on a test cell's imports, but not on nose, which is long gone.
 _IMPORT = re.compile(r"^(?:import|from) (?!nose\b)[\w., *]+$", re.MULTILINE)
 _FUNCTION = re.compile(r"^def (\w+).*(?:\n+[ \t].*)*", re.MULTILINE)
+_ASSERTION = re.compile(r"^assert.*", re.MULTILINE)
 
 
-def is_test_of(cell: Cell, materials: Materials) -> bool:
+def _has_our_test_id(cell: Cell, materials: Materials) -> bool:
     assignment = materials.assignment
     names = [task.name for task in assignment.tasks] + [q.name for q in assignment.questions]
     return cell.role is Role.TEST and not cell.labels.isdisjoint(names)
 
 
+def has_our_tests(cells: Sequence[Cell], materials: Materials) -> bool:
+    """Whether most test cells have the ids of this assignment's."""
+    tests = [cell for cell in cells if cell.role is Role.TEST]
+    return 2 * sum(_has_our_test_id(cell, materials) for cell in tests) > len(tests)
+
+
+def has_other_tests(cells: Sequence[Cell], materials: Materials) -> bool:
+    """Whether cells with our tests' ids, such as q1, assert what none of our checks does."""
+    tests = "\n".join(cell.source for cell in cells if _has_our_test_id(cell, materials))
+    asserted = [words_of(line) for line in _ASSERTION.findall(tests)]
+    if not asserted:
+        return False
+    files = [*materials.visible_checks.values(), *materials.hidden_checks.values()]
+    ours = words_of(b"\n".join(files).decode(errors="replace") + materials.reference)
+    return 4 * sum(words in ours for words in asserted) < len(asserted)
+
+
+def words_of(text: str) -> str:
+    """Keep only the words, so that texts can be compared whatever their layout."""
+    return " ".join(re.findall(r"\w+", text))
+
+
 def without_tests(cells: Sequence[Cell], materials: Materials) -> list[Cell]:
     """Put each test cell's checkpoint in its place, so that the test does not run twice."""
-    ours = {found[1]: found[0] for found in _CHECKPOINT.finditer(materials.reference)}
-    _refuse_redefined_helpers(cells, materials)
-
-    def restored(cell: Cell) -> Cell:
-        checkpoint = [ours[label] for label in cell.labels if label in ours][:1]
-        return replace(cell, source="\n".join([*_IMPORT.findall(cell.source), *checkpoint]))
-
-    return [restored(cell) if is_test_of(cell, materials) else cell for cell in cells]
-
-
-def _refuse_redefined_helpers(cells: Sequence[Cell], materials: Materials) -> None:
-    """In Jupyter each test used the helper above it, but here the last would serve them all."""
-    tested: dict[str, list[str]] = {}
-    latest: dict[str, list[str]] = {}
+    checkpoints = {found[1]: found[0] for found in _CHECKPOINT.finditer(materials.reference)}
+    helpers: dict[str, list[str]] = {}
+    tested_helpers: dict[str, list[str]] = {}
+    kept = []
     for cell in cells:
-        if is_test_of(cell, materials):
-            tested |= latest
-        for found in _FUNCTION.finditer(cell.source) if cell.role is Role.ANSWER else ():
+        if _has_our_test_id(cell, materials):
+            tested_helpers |= helpers
+            checkpoint = [checkpoints[label] for label in cell.labels if label in checkpoints][:1]
+            cell = replace(cell, source="\n".join([*_IMPORT.findall(cell.source), *checkpoint]))
+        for found in _FUNCTION.finditer(cell.source if cell.role is Role.ANSWER else ""):
             name, words = found[1], found[0].split()
-            latest[name] = words
-            if name not in materials.definitions and tested.get(name, words) != words:
+            helpers[name] = words
+            # In Jupyter each test used the helper above it, but here the last would serve all.
+            if name not in materials.definitions and tested_helpers.get(name, words) != words:
                 raise NeedsAttention(
                     f"Two of its answers each define their own {name}, and only one can count "
                     "here. Rename one of them and grade it again, or enter an override."
                 )
+        kept.append(cell)
+    return kept
 
 
 def lost_checkpoints(text: str, materials: Materials) -> str:
-    """Write the copies that code lacks, to go at its end. Holds it if they would come too late."""
+    """Write the copies that `text` lacks, to go at its end, unless they would come too late."""
     lines: list[str] = []
-    for checkpoint in _CHECKPOINT.finditer(materials.reference):
-        for copying in _COPY.finditer(checkpoint[0]):
-            copy, name = copying.groups()
-            if copy in text:
-                continue
-            if _changes_after(name, copy, materials):
-                raise NeedsAttention(
-                    f"It has lost the test cell {checkpoint[1]}, which says which value of {name} "
-                    "is the answer. Ask for the work in a fresh copy of the notebook."
-                )
-            lines.append(copying[0])
+    checkpoints = [found[0] for found in _CHECKPOINT.finditer(materials.reference)]
+    for copying in _COPY.finditer("\n".join(checkpoints)):
+        copy, name = copying.groups()
+        if copy in text:
+            continue
+        names = [Names(node) for node in materials.tree.body]
+        place = next(index for index, found in enumerate(names) if copy in found.binds)
+        if any(name in found.sets for found in names[place:]):
+            raise NeedsAttention(
+                f"The work has lost the test cell that says which value of {name} is the answer. "
+                "Ask for it in a fresh copy of the notebook."
+            )
+        lines.append(copying[0])
     return "\n".join(["", "from copy import deepcopy", *lines]) if lines else ""
-
-
-def _changes_after(name: str, copy: str, materials: Materials) -> bool:
-    names = [Names(node) for node in materials.tree.body]
-    place = next(i for i, found in enumerate(names) if copy in found.binds)
-    return any(name in found.sets for found in names[place:])

@@ -1,266 +1,210 @@
-"""Chooses the file to grade, or says why that is for a person to settle."""
+"""Chooses the code to grade, or says why that is for a person to settle.
 
-import ast
+A project's files are found by their names, in project.py. A single file or a notebook may have any
+name, so every file is read here, and its contents decide.
+"""
+
 import re
 from collections.abc import Mapping, Sequence
 
 from autograder.course import Materials
-from autograder.intake import kinds
-from autograder.intake.checkpoints import lost_checkpoints
-from autograder.intake.identity import foreign_sign, is_candidate
-from autograder.intake.notebook import imported_source
+from autograder.intake import checkpoints, copies, identity, kinds, notebook, project
+from autograder.intake.answers import pictures_in, written_answers
+from autograder.intake.notebook import NotebookCopy
 from autograder.intake.parsed_file import (
     Allowance,
     ParsedFile,
+    is_notebook,
+    notebook_cells,
     notes_on,
-    parse_file,
-    unreadable_kind,
+    plain_file,
 )
-from autograder.intake.project import project_source
 from autograder.intake.syntax_errors import hold_newer_syntax
 from autograder.intake.text import guessed_text, python_text
-from autograder.model.assignment import Assignment
 from autograder.model.code import Source
-from autograder.model.errors import DifferentWork, NeedsAttention, OtherAssignment
+from autograder.model.errors import NeedsAttention, OtherAssignment
 from autograder.model.results import Note
-from autograder.model.text import clipped
-from autograder.source.statements import DEFINITIONS, Names, is_unwritten, needed_for
+from autograder.model.text import clipped, some
+from autograder.source.notebook import Role, join_cells
 
-_CURLY = re.compile("[‘’“”–—\u00a0]")
-_GAP = re.compile(r"^[^\S\n]*+raise\s+NotImplementedError\b.*\n?", re.MULTILINE)
-_RETURN = re.compile(r"\breturn\b")
+_NAME_LENGTH = 200
+_PASTED_PUNCTUATION = re.compile("[‘’“”–—\u00a0]")
 
 
 def choose_source(found: Mapping[str, bytes], materials: Materials, accept: bool = False) -> Source:
-    """The one source that a submission is graded on. Raises `NeedsAttention` if there is doubt.
+    """Return the code that a submission is graded on. Raise `NeedsAttention` if there is doubt.
 
     With `accept`, staff have confirmed that the code is meant for this assignment.
     """
     assignment = materials.assignment
+    others: list[ParsedFile] = []
+    notes: list[Note] = []
     if assignment.notebook:
-        return imported_source(found, materials, accept)
-    if assignment.files:
-        return project_source(found, materials, accept)
-    works, closed = _read(found, materials)
-    functions = assignment.functions
-    candidates = [work for work in works if is_candidate(work, materials)]
+        file, _ = _choose(found, materials, accept)
+        notebook.hold_if_tests_have_no_place(file, materials)
+        if assignment.files:
+            texts, notes = project.project_files(found, materials)
+            file = project.joined_project(texts, file)
+    elif assignment.files:
+        texts, notes = project.project_files(found, materials)
+        if not texts:
+            raise NeedsAttention(_nothing_to_grade(found, assignment.files))
+        if not accept:
+            project.hold_another_project(texts, materials)
+        file = project.joined_project(texts)
+    else:
+        file, others = _choose(found, materials, accept)
+    hold_newer_syntax(file.name, file.joined.text, file.valid.faults)
+    lost = checkpoints.lost_checkpoints(file.joined.text, materials)
+    return Source(
+        file.name,
+        file.joined.text + lost,
+        file.valid.code + lost,
+        (*notes, *notes_on(file, assignment.functions)),
+        written_answers([file, *_without_backups(others)], materials),
+        file.joined.starts,
+        pictures_in(file.cells, materials),
+    )
+
+
+def _choose(
+    found: Mapping[str, bytes], materials: Materials, accept: bool
+) -> tuple[ParsedFile, list[ParsedFile]]:
+    """Return the one file that holds work, and all that were read. Stubs and backups give way."""
+    assignment = materials.assignment
+    usual_name = assignment.notebook or assignment.filename
+    files, unreadable = _read(found, materials)
+    candidates = [file for file in files if _is_candidate(file, materials)]
+    ours = [file for file in candidates if _is_ours(file, materials)]
+    edited = [file for file in ours if _is_edited(file, materials)]
+    foreign = [file for file in candidates if file not in ours]
+    # An nbgrader assignment may have several notebooks, which are all handed in together.
+    if foreign and not (edited or (ours and assignment.notebook)):
+        if not accept:
+            raise identity.other_assignment(foreign[0].name, materials)
+        edited = [file for file in foreign if _is_edited(file, materials)]
+    if unreadable and not edited:
+        cause = f"The work may be in a file that cannot be graded: {some(unreadable)}"
+        raise NeedsAttention(f"{cause}. Ask for it as {usual_name}.")
     if not candidates:
-        raise _no_candidate(found, closed, assignment)
-    if not accept:
-        candidates = _meant_for(materials, candidates)
-    edited = [work for work in candidates if _is_edited(work, functions)]
-    if closed and not edited:
-        raise NeedsAttention(
-            f"{candidates[0].name} is the untouched stub, and the work may be in a file that "
-            f"cannot be graded: {kinds.listed(closed)}. Ask for it as {assignment.filename}."
-        )
-    chosen = _only(_without_backups(edited), functions) if edited else candidates[0]
-    hold_newer_syntax(chosen.name, chosen.text, chosen.valid.faults)
-    answers, notes = _answers(chosen, _without_backups(works), assignment)
-    notes = [*notes_on(chosen, assignment), *notes]
-    try:
-        lost = lost_checkpoints(chosen.text, materials)
-    except NeedsAttention as error:
-        raise NeedsAttention(f"{chosen.name} cannot be graded. {error}") from None
-    text, code = chosen.text + lost, chosen.valid.code + lost
-    return Source(chosen.name, text, code, tuple(notes), answers, chosen.starts, chosen.pictures)
+        has_code = any(kinds.suffix(name) in ("py", "ipynb") for name in found)
+        if has_code and not assignment.notebook:
+            cause = f"No file defines any of {some(assignment.functions)} at its top level"
+            raise OtherAssignment(f"{cause}. Ask for {usual_name}, with those names kept.")
+        raise NeedsAttention(_nothing_to_grade(found, [usual_name]))
+    edited = _without_backups(edited)
+    if assignment.notebook:
+        # An export as plain Python has lost its cells, so it counts only if there is nothing else.
+        edited = [file for file in edited if len(file.cells) > 1] or edited
+    if len(edited) > 1:
+        return copies.only_version((file, _work_in(file, materials)) for file in edited), files
+    return (edited or ours or foreign)[0], files
+
+
+def _nothing_to_grade(found: Mapping[str, bytes], wanted: Sequence[str]) -> str:
+    handed_in = some(list(found)) or "nothing"
+    return f"There is no code to grade. Handed in: {handed_in}. Ask for {some(wanted)}."
 
 
 def _read(found: Mapping[str, bytes], materials: Materials) -> tuple[list[ParsedFile], list[str]]:
-    """Parse the code, most fitting name first, and describe each file that cannot be read."""
+    """Read the code, the most fitting name first, and describe each file that cannot be read."""
+    assignment = materials.assignment
 
-    def preference(name: str) -> tuple[bool, bool, int, str]:
-        misnamed = kinds.basename(name) != materials.assignment.filename
-        return kinds.is_backup(name), misnamed, len(name), name
+    def preference(path: str) -> tuple[bool, bool, int, str]:
+        is_misnamed = kinds.basename(path) != (assignment.notebook or assignment.filename)
+        return kinds.is_backup(path), is_misnamed, len(path), path
 
-    works: list[ParsedFile] = []
-    closed: list[str] = []
-    seen: set[bytes] = set()
-    allowance = Allowance()
+    given = {kinds.basename(path) for path in (*assignment.data, *assignment.tests)}
+    files: dict[bytes, ParsedFile] = {}
+    unreadable, allowance = [], Allowance()
     for path in sorted(found, key=preference):
-        name, content = clipped(path, kinds.NAME_LENGTH), found[path]
-        if len(found) > 1 and kinds.is_beside_the_work(path):
+        name, content = clipped(path, _NAME_LENGTH), found[path]
+        is_given = kinds.basename(path) in given or kinds.is_release_file_or_prose(path)
+        if (is_given and len(found) > 1) or content in files:
             continue
-        if kind := unreadable_kind(path, content):
-            closed.append(f"{name} is {kind}")
-        elif content and content not in seen and not kinds.kind_by_content(content):
-            seen.add(content)
+        if kind := kinds.unreadable_kind(path, content):
+            unreadable.append(f"{name} is {kind}")
+        elif content and not kinds.kind_by_content(content):
             try:
-                if work := _read_file(name, content, materials, allowance):
-                    works.append(work)
+                exact_text = python_text(content)
+                if file := _parsed(name, exact_text or guessed_text(content), materials, allowance):
+                    files[content] = file
+                    if not exact_text and b"\0" not in content:
+                        _hold_if_guess_may_be_wrong(file)
             except NeedsAttention as error:
                 if not kinds.is_backup(path):
                     raise NeedsAttention(f"{name} cannot be graded. {error}") from None
-                closed.append(f"{name} is a backup that cannot be read")
-    return works, closed
+                unreadable.append(f"{name} is a backup that cannot be read")
+    return list(files.values()), unreadable
 
 
-def _read_file(
-    name: str, content: bytes, materials: Materials, allowance: Allowance
-) -> ParsedFile | None:
-    if (text := python_text(content)) is not None:
-        return parse_file(name, text, materials, allowance)
-    work = parse_file(name, guessed_text(content), materials, allowance)
-    # The error may lie in our guess at the encoding, and not in the student's code.
-    if work and b"\0" not in content:
-        for fault in work.valid.faults:
-            if fault.name and not _CURLY.sub("", work.lines[fault.line - 1]).isascii():
-                raise NeedsAttention(
-                    f"It is not UTF-8 and has no `coding:` line that fits, so line {fault.line} "
-                    "cannot be read with certainty. Ask for it saved as UTF-8."
-                )
-    return work
+def _parsed(name: str, text: str, materials: Materials, allowance: Allowance) -> ParsedFile | None:
+    """Return None for a file that plainly holds neither work nor a written answer."""
+    if materials.assignment.notebook:
+        return notebook.read_copy(name, text, materials, allowance)
+    if is_notebook(name, text):
+        cells = notebook_cells(text)
+        runnable = checkpoints.without_tests(cells, materials)
+        allowance.spend("\n\n".join(cell.source for cell in runnable if cell.is_code))
+        return ParsedFile(name, join_cells(runnable, imported=False), cells)
+    if not _may_hold_work(text, materials):
+        return None
+    allowance.spend(text)
+    return plain_file(name, text)
 
 
-def _meant_for(materials: Materials, candidates: list[ParsedFile]) -> list[ParsedFile]:
-    """Another assignment's file is passed over only beside real work for this one."""
+def _may_hold_work(text: str, materials: Materials) -> bool:
+    """Take a quick look, which spares parsing every other file of a folder."""
     assignment = materials.assignment
-    signs = [(work, foreign_sign(work, materials)) for work in candidates]
-    own = [work for work, sign in signs if not sign]
-    if len(own) == len(signs) or any(_is_edited(work, assignment.functions) for work in own):
-        return own
-    work, sign = next(pair for pair in signs if pair[1])
-    raise OtherAssignment(
-        f"{work.name} does not look like work on {assignment.name}: {clipped(sign, 400)}. "
-        "Ask for the right file or, to mark this one, put its attempt's number under `attempt` in "
-        "adjustments.csv."
-    )
+    functions = "|".join(map(re.escape, assignment.functions))
+    signs = [rf"(?i:f|define|function|class)[\s\\]++(?:{functions})\b"]
+    signs.append(rf"(?:{functions})\s*+=\s*+lambda")
+    signs += [re.escape(name) for name in assignment.functions if name not in materials.definitions]
+    signs += [re.escape(question.variable) for question in assignment.questions]
+    return bool(re.search("|".join(signs), text))
 
 
-def _without_backups(works: list[ParsedFile]) -> list[ParsedFile]:
-    return [work for work in works if not kinds.is_backup(work.name)] or works
+def _hold_if_guess_may_be_wrong(file: ParsedFile) -> None:
+    """A syntax error may lie in our guess at the encoding, and not in the student's code."""
+    lines = file.joined.text.split("\n")
+    for fault in file.valid.faults:
+        if fault.name and not _PASTED_PUNCTUATION.sub("", lines[fault.line - 1]).isascii():
+            raise NeedsAttention(
+                f"It is not UTF-8 and has no `coding:` line that fits, so line {fault.line} "
+                "cannot be read with certainty. Ask for it saved as UTF-8."
+            )
 
 
-def _only(edited: list[ParsedFile], functions: Sequence[str]) -> ParsedFile:
-    """Take the one piece of work that these files hold. Copies and stubs of it do not count."""
-    first, *others = edited
-    if not others:
-        return first
-    distinct: dict[str, ParsedFile] = {}
-    for work in edited:
-        distinct.setdefault(repr(sorted(_essence(work, functions).items())), work)
-    versions = list(distinct.values())
-    if len(versions) == 2:
-        stubs = [_is_stub_of(one, other, functions) for one, other in (versions, versions[::-1])]
-        if stubs.count(True) == 1:
-            return versions[stubs.index(False)]
-    if len(versions) > 1:
-        raise DifferentWork(
-            f"These files hold different work: {kinds.listed(work.name for work in versions)}. "
-            "Ask which one counts, and put its name under `file` in adjustments.csv.",
-            {work.name: work.text for work in versions},
-        )
-    return first
+def _is_candidate(file: ParsedFile, materials: Materials) -> bool:
+    """Whether it has any of the tasks' names, or is our notebook and nobody has begun it."""
+    if isinstance(file, NotebookCopy) or file.task_statements(materials):
+        return True
+    answers = [cell.source for cell in file.cells if cell.is_code and cell.role is Role.ANSWER]
+    is_unbegun = all("raise NotImplemented" in answer for answer in answers)
+    return is_unbegun and checkpoints.has_our_tests(file.cells, materials)
 
 
-def _answers(
-    chosen: ParsedFile, works: Sequence[ParsedFile], assignment: Assignment
-) -> tuple[dict[str, str], list[Note]]:
-    """Every different answer is kept, since a person reads them."""
-    answers: dict[str, str] = {}
-    notes: list[Note] = []
-    for question in assignment.questions:
-        found: dict[str, str] = {}
-        elsewhere: list[str] = []
-        for work in (chosen, *works):
-            for answer in work.answers[question.name]:
-                if (words := " ".join(answer.split())) not in found:
-                    found[words] = answer
-                    if words and work is not chosen:
-                        elsewhere.append(work.name)
-        if found:
-            answers[question.name] = "\n\n".join(filter(None, found.values()))
-        if elsewhere:
-            places = kinds.listed(dict.fromkeys(elsewhere))
-            notes.append(Note(None, f"Your answer to {question.name} in {places} was kept too."))
-    return answers, notes
+def _is_ours(file: ParsedFile, materials: Materials) -> bool:
+    if isinstance(file, NotebookCopy):
+        return file.is_ours
+    if checkpoints.has_other_tests(file.cells, materials):
+        return False
+    has_our_tests = checkpoints.has_our_tests(file.cells, materials)
+    return has_our_tests or identity.resembles_stub(file, materials)
 
 
-def _no_candidate(
-    found: Mapping[str, bytes], closed: Sequence[str], assignment: Assignment
-) -> NeedsAttention:
-    remedy = f"Ask for {assignment.filename} or {assignment.name}.ipynb"
-    if not found:
-        return NeedsAttention(f"The submission holds no files. {remedy}.")
-    if closed:
-        return NeedsAttention(f"There is no code to grade: {kinds.listed(closed)}. {remedy}.")
-    names = (clipped(name, kinds.NAME_LENGTH) for name in found)
-    described = (f"{n} ({kind})" if (kind := kinds.kind_by_name(n)) else n for n in names)
-    has_code = any(kinds.suffix(name) in ("py", "ipynb") for name in found)
-    return (OtherAssignment if has_code else NeedsAttention)(
-        f"No file defines any of {', '.join(assignment.functions)} as a top-level function or "
-        f"class. Handed in: {kinds.listed(described)}. {remedy}, with those names kept."
-    )
+def _is_edited(file: ParsedFile, materials: Materials) -> bool:
+    if isinstance(file, NotebookCopy):
+        return bool(file.work)
+    return not copies.is_untouched(file.task_statements(materials).values(), materials.reference)
 
 
-def _is_edited(work: ParsedFile, functions: Sequence[str]) -> bool:
-    nodes = [work.definitions[name] for name in functions if name in work.definitions]
-    return not all(_is_blank(node, work) for node in nodes)
+def _work_in(file: ParsedFile, materials: Materials) -> object:
+    """Return a value that is equal for two files exactly when they hold the same work."""
+    if isinstance(file, NotebookCopy):
+        return file.work
+    return copies.code_behind(file, materials.assignment.functions)
 
 
-def _is_blank(node: ast.stmt, work: ParsedFile) -> bool:
-    if typed := work.broken.get(node.lineno):
-        # Changing only its white space can break a stub.
-        return bool(_GAP.match(typed.rpartition("\n")[2])) and not _RETURN.search(typed)
-    if isinstance(node, ast.FunctionDef):
-        return is_unwritten(node) or all(map(_does_nothing, node.body))
-    if isinstance(node, ast.Assign):
-        return ast.unparse(node.value) in ("...", "None")
-    return is_unwritten(node)
-
-
-def _is_stub_of(stub: ParsedFile, filled: ParsedFile, functions: Sequence[str]) -> bool:
-    """Whether `filled` is `stub` with its gaps filled in.
-
-    This recognises a stub that comes with some code, such as a class whose `__init__` is given.
-    """
-    for name in functions:
-        if name not in stub.definitions or name not in filled.definitions:
-            return False
-        pieces = _GAP.split(_spelt(stub.definitions[name], stub) + "\n")
-        if len(pieces) == 1:
-            return False
-        whole, position = _spelt(filled.definitions[name], filled) + "\n", 0
-        for piece in pieces:
-            if (position := whole.find(piece, position)) < 0:
-                return False
-            position += len(piece)
-    return True
-
-
-def _essence(work: ParsedFile, functions: Sequence[str]) -> dict[str, list[str]]:
-    """The tasks' functions and all that they use, without comments, docstrings, layout or demos."""
-    body = work.valid.tree.body
-    nodes = [n for n in body if not isinstance(n, DEFINITIONS) or work.definitions[n.name] is n]
-    names = [Names(node) for node in nodes]
-    for found in names:
-        # A function that sets a global provides it, and a demo that mentions one changes nothing.
-        found.binds |= found.globals
-        found.changes -= set(functions) - found.alters
-    spellings: dict[str, list[str]] = {}
-    for index in sorted(needed_for([*functions, "*"], names)):
-        key = " ".join(sorted(names[index].binds or names[index].changes))
-        # A duplicated cell says nothing new.
-        text = _spelt(nodes[index], work)
-        if spellings.setdefault(key, [])[-1:] != [text]:
-            spellings[key].append(text)
-    return spellings
-
-
-def _spelt(node: ast.stmt, work: ParsedFile) -> str:
-    """Write a statement in a standard layout, without its comments and docstrings."""
-    if typed := work.broken.get(node.lineno):
-        return typed
-    # The tree is never run, so it can lose its docstrings.
-    for part in ast.walk(node):
-        if isinstance(part, DEFINITIONS):
-            part.body = [s for s in part.body if not _does_nothing(s)] or [ast.Pass()]
-    try:
-        return ast.unparse(node)
-    except (RecursionError, ValueError):  # Long chains, huge numbers and some f-strings.
-        return "\n".join(work.lines[node.lineno - 1 : node.end_lineno])
-
-
-def _does_nothing(node: ast.stmt) -> bool:
-    constant = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return constant or isinstance(node, ast.Pass)
+def _without_backups(files: list[ParsedFile]) -> list[ParsedFile]:
+    return [file for file in files if not kinds.is_backup(file.name)] or files

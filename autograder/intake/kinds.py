@@ -1,13 +1,8 @@
-"""What a file's name or first bytes say about it."""
+"""Tells what kind of file something is, from its name or its first bytes."""
 
 import re
-from collections.abc import Iterable
 
 from autograder.layout import SHIPPED
-from autograder.model.text import clipped
-
-NAME_LENGTH = 200
-_NAMES_LISTED = 5
 
 _JUNK = re.compile(
     r"\..*|__macosx|__pycache__|venv|site-packages|node_modules|conda-meta|.*\.egg-info"
@@ -18,23 +13,20 @@ _BACKUP = re.compile(
     r"(~|\.(bak|orig|swp|swo|save|tmp)|(^|/)#[^/]*#|-checkpoint\.(py|ipynb))$", re.IGNORECASE
 )
 _WORK = re.compile(r"\.(py|ipynb|zip)\b[^/]*$", re.IGNORECASE)
-_KIT_FILE = re.compile(rf"(^|/)autograder/({'|'.join(map(re.escape, SHIPPED))})(/|$)")
-_BESIDE_THE_WORK = re.compile(
-    r"(^|/)(makefile"
-    r"|(grade|conftest|test_visible\w*|examples|probes|plots|explore)\.py)$|\.(md|rst|tex|log|toml)$",
+KIT_FILE = re.compile(rf"(^|/)autograder/({'|'.join(map(re.escape, SHIPPED))})(/|$)")
+"""Matches a path in the copy of the kit that comes with a release."""
+_RELEASE_OR_PROSE = re.compile(
+    r"(^|/)(makefile|(grade|conftest|test_visible\w*|examples|probes|plots|explore)\.py)$"
+    r"|\.(md|rst|tex|log|toml)$",
     re.IGNORECASE,
 )
 
-_ARCHIVES = {
-    "a RAR archive": "rar",
-    "a 7z archive": "7z",
-    "a tar or gzip archive": "tar gz tgz bz2 xz zst",
-}
-_DOCUMENTS = {
+ARCHIVE = "a RAR, 7z or tar archive"
+DOCUMENTS = ("a PDF", "a word processor's document")
+_SUFFIXES = {
+    ARCHIVE: "rar 7z tar gz tgz bz2 xz zst",
     "a PDF": "pdf",
     "a word processor's document": "doc docx odt pages rtf",
-}
-_MEDIA = {
     "a web page": "html htm",
     "a picture": "png jpg jpeg gif bmp svg webp heic tif tiff",
     "a recording": "mp4 mov avi mkv webm wmv m4v mp3 m4a wav",
@@ -42,32 +34,16 @@ _MEDIA = {
     "a data file": "csv tsv xls xlsx ods npy npz pkl pickle pt pth h5 mat parquet db sqlite",
     "a compiled program": "pyc pyd so dll dylib exe whl dmg",
 }
-_BY_SUFFIX = {
-    suffix: kind
-    for kind, suffixes in (_ARCHIVES | _DOCUMENTS | _MEDIA).items()
-    for suffix in suffixes.split()
+_BY_SUFFIX = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_FIRST_BYTES = {
+    ARCHIVE: (b"Rar!\x1a", b"7z\xbc\xaf", b"\x1f\x8b"),
+    "a PDF": (b"%PDF-",),
+    "a word processor's document": (b"\xd0\xcf\x11\xe0", b"{\\rtf"),
+    "a web page": (b"<!doctype html", b"<!DOCTYPE html", b"<html"),
+    "a picture": (b"\x89PNG", b"\xff\xd8\xff"),
 }
-_BY_SIGNATURE = {
-    b"%PDF-": "pdf",
-    b"Rar!\x1a": "rar",
-    b"7z\xbc\xaf": "7z",
-    b"\x1f\x8b": "gz",
-    b"\xd0\xcf\x11\xe0": "doc",
-    b"{\\rtf": "rtf",
-    b"\x89PNG": "png",
-    b"\xff\xd8\xff": "jpg",
-    b"<!doctype html": "html",
-    b"<!DOCTYPE html": "html",
-    b"<html": "html",
-}
-SIGNATURE_BYTES = max(map(len, _BY_SIGNATURE))
-
-
-def listed(names: Iterable[str]) -> str:
-    """Name the first few files in a message, as in `a.py, b.py and 12 more`."""
-    shown = [clipped(name, 2 * NAME_LENGTH) for name in names]
-    more = f" and {len(shown) - _NAMES_LISTED:,} more" if len(shown) > _NAMES_LISTED else ""
-    return ", ".join(shown[:_NAMES_LISTED]) + more
+SIGNATURE_BYTES = 14
+"""This many bytes from the start of a file are enough for `kind_by_content`."""
 
 
 def basename(name: str) -> str:
@@ -75,7 +51,7 @@ def basename(name: str) -> str:
 
 
 def suffix(name: str) -> str:
-    """The last extension, in lower case and without its dot."""
+    """Return the last extension, in lower case and without its dot."""
     _, dot, ending = basename(name).rpartition(".")
     return ending.lower() if dot else ""
 
@@ -89,14 +65,8 @@ def is_backup(name: str) -> bool:
     return bool(_BACKUP.search(name))
 
 
-def is_beside_the_work(name: str) -> bool:
-    """Whether this is prose, or one of the files that come with a release."""
-    return is_kit_file(name) or bool(_BESIDE_THE_WORK.search(name))
-
-
-def is_kit_file(name: str) -> bool:
-    """Whether this lies in the copy of the kit that comes with a release."""
-    return bool(_KIT_FILE.search(name))
+def is_release_file_or_prose(name: str) -> bool:
+    return bool(KIT_FILE.search(name) or _RELEASE_OR_PROSE.search(name))
 
 
 def is_named_as_work(name: str) -> bool:
@@ -109,19 +79,22 @@ def is_zip(content: bytes) -> bool:
 
 
 def kind_by_name(name: str) -> str:
-    """Describe a file that cannot be graded, as in "a PDF". For any other file, return ""."""
+    """Describe a file that cannot be code, as in "a PDF". For any other file, return ""."""
     return _BY_SUFFIX.get(suffix(name), "")
 
 
 def kind_by_content(content: bytes) -> str:
-    return next(
-        (_BY_SUFFIX[s] for start, s in _BY_SIGNATURE.items() if content.startswith(start)), ""
-    )
+    """Do as `kind_by_name` does, but from the file's first bytes."""
+    return next((kind for kind, starts in _FIRST_BYTES.items() if content.startswith(starts)), "")
 
 
-def is_archive(kind: str) -> bool:
-    return kind in _ARCHIVES
-
-
-def is_document(kind: str) -> bool:
-    return kind in _DOCUMENTS
+def unreadable_kind(name: str, content: bytes) -> str:
+    """Describe a file that may hold the student's work but cannot be graded, or else return ""."""
+    kind = kind_by_content(content) if content else kind_by_name(name)
+    if kind in (ARCHIVE, *DOCUMENTS) or suffix(name) == "pyc":
+        return kind
+    if not is_named_as_work(name) or basename(name) == "__init__.py":
+        return ""
+    if not content or (suffix(name) == "zip" and b"\0" in content):
+        return "empty, damaged or not text"
+    return kind

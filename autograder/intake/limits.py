@@ -1,15 +1,15 @@
-"""How much intake will read. docs/reference/submissions.md states the same figures."""
+"""How much of a submission is read. docs/reference/submissions.md states the same figures."""
 
 from dataclasses import dataclass
 
 MIB = 2**20
 
 FILE_BYTES = 64 * MIB
-ZIP_BYTES = 200 * MIB
-"""The most that all the zips in one submission may weigh together."""
 SUBMISSION_BYTES = 128 * MIB
+ZIP_BYTES = 200 * MIB
+"""The largest total size of the zips in one submission."""
 TAR_BYTES = 4096 * MIB
-"""The most that a class's tar archive may hold, once unpacked."""
+"""The largest size of a class's tar archive, once it is unpacked."""
 ZIP_NESTING = 4
 UNREADABLE_FILES = 20
 
@@ -27,9 +27,9 @@ class ListingLimits:
     """How many entries a folder or a zip may hold."""
 
     files: int
-    """How many files there may be, apart from junk such as a `.venv` folder."""
+    """Junk such as a `.venv` folder does not count here."""
     zip_entries: int
-    """How many entries a zip may have. Junk counts here, because the index is loaded whole."""
+    """Junk does count here, because a zip's index is loaded whole."""
     index_bytes: int
 
 

@@ -1,7 +1,8 @@
 """Makes code valid line for line, so that a syntax error costs only the statement it is in.
 
-Nothing is ever corrected. A broken function becomes one that raises its error when called, and
-any other broken statement is left out.
+The code is split into statements by its indentation, and each is compiled by itself. Nothing is
+ever corrected. A broken function becomes one that raises its error when it is called, and any
+other broken statement is left out.
 """
 
 import ast
@@ -11,7 +12,7 @@ import re
 import subprocess
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from autograder.explain.syntax import syntax_advice
@@ -19,21 +20,20 @@ from autograder.intake.limits import SYNTAX_DEPTH
 from autograder.model.errors import NeedsAttention
 from autograder.model.text import clipped
 from autograder.runner.versions import this_python
-from autograder.source.lines import Line, logical_lines, margin_of
+from autograder.source.lines import Line, logical_lines
 from autograder.source.notebook import laid_out
 from autograder.source.statements import SUBMISSION, compile_program
 
 _RETURN = re.compile(r"return\b")
 _NEVER_IN_A_FUNCTION = re.compile(r"(?:import|from|if\s+__name__)\b")
-# Forgiving of a misspelt keyword, so that the error lands on the function that was meant.
+# This forgives a misspelt keyword, so that the error lands on the function that was meant.
 _DEFINITION = re.compile(
     r"(?:async\s+)?(?i:de?f+|define|function|class)\s+(\w+)|(\w+)\s*=\s*lambda\b"
 )
-_OPENS = re.compile(r"(?:if|for|while|try|with|async|match)\b|.*?:[ \t]*+(?:#|\Z)", re.DOTALL)
+_HAS_BODY = re.compile(r"(?:if|for|while|try|with|async|match)\b|.*?:[ \t]*+(?:#|\Z)", re.DOTALL)
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
 _RUFF_FINDING = re.compile(r"^-:(\d+):\d+: (?:.*added in Python (3\.\d+))?", re.MULTILINE)
 _RUFF_SECONDS = 30
-_STRAY = "it holds only an invisible character. Delete the line"
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class SyntaxFault:
 
 @dataclass(frozen=True)
 class ValidCode:
-    """Code that is now valid, its tree, and the errors that were set apart to make it so."""
+    """Code that is now valid, its tree, and the errors that were taken out to make it so."""
 
     code: str
     tree: ast.Module
@@ -65,7 +65,8 @@ def isolate_errors(pieces: Sequence[str], first_lines: Sequence[int] = (1,)) -> 
         tree = check_syntax(piece)
         if isinstance(tree, SyntaxError):
             isolator = _Isolator(piece, first_line - 1)
-            piece = isolator.code()
+            isolator.keep_valid(logical_lines(piece))
+            piece = "\n".join(isolator.valid_lines)
             faults += isolator.faults
         elif list(first_lines) == [1]:
             return ValidCode(piece, tree, ())
@@ -73,45 +74,40 @@ def isolate_errors(pieces: Sequence[str], first_lines: Sequence[int] = (1,)) -> 
     code = laid_out(valid, first_lines)
     if isinstance(tree := check_syntax(code), SyntaxError):
         raise NeedsAttention(
-            f"Its syntax error on line {tree.lineno} cannot be set apart from the rest "
-            f"({tree.msg}). Correct that line and grade it again."
+            f"The syntax error on line {tree.lineno} cannot be set apart from the rest of the "
+            f"code ({tree.msg}). Correct that line and grade it again."
         )
-    return ValidCode(code, tree, tuple(sorted(faults, key=lambda fault: fault.line)))
+    return ValidCode(code, tree, tuple(faults))
 
 
 def check_syntax(code: str, offset: int = 0) -> ast.Module | SyntaxError:
     """Return the tree of valid code, or else its error, with `offset` added to line numbers."""
+    message, line = "the code is nested too deeply. Split it into smaller steps", 1
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(code)
-        if not _too_deep(tree):
-            # The loader's own compiler, since some errors only show after parsing.
+        if not _is_too_deep(tree):
+            # Some errors show only after parsing, so we also run the loader's own compiler.
             compile_program(code, SUBMISSION)
             return tree
     except SyntaxError as error:
-        return _fault(_reword(error, code, offset), (error.lineno or 1) + offset)
+        message, line = _with_advice(error, code, offset), error.lineno or 1
     except ValueError as error:
-        return _fault(clipped(str(error), 200), 1 + offset)
+        message = clipped(str(error), 200)
     except (RecursionError, MemoryError):
         pass
-    return _fault("the code is nested too deeply. Split it into smaller steps", 1 + offset)
+    return SyntaxError(message, (None, line + offset, None, None))
 
 
-def _fault(message: str, line: int) -> SyntaxError:
-    return SyntaxError(message, (None, line, None, None))
-
-
-def _too_deep(tree: ast.Module) -> bool:
+def _is_too_deep(tree: ast.Module) -> bool:
     """The limit is fixed, because Python's own depends on how deep the caller's stack is."""
     level: list[ast.AST] = [tree]
     for _ in range(SYNTAX_DEPTH):
-        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
-            return False
-    return True
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    return bool(level)
 
 
-def _reword(error: SyntaxError, code: str, offset: int) -> str:
+def _with_advice(error: SyntaxError, code: str, offset: int) -> str:
     message = re.sub(r" \(detected at line \d+\)", "", clipped(error.msg, 200))
     message = re.sub(r"(?<=\bline )\d+", lambda number: str(int(number[0]) + offset), message)
     line = error.lineno or 1
@@ -121,7 +117,7 @@ def _reword(error: SyntaxError, code: str, offset: int) -> str:
 
 
 @dataclass
-class Block:
+class _Block:
     """One statement, with its decorators and its body."""
 
     head: Line
@@ -129,8 +125,9 @@ class Block:
     body: list[Line] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.name = defined_by(self.head)
-        self.opens = bool(self.name or _OPENS.match(self.head.text))
+        self.name = _name_defined_by(self.head)
+        self.is_class = bool(self.name) and self.head.text.lower().split()[0] == "class"
+        self.takes_body = bool(self.name or _HAS_BODY.match(self.head.text))
 
     @property
     def lines(self) -> list[Line]:
@@ -138,177 +135,141 @@ class Block:
 
     @property
     def span(self) -> range:
-        return range((self.decorators or [self.head])[0].first, (self.body or [self.head])[-1].stop)
+        return range(self.lines[0].first, self.lines[-1].stop)
 
-    @property
-    def is_class(self) -> bool:
-        return bool(self.name) and self.head.text.lower().split(maxsplit=1)[0] == "class"
+    def continues_with(self, line: Line, indent: int) -> bool:
+        """Whether the next line is part of this statement, where statements start at `indent`."""
+        if line.text.startswith((")", "]", "}")) and not line.blanks_before:
+            return True
+        if line.indent <= indent:
+            return self.takes_body and not self.name and bool(_CLAUSE.match(line.text))
+        if not self.takes_body:
+            return self.head.indent > indent and not _is_heading(line)
+        is_outdented = not self.is_class and bool(self.body) and line.indent < self.body[0].indent
+        if _is_heading(line):
+            return line.indent > self.head.indent and not is_outdented
+        return not (self.name and is_outdented and line.blanks_before)
+
+    def lost_its_indent(self, definition: "_Block", indent: int) -> bool:
+        """Whether this broken statement is really the rest of the `definition` above it."""
+        if definition.is_class and self.head.indent > indent:
+            return True
+        if any(map(_name_defined_by, self.lines)):
+            return definition.is_class and not self.name
+        return self.head.indent != indent or any(_RETURN.match(line.text) for line in self.lines)
 
 
-def defined_by(line: Line) -> str:
-    """The function or class that this line sets out to define, if any."""
+def _name_defined_by(line: Line) -> str:
     match = _DEFINITION.match(line.text)
     name = (match[1] or match[2]) if match else ""
-    return name if name.isidentifier() and not keyword.iskeyword(name) else ""
-
-
-def blocks(lines: Sequence[Line], indent: int) -> list[Block]:
-    """Group lines into the statements at `indent`, by layout alone, since they may not parse."""
-    found: list[Block] = []
-    for line in lines:
-        if found and _is_decorator(found[-1].head) and not found[-1].body and _is_heading(line):
-            last = found.pop()
-            last.decorators.append(last.head)
-            found.append(Block(line, last.decorators))
-        elif found and _continues(found[-1], line, indent):
-            found[-1].body.append(line)
-        else:
-            found.append(Block(line))
-    return found
-
-
-def _is_decorator(line: Line) -> bool:
-    return line.text.startswith("@")
+    is_allowed = name.isidentifier() and not keyword.iskeyword(name) and name != "__debug__"
+    return name if is_allowed else ""
 
 
 def _is_heading(line: Line) -> bool:
-    return _is_decorator(line) or bool(defined_by(line))
+    return line.text.startswith("@") or bool(_name_defined_by(line))
 
 
-def _continues(block: Block, line: Line, indent: int) -> bool:
-    if line.text.startswith((")", "]", "}")) and not line.blanks_before:
-        return True
-    if line.indent <= indent:
-        return block.opens and not block.name and bool(_CLAUSE.match(line.text))
-    if not block.opens:
-        return block.head.indent > indent and not _is_heading(line)
-    left_of_body = not block.is_class and bool(block.body) and line.indent < block.body[0].indent
-    if _is_heading(line):
-        return line.indent > block.head.indent and not left_of_body
-    return not (block.name and left_of_body and line.blanks_before)
+def _blocks(lines: Sequence[Line], indent: int) -> Iterator[_Block]:
+    """Group lines into the statements at `indent`, by layout alone, since they may not parse."""
+    block = None
+    for line in lines:
+        if block and block.head.text.startswith("@") and not block.body and _is_heading(line):
+            block.decorators.append(block.head)
+            block = _Block(line, block.decorators)
+        elif block and block.continues_with(line, indent):
+            block.body.append(line)
+        else:
+            if block:
+                yield block
+            block = _Block(line)
+    if block:
+        yield block
 
 
 class _Isolator:
-    """Sets apart the broken statements of one file or cell."""
+    """Copies the valid statements of one file or cell, and records a fault for each of the rest."""
 
     def __init__(self, text: str, offset: int) -> None:
+        self._lines, self._offset = text.split("\n"), offset
+        self.valid_lines = [""] * len(self._lines)
         self.faults: list[SyntaxFault] = []
-        self._offset = offset
-        self._lines = text.split("\n")
-        self._logical = logical_lines(text)
 
-    def code(self) -> str:
-        self._isolate(self._logical, range(len(self._lines)), owner="")
-        return "\n".join(self._lines)
+    def keep_valid(self, lines: Sequence[Line], margin: str = "", class_name: str = "") -> None:
+        """Go through the top level or else, with a `margin`, through the members of a class."""
+        for block in self._statements(lines, margin):
+            result = self._checked(block.span, margin)
+            if isinstance(result, ast.Module):
+                self._copy(block.span)
+            elif not margin and (inner_margin := self._margin_of_methods(block)):
+                self._copy(range(block.span.start, block.head.stop))
+                self.keep_valid(block.body, inner_margin, block.name)
+            else:
+                self._replace(block, result, margin, class_name)
 
-    def _isolate(self, lines: Sequence[Line], span: range, owner: str) -> None:
-        """Set apart the broken statements of the top level, or of the class `owner`."""
-        margin = _margin_of_members(lines) if owner else ""
-        done = span.start
-        for block, error in self._judge(lines, margin):
-            self._clear_between(range(done, block.span.start))
-            done = block.span.stop
-            if error and not (block.is_class and not owner and self._isolate_methods(block)):
-                self._replace(block, error, margin, owner)
-        self._clear_between(range(done, span.stop))
-
-    def _judge(self, lines: Sequence[Line], margin: str) -> list[tuple[Block, SyntaxError | None]]:
-        """Pair each statement with its error. Lines that slipped out of a function rejoin it."""
+    def _statements(self, lines: Sequence[Line], margin: str) -> list[_Block]:
+        """Split lines into statements, and give lines that lost their indent to their function."""
         indent = len(margin.expandtabs())
-        found: list[tuple[Block, SyntaxError | None]] = []
-        unfinished: int | None = None
-        grown: set[int] = set()
-        for block in blocks(lines, indent):
-            result = self._check_syntax(block.span, margin)
-            error = result if isinstance(result, SyntaxError) else None
-            found.append((block, error))
+        found: list[_Block] = []
+        unfinished: _Block | None = None  # A definition that later lines may belong to.
+        for block in _blocks(lines, indent):
+            found.append(block)
+            result = self._checked(block.span, margin)
             if block.head.blanks_before > 1 or _NEVER_IN_A_FUNCTION.match(block.head.text):
                 unfinished = None
-            if (
-                unfinished is not None
-                and error
-                and _has_slipped(block, found[unfinished][0], indent)
-            ):
-                for later, _ in found[unfinished + 1 :]:
-                    found[unfinished][0].body += later.lines
-                del found[unfinished + 1 :]
-                grown.add(unfinished)
+            is_broken = isinstance(result, SyntaxError)
+            if is_broken and unfinished and block.lost_its_indent(unfinished, indent):
+                taken = []
+                while found[-1] is not unfinished:
+                    taken.append(found.pop())
+                unfinished.body += [line for later in reversed(taken) for line in later.lines]
             elif block.name:
-                whole = isinstance(result, ast.Module) and _is_complete(result, bool(margin))
-                unfinished = None if whole else len(found) - 1
-        for place in grown:
-            block = found[place][0]
-            result = self._check_syntax(block.span, margin)
-            found[place] = block, result if isinstance(result, SyntaxError) else None
+                is_finished = isinstance(result, ast.Module) and _is_finished(result, bool(margin))
+                unfinished = None if is_finished else block
         return found
 
-    def _check_syntax(self, span: range, margin: str = "") -> ast.Module | SyntaxError:
-        around = ["class _:", f"{margin}pass"] if margin else []
-        code = "\n".join([*around, *self._lines[span.start : span.stop]])
+    def _checked(self, span: range, margin: str = "") -> ast.Module | SyntaxError:
+        """Compile these lines by themselves. With a `margin`, they are put inside a class."""
+        heading = ["class _:", f"{margin}pass"] if margin else []
+        code = "\n".join([*heading, *self._lines[span.start : span.stop]])
         if span.stop < len(self._lines):
             code += "\n"
-        result = check_syntax(code, span.start - len(around))
-        if around and isinstance(result, ast.Module) and len(result.body) > 1:
-            return SyntaxError("it is not indented, in the middle of a class", (None, 0, 0, None))
+        result = check_syntax(code, span.start - len(heading))
+        if margin and isinstance(result, ast.Module) and len(result.body) > 1:
+            return SyntaxError("it is not indented, in the middle of a class")
         return result
 
-    def _isolate_methods(self, block: Block) -> bool:
-        """Try to lose only the broken methods. Changes nothing if the class itself is broken."""
-        span, known = block.span, len(self.faults)
-        before = self._lines[span.start : span.stop]
-        if block.body and _margin_of_members(block.body):
-            self._isolate(block.body, range(block.head.stop, span.stop), block.name)
-            if isinstance(self._check_syntax(span), ast.Module):
-                return True
-        self._lines[span.start : span.stop] = before
-        del self.faults[known:]
-        return False
+    def _margin_of_methods(self, block: _Block) -> str:
+        """Return the margin that most of a class's methods have, or "" if it has to go whole."""
+        if not (block.is_class and block.body):
+            return ""
+        margins = Counter(line.margin for line in block.body if line.margin and _is_heading(line))
+        margin = max(margins, key=margins.__getitem__, default=block.body[0].margin)
+        emptied = "\n".join([*self._lines[block.span.start : block.head.stop], f"{margin}pass"])
+        return margin if isinstance(check_syntax(emptied), ast.Module) else ""
 
-    def _replace(self, block: Block, error: SyntaxError, margin: str, owner: str) -> None:
+    def _copy(self, span: range) -> None:
+        self.valid_lines[span.start : span.stop] = self._lines[span.start : span.stop]
+
+    def _replace(self, block: _Block, error: SyntaxError, margin: str, class_name: str) -> None:
+        own_line = min(max(error.lineno or 0, block.span.start + 1), block.span.stop)
+        line = own_line + self._offset
         span = range(block.span.start + self._offset, block.span.stop + self._offset)
-        line = min(max((error.lineno or 0) + self._offset, span.start + 1), span.stop)
-        name = block.name if block.name != "__debug__" else ""
-        self.faults.append(
-            SyntaxFault(line, error.msg, span, f"{owner}.{name}" if owner and name else name)
-        )
-        for number in block.span:
-            self._lines[number] = ""
-        stand_in = "pass" if owner else ""
+        name = f"{class_name}.{block.name}" if class_name and block.name else block.name
+        self.faults.append(SyntaxFault(line, error.msg, span, name))
+        replacement = "pass" if class_name else ""
         if name:
-            said = f"on line {line - self._offset}, {error.msg}"
-            raised = f"SyntaxError({said!r}, (None, {line}, None, None))"
-            stand_in = f"def {name}(*args, **kwargs): raise {raised}"
+            message = f"on line {own_line}, {error.msg}"
+            raised = f"SyntaxError({message!r}, (None, {line}, None, None))"
+            replacement = f"def {block.name}(*args, **kwargs): raise {raised}"
             for decorator in block.decorators:
                 if decorator.text.rstrip() == "@property":
-                    self._lines[decorator.first] = f"{margin}@property"
-        self._lines[block.head.first] = margin + stand_in
-
-    def _clear_between(self, span: range) -> None:
-        """Between statements there are only blank lines and comments, or what looks like them."""
-        for number in span:
-            if margin_of(self._lines[number]).strip(" \t\f"):
-                self._lines[number] = ""
-                place = number + self._offset
-                self.faults.append(SyntaxFault(place + 1, _STRAY, range(place, place + 1)))
+                    self.valid_lines[decorator.first] = f"{margin}@property"
+        self.valid_lines[block.head.first] = margin + replacement
 
 
-def _margin_of_members(lines: Sequence[Line]) -> str:
-    """The margin of most methods, since the first may be the one that is out of line."""
-    margins = Counter(line.margin for line in lines if line.margin and defined_by(line))
-    return max(margins, key=margins.__getitem__, default=lines[0].margin)
-
-
-def _has_slipped(block: Block, definition: Block, indent: int) -> bool:
-    """Whether a broken statement is really the rest of the definition above it."""
-    if definition.is_class and block.head.indent > indent:
-        return True
-    if any(map(defined_by, block.lines)):
-        return definition.is_class and not block.name
-    return block.head.indent != indent or any(_RETURN.match(line.text) for line in block.lines)
-
-
-def _is_complete(tree: ast.Module, in_class: bool) -> bool:
-    """Whether no further line could change what a definition does."""
+def _is_finished(tree: ast.Module, in_class: bool) -> bool:
+    """Whether no further line could change what the definition in this tree does."""
     node = tree.body[-1] if tree.body else None
     if in_class and isinstance(node, ast.ClassDef):
         node = node.body[-1]
@@ -318,37 +279,33 @@ def _is_complete(tree: ast.Module, in_class: bool) -> bool:
 
 
 def _always_returns(body: Sequence[ast.stmt]) -> bool:
-    return any(
-        isinstance(node, ast.Return)
-        or (isinstance(node, ast.If) and all(map(_always_returns, (node.body, node.orelse))))
-        for node in body
-    )
+    for node in body:
+        if isinstance(node, ast.Return):
+            return True
+        if isinstance(node, ast.If) and _always_returns(node.body) and _always_returns(node.orelse):
+            return True
+    return False
 
 
 def hold_newer_syntax(name: str, text: str, faults: Sequence[SyntaxFault]) -> None:
-    """Raises `NeedsAttention` if a newer Python would read one of the faulty statements."""
+    """Raise `NeedsAttention` if a newer Python would read one of the broken statements."""
     # A learner's light set-up has no Ruff, and marks with the very Python that they write for.
     if not faults or importlib.util.find_spec("ruff") is None:
         return
-    findings = [(int(line), version) for line, version in _RUFF_FINDING.findall(_ruff_says(text))]
-    for fault in faults:
-        own = [(line, version) for line, version in findings if line - 1 in fault.span]
-        if own and all(version for _, version in own):
-            line, version = own[0]
-            raise NeedsAttention(
-                f"Line {line} of {name} is written for Python {version}, and this is Python "
-                f"{this_python()}. Grade with {version} or later and add --regrade, or rewrite "
-                "that line in a copy of the file and grade the copy."
-            )
-
-
-def _ruff_says(text: str) -> str:
-    """Its parser knows every version of Python. E902 is a rule that adds nothing to its errors."""
     from ruff import find_ruff_bin
 
+    # Ruff's parser knows every version of Python. The rule E902 adds nothing to its errors.
     command = [find_ruff_bin(), "check", "--isolated", "--no-cache", "--select=E902", "-"]
     command += ["--output-format=concise", "--color=never"]
     command += [f"--target-version=py{this_python().replace('.', '')}"]
     source = text.encode(errors="replace")
-    done = subprocess.run(command, input=source, capture_output=True, timeout=_RUFF_SECONDS)
-    return done.stdout.decode(errors="replace")
+    ruff = subprocess.run(command, input=source, capture_output=True, timeout=_RUFF_SECONDS)
+    findings = _RUFF_FINDING.findall(ruff.stdout.decode(errors="replace"))
+    for fault in faults:
+        versions = [version for line, version in findings if int(line) - 1 in fault.span]
+        if versions and all(versions):
+            raise NeedsAttention(
+                f"Line {fault.line} of {name} is written for Python {versions[0]}, and this is "
+                f"Python {this_python()}. Grade with {versions[0]} or later and add --regrade, or "
+                "rewrite that line in a copy of the file and grade the copy."
+            )

@@ -38,7 +38,7 @@ def guessed_text(content: bytes) -> str:
 
 
 def python_text(content: bytes) -> str | None:
-    """The text as Python reads it, by its `coding:` line or as UTF-8. None if Python cannot."""
+    """Decode as Python does, by the `coding:` line or as UTF-8. Return None if Python cannot."""
     try:
         text = content.decode(tokenize.detect_encoding(io.BytesIO(content).readline)[0])
     except (SyntaxError, LookupError, ValueError):

@@ -21,7 +21,7 @@ def clipped(text: str, length: int) -> str:
 
 def some(names: Sequence[str], most: int = 8) -> str:
     """List the first few names, as in `ada, bob and 12 more`."""
-    named = ", ".join(clipped(name, 80) for name in names[:most])
+    named = ", ".join(clipped(name, 300) for name in names[:most])
     return named if len(names) <= most else f"{named} and {len(names) - most:,} more"
 
 

@@ -1,3 +1,4 @@
+import io
 import os
 import stat
 import tarfile
@@ -9,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autograder.intake import archive, limits
-from autograder.intake.archive import class_files, contents, folder_files, zip_files
+from autograder.intake.archive import class_files, contents, folder_files
 from autograder.intake.limits import MIB, ListingLimits
+from autograder.intake.listing import zip_entries
 from autograder.model.errors import KitError, NeedsAttention
 from tests.support.intake import RIGHT, handed_in, zip_of
 
@@ -21,6 +23,11 @@ TREES = st.dictionaries(
 )
 ODD_NAMES = st.lists(PARTS | ODD_PARTS, min_size=1, max_size=4).map("/".join).filter(bool)
 METHODS = st.sampled_from([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+
+
+def zip_files(content):
+    entries = zip_entries(io.BytesIO(content), limits.SUBMISSION, "w.zip")
+    return [entry for entry in entries if not entry.is_folder]
 
 
 def unpacked(content):
@@ -147,12 +154,12 @@ def test_bytes_count_even_when_they_are_not_kept(monkeypatch):
 
 def test_counts_of_files_and_entries(monkeypatch):
     small = ListingLimits(files=3, zip_entries=6, index_bytes=MIB)
-    assert len(zip_files(zip_of({"a": "", "b": "", "c": "", ".venv/d": ""}), small)) == 3
-    with pytest.raises(NeedsAttention, match="3 files"):
-        zip_files(zip_of(dict.fromkeys("abcd", "")), small)
-    with pytest.raises(NeedsAttention, match="6 entries"):
-        zip_files(zip_of({f".venv/{n}": "" for n in range(7)}), small)
     monkeypatch.setattr(archive, "SUBMISSION", small)
+    assert len(unpacked(zip_of({"a": "", "b": "", ".venv/d": ""}))) == 2
+    assert "3 files" in refused({"w.zip": zip_of(dict.fromkeys("abcd", ""))})
+    crowded = zip_of({f".venv/{n}": "" for n in range(7)})
+    with pytest.raises(NeedsAttention, match="6 entries"):
+        list(zip_entries(io.BytesIO(crowded), small, "w.zip"))
     junk = zip_of({f".venv/{n}": "" for n in range(4)})
     assert "6 entries" in refused({"a.zip": junk, "b.zip": junk})
 

@@ -3,12 +3,13 @@ import pytest
 from autograder.intake import limits
 from tests.support.intake import (
     ALL_RIGHT,
-    MODELS,
+    MODEL_ASSIGNMENT,
     RIGHT,
     STUB,
     WRONG,
     cells_of,
     markdown,
+    materials_of,
     notebook,
     outcomes,
     refusal,
@@ -75,7 +76,7 @@ def test_a_release_without_the_work_is_not_graded_on_its_other_files():
         STUB,
         STUB.replace("\n", "  \r\n").encode("utf-16"),
         STUB.replace("    raise", "    # later\n    raise") + "print('hello')\n",
-        STUB.replace("    raise", "\traise"),
+        STUB.replace("    ", "\t"),
         STUB.replace("raise NotImplementedError", "pass"),
         STUB.replace("YOUR ANSWER HERE", "Signs cancel."),
     ],
@@ -94,8 +95,10 @@ def test_a_stub_that_comes_with_code_loses_too():
     stub = "class Model:\n    def __init__(self):\n        self.w = 0\n    def fit(self):\n"
     stub += "        raise NotImplementedError\n"
     done = stub.replace("raise NotImplementedError", "self.w = 1")
-    assert source_of({"model.py": stub, "b.ipynb": notebook(done)}, MODELS).filename == "b.ipynb"
-    assert "different" in refusal({"a.py": done.replace("1", "2"), "b.py": done}, MODELS)
+    marked = "### BEGIN SOLUTION\n        self.w = 1\n        ### END SOLUTION"
+    models = materials_of(MODEL_ASSIGNMENT, stub.replace("raise NotImplementedError", marked))
+    assert source_of({"model.py": stub, "b.ipynb": notebook(done)}, models).filename == "b.ipynb"
+    assert "different" in refusal({"a.py": done.replace("1", "2"), "b.py": done}, models)
 
 
 @pytest.mark.parametrize(
@@ -149,13 +152,13 @@ def test_a_backup_counts_only_when_nothing_else_is_edited(name):
 UNGRADABLE = {
     "pdf": ("sums.pdf", b"%PDF-1.7\n\0", "sums.pdf is a PDF"),
     "docx": ("sums.docx", DOCX, "word processor"),
-    "docx renamed": ("mine.py", DOCX, "is not text"),
+    "docx renamed": ("mine.py", DOCX, "not text"),
     "rich text": ("mine.py", "{\\rtf1 def sign(z):\\par}", "word processor"),
     "web page": ("mine.ipynb", "<!DOCTYPE html>\n<p>Sign in", "a web page"),
     "pyc": ("sums.pyc", b"\xa7\r\r\n\0", "compiled program"),
-    "rar": ("sums.rar", b"Rar!\x1a\x07", "RAR archive"),
+    "rar": ("sums.rar", b"Rar!\x1a\x07", "a RAR, 7z or tar archive"),
     "empty": ("mine.ipynb", "", "mine.ipynb is empty"),
-    "zip of junk": ("a.zip", zip_of({".DS_Store": "x"}), "damaged or empty"),
+    "zip of junk": ("a.zip", zip_of({".DS_Store": "x"}), "empty, damaged"),
     "zip without a start": ("a.zip", b"\0" * 9 + zip_of({"a": "b"})[9:], "damaged"),
     "cut zip": ("a.zip", zip_of({"sums.py": RIGHT})[:-30], "damaged zip"),
     "cut notebook": ("a.ipynb", RIGHT_NOTEBOOK[:-40], "cut short"),
@@ -183,11 +186,11 @@ def test_a_cut_notebook_may_hold_later_work():
     "text", ["print('hi')", "# def sign(z):", "class A:\n    def sign(z): pass", "sign = 1"]
 )
 def test_no_candidate(text):
-    assert "Handed in: sums.py. Ask for sums.py or sums.ipynb" in refusal(text)
+    assert "No file defines any of sign, square, total" in refusal(text)
 
 
 def test_nothing_at_all():
-    assert "holds no files" in refusal({".DS_Store": "x"})
+    assert "Handed in: nothing" in refusal({".DS_Store": "x"})
 
 
 @pytest.mark.parametrize(
@@ -236,7 +239,6 @@ def test_an_answer_in_the_other_file_is_not_lost():
     answered = STUB.replace("YOUR ANSWER HERE", "Signs cancel.")
     source = source_of({"sums.py": answered, "sums.ipynb": RIGHT_NOTEBOOK})
     assert (source.filename, source.answers) == ("sums.ipynb", {"why": "Signs cancel."})
-    assert "in sums.py" in source.notes[0].message
 
 
 def test_different_answers_are_all_kept_and_equal_ones_once():

@@ -54,7 +54,6 @@ def test_an_unrelated_script_is_held_until_staff_accept_it(perceptron, script):
         "def step(z):\n    return 1\n\n" + EXPERIMENTS,
         "def step():\n    return 1\n\ndef weightedsum(x):\n    pass\n\ndef Update():\n    pass\n",
         "def train(X, t, w, b):\n    return w\n",
-        "def train():\n    pass\n\nWHY_XOR = 'No idea.'\n",
         "def train(data):\n    pass\n\ndef predict(x, w, b):\n    return 0\n",
         "step = lambda z: 1\n",
     ],

@@ -84,9 +84,6 @@ def test_a_slip_costs_only_its_function(old, new, name, line, words):
         ")",
         '"""never closed',
         "I could not get this to work, sorry",
-        "\xa0",
-        "\0\0\0",
-        "\x1a",
         "from __future__ import braces",
         "await sign(1)",
         "@decorator",
@@ -103,7 +100,7 @@ def test_a_broken_statement_costs_nothing(statement, before):
 
 @pytest.mark.parametrize(
     "harmless",
-    ["from __future__ import annotations", "# null \0 in a comment", "x = '\\d' is 1", "\f"],
+    ["from __future__ import annotations", "# null \0 in a comment", "x = '\\d' is 1", "\f", "\xa0", "\0\0\0", "\x1a"],
 )
 def test_what_the_loader_forgives_is_no_error(harmless):
     source = source_of(f"{RIGHT}\n{harmless}\n")
@@ -131,13 +128,13 @@ def test_a_demo_that_returns_is_not_charged_to_the_function_above():
 def test_a_later_broken_definition_replaces_a_good_one_and_says_so(later):
     source = source_of(RIGHT + later)
     assert outcomes(source) == ALL_RIGHT | {"sign": 33 + later.count("\n")}
-    assert "replaces that on line 8" in source.notes[0].message
+    assert "on line 8 and again on line 34, and the last one counts" in source.notes[0].message
 
 
 def test_a_later_good_definition_replaces_a_broken_one():
     source = source_of(f"def sign(z)\n    return 2\n{RIGHT}")
     assert outcomes(source) == ALL_RIGHT
-    assert "later sign on line 10 was graded" in source.notes[0].message
+    assert "again on line 10, and the last one counts" in source.notes[0].message
 
 
 def test_a_later_stub_does_not_hide_the_error():

@@ -90,9 +90,8 @@ SUMS = materials_of(
     ),
     RIGHT,
 )
-MODELS = materials_of(
-    Assignment("model", "Model", (Task("model", 1, functions=("Model",)),)), "class Model: ..."
-)
+MODEL_ASSIGNMENT = Assignment("model", "Model", (Task("model", 1, functions=("Model",)),))
+MODELS = materials_of(MODEL_ASSIGNMENT, "class Model: ...")
 
 
 def source_of(files, materials=SUMS, **options):
