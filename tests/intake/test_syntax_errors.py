@@ -100,7 +100,15 @@ def test_a_broken_statement_costs_nothing(statement, before):
 
 @pytest.mark.parametrize(
     "harmless",
-    ["from __future__ import annotations", "# null \0 in a comment", "x = '\\d' is 1", "\f", "\xa0", "\0\0\0", "\x1a"],
+    [
+        "from __future__ import annotations",
+        "# null \0 in a comment",
+        "x = '\\d' is 1",
+        "\f",
+        "\xa0",
+        "\0\0\0",
+        "\x1a",
+    ],
 )
 def test_what_the_loader_forgives_is_no_error(harmless):
     source = source_of(f"{RIGHT}\n{harmless}\n")
