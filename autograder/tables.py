@@ -9,10 +9,11 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, time
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -83,20 +84,40 @@ class TableFile:
             "names or notes look wrong, save it as CSV UTF-8 or .xlsx."
         )
 
-    def encoded(self, text: str) -> bytes:
-        """Encode `text` as this table was, so that a wrong guess at that garbles nothing."""
-        try:
-            return text.encode(self.code_page or "utf-8-sig")
-        except UnicodeEncodeError:
-            return text.encode("utf-8-sig")
+    def under_headings(self, *needed: str) -> Iterator[tuple[int, dict[str, str]]]:
+        """Yield the number and the cells of each filled row below the row with these headings.
+
+        A cell is under the `heading_key` of its heading, or else under its column's number.
+        """
+        filled = self.filled_rows
+        top = next((row for row in filled if {*needed} <= {*map(heading_key, row.cells)}), None)
+        if top is None:
+            titles = " and ".join(f"`{heading}`" for heading in needed)
+            raise KitError(f"{self.label} has no row of headings with {titles}. Put that row back.")
+        width = max(len(row.cells) for row in filled)
+        headings = [heading_key(top[column]) or str(column + 1) for column in range(width)]
+        for row in filled:
+            if row.number > top.number and row.cells != top.cells:
+                cells: dict[str, str] = {}
+                for column, heading in enumerate(headings):
+                    if cells.setdefault(heading, row[column]) != row[column]:
+                        raise KitError(f"{self.label} has two columns {top[column]}. Delete one.")
+                yield row.number, cells
 
 
 def read_table(source: Path | bytes, label: str = "The table") -> TableFile:
     """Return the cells as text, or raise `KitError`. `label` is what messages call bytes."""
     if isinstance(source, Path):
-        label, source = shown(str(source)), _content(source)
+        label = shown(str(source))
+        source = _content(source, label)
     if kinds.is_zip(source):
-        return TableFile(label, _workbook_rows(source, label))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return TableFile(label, _workbook_rows(source, label))
+        except KitError:
+            raise
+        except Exception:  # The library lets through whatever its zip and XML readers raise.
+            raise _no_table(label) from None
     encoding = encoding_of(source)
     text = source.decode(encoding, "replace").lstrip("\ufeff")
     if kinds.kind_by_content(source) or "\0" in text:
@@ -184,10 +205,14 @@ def heading_key(heading: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", heading).casefold().replace("_", " ").split())
 
 
-def csv_bytes(rows: Iterable[Sequence[object]], delimiter: str = ",") -> bytes:
-    """Return a CSV file in UTF-8. Without its byte order mark, Excel would garble the accents."""
+def csv_bytes(rows: Iterable[Sequence[object]], delimiter: str = ",", code_page: str = "") -> bytes:
+    """Return a CSV file in the code page if that can hold it, and otherwise in UTF-8."""
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows(rows)
+    with suppress(UnicodeEncodeError):
+        if code_page:
+            return text.getvalue().encode(code_page)
+    # Without its byte order mark, Excel would garble the accents.
     return text.getvalue().encode("utf-8-sig")
 
 
@@ -196,24 +221,27 @@ def _workbook_rows(content: bytes, label: str) -> list[list[str]]:
         f"{label} is past the limit of {FILE_BYTES // MIB} MiB unpacked, or of "
         f"{_WORKBOOK_CELLS:,} cells. Save the one sheet as CSV UTF-8."
     )
+    if (
+        sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(content)).infolist())
+        > FILE_BYTES
+    ):
+        raise too_large
     rows, cells = [], 0
-    without_value: set[str] = set()
-    try:
-        if sum(e.file_size for e in zipfile.ZipFile(io.BytesIO(content)).infolist()) > FILE_BYTES:
+    both = zip(
+        _first_sheet(content, formulas=False), _first_sheet(content, formulas=True), strict=True
+    )
+    for row, with_formulas in both:
+        cells += len(row) + 1
+        if cells > _WORKBOOK_CELLS:
             raise too_large
-        with warnings.catch_warnings(action="ignore"):
-            for row in _first_sheet(content, formulas=False):
-                rows.append(list(map(_as_typed, row)))
-                without_value.update(cell.coordinate for cell in row if _may_be_formula(cell))
-                cells += len(row) + 1
-                if cells > _WORKBOOK_CELLS:
-                    raise too_large
-            if without_value:
-                _refuse_formulas(content, without_value, label)
-    except KitError:
-        raise
-    except Exception:  # The library lets through whatever its zip and XML readers raise.
-        raise _no_table(label) from None
+        for cell, typed in zip(row, with_formulas, strict=True):
+            # A formula whose value is an empty text has the type "str".
+            if typed.data_type == "f" and cell.value is None and cell.data_type != "str":
+                raise KitError(
+                    f"{label}, cell {cell.coordinate}: the file holds a formula there, but not its "
+                    "value. Open the file in a spreadsheet and save it, or type the value."
+                )
+        rows.append(list(map(_as_typed, row)))
     return rows
 
 
@@ -225,20 +253,6 @@ def _first_sheet(content: bytes, formulas: bool) -> Iterator[Sequence[Any]]:
     sheet = next(sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
     sheet.reset_dimensions()  # Some programs store the wrong size.
     return iter(sheet.iter_rows())
-
-
-def _may_be_formula(cell: Any) -> bool:
-    """Whether the file has this cell, but no value for it. An empty text counts as a value."""
-    return cell.value is None and cell.data_type != "str" and hasattr(cell, "coordinate")
-
-
-def _refuse_formulas(content: bytes, without_value: set[str], label: str) -> None:
-    for cell in chain.from_iterable(_first_sheet(content, formulas=True)):
-        if cell.data_type == "f" and cell.coordinate in without_value:
-            raise KitError(
-                f"{label}, cell {cell.coordinate}: the file holds a formula there, but not its "
-                "value. Open the file in a spreadsheet and save it, or type the value."
-            )
 
 
 def _as_typed(cell: Any) -> str:
@@ -266,19 +280,14 @@ def _no_table(label: str) -> KitError:
     )
 
 
-def _content(path: Path) -> bytes:
-    label = shown(str(path))
+def _content(path: Path, label: str) -> bytes:
     if not path.is_file():
         raise KitError(f"There is no file {label}. Check the path.")
-    try:
-        if path.stat().st_size > FILE_BYTES:
-            raise KitError(
-                f"{label} is larger than the limit of {FILE_BYTES // MIB} MiB for a table. "
-                "Export fewer columns."
-            )
-        return path.read_bytes()
-    except OSError as error:
-        raise KitError(f"{label} cannot be read ({error.strerror}). Check the path.") from None
+    if path.stat().st_size > FILE_BYTES:
+        raise KitError(
+            f"{label} is past the limit of {FILE_BYTES // MIB} MiB. Export fewer columns."
+        )
+    return path.read_bytes()
 
 
 def _fit(text: str, delimiter: str) -> tuple[int, int, int]:

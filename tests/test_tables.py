@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from autograder.files import unzipped, zipped
 from autograder.model.errors import KitError
-from autograder.tables import loose_id, number, read_table
+from autograder.tables import csv_bytes, loose_id, number, read_table
 
 ROWS = [["name", "id", "mark"], ["Núñez, Zoë", "007", "17,5"], ["a; b", "8", 'two\n"lines"']]
 
@@ -84,7 +84,7 @@ def test_other_code_pages_are_read_and_named(encoding, names):
 def test_text_goes_back_as_it_came_whatever_the_guess(encoding):
     content = "name,note\r\nZoë王伟,Петровß\r\n".encode(encoding, "ignore")
     table = read_table(content)
-    assert table.encoded(written(table.rows, ",")) == content
+    assert csv_bytes(table.rows, ",", table.code_page) == content
 
 
 def workbook(rows, formats=()):

@@ -12,18 +12,16 @@ from pathlib import Path
 from autograder.classrun.upload import UPLOAD_FOLDER
 from autograder.course import Course, Materials
 from autograder.files import remove_partials
-from autograder.gradebook.counted_attempt import Rules
 from autograder.gradebook.database import GRADEBOOK_FILE, damage_error
-from autograder.gradebook.imports import new_work
+from autograder.gradebook.imports import work_in
 from autograder.gradebook.migration import open_gradebook
 from autograder.gradebook.records import Import
+from autograder.gradebook.sheets import folder as sheets
 from autograder.gradebook.sheets.adjustments import ADJUSTMENTS_FILE
-from autograder.gradebook.sheets.answers import ANSWERS_FILE
-from autograder.gradebook.sheets.folder import HISTORY_FILE, Sheets
+from autograder.gradebook.sheets.answers import answer_sheet
 from autograder.gradebook.store import Gradebook
 from autograder.lms import PLAIN, lms_named
 from autograder.lms.description import Lms
-from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError, NeedsAttention, OtherAssignment
 from autograder.model.standing import ClassMarks
 from autograder.model.text import clipped
@@ -33,8 +31,7 @@ CHANGES_FILE = "changes.csv"
 
 _FOLDERS = ("feedback", "staff", UPLOAD_FOLDER)
 _FILES = ("results.json", "grades.csv", "index.html", "answers.html")
-_WRITTEN = (*_FOLDERS, *_FILES, CHANGES_FILE, PROPOSED_MAPPING_FILE, HISTORY_FILE)
-_SHEETS = (ADJUSTMENTS_FILE, ANSWERS_FILE)
+_WRITTEN = (*_FOLDERS, *_FILES, CHANGES_FILE, PROPOSED_MAPPING_FILE, sheets.HISTORY_FILE)
 _ELSEWHERE = "Choose another folder with --out."
 _IF_RIGHT = "Nothing was changed. If it is the right download after all, add --confirm."
 # A download is another assignment's if this share of a sample of its submissions is.
@@ -64,7 +61,8 @@ def check_places(
         raise KitError(
             f"{out} is the work itself, so results would pass for students. {_ELSEWHERE}"
         )
-    if work and place.is_relative_to(work.resolve()) and _holds_other_files(out):
+    holds_other_files = any(out.glob("[!.]*")) and not (out / GRADEBOOK_FILE).exists()
+    if work and place.is_relative_to(work.resolve()) and holds_other_files:
         raise KitError(f"{out} lies in {work} and may hold a student's work. {_ELSEWHERE}")
     for path in filter(None, [work, *others]):
         if any(path.resolve().is_relative_to(place / name) for name in _WRITTEN):
@@ -85,15 +83,14 @@ def refuse_foreign_folder(out: Path) -> None:
 
 
 @contextmanager
-def open_graded(out: Path, assignment: Assignment) -> Iterator[Gradebook]:
+def open_graded(materials: Materials, out: Path) -> Iterator[Gradebook]:
     """Open a folder that holds this assignment's marks already."""
-    nothing = KitError(
-        f"{out} holds no marks. Run `autograder grade {assignment.name} PATH` first."
-    )
+    name = materials.assignment.name
+    nothing = KitError(f"{out} holds no marks. Run `autograder grade {name} PATH` first.")
     if not (out / GRADEBOOK_FILE).is_file():
         raise nothing
-    with open_gradebook(out, assignment) as book:
-        _refuse_other_assignment(book, out, assignment)
+    with open_gradebook(out, materials.assignment, materials.digest) as book:
+        _refuse_other_assignment(book, out)
         if not book.settings.assignment:
             raise nothing
         yield book
@@ -106,21 +103,21 @@ def open_marks(materials: Materials, out: Path) -> Iterator[ClassMarks]:
     Edits to the sheets count at once, and are kept. Work that has not been marked with the present
     checks needs attention, so an outdated mark cannot leave this way.
     """
-    with open_graded(out, materials.assignment) as book:
-        sheets = Sheets(book, rules_of(book, materials), out)
-        sheets.read()
-        now = sheets.settle()
-        if sheets.have_new_decisions:
+    with open_graded(materials, out) as book:
+        version = book.version
+        sheets.read_sheets(book, out)
+        present = sheets.settle(book)
+        if book.version != version:
             book.commit()
+            answers = answer_sheet(book, present, materials.model_answers)
             with private_files(out):
-                sheets.write_adjustments(now)
-            book.commit()
-        yield ClassMarks(_lms_of(book).name, now, book.marking_of)
+                sheets.write_sheets(book, out, present, answers)
+        yield ClassMarks(_lms_of(book).name, present, book.marking_of)
 
 
-def claim(book: Gradebook, out: Path, assignment: Assignment, purpose: Purpose, lms: str) -> None:
+def claim(book: Gradebook, out: Path, purpose: Purpose, lms: str) -> None:
     """Record whose marks these are, or refuse ids from `lms` if they do not belong with them."""
-    _refuse_other_assignment(book, out, assignment)
+    _refuse_other_assignment(book, out)
     held = book.settings.purpose
     if held not in ("", purpose.name):
         raise KitError(
@@ -133,7 +130,7 @@ def claim(book: Gradebook, out: Path, assignment: Assignment, purpose: Purpose, 
             f"The ids in {out} come from {before.label}, and these from {new.label}, so one id "
             f"could be two people. {_ELSEWHERE}"
         )
-    book.settings = replace(book.settings, assignment=assignment.name, purpose=purpose.name)
+    book.settings.assignment, book.settings.purpose = book.assignment.name, purpose.name
 
 
 def refuse_wrong_download(
@@ -152,7 +149,8 @@ def refuse_wrong_download(
             f"{clipped(titles[0], 80)!r}. {_IF_RIGHT}"
         )
     readable = [submission.digest for submission in made.submissions if submission.digest]
-    if not confirm and len(new_work(book, made)) < max(2, _MOST * len(readable)):
+    new_work = work_in([made]) - work_in(book.live_imports)
+    if not confirm and len(new_work) < max(2, _MOST * len(readable)):
         return made
     sample = readable[:: len(readable) // _SAMPLE + 1]
     signs = _signs_of_another_assignment(book, materials, sample)
@@ -164,14 +162,10 @@ def refuse_wrong_download(
     return replace(made, confirmed=confirm and bool(signs))
 
 
-def rules_of(book: Gradebook, materials: Materials) -> Rules:
-    return Rules(materials.assignment, materials.digest, book.settings.missing_zero)
-
-
 @contextmanager
 def private_files(out: Path) -> Iterator[None]:
     """Keep what is written meanwhile from the machine's other users, but not from the group."""
-    for name in (*_WRITTEN, *_SHEETS, GRADEBOOK_FILE):
+    for name in (*_WRITTEN, ADJUSTMENTS_FILE, GRADEBOOK_FILE):
         # An earlier version left these readable by all. Only their owner can change that.
         with suppress(FileNotFoundError, PermissionError):
             if (mode := (out / name).stat().st_mode) & stat.S_IRWXO:
@@ -215,17 +209,13 @@ def _words(title: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", title.casefold()))
 
 
-def _refuse_other_assignment(book: Gradebook, out: Path, assignment: Assignment) -> None:
-    held = book.settings.assignment
+def _refuse_other_assignment(book: Gradebook, out: Path) -> None:
+    held, name = book.settings.assignment, book.assignment.name
     if not held and _written_in(out):
         raise damage_error(out, "it holds no class, although there are results beside it")
-    if held not in ("", assignment.name):
-        raise KitError(f"{out} holds the marks for {held}, not {assignment.name}. {_ELSEWHERE}")
+    if held not in ("", name):
+        raise KitError(f"{out} holds the marks for {held}, not {name}. {_ELSEWHERE}")
 
 
 def _written_in(out: Path) -> list[str]:
     return [name for name in _WRITTEN if (out / name).exists()]
-
-
-def _holds_other_files(out: Path) -> bool:
-    return any(out.glob("[!.]*")) and not (out / GRADEBOOK_FILE).exists()

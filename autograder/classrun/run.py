@@ -1,30 +1,28 @@
 """One run of the grader over a class."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autograder.classrun import folder, notices, upload
 from autograder.classrun.folder import Purpose
-from autograder.classrun.notices import Change
 from autograder.course import Materials
 from autograder.files import write_whole
-from autograder.gradebook import imports
-from autograder.gradebook.counted_attempt import Rules, Unmarked, unmarked
+from autograder.gradebook import imports, mapping
+from autograder.gradebook.attempts import Attempt
 from autograder.gradebook.migration import open_gradebook
-from autograder.gradebook.records import Enrolment, Import
+from autograder.gradebook.records import Enrolment, Field, Import
+from autograder.gradebook.sheets import folder as sheets
 from autograder.gradebook.sheets.adjustments import named_file
-from autograder.gradebook.sheets.folder import Sheets
-from autograder.gradebook.standings import standings
+from autograder.gradebook.sheets.answers import answer_sheet
+from autograder.gradebook.standings import unmarked
 from autograder.gradebook.store import Gradebook, now
 from autograder.lms import PLAIN
 from autograder.lms.download import Download
-from autograder.lms.mapping import MAPPING_FILE, proposed_mapping, read_mapping, saved_mapping
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.model.marking import ConfinementPolicy, Marking
-from autograder.model.standing import MarkingOf, Standing, Status
-from autograder.model.submission import MappingFile
+from autograder.model.standing import Standing, Status
 from autograder.model.text import printable
 from autograder.reports.write import write_reports
 
@@ -61,7 +59,7 @@ class RunResult:
     """How many students' work this run had to mark."""
     unchanged: int
     """How many kept the marking of an earlier run."""
-    changes: list[Change]
+    changes: list[notices.Change]
     notes: list[str]
     upload_steps: list[str]
     """What to do with upload/. It is empty without a roster."""
@@ -81,29 +79,78 @@ def grade_class(
     """
     options = options or Options()
     folder.refuse_foreign_folder(out)
-    with open_gradebook(out, materials.assignment) as book:
-        book.settings = replace(book.settings, missing_zero=options.missing_zero)
+    with open_gradebook(out, materials.assignment, materials.digest) as book:
+        book.settings.missing_zero = options.missing_zero
         if options.purpose is not Purpose.CLASS:
             book.clear_imports()  # The files count as they are now, whatever they were before.
-        download = _with_known_zeros(download, book)
-        notes = _import(book, materials, download, out, options)
-        return _finish(book, materials, download, out, options, notes)
+        return _run(book, materials, download, out, options)
 
 
 def undo(
     materials: Materials, out: Path, number: int | None, roster: Roster | None, options: Options
 ) -> RunResult:
     """Take an import out of the gradebook in `out`, and write every output again."""
-    with folder.open_graded(out, materials.assignment) as book:
+    with folder.open_graded(materials, out) as book:
         # The same command finishes an undo that was interrupted, and takes out nothing more.
-        note = book.settings.unfinished_undo
-        if not note or any(made.number == number for made in book.live_imports):
-            note = notices.on_undoing(imports.undo_import(book, number))
-        # Those whose work has just gone must not get a zero unasked.
-        book.settings = replace(book.settings, missing_zero=False, unfinished_undo=note)
-        download = _with_known_zeros(Download(PLAIN, [], roster), book)
-        notes = _import(book, materials, download, out, replace(options, source="undo --roster"))
-        return _finish(book, materials, download, out, options, [note, *notes])
+        is_another = any(made.number == number for made in book.live_imports)
+        if is_another or not book.settings.unfinished_undo:
+            book.settings.unfinished_undo = imports.undo_import(book, number)
+        book.settings.missing_zero = False  # Those whose work has gone must not get a zero unasked.
+        options = replace(options, source="undo --roster")
+        return _run(book, materials, Download(PLAIN, [], roster), out, options)
+
+
+def _run(
+    book: Gradebook, materials: Materials, download: Download, out: Path, options: Options
+) -> RunResult:
+    """Import the download, read the sheets, mark what needs it, and write every output."""
+    download = _with_known_zeros(download, book)
+    notes = [book.settings.unfinished_undo] if book.settings.unfinished_undo else []
+    notes += _import(book, materials, download, out, options)
+    notes += sheets.read_sheets(book, out)
+    marked = _mark(book, materials, out, options)
+    upload.set_upload_aside(out)
+    present = sheets.settle(book)
+    book.commit()
+
+    options.progress("Writing pages", 0, len(present))
+    with folder.private_files(out):
+        answers = answer_sheet(book, present, materials.model_answers)
+        notes += sheets.write_sheets(book, out, present, answers)
+        if options.purpose is Purpose.CLASS:
+            notes += notices.on_class(book, present)
+        proposal = mapping.proposed_mapping(book)
+        _write_or_remove(out / folder.PROPOSED_MAPPING_FILE, proposal)
+        if proposal:
+            in_use = download.mapping.path if download.mapping else out / mapping.MAPPING_FILE
+            notes.append(
+                f"{out / folder.PROPOSED_MAPPING_FILE} lists the unmatched files, with any likely "
+                f"owner. Check and complete it, save it as {in_use}, and grade again."
+            )
+        page_of = write_reports(out, book.assignment, present, book.marking_of, answers)
+        moved = list(notices.changes(book, present))
+        _write_or_remove(out / folder.CHANGES_FILE, notices.changes_csv(moved) if moved else None)
+        steps = []
+        if download.roster:
+            steps = upload.renew_upload(book, out, download.roster, present, page_of)
+        else:
+            notes += upload.discard_upload(out, present)
+
+    # This comes last, so that a run which is cut short leaves its changes for the next to list.
+    notices.remember_reported(book, present)
+    book.settings.upgraded_from, book.settings.unfinished_undo = 0, ""
+    book.commit()
+    unchanged = sum(bool(s.revision) and s.student not in marked for s in present)
+    return RunResult(out, present, len(marked), unchanged, moved, notes, steps)
+
+
+def _with_known_zeros(download: Download, book: Gradebook) -> Download:
+    """Put back the leading zeros of ids that only an earlier batch shows in full."""
+    if download.roster is None:
+        return download
+    earlier = (s.student for made in book.live_imports for s in made.submissions)
+    known = [*earlier, *(submission.student for submission in download.submissions)]
+    return replace(download, roster=download.roster.with_zeros_of(known))
 
 
 def _import(
@@ -120,19 +167,12 @@ def _import(
         title=download.title,
         source=options.source,
     )
-    folder.claim(book, out, materials.assignment, options.purpose, made.lms)
+    folder.claim(book, out, options.purpose, made.lms)
     made = folder.refuse_wrong_download(book, materials, made, options.confirm)
     earlier_imports = len(book.imports)
     imports.add_import(book, made)
-    notes = list(download.notes)
-    if mapping := download.mapping or _mapping_last_used(book, out):
-        path = mapping.path.resolve()
-        is_folders_own = path.with_suffix(".csv") == out.resolve() / MAPPING_FILE
-        source = "" if is_folders_own else str(path)
-        if is_folders_own and book.settings.mapping_source:
-            notes.append(f"{mapping.path} was used, in place of {book.settings.mapping_source}.")
-        notes += imports.MappingReader(book, made, mapping.rows, source).read(earlier_imports)
-    return [*notes, *book.owners.notes, *notices.on_import(book, made)]
+    on_mapping = mapping.apply_mapping(book, download.mapping, out, made, earlier_imports)
+    return [*download.notes, *on_mapping, *book.owners.notes]
 
 
 def _enrolment(entry: RosterEntry) -> Enrolment:
@@ -148,103 +188,32 @@ def _enrolment(entry: RosterEntry) -> Enrolment:
     )
 
 
-def _mapping_last_used(book: Gradebook, out: Path) -> MappingFile | None:
-    """Return the folder's own mapping file, or None if the stored rows are to stay as they are."""
-    if book.settings.mapping_source:
-        return None
-    if path := saved_mapping(out):
-        return read_mapping(path)
-    was_deleted = any(row.source == "" for row in book.mapping)
-    return MappingFile(out / MAPPING_FILE) if was_deleted else None
-
-
-def _finish(
-    book: Gradebook,
-    materials: Materials,
-    download: Download,
-    out: Path,
-    options: Options,
-    notes: list[str],
-) -> RunResult:
-    """Read the sheets, mark what needs it, and write every output."""
-    assignment, rules = materials.assignment, folder.rules_of(book, materials)
-    sheets = Sheets(book, rules, out)
-    sheets.read()
-    if options.regrade:
-        book.outdate_markings()
-
-    def begin() -> None:
-        """Keep the import and the decisions. Until now, a failure has changed nothing."""
-        upload.set_upload_aside(out)
-        book.commit()
-        if sheets.have_new_decisions:
-            # Write it at once, so that an interrupted run leaves a sheet that is current.
-            with folder.private_files(out):
-                sheets.write_adjustments(standings(book, rules))
-
-    marked = _mark(book, materials, rules, options, begin)
-    upload.set_upload_aside(out)
-    present = sheets.settle()
-    book.commit()
-    moved = notices.changes(book.last_reported(), present)
-    with folder.private_files(out):
-        answers = sheets.write(present, materials.model_answers)
-        book.commit()
-        notes += [*sheets.notes, *notices.on_marks(book, rules, present, moved)]
-        if options.purpose is Purpose.CLASS:
-            notes += notices.on_class(book, download, present)
-        notes += _propose_mapping(book, out, download.mapping)
-        marking_of = _marking_with_progress(book, len(present), options)
-        page_of = write_reports(out, assignment, present, marking_of, answers)
-        _write_or_remove(out / folder.CHANGES_FILE, notices.changes_csv(moved) if moved else None)
-        steps = []
-        if download.roster:
-            steps = upload.renew_upload(book, out, assignment, download, present, page_of)
-        else:
-            notes += upload.marks_to_clear(out, present)
-            if upload.discard_upload(out):
-                notes.append(
-                    "The earlier upload/ was removed. Grade with --roster to write it again."
-                )
-    # This comes last, so that a run which is cut short leaves its changes for the next to list.
-    book.save_reported(present)
-    book.settings = replace(book.settings, upgraded_from=0, unfinished_undo="")
-    book.commit()
-    unchanged = sum(bool(s.revision) and s.student not in marked for s in present)
-    return RunResult(out, present, len(marked), unchanged, moved, notes, steps)
-
-
-def _with_known_zeros(download: Download, book: Gradebook) -> Download:
-    """Put back the leading zeros of ids that only an earlier batch shows in full."""
-    if download.roster is None:
-        return download
-    earlier = (s.student for made in book.live_imports for s in made.submissions)
-    known = [*earlier, *(submission.student for submission in download.submissions)]
-    return replace(download, roster=download.roster.with_zeros_of(known))
-
-
-def _mark(
-    book: Gradebook, materials: Materials, rules: Rules, options: Options, begin: Callable[[], None]
-) -> Collection[str]:
-    """Return who was marked. `begin` is called once a marking shows that the checks can run."""
+def _mark(book: Gradebook, materials: Materials, out: Path, options: Options) -> set[str]:
+    """Mark each attempt that can count and has no marking yet. Return who was marked."""
     confinement = options.confinement
     if options.purpose is not Purpose.CLASS and confinement is ConfinementPolicy.REQUIRED:
         confinement = ConfinementPolicy.OPTIONAL
-    waiting = {
-        f"{work.student} {work.attempt.number}": work for work in unmarked(book, rules, confinement)
-    }
+    if options.regrade:
+        book.outdate_markings()
+    waiting = {f"{s} {attempt.number}": (s, attempt) for s, attempt in unmarked(book, confinement)}
     if not waiting:
-        return ()
+        return set()
     # Imported only here, so that a rerun with nothing to mark does not pay for it.
     from autograder.grading.pool import Job, mark_all
+    from autograder.intake.project import as_staff_chose
+
+    def job(key: str, student: str, attempt: Attempt) -> Job:
+        files = book.files(attempt.digest)
+        chosen = named_file(list(files), book.value(student, Field.FILE, attempt.fingerprint))
+        if chosen:
+            files = as_staff_chose(files, chosen, materials)
+        return Job(key, files, attempt.confirmed)
 
     options.progress("Marking", 0, len(waiting))
+    jobs = (job(key, *work) for key, work in waiting.items())
     markings = mark_all(
         materials,
-        (
-            Job(key, _files(book, materials, work), work.attempt.confirmed)
-            for key, work in waiting.items()
-        ),
+        jobs,
         workers=options.workers,
         confinement=confinement,
         scheduler=options.scheduler,
@@ -252,45 +221,13 @@ def _mark(
     with closing(markings):
         for done, (key, marking) in enumerate(markings, 1):
             if done == 1:
-                begin()
+                # The checks can run, so we keep the import. Until now, a failure changed nothing.
+                upload.set_upload_aside(out)
+                book.commit()
             options.on_marking(marking)
-            work = waiting[key]
-            book.save_marking(work.student, work.attempt.fingerprint, work.marked_with, marking)
-            book.commit()
+            book.save_marking(*waiting[key], marking)
             options.progress("Marking", done, len(waiting))
-    return {work.student for work in waiting.values()}
-
-
-def _files(book: Gradebook, materials: Materials, work: Unmarked) -> dict[str, bytes]:
-    from autograder.intake.project import as_staff_chose
-
-    files = book.files(work.attempt.digest)
-    chosen = named_file(list(files), work.file) if work.file else None
-    return as_staff_chose(files, chosen, materials) if chosen else files
-
-
-def _marking_with_progress(book: Gradebook, total: int, options: Options) -> MarkingOf:
-    """Each page that is written fetches one marking, so the fetches tell how far writing is."""
-    fetched: set[str] = set()
-
-    def marking_of(standing: Standing) -> Marking | None:
-        fetched.add(standing.student)
-        options.progress("Writing pages", len(fetched), total)
-        return book.marking_of(standing)
-
-    return marking_of
-
-
-def _propose_mapping(book: Gradebook, out: Path, in_use: MappingFile | None) -> list[str]:
-    path, proposal = out / folder.PROPOSED_MAPPING_FILE, proposed_mapping(book)
-    _write_or_remove(path, proposal)
-    if not proposal:
-        return []
-    mapping = in_use.path if in_use else out / MAPPING_FILE
-    return [
-        f"{path} lists the unmatched files, with any likely owner. Check and complete it, save it "
-        f"as {mapping}, and grade again."
-    ]
+    return {student for student, _ in waiting.values()}
 
 
 def _write_or_remove(path: Path, content: bytes | None) -> None:

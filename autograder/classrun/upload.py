@@ -55,47 +55,39 @@ def set_upload_aside(out: Path) -> None:
         (out / UPLOAD_FOLDER).rename(out / _SET_ASIDE)
 
 
-def discard_upload(out: Path) -> bool:
-    """Delete what was set aside, and say whether there was anything."""
-    _remove(out / _UNFINISHED)
-    return _remove(out / _SET_ASIDE)
-
-
 def renew_upload(
-    book: Gradebook,
-    out: Path,
-    assignment: Assignment,
-    download: Download,
-    standings: Sequence[Standing],
-    page_of: PageOf,
+    book: Gradebook, out: Path, roster: Roster, standings: Sequence[Standing], page_of: PageOf
 ) -> list[str]:
     """Write upload/, or put the last one back if it would be the same. Return the next steps."""
-    assert download.roster
     folder, earlier, unfinished = out / UPLOAD_FOLDER, out / _SET_ASIDE, out / _UNFINISHED
-    record, inputs = _read_record(out), _digest(folder, assignment, download.roster, *standings)
+    record, assignment = _read_record(out), book.assignment
+    inputs = _digest(source_digest(UPLOADING), folder, assignment, roster, *standings)
     if record.digest == inputs + _files_digest(earlier):
         earlier.rename(folder)
         return record.steps
     if not record.digest:
-        _learn_last_upload(record.history, earlier, assignment, download.roster)
-    discard_upload(out)
+        _learn_last_upload(record.history, earlier, assignment, roster)
+    _remove(earlier, unfinished)
     # The folder gets its name only when it is whole, so marks never go up without their feedback.
     unfinished.mkdir()
     steps = write_upload(
-        unfinished, assignment, download.roster, standings, book.marking_of, page_of, record.history
+        unfinished, assignment, roster, standings, book.marking_of, page_of, record.history
     )
     record.steps = [step.replace(_UNFINISHED, UPLOAD_FOLDER) for step in steps]
     record.digest = inputs + _files_digest(unfinished)
-    _write_record(out, record)
+    write_whole(out / _RECORD_FILE, json.dumps(asdict(record)))
     unfinished.rename(folder)
     return record.steps
 
 
-def marks_to_clear(out: Path, standings: Sequence[Standing]) -> list[str]:
-    """For a run with no roster, say whose withdrawn marks an earlier upload has left in the LMS."""
+def discard_upload(out: Path, standings: Sequence[Standing]) -> list[str]:
+    """Delete the last upload, in a run with no roster. Say whose marks to clear in the LMS."""
     record = _read_record(out)
     if notes := withdrawn_marks(record.history, standings):
-        _write_record(out, record)
+        write_whole(out / _RECORD_FILE, json.dumps(asdict(record)))
+    if (out / _SET_ASIDE).exists():
+        notes.append("The earlier upload/ was removed. Grade with --roster to write it again.")
+    _remove(out / _SET_ASIDE, out / _UNFINISHED)
     return notes
 
 
@@ -106,10 +98,6 @@ def _read_record(out: Path) -> _Record:
         return _Record(UploadHistory(**stored["history"]), stored["digest"], stored["steps"])
     except (FileNotFoundError, ValueError, LookupError, TypeError):
         return _Record()
-
-
-def _write_record(out: Path, record: _Record) -> None:
-    write_whole(out / _RECORD_FILE, json.dumps(asdict(record)))
 
 
 def _learn_last_upload(
@@ -124,7 +112,7 @@ def _learn_last_upload(
 
 
 def _digest(*inputs: object) -> str:
-    digest = hashlib.sha256(source_digest(UPLOADING))
+    digest = hashlib.sha256()
     for part in inputs:
         digest.update(repr(part).encode())
     return digest.hexdigest()
@@ -132,14 +120,10 @@ def _digest(*inputs: object) -> str:
 
 def _files_digest(folder: Path) -> str:
     """Return a digest that changes when a file is lost, added, or saved again by a spreadsheet."""
-    if not folder.is_dir():
-        return ""
     stats = {path.relative_to(folder): path.stat() for path in sorted(folder.rglob("*"))}
-    listing = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()]
-    return hashlib.sha256(repr(listing).encode()).hexdigest()
+    return _digest(*((name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()))
 
 
-def _remove(folder: Path) -> bool:
-    if existed := folder.exists():
+def _remove(*folders: Path) -> None:
+    for folder in filter(Path.exists, folders):
         shutil.rmtree(folder)
-    return existed

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
@@ -40,21 +40,15 @@ class Database:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self.commit = connection.commit
-
-    def entries(self) -> Iterator[tuple[str, str, bytes]]:
-        """Yield every entry. SQLite checks only its own structure, so we check the contents."""
-        for kind, key, content, checksum in self._connection.execute("SELECT * FROM entries"):
+        # SQLite checks only its own structure, so we check the contents.
+        for kind, key, content, checksum in connection.execute("SELECT * FROM entries"):
             if not isinstance(content, bytes) or checksum != _checksum(kind, key, content):
                 raise Damaged("a stored record has changed")
-            yield kind, key, content
 
-    def starting_with(self, kind: str, start: str) -> list[tuple[str, bytes]]:
+    def entries(self, kind: str, start: str = "") -> dict[str, bytes]:
+        """Return the entries of one kind whose keys begin with `start`."""
         query = "SELECT key, content FROM entries WHERE kind=? AND key>=? AND key<? ORDER BY key"
-        return self._connection.execute(query, [kind, start, start + "\x7f"]).fetchall()
-
-    def has_any(self, kind: str, start: str) -> bool:
-        query = "SELECT 1 FROM entries WHERE kind=? AND key>=? AND key<? LIMIT 1"
-        return bool(self._connection.execute(query, [kind, start, start + "\x7f"]).fetchall())
+        return dict(self._connection.execute(query, [kind, start, start + "\U0010ffff"]))
 
     def put(self, kind: str, key: str, content: bytes) -> None:
         row = kind, key, content, _checksum(kind, key, content)
@@ -64,34 +58,24 @@ class Database:
         self._connection.execute("DELETE FROM entries WHERE kind=? AND key=?", [kind, key])
 
 
-class StoredDict(MutableMapping[str, T]):
-    """The entries of one kind, as a dictionary that writes each change to the database."""
+class Table(dict[str, T]):
+    """The entries of one kind, as objects. Only `put` and `remove` change the database too."""
 
-    def __init__(
-        self, database: Database, kind: str, shape: Any, stored: Mapping[str, bytes]
-    ) -> None:
+    def __init__(self, database: Database, kind: str, shape: type[T]) -> None:
+        super().__init__({key: load(shape, data) for key, data in database.entries(kind).items()})
         self._database, self._kind, self._shape = database, kind, shape
-        self._values: dict[str, T] = {key: load(shape, content) for key, content in stored.items()}
 
-    def __getitem__(self, key: str) -> T:
-        return self._values[key]
-
-    def __setitem__(self, key: str, value: T) -> None:
-        if self._values.get(key) != value:
+    def put(self, key: str, value: T) -> None:
+        if self.get(key) != value:
             content = dump(self._shape, value)
             self._database.put(self._kind, key, content)
             # Hold it as the next run will load it (2.0 for 2, say), so that no page seems outdated.
-            self._values[key] = load(self._shape, content)
+            self[key] = load(self._shape, content)
 
-    def __delitem__(self, key: str) -> None:
-        del self._values[key]
-        self._database.delete(self._kind, key)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
+    def remove(self, keys: Iterable[str]) -> None:
+        for key in list(keys):
+            del self[key]
+            self._database.delete(self._kind, key)
 
 
 def dump(shape: Any, value: object) -> bytes:

@@ -1,10 +1,14 @@
-"""The late policy. Nothing here is stored, so a new due date or extension takes effect at once."""
+"""The late policy, and extensions as staff type them.
+
+Gradescope's autograder gets this file without the rest of the gradebook, so it imports none of it.
+"""
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -20,6 +24,20 @@ _OFFSET = re.compile(
     r" ?(?:(?P<sign>[-−+])(?P<hours>0?\d|1[0-4])(?::?(?P<minutes>00|30|45))?)?$",
     re.IGNORECASE,
 )
+_MAX_DAYS = 366
+_FORMS = "Write a number of days, or a new due date as year-month-day, such as 2027-03-06T23:59."
+_DAYS = re.compile(r"([-+]?\d*[.,]?\d+)\s*(d|days?)?", re.IGNORECASE)
+_DAY_AND_CLOCK = re.compile(
+    r"(?P<day>.+?)(?:(?:[ ,]+(?:at )?|(?<=\d)t)"
+    r"(?P<clock>\d\d?(?::\d\d){1,2}|\d\d?(?::\d\d){0,2} ?[ap]m))?"
+)
+_WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]* ")
+_CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%I%p", "%I:%M%p", "%I:%M:%S%p")
+_DAY_FORMATS = ["%Y %m %d", "%y %m %d", "%Y %b %d", "%Y %B %d"] + [
+    f"{day_and_month} {year}"
+    for day_and_month in ("%m %d", "%d %m", "%d %b", "%d %B", "%b %d", "%B %d")
+    for year in ("%Y", "%y")
+]
 
 
 @dataclass(frozen=True, order=True)
@@ -97,11 +115,11 @@ def _zones_with_offset(moment: datetime, offset: timedelta | None) -> list[ZoneI
 
 def _zones_to_try(
     policy: LatePolicy, submitted_at: datetime, extension: Extension | None
-) -> Iterable[tzinfo | None]:
+) -> list[tzinfo | None]:
     """Return the due date's zone, or all that it could mean if an hour would change the result."""
     zone, hour_sooner = policy.due.tzinfo, submitted_at.astimezone(UTC) - timedelta(hours=1)
-    results = {_lateness(policy, zone, time, extension) for time in (submitted_at, hour_sooner)}
-    return course_zones(policy) if len(results) > 1 else [zone]
+    results = {_lateness(policy, zone, at, extension) for at in (submitted_at, hour_sooner)}
+    return list(course_zones(policy)) if len(results) > 1 else [zone]
 
 
 def _lateness(
@@ -109,16 +127,72 @@ def _lateness(
 ) -> Lateness:
     """Count the late days on the clocks of `zone`, where a day may have 23 hours, or 25."""
 
-    def placed(date: datetime) -> datetime:
-        return date.astimezone(zone) if date.tzinfo else date.replace(tzinfo=zone)
+    def placed(moment: datetime) -> datetime:
+        return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
 
     due = placed(policy.due)
     if isinstance(extension, datetime):
         due = placed(extension)
     elif extension:
         due += timedelta(days=extension)
-    time = submitted_at.astimezone(UTC) - timedelta(minutes=policy.grace_minutes)
-    if time <= due:
+    handed_in = submitted_at.astimezone(UTC) - timedelta(minutes=policy.grace_minutes)
+    if handed_in <= due:
         return Lateness()
-    days = max(1, math.ceil((placed(time) - due) / timedelta(days=1)))
-    return Lateness(policy.last_date is not None and time > placed(policy.last_date), days)
+    days = max(1, math.ceil((placed(handed_in) - due) / timedelta(days=1)))
+    return Lateness(policy.last_date is not None and handed_in > placed(policy.last_date), days)
+
+
+def read_extension(cell: str, policy: LatePolicy | None) -> str:
+    """Return extra days or a new due date, in the one spelling that a decision has.
+
+    Raise `ValueError` unless the cell has one meaning. A date with no time has the due date's.
+    """
+    if match := _DAYS.fullmatch(cell):
+        days = float(match[1].replace(",", "."))
+        if not 0 <= days <= _MAX_DAYS:
+            raise ValueError(f"is not from 0 to {_MAX_DAYS} days. {_FORMS}")
+        return f"{abs(days):.10g}"
+    text, offset = split_offset(re.sub(r"([ap])\.m\.?", r"\1m", " ".join(cell.lower().split())))
+    if len(text) > 100 or not (parts := _DAY_AND_CLOCK.fullmatch(text)):
+        raise ValueError(f"is not a date that can be read. {_FORMS}")
+    day, clock = _day(parts["day"], policy), policy.due.time() if policy else time(23, 59)
+    if parts["clock"]:
+        if not (clocks := _readings(parts["clock"].replace(" ", ""), _CLOCK_FORMATS)):
+            raise ValueError(f"has a time of day that does not exist. {_FORMS}")
+        clock = clocks[0].time()
+    return date_cell(datetime.combine(day, clock, offset))
+
+
+def date_cell(moment: datetime) -> str:
+    """Spell a date with a T in it, which spreadsheets leave alone."""
+    return moment.isoformat(timespec="seconds" if moment.second else "minutes")
+
+
+def _day(text: str, policy: LatePolicy | None) -> date:
+    """Try every order of day, month and year, and accept the text only if one date results."""
+    text = re.sub(r"(?<=\d)(st|nd|rd|th)\b|\bof\b|(?<=sep)t\b", "", text)
+    text = " ".join(re.split(r"[-/., ]+", text)).strip()
+    weekday = _WEEKDAY.match(text)
+    words = text[weekday.end() :] if weekday else text
+    readings = _readings(words, _DAY_FORMATS)
+    if not readings:
+        raise ValueError(f"is not a date that can be read. {_FORMS}")
+    if policy:
+        year = timedelta(days=_MAX_DAYS + 1)
+        readings = [day for day in readings if abs(day.replace(tzinfo=UTC) - policy.due) <= year]
+    if not readings:
+        raise ValueError("is over a year from the due date. Check the year.")
+    first, *others = readings
+    if others:
+        raise ValueError(f"could be {first:%d %B %Y} or {others[0]:%d %B %Y}. {_FORMS}")
+    if weekday and weekday[1] != f"{first:%a}".lower():
+        raise ValueError(f"names another weekday: {first:%d %B %Y is a %A}. Correct one of them.")
+    return first.date()
+
+
+def _readings(text: str, formats: Sequence[str]) -> list[datetime]:
+    found = []
+    for form in formats:
+        with suppress(ValueError):
+            found.append(datetime.strptime(text, form))
+    return list(dict.fromkeys(found))

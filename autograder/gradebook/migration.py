@@ -19,34 +19,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from autograder.files import replacing
-from autograder.gradebook.attempts import attempt_label
-from autograder.gradebook.database import (
-    FORMAT_VERSION,
-    GRADEBOOK_FILE,
-    PRIVATE_FILE,
-    Damaged,
-    Database,
-    building,
-    connected,
-    load,
-    locked,
-)
-from autograder.gradebook.records import (
-    FINGERPRINT_LENGTH,
-    BoundRow,
-    Decision,
-    Enrolment,
-    Field,
-    Identity,
-    Import,
-    Reported,
-    Settings,
-    StoredSubmission,
-    Summary,
-    number_text,
-    scale_of,
-)
-from autograder.gradebook.sheets.extensions import date_cell
+from autograder.gradebook import database, records
+from autograder.gradebook.database import Damaged, Database
+from autograder.gradebook.late import date_cell
+from autograder.gradebook.owners import NO_PUBLIC_IDS
+from autograder.gradebook.records import FINGERPRINT_LENGTH, Field, Import, StoredSubmission
 from autograder.gradebook.store import FILE, Gradebook, now
 from autograder.model.assignment import Assignment, Question
 from autograder.model.results import points
@@ -60,99 +37,93 @@ Entries = dict[str, dict[str, Json]]
 
 
 @contextmanager
-def open_gradebook(folder: Path, assignment: Assignment) -> Iterator[Gradebook]:
+def open_gradebook(folder: Path, assignment: Assignment, checks: str) -> Iterator[Gradebook]:
     """Yield the gradebook in `folder`, new or converted if need be, and shut other runs out."""
-    path = folder / GRADEBOOK_FILE
-    with locked(folder):
+    path = folder / database.GRADEBOOK_FILE
+    with database.locked(folder):
         if not path.exists():
-            with building(path):
+            with database.building(path):
                 pass
-        with connected(path) as (connection, version):
-            if version == FORMAT_VERSION:
-                yield Gradebook(Database(connection))
+        with database.connected(path) as (connection, version):
+            if version == database.FORMAT_VERSION:
+                yield Gradebook(Database(connection), assignment, checks)
                 return
-        migrate(path, assignment)
-        with connected(path) as (connection, _):
-            yield Gradebook(Database(connection))
+        _migrate(path, assignment)
+        with database.connected(path) as (connection, _):
+            yield Gradebook(Database(connection), assignment, checks)
 
 
 def copy_name(version: int) -> str:
     return f"gradebook-format-{version}.sqlite"
 
 
-def migrate(path: Path, assignment: Assignment) -> None:
+def _migrate(path: Path, assignment: Assignment) -> None:
     """Replace the file only once its copy and its successor are both whole."""
-    with building(path) as database:
-        book = Gradebook(database)
-        with connected(path) as (old, version):
+    with database.building(path) as new:
+        book = Gradebook(new, assignment, "")
+        with database.connected(path) as (old, version):
             try:
                 if version == 1:
                     entries = _read_format_1(old, book, _scales(path.parent, assignment))
                 else:
-                    entries = _read_format_2(Database(old), database)
+                    entries = _read_format_2(Database(old), new)
                 _convert(entries, book, version)
             except (ValueError, LookupError, TypeError, AttributeError, zlib.error):
                 raise Damaged("a stored record cannot be read") from None
+        book.commit()
         copy = path.with_name(copy_name(version))
         with path.open("rb") as original, replacing(copy) as file:
             shutil.copyfileobj(original, file)
-        copy.chmod(path.stat().st_mode & PRIVATE_FILE)
+        copy.chmod(path.stat().st_mode & database.PRIVATE_FILE)
 
 
 def _read_format_2(old: Database, new: Database) -> Entries:
+    for key, content in old.entries(FILE).items():
+        new.put(FILE, key, content)
     entries: Entries = defaultdict(dict)
-    for kind, key, content in old.entries():
-        if kind == FILE:
-            new.put(kind, key, content)
-        elif kind == "import effect":
-            entries[kind][key] = json.loads(zlib.decompress(content))
-        elif kind != "marking":
-            entries[kind][key] = json.loads(content)
+    for kind in ("settings", "record", "import", "decision", "summary", "reported"):
+        entries[kind] = {key: json.loads(content) for key, content in old.entries(kind).items()}
+    for key, content in old.entries("import effect").items():
+        entries["import effect"][key] = json.loads(zlib.decompress(content))
     return entries
 
 
 def _convert(entries: Entries, book: Gradebook, version: int) -> None:
-    settings, records = entries["settings"].get("", {}), entries["record"]
+    settings, students = entries["settings"].get("", {}), entries["record"]
     cohort = settings.get("cohort", {})
-    book.settings = _typed(Settings, settings | cohort | {"upgraded_from": version})
+    book.settings = _typed(records.Settings, settings | cohort | {"upgraded_from": version})
     submissions = {
         (student, attempt["number"]): _submission(record, attempt, cohort)
-        for student, record in records.items()
+        for student, record in students.items()
         for attempt in record["attempts"]
     }
     for made in _imports(entries, submissions, cohort.get("lms", "")):
         book.append_import(made)
-    book.mapping = tuple(_mapping_rows(records, book, version))
-    identities = {}
-    for student, record in records.items():
-        held = [submissions.get((student, n)) for n in range(1, record["last_number"] + 1)]
-        if held:
-            book.numbers[student] = tuple(attempt_label(s) if s else "" for s in held)
-        newest = record["attempts"][-1]["digest"] if record["attempts"] else ""
-        identities[student] = Identity(
-            "0" if record["enrolment"] else "", newest[:FINGERPRINT_LENGTH]
-        )
+    book.save_mapping(_mapping_rows(students, book, copy_name(version)))
+    identities: dict[str, Json] = defaultdict(dict)
+    for student, record in students.items():
+        files = {a["number"]: a["digest"][:FINGERPRINT_LENGTH] for a in record["attempts"]}
+        numbers = range(1, record["last_number"] + 1)
+        book.numbers.put(student, tuple(files.get(number, "gone") for number in numbers))
+        identities[student]["roster_ids"] = NO_PUBLIC_IDS if record["enrolment"] else ""
+        identities[student]["fingerprint"] = files[max(files)] if files else ""
     unmatched = {s.student for s in submissions.values() if s.why_unmatched}
     unmatched |= {row.name for row in book.mapping} - {s.student for s in submissions.values()}
     for key, old in entries["decision"].items():
-        names_files = old["topic"] in (Field.ATTEMPT, Field.OWNER)
+        student, field = old["student"], old["topic"]
         renamed = {
-            "field": old["topic"],
-            "picked" if names_files else "out_of": old.get("terms", ""),
+            "field": field,
+            "picked" if field in (Field.ATTEMPT, Field.OWNER) else "out_of": old.get("terms", ""),
             "conflicts": old.get("rivals", ()),
             "unversioned": old["blind"],
-            "sets_aside": old["topic"] == Field.EXCUSED
-            and old["value"] == "yes"
-            and old["student"] in unmatched,
+            "sets_aside": (field, old["value"]) == (Field.EXCUSED, "yes") and student in unmatched,
+            "identity": identities[student],
         }
-        identity = identities.get(old["student"], Identity())
-        book.log[key] = replace(_typed(Decision, old | renamed), identity=identity)
+        book.log.put(key, _typed(records.Decision, old | renamed))
     for key, summary in entries["summary"].items():
-        student, _, files = key.removesuffix(".").rpartition(" ")
-        book.save_summary(student, files, Summary(answers=summary["answers"]))
+        book.summaries.put(key, records.Summary(answers=summary["answers"]))
     for student, old in entries["reported"].items():
-        identity = identities.get(student, Identity())
-        book.reported[student] = replace(_typed(Reported, old), identity=identity)
+        book.reported.put(student, _typed(records.Reported, old))
 
 
 def _submission(record: Json, attempt: Json, cohort: Json) -> StoredSubmission:
@@ -163,9 +134,8 @@ def _submission(record: Json, attempt: Json, cohort: Json) -> StoredSubmission:
     if by_hand and not attempt.get("imported_at") and latest == [attempt["number"]]:
         # Format 1 did not tell an e-mail from a class's folder, so what counted goes on counting.
         origin["alone"] = len(record["attempts"]) > 1
-    written_id = origin["owner"] or (student if origin["unmatched"] else "")
     matching = {
-        "written_id": written_id,
+        "written_id": origin["owner"] or (student if origin["unmatched"] else ""),
         "kind": IdKind.NONE,
         "provisional": origin["unmatched"] and not attempt["problem"],
     }
@@ -178,9 +148,9 @@ def _imports(
     entries: Entries, submissions: Mapping[tuple[str, int], StoredSubmission], lms: str
 ) -> list[Import]:
     """Rebuild the imports from what each one changed. Each gets the class list of its time."""
-    records = entries["record"]
-    enrolled = {student: record for student, record in records.items() if record["enrolment"]}
-    attempts = {(s, a["number"]): a for s, record in records.items() for a in record["attempts"]}
+    students = entries["record"]
+    enrolled = {student: record for student, record in students.items() if record["enrolment"]}
+    attempts = {(s, a["number"]): a for s, record in students.items() for a in record["attempts"]}
     imports = []
     in_an_import: set[tuple[str, int]] = set()
     for old in sorted(entries["import"].values(), key=lambda old: -old["number"]):
@@ -204,7 +174,7 @@ def _imports(
     rounds: dict[tuple[bool, int], list[StoredSubmission]] = defaultdict(list)
     for (student, number), submission in submissions.items():
         if (student, number) not in in_an_import:
-            is_latest = number in records[student]["latest"]
+            is_latest = number in students[student]["latest"]
             rounds[is_latest, 0 if is_latest else number].append(submission)
     roster = _roster(enrolled)
     if roster and not rounds:
@@ -215,14 +185,16 @@ def _imports(
     return [*unnumbered, *reversed(imports)]
 
 
-def _roster(records: Mapping[str, Json]) -> tuple[Enrolment, ...] | None:
-    listed = (record for record in records.values() if record["enrolment"])
-    return tuple(_typed(Enrolment, record | record["enrolment"]) for record in listed) or None
+def _roster(students: Mapping[str, Json]) -> tuple[records.Enrolment, ...] | None:
+    rows = (record | record["enrolment"] for record in students.values() if record["enrolment"])
+    return tuple(_typed(records.Enrolment, row) for row in rows) or None
 
 
-def _mapping_rows(records: Mapping[str, Json], book: Gradebook, version: int) -> Iterator[BoundRow]:
+def _mapping_rows(
+    students: Mapping[str, Json], book: Gradebook, source: str
+) -> Iterator[records.BoundRow]:
     """Bind the rows of the mapping to the files that they have given to each student so far."""
-    for student, record in records.items():
+    for student, record in students.items():
         meant: dict[tuple[str, str], list[str]] = defaultdict(list)
         for attempt in record["attempts"]:
             origin = attempt["origin"]
@@ -232,28 +204,24 @@ def _mapping_rows(records: Mapping[str, Json], book: Gradebook, version: int) ->
             cells = {row["file"] for row in origin.get("mapped_by", ())}
             if origin["filed_by_hand"] and key != student and not attempt.get("imported_at"):
                 # Format 1 kept no rows, but one may have named this by its stem or its whole name.
-                cells |= {
-                    key,
-                    *(n for n in book.files(attempt["digest"]) if n.startswith(f"{key}.")),
-                }
+                names = book.files(attempt["digest"])
+                cells |= {key, *(name for name in names if name.startswith(f"{key}."))}
             for cell in cells:
                 meant[cell, key].append(attempt["digest"][:FINGERPRINT_LENGTH])
         for (cell, key), fingerprints in meant.items():
-            source = copy_name(version)
-            yield BoundRow(cell, student, source, source, key, tuple(fingerprints))
+            yield records.BoundRow(cell, student, source, source, key, tuple(fingerprints))
 
 
 def _typed(shape: type[T], fields: Json) -> T:
     """Build one of today's records. Keys that it has no field for are ignored."""
-    return load(shape, json.dumps(fields).encode())
+    return database.load(shape, json.dumps(fields).encode())
 
 
 def _read_format_1(old: sqlite3.Connection, book: Gradebook, scales: Mapping[str, str]) -> Entries:
     entries: Entries = defaultdict(dict)
     settings = {name: json.loads(value) for name, value in old.execute("SELECT * FROM settings")}
-    entries["settings"][""] = {
-        "cohort": settings | {"missing_zero": bool(settings.get("missing_zero"))}
-    }
+    settings["missing_zero"] = bool(settings.get("missing_zero"))
+    entries["settings"][""] = {"cohort": settings}
     for (digest,) in old.execute("SELECT DISTINCT digest FROM files").fetchall():
         stored = old.execute("SELECT * FROM files WHERE digest=?", [digest])
         files = {json.loads(name): zlib.decompress(content) for _, name, content in stored}
@@ -263,16 +231,14 @@ def _read_format_1(old: sqlite3.Connection, book: Gradebook, scales: Mapping[str
     for (text,) in old.execute("SELECT record FROM records"):
         record = json.loads(text)
         student = record["student"]
-        enrolment = {
-            "excused": record["excused_in_lms"],
-            "takes_zero": not record["handed_in_to_lms"],
-        }
+        excused, takes_zero = record["excused_in_lms"], not record["handed_in_to_lms"]
+        enrolment = {"excused": excused, "takes_zero": takes_zero}
         record["enrolment"] = enrolment if record["on_roster"] else None
         for attempt in record["attempts"]:
             attempt["origin"] = _origin_in_format_2(attempt["origin"])
             fingerprints[student][attempt["number"]] = attempt["digest"][:FINGERPRINT_LENGTH]
         entries["record"][student] = record
-        for decision in _decisions_in_format_2(record["decisions"], fingerprints[student], scales):
+        for decision in _decisions_of(record["decisions"], fingerprints[student], scales):
             number = len(entries["decision"]) + 1
             made = {"student": student, "number": number, "stamp": "format1", "blind": True}
             made |= {"source": copy_name(1), "at": now().isoformat()}
@@ -288,14 +254,14 @@ def _read_format_1(old: sqlite3.Connection, book: Gradebook, scales: Mapping[str
 def _scales(folder: Path, assignment: Assignment) -> dict[str, str]:
     """Return what marks were out of, by question and under "". Only results.json recorded that."""
     questions = {question.name: question for question in assignment.questions}
-    total = scale_of(assignment)
+    total = records.scale_of(assignment)
     with suppress(OSError, ValueError, KeyError, TypeError):
         results = json.loads((folder / "results.json").read_bytes())
         total = f"/{points(results['max_score'])}"
         for answer in (a for entry in results["submissions"] for a in entry["answers"]):
             question = questions.get(answer["question"], Question(answer["question"], ""))
             questions[question.name] = replace(question, points=answer["max_score"])
-    return {"": total} | {name: scale_of(question) for name, question in questions.items()}
+    return {"": total} | {name: records.scale_of(q) for name, q in questions.items()}
 
 
 def _origin_in_format_2(old: Mapping[str, str]) -> Json:
@@ -317,34 +283,30 @@ def _origin_in_format_2(old: Mapping[str, str]) -> Json:
     }
 
 
-def _decisions_in_format_2(
-    old: Json, fingerprints: Mapping[int, str], scales: Mapping[str, str]
-) -> Iterator[Json]:
+def _decisions_of(old: Json, files: Mapping[int, str], scales: Mapping[str, str]) -> Iterator[Json]:
+    """Yield a student's decisions in format 2. `files` has their fingerprints by attempt number."""
+
+    def decision(field: Field, value: str | float, terms: str = "") -> Json:
+        text = printable(value) if isinstance(value, str) else records.number_text(value)
+        return {"topic": field, "value": text, "terms": terms}
+
     if old["override"] is not None:
-        yield {"topic": Field.OVERRIDE, "value": number_text(old["override"]), "terms": scales[""]}
+        yield decision(Field.OVERRIDE, old["override"], scales[""])
     if isinstance(old["extension"], str):
-        yield {
-            "topic": Field.EXTENSION,
-            "value": date_cell(datetime.fromisoformat(old["extension"])),
-        }
+        yield decision(Field.EXTENSION, date_cell(datetime.fromisoformat(old["extension"])))
     elif old["extension"] is not None:
-        yield {"topic": Field.EXTENSION, "value": number_text(old["extension"])}
+        yield decision(Field.EXTENSION, old["extension"])
     if old["excused"]:
-        yield {"topic": Field.EXCUSED, "value": "yes"}
-    if old["attempt"] in fingerprints:
-        picked = old["attempt"]
-        yield {"topic": Field.ATTEMPT, "value": str(picked), "terms": fingerprints[picked]}
+        yield decision(Field.EXCUSED, "yes")
+    if old["attempt"] in files:
+        yield decision(Field.ATTEMPT, old["attempt"], files[old["attempt"]])
     for field, text in ((Field.REASON, old["reason"]), (Field.NOTES, old["notes"])):
         if text:
-            yield {"topic": field, "value": printable(text)}
+            yield decision(field, text)
     # Marks are by question, and then by the number of the attempt whose answer staff had read.
     for question, marks in old["marks"].items():
         for number, mark in sorted((int(number), mark) for number, mark in marks.items()):
-            if number in fingerprints:
-                about = {"question": question, "files": fingerprints[number]}
+            if number in files:
                 scale = scales.get(question, f"{question}/{mark}/")
-                yield {
-                    "topic": Field.ANSWER_MARK,
-                    "value": number_text(mark),
-                    "terms": scale,
-                } | about
+                about = {"question": question, "files": files[number]}
+                yield decision(Field.ANSWER_MARK, mark, scale) | about

@@ -18,21 +18,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
-from autograder.gradebook.attempts import ImportedCopy, attempts_of
-from autograder.gradebook.records import (
-    BoundRow,
-    Enrolment,
-    Identity,
-    Import,
-    Record,
-    StoredSubmission,
-)
+from autograder.gradebook.attempts import Attempt, ImportedCopy
+from autograder.gradebook.records import BoundRow, Enrolment, Identity, Import, StoredSubmission
 from autograder.model.submission import IdKind
 from autograder.model.text import clipped, printable, some
 from autograder.tables import IdIndex, loose_id
 
 SHOWN_DIGITS = 8
-_NO_PUBLIC_IDS = "0"
+NO_PUBLIC_IDS = "0"
 
 
 @dataclass(eq=False)
@@ -43,19 +36,45 @@ class Person:
     rows: dict[int, Enrolment] = field(default_factory=dict)
     """Their row in each roster that lists them, by the position of its import."""
     copies: list[ImportedCopy] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    """`Gradebook.people` makes these from the copies, since it remembers their numbers."""
 
     @property
     def enrolment(self) -> Enrolment | None:
+        """Their row in the latest roster that lists them."""
         return next(reversed(self.rows.values()), None)
 
     @property
+    def name(self) -> str:
+        """Their name from a roster, or else from a file's name, which often spells it badly."""
+        names = [copy.submission.name for copy in self.copies]
+        names += [row.name for row in self.rows.values()]
+        return next(filter(None, reversed(names)), "")
+
+    @property
     def public_ids(self) -> list[str]:
-        return sorted({known for row in self.rows.values() for known in row.public_ids if known})
+        return sorted({known for row in self.rows.values() for known in row.public_ids})
+
+    @property
+    def identity(self) -> Identity:
+        roster_ids = ".".join(map(_checksum, self.public_ids)) or NO_PUBLIC_IDS
+        newest = self.attempts[-1].fingerprint if self.attempts else ""
+        return Identity(roster_ids if self.rows else "", newest)
+
+    @property
+    def is_unmatched(self) -> bool:
+        """Whether this is no student, but only work that has no owner."""
+        if self.rows or not self.attempts:
+            return False
+        return all(attempt.origin.unmatched and attempt.problem for attempt in self.attempts)
+
+    def fingerprint_of(self, number: float | None) -> str:
+        """Return the fingerprint of the attempt with this number. It is empty if there is none."""
+        return next((a.fingerprint for a in self.attempts if a.number == number), "")
 
     def may_be_called(self, name: str) -> bool:
         """Whether this shares a word with their name. An id is no proof: many logins are `N/A`."""
-        names = (name, self.enrolment.name if self.enrolment else "")
-        first, second = (set(re.findall(r"\w+", text.casefold())) for text in names)
+        first, second = (set(re.findall(r"\w+", text.casefold())) for text in (name, self.name))
         return bool(first & second) or not (first and second)
 
 
@@ -81,29 +100,23 @@ class Files:
         return self.copies[-1].submission
 
     @property
-    def fingerprint(self) -> str:
-        return self.last.fingerprint
-
-    @property
     def unique_name(self) -> str:
         """A name such as `perceptron#3fa9c1d2`, for files whose own name others have had too."""
-        return printable(f"{self.last.key}#{self.fingerprint[:SHOWN_DIGITS]}")
+        return printable(f"{self.last.key}#{self.last.digest[:SHOWN_DIGITS]}")
 
     @property
-    def names(self) -> set[str]:
-        """The keys and ids by which downloads have known these files."""
-        known = ((s.key, *s.origin.keys, s.matching.written_id) for _, s in self.copies)
-        return {plain_name(name) for names in known for name in names}
+    def owner_key(self) -> str:
+        """The name that a download gives to all the attempts of this student or group."""
+        return self.last.matching.written_id if self.last.matching.provisional else self.last.key
 
 
 class Owners:
     """The class as these imports and mapping rows describe it. Undone imports are ignored."""
 
     def __init__(self, imports: Sequence[Import], rows: Sequence[BoundRow]) -> None:
-        self._imports = imports
         self.people: dict[str, Person] = {}
         self.notes: list[str] = []
-        self._on_roster: dict[int, dict[str, Person]] = {}
+        self._on_roster: dict[int, dict[str, Person]] = defaultdict(dict)
         """By the position of an import, the people on its roster under their ids there."""
         self._first_unmatched: dict[str, str] = {}
         """By name, the digest of the first unmatched files to have it."""
@@ -114,154 +127,168 @@ class Owners:
                 if submission.origin.unmatched:
                     self._first_unmatched.setdefault(submission.key, submission.digest)
                 if not made.undone_at:
-                    found[submission.name_and_contents].copies.append(
-                        ImportedCopy(position, submission)
-                    )
+                    copy = ImportedCopy(position, made, submission)
+                    found[submission.name_and_contents].copies.append(copy)
             if made.roster and not made.undone_at:
                 self._add_roster(position, made.roster)
-        self._enrolled = list(self.people.values())
-        self.files = _without_superseded(list(found.values()))
-        for files in self.files:
-            files.members = self._members(files)
-        for row in rows:
-            self._apply(row)
-        self._follow_groups()
+        # Canvas's `team_2_1_990017_a.py` may be user 2's or user 1's, until a roster has only one.
+        # The files then come again under that user's key, and the unmatched ones are left out.
+        settled = {key for files in found.values() for key in files.last.origin.keys[2:]}
+        self.files = [
+            f for f in found.values() if not (f.last.origin.unmatched and f.last.key in settled)
+        ]
+
+        own = list(self.people.items())
+        public = [(known, person) for _, person in own for known in person.public_ids]
+        ids = {IdKind.ANY: own + public, IdKind.LMS: own, IdKind.PUBLIC: public, IdKind.NONE: []}
+        self._enrolled = {kind: IdIndex(pairs) for kind, pairs in ids.items()}
+        """For each kind of id, the students on a roster by their ids of that kind."""
+
+        self._apply_rosters()
+        self._apply_mapping(rows)
         for files in self.files:
             files.owners = self._owners(files)
             for person in files.owners:
                 person.copies += self._copies_for(person, files)
 
-    def record(self, person: Person, numbered: list[str]) -> Record:
-        """Return a person's record. See `attempts_of` for `numbered`."""
-        attempts = attempts_of(person.copies, self._imports, numbered)
-        # A roster spells a name properly; a file name often does not.
-        names = [s.name for _, s in sorted(person.copies, key=lambda seen: seen.position)]
-        names += [row.name for row in person.rows.values()]
-        name = next(filter(None, reversed(names)), "")
-        roster_ids = ""
-        if person.rows:
-            roster_ids = ".".join(map(_checksum, person.public_ids)) or _NO_PUBLIC_IDS
-        identity = Identity(roster_ids, attempts[-1].fingerprint if attempts else "")
-        return Record(person.student, name, person.enrolment, attempts, identity)
-
     def named_in_row(self, student: str) -> list[Person]:
         """Return those whom a mapping row's `student` could mean. A present id comes first."""
         person = self.people.get(student)
-        return [person] if person and person.rows else self._by_kind[IdKind.ANY].find(student)
+        return [person] if person and person.rows else self._enrolled[IdKind.ANY].find(student)
 
     def present_ids(self, student: str, identity: Identity) -> list[str]:
         """Return the present id of whoever had this id once, or several if it was a group's.
 
-        The list is empty if they are not in the class. For example, a decision that was entered
-        for `ann`, before any roster, goes to `4821` once a roster gives that as her id.
+        For example, a decision that was entered for `ann`, before any roster, goes to `4821` once
+        a roster gives that as her id. An id that fits nobody in the class stays as it is.
         """
         listed = self.people.get(student)
         # Someone who was on a roster is found by their login, student number or e-mail address.
-        checksums = set(identity.roster_ids.split(".")) - {"", _NO_PUBLIC_IDS}
-        if listed and checksums.intersection(map(_checksum, listed.public_ids)):
-            return [student]
+        checksums = identity.roster_ids.split(".")
         by_public_id = {p for checksum in checksums for p in self._by_checksum.find(checksum)}
         if len(by_public_id) == 1:
             return [by_public_id.pop().student]
-        # An id that only stood for some files goes wherever those files have gone.
-        named = [] if identity.roster_ids else self._by_former_id.get(student, [])
-        files = next((f for f in named if identity.fingerprint in ("", f.fingerprint)), None)
+        # An id that only stood for some files, such as a group's number, goes where they have gone.
+        named = [] if identity.roster_ids else self._by_listed_id.find(student)
+        files = next((f for f in named if identity.fingerprint in ("", f.last.fingerprint)), None)
         if files and _was_no_persons_id(student, files):
             return [person.student for person in files.owners]
         # Any other id is looked up in the class, and then on the rosters.
-        if listed:
-            return [student]
-        alike = self.named_in_row(student) or self._by_present_id.find(student)
+        alike = [listed] if listed else self.named_in_row(student) or self._by_id.find(student)
         if len(alike) == 1:
             return [alike[0].student]
         if files:
             return [person.student for person in files.owners]
         # The id may have been only in a mapping row, which staff have since made fit the roster.
-        mapped = [] if identity.roster_ids else self._mapped.find(identity.fingerprint)
-        return [mapped[0].student] if len(mapped) == 1 else []
+        mapped = (f for f in self.files if f.rows and f.last.fingerprint == identity.fingerprint)
+        owners = {person.student for files in mapped for person in files.owners if person.rows}
+        return list(owners) if len(owners) == 1 and not identity.roster_ids else [student]
 
     @cached_property
     def by_name(self) -> IdIndex[Files]:
-        return IdIndex((name, files) for files in self.files for name in files.names)
+        """Finds files by any key or id that they have had in a download."""
+        pairs = []
+        for files in self.files:
+            for _, _, submission in files.copies:
+                names = submission.key, *submission.origin.keys, submission.matching.written_id
+                pairs += [(plain_name(name), files) for name in names]
+        return IdIndex(pairs)
 
     @cached_property
-    def by_path(self) -> IdIndex[Files]:
-        """Finds files by their whole path in a download, or by any one part of that."""
-        paths = ((p, f) for f in self.files for _, s in f.copies for p in s.matching.paths)
-        return IdIndex((plain_name(name), f) for p, f in paths for name in (p, *p.split("/")))
+    def _by_listed_id(self) -> IdIndex[Files]:
+        """Finds files by any id under which the class list has shown them."""
+        pairs = []
+        for files in self.files:
+            students = (copy.submission.student for copy in files.copies)
+            pairs += [(name, files) for name in (files.unique_name, files.last.key, *students)]
+        return IdIndex(pairs)
 
     @cached_property
-    def _by_present_id(self) -> IdIndex[Person]:
+    def _by_id(self) -> IdIndex[Person]:
         return IdIndex(self.people.items())
+
+    @cached_property
+    def _by_checksum(self) -> IdIndex[Person]:
+        """Finds people by a checksum of a public id or, if they are on no roster, of their id."""
+        people = self.people.values()
+        return IdIndex((_checksum(i), p) for p in people for i in p.public_ids or [p.student])
 
     def _add_roster(self, position: int, roster: Sequence[Enrolment]) -> None:
         """Give each row to the same person as in earlier rosters, or else to a new person."""
-        changed = []
+        present = self._on_roster[position]
+
+        def give(row: Enrolment, found: Sequence[Person]) -> None:
+            """Give the row to the one person who was found, unless either is taken already."""
+            if (
+                len(set(found)) == 1
+                and position not in found[0].rows
+                and row.student not in present
+            ):
+                found[0].rows[position] = row
+                present[row.student] = found[0]
+
         for row in roster:
             person = self.people.get(row.student)
             if person and person.enrolment and person.enrolment.public_ids == row.public_ids:
-                person.rows[position] = row
-            else:
-                changed.append(row)
-        # Public ids come first, since Moodle numbers its participants afresh for each assignment.
+                give(row, [person])
+        # Public ids come next, since Moodle numbers its participants afresh for each assignment.
+        changed = [row for row in roster if row.student not in present]
         others = [person for person in self.people.values() if position not in person.rows]
         by_public_id = IdIndex((known, person) for person in others for known in person.public_ids)
-        for row in list(changed):
+        for row in changed:
             found = [person for known in row.public_ids for person in by_public_id.find(known)]
-            if _take_row(
-                position, row, [person for person in found if person.may_be_called(row.name)]
-            ):
-                changed.remove(row)
+            give(row, [person for person in found if person.may_be_called(row.name)])
         # The rest are matched by the LMS's id, and exact spellings come before `042` for `42`.
         by_id = IdIndex((person.student, person) for person in others)
-        people = list(self.people.values())
         for row in sorted(changed, key=lambda row: row.student not in self.people):
-            if not _take_row(position, row, by_id.find(row.student)):
-                people.append(Person(row.student, {position: row}))
+            give(row, by_id.find(row.student))
+            give(row, [Person(row.student)])
         # Everyone takes their id from this roster. Whoever had that id before has to give way.
-        present = {p.rows[position].student: p for p in people if position in p.rows}
-        self._on_roster[position] = present
-        for person in people:
-            if position in person.rows:
-                person.student = person.rows[position].student
-            elif person.student in present:
+        absent = [person for person in others if position not in person.rows]
+        for person in absent:
+            if person.student in present:
                 person.student += " (earlier roster)"
-        self.people = {person.student: person for person in people}
+        for student, person in present.items():
+            person.student = student
+        self.people = {person.student: person for person in [*present.values(), *absent]}
 
-    def _members(self, files: Files) -> list[Person]:
-        """Return those whom rosters gave these files to, unless a later roster took that back."""
-        members: dict[Person, int] = {}  # The value is the last import that matched them.
-        for position, submission in files.copies:
-            person = self._matched(position, submission)
-            if person or submission.origin.unmatched:
-                # This import decides afresh for everyone on its roster, as when a group changes.
-                members = {
-                    p: at for p, at in members.items() if at == position or position not in p.rows
-                }
-            if person:
-                members[person] = position
-        return list(members)
-
-    def _matched(self, position: int, submission: StoredSubmission) -> Person | None:
-        """Return the student whom the roster of that import matched with this submission."""
-        if submission.origin.unmatched or position not in self._on_roster:
+    def _matched(self, copy: ImportedCopy) -> Person | None:
+        """Return the student whom the roster of the same import matched with this copy."""
+        if copy.submission.origin.unmatched:
             return None
-        return self._on_roster[position].get(submission.student)
+        return self._on_roster[copy.position].get(copy.submission.student)
 
-    def _apply(self, row: BoundRow) -> None:
-        """Attach a mapping row to the files that it covers, and to later ones of their name."""
-        for files in self.by_name.find(row.name) if row.name else ():
-            if row.fingerprints is None or files.fingerprint in row.fingerprints:
-                files.rows.append(row)
-            elif row.since is not None and files.copies[0].position >= row.since:
-                files.passed_over_by = row
+    def _apply_rosters(self) -> None:
+        """Fill in the `members` of all files."""
+        for files in self.files:
+            members: dict[Person, int] = {}  # The value is the last import that matched them.
+            for copy in files.copies:
+                person, now = self._matched(copy), copy.position
+                if person or copy.submission.origin.unmatched:
+                    # This import decides afresh for all on its roster, as when a group changes.
+                    members = {p: at for p, at in members.items() if at == now or now not in p.rows}
+                if person:
+                    members[person] = now
+            files.members = list(members)
+        # Other work that the LMS filed under the same student or group has the same members.
+        from_lms = [files for files in self.files if not files.last.origin.filed_by_hand]
+        from_lms.sort(key=lambda files: files.copies[-1].position)
+        last_matched = {files.owner_key: files for files in from_lms if files.members}
+        for files in from_lms:
+            if not files.members and (matched := last_matched.get(files.owner_key)):
+                is_settled_since = matched.copies[-1].position > files.copies[-1].position
+                if is_settled_since or not files.last.why_unmatched:
+                    files.members = matched.members
 
-    def _follow_groups(self) -> None:
-        """Let the rows for a group cover what another of its members hands in for it.
-
-        Canvas names a group's files after the group and any one member: `teama_101` may be
-        followed by `teama_102`.
-        """
+    def _apply_mapping(self, rows: Sequence[BoundRow]) -> None:
+        """Attach each mapping row to the files that it covers, and to later ones of their name."""
+        for row in rows:
+            for files in self.by_name.find(row.name):
+                if row.fingerprints is None or files.last.fingerprint in row.fingerprints:
+                    files.rows.append(row)
+                elif row.since is not None and files.copies[0].position >= row.since:
+                    files.passed_over_by = row
+        # Canvas names a group's files after any one member, so `teama_102` may follow `teama_101`.
         groups = [files for files in self.files if files.last.origin.unlisted_group]
         mapped = [f for f in groups if f.rows and all(r.fingerprints is None for r in f.rows)]
         for files, earlier in product([f for f in groups if not f.rows], mapped):
@@ -280,152 +307,89 @@ class Owners:
                 f"The row of mapping.csv that gives {row.file} to {row.student} was written for "
                 "other files, so nothing says whose these are."
             )
-            return self._unmatched(files, cause, files.unique_name, files.unique_name)
-        if members := files.members or self._members_under_same_key(files):
-            return members
-        found = self._by_kind[last.matching.kind].find(last.matching.written_id or last.student)
+            return self._unmatched(files, cause)
+        if files.members:
+            return files.members
+        found = self._enrolled[last.matching.kind].find(last.matching.written_id or last.student)
         if len(found) == 1:
             return found
         if last.why_unmatched:
             return self._unmatched(files, last.why_unmatched)
         if found:
-            cause = f"The id {last.student} fits {some([person.student for person in found])}."
-            return self._unmatched(files, cause, f"{last.student} (owner unknown)")
-        position = files.copies[-1].position
-        named = dict.fromkeys(s.student for p, s in files.copies if p == position)
-        return list(map(self._listed_as, named))
+            ids = some([person.student for person in found])
+            return self._unmatched(files, f"The id {last.student} fits {ids}.")
+        newest = [copy for copy in files.copies if copy.position == files.copies[-1].position]
+        return list(dict.fromkeys(self._listed_as(copy.submission.student) for copy in newest))
 
     def _owners_by_rows(self, files: Files) -> list[Person]:
-        had_roster = any(self._imports[position].roster for position, _ in files.copies)
         owners, refusals = [], []
         for row in files.rows:
             found = self.named_in_row(row.student)
             if len(found) == 1:
                 owners += found
-            elif not (found or had_roster):
+            elif not found and not any(copy.made.roster for copy in files.copies):
                 owners.append(self._listed_as(printable(row.student)))
             else:
-                ids = some([person.student for person in found])
-                fault = f"fits {ids}" if found else "is not on the roster"
+                fault = "fits several students" if found else "is not on the roster"
                 refusals.append(
                     f"{row.place}: the student {clipped(row.student, 40)!r} {fault}. Use their id "
                     "as grades.csv shows it."
                 )
-        if owners:
-            # One student who has left holds up neither the class nor the rest of their group.
-            self.notes += refusals
-            return list(dict.fromkeys(owners))
-        if files.last.origin.unmatched:
+        if not owners:
             return self._unmatched(files, refusals[0])
-        is_a_students_id = any(person.student == files.last.key for person in files.members)
-        listed_as = f"{files.last.key} (owner unknown)" if is_a_students_id else files.last.key
-        return self._unmatched(files, refusals[0], listed_as)
+        # One student who has left holds up neither the class nor the rest of their group.
+        self.notes += refusals
+        return list(dict.fromkeys(owners))
 
-    def _members_under_same_key(self, files: Files) -> list[Person]:
-        """Return the owners of other work that the LMS filed under the same student or group."""
-        matched = self._last_matched.get(_owner_key(files.last))
-        if matched is None or files.last.origin.filed_by_hand:
-            return []
-        is_settled_later = matched.copies[-1].position > files.copies[-1].position
-        if files.last.why_unmatched and not is_settled_later:
-            return []
-        return matched.members
-
-    def _unmatched(
-        self, files: Files, cause: str, listed_as: str = "", in_mapping: str = ""
-    ) -> list[Person]:
-        """Note why the files have no owner, and list them under a name of their own."""
+    def _unmatched(self, files: Files, cause: str) -> list[Person]:
+        """Note why the files have no owner, and list them under a name that is no student's."""
         last = files.last
-        if (
-            last.name_may_be_anyones
-            and self._first_unmatched.get(last.key, last.digest) != last.digest
+        is_first_of_its_name = self._first_unmatched.get(last.key, last.digest) == last.digest
+        if (last.name_may_be_anyones and not is_first_of_its_name) or (
+            files.passed_over_by and not files.rows
         ):
-            listed_as = in_mapping = files.unique_name
-        files.name_for_mapping = in_mapping or _owner_key(last)
+            listed_as = files.name_for_mapping = files.unique_name
+        else:
+            files.name_for_mapping = files.owner_key
+            listed_as = last.student if last.origin.unmatched else printable(last.key)
+            if not last.origin.unmatched and self._enrolled[IdKind.LMS].find(listed_as):
+                listed_as += " (owner unknown)"
         # Where a whole class is unmatched, one wording lets the summary list it as one case.
         is_number = last.matching.provisional and files.name_for_mapping == last.student
         named = "this number" if is_number else files.name_for_mapping
         remedy = "" if files.rows else f" To say whose it is, put {named} in mapping.csv."
         files.why_unmatched = cause + remedy
-        return [self._listed_as(printable(listed_as) or last.student)]
+        return [self._listed_as(listed_as)]
 
     def _listed_as(self, student: str) -> Person:
         return self.people.setdefault(student, Person(student))
 
     def _copies_for(self, person: Person, files: Files) -> Iterator[ImportedCopy]:
         """Yield each copy, with the time and the problem that it has as this person's work."""
-        matched = [seen for seen in files.copies if self._matched(*seen) is person]
-        positions = {position for position, _ in matched}
-        for copy in [*matched, *(s for s in files.copies if s.position not in positions)]:
-            position, seen = copy
-            origin, row = seen.origin, person.rows.get(position)
+        own = [copy for copy in files.copies if self._matched(copy) is person]
+        positions = {copy.position for copy in own}
+        others = [copy for copy in files.copies if copy.position not in positions]
+        for position, made, work in [*own, *others]:
+            origin, row = work.origin, person.rows.get(position)
             if files.why_unmatched:
                 origin = replace(origin, unmatched=True)
-                seen = replace(seen, problem=files.why_unmatched, origin=origin)
+                work = replace(work, problem=files.why_unmatched, origin=origin)
             elif origin.unmatched:
-                is_a_bare_number = seen.matching.provisional and not (files.rows or person.rows)
+                is_a_bare_number = work.matching.provisional and not (files.rows or person.rows)
                 origin = replace(origin, unmatched=is_a_bare_number)
-                seen = replace(seen, problem=seen.matching.problem_once_matched, origin=origin)
+                work = replace(work, problem=work.matching.problem_once_matched, origin=origin)
             # Moodle's times are in the roster, so work that is matched later gets its time here.
             if origin.timed_by_roster and row and position not in positions:
-                time = row.submitted_at or seen.submitted_at
-                seen = replace(seen, submitted_at=time, problem=seen.problem or row.problem)
+                time = row.submitted_at or work.submitted_at
+                work = replace(work, submitted_at=time, problem=work.problem or row.problem)
             if files.rows and origin.unlisted_group:
-                seen = replace(seen, origin=replace(origin, unlisted_group=False))
-            yield copy if seen is copy.submission else ImportedCopy(position, seen)
-
-    @cached_property
-    def _by_kind(self) -> dict[IdKind, IdIndex[Person]]:
-        own = [(person.student, person) for person in self._enrolled]
-        public = [(known, person) for person in self._enrolled for known in person.public_ids]
-        pairs = {IdKind.ANY: own + public, IdKind.LMS: own, IdKind.PUBLIC: public, IdKind.NONE: []}
-        return {kind: IdIndex(pairs[kind]) for kind in IdKind}
-
-    @cached_property
-    def _last_matched(self) -> dict[str, Files]:
-        matched = [f for f in self.files if f.members and not f.last.origin.filed_by_hand]
-        matched.sort(key=lambda files: files.copies[-1].position)
-        return {_owner_key(files.last): files for files in matched}
-
-    @cached_property
-    def _by_checksum(self) -> IdIndex[Person]:
-        """Finds people by a checksum of a public id or, if they are on no roster, of their id."""
-        people = self.people.values()
-        return IdIndex((_checksum(i), p) for p in people for i in p.public_ids or [p.student])
-
-    @cached_property
-    def _by_former_id(self) -> dict[str, list[Files]]:
-        """Finds files by any id under which the class list has shown them."""
-        index = defaultdict(list)
-        for files in self.files:
-            listed_as = {submission.student for _, submission in files.copies}
-            for name in {files.unique_name, files.last.key, *listed_as}:
-                index[name].append(files)
-        return index
-
-    @cached_property
-    def _mapped(self) -> IdIndex[Person]:
-        """By fingerprint, the students on a roster whom a mapping row gives those files to."""
-        pairs = ((f.fingerprint, person) for f in self.files if f.rows for person in f.owners)
-        return IdIndex(pair for pair in pairs if pair[1].rows)
+                work = replace(work, origin=replace(origin, unlisted_group=False))
+            yield ImportedCopy(position, made, work)
 
 
 def plain_name(name: str) -> str:
     """Return a name in the form that is compared, whether it was typed or listed by macOS."""
     return unicodedata.normalize("NFKC", name)
-
-
-def _take_row(position: int, row: Enrolment, found: Sequence[Person]) -> bool:
-    """Give a roster's row to the one person who was found for it. Say whether there was one."""
-    if len(set(found)) != 1 or position in found[0].rows:
-        return False
-    found[0].rows[position] = row
-    return True
-
-
-def _owner_key(submission: StoredSubmission) -> str:
-    """Return the name that a download gives to all the attempts of this student or group."""
-    return submission.matching.written_id if submission.matching.provisional else submission.key
 
 
 def _checksum(public_id: str) -> str:
@@ -434,14 +398,5 @@ def _checksum(public_id: str) -> str:
 
 def _was_no_persons_id(student: str, files: Files) -> bool:
     """Whether the id only stood for these files, as an unmatched name or a group's number does."""
-    seen = [s.origin for _, s in files.copies if s.student == student]
-    return any(origin.unmatched or origin.needs_roster for origin in seen)
-
-
-def _without_superseded(found: list[Files]) -> list[Files]:
-    """Leave out an unmatched file once a later import has matched it under another name.
-
-    Canvas's `team_2_1_990017_a.py` may be user 2's or user 1's, until a roster has only one.
-    """
-    settled = {key for files in found for key in files.last.origin.keys[2:]}
-    return [f for f in found if not (f.last.origin.unmatched and f.last.key in settled)]
+    origins = [s.origin for _, _, s in files.copies if s.student == student]
+    return any(origin.unmatched or origin.needs_roster for origin in origins)

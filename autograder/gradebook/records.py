@@ -1,4 +1,4 @@
-"""The facts that the gradebook stores, and the records of students that are worked out from them.
+"""The facts that the gradebook stores, as JSON under these field names.
 
 Imports and decisions are only ever added. Who owns a file, and which attempt is the latest, are
 never stored: each run works them out again.
@@ -38,19 +38,15 @@ class StoredSubmission:
         return self.digest[:FINGERPRINT_LENGTH]
 
     @property
-    def name_and_contents(self) -> tuple[str, str]:
-        """This is equal for the same work in any two downloads."""
-        return self.lasting_key, self.digest
-
-    @property
     def key(self) -> str:
         """What the download calls these files."""
         return self.origin.keys[0] if self.origin.keys else self.student
 
     @property
-    def lasting_key(self) -> str:
-        """The name of these files that is the same in every download. See `Origin.keys`."""
-        return self.origin.keys[1] if len(self.origin.keys) > 1 else self.key
+    def name_and_contents(self) -> tuple[str, str]:
+        """This is equal for the same work in any two downloads. See `Origin.keys`."""
+        lasting_key = self.origin.keys[1] if len(self.origin.keys) > 1 else self.key
+        return lasting_key, self.digest
 
     @property
     def name_may_be_anyones(self) -> bool:
@@ -60,10 +56,9 @@ class StoredSubmission:
     @property
     def why_unmatched(self) -> str:
         """Why the download and its roster gave these files to nobody. Empty if they did not."""
-        is_about_the_owner = (
-            self.origin.unmatched and self.problem != self.matching.problem_once_matched
-        )
-        return self.problem if is_about_the_owner else ""
+        if self.origin.unmatched and self.problem != self.matching.problem_once_matched:
+            return self.problem
+        return ""
 
 
 @dataclass(frozen=True)
@@ -119,10 +114,7 @@ class BoundRow:
     fingerprints: tuple[str, ...] | None = None
     """The contents that the row covers. None if it covers later attempts too."""
     since: int | None = None
-    """Other contents under that name have no owner if they come in this import or a later one.
-
-    This counts imports from 0, in the order of `Gradebook.imports`.
-    """
+    """Other contents under that name have no owner, from the import at this position on."""
 
 
 @dataclass(frozen=True)
@@ -133,67 +125,6 @@ class Identity:
     """Checksums of their public ids, joined by dots. It is empty if they were on no roster."""
     fingerprint: str = ""
     """The fingerprint of their newest attempt."""
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One set of files that a student handed in, however many downloads have held it."""
-
-    number: int
-    """Counts from 1, in order of arrival. It never changes, since staff refer to it."""
-    digest: str
-    submitted_at: datetime | None = None
-    problem: str = ""
-    origin: Origin = field(default_factory=Origin)
-    confirmed: bool = False
-    """Staff have said that the work is this assignment's, although it looks like another's."""
-    first_import: int = 0
-    """The position of the first import that held it."""
-    imported_at: datetime | None = None
-    graded_alone_in: int | None = None
-    """The position of the last import in which staff graded these files by themselves."""
-
-    @property
-    def fingerprint(self) -> str:
-        """Stands for these files in any gradebook, and is short enough for a sheet's cell."""
-        return self.digest[:FINGERPRINT_LENGTH]
-
-
-@dataclass(frozen=True)
-class Record:
-    """One student and their attempts. Files that have no owner are listed like a student."""
-
-    student: str
-    name: str = ""
-    enrolment: Enrolment | None = None
-    """Their row in the latest roster that lists them."""
-    attempts: tuple[Attempt, ...] = ()
-    identity: Identity = Identity()
-
-    @property
-    def listed(self) -> bool:
-        """Whether they are in the class: on a roster, or with work."""
-        return bool(self.enrolment or self.attempts)
-
-    @property
-    def is_unmatched(self) -> bool:
-        """Whether this is no student, but only work that has no owner."""
-        if self.enrolment or not self.attempts:
-            return False
-        return all(attempt.origin.unmatched and attempt.problem for attempt in self.attempts)
-
-    def is_doubtful_excusal(self, excusal: "Decision") -> bool:
-        """Whether the excusal may not be meant for this record, because an owner has changed.
-
-        `excused` either excuses a student, or sets aside a file that has no owner. We ask again if
-        that file has since got an owner, or if that student's work no longer matches the roster.
-        """
-        if excusal.sets_aside:
-            return bool(self.enrolment) or self.student != excusal.student
-        return excusal.field is Field.EXCUSED and excusal.value == "yes" and self.is_unmatched
-
-    def attempt(self, number: float | None) -> Attempt | None:
-        return next((attempt for attempt in self.attempts if attempt.number == number), None)
 
 
 @dataclass(frozen=True)
@@ -222,10 +153,9 @@ class Reported:
     attempt: int
     earned: float | None = None
     adjustment: float = 0
-    identity: Identity = Identity()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Settings:
     """What a gradebook remembers from one run to the next, apart from its students."""
 
@@ -241,13 +171,13 @@ class Settings:
     delimiter: str = ","
     code_page: str = ""
     """Staff get adjustments.csv back with the separator and encoding that they saved it with."""
-    sheets: Mapping[str, str] = field(default_factory=dict)
+    sheets: dict[str, str] = field(default_factory=dict)
     """By file name, the digest of each sheet as it was last read or written."""
     identity: str = ""
     """A random word, by which a browser keeps this gradebook's marking apart from another's."""
-    saves: Mapping[str, int] = field(default_factory=dict)
+    saves: dict[str, int] = field(default_factory=dict)
     """By marker, the number of the latest save from answers.html that has been read."""
-    turns: Mapping[str, int] = field(default_factory=dict)
+    turns: dict[str, int] = field(default_factory=dict)
     """The order in which each written answer was first seen, so that it stays with its marker."""
 
 
@@ -329,9 +259,9 @@ class Decision:
         return *self.conflicts, self.value
 
     @property
-    def choices(self) -> list[str]:
-        """The same values, as a message spells them."""
-        return [value or "(empty)" for value in self.values]
+    def choices(self) -> str:
+        """The values that are in conflict, as in `15 or 12`."""
+        return " or ".join(value or "(empty)" for value in self.values)
 
     @property
     def subject(self) -> str:
@@ -352,13 +282,14 @@ def scale_of(about: Assignment | Question) -> str:
     return f"{about.name}/{points(about.points)}/{prompt}"
 
 
+def scales_of(assignment: Assignment) -> dict[str, str]:
+    """Return what points are out of now: under "" for the total, and by question."""
+    of_questions = {q.name: scale_of(q) for q in assignment.questions if q.points}
+    return {"": scale_of(assignment), **of_questions}
+
+
 def maximum_in(scale: str) -> float:
     return float(scale.split("/")[1])
-
-
-def words_of(answer: str) -> str:
-    """Return an answer in the form that is compared, which ignores how its lines are wrapped."""
-    return " ".join(answer.split())
 
 
 def number_text(number: float) -> str:

@@ -5,32 +5,19 @@ import hashlib
 import json
 import os
 import zlib
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache, cached_property
 from typing import TypeVar
 
-from autograder.gradebook.attempts import attempt_label
-from autograder.gradebook.database import Database, StoredDict, dump, load
+from autograder.gradebook import records
+from autograder.gradebook.attempts import Attempt, attempts_of
+from autograder.gradebook.database import Database, Table, dump, load
 from autograder.gradebook.owners import Owners, Person
-from autograder.gradebook.records import (
-    ABOUT_AN_ANSWER,
-    ABOUT_FILES,
-    BoundRow,
-    Decision,
-    Enrolment,
-    Field,
-    Import,
-    Record,
-    Reported,
-    Settings,
-    StoredSubmission,
-    Summary,
-    summary_of,
-    words_of,
-)
+from autograder.gradebook.records import BoundRow, Decision, Field, Import, Reported, Summary
+from autograder.model.assignment import Assignment
 from autograder.model.marking import Marking
 from autograder.model.standing import Standing
 
@@ -52,53 +39,39 @@ class _StoredImport:
 
 
 class Gradebook:
-    """All that is known of one class's work on one assignment. Nothing is kept until `commit`.
+    """All that is known of one class's work on one assignment. Nothing is kept until `commit`."""
 
-    `owners`, `records` and `decisions` are worked out when first used, and again after the
-    imports or the mapping have changed.
-    """
-
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, assignment: Assignment, checks: str) -> None:
+        self.assignment = assignment
+        self.checks = checks
+        """The digest of the present checks. A marking that was made with others does not count."""
         self._database = database
-        self.commit = database.commit
-        stored: dict[str, dict[str, bytes]] = defaultdict(dict)
-        for kind, key, content in database.entries():
-            if kind not in (FILE, _MARKING):
-                stored[kind][key] = content
-
-        def table(kind: str, shape: type[T]) -> StoredDict[T]:
-            return StoredDict(database, kind, shape, stored[kind])
-
-        self._imports = table("import", _StoredImport)
-        self._mapping = table("mapping", tuple[BoundRow, ...])
-        self._settings = table("settings", Settings)
-        self._summaries = table("summary", Summary)
-        self.log = table("decision", Decision)
+        self._imports = Table(database, "import", _StoredImport)
+        self._mapping = Table(database, "mapping", tuple[BoundRow, ...])
+        self._settings = Table(database, "settings", records.Settings)
+        self.settings = deepcopy(self._settings.get("", records.Settings()))
+        self.log = Table(database, "decision", Decision)
         """Every decision, by its number. Add to it with `decide`."""
-        self.numbers = table("attempt numbers", tuple[str, ...])
-        """By student, the label of their attempt 1, then that of attempt 2, and so on."""
-        self.faults = table("fault", str)
-        """By student, what went wrong with the grader the last time that it tried their work."""
-        self.reported = table("reported", Reported)
+        self.numbers = Table(database, "attempt numbers", tuple[str, ...])
+        """By student, the fingerprint of their attempt 1, then that of attempt 2, and so on."""
+        self.summaries = Table(database, "summary", Summary)
+        self.reported = Table(database, "reported", Reported)
+        self.faults: dict[str, str] = {}
+        """By student, what went wrong with the grader when this run tried their work."""
 
-    @property
-    def settings(self) -> Settings:
-        return self._settings.get("") or Settings()
+    def commit(self) -> None:
+        self._settings.put("", self.settings)
+        self._database.commit()
 
-    @settings.setter
-    def settings(self, settings: Settings) -> None:
-        self._settings[""] = settings
+    # Imports and the mapping, and the people that follow from them
 
     @cached_property
     def imports(self) -> list[Import]:
         """Every import, undone ones too, the oldest first."""
-        imports: list[Import] = []
-        submissions: list[StoredSubmission] = []
-        rows: list[Enrolment] = []
+        submissions, rows = self._imported_so_far()
+        imports = []
         for position in range(len(self._imports)):
             stored = self._imports[str(position)]
-            submissions += stored.news.submissions
-            rows += stored.news.roster or ()
             held = tuple(submissions[index] for index in stored.submissions)
             roster = tuple(rows[index] for index in stored.roster) or None
             imports.append(replace(stored.news, submissions=held, roster=roster))
@@ -109,84 +82,80 @@ class Gradebook:
         return [made for made in self.imports if not made.undone_at]
 
     def append_import(self, made: Import) -> None:
-        earlier = [self._imports[str(position)].news for position in range(len(self._imports))]
-        submissions, held = _without_known(
-            made.submissions, [s for m in earlier for s in m.submissions]
-        )
-        rows, roster = _without_known(
-            made.roster or (), [row for m in earlier for row in m.roster or ()]
-        )
+        known_submissions, known_rows = self._imported_so_far()
+        submissions, held = _without_known(made.submissions, known_submissions)
+        rows, roster = _without_known(made.roster or (), known_rows)
         news = replace(made, submissions=submissions, roster=rows)
-        self._imports[str(len(earlier))] = _StoredImport(news, held, roster)
+        self._imports.put(str(len(self._imports)), _StoredImport(news, held, roster))
         self._work_out_again()
 
-    def mark_undone(self, position: int) -> None:
-        stored = self._imports[str(position)]
-        self._imports[str(position)] = replace(stored, news=replace(stored.news, undone_at=now()))
+    def mark_undone(self, made: Import) -> None:
+        for position, stored in self._imports.items():
+            if stored.news.number == made.number:
+                undone = replace(stored.news, undone_at=now())
+                self._imports.put(position, replace(stored, news=undone))
         self._work_out_again()
 
     def clear_imports(self) -> None:
-        self._imports.clear()
-        self.numbers.clear()
+        self._imports.remove(self._imports)
+        self.numbers.remove(self.numbers)
         self._work_out_again()
 
     @property
     def mapping(self) -> tuple[BoundRow, ...]:
         return self._mapping.get("", ())
 
-    @mapping.setter
-    def mapping(self, rows: tuple[BoundRow, ...]) -> None:
-        if rows != self.mapping:
-            self._mapping[""] = rows
-            self._work_out_again()
+    def save_mapping(self, rows: Iterable[BoundRow]) -> None:
+        self._mapping.put("", tuple(rows))
+        self._work_out_again()
 
     @cached_property
     def owners(self) -> Owners:
         return Owners(self.imports, self.mapping)
 
     @cached_property
+    def people(self) -> dict[str, Person]:
+        """Everyone who has work or has been on a roster, with their attempts, by present id."""
+        for student, person in self.owners.people.items():
+            stored = next(filter(None, map(self.numbers.get, self.ids_of(student))), ())
+            # A stored fingerprint may have the attempt's time after it.
+            numbered = [label.partition(" ")[0] for label in stored]
+            person.attempts = attempts_of(person.copies, numbered)
+            if numbered:
+                self.numbers.put(student, tuple(numbered))
+        return self.owners.people
+
+    def person(self, student: str) -> Person:
+        return self.people.get(student) or Person(student)
+
+    def ids_of(self, student: str) -> list[str]:
+        """Return a present id, and then any former ids under which that student's work came in."""
+        people = self.owners.people
+        copies = people[student].copies if student in people else []
+        return [student, *(s.student for _, _, s in copies if s.student not in people)]
+
+    def _imported_so_far(self) -> tuple[list[records.StoredSubmission], list[records.Enrolment]]:
+        """Return every submission and every roster row, in the order that they first came."""
+        news = [self._imports[str(position)].news for position in range(len(self._imports))]
+        submissions = [submission for made in news for submission in made.submissions]
+        return submissions, [row for made in news for row in made.roster or ()]
+
+    def _work_out_again(self) -> None:
+        """Forget each cached property, because the imports or the mapping have changed."""
+        for name in ("imports", "owners", "people", "decisions"):
+            vars(self).pop(name, None)
+
+    # Decisions
+
+    @cached_property
     def decisions(self) -> dict[str, list[Decision]]:
         """By each student's present id, all that staff have decided, the oldest first."""
         decisions: dict[str, list[Decision]] = {}
-        for number in range(1, len(self.log) + 1):
-            decision = self.log[str(number)]
+        for decision in sorted(self.log.values(), key=lambda decision: decision.number):
             if decision.field is not Field.OWNER:
-                present = self.owners.present_ids(decision.student, decision.identity)
-                for student in present or [decision.student]:
+                for student in self.owners.present_ids(decision.student, decision.identity):
                     decisions.setdefault(student, []).append(decision)
         return decisions
-
-    @cached_property
-    def records(self) -> dict[str, Record]:
-        """Everyone who has work or has been on a roster, by student. See also `leavers`."""
-        records = {}
-        for student, person in self.owners.people.items():
-            numbered = list(self.numbers.get(student) or self._former_numbers(person))
-            records[student] = self.owners.record(person, numbered)
-            if numbered:
-                self.numbers[student] = tuple(numbered)
-        self._pass_on_markings(records)
-        return records
-
-    def record(self, student: str) -> Record:
-        return self.records.get(student) or Record(student)
-
-    def leavers(self) -> set[str]:
-        """Return those with no work and no decision whom a later roster of the whole class lacks.
-
-        A roster that lacks anyone who has work may be of one section only.
-        """
-        enrolled = [person for person in self.owners.people.values() if person.rows]
-        with_work = [p for p in enrolled if p.copies and not self.is_excused(p.student)]
-        of_whole_class = {position for person in enrolled for position in person.rows}
-        for listed_in in {tuple(person.rows) for person in with_work}:
-            of_whole_class -= {p for p in of_whole_class if p > listed_in[0] and p not in listed_in}
-        return {
-            person.student
-            for person in enrolled
-            if not person.copies and max(person.rows) < max(of_whole_class)
-            if not self.all_in_force(person.student)
-        }
 
     @property
     def version(self) -> str:
@@ -208,47 +177,34 @@ class Gradebook:
             decision, number=number, stamp=os.urandom(4).hex(), by=user_name(), at=now()
         )
         if decision.field is not Field.OWNER:
-            record = self.record(student)
-            identity = record.identity if record.listed else decision.identity
+            identity = (
+                self.people[student].identity if student in self.people else decision.identity
+            )
             earlier = self.decisions.setdefault(student, [])
             other_ids = tuple(sorted({made.student for made in earlier} - {student}))
             decision = replace(decision, identity=identity, other_ids=other_ids)
             earlier.append(decision)
-        self.log[str(number)] = decision
+        self.log.put(str(number), decision)
 
     def history(
-        self,
-        student: str,
-        field: Field,
-        files: str = "",
-        question: str = "",
-        among: Sequence[Decision] | None = None,
+        self, student: str, field: Field, files: str = "", question: str = ""
     ) -> list[Decision]:
-        """Return all that a cell has held, the oldest first. `files` is an attempt's fingerprint.
-
-        With `among`, look through those decisions in place of the student's own.
-        """
+        """Return all that a cell has held, the oldest first. `files` is a fingerprint."""
 
         def bears_on_files(decision: Decision) -> bool:
             """A mark for an answer also holds for other files with the same answer."""
-            if field not in ABOUT_FILES or decision.files == files:
+            if field not in records.ABOUT_FILES or decision.files == files:
                 return True
-            if field not in ABOUT_AN_ANSWER:
-                return False
             marked = self.answer(student, decision.files, question)
             return marked is not None and marked == self.answer(student, files, question)
 
-        made = self.decisions.get(student, ()) if among is None else among
-        return [
-            d for d in made if d.field is field and d.question == question and bears_on_files(d)
-        ]
+        made = self.decisions.get(student, ())
+        return [d for d in made if (d.field, d.question) == (field, question) and bears_on_files(d)]
 
     def in_force(
         self, student: str, field: Field, files: str = "", question: str = ""
     ) -> Decision | None:
         """Return the decision that a cell holds now, or None if the cell is empty."""
-        if student not in self.decisions:
-            return None
         history = self.history(student, field, files, question)
         return history[-1] if history and history[-1].fills_cell else None
 
@@ -257,127 +213,98 @@ class Gradebook:
         decision = self.in_force(student, field, files, question)
         return decision.value if decision and not decision.conflicts else ""
 
+    def all_in_force(self, student: str) -> list[Decision]:
+        """Return the decision in each of a student's cells, for any of their attempts."""
+        last = {(d.field, d.question, d.files): d for d in self.decisions.get(student, ())}
+        return [decision for decision in last.values() if decision.fills_cell]
+
     def is_excused(self, student: str) -> bool:
         """Whether staff have excused the student here, whatever a roster says."""
         if self.value(student, Field.EXCUSED) != "yes":
             return False
-        return not self.record(student).is_doubtful_excusal(
-            self.history(student, Field.EXCUSED)[-1]
-        )
+        return not self.is_doubtful_excusal(student, self.history(student, Field.EXCUSED)[-1])
 
-    def all_in_force(self, student: str) -> list[Decision]:
-        """Return the decision in each of a student's cells, for any of their attempts."""
-        last = {(d.field, d.question, d.files): d for d in self.decisions.get(student, ())}
-        return [
-            decision
-            for decision in last.values()
-            if decision is self.in_force(student, decision.field, decision.files, decision.question)
-        ]
+    def is_doubtful_excusal(self, student: str, excusal: Decision) -> bool:
+        """Whether the excusal may not be meant for this student, because an owner has changed.
 
-    def answer(self, student: str, files: str, question: str) -> str | None:
-        """Return an answer in the form that is compared, or None if it is not known."""
-        summary = self.summary(student, files)
-        if summary is None or question not in summary.answers:
-            return None
-        return words_of(summary.answers[question]) + summary.pictures.get(question, "")
+        `excused` either excuses a student, or sets aside a file that has no owner. We ask again if
+        that file has since got an owner, or if that student's work no longer matches the roster.
+        """
+        person = self.person(student)
+        if excusal.sets_aside:
+            return bool(person.enrolment) or student != excusal.student
+        return excusal.field is Field.EXCUSED and excusal.value == "yes" and person.is_unmatched
+
+    # Files and markings
 
     def save_files(self, files: Mapping[str, bytes]) -> str:
         """Keep an attempt's files, and return the digest that fetches them."""
-        parts = [
-            part for name in sorted(files) for part in (json.dumps(name).encode(), files[name])
-        ]
-        digest = hashlib.sha256(b"".join(hashlib.sha256(p).digest() for p in parts)).hexdigest()
-        if not self._database.has_any(FILE, digest):
+        whole = hashlib.sha256()
+        for name in sorted(files):
+            whole.update(hashlib.sha256(json.dumps(name).encode()).digest())
+            whole.update(hashlib.sha256(files[name]).digest())
+        digest = whole.hexdigest()
+        if not self._database.entries(FILE, digest):
             for name, content in files.items():
                 self._database.put(FILE, digest + json.dumps(name), zlib.compress(content, 1))
         return digest
 
     def files(self, digest: str) -> dict[str, bytes]:
-        stored = self._database.starting_with(FILE, digest) if digest else ()
+        stored = self._database.entries(FILE, digest).items() if digest else ()
         return {json.loads(key[len(digest) :]): zlib.decompress(data) for key, data in stored}
 
     def summary(self, student: str, files: str) -> Summary | None:
         """Return the summary of the last marking of these files, whichever checks it used."""
-        return self._summaries.get(_key(student, files))
+        return self.summaries.get(self._marking_key(student, files))
 
-    def save_summary(self, student: str, files: str, summary: Summary) -> None:
-        self._summaries[_key(student, files)] = summary
+    def current_summary(self, student: str, attempt: Attempt) -> Summary | None:
+        """Return that summary, unless the checks or staff's choices about the files changed."""
+        summary = self.summary(student, attempt.fingerprint)
+        if summary is None or summary.marked_with == self._marked_with(student, attempt):
+            return summary
+        # Confirming that work is this assignment's changes nothing if it got a mark without that.
+        unconfirmed = self._marked_with(student, replace(attempt, confirmed=False))
+        return summary if summary.tasks and summary.marked_with == unconfirmed else None
 
-    def save_marking(self, student: str, files: str, marked_with: str, marking: Marking) -> None:
-        """Keep a marking. A fault of the grader is noted, and leaves the last marking in place."""
+    def answer(self, student: str, files: str, question: str) -> str | None:
+        """Return an answer's words and pictures, however its lines wrap. None if it is unknown."""
+        summary = self.summary(student, files)
+        if summary is None or question not in summary.answers:
+            return None
+        return " ".join(summary.answers[question].split()) + summary.pictures.get(question, "")
+
+    def save_marking(self, student: str, attempt: Attempt, marking: Marking) -> None:
+        """Keep a marking at once. A fault of the grader leaves the last marking in place."""
         if marking.grader_fault:
             self.faults[student] = marking.problem
             return
-        self.faults.pop(student, None)
-        content = dump(Marking, marking)
+        key, content = f"{student} {attempt.fingerprint}.", dump(Marking, marking)
         revision = hashlib.sha256(content).hexdigest()[:32]
-        self.save_summary(student, files, summary_of(marking, marked_with, revision))
-        self._database.put(_MARKING, _key(student, files), zlib.compress(content, 1))
+        summary = records.summary_of(marking, self._marked_with(student, attempt), revision)
+        self.summaries.put(key, summary)
+        self._database.put(_MARKING, key, zlib.compress(content, 1))
+        self._database.commit()
 
     def outdate_markings(self) -> None:
         """Make every marking count as made with other checks. Written answers stay comparable."""
-        for key, summary in self._summaries.items():
-            self._summaries[key] = replace(summary, marked_with="")
+        for key, summary in self.summaries.items():
+            self.summaries.put(key, replace(summary, marked_with=""))
 
     def marking_of(self, standing: Standing) -> Marking | None:
-        attempt = self.record(standing.student).attempt(standing.attempt)
-        if not (standing.revision and attempt):
+        if not standing.revision:
             return None
-        key = _key(standing.student, attempt.fingerprint)
-        ((_, content),) = self._database.starting_with(_MARKING, key)
-        return load(Marking, zlib.decompress(content))
+        files = self.person(standing.student).fingerprint_of(standing.attempt)
+        key = self._marking_key(standing.student, files)
+        return load(Marking, zlib.decompress(self._database.entries(_MARKING, key)[key]))
 
-    def last_reported(self) -> dict[str, Reported]:
-        """Return what the last finished run said, by each student's present id."""
-        found = {}
-        for student, reported in self.reported.items():
-            if self.record(student).identity == reported.identity and student in self.records:
-                found[student] = reported
-                continue
-            for present in self.owners.present_ids(student, reported.identity):
-                if present == student or present not in found:
-                    found[present] = reported
-        return found
+    def _marking_key(self, student: str, files: str) -> str:
+        """Return the key of the files' marking, which may be under a former id. Empty if none."""
+        keys = (f"{known} {files}." for known in self.ids_of(student))
+        return next((key for key in keys if key in self.summaries), "")
 
-    def save_reported(self, standings: Iterable[Standing]) -> None:
-        reported = {
-            s.student: Reported(
-                s.status,
-                s.score,
-                s.attempt,
-                s.earned,
-                s.adjustment,
-                self.record(s.student).identity,
-            )
-            for s in standings
-        }
-        for student in self.reported.keys() - reported.keys():
-            del self.reported[student]
-        self.reported.update(reported)
-
-    def _work_out_again(self) -> None:
-        for name in ("imports", "owners", "decisions", "records"):
-            vars(self).pop(name, None)
-
-    def _former_numbers(self, person: Person) -> tuple[str, ...]:
-        """Return the attempts' labels from when this person was listed under another id."""
-        for _, submission in person.copies:
-            labels = self.numbers.get(submission.student, ())
-            if submission.student not in self.owners.people and attempt_label(submission) in labels:
-                return labels
-        return ()
-
-    def _pass_on_markings(self, records: Mapping[str, Record]) -> None:
-        """Give the markings that are stored under a former id to whoever has those files now."""
-        stored_for = (key.removesuffix(".").rpartition(" ") for key in self._summaries)
-        former = {files: student for student, _, files in stored_for if student not in records}
-        for student, record in records.items() if former else ():
-            for files in (attempt.fingerprint for attempt in record.attempts):
-                if files in former and not self.summary(student, files):
-                    old, new = _key(former[files], files), _key(student, files)
-                    self._summaries[new] = self._summaries[old]
-                    for _, content in self._database.starting_with(_MARKING, old):
-                        self._database.put(_MARKING, new, content)
+    def _marked_with(self, student: str, attempt: Attempt) -> str:
+        file = self.value(student, Field.FILE, attempt.fingerprint)
+        return f"{self.checks} {attempt.confirmed:d} {file}"
 
 
 def now() -> datetime:
@@ -397,7 +324,3 @@ def _without_known(items: Sequence[T], known: Sequence[T]) -> tuple[tuple[T, ...
     index = {item: position for position, item in enumerate(known)}
     places = tuple(index.setdefault(item, len(index)) for item in items)
     return tuple(index)[len(known) :], places
-
-
-def _key(student: str, files: str) -> str:
-    return f"{student} {files}."

@@ -77,11 +77,10 @@ def test_the_run_names_decisions_whose_ground_has_moved(run, out, monkeypatch):
     run()
     monkeypatch.setattr("tests.support.classrun.marking", lambda text: marking("20"))
     result = run(work("3", "16"), materials=NEW_CHECKS)
-    assert result.changes[0].cause == "the work earns 20 in place of 18; the override stands"
-    notes = " ".join(result.notes)
-    assert "earns now: 1 (19, earns 20)." in notes
-    assert "which still applies: 2." in notes
-    assert "other files than count now: 3." in notes
+    causes = {change.now.student: change.cause for change in result.changes}
+    assert causes["1"] == "the work earns 20 in place of 18; the override stands"
+    assert causes["2"].startswith("the work earns 20 in place of 15")
+    assert "other files than count now: 3." in " ".join(result.notes)
 
 
 def test_staff_choose_between_files_that_hold_different_work(run, out):

@@ -8,8 +8,7 @@ import pytest
 
 from autograder.cli.summary import summary
 from autograder.model.assignment import LatePolicy
-from tests.classrun.test_owners import worksheet
-from tests.support.classrun import MATERIALS, Staff, canvas_roster, uploaded
+from tests.support.classrun import MATERIALS, Staff, canvas_roster, uploaded, worksheet
 from tests.support.gradebook import DUE, SUMS, read_rows, work
 
 
@@ -78,7 +77,6 @@ def test_new_work_in_a_download_follows_an_email_unless_it_earns_less(staff, nam
     first = {name(1): "20 first", name(2): "20"}
     staff.grade(first)
     assert staff.email("1.py", "18")["1"] == staff.grade(first)["1"] == 18
-    assert "has only earlier work" in staff.notes
     assert staff.grade({name(1, 1): text, name(2): "20"}) == {"1": score, "2": 20}
     assert staff.email("1.py", "18")["1"] == 18
 
@@ -128,7 +126,7 @@ def test_the_best_attempt_is_held_if_its_time_may_be_another_attempts(tmp_path, 
     staff = with_policy(tmp_path, count="best")
     for text, hour in [("5", 8), ("20", 8), ("9", 10)]:
         marks = staff.grade({moodle(1): text}, worksheet((1, "ann", "", hour)))
-    assert (marks, "has attempt 1's time" in staff.standings["1"].reason) == ({"1": None}, True)
+    assert (marks, "no time of its own" in staff.standings["1"].reason) == ({"1": None}, True)
 
 
 def test_work_that_came_after_the_worksheet_is_held_until_it_has_a_time(tmp_path, marked):
@@ -218,7 +216,7 @@ def test_a_complete_download_replaces_an_incomplete_one_of_the_same_time(run):
 
 def test_attempts_that_nothing_orders_wait_for_staff(run):
     (ada,) = run(work("ada", "5"), work("ada", "9")).standings
-    assert (ada.score, ada.reason[:23]) == (None, "Attempts 1 and 2 differ")
+    assert (ada.score, "which attempt is the latest" in ada.reason) == (None, True)
 
 
 def test_the_kit_deducts_for_work_that_canvas_never_had(tmp_path, marked):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from autograder.model.errors import KitError
-from tests.support.classrun import MATERIALS, Staff, canvas_roster, uploaded
+from tests.support.classrun import MATERIALS, Staff, canvas_roster, uploaded, worksheet
 from tests.support.gradebook import WRITTEN, edit_sheet, read_rows, sheet_rows, write_rows
 
 ROSTER = canvas_roster("1:ann", "2:bob", "3:cy", "4:di")
@@ -13,19 +13,6 @@ NO_LOGINS = canvas_roster("1", "2", "3", "4")
 NOBODY = dict.fromkeys("1234")
 CLASS = {"3/sums.py": "13", "4/sums.py": "14"}
 WHY = "why (out of 3)"
-
-
-def worksheet(*students):
-    """Each student is a participant number, a login, a group and an hour of 4 March."""
-    headings = (
-        'Identifier,"Full name","Email address",Status,Group,Grade,"Maximum Grade",'
-        '"Grade can be changed","Last modified (submission)","Last modified (grade)"\n'
-    )
-    row = '"Participant {}",{},{}@example.com,Submitted for grading,{},,20.00,Yes,"{}",-\n'.format
-    return headings + "".join(
-        row(number, login, login, group, f"Thursday, 4 March 2027, {hour}:07 AM")
-        for number, login, group, hour in students
-    )
 
 
 @pytest.mark.parametrize("in_the_same_run", [False, True])
@@ -68,7 +55,6 @@ def test_an_override_follows_the_person_and_an_adjustment_lapses_on_new_work(sta
     staff.decide("bob", adjust="2")
     marks = staff.grade({"doeal_1_901_sums.py": "6", "doeal_2_902_sums.py": "11"}, ROSTER)
     assert marks == NOBODY | {"1": 17, "2": 11}
-    assert "your decisions have followed them" in staff.notes
     assert "An adjustment has lapsed" in staff.notes
 
 
@@ -295,7 +281,7 @@ def test_rows_that_cannot_be_used_are_named(staff):
     assert "row 3: the student '77' is not on the roster" in staff.standings["a"].reason
     assert "row 4: the student '77'" in staff.notes
     assert "no download has held: typo." in staff.notes
-    with pytest.raises(KitError, match="two columns headed"):
+    with pytest.raises(KitError, match="headings with `file` and `student`"):
         staff.grade(files, ROSTER, mapping=staff.save("other.csv", "who,what\n"))
 
 

@@ -164,8 +164,8 @@ def test_open_marks_gives_markings_and_new_decisions_but_no_outdated_mark(run, o
 
 def test_a_stray_file_that_was_renamed_can_be_set_aside(run, out):
     stray = work("ada (1)", problem="Whose is it?", origin=Origin(("ada (1)",), unmatched=True))
-    assert "earlier batch" not in " ".join(run(stray).notes)
-    assert "Kept from an earlier batch: ada (1)." in run(work("ada")).notes[0]
+    run(stray)
+    assert [standing.student for standing in run(work("ada")).needing_attention] == ["ada (1)"]
     edit_sheet(out, "ada (1)", {"excused": "yes"})
     outcome = run(work("ada"))
     assert (outcome.needing_attention, outcome.notes) == ([], [])
@@ -190,9 +190,8 @@ def roster_of(*students, lms="canvas"):
 def test_a_new_roster_takes_off_those_without_work_unless_it_is_another_sections(run, out):
     run(work("1"), roster=roster_of("1", "2", "3", "4"))
     edit_sheet(out, "4", {"override": "5", "override reason": "Oral exam"})
-    outcome = run(work("1"), roster=roster_of("1", "2"))
+    run(work("1"), roster=roster_of("1", "2"))
     assert scores(out) == {"1": 20, "2": None, "4": 5}
-    assert outcome.notes == ["Taken off the list, having no work and no row in this roster: 3."]
     run(work("7"), roster=roster_of("7"))
     assert scores(out) == {"1": 20, "2": None, "4": 5, "7": 20}
 
@@ -204,10 +203,10 @@ def test_zeros_that_only_an_earlier_batch_shows_make_no_second_student(run, out)
     assert ",007,,20," in (out / "upload" / "grades.csv").read_text()
 
 
-def test_an_old_download_graded_last_changes_no_mark_and_is_pointed_out(run, out):
-    for text, score, is_old in [("5", 5, False), ("9", 9, False), ("5", 9, True), ("9", 9, False)]:
-        notes = " ".join(run(work("1", text)).notes)
-        assert (scores(out)["1"], "has only earlier work" in notes) == (score, is_old)
+def test_an_old_download_graded_last_changes_no_mark(run, out):
+    for text, score in [("5", 5), ("9", 9), ("5", 9), ("9", 9)]:
+        run(work("1", text))
+        assert scores(out)["1"] == score
 
 
 def test_ones_own_work_counts_as_it_is_now(run, out):

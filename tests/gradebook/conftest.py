@@ -1,13 +1,15 @@
 import pytest
 
+from autograder.classrun.notices import remember_reported
 from autograder.gradebook.migration import open_gradebook
-from autograder.gradebook.sheets.folder import Sheets
+from autograder.gradebook.sheets.answers import answer_sheet
+from autograder.gradebook.sheets.folder import read_sheets, settle, write_sheets
 from tests.support.gradebook import RULES, SUMS, graded, import_batch
 
 
 @pytest.fixture
 def book(tmp_path):
-    with open_gradebook(tmp_path, SUMS) as opened:
+    with open_gradebook(tmp_path, SUMS, "checks") as opened:
         yield opened
 
 
@@ -22,14 +24,14 @@ def run(book, tmp_path, notes):
     """A run without its pages. It returns the standings by student."""
 
     def run(*submissions, rules=RULES):
+        rules.apply_to(book)
         import_batch(book, submissions, None)
-        sheets = Sheets(book, rules, tmp_path)
-        sheets.read()
+        notes[:] = read_sheets(book, tmp_path)
         graded(book, rules=rules)
-        now = sheets.settle()
-        sheets.write(now, {"why": "The model answer."})
-        book.save_reported(now)
-        notes[:] = sheets.notes
+        now = settle(book)
+        answers = answer_sheet(book, now, {"why": "The model answer."})
+        notes.extend(write_sheets(book, tmp_path, now, answers))
+        remember_reported(book, now)
         return {standing.student: standing for standing in now}
 
     return run

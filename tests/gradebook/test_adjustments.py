@@ -3,11 +3,12 @@ from datetime import timedelta
 
 import pytest
 
-from autograder.gradebook.sheets.folder import Sheets
+from autograder.gradebook.sheets.answers import AnswerSheet
+from autograder.gradebook.sheets.folder import read_sheets, settle, write_sheets
 from autograder.model.errors import KitError
 from autograder.model.standing import Status
 from autograder.model.submission import Origin
-from tests.support.gradebook import DUE, LATE, RULES, WRITTEN, edit_sheet, sheet_rows, work
+from tests.support.gradebook import DUE, LATE, WRITTEN, edit_sheet, sheet_rows, work
 
 WHY = "why (out of 3)"
 
@@ -79,7 +80,7 @@ def test_ids_that_a_spreadsheet_would_mangle_keep_their_own_rows(run, tmp_path):
         ("ada,,,,2", "not an attempt of this student"),
         ("ada,,,,,extra", "a column that the gradebook does not keep"),
         ("adda,12,Why", "'adda' is not in this class"),
-        (",12,Why", "student: is empty"),
+        (",12,Why", "student: the cell is empty"),
         ("bo,11,Why", "also in row 2"),
         ("7,12,Why", "could be 007 or 07"),
     ],
@@ -103,11 +104,10 @@ def test_an_extension_may_come_before_the_work(run, sheet):
 
 def test_an_edit_saved_during_a_run_is_not_overwritten(run, book, tmp_path):
     run(work("ada"))
-    sheets = Sheets(book, RULES, tmp_path)
-    sheets.read()
+    read_sheets(book, tmp_path)
     edit_sheet(tmp_path, "ada", {"excused": "yes"})
-    sheets.write(sheets.settle(), {})
-    assert "saved during this run" in sheets.notes[0]
+    (note,) = write_sheets(book, tmp_path, settle(book), AnswerSheet())
+    assert "saved during this run" in note
     assert run()["ada"].excused
 
 
@@ -136,7 +136,7 @@ def test_a_written_mark_belongs_to_the_words_that_staff_read(run, tmp_path):
     for _ in range(2):
         ada = run(work("ada", "20 It is too slow."), rules=WRITTEN)["ada"]
         assert ada.score is None
-        assert "changed after it was given 3" in ada.reason
+        assert "is not marked yet" in ada.reason
     edit_sheet(tmp_path, "ada", {WHY: "0"})
     assert "earns less (20 against 23)" in run(rules=WRITTEN)["ada"].reason
     edit_sheet(tmp_path, "ada", {"attempt": "3"})

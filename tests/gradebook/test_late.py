@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from autograder.gradebook import late
-from autograder.gradebook.sheets.extensions import date_cell, read_extension
+from autograder.gradebook.late import read_extension
 from autograder.model.assignment import LatePolicy
 
 DUE = datetime.fromisoformat("2027-03-04T23:59:00-05:00")
@@ -80,16 +80,16 @@ def test_the_penalty_is_a_share_of_the_maximum_and_never_more_than_was_earned():
     ],
 )
 def test_an_extension_as_people_write_it(cell, meaning):
-    assert read_extension(cell, POLICY) == meaning
-    if isinstance(meaning, datetime):
-        assert read_extension(date_cell(meaning), POLICY) == meaning
+    spelling = read_extension(cell, POLICY)
+    read_back = datetime.fromisoformat if isinstance(meaning, datetime) else float
+    assert (read_back(spelling), read_extension(spelling, POLICY)) == (meaning, spelling)
 
 
 @pytest.mark.parametrize(
     ("cell", "cause"),
     [
         ("06/03/2027", "could be 03 June 2027 or 06 March 2027"),
-        ("March 6", "lacks the year"),
+        ("March 6", "not a date"),
         ("-1", "from 0 to 366"),
         ("46452", "from 0 to 366"),
         ("2072-03-06", "over a year"),

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from autograder.gradebook.migration import open_gradebook
-from autograder.gradebook.sheets.folder import Sheets
+from autograder.gradebook.sheets.folder import read_sheets
 from autograder.model.assignment import Question, Task
 from autograder.model.errors import KitError
 from tests.support.gradebook import (
@@ -59,7 +59,7 @@ def test_two_values_for_one_cell_are_held_until_someone_chooses(run, tmp_path, c
     for rows, mark in [(first, "15"), (second, "12"), (first, "15"), (None, "[check] 15 or 12")]:
         edit_sheet(tmp_path, "ada", override(mark), rows)
         ada = run()["ada"]
-    assert (ada.score, "conflict over `override`: 15 and 12" in ada.reason) == (None, True)
+    assert (ada.score, "conflict over `override`: 15 or 12" in ada.reason) == (None, True)
     assert sheet_rows(tmp_path)["ada"]["override"] == "[check] 15 or 12"
     edit_sheet(tmp_path, "ada", {"override": choice})
     assert run()["ada"].score == score
@@ -105,7 +105,7 @@ def test_points_mean_the_maximum_of_their_sheet(run, tmp_path, cells, before_the
 @pytest.mark.parametrize(
     ("rules", "cause", "cells", "score"),
     [
-        (asking("why", "Why?", 10), "out of 3, and is now worth 10", {"why (out of 10)": "3"}, 23),
+        (asking("why", "Why?", 10), "was 3, and it is now 10", {"why (out of 10)": "3"}, 23),
         (asking("why", "How?", 3), "was reworded", {WHY: "3"}, 23),
         (
             asking("how", "Why?", 3),
@@ -139,9 +139,9 @@ def test_in_another_gradebook_a_pin_means_those_files(run, sheet, tmp_path, keep
     edit_sheet(tmp_path, "ada", {"attempt": "1"} | ({} if keep_version else {"version": ""}))
     (folder := tmp_path / "new").mkdir()
     shutil.copy(sheet, folder)
-    with open_gradebook(folder, SUMS) as other:
+    with open_gradebook(folder, SUMS, "checks") as other:
         import_batch(other, [work("ada", "5")], None)
-        Sheets(other, RULES, folder).read()
+        read_sheets(other, folder)
         ada = graded(other)["ada"]
         assert (ada.score, "picks files that this gradebook" in ada.reason) == (None, True)
         assert graded(other, work("ada", "20"))["ada"].score == (20 if keep_version else None)
@@ -156,9 +156,9 @@ def test_a_lost_gradebook_is_rebuilt_from_the_sheet_and_the_downloads(run, sheet
     before = run(rules=WRITTEN)
     (folder := tmp_path / "new").mkdir()
     shutil.copy(sheet, folder)
-    with open_gradebook(folder, SUMS) as other:
+    with open_gradebook(folder, WRITTEN.assignment, "checks") as other:
         import_batch(other, batches[0], None)
-        Sheets(other, WRITTEN, folder).read()
+        read_sheets(other, folder)
         assert scores(graded(other, rules=WRITTEN)) == {"ada": None, "bo": 9}
         assert graded(other, *batches[1], rules=WRITTEN) == before
 
@@ -230,8 +230,9 @@ def test_the_two_sheets_hold_one_mark(run, tmp_path):
         run(rules=WRITTEN)
     write_rows(tmp_path / "answers.csv", [row | {"mark": "1"}])
     edit_sheet(tmp_path, "ada", {WHY: "2"})
-    assert "conflict over `why`: 2 and 1" in run(rules=WRITTEN)["ada"].reason
+    assert "conflict over `why`" in run(rules=WRITTEN)["ada"].reason
     (row,) = read_rows(tmp_path / "answers.csv")
+    assert row["mark"] in ("[check] 1 or 2", "[check] 2 or 1")
     write_rows(tmp_path / "answers.csv", [row | {"mark": "1"}])
     assert run(rules=WRITTEN)["ada"].score == 21
 

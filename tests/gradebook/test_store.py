@@ -4,29 +4,31 @@ from dataclasses import replace
 
 import pytest
 
-from autograder.gradebook.counted_attempt import unmarked
 from autograder.gradebook.database import FORMAT_VERSION, GRADEBOOK_FILE
 from autograder.gradebook.migration import open_gradebook
-from autograder.gradebook.standings import standings
+from autograder.gradebook.standings import standings, unmarked
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy, Marking
 from autograder.model.standing import Status
 from autograder.model.submission import HandedInFile, Origin, Submission
-from tests.support.gradebook import DUE, RULES, SUMS, graded, marking, work
+from tests.support.gradebook import DUE, RULES, SUMS, graded, import_batch, marking, work
+
+
+def opened(folder):
+    return open_gradebook(folder, SUMS, RULES.checks)
 
 
 def mark_again(book, student, marking):
-    files = book.records[student].attempts[0].fingerprint
-    book.save_marking(student, files, book.summary(student, files).marked_with, marking)
+    book.save_marking(student, book.people[student].attempts[0], marking)
 
 
 def test_only_what_was_committed_is_kept(tmp_path):
-    with open_gradebook(tmp_path, SUMS) as book:
+    with opened(tmp_path) as book:
         before = graded(book, work("ada", "17.5", name="Ada Ünal", submitted_at=DUE))
         book.commit()
-        graded(book, work("bo"))
-    with open_gradebook(tmp_path, SUMS) as book:
-        (ada,) = standings(book, RULES)
+        import_batch(book, [work("bo")])
+    with opened(tmp_path) as book:
+        (ada,) = standings(book)
         assert repr(ada) == repr(before["ada"])
         assert book.marking_of(ada) == marking("17.5")
 
@@ -36,7 +38,7 @@ def test_a_newer_format_is_refused_and_left_as_it_is(tmp_path):
     with closing(sqlite3.connect(path)) as connection:
         connection.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     before = path.read_bytes()
-    with pytest.raises(KitError, match=r"newer version.*Upgrade"), open_gradebook(tmp_path, SUMS):
+    with pytest.raises(KitError, match=r"newer version.*Upgrade"), opened(tmp_path):
         pass
     assert path.read_bytes() == before
 
@@ -56,32 +58,32 @@ def test_a_newer_format_is_refused_and_left_as_it_is(tmp_path):
     ],
 )
 def test_a_damaged_file_is_named_and_left_as_it_is(tmp_path, damage):
-    with open_gradebook(tmp_path, SUMS) as book:
+    with opened(tmp_path) as book:
         graded(book, work("ada", "17.5"))
         book.commit()
     path = tmp_path / GRADEBOOK_FILE
     path.write_bytes(damaged := damage(path.read_bytes()))
-    with pytest.raises(KitError, match="is damaged"), open_gradebook(tmp_path, SUMS):
+    with pytest.raises(KitError, match="is damaged"), opened(tmp_path):
         pass
     assert path.read_bytes() == damaged
     assert {path.name for path in tmp_path.iterdir()} <= {GRADEBOOK_FILE, ".lock"}
 
 
 def test_a_second_run_is_shut_out(book, tmp_path):
-    with pytest.raises(KitError, match="Another run"), open_gradebook(tmp_path, SUMS):
+    with pytest.raises(KitError, match="Another run"), opened(tmp_path):
         pass
 
 
 def test_text_that_utf8_cannot_hold_is_kept(tmp_path):
     odd = "caf\udce9\0"
     files = (HandedInFile(f"{odd}.py", b"20".strip),)
-    with open_gradebook(tmp_path, SUMS) as book:
+    with opened(tmp_path) as book:
         graded(book, Submission(odd, odd, files, origin=Origin((odd,))))
-        (student,) = book.records
+        (student,) = book.people
         mark_again(book, student, marking(f"20 {odd}"))
         book.commit()
-    with open_gradebook(tmp_path, SUMS) as book:
-        (standing,) = standings(book, RULES)
+    with opened(tmp_path) as book:
+        (standing,) = standings(book)
         assert (standing.name, standing.origin) == (odd, Origin((odd,)))
         assert book.marking_of(standing) == marking(f"20 {odd}")
 
@@ -89,8 +91,9 @@ def test_text_that_utf8_cannot_hold_is_kept(tmp_path):
 def test_a_fault_of_the_grader_is_no_mark_and_is_tried_again(book):
     graded(book, work("ada"))
     rules = replace(RULES, checks="new checks")
+    rules.apply_to(book)
     mark_again(book, "ada", Marking(problem="Disk full.", grader_fault=True))
-    (ada,) = standings(book, rules)
+    (ada,) = standings(book)
     assert (ada.status, ada.score, ada.reason) == (Status.NEEDS_ATTENTION, None, "Disk full.")
     assert graded(book, rules=rules)["ada"].score == 20
 
@@ -98,7 +101,5 @@ def test_a_fault_of_the_grader_is_no_mark_and_is_tried_again(book):
 def test_a_marking_made_without_guards_serves_only_a_run_that_allows_it(book):
     graded(book, work("ada"))
     mark_again(book, "ada", marking("20", Confinement.NONE))
-    assert list(unmarked(book, RULES, confinement=ConfinementPolicy.OPTIONAL)) == []
-    assert [
-        due.student for due in unmarked(book, RULES, confinement=ConfinementPolicy.REQUIRED)
-    ] == ["ada"]
+    assert list(unmarked(book, ConfinementPolicy.OPTIONAL)) == []
+    assert [student for student, _ in unmarked(book, ConfinementPolicy.REQUIRED)] == ["ada"]

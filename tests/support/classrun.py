@@ -9,10 +9,10 @@ from autograder.classrun import Options, grade_class, undo
 from autograder.course import Materials
 from autograder.course.variants import Variants
 from autograder.files import write_tree
+from autograder.gradebook.mapping import saved_mapping
 from autograder.grading import pool
 from autograder.intake import choose
 from autograder.lms.download import read_download
-from autograder.lms.mapping import saved_mapping
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.lms.roster_file import read_roster
 from autograder.model.errors import OtherAssignment
@@ -70,6 +70,19 @@ def canvas_roster(*students):
     """Each student is `id:login`, or only an id."""
     rows = ('"Doe, Al",{0},{2},A,\n'.format(*student.partition(":")) for student in students)
     return "Student,ID,SIS Login ID,Section,Sums (77)\nPoints Possible,,,,20\n" + "".join(rows)
+
+
+def worksheet(*students):
+    """Each student is a participant number, a login, a group and an hour of 4 March."""
+    headings = (
+        'Identifier,"Full name","Email address",Status,Group,Grade,"Maximum Grade",'
+        '"Grade can be changed","Last modified (submission)","Last modified (grade)"\n'
+    )
+    row = '"Participant {}",{},{}@example.com,Submitted for grading,{},,20.00,Yes,"{}",-\n'.format
+    return headings + "".join(
+        row(number, login, login, group, f"Thursday, 4 March 2027, {hour}:07 AM")
+        for number, login, group, hour in students
+    )
 
 
 class Staff:

@@ -2,18 +2,31 @@
 
 import csv
 import io
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from autograder.gradebook.counted_attempt import Rules, unmarked
 from autograder.gradebook.imports import add_import, save_submission
 from autograder.gradebook.records import Import
-from autograder.gradebook.standings import standings
+from autograder.gradebook.standings import standings, unmarked
 from autograder.gradebook.store import now
 from autograder.model.assignment import Assignment, LatePolicy, Question, Task
 from autograder.model.marking import Confinement, ConfinementPolicy, Feedback, Marking
 from autograder.model.results import CheckResult, TaskResult, Verdict
 from autograder.model.submission import HandedInFile, Origin, Submission
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a run is given, apart from the work."""
+
+    assignment: Assignment
+    checks: str
+    missing_zero: bool = False
+
+    def apply_to(self, book):
+        book.assignment, book.checks = self.assignment, self.checks
+        book.settings.missing_zero = self.missing_zero
+
 
 DUE = datetime.fromisoformat("2027-03-04T23:59:00-05:00")
 SUMS = Assignment("sums", "Sums", (Task("add", 20),))
@@ -46,12 +59,12 @@ def import_batch(book, submissions, roster=None):
 
 
 def graded(book, *submissions, rules=RULES, roster=None):
+    rules.apply_to(book)
     import_batch(book, submissions, roster)
-    for due in list(unmarked(book, rules, ConfinementPolicy.REQUIRED)):
-        (content,) = book.files(due.attempt.digest).values()
-        files = due.attempt.fingerprint
-        book.save_marking(due.student, files, due.marked_with, marking(content.decode()))
-    return {standing.student: standing for standing in standings(book, rules)}
+    for student, attempt in list(unmarked(book, ConfinementPolicy.REQUIRED)):
+        (content,) = book.files(attempt.digest).values()
+        book.save_marking(student, attempt, marking(content.decode()))
+    return {standing.student: standing for standing in standings(book)}
 
 
 def scores(standings):

@@ -43,7 +43,8 @@ def staff(tmp_path, monkeypatch):
 def test_marks_stay_unless_a_fault_is_mended_and_then_the_run_names_the_student(staff):
     original = (staff.out / "gradebook.sqlite").read_bytes()
     assert staff.grade(CLASS, ROSTER) == MENDED
-    assert "Doe, Al (id 1, 5 -> 17), Doe, Al (id 2, 4 -> needs attention)." in staff.notes
+    moved = [(c.now.student, c.before.score, c.now.score) for c in staff.result.changes]
+    assert (moved, "new format" in staff.notes) == ([("1", 5, 17), ("2", 4, None)], True)
     assert (staff.out / "gradebook-format-2.sqlite").read_bytes() == original
     assert (staff.standings["3"].comment, staff.standings["8"].excused) == ("Neat.", True)
     assert staff.grade(CLASS) == MENDED

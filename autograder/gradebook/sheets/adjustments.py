@@ -2,58 +2,44 @@
 
 Only what its editor changed is taken from it. A row or a column that is not there says nothing,
 so deleting one, or the whole sheet, loses nothing.
+
+A row's `version` has three words of its own. `shows` lists the numbers of the decisions in the
+row, `who` is `Identity.roster_ids`, and `unmatched` says that the row is for work with no owner.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, zip_longest
+from dataclasses import replace
+from typing import NamedTuple
 
 from autograder.files import text_cell
-from autograder.gradebook.attempts import latest_attempts
-from autograder.gradebook.counted_attempt import Rules, current_summary, picked_attempt
+from autograder.gradebook.attempts import Attempt, latest_attempts
+from autograder.gradebook.owners import Person
 from autograder.gradebook.records import (
-    ABOUT_AN_ANSWER,
     ABOUT_FILES,
-    Attempt,
     Decision,
     Field,
     Identity,
-    Record,
     maximum_in,
-    scale_of,
+    scales_of,
 )
-from autograder.gradebook.sheets.cells import (
-    VERSION,
-    CellFault,
-    Merge,
-    RowVersion,
-    cell_fault,
-    cell_of,
-    decision_at,
-    from_headings,
-    read_version,
-    refuse_faults,
-)
-from autograder.gradebook.standings import natural_order
+from autograder.gradebook.sheets import cells
+from autograder.gradebook.sheets.cells import VERSION, CellFault, Merge, RowVersion
+from autograder.gradebook.standings import natural_order, picked_attempt
 from autograder.gradebook.store import Gradebook
-from autograder.model.assignment import Assignment
-from autograder.model.errors import KitError
 from autograder.model.results import points
-from autograder.model.standing import Standing, Status
+from autograder.model.standing import Standing
 from autograder.model.text import clipped, some
-from autograder.tables import bare_id, csv_bytes, heading_key, loose_id, number
+from autograder.tables import TableFile, bare_id, heading_key, loose_id, number
 
 ADJUSTMENTS_FILE = "adjustments.csv"
 
-_STUDENT, _NAME, _MARKED_ATTEMPT, _ATTEMPTS = "student", "name", "marked attempt", "attempts"
-_FILLED_IN = (_STUDENT, _NAME, _MARKED_ATTEMPT, _ATTEMPTS, VERSION)
+_FIRST, _LAST = ("student", "name"), ("marked attempt", "attempts", VERSION)
+"""The kit fills in these columns, on either side of the decisions."""
 _BEFORE_MARKS = (Field.OVERRIDE, Field.REASON, Field.EXTENSION, Field.EXCUSED, Field.ATTEMPT)
 _AFTER_MARKS = (Field.NOTES, Field.COMMENT, Field.ADJUST, Field.FILE)
-_FIELDS = (*_BEFORE_MARKS, *_AFTER_MARKS)
-_OF_QUESTION = re.compile(r"(?P<name>[\w ]+?) (?:\(out of (?P<most>[\d.,]+)\)|comment)")
-_UNKNOWN_FILES = "unknown"
+_OF_QUESTION = re.compile(r"(?P<name>.+?)( \(out of (?P<most>[\d.,]+)\)|(?P<comment> comment))?")
 
 # A spreadsheet would round these ids or turn them into dates, so they get an apostrophe.
 _FRAGILE_ID = re.compile(
@@ -63,8 +49,7 @@ _FRAGILE_ID = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class _Column:
+class _Column(NamedTuple):
     """A column of decisions."""
 
     field: Field
@@ -78,129 +63,112 @@ class _Column:
         return f"{self.question} comment" if self.question else self.field
 
 
-@dataclass(frozen=True)
-class _SavedRow:
-    number: int
-    filled_in: Mapping[str, str]
-    """The cells that the kit fills in, by heading."""
-    cells: Mapping[_Column, str]
-    version: RowVersion | None
-
-    @property
-    def student(self) -> str:
-        return self.filled_in.get(_STUDENT, "")
-
-    @property
-    def has_entries(self) -> bool:
-        return any(self.cells.values())
-
-
-def adjustments_csv(
-    book: Gradebook, rules: Rules, standings: Sequence[Standing], delimiter: str
-) -> bytes:
-    """Return the sheet, with the decisions so far. Semicolons bring decimal commas with them."""
-    assignment, state = rules.assignment, book.version
+def adjustments_rows(book: Gradebook, standings: Sequence[Standing]) -> Iterator[list[object]]:
+    """Yield the headings, and then each student's row with the decisions so far."""
+    columns, scales = _columns(book), scales_of(book.assignment)
+    yield [*_FIRST, *(column.heading for column in columns), *_LAST]
     marked = {standing.student: standing.attempt for standing in standings}
     students = {*marked, *filter(book.all_in_force, book.decisions)}
     numbers = Counter(loose_id(student) for student in students if student.isdecimal())
-    columns = _columns(book, assignment)
-    scales = {"": scale_of(assignment)} | {q.name: scale_of(q) for q in assignment.questions}
-
-    def cell(record: Record, decision: Decision) -> str:
-        if decision.field is Field.ATTEMPT and (picked := picked_attempt(book, record)):
-            return str(picked.number)
-        return cell_of(decision, record, assignment, delimiter == ";")
-
-    def row(student: str) -> list[object]:
-        record, counted = book.record(student), marked.get(student, 0)
-        attempts = {attempt.number: attempt.fingerprint for attempt in record.attempts}
-        files = attempts.get(counted, "")
-        decisions: list[Decision | None] = [None] * len(columns)
-        if student in book.decisions:
-            decisions = [book.in_force(student, c.field, files, c.question) for c in columns]
-        shows = tuple(decision.number for decision in decisions if decision)
-        is_set_aside = any(
-            d and d.sets_aside and not record.is_doubtful_excusal(d) for d in decisions
-        )
-        is_unmatched = record.is_unmatched or is_set_aside
-        who = record.identity.roster_ids
+    for student in sorted(students, key=natural_order):
+        person, counted = book.person(student), marked.get(student, 0)
+        files = person.fingerprint_of(counted)
+        decisions = [book.in_force(student, c.field, files, c.question) for c in columns]
+        is_set_aside = any(d and d.sets_aside for d in decisions) and book.is_excused(student)
+        words = {
+            "shows": ".".join(str(decision.number) for decision in decisions if decision) or "0",
+            "who": person.identity.roster_ids,
+            "unmatched": "yes" if person.is_unmatched or is_set_aside else "",
+        }
+        attempts = {attempt.number: attempt.fingerprint for attempt in person.attempts}
         is_fragile = numbers[loose_id(student)] > 1 or _FRAGILE_ID.fullmatch(student)
-        return [
+        yield [
             f"'{student}" if is_fragile else text_cell(student),
-            text_cell(record.name),
-            *(cell(record, decision) if decision else "" for decision in decisions),
+            text_cell(person.name),
+            *(_cell(book, person, decision) for decision in decisions),
             counted or "",
-            " | ".join(_described(book, student, attempt, rules) for attempt in record.attempts),
-            RowVersion(state, scales, attempts, counted, shows, who, is_unmatched),
+            " | ".join(_described(book, person, attempt) for attempt in person.attempts),
+            RowVersion(book.version, scales, attempts, counted, words),
         ]
 
-    headings = [_STUDENT, _NAME, *(c.heading for c in columns), _MARKED_ATTEMPT, _ATTEMPTS, VERSION]
-    return csv_bytes([headings, *map(row, sorted(students, key=natural_order))], delimiter)
 
-
-def _columns(book: Gradebook, assignment: Assignment) -> list[_Column]:
+def _columns(book: Gradebook) -> list[_Column]:
     """Return the columns. A question that is gone keeps its columns while they hold anything."""
-    questions = assignment.questions
+    questions = book.assignment.questions
     marks = {q.name: _Column(Field.ANSWER_MARK, q.name, q.points) for q in questions if q.points}
     comments = {q.name: _Column(Field.ANSWER_COMMENT, q.name) for q in questions}
-    for old in chain.from_iterable(map(book.all_in_force, book.decisions)):
-        if old.field is Field.ANSWER_MARK:
+    for student in book.decisions:
+        for old in book.all_in_force(student):
             maximum = maximum_in(old.out_of) if old.out_of else None
-            marks.setdefault(old.question, _Column(old.field, old.question, maximum))
-        elif old.field is Field.ANSWER_COMMENT:
-            comments.setdefault(old.question, _Column(old.field, old.question))
+            if old.question:
+                columns = marks if old.field is Field.ANSWER_MARK else comments
+                columns.setdefault(old.question, _Column(old.field, old.question, maximum))
     before, after = map(_Column, _BEFORE_MARKS), map(_Column, _AFTER_MARKS)
     return [*before, *marks.values(), *after, *comments.values()]
 
 
-def _described(book: Gradebook, student: str, attempt: Attempt, rules: Rules) -> str:
-    summary = current_summary(book, student, attempt, rules)
-    if not (summary and summary.tasks):
-        summary = current_summary(book, student, replace(attempt, confirmed=True), rules) or summary
-    if summary and summary.tasks:
+def _cell(book: Gradebook, person: Person, decision: Decision | None) -> str:
+    if (
+        decision
+        and decision.field is Field.ATTEMPT
+        and (picked := picked_attempt(person, decision))
+    ):
+        return str(picked.number)
+    return cells.cell_of(book, person.student, decision)
+
+
+def _described(book: Gradebook, person: Person, attempt: Attempt) -> str:
+    """Describe an attempt, as in `attempt 2 at 2027-03-04 21:07-05:00: 18 from the checks`."""
+    summary = book.summary(person.student, attempt.fingerprint)
+    if not (summary and summary.marked_with.startswith(book.checks)):
+        outcome = "needs attention" if attempt.problem else "not marked"
+    elif summary.tasks:
         outcome = f"{points(sum(task.score for task in summary.tasks))} from the checks"
     else:
-        outcome = "needs attention" if attempt.problem or summary else "not marked"
+        outcome = "needs attention"
     when = ""
     if attempt.submitted_at:
         when = f" at {attempt.submitted_at.isoformat(' ', 'minutes')}"
-    elif attempt.origin.keys and len(book.record(student).attempts) > 1:
+    elif attempt.origin.keys and len(person.attempts) > 1:
         # With no time to go by, staff tell attempts apart by where they came from.
-        name, source = attempt.origin.keys[0], book.imports[attempt.first_import].source
-        when = f" ({name} in {source})" if source else f" ({name})"
+        source = book.imports[attempt.first_import].source or "a download"
+        when = f" ({attempt.origin.keys[0]} in {source})"
     return f"attempt {attempt.number}{when}: {outcome}"
 
 
-def read_adjustments(merge: Merge, table: Sequence[Sequence[str]], place: str) -> None:
-    """Enter what the sheet says, or raise `KitError` with its faults."""
+def read_adjustments(merge: Merge, table: TableFile) -> None:
+    """Enter what the sheet says."""
     book = merge.book
-    faults: list[str] = []
-    chosen: dict[tuple[str, str], _SavedRow] = {}
-    by_loose_id: dict[str, list[str]] = {}
-    for student in book.records:
-        by_loose_id.setdefault(loose_id(student), []).append(student)
-    for row in _rows(book, merge.assignment, table, place):
-        try:
-            written = _written_id(row.student, by_loose_id)
-            for student in _students_of(book, written, row.version):
-                # Two rows that we wrote may be one person's by now, and then both are taken.
-                is_ours = row.version or written in book.reported
-                key = student, written if is_ours else student
-                first = chosen.get(key)
-                if first is None or not first.has_entries:
-                    chosen[key] = row
-                elif row.has_entries and row.cells != first.cells:
-                    raise CellFault(f"student: is also in row {first.number}. Merge the two rows.")
-        except CellFault as fault:
-            if row.has_entries:
-                faults.append(f"{place}, row {row.number}, column {fault}")
-    for (student, written), row in chosen.items():
-        try:
-            if row.has_entries or student in book.decisions:
-                _take_row(merge, book.record(student), written, row)
-        except CellFault as fault:
-            faults.append(f"{place}, row {row.number}, column {fault}")
-    refuse_faults(faults)
+    by_loose_id = defaultdict(list)
+    for student in book.people:
+        by_loose_id[loose_id(student)].append(student)
+    asked = [d.question for d in book.log.values()] + [q.name for q in book.assignment.questions]
+    questions = {heading_key(question): question for question in asked}
+
+    # Staff may have added a row for a student who has one. Then the row with entries is taken.
+    chosen: dict[str, tuple[int, dict[str, str], dict[_Column, str]]] = {}
+    for row_number, row in table.under_headings("student"):
+        with merge.row(row_number):
+            entries = _entries(row, questions)
+            written = _written_id(row["student"], by_loose_id, any(entries.values()))
+            first_number, _, first = chosen.get(written, (0, {}, {}))
+            if not any(first.values()):
+                chosen[written] = row_number, row, entries
+            elif any(entries.values()) and entries != first:
+                raise CellFault(
+                    "student", written, f"is also in row {first_number}. Merge the two."
+                )
+
+    for written, (row_number, row, entries) in chosen.items():
+        version = cells.read_version(row.get(VERSION, ""))
+        students = [written]
+        if version or written not in book.people:
+            students = book.owners.present_ids(written, _identity(version))
+        for student in students:
+            if written and (any(entries.values()) or student in book.decisions):
+                in_view = version or _guessed_version(book, student, written, row)
+                with merge.row(row_number):
+                    _take_row(merge, book.person(student), written, in_view, entries)
 
 
 def named_file(names: Sequence[str], cell: str) -> str | None:
@@ -210,177 +178,154 @@ def named_file(names: Sequence[str], cell: str) -> str | None:
     return fitting[0] if len(fitting) == 1 else None
 
 
-def _written_id(cell: str, by_loose_id: Mapping[str, Sequence[str]]) -> str:
-    """Return the id that a `student` cell had before a spreadsheet dropped its zeros."""
-    if not cell:
-        raise CellFault("student: is empty. Enter the student's id, as in grades.csv.")
+def _entries(row: Mapping[str, str], questions: Mapping[str, str]) -> dict[_Column, str]:
+    """Return the row's cells for decisions. `questions` has each name under its `heading_key`."""
+    entries = {}
+    for heading, cell in row.items():
+        parts = _OF_QUESTION.fullmatch(heading)
+        if heading in (*_BEFORE_MARKS, *_AFTER_MARKS):
+            entries[_Column(Field(heading))] = cell
+        elif heading in (*_FIRST, *_LAST):
+            continue
+        elif parts and (parts["name"] in questions or parts["most"]):
+            field = Field.ANSWER_COMMENT if parts["comment"] else Field.ANSWER_MARK
+            question = questions.get(parts["name"], parts["name"].replace(" ", "_"))
+            entries[_Column(field, question, number(parts["most"] or ""))] = cell
+        elif cell:
+            cause = "is in a column that the gradebook does not keep. Move it, to `notes` say."
+            raise CellFault(clipped(heading, 40), cell, cause)
+    return entries
+
+
+def _written_id(cell: str, by_loose_id: Mapping[str, Sequence[str]], has_entries: bool) -> str:
+    """Return the id that a `student` cell had before a spreadsheet dropped its zeros.
+
+    A row whose id is unclear is refused if it has entries, and is otherwise nobody's.
+    """
+    if not cell and has_entries:
+        raise CellFault("student", cell, "is empty. Enter the student's id, as in grades.csv.")
+    may_have_lost_zeros = cell.isdecimal() and not cell.startswith("0")
     for spelling in (cell.removeprefix("'"), cell, bare_id(cell)):
         alike = by_loose_id.get(loose_id(spelling), [])
-        if sum(student.strip() == spelling for student in alike) > 1:
-            raise CellFault(f"student: {cell} fits ids that differ only in spaces. Rename one.")
-        if len(alike) > 1 and cell.isdecimal() and not cell.startswith("0"):
-            raise CellFault(
-                f"student: {cell} could be {' or '.join(alike)}, since spreadsheets drop leading "
-                f"zeros. Write the whole id after an apostrophe, such as '{alike[0]}."
-            )
-        if spelling in alike or len(alike) == 1:
-            return spelling if spelling in alike else alike[0]
+        exact = [student for student in alike if student.strip() == spelling]
+        if len(alike) == 1 or (len(exact) == 1 and not may_have_lost_zeros):
+            return (exact or alike)[0]
+        if alike and has_entries:
+            remedy = f"Write the whole id after an apostrophe, such as '{alike[0]}."
+            raise CellFault("student", cell, f"could be {' or '.join(alike)}. {remedy}")
+        if alike:
+            return ""
     return cell.removeprefix("'")
 
 
-def _students_of(book: Gradebook, written: str, version: RowVersion | None) -> list[str]:
-    """Return the present id of the row's student, or of each member if the row was a group's."""
-    if version is None and written in book.records:
-        return [written]
-    return book.owners.present_ids(written, version.identity if version else Identity()) or [
-        written
-    ]
+def _identity(version: RowVersion | None) -> Identity:
+    if version is None:
+        return Identity()
+    newest = version.attempts[max(version.attempts)] if version.attempts else ""
+    return Identity(version.words.get("who", ""), newest)
 
 
-def _take_row(merge: Merge, record: Record, written: str, row: _SavedRow) -> None:
+def _guessed_version(
+    book: Gradebook, student: str, written: str, row: Mapping[str, str]
+) -> RowVersion:
+    """Return what the editor of a row with no version had in view, as far as can be told."""
+    person, reported = (
+        book.person(student),
+        book.reported.get(written) or book.reported.get(student),
+    )
+    attempts = {attempt.number: attempt.fingerprint for attempt in person.attempts}
+    if row.get("attempts") and not reported:
+        # Another gradebook wrote the row, and numbered the attempts in its own way.
+        numbers = re.findall(r"(?:^|\| )attempt (\d{1,9})", row["attempts"])
+        attempts = dict.fromkeys(map(int, numbers), "unknown")
+    marked = int(number(row.get("marked attempt", "")) or (reported.attempt if reported else 0))
+    if not marked and person.attempts:
+        marked = latest_attempts(person.attempts)[-1].number
+    return RowVersion("", {}, attempts, marked)
+
+
+def _take_row(
+    merge: Merge, person: Person, written: str, version: RowVersion, entries: Mapping[_Column, str]
+) -> None:
     """Enter the row's changed cells. `written` is the id in the row, which may be a former one."""
-    book, student = merge.book, record.student
-    seen = book.decisions_seen(row.version.state) if row.version else None
-    version = row.version or _guessed_version(book, record, row)
-    in_row = _decisions_in_row(book, student, written, version)
+    book, student = merge.book, person.student
+    seen = book.decisions_seen(version.state)
     # These are the fingerprints of the attempt that the row showed, and of the one that will count.
-    shown = counted = version.attempts.get(version.marked, "")
+    in_view = counted = version.attempts.get(version.marked, "")
     taken = set()
     # The attempt comes first: whoever picks one means their other new entries for it.
-    for column, cell in sorted(row.cells.items(), key=lambda c: c[0].field is not Field.ATTEMPT):
-        field, question = column.field, column.question
-        entry = Decision(student, field, "", question, shown if field in ABOUT_FILES else "")
-        entry = replace(entry, out_of=version.out_of.get(question, ""), identity=version.identity)
+    for column in sorted(entries, key=lambda column: column.field is not Field.ATTEMPT):
+        field, question, cell = column.field, column.question, entries[column]
+        entry = Decision(student, field, "", question, in_view if field in ABOUT_FILES else "")
+        entry = replace(entry, out_of=_scale(book, version, column), identity=_identity(version))
+        shown = cells.decision_at(_shown_in_cell(book, entry, written, version), seen)
         if field is Field.ATTEMPT:
-            arrived = record.attempt(number(cell))
-            picked = arrived.fingerprint if arrived else ""
-            entry = replace(entry, picked=version.attempts.get(int(number(cell) or 0), picked))
+            picked = int(number(cell) or 0)
+            entry = replace(
+                entry, picked=version.attempts.get(picked, person.fingerprint_of(picked))
+            )
         elif field is Field.EXCUSED:
-            entry = replace(entry, sets_aside=_was_unmatched(book, record, version))
-        elif column.maximum and not entry.out_of and not _is_current(column, merge.assignment):
-            # The question has changed since, and only the heading says what the mark is out of.
-            entry = replace(entry, out_of=f"{question}/{points(column.maximum)}/")
-        elif field in ABOUT_FILES and field not in ABOUT_AN_ANSWER and counted != shown:
+            entry = replace(entry, sets_aside=_was_unmatched(book, person, version))
+        elif field in ABOUT_FILES and not question and counted != in_view:
             # The row picks another attempt. A cell that was changed too is meant for that one.
-            before = decision_at(book.history(student, field, shown, among=in_row), seen or 0)
-            if cell and merge.value(entry, cell) != (before.value if before else ""):
-                entry = replace(entry, files=counted)
-        if decision := merge.take(entry, cell, seen, in_row):
-            _check(book, record, version, decision)
+            unchanged = shown.value if shown else ""
+            if merge.value(entry, cell) not in ("", unchanged):
+                entry, shown = replace(entry, files=counted), None
+        if decision := merge.take(entry, cell, shown, seen):
+            _check(book, person, version, decision)
             taken.add(field)
             if field is Field.ATTEMPT and decision.value:
                 counted = decision.picked
     unexplained = book.value(student, Field.OVERRIDE) and not book.in_force(student, Field.REASON)
     if unexplained and taken & {Field.OVERRIDE, Field.REASON}:
-        raise CellFault(f"{Field.REASON}: is empty. Say why the mark is overridden.")
+        raise CellFault(Field.REASON, "", "is empty. Say why the mark is overridden.")
 
 
-def _decisions_in_row(
-    book: Gradebook, student: str, written: str, version: RowVersion
-) -> list[Decision]:
-    """Return the decisions that the row showed or, if it does not say, all those under its id."""
-    if version.shows is not None:
-        return [book.log[str(number)] for number in version.shows if str(number) in book.log]
-    made = book.decisions.get(student, ())
-    return [decision for decision in made if loose_id(decision.student) == loose_id(written)]
+def _scale(book: Gradebook, version: RowVersion, column: _Column) -> str:
+    """Return what the column was out of, by the row's version or else by a changed heading."""
+    now = scales_of(book.assignment).get(column.question)
+    if column.question in version.out_of:
+        return version.out_of[column.question]
+    if column.maximum and not (now and maximum_in(now) == column.maximum):
+        return f"{column.question}/{points(column.maximum)}/"
+    return ""
 
 
-def _was_unmatched(book: Gradebook, record: Record, version: RowVersion) -> bool:
+def _was_unmatched(book: Gradebook, person: Person, version: RowVersion) -> bool:
     """Whether the row's editor saw it as work that has no owner."""
-    if version.shows is not None:
-        return version.is_unmatched
-    reported = book.reported.get(record.student)
-    return record.is_unmatched and not (reported and reported.status is Status.GRADED)
+    if "shows" in version.words:
+        return "unmatched" in version.words
+    reported = book.reported.get(person.student)
+    return person.is_unmatched and not (reported and reported.score is not None)
 
 
-def _guessed_version(book: Gradebook, record: Record, row: _SavedRow) -> RowVersion:
-    """Return what the editor of a row with no version had in view, as far as can be told."""
-    reported = book.reported.get(row.student.removeprefix("'")) or book.reported.get(record.student)
-    attempts = {attempt.number: attempt.fingerprint for attempt in record.attempts}
-    if row.filled_in.get(_ATTEMPTS) and not reported:
-        # Another gradebook wrote the row, and numbered the attempts in its own way.
-        numbers = re.findall(r"(?:^|\| )attempt (\d+)", row.filled_in[_ATTEMPTS])
-        attempts = dict.fromkeys(map(int, numbers), _UNKNOWN_FILES)
-    marked = int(number(row.filled_in.get(_MARKED_ATTEMPT, "")) or 0)
-    if not marked and reported:
-        marked = reported.attempt
-    if not marked and record.attempts:
-        marked = latest_attempts(record.attempts)[-1].number
-    return RowVersion("", {}, {marked: _UNKNOWN_FILES, **attempts} if marked else attempts, marked)
+def _shown_in_cell(
+    book: Gradebook, entry: Decision, written: str, version: RowVersion
+) -> list[Decision]:
+    """Return the decisions that the cell may have shown. A student's other ids had other rows."""
+    if "shows" in version.words:
+        in_row = filter(None, map(book.log.get, version.words["shows"].split(".")))
+        return [d for d in in_row if (d.field, d.question) == (entry.field, entry.question)]
+    history = book.history(entry.student, entry.field, entry.files, entry.question)
+    return [decision for decision in history if loose_id(decision.student) == loose_id(written)]
 
 
-def _check(book: Gradebook, record: Record, version: RowVersion, decision: Decision) -> None:
+def _check(book: Gradebook, person: Person, version: RowVersion, decision: Decision) -> None:
     """Raise `CellFault` if a new decision makes no sense for this student."""
     field, value = decision.field, decision.value
     if not value:
         return
     if field is Field.ATTEMPT and int(value) not in version.attempts and not decision.picked:
-        known = ", ".join(str(attempt.number) for attempt in record.attempts)
-        remedy = f"Write one of {known}, or empty" if known else "Empty"
-        raise cell_fault(field, value, f"is not an attempt of this student. {remedy} the cell.")
+        raise CellFault(field, value, "is not an attempt of this student. See `attempts`.")
     if field is Field.ANSWER_MARK and not decision.files:
-        raise CellFault(
-            f"{decision.question}: this student has no answer to mark. Empty the cell, "
-            "and use `override` if they are to have a mark."
-        )
-    if field in (Field.OVERRIDE, Field.ADJUST) and not (record.listed or version.attempts):
-        raise CellFault(
-            f"student: {clipped(record.student, 40)!r} is not in this class. Copy the id from "
-            "grades.csv, or add the student with --roster."
-        )
+        cause = "is for a student with no answer to mark. Empty the cell, or use `override`."
+        raise CellFault(decision.question, value, cause)
+    is_in_class = person.student in book.people or version.attempts
+    if field in (Field.OVERRIDE, Field.ADJUST) and not is_in_class:
+        remedy = "Copy the id from grades.csv, or add the student with --roster."
+        raise CellFault("student", person.student, f"is not in this class. {remedy}")
     if field is Field.FILE:
-        digest = next((a.digest for a in record.attempts if a.fingerprint == decision.files), "")
+        digest = next((a.digest for a in person.attempts if a.fingerprint == decision.files), "")
         names = list(book.files(digest))
         if names and not named_file(names, value):
-            raise cell_fault(field, value, f"is not one file of theirs. They have {some(names)}.")
-
-
-def _rows(
-    book: Gradebook, assignment: Assignment, table: Sequence[Sequence[str]], place: str
-) -> Iterator[_SavedRow]:
-    rows = from_headings(table, _STUDENT, place)
-    top, titles = next(rows)
-    asked = [d.question for made in book.decisions.values() for d in made if d.question]
-    names = {heading_key(name): name for name in (*asked, *(q.name for q in assignment.questions))}
-    columns = [_column(title, names) for title in titles]
-    for title, column in zip(titles, columns, strict=True):
-        if column and columns.count(column) > 1:
-            raise KitError(f"{place}, row {top}: there are two columns {title}. Delete one.")
-    for position, row in rows:
-        for index, cell in enumerate(row):
-            if cell and (index >= len(columns) or columns[index] is None):
-                title = titles[index] if index < len(titles) else ""
-                raise KitError(
-                    f"{place}, row {position}, column {clipped(title, 40) or index + 1}: "
-                    f"{clipped(cell, 40)!r} is in a column that the gradebook does not keep. "
-                    f"Move it to one of: {', '.join(_FIELDS)}, or a question's column."
-                )
-        pairs = list(zip_longest(columns, row[: len(columns)], fillvalue=""))
-        filled_in = {column: cell for column, cell in pairs if isinstance(column, str)}
-        cells = {column: cell for column, cell in pairs if isinstance(column, _Column)}
-        yield _SavedRow(position, filled_in, cells, read_version(filled_in.get(VERSION, "")))
-
-
-def _column(title: str, questions: Mapping[str, str]) -> _Column | str | None:
-    """Return a column of decisions, the heading of one that we fill in, or None if unknown."""
-    key = heading_key(title)
-    if key in _FIELDS:
-        return _Column(Field(key))
-    if key in _FILLED_IN:
-        return key
-    if key in questions:
-        return _Column(Field.ANSWER_MARK, questions[key])
-    match = _OF_QUESTION.fullmatch(key)
-    if match and match["most"]:
-        question = questions.get(match["name"], match["name"].replace(" ", "_"))
-        return _Column(Field.ANSWER_MARK, question, number(match["most"]))
-    if match and match["name"] in questions:
-        return _Column(Field.ANSWER_COMMENT, questions[match["name"]])
-    return None
-
-
-def _is_current(column: _Column, assignment: Assignment) -> bool:
-    """Whether a column of marks has the name and the points that its question has now."""
-    return any(
-        (q.name, q.points) == (column.question, column.maximum) for q in assignment.questions
-    )
+            raise CellFault(field, value, f"is not one file of theirs. They have {some(names)}.")

@@ -1,48 +1,35 @@
 """Marks for written answers: the rows that markers are shown, and the rows that they save.
 
-Students who gave the same answer share one row, in answers.csv and in answers.html. Each row's
-`version` cell names the answer by a digest, so a saved row still fits after ids have changed.
+Students who gave the same answer, and have the same mark for it, share one row in answers.csv and
+in answers.html. The row's `version` has the word `answer`, with a digest of the answer and one of
+its marks, so a saved row still fits after ids have changed.
 
-The page saves all of one marker's entries each time, and numbers its saves. So only a marker's
-highest number is read, in whatever order the files were copied.
+The page adds the words `editor` and `save`. It saves all of one marker's entries each time, under a
+rising number, so a save with a lower number than one that has been read is passed over.
 """
 
-import dataclasses
 import hashlib
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 from autograder.files import text_cell
 from autograder.gradebook.records import ABOUT_AN_ANSWER, Decision, Field, scale_of
-from autograder.gradebook.sheets.cells import (
-    CHECK,
-    VERSION,
-    CellFault,
-    Merge,
-    RowVersion,
-    cell_of,
-    decision_at,
-    from_headings,
-    read_version,
-    refuse_faults,
-    without_apostrophe,
-)
-from autograder.gradebook.standings import counted_fingerprint, why_in_doubt
+from autograder.gradebook.sheets import cells
+from autograder.gradebook.sheets.cells import VERSION, CellFault, Merge, RowVersion
+from autograder.gradebook.standings import why_in_doubt
 from autograder.gradebook.store import Gradebook
-from autograder.model.assignment import Assignment, Question
+from autograder.model.assignment import Question
 from autograder.model.results import points
 from autograder.model.standing import Standing
 from autograder.model.text import some
-from autograder.tables import csv_bytes, heading_key
+from autograder.tables import TableFile
 
 ANSWERS_FILE = "answers.csv"
 
-_HEADINGS = {Field.ANSWER_MARK: "mark", Field.ANSWER_COMMENT: "comment"}
-_MOST_STUDENTS_NAMED = 20
-_NOT_FOUND = "(No answer was found. Look in the student's files.)"
+_FIELDS = {"mark": Field.ANSWER_MARK, "comment": Field.ANSWER_COMMENT}
 
 
 @dataclass(frozen=True)
@@ -76,190 +63,134 @@ class AnswerSheet:
     """All that answers.csv and answers.html show."""
 
     groups: Sequence[AnswerGroup] = ()
-    model_answers: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    model_answers: Mapping[str, str] = field(default_factory=dict)
     gradebook: str = ""
     """The name under which a browser keeps a marker's entries for this class."""
-    saves: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    saves: Mapping[str, int] = field(default_factory=dict)
     """By marker, the number of the latest save that the gradebook has read."""
 
 
-@dataclass(frozen=True)
-class AnswerRow:
-    """One row of a file that a marker saved."""
-
-    question: str
-    version: RowVersion
-    cells: Mapping[Field, str]
-
-
 def answer_sheet(
-    book: Gradebook,
-    assignment: Assignment,
-    standings: Sequence[Standing],
-    model_answers: Mapping[str, str],
-    decimal_comma: bool,
+    book: Gradebook, standings: Sequence[Standing], model_answers: Mapping[str, str]
 ) -> AnswerSheet:
     """Group the class's answers, and store in the gradebook the `turn` of each new one."""
-    if not assignment.questions:
-        return AnswerSheet()
+    settings = book.settings
     groups: list[AnswerGroup] = []
-    all_turns = dict(book.settings.turns)
-    for question in assignment.questions:
-        prefix = f"{question.name} "
-        next_turn = sum(name.startswith(prefix) for name in all_turns)
+    for question in book.assignment.questions:
+        name = question.name
+        next_turn = sum(known.startswith(f"{name} ") for known in settings.turns)
         by_key: dict[str, AnswerGroup] = {}
-        for standing, files, text in _answers_to_show(book, question, standings):
-            student, record = standing.student, book.record(standing.student)
-            answer = _answer_digest(book, student, files, question.name)
-            if prefix + answer not in all_turns:
-                all_turns[prefix + answer] = next_turn
-                next_turn += 1
-            given = [book.in_force(student, f, files, question.name) for f in ABOUT_AN_ANSWER]
+        for standing, files, text in _answers_to_show(book, name, standings):
+            student = standing.student
+            answer = _answer_digest(book, student, files, name)
+            turn = settings.turns.setdefault(f"{name} {answer}", next_turn)
+            next_turn = max(next_turn, turn + 1)
+            given = [book.in_force(student, f, files, name) for f in ABOUT_AN_ANSWER]
             key = f"{answer}.{_marks_digest(given)}"
             if key not in by_key:
-                mark, comment = (cell_of(d, record, assignment, decimal_comma) for d in given)
-                doubts = [why_in_doubt(d, record, assignment) if d else "" for d in given]
-                version = RowVersion(book.version, {question.name: scale_of(question)}, answer=key)
-                turn = all_turns[prefix + answer]
-                by_key[key] = AnswerGroup(
-                    question, text, [], mark, without_apostrophe(comment), turn, version, *doubts
+                mark, comment = (cells.cell_of(book, student, decision) for decision in given)
+                comment = cells.without_apostrophe(comment)
+                doubts = [why_in_doubt(book, student, d) if d else "" for d in given]
+                version = RowVersion(
+                    book.version, {name: scale_of(question)}, words={"answer": key}
                 )
+                by_key[key] = AnswerGroup(question, text, [], mark, comment, turn, version, *doubts)
             by_key[key].students.append(standing)
         groups += sorted(by_key.values(), key=lambda group: group.turn)
-    identity = book.settings.identity or secrets.token_hex(8)
-    book.settings = replace(book.settings, identity=identity, turns=all_turns)
-    return AnswerSheet(groups, model_answers, identity, book.settings.saves)
+    settings.identity = settings.identity or secrets.token_hex(8)
+    return AnswerSheet(groups, model_answers, settings.identity, settings.saves)
 
 
-def answers_csv(sheet: AnswerSheet, delimiter: str) -> bytes:
+def answers_rows(sheet: AnswerSheet, delimiter: str) -> Iterator[list[object]]:
+    """Yield the headings of answers.csv, and then its rows."""
     headings = ["question", "answer", "mark", "out of", "comment", "model answer", "half"]
-    rows = (
-        [
+    yield [*headings, "students", VERSION]
+    for group in sheet.groups:
+        yield [
             group.question.name,
-            text_cell(group.text or _NOT_FOUND),
+            text_cell(group.text or "(No answer was found. Look in the student's files.)"),
             group.mark,
             points(group.question.points).replace(".", "," if delimiter == ";" else "."),
             text_cell(group.comment),
             text_cell(sheet.model_answers.get(group.question.name, "")),
             group.turn % 2 + 1,
-            text_cell(some([s.student for s in group.students], _MOST_STUDENTS_NAMED)),
+            text_cell(some([standing.student for standing in group.students], 20)),
             group.version,
         ]
-        for group in sheet.groups
-    )
-    return csv_bytes([[*headings, "students", VERSION], *rows], delimiter)
 
 
-def read_answers(merge: Merge, table: Sequence[Sequence[str]], place: str) -> list[AnswerRow]:
-    """Return a saved file's rows, or raise `KitError`. They are entered once work is marked."""
-    rows = from_headings(table, VERSION, place)
-    headings = [heading_key(title) for title in next(rows)[1]]
-    found, faults = [], []
-    for position, row in rows:
-        named = dict.fromkeys(headings, "") | dict(zip(headings, row, strict=False))
-        cells = {field: named[title] for field, title in _HEADINGS.items() if title in named}
-        version = read_version(named[VERSION])
-        try:
-            if version and version.answer and len(version.out_of) == 1:
-                ((question, out_of),) = version.out_of.items()
-                mark = cells.get(Field.ANSWER_MARK, "")
-                entry = Decision("", Field.ANSWER_MARK, "", question, out_of=out_of)
-                if not mark.startswith(CHECK):
-                    merge.check_range(replace(entry, value=merge.value(entry, mark)))
-                found.append(AnswerRow(question, version, cells))
-            elif any(cells.values()):
-                raise CellFault(f"{VERSION}: is not as it was written, so the row fits no answer.")
-        except CellFault as fault:
-            faults.append(f"{place}, row {position}, column {fault}")
-    refuse_faults(faults)
-    return found
-
-
-def enter_sheets(book: Gradebook, saved: Sequence[tuple[Merge, Sequence[AnswerRow]]]) -> list[str]:
-    """Enter the rows of each saved file, and return notes for staff."""
-    if not saved:
-        return []
-    latest = dict(book.settings.saves)
-    for version in (row.version for _, rows in saved for row in rows if row.version.save):
-        latest[version.editor] = max(version.save, latest.get(version.editor, 0))
-    book.settings = replace(book.settings, saves=latest)
-
-    # For each question and answer: the students who gave it, and their files' fingerprints.
-    writers: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    questions = {row.question for _, rows in saved for row in rows}
-    for student, record in book.records.items():
-        for attempt, question in product(record.attempts, questions):
-            answer = _answer_digest(book, student, attempt.fingerprint, question)
-            writers[question, answer][student] = attempt.fingerprint
-
-    notes = []
-    for merge, rows in saved:
-        unplaced = 0
-        for row in rows:
-            if row.version.save < latest.get(row.version.editor, 0):
-                continue  # A later save by the same marker replaces this one.
-            students = writers[row.question, row.version.answer.partition(".")[0]]
-            if not students and any(row.cells.values()):
+def read_answers(merge: Merge, table: TableFile) -> int:
+    """Enter what a marker's file says. Return how many rows are for answers that nobody gave."""
+    book, unplaced = merge.book, 0
+    writers: dict[str, dict[str, dict[str, str]]] = {}
+    for row_number, row in table.under_headings(VERSION):
+        entries = {_FIELDS[heading]: cell for heading, cell in row.items() if heading in _FIELDS}
+        version = cells.read_version(row[VERSION])
+        with merge.row(row_number):
+            if not (version and version.answer and len(version.out_of) == 1):
+                if any(entries.values()):
+                    raise CellFault(VERSION, row[VERSION], "is not as written, so fits no answer.")
+                continue
+            editor, save = version.words.get("editor", ""), version.words.get("save", "")
+            if save.isdecimal():
+                if int(save) < book.settings.saves.get(editor, 0):
+                    continue
+                book.settings.saves[editor] = int(save)
+            ((question, out_of),) = version.out_of.items()
+            if question not in writers:
+                writers[question] = _writers(book, question)
+            students = writers[question].get(version.answer.partition(".")[0], {})
+            if not students and any(entries.values()):
                 unplaced += 1
             for student, files in students.items():
-                _enter_row(merge, row, student, files)
-        if unplaced:
-            notes.append(
-                f"{merge.source} marks answers that nobody here has given ({unplaced:,}). "
-                "They are left out."
-            )
-    return notes
+                entry = Decision(student, Field.ANSWER_MARK, "", question, files, out_of)
+                _take_row(merge, replace(entry, shared=True, editor=editor), version, entries)
+    return unplaced
 
 
-def _enter_row(merge: Merge, row: AnswerRow, student: str, files: str) -> None:
+def _writers(book: Gradebook, question: str) -> dict[str, dict[str, str]]:
+    """Return, for each answer's digest, the students who gave it and their files' fingerprints."""
+    writers: dict[str, dict[str, str]] = defaultdict(dict)
+    for student, person in book.people.items():
+        for files in (attempt.fingerprint for attempt in person.attempts):
+            writers[_answer_digest(book, student, files, question)][student] = files
+    return writers
+
+
+def _take_row(merge: Merge, entry: Decision, version: RowVersion, row: Mapping[Field, str]) -> None:
     """Give a row's cells to one student who wrote its answer, unless they were in another row."""
-    book, version, question = merge.book, row.version, row.question
-    seen = book.decisions_seen(version.state)
-    histories = {f: book.history(student, f, files, question) for f in ABOUT_AN_ANSWER}
-    if seen is None:
-        if any(histories.values()):
-            return  # The row comes from another gradebook, so it replaces nothing in this one.
-    else:
-        marks_then = [decision_at(history, seen) for history in histories.values()]
-        if not version.answer.endswith(_marks_digest(marks_then)):
-            return  # This student had a different mark, and so was shown in a different row.
-    for field, cell in row.cells.items():
-        entry = Decision(student, field, "", question, files, version.out_of[question])
-        entry = replace(entry, shared=True, editor=version.editor)
-        if not (field is Field.ANSWER_MARK and cell.startswith(CHECK)):
-            merge.take(entry, cell, seen)
+    book, seen = merge.book, merge.book.decisions_seen(version.state)
+    held = {f: book.history(entry.student, f, entry.files, entry.question) for f in ABOUT_AN_ANSWER}
+    shown = {column: cells.decision_at(history, seen) for column, history in held.items()}
+    if seen is None and any(held.values()):
+        return  # The row comes from another gradebook, so it replaces nothing in this one.
+    if seen is not None and not version.answer.endswith(_marks_digest(list(shown.values()))):
+        return  # This student had a different mark, and so was shown in a different row.
+    for column, cell in row.items():
+        merge.take(replace(entry, field=column), cell, shown[column], seen)
 
 
-def share_marks(book: Gradebook, assignment: Assignment, standings: Sequence[Standing]) -> None:
+def share_marks(book: Gradebook, standings: Sequence[Standing]) -> None:
     """Pass an answer's mark and comment on to those who hand in the same answer later."""
-    for question in assignment.questions:
-        writers: dict[str, dict[str, str]] = defaultdict(dict)
-        for standing, files, _ in _answers_to_show(book, question, standings):
+    for question, column in product(book.assignment.questions, ABOUT_AN_ANSWER):
+        given: dict[str, list[Decision]] = defaultdict(list)
+        without: list[tuple[str, str, str]] = []
+        for standing, files, _ in _answers_to_show(book, question.name, standings):
             answer = _answer_digest(book, standing.student, files, question.name)
-            writers[answer][standing.student] = files
-        for files_by_student, field in product(writers.values(), ABOUT_AN_ANSWER):
-            if len(files_by_student) > 1:
-                _share(book, files_by_student, field, question.name)
-
-
-def _share(book: Gradebook, files: Mapping[str, str], field: Field, question: str) -> None:
-    """Copy the mark or comment to those who never had one, if all who have one agree.
-
-    `files` maps each student who gave the answer to the fingerprint of their files.
-    """
-    histories = {s: book.history(s, field, files[s], question) for s in files}
-    given = [history[-1] for history in histories.values() if history and history[-1].shared]
-    all_agree = len({_marks_digest([decision]) for decision in given}) == 1
-    if not all_agree or given[0].conflicts or not given[0].value:
-        return
-    shared = replace(given[0], source=f"the same answer from {given[0].student}")
-    for student, history in histories.items():
-        if not history:
-            book.decide(replace(shared, student=student, files=files[student]))
+            history = book.history(standing.student, column, files, question.name)
+            if not history:
+                without.append((answer, standing.student, files))
+            elif history[-1].shared:
+                given[answer].append(history[-1])
+        for answer, student, files in without:
+            all_agree = len({(d.value, d.conflicts, d.out_of) for d in given[answer]}) == 1
+            if all_agree and (first := given[answer][0]).value and not first.conflicts:
+                source = f"the same answer from {first.student}"
+                book.decide(replace(first, student=student, files=files, source=source))
 
 
 def _answers_to_show(
-    book: Gradebook, question: Question, standings: Sequence[Standing]
+    book: Gradebook, question: str, standings: Sequence[Standing]
 ) -> Iterator[tuple[Standing, str, str]]:
     """Yield each student who gets a row, the fingerprint of their files, and what they wrote.
 
@@ -267,15 +198,12 @@ def _answers_to_show(
     a row, and keeps that row once it is marked.
     """
     for standing in standings:
-        for answer in standing.answers:
-            if answer.question != question.name:
-                continue
-            student = standing.student
-            files = counted_fingerprint(book.record(student), standing)
+        student = standing.student
+        files = book.person(student).fingerprint_of(standing.attempt)
+        for answer in (answer for answer in standing.answers if answer.question == question):
             awaits_mark = answer.max_score > 0 and answer.score is None
-            is_written = book.answer(student, files, question.name)
-            was_marked = book.in_force(student, Field.ANSWER_MARK, files, question.name)
-            if is_written or awaits_mark or was_marked:
+            was_marked = book.in_force(student, Field.ANSWER_MARK, files, question)
+            if awaits_mark or was_marked or book.answer(student, files, question):
                 yield standing, files, answer.text
 
 
@@ -286,8 +214,8 @@ def _answer_digest(book: Gradebook, student: str, files: str, question: str) -> 
 
 def _marks_digest(given: Sequence[Decision | None]) -> str:
     """Return a digest that is equal for students who have the same mark and comment."""
-    cells = [(d.value, d.conflicts, d.out_of) if d and d.fills_cell else None for d in given]
-    return _digest(repr(cells))[:8]
+    marks = [(d.value, d.conflicts, d.out_of) if d and d.fills_cell else None for d in given]
+    return _digest(repr(marks))[:8]
 
 
 def _digest(text: str) -> str:

@@ -2,21 +2,16 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 from autograder.files import text_cell, write_whole
-from autograder.gradebook.counted_attempt import Rules
 from autograder.gradebook.records import Decision, Field, maximum_in
-from autograder.gradebook.sheets import answers
-from autograder.gradebook.sheets.adjustments import (
-    ADJUSTMENTS_FILE,
-    adjustments_csv,
-    read_adjustments,
-)
-from autograder.gradebook.sheets.answers import ANSWERS_FILE, AnswerRow, AnswerSheet
+from autograder.gradebook.sheets import adjustments, answers
+from autograder.gradebook.sheets.adjustments import ADJUSTMENTS_FILE
+from autograder.gradebook.sheets.answers import ANSWERS_FILE, AnswerSheet
 from autograder.gradebook.sheets.cells import VERSION, Merge
 from autograder.gradebook.standings import standings
 from autograder.gradebook.store import Gradebook
@@ -24,145 +19,99 @@ from autograder.model.errors import KitError
 from autograder.model.results import points
 from autograder.model.standing import Standing
 from autograder.model.text import some
-from autograder.tables import TableFile, csv_bytes, heading_key, read_table
+from autograder.tables import csv_bytes, heading_key, number, read_table
 
 HISTORY_FILE = "history.csv"
 
-_OURS = (ADJUSTMENTS_FILE, ANSWERS_FILE)
-_STEMS = tuple(name.removesuffix(".csv") for name in _OURS)
-_READ, _NOT_READ = (".csv", ".xlsx"), (".xls", ".ods", ".numbers")
+_ADJUSTMENTS, _ANSWERS = "adjustments", "answers"
 
 
-class Sheets:
-    """The sheets in one run, which calls `read`, marks the work, and calls `settle` and `write`."""
+def read_sheets(book: Gradebook, folder: Path) -> list[str]:
+    """Take in every sheet that was saved since the last run, the oldest first.
 
-    def __init__(self, book: Gradebook, rules: Rules, folder: Path) -> None:
-        self._book, self._rules, self._folder = book, rules, folder
-        self._on_disk: dict[str, str] = {}
-        """The digest of each file, as it was when this run last read or wrote it."""
-        self._waiting: list[tuple[Merge, list[AnswerRow]]] = []
-        """Marks for written answers, which cannot be entered until the work is marked."""
-        self._form = TableFile("", [], book.settings.delimiter, code_page=book.settings.code_page)
-        """The delimiter and encoding that staff last saved in. We write in the same."""
-        self._version = book.version
-        self.notes: list[str] = []
-
-    @property
-    def have_new_decisions(self) -> bool:
-        return self._book.version != self._version
-
-    def read(self) -> None:
-        """Take in every sheet that was saved since the last run, or raise `KitError`."""
-        _record_conflicts_between_ids(self._book)
-        for path in self._saved():
-            self._on_disk[path.name] = digest = _digest(path)
-            if digest == self._book.settings.sheets.get(path.name):
-                continue
-            table = read_table(path)
-            if path.name == ADJUSTMENTS_FILE:
-                self._form = table
-            if table.encoding_note:
-                self.notes.append(table.encoding_note)
-            merge = Merge(self._book, self._rules.assignment, path.name)
-            has_version = any(VERSION in map(heading_key, row) for row in table.rows)
-            if not (has_version or path.name in _OURS or self._replaces_ours(path)):
-                self.notes.append(f"{path.name} was not read, as it has no `{VERSION}` column.")
-            elif path.name.casefold().startswith(Path(ADJUSTMENTS_FILE).stem):
-                read_adjustments(merge, table.rows, str(path))
-                self._note_overruled(merge)
-            else:
-                self._waiting.append((merge, answers.read_answers(merge, table.rows, str(path))))
-                continue
-            self._remember(path.name)
-
-    def settle(self) -> list[Standing]:
-        """Enter the marks for written answers, now that they are found. Return the standings."""
-        book, rules = self._book, self._rules
-        self.notes += answers.enter_sheets(book, self._waiting)
-        for merge, _ in self._waiting:
-            self._note_overruled(merge)
-            self._remember(merge.source)
-        self._waiting.clear()
-        version, now = book.version, standings(book, rules)
-        if book.decisions:
-            answers.share_marks(book, rules.assignment, now)
-        return now if book.version == version else standings(book, rules)
-
-    def write(self, now: Sequence[Standing], model_answers: Mapping[str, str]) -> AnswerSheet:
-        """Bring the sheets up to date. The decisions in them must have been committed."""
-        book, assignment = self._book, self._rules.assignment
-        self.write_adjustments(now)
-        decimal_comma = self._form.delimiter == ";"
-        sheet = answers.answer_sheet(book, assignment, now, model_answers, decimal_comma)
-        if assignment.questions:
-            self._write(ANSWERS_FILE, answers.answers_csv(sheet, self._form.delimiter))
-        self._on_disk[HISTORY_FILE] = _digest(self._folder / HISTORY_FILE)
-        self._write(HISTORY_FILE, _history_csv(book))
-        return sheet
-
-    def write_adjustments(self, now: Sequence[Standing]) -> None:
-        content = adjustments_csv(self._book, self._rules, now, self._form.delimiter)
-        self._write(ADJUSTMENTS_FILE, self._form.encoded(content.decode("utf-8-sig")))
-
-    def _saved(self) -> Iterator[Path]:
-        """Yield our sheets, and copies such as `answers (1).csv`, the oldest first."""
-        named = (p for p in self._folder.iterdir() if p.name.casefold().startswith(_STEMS))
-        for path in sorted(filter(Path.is_file, named), key=os.path.getmtime):
-            if path.suffix.lower() in _READ:
-                yield path
-            elif path.suffix.lower() in _NOT_READ and self._replaces_ours(path):
-                raise KitError(
-                    f"{path} is not read, so what you entered there would not count. Save it as "
-                    "CSV or .xlsx, or move it out of the folder."
-                )
-
-    def _replaces_ours(self, path: Path) -> bool:
-        """Whether this is one of our sheets, which staff have saved in another format."""
-        ours = path.with_suffix(".csv")
-        is_newer = not ours.exists() or path.stat().st_mtime_ns > ours.stat().st_mtime_ns
-        return ours.name in _OURS and is_newer
-
-    def _write(self, name: str, content: bytes) -> None:
-        path = self._folder / name
-        if (present := _digest(path)) != self._on_disk.get(name, ""):
-            self._note(f"{name} was saved during this run. Run this again to apply the edits.")
-            return
-        try:
-            if present != (digest := hashlib.sha256(content).hexdigest()):
-                write_whole(path, content)
-        except PermissionError:
-            self._note(f"{name} is open or locked. Close it and run this again before you edit it.")
-            return
-        self._on_disk[name] = digest
-        self._remember(name)
-
-    def _remember(self, name: str) -> None:
-        """Store the file's digest, so that later runs read it again only if it has changed."""
-        sheets = {**self._book.settings.sheets, name: self._on_disk[name]}
-        self._book.settings = replace(
-            self._book.settings,
-            sheets=sheets,
-            delimiter=self._form.delimiter,
-            code_page=self._form.code_page,
-        )
-
-    def _note_overruled(self, merge: Merge) -> None:
-        if merge.overruled:
-            self._note(
-                f"{merge.source} was saved from an older copy, or has no version, so these stay as "
-                f"they were: {some(merge.overruled)}. To change one, open {ADJUSTMENTS_FILE} again."
+    Return notes for staff, or raise `KitError` if a cell cannot be read.
+    """
+    _record_conflicts_between_ids(book)
+    notes: list[str] = []
+    named = (p for p in folder.iterdir() if p.name.casefold().startswith((_ADJUSTMENTS, _ANSWERS)))
+    for path in sorted(filter(Path.is_file, named), key=os.path.getmtime):
+        if path.suffix.lower() in (".csv", ".xlsx"):
+            notes += _read_sheet(book, path)
+        elif path.suffix in (".xls", ".ods", ".numbers") and path.stem in (_ADJUSTMENTS, _ANSWERS):
+            raise KitError(
+                f"{path} is not read, so what you entered there would not count. Save it as CSV or "
+                ".xlsx, and move it out of the folder."
             )
+    return notes
 
-    def _note(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)
+
+def settle(book: Gradebook) -> list[Standing]:
+    """Give answers that have just been found the marks of their equals. Return the standings."""
+    version, present = book.version, standings(book)
+    if book.decisions:
+        answers.share_marks(book, present)
+    return present if book.version == version else standings(book)
+
+
+def write_sheets(
+    book: Gradebook, folder: Path, present: Sequence[Standing], sheet: AnswerSheet
+) -> list[str]:
+    """Bring the sheets up to date, and return notes. The decisions must have been committed."""
+    delimiter, code_page = book.settings.delimiter, book.settings.code_page
+    rows = adjustments.adjustments_rows(book, present)
+    contents = {ADJUSTMENTS_FILE: csv_bytes(rows, delimiter, code_page)}
+    if book.assignment.questions:
+        contents[ANSWERS_FILE] = csv_bytes(answers.answers_rows(sheet, delimiter), delimiter)
+    contents[HISTORY_FILE] = csv_bytes(_history_rows(book))
+    notes = []
+    for name, content in contents.items():
+        on_disk, digest = _digest(folder / name), hashlib.sha256(content).hexdigest()
+        if name != HISTORY_FILE and on_disk not in ("", book.settings.sheets.get(name)):
+            notes.append(f"{name} was saved during this run. Run this again to apply the edits.")
+            continue
+        try:
+            if on_disk != digest:
+                write_whole(folder / name, content)
+            book.settings.sheets[name] = digest
+        except PermissionError:
+            notes.append(
+                f"{name} is open or locked. Close it and run this again before you edit it."
+            )
+    book.commit()
+    return notes
+
+
+def _read_sheet(book: Gradebook, path: Path) -> Iterator[str]:
+    """Take in one file, unless it is as it was when last read or written. Yield notes for staff."""
+    settings, digest = book.settings, _digest(path)
+    if digest == settings.sheets.get(path.name):
+        return
+    settings.sheets[path.name] = digest
+    table, merge = read_table(path), Merge(book, path.name)
+    if path.name == ADJUSTMENTS_FILE:
+        settings.delimiter, settings.code_page = table.delimiter, table.code_page
+    if table.encoding_note:
+        yield table.encoding_note
+    has_version = any(VERSION in map(heading_key, row) for row in table.rows)
+    if not has_version and path.stem not in (_ADJUSTMENTS, _ANSWERS):
+        yield f"{path.name} was not read, as it has no `{VERSION}` column."
+    elif path.name.casefold().startswith(_ADJUSTMENTS):
+        adjustments.read_adjustments(merge, table)
+    elif unplaced := answers.read_answers(merge, table):
+        yield f"{path.name} marks answers that nobody here has given ({unplaced:,})."
+        if path.name != ANSWERS_FILE:
+            del settings.sheets[path.name]  # Read it again, as the work may be graded by then.
+    merge.refuse_faults()
+    if merge.overruled:
+        yield (
+            f"{path.name} was saved from an older copy, or has no version, so these stay as they "
+            f"were: {some(merge.overruled)}. To change one, open {ADJUSTMENTS_FILE} again."
+        )
 
 
 def _record_conflicts_between_ids(book: Gradebook) -> None:
     """Record a conflict where two ids turn out to be one person, and differ in some column."""
     for student, made in book.decisions.items():
-        if len({decision.student for decision in made}) < 2:
-            continue
         cells: dict[tuple[Field, str, str], dict[str, Decision]] = {}
         for decision in made:
             cell = decision.field, decision.question, decision.files
@@ -177,52 +126,42 @@ def _record_conflicts_between_ids(book: Gradebook) -> None:
                 book.decide(replace(last, student=student, conflicts=conflicts, source=source))
 
 
-def _history_csv(book: Gradebook) -> bytes:
-    """Return history.csv, which lists every import and every decision, the oldest first."""
-    events: list[tuple[datetime, tuple[str, ...]]] = []
+def _history_rows(book: Gradebook) -> Iterator[list[str]]:
+    """Yield the rows of history.csv, which has every import and decision, the oldest first."""
+    events: list[tuple[datetime, list[str]]] = []
     for made in book.imports:
         what, brought = f"import {made.number}", f"new attempts: {made.new_attempts}"
         if made.number:
-            events.append((made.at, (made.by, "", what, "", brought, "", made.source)))
+            events.append((made.at, [made.by, "", what, "", brought, "", made.source]))
         if made.undone_at:
-            events.append((made.undone_at, ("", "", what, brought, "undone", "", "")))
+            events.append((made.undone_at, ["", "", what, brought, "undone", "", ""]))
     present_id = {d.number: student for student, made in book.decisions.items() for d in made}
-    before: dict[tuple[str, str, str], str] = {}
+    last_values: dict[tuple[str, str, str], str] = {}
     for decision in sorted(book.log.values(), key=lambda decision: decision.number):
-        student = present_id.get(decision.number, decision.student)
-        cell = student, decision.subject, decision.files
-        value = (
-            f"conflict: {' or '.join(decision.choices)}" if decision.conflicts else decision.value
-        )
-        about = _about(book, student, decision)
-        cells = decision.by, student, decision.subject, before.get(cell, ""), value, about
+        student, what = present_id.get(decision.number, decision.student), decision.subject
+        value = f"conflict: {decision.choices}" if decision.conflicts else decision.value
+        before = last_values.get((student, what, decision.files), "")
         if decision.field is not Field.OWNER:
-            before[cell] = value
+            last_values[student, what, decision.files] = value
+        about = _about(book, student, decision)
         if decision.at:
-            events.append((decision.at, (*cells, decision.source)))
-    rows = [["when", "by", "student", "what", "before", "now", "about", "from"]]
+            row = [decision.by, student, what, before, value, about, decision.source]
+            events.append((decision.at, row))
+    yield ["when", "by", "student", "what", "before", "now", "about", "from"]
     for time, texts in sorted(events, key=lambda event: event[0]):
-        rows.append([time.astimezone().isoformat(timespec="seconds"), *map(_history_cell, texts)])
-    return csv_bytes(rows)
+        safe = [text_cell(text) if number(text) is None else text for text in texts]
+        yield [time.astimezone().isoformat(timespec="seconds"), *safe]
 
 
 def _about(book: Gradebook, student: str, decision: Decision) -> str:
-    """Say which attempt, which maximum and which former id a decision was entered for."""
-    files = decision.picked or decision.files
+    """Say which attempt and which maximum a decision was entered for."""
     parts = []
-    if files:
-        attempts = [a for a in book.record(student).attempts if a.fingerprint == files]
+    if files := decision.picked or decision.files:
+        attempts = [a for a in book.person(student).attempts if a.fingerprint == files]
         parts = [f"attempt {attempt.number}" for attempt in attempts] or [f"files {files}"]
     if decision.out_of:
         parts.append(f"out of {points(maximum_in(decision.out_of))}")
-    if decision.student != student:
-        parts.append(f"entered under {decision.student}")
     return ", ".join(parts)
-
-
-def _history_cell(text: str) -> str:
-    is_number = text.lstrip("-").replace(".", "", 1).isdecimal()
-    return text if is_number else text_cell(text)
 
 
 def _digest(path: Path) -> str:
