@@ -1,7 +1,8 @@
-"""Runs a student's code behind the `student` fixture, in the same way at home and when graded.
+"""Loads and calls a student's code and judges the checks, in the same way at home and when graded.
 
-Every release holds a copy. It may import only the standard library, NumPy and pytest, and it has
-to work on Windows: no fork and no signals.
+The checks' side is `judging`, `proxy` and `load_plan`. The sandbox's side is `runtime` and
+`loader`. They exchange the `messages`. Every release holds a copy of this package, so it may
+import only the standard library, NumPy and pytest, and it has to work on Windows.
 """
 
 # A process that forks must have one thread, and CPU time should not depend on the cores.

@@ -16,7 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from autograder.runner.plain_data import ARRAY_TYPES, MAX_BYTES, MAX_ITEMS, Tagged, TooLarge
+from autograder.runner.plain_data import (
+    ARRAY_TYPES,
+    MAX_BYTES,
+    MAX_ITEMS,
+    Tagged,
+    TooLarge,
+)
 from autograder.runner.plain_data import is_table as is_table
 from autograder.runner.values import shown
 

@@ -51,7 +51,7 @@ def observe(probe: Probe, session: Session) -> str:
         except (Failure, NotPlain, Exception) as error:
             observed = f"failed with {type(error).__name__}"
     if session.needs_to_run_beside:
-        request = Request("call", f"{PROBES_FILE}::{probe.__name__}", [], [], first=True)
+        request = Request.for_test(f"{PROBES_FILE}::{probe.__name__}")
         try:
             return str(session.sandbox.perform(request).value)
         except Interrupted:

@@ -1,12 +1,33 @@
-"""What a check raises when it does not pass."""
+"""What a check raises when it does not pass, and our words for an error in student code."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cache
 
 import pytest
 
+from autograder.model.assignment import Limits
 from autograder.model.results import ChainLink, Detail, Verdict
+from autograder.model.text import clipped
+from autograder.runner.messages import Exchange, Raised
+from autograder.source.statements import LEFT_IN
+
+_CATCHABLE = {
+    kind.__name__: kind
+    for kind in (
+        *(ValueError, TypeError, KeyError, IndexError, LookupError, AttributeError, NameError),
+        *(ZeroDivisionError, OverflowError, ArithmeticError, AssertionError, RuntimeError),
+        Exception,
+    )
+}
+_ADVICE = {
+    "RecursionError": " A function keeps calling itself and never stops.",
+    "EOFError": " Nobody is at the keyboard during a check: use the arguments, not input().",
+    "NameError": " Check the spelling, and that the name gets a value before this line.",
+}
+# The first is a line number that may be of another cell. The second misleads a beginner.
+_UNHELPFUL = re.compile(r"^on line \d+, | Use a\.(any\(\)|empty).*")
 
 
 class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
@@ -26,17 +47,58 @@ class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
         """The name of the exception, if student code raised one that can be explained."""
         self.endless = False
         """Whether it looks like a loop that never ends."""
-        self.exchanges: Sequence[Any] = ()
-        """What the check had asked of the sandbox, for `Explainer` to repeat."""
+        self.exchanges: Sequence[Exchange] = ()
+        """What the check had asked of the sandbox, so that `explain/` can repeat it."""
         self.explained: Detail | None = None
         self.credit = 0.0
         """The share of its points that the check awarded itself, with `set_score`."""
 
     @property
     def for_student(self) -> Detail:
-        """The line that raised is often not the one at fault, so only an explanation blames one."""
+        """The detail to show. Unexplained, a crash blames no line: the fault is often elsewhere."""
         if self.explained or not self.raised:
             return self.explained or self.detail
         line = self.detail.line
         chain = (ChainLink(self.function, line, ""),) if line else ()
         return replace(self.detail, line=None, chain=chain)
+
+
+def failure_for(error: Raised, subject: str, evidence: Detail, limits: Limits) -> Failure:
+    """Turn what the student's code raised, in a call to `subject`, into the check's failure."""
+    kinds, function = error.kinds, error.function or subject
+    message = clipped(_UNHELPFUL.sub("", error.message), 400).rstrip(".")
+    verdict, failure_class, explainable = Verdict.ERROR, Failure, ""
+    if "NotImplementedError" in kinds and message == LEFT_IN:
+        problem = (
+            f"{function} still has the stub's raise. It ends the function, so the code "
+            "below that line never runs."
+        )
+    elif "NotImplementedError" in kinds:
+        verdict = Verdict.UNWRITTEN
+        problem = f"{function} is not written yet. Put your code in place of the `raise`."
+    elif "Undefined" in kinds:
+        verdict, problem = Verdict.UNWRITTEN, f"{message}."
+    elif "MemoryError" in kinds:
+        verdict = Verdict.OVER_LIMIT
+        problem = f"{function} asked for more than {limits.memory_mib} MiB of memory."
+    elif "SystemExit" in kinds:
+        problem = f"{function} tried to end the program. Use return to leave a function."
+    elif "TooLarge" in kinds:
+        problem = f"What {function} returned cannot be checked: {message}."
+    elif "SyntaxError" in kinds:
+        problem = f"{function} has a syntax error: {message}{'' if message.endswith('?') else '.'}"
+    else:
+        advice = next((_ADVICE[kind] for kind in kinds if kind in _ADVICE), "")
+        said, explainable = f": {message}" if message else "", kinds[0]
+        problem = f"{function} raised {clipped(kinds[0], 60)}{said}.{advice}"
+        if "RecursionError" not in kinds:
+            failure_class = _catchable(next((kind for kind in kinds if kind in _CATCHABLE), ""))
+    failure = failure_class(verdict, replace(evidence, problem=problem, line=error.line), function)
+    failure.raised, failure.endless = explainable, "MemoryError" in kinds
+    return failure
+
+
+@cache
+def _catchable(kind: str) -> type[Failure]:
+    """Make a class of failure that `pytest.raises(kind)` catches, for checks that expect errors."""
+    return type(kind, (Failure, _CATCHABLE[kind]), {}) if kind else Failure

@@ -6,8 +6,8 @@ import functools
 import importlib
 import sys
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from importlib.util import resolve_name
-from types import FrameType
 from typing import Any, NoReturn
 
 from autograder.model.assignment import ANY_PACKAGE
@@ -16,74 +16,86 @@ from autograder.runner import refusals
 IMPORT_RULE = "__import_rule__"
 """The global under which a module keeps the `ImportRule` that applies to it."""
 
-_PLOTTING_PACKAGES = {"matplotlib", "mpl_toolkits", "seaborn", "plotly", "pylab"}
+_PLOTTING_PACKAGES = {"matplotlib", "mpl_toolkits", "seaborn", "plotly"}
 # The last three are what a released notebook's own check and plot cells import.
 _NOTEBOOK_PACKAGES = {"IPython", "ipywidgets", "autograder", "plots", "explore"}
-INERT_PACKAGES = _PLOTTING_PACKAGES | _NOTEBOOK_PACKAGES
-"""These are replaced by dummies, unless the assignment allows them."""
-UNAVAILABLE_MODULES = {
+# A sandbox lacks these parts of the standard library, so the student's machine refuses them too.
+_UNAVAILABLE_MODULES = {
     *("tkinter", "turtle", "turtledemo", "idlelib", "curses", "readline", "ssl", "crypt", "nis"),
     *("test", "ensurepip", "lib2to3", "msilib", "msvcrt", "nt", "winreg", "winsound"),
 }
-"""The parts of the standard library that a sandbox lacks, and so the student's machine must too."""
 _PLOTTING_NAMES = (
     *("figure", "subplot", "subplots", "plot", "scatter", "bar", "hist", "contour", "contourf"),
     *("imshow", "axhline", "axvline", "title", "xlabel", "ylabel", "xlim", "ylim", "axis", "grid"),
     *("legend", "text", "show", "pause", "draw", "savefig", "clf", "close", "tight_layout"),
 )
-
-
 _real_import = builtins.__import__
 
 
-def _numpy() -> Any:
-    # Importing an assignment needs this module, and should not wait for NumPy.
-    return _real_import("numpy")
+@dataclass(frozen=True)
+class ImportRule:
+    """Takes the place of `__import__` in the student's modules."""
+
+    packages: Collection[str]
+    local_names: Collection[str]
+    """The names of the assignment's own modules."""
+    is_strict: bool = True
+    """False for the instructor's helpers, which get the dummies but are refused nothing."""
+
+    def allows_package(self, module: str) -> bool:
+        """Whether this module is part of an installed package that the assignment allows."""
+        package = module.partition(".")[0]
+        if package in self.local_names or package == "tqdm":
+            return False
+        if package in ("mpl_toolkits", "pylab"):
+            package = "matplotlib"
+        allows_any = ANY_PACKAGE in self.packages and package not in _NOTEBOOK_PACKAGES
+        return allows_any or package in self.packages
+
+    def __call__(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        package = name.partition(".")[0]
+        is_local = level > 0 or package in self.local_names
+        is_allowed = is_local or package in sys.stdlib_module_names or self.allows_package(package)
+        if not is_allowed and (dummy := _dummy_for(package)) is not None:
+            return dummy
+        if not self.is_strict:
+            return _real_import(name, globals, locals, fromlist, level)
+        refusals.refuse_test_modules([*name.split("."), *(fromlist or ())])
+        if package in _UNAVAILABLE_MODULES and not is_local:
+            error = ModuleNotFoundError(f"{package} is not available to graded code")
+            raise refusals.recorded(error)
+        if not is_allowed:
+            raise ModuleNotFoundError(
+                f"{package} is not available in this assignment, which allows the "
+                f"standard library and {', '.join(self.packages)}"
+            )
+        module = _real_import(name, globals, locals, fromlist, level)
+        whole = module.__name__ if level else name
+        refusals.refuse_private_modules([whole, *(f"{whole}.{n}" for n in fromlist or ())])
+        return module
 
 
-def _limits(*args: Any, **kwargs: Any) -> tuple[float, float]:
-    return 0.0, 1.0
+@functools.cache
+def apply_import_rules() -> None:
+    """From now on, each module's `IMPORT_RULE` governs its imports, `import_module` included."""
+    real_import_module = importlib.import_module
 
+    def callers_rule() -> Any:
+        # In WebAssembly, JavaScript can be the caller, and has no frame.
+        caller = sys._getframe(1).f_back
+        return caller.f_globals.get(IMPORT_RULE) if caller else None
 
-class Inert:
-    """Takes the place of a plotting package: accepts anything and does nothing."""
+    def checked_import(*args: Any, **kwargs: Any) -> Any:
+        return (callers_rule() or _real_import)(*args, **kwargs)
 
-    __all__: tuple[str, ...] = _PLOTTING_NAMES
+    def import_module(name: str, package: str | None = None) -> Any:
+        if rule := callers_rule():
+            return rule(resolve_name(name, package), fromlist=["__name__"])
+        return real_import_module(name, package)
 
-    def _itself(self, *args: Any, **kwargs: Any) -> "Inert":
-        return self
-
-    def _nothing(self, *args: Any) -> None:
-        return None
-
-    __call__ = __getitem__ = __enter__ = __neg__ = _itself
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _itself
-    __truediv__ = __rtruediv__ = _itself
-    __setitem__ = __setattr__ = __exit__ = _nothing
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        # Students do arithmetic with `ax.get_xlim()`, so it has to give numbers.
-        return _limits if name.endswith(("xlim", "ylim")) else self
-
-    def __array__(self, *args: Any, **kwargs: Any) -> Any:
-        return _numpy().array(_limits())
-
-    def __format__(self, specification: str) -> str:
-        return ""
-
-    def __iter__(self) -> Iterator["Inert"]:
-        # `fig, (a, b, c) = plt.subplots(1, 3)` needs exactly as many items as it has names.
-        frame = sys._getframe(1)
-        operation, count = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
-        return iter([self] * (count if dis.opname[operation] == "UNPACK_SEQUENCE" else 2))
-
-    def __len__(self) -> int:
-        return 2
-
-    def __float__(self) -> float:
-        return 0.0
+    builtins.__import__, importlib.import_module = checked_import, import_module
 
 
 class Absent:
@@ -112,116 +124,69 @@ class Absent:
         return True
 
 
-_INERT = Inert()
-NOTEBOOK_NAMES = {"display": _INERT, "get_ipython": _INERT}
-"""What Jupyter defines for every notebook."""
+class Dummy:
+    """Takes the place of a plotting package. It accepts anything, and does nothing."""
+
+    __all__: tuple[str, ...] = _PLOTTING_NAMES
+
+    def _itself(self, *args: Any, **kwargs: Any) -> "Dummy":
+        return self
+
+    def _nothing(self, *args: Any) -> None:
+        return None
+
+    __call__ = __getitem__ = __enter__ = __neg__ = _itself
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _itself
+    __truediv__ = __rtruediv__ = _itself
+    __setitem__ = __setattr__ = __exit__ = _nothing
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if name.endswith(("xlim", "ylim")):
+            # Students do arithmetic with `ax.get_xlim()`, so it has to give numbers.
+            return lambda *args, **kwargs: (0.0, 1.0)
+        return self
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        return _real_import("numpy").array([0.0, 1.0])
+
+    def __format__(self, specification: str) -> str:
+        return ""
+
+    def __iter__(self) -> Iterator[Any]:
+        # `fig, (a, b, c) = plt.subplots(1, 3)` needs exactly as many items as it has names.
+        frame = sys._getframe(1)
+        operation, count = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+        return iter([self] * (count if dis.opname[operation] == "UNPACK_SEQUENCE" else 2))
+
+    def __len__(self) -> int:
+        return 2
+
+    def __float__(self) -> float:
+        return 0.0
 
 
-class ImportRule:
-    """Takes the place of `__import__` in the student's modules."""
-
-    def __init__(
-        self, packages: Collection[str], local_names: Collection[str], strict: bool = True
-    ) -> None:
-        """`local_names` are the assignment's own modules. Unless `strict`, nothing is refused."""
-        self._packages = packages
-        self._local_names = local_names
-        self._strict = strict
-
-    def for_instructor(self) -> "ImportRule":
-        return ImportRule(self._packages, {*self._local_names, "autograder"}, strict=False)
-
-    def allows_package(self, package: str) -> bool:
-        """Whether this name, from outside the standard library, gets the installed package."""
-        if package in self._local_names or package == "tqdm":
-            return False
-        if package in ("mpl_toolkits", "pylab"):
-            package = "matplotlib"
-        allows_any = ANY_PACKAGE in self._packages and package not in _NOTEBOOK_PACKAGES
-        return allows_any or package in self._packages
-
-    def __call__(
-        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
-    ) -> Any:
-        package = name.partition(".")[0]
-        if self._strict:
-            refusals.refuse_test_modules([*name.split("."), *(fromlist or ())])
-        if level == 0 and package not in self._local_names:
-            if package in UNAVAILABLE_MODULES and self._strict:
-                error = ModuleNotFoundError(f"{package} is not available to graded code")
-                raise refusals.recorded(error)
-            if not (package in sys.stdlib_module_names or self.allows_package(package)):
-                if package == "pylab":
-                    return _Pylab()
-                if package == "tqdm":
-                    return _Tqdm()
-                if package in INERT_PACKAGES:
-                    return _INERT
-                if self._strict:
-                    raise ModuleNotFoundError(
-                        f"{package} is not available in this assignment, which allows the "
-                        f"standard library and {', '.join(self._packages)}"
-                    )
-        module = _real_import(name, globals, locals, fromlist, level)
-        if self._strict:
-            whole = module.__name__ if level else name
-            refusals.refuse_private_modules([whole, *(f"{whole}.{n}" for n in fromlist or ())])
-        return module
-
-
-def _rule_of(caller: FrameType | None) -> Any:
-    # In WebAssembly, JavaScript can be the caller, and has no frame.
-    return caller.f_globals.get(IMPORT_RULE) if caller else None
-
-
-@functools.cache
-def apply_import_rules() -> None:
-    """From now on, a module's `IMPORT_RULE` also governs `importlib.import_module`."""
-    usual = importlib.import_module
-
-    @functools.wraps(usual)
-    def import_module(name: str, package: str | None = None) -> Any:
-        if rule := _rule_of(sys._getframe().f_back):
-            return rule(resolve_name(name, package), fromlist=["__name__"])
-        return usual(name, package)
-
-    importlib.import_module = import_module
-
-
-@functools.cache
-def apply_import_rules_to_builtins() -> None:
-    """From now on, `IMPORT_RULE` also governs a module that has the real builtins."""
-
-    @functools.wraps(_real_import)
-    def checked_import(*args: Any, **kwargs: Any) -> Any:
-        return (_rule_of(sys._getframe().f_back) or _real_import)(*args, **kwargs)
-
-    builtins.__import__ = checked_import
-
-
-def private_builtins(rule: ImportRule) -> dict[str, Any]:
-    """Return a module's own builtins. They serve where no test will patch the real ones."""
-
-    def no_input(prompt: object = "") -> NoReturn:
-        raise EOFError("input() has nothing to read")
-
-    ours = {"__import__": rule, "input": no_input, "exit": sys.exit, "quit": sys.exit}
-    return vars(builtins) | ours | NOTEBOOK_NAMES | {"help": _INERT}
-
-
-class _Pylab(Inert):
-    """A dummy for pylab, which offers both pyplot and NumPy. The NumPy half has to work."""
-
-    def __init__(self) -> None:
-        numpy = _numpy()
-        # As in the real one, NumPy's max and round do not hide Python's.
+def _dummy_for(package: str) -> Dummy | None:
+    """Return what replaces a package that only draws things, or None for any other package."""
+    dummy = Dummy()
+    if package == "tqdm":
+        vars(dummy).update(tqdm=_ProgressBar, tqdm_notebook=_ProgressBar)
+        vars(dummy)["trange"] = lambda *bounds, **options: _ProgressBar(range(*bounds))
+        vars(dummy)["__all__"] = ("tqdm", "trange")
+    elif package == "pylab":
+        # pylab offers NumPy's names too, except those that would hide Python's own.
+        numpy = _real_import("numpy")
         names = set(numpy.__all__) & set(vars(numpy)) - set(vars(builtins))
-        vars(self).update({name: getattr(numpy, name) for name in names}, np=numpy)
-        vars(self)["__all__"] = (*_PLOTTING_NAMES, "plt", *vars(self))
+        vars(dummy).update({name: getattr(numpy, name) for name in names}, np=numpy)
+        vars(dummy)["__all__"] = (*_PLOTTING_NAMES, *names, "np", "plt")
+    elif package not in _PLOTTING_PACKAGES | _NOTEBOOK_PACKAGES:
+        return None
+    return dummy
 
 
-class _Progress(Inert):
-    """A progress bar that shows nothing, and passes on what it counts."""
+class _ProgressBar(Dummy):
+    """A progress bar that shows nothing, and passes on the items that it counts."""
 
     def __init__(self, iterable: Iterable[Any] = (), *args: Any, **kwargs: Any) -> None:
         vars(self)["iterable"] = iterable
@@ -232,9 +197,4 @@ class _Progress(Inert):
     write = staticmethod(print)
 
 
-class _Tqdm(Inert):
-    __all__ = ("tqdm", "trange")
-    tqdm = tqdm_notebook = _Progress
-
-    def trange(self, *bounds: int, **kwargs: Any) -> _Progress:
-        return _Progress(range(*bounds))
+apply_import_rules_to_builtins = apply_import_rules  # FORWARD

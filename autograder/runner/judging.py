@@ -16,9 +16,10 @@ from _pytest.tmpdir import tmppath_result_key
 from autograder.model.assignment import SPEC_FILE, Assignment, Task, names_test
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict
 from autograder.model.text import clipped
-from autograder.runner.failures import Failure
-from autograder.runner.limits import Interrupted
-from autograder.runner.messages import Remarks, Request
+from autograder.runner.failures import Failure, failure_for
+from autograder.runner.limits import Interrupted, out_of_cpu
+from autograder.runner.loader import RanOutOfTime
+from autograder.runner.messages import Exchange, Remarks, Request, read_detail, read_remarks
 from autograder.runner.proxy import CURRENT, NotPlain, Sandbox, Session, Student
 from autograder.runner.values import shown
 
@@ -116,7 +117,7 @@ def describe_test(item: pytest.Item) -> ListedTest:
 
 def list_tests(sandbox: Sandbox) -> tuple[list[ListedTest], dict[str, str]]:
     """Ask a sandbox that holds trusted code for its tests, and for why any file gave none."""
-    reply = sandbox.perform(Request("call", LIST_TESTS, [], [], first=True))
+    reply = sandbox.perform(Request.for_test(LIST_TESTS))
     if reply.error:
         return [], {"": f"{reply.error.kinds[0]}: {reply.error.message}"}
     tests, problems = reply.value
@@ -237,12 +238,40 @@ def _task_of(test: ListedTest, assignment: Assignment) -> Task:
 
 def run_check(check: Check, session: Session) -> Failure | None:
     """Run a check wherever it has to run, and return its failure, if it fails."""
-    if check.item and (not check.beside or hasattr(session.sandbox, "lend")):
+    if check.item and not check.beside:
         failure = _run_here(check.item, session)
-        check.beside = check.beside or session.passed_an_object
         if not session.needs_to_run_beside:
             return failure
-    return session.run_test(check.id)
+        check.beside = True
+    return _run_beside(check.id, session)
+
+
+def _run_beside(test_id: str, session: Session) -> Failure | None:
+    """Have the sandbox run one of its tests."""
+    session.start_check()
+    session.remarks, request = Remarks(), Request.for_test(test_id)
+    session.exchanges.append(Exchange(request))
+    try:
+        reply = session.sandbox.perform(request)
+    except Interrupted as stop:
+        return session.stopped("Your code", stop)
+    session.remarks, limits = read_remarks(reply.extra), session.assignment.limits
+    score, printed = session.remarks.score, clipped(reply.printed, 1000)
+    # As on Gradescope, a score that the test has set stands however the test then ends.
+    if score == 1 or (score is None and reply.value is True):
+        return None
+    if reply.error and RanOutOfTime.__name__ in reply.error.kinds:
+        # A limit is told in our words alone, so it may be shown from beside hidden tests too.
+        failure, printed = session.stopped("Your code", out_of_cpu(limits)), ""
+    elif reply.error:
+        failure = failure_for(reply.error, "Your code", Detail(""), limits)
+    elif reply.value is True:
+        failure = Failure(Verdict.FAILED, Detail(f"The test gave {score:.0%} of its points."))
+    else:
+        failure = Failure(Verdict.FAILED, read_detail(reply.value))
+    failure.detail = replace(failure.detail, printed=printed)
+    failure.exchanges, failure.credit = tuple(session.exchanges), score or 0
+    return failure
 
 
 def _run_here(item: Any, session: Session) -> Failure | None:

@@ -1,4 +1,4 @@
-"""Why student code gave no answer: it met a limit, or its process ended."""
+"""The limits that student code can meet, and the words in which a student is told of each."""
 
 import sys
 import time
@@ -15,8 +15,12 @@ _SHORTENED_SECONDS = 0.001
 _PAUSES_PER_LIMIT = 100
 
 
+class Stop(BaseException):
+    """Raised inside student code to end it at a limit, where its process cannot be killed."""
+
+
 class Interrupted(Exception):
-    """Student code gave no answer. The message completes a sentence about it."""
+    """Student code gave no answer. The message says what it did, as in "used too much time"."""
 
     def __init__(
         self, verdict: Verdict, what_happened: str, advice: str = "", endless: bool = False
@@ -55,8 +59,8 @@ def out_of_space() -> Interrupted:
 class Pauses:
     """Takes the place of `time.sleep`. It all but skips short pauses, and calls `stop` at a limit.
 
-    A loop that pauses at each epoch, so that its author can watch, is still right. Adding up what
-    is asked for gives the same verdict on an idle machine and a busy one.
+    A loop that pauses at each epoch, so that its author can watch, is still right. We add up the
+    seconds that the code asks for, which are the same on an idle machine and a busy one.
     """
 
     are_timed: ClassVar[bool] = False

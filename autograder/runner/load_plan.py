@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart
@@ -26,7 +27,6 @@ from autograder.runner.messages import (
     Reply,
     Request,
     StandIn,
-    packed,
 )
 from autograder.source.check_files import imported_modules, local_names, runs_as_written
 from autograder.source.statements import Program, compile_program, needed_for
@@ -34,8 +34,8 @@ from autograder.source.statements import Program, compile_program, needed_for
 SECONDS_TO_START = 60
 """CPU time for importing packages and starting pytest, before any of the student's code runs."""
 
-_HANGS_WITH_DEMOS = 3
-_HANGS_WITH_CONSTANTS = 4
+_HANGS_BEFORE_NO_DEMOS = 3
+_HANGS_BEFORE_ONLY_DEFINITIONS = 4
 _MOST_HANGS = 6
 _MOST_HANGS_IN_TEST_CELLS = 30
 _LIMITS_FOR_ALL_STATEMENTS = 10
@@ -48,12 +48,13 @@ class LoadPlan:
 
     assignment: Assignment
     program: Program
-    filename: str
-    given: bytes = b""
-    cells: tuple[CellStart, ...] = ()
+    cells: Any = ()  # FORWARD
+    given: Any = ""  # FORWARD
+    """The code of the stub's ready-made functions, which are defined first."""
     tests: PytestFiles | None = None
     """The files for a sandbox that runs tests beside the code. None for one that answers calls."""
     skip: set[Position] = field(default_factory=set)
+    """The statements that are left out."""
     stopped: list[Note] = field(default_factory=list)
     """A note for each of the student's statements that hung."""
     hopeless: Interrupted | None = None
@@ -61,25 +62,30 @@ class LoadPlan:
     follows: "LoadPlan | None" = None
     """Another plan for the same code. We skip every statement that hung there."""
 
+    filename = property(lambda self: self.program.filename)  # FORWARD
+
     @classmethod
     def of(
         cls, assignment: Assignment, code: str, filename: str, cells: tuple[CellStart, ...] = ()
     ) -> "LoadPlan":
         """Compile `code` as this assignment needs it. Raises SyntaxError as Python would."""
-        if runs_as_written(assignment):
-            starts = tuple(cell.first_line for cell in cells if cell.path) or (1,)
-            program = compile_program(code, filename, starts)
-            # A module that the student added to a project is loaded like those that were asked for.
-            paths = [*assignment.files, *(cell.path for cell in cells if cell.path)]
-            assignment = replace(assignment, files=tuple(dict.fromkeys(paths)))
-        else:
-            # Intake has just made this very call, and its result is cached.
-            program = compile_program(code, filename)
-        return cls(assignment, program, filename, cells=cells)
+        if not runs_as_written(assignment):
+            return cls(assignment, compile_program(code, filename), cells)
+        starts = tuple(cell.first_line for cell in cells if cell.path) or (1,)
+        # A module that the student added to a project is loaded like those that were asked for.
+        paths = [*assignment.files, *(cell.path for cell in cells if cell.path)]
+        assignment = replace(assignment, files=tuple(dict.fromkeys(paths)))
+        return cls(assignment, compile_program(code, filename, starts), cells)
 
     def with_tests(self, tests: PytestFiles | None) -> "LoadPlan":
         """Return a plan for another sandbox. It learns from this one, and passes nothing back."""
         return replace(self, tests=tests, skip=set(), stopped=[], follows=self)
+
+    def without_demos(self) -> "LoadPlan":
+        """Return a plan of its own for the search, which loads the code many times."""
+        # A constant stays: the function that was meant to read it may be the one with the slip.
+        demos = {position for position in self.demos if self.program.steps[position].names.reads}
+        return replace(self, skip=self.skip | demos, stopped=[])
 
     @cached_property
     def demos(self) -> frozenset[int]:
@@ -94,19 +100,11 @@ class LoadPlan:
             values |= set(re.findall(r"\w+", text))
             if values & _WAYS_TO_RUN_A_SCRIPT and not assignment.notebook:
                 return frozenset()
-        return program.demos - needed_for(values - program.lines.keys(), program.names)
+        return program.demos - needed_for(values - program.defined.keys(), program.names)
 
     def _python_files(self) -> list[bytes]:
         files = self.tests.contents if self.tests else {}
         return [content for path, content in files.items() if path.endswith(".py")]
-
-    def without_demos(self) -> "LoadPlan":
-        """Return a plan of its own for the search, which loads the code many times."""
-        # A constant stays: the function that was meant to read it may be the one with the slip.
-        steps = enumerate(self.program.steps)
-        constants = {place for place, step in steps if {*step.code.co_names} <= {*step.binds}}
-        skip = self.skip | (self.demos - constants)
-        return replace(self, skip=skip, stopped=[])
 
     def request(self, stand_in: StandIn = NO_STAND_IN) -> LoadRequest:
         """Return the message that loads the code. Raises `Interrupted` if we have given up."""
@@ -115,51 +113,43 @@ class LoadPlan:
             self.hopeless = self.hopeless or self.follows.hopeless
         if self.hopeless:
             raise self.hopeless
-        program, assignment = self.program, self.assignment
-        # An installed package must not be loaded in place of a module that has the same name.
-        rule = ImportRule(assignment.packages, local_names(assignment))
-        imports = sorted({*program.imports, *imported_modules(self._python_files())})
+        rule = ImportRule(self.assignment.packages, local_names(self.assignment))
+        files = [self.program.code.encode(errors="replace"), *self._python_files()]
+        imports = sorted(filter(rule.allows_package, imported_modules(files)))
         return LoadRequest(
             # A due date can hold a time zone that the sandbox does not know.
-            assignment=replace(assignment, late=None),
-            filename=self.filename,
-            code=program.code,
+            assignment=replace(self.assignment, late=None),
+            program=self.program,
             cells=self.cells,
-            steps=packed(program),
             given=self.given,
-            protected=(*assignment.functions, *program.tools),
-            parameters=program.parameters,
-            imports=tuple(name for name in imports if rule.allows_package(name.partition(".")[0])),
-            stand_in=stand_in,
             tests=self.tests,
             skip=frozenset(self.skip),
+            stand_in=stand_in,
+            imports=tuple(imports),
         )
 
     def leave_out(self, position: Position, interruption: Interrupted, hangs: int) -> None:
         """Change the plan after the statement at `position` hung. `hangs` counts such failures."""
-        program = self.program
+        steps = range(len(self.program.steps))
         if isinstance(position, str):
-            if (
-                position in self.skip
-                or len(self.skip) > len(program.steps) + _MOST_HANGS_IN_TEST_CELLS
-            ):
+            if position in self.skip or len(self.skip) > len(steps) + _MOST_HANGS_IN_TEST_CELLS:
                 self.hopeless = interruption
             self.skip.add(position)
             return
-        if hangs >= _MOST_HANGS or position not in range(len(program.steps)):
+        if hangs >= _MOST_HANGS or position not in steps:
             self.hopeless = interruption
             return
-        has_own_limit = runs_as_written(self.assignment)
+        shares_a_limit = not runs_as_written(self.assignment)
         # Earlier demos may have used up the time, so a needed statement gets another chance.
-        after_demos = any(demo < position for demo in self.demos - self.skip)
-        if has_own_limit or position in self.demos or not after_demos:
+        is_after_demos = any(demo < position for demo in self.demos - self.skip)
+        if position in self.demos or not (shares_a_limit and is_after_demos):
             self.skip.add(position)
             message = f"This statement was left out, because it {interruption}."
-            self.stopped.append(Note(program.steps[position].line, message))
-        if not has_own_limit or hangs == _HANGS_WITH_DEMOS:
+            self.stopped.append(Note(self.program.steps[position].line, message))
+        if shares_a_limit or hangs == _HANGS_BEFORE_NO_DEMOS:
             self.skip |= self.demos
-        if not has_own_limit and hangs == _HANGS_WITH_CONSTANTS:
-            self.skip |= set(range(len(program.steps))) - program.definitions
+        if shares_a_limit and hangs == _HANGS_BEFORE_ONLY_DEFINITIONS:
+            self.skip |= set(steps) - self.program.definitions
 
     def notes(self, dropped: Sequence[tuple[int, str]]) -> list[Note]:
         """Return the notes on the statements that hung, and on those that a sandbox `dropped`."""
@@ -172,13 +162,13 @@ class Client(ABC):
 
     def __init__(self, plan: LoadPlan, stand_in: StandIn = NO_STAND_IN) -> None:
         self.plan = plan
+        self.stand_in = stand_in
         self.notes: list[Note] | None = None
         """What the first load left out."""
-        self.stand_in = stand_in
-        self._running: Position = FINISHED
-        self._hangs = 0
         self.is_starting = False
         """Whether the sandbox is loading, and has run none of the student's code yet."""
+        self._running: Position = FINISHED
+        self._hangs = 0
         self._seconds_at_request = 0.0
 
     @property
@@ -208,48 +198,41 @@ class Client(ABC):
         """Load the code. Raises `Interrupted` if that fails whatever is left out."""
         while True:
             request = self.plan.request(self.stand_in)
-            self._begin_request(is_load=True)
+            self._running, self.is_starting = FINISHED, True
             try:
                 dropped = self._load(request)
+                break
             except Interrupted as interruption:
                 self._leave_out(interruption)
-            else:
-                if self.notes is None:
-                    self.notes = self.plan.notes(dropped)
-                return
+        self.is_starting = False
+        if self.notes is None:
+            self.notes = self.plan.notes(dropped)
 
     def perform(self, request: Request) -> Reply:
         """Answer as `Runtime.perform` does, or raise `Interrupted`."""
         while True:
             try:
                 [reply] = self.perform_all([request])
+                return reply
             except Interrupted as interruption:
                 # A test can import a file or run a notebook's cells, and a demo there can hang.
                 if self._running == FINISHED or self.plan.hopeless:
                     raise
                 self._leave_out(interruption)
-            else:
-                return reply
 
     def perform_all(self, requests: Sequence[Request]) -> Iterator[Reply]:
         """Send the requests at once. The caller has to take every reply."""
         if not self.is_loaded:
             self.start()
             requests = [requests[0]._replace(first=True), *requests[1:]]
-        self._begin_request(is_load=False)
+        self._running, self._seconds_at_request = FINISHED, self.cpu_seconds
         yield from self._replies(requests)
-
-    def _begin_request(self, is_load: bool) -> None:
-        self._running = FINISHED
-        self.is_starting = is_load
-        self._seconds_at_request = self.cpu_seconds
 
     def _on_progress(self, position: Position) -> None:
         self._running = position
         if self.is_starting:
             # The generous limit for starting ends before the student's first statement.
-            self.is_starting = False
-            self._seconds_at_request = self.cpu_seconds
+            self.is_starting, self._seconds_at_request = False, self.cpu_seconds
             self._restart_limits()
         elif runs_as_written(self.plan.assignment):
             # Each statement has its own limits, up to a total that no sandbox can talk us out of.

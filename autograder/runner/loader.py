@@ -4,6 +4,7 @@
 student's files, and takes over whenever anything imports one of those files.
 """
 
+import ast
 import builtins
 import functools
 import inspect
@@ -18,14 +19,8 @@ from types import ModuleType
 from typing import Any
 
 from autograder.runner import refusals
-from autograder.runner.import_stubs import (
-    IMPORT_RULE,
-    NOTEBOOK_NAMES,
-    Absent,
-    ImportRule,
-    Inert,
-    private_builtins,
-)
+from autograder.runner.import_stubs import IMPORT_RULE, Absent, Dummy, ImportRule
+from autograder.runner.limits import Stop as Stop
 from autograder.runner.messages import (
     FINISHED,
     MAX_NOTES,
@@ -34,18 +29,27 @@ from autograder.runner.messages import (
     Position,
     Progress,
     message_of,
-    unpacked,
 )
 from autograder.runner.scratch import Scratch
 from autograder.source.check_files import local_names, module_paths, runs_as_written
-from autograder.source.statements import ABSENT, STOP, Step
+from autograder.source.statements import (
+    ABSENT,
+    STOP,
+    Step,
+    compile_program,
+    is_unwritten,
+    only_raises,
+)
 
 Steps = Sequence[tuple[int, Step]]
 """Some of a program's steps, each with its position."""
 
-
-class Stop(BaseException):
-    """Raised inside student code to end it at a limit, where its process cannot be killed."""
+_OUR_FILENAME = "<our version>"
+_REASONS: dict[type[BaseException], str] = {
+    NotImplementedError: "calls a function that is not written yet",
+    SystemExit: "tried to end the program",
+    EOFError: "asked for input",
+}
 
 
 class RanOutOfTime(Exception):
@@ -59,10 +63,6 @@ class Undefined(Exception):
     def missing(cls, name: str, file: str = "Your file") -> "Undefined":
         return cls(f"{file} does not define {name}. Check that name's spelling")
 
-    @classmethod
-    def blank(cls, name: str) -> "Undefined":
-        return cls(f"{name} has no value yet. Put your answer in place of the three dots")
-
 
 class Loader:
     """Runs top-level statements in one module, and notes those that it has to leave out."""
@@ -73,42 +73,46 @@ class Loader:
         self.value: object = None
         """What the latest statement gave, if it was an expression."""
         self._progress = progress
-        self._names = vars(module)
-        self._names.update({STOP: Stop, ABSENT: self._absent})
-        self._displaced: dict[str, Any] = {}
+        self._globals = vars(module)
+        self._globals.update({STOP: Stop, ABSENT: self._failed_import})
+        self._demo_values: dict[str, Any] = {}
         """The values that demos have put under protected names, as in `sum = 0`."""
 
     def run_as_written(self, steps: Steps, ours: Mapping[str, Any]) -> None:
         """Run each step once, in order. The names in `ours` keep those values throughout."""
-        self._names.update(ours)
+        self._globals.update(ours)
         for position, step in steps:
             error = self._execute(position, step)
-            self._names.update(ours)
+            self._globals.update(ours)
             if error is not None:
                 self._drop(step, error)
 
-    def run_cell(self, steps: Steps, leave_out: Collection[str]) -> list[BaseException]:
-        """Run a notebook's cell, except the steps that set `leave_out`. Returns the errors."""
-        errors: list[BaseException] = []
-        spoilt: set[str] = set()
+    def run_cell(self, steps: Steps, leave_out: Collection[str]) -> dict[str, BaseException]:
+        """Run a notebook's cell, except the steps that set `leave_out`.
+
+        Returns each name that the cell failed to set, with the error that is to blame. A step that
+        reads such a name is skipped. A `raise` ends the cell, and is returned under "*".
+        """
+        unset: dict[str, BaseException] = {}
+        self.errors = []  # FORWARD
         self.value = None
         for position, step in steps:
-            changed = {*step.binds, *step.alters}
-            if spoilt.intersection(step.reads):
-                # Jupyter would have stopped at the error, and never used the stale value.
-                spoilt |= self._without_modules(changed)
-            elif changed.isdisjoint(leave_out) and (error := self._execute(position, step)):
+            causes = [unset[name] for name in unset if name in step.names.reads]
+            error = causes[0] if causes and not step.defines else None
+            if error is None:
+                is_wanted = step.names.sets.isdisjoint(leave_out)
+                if not is_wanted or (error := self._execute(position, step)) is None:
+                    continue
+                self.errors.append(error)  # FORWARD
                 # The report says already which answers are not written.
                 if not isinstance(error, NotImplementedError):
                     self._drop(step, error)
-                errors.append(error)
-                if step.is_raise:
-                    break
-                spoilt |= self._without_modules(changed)
-        return errors
-
-    def _without_modules(self, names: set[str]) -> set[str]:
-        return {name for name in names if not isinstance(self._names.get(name), ModuleType)}
+                if isinstance(step.node, ast.Raise):
+                    return unset | {"*": error}
+            for name in step.names.sets:
+                if not inspect.ismodule(self._globals.get(name)):
+                    unset[name] = error
+        return unset
 
     def run_forgivingly(
         self, steps: Steps, protected: Collection[str], ours: Mapping[str, Any]
@@ -118,78 +122,72 @@ class Loader:
         A leftover stub does not replace a written function. A statement that came before what it
         needs is tried again at the end. A demo cannot overwrite a `protected` function or module.
         """
-        self._names.update(ours)
+        self._globals.update(ours)
+        written = {step.defines for _, step in steps if not is_unwritten(step.node)}
         bound_at: dict[str, int] = {}
-        stubs: set[str] = set()
         too_early = []
         for position, step in steps:
-            if step.unwritten and step.defines in self._names:
+            if is_unwritten(step.node) and step.defines in written.union(self._globals):
                 continue
             error = self._run_protecting(position, step, protected, ours)
             if isinstance(error, NameError):
                 too_early.append((position, step, error))
             elif error is not None:
-                self._drop(step, error, stubs.difference(ours))
-            elif step.unwritten:
-                stubs.add(step.defines)
+                self._drop(step, error)
             else:
-                stubs.difference_update(step.binds)
                 bound_at.update(dict.fromkeys(step.binds, position))
         for position, step, first_error in too_early:
-            superseded = any(bound_at.get(name, -1) > position for name in step.binds)
-            if superseded or self._run_protecting(position, step, protected, ours) is not None:
-                self._drop(step, first_error, stubs.difference(ours))
+            is_replaced = any(bound_at.get(name, -1) > position for name in step.binds)
+            if is_replaced or self._run_protecting(position, step, protected, ours) is not None:
+                self._drop(step, first_error)
 
     def _run_protecting(
         self, position: int, step: Step, protected: Collection[str], ours: Mapping[str, Any]
     ) -> BaseException | None:
         """Run a step. After `sum = 0`, only later top-level statements see that value."""
+        names = step.names
         # A call can rebind any name, through `global`.
-        at_risk = step.binds if step.defines else protected
-        before = {name: self._value_of(name) for name in at_risk if name in protected}
-        self._names.update({n: self._displaced[n] for n in step.values if n in self._displaced})
+        at_risk = names.binds.intersection(protected) if step.defines else protected
+        before = {name: self._value_of(name) for name in at_risk}
+        if not step.defines:
+            for name in self._demo_values.keys() & (names.reads | names.binds) - names.calls:
+                self._globals[name] = self._demo_values[name]
         error = self._execute(position, step)
         for name, old in before.items():
             new = self._value_of(name)
-            if new is not old and _is_tool(old) and not _is_tool(new):
-                self._names[name], self._displaced[name] = old, new
-            elif name in step.binds:
-                self._displaced.pop(name, None)
-        self._names.update(ours)
+            if _is_function_or_module(old) and not _is_function_or_module(new):
+                self._globals[name], self._demo_values[name] = old, new
+            elif name in names.binds:
+                self._demo_values.pop(name, None)
+        self._globals.update(ours)
         return error
 
     def _value_of(self, name: str) -> Any:
-        return self._names.get(name, vars(builtins).get(name))
+        return self._globals.get(name, vars(builtins).get(name))
 
     def _execute(self, position: int, step: Step) -> BaseException | None:
         self._progress(position)
+        self.value = None
         try:
-            self.value = eval(step.code, self._names)
+            self.value = eval(step.code, self._globals)
         except (Stop, KeyboardInterrupt, MemoryError):
             raise
         except BaseException as error:
             return error
         return None
 
-    def _drop(self, step: Step, error: BaseException, stubs: Collection[str] = ()) -> None:
-        if isinstance(error, NotImplementedError):
-            reason = "calls a function that is not written yet"
-        elif isinstance(error, SystemExit):
-            reason = "tried to end the program"
-        elif isinstance(error, EOFError):
-            reason = "asked for input"
-        else:
-            said = message_of(error)[:200].rstrip(".")
-            reason = f"raised {type(error).__name__}" + (f": {said}" if said else "")
+    def _drop(self, step: Step, error: BaseException) -> None:
+        said = f"{type(error).__name__}: {message_of(error)[:200]}".rstrip(".: ")
+        reason = _REASONS.get(type(error), f"raised {said}")
         self.notes.append((step.line, f"This statement was left out, because it {reason}."))
         if refused := refusals.withdraw(error):
             self.refused_lines.append((step.line, refused))
-        if step.defines and (step.defines in stubs or step.defines not in self._names):
+        if step.defines:
             # A decorator or a default failed. Whoever calls it should hear that, not "undefined".
             cause = f"{step.defines} could not be defined, because its definition {reason}"
-            self._names[step.defines] = Absent(cause, bool(refused))
+            self._globals.setdefault(step.defines, Absent(cause, bool(refused)))
 
-    def _absent(self, line: int) -> Absent:
+    def _failed_import(self, line: int) -> Absent:
         error = sys.exception()
         assert error is not None
         # The path of the package would only say how this machine is laid out.
@@ -200,9 +198,9 @@ class Loader:
         return Absent(said, refused=bool(refusals.withdraw(error)))
 
 
-def _is_tool(value: object) -> bool:
-    is_usable = callable(value) or isinstance(value, ModuleType)
-    return is_usable and not isinstance(value, Absent | Inert)
+def _is_function_or_module(value: object) -> bool:
+    is_usable = callable(value) or inspect.ismodule(value)
+    return is_usable and not isinstance(value, Absent | Dummy)
 
 
 class StudentCode:
@@ -211,21 +209,19 @@ class StudentCode:
     def __init__(self, request: LoadRequest, progress: Progress) -> None:
         self.assignment = request.assignment
         self.cells = request.cells
-        self.text = request.code
-        self.filename = request.filename
+        self.text = request.program.code
+        self.filename = request.program.filename
         self.our_cells = dict(request.stand_in.cells)
         self.modules: list[tuple[ModuleType, str]] = []
         """Each module that has been loaded, with its path, and after those that it imports."""
         self.is_watched = False
         """Whether lines are being counted, which makes it safe to repeat a statement that hung."""
         self._request = request
-        steps = enumerate(unpacked(request.steps))
-        self.use_steps([(at, step) for at, step in steps if at not in request.skip], progress)
         self._running: Position = FINISHED
         self._import_rule = ImportRule(self.assignment.packages, local_names(self.assignment))
-        scratch = Scratch.current
-        assert scratch is not None
-        self._take_over_imports(scratch)
+        steps = enumerate(request.program.steps)
+        self.use_steps([(at, step) for at, step in steps if at not in request.skip], progress)
+        self._take_over_imports()
 
     def use_steps(self, steps: Steps, progress: Progress) -> None:
         """Load from these steps from now on. The search sends edited ones."""
@@ -254,11 +250,10 @@ class StudentCode:
         }
 
     def _lines_of(self, path: str) -> range:
-        end = self.text.count("\n") + 2
+        """Return the lines of the joined text that hold this file, which may be none."""
         if path not in self.assignment.files:
-            # An edit by the search can add lines.
-            return range(1, 2 * end)
-        stops = [*(cell.first_line for cell in self.cells[1:]), 2 * end]
+            return range(1, 2**30)
+        stops = [*(cell.first_line for cell in self.cells[1:]), 2**30]
         spans = zip(self.cells, stops, strict=False)
         return next((range(c.first_line, stop) for c, stop in spans if c.path == path), range(0))
 
@@ -266,7 +261,7 @@ class StudentCode:
         return [(position, step) for position, step in self._steps if step.line in lines]
 
     def only_module(self) -> ModuleType:
-        """Load the one file of an assignment whose checks are judged outside the sandbox."""
+        """Load all of the code as one module, for checks that are judged outside the sandbox."""
         module = ModuleType(self.assignment.name)
         module.__file__ = f"./{self.assignment.filename}"
         # dataclasses and pickle look a class's module up by name.
@@ -285,26 +280,36 @@ class StudentCode:
                 loader.run_as_written(steps, ours)
                 _share_classes(module, reference, ours)
             else:
-                for step in unpacked(self._request.given):
+                for step in _our_steps(self._request.given):
                     exec(step.code, vars(module))
                 # A given function with a syntax error would cost every task that calls it.
-                steps = [(i, s) for i, s in steps if not (s.broken and s.defines in vars(module))]
-                loader.run_forgivingly(steps, set(self._request.protected), ours)
+                steps = [(at, s) for at, s in steps if not _breaks_a_given_function(s, module)]
+                loader.run_forgivingly(steps, self._protected, ours)
         if self._request.tests and (module, path) not in self.modules:
             self.modules.append((module, path))
+
+    @functools.cached_property
+    def _protected(self) -> set[str]:
+        """The tasks' names, and the functions and modules that the student's definitions use."""
+        steps = self._request.program.steps
+        modules = {name for s in steps if isinstance(s.node, ast.Import) for name in s.binds}
+        protected = set(self.assignment.functions)
+        for step in steps:
+            if step.names.defines:
+                protected |= step.names.calls | (step.names.reads & modules)
+        return protected
 
     def has_stand_ins(self, path: str) -> bool:
         return path in dict(self._request.stand_in.files)
 
     def _stand_ins(self, module: ModuleType, path: str) -> tuple[dict[str, Any], ModuleType]:
         """Load our part of this file in a module of its own. Returns the stand-ins, and that."""
-        stand_in, reference = self._request.stand_in, ModuleType(module.__name__)
-        if not (steps := unpacked(dict(stand_in.files).get(path, b""))):
-            return {}, reference
+        stand_in, parameters = self._request.stand_in, self._request.program.parameters
+        reference = ModuleType(module.__name__)
         vars(reference).update(__package__=module.__package__, __file__=module.__file__)
-        self._give_surroundings(reference)
+        self._prepare(reference, self._import_rule)
+        steps = _our_steps(dict(stand_in.files).get(path, ""))
         Loader(reference, lambda position: None).run_forgivingly([*enumerate(steps)], (), {})
-        parameters = self._request.parameters
         ours = {
             name: _with_parameter_names(vars(reference)[name], parameters.get(name, []))
             for name in stand_in.replaced
@@ -325,8 +330,17 @@ class StudentCode:
         """Run the notebook's cell on these lines. Returns its errors, and its last value."""
         loader = self._loaders[module]
         with self._top_level():
-            errors = loader.run_cell(self._steps_in(range(first, last + 1)), leave_out)
-        return errors, loader.value
+            loader.run_cell(self._steps_in(range(first, last + 1)), leave_out)
+        return loader.errors, loader.value  # FORWARD
+
+    def run_cell(
+        self, first: int, last: int, leave_out: Collection[str] = ()
+    ) -> tuple[dict[str, BaseException], object]:
+        """Run the cell on these lines. Returns what `Loader.run_cell` does, and the last value."""
+        loader = self._loaders[self.main()]
+        with self._top_level():
+            unset = loader.run_cell(self._steps_in(range(first, last + 1)), leave_out)
+        return unset, loader.value
 
     @contextmanager
     def statement(self, key: str) -> Iterator[bool]:
@@ -346,17 +360,16 @@ class StudentCode:
             exec(step.code, vars(module))
 
     def _loader_for(self, module: ModuleType) -> Loader:
-        self._give_surroundings(module)
+        self._prepare(module, self._import_rule)
         self._loaders[module] = Loader(module, self._report)
         return self._loaders[module]
 
-    def _give_surroundings(self, module: ModuleType) -> None:
-        vars(module)[IMPORT_RULE] = self._import_rule
-        if self._request.tests is None:
-            vars(module)["__builtins__"] = private_builtins(self._import_rule)
-        elif self.assignment.notebook or not runs_as_written(self.assignment):
-            # Tests may patch `builtins.input`, so here the code has the real builtins.
-            vars(module).update(NOTEBOOK_NAMES)
+    def _prepare(self, module: ModuleType, rule: ImportRule) -> None:
+        vars(module)[IMPORT_RULE] = rule
+        if self.assignment.notebook or not runs_as_written(self.assignment):
+            # Jupyter defines these for every notebook. A task may have one's name, though.
+            for name in {"display", "get_ipython"}.difference(self.assignment.functions):
+                vars(module)[name] = Dummy()
 
     def _report(self, position: Position) -> None:
         self._running = position
@@ -364,33 +377,30 @@ class StudentCode:
 
     @contextmanager
     def _top_level(self) -> Iterator[None]:
-        """When these statements end, the one that imported their file is running again, if any."""
+        """When these statements end, report that the one which imported their file runs again."""
         outer = self._running
         try:
             yield
-        except BaseException as error:
-            # At a limit, the caller has to learn which statement was running.
-            if not isinstance(error, Stop | MemoryError):
-                self._report(outer)
-            raise
-        else:
-            self._report(outer)
         finally:
             self._running = outer
+            # At a limit, the client has to learn which of these statements was running.
+            if not isinstance(sys.exception(), Stop | MemoryError):
+                self._progress(outer)
 
-    def _take_over_imports(self, scratch: Scratch) -> None:
-        request = self._request
+    def _take_over_imports(self) -> None:
+        scratch = Scratch.current
+        assert scratch is not None
         scratch.loaders = {}
         if not runs_as_written(self.assignment):
             for path in self.assignment.helpers:
                 scratch.loaders[str(scratch.folder / path)] = self._execute_helper
-        if request.tests:
+        if self._request.tests:
             for path in module_paths(self.assignment):
                 load = functools.partial(self.execute, path=path)
                 scratch.loaders[str(scratch.folder / path)] = load
             # Tracebacks and `inspect.getsource` read the joined text under this name.
             lines = self.text.splitlines(keepends=True)
-            linecache.cache[request.filename] = len(self.text), None, lines, request.filename
+            linecache.cache[self.filename] = len(self.text), None, lines, self.filename
         if scratch.loaders:
             _hook_source_loader()
             roots = [scratch.folder / root for root in ("", *self.assignment.python_path)]
@@ -398,10 +408,8 @@ class StudentCode:
 
     def _execute_helper(self, module: ModuleType) -> None:
         """Run one of the instructor's `helpers`, which gets the student's dummies for plotting."""
-        rule = self._import_rule.for_instructor()
-        vars(module)[IMPORT_RULE] = rule
-        if self._request.tests is None:
-            vars(module)["__builtins__"] = private_builtins(rule)
+        own_modules = {*local_names(self.assignment), "autograder"}
+        self._prepare(module, ImportRule(self.assignment.packages, own_modules, is_strict=False))
         path = Path(str(module.__file__))
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
 
@@ -422,6 +430,16 @@ def _hook_source_loader() -> None:
             usual(loader, module)
 
     SourceFileLoader.exec_module = exec_module  # type: ignore[assignment,method-assign]
+
+
+@functools.cache
+def _our_steps(code: str) -> tuple[Step, ...]:
+    return compile_program(code, _OUR_FILENAME).steps
+
+
+def _breaks_a_given_function(step: Step, module: ModuleType) -> bool:
+    """Intake has replaced each function that has a syntax error by one that raises the error."""
+    return step.defines in vars(module) and only_raises(step.node, "SyntaxError")
 
 
 def _share_classes(module: ModuleType, reference: ModuleType, ours: Collection[str]) -> None:

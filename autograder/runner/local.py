@@ -19,11 +19,11 @@ from autograder.runner.import_stubs import apply_import_rules
 from autograder.runner.limits import Interrupted, out_of_space
 from autograder.runner.load_plan import SECONDS_TO_START, Client, LoadPlan
 from autograder.runner.messages import LoadRequest, Notes, Progress, PytestFiles, Reply, Request
-from autograder.runner.plain_data import Handle, plain
+from autograder.runner.plain_data import Handle
 from autograder.runner.proxy import CURRENT, Session, Student, TwoSandboxes
 from autograder.runner.runtime import Runtime
 from autograder.runner.scratch import Scratch, is_loaded_from
-from autograder.source.check_files import module_paths
+from autograder.source.check_files import local_names
 
 T = TypeVar("T")
 _PLOT_ALLOWANCE = 5
@@ -53,7 +53,7 @@ class InProcessClient(Client):
         watchdog: watchdog.Watchdog,
         new_runtime: Callable[[], AnyRuntime] = Runtime,
     ) -> None:
-        """The assignment's data lies beside `path`. Raises `Interrupted` if loading is hopeless."""
+        """The assignment's data files lie beside `path`."""
         super().__init__(plan)
         self._watchdog = watchdog
         self._new_runtime = new_runtime
@@ -63,7 +63,6 @@ class InProcessClient(Client):
         refusals.install()
         apply_import_rules()
         seeding.seed_the_unseeded()
-        self.start()
 
     @property
     def cpu_seconds(self) -> float:
@@ -78,8 +77,16 @@ class InProcessClient(Client):
         self._remove_scratch()
 
     def lend(self, value: Any) -> Handle:
-        """Let a check pass any object, such as a function, since the code runs beside it."""
+        """Let the caller pass any object, such as a function, since the code runs beside it."""
         return self._runtime.keep(value)
+
+    def start_or_explain(self, filename: str) -> None:
+        """Load the student's file now. Raises `Unloadable` if that cannot be done."""
+        try:
+            self.start()
+        except Interrupted as stop:
+            remedy = "Move top-level code under `if __name__ == '__main__':`."
+            raise Unloadable(f"Loading {filename} {stop}. {remedy}") from None
 
     def _restart_limits(self) -> None:
         self._watchdog.reset()
@@ -88,7 +95,7 @@ class InProcessClient(Client):
         self.close()
         self._scratch = Scratch.create(self._data_folder, request.assignment.data)
         self._remove_scratch = weakref.finalize(self, _remove, self._scratch, os.getpid())
-        self._imports = _OwnImports(request, self._scratch.folder)
+        self._imports = _OwnImports(request)
         self._runtime = self._new_runtime()
         # The runtime must not keep this object, and with it the scratch folder, alive.
         client = weakref.proxy(self)
@@ -103,28 +110,20 @@ class InProcessClient(Client):
         return notes
 
     def _replies(self, requests: Sequence[Request]) -> Iterator[Reply]:
-        """A batch shares the limits of one check."""
-        if Scratch.current is self._scratch:
-            # This comes from a check's callback, within a request that is already being watched.
-            yield from map(self._answer, requests)
-            return
+        # A batch of requests shares the limits of one check.
         if requests[0].first or len(requests) > 1:
             self._watchdog.reset()
             if self.plan.tests is None:
                 self._scratch.make_room()
         replies: list[Reply] = []
         try:
-            self._run(lambda: replies.extend(map(self._answer, requests)))
+            self._run(lambda: replies.extend(map(self._runtime.perform, requests)))
         except Interrupted:
             # pytest cannot go on from the middle of a test, so the rest get a new session.
             self._is_loaded = self.plan.tests is None
             yield from replies[: len(requests) - 1]
             raise
         yield from replies
-
-    def _answer(self, request: Request) -> Reply:
-        copies = plain(request.arguments, lambda handle: handle)
-        return self._runtime.perform(request._replace(arguments=copies))
 
     def _run(self, work: Callable[[], T]) -> T:
         try:
@@ -136,20 +135,6 @@ class InProcessClient(Client):
     def _check_space(self) -> None:
         if self._scratch.has_overflowed():
             raise out_of_space()
-
-
-class InProcessSandboxes(TwoSandboxes):
-    """A sandbox for calls and one for tests, both in this process. Each starts when needed."""
-
-    def __init__(
-        self, plan: LoadPlan, tests: PytestFiles, start: Callable[[LoadPlan], InProcessClient]
-    ) -> None:
-        self.for_calls = cache(lambda: start(plan))
-        self.for_tests = cache(lambda: start(plan.with_tests(tests)))
-        super().__init__(self.for_calls, self.for_tests)
-
-    def lend(self, value: Any) -> Handle:
-        return self.for_calls().lend(value)
 
 
 def _remove(scratch: Scratch, owner: int) -> None:
@@ -165,71 +150,65 @@ class _OwnImports:
     another version of the student's code.
     """
 
-    def __init__(self, request: LoadRequest, folder: Path) -> None:
+    def __init__(self, request: LoadRequest) -> None:
         assignment, tests = request.assignment, request.tests
-        paths = [assignment.filename, *module_paths(assignment), *assignment.helpers]
-        paths += [path for path in (tests.contents if tests else ()) if path.endswith(".py")]
-        parts = {part.removesuffix(".py") for path in paths for part in path.split("/")}
-        self._names = {assignment.name, *(parts - sys.stdlib_module_names - {"autograder"})}
-        if assignment.notebook:
-            self._names.add("__main__")
-        self._folder = folder
-        self._has_packages = tests is not None
-        self._environment = refusals.ENVIRONMENT if tests else {}
+        names = local_names(assignment, tests.contents if tests else ())
+        self._names = {assignment.name, *(names - sys.stdlib_module_names - {"autograder"})}
+        self._has_tests = tests is not None
         self._modules: dict[str, ModuleType] = {}
+        self._main = sys.modules["__main__"]
         self._path, self._meta_path = list(sys.path), list(sys.meta_path)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        outer = self._take_modules()
-        sys.modules.update(self._modules)
-        if "__main__" in outer:
-            sys.modules.setdefault("__main__", outer["__main__"])
-        settings = sys.path, sys.meta_path, sys.dont_write_bytecode
-        sys.path, sys.meta_path, sys.dont_write_bytecode = self._path, self._meta_path, True
-        added = self._environment.keys() - os.environ.keys() if self._environment else ()
-        os.environ.update({name: self._environment[name] for name in added})
+        added = refusals.ENVIRONMENT.keys() - os.environ.keys() if self._has_tests else set()
+        os.environ.update({name: refusals.ENVIRONMENT[name] for name in added})
+        wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+        self._swap()
         try:
             yield
         finally:
+            self._swap()
+            sys.dont_write_bytecode = wrote_bytecode
             for name in added:
                 os.environ.pop(name, None)
-            self._path, self._meta_path = sys.path, sys.meta_path
-            sys.path, sys.meta_path, sys.dont_write_bytecode = settings
-            self._modules = self._take_modules()
-            sys.modules.update(outer)
 
-    def _take_modules(self) -> dict[str, ModuleType]:
-        """Take out of `sys.modules` the modules that have one of the sandbox's names."""
-        if self._has_packages:
-            names = [name for name in sys.modules if name.partition(".")[0] in self._names]
-        else:
-            names = [name for name in self._names if name in sys.modules]
-        # A folder such as `src/numpy/` must not make us unload the installed package.
-        return {name: sys.modules.pop(name) for name in names if not _is_installed(name)}
+    def _swap(self) -> None:
+        """Put the modules and paths that we hold in place, and hold those that were there."""
+        # Only a sandbox with tests can hold packages, and looking for their modules takes time.
+        candidates = list(sys.modules) if self._has_tests else self._names & sys.modules.keys()
+        names = [name for name in candidates if name.partition(".")[0] in self._names]
+        taken = {name: sys.modules.pop(name) for name in names if not _is_installed(name)}
+        sys.modules.update(self._modules)
+        self._modules = taken
+        self._main, sys.modules["__main__"] = sys.modules["__main__"], self._main
+        self._path, sys.path = sys.path, self._path
+        self._meta_path, sys.meta_path = sys.meta_path, self._meta_path
 
 
 def _is_installed(name: str) -> bool:
-    module = sys.modules[name]
+    """A folder such as `src/numpy/` must not make us unload the installed package."""
     folders = [Path(folder) for folder in sys.path if folder.endswith("-packages")]
-    return name != "__main__" and any(is_loaded_from(module, folder) for folder in folders)
+    return any(is_loaded_from(sys.modules[name], folder) for folder in folders)
 
 
-class _PerCall(InProcessClient):
+class _ClientForPlots(InProcessClient):
     """Gives each call its own limits, for plots that make a great many."""
 
     def perform(self, request: Request) -> Reply:
+        if Scratch.current is self._scratch:
+            # A function that the plot passed is calling back, within a call that is being watched.
+            return self._runtime.perform(request)
         self._watchdog.reset()
         return super().perform(request)
 
 
-def start_sandbox(sandbox: Callable[[], InProcessClient], filename: str) -> InProcessClient:
-    try:
-        return sandbox()
-    except Interrupted as stop:
-        raise Unloadable(
-            f"Loading {filename} {stop}. Move top-level code under `if __name__ == '__main__':`."
-        ) from None
+class _SessionForPlots(Session):
+    """Lets a plot go on after one call has failed."""
+
+    def request(self, operation: str, target: Any, label: str, /, *args: Any, **kwargs: Any) -> Any:
+        self.fatal = None
+        return super().request(operation, target, label, *args, **kwargs)
 
 
 def load(folder: Path, source: Source) -> Student:
@@ -237,18 +216,19 @@ def load(folder: Path, source: Source) -> Student:
     assignment = read_assignment(folder)
     plan = LoadPlan.of(assignment, source.code, source.filename, source.cells)
     limits = replace(assignment.limits, cpu_seconds=_PLOT_ALLOWANCE * assignment.limits.cpu_seconds)
-    path = folder / assignment.filename
-    sandbox = start_sandbox(
-        lambda: _PerCall(plan, path, watchdog.Watchdog(limits)), source.filename
-    )
-    CURRENT.set(session := _Forgetful(sandbox, assignment, plan.program.parameters))
+    client = _ClientForPlots(plan, folder / assignment.filename, watchdog.Watchdog(limits))
+    client.start_or_explain(source.filename)
+    CURRENT.set(session := _SessionForPlots(client, assignment, plan.program.parameters))
     return session.student
 
 
-class _Forgetful(Session):
-    """Lets a plot go on after one call has failed, and keeps no history."""
+def start_sandbox(sandbox: Callable[[], InProcessClient], filename: str) -> InProcessClient:
+    client = sandbox()  # FORWARD
+    client.start_or_explain(filename)
+    return client
 
-    def request(self, operation: str, target: Any, label: str, /, *args: Any, **kwargs: Any) -> Any:
-        self.fatal = None
-        self.calls.clear()
-        return super().request(operation, target, label, *args, **kwargs)
+
+def InProcessSandboxes(plan: LoadPlan, tests: PytestFiles, start: Any) -> TwoSandboxes:
+    files = [path for path in tests.contents if path.startswith("test_visible")]  # FORWARD
+    tests = tests._replace(paths=tuple(dict.fromkeys([*tests.paths, *files])))
+    return TwoSandboxes(cache(lambda: start(plan)), cache(lambda: start(plan.with_tests(tests))))

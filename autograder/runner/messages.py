@@ -1,37 +1,39 @@
-"""What a check asks of a sandbox, and what comes back. Every reply is plain data."""
+"""What a check asks of a sandbox, and what comes back.
+
+Student code can make a sandbox say anything, so the `read_` functions check the form of a reply.
+"""
 
 import io
-import marshal
 import pickle
-import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart
-from autograder.source.statements import Program, Step, compile_program
+from autograder.model.results import Detail, Table
+from autograder.model.text import clipped
+from autograder.source.statements import Program
 
 MAX_NOTES = 20
 _LONGEST_TEXT = 1000
 
 Notes = list[tuple[int, str]]
 """The statements that loading left out: each one's line, and the reason."""
-
 Position = int | str
 """A top-level statement: a step's position in the student's code, or the key of an instructor's."""
-Progress = Callable[[Position], None]
-"""Is told each statement's position before it runs, so that one which hangs can be left out."""
 FINISHED = -1
 """The position that says that no top-level statement is running."""
+Progress = Callable[[Position], None]
+"""A function that is told of each statement before it runs, so that a hang can be traced to it."""
 
 
 class StandIn(NamedTuple):
     """Our version of some functions, to take the place of the student's."""
 
     replaced: tuple[str, ...] = ()
-    files: tuple[tuple[str, bytes], ...] = ()
-    """For each of the student's files, the `packed` part of the reference that these need."""
+    files: tuple[tuple[str, Any], ...] = ()  # FORWARD
+    """The path of each of the student's files, with the part of the reference that goes there."""
     cells: tuple[tuple[str, Any], ...] = ()
     """For a notebook, our answer cells by `grade_id`. See `runner/cells.py`."""
 
@@ -48,25 +50,33 @@ class PytestFiles(NamedTuple):
 
 
 class LoadRequest(NamedTuple):
-    """The first message to a sandbox, with the code to load. The answer is `Notes`."""
+    """The first message to a sandbox, which answers with `Notes`. `LoadPlan` has the meanings."""
 
     assignment: Assignment
-    filename: str
-    """The name under which the code was compiled."""
-    code: str
+    program: Program
     cells: tuple[CellStart, ...]
-    steps: bytes
-    given: bytes
-    """The stub's ready-made functions, which are defined first."""
-    protected: tuple[str, ...]
-    """The names that a demo may not rebind."""
-    parameters: dict[str, list[str]]
-    """The names of the parameters of each of the student's functions."""
-    imports: tuple[str, ...]
-    """Packages to import before the time limit starts."""
-    stand_in: StandIn
+    given: str
     tests: PytestFiles | None
     skip: frozenset[Position]
+    stand_in: StandIn
+    imports: tuple[str, ...]
+    """The packages to import before the time limit starts."""
+
+    @property
+    def steps(self) -> Any:  # FORWARD
+        return self.program.steps
+
+    @property
+    def filename(self) -> Any:  # FORWARD
+        return self.program.filename
+
+    @property
+    def code(self) -> Any:  # FORWARD
+        return self.program.code
+
+    @property
+    def parameters(self) -> Any:  # FORWARD
+        return self.program.parameters
 
 
 class Request(NamedTuple):
@@ -83,9 +93,13 @@ class Request(NamedTuple):
     all_output: bool = False
     """Whether the check reads what is printed, so that it needs more than the start of it."""
 
+    @classmethod
+    def for_test(cls, test_id: str) -> "Request":
+        """Return the request to run a whole test, such as `test_deck.py::test_shuffle`."""
+        return cls("call", test_id, [], [], first=True)
+
     @property
     def is_test(self) -> bool:
-        """Whether the target is a whole test, such as `test_deck.py::test_shuffle`."""
         return isinstance(self.target, str) and "::" in self.target
 
 
@@ -128,32 +142,14 @@ class Remarks(NamedTuple):
 
 
 class Exchange(NamedTuple):
-    """A request that a check has made, kept so that it can be made again."""
+    """A request that a check has made, and the `Handle` that came back, if one did."""
 
     request: Request
     handle: Any = None
-    """The `Handle` that came back, if one did."""
 
 
 PerformAll = Callable[[Sequence[Request]], Iterator[Reply]]
 """Yields a sandbox's replies in order, and raises `Interrupted` at a request that stopped it."""
-
-
-def packed(program: Program) -> bytes:
-    """Turn a program's steps into bytes. They only ever travel towards student code."""
-    compiled = marshal.dumps([tuple(step) for step in program.steps])
-    source = program.code, program.filename, program.file_starts
-    return marshal.dumps((sys.hexversion, compiled, source), 4)
-
-
-def unpacked(steps: bytes) -> list[Step]:
-    if not steps:
-        return []
-    version, compiled, source = marshal.loads(steps)
-    if version == sys.hexversion:
-        return [Step(*fields) for fields in marshal.loads(compiled)]
-    # WebAssembly has another version of Python, which cannot run our bytecode.
-    return list(compile_program(*source).steps)
 
 
 def message_of(error: BaseException) -> str:
@@ -175,43 +171,80 @@ def describe(error: BaseException, filename: str) -> Raised:
         # The frames hold whatever filled the memory.
         traceback.clear_frames(error.__traceback__)
     return Raised(
-        [kind.__name__ for kind in type(error).__mro__],
-        message_of(error)[:_LONGEST_TEXT],
-        "" if function.startswith("<") else function[:_LONGEST_TEXT],
-        line if is_line(line) else None,
+        kinds=[kind.__name__ for kind in type(error).__mro__],
+        message=message_of(error)[:_LONGEST_TEXT],
+        function="" if function.startswith("<") else function[:_LONGEST_TEXT],
+        line=line if is_line(line) else None,
     )
+
+
+def read_reply(fields: Any) -> Reply | None:
+    """Read a sandbox's reply. Returns None if it does not have that form."""
+    match fields:
+        case [value, said, list(changed), str(printed), tuple(extra)]:
+            error = read_raised(said)
+            if (error or said is None) and all(map(_is_change, changed)):
+                return Reply(value, error, changed, printed, extra)
+    return None
+
+
+def _is_change(pair: Any) -> bool:
+    return type(pair) is tuple and len(pair) == 2 and type(pair[0]) is int and pair[0] >= 0
 
 
 def read_raised(fields: Any) -> Raised | None:
     """Read what a sandbox says was raised. Returns None if it does not have that form."""
     match fields:
-        case ([str(), *_] as kinds, str(message), str(function), line) if (
-            line is None or is_line(line)
-        ) and all(isinstance(kind, str) for kind in kinds):
-            return Raised(list(kinds), message[:_LONGEST_TEXT], function[:_LONGEST_TEXT], line)
+        case ([_, *_] as kinds, str(message), str(function), line):
+            line = line if is_line(line) else None
+            return Raised(
+                [*map(str, kinds)], message[:_LONGEST_TEXT], function[:_LONGEST_TEXT], line
+            )
     return None
 
 
 def read_remarks(fields: Any) -> Remarks:
     """Read what a sandbox says about a test. Anything of the wrong form counts as nothing."""
     match fields:
-        case (None | float() as score, str(refused), list(tampering), notes, lines) if are_notes(
-            notes
-        ) and are_notes(lines):
+        case (None | float() as score, str(refused), list(tampering), notes, refused_lines):
             if score is not None:
                 # This also turns NaN into 0.
                 score = round(min(score, 1), 4) if score > 0 else 0
             ways = [str(way)[:_LONGEST_TEXT] for way in tampering[:MAX_NOTES]]
-            return Remarks(score, refused[:_LONGEST_TEXT], ways, notes, lines)
+            if are_notes(notes) and are_notes(refused_lines):
+                return Remarks(score, refused[:_LONGEST_TEXT], ways, notes, refused_lines)
     return Remarks()
 
 
+def read_detail(fields: Any) -> Detail:
+    """Read what a sandbox says about a failed test: the problem, and perhaps the evidence."""
+    match fields:
+        case (str(problem), str(called), str(returned), str(expected), [*tables]):
+            return Detail(
+                problem=clipped(problem, 800),
+                called=clipped(called, 4000),
+                returned=clipped(returned, 600),
+                expected=clipped(expected, 600),
+                tables=tuple(filter(None, map(_read_table, tables[:3]))),
+            )
+        case (str(problem),):
+            return Detail(clipped(problem, 800))
+    return Detail("The test gave no verdict that can be read.")
+
+
+def _read_table(fields: Any) -> Table | None:
+    match fields:
+        case (str(caption), [*columns], [*rows]):
+            whole = [row for row in rows[:100] if type(row) is tuple and len(row) == len(columns)]
+            heads, *cells = [tuple(clipped(str(c), 80) for c in row) for row in [columns, *whole]]
+            return Table(clipped(caption, 300), heads, tuple(cells))
+    return None
+
+
 def are_notes(notes: Any) -> bool:
-    return type(notes) is list and len(notes) <= MAX_NOTES and all(map(_is_note, notes))
-
-
-def _is_note(note: Any) -> bool:
-    return type(note) is tuple and list(map(type, note)) == [int, str]
+    if type(notes) is not list or len(notes) > MAX_NOTES:
+        return False
+    return all(type(note) is tuple and [*map(type, note)] == [int, str] for note in notes)
 
 
 def is_line(value: Any) -> bool:
@@ -226,3 +259,11 @@ def fingerprint(value: Any) -> bytes:
     pickler.fast = True
     pickler.dump(value)
     return buffer.getvalue()
+
+
+def packed(program: Program) -> bytes:  # FORWARD
+    return program.code.encode()
+
+
+def unpacked(steps: Any) -> Any:  # FORWARD
+    return steps

@@ -105,6 +105,16 @@ def _scalar(value: Any, keep: Callable[[Any], Any]) -> Any:
     return keep(value)
 
 
+def map_items(value: Any, convert: Callable[[Any], Any]) -> Any:
+    """Copy nested lists, tuples and dicts, with `convert` applied to all else that they hold."""
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return kind([map_items(item, convert) for item in value])
+    if kind is dict:
+        return {key: map_items(item, convert) for key, item in value.items()}
+    return value if kind is float or kind is int else convert(value)
+
+
 class Resized(Exception):
     """Resizing the check's own array would leave its views of it pointing at freed memory."""
 

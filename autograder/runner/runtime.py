@@ -8,17 +8,18 @@ import io
 import operator
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograder.runner.dataframes import TABLE, is_table, table_as_data, table_from
-from autograder.runner.loader import Stop, StudentCode, Undefined
+from autograder.runner.dataframes import TABLE, table_as_data, table_from
+from autograder.runner.limits import Stop
+from autograder.runner.loader import StudentCode, Undefined
 from autograder.runner.messages import LoadRequest, Notes, Progress, Reply, Request, describe
-from autograder.runner.plain_data import Handle, Tagged, TooLarge, plain
+from autograder.runner.plain_data import Handle, Tagged, TooLarge, is_table, map_items, plain
 from autograder.runner.seeding import seed_generators
 from autograder.source.statements import Step
 
@@ -30,7 +31,6 @@ Operations = Mapping[str, Callable[..., Any]]
 
 _PRINTED_BYTES = 2000
 _ALL_OUTPUT_CHARACTERS = 2**20
-_CONTAINERS = {list, tuple, dict, Tagged}
 _MISSING = object()
 
 
@@ -38,7 +38,7 @@ def _is_value(module: Any, name: str) -> bool:
     """Whether a global is a value, as opposed to a function, a class or nothing at all."""
     found = getattr(module, name, _MISSING)
     if found is ...:
-        raise Undefined.blank(name)
+        raise Undefined(f"{name} has no value yet. Put your answer in place of the three dots")
     return found is not _MISSING and not callable(found)
 
 
@@ -51,7 +51,7 @@ _OPERATIONS: Operations = {
     "len": len,
     "bool": bool,
     "list": list,
-    "value": _is_value,
+    "is_value": _is_value,
 }
 
 
@@ -67,7 +67,6 @@ class Runtime:
 
     def load(self, request: LoadRequest, progress: Progress) -> Notes:
         """Load the code, and with `request.tests` also collect those tests."""
-        self._filename = request.filename
         with self.capture:
             for name in request.imports:
                 with suppress(Exception), warnings.catch_warnings(action="ignore"):
@@ -78,7 +77,6 @@ class Runtime:
                 # Most assignments never need pytest here, and it is slow to import.
                 from autograder.runner.pytest_session import PytestSession
 
-                self.hold(None)
                 self.tests = PytestSession(self._code, request, self)
             else:
                 self.hold(self._code.only_module())
@@ -90,11 +88,9 @@ class Runtime:
         self._code.use_steps(list(enumerate(steps)), progress)
         self._code.is_watched = True
         with self.capture:
+            self.hold(None if self.tests else self._code.only_module())
             if self.tests:
-                self.hold(None)
                 self.tests.reload()
-            else:
-                self.hold(self._code.only_module())
 
     def hold(self, module: ModuleType | None) -> None:
         """Answer for this module from now on, and forget every object that was handed out."""
@@ -111,15 +107,23 @@ class Runtime:
             self._module = self.tests.student_module()
         return self._module
 
+    def lend(self, value: Any) -> Handle:
+        """Return the handle by which requests can refer to this object."""
+        # One handle for one object, so that a check can tell that `fit` returned `self`.
+        number = self._numbers.setdefault(id(value), len(self._objects))
+        if number == len(self._objects):
+            self._objects.append(value)
+        return Handle(number, type(value).__name__[:60])
+
+    keep = lend  # FORWARD
+
     def perform(self, request: Request, tracer: Tracer | None = None) -> Reply:
-        """A `tracer` follows the student's code. Its caller puts back the one from before."""
-        if request.is_test:
-            assert self.tests is not None
+        """Answer a request. A `tracer` follows the student's code, and is then switched off."""
+        if self.tests and request.is_test:
             was_watched = self._code.is_watched
             self._code.is_watched = was_watched or request.operation not in _OPERATIONS
             try:
-                reply = self._perform(request, tracer)
-                return reply._replace(extra=tuple(self.tests.remarks()))
+                return self._reply(request, tracer)._replace(extra=tuple(self.tests.remarks()))
             finally:
                 self._code.is_watched = was_watched
         if request.first:
@@ -128,128 +132,107 @@ class Runtime:
         if request.target is None and request.operation in ("set", "delete"):
             name = request.arguments[0]
             self._changed_globals.setdefault(name, vars(self.module).get(name, _MISSING))
-        return self._perform(request, tracer)
+        return self._reply(request, tracer)
 
     def _restore_globals(self) -> None:
         """Undo the last check's `student.RATE = 2` and `del student.step`."""
         while self._changed_globals:
             name, value = self._changed_globals.popitem()
+            vars(self.module)[name] = value
             if value is _MISSING:
-                vars(self.module).pop(name, None)
-            else:
-                vars(self.module)[name] = value
+                del vars(self.module)[name]
 
-    def _perform(self, request: Request, tracer: Tracer | None) -> Reply:
-        sent, keywords = request.arguments, request.keywords
-        before = {i: _state(value) for i, value in enumerate(sent) if type(value) is np.ndarray}
-        arguments: list[Any] = []
+    def _reply(self, request: Request, tracer: Tracer | None) -> Reply:
         value = error = None
-        output: list[str] = []
+        arguments: list[Any] = []
+        streams = (io.StringIO(), io.StringIO()) if request.all_output else ()
         with self.capture:
+            if streams:
+                sys.stdout, sys.stderr = streams
             try:
-                arguments = [self._resolve(argument) for argument in sent]
-                positional = len(arguments) - len(keywords)
-                named = dict(zip(keywords, arguments[positional:], strict=True))
-                operation, target = self._operations[request.operation], self._target(request)
-                if tracer:
-                    sys.settrace(tracer)
-                try:
-                    if request.all_output:
-                        with _all_output(output):
-                            result = operation(target, *arguments[:positional], **named)
-                    else:
-                        result = operation(target, *arguments[:positional], **named)
-                finally:
-                    if tracer:
-                        sys.settrace(None)
-                value = plain(result, self._as_data)
+                arguments = map_items(request.arguments, self._from_data)
+                value = plain(self._operate(request, arguments, tracer), self._as_data)
             except (Stop, KeyboardInterrupt):
                 raise
             except BaseException as raised:
-                error = describe(raised, self._filename)
+                error = describe(raised, self._code.filename)
                 if self.tests:
                     self.tests.note_crash(raised)
             try:
                 changed = [
-                    (i, plain(now, self._as_data))
-                    for i, now in enumerate(arguments)
-                    if type(sent[i]) in _CONTAINERS or (i in before and _state(now) != before[i])
+                    (index, plain(now, self._as_data))
+                    for index, now in enumerate(arguments)
+                    if _may_have_changed(request.arguments[index], now)
                 ]
             except Exception as raised:
-                value, changed, error = None, [], error or describe(raised, self._filename)
-        return Reply(value, error, changed, self.capture.printed, tuple(output))
+                value, changed, error = None, [], error or describe(raised, self._code.filename)
+        output = tuple(s.getvalue()[:_ALL_OUTPUT_CHARACTERS] for s in streams if not s.closed)
+        return Reply(value, error, changed, self.capture.printed, output)
+
+    def _operate(self, request: Request, arguments: list[Any], tracer: Tracer | None) -> Any:
+        operation, target = self._operations[request.operation], self._target(request)
+        positional = len(arguments) - len(request.keywords)
+        named = dict(zip(request.keywords, arguments[positional:], strict=True))
+        if tracer:
+            sys.settrace(tracer)
+        try:
+            return operation(target, *arguments[:positional], **named)
+        finally:
+            if tracer:
+                sys.settrace(None)
 
     def _target(self, request: Request) -> Any:
         target = request.target
         if self.tests and request.is_test:
             return self.tests.function_for(target)
         if not isinstance(target, str):
-            return self.module if target is None else self._resolve(target)
+            return self.module if target is None else self._from_data(target)
         if not callable(function := getattr(self.module, target, None)):
             raise Undefined.missing(target)
         return function
 
-    def _resolve(self, value: Any) -> Any:
-        """Turn an argument into what the student's code is given."""
-        kind = type(value)
-        if kind is list or kind is tuple:
-            return kind(map(self._resolve, value))
-        if kind is dict:
-            return {key: self._resolve(item) for key, item in value.items()}
-        if kind is Tagged:
+    def _from_data(self, value: Any) -> Any:
+        """Turn an item of an argument into what the student's code is given."""
+        if type(value) is Tagged:
             # The only other tag is for one of the student's own functions, by name.
             return table_from(value) if value.tag == TABLE else getattr(self.module, value.parts[0])
-        return self._objects[value.number] if kind is Handle else value
+        if type(value) is Handle:
+            return self._objects[value.number]
+        return value.copy() if type(value) is np.ndarray else value
 
     def _as_data(self, value: Any) -> Handle | Tagged:
         if is_table(value):
             # One that holds other objects, or is too large to copy, is used through a handle.
             with suppress(TypeError, TooLarge):
                 return table_as_data(value)
-        return self.keep(value)
-
-    def keep(self, value: Any) -> Handle:
-        """Return the handle by which requests can refer to this object."""
-        # One handle for one object, so that a check can tell that `fit` returned `self`.
-        number = self._numbers.setdefault(id(value), len(self._objects))
-        if number == len(self._objects):
-            self._objects.append(value)
-        return Handle(number, type(value).__name__[:60])
+        return self.lend(value)
 
 
-def _state(array: np.ndarray) -> tuple[Any, ...]:
-    return array.shape, array.dtype, array.tobytes()
+def _may_have_changed(sent: Any, now: Any) -> bool:
+    """Whether an argument has to be sent back to the check."""
+    if type(sent) is np.ndarray:
+        return (sent.shape, sent.dtype, sent.tobytes()) != (now.shape, now.dtype, now.tobytes())
+    return type(sent) in (list, tuple, dict, Tagged)
 
 
-@contextmanager
-def _all_output(output: list[str]) -> Iterator[None]:
-    """Add to `output` what is written to standard output, and what to standard error."""
-    out, err = io.StringIO(), io.StringIO()
-    try:
-        with redirect_stdout(out), redirect_stderr(err):
-            yield
-    finally:
-        output += [stream.getvalue()[:_ALL_OUTPUT_CHARACTERS] for stream in (out, err)]
-
-
-class _Sink(io.RawIOBase):
+class _Sink(io.BytesIO):
     """Keeps the start of what is printed, and drops the rest as it comes."""
 
     name = "<output>"
 
-    def __init__(self) -> None:
-        self.kept = bytearray()
-
-    def writable(self) -> bool:
-        return True
-
     def write(self, data: Any) -> int:
-        if len(self.kept) < _PRINTED_BYTES:
-            self.kept += data[: _PRINTED_BYTES - len(self.kept)]
+        super().write(data[: max(0, _PRINTED_BYTES - self.tell())])
         return len(data)
 
     def close(self) -> None:
         pass
+
+
+class _Screen(io.TextIOWrapper):
+    def getvalue(self) -> str:
+        """Gradescope keeps the output in a StringIO, and tests that were written for it read it."""
+        self.flush()
+        return bytes(self.buffer.getvalue()).decode(errors="replace")  # type: ignore[attr-defined]
 
 
 class Capture:
@@ -257,34 +240,23 @@ class Capture:
 
     def __init__(self) -> None:
         self._sink = _Sink()
-        self._output = self._opened()
+        self._screen = _Screen(self._sink, "utf-8", "backslashreplace", "\n")
         self._outer_streams: list[tuple[Any, Any, Any]] = []
 
     @property
     def printed(self) -> str:
         """The start of what was printed during the latest `with`."""
-        return self._sink.kept.decode(errors="replace")
+        return self._sink.getvalue().decode(errors="replace")
 
     def __enter__(self) -> None:
         self._outer_streams.append((sys.stdin, sys.stdout, sys.stderr))
-        self._sink.kept.clear()
-        sys.stdin, sys.stdout, sys.stderr = io.StringIO(), self._output, self._output
+        self._sink.truncate(self._sink.seek(0))
+        sys.stdin, sys.stdout, sys.stderr = io.StringIO(), self._screen, self._screen
 
     def __exit__(self, *exception: object) -> None:
         sys.stdin, sys.stdout, sys.stderr = self._outer_streams.pop()
         try:
-            self._output.flush()
+            self._screen.flush()
         except ValueError:
-            # Student code detached or closed the stream, to wrap it in an encoding of its own.
-            self._output = self._opened()
-
-    def _opened(self) -> io.TextIOWrapper:
-        stream = io.TextIOWrapper(self._sink, "utf-8", "backslashreplace", "\n")
-
-        def getvalue() -> str:
-            stream.flush()
-            return self.printed
-
-        # Gradescope's runner keeps the output in a StringIO, and tests written for it read that.
-        vars(stream)["getvalue"] = getvalue
-        return stream
+            # Student code has detached the stream, to wrap it in an encoding of its own.
+            self._screen = _Screen(self._sink, "utf-8", "backslashreplace", "\n")

@@ -1,54 +1,5 @@
-"""Finds syntax that the student's Python reads, but the older one that marks their work cannot."""
+"""Forwards to `source/newer_syntax.py`."""
 
-import ast
-import io
-import sys
-import tokenize
-import warnings
-from pathlib import Path
+from autograder.source.newer_syntax import VERSION_FILE, marking_python, this_python, too_new
 
-VERSION_FILE = "autograder/runner/marking_python.txt"
-"""In a release, it holds the version of the Python that built it, such as 3.11."""
-_FREER_F_STRINGS = (3, 12)
-
-
-def this_python() -> str:
-    return f"{sys.version_info.major}.{sys.version_info.minor}"
-
-
-def marking_python() -> str:
-    file = Path(__file__).parents[2] / VERSION_FILE
-    return file.read_text().strip() if file.exists() else this_python()
-
-
-def too_new(code: str, python: str) -> tuple[int, str] | None:
-    """Find the first line of `code` that version `python` cannot read, and the remedy."""
-    major, minor = map(int, python.split("."))
-    if (major, minor) >= sys.version_info[:2]:
-        return None
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(code, feature_version=(major, minor))
-    except SyntaxError as error:
-        return error.lineno or 1, f"{error.msg}. Write it another way."
-    # The parser does not hold f-strings to an older version's rules.
-    return _newer_f_string(code) if (major, minor) < _FREER_F_STRINGS else None
-
-
-def _newer_f_string(code: str) -> tuple[int, str] | None:
-    quotes: list[str] = []
-    for token in tokenize.generate_tokens(io.StringIO(code).readline):
-        kind, text, line = tokenize.tok_name[token.type], token.string, token.start[0]
-        # The f-strings between whose braces this token stands.
-        around = quotes[:-1] if kind in ("FSTRING_MIDDLE", "FSTRING_END") else quotes
-        if any(quote in text for quote in around):
-            return line, "Between an f-string's braces, use the other kind of quote: f\"{d['a']}\"."
-        if around and ("\\" in text or kind == "COMMENT"):
-            return line, "Move the backslash or the comment out of the f-string's braces."
-        if "\n" in text and any(len(quote) == 1 for quote in around):
-            return line, "Keep what is between an f-string's braces on one line."
-        if kind == "FSTRING_START":
-            quotes.append(text.lstrip("fFrR"))
-        elif kind == "FSTRING_END":
-            quotes.pop()
-    return None
+__all__ = ["VERSION_FILE", "marking_python", "this_python", "too_new"]

@@ -10,8 +10,7 @@ from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
 from autograder.model.assignment import Limits
-from autograder.runner.limits import Interrupted, Pauses, out_of_cpu, out_of_memory, overslept
-from autograder.runner.loader import Stop
+from autograder.runner.limits import Interrupted, Pauses, Stop, out_of_cpu, out_of_memory, overslept
 
 T = TypeVar("T")
 _TICK_SECONDS = 0.02

@@ -14,7 +14,9 @@ from importlib.util import find_spec
 from autograder.model.assignment import ANY_PACKAGE, FIXTURES_FILE, Assignment
 from autograder.source.statements import FUNCTIONS, Names, first_line
 
-_IMPORT = re.compile(rb"^[ \t]*(?:from +([\w.]+) +import +\(?([\w, ]*)|import +([\w., ]+))", re.M)
+_FROM_IMPORT = re.compile(rb"(?m)(?:^|;)[ \t]*from +([\w.]+) +import +(\([\w,\s]*|[\w, ]*)")
+_IMPORT = re.compile(rb"(?m)(?:^|;)[ \t]*import +([\w., ]+)")
+_FIRST_WORDS = re.compile(rb"(?:^|[(,])\s*([\w.]+)")
 _FIXTURE = re.compile(rb"\bstudent\b")
 
 
@@ -34,23 +36,21 @@ def module_paths(assignment: Assignment) -> tuple[str, ...]:
     return (f"{assignment.module}.py",)
 
 
-def local_names(assignment: Assignment) -> set[str]:
+def local_names(assignment: Assignment, other_files: Iterable[str] = ()) -> set[str]:
     """Return the names under which the assignment's own modules and packages can be imported."""
     paths = [assignment.filename, *module_paths(assignment), *assignment.helpers]
-    if runs_as_written(assignment):
-        paths += [path for path in assignment.data if path.endswith(".py")]
+    others = [*other_files, *(assignment.data if runs_as_written(assignment) else ())]
+    paths += [path for path in others if path.endswith(".py")]
     return {part.removesuffix(".py") for path in paths for part in path.split("/")}
 
 
 def imported_modules(files: Iterable[bytes]) -> set[str]:
     """List what these Python files import. `from a import b` gives both `a` and `a.b`."""
-    found = set()
-    for code in files:
-        for package, names, modules in _IMPORT.findall(code):
-            listed = [part.split()[0] for part in (names or modules).split(b",") if part.strip()]
-            found |= (
-                {package, *(package + b"." + name for name in listed)} if package else {*listed}
-            )
+    code, found = b"\n".join(files), set()
+    for modules in _IMPORT.findall(code):
+        found.update(_FIRST_WORDS.findall(modules))
+    for package, names in _FROM_IMPORT.findall(code):
+        found |= {package, *(package + b"." + name for name in _FIRST_WORDS.findall(names))}
     return {name.decode() for name in found}
 
 

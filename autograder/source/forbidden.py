@@ -5,40 +5,35 @@ It reads the source and runs nothing, so a student's own run gives the grader's 
 
 import ast
 import builtins
-import math
 import warnings
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections import ChainMap
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from autograder.model.assignment import Assignment, Task
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict
 from autograder.source.statements import (
-    COMPREHENSIONS,
     DEFINITIONS,
-    FUNCTIONS,
     Names,
+    bound_by,
     counting_definitions,
     is_main_guard,
     with_dependencies,
+    with_guarded_definitions,
 )
 
-_USUAL_ALIASES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib.pyplot"}
+_USUAL_ALIASES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib"}
 _TYPES_WITH_METHODS = ("", "list", "str", "dict", "set", "tuple", "ndarray", "DataFrame", "Series")
-_IMPORTERS = ("builtins.__import__", "importlib.import_module")
-_ANY = "*"
-# Each line of `a = a.b` would double what `a` may stand for.
-_MOST_MEANINGS = 20
-_DEEPEST_MODULE = 4
+_IMPORTERS = {"builtins.__import__", "importlib.import_module"}
+# Without a limit, many lines of `a = a.b` would make the meaning of `a` ever longer.
+_MOST_PARTS = 4
 
 
 @dataclass(frozen=True)
 class Breach:
-    """A use of a forbidden name."""
+    """A use of a forbidden name, which is spelt as in the task's `forbidden`."""
 
     name: str
-    """The name as the task's `forbidden` spells it."""
     line: int
 
 
@@ -51,25 +46,6 @@ def rule_in_words(task: Task) -> str:
     return f"Do not use {names}."
 
 
-def find_breach(code: str, assignment: Assignment, task: Task) -> Breach | None:
-    """Find the first forbidden name in the task's code, or in anything that this code uses."""
-    if not task.forbidden:
-        return None
-    with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(code)
-    # An earlier task answers for its own code, and a mistake is charged once.
-    theirs = {name for earlier in assignment.foundations(task) for name in earlier.functions}
-    reader = _Reader(tree)
-    breaches = (
-        Breach(rule, node.lineno)
-        for statement in _reached(tree, task.functions, theirs.difference(task.functions))
-        for node, meaning in reader.uses(statement)
-        for rule in task.forbidden
-        if _covers(rule, meaning)
-    )
-    return min(breaches, key=lambda breach: breach.line, default=None)
-
-
 def with_breach(result: TaskResult, task: Task, breach: Breach) -> TaskResult:
     """Return the result of a task that broke its rule. It earns nothing, whatever passed."""
     problem = (
@@ -80,179 +56,148 @@ def with_breach(result: TaskResult, task: Task, breach: Breach) -> TaskResult:
     return replace(result, score=0, checks=(rule, *result.checks), hint="", line=breach.line)
 
 
-def _covers(rule: str, meaning: str) -> bool:
-    """Whether a forbidden name such as `np.dot` covers the `meaning` of an expression.
+def find_breach(code: str, assignment: Assignment, task: Task) -> Breach | None:
+    """Find the first forbidden name in the task's code, or in anything that this code uses."""
+    if not task.forbidden:
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        statements = _loaded_statements(ast.parse(code).body)
+    names = [Names(node) for node in statements]
+    # An earlier task answers for its own code, and a mistake is charged once.
+    earlier = {name for other in assignment.foundations(task) for name in other.functions}
+    roots = [index for index, found in enumerate(names) if found.sets.intersection(task.functions)]
+    used = with_dependencies(roots, names, earlier.difference(task.functions), surely=True)
 
-    A meaning is a full dotted name, such as `numpy.dot`, or `.sort` for a method of any object.
-    """
+    meanings = _Meanings(ChainMap(), set())
+    uses: list[tuple[int, str]] = []
+    for index, node in enumerate(statements):
+        if index in used and not isinstance(node, DEFINITIONS):
+            uses += meanings.used_in(node)
+        meanings.learn_globals(node)
+    # A function runs after the whole file has loaded, so it sees what each name means in the end.
+    for index in used:
+        if isinstance(statements[index], DEFINITIONS):
+            uses += meanings.used_in(statements[index])
+    for line, meaning in sorted(uses):
+        for rule in task.forbidden:
+            if _covers(rule, meaning):
+                return Breach(rule, line)
+    return None
+
+
+def _loaded_statements(nodes: list[ast.stmt]) -> list[ast.stmt]:
+    """Leave out the demos of the `__main__` block, and whatever a later definition replaces."""
+    nodes = [node for node in with_guarded_definitions(nodes) if not is_main_guard(node)]
+    counting = counting_definitions((n.name, n) for n in nodes if isinstance(n, DEFINITIONS))
+    kept: list[ast.stmt] = []
+    defined_later: set[str] = set()
+    for node in reversed(nodes):
+        names = Names(node)
+        if isinstance(node, DEFINITIONS):
+            if node is counting[node.name]:
+                kept.append(node)
+                defined_later |= names.binds - names.reads
+        elif not (names.sets and names.sets <= defined_later):
+            kept.append(node)
+    return kept[::-1]
+
+
+def _covers(rule: str, meaning: str) -> bool:
+    """Whether a forbidden name such as `np.dot` covers a meaning such as `numpy.ma.dot`."""
     owner, dot, name = rule.rpartition(".")
     if dot and owner.rpartition(".")[2] in _TYPES_WITH_METHODS:
         return meaning == f".{name}"
+    if hasattr(builtins, rule):
+        return meaning == f"builtins.{rule}"
     root, *rest = rule.split(".")
-    if not rest and hasattr(builtins, root):
-        root, rest = "builtins", [root]
-    parts = meaning.split(".")
-    if parts[0] != _USUAL_ALIASES.get(root, root).partition(".")[0]:
-        # A bare name that is no module, such as `mean`, means any library's function of that name.
-        return root != "builtins" and bool(parts[0]) and parts[-1] == rule
-    # NumPy keeps `dot` in several of its modules, so other parts may come between.
-    remaining = iter(parts[1:])
-    return parts[-1] == _ANY or all(part in remaining for part in rest)
+    library, *parts = meaning.split(".")
+    if library == _USUAL_ALIASES.get(root, root):
+        # NumPy keeps `dot` in several of its modules, so other parts may come between.
+        return all(part in parts for part in rest)
+    # A bare name that is no module, such as `mean`, means any library's function of that name.
+    return bool(library) and parts[-1:] == [rule]
 
 
-def _reached(tree: ast.Module, roots: Sequence[str], ignored: set[str]) -> list[ast.stmt]:
-    """Return the top-level statements that make the `roots` names, and all that those need."""
-    statements = _loaded_statements(tree)
-    names = [Names(node) for node in statements]
-    first = [index for index, found in enumerate(names) if found.sets.intersection(roots)]
-    return [statements[i] for i in with_dependencies(first, names, ignored, surely=True)]
+@dataclass
+class _Meanings:
+    """Works out what names stand for. After `import numpy as n`, `n.dot` means `numpy.dot`.
 
+    A method of any object has a meaning such as `.sort`. The student's own names have none.
+    """
 
-def _loaded_statements(tree: ast.Module) -> list[ast.stmt]:
-    """Leave out the demos of the `__main__` block, and whatever a later definition replaces."""
-    guards = list(filter(is_main_guard, tree.body))
-    guarded = [node for guard in guards for node in guard.body if isinstance(node, DEFINITIONS)]
-    statements = [*guarded, *(node for node in tree.body if node not in guards)]
-    counting = counting_definitions((n.name, n) for n in statements if isinstance(n, DEFINITIONS))
-    kept: list[ast.stmt] = []
-    defined_later: set[str] = set()
-    for node in reversed(statements):
-        names = Names(node)
-        if isinstance(node, DEFINITIONS) and node is counting[node.name]:
-            kept.append(node)
-            defined_later |= names.binds - names.reads
-        elif not isinstance(node, DEFINITIONS) and not (names.sets and names.sets <= defined_later):
-            kept.append(node)
-    return kept
+    known: ChainMap[str, set[str]]
+    starred_modules: set[str]
 
+    def _with(self, inner: dict[str, set[str]]) -> "_Meanings":
+        return _Meanings(self.known.new_child(inner), self.starred_modules)
 
-class _Scope(NamedTuple):
-    """Says which names are the student's own, at some place in the file."""
+    def learn_globals(self, statement: ast.stmt) -> None:
+        """Take note of the names that a top-level statement sets."""
+        is_own = isinstance(statement, (*DEFINITIONS, ast.Assign, ast.AnnAssign))
+        aliases = self._aliases_in(statement)
+        for name in Names(statement).binds:
+            if is_own or name in aliases:
+                self.known[name] = aliases.get(name, set())
 
-    line: float = math.inf
-    """Only globals that are set before this line count. Inside a function, they all do."""
-    variables: frozenset[str] = frozenset()
-    """The local names of the functions and comprehensions around the place."""
-
-
-class _Reader:
-    """Works out which library names an expression may stand for."""
-
-    def __init__(self, tree: ast.Module) -> None:
-        self._aliases: dict[str, set[str]] = {"__builtins__": {"builtins"}}
-        self._renamed: set[str] = set()
-        """The aliases that are made by assignment."""
-        self._stars = {"builtins"}
-        self._own: dict[str, int] = {}
-        """The file's own global names, each with the line at which it first has a value."""
-        nodes = list(ast.walk(tree))
+    def used_in(self, statement: ast.stmt) -> Iterator[tuple[int, str]]:
+        """Yield the line and meaning of each library name and method that a statement uses."""
+        nodes = list(_expressions_in(statement))
+        variables = {n.id for n in nodes if isinstance(n, ast.Name)} - Names(statement).reads
+        inside = self._with({name: set[str]() for name in variables} | self._aliases_in(statement))
         for node in nodes:
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                self._note_import(node)
-        for node in tree.body:
-            if isinstance(node, (*DEFINITIONS, ast.Assign, ast.AnnAssign)):
-                for name in Names(node).binds:
-                    self._own.setdefault(name, node.end_lineno or 0)
-        # Renaming a function is itself a use. Renaming its module is not, so that is followed.
-        for node in nodes:
-            if isinstance(node, ast.Assign | ast.NamedExpr | ast.AnnAssign) and node.value:
-                for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                    if isinstance(target, ast.Name):
-                        self._note_renaming(target.id, node.value)
+            meanings = inside.of(node)
+            yield from ((node.lineno, meaning) for meaning in meanings)
+            # `np.sort` is no list's method, though `list.sort` and `x.sort` are.
+            is_method = all(meaning.startswith("builtins.") for meaning in meanings)
+            if is_method and isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
+                yield node.lineno, f".{node.attr}"
 
-    def _note_renaming(self, name: str, value: ast.expr) -> None:
-        for meaning in sorted(self._meanings(value, _Scope())):
-            root, *rest = meaning.split(".")
-            if len(rest) < _DEEPEST_MODULE and (meaning in self._stars or root not in self._stars):
-                self._renamed.add(name)
-                if len(known := self._aliases.setdefault(name, set())) < _MOST_MEANINGS:
-                    known.add(meaning)
+    def _aliases_in(self, statement: ast.stmt) -> dict[str, set[str]]:
+        """Find the names that a statement gives to parts of libraries, as `la = np.linalg` does."""
+        aliases: dict[str, set[str]] = {}
+        inside = self._with(aliases)
+        for node in ast.walk(statement):
+            match node:
+                case ast.ImportFrom(module, [ast.alias("*")]):
+                    self.starred_modules.add(str(module))
+                case ast.ImportFrom(module, imported):
+                    aliases.update({bound_by(a): {f"{module}.{a.name}"} for a in imported})
+                case ast.Import(imported):
+                    for alias in imported:
+                        aliases[bound_by(alias)] = {alias.name if alias.asname else bound_by(alias)}
+                case ast.Assign([*_, ast.Name(name)], value):
+                    # Only a module's new name matters: giving one to a function is itself a use.
+                    if modules := set(filter(self._may_be_module, inside.of(value))):
+                        aliases[name] = modules
+        return aliases
 
-    def _note_import(self, node: ast.Import | ast.ImportFrom) -> None:
-        for alias in node.names:
-            name, meaning = alias.asname or alias.name, alias.name
-            if isinstance(node, ast.ImportFrom):
-                meaning = f"{node.module}.{alias.name}"
-                if alias.name == "*":
-                    self._stars.add(str(node.module))
-            elif not alias.asname:
-                name = meaning = alias.name.partition(".")[0]
-            self._aliases.setdefault(name, set()).add(meaning)
+    def _may_be_module(self, meaning: str) -> bool:
+        root, dot, _ = meaning.partition(".")
+        return not dot or root not in {"builtins", *self.starred_modules}
 
-    def uses(self, statement: ast.stmt) -> Iterator[tuple[ast.expr, str]]:
-        is_run_later = isinstance(statement, DEFINITIONS)
-        return self._walk(statement, _Scope() if is_run_later else _Scope(statement.lineno))
-
-    def _is_own(self, name: str, scope: _Scope) -> bool:
-        is_global = self._own.get(name, math.inf) < scope.line and name not in self._renamed
-        return is_global or name in scope.variables
-
-    def _walk(self, node: ast.AST, scope: _Scope) -> Iterator[tuple[ast.expr, str]]:
-        if isinstance(node, ast.expr):
-            yield from ((node, meaning) for meaning in self._meanings(node, scope))
+    def of(self, node: ast.expr) -> set[str]:
         match node:
-            case ast.Attribute(_, name, ast.Load()) | ast.Call(
-                ast.Name("getattr"), [_, ast.Constant(str(name)), *_]
-            ):
-                # `np.sort` is no list's method, though `list.sort` is.
-                if all(m.startswith("builtins.") for m in self._meanings(node, scope)):
-                    yield node, f".{name}"
-            case ast.Call(ast.Name("eval" | "exec"), [ast.Constant(str(text)), *_]):
-                with suppress(SyntaxError, ValueError):
-                    yield from ((node, found) for _, found in self._walk(ast.parse(text), scope))
-        variables = _locals(node, self._renamed)
-        inner = scope._replace(variables=scope.variables | variables) if variables else scope
-        for field, value in ast.iter_fields(node):
-            # Defaults and decorators are worked out outside the function.
-            where = scope if field in ("args", "decorator_list") else inner
-            for child in value if isinstance(value, list) else [value]:
-                if isinstance(child, ast.AST) and field not in ("annotation", "returns"):
-                    yield from self._walk(child, where)
-
-    def _meanings(self, node: ast.expr, scope: _Scope) -> set[str]:
-        part: ast.expr | str
-        match node:
-            case ast.Name(name, ast.Load()) if not self._is_own(name, scope):
-                starred = {f"{module}.{name}" for module in self._stars if _has(module, name)}
-                return self._aliases.get(name, set()) | starred
-            case ast.Call(function, [ast.Constant(str(module)), *_]) if self._meanings(
-                function, scope
-            ).intersection(_IMPORTERS):
+            case ast.Name(name, ast.Load()) if name in self.known:
+                return self.known[name]
+            case ast.Name(name, ast.Load()) if not hasattr(builtins, name):
+                return {f"{module}.{name}" for module in self.starred_modules}
+            case ast.Name("sum" | "any" | "all" as name) if "numpy" in self.starred_modules:
+                return {f"builtins.{name}", f"numpy.{name}"}
+            case ast.Name(name, ast.Load()):
+                return {f"builtins.{name}"}
+            case ast.Attribute(owner, name, ast.Load()):
+                owners = [meaning.split(".")[:_MOST_PARTS] for meaning in self.of(owner)]
+                return {".".join([*parts, name]) for parts in owners}
+            case ast.Call(function, [ast.Constant(str(module))]) if self.of(function) & _IMPORTERS:
                 return {module}
-            case ast.Subscript(ast.Attribute(ast.Name("sys"), "modules"), ast.Constant(str(name))):
-                return {name}
-            case (
-                ast.Attribute(owner, part, ast.Load())
-                | ast.Call(ast.Name("getattr"), [owner, part, *_])
-                | ast.Subscript(ast.Attribute(owner, "__dict__"), part)
-                | ast.Subscript(ast.Call(ast.Name("vars"), [owner]), part)
-                | ast.Subscript(ast.Name("__builtins__") as owner, part)
-            ):
-                # A name that is worked out as the code runs could be any.
-                spelt = part if isinstance(part, str) else getattr(part, "value", None)
-                name = spelt if isinstance(spelt, str) else _ANY
-                return {f"{meaning}.{name}" for meaning in self._meanings(owner, scope)}
         return set()
 
 
-def _has(module: str, name: str) -> bool:
-    """Guess whether `from module import *` brings `name`: any but a built-in name, as a rule."""
-    return hasattr(builtins, name) == (module == "builtins") or (
-        module == "numpy" and name in ("sum", "any", "all")
-    )
-
-
-def _locals(node: ast.AST, renamed: Collection[str]) -> set[str]:
-    """Return the local names of a function or comprehension, except those that it imports."""
-    if isinstance(node, COMPREHENSIONS):
-        targets = (part for loop in node.generators for part in ast.walk(loop.target))
-        return {part.id for part in targets if isinstance(part, ast.Name)}
-    if not isinstance(node, (*FUNCTIONS, ast.Lambda)):
-        return set()
-    names = {part.arg for part in ast.iter_child_nodes(node.args) if isinstance(part, ast.arg)}
-    body = [] if isinstance(node, ast.Lambda) else [Names(statement) for statement in node.body]
-    bound = {name for found in body for name in found.binds}
-    imports = (n for n in ast.walk(node) if isinstance(n, ast.Import | ast.ImportFrom))
-    bound -= {name for statement in imports for name in Names(statement).binds}
-    bound -= {name for found in body for name in found.globals}
-    return names | {name for name in bound if name not in renamed}
+def _expressions_in(node: ast.AST) -> Iterator[ast.expr]:
+    """Yield every expression in a statement, except its annotations."""
+    if isinstance(node, ast.expr):
+        yield node
+    annotations = getattr(node, "annotation", None), getattr(node, "returns", None)
+    for child in ast.iter_child_nodes(node):
+        if child not in annotations:
+            yield from _expressions_in(child)

@@ -8,7 +8,6 @@ from autograder.runner.load_plan import LoadPlan
 from autograder.runner.local import InProcessClient
 from autograder.runner.proxy import Session
 from autograder.runner.watchdog import Watchdog
-from autograder.source.statements import compile_program
 
 ASSIGNMENT = Assignment("exercise", "Exercise", (Task("f", 1), Task("Model", 1)))
 
@@ -20,8 +19,9 @@ def load(tmp_path_factory):
 
     def loaded(code, cpu_seconds=1):
         assignment = replace(ASSIGNMENT, limits=Limits(cpu_seconds))
-        plan = LoadPlan(assignment, compile_program(textwrap.dedent(code), path.name), path.name)
+        plan = LoadPlan.of(assignment, textwrap.dedent(code), path.name)
         sandbox = InProcessClient(plan, path, Watchdog(assignment.limits))
+        sandbox.start()
         return Session(sandbox, assignment, plan.program.parameters), sandbox.notes
 
     return loaded

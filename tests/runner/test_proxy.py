@@ -7,6 +7,7 @@ import pytest
 from autograder.runner.failures import Failure
 from autograder.runner.judging import failure_of
 from autograder.runner.plain_data import digest
+from autograder.runner.proxy import NotPlain, TwoSandboxes
 from autograder.student.checks import difference
 
 MODEL = """
@@ -38,13 +39,16 @@ def test_changed_arguments_are_copied_back(load):
     assert (array.tolist(), row, rows) == ([1], [1, 2], [[1, 2], 3])
 
 
-def test_a_function_is_lent_and_marks_the_check_as_one_that_runs_beside(load):
+def test_a_function_is_lent_only_to_a_sandbox_in_this_process(load):
     session, _ = load("def f(g): return g(2)\ndef Model(n): return n + 1")
     with session.check():
         assert session.student.f(session.student.Model) == 3
-        assert not session.passed_an_object
         assert session.student.f(lambda n: 10 * n) == 20
-        assert session.passed_an_object
+        assert not session.needs_to_run_beside
+    session.sandbox = TwoSandboxes(session.sandbox, session.sandbox)
+    with session.check(), pytest.raises(NotPlain):
+        session.student.f(lambda n: 10 * n)
+    assert session.needs_to_run_beside
 
 
 def test_a_changed_global_is_back_in_the_next_check(load):
