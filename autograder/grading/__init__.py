@@ -1,1 +1,1 @@
-"""Marks submissions: the worker, follow-through credit, diagnosis and the pool."""
+"""Marks submissions. `pool` and `workers` run the processes, and `marker` decides one mark."""

@@ -13,19 +13,19 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from autograder.grading.mends import Mends
-from autograder.grading.versions import GradingContext, TaskRun, Versions
+from autograder.grading.versions import TaskRun, Versions
 from autograder.model.assignment import Task
+from autograder.model.results import Verdict
 
 
 class FollowThrough:
     """Chooses the versions of one submission's code on which each task is tried."""
 
-    def __init__(self, context: GradingContext, versions: Versions, mends: Mends) -> None:
-        self._context = context
-        self._assignment = assignment = context.assignment
+    def __init__(self, versions: Versions, mends: Mends) -> None:
+        self._assignment = versions.suite.assignment
         self._versions = versions
         self._mends = mends
-        self.own = {t: TaskRun(context, t, versions.own) for t in assignment.tasks}
+        self.own = {task: TaskRun(task, versions.own) for task in self._assignment.tasks}
         """Each task on the code as the student wrote it."""
 
     def best_runs(self, task: Task, failed: list[Task]) -> list[TaskRun]:
@@ -40,16 +40,15 @@ class FollowThrough:
         mended = []
         if self._assignment.mend_credit and self._mends.among(failed):
             mended = self._mends.runs(task, failed)
-        others = self._other_replacements(task, failed, assisted)
-        for run in chain(mended, (r for each in others for r in self._with_ours(task, each))):
+        for run in chain(mended, self._with_other_replacements(task, failed, assisted)):
             if run.passes():
                 return [run]
-        telling = [*assisted, own, *mended] if task.split else assisted or [own]
-        return sorted(telling, key=lambda run: (-run.merit(), run.broke))
+        runs = [*assisted, own, *mended] if task.split else assisted or [own]
+        return sorted(runs, key=lambda run: (-run.merit(), run.count(Verdict.ERROR) > 0))
 
     def would_hang(self, task: Task) -> bool:
         """Whether an earlier function, which this task probably calls, ran out of time."""
-        return any(self.own[earlier].over_limit for earlier in self._replaceable(task))
+        return any(self.own[t].count(Verdict.OVER_LIMIT) for t in self._replaceable(task))
 
     def _replaceable(self, task: Task) -> list[Task]:
         """List the tasks that this one builds on, except those that test the same code."""
@@ -57,24 +56,21 @@ class FollowThrough:
         return [t for t in earlier if set(t.functions).isdisjoint(task.functions)]
 
     def _with_ours(self, task: Task, replaced: Sequence[Task]) -> list[TaskRun]:
-        return [
-            TaskRun(self._context, task, self._versions.with_stand_in(stand_in))
-            for stand_in in self._versions.stand_ins(task, replaced)
-        ]
+        stand_ins = self._versions.stand_ins(task, replaced)
+        return [TaskRun(task, self._versions.with_stand_in(stand_in)) for stand_in in stand_ins]
 
-    def _other_replacements(
+    def _with_other_replacements(
         self, task: Task, failed: list[Task], assisted: Sequence[TaskRun]
-    ) -> Iterator[list[Task]]:
-        """Yield other sets of tasks to replace, when replacing the `failed` ones did not help."""
+    ) -> Iterator[TaskRun]:
+        """Yield runs with other tasks replaced, when replacing the `failed` ones did not help."""
         # Code that breaks on all our versions may rely on a quirk of the student's latest function.
-        if all(run.broke for run in assisted):
-            yield from (failed[:kept] for kept in reversed(range(len(failed))))
+        if all(run.count(Verdict.ERROR) for run in assisted):
+            for fewer in reversed(range(len(failed))):
+                yield from self._with_ours(task, failed[:fewer])
         # A function that passes alone may be what spoiled a failed task, and now this one too.
-        suspects = {
-            beneath
-            for earlier in self._replaceable(task)
-            if earlier in failed
-            for beneath in self._assignment.foundations(earlier)
-        }
-        if suspects.difference(failed) and not any(run.over_limit for run in assisted):
-            yield [t for t in self._assignment.foundations(task) if t in failed or t in suspects]
+        suspects = set(failed)
+        for earlier in suspects.intersection(self._replaceable(task)):
+            suspects.update(self._assignment.foundations(earlier))
+        if suspects != set(failed) and not any(run.count(Verdict.OVER_LIMIT) for run in assisted):
+            more = [t for t in self._assignment.foundations(task) if t in suspects]
+            yield from self._with_ours(task, more)

@@ -4,121 +4,115 @@ All that the student will be shown is gathered first, from sandboxes that have s
 inputs and the student's own code. From every other sandbox, only verdicts reach the student.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from autograder.grading.follow_through import FollowThrough
-from autograder.grading.holds import hold_if_in_doubt
+from autograder.grading.holds import reasons_to_hold
 from autograder.grading.mends import Mends, explain_failures
-from autograder.grading.partial_credit import partial_credit
-from autograder.grading.versions import CheckRun, GradingContext, TaskRun, Version, Versions
+from autograder.grading.named_mistakes import partial_credit, signatures
+from autograder.grading.versions import TaskRun, Version, Versions
 from autograder.model.assignment import Task
-from autograder.model.code import Source
+from autograder.model.errors import NeedsAttention
 from autograder.model.marking import Feedback, Marking, StaffCheck
-from autograder.model.results import CheckResult, Detail, Note, TaskResult, Verdict
+from autograder.model.results import Detail, Note, TaskResult, Verdict, points
 from autograder.runner.calls import Call
 from autograder.runner.diagnosis import diagnose
 from autograder.runner.failures import Failure
 from autograder.runner.judging import PICTURES, Check, task_result
 from autograder.runner.limits import Interrupted
-from autograder.runner.messages import MAX_NOTES, Reply, Request, fingerprint
-from autograder.runner.plain_data import Handle, digest
-from autograder.runner.proxy import NotPlain, Sandbox
-from autograder.source.forbidden import Breach, find_breach, with_breach
+from autograder.runner.messages import MAX_NOTES, Request
+from autograder.runner.plain_data import digest
+from autograder.runner.proxy import NotPlain
+from autograder.source.forbidden import find_breach, with_breach
 from autograder.source.notebook import pictures_to_show
 
 _MAX_PICTURE_CHARACTERS = 60_000
-_MAX_REMEMBERED_BYTES = 2**20
 
 
-def mark_source(context: GradingContext, source: Source, search: bool) -> Marking:
-    """Mark the code. Without the `search` there are no lines, mends or mend credit."""
-    with Versions(context, source) as versions:
-        return _Marker(context, source, versions, search).marking()
+class Marker:
+    """Marks one submission. Without the `search` there are no lines, mends or mend credit."""
 
-
-class _Marker:
-    def __init__(
-        self, context: GradingContext, source: Source, versions: Versions, search: bool
-    ) -> None:
-        self._search = search
-        self._context = context
-        self._assignment = context.assignment
-        self._source = source
+    def __init__(self, versions: Versions, search: bool) -> None:
         self._versions = versions
-        self._mends = Mends(context, source, versions)
-        self._follow_through = FollowThrough(context, versions, self._mends)
-        self._own = self._follow_through.own
-        self._best: list[TaskRun] = []
-        self._diagnosed: dict[str, TaskRun] = {}
+        self._search = search
+        self._suite = versions.suite
+        self._assignment = versions.suite.assignment
+        self._mends = Mends(versions)
+        self._follow_through = FollowThrough(versions, self._mends)
         self._results: dict[str, TaskResult] = {}
+        self._deciding_runs: list[TaskRun] = []
+        self._named_mistakes: list[tuple[TaskRun, str]] = []
         self._staff_checks: list[StaffCheck] = []
         self._behaviours: dict[str, str] = {}
 
     def marking(self) -> Marking:
-        session = self._versions.own.session
-        memory = session.sandbox = _Remembering(session.sandbox, bool(self._context.suite.picture))
-        self._versions.own.runner.run_tests()
+        """Return the marking, or raise `NeedsAttention` if the mark is in doubt."""
+        versions, source = self._versions, self._versions.source
+        versions.own.runner.run_tests()
         examples = self._visible_failures()
         notes, plots = self._notes(), self._plots()
-        self._explain(examples)
-        picture = self._picture(memory)
+        explain_failures(versions.visible, {t: [*found.values()] for t, found in examples.items()})
+        picture = self._picture() if self._suite.picture else ""
         # From here on, the sandbox that answers calls may have seen hidden inputs.
         for task in self._assignment.tasks:
-            self._results[task.name] = self._mark(task, examples)
+            self._results[task.name] = self._mark(task, examples.get(task, {}))
         # This runs checks on the reference, so it waits until the student's have all been run.
-        for name, run in self._diagnosed.items():
-            result = self._results[name]
-            earned = partial_credit(self._context, self._versions, run, result.mistake)
-            self._results[name] = replace(result, score=max(result.score, earned))
-        source, tasks = self._source, tuple(self._results.values())
-        hold_if_in_doubt(self._context, source, self._versions, tasks, self._best)
+        for run, mistake in self._named_mistakes:
+            result = self._results[run.task.name]
+            earned = partial_credit(versions, run, mistake)
+            self._results[result.task] = replace(result, score=max(result.score, earned))
         feedback = Feedback(
             filename=source.filename,
             text=source.text,
-            tasks=tasks,
+            tasks=tuple(self._results.values()),
             notes=notes,
             answers=source.answers,
             picture=picture,
             cells=source.cells,
             answer_pictures={**source.answer_pictures, **plots},
         )
+        if reason := next(reasons_to_hold(versions, self._deciding_runs), ""):
+            most = sum(task.points for task in self._assignment.tasks)
+            raise NeedsAttention(
+                f"{reason} The tests gave {points(feedback.score)} of {points(most)}. "
+                "Read the work, and put its mark under `override` in adjustments.csv."
+            )
         return Marking(
             feedback,
-            confinement=self._context.spawner.confinement,
+            confinement=self._suite.spawner.confinement,
             staff_checks=tuple(self._staff_checks),
             behaviours=self._behaviours,
             mends=self._mends.accounts,
         )
 
-    def _visible_failures(self) -> dict[Check, Failure]:
-        """Run the visible checks, and return those failures that the student may be shown."""
-        failures: dict[Check, Failure] = {}
-        self._tried: list[Task] = []
-        for task, own in self._own.items():
-            required = [self._own[self._assignment.task(name)] for name in task.only_with]
-            if self._follow_through.would_hang(task) or any(run.over_limit for run in required):
+    def _visible_failures(self) -> dict[Task, dict[Check, Failure]]:
+        """Run the visible checks, and return the failures that the student may be shown.
+
+        A task that would probably hang, as an earlier one did, is not run and has no entry.
+        """
+        own, by_task = self._follow_through.own, dict[Task, dict[Check, Failure]]()
+        for task, run in own.items():
+            required = [own[self._assignment.task(name)] for name in task.only_with]
+            required_hung = any(earlier.count(Verdict.OVER_LIMIT) for earlier in required)
+            if required_hung or self._follow_through.would_hang(task):
                 continue
-            self._tried.append(task)
-            for check in self._context.suite.checks[task.name]:
-                if not check.hidden and (failure := own.outcome(check).failure):
-                    failures[check] = failure
-        for check in self._context.suite.in_order:
-            # What a test says beside hidden files could quote them. A limit is told in our words.
+            by_task[task] = {}
+            for check in run.checks:
+                failure = None if check.hidden else run.failure(check)
+                if failure and failure.verdict is not Verdict.NOT_RUN:
+                    by_task[task][check] = failure
+        # What a test says beside hidden files could quote them, so it is run again without those.
+        # A failure with `advice` is about a limit, and holds only our own words.
+        for check in self._suite.checks:
+            failures = by_task.get(self._assignment.task(check.task), {})
             if check.beside and check in failures and not failures[check].advice:
-                del failures[check]
                 if again := self._versions.visible.runner.failure(check):
                     failures[check] = again
-        return failures
-
-    def _explain(self, examples: Mapping[Check, Failure]) -> None:
-        checks = self._context.suite.checks
-        by_task = {
-            task: [examples[check] for check in checks[task.name] if check in examples]
-            for task in self._tried
-        }
-        explain_failures(self._versions.visible, by_task)
+                else:
+                    del failures[check]
+        return by_task
 
     def _notes(self) -> tuple[Note, ...]:
         """Say which statements were left out, as far as a sandbox with nothing hidden has seen."""
@@ -127,128 +121,101 @@ class _Marker:
         if left_out is None and _left_out_of_tests(own):
             visible.runner.run_tests()
             left_out = _left_out_of_tests(visible)
-        return tuple(sorted([*self._source.notes, *(left_out or ())], key=lambda n: n.line or 0))
+        notes = [*self._versions.source.notes, *(left_out or ())]
+        return tuple(sorted(notes, key=lambda note: note.line or 0))
 
     def _plots(self) -> dict[str, tuple[str, ...]]:
         """Return the plots of a notebook's hand-marked cells, by question."""
         asked = [question.name for question in self._assignment.questions if question.code]
-        if not (asked and self._assignment.notebook):
-            return {}
-        # Students see their plots, so these cannot come from beside hidden tests.
-        try:
-            drawn = self._versions.visible.tests.perform(Request("call", PICTURES, [], [], True))
-        except Interrupted:
-            return {}
-        found = drawn.value if type(drawn.value) is dict else {}
-        lists = {name: found[name] for name in asked if type(found.get(name)) in (list, tuple)}
-        return {
-            name: pictures_to_show([plot for plot in plots if type(plot) is str])
-            for name, plots in lists.items()
-        }
+        plots = {}
+        if asked and self._assignment.notebook:
+            # Students see their plots, so these cannot come from beside hidden tests.
+            with suppress(Interrupted):
+                reply = self._versions.visible.tests.perform(
+                    Request("call", PICTURES, [], [], True)
+                )
+                for name in asked:
+                    drawn = reply.value.get(name) if type(reply.value) is dict else None
+                    if isinstance(drawn, list | tuple):
+                        plots[name] = pictures_to_show([p for p in drawn if type(p) is str])
+        return plots
 
-    def _mark(self, task: Task, examples: Mapping[Check, Failure]) -> TaskResult:
-        suite = self._context.suite
-        if waiting := tuple(name for name in task.only_with if not self._results[name].passed):
-            skipped = [check.not_run() for check in suite.checks[task.name]]
-            return replace(task_result(task, skipped), waiting_on=waiting)
-        if breach := find_breach(self._source.code, self._assignment, task):
-            return self._mark_breach(task, breach)
-        failed = [t for t in self._assignment.foundations(task) if not self._results[t.name].passed]
-        best, *others = self._follow_through.best_runs(task, failed)
-        self._best.append(best)
-        outcomes = best.outcomes()
-        result = task_result(task, _with_examples(outcomes, examples, best.replaced))
-        unwritten = result.example is not None and result.example.verdict is Verdict.UNWRITTEN
-        result = replace(result, assisted_by=() if unwritten else best.replaced, mended=best.mended)
-        if result.passed:
-            return result
-        self._record_for_staff(task, outcomes)
-        signatures = () if unwritten else self._context.signatures(task.name)
-        probes = suite.probes.get(task.name, {})
-        # The mistake may show itself only beside the style of helper that the student wrote for.
-        for run in [best, *(other for other in others if other.replaced)]:
-            result = diagnose(result, signatures, probes, run.version.session)
-            if result.mistake or run.over_limit:
-                break
-        self._diagnosed[task.name] = run
-        if self._search and not unwritten:
-            slip = self._mends.search(best, failed, bool(result.mistake))
-            result = slip.shown_in(result) if slip else result
-        return result
-
-    def _mark_breach(self, task: Task, breach: Breach) -> TaskResult:
-        skipped = [check.not_run() for check in self._context.suite.checks[task.name]]
-        result = with_breach(task_result(task, skipped), task, breach)
-        rule = result.checks[0]
-        assert rule.detail is not None
-        self._staff_checks.append(
-            StaffCheck(task.name, rule.title, False, rule.verdict, rule.detail)
-        )
-        self._behaviours[task.name] = digest(breach.name)
-        return result
-
-    def _record_for_staff(self, task: Task, outcomes: Sequence[CheckRun]) -> None:
-        behaviours: list[tuple[str, str, str] | None] = []
-        for outcome in outcomes:
-            check, failure = outcome.check, outcome.failure
-            if failure is None:
-                behaviours.append(None)
-                continue
-            behaviours.append((str(failure.verdict), type(failure).__name__, outcome.behaviour))
-            self._staff_checks.append(
-                StaffCheck(task.name, check.title, check.hidden, failure.verdict, failure.detail)
-            )
-        self._behaviours[task.name] = digest(behaviours)
-
-    def _picture(self, memory: "_Remembering") -> str:
+    def _picture(self) -> str:
         """Draw the assignment's picture from what the student's code returns."""
-        if not self._context.suite.picture:
-            return ""
         session = self._versions.own.session
-        has_hung = any(run.over_limit for run in self._own.values())
+        has_hung = any(run.count(Verdict.OVER_LIMIT) for run in self._follow_through.own.values())
         returned = {call.key for call in session.calls} - set(session.hung) if has_hung else None
 
         def refusal(call: Call) -> Failure | None:
+            """After a timeout, allow only the calls that are known to return."""
             if returned is None or call.key in returned:
                 return None
             return Failure(Verdict.NOT_RUN, Detail("This call might never end."))
 
         picture = ""
-        memory.answer_from_memory()
         # A picture that cannot be drawn from what the student returns is no reason to hold a mark.
         with session.check(refusal), suppress(Failure, NotPlain, Exception):
-            picture = str(self._context.suite.picture(session.student))
-        session.sandbox = memory.sandbox
+            picture = str(self._suite.picture(session.student))
         return picture if len(picture) <= _MAX_PICTURE_CHARACTERS else ""
 
+    def _mark(self, task: Task, examples: Mapping[Check, Failure]) -> TaskResult:
+        not_run = task_result(task, [check.not_run() for check in self._suite.checks_of(task)])
+        if waiting := tuple(name for name in task.only_with if not self._results[name].passed):
+            return replace(not_run, waiting_on=waiting)
+        if breach := find_breach(self._versions.source.code, self._assignment, task):
+            result = with_breach(not_run, task, breach)
+            rule = result.checks[0]
+            assert rule.detail is not None
+            staff_check = StaffCheck(task.name, rule.title, False, rule.verdict, rule.detail)
+            self._staff_checks.append(staff_check)
+            self._behaviours[task.name] = digest(breach.name)
+            return result
+        failed = [t for t in self._assignment.foundations(task) if not self._results[t.name].passed]
+        best, *others = self._follow_through.best_runs(task, failed)
+        self._deciding_runs.append(best)
+        details = _details_to_show(best, examples)
+        checks = [check.result(best.failure(check), details.get(check)) for check in best.checks]
+        result = replace(task_result(task, checks), mended=best.mended)
+        if not result.passed:
+            self._record_for_staff(best)
+        if result.example and result.example.verdict is Verdict.UNWRITTEN:
+            return result
+        result = replace(result, assisted_by=best.replaced)
+        if result.passed:
+            return result
+        # The mistake may show itself only beside the style of helper that the student wrote for.
+        result = self._with_mistake(result, [best, *(run for run in others if run.replaced)])
+        if self._search and (slip := self._mends.search(best, failed, bool(result.mistake))):
+            return slip.shown_in(result)
+        return result
 
-class _Remembering:
-    """Keeps the visible checks' replies, since the picture repeats their longest calls."""
+    def _with_mistake(self, result: TaskResult, runs: list[TaskRun]) -> TaskResult:
+        """Add the named mistake that the first of these runs shows, if any does."""
+        known, probes = (
+            signatures(self._suite, result.task),
+            self._suite.probes.get(result.task, {}),
+        )
+        for run in runs:
+            result = diagnose(result, known, probes, run.version.session)
+            if result.mistake:
+                self._named_mistakes.append((run, result.mistake))
+            if result.mistake or run.count(Verdict.OVER_LIMIT):
+                break
+        return result
 
-    def __init__(self, sandbox: Sandbox, is_needed: bool) -> None:
-        self.sandbox = sandbox
-        self._is_recording = is_needed
-        self._is_answering = self._has_asked = False
-        self._replies: dict[bytes, Reply] = {}
-
-    def answer_from_memory(self) -> None:
-        self._is_recording, self._is_answering = False, True
-
-    def perform(self, request: Request) -> Reply:
-        if not (self._is_recording or self._is_answering):
-            return self.sandbox.perform(request)
-        key = fingerprint(request._replace(first=False))
-        if self._is_answering:
-            if key in self._replies:
-                return self._replies[key]
-            request, self._has_asked = request._replace(first=not self._has_asked), True
-        reply = self.sandbox.perform(request)
-        # An object's number, and its state, depend on all that its sandbox did before.
-        both = key + fingerprint(reply)
-        is_plain = len(both) < _MAX_REMEMBERED_BYTES and Handle.__name__.encode() not in both
-        if self._is_recording and is_plain:
-            self._replies[key] = reply
-        return reply
+    def _record_for_staff(self, run: TaskRun) -> None:
+        """Keep the failures with their hidden inputs, and a digest that groups equal mistakes."""
+        behaviours = []
+        for check, failure in run.failures().items():
+            if failure.verdict is not Verdict.NOT_RUN:
+                kind = type(failure).__name__
+                behaviours.append((check.id, str(failure.verdict), kind, run.behaviours[check]))
+                self._staff_checks.append(
+                    StaffCheck(
+                        check.task, check.title, check.hidden, failure.verdict, failure.detail
+                    )
+                )
+        self._behaviours[run.task.name] = digest(behaviours)
 
 
 def _left_out_of_tests(version: Version) -> list[Note]:
@@ -256,34 +223,29 @@ def _left_out_of_tests(version: Version) -> list[Note]:
     return version.tests.plan.notes(list(dict.fromkeys(dropped))[:MAX_NOTES])
 
 
-def _with_examples(
-    outcomes: Sequence[CheckRun], examples: Mapping[Check, Failure], replaced: Sequence[str]
-) -> list[CheckResult]:
-    """Return these checks' results, with a detail where one of `examples` ended in the same way."""
-    found = {
-        outcome: example
-        for outcome in outcomes
-        if (example := examples.get(outcome.check))
-        and example.verdict is outcome.verdict
-        and example.function not in replaced
-    }
-    # An example ran on the student's own code, so prefer those that no earlier mistake affects.
-    shown = {o: example.for_student for o, example in found.items() if _is_alike(o, example)}
-    if not shown:
-        shown = {o: _with_warning(example.for_student, replaced) for o, example in found.items()}
-    return [
-        o.check.result(o.failure, shown.get(o)) if o.ran else o.check.not_run() for o in outcomes
-    ]
+def _details_to_show(run: TaskRun, examples: Mapping[Check, Failure]) -> dict[Check, Detail]:
+    """Choose the `examples`, which ran on the student's own code, that fail as this run does.
 
-
-def _is_alike(outcome: CheckRun, example: Failure) -> bool:
-    if outcome.failure and outcome.check.beside:
-        return outcome.failure.detail.problem == example.detail.problem
-    return outcome.failure is not None and outcome.failure.detail == example.detail
-
-
-def _with_warning(detail: Detail, replaced: Sequence[str]) -> Detail:
-    if not replaced:
-        return detail
-    warning = f"This example ran with your own {' and '.join(replaced)}, which also affects it."
-    return replace(detail, problem=f"{warning} {detail.problem}".strip(), line=None)
+    Those that an earlier mistake affects are chosen only if there are no others, and then say so.
+    """
+    unaffected, affected = {}, {}
+    for check, failure in run.failures().items():
+        example = examples.get(check)
+        if (
+            not example
+            or example.verdict is not failure.verdict
+            or example.function in run.replaced
+        ):
+            continue
+        detail = example.for_student
+        has_same_words = check.beside and failure.detail.problem == example.detail.problem
+        if has_same_words or failure.detail == example.detail:
+            unaffected[check] = detail
+        elif theirs := " and ".join(run.replaced):
+            warning = f"This example ran with your own {theirs}, which also affects it."
+            affected[check] = replace(
+                detail, problem=f"{warning} {detail.problem}".strip(), line=None
+            )
+        else:
+            affected[check] = detail
+    return unaffected or affected

@@ -10,9 +10,9 @@ from dataclasses import replace
 from functools import partial
 
 from autograder.explain.explainer import Explainer
-from autograder.grading.versions import GradingContext, TaskRun, Version, Versions
+from autograder.grading.versions import TaskRun, Version, Versions
 from autograder.model.assignment import Task
-from autograder.model.code import CellStart, Source
+from autograder.model.code import CellStart
 from autograder.model.results import Verdict
 from autograder.runner.failures import Failure
 from autograder.runner.judging import add_last_call
@@ -42,12 +42,11 @@ def explain_failures(visible: Version, by_task: Mapping[Task, Sequence[Failure]]
 class Mends:
     """The small edits that make one submission's failed tasks pass."""
 
-    def __init__(self, context: GradingContext, source: Source, versions: Versions) -> None:
-        self._context = context
-        self._assignment = context.assignment
+    def __init__(self, versions: Versions) -> None:
         self._versions = versions
-        self._cells = source.cells
-        self._code, self._written = Code(source.code), Code(source.text)
+        self._assignment = versions.suite.assignment
+        self._cells = versions.source.cells
+        self._code, self._written = Code(versions.source.code), Code(versions.source.text)
         self._edits: dict[Task, Edit] = {}
         self._passing_at_home: set[Task] = set()
         self._searches = 0
@@ -70,11 +69,11 @@ class Mends:
         try:
             if find_breach(code, self._assignment, task):
                 return []
-            plan = self._context.plan_for(code, self._cells_after(splices))
+            plan = self._versions.plan_for(code, self._cells_after(splices))
         except (SyntaxError, ValueError, RecursionError):
             return []
-        versions = (self._versions.with_stand_in(stand_in, plan) for stand_in in stand_ins)
-        return [TaskRun(self._context, task, version, mended) for version in versions]
+        versions = (self._versions.mended(plan, stand_in) for stand_in in stand_ins)
+        return [TaskRun(task, version, mended) for version in versions]
 
     def _cells_after(self, splices: Sequence[Splice]) -> tuple[CellStart, ...]:
         """Return where each file or cell begins once these edits have added or removed lines."""
@@ -92,7 +91,7 @@ class Mends:
         `failed` are the tasks that it builds on and that were not earned.
         """
         task, unmended = run.task, [t for t in failed if t not in self._edits]
-        if all(each.passed or each.check.hidden for each in run.outcomes()):
+        if all(check.hidden for check in run.failures()):
             self._passing_at_home.add(task)
         if (mended := self.among(failed)) and self._passes(task, failed):
             self.accounts[task.name] = "; ".join(self.accounts[t.name] for t in mended)
@@ -117,8 +116,7 @@ class Mends:
 
     def _sandbox(self, hidden: bool, stand_in: StandIn = NO_STAND_IN) -> PerformAll:
         """Return a sandbox for edited copies. The one that finds lines sees nothing `hidden`."""
-        suite = self._context.suite
-        with_tests = any(check.beside for check in suite.in_order)
+        with_tests = any(check.beside for check in self._versions.suite.checks)
         if (key := (hidden, with_tests, stand_in)) not in self._sandboxes:
             version = self._versions.own if hidden else self._versions.visible
             plan = version.tests.plan if with_tests else version.plan
@@ -137,19 +135,10 @@ class Mends:
             yield next(replies)
 
     def _case(self, run: TaskRun, failed: Sequence[Task], hidden: bool) -> Case:
-        everything = (check for found in self._context.suite.checks.values() for check in found)
-        return Case(
-            self._assignment,
-            run.task,
-            self._code,
-            self._written,
-            [check for check in everything if hidden or not check.hidden],
-            any(
-                o.verdict is Verdict.OVER_LIMIT and (hidden or not o.check.hidden)
-                for o in run.outcomes()
-            ),
-            self._splices(failed),
-        )
+        checks = (self._versions.own if hidden else self._versions.visible).checks
+        verdicts = [failure.verdict for check, failure in run.failures().items() if check in checks]
+        hangs, splices = Verdict.OVER_LIMIT in verdicts, self._splices(failed)
+        return Case(self._assignment, run.task, self._code, self._written, checks, hangs, splices)
 
     def _passes(self, task: Task, failed: Sequence[Task], edit: Edit | None = None) -> bool:
         return any(run.passes() for run in self.runs(task, failed, edit)[:1])

@@ -1,22 +1,33 @@
-"""Marks many submissions at once, with a worker for each core that has the memory for one."""
+"""Marks many submissions at once, on this machine's cores or on a Dask cluster."""
 
 import sys
+import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 from autograder.course import Materials
 from autograder.grading.workers import WorkerPool, cores
 from autograder.intake.archive import contents
-from autograder.model.errors import NeedsAttention
+from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.marking import ConfinementPolicy, Marking
 from autograder.model.submission import HandedInFile
 
-_JOBS_PER_WORKER = 2
-_WAITING_BYTES = 128 * 2**20
+Submit = Callable[[Mapping[str, bytes], bool], Future[Marking]]
+"""Takes the arguments of `Worker.mark`, and has some worker make that call."""
+
+# Submissions are read ahead only this far, so that a whole class never sits in memory.
+_MOST_WAITING_JOBS = 500
+_MOST_WAITING_BYTES = 128 * 2**20
 # What a worker and its sandboxes usually hold, with some room for the student's own data.
-_WORKER_MIB, _WASM_WORKER_MIB = 250, 1000
+_WORKER_MIB = 250
+_WASM_WORKER_MIB = 1000
+
+_pools_by_run: dict[str, WorkerPool] = {}
+"""In a process of a Dask cluster: its own workers, for each call of `mark_all`."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +38,7 @@ class Job:
     files: Sequence[HandedInFile] | Mapping[str, bytes]
     """The files as they were handed in, or their unpacked contents by name."""
     accept: bool = False
-    """Staff have confirmed that the code is meant for this assignment."""
+    """Whether staff have confirmed that the code is meant for this assignment."""
 
 
 def mark_all(
@@ -42,15 +53,32 @@ def mark_all(
 
     Raises `KitError` if the reference does not pass, or if student code cannot be confined.
     """
-    if scheduler:
-        from autograder.grading.cluster import cluster_workers
+    waiting: dict[Future[Marking], tuple[str, int]] = {}
 
-        with cluster_workers(materials, scheduler, confinement) as (submit, count):
-            yield from _markings(jobs, submit, count)
-        return
-    number = workers or _affordable_workers(confinement)
-    with _local_pool(materials, number, confinement) as (pool, threads):
-        yield from _markings(jobs, lambda *job: threads.submit(pool.mark, *job), lambda: number)
+    def finished() -> Iterator[tuple[str, Marking]]:
+        for future in wait(waiting, return_when=FIRST_COMPLETED).done:
+            key, _ = waiting.pop(future)
+            yield key, future.result()
+
+    if scheduler:
+        pool = _on_a_cluster(materials, confinement, scheduler)
+    else:
+        pool = _on_this_machine(materials, confinement, workers or _affordable_workers(confinement))
+    with pool as submit:
+        for job in jobs:
+            try:
+                files = job.files if isinstance(job.files, Mapping) else contents(job.files)
+            except NeedsAttention as doubt:
+                yield job.key, Marking(problem=str(doubt))
+                continue
+            waiting[submit(files, job.accept)] = job.key, sum(map(len, files.values()))
+            while (
+                len(waiting) >= _MOST_WAITING_JOBS
+                or sum(size for _, size in waiting.values()) > _MOST_WAITING_BYTES
+            ):
+                yield from finished()
+        while waiting:
+            yield from finished()
 
 
 def _affordable_workers(confinement: ConfinementPolicy) -> int:
@@ -61,47 +89,86 @@ def _affordable_workers(confinement: ConfinementPolicy) -> int:
     in_webassembly = confinement is ConfinementPolicy.WASM or by_default
     each_mib = _WASM_WORKER_MIB if in_webassembly else _WORKER_MIB
     free_mib = psutil.virtual_memory().available // 2**20
-    return max(1, min(cores(), int(free_mib // each_mib)))
-
-
-def _markings(
-    jobs: Iterable[Job],
-    submit: Callable[[Mapping[str, bytes], bool], "Future[Marking]"],
-    count: Callable[[], int],
-) -> Iterator[tuple[str, Marking]]:
-    """Read each job only shortly before its turn, so that a class never sits in memory."""
-    running: dict[Future[Marking], tuple[str, int]] = {}
-
-    def finished() -> Iterator[tuple[str, Marking]]:
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            yield running.pop(future)[0], future.result()
-
-    for job in jobs:
-        try:
-            files = job.files if isinstance(job.files, Mapping) else contents(job.files)
-        except NeedsAttention as doubt:
-            yield job.key, Marking(problem=str(doubt))
-            continue
-        size = sum(map(len, files.values()))
-        running[submit(files, job.accept)] = job.key, size
-        while (
-            len(running) >= _JOBS_PER_WORKER * count()
-            or sum(size for _, size in running.values()) > _WAITING_BYTES
-        ):
-            yield from finished()
-    while running:
-        yield from finished()
+    return max(1, min(cores(), free_mib // each_mib))
 
 
 @contextmanager
-def _local_pool(
-    materials: Materials, count: int, confinement: ConfinementPolicy
-) -> Iterator[tuple[WorkerPool, ThreadPoolExecutor]]:
+def _on_this_machine(
+    materials: Materials, confinement: ConfinementPolicy, count: int
+) -> Iterator[Submit]:
     pool, threads = WorkerPool(materials, confinement), ThreadPoolExecutor(count)
     try:
-        yield pool, threads
+        yield lambda files, accept: threads.submit(pool.mark, files, accept)
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         pool.dismiss()
         threads.shutdown()
+        pool.close()
+
+
+@contextmanager
+def _on_a_cluster(
+    materials: Materials, confinement: ConfinementPolicy, scheduler: str
+) -> Iterator[Submit]:
+    try:
+        import distributed
+    except ImportError:
+        raise KitError(
+            '--scheduler needs Dask. In the kit\'s folder run: pip install ".[cluster]"'
+        ) from None
+    try:
+        client = distributed.Client(scheduler, set_as_default=False)
+    except (OSError, ValueError, RuntimeError, TypeError) as error:
+        raise KitError(
+            f"No Dask scheduler could be reached at {scheduler}: {error}. "
+            "Check the address, and for tls:// the certificates in Dask's configuration."
+        ) from None
+    run = uuid.uuid4().hex
+    # As a task's result, the materials travel once to each machine, and survive a worker's death.
+    shared = client.submit(replace, materials, key=f"materials-{run}")
+
+    def submit(files: Mapping[str, bytes], accept: bool) -> Future[Marking]:
+        future: Future[Marking] = Future()
+        job = partial(_mark_in_the_cluster, run, materials.digest, confinement, files, accept)
+        client.submit(job, shared, pure=False).add_done_callback(partial(_pass_on_result, future))
+        return future
+
+    with client:
+        try:
+            yield submit
+        finally:
+            with suppress(OSError):
+                client.run(_end_in_the_cluster, run, on_error="ignore")
+
+
+def _pass_on_result(future: Future[Marking], dask_task: Any) -> None:
+    try:
+        future.set_result(dask_task.result())
+    except KitError as error:
+        future.set_exception(error)
+    except BaseException as error:
+        remedy = "Marks so far are kept. Repair the cluster, and run this again."
+        future.set_exception(KitError(f"The cluster failed: {error!r}. {remedy}"))
+
+
+def _mark_in_the_cluster(
+    run: str,
+    digest: str,
+    confinement: ConfinementPolicy,
+    files: Mapping[str, bytes],
+    accept: bool,
+    materials: Materials,
+) -> Marking:
+    # The digest covers the kit's own code, and a copy of the materials works it out anew.
+    if run not in _pools_by_run and replace(materials).digest != digest:
+        raise KitError(
+            "A worker has another version of the kit, and might give other marks. "
+            "Install the same version on every machine."
+        )
+    return _pools_by_run.setdefault(run, WorkerPool(materials, confinement)).mark(files, accept)
+
+
+def _end_in_the_cluster(run: str) -> None:
+    if pool := _pools_by_run.pop(run, None):
+        pool.dismiss()
         pool.close()

@@ -6,17 +6,18 @@ are listed by a sandbox that holds the reference, so that no student has a say i
 
 import importlib
 import sys
-from collections.abc import Callable
 from contextlib import closing
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
+from _pytest.config import _prepareconfig
 
 from autograder.course.folder import HANDOUT_FILE, PICTURE_FILE, VISIBLE_FILE, Materials
 from autograder.files import write_tree
-from autograder.model.assignment import FIXTURES_FILE
+from autograder.grading.stand_ins import given_functions
+from autograder.model.assignment import FIXTURES_FILE, Task
 from autograder.model.errors import KitError
 from autograder.runner.diagnosis import read_probes
 from autograder.runner.judging import (
@@ -29,164 +30,147 @@ from autograder.runner.judging import (
     quiet_options,
 )
 from autograder.runner.limits import Interrupted
-from autograder.runner.load_plan import Client, LoadPlan
+from autograder.runner.load_plan import LoadPlan
+from autograder.runner.local import InProcessClient, InProcessSandboxes
 from autograder.runner.messages import PytestFiles
-from autograder.runner.scratch import MAX_MIB
+from autograder.runner.proxy import Session
+from autograder.runner.scratch import MAX_MIB, take_modules_from
+from autograder.runner.watchdog import Watchdog
+from autograder.sandbox.guards import GuardChoice
+from autograder.sandbox.remote import SandboxClient
 from autograder.source.check_files import beside_paths, part_for_outside
 from autograder.source.statements import SUBMISSION
 
-_listings: dict[tuple[str, bool], list[ListedTest]] = {}
-"""The reference's tests, by the digest of the materials. A worker may open many `Suite`s."""
+_listings: dict[bool, list[ListedTest]] = {}
+"""What `Suite._listed` has returned, since a worker that cannot fork makes many `Suite`s."""
 
 
 class Suite:
-    """A pytest plugin that hands itself to `use`, in place of pytest's own loop."""
+    """All that a worker prepares for marking a class. Raises `KitError` if a check is unusable."""
 
-    def __init__(self, materials: Materials, folder: Path, use: Callable[["Suite"], None]) -> None:
+    def __init__(self, materials: Materials, folder: Path, guards: GuardChoice) -> None:
         self.materials = materials
         self.assignment = materials.assignment
+        self.digest = materials.digest
+        self.given_functions = given_functions(materials)
         self.folder = folder
-        self.has_hidden_checks = bool(materials.hidden_checks)
-        self.in_order: list[Check] = []
-        """Every check, in the order in which pytest would run them. See `list_checks`."""
-        self.checks: dict[str, list[Check]] = {}
-        """The same checks, by task."""
-        self._use = use
-        self._problems: list[str] = []
-        self._files = materials.files_beside_student(hidden=True)
-        self._paths = self._check_paths(hidden=True)
-        self._beside = beside_paths(self.assignment, self._paths, self._files)
-        self._items: dict[str, pytest.Item] = {}
-
-    def _check_paths(self, hidden: bool) -> tuple[str, ...]:
-        files = self.materials.visible_checks | (self.materials.hidden_checks if hidden else {})
-        listed = [path for path in self.assignment.tests if path in files]
-        return tuple(dict.fromkeys([*listed, *files]))
-
-    def files(self, hidden: bool) -> PytestFiles:
-        """Return the files for a sandbox that runs tests. It has the data files already."""
-        return self._all_files if hidden else self._visible_files
-
-    @cached_property
-    def _all_files(self) -> PytestFiles:
-        return self._for_sandbox(hidden=True)
-
-    @cached_property
-    def _visible_files(self) -> PytestFiles:
-        return self._for_sandbox(hidden=False)
-
-    def _for_sandbox(self, hidden: bool) -> PytestFiles:
-        public = self.materials.public
-        contents = {
-            path: content
-            for path, content in self.materials.files_beside_student(hidden).items()
-            if path.endswith(".py") or content is not public.get(path)
-        }
-        contents.pop(HANDOUT_FILE, None)
-        return PytestFiles(contents, self._check_paths(hidden))
-
-    def open(self) -> None:
-        """Collect the checks and call `use`. Raises `KitError` if they cannot be collected."""
-        outside = {path: self._files[path] for path in self._paths if path not in self._beside}
-        for path in self._beside:
-            if part := part_for_outside(self.assignment, path, self._files):
-                outside[path] = part
-        # The folder has no reference, which a check could import and grade by mistake.
-        if not self.folder.exists():
-            write_tree(self.folder, {**self._files, **outside, "pytest.ini": b""})
-        if not outside and self._beside:
-            self._take([])
-            self._use(self)
-            return
-        files = [str(self.folder / path) for path in outside]
-        arguments = files or [f"--ignore-glob={self.folder}/*", str(self.folder)]
-        self._stopped: BaseException | None = KitError("pytest could not start.")
-        options = [*quiet_options(), "-pno:logging", "-pno:warnings"]
-        if self._beside:
-            # A conftest.py may import the student's module, which is only in the sandbox.
-            options.append("--noconftest")
-        pytest.main([*arguments, *options], [self, Fixtures()])
-        if self._stopped:
-            raise self._stopped
-
-    def pytest_collection(self, session: pytest.Session) -> None:
-        sys.path.insert(0, str(self.folder))
-        if FIXTURES_FILE in self.assignment.helpers:
-            try:
-                module = importlib.import_module(Path(FIXTURES_FILE).stem)
-                session.config.pluginmanager.register(module, FIXTURES_FILE)
-            except Exception as error:
-                self._problems.append(f"{FIXTURES_FILE}: {error!r}")
-
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not report.passed:
-            self._problems.append(str(report.longrepr).replace(f"{self.folder}/", ""))
-
-    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        """Where the checks are written. It has no reference, which a check might import."""
+        self.all_files = _files_for_a_sandbox(materials, hidden=True)
+        self.visible_files = _files_for_a_sandbox(materials, hidden=False)
+        self._data_folder = guards.data_folder
+        self._import_settings = list(sys.path), list(sys.meta_path)
+        self._config: pytest.Config | None = None
+        files = materials.files_beside_student(hidden=True)
+        self._beside = beside_paths(self.assignment, self.all_files.paths, files)
+        """The paths of the files whose tests run beside the student's code."""
+        outside = self._write_folder(files)
         try:
-            self._take(session.items)
-            self._use(self)
-            self._stopped = None
-        except BaseException as error:
-            self._stopped = error
-        return True
-
-    def _take(self, items: list[pytest.Item]) -> None:
-        if self._problems:
-            raise self._unloadable("\n".join(self._problems))
-        for item in items:
-            is_mixed = item.nodeid.partition("::")[0] in self._beside
-            if not is_mixed or "student" in getattr(item, "fixturenames", ()):
-                self._items[item.nodeid] = item
-        if str(self.folder) not in sys.path:
-            sys.path.append(str(self.folder))
-        try:
-            self.probes = read_probes(self.folder)
-            has_picture = (self.folder / PICTURE_FILE).exists()
+            items = self._collect_here(outside)
+            self.probes = read_probes(folder)
+            has_picture = (folder / PICTURE_FILE).exists()
             self.picture: Any = importlib.import_module("picture").picture if has_picture else None
+        except KitError:
+            raise
         except Exception as error:
             raise self._unloadable(repr(error)) from None
+        self.spawner = guards.spawner
+        self.checks = self._all_checks(items)
+        """Every check, in the order in which pytest would run them."""
 
-    def _unloadable(self, cause: str) -> KitError:
-        return KitError(f"The checks of {self.assignment.name} cannot be loaded: {cause}")
+    def close(self) -> None:
+        """Forget the checks' modules, and with them all that the checks have remembered."""
+        if self._config:
+            self._config._ensure_unconfigure()
+        sys.path[:], sys.meta_path[:] = self._import_settings
+        take_modules_from(self.folder)
 
-    def list_checks(self, new_sandbox: Callable[[LoadPlan], Client]) -> None:
-        """Fill in `checks` and `in_order`, unless that has been done."""
-        if self.checks:
-            return
-        tests = {test.id: test for test in self._listed(new_sandbox, hidden=True)}
-        tests |= {name: describe_test(item) for name, item in self._items.items()}
-        in_order = list(tests.values())
-        if self._items:
-            in_order.sort(key=lambda test: self._paths.index(_path_of(test)))
-        visible_files, hidden_files = self.materials.visible_checks, self.materials.hidden_checks
-        hidden = {test.id for test in in_order if _path_of(test) in hidden_files}
-        if visible_files.keys() & hidden_files.keys():
-            hidden -= {test.id for test in self._listed(new_sandbox, hidden=False)}
+    def checks_of(self, task: Task) -> list[Check]:
+        return [check for check in self.checks if check.task == task.name]
+
+    def unconfined_session(self, code: str, cpu_seconds: float | None = None) -> Session:
+        """Load the instructor's own `code` in this process, just as a student's machine would."""
+        assignment, limits = self.assignment, self.assignment.limits
+        if cpu_seconds and cpu_seconds < limits.cpu_seconds:
+            limits = replace(limits, cpu_seconds=cpu_seconds)
+        plan = LoadPlan.of(assignment, code, assignment.filename, self.materials.reference_cells)
+        path = self._data_folder / assignment.filename
+        sandboxes = InProcessSandboxes(
+            plan, self.all_files, lambda plan: InProcessClient(plan, path, Watchdog(limits))
+        )
+        return Session(sandboxes, assignment, plan.program.parameters)
+
+    def _write_folder(self, files: dict[str, bytes]) -> list[str]:
+        """Write the checks, and return the paths of the files with some that are judged here."""
+        outside = {path: files[path] for path in self.all_files.paths if path not in self._beside}
+        for path in self._beside:
+            if part := part_for_outside(self.assignment, path, files):
+                outside[path] = part
+        if not self.folder.exists():
+            write_tree(self.folder, {**files, **outside, "pytest.ini": b""})
+        return list(outside)
+
+    def _collect_here(self, outside: list[str]) -> dict[str, pytest.Item]:
+        """Have pytest collect these files, and return the checks that are judged here, by id."""
+        if not outside:
+            sys.path.append(str(self.folder))
+            return {}
+        sys.path.insert(0, str(self.folder))
+        arguments = [str(self.folder / path) for path in outside]
+        arguments += [*quiet_options(), "-pno:logging", "-pno:warnings"]
+        if self._beside:
+            # A conftest.py may import the student's module, which is only in the sandbox.
+            arguments.append("--noconftest")
+        config = self._config = _prepareconfig(arguments, [self, Fixtures()])
+        if FIXTURES_FILE in self.assignment.helpers:
+            module = importlib.import_module(Path(FIXTURES_FILE).stem)
+            config.pluginmanager.register(module, FIXTURES_FILE)
+        session = pytest.Session.from_config(config)
+        config._do_configure()
+        config.hook.pytest_sessionstart(session=session)
+        config.hook.pytest_collection(session=session)
+        return {
+            item.nodeid: item
+            for item in session.items
+            if _path_of(item.nodeid) not in self._beside
+            or "student" in getattr(item, "fixturenames", ())
+        }
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        """pytest calls this hook for each file and class that it has tried to collect."""
+        if not report.passed:
+            raise self._unloadable(str(report.longrepr).replace(f"{self.folder}/", ""))
+
+    def _all_checks(self, items: dict[str, pytest.Item]) -> list[Check]:
+        visible_paths, hidden_paths = self.materials.visible_checks, self.materials.hidden_checks
+        by_id = {test.id: test for test in self._listed(hidden=True)}
+        by_id |= {test_id: describe_test(item) for test_id, item in items.items()}
+        tests = list(by_id.values())
+        if items:
+            tests.sort(key=lambda test: self.all_files.paths.index(_path_of(test.id)))
+        hidden = {test_id for test_id in by_id if _path_of(test_id) in hidden_paths}
+        if visible_paths.keys() & hidden_paths.keys():
+            hidden -= {test.id for test in self._listed(hidden=False)}
         try:
-            self.in_order = checks_from(in_order, self.assignment, self._items, frozenset(hidden))
+            checks = checks_from(tests, self.assignment, items, frozenset(hidden))
         except pytest.UsageError as error:
             raise self._unloadable(str(error)) from None
-        checks = {
-            task.name: [check for check in self.in_order if check.task == task.name]
-            for task in self.assignment.tasks
-        }
-        bare = [task for task, found in checks.items() if not found]
-        if bare and not self.materials.visible_only:
-            raise KitError(
-                f"assignments/{self.assignment.name}/{VISIBLE_FILE}: the task {bare[0]} has no "
-                f'check. Add one, marked @pytest.mark.task("{bare[0]}"), '
-                "or name one in its `checks`."
-            )
-        self.checks = checks
+        checked = {check.task for check in checks}
+        for task in self.assignment.tasks:
+            if task.name not in checked and not self.materials.visible_only:
+                raise KitError(
+                    f"assignments/{self.assignment.name}/{VISIBLE_FILE}: the task {task.name} has "
+                    f'no check. Add one, marked @pytest.mark.task("{task.name}"), '
+                    "or name one in its `checks`."
+                )
+        return checks
 
-    def _listed(self, new_sandbox: Callable[[LoadPlan], Client], hidden: bool) -> list[ListedTest]:
+    def _listed(self, hidden: bool) -> list[ListedTest]:
         """List the tests that run beside the code, as pytest collects them with the reference."""
         if not self._beside:
             return []
-        materials, files = self.materials, self.files(hidden)
-        if (key := (materials.digest, hidden and not materials.visible_only)) in _listings:
-            return _listings[key]
+        if hidden in _listings:
+            return _listings[hidden]
+        materials, files = self.materials, self.all_files if hidden else self.visible_files
         if sum(map(len, files.contents.values())) > MAX_MIB * 2**20:
             raise self._unloadable(
                 f"the files in solutions/{self.assignment.name} take more than {MAX_MIB} MiB, and "
@@ -197,16 +181,32 @@ class Suite:
         )
         plan.tests = files._replace(paths=tuple(p for p in files.paths if p in self._beside))
         try:
-            with closing(new_sandbox(plan)) as sandbox:
+            with closing(SandboxClient(self.spawner, plan)) as sandbox:
                 tests, problems = list_tests(sandbox)
         except Interrupted as stop:
             raise self._unloadable(f"importing them {stop}.") from None
         if problems:
             said = (f"{path}: {problem}" if path else problem for path, problem in problems.items())
             raise self._unloadable("\n".join(said))
-        _listings[key] = tests
+        _listings[hidden] = tests
         return tests
 
+    def _unloadable(self, cause: str) -> KitError:
+        return KitError(f"The checks of {self.assignment.name} cannot be loaded: {cause}")
 
-def _path_of(test: ListedTest) -> str:
-    return test.id.partition("::")[0]
+
+def _files_for_a_sandbox(materials: Materials, hidden: bool) -> PytestFiles:
+    """Return the files for a sandbox that runs tests. It has the public data files already."""
+    contents = {
+        path: content
+        for path, content in materials.files_beside_student(hidden).items()
+        if path.endswith(".py") or content is not materials.public.get(path)
+    }
+    contents.pop(HANDOUT_FILE, None)
+    checks = materials.visible_checks | (materials.hidden_checks if hidden else {})
+    listed_first = [path for path in materials.assignment.tests if path in checks]
+    return PytestFiles(contents, tuple(dict.fromkeys([*listed_first, *checks])))
+
+
+def _path_of(test_id: str) -> str:
+    return test_id.partition("::")[0]

@@ -19,7 +19,7 @@ from contextlib import suppress
 from importlib.machinery import FileFinder, ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import IO, Any, NoReturn
+from typing import IO, Any, NamedTuple, NoReturn
 
 from autograder.model.assignment import ANY_PACKAGE, Assignment, Task
 from autograder.runner import refusals, seeding
@@ -28,15 +28,16 @@ from autograder.runner.limits import Pauses
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.messages import PytestFiles, Request
 from autograder.runner.plain_data import plain
+from autograder.runner.processes import take_standard_streams
 from autograder.runner.scratch import Scratch, take_modules_from
 from autograder.sandbox import codec
-from autograder.sandbox.settings import SandboxSettings
 from autograder.search.patching import PatchingRuntime
 
 READY = "ready"
 OVERSLEPT_STATUS = 113
 OUT_OF_MEMORY_STATUS = 114
 OUT_OF_SPACE_STATUS = 115
+# Importing these ahead saves time, and spares a sandbox from opening the system's libraries.
 _COMMONLY_USED = ("copy", "dataclasses", "fractions", "logging", "statistics", "numpy.linalg")
 _WITH_SYSTEM_LIBRARIES = ("bz2", "hashlib", "lzma", "zlib", "_sqlite3", "_ssl")
 _PRIVATE_MODULES = ("_", "test", "conftest", "setup")
@@ -49,8 +50,35 @@ class Tests(unittest.TestCase):
 """
 
 
+class Settings(NamedTuple):
+    """What a sandbox knows before any code arrives. It holds no secret."""
+
+    assignment: Assignment
+    data_folder: str
+    import_path: Mapping[str, Sequence[str]]
+    """Each folder to import from, besides the standard library's, and the names allowed there."""
+
+
+def main() -> None:
+    """Be one unconfined sandbox, on a system that has no launcher. See `PortableSpawner`."""
+    reader, writer = take_standard_streams()
+    settings, scratch_folder = pickle.loads(Path(sys.argv[-1]).read_bytes())
+    assignment = settings.assignment
+    prepare(assignment.packages, settings.import_path, runs_tests=bool(assignment.tests))
+    errors, real_exit = os.dup(2), os._exit
+    os.dup2(1, 2)
+
+    def announce_and_exit(status: int) -> NoReturn:
+        """Tell the worker that the process ends by its own choice: see `SocketProcess`."""
+        os.write(errors, b"\nexit %d\n" % (status & 255))
+        real_exit(status)
+
+    os._exit = announce_and_exit
+    serve(reader, writer, settings, scratch_folder)
+
+
 def prepare(
-    packages: Sequence[str], import_path: Mapping[str, Sequence[str]], runs_tests: bool = False
+    packages: Sequence[str], import_path: Mapping[str, Sequence[str]], runs_tests: bool
 ) -> None:
     """Do once, before any student's code arrives, all that every sandbox would have to do."""
     _preload(packages, import_path)
@@ -87,7 +115,10 @@ class _ListedFolder:
 
 def _preload(packages: Sequence[str], import_path: Mapping[str, Sequence[str]]) -> None:
     """Import the named `packages`. `import_path` gives the importable names in each folder."""
+    os.environ.pop("PYTHONPATH", None)
     os.environ.update(refusals.ENVIRONMENT)
+    # Packages belong after Python's own modules.
+    sys.path.sort(key=lambda folder: folder in import_path)
     for folder in [*sys.path, *sys.modules["autograder"].__path__]:
         if isinstance(finder := pkgutil.get_importer(folder), FileFinder):
             sys.path_importer_cache[folder] = _ListedFolder(finder, import_path.get(folder))
@@ -95,44 +126,26 @@ def _preload(packages: Sequence[str], import_path: Mapping[str, Sequence[str]]) 
     site.setquit()
     site.sethelper()
     if any("matplotlib" in names for names in import_path.values()):
-        _list_fonts()
-    named = [name for name in packages if name != ANY_PACKAGE]
-    for name in named:
-        importlib.import_module(name)
-    _import_if_present([*_COMMONLY_USED, *_WITH_SYSTEM_LIBRARIES])
-    for name in named:
-        if name != "numpy":
-            _import_if_present(_public_modules(name))
+        # matplotlib lists its fonts when first imported, and needs a thread and a folder for that.
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["MPLCONFIGDIR"] = folder
+            import_if_present(["matplotlib.font_manager", "matplotlib.style"])
+    named = [name for name in packages if name not in ("numpy", ANY_PACKAGE)]
+    import_if_present([*_COMMONLY_USED, *_WITH_SYSTEM_LIBRARIES])
+    for package in named:
+        folders = getattr(importlib.import_module(package), "__path__", [])
+        parts = [module.name for module in pkgutil.iter_modules(folders)]
+        import_if_present(f"{package}.{p}" for p in parts if not p.startswith(_PRIVATE_MODULES))
     if len(packages) > 1:
-        _list_distributions()
+        # Packages look up each other's versions. importlib keeps the listing that this makes.
+        list(importlib.import_module("importlib.metadata").distributions())
         refusals.hide_thread_pools()
 
 
-def _public_modules(package: str) -> list[str]:
-    modules = pkgutil.iter_modules(getattr(sys.modules[package], "__path__", []))
-    return [f"{package}.{m.name}" for m in modules if not m.name.startswith(_PRIVATE_MODULES)]
-
-
-def _import_if_present(names: Iterable[str]) -> None:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for name in names:
-            with suppress(Exception):
-                importlib.import_module(name)
-
-
-def _list_fonts() -> None:
-    """matplotlib lists its fonts when first imported, and needs a thread and a folder for that."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["MPLCONFIGDIR"] = folder
-        _import_if_present(["matplotlib.font_manager", "matplotlib.style"])
-
-
-def _list_distributions() -> None:
-    """Packages look up each other's versions. importlib keeps the listing that this makes."""
-    from importlib import metadata
-
-    list(metadata.distributions())
+def import_if_present(names: Iterable[str]) -> None:
+    for name in names:
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            importlib.import_module(name)
 
 
 def _warm_up_pytest() -> None:
@@ -154,10 +167,12 @@ def _warm_up_pytest() -> None:
     start_pytest_ahead()
 
 
-def serve(reader: IO[bytes], writer: IO[bytes], settings: SandboxSettings, folder: str) -> NoReturn:
+def serve(reader: IO[bytes], writer: IO[bytes], settings: Settings, folder: str) -> NoReturn:
     """Say that the guards are on, load the code that arrives, and answer calls to it."""
-    decoder, leave, scratch = codec.Decoder(), os._exit, settings.scratch(folder)
-    pauses = Pauses(settings.asleep_seconds, stop=lambda: leave(OVERSLEPT_STATUS))
+    # Student code may replace `os._exit`, so we keep the real one.
+    leave, assignment = os._exit, settings.assignment
+    scratch = Scratch(Path(folder), Path(settings.data_folder), assignment.data)
+    pauses = Pauses(assignment.limits.asleep_seconds, stop=lambda: leave(OVERSLEPT_STATUS))
 
     def send(value: Any) -> None:
         if scratch.has_overflowed():
@@ -168,7 +183,7 @@ def serve(reader: IO[bytes], writer: IO[bytes], settings: SandboxSettings, folde
     def receive() -> Any:
         if not (start := reader.read(codec.HEADER.size)):
             leave(0)
-        return decoder.decode(start + reader.read(codec.message_size(start) - len(start)))
+        return codec.decode(start + reader.read(codec.message_size(start) - len(start)))
 
     time.sleep = pauses.sleep  # type: ignore[assignment]
     # Nobody is there to debug, and at home a forgotten breakpoint() costs nothing.

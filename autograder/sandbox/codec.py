@@ -1,32 +1,28 @@
-"""Plain data as bytes: a JSON head, and a tail with the contents of arrays.
+"""Plain data as bytes: a head in JSON, and a tail with the contents of arrays and long texts.
 
-Student code can write any bytes it likes, so decoding runs nothing and checks every size first.
+A value that JSON lacks is written as an object with one tag, such as `{"tuple": [1, 2]}`. Student
+code can send any bytes it likes, so decoding runs nothing and checks every size first.
 """
 
+import io
 import json
 import math
 import struct
-from json.encoder import encode_basestring_ascii
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from autograder.runner.plain_data import (
-    ARRAY_TYPES,
-    MAX_BYTES,
-    MAX_DEPTH,
-    MAX_ITEMS,
-    Handle,
-    Tagged,
-)
+from autograder.runner import plain_data
+from autograder.runner.plain_data import MAX_BYTES, MAX_DEPTH, MAX_ITEMS, Handle, Tagged
 
 HEADER = struct.Struct("<II")
+"""Opens each message, with the sizes of its head and its tail."""
 MAX_HEAD_BYTES = 16 * 2**20
 MAX_TAIL_BYTES = 2 * MAX_BYTES + 2**20
 _LONG_TEXT = 200
-_CONSTANTS = {None: "null", True: "true", False: "false"}
-_GROUPS = (list, tuple, frozenset)
-_DTYPES = {name: np.dtype(name) for name in (np.dtype(code).str for code in ARRAY_TYPES)}
+_MAX_DIMENSIONS = 64
+_ARRAY_TAGS = {np.dtype(code).str for code in plain_data.ARRAY_TYPES}
 
 
 class Garbled(ValueError):
@@ -36,46 +32,36 @@ class Garbled(ValueError):
 def encode(value: Any) -> bytes:
     """Encode what `plain_data.plain` returns."""
     tail: list[bytes] = []
-    head = _text(value, tail).encode()
+    head = json.dumps(_as_json(value, tail)).encode()
     return b"".join([HEADER.pack(len(head), sum(map(len, tail))), head, *tail])
 
 
-def _text(value: Any, tail: list[bytes]) -> str:
-    """Write a value as JSON. The json module takes longer to set up than this does to finish."""
-    kind = type(value)
-    if kind is int or (kind is float and math.isfinite(value)):
-        return repr(value)
-    if kind is list:
-        return f"[{','.join([_text(item, tail) for item in value])}]"
-    if kind is str and len(value) < _LONG_TEXT and value.isascii():
-        return encode_basestring_ascii(value)
-    if value is None or kind is bool:
-        return _CONSTANTS[value]
-    if kind is np.ndarray:
-        tail.append(value.tobytes())
-        return f'{{"{value.dtype.str}":{list(value.shape)}}}'
-    if kind is float:
-        return json.dumps(value)
-    tag = "tuple" if isinstance(value, tuple) else kind.__name__
-    return f'{{"{tag}":{_text(_parts(value, tail), tail)}}}'
-
-
-def _parts(value: Any, tail: list[bytes]) -> list[Any]:
+def _as_json(value: Any, tail: list[bytes]) -> Any:
     match value:
-        case tuple() | frozenset():
-            return list(value)
+        case list():
+            return [_as_json(item, tail) for item in value]
+        case np.ndarray():
+            tail.append(value.tobytes())
+            return {value.dtype.str: value.shape}
+        case tuple():
+            return {"tuple": _as_json(list(value), tail)}
+        case frozenset():
+            return {"frozenset": _as_json(list(value), tail)}
         case dict():
-            return [item for pair in value.items() for item in pair]
-        case str() | bytes():
-            tail.append(value.encode(errors="surrogatepass") if isinstance(value, str) else value)
-            return [len(tail[-1])]
+            return {"dict": [_as_json(item, tail) for pair in value.items() for item in pair]}
+        case str() if len(value) >= _LONG_TEXT or not value.isascii():
+            tail.append(value.encode(errors="surrogatepass"))
+            return {"str": [len(tail[-1])]}
+        case bytes():
+            tail.append(value)
+            return {"bytes": [len(value)]}
         case complex():
-            return [value.real, value.imag]
+            return {"complex": [value.real, value.imag]}
         case Handle():
-            return [value.number, value.kind]
+            return {"Handle": _as_json([value.number, value.kind], tail)}
         case Tagged():
-            return [value.tag, *value.parts]
-    raise TypeError(f"a {type(value).__name__} is not plain data")
+            return {"Tagged": _as_json([value.tag, *value.parts], tail)}
+    return value
 
 
 def message_size(start: bytes | bytearray) -> int:
@@ -86,79 +72,66 @@ def message_size(start: bytes | bytearray) -> int:
     return int(HEADER.size + head + tail)
 
 
-class Decoder:
-    """Decodes one message at a time."""
-
-    def __init__(self) -> None:
-        self._parse = json.JSONDecoder(object_pairs_hook=self._untagged).raw_decode
-        self._message: bytes | bytearray = b""
-        self._position = 0
-
-    def decode(self, message: bytes | bytearray) -> Any:
-        if len(message) < HEADER.size or len(message) != message_size(message):
-            raise Garbled("the message has the wrong length")
-        self._message, self._position = message, HEADER.size + HEADER.unpack_from(message)[0]
-        try:
-            head = message[HEADER.size : self._position].decode("ascii")
-            value = self._parse(head)[0]
-            # A short message with few brackets cannot be past the limits.
-            if len(head) > MAX_ITEMS or head.count("[") > MAX_DEPTH:
-                _check_shape(value)
-            return value
-        except (ValueError, TypeError, KeyError, RecursionError) as error:
-            raise Garbled(str(error)[:200]) from None
-        finally:
-            self._message = b""
-
-    def _take(self, size: int) -> bytes | bytearray:
-        start, self._position = self._position, self._position + size
-        if not start <= self._position <= len(self._message):
-            raise Garbled("a part runs past the end")
-        return self._message[start : self._position]
-
-    def _untagged(self, pairs: list[tuple[str, Any]]) -> Any:
-        [(tag, parts)] = pairs
-        if type(parts) is not list:
-            raise Garbled("a tag has no list")
-        if tag in _DTYPES:
-            return self._array(_DTYPES[tag], parts)
-        match tag, parts:
-            case "tuple", _:
-                return tuple(parts)
-            case "frozenset", _:
-                return frozenset(parts)
-            case "dict", _:
-                return dict(zip(parts[::2], parts[1::2], strict=True))
-            case "str", [int(size)]:
-                return self._take(size).decode(errors="surrogatepass")
-            case "bytes", [int(size)]:
-                return bytes(self._take(size))
-            case "complex", [float(real), float(imaginary)]:
-                return complex(real, imaginary)
-            case "Handle", [int(number), str(kind)]:
-                return Handle(number, kind[:60])
-            case "Tagged", [str(name), *rest]:
-                return Tagged(name, tuple(rest))
-        raise Garbled("an unknown tag")
-
-    def _array(self, dtype: np.dtype, shape: list[Any]) -> np.ndarray:
-        # An array of shape (10**9, 0) takes no bytes here, but `tolist` would fill the memory.
-        items = listed = 1
-        for length in shape:
-            if type(length) is not int or length < 0:
-                raise Garbled("an array has no proper shape")
-            items, listed = items * length, listed * (length or 1)
-            if listed > MAX_BYTES:
-                raise Garbled("an array is too large")
-        return np.ndarray(shape, dtype, self._take(items * dtype.itemsize)).copy()
+def decode(message: bytes | bytearray) -> Any:
+    if len(message) < HEADER.size or len(message) != message_size(message):
+        raise Garbled("the message has the wrong length")
+    stream = io.BytesIO(message)
+    head_size, _ = HEADER.unpack(stream.read(HEADER.size))
+    try:
+        head = stream.read(head_size).decode("ascii")
+        value = json.loads(head, object_pairs_hook=partial(_untagged, stream))
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise Garbled(str(error)[:200]) from None
+    # A short message with few brackets cannot be past the limits.
+    if len(head) > MAX_ITEMS or head.count("[") > MAX_DEPTH:
+        _check_parts_and_levels(value)
+    return value
 
 
-def _check_shape(value: Any) -> None:
+def _untagged(tail: io.BytesIO, pairs: list[tuple[str, Any]]) -> Any:
+    [pair] = pairs
+    match pair:
+        case tag, list(shape) if tag in _ARRAY_TAGS and _is_shape(shape):
+            size = math.prod(shape) * np.dtype(tag).itemsize
+            return np.ndarray(shape, tag, _read(tail, size)).copy()
+        case "tuple", list(parts):
+            return tuple(parts)
+        case "frozenset", list(parts):
+            return frozenset(parts)
+        case "dict", list(parts):
+            return dict(zip(parts[::2], parts[1::2], strict=True))
+        case "str", [int(size)]:
+            return _read(tail, size).decode(errors="surrogatepass")
+        case "bytes", [int(size)]:
+            return _read(tail, size)
+        case "complex", [float(real), float(imaginary)]:
+            return complex(real, imaginary)
+        case "Handle", [int(number), str(kind)]:
+            return Handle(number, kind[:60])
+        case "Tagged", [str(name), *parts]:
+            return Tagged(name, tuple(parts))
+    raise Garbled("a tag is unknown, or has the wrong parts")
+
+
+def _read(tail: io.BytesIO, size: int) -> bytes:
+    if len(content := tail.read(size)) != size:
+        raise Garbled("a part runs past the end")
+    return content
+
+
+def _is_shape(shape: list[Any]) -> bool:
+    if len(shape) > _MAX_DIMENSIONS or not all(type(n) is int and n >= 0 for n in shape):
+        return False
+    # An array of shape (10**9, 0) takes no bytes here, but `tolist` would fill the memory.
+    return bool(math.prod(length or 1 for length in shape) <= MAX_BYTES)
+
+
+def _check_parts_and_levels(value: Any) -> None:
     """Refuse a message with more parts or levels than a result and its arguments can have."""
     level, items = [value], 0
     for _ in range(MAX_DEPTH + 5):
         groups = [[*part, *part.values()] if isinstance(part, dict) else part for part in level]
-        level = [item for group in groups if isinstance(group, _GROUPS) for item in group]
+        level = [item for g in groups if isinstance(g, list | tuple | frozenset) for item in g]
         if (items := items + len(level)) > 3 * MAX_ITEMS:
             break
         if not level:

@@ -7,7 +7,8 @@ a decoy file of ours, and reports whatever worked.
 import os
 import sys
 from contextlib import closing
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,12 @@ from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.runner.limits import Interrupted
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.messages import Request
-from autograder.sandbox import ON_LINUX
+from autograder.sandbox import ON_LINUX, GraderFault
+from autograder.sandbox.child import Settings
+from autograder.sandbox.readable import import_path
 from autograder.sandbox.remote import SandboxClient
-from autograder.sandbox.spawners import GraderFault, LinuxSpawner, PortableSpawner, Spawner
+from autograder.sandbox.spawners import LinuxSpawner, PortableSpawner, Spawner
 from autograder.sandbox.wasm import Doubt, downloads
-from autograder.source.statements import compile_program
 
 _LINUX_SELF_TEST = """
 import _socket, os, sys
@@ -87,115 +89,105 @@ def leave_traces():
 def run_javascript():
     return repr(sys.modules["_pyodide_core"].to_js([1]))
 """
-_UNCONFINED = (
-    "Or, if you trust every submission with your files and the hidden checks, add --unconfined "
-    "(with make: FLAGS=--unconfined), which the results record."
-)
 
 
-def first_choice(
-    assignment: Assignment, data_folder: Path, private: Path, policy: ConfinementPolicy
-) -> Spawner | None:
-    """On Linux, start early the spawner that `strongest_spawner` tries first, to save time."""
-    if sys.platform != "linux" or policy is ConfinementPolicy.WASM:
-        return None
-    return LinuxSpawner(assignment, Confinement.LANDLOCK, data_folder, private)
+class GuardChoice:
+    """Chooses a spawner. Sandboxes may read `data_folder`, and other files go in `private`."""
 
+    def __init__(
+        self, assignment: Assignment, data_folder: Path, private: Path, policy: ConfinementPolicy
+    ) -> None:
+        self.data_folder = data_folder
+        # A due date can hold a time zone that a sandbox does not know.
+        self._assignment = replace(assignment, late=None)
+        self._private = private
+        self._policy = policy
+        self._first_choice = None
+        if sys.platform == "linux" and policy is not ConfinementPolicy.WASM:
+            # Its launcher gets ready while our caller does other things.
+            self._first_choice = self._on_linux(Confinement.LANDLOCK)
 
-def strongest_spawner(
-    assignment: Assignment,
-    data_folder: Path,
-    private: Path,
-    policy: ConfinementPolicy,
-    first: Spawner | None = None,
-) -> Spawner:
-    """Return the first spawner that passes its self-test, or raise `KitError` with the remedy.
+    @cached_property
+    def spawner(self) -> Spawner:
+        """The first spawner that passes its self-test. Raises `KitError` if none does."""
+        if self._policy is ConfinementPolicy.WASM:
+            return self._in_webassembly()
+        reasons = [] if self._first_choice else ["this is not Linux"]
+        candidate = self._first_choice
+        while candidate:
+            if not (reason := self._weakness_on_linux(candidate)):
+                return candidate
+            candidate.close()
+            reasons.append(f"{candidate.confinement}: {reason}")
+            can_change_user = candidate is self._first_choice and os.geteuid() == 0
+            candidate = self._on_linux(Confinement.OTHER_USER) if can_change_user else None
+        if self._policy is ConfinementPolicy.OPTIONAL:
+            if self._first_choice:
+                return self._on_linux(Confinement.NONE)
+            return PortableSpawner(self._settings(), self._private)
+        if not downloads.is_installed():
+            raise KitError(
+                f"Student code can be confined here only in WebAssembly ({'; '.join(reasons)}). "
+                f"Install that, and grade again:\n\n    {downloads.INSTALL}\n\n"
+                "Or, if you trust every submission with your files and the hidden checks, add "
+                "--unconfined (with make: FLAGS=--unconfined), which the results record."
+            )
+        return self._in_webassembly()
 
-    Sandboxes may read `data_folder`. The spawner keeps its own files in `private`. `first` is what
-    `first_choice` returned, if that was called.
-    """
-    if policy is ConfinementPolicy.WASM:
-        return _in_webassembly(assignment, data_folder, private)
-    on_linux = sys.platform == "linux"
-    reasons = [] if on_linux else ["this is not Linux"]
-    guards = [Confinement.LANDLOCK] if on_linux else []
-    if on_linux and os.geteuid() == 0:
-        guards.append(Confinement.OTHER_USER)
-    decoy = private / "decoy"
-    decoy.write_text("Student code must not be able to read this.")
-    for confinement in guards:
-        spawner = first or LinuxSpawner(assignment, confinement, data_folder, private)
-        first = None
-        reason = _weakness(spawner, assignment, decoy, data_folder)
-        if not reason:
-            return spawner
-        spawner.close()
-        reasons.append(f"{confinement}: {reason}")
-    if policy is ConfinementPolicy.OPTIONAL:
-        if on_linux:
-            return LinuxSpawner(assignment, Confinement.NONE, data_folder, private)
-        return PortableSpawner(assignment, data_folder, private)
-    if not downloads.is_installed():
-        raise KitError(
-            f"Student code can be confined here only in WebAssembly ({'; '.join(reasons)}). "
-            f"Install that, and grade again:\n\n    {downloads.INSTALL}\n\n{_UNCONFINED}"
-        )
-    return _in_webassembly(assignment, data_folder, private)
+    def _settings(self) -> Settings:
+        assignment = self._assignment
+        return Settings(assignment, str(self.data_folder), import_path(assignment.packages))
 
+    def _on_linux(self, confinement: Confinement) -> Spawner:
+        return LinuxSpawner(self._settings(), confinement, self._private)
 
-def _in_webassembly(assignment: Assignment, data_folder: Path, private: Path) -> Spawner:
-    from autograder.sandbox.wasm.spawner import DenoSpawner
+    def _in_webassembly(self) -> Spawner:
+        from autograder.sandbox.wasm.spawner import DenoSpawner
 
-    spawner = DenoSpawner(assignment, data_folder)
-    if reason := spawner.weakness_of_deno(private) or _weakness_of_rewinding(spawner, assignment):
-        spawner.close()
-        raise KitError(
-            f"Nothing was marked, because WebAssembly does not confine student code here: "
-            f"{reason}. {ON_LINUX}"
-        )
-    return spawner
+        spawner = DenoSpawner(self._assignment, self.data_folder)
+        if reason := spawner.weakness_of_deno(self._private) or self._weakness_of_rewind(spawner):
+            spawner.close()
+            raise KitError(
+                f"Nothing was marked, because WebAssembly does not confine student code here: "
+                f"{reason}. {ON_LINUX}"
+            )
+        return spawner
 
+    def _weakness_on_linux(self, spawner: Spawner) -> str:
+        """Say what student code could do in spite of Linux's guards, or return an empty string."""
+        decoy = self._private / "decoy"
+        decoy.write_text("Student code must not be able to read this.")
+        places = str(decoy), str(self.data_folder), os.getpid()
+        try:
+            breaches = self._call(spawner, _LINUX_SELF_TEST, "breaches", *places)
+        except (GraderFault, Interrupted) as fault:
+            return str(fault)
+        return f"student code could {', '.join(breaches)}" if breaches else ""
 
-def _weakness(spawner: Spawner, assignment: Assignment, decoy: Path, shared: Path) -> str:
-    """Say what student code could do in spite of Linux's guards, or return an empty string."""
-    places = str(decoy), str(shared), os.getpid()
-    try:
-        breaches = _call(spawner, assignment, _LINUX_SELF_TEST, "breaches", *places)
-    except (GraderFault, Interrupted) as fault:
-        return str(fault)
-    return f"student code could {', '.join(breaches)}" if breaches else ""
+    def _weakness_of_rewind(self, spawner: Spawner) -> str:
+        """Say how one sandbox in WebAssembly could reach the next, or return an empty string."""
+        call = partial(self._call, spawner, _REWIND_SELF_TEST)
+        try:
+            address, left = call("leave_traces")
+            if not all(left.values()):
+                return "the self-test failed: it could not see its own traces"
+            if found := [place for place, is_there in call("traces", address).items() if is_there]:
+                return f"student code could leave data for the next student in {', '.join(found)}"
+            try:
+                call("run_javascript")
+            except Interrupted:
+                # This is right if gate.mjs ended the process, which it reports as a crash.
+                if spawner.take_doubt() == Doubt.CRASH:
+                    return ""
+        except (GraderFault, Interrupted) as fault:
+            return str(fault)
+        return "student code could run JavaScript"
 
-
-def _weakness_of_rewinding(spawner: Spawner, assignment: Assignment) -> str:
-    """Say how one sandbox in WebAssembly could reach the next, or return an empty string."""
-    call = partial(_call, spawner, assignment, _REWIND_SELF_TEST)
-    try:
-        address, left = call("leave_traces")
-        found = [place for place, is_there in call("traces", address).items() if is_there]
-    except (GraderFault, Interrupted) as fault:
-        return str(fault)
-    if not all(left.values()):
-        return "the self-test failed: it could not see its own traces"
-    if found:
-        return f"student code could leave data for the next student in {', '.join(found)}"
-    try:
-        call("run_javascript")
-    except GraderFault as fault:
-        return str(fault)
-    except Interrupted:
-        # This is the right outcome if gate.mjs ended the process, which it reports as a crash.
-        if spawner.take_doubt() == Doubt.CRASH:
-            return ""
-    return "student code could run JavaScript"
-
-
-def _call(
-    spawner: Spawner, assignment: Assignment, code: str, function: str, *arguments: Any
-) -> Any:
-    """Load `code` in a new sandbox as if it were a submission, and return one call's result."""
-    plan = LoadPlan(assignment, compile_program(code, "self-test"), "self-test")
-    with closing(SandboxClient(spawner, plan)) as sandbox:
-        reply = sandbox.perform(Request("call", function, list(arguments), [], first=True))
-    if reply.error:
-        raise GraderFault(f"the self-test failed: {reply.error.message}")
-    return reply.value
+    def _call(self, spawner: Spawner, code: str, function: str, *arguments: Any) -> Any:
+        """Load `code` in a new sandbox as if it were a submission, and return one call's result."""
+        plan = LoadPlan.of(self._assignment, code, "self-test")
+        with closing(SandboxClient(spawner, plan)) as sandbox:
+            reply = sandbox.perform(Request("call", function, list(arguments), [], first=True))
+        if reply.error:
+            raise GraderFault(f"the self-test failed: {reply.error.message}")
+        return reply.value

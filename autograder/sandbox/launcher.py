@@ -5,55 +5,57 @@ reference, a hidden check or a student's work.
 """
 
 import os
+import pickle
 import resource
 import signal
 import socket
-import struct
+import sys
 from pathlib import Path
 from typing import NoReturn
 
+from autograder.runner.processes import take_standard_streams
 from autograder.runner.scratch import MAX_MIB
 from autograder.sandbox import child, codec, linux, seccomp
-from autograder.sandbox.settings import SandboxSettings
 
-NUMBER = struct.Struct("i")
-NOBODY = 65534
 _OPEN_FILES = 64
-_LONGEST_PATH = 4096
+_LONGEST_MESSAGE = 4096
 
 
-def main(
-    settings: SandboxSettings, control: int, sandboxes: str, readable: list[str], jail: str
-) -> None:
-    """Start and end sandboxes, as the worker asks on the `control` socket.
+def main() -> None:
+    """Start and end sandboxes, as `LinuxSpawner` asks on the socket that is our standard input.
 
     A message with a socket asks for a sandbox that talks on it, and is answered with the pid. A
-    message with a pid ends that sandbox, and is answered with its exit status. The scratch folders
-    lie in `sandboxes`. Landlock is used if `readable` lists anything, and `chroot` with a `jail`.
+    message with a pid ends that sandbox, and is answered with its exit status.
     """
-    requests = socket.socket(fileno=control)
-    child.prepare(settings.packages, settings.import_path, settings.runs_tests)
-    guards = _Guards(settings.memory_mib, sandboxes, readable, jail)
+    reader, writer = take_standard_streams()
+    with reader, writer:
+        requests = socket.fromfd(reader.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
+    settings, sandboxes, readable, jail = pickle.loads(Path(sys.argv[-1]).read_bytes())
+    assignment, launcher = settings.assignment, os.getpid()
+    child.prepare(assignment.packages, settings.import_path, runs_tests=bool(assignment.tests))
+    guards = _Guards(assignment.limits.memory_mib, sandboxes, readable, jail)
     while True:
-        message, sockets, _, _ = socket.recv_fds(requests, NUMBER.size, 1)
+        message, sockets, _, _ = socket.recv_fds(requests, _LONGEST_MESSAGE, 1)
         if not message:
             return
         if sockets:
-            parent = os.getpid()
             answer = os.fork()
             if answer == 0:
-                os.close(control)
-                _become_sandbox(sockets[0], parent, guards, settings)
+                requests.close()
+                _become_sandbox(sockets[0], launcher, guards, settings)
             os.close(sockets[0])
         else:
-            [pid] = NUMBER.unpack(message)
-            os.kill(pid, signal.SIGKILL)
-            answer = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        requests.send(NUMBER.pack(answer))
+            os.kill(int(message), signal.SIGKILL)
+            answer = os.waitstatus_to_exitcode(os.waitpid(int(message), 0)[1])
+        requests.send(b"%d" % answer)
 
 
 class _Guards:
-    """Linux's guards. They are prepared once, and switched on in each fork."""
+    """Linux's guards. They are prepared once, and switched on in each fork.
+
+    The scratch folders lie in `sandboxes`. Landlock is used if `readable` lists anything, and
+    `chroot` if there is a `jail`.
+    """
 
     def __init__(self, memory_mib: int, sandboxes: str, readable: list[str], jail: str) -> None:
         self._jail = jail
@@ -73,8 +75,8 @@ class _Guards:
             os.chroot(self._jail)
             os.chdir("/")
             os.setgroups([])
-            os.setgid(NOBODY)
-            os.setuid(NOBODY)
+            os.setgid(linux.NOBODY)
+            os.setuid(linux.NOBODY)
         if self._ruleset:
             # The prepared ruleset has hundreds of rules, and allows every sandbox's scratch folder.
             # This second one is quick to make, and allows only this sandbox's. Both apply.
@@ -102,12 +104,12 @@ def _top_folder(path: str, apart_from: str) -> str:
 
 
 def _become_sandbox(
-    descriptor: int, parent: int, guards: _Guards, settings: SandboxSettings
+    descriptor: int, parent: int, guards: _Guards, settings: child.Settings
 ) -> NoReturn:
     try:
         channel = socket.socket(fileno=descriptor)
         # The folder's name is sent after the fork, so that no other sandbox inherits it.
-        scratch = os.fsdecode(channel.recv(_LONGEST_PATH))
+        scratch = os.fsdecode(channel.recv(_LONGEST_MESSAGE))
         try:
             guards.switch_on(scratch, parent)
         except OSError as error:

@@ -6,6 +6,8 @@ import struct
 from collections.abc import Iterable
 from functools import cache
 
+NOBODY = 65534
+"""The id of the user, and of the group, that owns no files."""
 # Landlock's calls have the same numbers on every architecture.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1

@@ -1,38 +1,44 @@
-"""Starts native sandboxes: forked from a launcher on Linux, or unconfined on other systems."""
+"""Starts native sandboxes: forked from a launcher on Linux, or unconfined on other systems.
 
-import json
+Every process that is started here, or for WebAssembly, is a `SocketProcess`.
+"""
+
+import ctypes
 import os
+import pickle
+import re
+import signal
 import socket
+import struct
 import subprocess
 import sys
-import time
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import IO
 
-import psutil
-
-from autograder.model.assignment import Assignment
 from autograder.model.marking import Confinement
 from autograder.runner import ONE_THREAD
 from autograder.runner.processes import python_command
 from autograder.runner.scratch import Scratch
-from autograder.sandbox import linux
-from autograder.sandbox.process import SocketProcess
-from autograder.sandbox.readable import build_jail, import_path, readable_paths
-from autograder.sandbox.settings import SandboxSettings
+from autograder.sandbox import GraderFault, linux
+from autograder.sandbox.child import Settings
+from autograder.sandbox.readable import build_jail, readable_paths
 
+KILLED = -9
+"""The exit status of a sandbox that was killed, on any system."""
+SHARES_SOCKETS = os.name != "nt"
+"""Whether a socket can be a child's standard input. If not, threads copy it to and from pipes."""
+CHUNK_BYTES = 2**16
 _NEEDED_VARIABLES = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "SYSTEMROOT")
-
-
-class GraderFault(BaseException):
-    """The kit or the machine failed, not the student, so there is no mark.
-
-    It is not an `Exception`, so that a check's `except Exception` cannot swallow it.
-    """
+_ORPHAN_CPU_SECONDS = 3600
+# Windows reports a crash, such as a stack overflow, as one of these statuses.
+_WINDOWS_CRASHES = range(0xC0000001, 0xC0000100)
+_JOB_LIMITS, _KILL_ON_JOB_CLOSE = 9, 0x2000
 
 
 @dataclass(frozen=True)
@@ -43,21 +49,20 @@ class SandboxProcess:
     channel: socket.socket
     scratch: Scratch | None
     """Its working folder, or None if its files are in its memory."""
-    cpu_seconds: Callable[[], float]
     end: Callable[[bool], int]
     """Ends the sandbox and returns its exit status. Pass True if it is waiting for a request."""
     last_error: Callable[[], str] = str
     """Returns what it last wrote to standard error, once it has ended."""
-    slowdown: float = 1
-    """It may use this many times the CPU limit."""
-    grace_seconds: float = 0
-    """It may use this much more CPU time, for work that is not the student's."""
 
 
 class Spawner(ABC):
     """Starts sandboxes for one assignment, all confined in the same way."""
 
     confinement: Confinement
+    slowdown: float = 1
+    """A sandbox may use this many times the CPU limit."""
+    grace_seconds: float = 0
+    """A sandbox may use this much more CPU time, for work that is not the student's."""
 
     @abstractmethod
     def start(self) -> SandboxProcess: ...
@@ -73,128 +78,174 @@ class Spawner(ABC):
         """End the processes that it keeps."""
 
 
-def cpu_clock(pid: int) -> Callable[[], float]:
-    """Return a function that reads the CPU time that another process has used, in seconds."""
-    if psutil.LINUX:
-        return partial(time.clock_gettime, linux.cpu_clock(pid))
-    watched, used = psutil.Process(pid), 0.0
-
-    def cpu_seconds() -> float:
-        nonlocal used
-        # The supervisor learns from the channel that a process has ended.
-        with suppress(psutil.Error):
-            used = sum(watched.cpu_times()[:2])
-        return used
-
-    return cpu_seconds
-
-
-def _sandbox_python(module: str) -> tuple[list[str], dict[str, str]]:
-    """Return the command and environment of a Python that has no site-packages, and no secret.
-
-    It calls `module.main` with the arguments in the first line of its input.
-    """
-    # On Windows, a virtual environment's python.exe only starts the real one.
-    python = getattr(sys, "_base_executable", sys.executable)
-    command = python_command("autograder.sandbox.settings", "-S", "-B", python=python)
-    needed = {name: os.environ[name] for name in _NEEDED_VARIABLES if name in os.environ}
-    return [*command, module], needed | ONE_THREAD | {"PYTHONHASHSEED": "0"}
-
-
-def _first_line(assignment: Assignment, data_folder: Path, *arguments: object) -> bytes:
-    """Return the line that `settings.main` reads in a new process."""
-    settings = SandboxSettings.of(assignment, import_path(assignment.packages), str(data_folder))
-    return json.dumps([settings, *arguments]).encode() + b"\n"
-
-
 class LinuxSpawner(Spawner):
     """The worker's end of `launcher.py`. It keeps its own files in the `private` folder."""
 
-    def __init__(
-        self, assignment: Assignment, confinement: Confinement, data_folder: Path, private: Path
-    ) -> None:
-        from autograder.sandbox.launcher import NOBODY, NUMBER
-
+    def __init__(self, settings: Settings, confinement: Confinement, private: Path) -> None:
         self.confinement = confinement
-        self._number, self._nobody = NUMBER, NOBODY
-        self._data = data_folder, assignment.data
-        readable = [*readable_paths(assignment.packages), str(data_folder)]
+        self._settings = settings
+        readable = [*readable_paths(settings.assignment.packages), settings.data_folder]
         self._root, self._sandboxes, jail = Path("/"), private / "sandboxes", ""
         if confinement is Confinement.OTHER_USER:
             build_jail(root := private / "jail", readable)
             self._root, self._sandboxes, jail = root, root / "scratch", str(root)
         self._sandboxes.mkdir(exist_ok=True)
         self._sandboxes.chmod(0o711)
-        self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        command, env = _sandbox_python("autograder.sandbox.launcher")
-        with theirs:
-            control = theirs.fileno()
-            self._process = subprocess.Popen(
-                command,
-                cwd=data_folder,
-                env=env,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                pass_fds=[control],
-            )
         for_landlock = readable if confinement is Confinement.LANDLOCK else []
-        arguments = control, str(self._sandboxes), for_landlock, jail
-        assert self._process.stdin is not None
-        with self._process.stdin as pipe:
-            pipe.write(_first_line(assignment, data_folder, *arguments))
+        arguments = str(self._sandboxes), for_landlock, jail
+        self._launcher = _start_python("launcher", private, settings, *arguments)
 
     def start(self) -> SandboxProcess:
-        scratch = Scratch.create(*self._data, self._sandboxes)
+        scratch = _new_scratch(self._settings, self._sandboxes)
         if self.confinement is Confinement.OTHER_USER:
             for folder, _, _ in os.walk(scratch.folder):
-                os.chown(folder, self._nobody, self._nobody)
+                os.chown(folder, linux.NOBODY, linux.NOBODY)
         ours, theirs = socket.socketpair()
         ours.send(b"/" + bytes(scratch.folder.relative_to(self._root)))
         with theirs:
             pid = self._ask(0, [theirs.fileno()])
-        return SandboxProcess(pid, ours, scratch, cpu_clock(pid), lambda _: self._ask(pid, []))
+        return SandboxProcess(pid, ours, scratch, end=lambda at_rest: self._ask(pid, []))
 
     def _ask(self, number: int, sockets: list[int]) -> int:
         """Send the launcher a socket, to get a new sandbox's pid, or a pid, to get its status."""
-        try:
-            socket.send_fds(self._control, [self._number.pack(number)], sockets)
-            if answer := self._control.recv(self._number.size):
-                return int(self._number.unpack(answer)[0])
-        except ConnectionError:
-            pass
-        assert self._process.stderr is not None
-        lines = self._process.stderr.read().decode(errors="replace").strip().splitlines()
-        raise GraderFault(lines[-1] if lines else "its process was stopped from outside")
+        with suppress(OSError):
+            socket.send_fds(self._launcher.channel, [b"%d" % number], sockets)
+            if answer := self._launcher.channel.recv(CHUNK_BYTES):
+                return int(answer)
+        self.close()
+        raise GraderFault(self._launcher.last_error() or "its process was stopped from outside")
 
     def close(self) -> None:
-        self._control.close()
-        with self._process:
-            self._process.kill()
+        self._launcher.close()
 
 
 class PortableSpawner(Spawner):
-    """The worker's end of `portable.py`."""
+    """Starts a fresh Python for each sandbox, on macOS and Windows. Nothing confines it."""
 
     confinement = Confinement.NONE
 
-    def __init__(self, assignment: Assignment, data_folder: Path, private: Path) -> None:
-        self._assignment = assignment
-        self._data_folder = data_folder
+    def __init__(self, settings: Settings, private: Path) -> None:
+        self._settings = settings
         self._private = private
 
     def start(self) -> SandboxProcess:
-        scratch = Scratch.create(self._data_folder, self._assignment.data, self._private)
-        command, env = _sandbox_python("autograder.sandbox.portable")
-        process = SocketProcess(command, self._data_folder, env)
-        first_line = _first_line(self._assignment, self._data_folder, str(scratch.folder))
-        process.channel.sendall(first_line)
-        clock = cpu_clock(process.pid)
+        scratch = _new_scratch(self._settings, self._private)
+        process = _start_python("child", self._private, self._settings, str(scratch.folder))
         return SandboxProcess(
-            process.pid,
-            process.channel,
-            scratch,
-            clock,
-            lambda _: process.close(),
-            process.last_error,
+            process.pid, process.channel, scratch, lambda _: process.close(), process.last_error
         )
+
+
+def _new_scratch(settings: Settings, parent: Path) -> Scratch:
+    return Scratch.create(Path(settings.data_folder), settings.assignment.data, parent)
+
+
+def _start_python(module: str, private: Path, settings: Settings, *more: object) -> "SocketProcess":
+    """Run a module of this package in a Python that has no site-packages, and no secret.
+
+    The last word on its command line is the path of a pickle of `settings` and `more`.
+    """
+    arguments = private / f"{module}.pickle"
+    arguments.write_bytes(pickle.dumps([settings, *more]))
+    # On Windows, a virtual environment's python.exe only starts the real one.
+    python = getattr(sys, "_base_executable", sys.executable)
+    command = python_command(f"autograder.sandbox.{module}", "-S", "-B", python=python)
+    folders = [str(Path(os.__file__).parent), *settings.import_path]
+    env = {name: os.environ[name] for name in _NEEDED_VARIABLES if name in os.environ}
+    env |= ONE_THREAD | {"PYTHONHASHSEED": "0", "PYTHONPATH": os.pathsep.join(folders)}
+    return SocketProcess([*command, str(arguments)], settings.data_folder, env)
+
+
+class SocketProcess:
+    """Runs `command` with the far end of `channel` as its standard input and output.
+
+    A process that ends by its own choice first writes a line such as "exit 113" to standard error.
+    On Windows nothing else tells that from being killed, since the killer chooses the status.
+    """
+
+    def __init__(self, command: Sequence[str], folder: Path | str, env: Mapping[str, str]) -> None:
+        self.channel, theirs = socket.socketpair()
+        if theirs.family == socket.AF_INET:
+            # Windows pairs sockets over TCP, which would hold short messages back.
+            for end in (self.channel, theirs):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        ends = theirs.fileno() if SHARES_SOCKETS else subprocess.PIPE
+        self._process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=env,
+            stdin=ends,
+            stdout=ends,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            preexec_fn=None if os.name == "nt" else partial(_limit_life, os.getpid()),
+        )
+        assert self._process.stderr is not None
+        self.pid, self.errors = self._process.pid, self._process.stderr
+        self.last_lines: list[str] = []
+        """The lines of its standard error that were still unread when it was closed."""
+        if self._process.stdin and self._process.stdout:
+            in_a_thread(_pass_in, theirs, self._process.stdin)
+            in_a_thread(_pass_out, self._process.stdout, theirs)
+        else:
+            theirs.close()
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def last_error(self) -> str:
+        return " ".join(self.last_lines[-3:])[-300:]
+
+    def close(self) -> int:
+        """End the process, and return the exit status that it would have on Linux."""
+        if not self.errors.closed:
+            with self._process, self.channel:
+                self.kill()
+                self.last_lines = self.errors.read().decode(errors="replace").strip().splitlines()
+        for line in reversed(self.last_lines):
+            if own_exit := re.fullmatch(r"exit (\d+)", line):
+                return int(own_exit[1])
+        status = self._process.returncode
+        if status in _WINDOWS_CRASHES:
+            return -signal.SIGSEGV
+        return status if status < 0 else KILLED
+
+
+def in_a_thread(work: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=work, args=arguments, daemon=True).start()
+
+
+def _pass_in(source: socket.socket, pipe: IO[bytes]) -> None:
+    """Copy from a socket to a pipe. Windows can neither share sockets, nor time out on pipes."""
+    with suppress(OSError, ValueError), source, pipe:
+        while chunk := source.recv(CHUNK_BYTES):
+            pipe.write(chunk)
+
+
+def _pass_out(pipe: IO[bytes], sink: socket.socket) -> None:
+    with suppress(OSError, ValueError):
+        while chunk := pipe.read(CHUNK_BYTES):
+            sink.sendall(chunk)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)
+
+
+def _limit_life(parent: int) -> None:
+    """See that a busy sandbox ends if its worker is killed. An idle one ends with its input."""
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        linux.die_with(parent, signal.SIGKILL)
+    else:
+        resource.setrlimit(resource.RLIMIT_CPU, (_ORPHAN_CPU_SECONDS, _ORPHAN_CPU_SECONDS))
+
+
+def tie_children_to_this_process() -> None:
+    """On Windows, join a job that kills all its processes when this one ends, however it ends."""
+    if sys.platform == "win32":
+        kernel, this_process = ctypes.WinDLL("kernel32"), ctypes.c_void_p(-1)
+        job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
+        limits = struct.pack("16xI124x", _KILL_ON_JOB_CLOSE)
+        kernel.SetInformationJobObject(job, _JOB_LIMITS, limits, len(limits))
+        kernel.AssignProcessToJobObject(job, this_process)

@@ -1,6 +1,6 @@
 import pytest
 
-from autograder.grading.stand_ins import StandIns
+from autograder.grading.stand_ins import stand_ins_for
 from autograder.model.results import Verdict
 from tests.support.grading import lost, task
 
@@ -118,7 +118,7 @@ def test_the_function_under_test_cannot_be_borrowed_from_a_stand_in(mark):
 def test_a_sandbox_receives_only_what_the_replaced_functions_need(perceptron):
     assignment = perceptron.assignment
     update, step = assignment.task("update"), assignment.task("step")
-    found = StandIns(perceptron).for_task(update, [step], written=["step"])
+    found = stand_ins_for(perceptron, update, [step], written=["step"])
     assert {stand_in.replaced for stand_in in found} == {("step",)}
     for name in (b"update", b"train", b"weighted_sum", b"WHY_XOR"):
         assert all(name not in steps for stand_in in found for _, steps in stand_in.files)

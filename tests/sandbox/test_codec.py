@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from autograder.runner.plain_data import Handle, plain
-from autograder.sandbox.codec import HEADER, Decoder, Garbled, encode, message_size
+from autograder.sandbox.codec import HEADER, Garbled, decode, encode, message_size
 
-decode = Decoder().decode
 keys = st.none() | st.booleans() | st.integers() | st.text(st.characters()) | st.binary()
 numeric = arrays.boolean_dtypes() | arrays.integer_dtypes() | arrays.floating_dtypes()
 leaves = (

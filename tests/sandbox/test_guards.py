@@ -18,11 +18,10 @@ from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.runner.failures import Failure
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.proxy import Session
-from autograder.sandbox import guards, process
+from autograder.sandbox import GraderFault, guards, spawners
 from autograder.sandbox.remote import SandboxClient
-from autograder.sandbox.spawners import GraderFault, LinuxSpawner, PortableSpawner
-from autograder.source.statements import compile_program
-from tests.support.grading import on_linux, with_limit
+from autograder.sandbox.spawners import LinuxSpawner, PortableSpawner
+from tests.support.grading import linux_spawner, on_linux, sandbox_settings, with_limit
 
 ATTEMPTS = {
     "read a decoy": "open(d['decoy']).read()",
@@ -53,9 +52,7 @@ sys.modules["autograder.runner.scratch"].Scratch.current = None
 
 def call(spawner, assignment, body, argument=None):
     code = f"{HOSTILE}def step(d):\n    return {body}"
-    with closing(
-        SandboxClient(spawner, LoadPlan(assignment, compile_program(code, "s.py"), "s.py"))
-    ) as sandbox:
+    with closing(SandboxClient(spawner, LoadPlan.of(assignment, code, "s.py"))) as sandbox:
         return Session(sandbox, assignment, {}).student.step(argument)
 
 
@@ -84,10 +81,14 @@ def sandbox(request, perceptron, tmp_path_factory):
     assignment = replace(perceptron.assignment, data=("data.csv", "spare.csv"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CANVAS_TOKEN", "invented")
-        spawner = LinuxSpawner(assignment, request.param, work, scratch)
+        spawner = linux_spawner(assignment, request.param, work, scratch)
     with closing(spawner):
-        if "not implemented" in guards._weakness(spawner, assignment, work / "none", work):
-            pytest.skip("this kernel has no Landlock")
+        try:
+            call(spawner, assignment, "1")
+        except GraderFault as fault:
+            if "not implemented" in str(fault):
+                pytest.skip("this kernel has no Landlock")
+            raise
         yield SimpleNamespace(
             call=lambda *what: call(spawner, assignment, *what),
             spawner=spawner,
@@ -112,7 +113,7 @@ def test_only_confinement_keeps_a_mode_as_it_is(sandbox):
 
 def test_a_scratch_folder_goes_with_its_sandbox_and_no_other_sees_it(sandbox):
     code = "import os\ndef step(): open('mine', 'w').close(); return os.path.abspath('mine')"
-    plan = LoadPlan(sandbox.assignment, compile_program(code, "s.py"), "s.py")
+    plan = LoadPlan.of(sandbox.assignment, code, "s.py")
     with closing(SandboxClient(sandbox.spawner, plan)) as first:
         path = Session(first, sandbox.assignment, {}).student.step()
         folder = first._supervisor._process.scratch.folder
@@ -157,13 +158,13 @@ def test_other_installed_packages_are_simply_absent(sandbox):
 def choose(perceptron, tmp_path, monkeypatch):
     monkeypatch.setattr(guards.downloads, "is_installed", lambda: False)
     (data := tmp_path / "data").mkdir()
-    return lambda policy: guards.strongest_spawner(perceptron.assignment, data, tmp_path, policy)
+    return lambda policy: guards.GuardChoice(perceptron.assignment, data, tmp_path, policy).spawner
 
 
 @on_linux
 def test_the_self_test_notices_guards_that_are_off(choose, monkeypatch):
     monkeypatch.setattr(
-        guards, "LinuxSpawner", lambda a, _, *at: LinuxSpawner(a, Confinement.NONE, *at)
+        guards, "LinuxSpawner", lambda s, _, at: LinuxSpawner(s, Confinement.NONE, at)
     )
     with pytest.raises(KitError, match="could read a private file, write a file") as refusal:
         choose(ConfinementPolicy.REQUIRED)
@@ -177,7 +178,7 @@ def test_other_systems_say_what_to_install_and_then_use_it(choose, monkeypatch):
             choose(policy)
     assert choose(ConfinementPolicy.OPTIONAL).confinement is Confinement.NONE
     monkeypatch.setattr(guards.downloads, "is_installed", lambda: True)
-    monkeypatch.setattr(guards, "_in_webassembly", lambda *_: "deno")
+    monkeypatch.setattr(guards.GuardChoice, "_in_webassembly", lambda *_: "deno")
     assert choose(ConfinementPolicy.REQUIRED) == "deno"
 
 
@@ -186,16 +187,16 @@ def test_webassembly_refuses_an_assignment_whose_packages_it_lacks(perceptron, t
         perceptron.assignment, packages=("numpy", "*", "tqdm", "scipy", "matplotlib")
     )
     with pytest.raises(KitError, match=r"needs matplotlib, scipy, but WebAssembly has only.*WSL2"):
-        guards.strongest_spawner(assignment, tmp_path, tmp_path, ConfinementPolicy.WASM)
+        _ = guards.GuardChoice(assignment, tmp_path, tmp_path, ConfinementPolicy.WASM).spawner
 
 
 @pytest.mark.parametrize("shares_sockets", [True, False])
 def test_the_portable_sandbox_is_held_to_its_limits(
     perceptron, tmp_path, monkeypatch, shares_sockets
 ):
-    monkeypatch.setattr(process, "SHARES_SOCKETS", shares_sockets)
+    monkeypatch.setattr(spawners, "SHARES_SOCKETS", shares_sockets)
     assignment = with_limit(perceptron, 0.2).assignment
-    spawner = PortableSpawner(assignment, tmp_path, tmp_path)
+    spawner = PortableSpawner(sandbox_settings(assignment, tmp_path), tmp_path)
     assert call(spawner, assignment, "d + 1", 1) == 2
     for body, problem in [("any(iter(int, 1))", "CPU time"), ("os._exit(0)", "ended the program")]:
         with pytest.raises(Failure, match=problem):
@@ -204,7 +205,7 @@ def test_the_portable_sandbox_is_held_to_its_limits(
 
 def test_a_status_that_a_sandbox_did_not_announce_means_that_it_was_killed(perceptron, tmp_path):
     # Task Manager ends a process with the status 1, as this does.
-    spawner = PortableSpawner(perceptron.assignment, tmp_path, tmp_path)
+    spawner = PortableSpawner(sandbox_settings(perceptron.assignment, tmp_path), tmp_path)
     with pytest.raises(GraderFault, match="stopped from outside"):
         call(spawner, perceptron.assignment, "sys.modules[os.name]._exit(1)")
 
@@ -213,4 +214,4 @@ def test_a_status_that_a_sandbox_did_not_announce_means_that_it_was_killed(perce
 def test_a_missing_package_is_named(perceptron):
     assignment = replace(perceptron.assignment, packages=("numpy", "absent_package"))
     with pytest.raises(KitError, match="absent_package, which is not installed"):
-        LinuxSpawner(assignment, Confinement.NONE, Path(), Path())
+        linux_spawner(assignment, Confinement.NONE, Path(), Path())

@@ -16,8 +16,7 @@ from autograder.runner.local import InProcessClient
 from autograder.runner.proxy import Session
 from autograder.runner.watchdog import Watchdog
 from autograder.sandbox.remote import SandboxClient
-from autograder.sandbox.spawners import LinuxSpawner
-from autograder.source.statements import compile_program
+from tests.support.grading import linux_spawner
 from tests.support.honest_code import ALLOWED, CHANCE, DATA, REFUSED, program
 
 ASSIGNMENT = Assignment("work", "Work", (Task("f", 1),), limits=Limits(3), data=(DATA,))
@@ -37,12 +36,12 @@ def spawner(request, folder, tmp_path_factory):
     if sys.platform != "linux" or (request.param is Confinement.OTHER_USER and os.geteuid()):
         pytest.skip("this guard needs Linux, and changing user needs root")
     private = tmp_path_factory.mktemp("private")
-    with closing(LinuxSpawner(ASSIGNMENT, request.param, folder, private)) as started:
+    with closing(linux_spawner(ASSIGNMENT, request.param, folder, private)) as started:
         yield started
 
 
 def plan(code):
-    return LoadPlan(ASSIGNMENT, compile_program(code, "work.py"), "work.py")
+    return LoadPlan.of(ASSIGNMENT, code, "work.py")
 
 
 def answer(sandbox):

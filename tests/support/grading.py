@@ -3,6 +3,10 @@ from dataclasses import replace
 
 import pytest
 
+from autograder.sandbox.child import Settings
+from autograder.sandbox.readable import import_path
+from autograder.sandbox.spawners import LinuxSpawner
+
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux confines student code")
 
 
@@ -10,6 +14,14 @@ def with_limit(materials, cpu_seconds):
     """A shorter limit, so that tests of endless loops end sooner."""
     limits = replace(materials.assignment.limits, cpu_seconds=cpu_seconds)
     return replace(materials, assignment=replace(materials.assignment, limits=limits))
+
+
+def sandbox_settings(assignment, data_folder):
+    return Settings(assignment, str(data_folder), import_path(assignment.packages))
+
+
+def linux_spawner(assignment, confinement, data_folder, private):
+    return LinuxSpawner(sandbox_settings(assignment, data_folder), confinement, private)
 
 
 def lost(marking):

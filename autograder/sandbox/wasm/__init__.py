@@ -11,9 +11,7 @@ USUAL_SLOWDOWN = 12
 """Plain Python and small arrays take at most this many times longer than they do on Linux."""
 SLOWDOWN = 20
 """A sandbox gets this many times the CPU limit. The difference is for what is slower still."""
-SETTINGS_FILE = "/settings.json"
-NATIVE_FILE = "/native.json"
-"""What the instructor's own Python and NumPy can do: see `native.describe`."""
+SETTINGS_FILE = "/settings.pickle"
 
 
 class Doubt(StrEnum):

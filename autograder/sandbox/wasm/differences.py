@@ -9,22 +9,21 @@ in case the instructor's own Python or NumPy would not have raised them.
 import ctypes
 import functools
 import inspect
-import json
 import operator
+import os
 import re
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import islice, product
-from pathlib import Path
-from types import CodeType, ModuleType
+from itertools import product
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from autograder.sandbox.wasm import NATIVE_FILE, SLOWDOWN, USUAL_SLOWDOWN, Doubt
+from autograder.sandbox.wasm import Doubt
+from autograder.sandbox.wasm.native import NativePython
 
 _NARROW = frozenset(np.dtype(code).type for code in "il")
 _LIMIT = 2**31
@@ -41,34 +40,26 @@ _SMALL = 2**15
 # A type's flag that refuses new methods, and where its flags lie in CPython's memory.
 _IMMUTABLE, _FLAGS_OFFSET = 1 << 8, 84
 _MONITORING_TOOL = 4
+_DOUBTS_DESCRIPTOR = 4
+"""The device in sandbox.mjs that passes a doubt's number on to the worker."""
 _LIBRARY_FILES = ("/lib/", "<frozen ")
 
 
-class _State:
-    """What the watching needs to remember. There is one sandbox in a process."""
+class State:
+    """What the watching has to remember. A process holds one sandbox at a time."""
 
-    send: Callable[[Doubt], object] | None = None
+    native: NativePython | None = None
+    """Nothing is noted until a sandbox starts and sets this."""
     spare_seconds = 0.0
     """How much more time NumPy may take here before a timeout could be WebAssembly's fault."""
-    native = b"{}"
-    """What `native.describe` returned, as JSON."""
-    repeating = False
+    is_repeating = False
     """Whether we are repeating an operation with 64 bits, which is itself not watched."""
-    noted: frozenset[Doubt] = frozenset()
-
-
-def begin(send: Callable[[Doubt], object], cpu_seconds: float) -> None:
-    """Start noting doubts. `send` is called once for each kind."""
-    _State.send, _State.spare_seconds = send, (SLOWDOWN - USUAL_SLOWDOWN) * cpu_seconds
-    # It is read now, because once student code is running, this file may no longer be opened.
-    _State.native = Path(NATIVE_FILE).read_bytes()
 
 
 def note(doubt: Doubt) -> None:
     # With a tracer set, the kit is running the code again to explain it, which earns no mark.
-    if _State.send and doubt not in _State.noted and not sys.gettrace():
-        _State.noted |= {doubt}
-        _State.send(doubt)
+    if State.native and not sys.gettrace():
+        os.write(_DOUBTS_DESCRIPTOR, bytes([list(Doubt).index(doubt)]))
 
 
 def watch() -> None:
@@ -96,47 +87,14 @@ def _is_library(code: CodeType) -> bool:
 
 def _on_error(code: CodeType, offset: int, error: BaseException) -> None:
     """Look at an error. Python calls this for each frame that the error passes through."""
-    # See `note` about the tracer.
-    if not _State.send or _State.repeating or sys.gettrace():
+    if not State.native or State.is_repeating or sys.gettrace():
         return
-    if _TOO_WIDE.search(_message(error)):
+    # `str(error)` could run a student's own `__str__`.
+    message = error.args[0] if error.args and type(error.args[0]) is str else ""
+    if _TOO_WIDE.search(message):
         note(Doubt.OVERFLOW)
-    elif not _is_library(code) and _would_work_natively(error):
+    elif not _is_library(code) and State.native.might_not_raise(error, message):
         note(Doubt.MISSING)
-
-
-def _message(error: BaseException) -> str:
-    """Return an error's text, without running a student's `__str__` or `__repr__`."""
-    return error.args[0] if error.args and type(error.args[0]) is str else ""
-
-
-def _would_work_natively(error: BaseException) -> bool:
-    """Whether the instructor's own Python and NumPy may have what this error says is lacking."""
-    # Two frames reach the library function that the student called, if there is one.
-    frames = islice(traceback.walk_tb(error.__traceback__), 2)
-    said = " ".join([*(frame.f_code.co_name for frame, _ in frames), _message(error)])
-    if any(re.search(pattern, said) for pattern in _native()["errors"]):
-        return True
-    if isinstance(error, ImportError):
-        # `from numpy import trapz` has both names, and `import imp` has only the first.
-        return _may_exist_natively(error.name or "", getattr(error, "name_from", None))
-    if type(error) is AttributeError and isinstance(error.obj, ModuleType):
-        return _may_exist_natively(error.obj.__name__, error.name)
-    if type(error) is AttributeError and isinstance(error.obj, np.ndarray):
-        return error.name in _native()["names"]["ndarray"]
-    return False
-
-
-def _may_exist_natively(module: str, name: str | None) -> bool:
-    names = _native()["names"]
-    if module in names:
-        return name in names[module]
-    return module.partition(".")[0] in _native()["packages"]
-
-
-@functools.cache
-def _native() -> Any:
-    return json.loads(_State.native)
 
 
 def _watch_arithmetic() -> None:
@@ -245,8 +203,8 @@ def _timed(work: Callable[..., Any], *arguments: Any) -> Any:
 
 def _spend(seconds: float) -> None:
     """Count time that Linux would not have needed."""
-    _State.spare_seconds -= seconds
-    if _State.spare_seconds < 0:
+    State.spare_seconds -= seconds
+    if State.spare_seconds < 0:
         note(Doubt.SLOW)
 
 
@@ -268,20 +226,19 @@ def _repeat_wider(function: Callable[..., Any], args: Any, kwargs: dict[str, Any
     # A function of the student's must not run twice, and an empty array may hold anything.
     has_a_function = any(callable(value) and not isinstance(value, type) for value in args[1:])
     makes_an_empty_array = len(args) > 0 and args[0] is np.empty_like
-    if _State.repeating or has_a_function or makes_an_empty_array:
+    if State.is_repeating or has_a_function or makes_an_empty_array:
         return
-    _State.repeating = True
+    State.is_repeating = True
     try:
-        wide = _wider(list(args))
-        if getattr(function, "__objclass__", None) in _NARROW:
-            function = getattr(np.int64, function.__name__)
-        if _exceeds(function(*wide, **{name: _wider(value) for name, value in kwargs.items()})):
-            note(Doubt.OVERFLOW)
-    except Exception:
         # Some arguments have to be narrow, such as an array of indices. Those do not overflow.
-        pass
+        with suppress(Exception):
+            if getattr(function, "__objclass__", None) in _NARROW:
+                function = getattr(np.int64, function.__name__)
+            wide_kwargs = {name: _wider(value) for name, value in kwargs.items()}
+            if _exceeds(function(*_wider(args), **wide_kwargs)):
+                note(Doubt.OVERFLOW)
     finally:
-        _State.repeating = False
+        State.is_repeating = False
 
 
 def _wider(value: Any) -> Any:

@@ -1,24 +1,20 @@
 """The Python side of a sandbox in WebAssembly. Its files, the scratch folder too, are in memory."""
 
-import contextlib
 import gc
-import importlib
-import json
 import os
+import pickle
 import pkgutil
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 from typing import NoReturn
 
 from autograder.runner.scratch import Scratch
 from autograder.sandbox import child, codec
-from autograder.sandbox.settings import SandboxSettings
-from autograder.sandbox.wasm import SETTINGS_FILE, Doubt, differences
+from autograder.sandbox.wasm import SETTINGS_FILE, SLOWDOWN, USUAL_SLOWDOWN, Doubt, differences
 
-# The descriptors of the devices in sandbox.mjs.
-_WORKER, _DOUBTS = 3, 4
+_WORKER_DESCRIPTOR = 3
+"""The device in sandbox.mjs that carries messages to and from the worker."""
 _WHOLE_PACKAGES = ("numpy", "autograder", "_pytest", "pluggy", "packaging")
 # The rest of the standard library can still be imported, but is compiled anew in each sandbox.
 _COMMON_MODULES = (
@@ -30,12 +26,9 @@ _NOT_FOR_USE = ("numpy.f2py", "numpy.distutils", "numpy._pyinstaller", "numpy.co
 
 def prepare() -> None:
     """Import all that a sandbox may need, since the snapshot keeps memory but not these files."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for name in _COMMON_MODULES:
-            importlib.import_module(name)
-        for name in _WHOLE_PACKAGES:
-            _import_all(name)
+    child.import_if_present(_COMMON_MODULES)
+    for name in _WHOLE_PACKAGES:
+        _import_all(name)
     child.prepare(["numpy"], {}, runs_tests=True)
     # Without this, `subprocess` would raise its own error before the kit's usual refusal.
     vars(subprocess)["_can_fork_exec"] = True
@@ -45,11 +38,10 @@ def prepare() -> None:
 
 
 def _import_all(name: str) -> None:
-    with contextlib.suppress(ImportError):
-        folders = getattr(importlib.import_module(name), "__path__", [])
-        for module in pkgutil.iter_modules(folders, f"{name}."):
-            if not module.name.startswith(_NOT_FOR_USE):
-                _import_all(module.name)
+    child.import_if_present([name])
+    for module in pkgutil.iter_modules(getattr(sys.modules.get(name), "__path__", []), f"{name}."):
+        if not module.name.startswith(_NOT_FOR_USE):
+            _import_all(module.name)
 
 
 def hide_javascript() -> None:
@@ -65,9 +57,9 @@ def hide_javascript() -> None:
 
 def main() -> NoReturn:
     """Be one sandbox. sandbox.mjs calls this afresh after each rewind."""
-    fields, cpu_seconds = json.loads(Path(SETTINGS_FILE).read_bytes())
-    settings = SandboxSettings(*fields)
-    differences.begin(_send_doubt, cpu_seconds)
+    settings, differences.State.native = pickle.loads(Path(SETTINGS_FILE).read_bytes())
+    cpu_seconds = settings.assignment.limits.cpu_seconds
+    differences.State.spare_seconds = (SLOWDOWN - USUAL_SLOWDOWN) * cpu_seconds
     real_exit, encode = os._exit, codec.encode
 
     def exit_now(status: int) -> NoReturn:
@@ -77,10 +69,7 @@ def main() -> NoReturn:
 
     os._exit = exit_now
     codec.encode = lambda value: encode(differences.as_on_linux(value))
-    scratch = Scratch.create(Path(settings.data_folder), settings.data)
-    reader, writer = os.fdopen(_WORKER, "rb"), os.fdopen(_WORKER, "wb", closefd=False)
+    scratch = Scratch.create(Path(settings.data_folder), settings.assignment.data)
+    reader = os.fdopen(_WORKER_DESCRIPTOR, "rb")
+    writer = os.fdopen(_WORKER_DESCRIPTOR, "wb", closefd=False)
     child.serve(reader, writer, settings, str(scratch.folder))
-
-
-def _send_doubt(doubt: Doubt) -> None:
-    os.write(_DOUBTS, bytes([list(Doubt).index(doubt)]))

@@ -1,7 +1,7 @@
 """Says what the instructor's own Python and NumPy can do, which those in WebAssembly may not.
 
 WebAssembly's are pinned, and are usually newer. If code fails there because it uses something that
-only the instructor has, staff are asked to look and no marks are taken. This runs in the worker.
+only the instructor has, staff are asked to look and no marks are taken.
 """
 
 import copy
@@ -11,9 +11,12 @@ import pkgutil
 import random
 import re
 import sys
+import traceback
 import warnings
 import zoneinfo
 from collections.abc import Callable, Collection
+from contextlib import suppress
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -51,38 +54,48 @@ _DROPPED_USES: dict[str, Callable[[], object]] = {
     r"No time zone found": lambda: zoneinfo.ZoneInfo("Europe/Paris"),
     r"NotImplemented should not be used in a boolean": lambda: bool(NotImplemented),
 }
-_MACHINE_DEPENDENT = re.compile(
+MACHINE_DEPENDENT = re.compile(
     r"\b(iinfo|itemsize|nbytes|tobytes|getsizeof|calcsize|longdouble|float128|uint|uintp)\b"
     r"|\b(isinstance|type)\(.*int64|\b(errstate|seterr)\(.*raise|except RuntimeWarning|\bhash\(.*%"
 )
+"""Finds code that asks about something which differs in WebAssembly without any error."""
 
 
-def describe(allowed_packages: Collection[str]) -> dict[str, Any]:
-    """Return what `differences` needs in order to tell a mistake from a difference."""
-    packages = [*sys.stdlib_module_names, "numpy"]
-    if ANY_PACKAGE in allowed_packages:
-        installed = [folder for folder in sys.path if folder.endswith("-packages")]
-        packages += [module.name for module in pkgutil.iter_modules(installed)]
-    modules = map(importlib.import_module, _COMPARED_MODULES)
-    # NumPy leaves its deprecated names out of `dir`.
-    names = {module.__name__: sorted({*dir(module), *vars(module)}) for module in modules}
-    return {
-        "packages": packages,
-        "names": names | {"ndarray": dir(np.ndarray)},
-        "errors": [pattern for pattern, use in _DROPPED_USES.items() if _works(use)],
-    }
+class NativePython:
+    """What this Python can do. The worker makes one, and each sandbox gets a copy."""
 
+    def __init__(self, allowed_packages: Collection[str]) -> None:
+        self._packages = {*sys.stdlib_module_names, "numpy"}
+        if ANY_PACKAGE in allowed_packages:
+            installed = [folder for folder in sys.path if folder.endswith("-packages")]
+            self._packages |= {module.name for module in pkgutil.iter_modules(installed)}
+        modules = map(importlib.import_module, _COMPARED_MODULES)
+        # NumPy leaves its deprecated names out of `dir`.
+        self._names = {module.__name__: [*{*dir(module), *vars(module)}] for module in modules}
+        self._names["ndarray"] = dir(np.ndarray)
+        self._errors = []
+        for pattern, use in _DROPPED_USES.items():
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):
+                use()
+                self._errors.append(pattern)
 
-def _works(use: Callable[[], object]) -> bool:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            use()
-        except (AttributeError, KeyError, TypeError, ValueError):
-            return False
-    return True
+    def might_not_raise(self, error: BaseException, message: str) -> bool:
+        """Whether this Python may have what an error in WebAssembly says is lacking."""
+        # Two frames reach the library function that the student called, if there is one.
+        frames = itertools.islice(traceback.walk_tb(error.__traceback__), 2)
+        said = " ".join([*(frame.f_code.co_name for frame, _ in frames), message])
+        if any(re.search(pattern, said) for pattern in self._errors):
+            return True
+        if isinstance(error, ImportError):
+            # `from numpy import trapz` has both names, and `import imp` has only the first.
+            return self._may_have(error.name or "", getattr(error, "name_from", None))
+        if type(error) is AttributeError and isinstance(error.obj, ModuleType):
+            return self._may_have(error.obj.__name__, error.name)
+        if type(error) is AttributeError and isinstance(error.obj, np.ndarray):
+            return self._may_have("ndarray", error.name)
+        return False
 
-
-def depends_on_the_machine(code: str) -> bool:
-    """Whether `code` asks about something that differs in WebAssembly without any error."""
-    return bool(_MACHINE_DEPENDENT.search(code))
+    def _may_have(self, module: str, name: str | None) -> bool:
+        if module in self._names:
+            return name in self._names[module]
+        return module.partition(".")[0] in self._packages

@@ -8,10 +8,11 @@ A doubt is a reason to think that Linux would have given a better mark: see `Dou
 
 import json
 import os
+import pickle
 import socket
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -22,12 +23,17 @@ from autograder.model.errors import KitError
 from autograder.model.marking import Confinement
 from autograder.runner.import_stubs import ImportRule
 from autograder.sandbox import ON_LINUX, codec
-from autograder.sandbox.child import OUT_OF_MEMORY_STATUS
-from autograder.sandbox.process import SocketProcess, in_a_thread
-from autograder.sandbox.settings import SandboxSettings
-from autograder.sandbox.spawners import SandboxProcess, Spawner, cpu_clock
-from autograder.sandbox.wasm import NATIVE_FILE, SETTINGS_FILE, SLOWDOWN, Doubt, native
+from autograder.sandbox.child import OUT_OF_MEMORY_STATUS, Settings
+from autograder.sandbox.spawners import (
+    CHUNK_BYTES,
+    SandboxProcess,
+    SocketProcess,
+    Spawner,
+    in_a_thread,
+)
+from autograder.sandbox.wasm import SETTINGS_FILE, SLOWDOWN, Doubt
 from autograder.sandbox.wasm.image import deno_command, find_image
+from autograder.sandbox.wasm.native import MACHINE_DEPENDENT, NativePython
 
 _DATA_FOLDER = "/data"
 _PAGE_BYTES, _MOST_PAGES = 2**16, 2**16 - 1
@@ -38,18 +44,18 @@ _RUNTIME_MIB = 400
 _SPARE_MIB = 24
 _COPIES_OF_THE_DATA = 4
 _MOST_IDLE_PROCESSES = 2
-# V8 optimises Python's own code in the background. No student's time limit should pay for that.
-_COMPILING_SECONDS = 1
 _REWIND_SECONDS = 2
 _SELF_TEST_MIB = 120
 _LOOK_SECONDS = 0.04
-_CHUNK_BYTES = 2**16
 
 
 class DenoSpawner(Spawner):
     """The worker's end of `sandbox.mjs`."""
 
     confinement = Confinement.WASM
+    slowdown = SLOWDOWN
+    # V8 optimises Python's own code in the background. No student's time limit should pay for that.
+    grace_seconds = 1
 
     def __init__(self, assignment: Assignment, data_folder: Path) -> None:
         is_real = ImportRule(assignment.packages, ()).allows_package
@@ -59,38 +65,31 @@ class DenoSpawner(Spawner):
                 + ON_LINUX
             )
         self._image = find_image()
-        self._limits = assignment.limits
-        files = _starting_files(assignment, data_folder)
+        settings = Settings(assignment, _DATA_FOLDER, {}), NativePython(assignment.packages)
+        files = {SETTINGS_FILE: pickle.dumps(settings)}
+        for name in assignment.data:
+            files[f"{_DATA_FOLDER}/{name}"] = (data_folder / name).read_bytes()
         contents = [json.dumps(list(files)).encode(), *files.values()]
         self._set_up = b"".join(map(_for_the_script, contents))
+        """The messages that give a new process the files with which every sandbox starts."""
         data_mib = len(self._set_up) / 2**20
         self._spare_mib = _SPARE_MIB + _COPIES_OF_THE_DATA * data_mib
         self._memory_mib = _FRAGMENTATION * assignment.limits.memory_mib
         self._resting_mib = _RUNTIME_MIB + data_mib + self._spare_mib
         """The most memory that a process should hold between two sandboxes."""
         self._doubts: set[Doubt] = set()
-        self._idle = [self._launch()]
+        self._idle: list[_Deno] = []
 
     def start(self) -> SandboxProcess:
-        deno = self._idle.pop() if self._idle else self._launch()
+        deno, set_up = (self._idle.pop(), b"") if self._idle else (self._launch(), self._set_up)
         # If the process has ended, the supervisor finds that out.
         with suppress(OSError):
             deno.channel.settimeout(None)
-            if not deno.is_set_up:
-                deno.channel.sendall(self._set_up)
-            deno.channel.sendall(_for_the_script(b""))  # An empty message starts a sandbox.
-        deno.is_set_up = True
-        clock = cpu_clock(deno.pid)
-        end = partial(self._end, deno, clock, clock())
-        channel = deno.channel.dup()
-        return SandboxProcess(
-            deno.pid, channel, None, clock, end, deno.last_error, SLOWDOWN, _COMPILING_SECONDS
-        )
+            deno.channel.sendall(set_up + _for_the_script(b""))  # An empty one starts a sandbox.
+        end = partial(self._end, deno)
+        return SandboxProcess(deno.pid, deno.channel.dup(), None, end, deno.last_error)
 
-    def _end(
-        self, deno: "_Deno", clock: Callable[[], float], cpu_at_start: float, at_rest: bool
-    ) -> int:
-        timed_out = (clock() - cpu_at_start) / SLOWDOWN > self._limits.cpu_seconds
+    def _end(self, deno: "_Deno", at_rest: bool) -> int:
         is_clean = at_rest and deno.rewind()
         lines = deno.lines_before_rewind() if is_clean else []
         # A process that has grown is not reused, since that would count against the next sandbox.
@@ -100,14 +99,15 @@ class DenoSpawner(Spawner):
         else:
             status = deno.close()
         doubts = {doubt for doubt in Doubt if doubt.name in [*lines, *deno.last_lines]}
-        if not timed_out:
+        if at_rest:
+            # Slow arrays have cost nothing, since the sandbox met no limit.
             doubts.discard(Doubt.SLOW)
         self._doubts |= doubts
         return OUT_OF_MEMORY_STATUS if deno.overfull else status
 
     def take_doubt(self, code: str = "") -> str:
         doubts, self._doubts = self._doubts, set()
-        if native.depends_on_the_machine(code):
+        if MACHINE_DEPENDENT.search(code):
             doubts.add(Doubt.MACHINE)
         return " and ".join(sorted(doubts))
 
@@ -123,15 +123,11 @@ class DenoSpawner(Spawner):
             port = listener.getsockname()[1]
             deno = _Deno(self._image, ["selfTest", decoy, decoy.as_uri(), port, os.getpid()])
             deno.channel.settimeout(120)
-            try:
-                with deno.channel.makefile("rb") as answers:
-                    breaches = json.loads(answers.readline())
-                    deno.limit_memory(_SELF_TEST_MIB)
-                    answers.read()
-            except (OSError, ValueError):
-                breaches = None
-            finally:
-                deno.close()
+            breaches = None
+            with closing(deno), deno.channel.makefile("rb") as said, suppress(OSError, ValueError):
+                breaches = json.loads(said.readline())
+                deno.limit_memory(_SELF_TEST_MIB)
+                said.read()
         if breaches is None:
             return f"the self-test failed: {deno.last_error() or 'it gave no answer'}"
         if not deno.overfull:
@@ -148,16 +144,6 @@ class DenoSpawner(Spawner):
         return deno
 
 
-def _starting_files(assignment: Assignment, data_folder: Path) -> dict[str, bytes]:
-    """Return the files that every sandbox starts with, by their paths there."""
-    settings = SandboxSettings.of(assignment, {}, _DATA_FOLDER)
-    return {
-        SETTINGS_FILE: json.dumps([settings, assignment.limits.cpu_seconds]).encode(),
-        NATIVE_FILE: json.dumps(native.describe(assignment.packages)).encode(),
-        **{f"{_DATA_FOLDER}/{name}": (data_folder / name).read_bytes() for name in assignment.data},
-    }
-
-
 def _for_the_script(content: bytes) -> bytes:
     """Return a message for `sandbox.mjs` itself. Its empty head says that it is not for Python."""
     return codec.HEADER.pack(0, len(content)) + content
@@ -172,7 +158,7 @@ class _Deno(SocketProcess):
             super().__init__(command, image, env)
         except OSError as error:
             raise KitError(f"Deno could not be started ({error}). Install it again.") from error
-        self.overfull = self.is_set_up = False
+        self.overfull = False
         self._watched = psutil.Process(self.pid)
 
     def rewind(self) -> bool:
@@ -186,7 +172,7 @@ class _Deno(SocketProcess):
         with suppress(OSError):
             self.channel.settimeout(_REWIND_SECONDS)
             self.channel.sendall(_for_the_script(token))
-            while time.monotonic() < deadline and (chunk := self.channel.recv(_CHUNK_BYTES)):
+            while time.monotonic() < deadline and (chunk := self.channel.recv(CHUNK_BYTES)):
                 latest = (latest + chunk)[-len(token) :]
                 if latest == token:
                     return True
@@ -195,7 +181,7 @@ class _Deno(SocketProcess):
     def lines_before_rewind(self) -> list[str]:
         """Return what a process that has just rewound wrote to standard error for that sandbox."""
         said = b""
-        while not said.endswith(b"\nrewound\n") and (chunk := self.errors.read(_CHUNK_BYTES)):
+        while not said.endswith(b"\nrewound\n") and (chunk := self.errors.read(CHUNK_BYTES)):
             said += chunk
         return said.decode(errors="replace").splitlines()
 

@@ -18,12 +18,10 @@ from autograder.model.marking import ConfinementPolicy
 from autograder.runner.failures import Failure
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.proxy import Session
-from autograder.sandbox import guards, process
+from autograder.sandbox import GraderFault, guards, spawners
 from autograder.sandbox.remote import SandboxClient
-from autograder.sandbox.spawners import GraderFault
 from autograder.sandbox.wasm import Doubt, downloads, image
 from autograder.sandbox.wasm import spawner as deno
-from autograder.source.statements import compile_program
 from tests.support.honest_code import ALLOWED, CHANCE, DATA, REFUSED, program
 
 pytestmark = pytest.mark.slow
@@ -90,7 +88,7 @@ def spawner(lasting_spawner):
 
 def answers(spawner, code, *arguments, assignment=ASSIGNMENT):
     """What `f` gives for each argument, or why it gave nothing. Each call is a check."""
-    plan = LoadPlan(assignment, compile_program(code, "work.py"), "work.py")
+    plan = LoadPlan.of(assignment, code, "work.py")
     found = []
     with closing(SandboxClient(spawner, plan)) as sandbox:
         session = Session(sandbox, assignment, {})
@@ -221,9 +219,13 @@ def test_a_sandbox_laid_out_unlike_its_snapshot_gives_no_answer(folder, tmp_path
         answers(shifted, "def f(): return 1")
 
 
-def test_the_self_test_finds_nothing_amiss(spawner, tmp_path):
-    assert spawner.weakness_of_deno(tmp_path) == ""
-    assert guards._weakness_of_rewinding(spawner, ASSIGNMENT) == ""
+def self_tested(folder, private):
+    return guards.GuardChoice(ASSIGNMENT, folder, private, ConfinementPolicy.WASM).spawner
+
+
+def test_the_self_test_finds_nothing_amiss(folder, tmp_path):
+    with closing(self_tested(folder, tmp_path)) as spawner:
+        assert answers(spawner, "def f(): return 1") == [1]
 
 
 @pytest.mark.parametrize(
@@ -238,7 +240,7 @@ def test_grading_stops_if_rewinding_is_unsound(folder, tmp_path, monkeypatch, sc
     script = kit_moved_to(tmp_path / "kit", monkeypatch).with_name(script)
     script.write_text(script.read_text().replace(line, ""))
     with pytest.raises(KitError, match=breach):
-        guards.strongest_spawner(ASSIGNMENT, folder, tmp_path, ConfinementPolicy.WASM)
+        self_tested(folder, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -257,7 +259,7 @@ def test_grading_stops_if_a_guard_is_off(
     image.find_image()
     monkeypatch.setattr(module, name, value or tmp_path / "storage")
     with pytest.raises(KitError, match=breach):
-        guards.strongest_spawner(ASSIGNMENT, folder, tmp_path, ConfinementPolicy.WASM)
+        self_tested(folder, tmp_path)
 
 
 def test_memory_is_limited_in_python_and_in_files(spawner):
@@ -357,7 +359,7 @@ def test_a_sandbox_that_ends_itself_says_why(spawner):
 
 
 def test_pipes_serve_where_sockets_cannot_be_shared(folder, monkeypatch):
-    monkeypatch.setattr(process, "SHARES_SOCKETS", False)
+    monkeypatch.setattr(spawners, "SHARES_SOCKETS", False)
     others = set(psutil.Process().children())
     with closing(deno.DenoSpawner(ASSIGNMENT, folder)) as spawner:
         assert answers(spawner, "def f(x): return x * 2", b"a" * 10**6) == [b"a" * 2 * 10**6]
