@@ -1,6 +1,7 @@
 """`autograder canvas publish`, `pull` and `push`."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,9 +18,7 @@ from autograder.model.results import points
 from autograder.model.text import clipped, some
 
 if TYPE_CHECKING:
-    from autograder.lms.canvas.client import CanvasSubmission
-    from autograder.lms.canvas.pull import PullFolder
-    from autograder.lms.canvas.push import PushPlan
+    from autograder.lms.canvas.pull import CanvasClass
 
 commands = typer.Typer(
     help="Publish, fetch and mark through Canvas's API. The token comes from CANVAS_TOKEN.",
@@ -76,32 +75,30 @@ def publish(
     Exits with 1 if students cannot open the files.
     """
     from autograder.authoring.verify import require_full_marks
-    from autograder.lms.canvas.client import connect
-    from autograder.lms.canvas.connection import course_address
+    from autograder.lms.canvas.api import connect
     from autograder.lms.canvas.package import late_policy_step, with_canvas_policy
-    from autograder.lms.canvas.publish import apply_publishing, folder_of, plan_publishing
+    from autograder.lms.canvas.publish import Publication
 
     course = find_course()
-    materials, address = course.materials(name), course_address(url)
-    require_full_marks(materials)
-    with resumable(), connect(address) as client:
-        shown = with_canvas_policy(materials)
-        plan = plan_publishing(client, shown, web_page_if(web, course, shown), usage_rights or "")
-        can_open = not any(file.locked for file in plan.files)
-        if changes := [f"  {change}" for change in plan.changes]:
+    materials = course.materials(name)
+    with resumable(), connect(url) as canvas:
+        require_full_marks(materials)
+        shown, address = with_canvas_policy(materials), canvas.address
+        plan = Publication(canvas, shown, web_page_if(web, course, shown), usage_rights or "")
+        if changes := [f"  {change}" for change in plan.changes()]:
             say(f"In {address.site}/courses/{address.course}:", *changes)
             if not apply:
                 say(_DRY_RUN)
                 return
-            activity, can_open = apply_publishing(client, plan)
-            say(f"Done: {address.of_assignment(activity.id)}")
-            if not activity.published:
+            saved = plan.apply()
+            say(f"Done: {address.of_assignment(saved.id)}")
+            if not saved.published:
                 say("Students cannot see it yet. Open it, check the dates and press Publish.")
                 say(*(wrapped(step, "", "") for step in late_policy_step(materials.assignment)))
         else:
             say("Canvas already has this version.")
-    if not can_open:
-        say(wrapped(_LOCKED.format(folder=folder_of(materials.assignment)), "", ""))
+    if plan.locked_files:
+        say(wrapped(_LOCKED.format(folder=plan.folder), "", ""))
         raise typer.Exit(1)
 
 
@@ -111,26 +108,21 @@ def pull(name: Name, url: Url = "", out: Out = None) -> None:
 
     Exits with 1 if someone's work could not be fetched.
     """
-    from autograder.lms.canvas import pull as pulling
-    from autograder.lms.canvas.client import connect
-    from autograder.lms.canvas.connection import course_address
-
-    materials, pulled = _places(name, out)
-    with resumable(), connect(course_address(url)) as client, progress_bar() as progress:
-        outcome = pulling.pull(client, materials.assignment, pulled, progress)
-    fetched = sum(bool(row.attempt) for row in outcome.rows.values()) - len(outcome.failures)
-    say(f"Fetched the work of {fetched:,} of {len(outcome.rows):,} students into {pulled.folder}.")
-    say(*_reasons("Not fetched, so it will need attention:", outcome.failures, outcome.rows))
-    elsewhere = ["--out", str(out)] if out else []
-    inputs = [str(pulled.submissions), "--roster", str(pulled.roster)]
-    where = ["--url", client.address.of_assignment(outcome.activity.id)]
+    with _opened(name, url, out) as (_, pulled), progress_bar() as progress:
+        failures = pulled.pull(progress)
+    rows = pulled.submissions.values()
+    fetched = sum(bool(row.attempt) for row in rows) - len(failures)
+    say(f"Fetched the work of {fetched:,} of {len(rows):,} students into {pulled.folder}.")
+    _list("Not fetched, so it will need attention:", failures, pulled)
+    inputs = [pulled.folder / "submissions", "--roster", pulled.folder / "roster.csv"]
+    place = ["--out", out] if out else []
     say(
         "Next:",
-        f"  {command_line('autograder', 'grade', name, *inputs, *elsewhere)}",
-        f"  {command_line('autograder', 'canvas', 'push', name, *where, *elsewhere)}",
+        f"  {command_line('autograder', 'grade', name, *inputs, *place)}",
+        f"  {command_line('autograder', 'canvas', 'push', name, '--url', pulled.address, *place)}",
         "The push takes the place of the upload steps that grading prints.",
     )
-    raise typer.Exit(1 if outcome.failures else 0)
+    raise typer.Exit(1 if failures else 0)
 
 
 @commands.command()
@@ -151,81 +143,54 @@ def push(
     Exits with 1 if a mark was held back or did not arrive.
     """
     from autograder.classrun import open_marks
-    from autograder.lms.canvas.client import connect
-    from autograder.lms.canvas.connection import course_address
-    from autograder.lms.canvas.push import apply_push, plan_push
+    from autograder.lms.canvas.push import Push
 
-    materials, pulled = _places(name, out)
-    assignment, failures = materials.assignment, {}
-    with (
-        resumable(),
-        connect(course_address(url)) as client,
-        open_marks(materials, pulled.out) as marks,
-    ):
-        plan = plan_push(client, assignment, pulled, marks, overwrite or ())
-        say(f'"{plan.activity.name}", {client.address.of_assignment(plan.activity.id)}')
-        say(*_planned(plan, assignment.max_score))
-        if not plan.to_post:
-            say("There is nothing to post.")
-        elif not apply:
+    failures = {}
+    with _opened(name, url, out) as (materials, pulled), open_marks(materials, pulled.out) as marks:
+        plan, theirs = Push(pulled, marks, overwrite or ()), pulled.theirs
+        say(f'"{theirs.name}", out of {points(theirs.points_possible or 0)}: {pulled.address}')
+        _list(f"To post ({len(plan.to_post):,}):", plan.to_post, pulled)
+        if up_to_date := plan.wanted.keys() - plan.to_post.keys() - plan.held.keys():
+            say(f"Already in Canvas: {len(up_to_date):,}.")
+        for reason, students in plan.left_alone.items():
+            say(f"Left alone: {some([_who(student, pulled) for student in students])}. {reason}")
+        _list("Held back:", plan.held, pulled)
+        seen = "once you choose Post Grades" if theirs.post_manually else "as soon as it is posted"
+        say(f"Students see each mark {seen}." if plan.to_post else "There is nothing to post.")
+        if plan.to_post and not apply:
             say(_DRY_RUN)
-        else:
+        elif plan.to_post:
             with progress_bar() as progress:
-                failures = apply_push(client, assignment, marks, plan, progress)
+                failures = plan.apply(progress)
             arrived = len(plan.to_post) - len(failures)
             say(f"Posted and read back: {arrived:,} of {len(plan.to_post):,}.")
-            say(*_reasons("Not in Canvas:", failures, plan.rows))
-    raise typer.Exit(1 if failures or plan.held or plan.left_out else 0)
+            _list("Not in Canvas:", failures, pulled)
+    raise typer.Exit(1 if failures or plan.held else 0)
 
 
-def _places(name: str, out: Path | None) -> tuple[Materials, "PullFolder"]:
+@contextmanager
+def _opened(name: str, url: str, out: Path | None) -> Iterator[tuple[Materials, "CanvasClass"]]:
+    """Connect to Canvas, and find the assignment both there and in this course."""
     from autograder.classrun import check_places
-    from autograder.lms.canvas.pull import PullFolder
+    from autograder.lms.canvas.api import connect
+    from autograder.lms.canvas.pull import CanvasClass
 
     course = find_course()
     materials = course.materials(name)
     out = out or default_out(course, name)
     check_places(out, course)
-    return materials, PullFolder(out)
+    with resumable(), connect(url) as canvas:
+        yield materials, CanvasClass(canvas, materials.assignment, out)
 
 
-def _planned(plan: "PushPlan", ours: float) -> Iterator[str]:
-    """Yield the lines that say what a push would do. `ours` is the assignment's full mark."""
-    if plan.to_post:
-        theirs = points(plan.activity.points_possible or 0)
-        scaled = "" if theirs == points(ours) else f", scaled from {points(ours)}"
-        yield f"To post ({len(plan.to_post):,}), out of {theirs}{scaled}:"
-    for wanted in plan.to_post:
-        row = plan.rows[wanted.student]
-        before = "" if row.mark is None else f"{points(row.mark)} -> "
-        parts = {
-            f"{before}{wanted.grade}": wanted.lacks_mark(row),
-            "feedback": wanted.lacks_feedback(row, plan.rows),
-        }
-        lacking = " and ".join(part for part, is_lacking in parts.items() if is_lacking)
-        yield f"  {_who(wanted.student, plan.rows)}: {lacking}"
-    if plan.up_to_date:
-        yield f"Already in Canvas: {len(plan.up_to_date):,}."
-    for cause, students in (("Excused", plan.excused), ("Nothing handed in", plan.missing)):
-        if students:
-            yield f"{cause}, and left alone: {some([_who(s, plan.rows) for s in students])}."
-    yield from _reasons("Held back:", plan.held, plan.rows)
-    yield from plan.left_out
-    if plan.to_post and plan.activity.post_manually:
-        yield "Students see nothing until you choose Post Grades in the gradebook."
-    elif plan.to_post:
-        yield "Students see each mark as soon as it is posted."
+def _list(heading: str, by_student: Mapping[str, str], pulled: "CanvasClass") -> None:
+    if by_student:
+        say(heading)
+    for student, text in by_student.items():
+        say(wrapped(f"{_who(student, pulled)}: {clipped(text, 600)}", "  ", "      "))
 
 
-def _reasons(
-    heading: str, reasons: Mapping[str, str], rows: Mapping[str, "CanvasSubmission"]
-) -> Iterator[str]:
-    if reasons:
-        yield heading
-    for student, reason in reasons.items():
-        yield wrapped(f"{_who(student, rows)}: {clipped(reason, 600)}", "  ", "      ")
-
-
-def _who(student: str, rows: Mapping[str, "CanvasSubmission"]) -> str:
-    name = " ".join(rows[student].user.name.split()) if student in rows else ""
+def _who(student: str, pulled: "CanvasClass") -> str:
+    row = pulled.submissions.get(student)
+    name = " ".join(row.user.name.split()) if row else ""
     return clipped(f"{student} ({name})" if name else student, 80)

@@ -4,33 +4,28 @@ import codecs
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from autograder.course import Materials
 from autograder.files import text_cell
 from autograder.intake import kinds
 from autograder.intake.text import decoded
-from autograder.lms.bundle import Bundle, Context, assign_owner, mostly_named, unmatched_work
-from autograder.lms.description import Files, Lms, RosterFormat
-from autograder.lms.roster import Roster, RosterEntry
-from autograder.lms.roster_file import RosterFile, is_excused
-from autograder.lms.times import in_course_zone, written_time, zone_notes, zone_problem
-from autograder.lms.upload import Upload, UploadRow
+from autograder.lms import Lms, RosterFormat, times
+from autograder.lms.reader import DownloadReader, Files
+from autograder.lms.roster import Roster, RosterEntry, RosterFile, is_excused
+from autograder.lms.upload import Upload
+from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.results import points
-from autograder.model.submission import HandedInFile, Origin
+from autograder.model.submission import IdKind, Origin, Submission
 from autograder.model.text import some
 from autograder.tables import TableRow, heading_key
 
-if TYPE_CHECKING:
-    from autograder.course import Materials
-
-# Any word may stand for "attempt", which other languages translate.
-_ENTRY = re.compile(
+# A name looks like `Lab_1_sokafor_attempt_2026-03-04-21-07-55_perceptron.py`. Its `head` is the
+# assignment's title and the username. Other languages translate "attempt".
+_FILE_NAME = re.compile(
     r"(?P<key>(?P<head>[^/]+?_[^/]+?)_[^\W\d_]+_(?P<time>\d{4}(-\d\d){5}))(\.txt|_(?P<file>.+))",
     re.DOTALL,
 )
@@ -51,190 +46,151 @@ class _Receipt:
     """The .txt file that Blackboard adds to each attempt."""
 
     name: str = ""
-    username: str = ""
+    title: str = ""
     date: str = ""
-    originals: Mapping[str, str] = field(default_factory=dict)
+    originals: dict[str, str] = field(default_factory=dict)
     """The student's own name for each file, by its name in the download."""
 
 
-@dataclass
-class _AttemptFiles:
-    """The files whose names start alike: `Lab_1_sokafor_attempt_2026-03-04-21-07-55`."""
-
-    head: str
-    """The assignment's title and the username, with an underscore between them."""
-    time: str
-    receipt: _Receipt = field(default_factory=_Receipt)
-    files: list[HandedInFile] = field(default_factory=list)
+def is_download(reader: DownloadReader) -> bool:
+    return reader.is_mostly_named(_FILE_NAME.fullmatch)
 
 
-def own_files(name: str, files: Files, roster: Roster | None) -> Files | None:
-    return files if mostly_named(files, _ENTRY.fullmatch) else None
-
-
-def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
-    attempts: dict[str, _AttemptFiles] = {}
-    others = []
-    for file in files:
-        if not (entry := _ENTRY.fullmatch(file.name)):
-            others.append(file)
-            continue
-        attempt = attempts.setdefault(entry["key"], _AttemptFiles(entry["head"], entry["time"]))
-        if entry["file"]:
-            attempt.files.append(file)
-        else:
-            attempt.receipt = _receipt(file, entry["head"])
-    listed = {name: a for a in attempts.values() for name in a.receipt.originals}
-    for file in others:
-        if file.name in listed:
-            listed[file.name].files.append(file)
-    title = _title(attempts.values(), context)
-    if any(not attempt.receipt.date for attempt in attempts.values()):
-        context.notes.extend(zone_notes(context.assignment, "The download"))
-    found = [_bundle(key, attempt, title, context) for key, attempt in attempts.items()]
-    return found + unmatched_work((file for file in others if file.name not in listed), context)
-
-
-def _receipt(file: HandedInFile, head: str) -> _Receipt:
-    """Read a receipt. Its middle is the student's own text, so we trust only its top and end."""
-    try:
-        text = decoded(file.read())
-    except NeedsAttention:
-        return _Receipt()
-    first, _, date, *_ = [*text.split("\n", 3), "", ""]
-    who = _NAME_LINE.fullmatch(first[:500])
-    if not who or not head.casefold().endswith(f"_{who['username']}".casefold()):
-        return _Receipt()
-    pairs = _FILE_PAIR.findall(text.rpartition("\nFiles:")[2]) if "\nFiles:" in text else []
-    originals = {stored: original for original, stored in pairs}
-    return _Receipt(who["name"], who["username"], date.partition(":")[2].strip(), originals)
-
-
-def _title(attempts: Collection[_AttemptFiles], context: Context) -> str | None:
-    """Find the assignment's title, with which every file's name starts.
-
-    A username follows it, and both may hold underscores. Receipts settle where the title ends.
-    Without them, the best split is the one that gives the most usernames on the roster.
-    """
-    titles = {a.head[: -len(a.receipt.username) - 1] for a in attempts if a.receipt.username}
+def read_download(reader: DownloadReader) -> None:
+    groups = reader.grouped(_FILE_NAME)
+    receipts = [_receipt(parts, files) for parts, files in groups]
+    titles = sorted({receipt.title for receipt in receipts if receipt.title})
     if len(titles) > 1:
         raise KitError(
-            f"The download holds several assignments: {some(sorted(titles))}. Give each a folder "
-            "of its own."
+            f"The download holds several assignments: {some(titles)}. Give each its own folder."
         )
-    if titles:
-        return titles.pop()
-    heads, roster = {attempt.head for attempt in attempts}, context.roster
+    heads = {parts["head"] for parts, _ in groups}
+    title = reader.title = titles[0] if titles else _title_without_receipts(heads, reader)
+    # Blackboard garbles some names so much that only the receipt says whose the file is.
+    others = {file.name: file for file in reader.files if not _FILE_NAME.fullmatch(file.name)}
+    for (parts, named), receipt in zip(groups, receipts, strict=True):
+        garbled = [others.pop(name) for name in receipt.originals if name in others]
+        work = _attempt(parts, [*named, *garbled], receipt, reader.assignment)
+        if title and parts["head"].startswith(f"{title}_"):
+            username = parts["head"].removeprefix(f"{title}_")
+            origin = replace(work.origin, owner=username)
+            reader.add_by_id(replace(work, student=username, origin=origin), IdKind.LMS)
+        else:
+            why = "Without its receipt (.txt), nothing says where the username in this name starts."
+            reader.add_unmatched(work, why)
+    reader.add_strays(others.values())
+
+
+def _receipt(parts: re.Match[str], files: Files) -> _Receipt:
+    """Read an attempt's receipt. Students write its middle, so we trust only its top and end."""
+    try:
+        text = "".join(decoded(file.read()) for file in files if file.name == f"{parts['key']}.txt")
+    except NeedsAttention:
+        return _Receipt()
+    first_line, _, date_line, *_ = [*text.split("\n", 3), "", ""]
+    who = _NAME_LINE.fullmatch(first_line[:500])
+    if not who or not parts["head"].casefold().endswith(f"_{who['username']}".casefold()):
+        return _Receipt()
+    title = parts["head"][: -len(who["username"]) - 1]
+    pairs = _FILE_PAIR.findall(text.rpartition("\nFiles:")[2]) if "\nFiles:" in text else []
+    originals = {stored: original for original, stored in pairs}
+    return _Receipt(who["name"], title, date_line.partition(":")[2].strip(), originals)
+
+
+def _title_without_receipts(heads: set[str], reader: DownloadReader) -> str:
+    """Find where the title ends in `Lab_1_s_okafor`, or return "" if that is not certain.
+
+    Both the title and the username may hold underscores. The title starts every head, and the best
+    guess at it leaves the most usernames that are on the roster.
+    """
+    roster = reader.roster
     starts = Counter(head[: cut.start()] for head in heads for cut in re.finditer("_", head))
-    shared = [start for start, uses in starts.items() if uses == len(heads)]
-    known = [context.assignment.name, context.assignment.title]
+    on_roster = {}
+    for start in (start for start, uses in starts.items() if uses == len(heads)):
+        usernames = [head.removeprefix(f"{start}_") for head in heads]
+        on_roster[start] = sum(bool(roster and roster.find(name)) for name in usernames)
+    best = [start for start in on_roster if on_roster[start] == max(on_roster.values())]
+    known_titles = [reader.assignment.name, reader.assignment.title]
     if roster and (heading := _GRADE_HEADING.fullmatch(roster.grade_heading)):
-        known = [heading["title"], *known]
-    on_roster = {
-        start: sum(bool(roster and roster.find(head[len(start) + 1 :])) for head in heads)
-        for start in shared
-    }
-    best = [start for start in shared if on_roster[start] == max(on_roster.values())]
-    for name in known:
-        # One student's `j_smith` must not pass for a classmate's `smith`.
-        for start in shared if len(heads) == 1 else best:
-            if heading_key(start) == heading_key(name):
+        known_titles.insert(0, heading["title"])
+    for known in known_titles:
+        # A lone student's `j_smith` must not pass for a classmate's `smith`, who is on the roster.
+        for start in on_roster if len(heads) == 1 else best:
+            if heading_key(start) == heading_key(known):
                 return start
-    if len(best) == 1 or (best and roster is None and len(heads) > 1):
-        return max(best, key=len)
-    return None
+    is_certain = len(best) == 1 or (roster is None and len(heads) > 1)
+    return max(best, key=len, default="") if is_certain else ""
 
 
-def _bundle(key: str, attempt: _AttemptFiles, title: str | None, context: Context) -> Bundle:
-    receipt = attempt.receipt
-    files = tuple(
-        HandedInFile(receipt.originals.get(f.name) or f.name.removeprefix(f"{key}_"), f.read)
-        for f in attempt.files
-    )
-    bundle = Bundle(key, files, attempt.head, receipt.name, submitted_at=_time(attempt, context))
-    if problem := zone_problem(receipt.date, context.assignment):
-        bundle = replace(bundle, submitted_at=None, problem=problem)
-    names = {file.name for file in files}
-    lost = [n for n in receipt.originals.values() if n not in names and kinds.is_named_as_work(n)]
-    if lost and len(files) < len(receipt.originals):
+def _attempt(
+    parts: re.Match[str], files: Files, receipt: _Receipt, assignment: Assignment
+) -> Submission:
+    """Return one attempt, under the student's own names for its files and without its receipt."""
+    key, problem = parts["key"], ""
+    originals = {name.removeprefix(f"{key}_"): own for name, own in receipt.originals.items()}
+    files = [file for file in files if file.name != f"{key}.txt"]
+    files = [replace(file, name=originals.get(file.name, file.name)) for file in files]
+    # The receipt's time may name its zone. The one in the file's name never does.
+    time = times.written_time(receipt.date, assignment) or _time_in_name(parts["time"], assignment)
+    if assignment.late and times.is_in_another_zone(receipt.date, assignment):
+        time, problem = None, times.unreadable_time(receipt.date, assignment)
+    absent = set(originals.values()) - {file.name for file in files}
+    lost = sorted(filter(kinds.is_named_as_work, absent))
+    if lost and len(files) < len(originals):
         problem = f"The receipt lists {some(lost)}, which the download lacks. Download it again."
-        bundle = replace(bundle, problem=problem)
-    if title is None or not attempt.head.startswith(f"{title}_"):
-        why_unmatched = (
-            "Without its receipt (.txt), nothing says where the username in this name starts."
-        )
-        return replace(bundle, why_unmatched=why_unmatched)
-    username = attempt.head[len(title) + 1 :]
-    entry = context.roster.find(username) if context.roster else None
-    bundle = replace(bundle, owner=username, title=title, origin=Origin(owner=username))
-    return assign_owner(bundle, context, [entry])
+    return Submission(parts["head"], receipt.name, tuple(files), time, problem, Origin(keys=(key,)))
 
 
-def _time(attempt: _AttemptFiles, context: Context) -> datetime | None:
-    """Return the receipt's time, which may name its zone, or else the one in the file's name."""
-    if time := written_time(attempt.receipt.date, context.assignment):
-        return time
-    with suppress(ValueError, OverflowError):
-        time = datetime.strptime(attempt.time, "%Y-%m-%d-%H-%M-%S")
-        return in_course_zone(time, context.assignment)
-    return None
+def _time_in_name(text: str, assignment: Assignment) -> datetime | None:
+    try:
+        return times.in_course_zone(datetime.strptime(text, "%Y-%m-%d-%H-%M-%S"), assignment)
+    except (ValueError, OverflowError):
+        return None
 
 
 def is_roster(sheet: RosterFile) -> bool:
-    headings = sheet.keys
-    return "username" in headings and (
-        "last access" in headings or any(re.search(r"\| ?\d+$", text) for text in headings)
-    )
+    has_column_ids = any(re.search(r"\| ?\d+$", heading) for heading in sheet.headings)
+    return bool(sheet.columns("Username") and (has_column_ids or sheet.columns("Last Access")))
 
 
 def read_roster(sheet: RosterFile) -> Roster:
-    headings = sheet.titled(_GRADE_HEADING)
-    column = sheet.grade_column(headings)
-    if (display := headings[column]["display"]).casefold() in _NOT_POINTS:
+    grade = sheet.grade_column(sheet.titles(_GRADE_HEADING))
+    [(title, maximum, display)] = _GRADE_HEADING.findall(sheet.headings[grade])
+    if display.casefold() in _NOT_POINTS:
         raise KitError(
-            f'The column "{headings[column]["title"]}" is shown as {display}, so Blackboard would '
-            "not read points as points. Set its Primary Display to Score, and download it again."
+            f'The column "{title}" is shown as {display}, so Blackboard would not read points as '
+            "points. Set its Primary Display to Score, and download it again."
         )
     username, names = sheet.column("Username"), sheet.columns("First Name", "Last Name")
     public = sheet.columns("Username", "Student ID", "Email", "Email Address")
-    # Notes and feedback come only with a download of one column, and belong to that column.
-    following = range(column + 1, column + 5)
-    notes = [place for place in sheet.columns(*_NOTES) if place in following]
-    comments = [place for place in sheet.columns(*_COMMENTS) if place in following]
+    # Notes and feedback come only with a download of one column, and follow that column.
+    notes = [column for column in sheet.columns(*_NOTES) if grade < column <= grade + 4]
+    comments = [column for column in sheet.columns(*_COMMENTS) if grade < column <= grade + 4]
 
     def entry(row: TableRow) -> RosterEntry:
         student = sheet.id(row, username)
-        has_words = re.search(r"[^\W\d]", row[column])
+        # In any language, words such as `Needs Grading(17.00)` stand for an attempt.
+        has_attempt = re.search(r"[^\W\d]", row[grade]) and not is_excused(row[grade])
         return RosterEntry(
             student,
             row.joined(names),
             (*map(text_cell, row.at(names[::-1])), student, *row.at(notes)),
             row.ids(public),
-            excused=is_excused(row[column]),
+            excused=is_excused(row[grade]),
             comment=row.joined(comments[:1]),
-            grade_cell=row[column],
-            # In any language, words such as `Needs Grading(17.00)` stand for an attempt.
-            handed_in=True if has_words and not is_excused(row[column]) else None,
+            grade_cell=row[grade],
+            handed_in=True if has_attempt else None,
         )
 
-    # Blackboard never writes three decimals that are all zero, so `1,000` is a thousand.
-    maximum = re.sub(r"[.,]000$", "000", headings[column]["maximum"])
     return Roster(
         "blackboard",
-        sheet.distinct((row, entry(row)) for row in sheet.student_rows(username)),
+        sheet.entries(sheet.student_rows(username), entry),
         (*sheet.headings_at(names[::-1]), "Username", *sheet.headings_at(notes)),
-        sheet.headings[column],
-        sheet.maximum(maximum),
+        sheet.headings[grade],
+        # Blackboard never writes three decimals that are all zero, so `1,000` is a thousand.
+        sheet.maximum(re.sub(r"[.,]000$", "000", maximum)),
         _COMMENTS[0] if comments else "",
     )
-
-
-class _QuotedCommas(csv.excel):
-    quoting = csv.QUOTE_ALL
-
-
-class _QuotedTabs(_QuotedCommas):
-    delimiter = "\t"
 
 
 def write_upload(upload: Upload) -> list[str]:
@@ -243,64 +199,53 @@ def write_upload(upload: Upload) -> list[str]:
     grade_column = roster.headings.index("Username") + 1
     headings = [*roster.headings, *(_COMMENTS if roster.comment_heading else ())]
     headings.insert(grade_column, roster.grade_heading)
-
-    def cells(row: UploadRow) -> list[str]:
-        line = list(row.entry.cells)
-        line.insert(grade_column, row.grade)
+    rows = []
+    for row in upload.rows:
+        cells = list(row.entry.cells)
+        cells.insert(grade_column, row.grade)
         if roster.comment_heading:
-            line += [upload.html_comment(row), "SMART_TEXT"]
-        return line
-
+            cells += [upload.html_comment(row), "SMART_TEXT"]
+        rows.append(cells)
     utf_16 = _UTF_16.get(roster.table.byte_order_mark)
     grades = upload.write_grades(
         headings,
-        map(cells, upload.rows),
+        rows,
         name="grades.xls" if utf_16 else "grades.csv",
         encoding=utf_16 or roster.table.code_page or "utf-8",
         byte_order_mark=roster.table.byte_order_mark,
-        dialect=_QuotedTabs if utf_16 else _QuotedCommas,
+        delimiter="\t" if utf_16 else ",",
+        quoting=csv.QUOTE_ALL,
     )
-    steps = [
+    step = (
         f"In Blackboard Ultra, open the Gradebook, choose Upload Gradebook and pick {grades}. Tick "
         "the one column, upload, and post any grade that is not yet posted. (In the Original view: "
         "Full Grade Center, Work Offline, Upload.)"
-    ]
-    if not roster.comment_heading:
-        steps.append(
-            "To send feedback too, download this one column with its comments, and give that "
-            "file as --roster."
-        )
-        steps += upload.unsent_comments()
-    return steps
+    )
+    if roster.comment_heading:
+        return [step]
+    advice = "To send feedback too, give --roster a download of this one column with its comments."
+    return [step, advice, *upload.unsent_comments()]
 
 
-def publish(materials: "Materials", folder: Path, web_page: bytes = b"") -> Iterator[str]:
-    from autograder.lms import publishing  # Slow to import, and grading never needs it.
+def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[str]:
+    from autograder.lms import publishing  # It is slow to import, and grading never needs it.
 
     assignment = materials.assignment
-    path, settings = publishing.publish_handout(materials, folder, web_page)
-    yield (
+    path = publishing.write_handout_cartridge(materials, folder, web_page)
+    settings = {
+        "Name": assignment.title,
+        "Grade using": "Points",
+        "Maximum points": points(assignment.max_score),
+        "Instructions": publishing.instructions(assignment),
+    }
+    return [
         "In Blackboard Ultra, on the Course Content page, open the menu (...), then Import "
         f"Content, Import Course Content, and pick {path}. That adds the handout and the files. "
-        "(In the Original view: Packages and Utilities, Import Package.)"
-    )
-    yield publishing.settings_step(
-        "Choose +, Create, Assignment, give it these settings, and make all of it visible to "
-        "students:",
-        assignment,
-        {
-            "Name": assignment.title,
-            "Grade using": "Points",
-            "Maximum points": points(assignment.max_score),
-            **settings,
-        },
-    )
+        "(In the Original view: Packages and Utilities, Import Package.)",
+        publishing.settings_step("Choose +, Create, Assignment, and make it", assignment, settings),
+        "Make the assignment and the imported items visible to students.",
+    ]
 
 
-LMS = Lms(
-    "blackboard",
-    "Blackboard",
-    own_files,
-    bundles,
-    RosterFormat("Blackboard's Grade Center download", is_roster, read_roster, write_upload),
-)
+ROSTER = RosterFormat("Blackboard's Grade Center download", is_roster, read_roster, write_upload)
+LMS = Lms("blackboard", "Blackboard", is_download, read_download, ROSTER)

@@ -2,107 +2,94 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from autograder.lms.bundle import Bundle, Context, mostly_named, unmatched_work
-from autograder.lms.description import Files, Lms, RosterFormat
-from autograder.lms.roster import Roster, RosterEntry, name_words
-from autograder.lms.roster_file import RosterFile, is_excused
-from autograder.lms.times import unreadable_time, written_time, zone_notes
+from autograder.course import Materials
+from autograder.lms import Lms, RosterFormat
+from autograder.lms.reader import DownloadReader, Files
+from autograder.lms.roster import Roster, RosterEntry, RosterFile, is_excused, name_words
+from autograder.lms.times import unreadable_time, written_time
 from autograder.lms.upload import Upload
+from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
-from autograder.model.submission import HandedInFile, Origin
+from autograder.model.submission import IdKind, MatchingFacts, Origin, Submission
 from autograder.model.text import some
 from autograder.tables import TableRow
 
-if TYPE_CHECKING:
-    from autograder.course import Materials
-
-# As in `51234-80077 - Sam Okafor - Mar 4, 2026 907 PM - perceptron.py`.
-_PART = r"(?:(?! - )[^/])"
-_ENTRY = re.compile(
+# A name looks like `51234-80077 - Sam Okafor - Mar 4, 2026 907 PM - perceptron.py`.
+_IN_PART = r"(?:(?! - )[^/])"
+_FILE_NAME = re.compile(
     r"(?P<key>(?P<user>[0-9]+)-(?P<assignment>[0-9]+) - (?P<name>[^/]+?) - "
-    rf"(?P<time>{_PART}{{0,30}}(?<!\d)20\d\d(?!\d){_PART}{{0,20}} \d{_PART}{{0,12}}))"
+    rf"(?P<time>{_IN_PART}{{0,30}}(?<!\d)20\d\d(?!\d){_IN_PART}{{0,20}} \d{_IN_PART}{{0,12}}))"
     r"(?: - |/)(?P<file>.*)",
     re.DOTALL,
 )
-_NAMESAKES = 20
+_NUMBER_IN_NAME = re.compile(r"[^\s(),]*\d[^\s(),]*")
 _GRADE_HEADING = re.compile(r"(?P<title>.+?) Points Grade\s*(<.*>)?", re.IGNORECASE | re.DOTALL)
 _MAXIMUM = re.compile(r"Max ?Points: ?([^\s>]+)", re.IGNORECASE)
+_KEYS = ("OrgDefinedId", "Username")
 _LAST_HEADING = "End-of-Line Indicator"
 
 
-def own_files(name: str, files: Files, roster: Roster | None) -> Files | None:
-    return files if mostly_named(files, _ENTRY.fullmatch) else None
+def is_download(reader: DownloadReader) -> bool:
+    return reader.is_mostly_named(_FILE_NAME.fullmatch)
 
 
-def bundles(files: Sequence[HandedInFile], context: Context) -> list[Bundle]:
-    events: dict[tuple[str, ...], list[HandedInFile]] = defaultdict(list)
-    others = []
-    for file in files:
-        if entry := _ENTRY.fullmatch(file.name):
-            own_name = entry["file"] or file.name
-            events[entry.group("key", "user", "name", "time", "assignment")].append(
-                HandedInFile(own_name, file.read)
-            )
-        elif file.name != "index.html":
-            others.append(file)
-    times = {time: written_time(time, context.assignment) for _, _, _, time, _ in events}
-    found = [
-        Bundle(
-            key,
-            tuple(theirs),
-            user,
-            name,
-            provisional=True,
-            submitted_at=times[time],
-            problem="" if times[time] else unreadable_time(time, context.assignment),
-            title=f"assignment {number}",
-            origin=Origin(owner=user),
-        )
-        for (key, user, name, time, number), theirs in events.items()
-    ]
-    context.notes.extend(zone_notes(context.assignment, "The download"))
-    if context.roster:
-        found = _with_owners(found, context.roster)
-    return found + unmatched_work(others, context)
+def read_download(reader: DownloadReader) -> None:
+    groups = reader.grouped(_FILE_NAME)
+    numbers = {parts["assignment"] for parts, _ in groups}
+    if len(numbers) == 1:
+        reader.title = f"assignment {numbers.pop()}"
+    attempts = [_attempt(parts, files, reader.assignment) for parts, files in groups]
+    if reader.roster:
+        _add_with_owners(reader, reader.roster, attempts)
+    else:
+        for work in attempts:
+            reader.add(replace(work, origin=replace(work.origin, unmatched=True)))
+    others = [file for file in reader.files if not _FILE_NAME.fullmatch(file.name)]
+    reader.add_strays(file for file in others if file.name != "index.html")
 
 
-def _with_owners(found: Sequence[Bundle], roster: Roster) -> list[Bundle]:
-    """Match each attempt to the roster by a student number beside the name, if it has one.
+def _attempt(parts: re.Match[str], files: Files, assignment: Assignment) -> Submission:
+    time = written_time(parts["time"], assignment)
+    problem = "" if time else unreadable_time(parts["time"], assignment)
+    origin = Origin(keys=(parts["key"],), owner=parts["user"])
+    # The number that starts a file's name is in no export, so a real id replaces it later.
+    matching = MatchingFacts(kind=IdKind.NONE, provisional=True)
+    return Submission(parts["user"], parts["name"], tuple(files), time, problem, origin, matching)
 
-    The number that starts a file's name is in no export. A name alone gives only a guess.
-    """
+
+def _add_with_owners(reader: DownloadReader, roster: Roster, attempts: list[Submission]) -> None:
+    """Match each attempt by a student number beside the name. A name alone gives only a guess."""
     by_name: dict[frozenset[str], list[RosterEntry]] = defaultdict(list)
     for entry in roster.entries:
-        by_name[name_words(entry.name)].append(entry)
-    namesakes = Counter(name for _, name in {(b.owner, _without_numbers(b.name)) for b in found})
-    owned = []
-    for bundle in found:
-        name = _without_numbers(bundle.name)
-        numbers = re.findall(r"[^\s(),]*\d[^\s(),]*", bundle.name)
-        numbered = {e.student: e for text in numbers for e in roster.find_public(text)}
-        certain = [e for e in numbered.values() if _is_theirs(e, name, numbers)]
+        by_name[_bare_name(entry.name)].append(entry)
+    senders = {(work.student, _bare_name(work.name)) for work in attempts}
+    namesakes = Counter(name for _, name in senders)
+    matched_numbers = []
+    for work in attempts:
+        name, numbers = _bare_name(work.name), _NUMBER_IN_NAME.findall(work.name)
+        numbered = roster.matches(IdKind.PUBLIC, *numbers)
+        certain = [entry for entry in numbered if _is_theirs(entry, name, numbers)]
+        guesses = by_name[name] if name else []
+        why = "Brightspace's download lacks the id that its grade import needs."
         if len(certain) == 1:
-            owned.append(replace(bundle, members=tuple(certain)))
-            continue
-        alike = by_name.get(name_words(bundle.name)) or (by_name.get(name, []) if name else [])
-        why_unmatched = "Brightspace's download lacks the id that its grade import needs."
-        if len(alike) > 1 or (alike and namesakes[name] > 1):
-            students = some([entry.student for entry in alike[:_NAMESAKES]], _NAMESAKES)
-            why_unmatched += (
-                f" Several students are named {bundle.name}; the roster has {students}."
-            )
-            alike = []
-        owned.append(replace(bundle, why_unmatched=why_unmatched, guesses=tuple(alike)))
-    return owned
+            reader.add(work, certain)
+            matched_numbers += re.findall(r"\d+", work.name)
+        elif len(guesses) > 1 or (guesses and namesakes[name] > 1):
+            students = some([entry.student for entry in guesses], 20)
+            why += f" Several students are named {work.name}; the roster has {students}."
+            reader.add_unmatched(work, why)
+        else:
+            reader.add_unmatched(work, why, guesses)
+    reader.roster = roster.with_zeros_of(matched_numbers)
 
 
-def _without_numbers(name: str) -> frozenset[str]:
+def _bare_name(name: str) -> frozenset[str]:
+    """Return the words of a name, without any student number among them."""
     return frozenset(word for word in name_words(name) if not re.search(r"\d", word))
 
 
@@ -112,19 +99,17 @@ def _is_theirs(entry: RosterEntry, name: frozenset[str], numbers: Sequence[str])
     The name has to agree too. If the roster has no names, the number has to be long.
     """
     if entry.name:
-        return _without_numbers(entry.name) == name
+        return _bare_name(entry.name) == name
     return min(map(len, numbers)) > 4
 
 
 def is_roster(sheet: RosterFile) -> bool:
-    if sheet.keys & {"orgdefinedid", _LAST_HEADING.casefold()}:
-        return True
-    return any(map(_GRADE_HEADING.fullmatch, sheet.keys))
+    return bool(sheet.columns("OrgDefinedId", _LAST_HEADING) or sheet.titles(_GRADE_HEADING))
 
 
 def read_roster(sheet: RosterFile) -> Roster:
-    column = sheet.grade_column(sheet.titled(_GRADE_HEADING))
-    if not (keys := sheet.columns("OrgDefinedId", "Username")):
+    grade = sheet.grade_column(sheet.titles(_GRADE_HEADING))
+    if not (keys := sheet.columns(*_KEYS)):
         raise KitError(
             f"{sheet.label} has neither OrgDefinedId nor Username. Export the grades again, with "
             "Both as the key field."
@@ -143,23 +128,23 @@ def read_roster(sheet: RosterFile) -> Roster:
             row.joined(names),
             row.at(sent),
             row.ids(keys + email),
-            excused=is_excused(row[column]),
-            grade_cell=row[column],
+            excused=is_excused(row[grade]),
+            grade_cell=row[grade],
         )
 
-    maximum = _MAXIMUM.search(sheet.headings[column])
+    maximum = _MAXIMUM.search(sheet.headings[grade])
     return Roster(
         "brightspace",
-        sheet.distinct((row, entry(row)) for row in rows),
-        tuple(key for key in ("OrgDefinedId", "Username") if sheet.column(key) in sent),
-        sheet.headings[column],
+        sheet.entries(rows, entry),
+        tuple(key for key in _KEYS if sheet.column(key) in sent),
+        sheet.headings[grade],
         sheet.maximum(maximum[1]) if maximum else None,
     )
 
 
 def write_upload(upload: Upload) -> list[str]:
     roster = upload.roster
-    rows = ((*row.entry.cells, row.grade, "#") for row in upload.rows)
+    rows = [(*row.entry.cells, row.grade, "#") for row in upload.rows]
     grades = upload.write_grades((*roster.headings, roster.grade_heading, _LAST_HEADING), rows)
     return [
         f"In Brightspace, open Grades, then Enter Grades, choose Import and pick {grades}. Read "
@@ -170,31 +155,23 @@ def write_upload(upload: Upload) -> list[str]:
     ]
 
 
-def publish(materials: "Materials", folder: Path, web_page: bytes = b"") -> Iterator[str]:
-    from autograder.lms import publishing  # Slow to import, and grading never needs it.
+def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[str]:
+    from autograder.lms import publishing  # It is slow to import, and grading never needs it.
 
     assignment = materials.assignment
-    path, settings = publishing.publish_handout(materials, folder, web_page)
-    yield (
+    path = publishing.write_handout_cartridge(materials, folder, web_page)
+    settings = {
+        "Name": assignment.title,
+        "Submission Type": "File submission",
+        "Grade Out Of": f"{points(assignment.max_score)}, in the grade book",
+        "Instructions": publishing.instructions(assignment),
+    }
+    return [
         "In the Brightspace course, open Course Admin, Import/Export/Copy Components, Import "
-        f"Components, and pick {path}. That adds the handout and the files."
-    )
-    yield publishing.settings_step(
-        "Under Assignments, create one with these settings:",
-        assignment,
-        {
-            "Name": assignment.title,
-            "Submission Type": "File submission",
-            "Grade Out Of": f"{points(assignment.max_score)}, in the grade book",
-            **settings,
-        },
-    )
+        f"Components, and pick {path}. That adds the handout and the files.",
+        publishing.settings_step("Under Assignments, create one", assignment, settings),
+    ]
 
 
-LMS = Lms(
-    "brightspace",
-    "Brightspace",
-    own_files,
-    bundles,
-    RosterFormat("Brightspace's grades export", is_roster, read_roster, write_upload),
-)
+ROSTER = RosterFormat("Brightspace's grades export", is_roster, read_roster, write_upload)
+LMS = Lms("brightspace", "Brightspace", is_download, read_download, ROSTER)

@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from markdown_it.token import Token
@@ -25,10 +24,7 @@ from autograder.model.results import points
 from autograder.model.text import printable
 
 Xml = Mapping[str, object]
-"""An XML element: children by tag, attributes by `@name`, text by `#text`. A list repeats a tag."""
-
-FILE_TYPES = ("py", "ipynb", "zip")
-"""What the LMS should let students hand in."""
+"""Describes an XML element: `{"@id": 1, "a": ["x", "y"]}` has an attribute and two children `a`."""
 
 _ADDRESS = re.compile(r"""(<(img|a)\b[^>]*?)\s(?:src|href)=(["'])(.*?)\3""", re.IGNORECASE)
 _NEEDS_NO_FILE = re.compile(r"[a-z]+:|//|#", re.IGNORECASE)
@@ -38,11 +34,10 @@ _STYLES = {
     "<img ": '<img style="max-width: 100%; background: #fff" ',
     "<table>": '<table border="1" cellpadding="6" style="border-collapse:collapse; margin:1em 0">',
 }
-MANIFEST = "imsmanifest.xml"
-_WEB = "web_resources"
 # Moodle rewrites a linked file's address wherever that text occurs, even in prose. So linked files
 # lie in a folder, whose name the prose does not use.
 LINKED = "linked"
+LINKED_FOLDER = f"web_resources/{LINKED}"
 _DOCUMENT = """<!doctype html>
 <html lang="en">
 <head><meta charset="utf-8"><title>{title}</title></head>
@@ -70,6 +65,18 @@ class LmsHandout:
         return body.encode("ascii", "xmlcharrefreplace").decode()
 
 
+@dataclass(frozen=True)
+class Resource:
+    """One thing in a Common Cartridge, such as a page or a download."""
+
+    name: str
+    files: dict[str, bytes]
+    """The contents of its files, by their paths in the cartridge. The main file is first."""
+    title: str = ""
+    """With a title, it is listed in the course's contents."""
+    kind: str = "webcontent"
+
+
 def lms_handout(materials: Materials, web_page: bytes = b"", *, tex: bool = False) -> LmsHandout:
     """Build the page and its files, with formulas in TeX if `tex`, and otherwise in MathML.
 
@@ -80,7 +87,7 @@ def lms_handout(materials: Materials, web_page: bytes = b"", *, tex: bool = Fals
     files = {release: release_zip(materials)}
     in_browser = ""
     if web_page:
-        # As a download, since an LMS blocks the scripts of a page that it shows itself.
+        # It goes as a download, since an LMS blocks the scripts of a page that it shows.
         name = f"{assignment.name}.html"
         files[name] = web_page
         in_browser = (
@@ -102,7 +109,7 @@ def lms_handout(materials: Materials, web_page: bytes = b"", *, tex: bool = Fals
         files[name] = materials.public[figure]
         return f'{link[1]} src="{{file:{name}}}"'
 
-    body = _ADDRESS.sub(relinked, _TITLE.sub("", _rendered(materials, tex)))
+    body = _ADDRESS.sub(relinked, _rendered(materials, tex))
     for plain, styled in _STYLES.items():
         body = body.replace(plain, styled)
     late = f"<p>{html.escape(late_policy(assignment))}</p>" if assignment.late else ""
@@ -117,115 +124,89 @@ def lms_handout(materials: Materials, web_page: bytes = b"", *, tex: bool = Fals
 
 
 def _rendered(materials: Materials, tex: bool) -> str:
+    """Return the handout as HTML, without its title, which the LMS shows itself."""
     parser = markdown(materials)
     if tex:
-        parser.add_render_rule("math_inline", _as_tex(r"\({}\)"))
-        for rule in ("math_block", "math_block_label"):
-            parser.add_render_rule(rule, _as_tex("<p>\\[{}\\]</p>\n"))
+        for rule in ("math_inline", "math_block", "math_block_label"):
+            parser.add_render_rule(rule, _as_tex)
     text = with_instructions(handout_as_written(materials), materials, Medium.RELEASE)
-    return str(parser.render(text))
+    return _TITLE.sub("", parser.render(text))
 
 
-def _as_tex(frame: str) -> Callable[..., str]:
-    def render(renderer: object, tokens: Sequence[Token], place: int, *rest: Any) -> str:
-        return frame.format(html.escape(tokens[place].content.strip()))
-
-    return render
+def _as_tex(renderer: object, tokens: Sequence[Token], place: int, *rest: object) -> str:
+    formula = html.escape(tokens[place].content.strip())
+    return rf"\({formula}\)" if tokens[place].type == "math_inline" else f"<p>\\[{formula}\\]</p>\n"
 
 
-def settings_step(heading: str, assignment: Assignment, settings: dict[str, str]) -> str:
+def instructions(assignment: Assignment) -> str:
+    """Return the text for an assignment that the instructor creates by hand."""
+    return f"{hand_in(assignment)} {late_policy(assignment)}".strip()
+
+
+def settings_step(action: str, assignment: Assignment, settings: dict[str, str]) -> str:
     """Return a step with the table of settings that an instructor types into an LMS."""
     if assignment.late:
         settings = settings | {"Due date": f"{assignment.late.due:%Y-%m-%d %H:%M %Z}"}
     width = max(map(len, settings))
-    return "\n".join([heading, *(f"  {name:<{width}}  {text}" for name, text in settings.items())])
+    table = [f"  {name:<{width}}  {text}" for name, text in settings.items()]
+    return "\n".join([f"{action} with these settings:", *table])
 
 
-def publish_handout(
-    materials: Materials, folder: Path, web_page: bytes
-) -> tuple[Path, dict[str, str]]:
-    """Write a cartridge for an LMS in which the instructor creates the assignment by hand.
-
-    Return its path, and the settings that such an assignment needs in any LMS.
-    """
-    assignment = materials.assignment
-    path = folder / f"{assignment.name}.imscc"
-    write_whole(path, content_cartridge(assignment, lms_handout(materials, web_page)))
-    return path, {"Instructions": f"{hand_in(assignment)} {late_policy(assignment)}".strip()}
-
-
-def content_cartridge(assignment: Assignment, page: LmsHandout) -> bytes:
+def write_handout_cartridge(materials: Materials, folder: Path, web_page: bytes) -> Path:
     """Pack the handout and the release as a Common Cartridge 1.1, which has no assignments."""
-    identifier = identifier_of(assignment, "handout")
-    path = f"{_WEB}/{assignment.name}-handout.html"
+    assignment, page = materials.assignment, lms_handout(materials, web_page)
     body = page.html(lambda name: f"{LINKED}/{name}")
     document = _DOCUMENT.format(title=html.escape(assignment.title), body=body)
-    figures = [packed_path(name) for name in page.files if name != page.downloads[0]]
+    files = {f"{LINKED_FOLDER}/{name}": content for name, content in page.files.items()}
+    release = f"{LINKED_FOLDER}/{page.downloads[0]}"
+    downloads = {release: files.pop(release)}
+    handout = {f"web_resources/{assignment.name}-handout.html": document.encode(), **files}
     resources = [
-        resource(identifier, "webcontent", path, *figures),
-        web_resource(assignment, page.downloads[0]),
+        Resource("handout", handout, f"{assignment.title}: handout"),
+        Resource(page.downloads[0], downloads, f"{assignment.title}: files to download"),
     ]
-    items = [
-        (identifier, f"{assignment.title}: handout"),
-        (identifier_of(assignment, page.downloads[0]), f"{assignment.title}: files to download"),
-    ]
-    manifest = manifest_xml(assignment, "1.1", items, resources)
-    return pack(page, {MANIFEST: manifest, path: document.encode()})
+    path = folder / f"{assignment.name}.imscc"
+    write_whole(path, cartridge(assignment, "1.1", resources))
+    return path
 
 
-def manifest_xml(
-    assignment: Assignment,
-    version: str,
-    items: Sequence[tuple[str, str]],
-    resources: list[Xml],
-) -> bytes:
-    """Build imsmanifest.xml. Each of `items` is a resource's identifier and a title for it."""
-    profile = f"imsccv{version.replace('.', 'p')}"
-    entries = [
-        {"@identifier": f"{target}.item", "@identifierref": target, "title": title}
-        for target, title in items
-    ]
-    unit = {
-        "@identifier": identifier_of(assignment, "unit"),
-        "title": assignment.title,
-        "item": entries,
-    }
+def cartridge(assignment: Assignment, version: str, resources: Sequence[Resource]) -> bytes:
+    """Zip the resources' files with the imsmanifest.xml that describes them."""
+    listed, items = [], []
+    files: dict[str, bytes] = {}
+    for resource in resources:
+        target, paths = identifier(assignment, resource.name), list(resource.files)
+        entry = {"@identifier": target, "@type": resource.kind, "@href": paths[0]}
+        listed.append({**entry, "file": [{"@href": path} for path in paths]})
+        if resource.title:
+            item = {"@identifier": f"{target}.item", "@identifierref": target}
+            items.append({**item, "title": resource.title})
+        files |= resource.files
+    unit = {"@identifier": identifier(assignment, "unit"), "title": assignment.title, "item": items}
     organization = {
         "@identifier": "organization",
         "@structure": "rooted-hierarchy",
         "item": {"@identifier": "root", "item": unit},
     }
+    profile = f"imsccv{version.replace('.', 'p')}"
     manifest = {
         "@xmlns": f"http://www.imsglobal.org/xsd/{profile}/imscp_v1p1",
         "@xmlns:lom": f"http://ltsc.ieee.org/xsd/{profile}/LOM/manifest",
-        "@identifier": identifier_of(assignment, "cartridge"),
+        "@identifier": identifier(assignment, "cartridge"),
         "metadata": {
             "schema": "IMS Common Cartridge",
             "schemaversion": f"{version}.0",
             "lom:lom": {"lom:general": {"lom:title": {"lom:string": assignment.title}}},
         },
         "organizations": {"organization": organization},
-        "resources": {"resource": resources},
+        "resources": {"resource": listed},
     }
-    return xml_document("manifest", manifest)
+    return zipped(files | {"imsmanifest.xml": xml_document("manifest", manifest)})
 
 
-def web_resource(assignment: Assignment, name: str) -> Xml:
-    return resource(identifier_of(assignment, name), "webcontent", packed_path(name))
-
-
-def resource(identifier: str, kind: str, *paths: str) -> Xml:
-    files = [{"@href": path} for path in paths]
-    return {"@identifier": identifier, "@type": kind, "@href": paths[0], "file": files}
-
-
-def identifier_of(assignment: Assignment, part: str) -> str:
+def identifier(assignment: Assignment, part: str) -> str:
     """Return an id that no other assignment has. Canvas merges items that have the same id."""
     return f"autograder-{assignment.name}-{part}"
-
-
-def packed_path(name: str) -> str:
-    return f"{_WEB}/{LINKED}/{name}"
 
 
 def xml_document(tag: str, content: Xml) -> bytes:
@@ -237,7 +218,7 @@ def xml_document(tag: str, content: Xml) -> bytes:
 
 
 def _fill(element: Element, content: object) -> None:
-    """Add to `element` what `content` describes, which is either an `Xml` or just the text."""
+    """Give `element` its content, which is an `Xml` or just the element's text."""
     parts = content if isinstance(content, Mapping) else {"#text": content}
     for key, value in parts.items():
         if key == "#text":
@@ -247,8 +228,3 @@ def _fill(element: Element, content: object) -> None:
         else:
             for item in value if isinstance(value, list) else [value]:
                 _fill(SubElement(element, key), item)
-
-
-def pack(page: LmsHandout, documents: dict[str, bytes]) -> bytes:
-    """Zip a cartridge's documents together with the page's files."""
-    return zipped(documents | {packed_path(name): content for name, content in page.files.items()})

@@ -1,16 +1,25 @@
-"""The class as an LMS's gradebook file lists it, and finding a student there by id."""
+"""The class as an LMS's gradebook file lists it, and the parts that reading any such file needs."""
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 
-from autograder.lms import lms_named
-from autograder.tables import IdIndex, TableFile, number
+from autograder.lms import every_lms, lms_named
+from autograder.model.assignment import Assignment
+from autograder.model.errors import KitError
+from autograder.model.submission import IdKind
+from autograder.model.text import clipped, some
+from autograder.tables import IdIndex, TableFile, TableRow, bare_id, heading_key, number, read_table
 
-# The letters that Unicode does not take apart into a plain one and an accent.
+_MOST_TITLE_ROWS = 10
+_TOTAL = re.compile(r"\b(totals?|sum|average|mean|median)\b:?$", re.IGNORECASE)
+_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+# These are the letters that Unicode does not take apart into a plain one and an accent.
 _LOOK_ALIKES = str.maketrans("łđðıħŧø", "lddihto")
 
 
@@ -70,56 +79,207 @@ class Roster:
 
     def find(self, student: str) -> RosterEntry | None:
         """Look up the LMS's own id, which may have lost its leading zeros on either side."""
-        found = self._by_id.find(student)
+        found = self.matches(IdKind.LMS, student)
         return found[0] if len(found) == 1 else None
 
-    def find_public(self, public_id: str) -> list[RosterEntry]:
-        """Return everyone with this student number, login or e-mail address."""
-        return self._by_public_id.find(public_id)
-
-    def find_any(self, some_id: str) -> list[RosterEntry]:
-        """Return everyone whom an id of unknown kind could mean."""
-        return self._by_any_id.find(some_id)
+    def matches(self, kind: IdKind, *ids: str) -> list[RosterEntry]:
+        """Return everyone who has one of these ids, as an id of this kind."""
+        found = [entry for some_id in ids for entry in self._indexes[kind].find(some_id)]
+        return list(dict.fromkeys(found))
 
     def with_zeros_of(self, students: Iterable[str]) -> "Roster":
         """Put back the leading zeros that a spreadsheet took, going by the ids in a download."""
         numbers = {student for student in students if student.isdecimal()}
-        lost = {}
+        full_ids = {}
         for full_id in sorted(numbers):
             entry = self.find(full_id)
             if entry and entry.student not in numbers and len(full_id) > len(entry.student):
-                lost[entry.student] = full_id
-        if not lost or lms_named(self.lms).has_serial_ids:
+                full_ids[entry.student] = full_id
+        if not full_ids or lms_named(self.lms).has_serial_ids:
             return self
         # If the download's ids are all equally long, pad the other students' ids to that length.
         widths = set(map(len, numbers))
-        width = max(widths) if len(widths) == 1 else 0
-
-        def restored(entry: RosterEntry) -> RosterEntry:
+        width = widths.pop() if len(widths) == 1 else 0
+        entries = []
+        for entry in self.entries:
             old = entry.student
-            new = lost.get(old, old.zfill(width) if old.isdecimal() else old)
+            new = full_ids.get(old, old.zfill(width) if old.isdecimal() else old)
             cells = tuple(new if cell == old else cell for cell in entry.cells)
-            return replace(entry, student=new, cells=cells)
-
-        return replace(self, entries=tuple(map(restored, self.entries)))
-
-    @cached_property
-    def _by_id(self) -> IdIndex[RosterEntry]:
-        return IdIndex((entry.student, entry) for entry in self.entries)
+            entries.append(replace(entry, student=new, cells=cells))
+        return replace(self, entries=tuple(entries))
 
     @cached_property
-    def _by_public_id(self) -> IdIndex[RosterEntry]:
-        return IdIndex((known, entry) for entry in self.entries for known in entry.public_ids)
+    def _indexes(self) -> dict[IdKind, IdIndex[RosterEntry]]:
+        own = [(entry.student, entry) for entry in self.entries]
+        public = [(known, entry) for entry in self.entries for known in entry.public_ids]
+        pairs = {IdKind.LMS: own, IdKind.PUBLIC: public, IdKind.ANY: own + public}
+        return {kind: IdIndex(pairs[kind]) for kind in pairs}
 
-    @cached_property
-    def _by_any_id(self) -> IdIndex[RosterEntry]:
-        return IdIndex((known, e) for e in self.entries for known in (e.student, *e.public_ids))
+
+@dataclass(frozen=True)
+class RosterFile:
+    """An LMS's gradebook file as a table, with the helpers that each LMS's `read_roster` uses."""
+
+    label: str
+    headings: list[str]
+    rows: list[TableRow]
+    """The rows below the headings, without blank ones."""
+    assignment: Assignment
+    wanted_column: str | None
+    """The value of --column."""
+
+    def columns(self, *names: str) -> list[int]:
+        """Return the column of each of these headings that the file has, in the order given."""
+        keys = [heading_key(heading).replace(" ", "") for heading in self.headings]
+        wanted = [heading_key(name).replace(" ", "") for name in names]
+        return [keys.index(key) for key in wanted if key in keys]
+
+    def column(self, name: str) -> int | None:
+        return min(self.columns(name), default=None)
+
+    def headings_at(self, columns: Iterable[int]) -> tuple[str, ...]:
+        return tuple(self.headings[column] for column in columns)
+
+    def titles(self, pattern: re.Pattern[str]) -> dict[int, str]:
+        """For each column whose heading fits `pattern`, return the part that it calls `title`."""
+        matches = enumerate(map(pattern.fullmatch, self.headings))
+        return {column: match["title"] for column, match in matches if match}
+
+    def grade_column(self, titles: Mapping[int, str]) -> int:
+        """Among the columns that take grades, choose by --column or else by the assignment."""
+        wanted = self.wanted_column or self.assignment.name
+        keys = {heading_key(wanted), heading_key(self.wanted_column or self.assignment.title)}
+        found = [column for column in titles if heading_key(titles[column]) in keys]
+        if self.wanted_column:
+            # The option may also be a whole heading, or the id at its end, as in `Quiz (7730)`.
+            endings = (f"({wanted})", f"|{wanted}")
+            found += [
+                column
+                for column in titles.keys() - found
+                if heading_key(self.headings[column]) in keys
+                or self.headings[column].endswith(endings)
+            ]
+        if len(found) == 1:
+            return found[0]
+        if not titles:
+            raise KitError(
+                f"{self.label} has no column for grades. Create the assignment in the LMS, with "
+                "points, and export the file again."
+            )
+        choices = some([f'"{heading}"' for heading in self.headings_at(found or titles)], 50)
+        count = "several grade columns" if found else "no grade column"
+        raise KitError(
+            f'{self.label} has {count} titled "{wanted}". Name one with --column: {choices}.'
+        )
+
+    def student_rows(self, id_column: int | None) -> list[TableRow]:
+        """Return the rows without the remarks and totals that someone added to the table."""
+        has_names = any(len(_words(row)) > 1 for row in self.rows[:_MOST_TITLE_ROWS])
+        return [row for row in self.rows if _is_student(row, id_column, has_names)]
+
+    def id(self, row: TableRow, column: int | None) -> str:
+        """Return the student's id, or raise `KitError` if it is empty or was rounded."""
+        student = bare_id(row[column])
+        if not student:
+            raise self.fault(row, "the student's id is empty")
+        if _ROUNDED_ID.fullmatch(student):
+            raise self.fault(row, f"a spreadsheet has rounded the id to {student}")
+        return student
+
+    def maximum(self, cell: str) -> float:
+        """Read the LMS's full mark. `1.000` is refused, since it may be 1 or a thousand."""
+        place = f"{self.label} gives the maximum grade as {clipped(cell, 40)!r}"
+        if _THOUSANDS_OR_DECIMALS.fullmatch(cell):
+            raise KitError(f"{place}, which has two readings. Write it with two decimals, or none.")
+        if (value := number(cell)) is None or value < 0:
+            raise KitError(f"{place}, which is not a number of points. Export the file again.")
+        return value
+
+    def entries(
+        self, rows: Iterable[TableRow], read_row: Callable[[TableRow], RosterEntry]
+    ) -> tuple[RosterEntry, ...]:
+        """Read each student's row. Drop repeats, and refuse two different rows with one id."""
+        seen: dict[str, tuple[int, RosterEntry]] = {}
+        for row in rows:
+            entry = read_row(row)
+            first_row, first = seen.setdefault(entry.student, (row.number, entry))
+            if first != entry:
+                student = clipped(entry.student, 40)
+                raise self.fault(row, f"the id {student} is also in row {first_row}")
+        if not seen:
+            raise KitError(f"{self.label} lists no students. Export it again, with no filter on.")
+        return tuple(entry for _, entry in seen.values())
+
+    def fault(self, row: TableRow, cause: str) -> KitError:
+        """Return the error for something wrong in one row."""
+        return KitError(
+            f"{self.label}, row {row.number}: {cause}. Export the file again, and use it without "
+            "opening it in a spreadsheet."
+        )
+
+
+def read_roster(path: Path, assignment: Assignment, column: str | None = None) -> Roster:
+    """Read any LMS's gradebook file. `column` names the grade column, if the title does not."""
+    table = read_table(path)
+    rows = table.filled_rows
+    formats = [lms.roster for lms in every_lms() if lms.roster]
+    # Someone may have put a title above the table, so try each of the first rows as the headings.
+    for place, top in enumerate(rows[:_MOST_TITLE_ROWS]):
+        below = [row for row in rows[place:] if row.cells != top.cells]
+        sheet = RosterFile(table.label, top.cells, below, assignment, column)
+        for kind in formats:
+            if len(set(top.cells)) > 1 and kind.recognises(sheet):
+                for row in below:
+                    if any(row.cells[len(top.cells) :]):
+                        raise sheet.fault(row, "there are more cells than headings")
+                return replace(kind.read(sheet), table=replace(table, rows=[]))
+    cause = _why_unrecognised(rows[:_MOST_TITLE_ROWS], [kind.label for kind in formats])
+    raise KitError(f"{table.label} {cause} {table.encoding_note}".strip())
+
+
+def is_excused(cell: str) -> bool:
+    return cell.casefold() in ("ex", "exempt", "excused")
 
 
 def name_words(name: str) -> frozenset[str]:
     """Return the words of a name, without order, case, accents or punctuation."""
     # For a letter that its code page lacks, a spreadsheet puts a look-alike or a question mark.
     plain = unicodedata.normalize("NFKD", name).casefold().translate(_LOOK_ALIKES)
-    spaced = re.sub(r"[\s_,-]+", " ", plain)
-    words = (re.sub(r"\W", "", word) for word in spaced.split() if "?" not in word)
-    return frozenset(filter(None, words))
+    words = [re.sub(r"\W", "", word) for word in re.split(r"[\s_,-]", plain) if "?" not in word]
+    return frozenset(words) - {""}
+
+
+def _is_student(row: TableRow, id_column: int | None, others_have_names: bool) -> bool:
+    words = _words(row)
+    if not any(row.cells[1:]) and (id_column != 0 or " " in row[0]):
+        return False  # This is a remark, alone in the first cell.
+    if not words:
+        return bool(row[id_column].strip("#"))
+    if len(words) > 1 or words[0] != next(filter(None, row.cells)):
+        return True
+    # The row is one word and then numbers. In any language that is a total, if the other rows
+    # have more words and this one has nothing like an id.
+    has_id = re.search(r"[\d@#]", words[0]) or row[id_column].isdecimal()
+    return not _TOTAL.search(words[0]) and bool(has_id or not others_have_names)
+
+
+def _words(row: TableRow) -> list[str]:
+    """Return the cells that are neither empty nor numbers."""
+    return [cell for cell in row.cells if cell.strip("#-") and number(cell.rstrip("%")) is None]
+
+
+def _why_unrecognised(rows: Sequence[TableRow], known_files: Sequence[str]) -> str:
+    """Say what an unrecognised file is instead, and what to give in its place."""
+    if not rows:
+        return "is empty. Export it again."
+    cells = {heading_key(cell) for row in rows for cell in row.cells}
+    if "last downloaded from this course" in cells or any(c.endswith("(real)") for c in cells):
+        return (
+            "is Moodle's gradebook export, which has no participant numbers. Give the grading "
+            'worksheet: in the assignment, turn on "Offline grading worksheet" under Feedback '
+            'types, then choose "Download grading worksheet".'
+        )
+    return (
+        f"is not a gradebook file that the kit knows. Give {', or '.join(known_files)}. "
+        "If it is one, leave its columns as they were exported, or export it again in English."
+    )

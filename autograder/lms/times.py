@@ -24,7 +24,7 @@ _WEEKDAY_IN_BRACKETS = re.compile(r"\(\D*\)")
 _FILLER = re.compile(r"o'clock|\bu(hr|ur)\b|[.\s]", re.IGNORECASE)
 _LONGEST = 100
 _MONTHS = "january february march april may june july august september october november december"
-# By hours ahead of UTC, the abbreviations that LMSs write and the time zone database lacks.
+# LMSs write these abbreviations, but the time zone database lacks them. A key is hours from UTC.
 _OTHER_ABBREVIATIONS = {
     -5: "COT ECT PET",
     -4: "AMT BOT CLT VET",
@@ -54,8 +54,9 @@ def written_time(text: str, assignment: Assignment) -> datetime | None:
 
 def clock_time(text: str) -> datetime | None:
     """Read a date and a time of day that name no zone. The result has none either."""
-    seconds = _SECONDS.search(text[:_LONGEST])
-    parts = _TIME.fullmatch(_SECONDS.sub("", text[:_LONGEST]))
+    text = text[:_LONGEST]
+    seconds = _SECONDS.search(text)
+    parts = _TIME.fullmatch(_SECONDS.sub("", text))
     if not parts or not _YEAR.search(parts["day"]) or _DAY_OR_MONTH_FIRST.search(parts["day"]):
         return None
     day = _WEEKDAY_IN_BRACKETS.sub(" ", parts["day"])
@@ -99,7 +100,7 @@ def _parsed(text: str, *languages: str) -> datetime | None:
 
 @cache
 def _month_names() -> dict[str, set[tuple[str, int]]]:
-    """For each name of a month, the languages that use it and the month's number in each."""
+    """For each name of a month, list the languages that use it and its number in each."""
     names = defaultdict(set)
     for language in import_module("dateparser.data").language_order:
         words = import_module(f"dateparser.data.date_translation_data.{language}").info
@@ -139,40 +140,29 @@ def in_zone_called(name: str, time: datetime, assignment: Assignment) -> datetim
 @cache
 def _offsets_called(name: str, year: int) -> set[timedelta]:
     """Return every offset from UTC that this abbreviation stands for, in winter or in summer."""
-    seasons = (datetime(year, month, 1, tzinfo=zone) for zone in all_zones() for month in (1, 7))
+    seasons = [datetime(year, month, 1, tzinfo=zone) for zone in all_zones() for month in (1, 7)]
     known = {time.utcoffset() or timedelta() for time in seasons if time.tzname() == name}
-    others = (hours for hours, names in _OTHER_ABBREVIATIONS.items() if name in names.split())
+    others = [hours for hours, names in _OTHER_ABBREVIATIONS.items() if name in names.split()]
     return known | {timedelta(hours=hours) for hours in others}
+
+
+def is_in_another_zone(text: str, assignment: Assignment) -> bool:
+    """Whether the time could be read, were its abbreviation not for another zone than ours."""
+    without_zone = _ABBREVIATION.sub("", text[:_LONGEST])
+    return clock_time(without_zone) is not None and written_time(text, assignment) is None
 
 
 def unreadable_time(text: str, assignment: Assignment) -> str:
     """Say why work cannot be marked if its time is unreadable. With no late policy, return ""."""
     if assignment.late is None:
         return ""
-    return zone_problem(text, assignment) or (
-        f"The time {clipped(text, 60)!r} cannot be read, so the work may be late. Download it "
-        "again with the LMS's language set to English, or give an override in adjustments.csv."
-    )
-
-
-def zone_problem(text: str, assignment: Assignment) -> str:
-    """If the time ends in an abbreviation that is not for the course's zone, say what to do."""
-    name = _ABBREVIATION.search(text[:_LONGEST])
-    time = clock_time(_ABBREVIATION.sub("", text[:_LONGEST]))
-    if not (assignment.late and name and time) or in_zone_called(name[0], time, assignment):
-        return ""
+    remedy = "Download it again with the LMS's language set to English"
+    if is_in_another_zone(text, assignment):
+        remedy = (
+            f"It is not in the course's zone. Under [late] in {SPEC_FILE}, set `zone` to the one "
+            "that the LMS uses, and write `due` on its clocks"
+        )
     return (
-        f"The time {clipped(text, 60)!r} is in {name[0]}, which is not the course's zone, so it "
-        f"was not read. Under [late] in {SPEC_FILE}, set `zone` to the one that the LMS uses, and "
-        "write `due` on its clocks. Or give an override in adjustments.csv."
+        f"The time {clipped(text, 60)!r} cannot be read, so the work may be late. {remedy}. Or "
+        "give an override in adjustments.csv."
     )
-
-
-def zone_notes(assignment: Assignment, source: str) -> list[str]:
-    """Advise naming the course's zone, if only the due date's offset is known."""
-    if assignment.late is None or assignment.late.zone:
-        return []
-    return [
-        f"{source} has times without a zone. They were read in that of the due date, "
-        f"{assignment.late.due:%z}. To follow summer time, name the `zone` under [late]."
-    ]

@@ -1,19 +1,20 @@
 """Chooses the marks that go back to the LMS, writes the files, and says how to upload them."""
 
-import codecs
 import csv
 import html
+import io
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Decimal
 from pathlib import Path
+from typing import Any
 
 from autograder.files import replacing, write_whole, zip_entry
 from autograder.lms import lms_named
 from autograder.lms.roster import Roster, RosterEntry
-from autograder.lms.upload_history import END_OF_COMMENT, UploadHistory, grade_in_comment, shows
+from autograder.lms.upload_history import END_OF_COMMENT, UploadHistory, grade_in_comment
 from autograder.model.assignment import Assignment
 from autograder.model.marking import Feedback
 from autograder.model.results import points
@@ -23,14 +24,21 @@ from autograder.reports.plain import feedback_text
 from autograder.reports.write import PageOf
 
 LEFT_OUT_FILE = "not-uploaded.txt"
-LeftOut = dict[str, list[Standing]]
-"""Students without a row, by the reason."""
-
+EXCUSED = "They are excused."
+MISSING = "They handed in nothing."
+_NEEDS_ATTENTION = "They need attention."
+_STAFF_GRADE = "Staff set their grade by hand in the LMS."
+_KEPT = (
+    "Staff set these grades by hand in {lms}, or it lowered them for lateness, so the upload "
+    "leaves them alone: {students}. To send feedback with that mark, enter it under `override` in "
+    "adjustments.csv. To send the kit's mark, clear the grade there and download the roster again."
+)
+_REPLACED = (
+    "The upload REPLACES grades in {lms} that did not come from the kit: {students}. To keep one, "
+    "enter it under `override` in adjustments.csv and run this again first."
+)
+_REGRADED = "The upload changes the kit's earlier grades for: {students}."
 _CENT = Decimal("0.01")
-_EXCUSED = "They are excused"
-_NEEDS_ATTENTION = "They need attention"
-_MISSING = "They handed in nothing"
-_STAFF_GRADE = "Staff set their grade by hand in the LMS"
 _MOST_NAMED = 50
 
 
@@ -41,7 +49,7 @@ class UploadRow:
     entry: RosterEntry
     standing: Standing
     grade: str
-    """On the LMS's scale, with a decimal point."""
+    """The mark on the LMS's scale, with a decimal point."""
 
     @property
     def changes_grade(self) -> bool:
@@ -92,13 +100,12 @@ class Upload:
         name: str = "grades.csv",
         encoding: str = "utf-8",
         byte_order_mark: bytes = b"",
-        dialect: type[csv.Dialect] = csv.excel,
+        **csv_options: Any,
     ) -> Path:
-        with replacing(self.folder / name) as file:
-            file.write(byte_order_mark)
-            writer = csv.writer(codecs.getwriter(encoding)(file, "xmlcharrefreplace"), dialect)
-            writer.writerow(headings)
-            writer.writerows(rows)
+        text = io.StringIO()
+        csv.writer(text, **csv_options).writerows([headings, *rows])
+        content = text.getvalue().encode(encoding, "xmlcharrefreplace")
+        write_whole(self.folder / name, byte_order_mark + content)
         return self.folder / name
 
     def write_feedback(self, entries: Iterable[tuple[str, bytes]]) -> Path:
@@ -120,35 +127,42 @@ def write_upload(
     history: UploadHistory,
 ) -> list[str]:
     """Write the files into `folder`, add them to `history`, and return the notes and steps."""
-    roster_format = lms_named(roster.lms).roster
-    assert roster_format
-    rows, left_out = select_rows(assignment, roster, standings, history)
-    notes = withdrawn_marks(history, standings, roster)
-    if roster_format.imports_grades:
-        rows, on_grades = _compare_with_lms(assignment, roster, rows, left_out, history)
-        notes += on_grades
+    lms = lms_named(roster.lms)
+    assert lms.roster
+    rows, left_out = select_rows(assignment, roster, standings)
+    notes = [roster.due_date_doubt, *withdrawn_marks(history, standings, roster)]
+    if lms.roster.imports_grades:
         history.lms = roster.lms
+        differing = _compare_with_lms(assignment, roster, rows, history)
+        for note, changed in differing.items():
+            changes = [_with_both_grades(row, is_kept=note == _KEPT) for row in changed]
+            notes.append(note.format(lms=lms.label, students=some(changes, _MOST_NAMED)))
+        kept = {row.entry.student: row.standing for row in differing[_KEPT]}
+        rows = [row for row in rows if row.entry.student not in kept]
+        for student, standing in kept.items():
+            left_out[_STAFF_GRADE].append(standing)
+            history.with_marks.pop(student, None)
         for row in rows:
             history.add_grade(row.entry.student, float(row.grade))
             history.with_marks[row.entry.student] = named(row.standing, f"given {row.grade}")
-    upload = Upload(folder, assignment, roster, rows, marking_of, page_of, history)
-    steps = [*_scale_note(assignment, roster), *roster_format.write_upload(upload)]
-    steps = [*steps, roster.last_step] if rows else ["There is nothing to upload yet."]
     notes += _report_left_out(folder, left_out)
-    return list(filter(None, [roster.due_date_doubt, *notes, *steps]))
+    upload = Upload(folder, assignment, roster, rows, marking_of, page_of, history)
+    steps = [_note_on_scale(assignment, roster), *lms.roster.write_upload(upload), roster.last_step]
+    if not rows:
+        steps = ["There is nothing to upload yet."]
+    return [text for text in notes + steps if text]
 
 
 def select_rows(
-    assignment: Assignment, roster: Roster, standings: Sequence[Standing], history: UploadHistory
-) -> tuple[list[UploadRow], LeftOut]:
-    """Return the marks that may go to the LMS, on its scale, and who is left out."""
+    assignment: Assignment, roster: Roster, standings: Sequence[Standing]
+) -> tuple[list[UploadRow], dict[str, list[Standing]]]:
+    """Return the marks that may go to the LMS and, under each reason, the students left out."""
     entries = {entry.student: entry for entry in roster.entries}
     has_groups = any(standing.origin.unlisted_group for standing in standings)
-    rows: list[UploadRow] = []
-    left_out: LeftOut = defaultdict(list)
+    rows, left_out = [], defaultdict(list)
     for standing in standings:
         entry = entries.get(standing.student)
-        if reason := _why_no_row(standing, entry, has_groups, standing.student in history.grades):
+        if reason := _why_no_row(standing, entry, has_groups):
             left_out[reason].append(standing)
         elif entry and standing.score is not None:
             grade = scale_mark(standing.score, assignment, roster.maximum)
@@ -166,102 +180,62 @@ def scale_mark(score: float, assignment: Assignment, maximum: float | None) -> s
     return points(float(rounded))
 
 
-def _why_no_row(
-    standing: Standing, entry: RosterEntry | None, has_groups: bool, had_row: bool
-) -> str:
+def _why_no_row(standing: Standing, entry: RosterEntry | None, has_groups: bool) -> str:
     """Say why this student gets no row in the upload, or return "" if they get one."""
-    overridden = bool(standing.override_reason)
+    has_no_work = not standing.attempts and not standing.override_reason
     if standing.excused or (entry and entry.excused):
-        return _EXCUSED
+        return EXCUSED
     if standing.status is Status.NEEDS_ATTENTION:
         return _NEEDS_ATTENTION
-    if not standing.attempts and not overridden:
-        if entry and entry.handed_in and had_row and not entry.problem:
-            return "Their work is no longer in the gradebook. To bring it back, grade it again"
-        if entry and entry.handed_in:
-            return entry.problem.removesuffix(".") or (
-                "The LMS shows an attempt, but no file is known to be theirs. Download the "
-                "submissions again, match any unmatched file, or give an override in "
-                "adjustments.csv"
-            )
-        if has_groups:
-            return "No file is known to be theirs, but they may be in a group that handed in"
-    if standing.score is None:
-        return _MISSING
-    if entry is None and standing.origin.filed_by_hand:
-        return (
-            "They have a mark, but nobody on this roster has that id. Say whose work it is in "
-            "mapping.csv, or export the roster again with no filter on"
+    if has_no_work and entry and entry.handed_in:
+        return entry.problem or (
+            "The LMS shows an attempt, but the gradebook has no work of theirs. Grade a download "
+            "that has it, or give an override in adjustments.csv."
         )
+    if has_no_work and has_groups:
+        return "No file is known to be theirs, but they may be in a group that handed in."
+    if standing.score is None:
+        return MISSING
     if entry is None:
-        return "They have a mark, but are not on this roster. Export it again, with no filter on"
+        return (
+            "They have a mark, but are not on this roster. Say whose work it is in mapping.csv, "
+            "or export the roster again with no filter on."
+        )
     if entry.closed:
         return entry.closed
-    if overridden:
-        return ""
-    if not standing.attempts:
-        return "" if entry.takes_zero else "No zero was sent, because the LMS has a grade for them"
-    if standing.origin.needs_roster:
+    if has_no_work and not entry.takes_zero:
+        return "No zero was sent, because the LMS has a grade for them."
+    if standing.origin.needs_roster and not standing.override_reason:
         return (
             "Their work was graded without the worksheet, so it may be a draft or a group's. "
-            "Grade that download again with --roster"
+            "Grade that download again with --roster."
         )
     return ""
 
 
 def _compare_with_lms(
-    assignment: Assignment,
-    roster: Roster,
-    rows: Sequence[UploadRow],
-    left_out: LeftOut,
-    history: UploadHistory,
-) -> tuple[list[UploadRow], list[str]]:
-    """Return the rows to send, and notes on the grades in the LMS that they keep or replace."""
-    lms, full = lms_named(roster.lms), roster.maximum or assignment.max_score
-    sent, kept = [], []
-    by_hand: list[str] = []
-    regraded: list[str] = []
+    assignment: Assignment, roster: Roster, rows: Sequence[UploadRow], history: UploadHistory
+) -> dict[str, list[UploadRow]]:
+    """Sort the rows that differ from a grade in the LMS under the note that tells staff so."""
+    differing = defaultdict(list)
     for row in rows:
-        entry, standing = row.entry, row.standing
-        by_staff = history.is_staff_grade(entry, assignment, full)
-        if entry.grade is not None and not by_staff:
-            history.add_grade(entry.student, entry.grade)
+        entry = row.entry
+        is_staffs = history.is_staff_grade(entry, assignment, roster)
+        history.learn_from(entry, is_staffs, has_work=bool(row.standing.attempts))
         if entry.grade is None or not row.changes_grade:
-            sent.append(row)
             continue
         # A new override beats a grade typed in the LMS. If our comment there shows the override
         # already, then it is the typed grade that is newer.
-        overrules = standing.override_reason and (
-            grade_in_comment(entry, assignment, full) != float(row.grade)
+        is_new_override = row.standing.override_reason and (
+            grade_in_comment(entry, assignment, roster) != float(row.grade)
         )
-        may_be_automatic = lms.gives_own_zeros and entry.grade == 0
-        if by_staff and not overrules and not may_be_automatic:
-            kept.append(named(standing, f"{points(entry.grade)} there, {row.grade} here"))
-            left_out[_STAFF_GRADE].append(standing)
-            history.with_marks.pop(entry.student, None)
-            continue
-        sent.append(row)
-        change = named(standing, f"{points(entry.grade)} -> {row.grade}")
-        (by_hand if by_staff else regraded).append(change)
-    notes = []
-    if kept:
-        notes.append(
-            f"Staff set these grades by hand in {lms.label}, so the upload leaves them alone: "
-            f"{some(kept, _MOST_NAMED)}. To send feedback with that mark, enter it under "
-            "`override` in adjustments.csv. To send the kit's mark, clear the grade there and "
-            "download the roster again."
-        )
-    if kept and lms.deducts_lateness:
-        notes[-1] += f" A grade that {lms.label} lowered for lateness looks the same to the kit."
-    if by_hand:
-        notes.append(
-            f"The upload REPLACES grades in {lms.label} that did not come from the kit: "
-            f"{some(by_hand, _MOST_NAMED)}. To keep one, enter it under `override` in "
-            "adjustments.csv and run this again first."
-        )
-    if regraded:
-        notes.append(f"The upload changes the kit's earlier grades for: {some(regraded)}.")
-    return sent, notes
+        if not is_staffs:
+            differing[_REGRADED].append(row)
+        elif is_new_override or history.is_automatic_zero(entry):
+            differing[_REPLACED].append(row)
+        else:
+            differing[_KEPT].append(row)
+    return differing
 
 
 def withdrawn_marks(
@@ -270,31 +244,27 @@ def withdrawn_marks(
     """Name the students whose mark was in an upload and has been withdrawn since, as by `undo`.
 
     An upload cannot empty a grade, so staff must. A student is named once, and again for as long
-    as the roster shows that mark.
+    as the roster shows that mark. A 0 is often meant to stay, so it is named only once.
     """
     still_marked = {
         standing.student
         for standing in standings
         if not standing.excused and (standing.attempts or standing.score is not None)
     }
-    missing = {standing.student for standing in standings if not standing.excused} - still_marked
-    withdrawn, advice = [], ""
+    withdrawn = []
     for student in [student for student in history.with_marks if student not in still_marked]:
         entry = roster.find(student) if roster else None
-        is_there = entry and any(shows(entry, grade) for grade in history.grades[student])
-        if is_there or not entry or entry.grade is None:  # Any other grade is staff's own.
+        is_staffs = entry and entry.grade is not None and not history.has_written(entry)
+        if not is_staffs:
             withdrawn.append(history.with_marks[student])
-            if student in missing and history.with_marks[student].endswith("given 0)"):
-                advice = " To keep a 0 for missing work instead, grade with --missing-zero."
-        # A 0 for missing work is often meant to stay, so it is not brought up again.
-        if not (is_there and entry and entry.grade):
+        if is_staffs or not (entry and entry.grade):
             del history.with_marks[student]
     if not withdrawn:
         return []
     return [
         "An earlier upload had marks for students who now have none. If you uploaded it, clear "
-        f"the grade and feedback in {lms_named(history.lms).label} for: {', '.join(withdrawn)}."
-        + advice
+        f"the grade and feedback in {lms_named(history.lms).label} for: {', '.join(withdrawn)}. "
+        "(To keep a 0 for missing work, grade with --missing-zero.)"
     ]
 
 
@@ -310,37 +280,41 @@ def named(standing: Standing, detail: str = "") -> str:
 
 def staff_comments(standing: Standing) -> str:
     """Return what staff wrote to this student, on the whole and on each written answer."""
-    on_answers = (f"{a.question}: {a.comment}" for a in standing.answers if a.comment)
+    on_answers = [f"{a.question}: {a.comment}" for a in standing.answers if a.comment]
     return "\n\n".join(filter(None, [standing.comment, *on_answers]))
 
 
-def left_out_lines(left_out: Mapping[str, Sequence[Standing]]) -> Iterator[str]:
+def _report_left_out(folder: Path, left_out: Mapping[str, Sequence[Standing]]) -> list[str]:
+    """Write not-uploaded.txt, and return the notes on who has no row."""
+    lines, notes = [], []
     for reason, standings in left_out.items():
-        yield f"{reason}:"
-        yield from (f"  {_with_mark(standing)}" for standing in standings)
-
-
-def _report_left_out(folder: Path, left_out: LeftOut) -> Iterator[str]:
-    """Write not-uploaded.txt, and yield the notes on who has no row."""
-    for reason, standings in left_out.items():
-        if reason in (_EXCUSED, _NEEDS_ATTENTION, _MISSING):
+        lines += [reason[:-1] + ":", *(f"  {_with_mark(standing)}" for standing in standings)]
+        if reason in (EXCUSED, MISSING, _NEEDS_ATTENTION):
             # Whoever simply has no mark is in the run's summary already.
             standings = [standing for standing in standings if standing.score is not None]
         if standings and reason != _STAFF_GRADE:
-            yield f"The upload has no row for {some(list(map(_with_mark, standings)))}. {reason}."
+            students = some([_with_mark(standing) for standing in standings])
+            notes.append(f"The upload has no row for {students}. {reason}")
     if left_out:
-        write_whole(folder / LEFT_OUT_FILE, "\n".join([*left_out_lines(left_out), ""]))
-        count = sum(map(len, left_out.values()))
-        yield f"See who has no row in the upload ({count:,}), and why: {folder / LEFT_OUT_FILE}"
+        path, count = folder / LEFT_OUT_FILE, sum(map(len, left_out.values()))
+        write_whole(path, "\n".join(lines) + "\n")
+        notes.append(f"See who has no row in the upload ({count:,}), and why: {path}")
+    return notes
 
 
 def _with_mark(standing: Standing) -> str:
     return named(standing, "" if standing.score is None else f"mark {points(standing.score)}")
 
 
-def _scale_note(assignment: Assignment, roster: Roster) -> Iterator[str]:
-    ours, label = points(assignment.max_score), lms_named(roster.lms).label
+def _with_both_grades(row: UploadRow, is_kept: bool) -> str:
+    theirs, ours = points(row.entry.grade or 0), row.grade
+    return named(row.standing, f"{theirs} there, {ours} here" if is_kept else f"{theirs} -> {ours}")
+
+
+def _note_on_scale(assignment: Assignment, roster: Roster) -> str:
+    ours = points(assignment.max_score)
     if not roster.maximum:
-        yield f"The roster gives no maximum, so the marks are out of {ours}. Set that in the LMS."
-    elif points(roster.maximum) != ours:
-        yield f"The marks are scaled from {ours} to {label}'s {points(roster.maximum)}."
+        return f"The roster gives no maximum, so the marks are out of {ours}. Set that in the LMS."
+    if (theirs := points(roster.maximum)) != ours:
+        return f"The marks are scaled from {ours} to {lms_named(roster.lms).label}'s {theirs}."
+    return ""

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from autograder.lms import lms_named
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
@@ -27,11 +28,13 @@ class UploadHistory:
 
     lms: str = ""
     grades: dict[str, list[float]] = field(default_factory=dict)
-    """By student, every grade written for them, on the LMS's scale."""
+    """Every grade written for each student, on the LMS's scale."""
     with_marks: dict[str, str] = field(default_factory=dict)
-    """By student, their last mark in words for a note: `Ada Byron (id 4, given 18)`."""
+    """Each student's last mark, in words for a note: `Ada Byron (id 4, given 18)`."""
     comments: dict[str, list[str]] = field(default_factory=dict)
     """Every comment written, as plain text, under its first line."""
+    cells_once_marked: dict[str, str] = field(default_factory=dict)
+    """The grade cell of each student for whom a roster showed no 0 after their work was marked."""
 
     def add_grade(self, student: str, grade: float) -> None:
         if grade not in self.grades.setdefault(student, []):
@@ -58,17 +61,34 @@ class UploadHistory:
             if student and grade is not None:
                 self.add_grade(student, grade)
 
-    def is_staff_grade(self, entry: RosterEntry, assignment: Assignment, full: float) -> bool:
-        """Whether the LMS holds a grade for this student that no upload of the kit's gave."""
-        if entry.grade is None:
-            return False
-        written = self.grades.get(entry.student)
-        if written and not any(shows(entry, grade) for grade in written):
-            return True
-        stated = grade_in_comment(entry, assignment, full)
-        if stated is None:
-            return not written
-        return not shows(entry, stated)
+    def learn_from(self, entry: RosterEntry, is_staffs: bool, has_work: bool) -> None:
+        """Remember what a roster shows for a student who has a mark."""
+        if entry.grade is not None and not is_staffs:
+            self.add_grade(entry.student, entry.grade)
+        if entry.grade != 0 and has_work:
+            self.cells_once_marked[entry.student] = entry.grade_cell
+
+    def has_written(self, entry: RosterEntry) -> bool:
+        """Whether an upload from this folder had the grade that the LMS shows for this student."""
+        return any(_shows(entry, grade) for grade in self.grades.get(entry.student, ()))
+
+    def is_staff_grade(self, entry: RosterEntry, assignment: Assignment, roster: Roster) -> bool:
+        """Whether the LMS holds a grade that is not the kit's.
+
+        There are two kinds of evidence: this history, and the mark at the top of the kit's comment
+        in the LMS. A grade is the kit's if there is some evidence, and all of it agrees.
+        """
+        evidence = []
+        if entry.student in self.grades:
+            evidence.append(self.has_written(entry))
+        if (stated := grade_in_comment(entry, assignment, roster)) is not None:
+            evidence.append(_shows(entry, stated))
+        return entry.grade is not None and not (evidence and all(evidence))
+
+    def is_automatic_zero(self, entry: RosterEntry) -> bool:
+        """Whether this may be the LMS's own 0 for missing work, which never follows the work."""
+        came_later = entry.student in self.cells_once_marked
+        return lms_named(self.lms).gives_own_zeros and entry.grade == 0 and not came_later
 
     def staff_words(self, comment: str, assignment: Assignment) -> str:
         """Return an LMS's comment, which is HTML, without the lines that the kit wrote."""
@@ -86,18 +106,19 @@ class UploadHistory:
         return " <br>".join(filter(None, parts))
 
 
-def grade_in_comment(entry: RosterEntry, assignment: Assignment, full: float) -> float | None:
-    """The mark at the top of the kit's comment in the LMS, scaled to the LMS's `full` mark."""
+def grade_in_comment(entry: RosterEntry, assignment: Assignment, roster: Roster) -> float | None:
+    """Return the mark at the top of the kit's comment in the LMS, on the LMS's scale."""
     ours = _our_part(entry.comment, assignment)
     if ours is None or not float(ours["full"]):
         return None
+    full = roster.maximum or assignment.max_score
     return float(points(float(ours["score"]) * full / float(ours["full"])))
 
 
-def shows(entry: RosterEntry, grade: float) -> bool:
+def _shows(entry: RosterEntry, grade: float) -> bool:
     """Whether the roster's cell is this grade. An LMS may show it with fewer decimals."""
     decimals = len(re.split("[.,]", f"{entry.grade_cell}.")[1])
-    # Half of the last digit shown, and a little for our own rounding to two decimals.
+    # Allow half of the last digit shown, and a little for our own rounding to two decimals.
     tolerance = 0.5 / 10**decimals + 0.006
     return entry.grade is not None and abs(entry.grade - grade) <= tolerance
 
@@ -127,5 +148,5 @@ def _tidied(text: str) -> str:
 
 
 def _spaced(text: str) -> str:
-    """A pattern for `text` however an LMS has wrapped it."""
+    """Return a pattern that fits `text` however an LMS has wrapped it."""
     return r"\s+".join(map(re.escape, text.split()))

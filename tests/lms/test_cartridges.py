@@ -12,7 +12,7 @@ from autograder.authoring.leaks import leak_findings
 from autograder.authoring.release import release_zip
 from autograder.lms import publishing
 from autograder.lms.canvas.package import canvas_cartridge
-from autograder.lms.publishing import content_cartridge, lms_handout
+from autograder.lms.publishing import lms_handout
 from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError
 
@@ -91,11 +91,11 @@ def test_a_content_cartridge_holds_only_a_page_and_its_files(published):
         assert f"web_resources/{address}" in files and page.count(address.encode()) == 1
 
 
-def test_the_content_cartridge_passes_the_schema(kit, perceptron):
+def test_the_content_cartridge_passes_the_schema(kit, published):
     schema = kit.root.parent / "shared/lms/cc11-schema/ccv1p1_imscp_v1p2_v1p0.xsd"
     if not schema.is_file():
         pytest.skip("The Common Cartridge 1.1 schema is not here.")
-    files = unzipped(content_cartridge(perceptron.assignment, lms_handout(perceptron)))
+    files = unzipped(published("brightspace"))
     etree.XMLSchema(etree.parse(schema)).assertValid(etree.fromstring(files["imsmanifest.xml"]))
 
 

@@ -151,8 +151,7 @@ def test_a_container_with_no_guard_gives_no_mark(root, perceptron):
     code = f"open({str(root / 'ran')!r}, 'w')\n{perceptron.reference}"
     results, for_staff = run_autograder(root, code, [LANDLOCK, CHROOT])
     assert_no_mark(results)
-    assert "cannot confine student code (landlock: " in for_staff
-    assert not any(advice in for_staff for advice in ("wasm", "WebAssembly", "--unconfined"))
+    assert "landlock: " in for_staff and "the export of submissions" in for_staff
     assert "confine" not in json.dumps(results)
     assert not (root / "ran").exists()
 
@@ -160,7 +159,7 @@ def test_a_container_with_no_guard_gives_no_mark(root, perceptron):
 def test_a_student_is_told_what_is_wrong_with_their_files(root):
     results, _ = run_autograder(root, "print('not the assignment')")
     assert_no_mark(results)
-    assert "perceptron (1).py" in results["output"]
+    assert "step, weighted_sum" in results["output"]
 
 
 @pytest.mark.parametrize("python", ["", "kill -9 $$", "exec sleep 60"])

@@ -181,18 +181,18 @@ def test_older_group_downloads_have_a_copy_for_each_member(read):
 
 
 @pytest.mark.parametrize(
-    ("more_files", "newcomer", "cause"),
+    ("more_files", "newcomer"),
     [
-        ({}, (SUBMITTED, "Team_A"), "the same name"),
-        ({"Team A_9_assignsubmission_file/a.py": "sam1"}, (SUBMITTED, "Team A"), "Several groups"),
-        ({}, ("No submission", "Team A"), "some did not"),
+        ({}, (SUBMITTED, "Team_A")),
+        ({"Team A_9_assignsubmission_file/a.py": "sam1"}, (SUBMITTED, "Team A")),
+        ({}, ("No submission", "Team A")),
     ],
 )
-def test_groups_that_collide_need_attention(read, more_files, newcomer, cause):
+def test_groups_that_collide_need_attention(read, more_files, newcomer):
     roster = GROUPS + worksheet((5, "Ada Byron", *newcomer)).partition("\n")[2]
     download = read(GROUP_FILES | more_files, roster)
     assert authors(download) == {"1": "sam1", "4": "sam2"}
-    assert cause in problems(download)["Team A_1"]
+    assert "the same name" in problems(download)["Team A_1"]
 
 
 def test_a_group_download_with_a_worksheet_that_has_no_groups(read):
@@ -337,7 +337,7 @@ def test_two_files_under_one_name_in_a_flat_zip_are_held(read):
 
 def test_names_lost_to_a_code_page_are_blamed_on_it(read):
     files = {"王伟_4_assignsubmission_file/a.py": "sam1"}
-    with pytest.raises(KitError, match="encoding is not UTF-8"):
+    with pytest.raises(KitError, match="is not in UTF-8"):
         read(files, worksheet((4, "Íõ Î°")).encode("cp1252"))
 
 

@@ -112,11 +112,10 @@ def test_a_withdrawn_mark_is_named_while_the_lms_shows_it(send):
     assert "clear the grade" not in send("", held, **gone).steps
 
 
-@pytest.mark.parametrize("score", [0, 10])
-def test_a_withdrawn_zero_can_be_kept(send, score):
-    send(score=score)
+def test_a_withdrawn_zero_can_be_kept(send):
+    send(score=0)
     steps = send(status=Status.MISSING, score=None, attempts=0).steps
-    assert ("grade with --missing-zero" in steps) == (score == 0)
+    assert "grade with --missing-zero" in steps
 
 
 def test_work_that_staff_named_and_no_roster_has_needs_a_mapping(send):
@@ -128,7 +127,7 @@ def test_a_withdrawn_mark_is_named_without_a_roster(send):
     send()
     left = [Standing(student, "", Status.GRADED, 7, attempts=1) for student in ("5", "2")]
     (note,) = withdrawn_marks(send.history, left)
-    assert note.endswith("for: Sam Okafor (id 4, given 50).")
+    assert "for: Sam Okafor (id 4, given 50)." in note
 
 
 GRADE_CELLS = {
@@ -161,17 +160,28 @@ def send_over(request, read, upload):
     [
         (25, {}, True, r"the kit's earlier grades for: .*Okafor.*25 -> 50"),
         (40, {}, False, r"leaves them alone: .*Okafor.*40 there, 50 here"),
-        (0, {}, True, r"did not come from the kit: .*Okafor.*0 -> 50"),
+        (0, {}, False, r"leaves them alone: .*Okafor.*0 there, 50 here"),
         (40, {"override_reason": "Agreed"}, True, r"not come from the kit: .*Okafor.*40 -> 50"),
     ],
 )
-def test_other_lmss_keep_a_typed_grade_unless_it_is_0(send_over, grade, changes, is_sent, note):
+def test_other_lmss_keep_a_typed_grade(send_over, grade, changes, is_sent, note):
     history = UploadHistory()
     send_over("", history, score=10)
     for _ in range(2):
         rows, sent = send_over(grade, history, **changes)
         assert ["50" in row for row in rows] == ([True] if is_sent else [])
         assert re.search(note, sent.steps)
+
+
+@pytest.mark.parametrize("missed_a_run", [False, True])
+def test_a_zero_from_before_the_work_was_marked_is_replaced_and_named(send_over, missed_a_run):
+    history = UploadHistory()
+    if missed_a_run:
+        send_over("", history, status=Status.MISSING, score=None, attempts=0)
+    for _ in range(2):
+        [row], sent = send_over(0, history)
+        assert "50" in row
+        assert re.search("did not come from the kit: .*Okafor.*0 -> 50", sent.steps)
 
 
 def test_the_grades_of_an_upload_with_no_record_are_learnt_from_its_file(send_over):

@@ -1,4 +1,4 @@
-"""A Common Cartridge 1.3, which Canvas imports as a gradable assignment."""
+"""Builds a Common Cartridge 1.3, which Canvas imports as a gradable assignment."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,33 +7,20 @@ from pathlib import Path
 
 from autograder.course import Materials
 from autograder.files import write_whole
-from autograder.lms.publishing import (
-    FILE_TYPES,
-    LINKED,
-    MANIFEST,
-    LmsHandout,
-    Xml,
-    identifier_of,
-    lms_handout,
-    manifest_xml,
-    pack,
-    packed_path,
-    resource,
-    web_resource,
-    xml_document,
-)
+from autograder.lms import publishing
+from autograder.lms.publishing import LINKED, LINKED_FOLDER, LmsHandout, Resource, Xml
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
 
-_ASSIGNMENT_NAMESPACE = "http://www.imsglobal.org/xsd/imscc_extensions/assignment"
-_CANVAS_NAMESPACE = "http://canvas.instructure.com/xsd/cccv1p0"
+FILE_TYPES = ("py", "ipynb", "zip")
+"""What Canvas should let students hand in."""
 
 
 def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterator[str]:
     assignment = materials.assignment
     path = folder / f"{assignment.name}.imscc"
     shown = with_canvas_policy(materials)
-    write_whole(path, canvas_cartridge(shown.assignment, lms_handout(shown, web_page)))
+    write_whole(path, canvas_cartridge(shown.assignment, publishing.lms_handout(shown, web_page)))
     yield "In the Canvas course, open Settings, then Import Course Content."
     yield f'Choose "Common Cartridge 1.x Package", pick {path}, keep "All content" and import.'
     dates = "check the due date" if assignment.late else "set a due date"
@@ -53,25 +40,20 @@ def late_policy_step(assignment: Assignment) -> list[str]:
     """Say how to make Canvas apply the policy that the assignment's page states."""
     if (policy := assignment.late) is None:
         return []
-    step = (
+    return [
         "In the gradebook's settings, under Late Policies, have Canvas deduct "
-        f"{policy.percent_per_day:g}% for each late day, as the assignment's page says. The kit "
-        "leaves that to Canvas, so that nobody pays twice."
-    )
-    if policy.grace_minutes or policy.max_percent < 100:
-        step += (
-            " Canvas cannot apply `grace_minutes` or `max_percent`, so the page and the handout "
-            "leave them out."
-        )
-    return [step]
+        f"{policy.percent_per_day:g}% for each late day. The kit leaves that to Canvas, so that "
+        "nobody pays twice. Canvas cannot apply `grace_minutes` or `max_percent`, so the "
+        "assignment's page and the handout leave them out."
+    ]
 
 
 def canvas_cartridge(assignment: Assignment, page: LmsHandout) -> bytes:
-    identifier, path = identifier_of(assignment, "assignment"), "assignment/assignment.xml"
-    release = {"@href": f"../{packed_path(page.downloads[0])}", "@role": "Learner"}
+    identifier = publishing.identifier(assignment, "assignment")
+    release = {"@href": f"../{LINKED_FOLDER}/{page.downloads[0]}", "@role": "Learner"}
     description = page.html(lambda name: f"$IMS-CC-FILEBASE$/{LINKED}/{name}")
     document = {
-        "@xmlns": _ASSIGNMENT_NAMESPACE,
+        "@xmlns": "http://www.imsglobal.org/xsd/imscc_extensions/assignment",
         "@identifier": identifier,
         "title": assignment.title,
         "text": {"@texttype": "text/html", "#text": description},
@@ -81,17 +63,16 @@ def canvas_cartridge(assignment: Assignment, page: LmsHandout) -> bytes:
         "submission_formats": {"format": {"@type": "file"}},
         "extensions": {"assignment": _canvas_settings(assignment, identifier)},
     }
-    resources = [
-        resource(identifier, "assignment_xmlv1p0", path),
-        *(web_resource(assignment, name) for name in page.files),
-    ]
-    manifest = manifest_xml(assignment, "1.3", [(identifier, assignment.title)], resources)
-    return pack(page, {MANIFEST: manifest, path: xml_document("assignment", document)})
+    xml = {"assignment/assignment.xml": publishing.xml_document("assignment", document)}
+    resources = [Resource("assignment", xml, assignment.title, kind="assignment_xmlv1p0")]
+    for name, content in page.files.items():
+        resources.append(Resource(name, {f"{LINKED_FOLDER}/{name}": content}))
+    return publishing.cartridge(assignment, "1.3", resources)
 
 
 def _canvas_settings(assignment: Assignment, identifier: str) -> Xml:
     settings = {
-        "@xmlns": _CANVAS_NAMESPACE,
+        "@xmlns": "http://canvas.instructure.com/xsd/cccv1p0",
         "@identifier": identifier,
         "title": assignment.title,
         "points_possible": points(assignment.max_score),

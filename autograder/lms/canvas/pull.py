@@ -2,23 +2,22 @@
 
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from autograder.files import text_cell, write_whole
+from autograder.files import text_cell, write_tree, write_whole
 from autograder.gradebook.database import locked
 from autograder.gradebook.late import require_same_due_date
 from autograder.intake.limits import MIB, ZIP_BYTES
-from autograder.lms.canvas.client import (
-    Attachment,
-    CanvasAssignment,
-    CanvasClient,
+from autograder.lms.canvas.api import (
+    FAILURES_IN_A_ROW,
+    Canvas,
+    CanvasError,
     CanvasSubmission,
+    CanvasUnavailable,
 )
-from autograder.lms.canvas.connection import FAILURES_IN_A_ROW, CanvasError
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
@@ -26,172 +25,131 @@ from autograder.tables import csv_bytes
 
 Progress = Callable[[str, int, int], object]
 
-_NOT_FETCHED = "not fetched from Canvas.txt"
 _UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|]+')
 _NAME_BYTES = 100
 
 
-class PullRecord(BaseModel, frozen=True):
-    """What was pulled, for `push` to compare with what Canvas has by then."""
+class _PullRecord(BaseModel):
+    """The contents of pull.json, which `push` compares with what Canvas has by then."""
 
     address: str
     attempts: dict[str, int | None]
 
 
-class PullFolder:
-    """The paths of a pull's files, inside `out`, the folder that holds the marks."""
+class CanvasClass:
+    """An assignment's submissions in Canvas, and their copy in `out`, the folder of marks."""
 
-    def __init__(self, out: Path) -> None:
-        self.out = out
+    def __init__(self, canvas: Canvas, ours: Assignment, out: Path) -> None:
+        if (theirs := canvas.find_assignment(ours)) is None:
+            raise KitError(
+                f'This Canvas course has no assignment called "{ours.title}". Give --url the '
+                f"assignment's own address, or create it: autograder canvas publish {ours.name}"
+            )
+        if theirs.anonymize_students or theirs.moderated_grading:
+            raise KitError(
+                f'"{theirs.name}" is anonymous or moderated, so marks cannot be matched to '
+                "students. Turn that off in Canvas, or grade its submissions.zip without a roster."
+            )
+        self.canvas, self.ours, self.theirs, self.out = canvas, ours, theirs, out
+        self.address = canvas.address.of_assignment(theirs.id)
         self.folder = out / "canvas"
-        self.submissions = self.folder / "submissions"
-        self.roster = self.folder / "roster.csv"
-        self.record_file = self.folder / "pull.json"
+        self.submissions = canvas.submissions(theirs)
 
-    @property
-    def is_graded(self) -> bool:
-        """Whether `autograder grade` has run here since the pull."""
-        results = self.out / "results.json"
-        return results.exists() and results.stat().st_mtime >= self.record_file.stat().st_mtime
-
-    def record(self, address: str) -> PullRecord | None:
-        """Read pull.json, if there is one. Raise `KitError` if it is for another assignment."""
+    def pulled_attempts(self) -> dict[str, int | None] | None:
+        """Return the number of each student's attempt in the last pull, if there was a pull."""
         try:
-            record = PullRecord.model_validate_json(self.record_file.read_bytes())
+            record = _PullRecord.model_validate_json((self.folder / "pull.json").read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
-        if record.address != address:
+        if record.address != self.address:
             raise KitError(
-                f"{self.out} holds the class of {record.address}, not of {address}. Check --url, "
-                "or choose another folder with --out."
+                f"{self.out} holds the class of {record.address}, not of {self.address}. Check "
+                "--url, or choose another folder with --out."
             )
-        return record
+        return record.attempts
 
+    def is_graded_since_pull(self) -> bool:
+        results, record = self.out / "results.json", self.folder / "pull.json"
+        return results.exists() and results.stat().st_mtime >= record.stat().st_mtime
 
-@dataclass(frozen=True)
-class PullResult:
-    """What a pull found in Canvas."""
+    def pull(self, progress: Progress) -> dict[str, str]:
+        """Fetch the class. Return, by student, why their work could not be fetched."""
+        require_same_due_date(self.ours, self.theirs.due_at, "Canvas")
+        if not self.submissions:
+            raise KitError(f'Canvas lists no students for "{self.theirs.name}". Publish it first.')
+        with locked(self.out):
+            if self.pulled_attempts() is None and self.folder.exists():
+                raise KitError(f"{self.folder} is not a pull that can be read. Move it away.")
+            # Fetch into a new folder, or an interrupted pull would look like missing work.
+            scratch = self.out / ".pulling"
+            shutil.rmtree(scratch, ignore_errors=True)
+            failures = self._fetch_all(scratch / "new" / "submissions", progress)
+            attempts = {student: row.attempt for student, row in self.submissions.items()}
+            record = _PullRecord(address=self.address, attempts=attempts)
+            write_whole(scratch / "new" / "pull.json", record.model_dump_json(indent=1))
+            write_whole(scratch / "new" / "roster.csv", self._roster())
+            if self.folder.exists():
+                self.folder.rename(scratch / "old")
+            (scratch / "new").rename(self.folder)
+            shutil.rmtree(scratch)
+        return failures
 
-    activity: CanvasAssignment
-    rows: dict[str, CanvasSubmission]
-    failures: dict[str, str]
-    """By student, why their work could not be fetched."""
+    def _fetch_all(self, folder: Path, progress: Progress) -> dict[str, str]:
+        folder.mkdir(parents=True)
+        handed_in = [row for row in self.submissions.values() if row.attempt]
+        failures, failures_in_a_row = {}, 0
+        for done, row in enumerate(handed_in, 1):
+            try:
+                write_tree(folder, self._files(row))
+                failures_in_a_row = 0
+            except CanvasError as error:
+                if isinstance(error, CanvasUnavailable):
+                    failures_in_a_row += 1
+                if failures_in_a_row == FAILURES_IN_A_ROW:
+                    raise
+                failures[str(row.user_id)] = str(error)
+                # An empty file makes their work need attention, so it does not count as missing.
+                for file in row.attachments:
+                    (folder / f"{_owner(row)}_{file.id}_not fetched from Canvas.txt").touch()
+            progress("Fetching", done, len(handed_in))
+        return failures
 
+    def _files(self, row: CanvasSubmission) -> dict[str, bytes]:
+        """Return a student's files, by their names in a download."""
+        if not row.attachments:
+            return {f"{_owner(row)}_text.html": (row.body or "").encode()}
+        if sum(file.size or 0 for file in row.attachments) > ZIP_BYTES:
+            raise CanvasError(f"It is over {ZIP_BYTES // MIB} MiB. Ask for the code alone.")
+        files = {}
+        for file in row.attachments:
+            name = f"{_owner(row)}_{file.id}_{_safe_name(file.display_name)}"
+            # An attachment never changes, so the last pull's copy serves.
+            earlier = self.folder / "submissions" / name
+            is_kept = earlier.is_file() and earlier.stat().st_size == file.size
+            files[name] = earlier.read_bytes() if is_kept else self.canvas.download(file)
+        return files
 
-def markable_activity(client: CanvasClient, assignment: Assignment) -> CanvasAssignment:
-    """Find the assignment in Canvas. Raise `KitError` if it is absent, anonymous or moderated."""
-    if (activity := client.activity(assignment)) is None:
-        raise KitError(
-            f'This Canvas course has no assignment called "{assignment.title}". Give --url the '
-            f"assignment's own address, or create it: autograder canvas publish {assignment.name}"
-        )
-    if activity.anonymize_students or activity.moderated_grading:
-        raise KitError(
-            f'"{activity.name}" is anonymous or moderated, so marks cannot be matched to students '
-            "and posted. Turn that off in Canvas, or grade its submissions.zip without a roster."
-        )
-    return activity
-
-
-def pull(
-    client: CanvasClient, assignment: Assignment, pulled: PullFolder, progress: Progress
-) -> PullResult:
-    """Fetch the class. The last pull is replaced only once this one is whole."""
-    activity = markable_activity(client, assignment)
-    require_same_due_date(assignment, activity.due_at, "Canvas")
-    address = client.address.of_assignment(activity.id)
-    with locked(pulled.out):
-        if pulled.record(address) is None and pulled.folder.exists():
-            raise KitError(f"{pulled.folder} is not a pull that can be read. Move it away.")
-        if not (rows := client.rows(activity)):
-            raise KitError(f'Canvas lists no students for "{activity.name}". Publish it first.')
-        # Fetch into a new folder, or an interrupted pull would look like missing work.
-        fresh = PullFolder(pulled.out / ".pulling")
-        failures = _fetch_all(client, rows, pulled, fresh, progress)
-        write_whole(fresh.roster, roster_csv(assignment, activity, rows.values()))
-        record = PullRecord(address=address, attempts={s: row.attempt for s, row in rows.items()})
-        write_whole(fresh.record_file, record.model_dump_json(indent=1))
-        if pulled.folder.exists():
-            pulled.folder.rename(fresh.out / "earlier")
-        fresh.folder.rename(pulled.folder)
-        shutil.rmtree(fresh.out)
-    return PullResult(activity, rows, failures)
-
-
-def roster_csv(
-    assignment: Assignment, activity: CanvasAssignment, rows: Iterable[CanvasSubmission]
-) -> bytes:
-    column = f"{assignment.name} ({activity.id})"
-    table = [
-        ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", column],
-        ["    Points Possible", "", "", "", "", points(activity.points_possible or 0)],
-    ]
-    for row in rows:
-        name = text_cell(row.user.name)
-        ids = [text_cell(text or "") for text in (row.user.sis_user_id, row.user.login_id)]
-        table.append([name, row.student, *ids, "", "EX" if row.excused else row.grade_cell])
-    return csv_bytes(table)
-
-
-def _fetch_all(
-    client: CanvasClient,
-    rows: dict[str, CanvasSubmission],
-    earlier: PullFolder,
-    fresh: PullFolder,
-    progress: Progress,
-) -> dict[str, str]:
-    """Download everyone's files into `fresh`. Return, by student, why any could not be fetched."""
-    shutil.rmtree(fresh.out, ignore_errors=True)
-    fresh.submissions.mkdir(parents=True)
-    handed_in = [row for row in rows.values() if row.attempt]
-    failures: dict[str, str] = {}
-    unreachable = 0
-    for done, row in enumerate(handed_in, 1):
-        try:
-            files = dict(_files(client, row, earlier.submissions))
-            unreachable = 0
-        except CanvasError as error:
-            if error.is_general:
-                unreachable += 1
-            if unreachable == FAILURES_IN_A_ROW:
-                raise
-            failures[row.student] = str(error)
-            # An empty file makes their work need attention, so that it does not count as missing.
-            files = {f"{_owner(row)}_{file.id}_{_NOT_FETCHED}": b"" for file in row.attachments}
-        for name, content in files.items():
-            (fresh.submissions / name).write_bytes(content)
-        progress("Fetching", done, len(handed_in))
-    return failures
-
-
-def _files(
-    client: CanvasClient, row: CanvasSubmission, earlier: Path
-) -> Iterator[tuple[str, bytes]]:
-    if not row.attachments:
-        yield f"{_owner(row)}_text.html", (row.body or "").encode()
-    if sum(attachment.size or 0 for attachment in row.attachments) > ZIP_BYTES:
-        raise CanvasError(
-            f"It is past the limit of {ZIP_BYTES // MIB} MiB. Ask for the code alone."
-        )
-    for attachment in row.attachments:
-        name = f"{_owner(row)}_{attachment.id}_{_file_name(attachment)}"
-        # An attachment never changes, so the last pull's copy serves.
-        kept = earlier / name
-        is_kept = kept.is_file() and kept.stat().st_size == attachment.size
-        yield name, kept.read_bytes() if is_kept else client.download(attachment)
+    def _roster(self) -> bytes:
+        column = f"{self.ours.name} ({self.theirs.id})"
+        table = [
+            ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", column],
+            ["    Points Possible", "", "", "", "", points(self.theirs.points_possible or 0)],
+        ]
+        for student, row in self.submissions.items():
+            ids = [text_cell(text or "") for text in (row.user.sis_user_id, row.user.login_id)]
+            table.append([text_cell(row.user.name), student, *ids, "", row.grade_cell])
+        return csv_bytes(table)
 
 
 def _owner(row: CanvasSubmission) -> str:
     """Return the start of a student's file names, such as `samokafor_4821`."""
-    name = re.sub(r"[\W_]", "", row.user.name.casefold()).encode()[:_NAME_BYTES]
-    letters = name.decode(errors="ignore")
-    if not letters[:1].isalpha():
-        letters = f"student{letters}"
-    return f"{letters}_{row.student}"
+    name = re.sub(r"[\W_]", "", row.user.name.casefold())
+    name = name.encode()[:_NAME_BYTES].decode(errors="ignore")
+    return f"{name}_{row.user_id}" if name[:1].isalpha() else f"student{name}_{row.user_id}"
 
 
-def _file_name(attachment: Attachment) -> str:
-    name = _UNSAFE_IN_NAMES.sub("_", attachment.display_name).strip(". ")
+def _safe_name(name: str) -> str:
+    name = _UNSAFE_IN_NAMES.sub("_", name).strip(". ")
     name = name.encode()[-_NAME_BYTES:].decode(errors="ignore")
     # A name such as `12_a.py` or `text.html` would be misread as part of Canvas's own prefix.
     return re.sub(r"^(?:([0-9]+)_|(?=text\.html$|link\.html$))", r"\1-", name) or "file"

@@ -1,4 +1,4 @@
-"""The zip that Gradescope builds its image from."""
+"""Builds the zip from which Gradescope makes its image: the grader, the checks and two scripts."""
 
 import ast
 import sys
@@ -49,7 +49,7 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
     if written:
         each = ", ".join(f"{question.name} ({points(question.points)})" for question in written)
         settings["Enable Manual Grading"] = f"on, with a question for each of: {each}"
-    yield settings_step("In Gradescope, create a Programming Assignment:", assignment, settings)
+    yield settings_step("In Gradescope, create a Programming Assignment", assignment, settings)
     memory = 2 * assignment.limits.memory_mib + _GRADER_MIB
     yield f"In its settings, choose a container with at least {memory:,} MB of memory."
     yield (
@@ -84,7 +84,7 @@ def autograder_zip(materials: Materials) -> bytes:
         **scripts,
         **course,
         **source_files(_CODE),
-        # Left empty, because the real file imports packages that Gradescope's image lacks.
+        # This is left empty, because the real file imports packages that Gradescope's image lacks.
         "autograder/lms/gradescope/__init__.py": b"",
         "python-version": f"{sys.version_info.major}.{sys.version_info.minor}\n".encode(),
         "requirements.txt": _requirements(materials).encode(),
@@ -106,7 +106,7 @@ def _requirements(materials: Materials) -> str:
     # A student's code has only the allowed packages, but checks may import others.
     files = {**materials.public, **materials.private}
     code = {path: files[path] for path in files if path.endswith(".py") and path not in _DRAWINGS}
-    checks = (code[path] for path in code if path not in assignment.student_files)
+    checks = [code[path] for path in code if path not in assignment.student_files]
     imported = {package for text in checks for package in _imports(text)}
     own = {part.removesuffix(".py") for path in code for part in path.split("/")}
     wanted = {*packages, *imported} - {"autograder", *own, *sys.stdlib_module_names}

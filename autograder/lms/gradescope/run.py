@@ -4,12 +4,11 @@ What this prints is for staff only. Students see results.json, so the functions 
 `Feedback`, and never a `Marking` or a `StaffCheck`, which hold the hidden checks' details.
 """
 
-import argparse
 import json
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +16,14 @@ from autograder.course import Course, Materials
 from autograder.files import write_whole
 from autograder.gradebook import late
 from autograder.grading.pool import Job, mark_all
-from autograder.intake.archive import folder_files
+from autograder.intake.archive import contents, folder_files
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError, NeedsAttention
-from autograder.model.marking import ConfinementPolicy, Feedback, Marking
+from autograder.model.marking import Confinement, ConfinementPolicy, Feedback
 from autograder.model.results import VERDICTS, TaskResult, points
 from autograder.model.standing import Standing, Status
-from autograder.model.submission import HandedInFile
 from autograder.model.text import clipped, printable
 from autograder.reports import wording
-from autograder.sandbox.wasm import downloads
 from autograder.student.report import task_report
 
 Results = dict[str, Any]
@@ -42,8 +39,7 @@ _AS_TEXT = {
     "stdout_visibility": "hidden",
 }
 POLICY_FILE = "late-policy.txt"
-"""The late policy in words, which students see with each result. Empty if there is none."""
-_METADATA_FILE = "submission_metadata.json"
+"""This holds the late policy in words, if there is one. Students see it with each result."""
 
 
 def results_of(
@@ -62,20 +58,16 @@ def results_of(
         policy,
         *notes[:_MAX_NOTES],
     ]
-    tests = [
-        _test(f"{task.task}: visible checks", _NOW, wording.earned(task), text)
-        for task, text in _explained(assignment, visible)
-    ]
-    tests += [
-        _test(f"{task.task}: {task.title}", _ONCE_PUBLISHED, wording.earned(task), text)
-        | {"score": task.score, "max_score": task.max_score}
-        | {"extra_data": {"task": task.task, "mistake": task.mistake}}
-        for task, text in _explained(assignment, full)
-    ]
+    tests = []
+    for task, text in _explained(assignment, visible):
+        tests.append(_test(f"{task.task}: visible checks", _NOW, wording.earned(task), text))
+    for task, text in _explained(assignment, full):
+        test = _test(f"{task.task}: {task.title}", _ONCE_PUBLISHED, wording.earned(task), text)
+        facts = {"task": task.task, "mistake": task.mistake}
+        tests.append(test | {"score": task.score, "max_score": task.max_score, "extra_data": facts})
     if standing.late_penalty:
-        said = "\n".join(wording.adjustments(standing))
-        late = _test("Lateness", _ONCE_PUBLISHED, False, said)
-        tests.append(late | {"score": -standing.late_penalty})
+        test = _test("Lateness", _ONCE_PUBLISHED, False, "\n".join(wording.adjustments(standing)))
+        tests.append(test | {"score": -standing.late_penalty})
     return _AS_TEXT | {
         "score": standing.score,
         "output": clipped("\n\n".join(filter(None, output)), _MAX_CHARACTERS),
@@ -116,106 +108,76 @@ def _explained(assignment: Assignment, feedback: Feedback) -> Iterator[tuple[Tas
     repeats = wording.repeats(assignment, feedback.tasks)
     for task in feedback.tasks:
         checks = tuple(replace(check, detail=wording.shown_detail(check)) for check in task.checks)
-        told = replace(task, checks=checks)
-        failure = task_report(told, False, feedback.text, feedback.cells) if task.example else ""
+        shown = replace(task, checks=checks)
+        failure = task_report(shown, code=feedback.text, cells=feedback.cells)
         verdicts = "\n".join(
             f"{VERDICTS[check.verdict]}{' (hidden)' if check.hidden else ''}: {check.title}"
             for check in checks
         )
-        advice = repeats.get(task.task, failure)
+        advice = repeats.get(task.task, failure if task.example else "")
         parts = (wording.assistance(task), wording.waiting(task), advice, verdicts)
         yield task, "\n\n".join(filter(None, parts))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", type=Path, help="the folder with source/ and submission/")
-    parser.add_argument("--self-test", action="store_true", help="only mark the reference")
-    options = parser.parse_args()
-    course = Course(options.root / "source")
+    """Take the folder with source/ and submission/, after `--self-test` to mark the reference."""
+    root = Path(sys.argv[-1])
+    course = Course(root / "source")
     materials = course.materials(course.names[0])
-    if options.self_test:
-        _self_test(materials)
-    else:
-        results = _results(materials, options.root)
-        write_whole(options.root / "results" / "results.json", encoded(results))
-
-
-def _self_test(materials: Materials) -> None:
-    """Mark the reference, so that building a broken image fails."""
-    files = materials.reference_submission
-    reference = [HandedInFile(path, partial(files.__getitem__, path)) for path in files]
+    if "--self-test" not in sys.argv:
+        write_whole(root / "results" / "results.json", encoded(_results(materials, root)))
+        return
     # The machine that builds the image may lack confinement, and this is the instructor's code.
-    marking = _marking(materials, reference, confinement=ConfinementPolicy.OPTIONAL)
-    score = points(_feedback(marking).score)
-    print(f"The reference earns {score}. Confinement in this build: {marking.confinement}.")
+    feedback, confinement = _mark(
+        materials, materials.reference_submission, ConfinementPolicy.OPTIONAL
+    )
+    print(f"The reference earns {points(feedback.score)}. Confinement here: {confinement}.")
 
 
 def _results(materials: Materials, root: Path) -> Results:
     assignment = materials.assignment
-    # Hints and later tasks' marks depend on the hidden checks' verdicts, and would give them away.
-    # So what students see at once comes from a second marking, which runs no hidden check.
-    visible_only = replace(materials, visible_only=True)
     try:
-        files = folder_files(root / "submission")
-        marking = _marking(materials, files)
-        full = _feedback(marking)
-        visible = _feedback(_marking(visible_only, files))
+        files = contents(folder_files(root / "submission"))
+        full, confinement = _mark(materials, files, ConfinementPolicy.REQUIRED)
+        # Hints and later tasks' marks depend on the hidden checks' verdicts, and would give them
+        # away. So what students see at once comes from a second marking, with no hidden check.
+        visible, _ = _mark(replace(materials, visible_only=True), files, ConfinementPolicy.REQUIRED)
         visible = replace(visible, tasks=tuple(task for task in visible.tasks if task.checks))
-        standing = replace(_standing(assignment, full, root), confinement=marking.confinement)
-    except NeedsAttention as problem:
-        print(printable(f"No mark: {problem}"))
-        return no_mark(str(problem))
-    except KitError as fault:
-        print(printable(f"No mark: {_for_this_container(str(fault))}"))
-        print("To mark this work elsewhere, give `autograder grade` the export of submissions.")
-        return no_mark()
-    print(f"Marked {points(full.score)}, with confinement: {marking.confinement}.")
+        standing = replace(_standing(assignment, full.score, root), confinement=confinement)
+    except (NeedsAttention, KitError) as error:
+        print(printable(f"No mark: {error}"))
+        print("If that cannot be settled here, give `autograder grade` the export of submissions.")
+        return no_mark(str(error) if isinstance(error, NeedsAttention) else "")
+    print(f"Marked {points(full.score)}, with confinement: {confinement}.")
     policy = (root / "source" / POLICY_FILE).read_text("utf-8")
     return results_of(assignment, standing, visible, full, policy)
 
 
-def _for_this_container(fault: str) -> str:
-    """Replace our usual advice on confinement, which cannot be followed in this container."""
-    if downloads.INSTALL not in fault:
-        return fault
-    causes = fault[fault.find("(") + 1 : fault.rfind(")", 0, fault.index(downloads.INSTALL))]
-    return (
-        f"This container cannot confine student code ({causes}), so none was run. The grader needs "
-        "Landlock, or else root's right to use chroot. Ask Gradescope's support about those."
-    )
+def _mark(
+    materials: Materials, files: Mapping[str, bytes], policy: ConfinementPolicy
+) -> tuple[Feedback, Confinement | None]:
+    """Mark the files. Raise `NeedsAttention` if they are at fault, and `KitError` if we are."""
+    [(_, marking)] = mark_all(materials, [Job("", files)], workers=1, confinement=policy)
+    if marking.feedback is None:
+        raise (KitError if marking.grader_fault else NeedsAttention)(marking.problem)
+    return marking.feedback, marking.confinement
 
 
-def _marking(
-    materials: Materials,
-    files: Sequence[HandedInFile],
-    confinement: ConfinementPolicy = ConfinementPolicy.REQUIRED,
-) -> Marking:
-    jobs = [Job("submission", files)]
-    [(_, marking)] = mark_all(materials, jobs, workers=1, confinement=confinement)
-    return marking
-
-
-def _feedback(marking: Marking) -> Feedback:
-    if marking.feedback is not None:
-        return marking.feedback
-    if marking.grader_fault:
-        raise KitError(marking.problem)
-    raise NeedsAttention(marking.problem)
-
-
-def _standing(assignment: Assignment, feedback: Feedback, root: Path) -> Standing:
-    standing = Standing("", "", Status.GRADED, round(feedback.score, 2), attempts=1)
-    if (policy := assignment.late) is None:
-        return standing
-    lateness = late.lateness(policy, *_times(assignment, root / _METADATA_FILE))
-    penalty = late.penalty(policy, lateness, feedback.score, assignment.max_score)
-    return replace(
-        standing,
-        score=round(feedback.score - penalty, 2),
+def _standing(assignment: Assignment, earned: float, root: Path) -> Standing:
+    """Apply any late policy to what the work earned."""
+    lateness, penalty = late.Lateness(), 0.0
+    if policy := assignment.late:
+        lateness = late.lateness(policy, *_times(assignment, root / "submission_metadata.json"))
+        penalty = late.penalty(policy, lateness, earned, assignment.max_score)
+    return Standing(
+        "",
+        "",
+        Status.GRADED,
+        round(earned - penalty, 2),
+        late_penalty=penalty,
         days_late=lateness.days,
         past_last_date=lateness.past_last_date,
-        late_penalty=penalty,
+        attempts=1,
     )
 
 

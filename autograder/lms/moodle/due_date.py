@@ -10,11 +10,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from operator import attrgetter
 
 from autograder.gradebook.late import course_zones, other_due_date, require_same_due_date
 from autograder.lms.times import written_time
 from autograder.model.assignment import Assignment, LatePolicy
-from autograder.model.text import clipped, some
+from autograder.model.text import clipped
 
 # An extension is the only part of a status with a year. Its date follows a colon or the words.
 _EXTENSION = re.compile(r" - [^\d:：]*[:：]?((?:(?! - ).)*\d{4}.*?)[ -]*$")
@@ -22,6 +23,7 @@ _AMOUNT = re.compile(r"(\d{1,3}) ?([^\d\s]*)")
 _UNITS = ("year", "day", "hour", "min", "sec", "")
 _UNIT_SECONDS = (365 * 86_400, 86_400, 3_600, 60, 1, 0)
 _MINUTE = timedelta(minutes=1)
+_SHOWN = "%a %d %b %Y %H:%M"
 _REMEDY = (
     "If the two agree, your Moodle profile is in another time zone than the course: set it to the "
     "course's. After any change in Moodle, download the grading worksheet again."
@@ -44,22 +46,21 @@ class Timing:
         _, *remarks = _EXTENSION.sub("", self.status).split(" - ")
         return next((remark.strip("- ") for remark in remarks if _AMOUNT.search(remark)), "")
 
+    @property
+    def extension_text(self) -> str:
+        """The date in "... - Extension granted until: DATE", as it is written."""
+        match = _EXTENSION.search(self.status)
+        return match[1].strip() if match else ""
 
-def granted_extension(status: str) -> str:
-    """Return the date in "... - Extension granted until: DATE", as it is written."""
-    match = _EXTENSION.search(status)
-    return match[1].strip() if match else ""
-
-
-def personal_due_date(timing: Timing, assignment: Assignment) -> datetime | None:
-    """Return this student's own later due date. As in Moodle, an extension beats an override."""
-    if granted := granted_extension(timing.status):
-        return written_time(granted, assignment)
-    if timing.due_cell == "" and not timing.late_remark:
-        due = timing.submitted_at  # Their override has no due date, so nothing is late.
-    else:
-        due = written_time(timing.due_cell or "", assignment)
-    return due if due and assignment.late and due > assignment.late.due else None
+    def own_due_date(self, assignment: Assignment) -> datetime | None:
+        """Return this student's later due date. As in Moodle, an extension beats an override."""
+        if self.extension_text:
+            return written_time(self.extension_text, assignment)
+        if self.due_cell == "" and not self.late_remark:
+            due = self.submitted_at  # Their override has no due date, so nothing is late.
+        else:
+            due = written_time(self.due_cell or "", assignment)
+        return due if due and assignment.late and due > assignment.late.due else None
 
 
 def check_due_date(timings: Sequence[Timing], assignment: Assignment) -> bool:
@@ -67,7 +68,8 @@ def check_due_date(timings: Sequence[Timing], assignment: Assignment) -> bool:
 
     Return True if the worksheet proves the two equal, and so proves that it uses the course's zone.
     """
-    if (policy := assignment.late) is None:
+    policy = assignment.late
+    if policy is None or not _shows_a_due_date(timings):
         return False
     dates = Counter(filter(None, (written_time(t.due_cell or "", assignment) for t in timings)))
     if dates:
@@ -77,15 +79,12 @@ def check_due_date(timings: Sequence[Timing], assignment: Assignment) -> bool:
         if usual < policy.due or all(abs(date - policy.due) >= _MINUTE for date in dates):
             require_same_due_date(assignment, usual, "Moodle", _REMEDY)
         return True
-    if not _shows_a_due_date(timings):
-        return False
-    plain = [t for t in timings if t.due_cell is None and not granted_extension(t.status)]
-    handed_in = [(t, t.submitted_at) for t in plain if t.submitted_at]
-    # A remark on lateness comes first, since it gives Moodle's date.
-    for timing, time in sorted(handed_in, key=lambda pair: not pair[0].late_remark):
-        if not _agrees(timing.late_remark, time, policy):
-            raise other_due_date(assignment, "Moodle", _implied_date(timing, time), _REMEDY)
-    return any(timing.late_remark for timing, _ in handed_in)
+    rows = [t for t in timings if t.submitted_at and t.due_cell is None and not t.extension_text]
+    # A row with a remark on lateness comes first, since it gives Moodle's date.
+    for timing in sorted(rows, key=lambda timing: not timing.late_remark):
+        if theirs := _other_date(timing, policy):
+            raise other_due_date(assignment, "Moodle", theirs, _REMEDY)
+    return any(timing.late_remark for timing in rows)
 
 
 def doubt_on_due_date(timings: Sequence[Timing], assignment: Assignment) -> str:
@@ -93,33 +92,34 @@ def doubt_on_due_date(timings: Sequence[Timing], assignment: Assignment) -> str:
 
     Moodle writes the same worksheet if it has no due date, and if its date has not yet come.
     """
-    policy = assignment.late
-    if policy is None or _shows_a_due_date(timings):
+    if assignment.late is None or _shows_a_due_date(timings):
         return ""
-    times = ((t.name, t.submitted_at) for t in timings if not granted_extension(t.status))
-    late = {name: time for name, time in times if time and time > policy.due}
-    if not late:
-        return ""
-    theirs = (
-        f"is {max(late.values()):%a %d %b %Y %H:%M} or later, or not set (the work of "
-        f"{some(list(late))} is on time there)"
-    )
-    return str(other_due_date(assignment, "Moodle", theirs, _REMEDY))
+    rows = [timing for timing in timings if timing.submitted_at and not timing.extension_text]
+    last = max(rows, key=attrgetter("submitted_at"), default=None)
+    theirs = last and _other_date(last, assignment.late)
+    return str(other_due_date(assignment, "Moodle", theirs, _REMEDY)) if theirs else ""
 
 
 def _shows_a_due_date(timings: Sequence[Timing]) -> bool:
     return any(timing.due_cell is not None or timing.late_remark for timing in timings)
 
 
-def _agrees(remark: str, time: datetime, policy: LatePolicy) -> bool:
-    """Whether Moodle's remark, such as "2 hours late" or none, fits our due date for this work."""
+def _other_date(timing: Timing, policy: LatePolicy) -> str:
+    """Finish the sentence "Moodle's due date ...", or return "" if this row fits our due date."""
+    time, remark = timing.submitted_at, timing.late_remark
+    assert time
+    work = f"the work of {clipped(timing.name, 60)}, handed in on {time:{_SHOWN}},"
     if not remark:
-        return time <= policy.due
+        theirs = f"is {time:{_SHOWN}} or later, or not set ({work} is on time there)"
+        return theirs if time > policy.due else ""
+    durations = _durations(remark)
     for zone in course_zones(policy):
         late = time.replace(tzinfo=zone).astimezone(UTC) - policy.due
-        if any(least - _MINUTE < late < most + _MINUTE for least, most in _durations(remark)):
-            return True
-    return False
+        if any(least - _MINUTE < late < most + _MINUTE for least, most in durations):
+            return ""
+    due = (time.astimezone(UTC) - durations[0][0]).astimezone(time.tzinfo)
+    theirs = f"about {due:{_SHOWN}}" if len(durations) == 1 else "another"
+    return f"is {theirs} ({work} is {clipped(remark, 60)!r} there)"
 
 
 def _durations(remark: str) -> list[tuple[timedelta, timedelta]]:
@@ -141,16 +141,3 @@ def _durations(remark: str) -> list[tuple[timedelta, timedelta]]:
         least = timedelta(seconds=first * large + second * small)
         ranges.append((least, least + timedelta(seconds=small)))
     return ranges
-
-
-def _implied_date(timing: Timing, time: datetime) -> str:
-    """Finish the sentence "Moodle's due date ..." from what this row says about lateness."""
-    work = f"the work of {clipped(timing.name, 60)}, handed in on {time:%a %d %b %Y %H:%M},"
-    if not timing.late_remark:
-        return f"is {time:%a %d %b %Y %H:%M} or later, or not set ({work} is on time there)"
-    evidence = f"({work} is {clipped(timing.late_remark, 60)!r} there)"
-    (least, _), *others = _durations(timing.late_remark)
-    if others:
-        return f"is another {evidence}"
-    due = (time.astimezone(UTC) - least).astimezone(time.tzinfo)
-    return f"is about {due:%a %d %b %Y %H:%M} {evidence}"

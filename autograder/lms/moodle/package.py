@@ -13,7 +13,7 @@ from pathlib import Path
 
 from autograder.course import Materials
 from autograder.files import write_whole, zipped
-from autograder.lms.moodle.upload import size_warning
+from autograder.lms.moodle import size_warning
 from autograder.lms.publishing import LmsHandout, Xml, lms_handout, xml_document
 from autograder.model.assignment import Assignment
 from autograder.model.results import points

@@ -11,15 +11,8 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from autograder.lms.moodle.due_date import (
-    Timing,
-    check_due_date,
-    doubt_on_due_date,
-    granted_extension,
-    personal_due_date,
-)
-from autograder.lms.roster import Roster, RosterEntry
-from autograder.lms.roster_file import RosterFile
+from autograder.lms.moodle.due_date import Timing, check_due_date, doubt_on_due_date
+from autograder.lms.roster import Roster, RosterEntry, RosterFile
 from autograder.lms.times import clock_time, unreadable_time, written_time
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
@@ -27,9 +20,9 @@ from autograder.tables import TableRow, number
 
 PARTICIPANT = re.compile(r"(?P<word>\D+?)\s*(?P<number>[0-9]+)")
 NEVER = "-"
+"""What the worksheet has in place of a time, for something that has not happened."""
 
 _TIME = re.compile(r"\d{4}\D.*\d ?[:.h] ?\d\d")
-_REMARK = re.compile("[(（]")
 _MAIN_HEADINGS = (
     "Identifier",
     "Status",
@@ -38,8 +31,9 @@ _MAIN_HEADINGS = (
     "Last modified (grade)",
 )
 _LONGEST_TIME = 60
+# This is "No" in the languages that we know of.
 _NO = re.compile(r"n.{0,3}|false|ei|hayır|không|tidak|όχι|не|нет|ні|לא|لا|否|いいえ|아니[오요]")
-_LOCKED = "Moodle says that their grade cannot be changed: it is locked or overridden there"
+_LOCKED = "Moodle says that their grade cannot be changed: it is locked or overridden there."
 _DRAFT = (
     "Moodle has this as a draft that was never submitted. To mark it all the same, put its number "
     "under `attempt` in adjustments.csv."
@@ -55,7 +49,7 @@ _RELEASE = (
 
 
 @dataclass(frozen=True)
-class WorksheetColumns:
+class _Columns:
     """The number of each column, counted from 0. None if the worksheet lacks that column."""
 
     identifier: int
@@ -66,7 +60,7 @@ class WorksheetColumns:
     name: int | None
     public_ids: Sequence[int]
     due: int | None
-    """Only there once the assignment has overrides."""
+    """The worksheet has this column only once the assignment has overrides."""
     group: int | None
     has_workflow: bool
     changeable: int | None
@@ -74,7 +68,7 @@ class WorksheetColumns:
     comments: int | None
 
 
-def by_heading(sheet: RosterFile) -> WorksheetColumns:
+def _by_heading(sheet: RosterFile) -> _Columns:
     def needed(name: str) -> int:
         if (column := sheet.column(name)) is None:
             raise KitError(
@@ -84,7 +78,7 @@ def by_heading(sheet: RosterFile) -> WorksheetColumns:
         return column
 
     workflow = sheet.columns("Marking workflow state", "Marking state")
-    return WorksheetColumns(
+    return _Columns(
         identifier=sheet.column("Identifier") or 0,
         status=needed("Status"),
         grade=needed("Grade"),
@@ -101,7 +95,7 @@ def by_heading(sheet: RosterFile) -> WorksheetColumns:
     )
 
 
-def by_order(sheet: RosterFile) -> WorksheetColumns | None:
+def _by_order(sheet: RosterFile) -> _Columns | None:
     """Find the columns by their order and contents. Return None if this is no worksheet."""
     rows = sheet.student_rows(None)
     identifiers = [PARTICIPANT.fullmatch(row[0]) for row in rows]
@@ -128,10 +122,10 @@ def by_order(sheet: RosterFile) -> WorksheetColumns | None:
     before_grade = before_grade[-3:] if has_workflow else before_grade[-2:]
     if not before_grade:
         return None
-    status = max(before_grade, key=lambda column: _as_status(rows, column, submitted))
+    status = max(before_grade, key=lambda column: _likeness_to_status(rows, column, submitted))
     has_dates = {status + 1, status + 2, status + 3} <= dates
     group = status + (4 if has_dates else 1)
-    return WorksheetColumns(
+    return _Columns(
         identifier=0,
         status=status,
         grade=grade,
@@ -148,26 +142,26 @@ def by_order(sheet: RosterFile) -> WorksheetColumns | None:
     )
 
 
-def state_of(status: str) -> str:
+def _state(status: str) -> str:
     """Return the status without what Moodle appends on lateness, grading and extensions."""
     return status.partition(" -")[0].casefold()
 
 
-def is_draft(status: str) -> bool:
+def _is_draft(state: str) -> bool:
     """Whether this is a draft, the only state with a remark in brackets: `Bozza (non inviata)`."""
-    return bool(_REMARK.search(state_of(status))) or state_of(status).startswith("draft")
+    return "(" in state or "（" in state or state.startswith("draft")
 
 
-def _as_status(rows: Sequence[TableRow], column: int, submitted: int) -> tuple[int, ...]:
+def _likeness_to_status(rows: Sequence[TableRow], column: int, submitted: int) -> tuple[int, ...]:
     """Rank how likely this column is to be the status. Higher is likelier.
 
     The status has few values, and none is shared by students with and without a submission.
     """
     cells = [row[column] for row in rows]
-    absent = {state_of(row[column]) for row in rows if row[submitted] == NEVER}
-    present = {state_of(row[column]) for row in rows if row[submitted] != NEVER}
+    absent = {_state(row[column]) for row in rows if row[submitted] == NEVER}
+    present = {_state(row[column]) for row in rows if row[submitted] != NEVER}
     is_possible = all(cell and "@" not in cell for cell in cells) and not absent & present
-    states = len(absent) + sum(not is_draft(state) for state in present)
+    states = len(absent) + sum(not _is_draft(state) for state in present)
     return is_possible, -states, any(" -" in cell for cell in cells), column
 
 
@@ -183,33 +177,20 @@ def _is_time(cell: str) -> bool:
 
 def is_roster(sheet: RosterFile) -> bool:
     in_english = sheet.columns("Last modified (grade)", "Grade can be changed", "Identifier")
-    return bool(in_english) or by_order(sheet) is not None
+    return bool(in_english) or _by_order(sheet) is not None
 
 
 def read_roster(sheet: RosterFile) -> Roster:
     """Read the worksheet. Raise `KitError` if it shows a due date other than the late policy's."""
     # An incomplete language pack leaves some headings in English, so one or two prove nothing.
     is_translated = len(sheet.columns(*_MAIN_HEADINGS)) < len(_MAIN_HEADINGS) - 1
-    at = by_order(sheet) if is_translated else None
-    at = at or by_heading(sheet)
+    at = (is_translated and _by_order(sheet)) or _by_heading(sheet)
     rows, assignment = sheet.student_rows(None), sheet.assignment
-    timings = [
-        Timing(
-            row[at.name] or row[at.identifier],
-            row[at.status].replace("–", "-"),
-            written_time(row[at.submitted_at], assignment),
-            None if at.due is None else row[at.due],
-        )
-        for row in rows
-    ]
+    timings = [_timing(row, at, assignment) for row in rows]
     is_zone_known = check_due_date(timings, assignment)
-    entries = (
-        (row, _entry(sheet, row, at, timing, is_zone_known))
-        for row, timing in zip(rows, timings, strict=True)
-    )
     return Roster(
         "moodle",
-        sheet.distinct(entries),
+        sheet.entries(rows, lambda row: _entry(sheet, row, at, is_zone_known)),
         sheet.headings_at([at.identifier, at.graded_at]),
         sheet.headings[at.grade],
         _maximum(sheet, rows, at.maximum),
@@ -219,24 +200,30 @@ def read_roster(sheet: RosterFile) -> Roster:
     )
 
 
-def _entry(
-    sheet: RosterFile, row: TableRow, at: WorksheetColumns, timing: Timing, is_zone_known: bool
-) -> RosterEntry:
+def _timing(row: TableRow, at: _Columns, assignment: Assignment) -> Timing:
+    return Timing(
+        row[at.name] or row[at.identifier],
+        row[at.status].replace("–", "-"),
+        written_time(row[at.submitted_at], assignment),
+        None if at.due is None else row[at.due],
+    )
+
+
+def _entry(sheet: RosterFile, row: TableRow, at: _Columns, is_zone_known: bool) -> RosterEntry:
     if not (participant := PARTICIPANT.fullmatch(row[at.identifier])):
-        raise sheet.fault(
-            row, 'the identifier is not like "Participant 4". Download the worksheet again.'
-        )
+        raise sheet.fault(row, 'the identifier is not like "Participant 4"')
     assignment, submitted = sheet.assignment, row[at.submitted_at]
-    state, problem = state_of(timing.status), ""
+    timing = _timing(row, at, assignment)
+    state, problem = _state(timing.status), ""
     is_absent = state == "no submission" or (
         submitted == NEVER and not state.startswith("submitted")
     )
-    if is_draft(timing.status):
+    if _is_draft(state):
         problem = _DRAFT
     elif state == "reopened":
         problem = _REOPENED
     elif not is_absent:
-        times = (submitted, granted_extension(timing.status) or timing.due_cell or "")
+        times = (submitted, timing.extension_text or row[at.due])
         unread = [t for t in times if t not in ("", NEVER) and not written_time(t, assignment)]
         problem = unreadable_time(unread[0], assignment) if unread else ""
     return RosterEntry(
@@ -252,7 +239,7 @@ def _entry(
         problem=problem,
         handed_in=bool(problem) or not is_absent,
         submitted_at=timing.submitted_at,
-        extension=personal_due_date(timing, assignment),
+        extension=timing.own_due_date(assignment),
     )
 
 
@@ -275,7 +262,5 @@ def _maximum(sheet: RosterFile, rows: Sequence[TableRow], column: int | None) ->
     maximum = sheet.maximum(rows[0][column])
     for row in rows:
         if number(row[column]) != maximum:
-            raise sheet.fault(
-                row, "the maximum grade differs from the first row's. Download the worksheet again."
-            )
+            raise sheet.fault(row, "the maximum grade differs from the first row's")
     return maximum

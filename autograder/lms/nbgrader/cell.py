@@ -19,9 +19,12 @@ from pathlib import Path
 from typing import Any
 
 from autograder.model.assignment import read_assignment
-from autograder.model.marking import Feedback
+from autograder.model.code import Source
+from autograder.model.errors import KitError, NeedsAttention
+from autograder.model.marking import ConfinementPolicy, Feedback
+from autograder.model.results import TaskResult
 from autograder.student import NotYet, notebook
-from autograder.student.report import report
+from autograder.student.report import Terminal, report_of
 
 PRIVATE_FOLDER = "autograder-private"
 CELL_FILE = "nbgrader_cell.py"
@@ -71,6 +74,7 @@ def _private_folder() -> Path | None:
 
 @cache
 def _marking() -> dict[str, Any]:
+    """Have the private grader mark the work, once for all the check cells."""
     if (private := _private_folder()) is None:
         return {"problem": f"The course has no {PRIVATE_FOLDER}/. Publish the assignment again."}
     try:
@@ -106,19 +110,12 @@ def _no_mark(cause: str) -> float:
     return math.inf
 
 
-def cell_reports(feedback: Feedback) -> dict[str, str]:
-    """Write what each task's check cell shows. The first also has the file's notes."""
-    return {
-        task.task: report(
-            [task],
-            feedback.notes if task is feedback.tasks[0] else (),
-            filename=feedback.filename,
-            visible_only=False,
-            code=feedback.text,
-            cells=feedback.cells,
-        )
-        for task in feedback.tasks
-    }
+def cell_report(feedback: Feedback, task: TaskResult) -> str:
+    """Write what a task's check cell shows. The first cell also has the file's notes."""
+    source = Source(feedback.filename, feedback.text, feedback.text, cells=feedback.cells)
+    notes = feedback.notes if task is feedback.tasks[0] else ()
+    report = report_of(source, [task], notes, visible_only=False)
+    return Terminal(details=True, plain=True).next_part(report).rstrip()
 
 
 def _mark_folder(folder: Path) -> dict[str, Any]:
@@ -127,28 +124,23 @@ def _mark_folder(folder: Path) -> dict[str, Any]:
     from autograder.course import Course
     from autograder.grading.pool import Job, mark_all
     from autograder.intake.archive import folder_files
-    from autograder.model.errors import KitError, NeedsAttention
-    from autograder.model.marking import ConfinementPolicy
 
     try:
         materials = Course(Path.cwd()).materials(Path.cwd().name)
         ours = {*materials.public, CELL_FILE}
         job = Job("", [file for file in folder_files(folder) if file.name not in ours])
         # nbgrader has already run this code with all of the instructor's rights.
-        [(_, marking)] = mark_all(
-            materials, [job], workers=1, confinement=ConfinementPolicy.OPTIONAL
-        )
+        policy = ConfinementPolicy.OPTIONAL
+        [(_, marking)] = mark_all(materials, [job], workers=1, confinement=policy)
     except (KitError, NeedsAttention) as error:
         return {"problem": str(error)}
-    if marking.feedback is None:
+    if (feedback := marking.feedback) is None:
         return {"problem": marking.problem}
-    reports = cell_reports(marking.feedback)
-    return {
-        "tasks": {
-            task.task: {"passed": task.passed, "score": task.score, "report": reports[task.task]}
-            for task in marking.feedback.tasks
-        }
-    }
+    tasks = {}
+    for task in feedback.tasks:
+        report = cell_report(feedback, task)
+        tasks[task.task] = {"passed": task.passed, "score": task.score, "report": report}
+    return {"tasks": tasks}
 
 
 if __name__ == "__main__":

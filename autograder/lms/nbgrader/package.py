@@ -48,11 +48,11 @@ if "export" in sys.argv and _export.is_file():
 
 
 def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[str]:
-    """Write the assignment into the course in `folder`, new or not. Returns lines to print."""
+    """Write the assignment into the course in `folder`, new or not. Return lines to print."""
     if web_page:
         raise KitError("An nbgrader course has no place for the web page. Leave out --web.")
     name, root = materials.assignment.name, folder.resolve()
-    if root.exists() and not root.is_dir():
+    if root.is_file():
         raise KitError(f"{folder} is a file. Give --course (for make, COURSE=) a folder.")
     directory = course_directory(folder)
     source = Path(directory.format_path(directory.source_directory, ".", name))
@@ -69,32 +69,38 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
     entries = (cell["metadata"].get("nbgrader", {}) for cell in notebook["cells"])
     cells = sorted(entry["grade_id"] for entry in entries if "grade_id" in entry)
 
-    kept = list(_keep_edits(source, earlier.get("source", {}), public, private.parent))
-    kept += _keep_edits(private, earlier.get("private", {}), hidden, private.parent)
     # Write the record first, so that if this run is cut short, the next knows the files as ours.
     record = {"cells": cells, "source": _digests(public), "private": _digests(hidden)}
     write_whole(private / _RECORD_FILE, json.dumps(record, indent=1))
-    _replace(private, earlier.get("private", {}), hidden)
-    _replace(source, earlier.get("source", {}), public)
-    config = (root / CONFIG_FILE).resolve()
-    own = config.read_bytes() if config.exists() else b""
-    if (settings := with_settings(own, materials.assignment)) != own:
-        _rewrite(config, settings)
-
     lines = [
         f"Published {materials.assignment.title} to the nbgrader course in {folder}:",
         f"  {source.name}/ in {directory.source_directory}/ has the notebook and public files.",
         f"  {PRIVATE_FOLDER}/{name}/ has the hidden checks. Keep it with the course, for staff.",
         f"  {CONFIG_FILE} has two settings for it, at the end.",
-        *kept,
+        *_replace_files(private, earlier.get("private", {}), hidden, root),
+        *_replace_files(source, earlier.get("source", {}), public, root),
     ]
+    (root / CONFIG_FILE).touch()
+    # Write in place to keep the file's permissions, since a config can hold a password.
+    with (root / CONFIG_FILE).open("r+b") as config:
+        settings = with_settings(config.read(), materials.assignment)
+        config.seek(0)
+        config.write(settings)
+        config.truncate()
     if earlier.get("cells", cells) != cells:
         lines.append(
             "The notebook's cells have changed. If the course has marks for it, nbgrader will "
             f"delete release/{name} and then refuse. Export the marks first, and run "
             f"`nbgrader db assignment remove {name} --force`."
         )
-    return [*lines, *_next_steps(name, folder, again=bool(earlier))]
+    return [
+        *lines,
+        f"Next, in {folder}:",
+        f"  python -m pip install -r {PRIVATE_FOLDER}/{name}/requirements.txt",
+        f"  nbgrader generate_assignment {name}{' --force' if earlier else ''}",
+        "Release and collect as usual. To mark, run `nbgrader autograde` or, faster and confined:",
+        f"  {command_line('autograder', 'grade', name, folder, '--nbgrader', folder)}",
+    ]
 
 
 def nbgrader_notebook(materials: Materials) -> Json:
@@ -145,54 +151,28 @@ def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
     return {name: text_digest(content) for name, content in sorted(files.items())}
 
 
-def _keep_edits(
-    folder: Path, written: Mapping[str, str], fresh: Mapping[str, bytes], private: Path
+def _replace_files(
+    folder: Path, digests: Mapping[str, str], fresh: Mapping[str, bytes], root: Path
 ) -> Iterator[str]:
-    """Save each of our files that staff have edited in the course, and say where it went."""
-    for name in sorted({*written, *fresh}):
+    """Put `fresh` in place of the files that we wrote last time, which had these `digests`.
+
+    Files that staff added stay. Any of ours that they edited is saved, and we say where.
+    """
+    present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    for name in sorted(present & {*digests, *fresh}):
         path = folder / name
-        found = path.read_bytes() if path.is_file() else None
-        if found is None or found == fresh.get(name):
-            continue
-        if (digest := text_digest(found)) != written.get(name):
-            copy = private / "kept-edits" / digest[:8] / path.name
-            write_whole(copy, found)
+        content = path.read_bytes()
+        if content != fresh.get(name) and (digest := text_digest(content)) != digests.get(name):
+            copy = root / PRIVATE_FOLDER / "kept-edits" / digest[:8] / path.name
+            write_whole(copy, content)
             yield f"{path} was edited in the course, and is now replaced. The edits are in {copy}"
-
-
-def _replace(folder: Path, written: Mapping[str, str], fresh: Mapping[str, bytes]) -> None:
-    """Write our files, and remove those that we no longer have. Files that staff added stay."""
-    write_tree(folder, fresh)
-    dropped = written.keys() - fresh.keys()
-    for path in list(folder.rglob("*")):
-        if path.relative_to(folder).as_posix() in dropped:
+        if name not in fresh:
             path.unlink()
-
-
-def _rewrite(path: Path, content: bytes) -> None:
-    """Write in place to keep the file's permissions, since a config can hold a password."""
-    if path.exists():
-        with path.open("r+b") as file:
-            file.write(content)
-            file.truncate()
-    else:
-        write_whole(path, content)
-
-
-def _next_steps(name: str, folder: Path, again: bool) -> list[str]:
-    place = command_line(folder)
-    force = " --force" if again else ""
-    return [
-        f"Next, in {folder}:",
-        f"  python -m pip install -r {PRIVATE_FOLDER}/{name}/requirements.txt",
-        f"  nbgrader generate_assignment {name}{force}",
-        "Release and collect as usual. To mark, run `nbgrader autograde` or, faster and confined:",
-        f"  autograder grade {name} {place} --nbgrader {place}",
-    ]
+    write_tree(folder, fresh)
 
 
 def course_directory(folder: Path) -> Any:
-    """Read a course's settings as nbgrader does. Returns its `CourseDirectory`."""
+    """Read a course's settings as nbgrader does, and return its `CourseDirectory`."""
     from nbgrader.coursedir import CourseDirectory
     from traitlets.config.loader import Config, PyFileConfigLoader
 
@@ -201,20 +181,19 @@ def course_directory(folder: Path) -> Any:
         if (root / CONFIG_FILE).is_file():
             with in_course(root):
                 config = PyFileConfigLoader(CONFIG_FILE, str(root)).load_config()
-                elsewhere = Path(config.CourseDirectory.get("root") or root).resolve()
-            if elsewhere != root:
-                raise KitError(
-                    f"{folder / CONFIG_FILE} says that the course is in {elsewhere}, so nbgrader "
-                    "would not look here. Name that folder, or correct CourseDirectory.root."
-                )
+        stated_root = (root / config.CourseDirectory.get("root", "")).resolve()
         config.CourseDirectory.root = str(root)
-        return CourseDirectory(config=config)
-    except KitError:
-        raise
+        directory = CourseDirectory(config=config)
     except Exception as error:  # The file is a program, so it can raise anything.
         raise KitError(
             f"{folder / CONFIG_FILE} cannot be read ({type(error).__name__}: {error}). Correct it."
         ) from None
+    if stated_root != root:
+        raise KitError(
+            f"{folder / CONFIG_FILE} says that the course is in {stated_root}, so nbgrader would "
+            "not look here. Name that folder, or correct CourseDirectory.root."
+        )
+    return directory
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 import pytest
 
 from autograder.grading import pool
-from autograder.lms.canvas import connection
+from autograder.lms.canvas import api
 from autograder.model.marking import ConfinementPolicy
 from tests.support.fake_canvas import TOKEN, serving
 
@@ -31,7 +31,7 @@ def marked_once(monkeypatch, markings):
 @pytest.fixture
 def waits(monkeypatch):
     waited = []
-    monkeypatch.setattr(connection, "sleep", waited.append)
+    monkeypatch.setattr(api, "sleep", waited.append)
     return waited
 
 

@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from autograder.lms.canvas.connection import Address, course_address
+from autograder.lms.canvas.api import Address, course_address
 from autograder.model.errors import KitError
 from tests.support.fake_canvas import TOKEN, Fault
 
@@ -36,9 +36,9 @@ def test_an_address_as_the_browser_shows_it(pasted, address):
         ("http://lms.invalid/courses/7", "HTTPS only"),
         ("http://127.0.0.1.invalid/courses/7", "HTTPS only"),
         ("ftp://localhost/courses/7", "HTTPS only"),
-        ("https://lms.invalid", "not the address of a Canvas course"),
-        ("https://me:secret@lms.invalid/courses/7", "not the address of a Canvas course"),
-        ("https://lms.invalid:port/courses/7", "cannot be read"),
+        ("https://lms.invalid", "Say which Canvas course"),
+        ("https://me:secret@lms.invalid/courses/7", "Say which Canvas course"),
+        ("https://lms.invalid:port/courses/7", "Say which Canvas course"),
     ],
 )
 def test_other_addresses_are_refused(pasted, cause):
@@ -97,7 +97,7 @@ def test_throttling_is_waited_out_but_not_for_ever(autograder, canvas, waits, re
     assert waits == [1, 2, 4]
     canvas.faults.append(Fault("/submissions", reply, times=99))
     run = autograder(*PULL)
-    assert run.status == 2 and "keeps limiting" in run.text
+    assert run.status == 2 and "Run this again later" in run.text and sum(waits[3:]) == 123
 
 
 @pytest.mark.parametrize(

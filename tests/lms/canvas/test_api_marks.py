@@ -212,7 +212,7 @@ def test_the_excused_are_left_alone(autograder, canvas, grade, adjust):
     canvas.rows[ADA]["excused"] = True
     adjust(SAM, {"excused": "yes"})
     run = autograder(*PUSH, "--apply", "--overwrite", "all")
-    assert run.status == 0 and re.search(r"Excused, and left alone: 11 \(.+\), 12 \(", run.text)
+    assert run.status == 0 and re.search(r"Left alone: 11 \(.+\), 12 \(.+ are excused", run.text)
     assert canvas.marks == {OTHER_SAM: 20}
 
 

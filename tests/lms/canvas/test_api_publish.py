@@ -19,7 +19,8 @@ def linked(canvas):
 def test_shown_first_then_created_then_left_alone(autograder, canvas, release, upload_status):
     canvas.upload_status = upload_status
     run = autograder(*PUBLISH)
-    assert 'create the assignment "Perceptron", unpublished, for 20 points' in run.text
+    for change in ("create the assignment", 'points possible to "20"', "published to false"):
+        assert change in run.text
     assert "add --apply" in run.text and not canvas.writes
 
     assert autograder(*PUBLISH, "--apply").status == 0
@@ -44,7 +45,7 @@ def test_an_update_keeps_what_the_instructor_set(autograder, canvas):
 
 def test_points_follow_the_assignment_until_there_are_marks(autograder, canvas):
     existing = canvas.add_assignment(points_possible=10, submission_types=["none"])
-    assert "change its points from 10 to 20" in autograder(*PUBLISH, "--apply").text
+    assert 'set points possible to "20"' in autograder(*PUBLISH, "--apply").text
     assert (existing["points_possible"], existing["submission_types"]) == (20, ["online_upload"])
 
 

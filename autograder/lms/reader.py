@@ -1,0 +1,167 @@
+"""What every LMS's module uses to turn a download's files into students' submissions."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from autograder.intake import kinds
+from autograder.lms.roster import Roster, RosterEntry
+from autograder.model.assignment import Assignment
+from autograder.model.submission import HandedInFile, IdKind, Origin, Submission
+from autograder.model.text import some
+
+Files = Sequence[HandedInFile]
+
+
+@dataclass
+class DownloadReader:
+    """One download's files, and the submissions that have been found in them so far.
+
+    Each `add` method takes `work`, a submission whose `student` is still the id in the download.
+    """
+
+    assignment: Assignment
+    roster: Roster | None
+    path: Path
+    folder: str
+    """The name of the zip or folder that has `files` at its top."""
+    files: Files
+    submissions: list[Submission] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What the instructor should know about the download."""
+    title: str = ""
+    """What the download calls the assignment, if it says."""
+
+    def is_mostly_named(self, fits: Callable[[str], object]) -> bool:
+        """Whether at least half of the files and folders at the top have a name that `fits`."""
+        fitting = [bool(fits(top)) for top in by_top_name(self.files) if fits(top) or is_work(top)]
+        return any(fitting) and fitting.count(True) >= fitting.count(False)
+
+    def grouped(self, pattern: re.Pattern[str]) -> list[tuple[re.Match[str], Files]]:
+        """Group the files whose names fit `pattern` by its part `key`, with one match for each.
+
+        Each file is renamed to the pattern's part `file`, which is the student's own name for it.
+        """
+        groups: dict[str, tuple[re.Match[str], list[HandedInFile]]] = {}
+        for file in self.files:
+            if match := pattern.fullmatch(file.name):
+                _, files = groups.setdefault(match["key"], (match, []))
+                files.append(replace(file, name=match["file"] or file.name))
+        return list(groups.values())
+
+    def add(self, work: Submission, members: Sequence[RosterEntry] = ()) -> None:
+        """Give the work to each of these students. With none, it keeps the id in the download."""
+        work = self._with_facts(work)
+        if not members:
+            self.submissions.append(work)
+        for entry in members:
+            theirs = replace(work, student=entry.student, name=entry.name or work.name)
+            if work.origin.timed_by_roster:
+                problem = work.problem or entry.problem
+                theirs = replace(theirs, submitted_at=entry.submitted_at, problem=problem)
+            self.submissions.append(theirs)
+
+    def add_by_id(self, work: Submission, kind: IdKind, *other_ids: str) -> None:
+        """Give the work to the one student on the roster who has its id, or one of `other_ids`."""
+        work = replace(work, matching=replace(work.matching, kind=kind))
+        if self.roster is None:
+            self.add(work)
+            return
+        found = self.roster.matches(kind, work.student, *other_ids)
+        if len(found) == 1:
+            self.add(work, found)
+        elif found:
+            students = some([entry.student for entry in found])
+            self.add_unmatched(work, f"The id {work.student} fits {students}.")
+        else:
+            why = (
+                f"The id {work.student} is not on the roster. Export it again if they are new, or "
+                "excuse them in adjustments.csv if they have left."
+            )
+            self.add_unmatched(work, why, later_by=kind)
+
+    def add_unmatched(
+        self,
+        work: Submission,
+        why: str,
+        guesses: Sequence[RosterEntry] = (),
+        later_by: IdKind = IdKind.NONE,
+    ) -> None:
+        """Add work with no certain owner. `later_by` is how a later roster may still match it."""
+        work = self._with_facts(work)
+        # The work is listed under a name of its own, which must not be a real student's id.
+        names = (work.student, work.origin.keys[0], f"{work.origin.keys[0]} (owner unknown)")
+        listed_as = next(name for name in names if not (self.roster and self.roster.find(name)))
+        origin = replace(work.origin, unmatched=True)
+        guessed = tuple(entry.student for entry in guesses)
+        matching = replace(work.matching, kind=later_by, guesses=guessed)
+        self.submissions.append(
+            replace(work, student=listed_as, problem=why, origin=origin, matching=matching)
+        )
+
+    def add_strays(self, files: Iterable[HandedInFile]) -> None:
+        """Add, as unmatched, any work among files that are not named as the LMS names them."""
+        groups = by_top_name(files)
+        self.note_left_out([top for top in groups if not is_work(top)])
+        why = "This is not named as the rest of the download is, so nothing says whose it is."
+        for top, theirs in groups.items():
+            if is_work(top) and not all(file.is_folder for file in theirs):
+                self.add_unmatched(filed_by_hand(top.removesuffix("/"), theirs), why)
+
+    def note_left_out(self, names: Sequence[str]) -> None:
+        if names:
+            self.notes.append(f"Not taken as anyone's work: {some(names)}.")
+
+    def _with_facts(self, work: Submission) -> Submission:
+        """Record what a later roster or mapping file needs in order to match the work."""
+        matching = replace(
+            work.matching,
+            written_id=work.student,
+            paths=tuple(self._paths[file.read] for file in work.files if not file.is_folder),
+            problem_once_matched=work.problem,
+        )
+        return replace(work, matching=matching)
+
+    @cached_property
+    def _paths(self) -> dict[Callable[[], bytes], str]:
+        """Each file's path in the download. A renamed file keeps its `read`, so that is the key."""
+        return {file.read: file.name for file in self.files}
+
+
+def filed_by_hand(name: str, files: Files, alone: bool = False) -> Submission:
+    """Return work whose file or folder a person named, as in a plain class folder."""
+    origin = Origin(keys=(name,), filed_by_hand=True, alone=alone)
+    return Submission(name, files=tuple(files), origin=origin)
+
+
+def by_top_name(files: Iterable[HandedInFile]) -> dict[str, list[HandedInFile]]:
+    """Group files by the first part of their paths: `a.py` for a loose file, `a/` for a folder."""
+    groups: dict[str, list[HandedInFile]] = defaultdict(list)
+    for file in files:
+        top, slash, _ = file.name.partition("/")
+        groups[top + slash].append(file)
+    return dict(groups)
+
+
+def is_work(top_name: str) -> bool:
+    """Whether a name from `by_top_name` could be a student's work: a folder, or a file of code."""
+    return top_name.endswith("/") or kinds.is_named_as_work(top_name)
+
+
+def lone_folder(files: Files) -> str:
+    """Return the name of the one folder that holds all the work, or "" if there is no such one."""
+    tops = [top for top in by_top_name(files) if is_work(top)]
+    return tops[0][:-1] if len(tops) == 1 and tops[0].endswith("/") else ""
+
+
+def inside(folder: str, files: Iterable[HandedInFile]) -> list[HandedInFile]:
+    """Return the files of `folder`, named from there. An unreadable folder keeps its own name."""
+    start = f"{folder}/"
+    return [
+        replace(file, name=file.name.removeprefix(start) or start)
+        for file in files
+        if file.name.startswith(start) and not (file.name == start and file.is_folder)
+    ]
