@@ -17,14 +17,13 @@ from autograder.model.assignment import Task
 from autograder.model.errors import NeedsAttention
 from autograder.model.marking import Feedback, Marking, StaffCheck
 from autograder.model.results import Detail, Note, TaskResult, Verdict, points
-from autograder.runner.calls import Call
 from autograder.runner.diagnosis import diagnose
 from autograder.runner.failures import Failure
 from autograder.runner.judging import PICTURES, Check, task_result
 from autograder.runner.limits import Interrupted
 from autograder.runner.messages import MAX_NOTES, Request
 from autograder.runner.plain_data import digest
-from autograder.runner.proxy import NotPlain
+from autograder.runner.proxy import Call, NotPlain
 from autograder.source.forbidden import find_breach, with_breach
 from autograder.source.notebook import pictures_to_show
 
@@ -131,9 +130,7 @@ class Marker:
         if asked and self._assignment.notebook:
             # Students see their plots, so these cannot come from beside hidden tests.
             with suppress(Interrupted):
-                reply = self._versions.visible.tests.perform(
-                    Request("call", PICTURES, [], [], True)
-                )
+                reply = self._versions.visible.tests.perform(Request.for_test(PICTURES))
                 for name in asked:
                     drawn = reply.value.get(name) if type(reply.value) is dict else None
                     if isinstance(drawn, list | tuple):

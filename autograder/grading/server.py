@@ -63,6 +63,6 @@ def direct_verdicts(suite: Suite, code: str, tasks: Sequence[str]) -> list[list[
             elif failure := run_check(check, session) if check.item else tests.failure(check):
                 verdicts.append(failure.verdict)
             else:
-                verdicts.append(None if check.item and session.is_untouched else Verdict.PASSED)
+                verdicts.append(None if check.item and not session.exchanges else Verdict.PASSED)
         by_task.append(verdicts)
     return by_task

@@ -9,9 +9,9 @@ from autograder.course.regions import regions
 from autograder.course.tested_answers import our_cells
 from autograder.course.variants import with_code
 from autograder.model.assignment import Task
-from autograder.runner.messages import StandIn, packed
+from autograder.runner.messages import StandIn
 from autograder.source.check_files import module_paths, runs_as_written
-from autograder.source.statements import Names, compile_program, needed_for
+from autograder.source.statements import Names, needed_for
 
 
 def stand_ins_for(
@@ -45,10 +45,10 @@ def stand_ins_for(
     return [StandIn(replaced, parts) for parts in distinct if parts]
 
 
-def given_functions(materials: Materials) -> bytes:
+def given_functions(materials: Materials) -> str:
     """Return the stub's ready-made functions, for a submission that has dropped them."""
     if runs_as_written(materials.assignment):
-        return b""
+        return ""
     solutions = regions(materials.reference)
     given: list[ast.stmt] = []
     for node in _statements(materials.reference):
@@ -56,12 +56,12 @@ def given_functions(materials: Materials) -> bytes:
             first, last = node.lineno, node.end_lineno or node.lineno
             if not any(solution.begin <= last and first <= solution.end for solution in solutions):
                 given.append(node)
-    return _packed(given)
+    return _source(given)
 
 
 def _parts(
     files: dict[str, str], wanted: tuple[str, ...], task: Task
-) -> tuple[tuple[str, bytes], ...]:
+) -> tuple[tuple[str, str], ...]:
     """Cut out of each file what the `wanted` names need. Returns nothing if that is unsafe."""
     parts = []
     for path, source in files.items():
@@ -74,14 +74,14 @@ def _parts(
         if defined.intersection(task.functions):
             return ()
         if defined.intersection(wanted):
-            parts.append((path, _packed(kept)))
+            parts.append((path, _source(kept)))
     return tuple(parts)
 
 
 @cache
 def _with_variant(reference: str, variant: str, except_for: frozenset[str]) -> str:
     kept = [node for node in _statements(variant) if getattr(node, "name", "") not in except_for]
-    return with_code(reference, ast.unparse(ast.Module(kept, [])))
+    return with_code(reference, _source(kept))
 
 
 @cache
@@ -90,5 +90,5 @@ def _statements(source: str) -> dict[ast.stmt, Names]:
     return {node: Names(node) for node in ast.parse(source).body}
 
 
-def _packed(nodes: list[ast.stmt]) -> bytes:
-    return packed(compile_program(ast.unparse(ast.Module(nodes, [])), "<our version>"))
+def _source(nodes: list[ast.stmt]) -> str:
+    return ast.unparse(ast.Module(nodes, []))

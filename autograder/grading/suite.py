@@ -31,9 +31,9 @@ from autograder.runner.judging import (
 )
 from autograder.runner.limits import Interrupted
 from autograder.runner.load_plan import LoadPlan
-from autograder.runner.local import InProcessClient, InProcessSandboxes
+from autograder.runner.local import InProcessClient
 from autograder.runner.messages import PytestFiles
-from autograder.runner.proxy import Session
+from autograder.runner.proxy import Session, TwoSandboxes
 from autograder.runner.scratch import MAX_MIB, take_modules_from
 from autograder.runner.watchdog import Watchdog
 from autograder.sandbox.guards import GuardChoice
@@ -94,10 +94,9 @@ class Suite:
             limits = replace(limits, cpu_seconds=cpu_seconds)
         plan = LoadPlan.of(assignment, code, assignment.filename, self.materials.reference_cells)
         path = self._data_folder / assignment.filename
-        sandboxes = InProcessSandboxes(
-            plan, self.all_files, lambda plan: InProcessClient(plan, path, Watchdog(limits))
-        )
-        return Session(sandboxes, assignment, plan.program.parameters)
+        calls = InProcessClient(plan, path, Watchdog(limits))
+        tests = InProcessClient(plan.with_tests(self.all_files), path, Watchdog(limits))
+        return Session(TwoSandboxes(calls, tests), assignment, plan.program.parameters)
 
     def _write_folder(self, files: dict[str, bytes]) -> list[str]:
         """Write the checks, and return the paths of the files with some that are judged here."""

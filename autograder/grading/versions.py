@@ -29,7 +29,7 @@ class Version:
         self.calls = calls
         self.tests = tests
         self.checks = checks
-        sandboxes = TwoSandboxes(lambda: calls, lambda: tests)
+        sandboxes = TwoSandboxes(calls, tests)
         self.session = Session(sandboxes, self.plan.assignment, self.plan.program.parameters)
         self.runner = CheckRunner(checks, self.session)
 

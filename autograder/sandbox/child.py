@@ -158,7 +158,7 @@ def _warm_up_pytest() -> None:
     with scratch.in_use():
         runtime.load(plan.request(), lambda position: None)
         for test in ("test_function[1]", "Tests::test_method"):
-            runtime.perform(Request("call", f"test_sample.py::{test}", [], [], first=True))
+            runtime.perform(Request.for_test(f"test_sample.py::{test}"))
     scratch.remove()
     sys.path[:], sys.meta_path[:] = path, hooks
     take_modules_from(scratch.folder)

@@ -25,7 +25,7 @@ from autograder.runner.messages import (
     Request,
     StandIn,
     are_notes,
-    read_raised,
+    read_reply,
 )
 from autograder.sandbox import GraderFault, child, codec, linux
 from autograder.sandbox.spawners import CHUNK_BYTES, KILLED, Spawner
@@ -281,9 +281,8 @@ class SandboxClient(Client):
             if place == 0:
                 supervisor.send([list(each) for each in requests])
             fields = self._receive(supervisor, allows_progress=self.plan.tests is not None)
-            if not _is_reply(fields):
+            if (reply := read_reply(fields)) is None:
                 raise supervisor.garbled()
-            reply = Reply(*fields)._replace(error=read_raised(fields[1]))
             if reply.error and "MemoryError" in reply.error.kinds:
                 # Whatever filled the memory may still be there, and would fail other tasks.
                 self.close()
@@ -294,18 +293,3 @@ class SandboxClient(Client):
         while type(message := supervisor.receive()) in (int, str) and allows_progress:
             self._on_progress(message[:_LONGEST_KEY] if type(message) is str else message)
         return message
-
-
-def _is_reply(reply: Any) -> bool:
-    match reply:
-        case [_, error, list(changed), str(), tuple()]:
-            return all(map(_is_change, changed)) and (error is None or bool(read_raised(error)))
-    return False
-
-
-def _is_change(change: Any) -> bool:
-    return isinstance(change, tuple) and len(change) == 2 and _is_index(change[0])
-
-
-def _is_index(value: Any) -> bool:
-    return type(value) is int and value >= 0

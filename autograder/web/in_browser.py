@@ -28,9 +28,9 @@ from autograder.model.code import Source, joined_files
 from autograder.reports.rendering import render
 from autograder.runner import local, watchdog
 from autograder.runner.failures import Failure
-from autograder.runner.import_stubs import apply_import_rules_to_builtins
+from autograder.runner.import_stubs import apply_import_rules
+from autograder.runner.limits import Stop
 from autograder.runner.load_plan import LoadPlan
-from autograder.runner.loader import Stop
 from autograder.runner.scratch import Scratch
 from autograder.search.patching import PatchingRuntime
 from autograder.search.trials import limits_for_a_batch
@@ -123,8 +123,8 @@ class Page:
         self._front_end = FrontEnd(
             lambda report: send_report(json.dumps(self._shown(report))), _search_sandbox
         )
-        # This changes the builtins only once, so it has to come before they are recorded.
-        apply_import_rules_to_builtins()
+        # The import rules change the builtins only once, so they come before those are recorded.
+        apply_import_rules()
         modules = (vars(importlib.import_module(name)) for name in _SHARED_MODULES)
         self._pristine = [(names, dict(names)) for names in modules]
         self._recursion_limit = sys.getrecursionlimit()

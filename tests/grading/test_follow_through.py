@@ -120,8 +120,8 @@ def test_a_sandbox_receives_only_what_the_replaced_functions_need(perceptron):
     update, step = assignment.task("update"), assignment.task("step")
     found = stand_ins_for(perceptron, update, [step], written=["step"])
     assert {stand_in.replaced for stand_in in found} == {("step",)}
-    for name in (b"update", b"train", b"weighted_sum", b"WHY_XOR"):
-        assert all(name not in steps for stand_in in found for _, steps in stand_in.files)
+    for name in ("update", "train", "weighted_sum", "WHY_XOR"):
+        assert all(name not in code for stand_in in found for _, code in stand_in.files)
 
 
 def test_xor_is_earned_only_with_gates(mark):
