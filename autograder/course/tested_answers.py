@@ -4,7 +4,7 @@ Notebooks reuse their names, as in `df = df.dropna()`. So an answer is a name *i
 """
 
 import ast
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,6 +13,9 @@ from autograder.course.notebook import SourceNotebook, solution_lines, whole_cod
 from autograder.model.assignment import Assignment, Task
 from autograder.source.notebook import Cell, Role, syntax_error_in
 from autograder.source.statements import DEFINITIONS, Names, first_line, needed_for
+
+_KEEP_OLD_VALUE = (ast.AugAssign, ast.If, ast.For, ast.While, ast.Try)
+"""An earlier value may live on after `total += 1`, or after an `if` that sets `total`."""
 
 OurCells = dict[str, tuple[list[str], str]]
 """By the id of an answer cell: the names that are ours, and the code that sets them."""
@@ -42,6 +45,12 @@ class _CellStatement:
     node: ast.stmt
     names: Names
     is_answer: bool
+
+    def answers(self, names: Iterable[str]) -> set[AnsweredName]:
+        """Return these names as answers, if students write this statement."""
+        is_definition = isinstance(self.node, DEFINITIONS)
+        wanted = names if self.is_answer else ()
+        return {AnsweredName(self.cell.number, name, is_definition) for name in wanted}
 
 
 def _statements(cell: Cell) -> Iterator[_CellStatement]:
@@ -73,53 +82,39 @@ class AnswerMap:
             used = direct | self._behind(cell, through_answers=True)
             self.tested[cell.grade_id] = Tested(frozenset(own), frozenset(used))
 
-    def _answers_of(self, statement: _CellStatement, names: Iterable[str]) -> set[AnsweredName]:
-        is_definition = isinstance(statement.node, DEFINITIONS)
-        wanted = set(names) - self._imported if statement.is_answer else set()
-        return {AnsweredName(statement.cell.number, name, is_definition) for name in wanted}
-
     def _behind(self, test: Cell, through_answers: bool) -> set[AnsweredName]:
         """Follow each name that a test reads up the notebook, to the answers that it comes from."""
-        above = [s for s in self._statements if s.cell.number <= test.number]
-        waiting = [
-            (name, len(above) if isinstance(statement.node, DEFINITIONS) else index)
-            for index, statement in enumerate(above)
-            if statement.cell is test
-            for name in statement.names.reads
-            # A loop in a test reads its own variables, whatever they were before.
-            if not (isinstance(statement.node, ast.For) and name in statement.names.binds)
-        ]
+        above = [each for each in self._statements if each.cell.number <= test.number]
+        waiting = [index for index, each in enumerate(above) if each.cell is test]
+        seen = set(waiting)
         found: set[AnsweredName] = set()
-        seen: set[tuple[str, int]] = set()
         while waiting:
-            name, stop = sought = waiting.pop()
-            if sought in seen or name in self._imported:
-                continue
-            seen.add(sought)
-            for index in reversed(range(stop)):
-                statement = above[index]
-                if name not in statement.names.sets:
-                    continue
-                found |= self._answers_of(statement, [name])
-                if statement.is_answer and not through_answers:
-                    break
-                # A function looks its names up only when it is called.
-                reach = len(above) if isinstance(statement.node, DEFINITIONS) else index
-                waiting += [(needed, reach) for needed in statement.names.reads]
-                if name in statement.names.binds and not _reads_its_target(statement.node):
-                    break
+            user = above[position := waiting.pop()]
+            # A function looks its names up only when it is called.
+            earlier = above if isinstance(user.node, DEFINITIONS) else above[:position]
+            # A loop in a test reads its own variables, whatever they were before.
+            is_loop = user.cell is test and isinstance(user.node, ast.For)
+            reads = user.names.reads - user.names.binds if is_loop else user.names.reads
+            for name in reads - self._imported:
+                for index in _setters(name, earlier):
+                    found |= above[index].answers([name])
+                    if above[index].is_answer and not through_answers:
+                        break
+                    if index not in seen:
+                        seen.add(index)
+                        waiting.append(index)
         return found
 
     def _just_above(self, test: Cell) -> set[AnsweredName]:
-        """A test that reads no answer by name, but a plot or a file, is of the nearest above."""
+        """Return the nearest answers above a test that reads none by name, but only a plot."""
         above = [s for s in self._statements if s.is_answer and s.cell.number < test.number]
         nearest = [s for s in above if s.cell is above[-1].cell]
-        return {answer for s in nearest for answer in self._answers_of(s, s.names.binds)}
+        return {answer for s in nearest for answer in s.answers(s.names.binds - self._imported)}
 
     def our_code(
         self, replaced: Collection[AnsweredName], kept: Collection[AnsweredName]
     ) -> OurCells:
-        """Our code for the `replaced` answers, unless it would give away a `kept` one."""
+        """Return our code for the `replaced` answers, unless it would give away a `kept` one."""
         ours: OurCells = {}
         for number in sorted({answer.cell for answer in replaced}):
             statements = [s for s in self._statements if s.cell.number == number]
@@ -133,9 +128,13 @@ class AnswerMap:
         return ours
 
 
-def _reads_its_target(node: ast.stmt) -> bool:
-    """Whether the earlier value may live on, as after `total += 1` or an `if` that sets it."""
-    return isinstance(node, ast.AugAssign | ast.If | ast.For | ast.While | ast.Try)
+def _setters(name: str, statements: Sequence[_CellStatement]) -> Iterator[int]:
+    """Yield the positions of the statements that gave a name its value, from the last upwards."""
+    for index, statement in reversed(list(enumerate(statements))):
+        if name in statement.names.sets:
+            yield index
+        if name in statement.names.binds and not isinstance(statement.node, _KEEP_OLD_VALUE):
+            return
 
 
 @lru_cache(maxsize=4)

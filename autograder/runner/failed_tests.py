@@ -11,10 +11,9 @@ import re
 import sys
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -72,12 +71,13 @@ def scrubbed(text: str, scratch: Scratch) -> str:
     return re.sub(r"<(?:built-in )?function (\S+)>", r"\1", text)
 
 
-@dataclass
-class _Call:
+class _FinishedCall(NamedTuple):
+    """A call from a test into the student's code."""
+
     text: str
+    returned: str
+    start_of_repr: str
     made_at: tuple[CodeType, int]
-    returned: str = ""
-    as_pytest_shows_it: str = ""
 
 
 def find_last_call(run: Callable[[], BaseException | None], filename: str) -> tuple[str, ...]:
@@ -85,32 +85,23 @@ def find_last_call(run: Callable[[], BaseException | None], filename: str) -> tu
 
     The call has to be on the line that failed, or else its result has to be in the message.
     """
-    calls: list[_Call] = []
-    depth = 0
+    calls: list[_FinishedCall] = []
+    running: list[str] = []
 
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
-        nonlocal depth
-        if depth or frame.f_code.co_filename != filename or len(calls) > _MOST_CALLS:
+        if running or frame.f_code.co_filename != filename or len(calls) > _MOST_CALLS:
             return None
-        depth += 1
         frame.f_trace_lines = False
-        caller, code = frame.f_back, frame.f_code
-        is_plain = not (code.co_name.startswith(("<", "__")) or code.co_flags & _LAZY)
-        if not (caller and is_plain and code.co_flags & inspect.CO_NEWLOCALS):
-            return until_return(None)
-        calls.append(_Call(_call_text(frame), (caller.f_code, caller.f_lineno)))
-        return until_return(calls[-1])
+        running.append(_call_text(frame))
+        return on_return
 
-    def until_return(call: _Call | None) -> Callable[..., Any]:
-        def on_event(frame: FrameType, event: str, value: Any) -> Any:
-            nonlocal depth
-            if event == "return":
-                depth -= 1
-                if call and not _is_raising(frame):
-                    call.returned, call.as_pytest_shows_it = shown(value), repr(value)[:20]
-            return on_event
-
-        return on_event
+    def on_return(frame: FrameType, event: str, value: Any) -> Any:
+        if event == "return":
+            text, caller = running.pop(), frame.f_back
+            if text and caller and not _is_raising(frame):
+                made_at = caller.f_code, caller.f_lineno
+                calls.append(_FinishedCall(text, shown(value), repr(value)[:20], made_at))
+        return on_return
 
     previous = sys.gettrace()
     sys.settrace(on_call)
@@ -118,13 +109,12 @@ def find_last_call(run: Callable[[], BaseException | None], filename: str) -> tu
         error = run()
     finally:
         sys.settrace(previous)
-    if error is None or len(calls) > _MOST_CALLS:
+    if error is None or not 0 < len(calls) <= _MOST_CALLS:
         return ()
     lines = {(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)}
-    finished, said = [call for call in calls if call.returned], message_of(error)
-    found = [call for call in finished if call.made_at in lines]
-    if not found and finished and finished[-1].as_pytest_shows_it in said:
-        found = finished[-1:]
+    found = [call for call in calls if call.made_at in lines]
+    if not found and calls[-1].start_of_repr in message_of(error):
+        found = calls
     return (found[-1].text, found[-1].returned) if found else ()
 
 
@@ -134,8 +124,13 @@ def _is_raising(frame: FrameType) -> bool:
 
 
 def _call_text(frame: FrameType) -> str:
+    """Write out the call that a frame is starting. Returns "" unless it is of a plain function."""
+    code = frame.f_code
+    is_function = code.co_flags & inspect.CO_NEWLOCALS and not code.co_flags & _LAZY
+    if not is_function or code.co_name.startswith(("<", "__")):
+        return ""
     given = inspect.getargvalues(frame)
-    code, values = frame.f_code, given.locals
+    values = given.locals
     positional = [values[name] for name in given.args[: code.co_argcount]]
     positional += values.get(given.varargs or "", ())
     named = {name: values[name] for name in given.args[code.co_argcount :]}

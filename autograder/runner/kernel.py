@@ -74,20 +74,17 @@ class Kernel:
                 self._shown.append(value)
 
     def run_line_magic(self, name: str, line: str) -> object:
-        words = line.split()
         if name == "run":
             script, *arguments = (word for word in shlex.split(line) if word != "-i")
-            self._run_script(script, arguments, shares_names="-i" in words)
+            self._run_script(script, arguments, shares_names="-i" in line.split())
         elif name == "cd":
             with suppress(OSError):
                 os.chdir(line.strip("\"'"))
-        elif name in ("env", "set_env") and len(setting := re.split("[ =]", line, maxsplit=1)) == 2:
-            os.environ[setting[0]] = setting[1]
-        elif name == "pwd":
-            return str(Path.cwd())
+        elif name in ("env", "set_env") and (setting := re.match(r"(\w+)[ =](.*)", line)):
+            os.environ[setting[1]] = setting[2]
         elif name in ("mkdir", "cp", "mv"):
             self.system(f"{name} {line}")
-        return None
+        return str(Path.cwd()) if name == "pwd" else None
 
     def _run_script(self, script: str, arguments: list[str], shares_names: bool) -> None:
         script = script if script.endswith(".py") else f"{script}.py"
@@ -116,6 +113,7 @@ class Kernel:
             )
 
     def system(self, line: str) -> None:
+        """Run a line such as `!ls`, and print its output."""
         for printed in self.getoutput(line):
             print(printed)
 
@@ -132,16 +130,13 @@ class Kernel:
                     for path in paths:
                         Path(path).mkdir(parents=True, exist_ok=True)
                 case "cp", [source, target]:
-                    shutil.copyfile(
-                        source, Path(target, Path(source).name) if Path(target).is_dir() else target
-                    )
+                    if Path(target).is_dir():
+                        target = str(Path(target, Path(source).name))
+                    shutil.copyfile(source, target)
                 case "mv", [source, target]:
                     shutil.move(source, target)
-                case (("unzip" | "tar"), [*_]) if archives := [
-                    p for p in paths if Path(p).is_file()
-                ]:
-                    folder = paths[-1] if {"-d", "-C"} & set(words) else "."
-                    shutil.unpack_archive(archives[0], folder)
+                case "unzip" | "tar", _ if archive := next(filter(os.path.isfile, paths), None):
+                    shutil.unpack_archive(archive, paths[-1] if {"-d", "-C"} & {*words} else ".")
                 case "ls", _:
                     return sorted(path.name for path in Path(*paths[:1]).iterdir())
                 case "cat", [path]:
@@ -160,9 +155,8 @@ def as_pictures(figures: Iterable[Any]) -> Iterator[str]:
     for figure in figures:
         with suppress(Exception):
             if hasattr(figure, "savefig"):
-                figure.savefig(
-                    file := io.BytesIO(), format="png", dpi=_PICTURE_DPI, bbox_inches="tight"
-                )
+                file = io.BytesIO()
+                figure.savefig(file, format="png", dpi=_PICTURE_DPI, bbox_inches="tight")
                 yield base64.b64encode(file.getvalue()).decode()
             else:
                 yield base64.b64encode(figure._repr_png_()).decode()

@@ -17,7 +17,7 @@ from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 import pytest
 from _pytest._io import TerminalWriter
@@ -30,14 +30,12 @@ from autograder.runner.cells import Notebook
 from autograder.runner.diagnosis import PROBES_FILE, observe, read_probes
 from autograder.runner.failed_tests import find_last_call, in_words, is_students_error, scrubbed
 from autograder.runner.failures import Failure
-from autograder.runner.import_stubs import apply_import_rules_to_builtins
 from autograder.runner.judging import LIST_TESTS, PICTURES, Fixtures, describe_test, quiet_options
-from autograder.runner.limits import Pauses
-from autograder.runner.loader import Stop, StudentCode, Undefined
-from autograder.runner.messages import LoadRequest, Remarks, Reply, Request
-from autograder.runner.plain_data import Handle, plain
+from autograder.runner.limits import Pauses, Stop
+from autograder.runner.loader import StudentCode, Undefined
+from autograder.runner.messages import LoadRequest, Remarks
 from autograder.runner.programs import programs_of
-from autograder.runner.proxy import Session
+from autograder.runner.proxy import Sandbox, Session
 from autograder.runner.scratch import Scratch, is_loaded_from, take_modules_from
 from autograder.runner.tripwires import Tripwires
 from autograder.source.check_files import imported_modules, module_paths, runs_as_written
@@ -46,8 +44,8 @@ _CLOCKS = {"time", "timeit", "datetime"}
 _PYTEST_SETTINGS = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS")
 _TEMPORARY = ".tmp"
 
-
 _started_ahead: list[tuple[pytest.Session, Any]] = []
+"""The session that `start_pytest_ahead` has started, with its hook for rewriting assertions."""
 
 
 def start_pytest_ahead() -> None:
@@ -86,62 +84,36 @@ def _start_pytest(folder: Path, paths: Sequence[str]) -> pytest.Session:
     return session
 
 
-class _Runtime(Protocol):
-    def perform(self, request: Request) -> Reply: ...
-
-    def keep(self, value: Any) -> Handle: ...
-
-
-class _SameProcess:
-    """The sandbox of a `student` check that runs here because it passes a function."""
-
-    def __init__(self, runtime: _Runtime) -> None:
-        self._runtime = runtime
-        self.lend = runtime.keep
-
-    def perform(self, request: Request) -> Reply:
-        copies = plain(request.arguments, lambda handle: handle)
-        return self._runtime.perform(request._replace(arguments=copies))
-
-
 class PytestSession:
     """The instructor's tests, collected in the scratch folder. It is its own pytest plugin."""
 
-    def __init__(self, code: StudentCode, request: LoadRequest, runtime: _Runtime) -> None:
+    def __init__(self, code: StudentCode, request: LoadRequest, runtime: Sandbox) -> None:
         assert Scratch.current and request.tests
         self._code, self._assignment = code, request.assignment
         self._scratch, self._paths = Scratch.current, request.tests.paths
         self._files = request.tests.contents
-        self._calls = Session(_SameProcess(runtime), self._assignment, request.parameters)
+        self._calls = Session(runtime, self._assignment, request.program.parameters)
+        """For a `student` check that runs here because it passes a function."""
         self._notebook: Notebook | None = None
         self._remarks = Remarks()
         self._crash: BaseException | None = None
-        folder, written = self._scratch.folder, code.files()
+        written = code.files()
         self._missing = [path for path in module_paths(self._assignment) if path not in written]
-        self._scratch.add_files(self._files)
-        self._scratch.add_files({p: text.encode(errors="replace") for p, text in written.items()})
-        self._scratch.student_files = {*written, *(str(folder / path) for path in written)}
-        self._scratch.test_files = {folder / path for path in self._paths}
-        self._scratch.is_like_home = runs_as_written(self._assignment)
-        if self._scratch.is_like_home and not self._assignment.notebook:
-            private = self._files.keys() - {*self._assignment.data, *self._assignment.helpers}
-            modules = (path for path in private if path.endswith(".py") and self._files[path])
-            self._scratch.private_modules = {str(folder / path) for path in modules}
+        self._scratch.lay_out(self._assignment, written, self._files, self._paths)
         imports = imported_modules(self._files[path] for path in self._paths)
         self._reads_the_clock = any(name.partition(".")[0] in _CLOCKS for name in imports)
-        apply_import_rules_to_builtins()
         if len(self._assignment.packages) > 1:
             refusals.hide_thread_pools()
         texts = [code.text.encode(errors="replace"), *self._files.values()]
-        if self._scratch.is_like_home and any(b"sqlite" in text for text in texts):
+        if runs_as_written(self._assignment) and any(b"sqlite" in text for text in texts):
             with suppress(ImportError):
                 refusals.open_databases_without_locks()
         self._tripwires = Tripwires(type(self))
         # A student's `statistics.py` has to win over a module that we happen to have imported.
-        given = [path for path in self._assignment.data if path.endswith(".py")]
-        for path in (*module_paths(self._assignment), *given):
-            if Path(path).parent.as_posix() in (".", *self._assignment.python_path):
-                sys.modules.pop(Path(path).stem, None)
+        importable = (".", *self._assignment.python_path)
+        for path in map(Path, (*module_paths(self._assignment), *self._assignment.data)):
+            if path.suffix == ".py" and path.parent.as_posix() in importable:
+                sys.modules.pop(path.stem, None)
         self._collect()
 
     def _collect(self) -> None:
@@ -187,10 +159,11 @@ class PytestSession:
 
     def _load_with_placeholders(self, load: Callable[[Any], None], module: ModuleType) -> None:
         load(module)
-        for path in [path for loaded, path in self._code.modules if loaded is module]:
+        if path := dict(self._code.modules).get(module):
             vars(module).setdefault("__getattr__", partial(self._placeholder, path))
 
     def _placeholder(self, path: str, name: str) -> "_Placeholder":
+        """Python calls this for each name that is asked of a student's module and is not there."""
         caller = sys._getframe(1)
         is_from_a_test = caller.f_code.co_filename.startswith(str(self._scratch.folder))
         if name.startswith(("__", "_pytest", "pytest")) or not is_from_a_test:
@@ -235,6 +208,7 @@ class PytestSession:
         return partial(self._judge, target)
 
     def _listing(self) -> tuple[list[Any], dict[str, str]]:
+        """Return the tests that were collected, and why any file could not be, by its path."""
         problems = {
             path: in_words(error, self._code.filename, self._scratch)
             for path, error in self._import_errors.items()
@@ -314,6 +288,7 @@ class PytestSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        """Run a test. One that uses the `student` fixture runs as a check of `self._calls`."""
         fixture = getattr(item, "_fixtureinfo", None)
         definitions = fixture.name2fixturedefs.get("student", ()) if fixture else ()
         # A second definition is the instructor's own fixture of that name.

@@ -88,7 +88,7 @@ def open_databases_without_locks() -> None:
     @functools.wraps(usual)
     def connect(database: Any, *args: Any, **options: Any) -> Any:
         scratch, name = Scratch.current, os.fsdecode(database)
-        if name == ":memory:" or options.get("uri") or not (scratch and scratch.is_like_home):
+        if name == ":memory:" or options.get("uri") or not (scratch and scratch.has_imported_tests):
             return usual(database, *args, **options)
         if calling_frame(sys._getframe(1)):
             _judge_path(name, writes=True)
@@ -214,7 +214,7 @@ def _audit(event: str, arguments: Sequence[Any]) -> None:
     if event not in _WATCHED or not (scratch := Scratch.current):
         return
     is_writing = event == "open" and arguments[2] & _WRITING and not isinstance(arguments[0], int)
-    if is_writing and scratch.is_like_home:
+    if is_writing and scratch.has_imported_tests:
         scratch.copy_before_writing(_absolute(os.fsdecode(arguments[0])))
     if not calling_frame(caller := sys._getframe().f_back):
         return
@@ -263,12 +263,12 @@ def _judge_path(name: str, writes: bool) -> None:
         scratch.tampering.add("it opens a file of tests")
         raise PermissionError(f"graded code may not open {path.name}")
     if path in scratch.data or path in scratch.data.values():
-        if writes and not (scratch.is_like_home and path in scratch.data):
+        if writes and not (scratch.has_imported_tests and path in scratch.data):
             raise _refusal(f"change {path.name}, which comes with the assignment")
     elif path.is_relative_to(scratch.folder):
         if writes:
             scratch.note_write()
-    elif scratch.is_like_home and not os.path.lexists(path.parent if writes else path):
+    elif scratch.has_imported_tests and not os.path.lexists(path.parent if writes else path):
         # Tests ask for files that do not exist, and expect FileNotFoundError.
         return
     elif writes or not _is_for_libraries(path):

@@ -11,6 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import ClassVar
 
+from autograder.model.assignment import Assignment
+from autograder.source.check_files import runs_as_written
+
 MAX_MIB = 32
 MAX_ENTRIES = 2000
 _FEW_ENTRIES = 50
@@ -36,12 +39,15 @@ class Scratch:
         """The errors with which `refusals.py` has answered the current request."""
         self.tampering: set[str] = set()
         """The ways in which the student's code has interfered with the tests."""
-        self.is_like_home = False
-        """For imported tests: data files can be changed, and missing files are not refused."""
+        self.has_imported_tests = False
+        """If so, data files can be changed, and opening a missing file is not refused."""
         self._kept = set(map(str, self.data))
+        """The assignment's own files, which count towards no limit."""
         self._working_folder = folder
         self._entries = 0
+        """How many files and folders there were at the last count."""
         self._used = self._just_used = False
+        """Whether the code has written here at all, and whether it has since the last count."""
 
     @classmethod
     def create(cls, originals: Path, data: Sequence[str], parent: Path | None = None) -> "Scratch":
@@ -57,6 +63,24 @@ class Scratch:
             elif original.exists():
                 shutil.copyfile(original, link)
         return scratch
+
+    def lay_out(
+        self,
+        assignment: Assignment,
+        written: Mapping[str, str],
+        given: Mapping[str, bytes],
+        tests: Sequence[str],
+    ) -> None:
+        """Write the student's files beside the `given` ones, and note which are whose."""
+        self.add_files(given)
+        self.add_files({path: text.encode(errors="replace") for path, text in written.items()})
+        self.student_files = {*written, *(str(self.folder / path) for path in written)}
+        self.test_files = {self.folder / path for path in tests}
+        self.has_imported_tests = runs_as_written(assignment)
+        if self.has_imported_tests and not assignment.notebook:
+            private = given.keys() - {*assignment.data, *assignment.helpers}
+            modules = (path for path in private if path.endswith(".py") and given[path])
+            self.private_modules = {str(self.folder / path) for path in modules}
 
     def add_files(self, files: Mapping[str, bytes]) -> None:
         """Write files that count towards no limit and are never cleared, such as the tests."""

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 from autograder.runner import refusals
 
@@ -19,7 +20,6 @@ from autograder.runner import refusals
 def threads_in_turn(crashes: list[BaseException]) -> Iterator[None]:
     """Take over threads and thread pools. What a thread raises is added to `crashes`."""
     waiting: list[object] = []
-    real = threading.Thread.start, threading.Thread.join, ThreadPoolExecutor.submit
 
     def put_off(work: object) -> None:
         refusals.refuse_student("threading.start", sys._getframe(2))
@@ -59,20 +59,16 @@ def threads_in_turn(crashes: list[BaseException]) -> Iterator[None]:
         vars(future)["result"] = result
         return future
 
-    _use(start, join, submit)
-    try:
+    with (
+        patch.multiple(threading.Thread, start=start, join=join),
+        patch.object(ThreadPoolExecutor, "submit", submit),
+    ):
         yield
-    finally:
-        _use(*real)
-
-
-def _use(*functions: Any) -> None:
-    threading.Thread.start, threading.Thread.join, ThreadPoolExecutor.submit = functions  # type: ignore[method-assign]
 
 
 @contextmanager
 def _time_limit(seconds: float | None) -> Iterator[None]:
-    """Raise afterwards if the work took too long. By CPU time, a busy machine is no different."""
+    """Raise afterwards if the work took too much CPU time, which a busy machine does not change."""
     start = time.process_time()
     yield
     if seconds is not None and time.process_time() - start > seconds:

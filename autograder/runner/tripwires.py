@@ -5,11 +5,14 @@ any value. `source/faked_passes.py` reads the code for the other ways.
 """
 
 import builtins
+import dis
 import importlib
+import re
 import sys
 import unittest
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import pytest
@@ -84,6 +87,23 @@ class Tripwires:
                     _report(f"its class {kind.__name__} claims to equal any value")
 
 
+def check_tools(called: Iterable[str], names: Mapping[str, object], filename: str) -> None:
+    """Report an assertion or a built-in that a notebook's test calls, if it ignores its input.
+
+    `names` are the notebook's globals, in which the student may have written `assert_equal = print`
+    or `len = lambda values: 3`. Their code was compiled under `filename`.
+    """
+    for name in set(called) - {"print", "input"}:
+        function, is_assertion = names.get(name), name.startswith("assert")
+        is_fake = is_assertion and isinstance(function, BuiltinFunctionType)
+        if (is_assertion or hasattr(builtins, name)) and isinstance(function, FunctionType):
+            steps = " ".join(step.opname for step in dis.get_instructions(function))
+            is_idle = not re.search("LOAD_FAST|CELL|RAISE", steps)
+            is_fake = is_idle and function.__code__.co_filename == filename
+        if is_fake:
+            _report(f"it replaces {name}, which a test calls")
+
+
 def _agrees_with_anything(kind: type) -> bool:
     for values in _DIFFERENT_VALUES:
         # An honest method fails on an object that has no attributes yet, or says no.
@@ -98,6 +118,7 @@ def _agrees_with_anything(kind: type) -> bool:
 
 
 def _blank(kind: Any) -> Any:
+    """Make an object of this class without running its `__init__`."""
     is_array = issubclass(kind, sys.modules["numpy"].ndarray)
     return sys.modules["numpy"].zeros(1).view(kind) if is_array else kind.__new__(kind)
 
