@@ -5,7 +5,7 @@ import math
 import re
 import unittest
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from autograder.runner.failures import Failure, failure_for
 from autograder.runner.limits import Interrupted, out_of_cpu
 from autograder.runner.loader import RanOutOfTime
 from autograder.runner.messages import Exchange, Remarks, Request, read_detail, read_remarks
-from autograder.runner.proxy import CURRENT, NotPlain, Sandbox, Session, Student
+from autograder.runner.proxy import CURRENT, Sandbox, Session, Student
 from autograder.runner.values import shown
 
 MARKER = "task(name, hint='', weight=1): this check's task, advice if it fails, and its share"
@@ -144,7 +144,7 @@ class Check:
     def result(self, failure: Failure | None, detail: Detail | None) -> CheckResult:
         if failure is None:
             return CheckResult(self.title, Verdict.PASSED, self.hidden, weight=self.weight)
-        # An author's hint is about wrong answers, not about an error or a loop.
+        # An author's hint is about wrong answers. A limit's advice is in the detail, if any.
         advice = "" if detail else failure.advice
         hint = self.hint if failure.verdict is Verdict.FAILED else advice
         return CheckResult(
@@ -276,8 +276,8 @@ def _run_beside(test_id: str, session: Session) -> Failure | None:
 
 def _run_here(item: Any, session: Session) -> Failure | None:
     """Run a check as pytest does, but build no reports."""
+    error = None
     with session.check(session.known_hang):
-        error = None
         try:
             _run_with_fixtures(item)
         except KeyboardInterrupt:
@@ -287,7 +287,7 @@ def _run_here(item: Any, session: Session) -> Failure | None:
             error = raised.with_traceback(None)
         if session.fault:
             raise session.fault
-        return None if isinstance(error, NotPlain) else failure_of(error, session)
+        return failure_of(error, session)
 
 
 def _run_with_fixtures(item: Any) -> None:
@@ -307,22 +307,18 @@ def _run_with_fixtures(item: Any) -> None:
 
 def failure_of(error: BaseException | None, session: Session) -> Failure | None:
     """Judge a check by how it ended. Anything short of a clean end is a failure."""
-    failure = session.fatal or (None if error is None else _as_failure(error, session))
-    if failure:
-        failure.exchanges = failure.exchanges or tuple(session.exchanges)
-    return failure
-
-
-def _as_failure(error: BaseException, session: Session) -> Failure:
-    if isinstance(error, Failure):
-        return error
-    said = clipped(str(error).partition("\n +")[0], 400)
-    if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
-        said = f"The check was skipped, and a skip is not a pass. {said}".strip()
-    elif not isinstance(error, AssertionError | pytest.fail.Exception):
-        said = f"The check could not use this result ({type(error).__name__}: {said})."
-    notes = [clipped(str(note), 400) for note in getattr(error, "__notes__", ())]
-    return Failure(Verdict.FAILED, session.detail("\n".join([said.rstrip(), *notes])))
+    if session.fatal or error is None:
+        return session.fatal
+    if not isinstance(error, Failure):
+        said = clipped(str(error).partition("\n +")[0], 400)
+        if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+            said = f"The check was skipped, and a skip is not a pass. {said}"
+        elif not isinstance(error, AssertionError | pytest.fail.Exception):
+            said = f"The check could not use this result ({type(error).__name__}: {said})."
+        notes = [clipped(str(note), 400) for note in getattr(error, "__notes__", ())]
+        error = Failure(Verdict.FAILED, session.detail("\n".join([said.rstrip(), *notes])))
+    error.exchanges = error.exchanges or tuple(session.exchanges)
+    return error
 
 
 class CheckRunner:
@@ -330,37 +326,37 @@ class CheckRunner:
 
     def __init__(self, checks: Sequence[Check], session: Session) -> None:
         self.hung: set[str] = set()
-        """The tasks in which a test has met a limit."""
+        """The names of the tasks in which a check has met a limit."""
         self.avoided: set[str] = set()
-        """Other tasks whose tests would probably do so."""
+        """The names of other tasks whose tests would probably meet a limit too."""
         self.remarks: dict[Check, Remarks] = {}
         """What the sandbox said about each test that has run."""
         self._session = session
         self._tests = [check for check in checks if check.item is None]
         self._failures: dict[Check, Failure | None] = {}
-        self._passed_over = 0
-        """How many of the tests this sandbox has run or skipped."""
+        self._next = 0
+        """The position of the first ordinary test that the sandbox has not run or skipped."""
 
     def failure(self, check: Check) -> Failure | None:
         """Return this check's failure, if any. The tests before it run first, unless they hang."""
         if check not in self._failures and check.item is None:
             self.run_tests(before=self._tests.index(check))
-            self._passed_over = max(self._passed_over, self._tests.index(check) + 1)
+            self._next = max(self._next, self._tests.index(check) + 1)
         if check not in self._failures:
             self._run(check)
         return self._failures[check]
 
     def run_tests(self, before: int | None = None) -> None:
         """Run the remaining tests, up to this position, except those that would probably hang."""
-        for check in self._tests[self._passed_over : before]:
-            self._passed_over += 1
+        for check in self._tests[self._next : before]:
+            self._next += 1
             if not self._may_hang(check):
                 self._run(check)
 
     def start_again(self) -> None:
         """The sandbox has been ended, so a later test needs the earlier ones to run again."""
         if len(self._failures.keys() & self._tests) < len(self._tests):
-            self._passed_over = 0
+            self._next = 0
 
     def _may_hang(self, check: Check) -> bool:
         if not (self.hung or self.avoided):
@@ -381,21 +377,16 @@ class CheckRunner:
 def add_last_call(failure: Failure, task: Task, session: Session) -> None:
     """Run a failed test again, to add which call of the student's it failed on, and the result."""
     tests = [exchange.request for exchange in failure.exchanges if exchange.request.is_test]
-    is_wrong_answer = failure.verdict is Verdict.FAILED and not failure.detail.called
-    # A notebook would be run again from the top, which a task with no function does not repay.
-    has_no_call = session.assignment.notebook and session.parameters.keys().isdisjoint(
-        task.functions
-    )
-    if not (tests and is_wrong_answer) or has_no_call:
+    if not tests or failure.verdict is not Verdict.FAILED or failure.detail.called:
         return
-    try:
-        reply = session.sandbox.perform(tests[0]._replace(arguments=[True]))
-    except Interrupted:
+    # A notebook would run again from the top, which is wasted on a task that has no function.
+    if session.assignment.notebook and session.parameters.keys().isdisjoint(task.functions):
         return
-    match reply.value:
-        case [str(called), str(returned)]:
-            called, returned = clipped(called, 2000), clipped(returned, 600)
-            failure.detail = replace(failure.detail, called=called, returned=returned)
+    with suppress(Interrupted):
+        match session.sandbox.perform(tests[0]._replace(arguments=[True])).value:
+            case [str(called), str(returned)]:
+                called, returned = clipped(called, 2000), clipped(returned, 600)
+                failure.detail = replace(failure.detail, called=called, returned=returned)
 
 
 def stops_task(task: Task, check: Check, hangs: int) -> bool:
@@ -405,6 +396,7 @@ def stops_task(task: Task, check: Check, hangs: int) -> bool:
 
 
 def task_result(task: Task, checks: Sequence[CheckResult]) -> TaskResult:
+    """Score a task: all or nothing or, if it is `split`, by the weights of its checks."""
     total = sum(check.weight for check in checks)
     if task.split and total:
         share = sum(c.weight * (1 if c.passed else c.credit) for c in checks) / total

@@ -39,13 +39,13 @@ class Handle:
 
 @dataclass(frozen=True)
 class Tagged:
-    """A value of some other type, taken apart: a DataFrame, say, or one of its columns."""
+    """A value of some other type, such as a DataFrame or a date, taken apart into plain data."""
 
     tag: str
     parts: tuple[Any, ...]
 
     def __repr__(self) -> str:
-        # The first part of a whole table, or of a function's name, is how a report writes it.
+        # The first part is the text for a report: a table as Python, or a function's name.
         return str(self.parts[0]) if self.parts else self.tag
 
 
@@ -115,40 +115,29 @@ def map_items(value: Any, convert: Callable[[Any], Any]) -> Any:
     return value if kind is float or kind is int else convert(value)
 
 
-class Resized(Exception):
-    """Resizing the check's own array would leave its views of it pointing at freed memory."""
-
-
-def copy_back(original: Any, changed: Any, changing: Callable[[Any], None]) -> None:
+def copy_back(original: Any, changed: Any, before_changing: Callable[[Any], None]) -> Any:
     """Make a check's own argument show what the student's code did to its copy.
 
-    `changing` is told of each list, dict, array or table just before it is altered.
+    Returns `original` if it could be changed in place, and otherwise `changed`.
     """
-
-    def merged(old: Any, new: Any) -> Any:
-        is_mutable = isinstance(old, np.ndarray | list | dict) or is_table(old)
-        if type(old) is not type(new) or not is_mutable:
-            return new
-        copy_back(old, new, changing)
-        return old
-
-    if isinstance(original, np.ndarray) and isinstance(changed, np.ndarray):
-        if original.size != changed.size:
-            raise Resized
-        changing(original)
-        refill(original, changed)
-    elif isinstance(original, list | tuple) and isinstance(changed, list | tuple):
-        kept = [merged(old, new) for old, new in zip(original, changed, strict=False)]
-        if isinstance(original, list):
-            changing(original)
-            refill(original, [*kept, *changed[len(kept) :]])
+    if isinstance(original, list | tuple) and isinstance(changed, list | tuple):
+        pairs = zip(original, changed, strict=False)
+        items = [copy_back(old, new, before_changing) for old, new in pairs]
+        changed = type(changed)([*items, *changed[len(items) :]])
     elif isinstance(original, dict) and isinstance(changed, dict):
-        items = {key: merged(original.get(key), new) for key, new in changed.items()}
-        changing(original)
-        refill(original, items)
-    elif is_table(original) and type(changed) is type(original):
-        changing(original)
-        refill(original, changed)
+        for key, new in changed.items():
+            changed[key] = copy_back(original.get(key), new, before_changing)
+    if isinstance(original, np.ndarray) and isinstance(changed, np.ndarray):
+        # Another size would leave the check's views of the array pointing at freed memory.
+        fits = (original.size, original.dtype.kind) == (changed.size, changed.dtype.kind)
+    else:
+        is_mutable = isinstance(changed, list | dict) or is_table(changed)
+        fits = is_mutable and isinstance(original, type(changed))
+    if not fits:
+        return changed
+    before_changing(original)
+    refill(original, changed)
+    return original
 
 
 def refill(target: Any, source: Any) -> None:

@@ -25,7 +25,6 @@ from autograder.runner.limits import Interrupted, Stop
 from autograder.runner.messages import Exchange, Remarks, Reply, Request
 from autograder.runner.plain_data import (
     Handle,
-    Resized,
     Tagged,
     copy_back,
     digest,
@@ -270,13 +269,12 @@ class Session:
             if id(container) not in self._originals and self._in_check:
                 self._originals[id(container)] = container, copy.copy(container)
 
-        try:
-            for index, value in reply.changed:
-                if index < len(originals):
-                    copy_back(originals[index], self._from_data(value, label), keep_original)
-        except Resized:
-            problem = f"{label} changed the size of an array that it was given. Make a new array."
-            self._fail(Failure(Verdict.ERROR, self.detail(problem)))
+        for index, value in reply.changed:
+            if index < len(originals):
+                now = copy_back(originals[index], self._from_data(value, label), keep_original)
+                if isinstance(now, np.ndarray) and now is not originals[index]:
+                    problem = f"{label} changed the size of an array that it was given."
+                    self._fail(Failure(Verdict.ERROR, self.detail(f"{problem} Make a new array.")))
 
     def _as_data(self, value: Any) -> Handle | Tagged:
         """Turn an argument that is not a built-in value into something that a request can hold."""

@@ -9,6 +9,7 @@ A notebook comes as an `.ipynb` file or as a script, which is the same cells in 
 import ast
 import json
 import re
+import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -33,8 +34,8 @@ _LINE_ENDING = re.compile(r"\r\r?\n|\r")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PICTURE_TYPES = ("image/png", "image/jpeg")
 _PICTURE = re.compile(r"(?:iVBORw0KGgo|/9j/)[A-Za-z0-9+/]*+={0,2}")
+# These two limits are for one written answer.
 MOST_PICTURES = 6
-"""For one written answer. So is the next."""
 _PICTURE_CHARACTERS = 2_000_000
 
 
@@ -114,8 +115,8 @@ def cell_from(entry: Mapping[str, Any], number: int) -> Cell:
         # Before version 3 the lines were stored without their endings.
         has_endings = any("\n" in line or "\r" in line for line in source)
         source = ("" if has_endings else "\n").join(source)
-    metadata = _table(entry.get("metadata"))
-    nbgrader = _table(metadata.get("nbgrader"))
+    metadata = _as_dict(entry.get("metadata"))
+    nbgrader = _as_dict(metadata.get("nbgrader"))
     roles = {"task": Role.TASK, "solution": Role.ANSWER, "grade": Role.TEST, "locked": Role.GIVEN}
     points = None
     if nbgrader.get("grade") or nbgrader.get("task"):
@@ -132,7 +133,7 @@ def cell_from(entry: Mapping[str, Any], number: int) -> Cell:
     )
 
 
-def _table(value: object) -> dict[str, Any]:
+def _as_dict(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
@@ -149,8 +150,8 @@ def _number(value: Any) -> float:
 
 def _pictures(entry: Mapping[str, Any]) -> Iterator[str]:
     outputs = entry.get("outputs")
-    bundles = [_table(output).get("data") for output in outputs] if type(outputs) is list else []
-    for bundle in map(_table, [*bundles, *_table(entry.get("attachments")).values()]):
+    bundles = [_as_dict(output).get("data") for output in outputs] if type(outputs) is list else []
+    for bundle in map(_as_dict, [*bundles, *_as_dict(entry.get("attachments")).values()]):
         data = next((bundle[kind] for kind in _PICTURE_TYPES if kind in bundle), None)
         if isinstance(data, list):
             data = "".join(map(str, data))
@@ -282,8 +283,7 @@ def notebook_source(filename: str, text: str, imported: bool) -> Source:
 def syntax_error_in(code: str) -> SyntaxError | None:
     """Say why Python cannot compile this code, if it cannot."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             compile(ast.parse(code), "<cell>", "exec", dont_inherit=True)
     except SyntaxError as error:
         return error
@@ -305,25 +305,21 @@ def turned_to_text(cells: Sequence[Cell], functions: Iterable[str]) -> dict[str,
 
 
 def lines_between_marks(text: str, kind: str) -> set[int]:
-    """Number the lines from each `BEGIN kind` to its `END kind`, the marks included."""
+    """Return the numbers of the lines from each `BEGIN kind` to its `END kind`, marks included."""
     found, is_inside = set(), False
     for number, line in enumerate(text.split("\n"), 1):
-        is_inside = is_inside or f"BEGIN {kind}" in line
-        if is_inside:
+        if is_inside or f"BEGIN {kind}" in line:
             found.add(number)
-        if f"END {kind}" in line:
-            is_inside = False
+            is_inside = f"END {kind}" not in line
     return found
 
 
 def clear_solutions(text: str, stub: str) -> str:
     """Put `stub` in place of each marked solution, indented as its opening mark is."""
-    kind = "SOLUTION"
-    secret, kept = lines_between_marks(text, kind), []
+    secret, kept = lines_between_marks(text, "SOLUTION"), []
     for number, line in enumerate(text.split("\n"), 1):
-        if f"BEGIN {kind}" in line:
-            margin = line.removesuffix(line.lstrip())
-            kept += [margin + part for part in stub.split("\n")]
+        if "BEGIN SOLUTION" in line:
+            kept.append(textwrap.indent(stub, line.removesuffix(line.lstrip())))
         elif number not in secret:
             kept.append(line)
     return "\n".join(kept)
