@@ -51,7 +51,7 @@ def _on_the_code(assignment: Assignment, feedback: Feedback) -> Iterator[str]:
 
 def _remarks(task: TaskResult, feedback: Feedback, in_full: bool) -> Iterator[str]:
     """Yield the advice on a task. Only the first task to fix gets its evidence."""
-    yield from (wording.assistance(task, with_reason=False), wording.waiting(task))
+    yield from (wording.assistance(task), wording.waiting(task))
     if not (advice := advice_for(task, feedback.text, feedback.cells, feedback.notes)):
         return
     for finding in advice.findings:

@@ -7,20 +7,17 @@ import base64
 import hashlib
 import re
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from autograder.model.code import line_in_words, with_places
 from autograder.model.results import VERDICTS, points
-from autograder.model.text import clipped, printable
+from autograder.model.text import clipped, counted, listed, printable
 from autograder.reports import wording
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
 
 TEMPLATES = Path(__file__).parent / "templates"
 _BACKTICKED = re.compile("`([^`\n]+)`")
@@ -37,10 +34,7 @@ def asset(name: str) -> Markup:
 
 
 @cache
-def _environment() -> "Environment":
-    # Imported only here, so that a run which changes no page does not pay for it.
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
+def _environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
@@ -57,24 +51,21 @@ def _environment() -> "Environment":
         points=points,
         clipped=clipped,
         with_places=with_places,
-        counted=wording.counted,
-        earned=wording.earned,
+        counted=counted,
+        listed=listed,
         moment=_moment,
         href=quote,
         sha256=_sha256,
         with_code=_with_code,
     )
-    environment.tests["assisted"] = wording.assistance
     return environment
 
 
 def _printable(value: object) -> object:
-    if isinstance(value, Markup) or not isinstance(value, str) or value.isprintable():
-        return value
-    return printable(value)
+    is_plain_text = isinstance(value, str) and not isinstance(value, Markup)
+    return printable(str(value)) if is_plain_text else value
 
 
-@lru_cache(maxsize=512)  # The titles and hints are the same for the whole class.
 def _with_code(text: str) -> Markup:
     """Escape the text, and set what stands between backticks as code."""
     return Markup(_BACKTICKED.sub(r"<code>\1</code>", str(escape(printable(text)))))

@@ -1,7 +1,7 @@
-"""`results.json` for scripts, and `grades.csv` for spreadsheets."""
+"""Makes `results.json` for scripts, and `grades.csv` for spreadsheets."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from autograder.files import text_cell
 from autograder.model.assignment import Assignment
@@ -13,15 +13,12 @@ from autograder.tables import csv_bytes
 
 def results_json(
     assignment: Assignment, standings: Sequence[Standing], feedback_names: Mapping[str, str]
-) -> Iterator[str]:
-    """Yield the file in pieces, with one submission on each line, for `grep` and `diff`."""
+) -> str:
+    """Each submission gets one line, for `grep` and `diff`."""
     name, max_score = json.dumps(assignment.name), points(assignment.max_score)
-    yield f'{{"assignment": {name}, "max_score": {max_score}, "submissions": ['
-    for index, standing in enumerate(standings):
-        entry = _entry(standing, feedback_names.get(standing.student))
-        comma = "," if index else ""
-        yield f"{comma}\n {json.dumps(entry)}"
-    yield "\n]}\n"
+    entries = (_entry(standing, feedback_names.get(standing.student)) for standing in standings)
+    lines = ",".join(f"\n {json.dumps(entry)}" for entry in entries)
+    return f'{{"assignment": {name}, "max_score": {max_score}, "submissions": [{lines}\n]}}\n'
 
 
 def grades_csv(assignment: Assignment, standings: Sequence[Standing]) -> bytes:
@@ -34,6 +31,9 @@ def grades_csv(assignment: Assignment, standings: Sequence[Standing]) -> bytes:
         scores: dict[str, float | None] = {mark.task: mark.score for mark in standing.tasks}
         scores |= {answer.question: answer.score for answer in standing.answers}
         numbers = [standing.score, *map(scores.get, parts), standing.late_penalty or None]
+        notes = [standing.reason, "Excused." if standing.excused else ""]
+        if standing.override_reason:
+            notes.append(f"Set by hand: {standing.override_reason}")
         return [
             text_cell(standing.student),
             text_cell(standing.name),
@@ -42,7 +42,7 @@ def grades_csv(assignment: Assignment, standings: Sequence[Standing]) -> bytes:
             text_cell(" ".join(mistakes(standing))),
             text_cell(standing.filename),
             standing.confinement,
-            text_cell(_note(standing)),
+            text_cell(" ".join(filter(None, notes))),
             standing.category,
             points(standing.adjustment) if standing.adjustment else "",
             text_cell(standing.comment),
@@ -106,12 +106,3 @@ def _number(score: float | None) -> float | None:
         return None
     spelt = points(score)
     return float(spelt) if "." in spelt else int(spelt)
-
-
-def _note(standing: Standing) -> str:
-    notes = [
-        standing.reason,
-        "Excused." if standing.excused else "",
-        f"Set by hand: {standing.override_reason}" if standing.override_reason else "",
-    ]
-    return " ".join(filter(None, notes))

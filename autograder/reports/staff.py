@@ -4,14 +4,14 @@ import json
 import math
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from autograder.gradebook.sheets.answers import AnswerGroup, AnswerSheet
-from autograder.model.assignment import Assignment, Task
-from autograder.model.marking import Confinement, Feedback, Marking, StaffCheck
+from autograder.gradebook.sheets.answers import AnswerSheet
+from autograder.model.assignment import Assignment
+from autograder.model.marking import Confinement, Feedback, Marking
 from autograder.model.results import Verdict, points
 from autograder.model.standing import Category, MarkingOf, Standing, TaskScore
 from autograder.reports.rendering import asset, render
@@ -19,25 +19,6 @@ from autograder.reports.student import ShownWork, listing
 from autograder.student.advice import Advice, advice_for
 
 _MAX_BANDS = 10
-
-
-@dataclass(frozen=True)
-class Band:
-    """One bar of the chart of scores."""
-
-    label: str
-    count: int
-
-
-@dataclass(frozen=True)
-class PassRate:
-    """How the class did on one task."""
-
-    task: Task
-    passed: int
-    marked: int
-    assisted: int
-    """How many passed only once an earlier task was corrected, or replaced by our version."""
 
 
 @dataclass(frozen=True)
@@ -73,14 +54,12 @@ def class_page(
             continue
         # Everyone in the group failed alike, so the first student's advice stands for all.
         feedback = _feedback_of(group.students[0], marking_of)
-        tasks = {task.task: task for task in feedback.tasks} if feedback else {}
-        task = tasks.get(group.mark.task)
-        if feedback is None or task is None:
-            unnamed.append((group, None))
-        elif task.example and task.example.verdict is Verdict.UNWRITTEN:
+        task = next((task for task in feedback.tasks if task.task == group.mark.task), None)
+        if task and task.example and task.example.verdict is Verdict.UNWRITTEN:
             unwritten[task.task] += group.students
         else:
-            unnamed.append((group, advice_for(task, feedback.text, feedback.cells, feedback.notes)))
+            advice = task and advice_for(task, feedback.text, feedback.cells, feedback.notes)
+            unnamed.append((group, advice))
     return render(
         "class.html",
         assignment=assignment,
@@ -95,7 +74,7 @@ def class_page(
         mean=statistics.fmean(scores) if scores else None,
         bands=distribution(scores, round(maximum, 2)),
         maximum=maximum,
-        rates=pass_rates(assignment, marked),
+        rates=pass_rates(marked),
         named=[group for group in groups if group.mark.mistake],
         unnamed=unnamed,
         unwritten={task: students for task, students in unwritten.items() if students},
@@ -105,31 +84,25 @@ def class_page(
     )
 
 
-def _feedback_of(standing: Standing, marking_of: MarkingOf) -> Feedback | None:
+def _feedback_of(standing: Standing, marking_of: MarkingOf) -> Feedback:
     marking = marking_of(standing)
-    return marking.feedback if marking else None
+    return marking.feedback if marking and marking.feedback else Feedback("", "", ())
 
 
-def distribution(scores: Sequence[float], max_score: float) -> list[Band]:
-    """Count scores in bands that start at whole numbers. Full marks have a band of their own."""
+def distribution(scores: Sequence[float], max_score: float) -> dict[str, int]:
+    """Count scores in bands with labels such as `4+`. Full marks have a band of their own."""
     width = max(1, math.ceil(max_score / _MAX_BANDS))
-    starts = range(0, math.ceil(max_score), width)
     counts = Counter(int(score // width) * width for score in scores if score < max_score)
-    bands = [Band(f"{start}+", counts[start]) for start in starts]
-    return [*bands, Band(points(max_score), sum(score >= max_score for score in scores))]
+    bands = {f"{start}+": counts[start] for start in range(0, math.ceil(max_score), width)}
+    return bands | {points(max_score): sum(score >= max_score for score in scores)}
 
 
-def pass_rates(assignment: Assignment, standings: Sequence[Standing]) -> list[PassRate]:
-    marked, passed, assisted = Counter[str](), Counter[str](), Counter[str]()
-    for standing in standings:
-        for mark in standing.tasks:
-            marked[mark.task] += 1
-            if _passed(mark):
-                passed[mark.task] += 1
-                if mark.assisted_by or mark.mended:
-                    assisted[mark.task] += 1
-    tasks = [task for task in assignment.tasks if marked[task.name]]
-    return [PassRate(t, passed[t.name], marked[t.name], assisted[t.name]) for t in tasks]
+def pass_rates(standings: Sequence[Standing]) -> dict[str, tuple[int, int]]:
+    """Say, for each task, how many students passed it and how many were marked."""
+    marks = [mark for standing in standings for mark in standing.tasks]
+    marked = Counter(mark.task for mark in marks)
+    passed = Counter(mark.task for mark in marks if _passed(mark))
+    return {task: (passed[task], marked[task]) for task in marked}
 
 
 def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> list[FailureGroup]:
@@ -137,10 +110,16 @@ def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> lis
     functions = {task.name: task.functions for task in assignment.tasks}
     groups: dict[tuple[str, str], FailureGroup] = {}
     for standing in standings:
-        for mark in _own_failures(standing, functions):
-            # A failure with no recorded behaviour cannot be compared, so it is a group of one.
-            key = mark.task, mark.mistake or mark.behaviour or f"only {standing.student}"
-            groups.setdefault(key, FailureGroup(mark, [])).students.append(standing)
+        broken: set[str] = set()
+        for mark in standing.tasks:
+            if mark.task not in functions or _passed(mark):
+                continue
+            # A task that only tests a broken function again is not a failure of its own.
+            if mark.mistake or not broken.issuperset(functions[mark.task]):
+                # A failure with no recorded behaviour cannot be compared, so it stands alone.
+                key = mark.task, mark.mistake or mark.behaviour or f"only {standing.student}"
+                groups.setdefault(key, FailureGroup(mark, [])).students.append(standing)
+            broken.update(functions[mark.task])
     order = {name: index for index, name in enumerate(functions)}
     return sorted(groups.values(), key=lambda g: (-len(g.students), order[g.mark.task]))
 
@@ -148,19 +127,6 @@ def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> lis
 def _namesakes(standings: Sequence[Standing]) -> set[str]:
     """Return the names that several students have. A page adds the id to those."""
     return {name for name, count in Counter(s.name for s in standings).items() if count > 1}
-
-
-def _own_failures(
-    standing: Standing, functions: Mapping[str, Sequence[str]]
-) -> Iterator[TaskScore]:
-    """Yield the failed tasks, but not those that only retest a function which failed earlier."""
-    broken: set[str] = set()
-    for mark in standing.tasks:
-        if mark.task in functions and not _passed(mark):
-            tested = functions[mark.task]
-            if mark.mistake or not tested or not broken.issuperset(tested):
-                yield mark
-            broken.update(tested)
 
 
 def _passed(mark: TaskScore) -> bool:
@@ -175,21 +141,15 @@ def staff_page(
 ) -> str:
     """Show one student in full. `feedback_name` is their own page in `feedback/`, if any."""
     marking = marking or Marking()
-    failed_checks: dict[str, list[StaffCheck]] = {}
-    crashes = {}
-    for check in marking.staff_checks:
-        failed_checks.setdefault(check.task, []).append(check)
-        if check.detail.line:
-            crashes[check.detail.line] = f"Stopped here in a check of {check.task}"
+    crashed = [check for check in marking.staff_checks if check.detail.line]
     return render(
         "staff.html",
         assignment=assignment,
         standing=standing,
         feedback=marking.feedback,
         work=ShownWork(assignment, marking.feedback) if marking.feedback else None,
-        failed_checks=failed_checks,
-        crashes=crashes,
-        mends=marking.mends,
+        marking=marking,
+        crashes={check.detail.line: f"A check of {check.task} stopped here" for check in crashed},
         feedback_name=feedback_name,
         candidates=_listings_with_differences(marking.candidates),
     )
@@ -197,13 +157,12 @@ def staff_page(
 
 def _listings_with_differences(candidates: Mapping[str, str]) -> dict[str, Markup]:
     """Return each file's listing, and highlight the lines that some other file lacks."""
-    if not candidates:
-        return {}
-    in_all = set.intersection(*(set(text.split("\n")) for text in candidates.values()))
+    files_with = Counter(line for text in candidates.values() for line in set(text.split("\n")))
     listings = {}
     for name, text in candidates.items():
         lines = enumerate(text.split("\n"), 1)
-        listings[name] = listing(text, {n: "" for n, line in lines if line and line not in in_all})
+        marks = {n: "" for n, line in lines if line and files_with[line] < len(candidates)}
+        listings[name] = listing(text, marks)
     return listings
 
 
@@ -215,11 +174,6 @@ def answers_page(
     marking_of: MarkingOf,
 ) -> str:
     """Return answers.html. `names` gives the file name of each student's page."""
-
-    def pictures_of(group: AnswerGroup) -> Sequence[str]:
-        feedback = _feedback_of(group.students[0], marking_of)
-        return feedback.answer_pictures.get(group.question.name, ()) if feedback else ()
-
     questions = []
     for question in assignment.questions:
         groups = [group for group in sheet.groups if group.question == question]
@@ -232,7 +186,7 @@ def answers_page(
         sheet=sheet,
         saves=json.dumps(dict(sheet.saves)),
         questions=questions,
-        pictures_of=pictures_of,
+        pictures_of=lambda standing: _feedback_of(standing, marking_of).answer_pictures,
         names=names,
         namesakes=_namesakes(standings),
         script=asset("answers.js"),

@@ -6,9 +6,7 @@ Nothing here may receive a `Marking` or a `StaffCheck`, because those hold hidde
 import html
 import keyword
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import lru_cache
-from itertools import chain
+from collections.abc import Collection, Mapping, Sequence
 from xml.etree import ElementTree
 
 from markupsafe import Markup
@@ -16,9 +14,8 @@ from markupsafe import Markup
 from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart, place_of
 from autograder.model.marking import Feedback
-from autograder.model.results import TaskResult, Verdict
 from autograder.model.standing import Standing
-from autograder.model.text import clipped, printable
+from autograder.model.text import clipped, counted, listed, printable
 from autograder.reports import wording
 from autograder.reports.rendering import render
 from autograder.student.advice import Advice, advice_for, notes_for
@@ -29,13 +26,12 @@ _MAX_NOTES = 20
 _BYTES_PER_LINE = 8  # About what the tags around a line add.
 _MAX_LINE = 300
 _CONTEXT_LINES = 12
-# Finds comments (c), strings (s) and keywords (k); the groups' names are CSS classes. Pygments
-# would take longer than the rest of the page. The lookahead is there only for speed.
+# This finds comments (c), strings (s) and keywords (k). The groups' names are CSS classes.
 _TOKEN = re.compile(
-    r"""(?=[#"'FNTa-y])(?:(?P<c>#.*)"""
+    r"""(?P<c>#.*)"""
     r"""|(?P<s>(?P<long>"{3}|'{3})(?s:[^\\"']++|\\.|.)*?(?:(?P=long)|\Z)"""
     r"""|(?P<short>["'])(?:\\.|.)*?(?:(?P=short)|$))"""
-    rf"|\b(?P<k>{'|'.join(keyword.kwlist)})\b)",
+    rf"|\b(?P<k>{'|'.join(keyword.kwlist)})\b",
     re.M,
 )
 
@@ -74,7 +70,6 @@ def _page(
         feedback=feedback,
         work=ShownWork(assignment, feedback) if feedback else None,
         picture=safe_svg(feedback.picture) if feedback else None,
-        checks_of=_checks_of,
     )
 
 
@@ -103,18 +98,8 @@ class ShownWork:
             if note.line:
                 marks[note.line.number] = "There is a note about this line"
         for number, tasks in tasks_by_line.items():
-            marks[number] = f"Look here for {wording.listed(tasks)}"
+            marks[number] = f"Look here for {listed(tasks)}"
         return listing(self._feedback.text, marks, self._feedback.cells)
-
-
-def _checks_of(task: TaskResult) -> Markup:
-    checks = ((c.title, c.hidden, c.verdict, wording.further_hint(task, c)) for c in task.checks)
-    return _checks(tuple(checks))
-
-
-@lru_cache(maxsize=256)  # These lists are most of a page, and repeat across a class.
-def _checks(checks: tuple[tuple[str, bool, Verdict, str], ...]) -> Markup:
-    return Markup(render("checks.html", checks=checks))
 
 
 def listing(text: str, marks: Mapping[int, str], cells: Sequence[CellStart] = ()) -> Markup:
@@ -124,8 +109,7 @@ def listing(text: str, marks: Mapping[int, str], cells: Sequence[CellStart] = ()
     highlights its line. Each cell or file is numbered from its own top.
     If the code is too long, the marked lines and their neighbours are kept, and then its start.
     """
-    text = text.replace("\r\n", "\n").rstrip("\n")
-    total = text.count("\n") + 1
+    text = text.rstrip("\n")
     lines = _coloured(text) or _excerpt(text.split("\n"), marks)
     starts = {cell.first_line for cell in cells}
     items, previous = [], 0
@@ -147,35 +131,34 @@ def listing(text: str, marks: Mapping[int, str], cells: Sequence[CellStart] = ()
             opening += ' class="marked"'
         items.append(f"{opening}>{code}</li>")
         previous = number
-    if previous < total:
-        items.append(_gap(total - previous))
+    if left_out := text.count("\n") + 1 - previous:
+        items.append(_gap(left_out))
     return Markup("".join(items))
 
 
-@lru_cache(maxsize=1)  # The staff's page shows the same code right after the student's.
 def _coloured(text: str) -> dict[int, str]:
     """Return every line as HTML, by its number, or an empty dict if they would not all fit."""
     if len(text) > MAX_LISTING_BYTES:
         return {}
-    escaped = html.escape(printable(text), quote=False)
-    coloured = _TOKEN.sub(lambda token: _spans(token[0], token.lastgroup), escaped)
+    coloured = _TOKEN.sub(_spans, html.escape(printable(text), quote=False))
     if len(coloured.encode()) + _BYTES_PER_LINE * text.count("\n") > MAX_LISTING_BYTES:
         return {}
     return dict(enumerate(coloured.split("\n"), 1))
 
 
-@lru_cache(maxsize=256)  # Most are keywords, or the stub's own comments and docstrings.
-def _spans(token: str, kind: str) -> str:
+def _spans(token: re.Match[str]) -> str:
     """Wrap each line of a token by itself, since each becomes its own item of the list."""
-    parts = token.split("\n")
-    return "\n".join(f'<span class="{kind}">{part}</span>' if part else "" for part in parts)
+    parts = token[0].split("\n")
+    return "\n".join(f'<span class="{token.lastgroup}">{part}</span>' for part in parts)
 
 
 def _excerpt(lines: list[str], marked: Collection[int]) -> dict[int, str]:
     """Return as many lines as fit, without colour. Those near the marked lines are chosen first."""
     chosen: dict[int, str] = {}
     room = MAX_LISTING_BYTES
-    for number in chain(_around(marked), range(1, len(lines) + 1)):
+    nearest_first = sorted(range(-_CONTEXT_LINES, _CONTEXT_LINES + 1), key=abs)
+    near_marks = [number + distance for distance in nearest_first for number in marked]
+    for number in [*near_marks, *range(1, len(lines) + 1)]:
         if 1 <= number <= len(lines) and number not in chosen:
             code = html.escape(clipped(lines[number - 1], _MAX_LINE), quote=False)
             room -= len(code.encode()) + _BYTES_PER_LINE
@@ -185,19 +168,11 @@ def _excerpt(lines: list[str], marked: Collection[int]) -> dict[int, str]:
     return chosen
 
 
-def _around(marked: Collection[int]) -> Iterator[int]:
-    """Yield the numbers of the marked lines and of their neighbours, the nearest first."""
-    for distance in range(_CONTEXT_LINES + 1):
-        for number in marked:
-            yield from (number + distance, number - distance)
-
-
 def _gap(count: int) -> str:
-    lines = wording.counted(count, "line")
+    lines = counted(count, "line")
     return f'<li class="gap">The code is very long, so we leave out {lines} here.</li>'
 
 
-@lru_cache(maxsize=16)  # Right answers all draw the same picture.
 def safe_svg(picture: str) -> Markup:
     """Keep only the shapes and text of a picture, since it may hold values from student code.
 

@@ -1,24 +1,13 @@
-"""The words that the pages, the plain-text feedback and the result files share."""
+"""Rules and sentences that the pages, the plain-text feedback and the result files share."""
 
 from collections.abc import Sequence
 
 from autograder.model.assignment import Assignment
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict, points
 from autograder.model.standing import Answer, Category, Standing
+from autograder.model.text import counted, listed
 
-_EXCUSED = "You are excused from this assignment."
 _NO_WORK = "We have no work from you for this assignment."
-
-
-def counted(number: float, noun: str) -> str:
-    return f"{points(number)} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(names: Sequence[str]) -> str:
-    """Join names as in `a, b and c`."""
-    if len(names) < 2:
-        return "".join(names)
-    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def percent(part: int, whole: int) -> int:
@@ -91,10 +80,10 @@ def shows_work(standing: Standing) -> bool:
     return standing.score is not None or standing.awaits_marks
 
 
-def without_mark(standing: Standing) -> str:
-    """Tell a student why they have no mark. `reason` is left out, as it may name others."""
+def _why_no_mark(standing: Standing) -> str:
+    """The standing's own `reason` is left out, because it may name other students."""
     if standing.excused:
-        return _EXCUSED
+        return "You are excused from this assignment."
     if standing.category is Category.MISSING:
         return _NO_WORK
     if standing.awaits_marks:
@@ -108,7 +97,7 @@ def without_mark(standing: Standing) -> str:
 def adjustments(standing: Standing) -> list[str]:
     """Say why the mark is not simply the sum of the tasks."""
     if not has_mark(standing):
-        return [without_mark(standing)]
+        return [_why_no_mark(standing)]
     said = []
     if standing.override_reason:
         # The reason stays with staff, who may have written it for one another.
@@ -133,22 +122,17 @@ def progress(tasks: Sequence[TaskResult], full_marks: bool) -> str:
         return "Every task is right. Well done!" if full_marks else "Your code passes every check."
     if not done:
         return "No task is right yet. Take them one at a time, and start with the one below."
-    is_nearly_there = done >= 2 and done == len(tasks) - 1
-    nearly = ", so you are nearly there" if is_nearly_there else ""
-    return f"You have {done} of the {len(tasks)} tasks right{nearly}."
+    return f"You have {done} of the {len(tasks)} tasks right."
 
 
-def assistance(task: TaskResult, with_reason: bool = True) -> str:
+def assistance(task: TaskResult) -> str:
     """Say what was put in place of the student's earlier code to mark this task, if anything."""
     helps = []
     if task.mended:
         helps.append(f"your slip in {listed(task.mended)} mended")
     if task.assisted_by:
         helps.append(f"our version of {listed(task.assisted_by)} in place of yours")
-    if not helps:
-        return ""
-    reason = ", so that one mistake does not cost you twice" if with_reason else ""
-    return f"Marked with {', and with '.join(helps)}{reason}."
+    return f"Marked with {', and with '.join(helps)}." if helps else ""
 
 
 def waiting(task: TaskResult) -> str:
@@ -163,7 +147,3 @@ def answer_mark(answer: Answer) -> str:
     if answer.score is None:
         return "Not marked yet"
     return f"{points(answer.score)} / {points(answer.max_score)}"
-
-
-def prompt(assignment: Assignment, answer: Answer) -> str:
-    return {q.name: q.prompt for q in assignment.questions}.get(answer.question, answer.question)

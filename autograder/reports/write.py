@@ -1,14 +1,13 @@
-"""Writes every report of a class, and redoes only the pages that changed."""
+"""Writes every report of a class, and redoes only those students' pages that changed."""
 
 import hashlib
-import os
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from autograder.files import replacing, write_whole
+from autograder.files import write_whole
 from autograder.gradebook.sheets.answers import AnswerSheet
 from autograder.layout import REPORTING, source_digest
 from autograder.model.assignment import Assignment
@@ -17,7 +16,7 @@ from autograder.reports.results import grades_csv, results_json
 from autograder.reports.staff import answers_page, class_page, staff_page
 from autograder.reports.student import student_page
 
-# A page ends with a stamp: a digest of what it was made from. If the stamp is still right, the page
+# A student's page ends with a stamp: a digest of what it was made from. If that is still right, it
 # is not made again. A file with no stamp is the instructor's, and is never deleted.
 _STAMP = "\n<!-- autograder {} -->\n"
 _STAMPED = re.compile(_STAMP.format("[0-9a-f]{32}").encode())
@@ -45,33 +44,24 @@ def write_reports(
         folder.mkdir(parents=True, exist_ok=True)
     names = page_names((s.student for s in standings), disk_ignores_case=_ignores_case(staff))
     feedback_names = {s.student: names[s.student] for s in standings if _gets_feedback(s)}
-    design = _design_digest(assignment)
+    design = hashlib.sha256(repr(assignment).encode() + source_digest(REPORTING)).digest()
     stamps = {names[s.student]: _stamp(design, s) for s in standings}
 
     # Old marks go before anything is written, so that an interruption leaves none on show.
-    current_feedback = _delete_stale(
-        feedback, {name: stamps[name] for name in feedback_names.values()}
-    )
-    current_staff = _delete_stale(staff, stamps)
+    feedback_stamps = {name: stamps[name] for name in feedback_names.values()}
+    missing = _delete_stale(feedback, feedback_stamps) | _delete_stale(staff, stamps)
 
-    with replacing(out / "results.json") as file:
-        file.writelines(map(str.encode, results_json(assignment, standings, feedback_names)))
-    class_stamp = _stamp(design, stamps)
-    sheet = sheet or AnswerSheet()
-    rows = [(group.version, group.turn) for group in sheet.groups]
-    answers_stamp = _stamp(class_stamp, [rows, sheet.model_answers, sheet.gradebook, sheet.saves])
-    index, answers = out / "index.html", out / "answers.html"
-    if _ending(index) != class_stamp.encode():
-        write_whole(index, class_page(assignment, standings, names, marking_of) + class_stamp)
-    if not assignment.questions:
-        answers.unlink(missing_ok=True)
-    elif _ending(answers) != answers_stamp.encode():
-        page = answers_page(assignment, standings, sheet, names, marking_of)
-        write_whole(answers, page + answers_stamp)
+    write_whole(out / "results.json", results_json(assignment, standings, feedback_names))
+    write_whole(out / "index.html", class_page(assignment, standings, names, marking_of))
+    if assignment.questions:
+        page = answers_page(assignment, standings, sheet or AnswerSheet(), names, marking_of)
+        write_whole(out / "answers.html", page)
+    else:
+        (out / "answers.html").unlink(missing_ok=True)
 
     for standing in standings:
         name, feedback_name = names[standing.student], feedback_names.get(standing.student)
-        if name in current_staff and (name in current_feedback or not feedback_name):
+        if name not in missing:
             continue
         marking = marking_of(standing)
         if feedback_name:
@@ -105,9 +95,7 @@ def page_names(students: Iterable[str], *, disk_ignores_case: bool) -> dict[str,
 
     names = {student: page_name(student) for student in students}
     uses = Counter(map(on_disk, names.values()))
-    return {
-        s: name if uses[on_disk(name)] == 1 else _name_with_digest(s) for s, name in names.items()
-    }
+    return names | {s: _name_with_digest(s) for s in names if uses[on_disk(names[s])] > 1}
 
 
 def _name_with_digest(student: str) -> str:
@@ -125,32 +113,18 @@ def _ignores_case(folder: Path) -> bool:
     return folder.with_name(folder.name.upper()).exists()
 
 
-def _design_digest(assignment: Assignment) -> str:
-    """Return a digest of the assignment and of the code that makes the pages."""
-    return hashlib.sha256(repr(assignment).encode() + source_digest(REPORTING)).hexdigest()
-
-
-def _stamp(design: str, content: object) -> str:
-    return _STAMP.format(hashlib.sha256(f"{design}{content!r}".encode()).hexdigest()[:32])
+def _stamp(design: bytes, standing: Standing) -> str:
+    """`design` is a digest of the assignment and of the code that makes the pages."""
+    return _STAMP.format(hashlib.sha256(design + repr(standing).encode()).hexdigest()[:32])
 
 
 def _delete_stale(folder: Path, stamps: Mapping[str, str]) -> set[str]:
-    """Delete each page of ours that is out of date or has no student. Return the current ones."""
-    current = set()
+    """Delete each page of ours that is out of date or has no student. Return those to be made."""
+    missing = set(stamps)
     for path in list(folder.glob("*.html")):
-        ending = _ending(path)
+        ending = path.read_bytes()[-_STAMP_BYTES:]
         if path.name in stamps and ending == stamps[path.name].encode():
-            current.add(path.name)
+            missing.remove(path.name)
         elif _STAMPED.fullmatch(ending):
             path.unlink()
-    return current
-
-
-def _ending(path: Path) -> bytes:
-    """Read just enough of a file's end to hold a stamp."""
-    try:
-        with path.open("rb", buffering=0) as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - _STAMP_BYTES))
-            return file.read()
-    except FileNotFoundError:
-        return b""
+    return missing
