@@ -4,12 +4,11 @@ pyproject.toml lists the dependencies. This chooses among them by name, and uses
 library, because `python -m autograder.install` runs before any of them is there.
 """
 
+import importlib
 import re
 import subprocess
 import sys
-import time
 from collections.abc import Collection, Sequence
-from functools import cache
 from pathlib import Path
 
 from autograder.model.errors import KitError
@@ -21,7 +20,6 @@ OWN_WORK = {
 """The packages that it takes to grade the work in assignments/."""
 _BULKY = {"nbgrader", "matplotlib", "sqlalchemy"}
 """These bring most of the download, JupyterLab included. Grading a class uses none of them."""
-_KIT = "perceptron-kit"
 _MADE_BY_MAKE = Path(sys.prefix, ".kit")
 _PIP = (sys.executable, "-m", "pip", "install", "--disable-pip-version-check", "--no-input")
 _ERROR_LINES = 8
@@ -29,21 +27,16 @@ _ERROR_LINES = 8
 
 def declared(extra: str = "") -> dict[str, str]:
     """Return the kit's requirements by package name, or else those that one extra adds."""
+    from importlib.metadata import requires  # This is slow, and most runs do without it.
+
     found = {}
-    for line in _requirements():
+    for line in requires("perceptron-kit") or ():
         # For example: deno>=2.9.4; extra == 'wasm'
         requirement, _, marker = line.partition(";")
         in_extra = re.search(r"extra == .([\w-]+)", marker)
         if (in_extra[1] if in_extra else "") == extra:
             found[re.split(r"[^\w.-]", requirement)[0]] = requirement.strip()
     return found
-
-
-@cache
-def _requirements() -> list[str]:
-    from importlib.metadata import requires
-
-    return requires(_KIT) or []
 
 
 def provide(arguments: Sequence[str]) -> None:
@@ -78,28 +71,19 @@ def _is_installed(name: str) -> bool:
 
 
 def _pip(heading: str, arguments: Sequence[str]) -> None:
-    """Run pip, showing each package's name as it is fetched and a dot for each second."""
-    import importlib
-    import tempfile
-
+    """Run pip, and show only the name of each package as it is fetched."""
     print(heading, end="", file=sys.stderr, flush=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        log, shown, started = Path(scratch, "log"), 0, time.monotonic()
-        with log.open("wb") as output:
-            pip = subprocess.Popen([*_PIP, *arguments], stdout=output, stderr=output)
-        while pip.returncode is None:
-            try:
-                pip.wait(1)
-            except subprocess.TimeoutExpired:
-                names = re.findall(r"^Collecting ([\w.-]+)", log.read_text(errors="replace"), re.M)
-                news = "".join(f" {name}" for name in names[shown:]) or "."
-                print(news, end="", file=sys.stderr, flush=True)
-                shown = len(names)
-        lines = log.read_text(errors="replace").splitlines()
+    lines = []
+    command = [*_PIP, *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as pip:
+        for line in pip.stdout or ():
+            lines.append(line.decode(errors="replace").rstrip())
+            if news := re.match(r"Collecting ([\w.-]+)|Installing collected", lines[-1]):
+                print("", news[1] or "... installing", end="", file=sys.stderr, flush=True)
+    print(file=sys.stderr)
     if pip.returncode:
         advice = "pip could not finish. Check your connection, and run the same command again."
-        raise KitError("\n".join(["", *lines[-_ERROR_LINES:], advice]))
-    print(f" done in {time.monotonic() - started:.0f} s.", file=sys.stderr)
+        raise KitError("\n".join([*lines[-_ERROR_LINES:], advice]))
     importlib.invalidate_caches()
 
 

@@ -11,7 +11,7 @@ from autograder.course import Course, Materials, find_course
 from autograder.course.folder import HANDOUT_FILE, HIDDEN_FILE, PROBES_FILE, VISIBLE_FILE
 from autograder.course.variants import VARIANTS_FILE
 from autograder.model.assignment import SPEC_FILE
-from autograder.model.text import printable
+from autograder.model.text import counted
 
 app = typer.Typer()
 
@@ -34,8 +34,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where it go
 @app.command()
 def release(name: NameOrAll = None) -> None:
     """Build what students get, in build/release/."""
-    course = find_course()
-    chosen = _chosen(course, name)
+    course, chosen = _chosen(name)
     from autograder.authoring.release import build_release, side_by_side
     from autograder.authoring.verify import require_full_marks
 
@@ -52,8 +51,7 @@ def release(name: NameOrAll = None) -> None:
 @app.command()
 def solution(name: NameOrAll = None) -> None:
     """Build the same folder with the answers in it, in build/solution/."""
-    course = find_course()
-    chosen = _chosen(course, name)
+    course, chosen = _chosen(name)
     from autograder.authoring.release import build_solution, side_by_side
     from autograder.grading.workers import hints_file
 
@@ -64,8 +62,7 @@ def solution(name: NameOrAll = None) -> None:
 @app.command()
 def web(name: NameOrAll = None) -> None:
     """Build the whole exercise as one page that needs nothing installed, in build/web/."""
-    course = find_course()
-    chosen = _chosen(course, name)
+    course, chosen = _chosen(name)
     from autograder.authoring.release import side_by_side
     from autograder.authoring.verify import require_full_marks
     from autograder.files import write_whole
@@ -113,8 +110,10 @@ def _draw(name: str, module: str) -> None:
     raise typer.Exit(draw(course.public_folder(name), module, course.build / "plots" / name))
 
 
-def _chosen(course: Course, name: str | None) -> list[Materials]:
-    return [course.materials(each) for each in course.chosen(name)]
+def _chosen(name: str | None) -> tuple[Course, list[Materials]]:
+    """Find the course, and read the assignment of this name, or else all of them."""
+    course = find_course()
+    return course, [course.materials(each) for each in course.chosen(name)]
 
 
 @app.command()
@@ -134,12 +133,10 @@ def new(name: NewName) -> None:
         public / PROBES_FILE: "the calls that tell those mistakes apart",
         public / HANDOUT_FILE: "the handout",
     }
-    shown = {printable(str(shortened(path))): role for path, role in roles.items()}
-    print(f"Made {name}, with two sample tasks. Rewrite these:")
-    width = max(map(len, shown))
-    for path, role in shown.items():
-        print(f"  {path:<{width}}  {role}")
-    print(f"After each change: autograder verify {name}")
+    say(f"Made {name}, with two sample tasks. Rewrite these:")
+    width = max(len(str(shortened(path))) for path in roles)
+    say(*(f"  {shortened(path)!s:<{width}}  {role}" for path, role in roles.items()))
+    say(f"After each change: autograder verify {name}")
 
 
 @app.command()
@@ -153,7 +150,6 @@ def verify(
     course = find_course()
     names = course.chosen(name)
     from autograder.authoring.verify import verify as verify_each
-    from autograder.explain.words import counted
 
     sound = True
     for verification, each in zip(verify_each(course, names, mutants), names, strict=True):

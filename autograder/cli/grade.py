@@ -1,10 +1,13 @@
-"""`autograder grade`, `undo` and `watch`."""
+"""The commands `grade`, `undo` and `watch`."""
+
+# Typer reads each option from a call in its parameter's default.
+# ruff: noqa: B008
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
 from autograder.cli.arguments import Name
 from autograder.cli.own_work import grade_own_work
@@ -16,30 +19,14 @@ from autograder.model.marking import ConfinementPolicy
 
 app = typer.Typer()
 
-
-Out = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="DIR",
-        help="Where the gradebook and the reports go.",
-        show_default="grades/NAME, or build/graded/NAME for your own work",
-    ),
-]
-RosterPath = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="The LMS's gradebook export. Gives names and upload/."),
-]
-ColumnTitle = Annotated[
-    str | None,
-    typer.Option(metavar="TITLE", help="The roster's grade column, if it is not called NAME."),
-]
-Unconfined = Annotated[
-    bool,
-    typer.Option(
-        "--unconfined",
-        help="Where this machine cannot confine students' code, run it with your own rights.",
-    ),
-]
+_OUT = Option(None, metavar="DIR", help="Where the results go.", show_default="grades/NAME")
+_ROSTER = Option(None, metavar="FILE", help="The LMS's gradebook export. Gives names and upload/.")
+_COLUMN = Option(None, metavar="TITLE", help="The roster's grade column, if it is not called NAME.")
+_UNCONFINED = Option(
+    False,
+    "--unconfined",
+    help="If students' code cannot be confined here, run it with your rights.",
+)
 
 
 class _ConfinementChoice(StrEnum):
@@ -49,49 +36,19 @@ class _ConfinementChoice(StrEnum):
 @app.command()
 def grade(
     name: Name,
-    path: Annotated[
-        Path | None,
-        typer.Argument(help="One submission, or a folder or zip of a class, as the LMS gave it."),
-    ] = None,
-    out: Out = None,
-    roster: RosterPath = None,
-    jobs: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", min=1, help="How many to mark at once.", show_default="all cores"
-        ),
-    ] = None,
-    column: ColumnTitle = None,
-    mapping: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Says whose the unmatched files are.",
-            show_default="DIR/mapping.csv",
-        ),
-    ] = None,
-    missing_zero: Annotated[
-        bool, typer.Option("--missing-zero", help="Give 0 to those who handed nothing in.")
-    ] = False,
-    regrade: Annotated[
-        bool, typer.Option("--regrade", help="Also mark again the work that has not changed.")
-    ] = False,
-    confirm: Annotated[
-        bool,
-        typer.Option("--confirm", help="Take a download that looks like another assignment's."),
-    ] = False,
-    unconfined: Unconfined = False,
-    confinement: Annotated[
-        _ConfinementChoice | None,
-        typer.Option(help="Run students' code in WebAssembly, even where Linux can confine it."),
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Mark on this Dask cluster.")
-    ] = None,
-    nbgrader: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Also write the marks into this nbgrader course."),
-    ] = None,
+    path: Path | None = Argument(None, help="One submission, or a class's folder or zip."),
+    out: Path | None = _OUT,
+    roster: Path | None = _ROSTER,
+    column: str | None = _COLUMN,
+    mapping: Path | None = Option(None, metavar="FILE", help="Says whose the unmatched files are."),
+    missing_zero: bool = Option(False, "--missing-zero", help="Give 0 for missing work."),
+    regrade: bool = Option(False, "--regrade", help="Also mark the work that has not changed."),
+    confirm: bool = Option(False, "--confirm", help="Take what looks like another assignment."),
+    jobs: int | None = Option(None, metavar="N", min=1, help="How many to mark at once."),
+    unconfined: bool = _UNCONFINED,
+    confinement: _ConfinementChoice | None = Option(None, help="Use WebAssembly, even on Linux."),
+    scheduler: str | None = Option(None, metavar="ADDRESS", help="Mark on this Dask cluster."),
+    nbgrader: Path | None = Option(None, metavar="DIR", help="Also write to this nbgrader course."),
 ) -> None:
     """Grade a class or, without PATH, the work in assignments/NAME/.
 
@@ -101,13 +58,11 @@ def grade(
     if path is None:
         if roster or column or mapping or missing_zero or scheduler or nbgrader:
             raise KitError(
-                "--roster, --column, --mapping, --missing-zero, --nbgrader and --scheduler are for "
-                f"a class. Name its folder or zip: autograder grade {name} PATH (for make, "
-                "SUBMISSIONS=)."
+                "Options such as --roster are for a class. Name its folder or zip: "
+                f"autograder grade {name} PATH (for make, SUBMISSIONS=)."
             )
         with resumable():
-            graded = grade_own_work(name, out, regrade, policy)
-        raise typer.Exit(0 if graded else 1)
+            raise typer.Exit(0 if grade_own_work(name, out, regrade, policy) else 1)
 
     course = find_course()
     out = out or default_out(course, name)
@@ -116,7 +71,7 @@ def grade(
         from autograder.classrun.upload import refuse_moved_due_date
         from autograder.cli.summary import summary
         from autograder.lms.download import read_download
-        from autograder.lms.mapping import saved_mapping
+        from autograder.gradebook.mapping import saved_mapping
 
         materials = course.materials(name)
         mapping = mapping or saved_mapping(out)
@@ -151,21 +106,16 @@ def grade(
 @app.command()
 def undo(
     name: Name,
-    number: Annotated[
-        int | None,
-        typer.Argument(
-            help="The import's number in history.csv.", show_default="the last to bring work"
-        ),
-    ] = None,
-    out: Out = None,
-    roster: RosterPath = None,
-    column: ColumnTitle = None,
-    unconfined: Unconfined = False,
+    number: int | None = Argument(None, help="Its number in history.csv, if it is not the last."),
+    out: Path | None = _OUT,
+    roster: Path | None = _ROSTER,
+    column: str | None = _COLUMN,
+    unconfined: bool = _UNCONFINED,
 ) -> None:
     """Take a download that was graded by mistake out of the gradebook again."""
     from autograder import classrun
     from autograder.cli.summary import summary
-    from autograder.lms.roster_file import read_roster
+    from autograder.lms.roster import read_roster
 
     course = find_course()
     materials = course.materials(name)

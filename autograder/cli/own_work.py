@@ -1,7 +1,5 @@
 """`autograder grade NAME` without a class: the report on the work in assignments/."""
 
-import os
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,5 +58,5 @@ def _print_report(assignment: Assignment, marking: Marking | None, folder: Path)
     report = with_other_file(report, assignment, folder, remedy)
     if all(task.passed for task in feedback.tasks):
         report = replace(report, left_to_do=left_to_do(assignment, source))
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    print(Terminal(colour, offers_details=False).next_part(report), flush=True)
+    Terminal(offers_details=False).show(report)
+    print()

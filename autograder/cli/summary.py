@@ -1,4 +1,4 @@
-"""What a run over a class says when it ends."""
+"""Writes the summary that a run over a class prints when it ends."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,6 @@ from autograder.classrun.folder import CHANGES_FILE
 from autograder.classrun.notices import mark_text
 from autograder.cli.terminal import wrapped
 from autograder.gradebook.sheets.adjustments import ADJUSTMENTS_FILE
-from autograder.gradebook.sheets.folder import HISTORY_FILE
 from autograder.lms.upload import named
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
@@ -36,12 +35,12 @@ def _headline(result: RunResult, assignment: Assignment) -> Iterator[str]:
     scores = [s.score or 0 for s in result.standings if s.category is Category.GRADED]
     mean = f" (mean {points(fmean(scores))}/{points(assignment.max_score)})" if scores else ""
     counts = Counter(standing.category for standing in result.standings)
-    rest = ""
+    parts = [f"{len(scores):,} graded{mean}"]
     for category in Category:
         if counts[category] and category is not Category.GRADED:
             label = category.replace("needs", "need") if counts[category] > 1 else category
-            rest += f", {counts[category]:,} {label}"
-    yield f"{assignment.title}: {len(scores):,} graded{mean}{rest}."
+            parts.append(f"{counts[category]:,} {label}")
+    yield f"{assignment.title}: {', '.join(parts)}."
     if result.unchanged:
         yield f"{result.marked:,} marked in this run, {result.unchanged:,} unchanged."
 
@@ -65,20 +64,16 @@ def _needing_attention(standings: Sequence[Standing]) -> Iterator[str]:
     # Real trouble comes before answers that only wait to be read.
     groups = sorted(by_reason.items(), key=lambda group: group[1][0].awaits_marks)
     for reason, alike in groups[:_LISTED]:
-        who = named(alike[0]) if len(alike) == 1 else some(list(map(named, alike)))
+        who = some([named(standing) for standing in alike])
         yield wrapped(f"{who}: {clipped(reason, 600)}", "  ", "      ")
     if rest := sum(len(alike) for _, alike in groups[_LISTED:]):
         yield f"  ... and {rest:,} more, at the top of index.html."
 
 
 def _missing(standings: Sequence[Standing]) -> Iterator[str]:
-    missing = [named(standing) for standing in standings if standing.category is Category.MISSING]
-    if not missing:
-        return
-    remark = "--missing-zero gives 0 where the LMS holds no work and no grade"
-    if any(standing.origin.unmatched and standing.reason for standing in standings):
-        remark = "Files above may be theirs"
-    yield wrapped(f"No work found: {some(missing)}. {remark}.", "", "      ")
+    if missing := [named(s) for s in standings if s.category is Category.MISSING]:
+        remark = "If no file above is theirs, --missing-zero gives them 0."
+        yield wrapped(f"No work found: {some(missing)}. {remark}", "", "      ")
 
 
 def _written(result: RunResult, assignment: Assignment) -> Iterator[str]:
@@ -88,7 +83,6 @@ def _written(result: RunResult, assignment: Assignment) -> Iterator[str]:
         "grades.csv": "the marks, also in results.json",
         "answers.html": "the written answers, to read and mark" if assignment.questions else "",
         ADJUSTMENTS_FILE: "for your comments, adjustments, overrides, extensions and excusals",
-        HISTORY_FILE: "every import and every decision so far",
         "upload/": "the files for the LMS" if result.upload_steps else "",
     }
     yield f"Written to {result.out}:"

@@ -1,19 +1,15 @@
-"""How every command prints."""
+"""The helpers with which every command prints."""
 
 import sys
 import textwrap
-import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from autograder.model.text import printable
 
-Progress = Callable[[str, int, int], None]
-"""Takes the name of the stage, the number done and the total."""
-
 _WIDTH = 100
-_REDRAW_SECONDS = 0.1
+_BAR, _BAR_LINE = 30, 70
 
 
 def say(*lines: str) -> None:
@@ -52,43 +48,19 @@ def resumable() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """Show a bar, but only on a terminal, and only once there is something to do."""
-    draw: Progress | None = None
-    drawn_at = 0.0
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Give a function that takes a stage's name, the number done and the total, and draws a bar."""
+    is_terminal = sys.stderr.isatty()
+
+    def redraw(line: str) -> None:
+        if is_terminal:
+            print(f"\r{line:<{_BAR_LINE}}\r", end="", file=sys.stderr, flush=True)
 
     def advance(stage: str, done: int, total: int) -> None:
-        nonlocal draw, drawn_at
-        if time.monotonic() - drawn_at >= _REDRAW_SECONDS and sys.stderr.isatty():
-            draw = draw or stack.enter_context(_bar())
-            draw(stage, done, total)
-            drawn_at = time.monotonic()
+        bar = "#" * (_BAR * done // max(total, 1))
+        redraw(f"{stage} [{bar:<{_BAR}}] {done:,}/{total:,}")
 
-    with ExitStack() as stack:
+    try:
         yield advance
-
-
-@contextmanager
-def _bar() -> Iterator[Progress]:
-    from rich import progress
-    from rich.console import Console
-
-    with progress.Progress(
-        progress.TextColumn("{task.description}"),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-    ) as bar:
-
-        def draw(stage: str, done: int, total: int) -> None:
-            if not bar.tasks or bar.tasks[0].description != stage:
-                for finished in bar.task_ids:
-                    bar.remove_task(finished)
-                bar.add_task(stage, total=total, completed=done)
-            bar.update(bar.task_ids[0], completed=done, refresh=True)
-
-        yield draw
+    finally:
+        redraw("")

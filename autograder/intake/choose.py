@@ -48,7 +48,7 @@ def choose_source(found: Mapping[str, bytes], materials: Materials, accept: bool
     elif assignment.files:
         texts, notes = project.project_files(found, materials)
         if not texts:
-            raise NeedsAttention(_nothing_to_grade(found, assignment.files))
+            raise NeedsAttention(f"There is no code to grade. {_ask_for(assignment.files, found)}")
         if not accept:
             project.hold_another_project(texts, materials)
         file = project.joined_project(texts)
@@ -89,9 +89,9 @@ def _choose(
     if not candidates:
         has_code = any(kinds.suffix(name) in ("py", "ipynb") for name in found)
         if has_code and not assignment.notebook:
-            cause = f"No file defines any of {some(assignment.functions)} at its top level"
-            raise OtherAssignment(f"{cause}. Ask for {usual_name}, with those names kept.")
-        raise NeedsAttention(_nothing_to_grade(found, [usual_name]))
+            cause = f"No file defines any of {some(assignment.functions)} at its top level."
+            raise OtherAssignment(f"{cause} {_ask_for([usual_name], found)}")
+        raise NeedsAttention(f"There is no code to grade. {_ask_for([usual_name], found)}")
     edited = _without_backups(edited)
     if assignment.notebook:
         # An export as plain Python has lost its cells, so it counts only if there is nothing else.
@@ -101,9 +101,8 @@ def _choose(
     return (edited or ours or foreign)[0], files
 
 
-def _nothing_to_grade(found: Mapping[str, bytes], wanted: Sequence[str]) -> str:
-    handed_in = some(list(found)) or "nothing"
-    return f"There is no code to grade. Handed in: {handed_in}. Ask for {some(wanted)}."
+def _ask_for(wanted: Sequence[str], found: Mapping[str, bytes]) -> str:
+    return f"Handed in: {some(list(found)) or 'nothing'}. Ask for {some(wanted)}."
 
 
 def _read(found: Mapping[str, bytes], materials: Materials) -> tuple[list[ParsedFile], list[str]]:

@@ -19,8 +19,8 @@ from autograder.explain.syntax import syntax_advice
 from autograder.intake.limits import SYNTAX_DEPTH
 from autograder.model.errors import NeedsAttention
 from autograder.model.text import clipped
-from autograder.runner.versions import this_python
 from autograder.source.lines import Line, logical_lines
+from autograder.source.newer_syntax import this_python
 from autograder.source.notebook import laid_out
 from autograder.source.statements import SUBMISSION, compile_program
 

@@ -206,28 +206,21 @@ def names_test(patterns: Iterable[str], test_id: str) -> bool:
 
 
 def assignment_from(name: str, table: dict[str, Any]) -> Assignment:
+    """Build an assignment from its TOML table, whose keys are the names of the fields above."""
+
     def frozen(entry: dict[str, Any]) -> dict[str, Any]:
         return {key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()}
 
-    return Assignment(
-        name=name,
-        title=table["title"],
-        tasks=tuple(Task(**frozen(entry)) for entry in table["tasks"]),
-        questions=tuple(Question(**entry) for entry in table.get("questions", ())),
-        limits=Limits(**table.get("limits", {})),
-        packages=tuple(dict.fromkeys(["numpy", *table.get("packages", ())])),
-        data=tuple(dict.fromkeys([*table.get("data", ()), *table.get("helpers", ())])),
-        late=LatePolicy(**table["late"]) if "late" in table else None,
-        helpers=tuple(table.get("helpers", ())),
-        module=table.get("module", ""),
-        hidden_checks=table.get("hidden_checks", True),
-        mend_credit=table.get("mend_credit", False),
-        files=tuple(table.get("files", ())),
-        notebook=table.get("notebook", ""),
-        tests=tuple(table.get("tests", ())),
-        left_out=tuple(table.get("left_out", ())),
-        python_path=tuple(table.get("python_path", ())),
-    )
+    converted = {
+        "name": name,
+        "tasks": [Task(**frozen(entry)) for entry in table["tasks"]],
+        "questions": [Question(**entry) for entry in table.get("questions", ())],
+        "limits": Limits(**table.get("limits", {})),
+        "late": LatePolicy(**table["late"]) if "late" in table else None,
+        "packages": list(dict.fromkeys(["numpy", *table.get("packages", ())])),
+        "data": list(dict.fromkeys([*table.get("data", ()), *table.get("helpers", ())])),
+    }
+    return Assignment(**frozen(table | converted))
 
 
 def read_assignment(folder: Path) -> Assignment:

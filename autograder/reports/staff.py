@@ -57,9 +57,10 @@ def class_page(
         task = next((task for task in feedback.tasks if task.task == group.mark.task), None)
         if task and task.example and task.example.verdict is Verdict.UNWRITTEN:
             unwritten[task.task] += group.students
+        elif task:
+            unnamed.append((group, advice_for(task, feedback.text, feedback.cells, feedback.notes)))
         else:
-            advice = task and advice_for(task, feedback.text, feedback.cells, feedback.notes)
-            unnamed.append((group, advice))
+            unnamed.append((group, None))
     return render(
         "class.html",
         assignment=assignment,

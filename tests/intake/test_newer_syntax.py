@@ -7,7 +7,7 @@ import pytest
 from autograder.authoring.release import release_files
 from autograder.intake.choose import choose_source
 from autograder.model.errors import NeedsAttention
-from autograder.runner import versions
+from autograder.source import newer_syntax
 from autograder.student import work
 
 NEWER = [
@@ -40,13 +40,15 @@ def test_what_no_python_reads_is_still_a_syntax_error(perceptron, line):
 
 
 def test_a_release_knows_the_python_that_marks_it(perceptron):
-    assert release_files(perceptron)[versions.VERSION_FILE].decode() == versions.this_python()
+    assert (
+        release_files(perceptron)[newer_syntax.VERSION_FILE].decode() == newer_syntax.this_python()
+    )
 
 
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="this Python cannot read them itself")
 def test_home_says_that_marking_cannot_read_it():
-    assert [line for line in NEWER + OLDER if versions.too_new(line, "3.11")] == NEWER
-    assert not any(versions.too_new(line, "3.12") for line in NEWER)
+    assert [line for line in NEWER + OLDER if newer_syntax.too_new(line, "3.11")] == NEWER
+    assert not any(newer_syntax.too_new(line, "3.12") for line in NEWER)
 
 
 def test_no_check_runs_at_home_until_it_is_rewritten(perceptron, tmp_path, monkeypatch):

@@ -47,13 +47,12 @@ def test_failures_with_no_digest_are_not_said_to_be_alike():
 
 
 def test_pass_rates_count_only_those_who_were_marked():
-    rates = [(r.task.name, r.passed, r.marked, r.assisted) for r in pass_rates(ASSIGNMENT, CLASS)]
-    assert rates == [("area", 5, 8, 0), ("volume", 5, 8, 3), ("cubes", 4, 8, 0)]
+    assert pass_rates(CLASS) == {"area": (5, 8), "volume": (5, 8), "cubes": (4, 8)}
 
 
 def test_a_task_without_points_can_still_be_failed():
     marked = marking(failing("cubes", max_score=0))
-    assert pass_rates(ASSIGNMENT, [standing("a", marked)])[2].passed == 0
+    assert pass_rates([standing("a", marked)])["cubes"] == (0, 1)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +64,7 @@ def test_a_task_without_points_can_still_be_failed():
     ],
 )
 def test_distribution(scores, maximum, expected):
-    assert {b.label: b.count for b in distribution(scores, maximum) if b.count} == expected
+    assert {label: n for label, n in distribution(scores, maximum).items() if n} == expected
 
 
 def test_the_page_starts_with_who_needs_attention_and_names_who_made_each_mistake(write, tmp_path):
