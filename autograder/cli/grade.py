@@ -70,8 +70,8 @@ def grade(
         from autograder.classrun import Options, check_places, grade_class, open_marks
         from autograder.classrun.upload import refuse_moved_due_date
         from autograder.cli.summary import summary
-        from autograder.lms.download import read_download
         from autograder.gradebook.mapping import saved_mapping
+        from autograder.lms.download import read_download
 
         materials = course.materials(name)
         mapping = mapping or saved_mapping(out)

@@ -162,10 +162,6 @@ class Assignment:
         return (self.filename,)
 
     @property
-    def helper_modules(self) -> tuple[str, ...]:
-        return tuple(file.removesuffix(".py") for file in self.helpers)
-
-    @property
     def max_score(self) -> float:
         # Points have two decimals, and as floats 0.7 + 0.1 falls short of 0.8.
         return round(sum(t.points for t in self.tasks) + sum(q.points for q in self.questions), 2)
