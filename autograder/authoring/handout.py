@@ -1,16 +1,24 @@
-"""The handout as one HTML page that needs no network and no script."""
+"""The handout, with the kit's instructions and the late policy, as Markdown and as one web page.
+
+A handout asks for instructions with `<!-- shared: start -->` or `<!-- shared: handing in -->`,
+closed by `<!-- /shared -->`. The text between the two is for someone who reads the course's own
+file. In a release, a notebook or a web page, it is replaced from templates/instructions.md.
+"""
 
 import base64
 import html
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from datetime import datetime
+from enum import StrEnum
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import pygments
+from jinja2 import Environment, FileSystemLoader
 from latex2mathml.converter import convert
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -20,31 +28,36 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from autograder.authoring import TEMPLATES
-from autograder.authoring.instructions import Medium, late_section, with_instructions
 from autograder.course import Materials
-from autograder.course.folder import HANDOUT_FILE
-from autograder.model.assignment import Assignment, Question, Task
+from autograder.course.folder import HANDOUT_FILE, PICTURE_FILE, WEB_FOLDER
+from autograder.model.assignment import Assignment, LatePolicy, Question, Task
 from autograder.model.errors import KitError
 from autograder.model.results import points
+from autograder.model.text import counted, listed
 
 NOT_A_FILE = re.compile("https?:|data:|//")
 _IMAGE = re.compile(r"""(<img\b[^>]*?\ssrc=)(["'])(.*?)\2""", re.IGNORECASE)
 _IMAGE_TYPES = {".svg": "svg+xml", ".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg"}
-_PAGE = """<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}</title>
-<style>
-{style}</style>
-</head>
-<body>
-<main>
-{body}</main>
-</body>
-</html>
-"""
+_OPENING = re.compile(r"^<!-- *shared:", re.MULTILINE)
+_SHARED = re.compile(
+    r"^<!-- *shared: *(start|handing in) *-->$(?:(?!^<!-- *shared:).)*?^<!-- */shared *-->",
+    re.MULTILINE | re.DOTALL,
+)
+_DRAWING_MARKER = re.compile(r"^<!-- *(plot|explore)s? *-->", re.MULTILINE)
+_TEMPLATES = Environment(loader=FileSystemLoader(TEMPLATES), trim_blocks=True)
+_DRAWINGS = {
+    "plots.py": ("plot", "draw your code at work"),
+    "explore.py": ("explore", "run the optional experiments"),
+}
+
+
+class Medium(StrEnum):
+    """Where a handout is being read."""
+
+    COURSE = "course"
+    RELEASE = "release"
+    NOTEBOOK = "notebook"
+    WEB = "web"
 
 
 def handout_place(materials: Materials) -> str:
@@ -66,6 +79,91 @@ def handout_as_written(materials: Materials) -> str:
         raise KitError(f"{handout_place(materials)} is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def with_instructions(text: str, materials: Materials, place: Medium) -> str:
+    """Return `text`, a handout or a section of one, with the shared parts worded for `place`."""
+    if len(_OPENING.findall(text)) != len(_SHARED.findall(text)):
+        raise KitError(
+            f"{handout_place(materials)}: a shared part opens with <!-- shared: start --> or "
+            "<!-- shared: handing in -->, and closes with <!-- /shared --> before the next "
+            "heading. Correct the one that does not."
+        )
+    parts: Any = _TEMPLATES.get_template("instructions.md").make_module(_facts(materials, place))
+    if not _SHARED.search(text):
+        return f"{parts.web_note()}\n{text}" if place is Medium.WEB else text
+    text = _SHARED.sub(lambda found: getattr(parts, found[1].replace(" ", "_"))().strip(), text)
+    return _DRAWING_MARKER.sub(lambda found: f"{parts.drawing(found[1])}\n{found[0]}", text)
+
+
+def _facts(materials: Materials, place: Medium) -> dict[str, object]:
+    """Gather what templates/instructions.md needs to know."""
+    assignment = materials.assignment
+    has_much_data = len(assignment.data) > 5
+    return {
+        "assignment": assignment,
+        "place": place,
+        "name": assignment.name,
+        "data": "those that came with it" if has_much_data else _quoted(assignment.data),
+        "work": _quoted(_own_files(assignment)),
+        "hand_in": hand_in(assignment, "`"),
+        "visible": "" if assignment.notebook else _quoted(sorted(materials.visible_checks)),
+        "has_hidden": bool(materials.hidden_checks),
+        "has_tabs": any(name.startswith((PICTURE_FILE, WEB_FOLDER)) for name in materials.public),
+        "drawings": dict(row for file, row in _DRAWINGS.items() if file in materials.public),
+    }
+
+
+def hand_in(assignment: Assignment, quote: str = "") -> str:
+    """Say in one sentence what students hand in, with `quote` around each file's name."""
+    files = _own_files(assignment)
+    if len(files) > 1:
+        return f"Hand in a zip of your folder, with your {_quoted(files, quote)} in it."
+    sentence = f"Hand in one file: your {_quoted(files, quote)}"
+    if assignment.files or assignment.notebook:
+        return f"{sentence}."
+    return f"{sentence}, or {quote}{assignment.name}.ipynb{quote} if you used the notebook."
+
+
+def _own_files(assignment: Assignment) -> list[str]:
+    return list(filter(None, [assignment.notebook, *assignment.student_files]))
+
+
+def _quoted(files: Sequence[str], quote: str = "`") -> str:
+    return listed([f"{quote}{file}{quote}" for file in files])
+
+
+def late_section(assignment: Assignment) -> str:
+    """Return the late policy as a section of Markdown, or "" if there is none."""
+    return f"## Due date\n\n{late_policy(assignment)}\n" if assignment.late else ""
+
+
+def late_policy(assignment: Assignment) -> str:
+    """State the late policy for students, as one paragraph of plain text."""
+    if (policy := assignment.late) is None:
+        return ""
+    sentences = [f"This is due on {_in_words(policy.due, policy)}."]
+    if policy.grace_minutes:
+        sentences.append(f"Work up to {policy.grace_minutes:g} minutes late counts as on time.")
+    if policy.percent_per_day and policy.max_percent:
+        lost = points(round(assignment.max_score * policy.percent_per_day / 100, 2))
+        cap = f", up to {policy.max_percent:g}% in all" if policy.max_percent < 100 else ""
+        sentences.append(
+            f"After that, each day or part of a day costs {policy.percent_per_day:g}% of the full "
+            f"mark ({lost} of {points(assignment.max_score)} points){cap}."
+        )
+    else:
+        sentences.append("No points are taken off for lateness.")
+    if policy.closes_at:
+        sentences.append(f"Work handed in after {_in_words(policy.closes_at, policy)} earns 0.")
+    attempt = "best mark, after any penalty," if policy.count == "best" else "latest attempt"
+    return " ".join([*sentences, f"If you hand in more than once, your {attempt} counts."])
+
+
+def _in_words(moment: datetime, policy: LatePolicy) -> str:
+    moment = moment.astimezone(policy.due.tzinfo)
+    zone = policy.zone.replace("_", " ") or moment.tzname()
+    return f"{moment:%A} {moment.day} {moment:%B %Y at %H:%M} ({zone} time)"
+
+
 def markdown(materials: Materials) -> MarkdownIt:
     """Return a parser for handouts, with tables, formulas and coloured code."""
 
@@ -83,11 +181,8 @@ def markdown(materials: Materials) -> MarkdownIt:
 
 
 def handout_html(materials: Materials) -> str:
-    return _PAGE.format(
-        title=html.escape(materials.assignment.title),
-        style=(TEMPLATES / "handout.css").read_text("utf-8"),
-        body=handout_body(materials, Medium.RELEASE),
-    )
+    body = handout_body(materials, Medium.RELEASE)
+    return _TEMPLATES.get_template("handout.html").render(materials=materials, body=body)
 
 
 def handout_body(materials: Materials, place: Medium) -> str:
@@ -126,8 +221,7 @@ def _points(assignment: Assignment) -> str:
     """List the points from assignment.toml, so that a handout need not repeat them."""
     parts: list[Task | Question] = [*assignment.tasks, *assignment.questions]
     each = ", ".join(f"{part.name}&nbsp;{points(part.points)}" for part in parts if part.points)
-    unit = "point" if assignment.max_score == 1 else "points"
-    return f'<p class="points">{points(assignment.max_score)} {unit}: {each}.</p>\n'
+    return f'<p class="points">{counted(assignment.max_score, "point")}: {each}.</p>\n'
 
 
 def _contents(tokens: Sequence[Token]) -> Iterator[str]:

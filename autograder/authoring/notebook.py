@@ -10,7 +10,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib.metadata import distribution
 from itertools import groupby
 from pathlib import Path
@@ -19,16 +19,21 @@ from urllib.parse import unquote
 
 import resvg_py
 
-from autograder.authoring.handout import data_uri, figure_name
-from autograder.authoring.instructions import Medium, late_section, with_instructions
+from autograder.authoring.handout import (
+    Medium,
+    data_uri,
+    figure_name,
+    late_section,
+    with_instructions,
+)
 from autograder.authoring.outline import Marker, Piece, outline, pieces_by_task
-from autograder.authoring.stub import clear_code, wanted_values, with_todos, without_marks
+from autograder.authoring.stub import Form, lines_in_form
 from autograder.course import Materials
 from autograder.course.folder import FIGURE_SUFFIXES
 from autograder.course.notebook import answered_text
 from autograder.model.assignment import Task
 from autograder.model.errors import KitError
-from autograder.source.notebook import TEXT_STUB, clear_solutions
+from autograder.source.notebook import TEXT_STUB
 
 Json = dict[str, Any]
 
@@ -41,76 +46,63 @@ _IMAGE = re.compile(r"""(?<=\]\()[^()\s]+(?=[)\s])|(?<=src=["'])[^"']+""")
 _FIGURE_ZOOM = 1.25
 
 
-def source_notebook(materials: Materials) -> Json:
-    """Return the notebook with its solution marks, as nbgrader's `source/` folder holds one."""
-    assignment = materials.assignment
-    if assignment.notebook:
-        notebook: Json = json.loads(materials.private[assignment.notebook])
-        return without_outputs(notebook)
-    pieces = pieces_by_task(with_todos(materials), assignment)
-    cells: list[Json] = []
+def notebook_in_form(materials: Materials, form: Form) -> Json:
+    """Build the notebook. The marked form is for nbgrader, which locks the cells by itself."""
+    if materials.assignment.notebook:
+        notebook = _imported(materials, form)
+    else:
+        cells = list(_new_cells(materials, form))
+        notebook = {"cells": cells, "metadata": _METADATA, "nbformat": 4, "nbformat_minor": 5}
+    is_instructors_own = materials.assignment.notebook and form is Form.MARKED
+    if (late := late_section(materials.assignment)) and not is_instructors_own:
+        notebook["cells"].append(text_cell(late, "text-0"))
+        if notebook.get("nbformat_minor", 0) < 5:
+            del notebook["cells"][-1]["id"]
+    if form is not Form.MARKED:
+        for cell in notebook["cells"]:
+            _lock(cell)
+    return notebook
+
+
+def notebook_file(materials: Materials, form: Form) -> bytes:
+    return notebook_bytes(notebook_in_form(materials, form))
+
+
+def _imported(materials: Materials, form: Form) -> Json:
+    notebook = without_outputs(json.loads(materials.private[materials.assignment.notebook]))
+    if form is Form.MARKED:
+        return notebook
+    source = materials.source_notebook
+    for entry, cell in zip(notebook["cells"], source.cells, strict=True):
+        text = source.released[cell.grade_id] if form is Form.STUB else answered_text(cell)
+        entry["source"] = text
+        # A picture that only a solution showed would stay behind in the file.
+        pasted = entry.pop("attachments", {})
+        if shown := {name: pasted[name] for name in pasted if name in unquote(text)}:
+            entry["attachments"] = shown
+    return notebook
+
+
+def _new_cells(materials: Materials, form: Form) -> Iterator[Json]:
+    [lines] = lines_in_form(materials, form).values()
+    pieces = pieces_by_task(materials)
     for number, part in enumerate(outline(materials), 1):
         match part:
             case str():
                 text = with_instructions(part, materials, Medium.NOTEBOOK)
-                cells.append(text_cell(_with_figures(materials, text), f"text-{number}"))
+                yield text_cell(_with_figures(materials, text), f"text-{number}")
             case Marker("task", name):
-                cells += _task_cells(assignment.task(name), pieces[name])
+                yield from _task_cells(materials.assignment.task(name), pieces[name], lines)
             case Marker("question", name):
-                cells += _question_cells(materials, name)
+                yield from _question_cells(materials, name, form)
             case Marker(module):
-                cells.append(code_cell(f'{_IMPORT}notebook.draw("{module}")', module))
-    if late := late_section(assignment):
-        cells.append(text_cell(late, "text-0"))
-    return {"cells": cells, "metadata": _METADATA, "nbformat": 4, "nbformat_minor": 5}
-
-
-def release_notebook(materials: Materials) -> bytes:
-    """Return the notebook that students get, with no solution, hidden test or mark scheme."""
-    if materials.assignment.notebook:
-        source = materials.source_notebook
-        return _imported(materials, lambda index: source.released[source.cells[index].grade_id])
-    notebook, wanted = source_notebook(materials), wanted_values(materials)
-    for cell in _answer_cells(notebook):
-        if cell["id"].startswith("answer-"):
-            stub = "# YOUR CODE HERE" if cell["cell_type"] == "code" else TEXT_STUB
-            cell["source"] = clear_solutions(cell["source"], stub)
-        else:
-            cell["source"] = clear_code(cell["source"], wanted)
-    notebook["cells"] = [cell for cell in notebook["cells"] if cell["source"].strip()]
-    return notebook_bytes(_locked(notebook))
-
-
-def solution_notebook(materials: Materials) -> bytes:
-    """Return the release's notebook as a student with full marks would hand it in."""
-    if materials.assignment.notebook:
-        cells = materials.source_notebook.cells
-        return _imported(materials, lambda index: answered_text(cells[index]))
-    notebook = source_notebook(materials)
-    for cell in _answer_cells(notebook):
-        cell["source"] = without_marks(cell["source"])
-    return notebook_bytes(_locked(notebook))
-
-
-def _imported(materials: Materials, text_at: Callable[[int], str]) -> bytes:
-    notebook = source_notebook(materials)
-    for index, cell in enumerate(notebook["cells"]):
-        cell["source"] = text_at(index)
-        # A picture that only a solution showed would stay behind in the file.
-        pasted = cell.pop("attachments", {})
-        if shown := {name: pasted[name] for name in pasted if name in unquote(cell["source"])}:
-            cell["attachments"] = shown
-    if late := late_section(materials.assignment):
-        notebook["cells"].append(text_cell(late, "text-0"))
-        if notebook.get("nbformat_minor", 0) < 5:
-            del notebook["cells"][-1]["id"]
-    return notebook_bytes(_locked(notebook))
+                yield code_cell(f'{_IMPORT}notebook.draw("{module}")', module)
 
 
 def notebook_prose(materials: Materials) -> str:
     """Return the text cells of an imported notebook's release, with their pictures embedded."""
     parts = []
-    for cell in json.loads(release_notebook(materials))["cells"]:
+    for cell in notebook_in_form(materials, Form.STUB)["cells"]:
 
         def embed(address: re.Match[str], cell: Json = cell) -> str:
             name = unquote(address[0]).removeprefix("attachment:").removeprefix("./")
@@ -120,7 +112,7 @@ def notebook_prose(materials: Materials) -> str:
             return data_uri(name, materials.public[name]) if is_picture else address[0]
 
         if cell["cell_type"] == "markdown":
-            parts.append(_IMAGE.sub(embed, "".join(cell["source"])))
+            parts.append(_IMAGE.sub(embed, cell["source"]))
     return "\n\n".join(parts)
 
 
@@ -144,31 +136,20 @@ def notebook_bytes(notebook: Json) -> bytes:
     return f"{text}\n".encode(errors="replace")
 
 
-def _answer_cells(notebook: Json) -> list[Json]:
-    return [c for c in notebook["cells"] if c["metadata"].get("nbgrader", {}).get("solution")]
-
-
-def _locked(notebook: Json) -> Json:
-    """Lock the cells and add their checksums, as `nbgrader generate_assignment` does.
-
-    These few lines spare each build the seconds that importing nbgrader takes.
-    """
-    for cell in notebook["cells"]:
-        entry = cell["metadata"].get("nbgrader", {})
-        is_graded, is_answer = bool(entry.get("grade")), bool(entry.get("solution"))
-        is_locked = not is_answer and (is_graded or bool(entry.get("locked")))
-        if is_locked:
-            cell["metadata"]["editable"] = False
-        if is_locked or is_answer:
-            cell["metadata"]["deletable"] = False
-            facts = [cell["source"], cell["cell_type"], is_graded, is_answer, is_locked]
-            facts.append(entry.get("grade_id", ""))
-            if is_graded:
-                facts.append(float(entry.get("points") or 0))
-            content = "".join(map(str, facts)).encode(errors="replace")
-            checksum = hashlib.md5(content, usedforsecurity=False).hexdigest()
-            entry.update(checksum=checksum, cell_type=cell["cell_type"])
-    return notebook
+def _lock(cell: Json) -> None:
+    """Lock a cell and add its checksum, as `nbgrader generate_assignment` does, but far sooner."""
+    entry = cell["metadata"].get("nbgrader", {})
+    is_graded, is_answer = bool(entry.get("grade")), bool(entry.get("solution"))
+    is_locked = not is_answer and (is_graded or bool(entry.get("locked")))
+    if is_locked:
+        cell["metadata"]["editable"] = False
+    if is_locked or is_answer:
+        cell["metadata"]["deletable"] = False
+        facts = [cell["source"], cell["cell_type"], is_graded, is_answer, is_locked]
+        facts += [entry.get("grade_id", ""), float(entry.get("points") or 0) if is_graded else ""]
+        content = "".join(map(str, facts)).encode(errors="replace")
+        checksum = hashlib.md5(content, usedforsecurity=False).hexdigest()
+        entry.update(checksum=checksum, cell_type=cell["cell_type"])
 
 
 def text_cell(source: str, cell_id: str, metadata: Json | None = None) -> Json:
@@ -195,21 +176,25 @@ def nbgrader_metadata(
     return {"nbgrader": entry if points is None else entry | {"points": points}}
 
 
-def _task_cells(task: Task, pieces: list[Piece]) -> Iterator[Json]:
+def _task_cells(task: Task, pieces: list[Piece], lines: list[str]) -> Iterator[Json]:
     seen: Counter[str] = Counter()
-    for given, group in groupby(pieces, key=lambda piece: piece.given):
-        kind = f"{'given' if given else 'code'}-{task.name}"
+    for is_given, group in groupby(pieces, key=lambda piece: piece.is_given):
+        kind = f"{'given' if is_given else 'code'}-{task.name}"
         seen[kind] += 1
         name = kind if seen[kind] == 1 else f"{kind}-{seen[kind]}"
-        code = "\n".join(piece.text for piece in group).strip("\n")
-        yield code_cell(code, name, nbgrader_metadata(name, solution=not given))
+        if code := "".join("".join(lines[p.start : p.stop]) for p in group).strip("\n"):
+            yield code_cell(code, name, nbgrader_metadata(name, solution=not is_given))
     name, code = f"check-{task.name}", f'{_IMPORT}notebook.check("{task.name}")'
     yield code_cell(code, name, nbgrader_metadata(name, points=task.points))
 
 
-def _question_cells(materials: Materials, name: str) -> Iterator[Json]:
+def _question_cells(materials: Materials, name: str, form: Form) -> Iterator[Json]:
     question = next(q for q in materials.assignment.questions if q.name == name)
-    answer = f"### BEGIN SOLUTION\n{materials.model_answers[name]}\n### END SOLUTION"
+    answer = materials.model_answers[name]
+    if form is Form.MARKED:
+        answer = f"### BEGIN SOLUTION\n{answer}\n### END SOLUTION"
+    elif form is Form.STUB:
+        answer = "# YOUR CODE HERE" if question.code else TEXT_STUB
     prompt = f"{question.prompt}\n\n*Double-click the next cell, and write your answer there.*"
     metadata = nbgrader_metadata(name, solution=True, points=question.points)
     new_cell = code_cell if question.code else text_cell
@@ -250,3 +235,15 @@ def _png(materials: Materials, name: str) -> bytes:
         place = f"assignments/{materials.assignment.name}/{name}"
         raise KitError(f"{place} cannot be drawn ({error}). Save it again as plain SVG.") from None
     return bytes(picture)
+
+
+def source_notebook(materials: Materials) -> Json:
+    return notebook_in_form(materials, Form.MARKED)
+
+
+def release_notebook(materials: Materials) -> bytes:
+    return notebook_file(materials, Form.STUB)
+
+
+def solution_notebook(materials: Materials) -> bytes:
+    return notebook_file(materials, Form.ANSWERED)

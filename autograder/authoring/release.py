@@ -16,13 +16,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import BaseFileLock, FileLock
-
 from autograder.authoring import TEMPLATES
 from autograder.authoring.handout import handout_html, handout_text
 from autograder.authoring.leaks import refuse_leaks
-from autograder.authoring.notebook import release_notebook, solution_notebook
-from autograder.authoring.stub import solved_files, stub_files, text_digest
+from autograder.authoring.notebook import notebook_file
+from autograder.authoring.stub import Form, files_in_form, text_digest
 from autograder.course import Course, Materials
 from autograder.course.folder import HANDOUT_FILE, STUB_DIGEST_FILE, WEB_FOLDER
 from autograder.files import unzipped, write_tree, write_whole, zipped
@@ -53,35 +51,28 @@ T = TypeVar("T")
 
 
 def release_files(materials: Materials) -> dict[str, bytes]:
-    """The release by relative path. `release_zip` also scans it for leaks."""
-    return _folder(materials, unanswered_files(materials))
+    """Return the release by relative path. `release_zip` also scans it for leaks."""
+    return _folder(materials, work_files(materials, Form.STUB))
 
 
 def solution_files(materials: Materials) -> dict[str, bytes]:
-    work = {path: code.encode() for path, code in solved_files(materials).items()}
-    if notebook := notebook_name(materials):
-        work[notebook] = solution_notebook(materials)
-    return _folder(materials, work)
+    return _folder(materials, work_files(materials, Form.ANSWERED))
 
 
-def unanswered_files(materials: Materials) -> dict[str, bytes]:
-    """The files in which students work, as they get them."""
-    work = {path: code.encode() for path, code in stub_files(materials).items()}
-    if notebook := notebook_name(materials):
-        work[notebook] = release_notebook(materials)
-    return work
+def work_files(materials: Materials, form: Form, in_course: bool = False) -> dict[str, bytes]:
+    """Return the files in which students work.
 
-
-def notebook_name(materials: Materials) -> str:
-    """An assignment of one file can also be done in a notebook that we make. A project cannot."""
+    An assignment of one file also gets a notebook, which is not kept `in_course`.
+    """
     assignment = materials.assignment
-    if assignment.notebook or assignment.files:
-        return assignment.notebook
-    return f"{assignment.name}.ipynb"
+    files = {path: code.encode() for path, code in files_in_form(materials, form).items()}
+    if assignment.notebook or not (assignment.files or in_course):
+        files[assignment.notebook or f"{assignment.name}.ipynb"] = notebook_file(materials, form)
+    return files
 
 
 def release_zip(materials: Materials) -> bytes:
-    """The release inside one folder `<name>/`. Refuses if it holds anything private."""
+    """Zip the release inside one folder `<name>/`. Refuses if it holds anything private."""
     name, files = materials.assignment.name, release_files(materials)
     refuse_leaks(materials, files, "release")
     return zipped({f"{name}/{path}": content for path, content in files.items()})
@@ -119,7 +110,7 @@ def _folder(materials: Materials, work: Mapping[str, bytes]) -> dict[str, bytes]
 
 
 def _pytest_settings(materials: Materials) -> dict[str, bytes]:
-    """The files that make `python -m pytest` run the visible checks, with our plugin."""
+    """Return the files that make `python -m pytest` run the visible checks, with our plugin."""
     tests = [path for path in materials.assignment.tests if path in materials.public]
     paths = " ".join([*(f'"{path}"' for path in tests), VISIBLE_FILES])
     settings = f"[pytest]\ntestpaths = {paths}\naddopts = -q -p no:cacheprovider"
@@ -132,21 +123,18 @@ def _pytest_settings(materials: Materials) -> dict[str, bytes]:
 
 
 def _without_hidden_names(materials: Materials) -> bytes:
-    """assignment.toml without the names of hidden tests, which may say what those tests try."""
+    """Return assignment.toml without the names of hidden tests, which may say what they try."""
     hidden_words = set(re.findall(rb"\w+", b" ".join(materials.hidden_checks.values())))
     for path, content in materials.public.items():
         if path.endswith(".py"):
             hidden_words.difference_update(re.findall(rb"\w+", content))
 
-    def is_hidden(pattern: str) -> bool:
-        return pattern.partition("[")[0].rpartition("::")[2].encode() in hidden_words
-
     def shortened(found: re.Match[str]) -> str:
-        patterns = tomllib.loads(found[0])[found[1]]
-        kept = [pattern for pattern in patterns if not is_hidden(pattern)]
-        return (
-            found[0] if kept == patterns else f"{found[1]} = {json.dumps(kept, ensure_ascii=False)}"
-        )
+        [(key, patterns)] = tomllib.loads(found[0]).items()
+        # The name in `test_deck.py::Shuffle::test_once[3]` is test_once.
+        names = {pattern: pattern.partition("[")[0].rpartition("::")[2] for pattern in patterns}
+        kept = [pattern for pattern in patterns if names[pattern].encode() not in hidden_words]
+        return found[0] if kept == patterns else f"{key} = {json.dumps(kept, ensure_ascii=False)}"
 
     return _LIST_OF_TESTS.sub(shortened, materials.public[SPEC_FILE].decode()).encode()
 
@@ -178,60 +166,43 @@ class Release:
 
 
 def build_release(course: Course, materials: Materials) -> Release:
-    name, content = materials.assignment.name, release_zip(materials)
-    folder = course.build / "release" / name
-    archive = folder.with_suffix(".zip")
-    files = _files_in(content)
-    with _only_build(course):
-        rescued = _rescue(course, materials, folder, files)
-        _replace_folder(folder, files)
-        write_whole(archive, content)
+    content = release_zip(materials)
+    folder = course.build / "release" / materials.assignment.name
+    archive, files = folder.with_suffix(".zip"), _files_in(content)
+    rescued = _rescue(course, materials, folder, files)
+    _replace_folder(folder, files)
+    write_whole(archive, content)
     return Release(folder, archive, files, refresh_stubs(course, materials), rescued)
 
 
 def build_solution(course: Course, materials: Materials) -> Path:
     folder = course.build / "solution" / materials.assignment.name
-    files = solution_files(materials)
-    with _only_build(course):
-        _replace_folder(folder, files)
+    _replace_folder(folder, solution_files(materials))
     refresh_stubs(course, materials)
     return folder
 
 
-def stubs_in_course(materials: Materials) -> dict[str, bytes]:
-    """The stubs that belong in `assignments/`. The notebook that we make is not kept there."""
-    if materials.assignment.notebook:
-        return unanswered_files(materials)
-    return {path: code.encode() for path, code in stub_files(materials).items()}
-
-
-def digests_of(stubs: Mapping[str, bytes]) -> str:
-    return "".join(f"{text_digest(content)}\n" for content in stubs.values())
-
-
 def refresh_stubs(course: Course, materials: Materials) -> tuple[Path, ...]:
     """Bring the stubs in `assignments/` up to date. Returns those left alone, which hold work."""
-    name, stubs = materials.assignment.name, stubs_in_course(materials)
-    record = course.private_folder(name) / STUB_DIGEST_FILE
-    # A file with one of these digests is a stub that we wrote, and that nobody has edited.
-    recorded = record.read_text("utf-8-sig", "replace").split() if record.exists() else []
+    assignment = materials.assignment
+    public = course.public_folder(assignment.name)
     # The course's own pytest.ini finds only files that are called test_visible*.py.
-    if materials.assignment.tests and not materials.assignment.notebook:
-        write_tree(course.public_folder(name), _pytest_settings(materials))
+    if assignment.tests and not assignment.notebook:
+        write_tree(public, _pytest_settings(materials))
+    # The record has the hash of each stub that we ever wrote. A file with another holds work.
+    record = course.private_folder(assignment.name) / STUB_DIGEST_FILE
+    known = record.read_text("utf-8-sig", "replace").split() if record.exists() else []
     with_work = []
-    for relative, fresh in stubs.items():
-        path = course.public_folder(name) / relative
+    for name, stub in work_files(materials, Form.STUB, in_course=True).items():
+        if text_digest(stub) not in known:
+            known.append(text_digest(stub))
+            write_whole(record, "".join(f"{digest}\n" for digest in known))
+        path = public / name
         present = text_digest(path.read_bytes()) if path.exists() else None
-        if present is None or (present in recorded and present != text_digest(fresh)):
-            write_whole(path, fresh)
-        elif present != text_digest(fresh):
+        if present and present not in known:
             with_work.append(path)
-    digests = digests_of(stubs).split()
-    if with_work:
-        # The work may yet be undone, which brings an earlier stub back.
-        digests = list(dict.fromkeys([*recorded, *digests]))
-    if digests != recorded and len(with_work) < len(stubs):
-        write_whole(record, "".join(f"{digest}\n" for digest in digests))
+        elif present != text_digest(stub):
+            write_whole(path, stub)
     return tuple(with_work)
 
 
@@ -239,18 +210,8 @@ def side_by_side(
     work: Callable[[Materials], T], assignments: Sequence[Materials]
 ) -> Iterator[tuple[Materials, T]]:
     """Do `work` for the assignments in parallel, and yield each with its result, in order."""
-    threads = ThreadPoolExecutor(cores())
-    try:
-        results = threads.map(work, assignments)
-        yield from zip(assignments, results, strict=True)
-    finally:
-        threads.shutdown(cancel_futures=True)
-
-
-def _only_build(course: Course) -> BaseFileLock:
-    """Wait for any other build, which would empty the folder while this one fills it."""
-    course.build.mkdir(parents=True, exist_ok=True)
-    return FileLock(course.build / ".lock")
+    with ThreadPoolExecutor(cores()) as threads:
+        yield from zip(assignments, threads.map(work, assignments), strict=True)
 
 
 def _files_in(release: bytes) -> dict[str, bytes]:
@@ -260,18 +221,19 @@ def _files_in(release: bytes) -> dict[str, bytes]:
 def _rescue(
     course: Course, materials: Materials, folder: Path, fresh: Mapping[str, bytes]
 ) -> tuple[Path, ...]:
-    """Copy to `build/kept/` whatever someone has written in the last build's files."""
+    """Copy to `build/kept/` whatever someone has written in the last build's stubs or notebook."""
     try:
         previous = _files_in(folder.with_suffix(".zip").read_bytes())
     except (FileNotFoundError, zipfile.BadZipFile):
         previous = {}
     copies = []
-    for name in filter(None, [*materials.assignment.student_files, notebook_name(materials)]):
-        path = folder / name
-        work = path.read_bytes() if path.is_file() else fresh[name]
-        if work not in (previous.get(name), fresh[name]):
-            copies.append(course.build / "kept" / text_digest(work)[:8] / name)
-            write_whole(copies[-1], work)
+    for name in fresh:
+        is_for_work = name in materials.assignment.student_files or name.endswith(".ipynb")
+        if is_for_work and (folder / name).is_file():
+            work = (folder / name).read_bytes()
+            if work not in (previous.get(name), fresh[name]):
+                copies.append(course.build / "kept" / text_digest(work)[:8] / name)
+                write_whole(copies[-1], work)
     return tuple(copies)
 
 
@@ -285,3 +247,7 @@ def _replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:
         else:
             path.unlink()
     write_tree(folder, files)
+
+
+def unanswered_files(materials: Materials) -> dict[str, bytes]:
+    return work_files(materials, Form.STUB)

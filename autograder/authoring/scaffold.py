@@ -8,44 +8,46 @@ from datetime import datetime
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
-import autograder
 from autograder.authoring import TEMPLATES
-from autograder.authoring.release import digests_of, refresh_stubs, stubs_in_course
+from autograder.authoring.release import refresh_stubs
+from autograder.authoring.stub import Form, lines_in_form
 from autograder.course import Course, Materials
-from autograder.course.folder import STUB_DIGEST_FILE
 from autograder.course.notebook import TESTS_FILE
 from autograder.course.validation import name_problem
-from autograder.files import write_tree
+from autograder.files import write_tree, write_whole
+from autograder.layout import KIT
 from autograder.model.errors import KitError
 
 _LONGEST_NAME = 64
 _FROM_TEMPLATES = {"Makefile": "Makefile", "README.md": "README.md", ".gitignore": "gitignore"}
 _FROM_THE_KIT = ("assignments/conftest.py", "assignments/pytest.ini")
-_MOST_NAMED = 3
 
 
 def bundled_course() -> Course:
     """Return the course that comes with the kit, in the installed package or in a checkout."""
-    package = Path(autograder.__file__).parent
-    return Course(package / "bundled" if (package / "bundled").is_dir() else package.parent)
+    return Course(KIT / "bundled" if (KIT / "bundled").is_dir() else KIT.parent)
 
 
 def create_course(folder: Path, bundle: Course) -> Course:
     """Write the course into `folder`, which may exist. Writes nothing if anything is in the way."""
-    files = _course_files(bundle)
+    course, files = Course(folder), _course_files(bundle)
+    assignments = [bundle.materials(name) for name in bundle.names]
     paths = [folder / name for name in files]
+    paths += [path for name in bundle.names for path in _folders(course, name)]
     parents = {parent for path in paths for parent in path.parents if not parent.is_dir()}
     if blocked := sorted(str(path) for path in (*paths, *parents) if os.path.lexists(path)):
-        more = f" and {len(blocked) - _MOST_NAMED} more" if len(blocked) > _MOST_NAMED else ""
         raise KitError(
-            f"Nothing was written, because it would overwrite {', '.join(blocked[:_MOST_NAMED])}"
-            f"{more}. Name a new folder, or move what is in the way."
+            f"Nothing was written, because it would overwrite {blocked[0]}. "
+            "Name a new folder, or move what is in the way."
         )
     write_tree(folder, files)
-    return Course(folder)
+    for materials in assignments:
+        write_assignment(course, materials)
+    return course
 
 
 def _course_files(bundle: Course) -> dict[str, bytes]:
+    """Return the files of a new course that belong to no assignment."""
     files = {name: (TEMPLATES / "course" / f).read_bytes() for name, f in _FROM_TEMPLATES.items()}
     files |= {name: (bundle.root / name).read_bytes() for name in _FROM_THE_KIT}
     # A course's Makefile ends as the kit's own does, from the line after this comment.
@@ -53,14 +55,6 @@ def _course_files(bundle: Course) -> dict[str, bytes]:
     files["Makefile"] += course_targets.partition(b"\n")[2]
     python = shlex.quote(sys.executable).replace("$", "$$").replace("#", r"\#")
     files[".installed.mk"] = os.fsencode(f"INSTALLED := {python} -m autograder\n")
-    for name in bundle.names:
-        materials = bundle.materials(name)
-        # The stubs are made afresh, because someone may have filled the bundled ones in.
-        stubs = stubs_in_course(materials)
-        public = {**materials.public, **stubs}
-        private = {**materials.private, STUB_DIGEST_FILE: digests_of(stubs).encode()}
-        files |= {f"assignments/{name}/{path}": content for path, content in public.items()}
-        files |= {f"solutions/{name}/{path}": content for path, content in private.items()}
     return files
 
 
@@ -68,7 +62,10 @@ def create_assignment(course: Course, name: str) -> None:
     """Write both of the assignment's folders. Writes nothing if either is already there."""
     require_free_name(course, name)
     for side, folder in zip(("assignments", "solutions"), _folders(course, name), strict=True):
-        write_tree(folder, _fill_in(TEMPLATES / "new" / side, name))
+        for template in (TEMPLATES / "new" / side).glob("*.in"):
+            text = template.read_text("utf-8")
+            text = text.replace("{{name}}", name).replace("{{title}}", title_of(name))
+            write_whole(folder / template.stem.replace("reference", name), text)
     refresh_stubs(course, course.materials(name))
 
 
@@ -79,9 +76,7 @@ def require_free_name(course: Course, name: str, replacing: bool = False) -> Non
     for folder in _folders(course, name):
         # Names that differ only in case are one folder on macOS and Windows.
         for other in folder.parent.iterdir():
-            if replacing and other.name == name:
-                continue
-            if other.name.casefold() == name.casefold():
+            if other.name.casefold() == name.casefold() and not (replacing and other.name == name):
                 raise KitError(
                     f"{other.relative_to(course.root).as_posix()} already exists, so nothing was "
                     "written. Choose another name, or move it away."
@@ -92,7 +87,7 @@ def write_assignment(course: Course, materials: Materials) -> Path | None:
     """Write both folders. Any that had this name are moved aside, and their new place returned."""
     name = materials.assignment.name
     # Faulty solution marks raise here, before anything is moved or written.
-    stubs_in_course(materials)
+    lines_in_form(materials, Form.STUB)
     kept = course.build / "kept" / f"{name}-{datetime.now():%Y%m%d-%H%M%S-%f}"
     # These are made afresh from an imported notebook whenever it is read.
     derived = (TESTS_FILE, f"{name}.py") if materials.assignment.notebook else ()
@@ -124,11 +119,3 @@ def _name_problem(name: str) -> str | None:
     if name in packages_distributions():
         return f"{name}.py would hide the installed package {name}. Choose another name."
     return None
-
-
-def _fill_in(templates: Path, name: str) -> dict[str, bytes]:
-    title, files = title_of(name), {}
-    for path in templates.glob("*.in"):
-        text = path.read_text("utf-8").replace("{{name}}", name).replace("{{title}}", title)
-        files[f"{name}.py" if path.stem == "reference.py" else path.stem] = text.encode()
-    return files

@@ -21,9 +21,8 @@ from typing import Any
 from markdown_it import MarkdownIt
 
 from autograder.authoring.handout import handout_as_written, handout_place
-from autograder.authoring.stub import comments_in
 from autograder.course import Materials
-from autograder.course.regions import last_line
+from autograder.course.regions import comments_in, last_line
 from autograder.files import write_tree
 from autograder.model.text import clipped
 from autograder.runner.processes import python_command, take_standard_streams

@@ -1,14 +1,24 @@
-"""Where the reference's solution marks stand, and what they mark."""
+"""Finds the solution marks in the reference, and checks them.
+
+A misspelt or unpaired mark would leave the answer in the stub, so the checks are strict.
+"""
 
 import ast
+import io
 import re
-from collections.abc import Iterable
+import tokenize
+from collections.abc import Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from autograder.model.assignment import Assignment
-from autograder.source.statements import Names
+from autograder.source.statements import DEFINITIONS, Names
 
 MARK = re.compile(r"\s*#+ *(BEGIN|END) SOLUTION[ #]*\s*")
+_MARK_WORDS = re.compile("(BEGIN|END) SOLUTION")
+
+Fault = tuple[int, str]
+"""A line number, and what is wrong there with its remedy."""
 
 
 @dataclass(frozen=True)
@@ -18,39 +28,46 @@ class Region:
     begin: int
     end: int
 
+    def holds(self, node: ast.stmt) -> bool:
+        """Whether the statement begins between the marks."""
+        return self.begin < node.lineno < self.end
+
     def touches(self, node: ast.stmt) -> bool:
         """Whether the statement holds the marks, or lies between them."""
         return self.begin < last_line(node) and node.lineno < self.end
 
+    def names_set_by(self, node: ast.stmt) -> set[str]:
+        """Return the names that a top-level statement sets or alters, if it touches the marks."""
+        is_import = isinstance(node, ast.Import | ast.ImportFrom)
+        return Names(node).sets if self.touches(node) and not is_import else set()
 
-def last_line(node: ast.stmt) -> int:
-    return node.end_lineno or node.lineno
+    def first_code_line(self, lines: list[str]) -> int:
+        """Return the line of the first code between the marks, or else that of the closing mark."""
+        for number in range(self.begin + 1, self.end):
+            if lines[number - 1].strip()[:1] not in ("", "#"):
+                return number
+        return self.end
 
 
 def regions(source: str) -> list[Region]:
-    """The marked regions. `authoring.stub` reports marks that do not pair up."""
+    """Pair the marks up in order. `mark_faults` reports those that do not belong together."""
     marks = [n for n, line in enumerate(source.split("\n"), 1) if MARK.fullmatch(line)]
     return [Region(*pair) for pair in zip(marks[::2], marks[1::2], strict=False)]
 
 
-def written_by(node: ast.stmt, marked: Iterable[Region]) -> set[str]:
-    """The top-level names that a statement sets or alters, if students write any of it."""
-    if not any(region.touches(node) for region in marked):
-        return set()
-    return set() if isinstance(node, ast.Import | ast.ImportFrom) else Names(node).sets
-
-
 def written_names(source: str) -> list[str]:
-    """Every top-level name whose code students write, wholly or in part, in the file's order."""
-    marked = regions(source)
-    found = (sorted(written_by(node, marked)) for node in ast.parse(source).body)
-    return list(dict.fromkeys(name for names in found for name in names))
+    """List every top-level name whose code students write, wholly or in part, in order."""
+    marked, names = regions(source), []
+    for node in ast.parse(source).body:
+        for region in marked:
+            names += sorted(region.names_set_by(node))
+    return list(dict.fromkeys(names))
 
 
 def answer_strings(
     tree: ast.Module, assignment: Assignment
 ) -> dict[str, ast.Assign | ast.AnnAssign]:
-    """The top-level assignment that holds each written answer, by the question's name."""
+    """Find the top-level assignment that holds each written answer, by the question's name."""
     questions = {question.variable: question.name for question in assignment.questions}
     found: dict[str, ast.Assign | ast.AnnAssign] = {}
     for node in tree.body:
@@ -61,3 +78,140 @@ def answer_strings(
             ) if name in questions:
                 found[questions[name]] = node
     return found
+
+
+def last_line(node: ast.stmt) -> int:
+    return node.end_lineno or node.lineno
+
+
+def indent(line: str) -> str:
+    return line.removesuffix(line.lstrip())
+
+
+def comments_in(source: str) -> dict[int, str]:
+    """Return the comments of `source`, by line number."""
+    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+    return {token.start[0]: token.string for token in tokens if token.type == tokenize.COMMENT}
+
+
+def resembles_a_mark(comment: str) -> bool:
+    """Whether a comment such as `# start of answer` was probably meant as a solution mark."""
+    if _MARK_WORDS.search(comment):
+        return True
+    words = re.findall("[a-z]+", comment.lower())
+    if not 0 < len(words) <= 4 or words[0] == "todo":
+        return False
+    edge = any(get_close_matches(w, ["begin", "end", "start", "stop"], cutoff=0.65) for w in words)
+    subject = any(get_close_matches(w, ["solution", "answer"], cutoff=0.7) for w in words)
+    run_together = get_close_matches("".join(words), ["beginsolution", "endsolution"], cutoff=0.85)
+    shouted = comment.isupper() and (subject or words[0] in ("begin", "end"))
+    return (edge and subject) or shouted or bool(run_together)
+
+
+def mark_faults(source: str, assignment: Assignment) -> list[Fault]:
+    try:
+        tree = ast.parse(source)
+    except SyntaxError as error:
+        return [(error.lineno or 1, f"this is not valid Python ({error.msg}). Correct it.")]
+    # Each stage relies on the one before, and one mistake should give one message.
+    return (
+        list(_misspelt(source))
+        or list(_unpaired(source))
+        or list(_misplaced(source, tree, assignment))
+        or sorted(_unmarked(source, tree, assignment))
+    )
+
+
+def _misspelt(source: str) -> Iterator[Fault]:
+    comments = comments_in(source)
+    for number, line in enumerate(source.split("\n"), 1):
+        comment = line if line.lstrip().startswith("#") else comments.get(number, "")
+        if not MARK.fullmatch(line) and (_MARK_WORDS.search(line) or resembles_a_mark(comment)):
+            remedy = "Write ### BEGIN SOLUTION or ### END SOLUTION, alone on its line"
+            yield number, f"this is not quite a solution mark. {remedy}, or reword the comment."
+
+
+def _unpaired(source: str) -> Iterator[Fault]:
+    opened = 0
+    for number, line in enumerate(source.split("\n"), 1):
+        if not (mark := MARK.fullmatch(line)):
+            continue
+        if mark[1] == "BEGIN" and opened:
+            cause = f"BEGIN SOLUTION comes inside the solution that line {opened} opens."
+            yield number, f"{cause} Add END SOLUTION below that answer, or remove this mark."
+        if mark[1] == "END" and not opened:
+            yield number, "END SOLUTION has no opening mark. Add BEGIN SOLUTION above the answer."
+        opened = number if mark[1] == "BEGIN" else 0
+    if opened:
+        yield opened, "BEGIN SOLUTION has no closing mark. Add END SOLUTION below the answer."
+
+
+def _misplaced(source: str, tree: ast.Module, assignment: Assignment) -> Iterator[Fault]:
+    lines, comments, marked = source.split("\n"), comments_in(source), regions(source)
+    answers = answer_strings(tree, assignment).values()
+    definitions = [node for node in tree.body if isinstance(node, DEFINITIONS)]
+    # In a project, a private helper may share its name with a tested function of another file.
+    shown = {node.name for node in definitions if not any(r.holds(node) for r in marked)}
+    needed = [node for node in definitions if node.name in {*assignment.functions} - shown]
+    for region in marked:
+        if any(node.lineno < region.begin and region.end < last_line(node) for node in answers):
+            continue
+        first = region.first_code_line(lines)
+        if region.begin not in comments or region.end not in comments:
+            cause = "these marks are in a string that answers no question of assignment.toml."
+            yield region.begin, f"{cause} Move them around the code, or add the question."
+        elif first == region.end:
+            yield region.begin, "these marks have no code between them. Put them around the answer."
+        elif hidden := [node.name for node in needed if region.holds(node)]:
+            cause = f"these marks hide the first line of {hidden[0]}, which students need."
+            yield region.begin, f"{cause} Put them around its body."
+        elif indent(lines[region.begin - 1]) != indent(lines[first - 1]):
+            yield region.begin, "this mark is out of line. Indent it like the code below it."
+        elif not _is_whole_statements(lines, region):
+            yield region.begin, "these marks cut through a block. Put them around whole statements."
+
+
+def _is_whole_statements(lines: list[str], region: Region) -> bool:
+    """Whether the region's code is one block, and the file still parses without it."""
+    placeholder = indent(lines[region.begin - 1]) + "pass"
+    opening = ["if True:", placeholder] if placeholder != "pass" else []
+    alone = [*opening, *lines[region.begin : region.end]]
+    rest = [*lines[: region.begin - 1], placeholder, *lines[region.end :]]
+    try:
+        ast.parse("\n".join(rest))
+        return len(ast.parse("\n".join(alone)).body) == 1 or not opening
+    except SyntaxError:
+        return False
+
+
+def _unmarked(source: str, tree: ast.Module, assignment: Assignment) -> Iterator[Fault]:
+    """Find the tasks' functions and the questions' answers that are not between marks."""
+    if assignment.notebook:
+        return
+    written = written_names(source)
+    defined_at = {name: node.lineno for node in tree.body for name in Names(node).binds}
+    # Ordinary tests may run a whole program. Their task's name is then that of no function.
+    optional = [task.name for task in assignment.tasks if assignment.tests]
+    for name in assignment.functions:
+        if name not in defined_at and name not in optional:
+            yield 1, f"{name} is not defined. Define it, or correct `functions` in assignment.toml."
+        elif name in defined_at and name not in written:
+            cause = f"{name} has no solution marks, so students would get its answer."
+            yield defined_at[name], f"{cause} Put BEGIN SOLUTION and END SOLUTION around it."
+    answers = answer_strings(tree, assignment)
+    form = "in triple quotes, its first line BEGIN SOLUTION and its last END SOLUTION"
+    for question in assignment.questions:
+        if (answer := answers.get(question.name)) is None:
+            yield 1, f"{question.variable} is missing. Add it: the model answer {form}."
+        elif not _is_wholly_marked(answer, source):
+            cause = f"students would get the text of {question.variable}."
+            yield answer.lineno, f"{cause} Write it {form}."
+
+
+def _is_wholly_marked(answer: ast.stmt, source: str) -> bool:
+    lines, quotes = source.split("\n"), ('"""', "'''")
+    return (
+        Region(answer.lineno + 1, last_line(answer) - 1) in regions(source)
+        and lines[answer.lineno - 1].rstrip().endswith(quotes)
+        and lines[last_line(answer) - 1].lstrip().startswith(quotes)
+    )

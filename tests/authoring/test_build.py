@@ -4,15 +4,13 @@ import sys
 import zipfile
 
 import pytest
-from filelock import FileLock, Timeout
 from typer.testing import CliRunner
 
 from autograder.authoring.release import release_files
-from autograder.authoring.stub import solved_file, stub
 from autograder.cli.author import app
 from autograder.files import write_tree
 from autograder.model.errors import KitError
-from tests.support.authoring import with_public
+from tests.support.authoring import solved_file, stub, with_public
 
 pytestmark = pytest.mark.usefixtures("no_hints")
 
@@ -130,15 +128,3 @@ def test_pytest_and_plot_work_on_the_course_itself(kit, course, scaler):
     assert "Score: 4.5/4.5" in run("pytest")
     run("autograder", "plot", "scaler")
     assert (course.build / "plots/scaler/centre_3.0.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_a_build_has_its_folder_to_itself(course, command, monkeypatch):
-    def write_while_another_tries(folder, files):
-        with pytest.raises(Timeout):
-            FileLock(course.build / ".lock").acquire(blocking=False)
-        write_tree(folder, files)
-
-    monkeypatch.setattr("autograder.authoring.release.write_tree", write_while_another_tries)
-    for kind in ("release", "solution"):
-        command(kind)
-        assert (course.build / kind / "scaler/scaler.py").exists()

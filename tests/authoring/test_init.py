@@ -9,10 +9,10 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from autograder.authoring.scaffold import create_course
-from autograder.authoring.stub import stub
 from autograder.course import Course
 from autograder.files import write_tree
 from autograder.model.errors import KitError
+from tests.support.authoring import stub
 
 
 @pytest.fixture

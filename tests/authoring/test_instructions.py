@@ -7,8 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from autograder.authoring.handout import handout_as_written, handout_text
-from autograder.authoring.instructions import Medium, with_instructions
+from autograder.authoring.handout import Medium, handout_as_written, handout_text, with_instructions
 from autograder.authoring.scaffold import create_assignment
 from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError

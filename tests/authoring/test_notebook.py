@@ -7,15 +7,15 @@ import pytest
 from nbclient import NotebookClient
 from nbgrader.utils import compute_checksum
 
-from autograder.authoring.notebook import notebook_bytes, release_notebook, source_notebook
+from autograder.authoring.notebook import notebook_file
 from autograder.authoring.release import release_files
-from autograder.authoring.stub import solved_file
+from autograder.authoring.stub import Form
 from autograder.files import write_tree, zipped
 from autograder.grading.pool import Job, mark_all
 from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
 from autograder.model.submission import HandedInFile
-from tests.support.authoring import with_public
+from tests.support.authoring import solved_file, with_public
 
 
 def read(content):
@@ -59,7 +59,7 @@ def test_the_release_has_a_stub_and_a_check_for_each_task(perceptron, release):
 
 
 def test_any_assignment_is_dealt_out_in_an_order_that_runs(scaler):
-    cells = by_id(read(notebook_bytes(source_notebook(scaler))))
+    cells = by_id(read(notebook_file(scaler, Form.MARKED)))
     assert list(cells) == [
         *("given-summary", "code-summary", "given-summary-2", "check-summary"),
         *("code-fit", "given-fit", "check-fit", "check-real_data", "prompt-why", "answer-why"),
@@ -75,7 +75,7 @@ def test_a_broken_figure_is_named(scaler):
         with_public(scaler, "figures/a.svg", "<s"), "README.md", "![](figures/a.svg)"
     )
     with pytest.raises(KitError, match=r"assignments/scaler/figures/a\.svg cannot be drawn"):
-        release_notebook(broken)
+        notebook_file(broken, Form.STUB)
 
 
 @pytest.mark.slow

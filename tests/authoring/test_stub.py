@@ -1,9 +1,9 @@
 import pytest
 
 from autograder.authoring.release import refresh_stubs
-from autograder.authoring.stub import mark_findings, solved_file, stub
+from autograder.authoring.stub import mark_findings
 from autograder.model.errors import KitError
-from tests.support.authoring import REFERENCE, with_reference
+from tests.support.authoring import REFERENCE, solved_file, stub, with_reference
 
 BEGIN, END = "    ### BEGIN SOLUTION\n", "    ### END SOLUTION\n"
 CENTRE = 'def centre(values):\n    """The mean."""\n'

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from autograder.authoring.stub import Form, files_in_form
+
 REFERENCE = '''\
 """Scaling."""
 
@@ -144,6 +146,14 @@ def centre(values):
 """
 ''',
 }
+
+
+def stub(materials):
+    return "".join(files_in_form(materials, Form.STUB).values())
+
+
+def solved_file(materials):
+    return "".join(files_in_form(materials, Form.ANSWERED).values())
 
 
 def with_public(materials, name, content):
