@@ -12,7 +12,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import distribution
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -84,7 +84,7 @@ def _imported(materials: Materials, form: Form) -> Json:
 
 
 def _new_cells(materials: Materials, form: Form) -> Iterator[Json]:
-    [lines] = lines_in_form(materials, form).values()
+    lines = list(chain(*lines_in_form(materials, form).values()))
     pieces = pieces_by_task(materials)
     for number, part in enumerate(outline(materials), 1):
         match part:

@@ -35,7 +35,7 @@ from autograder.model.assignment import (
     VISIBLE_FILES,
 )
 from autograder.model.errors import KitError
-from autograder.runner.versions import VERSION_FILE, this_python
+from autograder.source.newer_syntax import VERSION_FILE, this_python
 
 HANDOUT_PAGE = "handout.html"
 BUILT_FILES = (

@@ -65,8 +65,13 @@ def without_marks(source: str) -> str:
     return "".join(_answered_lines(source))
 
 
+def _split(source: str) -> list[str]:
+    """Split code into lines as Python counts them, each with its line ending."""
+    return [f"{line}\n" for line in source.removesuffix("\n").split("\n")]
+
+
 def _answered_lines(source: str) -> list[str]:
-    lines = re.split(r"(?<=\n)", source)
+    lines = _split(source)
     for region in regions(source):
         first = _todo_line(lines, region) or region.begin
         for number in (*range(first, region.begin + 1), region.end):
@@ -76,7 +81,7 @@ def _answered_lines(source: str) -> list[str]:
 
 def _lines(materials: Materials, source: str, form: Form) -> list[str]:
     """Put a TODO above each answer and, for the stub, a placeholder where the answer was."""
-    tree, original = ast.parse(source), re.split(r"(?<=\n)", source)
+    tree, original = ast.parse(source), _split(source)
     lines, wanted = list(original), _wanted_names(materials, source)
     for region in regions(source):
         verb, names, placeholder = _gap(tree, original, region, wanted)

@@ -18,7 +18,7 @@ from autograder.authoring.worked_examples import example_findings
 from autograder.course import Course, Materials
 from autograder.course.folder import PROBES_FILE
 from autograder.course.variants import VARIANTS_FILE, Right, Wrong, with_code
-from autograder.grading.workers import Worker, cores, hints_file
+from autograder.grading.workers import Worker, WorkerPool, cores, hints_file
 from autograder.model.assignment import SPEC_FILE
 from autograder.model.code import joined_files
 from autograder.model.errors import KitError
@@ -26,6 +26,9 @@ from autograder.model.marking import ConfinementPolicy, Feedback, StaffCheck
 from autograder.model.results import TaskResult, Verdict, points
 from autograder.model.text import counted
 from autograder.source.statements import DEFINITIONS
+
+# All of this code is the instructor's own, so it may run where nothing confines it.
+_POLICY = ConfinementPolicy.OPTIONAL
 
 Trial = Callable[[Worker], Iterable[str]]
 """A function that tries one thing on a worker, and gives its findings."""
@@ -59,39 +62,25 @@ def verify(
 
 def require_full_marks(materials: Materials) -> None:
     """Raise `KitError` if the reference fails a check, which no student could then pass."""
-    with closing(_new_worker(materials)) as worker:
+    with closing(Worker(materials, _POLICY)) as worker:
         worker.prove(f"{materials.assignment.name} is not ready for students")
         hints_file(materials, worker)
-
-
-def _new_worker(materials: Materials) -> Worker:
-    # All of this code is the instructor's own, so it may run where nothing confines it.
-    return Worker(materials, ConfinementPolicy.OPTIONAL)
 
 
 @contextmanager
 def _running(materials: Materials, trials: Sequence[Trial]) -> Iterator[Iterator[list[str]]]:
     """Run the trials on every core, and give their findings in order. Leaving ends the rest."""
-    workers = [_new_worker(materials) for _ in range(cores())]
-    idle = list(workers)
 
     def run(trial: Trial) -> list[str]:
-        worker = idle.pop()
-        try:
+        with pool.borrow() as worker:
             return list(trial(worker))
-        finally:
-            idle.append(worker)
 
-    threads = ThreadPoolExecutor(len(workers))
-    try:
-        yield threads.map(run, trials)
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
-        for worker in workers:
-            worker.dismiss()
-        threads.shutdown()
-        for worker in workers:
-            worker.close()
+    with closing(WorkerPool(materials, _POLICY)) as pool, ThreadPoolExecutor(cores()) as threads:
+        try:
+            yield threads.map(run, trials)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+            pool.dismiss()
 
 
 class _Verifier:
@@ -177,7 +166,7 @@ class _Verifier:
         hidden_files = {check.id.partition("::")[0] for check in beside if check.hidden}
         yield from reference_import_findings(materials, hidden_files)
         if any(not check.hidden for check in beside):
-            with closing(_new_worker(replace(materials, visible_only=True))) as alone:
+            with closing(Worker(replace(materials, visible_only=True), _POLICY)) as alone:
                 _, failed = self._mark(alone, {}, materials.reference_path)
             for check in failed:
                 yield (

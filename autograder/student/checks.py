@@ -11,9 +11,9 @@ import numpy as np
 from autograder.explain.differences import NO_RETURN, WRONG_PARTS, Part, describe, wrong_items
 from autograder.model.results import Table, Verdict
 from autograder.model.text import clipped
-from autograder.runner.dataframes import is_table
 from autograder.runner.diagnosis import PROBED_TASK
 from autograder.runner.failures import Failure
+from autograder.runner.plain_data import is_table
 from autograder.runner.proxy import CURRENT
 from autograder.runner.values import numeric_array, shown
 
@@ -42,7 +42,7 @@ def expect(
     detail = session.detail(problem)
     parts = _parts_of(actual, expected, tolerance, names, problem)
     # The search's sessions report no call, and need only the names of the wrong parts.
-    if detail.called and (call := session.transcript.latest):
+    if detail.called and (call := session.latest_call):
         parameters = session.parameters.get(call.label, ())
         arguments = dict(zip(parameters, call.arguments, strict=False))
         problem, rows, wrong_form = describe(parts, tolerance, arguments)

@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +38,9 @@ from autograder.runner.judging import (
     task_result,
 )
 from autograder.runner.load_plan import LoadPlan
-from autograder.runner.local import InProcessClient, InProcessSandboxes, Unloadable, start_sandbox
+from autograder.runner.local import InProcessClient, Unloadable
 from autograder.runner.messages import PytestFiles
-from autograder.runner.proxy import Session
+from autograder.runner.proxy import Session, TwoSandboxes
 from autograder.runner.watchdog import Watchdog
 from autograder.search.patching import PatchingRuntime
 from autograder.source.check_files import beside_paths
@@ -87,7 +86,6 @@ class CheckFiles:
         """Those files, and the modules that they may import."""
         self.ordinary = tuple(beside_paths(assignment, self.paths, self.contents))
         """The paths of the files of ordinary tests, which run beside the student's code."""
-        self.has_student_checks = len(self.ordinary) < len(self.paths)
 
 
 class HomeRun:
@@ -101,24 +99,19 @@ class HomeRun:
         self._source = source = read_work(assignment, files.folder, file)
         # A debugger can stop every thread, the watchdog's too.
         watchdog = Watchdog(assignment.limits, None if sys.gettrace() else stderr)
-
-        def start(plan: LoadPlan) -> InProcessClient:
-            new_sandbox = partial(InProcessClient, plan, self._path, watchdog, PatchingRuntime)
-            return start_sandbox(new_sandbox, source.filename)
-
         # A debugger can list the code only if it is compiled under its file's own name.
         name = SUBMISSION if source.cells else str((file or self._path).resolve())
         plan = LoadPlan.of(assignment, source.code, name, source.cells)
-        sandboxes = InProcessSandboxes(plan, PytestFiles(files.contents, files.ordinary), start)
+        calls = InProcessClient(plan, self._path, watchdog, PatchingRuntime)
+        with_tests = plan.with_tests(PytestFiles(files.contents, files.paths))
+        tests = InProcessClient(with_tests, self._path, watchdog, PatchingRuntime)
+        self._sandbox = tests if files.ordinary else calls
         try:
-            if files.has_student_checks:
-                self._sandbox = sandboxes.for_calls()
-            if files.ordinary:
-                self._sandbox = sandboxes.for_tests()
+            self._sandbox.start_or_explain(source.filename)
         except Unloadable as error:
             raise Unreadable(Finding(str(error))) from None
-        self._session = Session(sandboxes, assignment, plan.program.parameters)
-        self._listed = list_tests(sandboxes)[0] if files.ordinary else []
+        self._session = Session(TwoSandboxes(calls, tests), assignment, plan.program.parameters)
+        self._listed = list_tests(tests)[0] if files.ordinary else []
         self._outcomes: dict[Check, Failure | None] = {}
         self.tasks: list[Task] = []
         """The tasks that the student has asked to check."""

@@ -100,7 +100,7 @@ class VisibleChecks:
     def _open(self, folder: Path) -> CheckFiles:
         files = CheckFiles(folder)
         sys.path.insert(0, str(folder))
-        if files.has_student_checks and FIXTURES_FILE in files.assignment.helpers:
+        if files.ordinary != files.paths and FIXTURES_FILE in files.assignment.helpers:
             fixtures = importlib.import_module(Path(FIXTURES_FILE).stem)
             self._config.pluginmanager.register(fixtures, FIXTURES_FILE)
         return files

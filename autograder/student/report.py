@@ -289,9 +289,7 @@ class Terminal:
         return f"\x1b[{style}m{text}\x1b[0m" if self._has_colour else text
 
 
-def task_report(
-    task: TaskResult, _: object = None, code: str = "", cells: Sequence[CellStart] = ()
-) -> str:
+def task_report(task: TaskResult, code: str = "", cells: Sequence[CellStart] = ()) -> str:
     """Write the advice on one failed task in full, for a reader who cannot ask for details."""
     advice = advice_for(task, code, cells)
     return _text(Terminal(details=True, plain=True).advice(task, advice)).rstrip() if advice else ""
@@ -327,19 +325,6 @@ def _remark(task: TaskResult) -> str:
     if task.mended:
         remarks.append(f"marked with your slip in {listed(task.mended)} mended")
     return ", ".join(remarks)
-
-
-def report(
-    tasks: Sequence[TaskResult],
-    notes: Sequence[Note],
-    *,
-    filename: str,
-    visible_only: bool,
-    code: str,
-    cells: Sequence[CellStart],
-) -> str:
-    value = report_of(Source(filename, code, code, cells=tuple(cells)), tasks, notes, visible_only)
-    return Terminal(details=True, plain=True).next_part(value).rstrip()
 
 
 def _folded(call: str, room: int) -> list[str]:

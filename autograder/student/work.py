@@ -14,8 +14,8 @@ from autograder.explain.syntax import syntax_advice
 from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart, Source, joined_files
 from autograder.model.results import Note
-from autograder.runner.versions import marking_python, too_new
 from autograder.source.added_modules import added_modules
+from autograder.source.newer_syntax import marking_python, too_new
 from autograder.source.statements import DEFINITIONS, compile_program, is_unwritten
 from autograder.student.advice import Finding, quoted_line
 
