@@ -1,4 +1,4 @@
-"""Names a mistake by behaviour: the digests of what the code does on the task's probes."""
+"""Names a mistake by comparing hashes of what the code and each wrong variant do on the probes."""
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +22,7 @@ Probe = Callable[[Student], Any]
 
 @dataclass(frozen=True)
 class Signature:
-    """One form of a named mistake."""
+    """What one wrong variant, which is a form of a named mistake, does on the probes."""
 
     task: str
     mistake: str
@@ -65,25 +65,19 @@ def diagnose(
     probes: Mapping[str, Probe],
     session: Session,
 ) -> TaskResult:
-    """Add the mistake and its hint to a failed task, if exactly one fits."""
+    """Add the mistake and its hint to a failed task, if exactly one mistake fits."""
     verdicts = {check.verdict for check in result.checks}
+    fitting = [] if Verdict.UNWRITTEN in verdicts else signatures
     if Verdict.OVER_LIMIT in verdicts:
         # A probe would probably hang too, so only a mistake that predicts that is worth the wait.
-        signatures = [s for s in signatures if HUNG in s.digests.values()]
-    found = None if Verdict.UNWRITTEN in verdicts else _fitting(signatures, probes, session)
-    return replace(result, mistake=found.mistake, hint=found.hint) if found else result
-
-
-def _fitting(
-    signatures: Sequence[Signature], probes: Mapping[str, Probe], session: Session
-) -> Signature | None:
-    """Find the one mistake that fits. A probe is run only while some mistake could still fit."""
-    fitting = list(signatures)
+        fitting = [s for s in fitting if HUNG in s.digests.values()]
     for name, probe in probes.items():
         if any(name in signature.digests for signature in fitting):
             observed = observe(probe, session)
-            # After a hang, only a mistake that predicts it is worth another wait.
+            # A mistake that is not judged by this probe still fits, unless the probe hung.
             default = None if observed == HUNG else observed
             fitting = [s for s in fitting if s.digests.get(name, default) == observed]
     best = [signature for signature in fitting if signature.exact] or fitting
-    return best[0] if len({signature.mistake for signature in best}) == 1 else None
+    if len({signature.mistake for signature in best}) != 1:
+        return result
+    return replace(result, mistake=best[0].mistake, hint=best[0].hint)

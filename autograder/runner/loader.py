@@ -70,6 +70,7 @@ class Loader:
     def __init__(self, module: ModuleType, progress: Progress) -> None:
         self.notes: Notes = []
         self.refused_lines: Notes = []
+        """The statements that were left out because the sandbox refused what they did."""
         self.value: object = None
         """What the latest statement gave, if it was an expression."""
         self._progress = progress
@@ -94,7 +95,6 @@ class Loader:
         reads such a name is skipped. A `raise` ends the cell, and is returned under "*".
         """
         unset: dict[str, BaseException] = {}
-        self.errors = []  # FORWARD
         self.value = None
         for position, step in steps:
             causes = [unset[name] for name in unset if name in step.names.reads]
@@ -103,7 +103,6 @@ class Loader:
                 is_wanted = step.names.sets.isdisjoint(leave_out)
                 if not is_wanted or (error := self._execute(position, step)) is None:
                     continue
-                self.errors.append(error)  # FORWARD
                 # The report says already which answers are not written.
                 if not isinstance(error, NotImplementedError):
                     self._drop(step, error)
@@ -323,15 +322,6 @@ class StudentCode:
             self._main = sys.modules["__main__"] = ModuleType("__main__")
             self._loader_for(self._main)
         return self._main
-
-    def run_lines(
-        self, module: ModuleType, first: int, last: int, leave_out: Collection[str] = ()
-    ) -> tuple[list[BaseException], object]:
-        """Run the notebook's cell on these lines. Returns its errors, and its last value."""
-        loader = self._loaders[module]
-        with self._top_level():
-            loader.run_cell(self._steps_in(range(first, last + 1)), leave_out)
-        return loader.errors, loader.value  # FORWARD
 
     def run_cell(
         self, first: int, last: int, leave_out: Collection[str] = ()

@@ -4,7 +4,6 @@ import functools
 import os
 import random
 import sys
-from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -15,7 +14,7 @@ from autograder.runner.refusals import calling_frame, is_students
 from autograder.runner.scratch import Scratch
 
 _entropy = random.Random(0)
-# Kept from the start, because `np.random.seed = 42` is a slip that beginners make.
+# We keep the functions themselves, because beginners overwrite them with `np.random.seed = 42`.
 _seed_python, _seed_numpy = random.seed, np.random.seed
 
 
@@ -27,32 +26,28 @@ def seed_generators() -> None:
 
 @functools.cache
 def seed_the_unseeded() -> None:
-    """From now on, what graded code would draw from the system comes from `seed_generators`."""
-    urandom = os.urandom
+    """From now on, graded code that asks the system for random bytes gets ours, which are fixed."""
+    real_urandom, real_seed = os.urandom, random.Random.seed
 
-    def draw(size: int) -> bytes:
-        return _entropy.randbytes(size) if _is_for_graded_code() else urandom(size)
+    def urandom(size: int) -> bytes:
+        return _entropy.randbytes(size) if _is_for_graded_code() else real_urandom(size)
+
+    def seed(self: random.Random, a: Any = None, version: int = 2) -> None:
+        if a is None and _is_for_graded_code():
+            a = _entropy.getrandbits(128)
+        real_seed(self, a, version)
 
     # Through `random.SystemRandom`, this seeds every generator of NumPy's that was given no seed.
-    os.urandom = random._urandom = draw  # type: ignore[attr-defined]
-    random.Random.seed = _seeded(random.Random.seed)  # type: ignore[method-assign]
+    os.urandom = random._urandom = urandom  # type: ignore[attr-defined]
+    random.Random.seed = seed  # type: ignore[method-assign]
     random.seed = random._inst.seed
 
 
-def _seeded(seed: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(seed)
-    def call(self: random.Random, a: Any = None, version: int = 2) -> None:
-        if a is None and _is_for_graded_code():
-            a = _entropy.getrandbits(128)
-        seed(self, a, version)
-
-    return call
-
-
 def _is_for_graded_code() -> bool:
-    return calling_frame(sys._getframe(1).f_back, _is_student_or_test) is not None
-
-
-def _is_student_or_test(frame: FrameType) -> bool:
+    """Whether the student's code or a test is asking, and not the kit or an import."""
     folder = str(Scratch.current.folder) if Scratch.current else ""
-    return is_students(frame) or frame.f_code.co_filename.startswith(folder)
+
+    def is_graded(frame: FrameType) -> bool:
+        return is_students(frame) or frame.f_code.co_filename.startswith(folder)
+
+    return calling_frame(sys._getframe(1).f_back, is_graded) is not None

@@ -18,15 +18,15 @@ _STUCK_SECONDS = 15
 
 
 class Watchdog:
-    """Counts CPU time rather than wall time, so a pause in a debugger costs nothing.
+    """Holds work to the limits. It counts CPU time, so a pause in a debugger costs nothing.
 
-    One long operation inside C cannot be interrupted. With `last_words`, a file descriptor, the
-    process then ends after writing there which line was running.
+    One long operation inside C cannot be interrupted. If `stderr` is a file descriptor, the process
+    then writes there which line was running, and ends.
     """
 
-    def __init__(self, limits: Limits, last_words: int | None = None) -> None:
+    def __init__(self, limits: Limits, stderr: int | None = None) -> None:
         self._limits = limits
-        self._last_words = last_words
+        self._stderr = stderr
         self._lock = threading.Lock()
         self._cpu_seconds = 0.0
         self._pauses = Pauses(limits.asleep_seconds, self._overslept)
@@ -42,9 +42,10 @@ class Watchdog:
         self._pauses.reset()
 
     def run(self, work: Callable[[], T]) -> T:
+        """Return the result of `work`, or raise `Interrupted` if it meets a limit."""
         self._start = start = self._clock()
         originals = time.sleep, os._exit
-        time.sleep, os._exit = self._pauses.sleep, _exit  # type: ignore[assignment]
+        time.sleep, os._exit = self._pauses.sleep, sys.exit  # type: ignore[assignment]
         self._reason = None
         try:
             result = self._watched(work, start)
@@ -67,7 +68,7 @@ class Watchdog:
         """Do the work, raising Stop in it at a limit. The web page has its own, with no thread."""
         done, target = threading.Event(), ctypes.c_ulong(threading.get_ident())
         watcher = threading.Thread(target=self._watch, args=(target, done, start), daemon=True)
-        self._postpone_last_words()
+        self._postpone_exit()
         try:
             try:
                 watcher.start()
@@ -76,9 +77,10 @@ class Watchdog:
                 with self._lock:
                     done.set()
         finally:
+            # `Stop` may have been raised in the block above, before that had set the event.
             done.set()
             watcher.join()
-            if self._last_words is not None:
+            if self._stderr is not None:
                 faulthandler.cancel_dump_traceback_later()
 
     def _excess(self, cpu_seconds: float) -> Interrupted | None:
@@ -88,17 +90,17 @@ class Watchdog:
 
     def _watch(self, target: ctypes.c_ulong, done: threading.Event, start: float) -> None:
         while not done.wait(_TICK_SECONDS):
-            self._postpone_last_words()
+            self._postpone_exit()
             with self._lock:
                 excess = self._excess(self._cpu_seconds + self._clock() - start)
                 if excess and not done.is_set():
                     self._reason = excess
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(target, ctypes.py_object(Stop))
 
-    def _postpone_last_words(self) -> None:
-        if self._last_words is not None:
+    def _postpone_exit(self) -> None:
+        if self._stderr is not None:
             seconds = _STUCK_SECONDS + self._limits.cpu_seconds
-            faulthandler.dump_traceback_later(seconds, exit=True, file=self._last_words)
+            faulthandler.dump_traceback_later(seconds, exit=True, file=self._stderr)
 
     def _overslept(self) -> NoReturn:
         self._reason = overslept(self._limits)
@@ -113,7 +115,3 @@ def _peak_mib() -> float:
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
-
-
-def _exit(status: int) -> NoReturn:
-    raise SystemExit(status)

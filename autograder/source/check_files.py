@@ -87,19 +87,12 @@ def as_sandbox_needs_it(
     beside = beside_paths(assignment, paths, files)
     if not beside:
         return assignment
-    own = {part.removesuffix(".py") for path in files for part in path.split("/")}
-    own |= {assignment.module, *sys.stdlib_module_names, "autograder", "pytest", "_pytest"}
-    modules = [*beside, *(path for path in (FIXTURES_FILE, "conftest.py") if path in files)]
-    imported = {
-        name.partition(".")[0] for name in imported_modules(map(files.__getitem__, modules))
-    }
-    needed = [name for name in sorted(imported - own) if name and find_spec(name)]
-    packages = (
-        assignment.packages
-        if ANY_PACKAGE in assignment.packages
-        else (*assignment.packages, *needed)
-    )
-    return replace(assignment, tests=tuple(beside), packages=tuple(dict.fromkeys(packages)))
+    own = local_names(assignment, files) | sys.stdlib_module_names | {"autograder", "pytest"}
+    tests = [files.get(path, b"") for path in (*beside, FIXTURES_FILE, "conftest.py")]
+    imported = {name.partition(".")[0] for name in imported_modules(tests)} - own - {"", "_pytest"}
+    needed = [] if ANY_PACKAGE in assignment.packages else filter(find_spec, sorted(imported))
+    packages = tuple(dict.fromkeys([*assignment.packages, *needed]))
+    return replace(assignment, tests=tuple(beside), packages=packages)
 
 
 def _helpers_import_it(assignment: Assignment, files: Mapping[str, bytes]) -> bool:
@@ -120,17 +113,19 @@ def part_for_outside(assignment: Assignment, path: str, files: Mapping[str, byte
         statements = [(node, Names(node)) for node in ast.parse(code).body]
     except (SyntaxError, ValueError):
         return b""
-    lines, tainted = code.splitlines(keepends=True), set[str]()
+    lines = code.splitlines(keepends=True)
+    blanked_names: set[str] = set()
+    # Blanking out a helper can make more statements depend on what is gone, so we repeat.
     while dependent := [
         (node, names)
         for node, names in statements
-        if names.reads & tainted or imports_module(ast.unparse(node).encode(), module)
+        if names.reads & blanked_names or imports_module(ast.unparse(node).encode(), module)
     ]:
         for node, names in dependent:
             if "*" in names.binds or _sets_tests_up(node):
                 return b""
             statements.remove((node, names))
-            tainted |= names.sets
+            blanked_names |= names.sets
             for line in range(first_line(node) - 1, node.end_lineno or 0):
                 lines[line] = b"\n"
     return b"".join(lines)

@@ -8,12 +8,11 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
-INVISIBLE = "\ufeff\u200b\u200c\u200d\u2060\x1a\u2400"
-"""What pasting and crashes leave in a file. The last is how a null byte is shown."""
-
-_SPACE = rf"(?:[^\S\n]|[{INVISIBLE}])*+"
-_MARGIN = re.compile(_SPACE)
+# Pasting and crashes leave these invisible characters. The last is how we show a null byte.
+_SPACE = r"(?:[^\S\n]|[\ufeff\u200b\u200c\u200d\u2060\x1a\u2400])*+"
+_MARGIN = re.compile(f"^{_SPACE}")
 _NEVER_CONTINUES = re.compile(rf"{_SPACE}(?:async +)?(?:def|class|return|while)\b")
+# A piece is a comment, triple quotes, a string on one line, a bracket or the end of a line.
 _PIECE = re.compile(
     r"""\#[^\n]*|"{3}|'{3}|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|\\\n|[][(){}\n]""", re.DOTALL
 )
@@ -21,6 +20,7 @@ _REST_OF_STRING = {
     3 * quote: re.compile(rf"(?:[^\\{quote}]++|\\.|{quote}(?!{quote * 2}))*+{quote * 3}", re.DOTALL)
     for quote in "\"'"
 }
+# Inside a string, a line like this suggests that the string's closing quotes are missing.
 _FRESH_START = re.compile(
     r"^(?:(?:[ \t]*+@.*\n){0,5}[ \t]*+(?:def|class) +\w+ *[(:]"
     r"|import +\w|from +\S+ +import\b|\w++ *+=|if +__name__)",
@@ -48,26 +48,21 @@ class Line:
 
 
 def logical_lines(text: str, opaque: re.Pattern[str] | None = None) -> list[Line]:
-    """All but blank lines and comments. Nothing opens or closes in a line that matches `opaque`."""
+    """List the lines of code. Brackets and quotes are ignored in a line that matches `opaque`."""
     text += "\n"
     starts = [*_Scanner(text, opaque).starts(), len(text)]
     found: list[Line] = []
     number = blanks = 0
     for start, end in pairwise(starts):
         whole = text[start : end - 1]
-        margin = margin_of(whole)
-        rest, stop = whole[len(margin) :], number + whole.count("\n") + 1
+        rest, stop = _MARGIN.sub("", whole), number + whole.count("\n") + 1
         if not rest:
             blanks += 1
         elif not rest.startswith("#"):
-            found.append(Line(number, stop, margin, rest, blanks))
+            found.append(Line(number, stop, whole.removesuffix(rest), rest, blanks))
             blanks = 0
         number = stop
     return found
-
-
-def margin_of(line: str) -> str:
-    return match[0] if (match := _MARGIN.match(line)) else ""
 
 
 class _Scanner:
@@ -80,7 +75,7 @@ class _Scanner:
         self._string_ends = dict.fromkeys(_REST_OF_STRING, 0)
 
     def starts(self) -> list[int]:
-        """A line starts afresh unless it is inside a bracket that does get closed."""
+        """Return the offset of each line that is not inside a string, or a bracket that closes."""
         text, position, continued = self._text, 0, False
         found: list[tuple[int, int | None]] = []
         while position < len(text):
@@ -97,7 +92,7 @@ class _Scanner:
         return [start for start, bracket in found if bracket not in self._closed]
 
     def _past_line(self, position: int) -> tuple[int, bool]:
-        """Where the next line starts, and whether a backslash joins it to this one."""
+        """Return where the next line starts, and whether a backslash joins it to this one."""
         while match := _PIECE.search(self._text, position):
             piece, position = match[0], match.end()
             if piece in ("\n", "\\\n"):
@@ -107,14 +102,14 @@ class _Scanner:
             elif piece in (")", "]", "}") and self._open:
                 self._closed.add(self._open.pop())
             elif piece in _REST_OF_STRING:
-                position, ran_away = self._past_string(piece, position)
-                if ran_away:
+                position, was_left_open = self._past_string(piece, position)
+                if was_left_open:
                     self._open.clear()
                     return position, False
         return len(self._text), False
 
     def _past_string(self, quotes: str, start: int) -> tuple[int, bool]:
-        """A string that was never closed pairs up with the next one's opening, or with nothing."""
+        """Return where the code goes on after triple quotes, and whether they were left open."""
         text = self._text
         if self._string_ends[quotes] < start + len(quotes):
             match = _REST_OF_STRING[quotes].match(text, start)
@@ -128,6 +123,7 @@ class _Scanner:
         return fresh.start(), True
 
     def _ends_at_an_opening(self, start: int, end: int, swallowed: str) -> bool:
+        """Whether the quotes that end this string look meant to open another one."""
         text = self._text
         in_docstring = text[start - 4 : start - 3] in (" ", "\t") and text[start].isalpha()
         return bool(
@@ -137,7 +133,7 @@ class _Scanner:
         )
 
     def _end_of_disabled_code(self, quotes: str, start: int) -> int:
-        """Quotes put around a function that has a docstring do not hide it, but were meant to."""
+        """Return the end of quotes that were put around a function and its docstring, or 0."""
         text = self._text
         if text[start - 4 : start - 3] in ("", "\n") and _DISABLED_CODE.match(text, start):
             end = text.find(f"\n{quotes}", start)

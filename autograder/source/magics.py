@@ -66,6 +66,7 @@ def _dedent(cell: str) -> str:
 
 
 def _in_place_of(magic: str, keep_magics: bool) -> str:
+    """Return the Python statement that replaces a line such as `%time f()` or `!ls`."""
     if timed := _TIMED.match(magic):
         return timed[1] + magic[timed.end() :]
     if magic.startswith("%pylab"):

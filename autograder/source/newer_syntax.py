@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 
 VERSION_FILE = "autograder/runner/marking_python.txt"
-"""In a release, it holds the version of the Python that built it, such as 3.11."""
+"""In a release, this file holds the version of the Python that built it, such as 3.11."""
 _FREER_F_STRINGS = (3, 12)
 
 
@@ -36,17 +36,17 @@ def too_new(code: str, python: str) -> tuple[int, str] | None:
 
 
 def _newer_f_string(code: str) -> tuple[int, str] | None:
+    """Before Python 3.12, what stood between an f-string's braces was part of the string."""
     quotes: list[str] = []
     for token in tokenize.generate_tokens(io.StringIO(code).readline):
         kind, text, line = tokenize.tok_name[token.type], token.string, token.start[0]
-        # The f-strings between whose braces this token stands.
+        # These are the quotes of the f-strings between whose braces this token stands.
         around = quotes[:-1] if kind in ("FSTRING_MIDDLE", "FSTRING_END") else quotes
         if any(quote in text for quote in around):
             return line, "Between an f-string's braces, use the other kind of quote: f\"{d['a']}\"."
-        if around and ("\\" in text or kind == "COMMENT"):
-            return line, "Move the backslash or the comment out of the f-string's braces."
-        if "\n" in text and any(len(quote) == 1 for quote in around):
-            return line, "Keep what is between an f-string's braces on one line."
+        breaks_the_line = "\n" in text and any(len(quote) == 1 for quote in around)
+        if around and ("\\" in text or kind == "COMMENT" or breaks_the_line):
+            return line, "Move the backslash, comment or line break out of the f-string's braces."
         if kind == "FSTRING_START":
             quotes.append(text.lstrip("fFrR"))
         elif kind == "FSTRING_END":

@@ -55,7 +55,7 @@ class Cell:
     """One cell of a notebook."""
 
     number: int
-    """Counted from 1 at the top of the notebook."""
+    """Its position, counted from 1 at the top of the notebook."""
     is_code: bool
     source: str
     role: Role = Role.PLAIN
@@ -64,13 +64,13 @@ class Cell:
     cell_id: str = ""
     """The id that Jupyter or Colab gave it, if any."""
     points: float | None = None
-    """None for a cell that is not graded."""
+    """Its points in nbgrader, or None if the cell is not graded."""
     pictures: tuple[str, ...] = ()
     """The plots saved under it and the pictures pasted into it, as base64 PNG or JPEG."""
 
     @property
     def labels(self) -> frozenset[str]:
-        """Its ids, spelt as the names of tasks are."""
+        """The cell's ids, spelt as the names of tasks are."""
         return frozenset(name_for(label) for label in (self.grade_id, self.cell_id) if label)
 
     @property
@@ -160,7 +160,7 @@ def _pictures(entry: Mapping[str, Any]) -> Iterator[str]:
 
 
 def pictures_to_show(pictures: Iterable[str]) -> tuple[str, ...]:
-    """Keep those that are base64 PNG or JPEG, as far as they fit the limits for one answer."""
+    """Keep the pictures that are base64 PNG or JPEG and that fit the limits for one answer."""
     kept: list[str] = []
     for picture in pictures:
         fits = sum(map(len, kept)) + len(picture) <= _PICTURE_CHARACTERS
