@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from autograder.runner.plain_data import ARRAY_TYPES, MAX_BYTES, Tagged, map_items, plain
-from autograder.runner.plain_data import is_table as is_table  # FORWARD
 from autograder.runner.values import shown
 
 TABLE = "table"
@@ -101,7 +100,7 @@ def _column_from(dtype: str, values: Any) -> Any:
 def _dtype_from(name: str) -> Any:
     import pandas as pd
 
-    # A dateutil zone is read from any file, and a type such as "U999999999" takes any memory.
+    # A dateutil zone is read from any file, and a type such as "U9999999" takes any memory.
     dtype = None if "dateutil" in name else pd.api.types.pandas_dtype(name)
     if dtype is None or (isinstance(dtype, np.dtype) and dtype.char not in f"{ARRAY_TYPES}OMm"):
         raise TypeError("a table cannot have this type")

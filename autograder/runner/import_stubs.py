@@ -195,6 +195,3 @@ class _ProgressBar(Dummy):
         yield from self.iterable
 
     write = staticmethod(print)
-
-
-apply_import_rules_to_builtins = apply_import_rules  # FORWARD

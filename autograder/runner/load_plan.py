@@ -9,7 +9,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart
@@ -48,8 +47,8 @@ class LoadPlan:
 
     assignment: Assignment
     program: Program
-    cells: Any = ()  # FORWARD
-    given: Any = ""  # FORWARD
+    cells: tuple[CellStart, ...] = ()
+    given: str = ""
     """The code of the stub's ready-made functions, which are defined first."""
     tests: PytestFiles | None = None
     """The files for a sandbox that runs tests beside the code. None for one that answers calls."""

@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol, TypeVar
@@ -18,9 +17,9 @@ from autograder.runner import refusals, seeding, watchdog
 from autograder.runner.import_stubs import apply_import_rules
 from autograder.runner.limits import Interrupted, out_of_space
 from autograder.runner.load_plan import SECONDS_TO_START, Client, LoadPlan
-from autograder.runner.messages import LoadRequest, Notes, Progress, PytestFiles, Reply, Request
+from autograder.runner.messages import LoadRequest, Notes, Progress, Reply, Request
 from autograder.runner.plain_data import Handle
-from autograder.runner.proxy import CURRENT, Session, Student, TwoSandboxes
+from autograder.runner.proxy import CURRENT, Session, Student
 from autograder.runner.runtime import Runtime
 from autograder.runner.scratch import Scratch, is_loaded_from
 from autograder.source.check_files import local_names
@@ -220,15 +219,3 @@ def load(folder: Path, source: Source) -> Student:
     client.start_or_explain(source.filename)
     CURRENT.set(session := _SessionForPlots(client, assignment, plan.program.parameters))
     return session.student
-
-
-def start_sandbox(sandbox: Callable[[], InProcessClient], filename: str) -> InProcessClient:
-    client = sandbox()  # FORWARD
-    client.start_or_explain(filename)
-    return client
-
-
-def InProcessSandboxes(plan: LoadPlan, tests: PytestFiles, start: Any) -> TwoSandboxes:
-    files = [path for path in tests.contents if path.startswith("test_visible")]  # FORWARD
-    tests = tests._replace(paths=tuple(dict.fromkeys([*tests.paths, *files])))
-    return TwoSandboxes(cache(lambda: start(plan)), cache(lambda: start(plan.with_tests(tests))))

@@ -32,7 +32,7 @@ class StandIn(NamedTuple):
     """Our version of some functions, to take the place of the student's."""
 
     replaced: tuple[str, ...] = ()
-    files: tuple[tuple[str, Any], ...] = ()  # FORWARD
+    files: tuple[tuple[str, str], ...] = ()
     """The path of each of the student's files, with the part of the reference that goes there."""
     cells: tuple[tuple[str, Any], ...] = ()
     """For a notebook, our answer cells by `grade_id`. See `runner/cells.py`."""
@@ -73,10 +73,6 @@ class LoadRequest(NamedTuple):
     @property
     def code(self) -> Any:  # FORWARD
         return self.program.code
-
-    @property
-    def parameters(self) -> Any:  # FORWARD
-        return self.program.parameters
 
 
 class Request(NamedTuple):
@@ -182,7 +178,7 @@ def read_reply(fields: Any) -> Reply | None:
     """Read a sandbox's reply. Returns None if it does not have that form."""
     match fields:
         case [value, said, list(changed), str(printed), tuple(extra)]:
-            error = read_raised(said)
+            error = _read_raised(said)
             if (error or said is None) and all(map(_is_change, changed)):
                 return Reply(value, error, changed, printed, extra)
     return None
@@ -192,7 +188,7 @@ def _is_change(pair: Any) -> bool:
     return type(pair) is tuple and len(pair) == 2 and type(pair[0]) is int and pair[0] >= 0
 
 
-def read_raised(fields: Any) -> Raised | None:
+def _read_raised(fields: Any) -> Raised | None:
     """Read what a sandbox says was raised. Returns None if it does not have that form."""
     match fields:
         case ([_, *_] as kinds, str(message), str(function), line):
@@ -259,10 +255,6 @@ def fingerprint(value: Any) -> bytes:
     pickler.fast = True
     pickler.dump(value)
     return buffer.getvalue()
-
-
-def packed(program: Program) -> bytes:  # FORWARD
-    return program.code.encode()
 
 
 def unpacked(steps: Any) -> Any:  # FORWARD

@@ -51,13 +51,11 @@ class Sandbox(Protocol):
 class TwoSandboxes(NamedTuple):
     """Sends tests to one sandbox and calls to another, so that no call can read a test's file."""
 
-    for_calls: Any  # FORWARD
-    for_tests: Any
+    for_calls: Sandbox
+    for_tests: Sandbox
 
     def perform(self, request: Request) -> Reply:
-        chosen = self.for_tests if request.is_test else self.for_calls
-        reply: Reply = (chosen() if callable(chosen) else chosen).perform(request)
-        return reply
+        return (self.for_tests if request.is_test else self.for_calls).perform(request)
 
 
 class NotPlain(BaseException):
@@ -146,10 +144,6 @@ class Session:
             for container, original in self._originals.values():
                 refill(container, original)
             self._in_check, self._originals = False, {}
-
-    transcript = property(lambda self: self)  # FORWARD
-    latest = property(lambda self: self.latest_call)  # FORWARD
-    is_untouched = property(lambda self: not self.exchanges)  # FORWARD
 
     def known_hang(self, call: Call) -> Failure | None:
         return self.hung.get(call.key) if self.hung else None

@@ -90,6 +90,17 @@ def test_a_missing_package_is_named_where_it_is_used(load):
         session.student.f()
 
 
+def test_each_name_of_an_import_stands_alone_even_inside_a_function(load):
+    code = "def f():\n    import no, math\n    from math import no, e\n    return math.floor(e)"
+    assert load(code)[0].student.f() == 2
+
+
+def test_a_raise_that_was_left_above_the_answer_is_named(load):
+    session, _ = load("def f():\n    raise NotImplementedError\n    return 1 + 1")
+    with pytest.raises(Failure, match="still has the stub's raise"):
+        session.student.f()
+
+
 def test_code_that_guards_an_import_sees_it_fail(load):
     code = "try:\n    import numba\nexcept ImportError:\n    numba = 0\ndef f(): return numba"
     assert load(code)[0].student.f() == 0

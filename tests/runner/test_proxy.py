@@ -39,6 +39,25 @@ def test_changed_arguments_are_copied_back(load):
     assert (array.tolist(), row, rows) == ([1], [1, 2], [[1, 2], 3])
 
 
+@pytest.mark.parametrize("new", ["[0.5, 0.5]", "[1, 2, 3]"])
+def test_an_array_that_is_replaced_inside_a_list_keeps_its_own_size_and_type(load, new):
+    session, _ = load(f"import numpy\ndef f(layers): layers[0] = numpy.array({new})")
+    session.student.f(layers := [np.array([1, 1])])
+    assert str(layers[0].tolist()) == new
+
+
+def test_a_report_shows_the_calls_that_gave_an_object_its_state(load):
+    session, _ = load(f"{MODEL}\n    def f(model): return len(model)")
+    with session.check():
+        session.student.f(session.student.Model().fit(np.ones(1), scale=2))
+        called = session.detail("").called.splitlines()
+    assert called == [
+        "model = Model()",
+        "model.fit(np.array([1.0]), scale=2)",
+        "f(<Model object>)",
+    ]
+
+
 def test_a_function_is_lent_only_to_a_sandbox_in_this_process(load):
     session, _ = load("def f(g): return g(2)\ndef Model(n): return n + 1")
     with session.check():

@@ -7,8 +7,8 @@ import pytest
 from autograder.files import write_tree
 from autograder.grading.workers import Worker
 from autograder.model.marking import ConfinementPolicy
-from tests.runner.suites.conftest import materials_of, run_at_home
 from tests.support.grading import lost, task
+from tests.support.suites import materials_of, run_at_home
 
 RIGHT = """
 def double(n):

@@ -9,7 +9,7 @@ from autograder.grading.workers import Worker
 from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
 from autograder.model.results import Verdict
-from tests.runner.suites.conftest import materials_of
+from tests.support.suites import materials_of
 
 SPEC = """
     name = "work"

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from autograder.runner.dataframes import TABLE, table_from
+from autograder.runner.plain_data import Tagged
 from autograder.student.checks import difference
 
 pd = pytest.importorskip("pandas")
@@ -39,11 +41,31 @@ def student(load):
         FRAME["count"],
         FRAME.dtypes,
         FRAME["text"].value_counts(),
+        FRAME["when"].dt.date,
+        FRAME["when"].dt.time,
+        FRAME["naive"].diff(),
+        FRAME["naive"].describe(),
+        FRAME.iloc[::2],
     ],
 )
 def test_a_table_crosses_whole(student, table):
     same = pd.testing.assert_frame_equal if table.ndim == 2 else pd.testing.assert_series_equal
     same(student.f(table), table)
+
+
+@pytest.mark.parametrize(
+    ("rows", "column"),
+    [
+        (10**12, ("int64", [1])),
+        (1, ("U9999999", ["a"])),
+        (1, ("datetime64[us, dateutil//etc/localtime]", np.array([1]))),
+        (4_000_000, ("int64", [1])),
+    ],
+)
+def test_a_few_bytes_cannot_ask_for_much_memory_or_a_file(rows, column):
+    index = "RangeIndex", [None], [0, rows, 1], None
+    with pytest.raises((TypeError, ValueError), match=r"too many rows|this type|Length mismatch"):
+        table_from(Tagged(TABLE, ("", 1, index, "name", [column])))
 
 
 def test_a_change_in_place_shows_in_the_checks_own_table(student):

@@ -3,12 +3,12 @@ from contextlib import closing
 
 import pytest
 
-from autograder.authoring.stub import stub
 from autograder.grading.workers import Worker
 from autograder.model.assignment import Assignment, Task
 from autograder.model.marking import ConfinementPolicy
 from autograder.source.forbidden import find_breach
-from tests.runner.suites.conftest import materials_of, run_at_home
+from tests.support.authoring import stub
+from tests.support.suites import materials_of, run_at_home
 
 RULES = ("sorted", "np.dot", "list.sort", "itertools", "sum")
 TASK = Task("f", 1, builds_on=("earlier",), forbidden=RULES)

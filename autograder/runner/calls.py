@@ -1,3 +1,0 @@
-"""Forwards to `proxy.py`."""
-
-from autograder.runner.proxy import Call as Call
