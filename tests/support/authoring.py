@@ -1,8 +1,13 @@
 """An assignment with a class, a task of two functions, a task with no stub, and a data file."""
 
+import re
 from dataclasses import replace
 
+from autograder.authoring.notebook import notebook_file
 from autograder.authoring.stub import Form, files_in_form
+from autograder.course import Materials
+from autograder.course.variants import Variants
+from autograder.model.assignment import Assignment, Task
 
 REFERENCE = '''\
 """Scaling."""
@@ -148,8 +153,27 @@ def centre(values):
 }
 
 
+def stub_files(materials):
+    return files_in_form(materials, Form.STUB)
+
+
 def stub(materials):
-    return "".join(files_in_form(materials, Form.STUB).values())
+    return "".join(stub_files(materials).values())
+
+
+def clear_code(code, wanted):
+    """The stub of marked code in which a task tests the `wanted` names, without its TODOs."""
+    assignment = Assignment("work", "Work", (Task("all", 1, functions=tuple(wanted)),))
+    materials = Materials(assignment, {}, {"work.py": code.encode()}, Variants())
+    return re.sub(r".*# TODO: .*\n", "", stub(materials)).rstrip() + "\n"
+
+
+def release_notebook(materials):
+    return notebook_file(materials, Form.STUB)
+
+
+def solution_notebook(materials):
+    return notebook_file(materials, Form.ANSWERED)
 
 
 def solved_file(materials):
