@@ -19,6 +19,7 @@ from autograder.model.text import clipped, some
 
 if TYPE_CHECKING:
     from autograder.lms.canvas.pull import CanvasClass
+    from autograder.lms.canvas.push import Push
 
 commands = typer.Typer(
     help="Publish, fetch and mark through Canvas's API. The token comes from CANVAS_TOKEN.",
@@ -83,7 +84,8 @@ def publish(
     materials = course.materials(name)
     with resumable(), connect(url) as canvas:
         require_full_marks(materials)
-        shown, address = with_canvas_policy(materials), canvas.address
+        shown = with_canvas_policy(materials)
+        address = canvas.address
         plan = Publication(canvas, shown, web_page_if(web, course, shown), usage_rights or "")
         if changes := [f"  {change}" for change in plan.changes()]:
             say(f"In {address.site}/courses/{address.course}:", *changes)
@@ -147,16 +149,8 @@ def push(
 
     failures = {}
     with _opened(name, url, out) as (materials, pulled), open_marks(materials, pulled.out) as marks:
-        plan, theirs = Push(pulled, marks, overwrite or ()), pulled.theirs
-        say(f'"{theirs.name}", out of {points(theirs.points_possible or 0)}: {pulled.address}')
-        _list(f"To post ({len(plan.to_post):,}):", plan.to_post, pulled)
-        if up_to_date := plan.wanted.keys() - plan.to_post.keys() - plan.held.keys():
-            say(f"Already in Canvas: {len(up_to_date):,}.")
-        for reason, students in plan.left_alone.items():
-            say(f"Left alone: {some([_who(student, pulled) for student in students])}. {reason}")
-        _list("Held back:", plan.held, pulled)
-        seen = "once you choose Post Grades" if theirs.post_manually else "as soon as it is posted"
-        say(f"Students see each mark {seen}." if plan.to_post else "There is nothing to post.")
+        plan = Push(pulled, marks, overwrite or ())
+        _show_push(plan, pulled)
         if plan.to_post and not apply:
             say(_DRY_RUN)
         elif plan.to_post:
@@ -166,6 +160,23 @@ def push(
             say(f"Posted and read back: {arrived:,} of {len(plan.to_post):,}.")
             _list("Not in Canvas:", failures, pulled)
     raise typer.Exit(1 if failures or plan.held else 0)
+
+
+def _show_push(plan: "Push", pulled: "CanvasClass") -> None:
+    theirs = pulled.theirs
+    say(f'"{theirs.name}", out of {points(theirs.points_possible or 0)}: {pulled.address}')
+    _list(f"To post ({len(plan.to_post):,}):", plan.to_post, pulled)
+    if up_to_date := plan.wanted.keys() - plan.to_post.keys() - plan.held.keys():
+        say(f"Already in Canvas: {len(up_to_date):,}.")
+    for reason, students in plan.left_alone.items():
+        say(f"Left alone: {some([_who(student, pulled) for student in students])}. {reason}")
+    _list("Held back:", plan.held, pulled)
+    if not plan.to_post:
+        say("There is nothing to post.")
+    elif theirs.post_manually:
+        say("Students see nothing until you choose Post Grades in the gradebook.")
+    else:
+        say("Students see each mark as soon as it is posted.")
 
 
 @contextmanager
@@ -184,6 +195,7 @@ def _opened(name: str, url: str, out: Path | None) -> Iterator[tuple[Materials, 
 
 
 def _list(heading: str, by_student: Mapping[str, str], pulled: "CanvasClass") -> None:
+    """Print a line for each student under the heading, or nothing if there are none."""
     if by_student:
         say(heading)
     for student, text in by_student.items():

@@ -65,7 +65,9 @@ def read_download(reader: DownloadReader) -> None:
             f"The download holds several assignments: {some(titles)}. Give each its own folder."
         )
     heads = {parts["head"] for parts, _ in groups}
-    title = reader.title = titles[0] if titles else _title_without_receipts(heads, reader)
+    title = titles[0] if titles else _title_without_receipts(heads, reader)
+    reader.title = title
+
     # Blackboard garbles some names so much that only the receipt says whose the file is.
     others = {file.name: file for file in reader.files if not _FILE_NAME.fullmatch(file.name)}
     for (parts, named), receipt in zip(groups, receipts, strict=True):
@@ -106,16 +108,19 @@ def _title_without_receipts(heads: set[str], reader: DownloadReader) -> str:
     roster = reader.roster
     starts = Counter(head[: cut.start()] for head in heads for cut in re.finditer("_", head))
     on_roster = {}
-    for start in (start for start, uses in starts.items() if uses == len(heads)):
-        usernames = [head.removeprefix(f"{start}_") for head in heads]
-        on_roster[start] = sum(bool(roster and roster.find(name)) for name in usernames)
+    for start, uses in starts.items():
+        if uses == len(heads):
+            usernames = [head.removeprefix(f"{start}_") for head in heads]
+            on_roster[start] = sum(bool(roster and roster.find(name)) for name in usernames)
     best = [start for start in on_roster if on_roster[start] == max(on_roster.values())]
+
     known_titles = [reader.assignment.name, reader.assignment.title]
     if roster and (heading := _GRADE_HEADING.fullmatch(roster.grade_heading)):
         known_titles.insert(0, heading["title"])
+    # A lone student's `j_smith` must not pass for a classmate's `smith`, who is on the roster.
+    candidates = list(on_roster) if len(heads) == 1 else best
     for known in known_titles:
-        # A lone student's `j_smith` must not pass for a classmate's `smith`, who is on the roster.
-        for start in on_roster if len(heads) == 1 else best:
+        for start in candidates:
             if heading_key(start) == heading_key(known):
                 return start
     is_certain = len(best) == 1 or (roster is None and len(heads) > 1)
@@ -126,14 +131,18 @@ def _attempt(
     parts: re.Match[str], files: Files, receipt: _Receipt, assignment: Assignment
 ) -> Submission:
     """Return one attempt, under the student's own names for its files and without its receipt."""
-    key, problem = parts["key"], ""
+    key = parts["key"]
+    problem = ""
     originals = {name.removeprefix(f"{key}_"): own for name, own in receipt.originals.items()}
     files = [file for file in files if file.name != f"{key}.txt"]
     files = [replace(file, name=originals.get(file.name, file.name)) for file in files]
+
     # The receipt's time may name its zone. The one in the file's name never does.
     time = times.written_time(receipt.date, assignment) or _time_in_name(parts["time"], assignment)
     if assignment.late and times.is_in_another_zone(receipt.date, assignment):
-        time, problem = None, times.unreadable_time(receipt.date, assignment)
+        time = None
+        problem = times.unreadable_time(receipt.date, assignment)
+
     absent = set(originals.values()) - {file.name for file in files}
     lost = sorted(filter(kinds.is_named_as_work, absent))
     if lost and len(files) < len(originals):
@@ -161,7 +170,8 @@ def read_roster(sheet: RosterFile) -> Roster:
             f'The column "{title}" is shown as {display}, so Blackboard would not read points as '
             "points. Set its Primary Display to Score, and download it again."
         )
-    username, names = sheet.column("Username"), sheet.columns("First Name", "Last Name")
+    username = sheet.column("Username")
+    names = sheet.columns("First Name", "Last Name")
     public = sheet.columns("Username", "Student ID", "Email", "Email Address")
     # Notes and feedback come only with a download of one column, and follow that column.
     notes = [column for column in sheet.columns(*_NOTES) if grade < column <= grade + 4]

@@ -71,7 +71,8 @@ def _add_with_owners(reader: DownloadReader, roster: Roster, attempts: list[Subm
     namesakes = Counter(name for _, name in senders)
     matched_numbers = []
     for work in attempts:
-        name, numbers = _bare_name(work.name), _NUMBER_IN_NAME.findall(work.name)
+        name = _bare_name(work.name)
+        numbers = _NUMBER_IN_NAME.findall(work.name)
         numbered = roster.matches(IdKind.PUBLIC, *numbers)
         certain = [entry for entry in numbered if _is_theirs(entry, name, numbers)]
         guesses = by_name[name] if name else []
@@ -119,7 +120,8 @@ def read_roster(sheet: RosterFile) -> Roster:
     intact = [key for key in keys if all(row[key] and not row[key].isdecimal() for row in rows)]
     has_bare_numbers = any(row[key].isdecimal() for key in keys for row in rows)
     sent = intact if intact and has_bare_numbers else keys
-    names, email = sheet.columns("First Name", "Last Name"), sheet.columns("Email")
+    names = sheet.columns("First Name", "Last Name")
+    email = sheet.columns("Email")
 
     def entry(row: TableRow) -> RosterEntry:
         key = keys[-1] if row[keys[-1]].strip("#") else keys[0]

@@ -110,7 +110,8 @@ def _keep_similar_ids_apart(reader: DownloadReader) -> None:
     for work in reader.submissions:
         spellings[loose_id(work.matching.written_id)].add(work.matching.written_id)
     why = "Another id in the download differs from this one only by leading zeros or capitals."
-    found, reader.submissions = reader.submissions, []
+    found = reader.submissions
+    reader.submissions = []
     for work in found:
         written_id = work.matching.written_id
         if len(spellings[loose_id(written_id)]) > 1:

@@ -27,7 +27,9 @@ _COPY_ENDING = r"( ?\(\d+\)|[ -]\d|[ -]+copy|-main|-master)*"
 
 def read(reader: DownloadReader) -> None:
     """Read a class, or else one student's file, folder or zip, whose name is then their id."""
-    files, assignment, zipped = reader.files, reader.assignment, reader.path.is_file()
+    files = reader.files
+    assignment = reader.assignment
+    zipped = reader.path.is_file()
     name = shown(reader.path.name if zipped else reader.folder)
     own_id = _stem(name) if zipped else name
     is_one_file = zipped and [file.name for file in files] == [name]

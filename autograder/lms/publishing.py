@@ -13,8 +13,15 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from markdown_it.token import Token
 
-from autograder.authoring.handout import figure_name, handout_as_written, markdown
-from autograder.authoring.instructions import Medium, hand_in, late_policy, with_instructions
+from autograder.authoring.handout import (
+    Medium,
+    figure_name,
+    hand_in,
+    handout_as_written,
+    late_policy,
+    markdown,
+    with_instructions,
+)
 from autograder.authoring.leaks import refuse_leaks
 from autograder.authoring.release import HANDOUT_PAGE, release_zip
 from autograder.course import Materials
@@ -26,7 +33,9 @@ from autograder.model.text import printable
 Xml = Mapping[str, object]
 """Describes an XML element: `{"@id": 1, "a": ["x", "y"]}` has an attribute and two children `a`."""
 
-_ADDRESS = re.compile(r"""(<(img|a)\b[^>]*?)\s(?:src|href)=(["'])(.*?)\3""", re.IGNORECASE)
+_ADDRESS = re.compile(
+    r"""(?P<start><(?P<tag>img|a)\b[^>]*?)\s(?:src|href)=(["'])(?P<address>.*?)\3""", re.IGNORECASE
+)
 _NEEDS_NO_FILE = re.compile(r"[a-z]+:|//|#", re.IGNORECASE)
 _OUR_FILE = re.compile(r'(?<=="){file:([^"]+)}(?=")')
 _TITLE = re.compile(r"\A<h1\b.*?</h1>\n", re.DOTALL)
@@ -98,16 +107,17 @@ def lms_handout(materials: Materials, web_page: bytes = b"", *, tex: bool = Fals
     figures: dict[str, str] = {}
 
     def relinked(link: re.Match[str]) -> str:
-        tag, address = link[2].lower(), html.unescape(link[4])
-        if tag == "a":
+        """Rewrite the address in an `<a>` or `<img>` tag, and add any figure to `files`."""
+        address = html.unescape(link["address"])
+        if link["tag"].lower() == "a":
             # A link to another file of the release leads nowhere from here.
-            return link[0] if _NEEDS_NO_FILE.match(address) else link[1]
+            return link[0] if _NEEDS_NO_FILE.match(address) else link["start"]
         if (figure := figure_name(materials, address)) is None:
             return link[0]
         suffix = PurePosixPath(figure).suffix.lower()
         name = figures.setdefault(figure, f"{assignment.name}-figure-{len(figures) + 1}{suffix}")
         files[name] = materials.public[figure]
-        return f'{link[1]} src="{{file:{name}}}"'
+        return f'{link["start"]} src="{{file:{name}}}"'
 
     body = _ADDRESS.sub(relinked, _rendered(materials, tex))
     for plain, styled in _STYLES.items():
@@ -154,7 +164,8 @@ def settings_step(action: str, assignment: Assignment, settings: dict[str, str])
 
 def write_handout_cartridge(materials: Materials, folder: Path, web_page: bytes) -> Path:
     """Pack the handout and the release as a Common Cartridge 1.1, which has no assignments."""
-    assignment, page = materials.assignment, lms_handout(materials, web_page)
+    assignment = materials.assignment
+    page = lms_handout(materials, web_page)
     body = page.html(lambda name: f"{LINKED}/{name}")
     document = _DOCUMENT.format(title=html.escape(assignment.title), body=body)
     files = {f"{LINKED_FOLDER}/{name}": content for name, content in page.files.items()}
@@ -175,7 +186,8 @@ def cartridge(assignment: Assignment, version: str, resources: Sequence[Resource
     listed, items = [], []
     files: dict[str, bytes] = {}
     for resource in resources:
-        target, paths = identifier(assignment, resource.name), list(resource.files)
+        target = identifier(assignment, resource.name)
+        paths = list(resource.files)
         entry = {"@identifier": target, "@type": resource.kind, "@href": paths[0]}
         listed.append({**entry, "file": [{"@href": path} for path in paths]})
         if resource.title:

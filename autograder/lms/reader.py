@@ -37,8 +37,10 @@ class DownloadReader:
 
     def is_mostly_named(self, fits: Callable[[str], object]) -> bool:
         """Whether at least half of the files and folders at the top have a name that `fits`."""
-        fitting = [bool(fits(top)) for top in by_top_name(self.files) if fits(top) or is_work(top)]
-        return any(fitting) and fitting.count(True) >= fitting.count(False)
+        tops = by_top_name(self.files)
+        fitting = {top for top in tops if fits(top)}
+        other_work = [top for top in tops if top not in fitting and is_work(top)]
+        return len(fitting) >= max(1, len(other_work))
 
     def grouped(self, pattern: re.Pattern[str]) -> list[tuple[re.Match[str], Files]]:
         """Group the files whose names fit `pattern` by its part `key`, with one match for each.
@@ -93,8 +95,10 @@ class DownloadReader:
         """Add work with no certain owner. `later_by` is how a later roster may still match it."""
         work = self._with_facts(work)
         # The work is listed under a name of its own, which must not be a real student's id.
-        names = (work.student, work.origin.keys[0], f"{work.origin.keys[0]} (owner unknown)")
-        listed_as = next(name for name in names if not (self.roster and self.roster.find(name)))
+        key = work.origin.keys[0]
+        for listed_as in (work.student, key, f"{key} (owner unknown)"):
+            if not (self.roster and self.roster.find(listed_as)):
+                break
         origin = replace(work.origin, unmatched=True)
         guessed = tuple(entry.student for entry in guesses)
         matching = replace(work.matching, kind=later_by, guesses=guessed)

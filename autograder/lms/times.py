@@ -9,6 +9,7 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta, timezone
 from functools import cache
 from importlib import import_module
+from zoneinfo import ZoneInfo
 
 from autograder.gradebook.late import all_zones, course_zones, split_offset
 from autograder.model.assignment import SPEC_FILE, Assignment
@@ -22,6 +23,7 @@ _SECONDS = re.compile(r"(?<=\d[:.]\d\d)[:.](\d\d)(?=\D*$)")
 _DAY_OR_MONTH_FIRST = re.compile(r"(?<!\d)(0?\d|1[012])[./-] ?(?!\1\D)(0?\d|1[012])[./-] ?20\d\d")
 _WEEKDAY_IN_BRACKETS = re.compile(r"\(\D*\)")
 _FILLER = re.compile(r"o'clock|\bu(hr|ur)\b|[.\s]", re.IGNORECASE)
+_STAMP = re.compile(r"(?P<time>.+?\d)(?: +(?P<zone>[A-Za-z][\w/+-]*))?")
 _LONGEST = 100
 _MONTHS = "january february march april may june july august september october november december"
 # LMSs write these abbreviations, but the time zone database lacks them. A key is hours from UTC.
@@ -48,7 +50,7 @@ def written_time(text: str, assignment: Assignment) -> datetime | None:
     if offset:
         return time.replace(tzinfo=offset)
     if abbreviation := _ABBREVIATION.search(text):
-        return in_zone_called(abbreviation[0], time, assignment)
+        return _in_zone_called(abbreviation[0], time, assignment)
     return in_course_zone(time, assignment)
 
 
@@ -62,7 +64,8 @@ def clock_time(text: str) -> datetime | None:
     day = _WEEKDAY_IN_BRACKETS.sub(" ", parts["day"])
     # The library takes milliseconds, so it is asked once for each hour, not for each student.
     hour = _certain_hour(f"{day} {parts['hour']}:00 {_FILLER.sub('', parts['words'])}")
-    minute, second = int(parts["minute"]), int(seconds[1]) if seconds else 0
+    minute = int(parts["minute"])
+    second = int(seconds[1]) if seconds else 0
     if hour is None or max(minute, second) > 59:
         return None
     return hour.replace(minute=minute, second=second)
@@ -117,7 +120,7 @@ def in_course_zone(time: datetime, assignment: Assignment) -> datetime:
     return time.astimezone()
 
 
-def in_zone_called(name: str, time: datetime, assignment: Assignment) -> datetime | None:
+def _in_zone_called(name: str, time: datetime, assignment: Assignment) -> datetime | None:
     """Put a time in the zone that an abbreviation names, or return None if that is uncertain.
 
     AST may be Atlantic or Arabian time. So under a late policy the abbreviation must fit the
@@ -144,6 +147,22 @@ def _offsets_called(name: str, year: int) -> set[timedelta]:
     known = {time.utcoffset() or timedelta() for time in seasons if time.tzname() == name}
     others = [hours for hours, names in _OTHER_ABBREVIATIONS.items() if name in names.split()]
     return known | {timedelta(hours=hours) for hours in others}
+
+
+def stamped_time(stamp: str, assignment: Assignment) -> datetime | None:
+    """Read a program's timestamp, such as `2027-03-04 21:07:55.12 UTC`. With no zone, it is UTC."""
+    if not (parts := _STAMP.fullmatch(stamp.removesuffix("Z").strip())):
+        return None
+    zone = parts["zone"] or "UTC"
+    try:
+        time = datetime.fromisoformat(re.sub(r" +(?=[-+]\d)", "", parts["time"]))
+        if time.tzinfo:
+            return time
+        if "/" in zone:
+            return time.replace(tzinfo=ZoneInfo(zone))
+        return _in_zone_called(zone.upper(), time, assignment)
+    except (ValueError, LookupError, OverflowError, OSError):
+        return None
 
 
 def is_in_another_zone(text: str, assignment: Assignment) -> bool:

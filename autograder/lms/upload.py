@@ -24,10 +24,14 @@ from autograder.reports.plain import feedback_text
 from autograder.reports.write import PageOf
 
 LEFT_OUT_FILE = "not-uploaded.txt"
+
+# These are reasons for leaving a student out of the upload.
 EXCUSED = "They are excused."
 MISSING = "They handed in nothing."
 _NEEDS_ATTENTION = "They need attention."
 _STAFF_GRADE = "Staff set their grade by hand in the LMS."
+
+# These are notes on the grades that the LMS has already.
 _KEPT = (
     "Staff set these grades by hand in {lms}, or it lowered them for lateness, so the upload "
     "leaves them alone: {students}. To send feedback with that mark, enter it under `override` in "
@@ -38,6 +42,7 @@ _REPLACED = (
     "enter it under `override` in adjustments.csv and run this again first."
 )
 _REGRADED = "The upload changes the kit's earlier grades for: {students}."
+
 _CENT = Decimal("0.01")
 _MOST_NAMED = 50
 
@@ -134,18 +139,17 @@ def write_upload(
     if lms.roster.imports_grades:
         history.lms = roster.lms
         differing = _compare_with_lms(assignment, roster, rows, history)
-        for note, changed in differing.items():
-            changes = [_with_both_grades(row, is_kept=note == _KEPT) for row in changed]
-            notes.append(note.format(lms=lms.label, students=some(changes, _MOST_NAMED)))
+        notes += [_note_on_grades(note, changed, lms.label) for note, changed in differing.items()]
         kept = {row.entry.student: row.standing for row in differing[_KEPT]}
-        rows = [row for row in rows if row.entry.student not in kept]
         for student, standing in kept.items():
             left_out[_STAFF_GRADE].append(standing)
             history.with_marks.pop(student, None)
+        rows = [row for row in rows if row.entry.student not in kept]
         for row in rows:
             history.add_grade(row.entry.student, float(row.grade))
             history.with_marks[row.entry.student] = named(row.standing, f"given {row.grade}")
     notes += _report_left_out(folder, left_out)
+
     upload = Upload(folder, assignment, roster, rows, marking_of, page_of, history)
     steps = [_note_on_scale(assignment, roster), *lms.roster.write_upload(upload), roster.last_step]
     if not rows:
@@ -159,7 +163,8 @@ def select_rows(
     """Return the marks that may go to the LMS and, under each reason, the students left out."""
     entries = {entry.student: entry for entry in roster.entries}
     has_groups = any(standing.origin.unlisted_group for standing in standings)
-    rows, left_out = [], defaultdict(list)
+    rows = []
+    left_out = defaultdict(list)
     for standing in standings:
         entry = entries.get(standing.student)
         if reason := _why_no_row(standing, entry, has_groups):
@@ -216,7 +221,10 @@ def _why_no_row(standing: Standing, entry: RosterEntry | None, has_groups: bool)
 def _compare_with_lms(
     assignment: Assignment, roster: Roster, rows: Sequence[UploadRow], history: UploadHistory
 ) -> dict[str, list[UploadRow]]:
-    """Sort the rows that differ from a grade in the LMS under the note that tells staff so."""
+    """Sort the rows that differ from a grade in the LMS by whether to keep or replace that grade.
+
+    Each key is the note that tells staff so.
+    """
     differing = defaultdict(list)
     for row in rows:
         entry = row.entry
@@ -272,7 +280,8 @@ def named(standing: Standing, detail: str = "") -> str:
     """Name a student in a note for staff, as in `Ada Byron (id 4, 18 -> 14)`."""
     name = clipped(" ".join(standing.name.split()), 40)
     if name in ("", standing.student):
-        name, facts = printable(standing.student), [detail]
+        name = printable(standing.student)
+        facts = [detail]
     else:
         facts = [f"id {printable(standing.student)}", detail]
     return f"{name} ({', '.join(filter(None, facts))})" if any(facts) else name
@@ -296,7 +305,8 @@ def _report_left_out(folder: Path, left_out: Mapping[str, Sequence[Standing]]) -
             students = some([_with_mark(standing) for standing in standings])
             notes.append(f"The upload has no row for {students}. {reason}")
     if left_out:
-        path, count = folder / LEFT_OUT_FILE, sum(map(len, left_out.values()))
+        path = folder / LEFT_OUT_FILE
+        count = sum(map(len, left_out.values()))
         write_whole(path, "\n".join(lines) + "\n")
         notes.append(f"See who has no row in the upload ({count:,}), and why: {path}")
     return notes
@@ -306,9 +316,13 @@ def _with_mark(standing: Standing) -> str:
     return named(standing, "" if standing.score is None else f"mark {points(standing.score)}")
 
 
-def _with_both_grades(row: UploadRow, is_kept: bool) -> str:
-    theirs, ours = points(row.entry.grade or 0), row.grade
-    return named(row.standing, f"{theirs} there, {ours} here" if is_kept else f"{theirs} -> {ours}")
+def _note_on_grades(note: str, rows: Sequence[UploadRow], lms: str) -> str:
+    """Fill in one of the notes above with each student, their grade in the LMS and ours."""
+    both = "{} there, {} here" if note == _KEPT else "{} -> {}"
+    students = [
+        named(row.standing, both.format(points(row.entry.grade or 0), row.grade)) for row in rows
+    ]
+    return note.format(lms=lms, students=some(students, _MOST_NAMED))
 
 
 def _note_on_scale(assignment: Assignment, roster: Roster) -> str:

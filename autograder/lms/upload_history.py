@@ -33,23 +33,23 @@ class UploadHistory:
     """Each student's last mark, in words for a note: `Ada Byron (id 4, given 18)`."""
     comments: dict[str, list[str]] = field(default_factory=dict)
     """Every comment written, as plain text, under its first line."""
-    cells_once_marked: dict[str, str] = field(default_factory=dict)
-    """The grade cell of each student for whom a roster showed no 0 after their work was marked."""
+    had_no_zero: dict[str, bool] = field(default_factory=dict)
+    """The students for whom a roster showed no 0 at a time when the kit had marked their work."""
 
     def add_grade(self, student: str, grade: float) -> None:
         if grade not in self.grades.setdefault(student, []):
             self.grades[student].append(grade)
 
     def add_comment(self, text: str) -> None:
-        alike = self.comments.setdefault(_tidied(text.partition("\n")[0]), [])
+        alike = self.comments.setdefault(_single_spaced(text.partition("\n")[0]), [])
         if text not in alike:
             alike.append(text)
 
     def add_comments_in(self, cells: Iterable[str], assignment: Assignment) -> None:
         """Learn the kit's comments from the cells of an upload that this history lacks."""
         for cell in cells:
-            if ours := _our_part(cell, assignment):
-                self.add_comment(_plain(ours[0]))
+            if ours := _our_comment_in(cell, assignment):
+                self.add_comment(_without_tags(ours[0]))
 
     def add_grades_in(self, table: Sequence[Sequence[str]], roster: Roster) -> None:
         """Learn the kit's grades from an upload that this history lacks. Row 0 is headings."""
@@ -66,7 +66,7 @@ class UploadHistory:
         if entry.grade is not None and not is_staffs:
             self.add_grade(entry.student, entry.grade)
         if entry.grade != 0 and has_work:
-            self.cells_once_marked[entry.student] = entry.grade_cell
+            self.had_no_zero[entry.student] = True
 
     def has_written(self, entry: RosterEntry) -> bool:
         """Whether an upload from this folder had the grade that the LMS shows for this student."""
@@ -86,20 +86,21 @@ class UploadHistory:
         return entry.grade is not None and not (evidence and all(evidence))
 
     def is_automatic_zero(self, entry: RosterEntry) -> bool:
-        """Whether this may be the LMS's own 0 for missing work, which never follows the work."""
-        came_later = entry.student in self.cells_once_marked
+        """Whether this may be the LMS's own 0. It gives none to work that has come in already."""
+        came_later = entry.student in self.had_no_zero
         return lms_named(self.lms).gives_own_zeros and entry.grade == 0 and not came_later
 
     def staff_words(self, comment: str, assignment: Assignment) -> str:
         """Return an LMS's comment, which is HTML, without the lines that the kit wrote."""
-        if not (ours := _our_part(comment, assignment)):
+        if not (ours := _our_comment_in(comment, assignment)):
             return comment.strip()
-        text = _tidied(_plain(ours[0]))
-        earlier = self.comments.get(_tidied(html.unescape(ours["heading"])), [])
+        text = _single_spaced(_without_tags(ours[0]))
+        earlier = self.comments.get(_single_spaced(html.unescape(ours["heading"])), [])
+        # Of our comments that start alike, the one that the LMS has is the one that leaves least.
         rest = min((_without_lines(text, written) for written in earlier), key=len, default=text)
         # Lines with a mark are the kit's, even in a comment that was written from another folder.
         for name in (assignment.title, *(task.name for task in assignment.tasks)):
-            rest = re.sub(_spaced(name) + _OUT_OF, "\n", rest, count=1)
+            rest = re.sub(_as_pattern(name) + _OUT_OF, "\n", rest, count=1)
         lines = map(str.strip, rest.replace(END_OF_COMMENT, "\n").split("\n"))
         between = [html.escape(line, quote=False) for line in lines if line]
         parts = (comment[: ours.start()].strip(), *between, comment[ours.end() :].strip())
@@ -108,7 +109,7 @@ class UploadHistory:
 
 def grade_in_comment(entry: RosterEntry, assignment: Assignment, roster: Roster) -> float | None:
     """Return the mark at the top of the kit's comment in the LMS, on the LMS's scale."""
-    ours = _our_part(entry.comment, assignment)
+    ours = _our_comment_in(entry.comment, assignment)
     if ours is None or not float(ours["full"]):
         return None
     full = roster.maximum or assignment.max_score
@@ -123,30 +124,31 @@ def _shows(entry: RosterEntry, grade: float) -> bool:
     return entry.grade is not None and abs(entry.grade - grade) <= tolerance
 
 
-def _our_part(comment: str, assignment: Assignment) -> re.Match[str] | None:
+def _our_comment_in(comment: str, assignment: Assignment) -> re.Match[str] | None:
     """Find the kit's comment, from its line `Perceptron: 18 / 20` to its closing line."""
-    title = _spaced(html.escape(assignment.title, quote=False))
+    title = _as_pattern(html.escape(assignment.title, quote=False))
     title = title.replace("'", "(?:'|&#x27;|&#0?39;)").replace('"', '(?:"|&quot;)')
-    end = _spaced(END_OF_COMMENT)
+    end = _as_pattern(END_OF_COMMENT)
     pattern = rf"(<p>)?(?P<heading>{title}{_OUT_OF})(.*{end}(</p>)?|.*)"
     return re.search(pattern, comment, re.DOTALL)
 
 
 def _without_lines(text: str, written: str) -> str:
     """Put a line break in place of each line of `written`. A line that staff changed stays."""
-    for line in sorted(filter(None, map(_tidied, written.split("\n"))), key=len, reverse=True):
+    lines = [_single_spaced(line) for line in written.split("\n") if line.strip()]
+    for line in sorted(lines, key=len, reverse=True):
         text = text.replace(line, "\n", 1)
     return text
 
 
-def _plain(markup: str) -> str:
+def _without_tags(markup: str) -> str:
     return html.unescape(_TAG.sub("", _LINE_BREAK.sub("\n", markup))).strip()
 
 
-def _tidied(text: str) -> str:
+def _single_spaced(text: str) -> str:
     return " ".join(text.split())
 
 
-def _spaced(text: str) -> str:
+def _as_pattern(text: str) -> str:
     """Return a pattern that fits `text` however an LMS has wrapped it."""
     return r"\s+".join(map(re.escape, text.split()))

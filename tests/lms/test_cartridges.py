@@ -1,7 +1,5 @@
-import io
 import posixpath
 import re
-import zipfile
 from dataclasses import replace
 from datetime import datetime
 
@@ -10,22 +8,15 @@ from lxml import etree, html
 
 from autograder.authoring.leaks import leak_findings
 from autograder.authoring.release import release_zip
+from autograder.files import unzipped
 from autograder.lms import publishing
 from autograder.lms.canvas.package import canvas_cartridge
 from autograder.lms.publishing import lms_handout
 from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError
+from tests.support.lms import with_handout
 
 pytestmark = pytest.mark.usefixtures("built_once")
-
-
-def unzipped(content):
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def with_handout(materials, text):
-    return replace(materials, public={**materials.public, "README.md": text.encode()})
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ import io
 import re
 from dataclasses import replace
 
+import openpyxl
 import pytest
 
 from autograder.model.errors import KitError
 from autograder.model.standing import Standing, Status
 from tests.support.lms import AUTHORS, CANVAS_ROSTER, CLASSES, authors, problems, standings_of
-from tests.test_tables import workbook
 
 every_lms = pytest.mark.parametrize("lms", CLASSES)
 ID_AND_GRADE = {
@@ -159,11 +159,11 @@ def test_a_roster_given_as_the_work_is_refused(read):
 @every_lms
 def test_a_roster_saved_as_a_workbook_gives_the_same_upload(read, upload, lms):
     files, roster, _ = CLASSES[lms]
-    rows = [
-        [float(cell) if re.fullmatch(r"[\d.]+", cell) else cell for cell in row]
-        for row in csv.reader(io.StringIO(roster))
-    ]
-    assert upload(read(files, workbook(rows))).rows == upload(read(files, roster)).rows
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in csv.reader(io.StringIO(roster)):
+        book.active.append([float(cell) if re.fullmatch(r"[\d.]+", cell) else cell for cell in row])
+    book.save(content)
+    assert upload(read(files, content.getvalue())).rows == upload(read(files, roster)).rows
 
 
 @every_lms

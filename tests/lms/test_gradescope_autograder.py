@@ -1,5 +1,6 @@
 """Runs the zip's own scripts in a folder laid out as Gradescope's."""
 
+import compileall
 import io
 import json
 import os
@@ -58,16 +59,22 @@ def with_file(materials, side, name, more):
 
 
 @pytest.fixture(scope="module")
-def package(perceptron):
-    return autograder_zip(with_file(perceptron, "public", "assignment.toml", LATE))
+def source(perceptron, tmp_path_factory):
+    """The unpacked zip. It is compiled here, so that each run need not do that again."""
+    folder = tmp_path_factory.mktemp("source")
+    package = autograder_zip(with_file(perceptron, "public", "assignment.toml", LATE))
+    with zipfile.ZipFile(io.BytesIO(package)) as archive:
+        archive.extractall(folder)
+        for entry in archive.infolist():
+            (folder / entry.filename).chmod(entry.external_attr >> 16)
+    compileall.compile_dir(folder / "autograder", quiet=1)
+    folder.chmod(0o755)
+    return folder
 
 
 @pytest.fixture
-def root(package, tmp_path):
-    with zipfile.ZipFile(io.BytesIO(package)) as archive:
-        archive.extractall(tmp_path / "source")
-        for entry in archive.infolist():
-            (tmp_path / "source" / entry.filename).chmod(entry.external_attr >> 16)
+def root(source, tmp_path):
+    shutil.copytree(source, tmp_path / "source")
     shutil.copy(tmp_path / "source/run_autograder", tmp_path)
     for folder in ("submission", "results", "bin"):
         (tmp_path / folder).mkdir()
@@ -144,6 +151,7 @@ def test_hidden_checks_stay_hidden_also_without_landlock(root, perceptron):
     assert not any(word in json.dumps(now) for word in ("hidden", "score", "our version"))
 
 
+@pytest.mark.slow
 def test_a_container_with_no_guard_gives_no_mark(root, perceptron):
     # This Python may have the wasm extra, which setup.sh does not install.
     with (root / "source/autograder/__init__.py").open("a") as package:

@@ -8,6 +8,7 @@ import pytest
 from autograder.lms.download import read_download
 from autograder.model.errors import KitError
 from autograder.model.standing import Status
+from autograder.tables import csv_bytes
 from tests.support.lms import (
     ASSIGNMENT,
     MOODLE_FILES,
@@ -20,7 +21,6 @@ from tests.support.lms import (
     standings_of,
     worksheet,
 )
-from tests.test_tables import written
 
 REAL = Path(__file__).parents[3] / "shared" / "lms" / "moodle"
 real_files = pytest.mark.skipif(not REAL.is_dir(), reason="No files from a real Moodle are here.")
@@ -238,7 +238,7 @@ def translated(status, rows, before=(), after=(), workflow=(), blind=False):
         + ["Não" if state == "locked" else "Sim", time, "-", ""]
         for n, (state, time) in zip(names, rows, strict=False)
     ]
-    return written([[f"見出し{place}" for place in range(len(table[0]))], *table], ",")
+    return csv_bytes([[f"見出し{place}" for place in range(len(table[0]))], *table]).decode()
 
 
 ITALIAN = "mercoledì, 4 marzo 2026, 21:07", "Consegnato", "Bozza (non consegnato)", "Nessuna"

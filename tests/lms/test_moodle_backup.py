@@ -12,11 +12,12 @@ import pytest
 from lxml import etree, html
 
 from autograder.authoring.leaks import leak_findings
+from autograder.files import unzipped
 from autograder.lms.moodle.package import backup, publish
 from autograder.lms.publishing import lms_handout
 from autograder.model.assignment import LatePolicy, Task
 from autograder.model.errors import KitError
-from tests.lms.test_cartridges import unzipped, with_handout
+from tests.support.lms import with_handout
 
 pytestmark = pytest.mark.usefixtures("built_once")
 FOLDER = "activities/assign_1"

@@ -186,3 +186,7 @@ def rows_of(path):
 def unzipped(source):
     with zipfile.ZipFile(source) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
+
+
+def with_handout(materials, text):
+    return replace(materials, public={**materials.public, "README.md": text.encode()})

@@ -7,11 +7,14 @@ import os
 import subprocess
 import sys
 import sysconfig
+from unittest import mock
 
 from autograder.course.variants import with_code
 from autograder.files import write_tree
 from autograder.lms.nbgrader.package import course_directory
 
+# nbgrader starts alembic and the kernel by name.
+PATH = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 OWN_CONFIG = """\
 c = get_config()
 c.CourseDirectory.course_id = "neurons101"
@@ -26,12 +29,10 @@ def files_in(folder):
 
 def nbgrader(root, *arguments, check=True):
     """Run the stock command in the course. Returns all that it printed."""
-    # nbgrader starts alembic and the kernel by name.
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
     run = subprocess.run(
         [sys.executable, "-m", "nbgrader", *arguments],
         cwd=root,
-        env=os.environ | {"PATH": path, "IPYTHONDIR": str(root / ".ipython")},
+        env=os.environ | {"PATH": PATH, "IPYTHONDIR": str(root / ".ipython")},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -40,7 +41,7 @@ def nbgrader(root, *arguments, check=True):
     return run.stdout
 
 
-# These three call what nbgrader's commands call, and spare the seconds that each takes to start.
+# These four call what nbgrader's commands call, and spare the seconds that each takes to start.
 def opened(root):
     from nbgrader.api import Gradebook
 
@@ -54,6 +55,15 @@ def export(root, column="score"):
         CsvExportPlugin(to=str(root / "grades.csv")).export(book)
     with (root / "grades.csv").open() as file:
         return {row["student_id"]: row[column] for row in csv.DictReader(file)}
+
+
+def generate_assignment(root):
+    from nbgrader.converters import GenerateAssignment
+
+    directory = course_directory(root)
+    directory.assignment_id = "perceptron"
+    with mock.patch.dict(os.environ, PATH=PATH):
+        GenerateAssignment(directory, config=directory.config).start()
 
 
 def generate_feedback(root):

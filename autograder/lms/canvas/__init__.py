@@ -73,12 +73,14 @@ def is_download(reader: DownloadReader) -> bool:
 
 
 def read_download(reader: DownloadReader) -> None:
-    roster, files = reader.roster, []
+    roster = reader.roster
+    files = []
     for file in reader.files:
         readings = _readings(file.name)
         on_roster = [parts for parts in readings if roster and roster.find(parts.user)]
         files.append((file, on_roster or readings))
     reader.add_strays(file for file, readings in files if not readings)
+
     # One of a student's files may have two readings, and another of theirs settle which is right.
     certain = {readings[0].key for _, readings in files if len(readings) == 1}
     groups: dict[str, dict[HandedInFile, _NameParts]] = defaultdict(dict)
@@ -175,12 +177,14 @@ def read_roster(sheet: RosterFile) -> Roster:
             f'Canvas drops a column whose title holds "{total[0]}" when it imports grades. '
             "Rename the assignment there, and export the gradebook again."
         )
-    user, section = sheet.column("ID"), sheet.column("Section")
+    user = sheet.column("ID")
+    section = sheet.column("Section")
     names = sheet.columns("Student") or sheet.columns("FirstName", "LastName")
     public = sheet.columns("SIS User ID", "SIS Login ID", "Integration ID")
 
     def entry(row: TableRow) -> RosterEntry:
-        student, name = sheet.id(row, user), row.joined(names)
+        student = sheet.id(row, user)
+        name = row.joined(names)
         if not student.isdecimal():
             raise sheet.fault(row, "the ID is not a number")
         return RosterEntry(
@@ -197,7 +201,8 @@ def read_roster(sheet: RosterFile) -> Roster:
     # name may be translated. Sorting the sheet moves them.
     first_student = next((row.number for row in sheet.rows if row[user]), math.inf)
     listed = {row.number for row in sheet.student_rows(user)}
-    maximum, students = "", []
+    maximum = ""
+    students = []
     for row in sheet.rows:
         name = row.joined(names).casefold()
         if name and not row[user] and (row.number < first_student or name == "points possible"):
@@ -221,7 +226,8 @@ def write_upload(upload: Upload) -> list[str]:
     grades = upload.write_grades((*roster.headings, roster.grade_heading), rows)
     steps = [f"In Canvas, open Grades, choose Import, pick {grades} and save the changes."]
     reached, unreached = [], []
-    for standing in (row.standing for row in upload.rows):
+    for row in upload.rows:
+        standing = row.standing
         if standing.origin.return_names and standing.origin.owner == standing.student:
             reached.append(standing)
         elif standing.attempts or staff_comments(standing):
@@ -243,7 +249,8 @@ def write_upload(upload: Upload) -> list[str]:
 def _feedback_files(upload: Upload, standings: Sequence[Standing]) -> Iterator[tuple[str, bytes]]:
     """Yield each student's feedback. It has their file's name, so it must have its format too."""
     for standing in standings:
-        feedback, names = upload.feedback(standing), standing.origin.return_names
+        feedback = upload.feedback(standing)
+        names = standing.origin.return_names
         graded = standing.filename.partition("/")[0]
         # Prefer the file that was graded, and then any that could hold work.
         name = max(names, key=lambda n: (n.endswith(f"_{graded}"), kinds.is_named_as_work(n)))

@@ -265,7 +265,8 @@ class Canvas:
                 )
             response = self._send("GET", url, params=query)
             yield from _parsed(kind, response)
-            url, query = response.links.get("next", {}).get("url", ""), []
+            url = response.links.get("next", {}).get("url", "")
+            query = []
 
     def _send(self, method: str, url: str, **content: Any) -> requests.Response:
         """Send a request, and try again if Canvas throttled it, or if it failed and only reads.
@@ -299,7 +300,8 @@ class Canvas:
 @contextmanager
 def connect(url: str) -> Iterator[Canvas]:
     """Open the course at this address, with the token from the environment."""
-    address, token = course_address(url), os.environ.get("CANVAS_TOKEN", "").strip()
+    address = course_address(url)
+    token = os.environ.get("CANVAS_TOKEN", "").strip()
     if not re.fullmatch("[!-~]+", token):
         cause = "has a space or another character that no token has" if token else "is not set"
         raise KitError(
@@ -314,7 +316,8 @@ def course_address(url: str) -> Address:
     """Read a course's or an assignment's address, as the browser shows it."""
     url = url.strip() if "://" in url else f"https://{url.strip()}"
     try:
-        parts, site = urlsplit(url), _site_of(url)
+        parts = urlsplit(url)
+        site = _site_of(url)
         path = _COURSE_PATH.fullmatch(parts.path)
     except ValueError:
         path = None

@@ -22,7 +22,8 @@ class Publication:
 
     def __init__(self, canvas: Canvas, materials: Materials, web_page: bytes, rights: str) -> None:
         """`rights` is the value of --usage-rights, to declare for any file that Canvas locks."""
-        self._canvas, self._rights = canvas, rights
+        self._canvas = canvas
+        self._rights = rights
         self._page = lms_handout(materials, web_page)
         # Canvas rewrites the HTML that it is given, but keeps ids. So an id marks this version.
         content = self._page.template.encode() + b"".join(self._page.files.values())
@@ -53,7 +54,8 @@ class Publication:
 
     def apply(self) -> CanvasAssignment:
         """Save the assignment last, so that it never links to a file that is not there."""
-        canvas, settings = self._canvas, dict(self._settings)
+        canvas = self._canvas
+        settings = dict(self._settings)
         if not self._files:
             settings["description"] = self._upload_page()
         if self._rights and self.locked_files:
@@ -70,7 +72,8 @@ class Publication:
 
     def _upload_page(self) -> str:
         """Upload the page's files, and return the description that links to them."""
-        canvas, addresses = self._canvas, {}
+        canvas = self._canvas
+        addresses = {}
         for name, content in self._page.files.items():
             file = canvas.upload(
                 "files", name, content, parent_folder_path=self.folder, on_duplicate="overwrite"

@@ -37,7 +37,10 @@ class _PullRecord(BaseModel):
 
 
 class CanvasClass:
-    """An assignment's submissions in Canvas, and their copy in `out`, the folder of marks."""
+    """An assignment's submissions in Canvas, and their copy in `out`, the folder of marks.
+
+    `ours` is the assignment as the kit has it, and `theirs` is the same one as Canvas has it.
+    """
 
     def __init__(self, canvas: Canvas, ours: Assignment, out: Path) -> None:
         if (theirs := canvas.find_assignment(ours)) is None:
@@ -50,7 +53,10 @@ class CanvasClass:
                 f'"{theirs.name}" is anonymous or moderated, so marks cannot be matched to '
                 "students. Turn that off in Canvas, or grade its submissions.zip without a roster."
             )
-        self.canvas, self.ours, self.theirs, self.out = canvas, ours, theirs, out
+        self.canvas = canvas
+        self.ours = ours
+        self.theirs = theirs
+        self.out = out
         self.address = canvas.address.of_assignment(theirs.id)
         self.folder = out / "canvas"
         self.submissions = canvas.submissions(theirs)
@@ -69,7 +75,8 @@ class CanvasClass:
         return record.attempts
 
     def is_graded_since_pull(self) -> bool:
-        results, record = self.out / "results.json", self.folder / "pull.json"
+        results = self.out / "results.json"
+        record = self.folder / "pull.json"
         return results.exists() and results.stat().st_mtime >= record.stat().st_mtime
 
     def pull(self, progress: Progress) -> dict[str, str]:
@@ -97,7 +104,8 @@ class CanvasClass:
     def _fetch_all(self, folder: Path, progress: Progress) -> dict[str, str]:
         folder.mkdir(parents=True)
         handed_in = [row for row in self.submissions.values() if row.attempt]
-        failures, failures_in_a_row = {}, 0
+        failures = {}
+        failures_in_a_row = 0
         for done, row in enumerate(handed_in, 1):
             try:
                 write_tree(folder, self._files(row))

@@ -48,7 +48,9 @@ class Push:
 
     def __init__(self, pulled: CanvasClass, marks: ClassMarks, overwrite: Collection[str]) -> None:
         """`overwrite` has the ids of the students whose marks from staff may be replaced."""
-        self._pulled, self._marks, self._overwrite = pulled, marks, overwrite
+        self._pulled = pulled
+        self._marks = marks
+        self._overwrite = overwrite
         self._rows = pulled.submissions
         self._attempts = _require_ready(pulled, marks)
         if unknown := sorted({*overwrite} - {"all", *self._rows}):
@@ -58,14 +60,15 @@ class Push:
         """The students who are excused or handed in nothing, under that reason."""
         self.held: dict[str, str] = {}
         """What staff have to settle before each of these students' marks can go."""
+        self.to_post: dict[str, str] = {}
+        """What would be posted for each student, such as `17 -> 18 and feedback`."""
+
         self._choose_marks()
         self._hold_divided_groups()
-        self.to_post = {
-            student: changes
-            for student in self.wanted
-            if student not in self.held and (changes := self._changes(self._rows[student]))
-        }
-        """What would be posted for each student, such as `17 -> 18 and feedback`."""
+        for student in self.wanted:
+            changes = self._changes(self._rows[student])
+            if changes and student not in self.held:
+                self.to_post[student] = changes
 
     def apply(self, progress: Progress) -> dict[str, str]:
         """Post the marks. Return, by student, why Canvas does not show their mark and feedback."""
@@ -82,6 +85,7 @@ class Push:
                 if failures_in_a_row == FAILURES_IN_A_ROW:
                     break
             progress("Posting", done, len(self.to_post))
+
         try:
             now = self._pulled.canvas.submissions(self._pulled.theirs)
         except CanvasError as error:
@@ -107,12 +111,15 @@ class Push:
                 self.left_alone[reason] = [standing.student for standing in standings]
             else:
                 self.held |= {standing.student: standing.reason or reason for standing in standings}
+
         known = {standing.student for standing in self._marks.standings}
         for student, row in self._rows.items():
             if student not in known and row.attempt and not row.excused:
                 self.held[student] = _NOT_GRADED if self._attempts.get(student) else _RESUBMITTED
+
         for upload in uploads:
-            standing, student = upload.standing, upload.standing.student
+            standing = upload.standing
+            student = upload.standing.student
             content = f"{self._attempts.get(student)} ".encode() + self._page(standing)
             wanted = _Wanted(standing, upload.grade, hashlib.sha256(content).hexdigest()[:12])
             if obstacle := self._obstacle(wanted, self._rows[student]):
@@ -144,10 +151,12 @@ class Push:
             return _RESUBMITTED
         if row.attempt and not self._was_graded(wanted.standing, row):
             return _NOT_GRADED
+
         comment = self._our_last_comment(row)
-        is_ours = row.mark in (float(wanted.grade), float(comment["grade"]) if comment else None)
+        our_last_mark = float(comment["grade"]) if comment else None
+        is_ours = row.mark in (float(wanted.grade), our_last_mark)
         is_automatic = not comment and _is_for_missing_work(row)
-        if is_ours or is_automatic or {"all", student} & set(self._overwrite):
+        if is_ours or is_automatic or student in self._overwrite or "all" in self._overwrite:
             return ""
         return (
             f"Staff made the mark in Canvas {row.grade_cell or 'empty'}, and the kit has "
@@ -176,7 +185,8 @@ class Push:
         return row.mark != grade or row.grade_matches_current_submission is False
 
     def _lacks_feedback(self, row: CanvasSubmission) -> bool:
-        wanted, comment = self.wanted[str(row.user_id)], self._our_last_comment(row)
+        wanted = self.wanted[str(row.user_id)]
+        comment = self._our_last_comment(row)
         return not comment or comment.group("grade", "digest") != (wanted.grade, wanted.digest)
 
     def _changes(self, row: CanvasSubmission) -> str:
@@ -194,7 +204,9 @@ class Push:
 
         Canvas's bulk call would be quicker, but it drops files silently and cannot look first.
         """
-        canvas, wanted, file = self._pulled.canvas, self.wanted[student], None
+        canvas = self._pulled.canvas
+        wanted = self.wanted[student]
+        file = None
         path = f"assignments/{self._pulled.theirs.id}/submissions/{student}"
         if self._lacks_feedback(self._rows[student]):
             # Nobody sees the file until a comment names it.
@@ -204,6 +216,7 @@ class Push:
         row = canvas.submission(path)
         if obstacle := self._obstacle(wanted, row):
             return obstacle
+
         fields: dict[str, Any] = {}
         if self._lacks_mark(row):
             fields["submission"] = {"posted_grade": wanted.grade}

@@ -7,7 +7,6 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
@@ -17,9 +16,8 @@ from autograder.intake.listing import ZIP_FAULTS
 from autograder.lms import Lms, RosterFormat
 from autograder.lms.reader import DownloadReader, by_top_name, inside
 from autograder.lms.roster import Roster, RosterEntry, RosterFile
-from autograder.lms.times import in_course_zone, unreadable_time
+from autograder.lms.times import stamped_time, unreadable_time
 from autograder.lms.upload import Upload, staff_comments
-from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.results import points
 from autograder.model.submission import HandedInFile, IdKind, Origin, Submission
@@ -42,7 +40,7 @@ def read_download(reader: DownloadReader) -> None:
     for key, facts in _metadata(groups.pop(_METADATA_FILE)[0]).items():
         files = inside(key, groups.pop(f"{key}/", [])) + groups.pop(key, [])
         written = _text(facts, "created_at")
-        time = _time(written, reader.assignment)
+        time = stamped_time(written, reader.assignment)
         problem = unreadable_time(written, reader.assignment) if written and not time else ""
         if not files:
             problem = f"The export has no files for {key}. Export it again."
@@ -57,9 +55,12 @@ def read_download(reader: DownloadReader) -> None:
 
 
 def _add_for(reader: DownloadReader, work: Submission, submitter: object, in_group: bool) -> None:
+    """Add the work, which so far is named after its folder, for one of those who handed it in."""
     name = _text(submitter, "name")
     ids = [text for text in (_text(submitter, "sid"), _text(submitter, "email")) if text]
-    key = f"{work.student} ({ids[0] if ids else name})" if in_group else work.student
+    key = work.student
+    if in_group:
+        key += f" ({ids[0] if ids else name})"
     work = replace(work, student=ids[0] if ids else key, name=name, origin=Origin(keys=(key,)))
     if ids:
         # A SID is compared only with public ids, since it may equal an LMS's own id by chance.
@@ -71,16 +72,6 @@ def _add_for(reader: DownloadReader, work: Submission, submitter: object, in_gro
 def _text(facts: object, key: str) -> str:
     text = facts.get(key) if isinstance(facts, dict) else None
     return text.strip() if isinstance(text, str) and text not in ("~", "null") else ""
-
-
-def _time(written: str, assignment: Assignment) -> datetime | None:
-    """Read a time as Ruby writes it: `2026-03-04 21:07:55.120000000 Z`."""
-    day, _, clock = written.partition(" ")
-    try:
-        time = datetime.fromisoformat(f"{day} {clock.replace(' ', '')}".strip())
-        return time if time.tzinfo else in_course_zone(time, assignment)
-    except (ValueError, OverflowError):
-        return None
 
 
 def _metadata(file: HandedInFile) -> dict[str, Any]:
@@ -103,7 +94,9 @@ def _metadata(file: HandedInFile) -> dict[str, Any]:
 
 def _without_results(file: HandedInFile) -> bytes:
     """Return the metadata without the attempts' results, which are most of a large export."""
-    kept, is_results, size = bytearray(), False, 0
+    kept = bytearray()
+    is_results = False
+    size = 0
     with file.open() if file.open else io.BytesIO(file.read()) as stream:
         buffered = io.BufferedReader(stream)  # type: ignore[type-var]
         while line := buffered.readline(MIB):

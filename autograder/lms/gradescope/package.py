@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from autograder.authoring.instructions import hand_in, late_policy
+from autograder.authoring.handout import hand_in, late_policy
 from autograder.authoring.release import release_zip
 from autograder.course import Materials
 from autograder.course.folder import PICTURE_FILE
@@ -96,7 +96,8 @@ def autograder_zip(materials: Materials) -> bytes:
 
 def _requirements(materials: Materials) -> str:
     """Pin the versions that are installed here, so that Gradescope gives the same marks."""
-    assignment, owners = materials.assignment, metadata.packages_distributions()
+    assignment = materials.assignment
+    owners = metadata.packages_distributions()
     packages = [package for package in assignment.packages if package != ANY_PACKAGE]
     if missing := [package for package in packages if package not in owners]:
         raise KitError(

@@ -28,7 +28,8 @@ from autograder.student.report import task_report
 
 Results = dict[str, Any]
 
-_NOW, _ONCE_PUBLISHED = "visible", "after_published"
+_NOW = "visible"
+_ONCE_PUBLISHED = "after_published"
 _MAX_NOTES = 20
 _MAX_CHARACTERS = 10_000
 # Left to itself, Gradescope reads the top-level output as HTML.
@@ -107,12 +108,10 @@ def _explained(assignment: Assignment, feedback: Feedback) -> Iterator[tuple[Tas
     """Yield each task with the text that the student reads about it."""
     repeats = wording.repeats(assignment, feedback.tasks)
     for task in feedback.tasks:
-        checks = tuple(replace(check, detail=wording.shown_detail(check)) for check in task.checks)
-        shown = replace(task, checks=checks)
-        failure = task_report(shown, code=feedback.text, cells=feedback.cells)
+        failure = task_report(task, code=feedback.text, cells=feedback.cells)
         verdicts = "\n".join(
             f"{VERDICTS[check.verdict]}{' (hidden)' if check.hidden else ''}: {check.title}"
-            for check in checks
+            for check in task.checks
         )
         advice = repeats.get(task.task, failure if task.example else "")
         parts = (wording.assistance(task), wording.waiting(task), advice, verdicts)
@@ -165,7 +164,8 @@ def _mark(
 
 def _standing(assignment: Assignment, earned: float, root: Path) -> Standing:
     """Apply any late policy to what the work earned."""
-    lateness, penalty = late.Lateness(), 0.0
+    lateness = late.Lateness()
+    penalty = 0.0
     if policy := assignment.late:
         lateness = late.lateness(policy, *_times(assignment, root / "submission_metadata.json"))
         penalty = late.penalty(policy, lateness, earned, assignment.max_score)
@@ -188,7 +188,8 @@ def _times(assignment: Assignment, path: Path) -> tuple[datetime, datetime | Non
     """
     try:
         facts = json.loads(path.read_bytes())
-        submitted_at, for_class = _time(facts["created_at"]), _due_date(facts)
+        submitted_at = _time(facts["created_at"])
+        for_class = _due_date(facts)
         extension = max(filter(None, map(_due_date, facts.get("users", ()))), default=None)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise KitError(

@@ -59,7 +59,8 @@ def read_download(reader: DownloadReader) -> None:
 
 
 def _work(parts: re.Match[str], files: Files) -> Submission:
-    label, number = parts["label"], parts["number"] or ""
+    label = parts["label"]
+    number = parts["number"] or ""
     uses = Counter(file.name for file in files if not file.is_folder)
     twice = [name for name in uses if uses[name] > 1]
     problem = f"The download has several files named {some(twice)}. {_IN_FOLDERS}" if twice else ""

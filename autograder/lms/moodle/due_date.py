@@ -106,7 +106,8 @@ def _shows_a_due_date(timings: Sequence[Timing]) -> bool:
 
 def _other_date(timing: Timing, policy: LatePolicy) -> str:
     """Finish the sentence "Moodle's due date ...", or return "" if this row fits our due date."""
-    time, remark = timing.submitted_at, timing.late_remark
+    time = timing.submitted_at
+    remark = timing.late_remark
     assert time
     work = f"the work of {clipped(timing.name, 60)}, handed in on {time:{_SHOWN}},"
     if not remark:

@@ -64,7 +64,8 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
         f'"{assignment.title}" is then in the course\'s top section, where students can see it, '
         f"and {dates}. Restoring again would add a second one."
     )
-    ours, theirs = points(assignment.max_score), points(maximum_grade(assignment))
+    ours = points(assignment.max_score)
+    theirs = points(maximum_grade(assignment))
     if ours != theirs:
         yield (
             f"Moodle takes only a whole maximum grade up to 100, so it is out of {theirs} there. "
@@ -113,7 +114,8 @@ def _protected_code(code: re.Match[str]) -> str:
 
 def _information(title: str, made_at: datetime) -> Xml:
     activity = {"moduleid": 1, "sectionid": 1, "modulename": "assign", "title": title}
-    root, ours = {"level": "root"}, {"level": "activity", "activity": "assign_1"}
+    root = {"level": "root"}
+    ours = {"level": "activity", "activity": "assign_1"}
     settings = [
         {**root, "name": "activities", "value": 1},
         {**root, "name": "users", "value": 0},

@@ -50,7 +50,7 @@ _RELEASE = (
 
 @dataclass(frozen=True)
 class _Columns:
-    """The number of each column, counted from 0. None if the worksheet lacks that column."""
+    """The number of each column, counted from 0, or None if the worksheet lacks that column."""
 
     identifier: int
     status: int
@@ -107,22 +107,24 @@ def _by_order(sheet: RosterFile) -> _Columns | None:
         """Return the columns from `first` on in which every cell is such a value, or blank."""
         return {c for c in range(first, len(cells)) if all(map(is_value, cells[c] - {blank}))}
 
-    grades = columns_of(lambda cell: number(cell) is not None, blank="", first=2)
+    # Find "Submitted" first. It is the first time that comes three or four columns after a grade.
+    numbers = columns_of(lambda cell: number(cell) is not None, blank="", first=2)
     times = columns_of(_is_time, blank=NEVER, first=0)
-    # "Submitted" is the first time that comes three or four columns after a grade.
-    submitted = min((c for c in times if {c - 3, c - 4} & grades and c - 1 not in times), default=0)
-    graded = min((c for c in times if c > submitted), default=0)
+    after_a_grade = [c for c in times if {c - 3, c - 4} & numbers and c - 1 not in times]
+    submitted = min(after_a_grade, default=0)
+    graded = min((column for column in times if column > submitted), default=0)
     if not submitted or not graded:
         return None
-    has_workflow = submitted - 2 not in grades and {submitted - 3, submitted - 4} <= grades
+    has_workflow = submitted - 2 not in numbers and {submitted - 3, submitted - 4} <= numbers
     grade = submitted - (4 if has_workflow else 3)
-    dates = {c for c in columns_of(_is_time, blank="", first=2) if c < grade}
-    before_grade = [c for c in range(1, grade) if c not in dates]
-    # After the status and its dates come at most the group and, with a workflow, the marker.
-    before_grade = before_grade[-3:] if has_workflow else before_grade[-2:]
-    if not before_grade:
+
+    # Between the status and the grade come only dates, the group and, with a workflow, the marker.
+    dates = {column for column in columns_of(_is_time, blank="", first=2) if column < grade}
+    before_grade = [column for column in range(1, grade) if column not in dates]
+    candidates = before_grade[-3:] if has_workflow else before_grade[-2:]
+    if not candidates:
         return None
-    status = max(before_grade, key=lambda column: _likeness_to_status(rows, column, submitted))
+    status = max(candidates, key=lambda column: _likeness_to_status(rows, column, submitted))
     has_dates = {status + 1, status + 2, status + 3} <= dates
     group = status + (4 if has_dates else 1)
     return _Columns(
@@ -130,7 +132,7 @@ def _by_order(sheet: RosterFile) -> _Columns | None:
         status=status,
         grade=grade,
         graded_at=graded,
-        maximum=grade + 1 if grade + 1 in grades else None,
+        maximum=grade + 1 if grade + 1 in numbers else None,
         name=1 if status > 1 else None,
         public_ids=[c for c in range(2, status) if _differs_for_each(rows, c)],
         due=status + 2 if has_dates else None,
@@ -184,8 +186,10 @@ def read_roster(sheet: RosterFile) -> Roster:
     """Read the worksheet. Raise `KitError` if it shows a due date other than the late policy's."""
     # An incomplete language pack leaves some headings in English, so one or two prove nothing.
     is_translated = len(sheet.columns(*_MAIN_HEADINGS)) < len(_MAIN_HEADINGS) - 1
-    at = (is_translated and _by_order(sheet)) or _by_heading(sheet)
-    rows, assignment = sheet.student_rows(None), sheet.assignment
+    at = _by_order(sheet) if is_translated else None
+    at = at or _by_heading(sheet)
+    rows = sheet.student_rows(None)
+    assignment = sheet.assignment
     timings = [_timing(row, at, assignment) for row in rows]
     is_zone_known = check_due_date(timings, assignment)
     return Roster(
@@ -212,9 +216,11 @@ def _timing(row: TableRow, at: _Columns, assignment: Assignment) -> Timing:
 def _entry(sheet: RosterFile, row: TableRow, at: _Columns, is_zone_known: bool) -> RosterEntry:
     if not (participant := PARTICIPANT.fullmatch(row[at.identifier])):
         raise sheet.fault(row, 'the identifier is not like "Participant 4"')
-    assignment, submitted = sheet.assignment, row[at.submitted_at]
+    assignment = sheet.assignment
+    submitted = row[at.submitted_at]
     timing = _timing(row, at, assignment)
-    state, problem = _state(timing.status), ""
+    state = _state(timing.status)
+    problem = ""
     is_absent = state == "no submission" or (
         submitted == NEVER and not state.startswith("submitted")
     )

@@ -4,17 +4,14 @@
 there. `marks.py` writes the kit's marks into the course.
 """
 
-import re
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from autograder.intake import kinds
 from autograder.intake.text import decoded
 from autograder.lms import Lms
 from autograder.lms.reader import DownloadReader, Files, by_top_name, filed_by_hand, inside
-from autograder.lms.times import in_zone_called
+from autograder.lms.times import stamped_time
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.submission import IdKind, Submission
@@ -24,7 +21,7 @@ TIMESTAMP_FILE = "timestamp.txt"
 
 _SUBMITTED = "submitted"
 _COURSE_PARTS = ("nbgrader_config.py", "gradebook.db", "source", "release", "autograded")
-_TIMESTAMP = re.compile(r"(?P<time>.+?\d)(?: +(?P<zone>[A-Za-z][\w/+-]*))?")
+_BAD_TIMESTAMP = f"{TIMESTAMP_FILE} is not a time such as 2027-03-04 21:07:55 UTC. Correct it."
 
 
 def notebook_name(assignment: Assignment) -> str:
@@ -94,27 +91,13 @@ def _assignment_folder(files: Files, assignment: Assignment) -> str:
 def _work(student: str, files: Files, assignment: Assignment) -> Submission:
     work = filed_by_hand(student, [file for file in files if file.name != TIMESTAMP_FILE])
     try:
-        stamps = [decoded(file.read()).strip() for file in files if file.name == TIMESTAMP_FILE]
-        time = stamped_time(stamps[0], assignment) if any(stamps) else None
-    except (NeedsAttention, ValueError, LookupError, OverflowError, OSError):
-        problem = f"{TIMESTAMP_FILE} is no time like 2027-03-04 21:07:55 UTC. Correct or delete it."
-        return replace(work, problem=problem)
+        stamp = "".join(decoded(file.read()) for file in files if file.name == TIMESTAMP_FILE)
+    except NeedsAttention as unreadable:
+        return replace(work, problem=str(unreadable))
+    time = stamped_time(stamp.strip(), assignment)
+    if stamp.strip() and not time:
+        return replace(work, problem=_BAD_TIMESTAMP)
     return replace(work, submitted_at=time)
-
-
-def stamped_time(stamp: str, assignment: Assignment) -> datetime:
-    """Read a timestamp.txt. Raise `ValueError` if its time or its zone is not certain."""
-    if not (parts := _TIMESTAMP.fullmatch(stamp.removesuffix("Z").strip())):
-        raise ValueError(stamp)
-    time = datetime.fromisoformat(re.sub(r" +(?=[-+]\d)", "", parts["time"]))
-    if time.tzinfo:
-        return time
-    zone = parts["zone"] or "UTC"
-    if "/" in zone:
-        return time.replace(tzinfo=ZoneInfo(zone))
-    if (placed := in_zone_called(zone.upper(), time, assignment)) is None:
-        raise ValueError(stamp)
-    return placed
 
 
 LMS = Lms("nbgrader", "nbgrader", is_download, read_download, has_own_ids=False)

@@ -25,9 +25,10 @@ from autograder.authoring.notebook import (
 from autograder.files import write_whole
 from autograder.gradebook import late
 from autograder.lms import PLAIN, lms_named
-from autograder.lms.nbgrader import TIMESTAMP_FILE, notebook_name, stamped_time
+from autograder.lms.nbgrader import TIMESTAMP_FILE, notebook_name
 from autograder.lms.nbgrader.cell import cell_report
 from autograder.lms.nbgrader.package import course_directory, in_course
+from autograder.lms.times import stamped_time
 from autograder.lms.upload import staff_comments
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
@@ -137,14 +138,17 @@ class _Course:
     """One assignment in an nbgrader course. `directory` and `book` are nbgrader's own objects."""
 
     def __init__(self, assignment: Assignment, directory: Any, book: Any) -> None:
-        self._assignment, self._directory, self._book = assignment, directory, book
+        self._assignment = assignment
+        self._directory = directory
+        self._book = book
         # Of several notebooks with our notebook's name, take the one in the assignment of our name.
         name = notebook_name(assignment)
         found = [n for entry in book.assignments for n in entry.notebooks if n.name == name]
         found = [n for n in found if n.assignment.name == assignment.name] or found
         if len(found) != 1:
             raise _not_generated(assignment, f"has no assignment {assignment.name}")
-        self._notebook, self._name = found[0], found[0].assignment.name
+        self._notebook = found[0]
+        self._name = found[0].assignment.name
         self._cells = _graded_cells(assignment, self._notebook)
         self._enrolled = {student.id for student in book.students}
 
@@ -167,7 +171,8 @@ class _Course:
 
     def write_scores(self, standing: Standing) -> float:
         """Write one student's scores, and return the mark that nbgrader now has."""
-        book, student = self._book, standing.student
+        book = self._book
+        student = standing.student
         book.update_or_create_student(student)
         dated = {"timestamp": self._timestamp(standing)} if standing.submitted_at else {}
         submission = book.update_or_create_submission(self._name, student, **dated)
@@ -230,7 +235,7 @@ class _Course:
 
         time = standing.submitted_at
         assert time
-        with suppress(OSError, ValueError, LookupError, OverflowError):
+        with suppress(OSError, ValueError, OverflowError):
             stamp = (self._submitted(standing.student) / TIMESTAMP_FILE).read_text("utf-8").strip()
             if stamped_time(stamp, self._assignment) == time:
                 time = parse_utc(stamp).replace(tzinfo=UTC)
@@ -284,13 +289,15 @@ class _Course:
                 yield code_cell(text, "", metadata)
             report = cell_report(feedback, task)
             output = {"output_type": "stream", "name": "stdout", "text": report}
-            metadata = nbgrader_metadata(self._cells[task.task].name, points=task.max_score)
+            worth = self._assignment.task(task.task).points
+            metadata = nbgrader_metadata(self._cells[task.task].name, points=worth)
             yield code_cell(f"# The checks of {task.task}", "", metadata) | {"outputs": [output]}
 
     def _question_cells(self, feedback: Feedback) -> Iterator[Json]:
         """Yield each question, and then the answer in the kind of cell that nbgrader expects."""
         for question in self._assignment.questions:
-            cell, answer = self._cells[question.name], feedback.answers.get(question.name, "")
+            cell = self._cells[question.name]
+            answer = feedback.answers.get(question.name, "")
             metadata = nbgrader_metadata(cell.name, solution=True, points=question.points)
             yield text_cell(question.prompt, "")
             if any(cell.name == other.name for other in self._notebook.solution_cells):
@@ -309,7 +316,8 @@ def _graded_cells(assignment: Assignment, notebook: Any) -> dict[str, Any]:
     for task in assignment.tasks:
         # In an imported notebook, the last check of the cell `q1` is `test_q1` or `test_q1_hidden`.
         label = task.checks[-1].removeprefix("test_") if assignment.notebook else ""
-        label = label if label in theirs else label.removesuffix("_hidden")
+        if label not in theirs:
+            label = label.removesuffix("_hidden")
         wanted[task.name] = label or f"check-{task.name}", task.points
     wanted |= {q.name: (q.cell or q.name, q.points) for q in assignment.questions}
     for label, worth in wanted.values():
@@ -323,7 +331,8 @@ def _code_by_cell(feedback: Feedback, graded: dict[str, str], answers: list[str]
     """Put each answer cell of an imported notebook with the first task below it."""
     lines = feedback.text.split("\n")
     code: _CodeByTask = {task.task: [] for task in feedback.tasks}
-    task, end = feedback.tasks[-1].task, len(lines)
+    task = feedback.tasks[-1].task
+    end = len(lines)
     for cell in reversed(feedback.cells):
         if graded.get(cell.grade_id) in code:
             task = graded[cell.grade_id]
@@ -340,11 +349,14 @@ def _code_by_function(
     """Cut the code where each task's function starts. No line is left out."""
     owners = {name: task.name for task in reversed(assignment.tasks) for name in task.functions}
     pieces = {task.name: "" for task in assignment.tasks}
-    task, done, text = assignment.tasks[0].name, 0, feedback.text
+    task = assignment.tasks[0].name
+    done = 0
+    text = feedback.text
     for found in _DEFINITION.finditer(text):
         if found[1] in owners:
             pieces[task] += text[done : found.start()]
-            task, done = owners[found[1]], found.start()
+            task = owners[found[1]]
+            done = found.start()
     pieces[task] += text[done:]
     code = {}
     for task, piece in pieces.items():

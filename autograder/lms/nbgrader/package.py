@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from autograder.authoring.leaks import refuse_leaks
-from autograder.authoring.notebook import Json, notebook_bytes, source_notebook
+from autograder.authoring.notebook import Json, notebook_bytes, notebook_in_form
 from autograder.authoring.release import release_files
-from autograder.authoring.stub import text_digest
+from autograder.authoring.stub import Form, text_digest
 from autograder.course import Materials
 from autograder.course.folder import PICTURE_FILE
 from autograder.course.notebook import as_hidden, hidden_lines, without_hidden
@@ -51,7 +51,8 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
     """Write the assignment into the course in `folder`, new or not. Return lines to print."""
     if web_page:
         raise KitError("An nbgrader course has no place for the web page. Leave out --web.")
-    name, root = materials.assignment.name, folder.resolve()
+    name = materials.assignment.name
+    root = folder.resolve()
     if root.is_file():
         raise KitError(f"{folder} is a file. Give --course (for make, COURSE=) a folder.")
     directory = course_directory(folder)
@@ -105,7 +106,8 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
 
 def nbgrader_notebook(materials: Materials) -> Json:
     """Return the source notebook, with a call to our grader wherever something is hidden."""
-    notebook, assignment = source_notebook(materials), materials.assignment
+    notebook = notebook_in_form(materials, Form.MARKED)
+    assignment = materials.assignment
     for cell in notebook["cells"]:
         if cell["cell_type"] == "code" and cell["source"].startswith(_USUAL_CALL):
             cell["source"] = cell["source"].replace(_USUAL_CALL, _NBGRADER_CALL)
@@ -176,7 +178,8 @@ def course_directory(folder: Path) -> Any:
     from nbgrader.coursedir import CourseDirectory
     from traitlets.config.loader import Config, PyFileConfigLoader
 
-    root, config = folder.resolve(), Config()
+    root = folder.resolve()
+    config = Config()
     try:
         if (root / CONFIG_FILE).is_file():
             with in_course(root):

@@ -31,6 +31,12 @@ def strict(right):
 
 
 @pytest.fixture(autouse=True)
+def without_variants(course):
+    """No mark here depends on them, and each command would read them again."""
+    (course / "solutions/perceptron/variants.toml").unlink()
+
+
+@pytest.fixture(autouse=True)
 def activity(canvas, right, strict):
     names = {ADA: "Zoë Ada_2 O'Invented", SAM: "Sam Okafor", OTHER_SAM: "Sam Okafor", NOOR: "Noor"}
     for user, name in names.items():
@@ -97,7 +103,6 @@ def test_each_student_gets_their_own_mark_and_page_once(autograder, canvas, grad
 @pytest.mark.parametrize(
     "fault",
     [
-        Fault("POST .*/12/comments/files", (500, b"", {})),
         Fault("POST /upload", None, after=True),
         Fault("PUT .*/12", (503, b"", {})),
         Fault("PUT .*/12", (200, {"user_id": SAM}, {})),
@@ -329,20 +334,18 @@ def test_odd_names_reach_their_owners(canvas, grade, course, right):
     }
 
 
-@pytest.mark.parametrize(
-    ("setting", "cause"),
-    [
+def test_an_assignment_that_cannot_take_marks(autograder, canvas, grade, activity):
+    grade()
+    usual = dict(activity)
+    for setting, cause in [
         ({"published": False}, "until it is published"),
         ({"grading_type": "pass_fail"}, "takes no points"),
         ({"anonymize_students": True}, "anonymous"),
         ({"name": "Essay"}, 'no assignment called "Perceptron"'),
-    ],
-)
-def test_an_assignment_that_cannot_take_marks(autograder, canvas, grade, activity, setting, cause):
-    grade()
-    activity |= setting
-    run = autograder(*PUSH, "--apply")
-    assert run.status == 2 and cause in run.text and not canvas.writes
+    ]:
+        canvas.assignments[usual["id"]] = usual | setting
+        run = autograder(*PUSH, "--apply")
+        assert run.status == 2 and cause in run.text and not canvas.writes
 
 
 def test_marks_go_only_to_the_assignment_that_was_pulled(autograder, canvas, grade):

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from autograder.lms.nbgrader.package import publish
-from tests.support.nbgrader_course import OWN_CONFIG, nbgrader
+from tests.support.nbgrader_course import OWN_CONFIG, generate_assignment
 
 
 @pytest.fixture(scope="session")
@@ -12,7 +12,7 @@ def generated(perceptron, tmp_path_factory):
     root = tmp_path_factory.mktemp("generated")
     (root / "nbgrader_config.py").write_text(OWN_CONFIG)
     publish(perceptron, root)
-    nbgrader(root, "generate_assignment", "perceptron")
+    generate_assignment(root)
     return root
 
 

@@ -3,11 +3,11 @@
 import pytest
 from typer.testing import CliRunner
 
-from autograder.authoring.notebook import solution_notebook
 from autograder.authoring.scaffold import write_assignment
 from autograder.cli.commands import app
 from autograder.course import Course
 from autograder.lms.nbgrader.package import course_directory, publish
+from tests.support.authoring import solution_notebook
 from tests.support.nbgrader_course import OWN_CONFIG, export, files_in, hand_in, nbgrader
 from tests.support.notebooks import CELLS, changed, imported, notebook
 

@@ -61,6 +61,7 @@ def test_the_export_has_the_marks_and_the_times(graded):
     assert "3 marks written" in result.output and "No mark was written for cut." in result.output
 
 
+@pytest.mark.slow
 def test_the_export_has_no_zero_for_work_without_a_mark(graded, tmp_path):
     root = shutil.copytree(graded[0], tmp_path / "course")
     with opened(root) as book:
