@@ -44,7 +44,6 @@ from autograder.source.statements import (
 Steps = Sequence[tuple[int, Step]]
 """Some of a program's steps, each with its position."""
 
-_OUR_FILENAME = "<our version>"
 _REASONS: dict[type[BaseException], str] = {
     NotImplementedError: "calls a function that is not written yet",
     SystemExit: "tried to end the program",
@@ -83,9 +82,7 @@ class Loader:
         """Run each step once, in order. The names in `ours` keep those values throughout."""
         self._globals.update(ours)
         for position, step in steps:
-            error = self._execute(position, step)
-            self._globals.update(ours)
-            if error is not None:
+            if (error := self._run_protecting(position, step, (), ours)) is not None:
                 self._drop(step, error)
 
     def run_cell(self, steps: Steps, leave_out: Collection[str]) -> dict[str, BaseException]:
@@ -97,20 +94,17 @@ class Loader:
         unset: dict[str, BaseException] = {}
         self.value = None
         for position, step in steps:
+            sets = [n for n in step.names.sets if not inspect.ismodule(self._globals.get(n))]
             causes = [unset[name] for name in unset if name in step.names.reads]
-            error = causes[0] if causes and not step.defines else None
-            if error is None:
-                is_wanted = step.names.sets.isdisjoint(leave_out)
-                if not is_wanted or (error := self._execute(position, step)) is None:
-                    continue
+            if causes and not step.defines:
+                unset |= dict.fromkeys(sets, causes[0])
+            elif step.names.sets.isdisjoint(leave_out) and (error := self._execute(position, step)):
                 # The report says already which answers are not written.
                 if not isinstance(error, NotImplementedError):
                     self._drop(step, error)
                 if isinstance(step.node, ast.Raise):
                     return unset | {"*": error}
-            for name in step.names.sets:
-                if not inspect.ismodule(self._globals.get(name)):
-                    unset[name] = error
+                unset |= dict.fromkeys(sets, error)
         return unset
 
     def run_forgivingly(
@@ -187,8 +181,8 @@ class Loader:
             self._globals.setdefault(step.defines, Absent(cause, bool(refused)))
 
     def _failed_import(self, line: int) -> Absent:
-        error = sys.exception()
-        assert error is not None
+        """Return the placeholder for the import that has just failed on this line."""
+        error: Any = sys.exception()
         # The path of the package would only say how this machine is laid out.
         said = str(error).partition(" (")[0]
         note = line, f"This import failed, which matters only if you use it: {said[:200]}."
@@ -212,7 +206,7 @@ class StudentCode:
         self.filename = request.program.filename
         self.our_cells = dict(request.stand_in.cells)
         self.modules: list[tuple[ModuleType, str]] = []
-        """Each module that has been loaded, with its path, and after those that it imports."""
+        """Each module that has been loaded, with its path. It follows those that it imports."""
         self.is_watched = False
         """Whether lines are being counted, which makes it safe to repeat a statement that hung."""
         self._request = request
@@ -302,7 +296,7 @@ class StudentCode:
         return path in dict(self._request.stand_in.files)
 
     def _stand_ins(self, module: ModuleType, path: str) -> tuple[dict[str, Any], ModuleType]:
-        """Load our part of this file in a module of its own. Returns the stand-ins, and that."""
+        """Load our part of this file. Returns the stand-ins by name, and their own module."""
         stand_in, parameters = self._request.stand_in, self._request.program.parameters
         reference = ModuleType(module.__name__)
         vars(reference).update(__package__=module.__package__, __file__=module.__file__)
@@ -380,7 +374,6 @@ class StudentCode:
     def _take_over_imports(self) -> None:
         scratch = Scratch.current
         assert scratch is not None
-        scratch.loaders = {}
         if not runs_as_written(self.assignment):
             for path in self.assignment.helpers:
                 scratch.loaders[str(scratch.folder / path)] = self._execute_helper
@@ -424,7 +417,7 @@ def _hook_source_loader() -> None:
 
 @functools.cache
 def _our_steps(code: str) -> tuple[Step, ...]:
-    return compile_program(code, _OUR_FILENAME).steps
+    return compile_program(code, "<our version>").steps
 
 
 def _breaks_a_given_function(step: Step, module: ModuleType) -> bool:

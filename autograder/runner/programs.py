@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
-from typing import IO, Any, ClassVar, Self
+from typing import IO, Any, ClassVar
 from unittest.mock import patch
 
 from autograder.runner import refusals
@@ -70,15 +70,12 @@ class _Pipe(io.BytesIO):
         pass
 
 
-class PythonProcess:
+class PythonProcess(subprocess.Popen):  # type: ignore[type-arg]
     """The parts of `subprocess.Popen` that a test needs for `python FILE`."""
 
     code: ClassVar[StudentCode]
     crashes: ClassVar[list[BaseException]]
     pid = 0
-
-    def __class_getitem__(cls, item: object) -> type:
-        return cls
 
     def __init__(self, args: Any, *positional: Any, **options: Any) -> None:
         refusals.refuse_student("subprocess.Popen", sys._getframe(1))
@@ -120,12 +117,12 @@ class PythonProcess:
         return self._without_redirections(rest)
 
     @property
-    def stdout(self) -> IO[Any] | None:
+    def stdout(self) -> IO[Any] | None:  # type: ignore[override]
         self.wait()
         return self._pipes.get("stdout")
 
     @property
-    def stderr(self) -> IO[Any] | None:
+    def stderr(self) -> IO[Any] | None:  # type: ignore[override]
         self.wait()
         return self._pipes.get("stderr")
 
@@ -216,13 +213,6 @@ class PythonProcess:
         """There is no process to end."""
 
     terminate = kill
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if error[0] is None:
-            self.wait()
 
 
 @contextmanager
