@@ -12,7 +12,7 @@ from pathlib import Path
 from autograder.classrun.upload import UPLOAD_FOLDER
 from autograder.course import Course, Materials
 from autograder.files import remove_partials
-from autograder.gradebook.database import GRADEBOOK_FILE, damage_error
+from autograder.gradebook.database import GRADEBOOK_FILE, Damaged
 from autograder.gradebook.imports import work_in
 from autograder.gradebook.migration import open_gradebook
 from autograder.gradebook.records import Import
@@ -20,8 +20,7 @@ from autograder.gradebook.sheets import folder as sheets
 from autograder.gradebook.sheets.adjustments import ADJUSTMENTS_FILE
 from autograder.gradebook.sheets.answers import answer_sheet
 from autograder.gradebook.store import Gradebook
-from autograder.lms import PLAIN, lms_named
-from autograder.lms.description import Lms
+from autograder.lms import PLAIN, Lms, lms_named
 from autograder.model.errors import KitError, NeedsAttention, OtherAssignment
 from autograder.model.standing import ClassMarks
 from autograder.model.text import clipped
@@ -29,6 +28,7 @@ from autograder.model.text import clipped
 PROPOSED_MAPPING_FILE = "mapping-proposed.csv"
 CHANGES_FILE = "changes.csv"
 
+_COURSE_FOLDERS = ("assignments", "solutions")
 _FOLDERS = ("feedback", "staff", UPLOAD_FOLDER)
 _FILES = ("results.json", "grades.csv", "index.html", "answers.html")
 _WRITTEN = (*_FOLDERS, *_FILES, CHANGES_FILE, PROPOSED_MAPPING_FILE, sheets.HISTORY_FILE)
@@ -52,47 +52,39 @@ def check_places(
 ) -> None:
     """Refuse an `out` that would hide or overwrite an input, or become part of the course."""
     place = out.resolve()
-    for folder in (course.root / "assignments", course.root / "solutions"):
-        if place.is_relative_to(folder.resolve()):
-            raise KitError(
-                f"{out} lies in {folder.name}/, which is no place for marks. {_ELSEWHERE}"
-            )
-    if work and place == work.resolve():
-        raise KitError(
-            f"{out} is the work itself, so results would pass for students. {_ELSEWHERE}"
-        )
-    holds_other_files = any(out.glob("[!.]*")) and not (out / GRADEBOOK_FILE).exists()
-    if work and place.is_relative_to(work.resolve()) and holds_other_files:
-        raise KitError(f"{out} lies in {work} and may hold a student's work. {_ELSEWHERE}")
+    if any(place.is_relative_to((course.root / name).resolve()) for name in _COURSE_FOLDERS):
+        raise KitError(f"{out} lies among the assignments, so is no place for marks. {_ELSEWHERE}")
+    if work and place.is_relative_to(work.resolve()):
+        holds_other_files = any(out.glob("[!.]*")) and not (out / GRADEBOOK_FILE).exists()
+        if place == work.resolve() or holds_other_files:
+            raise KitError(f"{out} is part of {work}, and may hold a student's work. {_ELSEWHERE}")
     for path in filter(None, [work, *others]):
         if any(path.resolve().is_relative_to(place / name) for name in _WRITTEN):
             raise KitError(f"{path} would be overwritten by the results. Rename it or move it.")
 
 
-def refuse_foreign_folder(out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise KitError(f"{out} is a file, not a folder. {_ELSEWHERE}")
-    taken = _written_in(out) if os.access(out, os.X_OK) else []
-    if taken and not (out / GRADEBOOK_FILE).exists():
-        raise KitError(
-            f"{out} has no gradebook, but holds {', '.join(taken)}, which grading would overwrite. "
-            f"If {GRADEBOOK_FILE} was lost, restore it from a backup, or copy adjustments.csv "
-            "and mapping.csv to a new folder and grade every download into that. Otherwise move "
-            "that away, or choose another folder with --out."
-        )
-
-
 @contextmanager
-def open_graded(materials: Materials, out: Path) -> Iterator[Gradebook]:
-    """Open a folder that holds this assignment's marks already."""
+def open_folder(materials: Materials, out: Path, may_be_new: bool) -> Iterator[Gradebook]:
+    """Yield the gradebook in `out`, or refuse a folder that holds anything else of importance."""
     name = materials.assignment.name
-    nothing = KitError(f"{out} holds no marks. Run `autograder grade {name} PATH` first.")
-    if not (out / GRADEBOOK_FILE).is_file():
-        raise nothing
+    has_gradebook = (out / GRADEBOOK_FILE).exists()
+    no_marks = KitError(f"{out} holds no marks. Run `autograder grade {name} PATH` first.")
+    results = [written for written in _WRITTEN if (out / written).exists()]
+    if not (has_gradebook or may_be_new):
+        raise no_marks
+    if results and not has_gradebook:
+        raise KitError(
+            f"{out} has no gradebook, but holds {', '.join(results)}, which grading would "
+            f"overwrite. If {GRADEBOOK_FILE} was lost, restore it from a backup. {_ELSEWHERE}"
+        )
     with open_gradebook(out, materials.assignment, materials.digest) as book:
-        _refuse_other_assignment(book, out)
-        if not book.settings.assignment:
-            raise nothing
+        held = book.settings.assignment
+        if results and not held:
+            raise Damaged("it holds no class, although there are results beside it")
+        if held not in ("", name):
+            raise KitError(f"{out} holds the marks for {held}, not {name}. {_ELSEWHERE}")
+        if not (held or may_be_new):
+            raise no_marks
         yield book
 
 
@@ -103,7 +95,7 @@ def open_marks(materials: Materials, out: Path) -> Iterator[ClassMarks]:
     Edits to the sheets count at once, and are kept. Work that has not been marked with the present
     checks needs attention, so an outdated mark cannot leave this way.
     """
-    with open_graded(materials, out) as book:
+    with open_folder(materials, out, may_be_new=False) as book:
         version = book.version
         sheets.read_sheets(book, out)
         present = sheets.settle(book)
@@ -117,7 +109,6 @@ def open_marks(materials: Materials, out: Path) -> Iterator[ClassMarks]:
 
 def claim(book: Gradebook, out: Path, purpose: Purpose, lms: str) -> None:
     """Record whose marks these are, or refuse ids from `lms` if they do not belong with them."""
-    _refuse_other_assignment(book, out)
     held = book.settings.purpose
     if held not in ("", purpose.name):
         raise KitError(
@@ -153,13 +144,13 @@ def refuse_wrong_download(
     if not confirm and len(new_work) < max(2, _MOST * len(readable)):
         return made
     sample = readable[:: len(readable) // _SAMPLE + 1]
-    signs = _signs_of_another_assignment(book, materials, sample)
-    if len(signs) > 1 and not confirm:
+    is_foreign = _are_mostly_foreign(book, sample, materials)
+    if is_foreign and len(sample) > 1 and not confirm:
         raise KitError(
-            f"This download seems to be another assignment's: of {len(sample)} submissions read, "
-            f"{len(signs)} are not {assignment.name}. One says: {signs[0]}\n{_IF_RIGHT}"
+            "This download seems to be another assignment's: most of the code that was read is "
+            f"not {assignment.name}. {_IF_RIGHT}"
         )
-    return replace(made, confirmed=confirm and bool(signs))
+    return replace(made, confirmed=confirm and is_foreign)
 
 
 @contextmanager
@@ -186,36 +177,23 @@ def _lms_of(book: Gradebook) -> Lms:
     return max(used, key=lambda lms: lms.has_own_ids, default=lms_named(PLAIN))
 
 
-def _signs_of_another_assignment(
-    book: Gradebook, materials: Materials, digests: Sequence[str]
-) -> list[str]:
-    """Say what is foreign about each of these submissions, or nothing unless most of them are."""
+def _are_mostly_foreign(book: Gradebook, digests: Sequence[str], materials: Materials) -> bool:
+    """Whether most of these submissions are another assignment's. We read no more than we must."""
     from autograder.intake.choose import choose_source
 
-    signs: list[str] = []
-    for read, digest in enumerate(digests, 1):
+    ours = 0
+    for digest in digests:
         try:
             choose_source(book.files(digest), materials)
-        except OtherAssignment as error:
-            signs.append(str(error).partition(" Ask for")[0])
+        except OtherAssignment:
+            continue
         except NeedsAttention:
             pass
-        if read - len(signs) > (1 - _MOST) * len(digests):
-            return []
-    return signs
+        ours += 1
+        if ours > (1 - _MOST) * len(digests):
+            return False
+    return bool(digests)
 
 
 def _words(title: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", title.casefold()))
-
-
-def _refuse_other_assignment(book: Gradebook, out: Path) -> None:
-    held, name = book.settings.assignment, book.assignment.name
-    if not held and _written_in(out):
-        raise damage_error(out, "it holds no class, although there are results beside it")
-    if held not in ("", name):
-        raise KitError(f"{out} holds the marks for {held}, not {name}. {_ELSEWHERE}")
-
-
-def _written_in(out: Path) -> list[str]:
-    return [name for name in _WRITTEN if (out / name).exists()]

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from autograder.files import text_cell
-from autograder.gradebook.migration import copy_name
 from autograder.gradebook.records import Field, Reported
-from autograder.gradebook.standings import on_no_roster, why_no_zeros
+from autograder.gradebook.standings import why_no_zeros
 from autograder.gradebook.store import Gradebook
 from autograder.lms.upload import named
 from autograder.model.marking import Confinement
@@ -25,30 +24,27 @@ class Change:
 
     @property
     def cause(self) -> str:
-        """Why the mark moved, or what moved beneath an override or an adjustment."""
+        """Which attempt counts now, or what has moved beneath an override or an adjustment."""
         before, now = self.before, self.now
         if now.score is None:
-            return "excused" if now.excused else ""
-        causes = []
-        if before.attempt and now.attempt and now.attempts > 1 and before.attempt != now.attempt:
-            causes.append(f"attempt {now.attempt} counts in place of {before.attempt}")
-        is_adjusted = now.adjustment or before.adjustment
-        earned_moved = now.earned is not None and before.earned not in (None, now.earned)
-        if earned_moved and (now.override_reason or is_adjusted):
-            earned = f"{points(now.earned or 0)} in place of {points(before.earned or 0)}"
-            causes.append(f"the work earns {earned}")
-        if causes and now.override_reason:
-            causes.append("the override stands")
-        elif causes and is_adjusted:
-            causes.append(f"adjusted by {now.adjustment:+g}" if now.adjustment else "no adjustment")
-        return "; ".join(causes)
+            return ""
+        if before.attempt and now.attempts > 1 and now.attempt not in (0, before.attempt):
+            cause = f"attempt {now.attempt} counts in place of {before.attempt}"
+        elif now.earned is None or before.earned is None or now.earned == before.earned:
+            return ""
+        elif now.override_reason or now.adjustment or before.adjustment:
+            cause = f"the work earns {points(now.earned)} in place of {points(before.earned)}"
+        else:
+            return ""
+        return f"{cause}; the override stands" if now.override_reason else cause
 
 
 def changes(book: Gradebook, standings: Sequence[Standing]) -> Iterator[Change]:
     for now in standings:
-        if before := next(filter(None, map(book.reported.get, book.ids_of(now.student))), None):
-            change = Change(before, now)
-            if mark_text(before) != mark_text(now) or (now.score is not None and change.cause):
+        known = [student for student in book.record(now.student).ids if student in book.reported]
+        if known:
+            change = Change(book.reported[known[0]], now)
+            if mark_text(change.before) != mark_text(now) or change.cause:
                 yield change
 
 
@@ -73,15 +69,20 @@ def changes_csv(moved: Sequence[Change]) -> bytes:
 
 def on_class(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:
     """Yield the notes on a class's marks, each of which names those whom it is about."""
-    if old_format := book.settings.upgraded_from:
-        yield (
-            f"The gradebook has a new format, and the old one is kept as {copy_name(old_format)}. "
-            "Check any marks that this run lists as changed."
-        )
     missing = any(s.category is Category.MISSING for s in standings)
     if book.settings.missing_zero and missing and (cause := why_no_zeros(book)):
         yield f"No zero was given for missing work, because {cause}."
-    yield from _on_decisions(book, standings)
+    yield from _note(
+        (named(s) for s in standings if _has_lapsed_adjustment(book, s)),
+        "An adjustment has lapsed, as it was for other files than count now: {}. Under `adjust`, "
+        "enter it again, or enter 0.",
+        most=len(standings),
+    )
+    yield from _note(
+        (s for s in book.decisions if s not in book.records and book.record(s).all_in_force()),
+        "adjustments.csv has entries for ids that are not in the class: {}. They are kept for a "
+        "later batch. If an id is wrong, move that row's entries to the right one.",
+    )
     yield from _on_lateness(book, standings)
     yield from _note(
         (s.origin.keys[0] for s in standings if s.origin.unlisted_group),
@@ -90,46 +91,18 @@ def on_class(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:
         "row in mapping.csv, with that name under `file`.",
     )
     yield from _note(
-        on_no_roster(book),
-        "Graded under a name that is on no roster, so left out of the upload: {}. Give each its "
-        "student's id in mapping.csv, and your decisions will follow.",
-    )
-    yield from _note(
         (named(s) for s in standings if s.confinement is Confinement.NONE),
         "Marked without confinement, as results.json records: {}.",
     )
 
 
-def _on_decisions(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:
-    """Name the students whose decisions may not do what staff meant."""
-    lapsed, passed_over = [], []
-    for standing in (s for s in standings if s.attempt and s.student in book.decisions):
-        student, person = standing.student, book.person(standing.student)
-        adjusted = (d.value != "0" for d in book.all_in_force(student) if d.field is Field.ADJUST)
-        files = person.fingerprint_of(standing.attempt)
-        if any(adjusted) and not book.in_force(student, Field.ADJUST, files):
-            lapsed.append(named(standing))
-        pick = book.in_force(student, Field.ATTEMPT)
-        newest = person.attempts[-1]
-        came_since = pick and pick.at and book.imports[newest.first_import].at > pick.at
-        if came_since and newest.number != standing.attempt:
-            passed_over.append(named(standing))
-    yield from _note(
-        lapsed,
-        "An adjustment has lapsed, as it was for other files than count now: {}. Under `adjust`, "
-        "enter it again, or enter 0.",
-        most=len(lapsed),
-    )
-    yield from _note(
-        passed_over,
-        "More work has come since an `attempt` was picked, and does not count: {}. If it is to "
-        "count, change or empty that cell in adjustments.csv.",
-    )
-    yield from _note(
-        (s for s in book.decisions if s not in book.people and book.all_in_force(s)),
-        "adjustments.csv has entries for ids that are not in the class: {}. They are kept for a "
-        "later batch. If an id is wrong, move that row's entries to the right one.",
-    )
+def _has_lapsed_adjustment(book: Gradebook, standing: Standing) -> bool:
+    """Whether the student has an adjustment for other files, and none for those that count."""
+    record = book.record(standing.student)
+    if not any(d.field is Field.ADJUST and d.value != "0" for d in record.all_in_force()):
+        return False
+    files = record.fingerprint_of(standing.attempt)
+    return bool(files) and not record.in_force(Field.ADJUST, files)
 
 
 def _on_lateness(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:

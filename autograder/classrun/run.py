@@ -11,13 +11,12 @@ from autograder.course import Materials
 from autograder.files import write_whole
 from autograder.gradebook import imports, mapping
 from autograder.gradebook.attempts import Attempt
-from autograder.gradebook.migration import open_gradebook
 from autograder.gradebook.records import Enrolment, Field, Import
 from autograder.gradebook.sheets import folder as sheets
 from autograder.gradebook.sheets.adjustments import named_file
 from autograder.gradebook.sheets.answers import answer_sheet
 from autograder.gradebook.standings import unmarked
-from autograder.gradebook.store import Gradebook, now
+from autograder.gradebook.store import Gradebook, Record, now
 from autograder.lms import PLAIN
 from autograder.lms.download import Download
 from autograder.lms.roster import Roster, RosterEntry
@@ -78,8 +77,7 @@ def grade_class(
     `open_marks` fetches the full markings afterwards.
     """
     options = options or Options()
-    folder.refuse_foreign_folder(out)
-    with open_gradebook(out, materials.assignment, materials.digest) as book:
+    with folder.open_folder(materials, out, may_be_new=True) as book:
         book.settings.missing_zero = options.missing_zero
         if options.purpose is not Purpose.CLASS:
             book.clear_imports()  # The files count as they are now, whatever they were before.
@@ -90,7 +88,7 @@ def undo(
     materials: Materials, out: Path, number: int | None, roster: Roster | None, options: Options
 ) -> RunResult:
     """Take an import out of the gradebook in `out`, and write every output again."""
-    with folder.open_graded(materials, out) as book:
+    with folder.open_folder(materials, out, may_be_new=False) as book:
         # The same command finishes an undo that was interrupted, and takes out nothing more.
         is_another = any(made.number == number for made in book.live_imports)
         if is_another or not book.settings.unfinished_undo:
@@ -122,7 +120,9 @@ def _run(
         proposal = mapping.proposed_mapping(book)
         _write_or_remove(out / folder.PROPOSED_MAPPING_FILE, proposal)
         if proposal:
-            in_use = download.mapping.path if download.mapping else out / mapping.MAPPING_FILE
+            in_use = (
+                getattr(download.mapping, "path", download.mapping) or out / mapping.MAPPING_FILE
+            )
             notes.append(
                 f"{out / folder.PROPOSED_MAPPING_FILE} lists the unmatched files, with any likely "
                 f"owner. Check and complete it, save it as {in_use}, and grade again."
@@ -138,7 +138,7 @@ def _run(
 
     # This comes last, so that a run which is cut short leaves its changes for the next to list.
     notices.remember_reported(book, present)
-    book.settings.upgraded_from, book.settings.unfinished_undo = 0, ""
+    book.settings.unfinished_undo = ""
     book.commit()
     unchanged = sum(bool(s.revision) and s.student not in marked for s in present)
     return RunResult(out, present, len(marked), unchanged, moved, notes, steps)
@@ -171,7 +171,9 @@ def _import(
     made = folder.refuse_wrong_download(book, materials, made, options.confirm)
     earlier_imports = len(book.imports)
     imports.add_import(book, made)
-    on_mapping = mapping.apply_mapping(book, download.mapping, out, made, earlier_imports)
+    path = getattr(download.mapping, "path", None) or download.mapping
+    assert path is None or isinstance(path, Path)
+    on_mapping = mapping.apply_mapping(book, path, out, made, earlier_imports)
     return [*download.notes, *on_mapping, *book.owners.notes]
 
 
@@ -195,16 +197,19 @@ def _mark(book: Gradebook, materials: Materials, out: Path, options: Options) ->
         confinement = ConfinementPolicy.OPTIONAL
     if options.regrade:
         book.outdate_markings()
-    waiting = {f"{s} {attempt.number}": (s, attempt) for s, attempt in unmarked(book, confinement)}
+    waiting = {
+        f"{record.student} {attempt.number}": (record, attempt)
+        for record, attempt in unmarked(book, confinement)
+    }
     if not waiting:
         return set()
     # Imported only here, so that a rerun with nothing to mark does not pay for it.
     from autograder.grading.pool import Job, mark_all
     from autograder.intake.project import as_staff_chose
 
-    def job(key: str, student: str, attempt: Attempt) -> Job:
+    def job(key: str, record: Record, attempt: Attempt) -> Job:
         files = book.files(attempt.digest)
-        chosen = named_file(list(files), book.value(student, Field.FILE, attempt.fingerprint))
+        chosen = named_file(list(files), record.value(Field.FILE, attempt.fingerprint))
         if chosen:
             files = as_staff_chose(files, chosen, materials)
         return Job(key, files, attempt.confirmed)
@@ -225,9 +230,10 @@ def _mark(book: Gradebook, materials: Materials, out: Path, options: Options) ->
                 upload.set_upload_aside(out)
                 book.commit()
             options.on_marking(marking)
-            book.save_marking(*waiting[key], marking)
+            record, attempt = waiting[key]
+            record.save_marking(attempt, marking)
             options.progress("Marking", done, len(waiting))
-    return {student for student, _ in waiting.values()}
+    return {record.student for record, _ in waiting.values()}
 
 
 def _write_or_remove(path: Path, content: bytes | None) -> None:

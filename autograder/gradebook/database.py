@@ -129,17 +129,13 @@ def locked(folder: Path) -> Iterator[None]:
                 f"{path} cannot be used: {error}. Check that the disk has room, that you may write "
                 "there and that no other program has the file open, then run this again."
             ) from None
-        raise damage_error(folder, str(error)) from None
+        raise KitError(
+            f"{path} is damaged: {error}. Nothing was changed. Restore it from a backup. Or copy "
+            "adjustments.csv and mapping.csv to a new folder, and grade every download into that "
+            "with --out, the oldest first."
+        ) from None
     finally:
         lock.release()
-
-
-def damage_error(folder: Path, cause: str) -> KitError:
-    return KitError(
-        f"{folder / GRADEBOOK_FILE} is damaged: {cause}. Nothing was changed. Restore it from a "
-        "backup. Or copy adjustments.csv and mapping.csv to a new folder, and grade every download "
-        "into that with --out, the oldest first."
-    )
 
 
 @contextmanager

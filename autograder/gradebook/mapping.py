@@ -6,7 +6,7 @@ since the next e-mail may well hold another student's `perceptron.py`.
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from autograder.gradebook.owners import SHOWN_DIGITS, Files, plain_name
 from autograder.gradebook.records import BoundRow, Decision, Field, Import
 from autograder.gradebook.store import Gradebook
 from autograder.model.errors import KitError
-from autograder.model.submission import MappingFile, MappingRow
+from autograder.model.submission import MappingFile
 from autograder.model.text import clipped, some
 from autograder.tables import IdIndex, bare_id, csv_bytes, read_table
 
@@ -33,49 +33,46 @@ def saved_mapping(folder: Path) -> Path | None:
 
 
 def read_mapping(path: Path) -> MappingFile:
-    rows = tuple(
-        MappingRow(row["file"], bare_id(row["student"]), f"{path.name}, row {number}")
-        for number, row in read_table(path).under_headings("file", "student")
-        if row["file"] and row["student"]
-    )
-    return MappingFile(path, rows)
+    return MappingFile(path)
 
 
 def proposed_mapping(book: Gradebook) -> bytes | None:
     """Return a mapping file with the rows so far and a row for each unmatched file, if any is."""
     unmatched = {f.name_for_mapping: f for f in book.owners.files if f.why_unmatched}
-    if all(book.is_excused(files.owners[0].student) for files in unmatched.values()):
+    if all(book.record(files.owners[0].student).is_excused for files in unmatched.values()):
         return None
     rows = [["file", "student", "name in the download", "name on the roster", "why"]]
     rows += [[r.file, r.student] for r in book.mapping if r.source == book.settings.mapping_source]
     for name, files in unmatched.items():
-        guesses = [book.person(student) for student in files.last.matching.guesses]
+        guesses = [book.record(student) for student in files.last.matching.guesses]
         likely = guesses[0].student if len(guesses) == 1 and not files.rows else ""
-        names = some([f"{guess.name} ({guess.student})" for guess in guesses], 50)
+        names = some([f"{guess.person.name} ({guess.student})" for guess in guesses], 50)
         rows.append([name, likely, files.last.name, names, files.why_unmatched])
     return csv_bytes([list(map(text_cell, row)) for row in rows])
 
 
 def apply_mapping(
-    book: Gradebook, mapping: MappingFile | None, out: Path, download: Import, since: int
+    book: Gradebook, path: Path | None, out: Path, download: Import, since: int
 ) -> list[str]:
     """Bring the gradebook's rows up to date with a mapping file, and return notes for staff.
 
-    With no `mapping`, the one that was used last still holds. `download` has been imported
+    With no `path`, the file that was used last still holds. `download` has been imported
     already, and `since` is how many imports there were before it.
     """
-    if mapping is None:
-        if book.settings.mapping_source:
-            return []
-        saved = saved_mapping(out)
-        mapping = read_mapping(saved) if saved else MappingFile(out / MAPPING_FILE)
-    path = mapping.path.resolve()
-    source = "" if path.with_suffix(".csv") == out.resolve() / MAPPING_FILE else str(path)
+    if path is None and book.settings.mapping_source:
+        return []
+    path, source = path or saved_mapping(out), ""
+    if path and path.resolve().with_suffix(".csv") != out.resolve() / MAPPING_FILE:
+        source = str(path.resolve())
     book.settings.mapping_source = source
-    typed = [
-        BoundRow(row.file, row.student, row.place, source, since=since) for row in mapping.rows
-    ]
+    typed = [replace(row, source=source, since=since) for row in _read(path)] if path else []
     return _Binder(book, typed, source, work_in([download])).store_rows()
+
+
+def _read(path: Path) -> Iterator[BoundRow]:
+    for number, row in read_table(path).under_headings("file", "student"):
+        if row["file"] and row["student"]:
+            yield BoundRow(row["file"], bare_id(row["student"]), f"{path.name}, row {number}")
 
 
 class _Binder:
@@ -205,7 +202,8 @@ class _Binder:
         """Whether the files are waiting for an owner: they have none, and were not set aside."""
         listed_as = files.owners[0]
         has_owner = listed_as.rows or (files.rows and not files.why_unmatched)
-        is_set_aside = self._book.is_excused(listed_as.student) and not self._is_in_download(files)
+        is_excused = self._book.record(listed_as.student).is_excused
+        is_set_aside = is_excused and not self._is_in_download(files)
         return not (has_owner or is_set_aside)
 
     def _is_graded_again(self, row: BoundRow) -> bool:

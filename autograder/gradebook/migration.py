@@ -53,25 +53,21 @@ def open_gradebook(folder: Path, assignment: Assignment, checks: str) -> Iterato
             yield Gradebook(Database(connection), assignment, checks)
 
 
-def copy_name(version: int) -> str:
-    return f"gradebook-format-{version}.sqlite"
-
-
 def _migrate(path: Path, assignment: Assignment) -> None:
     """Replace the file only once its copy and its successor are both whole."""
     with database.building(path) as new:
         book = Gradebook(new, assignment, "")
         with database.connected(path) as (old, version):
+            copy = path.with_name(f"gradebook-format-{version}.sqlite")
             try:
                 if version == 1:
                     entries = _read_format_1(old, book, _scales(path.parent, assignment))
                 else:
                     entries = _read_format_2(Database(old), new)
-                _convert(entries, book, version)
+                _convert(entries, book, copy.name)
             except (ValueError, LookupError, TypeError, AttributeError, zlib.error):
                 raise Damaged("a stored record cannot be read") from None
         book.commit()
-        copy = path.with_name(copy_name(version))
         with path.open("rb") as original, replacing(copy) as file:
             shutil.copyfileobj(original, file)
         copy.chmod(path.stat().st_mode & database.PRIVATE_FILE)
@@ -88,10 +84,11 @@ def _read_format_2(old: Database, new: Database) -> Entries:
     return entries
 
 
-def _convert(entries: Entries, book: Gradebook, version: int) -> None:
+def _convert(entries: Entries, book: Gradebook, source: str) -> None:
+    """Fill the new gradebook. `source` is the name of the old one's copy."""
     settings, students = entries["settings"].get("", {}), entries["record"]
     cohort = settings.get("cohort", {})
-    book.settings = _typed(records.Settings, settings | cohort | {"upgraded_from": version})
+    book.settings = _typed(records.Settings, settings | cohort)
     submissions = {
         (student, attempt["number"]): _submission(record, attempt, cohort)
         for student, record in students.items()
@@ -99,7 +96,7 @@ def _convert(entries: Entries, book: Gradebook, version: int) -> None:
     }
     for made in _imports(entries, submissions, cohort.get("lms", "")):
         book.append_import(made)
-    book.save_mapping(_mapping_rows(students, book, copy_name(version)))
+    book.save_mapping(_mapping_rows(students, book, source))
     identities: dict[str, Json] = defaultdict(dict)
     for student, record in students.items():
         files = {a["number"]: a["digest"][:FINGERPRINT_LENGTH] for a in record["attempts"]}
@@ -241,7 +238,7 @@ def _read_format_1(old: sqlite3.Connection, book: Gradebook, scales: Mapping[str
         for decision in _decisions_of(record["decisions"], fingerprints[student], scales):
             number = len(entries["decision"]) + 1
             made = {"student": student, "number": number, "stamp": "format1", "blind": True}
-            made |= {"source": copy_name(1), "at": now().isoformat()}
+            made |= {"source": "format 1", "at": now().isoformat()}
             entries["decision"][str(number)] = decision | made
     for student, number, text in old.execute("SELECT * FROM summaries"):
         if number in fingerprints[student]:

@@ -6,7 +6,7 @@ by being a different input to `Owners`. The first of these that applies says who
 1. the mapping rows that cover it;
 2. the roster that it was imported with, or a later one that it was imported with again;
 3. any other roster that has the id in the file's name;
-4. that id itself.
+4. that id itself. But once there is a roster, a name that staff chose has to be on one.
 """
 
 import re
@@ -18,10 +18,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
-from autograder.gradebook.attempts import Attempt, ImportedCopy
+from autograder.gradebook.attempts import ImportedCopy
 from autograder.gradebook.records import BoundRow, Enrolment, Identity, Import, StoredSubmission
 from autograder.model.submission import IdKind
-from autograder.model.text import clipped, printable, some
+from autograder.model.text import clipped, printable
 from autograder.tables import IdIndex, loose_id
 
 SHOWN_DIGITS = 8
@@ -36,8 +36,6 @@ class Person:
     rows: dict[int, Enrolment] = field(default_factory=dict)
     """Their row in each roster that lists them, by the position of its import."""
     copies: list[ImportedCopy] = field(default_factory=list)
-    attempts: list[Attempt] = field(default_factory=list)
-    """`Gradebook.people` makes these from the copies, since it remembers their numbers."""
 
     @property
     def enrolment(self) -> Enrolment | None:
@@ -56,21 +54,10 @@ class Person:
         return sorted({known for row in self.rows.values() for known in row.public_ids})
 
     @property
-    def identity(self) -> Identity:
-        roster_ids = ".".join(map(_checksum, self.public_ids)) or NO_PUBLIC_IDS
-        newest = self.attempts[-1].fingerprint if self.attempts else ""
-        return Identity(roster_ids if self.rows else "", newest)
-
-    @property
-    def is_unmatched(self) -> bool:
-        """Whether this is no student, but only work that has no owner."""
-        if self.rows or not self.attempts:
-            return False
-        return all(attempt.origin.unmatched and attempt.problem for attempt in self.attempts)
-
-    def fingerprint_of(self, number: float | None) -> str:
-        """Return the fingerprint of the attempt with this number. It is empty if there is none."""
-        return next((a.fingerprint for a in self.attempts if a.number == number), "")
+    def roster_ids(self) -> str:
+        """See `Identity.roster_ids`."""
+        checksums = ".".join(map(_checksum, self.public_ids))
+        return (checksums or NO_PUBLIC_IDS) if self.rows else ""
 
     def may_be_called(self, name: str) -> bool:
         """Whether this shares a word with their name. An id is no proof: many logins are `N/A`."""
@@ -138,6 +125,7 @@ class Owners:
             f for f in found.values() if not (f.last.origin.unmatched and f.last.key in settled)
         ]
 
+        self._has_roster = bool(self.people)
         own = list(self.people.items())
         public = [(known, person) for _, person in own for known in person.public_ids]
         ids = {IdKind.ANY: own + public, IdKind.LMS: own, IdKind.PUBLIC: public, IdKind.NONE: []}
@@ -316,8 +304,9 @@ class Owners:
         if last.why_unmatched:
             return self._unmatched(files, last.why_unmatched)
         if found:
-            ids = some([person.student for person in found])
-            return self._unmatched(files, f"The id {last.student} fits {ids}.")
+            return self._unmatched(files, f"The id {last.student} fits several students.")
+        if self._has_roster and last.origin.filed_by_hand:
+            return self._unmatched(files, f"The id {last.student} is not on the roster.")
         newest = [copy for copy in files.copies if copy.position == files.copies[-1].position]
         return list(dict.fromkeys(self._listed_as(copy.submission.student) for copy in newest))
 
@@ -327,7 +316,7 @@ class Owners:
             found = self.named_in_row(row.student)
             if len(found) == 1:
                 owners += found
-            elif not found and not any(copy.made.roster for copy in files.copies):
+            elif not self._has_roster:
                 owners.append(self._listed_as(printable(row.student)))
             else:
                 fault = "fits several students" if found else "is not on the roster"
@@ -344,15 +333,15 @@ class Owners:
     def _unmatched(self, files: Files, cause: str) -> list[Person]:
         """Note why the files have no owner, and list them under a name that is no student's."""
         last = files.last
-        is_first_of_its_name = self._first_unmatched.get(last.key, last.digest) == last.digest
-        if (last.name_may_be_anyones and not is_first_of_its_name) or (
-            files.passed_over_by and not files.rows
-        ):
+        first = self._first_unmatched.get(last.key) if last.origin.unmatched else last.digest
+        has_taken_name = last.name_may_be_anyones and first != last.digest
+        if has_taken_name or (files.passed_over_by and not files.rows):
             listed_as = files.name_for_mapping = files.unique_name
+        elif last.origin.unmatched:
+            listed_as, files.name_for_mapping = last.student, files.owner_key
         else:
-            files.name_for_mapping = files.owner_key
-            listed_as = last.student if last.origin.unmatched else printable(last.key)
-            if not last.origin.unmatched and self._enrolled[IdKind.LMS].find(listed_as):
+            listed_as, files.name_for_mapping = printable(last.key), files.owner_key
+            if self._enrolled[IdKind.LMS].find(listed_as):
                 listed_as += " (owner unknown)"
         # Where a whole class is unmatched, one wording lets the summary list it as one case.
         is_number = last.matching.provisional and files.name_for_mapping == last.student

@@ -164,8 +164,6 @@ class Settings:
     missing_zero: bool = False
     mapping_source: str = ""
     """The path of the mapping file that was used last. It is empty for the folder's own."""
-    upgraded_from: int = 0
-    """The gradebook's former format, until a run has told staff about the upgrade."""
     unfinished_undo: str = ""
     """What the last `undo` has to tell staff, until a run has finished and told them."""
     delimiter: str = ","

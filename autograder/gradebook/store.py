@@ -12,11 +12,23 @@ from datetime import UTC, datetime
 from functools import cache, cached_property
 from typing import TypeVar
 
-from autograder.gradebook import records
 from autograder.gradebook.attempts import Attempt, attempts_of
 from autograder.gradebook.database import Database, Table, dump, load
 from autograder.gradebook.owners import Owners, Person
-from autograder.gradebook.records import BoundRow, Decision, Field, Import, Reported, Summary
+from autograder.gradebook.records import (
+    ABOUT_FILES,
+    BoundRow,
+    Decision,
+    Enrolment,
+    Field,
+    Identity,
+    Import,
+    Reported,
+    Settings,
+    StoredSubmission,
+    Summary,
+    summary_of,
+)
 from autograder.model.assignment import Assignment
 from autograder.model.marking import Marking
 from autograder.model.standing import Standing
@@ -45,25 +57,23 @@ class Gradebook:
         self.assignment = assignment
         self.checks = checks
         """The digest of the present checks. A marking that was made with others does not count."""
-        self._database = database
+        self.database = database
         self._imports = Table(database, "import", _StoredImport)
         self._mapping = Table(database, "mapping", tuple[BoundRow, ...])
-        self._settings = Table(database, "settings", records.Settings)
-        self.settings = deepcopy(self._settings.get("", records.Settings()))
+        self._settings = Table(database, "settings", Settings)
+        self.settings = deepcopy(self._settings.get("", Settings()))
         self.log = Table(database, "decision", Decision)
         """Every decision, by its number. Add to it with `decide`."""
         self.numbers = Table(database, "attempt numbers", tuple[str, ...])
         """By student, the fingerprint of their attempt 1, then that of attempt 2, and so on."""
         self.summaries = Table(database, "summary", Summary)
         self.reported = Table(database, "reported", Reported)
-        self.faults: dict[str, str] = {}
-        """By student, what went wrong with the grader when this run tried their work."""
 
     def commit(self) -> None:
         self._settings.put("", self.settings)
-        self._database.commit()
+        self.database.commit()
 
-    # Imports and the mapping, and the people that follow from them
+    # Imports and the mapping, and the students that follow from them
 
     @cached_property
     def imports(self) -> list[Import]:
@@ -114,27 +124,15 @@ class Gradebook:
         return Owners(self.imports, self.mapping)
 
     @cached_property
-    def people(self) -> dict[str, Person]:
-        """Everyone who has work or has been on a roster, with their attempts, by present id."""
-        for student, person in self.owners.people.items():
-            stored = next(filter(None, map(self.numbers.get, self.ids_of(student))), ())
-            # A stored fingerprint may have the attempt's time after it.
-            numbered = [label.partition(" ")[0] for label in stored]
-            person.attempts = attempts_of(person.copies, numbered)
-            if numbered:
-                self.numbers.put(student, tuple(numbered))
-        return self.owners.people
+    def records(self) -> dict[str, "Record"]:
+        """Everyone who has work or has been on a roster, by their present id."""
+        return {student: Record(self, person) for student, person in self.owners.people.items()}
 
-    def person(self, student: str) -> Person:
-        return self.people.get(student) or Person(student)
+    def record(self, student: str) -> "Record":
+        """Return the record for any id, even one that has only decisions so far."""
+        return self.records.get(student) or Record(self, Person(student))
 
-    def ids_of(self, student: str) -> list[str]:
-        """Return a present id, and then any former ids under which that student's work came in."""
-        people = self.owners.people
-        copies = people[student].copies if student in people else []
-        return [student, *(s.student for _, _, s in copies if s.student not in people)]
-
-    def _imported_so_far(self) -> tuple[list[records.StoredSubmission], list[records.Enrolment]]:
+    def _imported_so_far(self) -> tuple[list[StoredSubmission], list[Enrolment]]:
         """Return every submission and every roster row, in the order that they first came."""
         news = [self._imports[str(position)].news for position in range(len(self._imports))]
         submissions = [submission for made in news for submission in made.submissions]
@@ -142,7 +140,7 @@ class Gradebook:
 
     def _work_out_again(self) -> None:
         """Forget each cached property, because the imports or the mapping have changed."""
-        for name in ("imports", "owners", "people", "decisions"):
+        for name in ("imports", "owners", "records", "decisions"):
             vars(self).pop(name, None)
 
     # Decisions
@@ -172,68 +170,17 @@ class Gradebook:
 
     def decide(self, decision: Decision) -> None:
         """Add a decision about the student who has that id now."""
-        student, number = decision.student, len(self.log) + 1
-        decision = replace(
-            decision, number=number, stamp=os.urandom(4).hex(), by=user_name(), at=now()
-        )
+        number, stamp = len(self.log) + 1, os.urandom(4).hex()
+        decision = replace(decision, number=number, stamp=stamp, by=user_name(), at=now())
         if decision.field is not Field.OWNER:
-            identity = (
-                self.people[student].identity if student in self.people else decision.identity
-            )
+            student = decision.student
+            if student in self.records:
+                decision = replace(decision, identity=self.records[student].identity)
             earlier = self.decisions.setdefault(student, [])
-            other_ids = tuple(sorted({made.student for made in earlier} - {student}))
-            decision = replace(decision, identity=identity, other_ids=other_ids)
+            other_ids = {made.student for made in earlier} - {student}
+            decision = replace(decision, other_ids=tuple(sorted(other_ids)))
             earlier.append(decision)
         self.log.put(str(number), decision)
-
-    def history(
-        self, student: str, field: Field, files: str = "", question: str = ""
-    ) -> list[Decision]:
-        """Return all that a cell has held, the oldest first. `files` is a fingerprint."""
-
-        def bears_on_files(decision: Decision) -> bool:
-            """A mark for an answer also holds for other files with the same answer."""
-            if field not in records.ABOUT_FILES or decision.files == files:
-                return True
-            marked = self.answer(student, decision.files, question)
-            return marked is not None and marked == self.answer(student, files, question)
-
-        made = self.decisions.get(student, ())
-        return [d for d in made if (d.field, d.question) == (field, question) and bears_on_files(d)]
-
-    def in_force(
-        self, student: str, field: Field, files: str = "", question: str = ""
-    ) -> Decision | None:
-        """Return the decision that a cell holds now, or None if the cell is empty."""
-        history = self.history(student, field, files, question)
-        return history[-1] if history and history[-1].fills_cell else None
-
-    def value(self, student: str, field: Field, files: str = "", question: str = "") -> str:
-        """Return what a cell holds now. That is nothing while its editors disagree."""
-        decision = self.in_force(student, field, files, question)
-        return decision.value if decision and not decision.conflicts else ""
-
-    def all_in_force(self, student: str) -> list[Decision]:
-        """Return the decision in each of a student's cells, for any of their attempts."""
-        last = {(d.field, d.question, d.files): d for d in self.decisions.get(student, ())}
-        return [decision for decision in last.values() if decision.fills_cell]
-
-    def is_excused(self, student: str) -> bool:
-        """Whether staff have excused the student here, whatever a roster says."""
-        if self.value(student, Field.EXCUSED) != "yes":
-            return False
-        return not self.is_doubtful_excusal(student, self.history(student, Field.EXCUSED)[-1])
-
-    def is_doubtful_excusal(self, student: str, excusal: Decision) -> bool:
-        """Whether the excusal may not be meant for this student, because an owner has changed.
-
-        `excused` either excuses a student, or sets aside a file that has no owner. We ask again if
-        that file has since got an owner, or if that student's work no longer matches the roster.
-        """
-        person = self.person(student)
-        if excusal.sets_aside:
-            return bool(person.enrolment) or student != excusal.student
-        return excusal.field is Field.EXCUSED and excusal.value == "yes" and person.is_unmatched
 
     # Files and markings
 
@@ -244,46 +191,14 @@ class Gradebook:
             whole.update(hashlib.sha256(json.dumps(name).encode()).digest())
             whole.update(hashlib.sha256(files[name]).digest())
         digest = whole.hexdigest()
-        if not self._database.entries(FILE, digest):
+        if not self.database.entries(FILE, digest):
             for name, content in files.items():
-                self._database.put(FILE, digest + json.dumps(name), zlib.compress(content, 1))
+                self.database.put(FILE, digest + json.dumps(name), zlib.compress(content, 1))
         return digest
 
     def files(self, digest: str) -> dict[str, bytes]:
-        stored = self._database.entries(FILE, digest).items() if digest else ()
+        stored = self.database.entries(FILE, digest).items() if digest else ()
         return {json.loads(key[len(digest) :]): zlib.decompress(data) for key, data in stored}
-
-    def summary(self, student: str, files: str) -> Summary | None:
-        """Return the summary of the last marking of these files, whichever checks it used."""
-        return self.summaries.get(self._marking_key(student, files))
-
-    def current_summary(self, student: str, attempt: Attempt) -> Summary | None:
-        """Return that summary, unless the checks or staff's choices about the files changed."""
-        summary = self.summary(student, attempt.fingerprint)
-        if summary is None or summary.marked_with == self._marked_with(student, attempt):
-            return summary
-        # Confirming that work is this assignment's changes nothing if it got a mark without that.
-        unconfirmed = self._marked_with(student, replace(attempt, confirmed=False))
-        return summary if summary.tasks and summary.marked_with == unconfirmed else None
-
-    def answer(self, student: str, files: str, question: str) -> str | None:
-        """Return an answer's words and pictures, however its lines wrap. None if it is unknown."""
-        summary = self.summary(student, files)
-        if summary is None or question not in summary.answers:
-            return None
-        return " ".join(summary.answers[question].split()) + summary.pictures.get(question, "")
-
-    def save_marking(self, student: str, attempt: Attempt, marking: Marking) -> None:
-        """Keep a marking at once. A fault of the grader leaves the last marking in place."""
-        if marking.grader_fault:
-            self.faults[student] = marking.problem
-            return
-        key, content = f"{student} {attempt.fingerprint}.", dump(Marking, marking)
-        revision = hashlib.sha256(content).hexdigest()[:32]
-        summary = records.summary_of(marking, self._marked_with(student, attempt), revision)
-        self.summaries.put(key, summary)
-        self._database.put(_MARKING, key, zlib.compress(content, 1))
-        self._database.commit()
 
     def outdate_markings(self) -> None:
         """Make every marking count as made with other checks. Written answers stay comparable."""
@@ -293,18 +208,146 @@ class Gradebook:
     def marking_of(self, standing: Standing) -> Marking | None:
         if not standing.revision:
             return None
-        files = self.person(standing.student).fingerprint_of(standing.attempt)
-        key = self._marking_key(standing.student, files)
-        return load(Marking, zlib.decompress(self._database.entries(_MARKING, key)[key]))
+        record = self.record(standing.student)
+        key = record.marking_key(record.fingerprint_of(standing.attempt))
+        return load(Marking, zlib.decompress(self.database.entries(_MARKING, key)[key]))
 
-    def _marking_key(self, student: str, files: str) -> str:
+
+class Record:
+    """One student's attempts, decisions and markings. Files with no owner have a record too.
+
+    In its methods, `files` is the fingerprint of an attempt.
+    """
+
+    def __init__(self, book: Gradebook, person: Person) -> None:
+        self.book, self.person = book, person
+        self.student, self.enrolment = person.student, person.enrolment
+        self.fault = ""
+        """What went wrong with the grader, if it failed on their work in this run."""
+        former = (s.student for _, _, s in person.copies if s.student not in book.owners.people)
+        self.ids = list(dict.fromkeys([self.student, *former]))
+        """Their present id, and then any former ids under which their work came in."""
+        numbered = self._numbered_so_far()
+        self.attempts = attempts_of(person.copies, numbered)
+        if numbered:
+            book.numbers.put(self.student, tuple(numbered))
+
+    @property
+    def identity(self) -> Identity:
+        newest = self.attempts[-1].fingerprint if self.attempts else ""
+        return Identity(self.person.roster_ids, newest)
+
+    @property
+    def is_unmatched(self) -> bool:
+        """Whether this is no student, but only work that has no owner."""
+        if self.enrolment or not self.attempts:
+            return False
+        return all(attempt.origin.unmatched and attempt.problem for attempt in self.attempts)
+
+    def fingerprint_of(self, number: int) -> str:
+        """Return the fingerprint of the attempt with this number. It is empty if there is none."""
+        return next((a.fingerprint for a in self.attempts if a.number == number), "")
+
+    def _numbered_so_far(self) -> list[str]:
+        """Return the fingerprints of the attempts that have a number, under any of their ids."""
+        theirs = {copy.submission.fingerprint for copy in self.person.copies}
+        for student in self.ids:
+            # A stored fingerprint may have the attempt's time after it.
+            numbered = [label.partition(" ")[0] for label in self.book.numbers.get(student, ())]
+            if numbered and (student == self.student or theirs.intersection(numbered)):
+                return numbered
+        return []
+
+    # Decisions
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return self.book.decisions.get(self.student, [])
+
+    def history(self, field: Field, files: str = "", question: str = "") -> list[Decision]:
+        """Return all that one of their cells has held, the oldest first."""
+        made = [d for d in self.decisions if d.field is field and d.question == question]
+        if not made or field not in ABOUT_FILES:
+            return made
+        # A mark for an answer also holds for other files with the same answer.
+        answer = self.answer(files, question)
+        if answer is not None:
+            return [d for d in made if self.answer(d.files, question) == answer]
+        return [decision for decision in made if decision.files == files]
+
+    def in_force(self, field: Field, files: str = "", question: str = "") -> Decision | None:
+        """Return the decision that a cell holds now, or None if the cell is empty."""
+        history = self.history(field, files, question)
+        return history[-1] if history and history[-1].fills_cell else None
+
+    def value(self, field: Field, files: str = "", question: str = "") -> str:
+        """Return what a cell holds now. That is nothing while its editors disagree."""
+        decision = self.in_force(field, files, question)
+        return decision.value if decision and not decision.conflicts else ""
+
+    def all_in_force(self) -> list[Decision]:
+        """Return the decision in each of their cells, for any of their attempts."""
+        last = {(d.field, d.question, d.files): d for d in self.decisions}
+        return [decision for decision in last.values() if decision.fills_cell]
+
+    @property
+    def is_excused(self) -> bool:
+        """Whether staff have excused the student here, whatever a roster says."""
+        if self.value(Field.EXCUSED) != "yes":
+            return False
+        return not self.is_doubtful_excusal(self.history(Field.EXCUSED)[-1])
+
+    def is_doubtful_excusal(self, excusal: Decision) -> bool:
+        """Whether the excusal may not be meant for this record, because an owner has changed.
+
+        `excused` either excuses a student, or sets aside a file that has no owner. We ask again if
+        that file has since got an owner, or if that student's work no longer matches the roster.
+        """
+        if excusal.sets_aside:
+            return bool(self.enrolment) or self.student != excusal.student
+        return excusal.field is Field.EXCUSED and excusal.value == "yes" and self.is_unmatched
+
+    # Markings
+
+    def summary(self, files: str) -> Summary | None:
+        """Return the summary of the last marking of these files, whichever checks it used."""
+        return self.book.summaries.get(self.marking_key(files))
+
+    def current_summary(self, attempt: Attempt) -> Summary | None:
+        """Return that summary, unless the checks or staff's choices about the files changed."""
+        summary = self.summary(attempt.fingerprint)
+        if summary is None or summary.marked_with == self._marked_with(attempt):
+            return summary
+        # Confirming that work is this assignment's changes nothing if it got a mark without that.
+        unconfirmed = self._marked_with(replace(attempt, confirmed=False))
+        return summary if summary.tasks and summary.marked_with == unconfirmed else None
+
+    def answer(self, files: str, question: str) -> str | None:
+        """Return an answer's words and pictures, however its lines wrap. None if it is unknown."""
+        summary = self.summary(files)
+        if summary is None or question not in summary.answers:
+            return None
+        return " ".join(summary.answers[question].split()) + summary.pictures.get(question, "")
+
+    def save_marking(self, attempt: Attempt, marking: Marking) -> None:
+        """Keep a marking at once. A fault of the grader leaves the last marking in place."""
+        if marking.grader_fault:
+            self.fault = marking.problem
+            return
+        key, content = f"{self.student} {attempt.fingerprint}.", dump(Marking, marking)
+        revision = hashlib.sha256(content).hexdigest()[:32]
+        self.book.summaries.put(key, summary_of(marking, self._marked_with(attempt), revision))
+        self.book.database.put(_MARKING, key, zlib.compress(content, 1))
+        self.book.database.commit()
+
+    def marking_key(self, files: str) -> str:
         """Return the key of the files' marking, which may be under a former id. Empty if none."""
-        keys = (f"{known} {files}." for known in self.ids_of(student))
-        return next((key for key in keys if key in self.summaries), "")
+        keys = (f"{student} {files}." for student in self.ids)
+        return next((key for key in keys if key in self.book.summaries), "")
 
-    def _marked_with(self, student: str, attempt: Attempt) -> str:
-        file = self.value(student, Field.FILE, attempt.fingerprint)
-        return f"{self.checks} {attempt.confirmed:d} {file}"
+    def _marked_with(self, attempt: Attempt) -> str:
+        file = self.value(Field.FILE, attempt.fingerprint)
+        return f"{self.book.checks} {attempt.confirmed:d} {file}"
 
 
 def now() -> datetime:

@@ -11,6 +11,11 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from typer.testing import CliRunner
+
+from autograder.cli.commands import app
+from autograder.model.errors import KitError
+from tests.support.classrun import scores
 
 COMMAND = [sys.executable, "-m", "autograder"]
 # Lets these tests run on machines with no guards. It changes nothing where one holds.
@@ -32,16 +37,18 @@ def autograder(course, *arguments, python=()):
     return subprocess.run(command, cwd=course.root, capture_output=True, text=True, timeout=300)
 
 
+@pytest.fixture
+def in_process(course, monkeypatch):
+    """Runs the command without starting another Python."""
+    monkeypatch.chdir(course.root)
+    return lambda *arguments: CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
 def hand_in(folder, files):
     folder.mkdir(exist_ok=True)
     for name, text in files.items():
         (folder / name).write_text(text)
     return str(folder)
-
-
-def scores(out):
-    results = json.loads((out / "results.json").read_text())
-    return {entry["student"]: entry["score"] for entry in results["submissions"]}
 
 
 def wait_for(condition):
@@ -74,12 +81,12 @@ def test_a_class_from_first_run_to_staff_decision(course, tmp_path, right, stric
     assert (mixed.returncode, "kept apart" in mixed.stderr) == (2, True)
 
 
-def test_results_inside_the_class_folder_are_not_a_student(course, tmp_path, right):
-    work, out = hand_in(tmp_path / "class", {"ada.py": right}), tmp_path / "class/marks/week 1"
+def test_results_inside_the_class_folder_are_not_a_student(in_process, tmp_path, marked):
+    work, out = hand_in(tmp_path / "class", {"ada.py": "20"}), tmp_path / "class/marks/week 1"
     out.parent.mkdir()
     for _ in range(2):
-        assert autograder(course, *CLASS, work, "--out", str(out)).returncode == 0
-        assert scores(out) == {"ada": 20}
+        in_process(*CLASS, work, "--out", str(out))
+        assert list(scores(out)) == ["ada"]
 
 
 @pytest.mark.parametrize(
@@ -90,10 +97,9 @@ def test_results_inside_the_class_folder_are_not_a_student(course, tmp_path, rig
         (["perceptron", "--roster", "export.csv"], "are for a class"),
     ],
 )
-def test_a_command_that_cannot_start_says_why(course, arguments, message):
-    result = autograder(course, "grade", *arguments)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert message in result.stderr
+def test_a_command_that_cannot_start_says_why(course, in_process, arguments, message):
+    with pytest.raises(KitError, match=message):
+        in_process("grade", *arguments)
     assert not (course.root / "grades").exists()
 
 
@@ -125,6 +131,7 @@ def test_watch_grades_again_at_each_save(course, tmp_path, right, strict):
             watcher.terminate()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs a terminal and signals")
 def test_a_killed_run_leaves_no_process_and_resumes(course, tmp_path, right):
     endless = right.replace("mistakes = []", "while True:\n        pass")

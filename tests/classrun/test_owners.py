@@ -122,11 +122,21 @@ def test_a_name_that_only_an_earlier_download_had_is_pointed_out(staff, cells):
     staff.decide("Ann Lee", **cells)
     staff.grade({"Ann Lee.py": "5", "bob.py": "9"})
     staff.grade(CLASS, ROSTER, missing_zero=True)
-    assert "so left out of the upload: Ann Lee." in staff.notes
+    assert "mapping-proposed.csv" in staff.notes
     assert uploaded(staff.out) == {"2": 9, "3": 13, "4": 14}
     staff.map("Ann Lee,1")
     staff.grade(CLASS, ROSTER, missing_zero=True)
     assert uploaded(staff.out).get("1") == (17 if "override" in cells else None)
+
+
+def test_a_mark_waits_while_an_unmatched_login_has_decisions_that_may_be_theirs(staff):
+    staff.grade({"ann.py": "5", "bob.py": "9"})
+    staff.decide("ann", override="17")
+    files = {"ann_1_assignsubmission_file/s.py": "5", "bob_2_assignsubmission_file/s.py": "9"}
+    roster = worksheet((1, "ann", "", 9), (2, "bob", "", 9))
+    assert staff.grade(files, roster) == {"1": None, "2": 9, "ann": 17, "bob": None}
+    staff.map("ann,1", "bob,2")
+    assert staff.grade(files, roster) == {"1": 17, "2": 9}
 
 
 def test_a_file_stays_set_aside_while_rosters_come_and_go(staff):

@@ -136,7 +136,7 @@ def test_someone_elses_files_are_not_overwritten(run, out):
 @pytest.mark.parametrize(
     ("out", "work", "roster", "message"),
     [
-        ("class", "class", None, "is the work itself"),
+        ("class", "class", None, "may hold a student's work"),
         ("class/ada", "class", None, "may hold a student's work"),
         ("course/solutions/perceptron/out", "class", None, "no place for marks"),
         ("out", "out/feedback", None, "would be overwritten"),

@@ -21,7 +21,7 @@ from hypothesis.stateful import (
 
 from autograder.classrun import Options, grade_class, run, undo
 from autograder.lms.download import read_download
-from autograder.lms.roster_file import read_roster
+from autograder.lms.roster import read_roster
 from autograder.model.assignment import Task
 from tests.support.classrun import MATERIALS, stand_in_for_marking
 from tests.support.gradebook import read_rows, sheet_rows, write_rows

@@ -19,7 +19,7 @@ def test_a_second_batch_adds_to_the_first_and_keeps_earlier_attempts(book):
     graded(book, work("s10", "12"), work("s9", "15"))
     now = graded(book, work("s10", "18"), work("s11"))
     assert list(scores(now).items()) == [("s9", 15), ("s10", 18), ("s11", 20)]
-    decide(book, "s10", Field.ATTEMPT, "1", picked=book.people["s10"].attempts[0].fingerprint)
+    decide(book, "s10", Field.ATTEMPT, "1", picked=book.records["s10"].attempts[0].fingerprint)
     assert graded(book)["s10"].score == 12
 
 

@@ -19,7 +19,8 @@ def opened(folder):
 
 
 def mark_again(book, student, marking):
-    book.save_marking(student, book.people[student].attempts[0], marking)
+    record = book.records[student]
+    record.save_marking(record.attempts[0], marking)
 
 
 def test_only_what_was_committed_is_kept(tmp_path):
@@ -79,7 +80,7 @@ def test_text_that_utf8_cannot_hold_is_kept(tmp_path):
     files = (HandedInFile(f"{odd}.py", b"20".strip),)
     with opened(tmp_path) as book:
         graded(book, Submission(odd, odd, files, origin=Origin((odd,))))
-        (student,) = book.people
+        (student,) = book.records
         mark_again(book, student, marking(f"20 {odd}"))
         book.commit()
     with opened(tmp_path) as book:
@@ -102,4 +103,4 @@ def test_a_marking_made_without_guards_serves_only_a_run_that_allows_it(book):
     graded(book, work("ada"))
     mark_again(book, "ada", marking("20", Confinement.NONE))
     assert list(unmarked(book, ConfinementPolicy.OPTIONAL)) == []
-    assert [student for student, _ in unmarked(book, ConfinementPolicy.REQUIRED)] == ["ada"]
+    assert [record.student for record, _ in unmarked(book, ConfinementPolicy.REQUIRED)] == ["ada"]

@@ -13,8 +13,7 @@ from autograder.gradebook.mapping import saved_mapping
 from autograder.grading import pool
 from autograder.intake import choose
 from autograder.lms.download import read_download
-from autograder.lms.roster import Roster, RosterEntry
-from autograder.lms.roster_file import read_roster
+from autograder.lms.roster import Roster, RosterEntry, read_roster
 from autograder.model.errors import OtherAssignment
 from autograder.model.marking import Marking
 from tests.support.gradebook import SUMS, edit_sheet, marking, sheet_rows

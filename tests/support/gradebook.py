@@ -61,9 +61,9 @@ def import_batch(book, submissions, roster=None):
 def graded(book, *submissions, rules=RULES, roster=None):
     rules.apply_to(book)
     import_batch(book, submissions, roster)
-    for student, attempt in list(unmarked(book, ConfinementPolicy.REQUIRED)):
+    for record, attempt in list(unmarked(book, ConfinementPolicy.REQUIRED)):
         (content,) = book.files(attempt.digest).values()
-        book.save_marking(student, attempt, marking(content.decode()))
+        record.save_marking(attempt, marking(content.decode()))
     return {standing.student: standing for standing in standings(book)}
 
 

@@ -48,6 +48,7 @@ def marks():
     return {entry["student"]: entry["score"] for entry in results["submissions"]}
 
 
+@pytest.mark.slow
 def test_it_verifies_and_releases():
     assert (verified := autograder("verify")).exit_code == 0, verified.output
     assert autograder("release").exit_code == 0

@@ -20,7 +20,7 @@ from autograder.gradebook.records import ABOUT_AN_ANSWER, Decision, Field, scale
 from autograder.gradebook.sheets import cells
 from autograder.gradebook.sheets.cells import VERSION, CellFault, Merge, RowVersion
 from autograder.gradebook.standings import why_in_doubt
-from autograder.gradebook.store import Gradebook
+from autograder.gradebook.store import Gradebook, Record
 from autograder.model.assignment import Question
 from autograder.model.results import points
 from autograder.model.standing import Standing
@@ -81,16 +81,16 @@ def answer_sheet(
         next_turn = sum(known.startswith(f"{name} ") for known in settings.turns)
         by_key: dict[str, AnswerGroup] = {}
         for standing, files, text in _answers_to_show(book, name, standings):
-            student = standing.student
-            answer = _answer_digest(book, student, files, name)
+            record = book.record(standing.student)
+            answer = _answer_digest(record, files, name)
             turn = settings.turns.setdefault(f"{name} {answer}", next_turn)
             next_turn = max(next_turn, turn + 1)
-            given = [book.in_force(student, f, files, name) for f in ABOUT_AN_ANSWER]
+            given = [record.in_force(f, files, name) for f in ABOUT_AN_ANSWER]
             key = f"{answer}.{_marks_digest(given)}"
             if key not in by_key:
-                mark, comment = (cells.cell_of(book, student, decision) for decision in given)
+                mark, comment = (cells.cell_of(record, decision) for decision in given)
                 comment = cells.without_apostrophe(comment)
-                doubts = [why_in_doubt(book, student, d) if d else "" for d in given]
+                doubts = [why_in_doubt(record, d) if d else "" for d in given]
                 version = RowVersion(
                     book.version, {name: scale_of(question)}, words={"answer": key}
                 )
@@ -151,16 +151,16 @@ def read_answers(merge: Merge, table: TableFile) -> int:
 def _writers(book: Gradebook, question: str) -> dict[str, dict[str, str]]:
     """Return, for each answer's digest, the students who gave it and their files' fingerprints."""
     writers: dict[str, dict[str, str]] = defaultdict(dict)
-    for student, person in book.people.items():
-        for files in (attempt.fingerprint for attempt in person.attempts):
-            writers[_answer_digest(book, student, files, question)][student] = files
+    for student, record in book.records.items():
+        for files in (attempt.fingerprint for attempt in record.attempts):
+            writers[_answer_digest(record, files, question)][student] = files
     return writers
 
 
 def _take_row(merge: Merge, entry: Decision, version: RowVersion, row: Mapping[Field, str]) -> None:
     """Give a row's cells to one student who wrote its answer, unless they were in another row."""
-    book, seen = merge.book, merge.book.decisions_seen(version.state)
-    held = {f: book.history(entry.student, f, entry.files, entry.question) for f in ABOUT_AN_ANSWER}
+    record, seen = merge.book.record(entry.student), merge.book.decisions_seen(version.state)
+    held = {f: record.history(f, entry.files, entry.question) for f in ABOUT_AN_ANSWER}
     shown = {column: cells.decision_at(history, seen) for column, history in held.items()}
     if seen is None and any(held.values()):
         return  # The row comes from another gradebook, so it replaces nothing in this one.
@@ -176,8 +176,9 @@ def share_marks(book: Gradebook, standings: Sequence[Standing]) -> None:
         given: dict[str, list[Decision]] = defaultdict(list)
         without: list[tuple[str, str, str]] = []
         for standing, files, _ in _answers_to_show(book, question.name, standings):
-            answer = _answer_digest(book, standing.student, files, question.name)
-            history = book.history(standing.student, column, files, question.name)
+            record = book.record(standing.student)
+            answer = _answer_digest(record, files, question.name)
+            history = record.history(column, files, question.name)
             if not history:
                 without.append((answer, standing.student, files))
             elif history[-1].shared:
@@ -198,18 +199,18 @@ def _answers_to_show(
     a row, and keeps that row once it is marked.
     """
     for standing in standings:
-        student = standing.student
-        files = book.person(student).fingerprint_of(standing.attempt)
+        record = book.record(standing.student)
+        files = record.fingerprint_of(standing.attempt)
         for answer in (answer for answer in standing.answers if answer.question == question):
             awaits_mark = answer.max_score > 0 and answer.score is None
-            was_marked = book.in_force(student, Field.ANSWER_MARK, files, question)
-            if awaits_mark or was_marked or book.answer(student, files, question):
+            was_marked = record.in_force(Field.ANSWER_MARK, files, question)
+            if awaits_mark or was_marked or record.answer(files, question):
                 yield standing, files, answer.text
 
 
-def _answer_digest(book: Gradebook, student: str, files: str, question: str) -> str:
+def _answer_digest(record: Record, files: str, question: str) -> str:
     """Name an answer by its words and pictures or, if none was found, by the files to look in."""
-    return _digest(book.answer(student, files, question) or f"\0{files}")
+    return _digest(record.answer(files, question) or f"\0{files}")
 
 
 def _marks_digest(given: Sequence[Decision | None]) -> str:

@@ -17,8 +17,8 @@ from dataclasses import dataclass, field, replace
 from autograder.files import text_cell
 from autograder.gradebook.late import read_extension
 from autograder.gradebook.records import Decision, Field, maximum_in, number_text, scales_of
-from autograder.gradebook.standings import why_in_doubt
-from autograder.gradebook.store import Gradebook
+from autograder.gradebook.standings import picked_attempt, why_in_doubt
+from autograder.gradebook.store import Gradebook, Record
 from autograder.model.errors import KitError
 from autograder.model.results import points
 from autograder.model.text import clipped, printable
@@ -118,7 +118,7 @@ class Merge:
         `entry` says whose cell it is, and which. When the sheet was written, the cell held `shown`
         and the gradebook had `seen` decisions. That is None if the row has no version of ours.
         """
-        history = self.book.history(entry.student, entry.field, entry.files, entry.question)
+        history = self.book.record(entry.student).history(entry.field, entry.files, entry.question)
         if _is_unsettled(entry, cell, shown, seen):
             if history or seen is not None:
                 return None
@@ -179,18 +179,20 @@ class Merge:
         return scales_of(self.book.assignment).get(entry.question, "")
 
 
-def cell_of(book: Gradebook, student: str, decision: Decision | None) -> str:
+def cell_of(record: Record, decision: Decision | None) -> str:
     """Spell a decision for its cell. Semicolons between the cells bring decimal commas."""
     if decision is None:
         return ""
     if decision.conflicts:
         return f"{CHECK} {decision.choices}"
+    if decision.field is Field.ATTEMPT and (picked := picked_attempt(record, decision)):
+        return str(picked.number)
     value = decision.value
     if decision.field not in (*_POINTS, Field.EXTENSION):
         value = text_cell(value)
-    elif book.settings.delimiter == ";":
+    elif record.book.settings.delimiter == ";":
         value = value.replace(".", ",")
-    return f"{CHECK} {value}" if why_in_doubt(book, student, decision) else value
+    return f"{CHECK} {value}" if why_in_doubt(record, decision) else value
 
 
 def without_apostrophe(cell: str) -> str:

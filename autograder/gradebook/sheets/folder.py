@@ -157,7 +157,7 @@ def _about(book: Gradebook, student: str, decision: Decision) -> str:
     """Say which attempt and which maximum a decision was entered for."""
     parts = []
     if files := decision.picked or decision.files:
-        attempts = [a for a in book.person(student).attempts if a.fingerprint == files]
+        attempts = [a for a in book.record(student).attempts if a.fingerprint == files]
         parts = [f"attempt {attempt.number}" for attempt in attempts] or [f"files {files}"]
     if decision.out_of:
         parts.append(f"out of {points(maximum_in(decision.out_of))}")
