@@ -26,11 +26,14 @@ from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.runner.processes import take_standard_streams
 from autograder.sandbox import GraderFault, linux
+from autograder.sandbox.child import import_if_present
 from autograder.sandbox.guards import GuardChoice
 from autograder.sandbox.spawners import tie_children_to_this_process
 from autograder.source.check_files import as_sandbox_needs_it
 
 _FORK_CPU_SECONDS = 600
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_STATELESS_PACKAGES = ("numpy", "autograder", *sys.stdlib_module_names)
 
 
 def main() -> None:
@@ -81,6 +84,7 @@ def _serve(
     suite = Suite(materials, private / "suite", guards)
     gc.freeze()
     gc.enable()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # macOS's own NumPy can crash after a fork, and Windows has no fork. WebAssembly goes without
     # on Linux too, so that our tests take the path that a laptop takes.
     can_fork = sys.platform == "linux" and suite.spawner.confinement is not Confinement.WASM
@@ -114,15 +118,24 @@ def _in_a_fork(work: Callable[[], None]) -> None:
     """Do `work` in a copy of this process, so that it leaves nothing behind."""
     import resource
 
-    parent, child = os.getpid(), os.fork()
+    parent, known_modules = os.getpid(), set(sys.modules)
+    reader, writer = os.pipe()
+    child = os.fork()
     if child == 0:
         try:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             linux.die_with(parent, signal.SIGKILL)
             resource.setrlimit(resource.RLIMIT_CPU, (_FORK_CPU_SECONDS, _FORK_CPU_SECONDS))
             work()
+            imported = [name for name in sys.modules if name not in known_modules]
+            os.write(writer, " ".join(imported).encode())
             os._exit(0)
         finally:
             os._exit(1)
+    os.close(writer)
+    with os.fdopen(reader) as pipe:
+        imported = pipe.read().split()
     if os.waitpid(child, 0)[1] != 0:
         raise ChildProcessError("the worker's process was stopped")
+    # What one fork had to import, such as `numpy.testing`, the next will need too.
+    import_if_present(name for name in imported if name.partition(".")[0] in _STATELESS_PACKAGES)
