@@ -4,25 +4,29 @@ A value that JSON lacks is written as an object with one tag, such as `{"tuple":
 code can send any bytes it likes, so decoding runs nothing and checks every size first.
 """
 
-import io
 import json
 import math
 import struct
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from autograder.runner import plain_data
-from autograder.runner.plain_data import MAX_BYTES, MAX_DEPTH, MAX_ITEMS, Handle, Tagged
+from autograder.runner.plain_data import (
+    ARRAY_TYPES,
+    MAX_BYTES,
+    MAX_DEPTH,
+    MAX_ITEMS,
+    Handle,
+    Tagged,
+)
 
 HEADER = struct.Struct("<II")
 """Opens each message, with the sizes of its head and its tail."""
 MAX_HEAD_BYTES = 16 * 2**20
 MAX_TAIL_BYTES = 2 * MAX_BYTES + 2**20
 _LONG_TEXT = 200
-_MAX_DIMENSIONS = 64
-_ARRAY_TAGS = {np.dtype(code).str for code in plain_data.ARRAY_TYPES}
+_JSON_TYPES = {float, int, bool, type(None)}
+_DTYPES = {np.dtype(code).str: np.dtype(np.dtype(code).str) for code in ARRAY_TYPES}
 
 
 class Garbled(ValueError):
@@ -37,6 +41,8 @@ def encode(value: Any) -> bytes:
 
 
 def _as_json(value: Any, tail: list[bytes]) -> Any:
+    if type(value) in _JSON_TYPES:
+        return value
     match value:
         case list():
             return [_as_json(item, tail) for item in value]
@@ -58,7 +64,7 @@ def _as_json(value: Any, tail: list[bytes]) -> Any:
         case complex():
             return {"complex": [value.real, value.imag]}
         case Handle():
-            return {"Handle": _as_json([value.number, value.kind], tail)}
+            return {"Handle": [value.number, value.kind]}
         case Tagged():
             return {"Tagged": _as_json([value.tag, *value.parts], tail)}
     return value
@@ -75,65 +81,71 @@ def message_size(start: bytes | bytearray) -> int:
 def decode(message: bytes | bytearray) -> Any:
     if len(message) < HEADER.size or len(message) != message_size(message):
         raise Garbled("the message has the wrong length")
-    stream = io.BytesIO(message)
-    head_size, _ = HEADER.unpack(stream.read(HEADER.size))
+    tail_start = HEADER.size + HEADER.unpack_from(message)[0]
     try:
-        head = stream.read(head_size).decode("ascii")
-        value = json.loads(head, object_pairs_hook=partial(_untagged, stream))
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        head = json.loads(message[HEADER.size : tail_start].decode("ascii"))
+        return _Decoder(memoryview(message)[tail_start:]).items([head], depth=0)[0]
+    except (ValueError, TypeError, RecursionError) as error:
         raise Garbled(str(error)[:200]) from None
-    # A short message with few brackets cannot be past the limits.
-    if len(head) > MAX_ITEMS or head.count("[") > MAX_DEPTH:
-        _check_parts_and_levels(value)
-    return value
 
 
-def _untagged(tail: io.BytesIO, pairs: list[tuple[str, Any]]) -> Any:
-    [pair] = pairs
-    match pair:
-        case tag, list(shape) if tag in _ARRAY_TAGS and _is_shape(shape):
-            size = math.prod(shape) * np.dtype(tag).itemsize
-            return np.ndarray(shape, tag, _read(tail, size)).copy()
-        case "tuple", list(parts):
-            return tuple(parts)
-        case "frozenset", list(parts):
-            return frozenset(parts)
-        case "dict", list(parts):
-            return dict(zip(parts[::2], parts[1::2], strict=True))
-        case "str", [int(size)]:
-            return _read(tail, size).decode(errors="surrogatepass")
-        case "bytes", [int(size)]:
-            return _read(tail, size)
-        case "complex", [float(real), float(imaginary)]:
-            return complex(real, imaginary)
-        case "Handle", [int(number), str(kind)]:
-            return Handle(number, kind[:60])
-        case "Tagged", [str(name), *parts]:
-            return Tagged(name, tuple(parts))
-    raise Garbled("a tag is unknown, or has the wrong parts")
+class _Decoder:
+    """Turns one message's JSON back into plain data, and uses up its tail on the way."""
 
+    def __init__(self, tail: memoryview) -> None:
+        self._tail = tail
+        self._items = 0
 
-def _read(tail: io.BytesIO, size: int) -> bytes:
-    if len(content := tail.read(size)) != size:
-        raise Garbled("a part runs past the end")
-    return content
+    def items(self, items: list[Any], depth: int) -> list[Any]:
+        """Decode the items of a list, in place."""
+        self._items += len(items)
+        # A message can hold a result and the call's arguments, and a table has two parts to a cell.
+        if self._items > 5 * MAX_ITEMS or depth > MAX_DEPTH + 5:
+            raise Garbled("it has too many parts or levels")
+        for place, item in enumerate(items):
+            if type(item) is list:
+                self.items(item, depth + 1)
+            elif type(item) is dict:
+                [(tag, parts)] = item.items()
+                items[place] = self._untagged(tag, parts, depth + 1)
+        return items
 
+    def _untagged(self, tag: str, parts: Any, depth: int) -> Any:
+        if type(parts) is not list:
+            raise Garbled("a tag has no list")
+        if tag in _DTYPES:
+            return self._array(_DTYPES[tag], parts)
+        match tag, parts:
+            case "tuple", _:
+                return tuple(self.items(parts, depth))
+            case "frozenset", _:
+                return frozenset(self.items(parts, depth))
+            case "dict", _:
+                self.items(parts, depth)
+                return dict(zip(parts[::2], parts[1::2], strict=True))
+            case "str", [int(size)]:
+                return self._take(size).decode(errors="surrogatepass")
+            case "bytes", [int(size)]:
+                return self._take(size)
+            case "complex", [float(real), float(imaginary)]:
+                return complex(real, imaginary)
+            case "Handle", [int(number), str(kind)]:
+                return Handle(number, kind[:60])
+            case "Tagged", [str(name), *rest]:
+                return Tagged(name, tuple(self.items(rest, depth)))
+        raise Garbled("a tag is unknown, or has the wrong parts")
 
-def _is_shape(shape: list[Any]) -> bool:
-    if len(shape) > _MAX_DIMENSIONS or not all(type(n) is int and n >= 0 for n in shape):
-        return False
-    # An array of shape (10**9, 0) takes no bytes here, but `tolist` would fill the memory.
-    return bool(math.prod(length or 1 for length in shape) <= MAX_BYTES)
+    def _array(self, dtype: np.dtype, shape: list[Any]) -> np.ndarray:
+        # An array of shape (10**9, 0) takes no bytes here, but `tolist` would fill the memory.
+        listed = 1
+        for length in shape:
+            if type(length) is not int or length < 0 or listed * length > MAX_BYTES:
+                raise Garbled("an array has no proper shape, or is too large")
+            listed *= length or 1
+        return np.ndarray(shape, dtype, self._take(math.prod(shape) * dtype.itemsize)).copy()
 
-
-def _check_parts_and_levels(value: Any) -> None:
-    """Refuse a message with more parts or levels than a result and its arguments can have."""
-    level, items = [value], 0
-    for _ in range(MAX_DEPTH + 5):
-        groups = [[*part, *part.values()] if isinstance(part, dict) else part for part in level]
-        level = [item for g in groups if isinstance(g, list | tuple | frozenset) for item in g]
-        if (items := items + len(level)) > 3 * MAX_ITEMS:
-            break
-        if not level:
-            return
-    raise Garbled("it has too many parts or levels")
+    def _take(self, size: int) -> bytes:
+        if not 0 <= size <= len(self._tail):
+            raise Garbled("a part runs past the end")
+        part, self._tail = self._tail[:size], self._tail[size:]
+        return bytes(part)
