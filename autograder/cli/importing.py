@@ -13,6 +13,7 @@ from autograder.cli.terminal import say, shortened, wrapped
 from autograder.course import find_course
 from autograder.course.folder import SHOWN_FILE
 from autograder.model.results import points
+from autograder.model.text import some
 
 if TYPE_CHECKING:
     from autograder.importing.draft import Draft
@@ -26,8 +27,8 @@ _FAKING = (
     "plain data to the `student` fixture are judged outside, and cannot be faked."
 )
 _SHARED = (
-    "Students get the whole of each of these, with any cases in it that only hidden tests take: "
-    "{}. Give secret cases a name or a file of their own, and import again with --replace."
+    "Students get the whole of {}, with any cases there that only hidden tests take. If those are "
+    "secret, give them a name or a file of their own, and import again with --replace."
 )
 
 
@@ -75,7 +76,7 @@ def import_assignment(
     from autograder.importing.from_tests import draft_from_tests
 
     require_free_name(course, name, replace)
-    choices = Choices(_words(hide), _words(leave_out), _items(give), _words(packages))
+    choices = Choices(_items(hide), _items(leave_out), _items(give), _items(packages))
     project = find_project(name, paths, _items(files))
     make_draft = draft_from_notebook if project.notebook else draft_from_tests
     draft = make_draft(name, project, choices).allowing_what_is_shown()
@@ -95,11 +96,6 @@ def _items(values: Sequence[str] | None) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def _words(values: Sequence[str] | None) -> list[str]:
-    """Split at commas and also at spaces, except in a name such as `test_add[1 + 2]`."""
-    return [word for item in _items(values) for word in ([item] if "[" in item else item.split())]
-
-
 def _describe(draft: "Draft") -> None:
     assignment = draft.assignment
     rows = [(t.name, t.points, ", ".join(t.functions)) for t in assignment.tasks]
@@ -117,10 +113,11 @@ def _describe(draft: "Draft") -> None:
     for heading, entries in lists.items():
         if entries:
             say("", f"{heading} ({len(entries)}):", wrapped(", ".join(entries), "  ", "  "))
+    data = [path for path in assignment.data if not path.endswith(".py")]
     if not draft.hidden:
         say("", "No test is hidden. To hide some, add: --replace --hide TEST,TEST")
-    elif whole := [*draft.shared, *(path for path in assignment.data if not path.endswith(".py"))]:
-        say("", wrapped(_SHARED.format(", ".join(whole)), "", ""))
+    elif shared := [*draft.shared, *data]:
+        say("", wrapped(_SHARED.format(some(shared, len(draft.shared) + 8)), "", ""))
     if SHOWN_FILE in draft.private:
         said = "Your own text, files or visible tests show parts of the answer. They are listed in"
         say("", f"{said} {SHOWN_FILE}.")

@@ -129,7 +129,12 @@ def _place_of_answer(name: str, answer: Path, root: Path, tests: ast.Module) -> 
     imported = set(imported_names(tests))
     if root in answer.parents and any(module.startswith(".") for module in imported):
         return answer.relative_to(root).as_posix()
-    places = {module: module.replace(".", "/") + ".py" for module in imported if module[0] != "."}
+    statements = parse(read_text(answer), answer).body
+    own = [node for node in statements if not isinstance(node, ast.Import | ast.ImportFrom)]
+    defined = {"*"}.union(*(Names(node).binds for node in own))
+    # `from leap import leap` takes a function, even if the file is `leap/leap.py`.
+    modules = imported - {f"{answer.stem}.{each}" for each in defined}
+    places = {module: module.replace(".", "/") + ".py" for module in modules if module[0] != "."}
     words = [word for text in strings_in(tests) for word in text.split()]
     mentioned = [*places.values(), *words, *(PurePosixPath(word).name for word in words)]
     endings = [path for path in mentioned if answer.as_posix().endswith(f"/{path}")]
@@ -137,15 +142,12 @@ def _place_of_answer(name: str, answer: Path, root: Path, tests: ast.Module) -> 
         return max(endings, key=len, default=f"{name}.py")
 
     # Failing that, the answer is the module from which the tests take most of its names.
-    statements = parse(read_text(answer), answer).body
-    own = [node for node in statements if not isinstance(node, ast.Import | ast.ImportFrom)]
-    defined = {"*"}.union(*(Names(node).binds for node in own))
     nodes = list(ast.walk(tests))
     taken = imported | {ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)}
     aliases = {node.name: node.asname for node in nodes if isinstance(node, ast.alias)}
     ranked = []
     for module, place in places.items():
-        spellings = {f"{m}.{name}" for m in (module, aliases.get(module)) for name in defined}
+        spellings = {f"{m}.{each}" for m in (module, aliases.get(module)) for each in defined}
         if count := len(spellings & taken):
             ranked.append((not find_spec(module.partition(".")[0]), count, place))
     return max(ranked)[-1] if ranked else answer.name

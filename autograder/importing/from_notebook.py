@@ -207,19 +207,15 @@ def _omission_sentences(files: NotebookFiles, failures: Mapping[str, str]) -> It
 
 
 def _read(path: Path) -> Json:
-    """Read a notebook in today's format, without outputs, its AUTOTEST lines written out."""
+    """Read a notebook without its outputs, and with its AUTOTEST lines written out."""
     text = read_text(path)
     try:
         document: Json = json.loads(text)
-        if document["nbformat"] < 4:
-            import nbformat
-
-            document = nbformat.convert(nbformat.reader.reads(text), 4)
         cells = without_outputs(document)["cells"]
         language = document["metadata"].get("kernelspec", {}).get("language", "python").lower()
         graded = [cell_from(cell, 0).points is not None for cell in cells]
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise KitError(f"{path} is not a notebook, or is damaged. Save it again.") from None
+        raise KitError(f"{path} is damaged, or is not a notebook. Save it from Jupyter.") from None
     is_otter = "otter" in document["metadata"] or any(_OTTER.search(c["source"]) for c in cells)
     if is_otter and not any(graded):
         raise KitError(

@@ -10,8 +10,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby, pairwise
 
-from autograder.authoring.stub import comments_in, indent, resembles_a_mark
-from autograder.course.regions import last_line
+from autograder.course.regions import comments_in, indent, last_line, resembles_a_mark
 from autograder.importing.project import Project, imported_modules, strings_in
 from autograder.importing.trial_run import TrialRun
 from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names, first_line

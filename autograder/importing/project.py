@@ -2,15 +2,18 @@
 
 import ast
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from autograder.intake.text import decoded, python_text
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.source.notebook import as_source
+
+T = TypeVar("T")
 
 OUR_PACKAGES = Path(__file__).with_name("packages")
 """Small versions of gradescope_utils and nose. Each project has them, so nobody installs them."""
@@ -53,17 +56,15 @@ class Project:
 
     def needed_by(self, paths: Iterable[str]) -> set[str]:
         """Return these files, and all the files that they import or name, directly or not."""
-        found: set[str] = set()
-        waiting = list(paths)
-        while waiting:
-            path = waiting.pop()
-            if path in found or not (path in self.files or path in self.edited):
-                continue
-            found.add(path)
-            if is_python(path):
-                waiting += self._possible_modules(path)
-                waiting += self._possible_data(path)
-        return found
+        return reachable(filter(self._has, paths), self._needed_directly_by)
+
+    def _has(self, path: str) -> bool:
+        return path in self.files or path in self.edited
+
+    def _needed_directly_by(self, path: str) -> Iterator[str]:
+        if is_python(path):
+            yield from filter(self._has, self._possible_modules(path))
+            yield from filter(self._has, self._possible_data(path))
 
     def _possible_modules(self, path: str) -> Iterator[str]:
         """Yield each path at which Python might look for something that this file imports."""
@@ -93,6 +94,17 @@ class Project:
             imported |= imported_modules(self.tree(path))
         local = {part for path in paths for part in path.removesuffix(".py").split("/")}
         return sorted(imported - local - sys.stdlib_module_names)
+
+
+def reachable(starts: Iterable[T], next_to: Callable[[T], Iterable[T]]) -> set[T]:
+    """Return the `starts`, and all that `next_to` leads to from them in any number of steps."""
+    found = set(starts)
+    waiting = list(found)
+    while waiting:
+        more = set(next_to(waiting.pop())) - found
+        found |= more
+        waiting += more
+    return found
 
 
 def is_python(path: str) -> bool:

@@ -6,14 +6,14 @@ visible does. So a table of secret cases, a fixture or an import leaves along wi
 
 import ast
 import copy
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from autograder.authoring.check_files import is_test
-from autograder.authoring.stub import indent
-from autograder.course.regions import last_line
-from autograder.importing.project import imported_names
+from autograder.course.regions import indent, last_line
+from autograder.importing.project import imported_names, reachable
 from autograder.source.statements import FUNCTIONS, Names, first_line, is_main_guard
 
 _SET_UP_AND_TEAR_DOWN = ("setup", "teardown")
@@ -29,6 +29,7 @@ class SuitePart:
     path: str
     node: ast.stmt | ast.alias
     parent: "SuitePart | None"
+    """The class, the `setUp` or the import statement that it is in."""
     provides: set[str] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
     """The global names and the fixtures that it uses."""
@@ -38,6 +39,10 @@ class SuitePart:
     @property
     def top(self) -> "SuitePart":
         return self.parent.top if self.parent else self
+
+    @property
+    def is_in_class(self) -> bool:
+        return self.parent is not None and not isinstance(self.node, ast.alias)
 
     @property
     def runs_unasked(self) -> bool:
@@ -56,10 +61,12 @@ class SuiteFiles:
         trees = {path: ast.parse(text) for path, text in texts.items()}
         classes = [n for tree in trees.values() for n in tree.body if isinstance(n, ast.ClassDef)]
         self._bases = {name for node in classes for name in _base_names(node)}
+        """The names of the classes that others inherit from."""
         self._imported = {
             path: {word for name in imported_names(tree) for word in name.split(".")}
             for path, tree in trees.items()
         }
+        """By path, each word in that file's imports."""
         self._parts = [part for path, tree in trees.items() for part in self._divide(path, tree)]
         self._providers: dict[str, list[SuitePart]] = {}
         for part in self._parts:
@@ -86,43 +93,41 @@ class SuiteFiles:
         return node.name in self._bases or any(map(is_test, node.body))
 
     def used_by(self, test_ids: Iterable[str]) -> set[SuitePart]:
-        """These tests, with the fixtures, helpers, tables and imports that they use."""
+        """Return these tests, with the fixtures, helpers, tables and imports that they use."""
         functions = {test_id.partition("[")[0] for test_id in test_ids}
-        return self._closure(part for test in functions for part in self._parts_of(test))
+        return self._with_needs(part for test in functions for part in self._parts_of(test))
 
     def _parts_of(self, test_id: str) -> list[SuitePart]:
-        """A test's class, if it has one, and its definition, which that class may inherit."""
+        """Find a test's class, if it has one, and its definition, which that class may inherit."""
         path, name, *inside = test_id.split("::")
-        named = [part for part in self._providers.get(name, ()) if part.path == path]
-        tops = [part for part in named if part.top is part or isinstance(part.node, ast.alias)]
+        named = self._providers.get(name, ())
+        tops = [part for part in named if part.path == path and not part.is_in_class]
         if not inside:
             return tops
         methods = self._providers.get(inside[0], [])
         own = [part for part in methods if part.parent in tops]
-        classes = self._closure(tops)
+        classes = self._with_needs(tops)
         return tops + (own or [part for part in methods if part.parent in classes])
 
-    def _closure(self, roots: Iterable[SuitePart]) -> set[SuitePart]:
-        found: set[SuitePart] = set()
-        waiting = list(roots)
-        while waiting:
-            part = waiting.pop()
-            if part in found:
-                continue
-            found.add(part)
-            if part.parent and not isinstance(part.node, ast.alias):
-                waiting.append(part.parent)
-            if isinstance(part.node, ast.ClassDef):
-                waiting += [p for p in self._parts if p.parent is part and p.runs_unasked]
-            for name in part.names | part.attributes:
-                waiting += [p for p in self._providers.get(name, ()) if self._means(part, name, p)]
-        return found
+    def _with_needs(self, parts: Iterable[SuitePart]) -> set[SuitePart]:
+        return reachable(parts, self._needed_directly_by)
 
-    def _means(self, user: SuitePart, name: str, provider: SuitePart) -> bool:
+    def _needed_directly_by(self, part: SuitePart) -> Iterator[SuitePart]:
+        if part.is_in_class and part.parent:
+            yield part.parent
+        if isinstance(part.node, ast.ClassDef):
+            yield from (each for each in self._parts if each.parent is part and each.runs_unasked)
+        for name in part.names | part.attributes:
+            for provider in self._providers.get(name, ()):
+                if self._may_mean(part, name, provider):
+                    yield provider
+
+    def _may_mean(self, user: SuitePart, name: str, provider: SuitePart) -> bool:
         """Whether `name`, where `user` mentions it, may be what `provider` defines."""
-        if provider.parent and not isinstance(provider.node, ast.alias):
-            owners = {getattr(part.top.node, "name", "") for part in (user, provider)}
-            return provider.top is user.top or not owners.isdisjoint(self._bases)
+        if provider.is_in_class:
+            classes = {getattr(part.top.node, "name", "") for part in (user, provider)}
+            may_be_inherited = not classes.isdisjoint(self._bases)
+            return provider.top is user.top or may_be_inherited
         if provider.path == user.path:
             return name in user.names
         module = PurePosixPath(provider.path)
@@ -141,18 +146,19 @@ class SuiteFiles:
         return sorted(names)
 
     def without(self, hidden_ids: Collection[str], visible_ids: Collection[str]) -> dict[str, str]:
-        """The new text of each file that holds something which only the hidden tests use."""
-        theirs, seen = self.used_by(hidden_ids), self.used_by(visible_ids)
-        suites = {part.top for part in theirs - seen if is_test(part.node)} - seen
-        theirs |= {part for part in self._parts if part.top in suites}
+        """Return the new text of each file that holds something which only hidden tests use."""
+        hidden, visible = self.used_by(hidden_ids), self.used_by(visible_ids)
+        # A class with only hidden tests goes whole, even the parts of it that they do not use.
+        whole = {part.top for part in hidden - visible if is_test(part.node)} - visible
+        hidden |= {part for part in self._parts if part.top in whole}
         # A block that runs the file as a script may call the hidden tests by name.
         scripts = {part for part in self._parts if is_main_guard(part.node)}
-        unrelated = set(self._parts) - theirs - scripts
-        gone = theirs - self._closure([*seen, *unrelated])
-        gone |= {part for part in scripts if self._closure([part]) & gone}
-        paths = {part.path for part in gone}
+        unrelated = set(self._parts) - hidden - scripts
+        gone = hidden - self._with_needs(visible | unrelated)
+        gone |= {script for script in scripts if self._with_needs([script]) & gone}
         return {
-            path: _cut(self._texts[path], [p for p in gone if p.path == path]) for path in paths
+            path: _cut(self._texts[path], [part for part in gone if part.path == path])
+            for path in {part.path for part in gone}
         }
 
 
@@ -165,7 +171,7 @@ def _is_import(node: ast.AST) -> bool:
 
 
 def _members(node: ast.stmt, owner: SuitePart) -> Iterator[SuitePart]:
-    """A statement of a class, and for `setUp` each of its lines such as `self.cases = [...]`."""
+    """Yield a statement of a class and, for `setUp`, each line such as `self.cases = [...]`."""
     member = SuitePart(owner.path, node, owner, Names(node).binds)
     yield member
     if isinstance(node, FUNCTIONS) and member.runs_unasked:
@@ -175,7 +181,7 @@ def _members(node: ast.stmt, owner: SuitePart) -> Iterator[SuitePart]:
 
 
 def _prepared_by(line: ast.stmt) -> set[str]:
-    """The attributes and local names that a line of `setUp` fills, if it does nothing else."""
+    """Return the attributes and local names that a line of `setUp` fills, if it does no more."""
     match line:
         case ast.Assign(targets):
             return set().union(*map(_target_names, targets))
@@ -225,39 +231,37 @@ def _with_uses(parts: list[SuitePart]) -> list[SuitePart]:
 
 
 def _cut(text: str, parts: Collection[SuitePart]) -> str:
-    """`text` without these parts, nor the comments above them."""
-    lines: list[str | None] = ["", *text.split("\n")]
+    """Return `text` without these parts, and without the comments that go with them."""
+    lines = dict(enumerate(text.split("\n"), 1))
+    kept = dict(lines)
+    for node, replacement in _replacements(parts).items():
+        start, end = first_line(node), last_line(node)
+        margin = indent(lines[start])
+        while not _is_import(node) and start > 1 and lines[start - 1].strip()[:1] in ("", "#"):
+            start -= 1
+        # Comments that are indented below a definition are the end of its body.
+        while re.match(rf"{margin}\s+#", lines.get(end + 1, "")):
+            end += 1
+        for number in range(start, end + 1):
+            kept.pop(number, None)
+        if replacement:
+            kept[node.lineno] = margin + replacement
+    return "\n".join(kept[number] for number in sorted(kept)).lstrip("\n")
+
+
+def _replacements(parts: Collection[SuitePart]) -> dict[ast.stmt, str]:
+    """Say what stands in place of each statement once these parts are gone. Often it is nothing."""
     gone = {part.node for part in parts}
     replacements: dict[ast.stmt, str] = {}
     for part in parts:
         around = part.parent.node if part.parent else None
+        goes_with_parent = around is not None and (around in gone or part.top.node in gone)
         if isinstance(around, ast.Import | ast.ImportFrom):
             shorter = copy.copy(around)
             shorter.names = [alias for alias in around.names if alias not in gone]
             replacements[around] = ast.unparse(shorter) if shorter.names else ""
-        elif isinstance(part.node, ast.stmt) and around not in gone and part.top.node not in gone:
+        elif isinstance(part.node, ast.stmt) and not goes_with_parent:
             block = getattr(around, "body", [])
-            is_last_of_emptied = gone.issuperset(block) and block[-1:] == [part.node]
-            replacements[part.node] = "pass" if is_last_of_emptied else ""
-        elif isinstance(part.node, ast.stmt) and around is None:
-            replacements[part.node] = ""
-    for node, replacement in sorted(replacements.items(), key=lambda pair: -pair[0].lineno):
-        start, end = first_line(node), last_line(node)
-        margin = indent(lines[node.lineno] or "")
-        while not _is_import(node) and start > 1 and _is_blank_or_comment(lines[start - 1]):
-            start -= 1
-        # Comments that are indented below a definition are the end of its body.
-        while end + 1 < len(lines) and _is_comment_inside(lines[end + 1], margin):
-            end += 1
-        lines[start : end + 1] = [None] * (end + 1 - start)
-        if replacement:
-            lines[end] = margin + replacement
-    return "\n".join(line for line in lines[1:] if line is not None).lstrip("\n")
-
-
-def _is_blank_or_comment(line: str | None) -> bool:
-    return (line or "").strip()[:1] in ("", "#")
-
-
-def _is_comment_inside(line: str | None, margin: str) -> bool:
-    return line is not None and line.strip().startswith("#") and len(indent(line)) > len(margin)
+            empties_its_block = gone.issuperset(block) and block[-1:] == [part.node]
+            replacements[part.node] = "pass" if empties_its_block else ""
+    return replacements

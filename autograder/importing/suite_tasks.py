@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from autograder.course.regions import written_names
+from autograder.importing.project import reachable
 from autograder.importing.suite_files import SuiteFiles
 from autograder.importing.trial_run import SeenTest
 from autograder.model.assignment import Task, names_test
@@ -68,12 +69,11 @@ def tasks_for(
 
 def _needed_by(name: str, names: list[Names], calls: Collection[tuple[str, str]]) -> set[str]:
     """Find what a name depends on: by the text of the answer, and by the calls that it made."""
-    found: set[str] = set()
-    more = {name}
-    while more:
-        found |= more | names_behind(more, names)
-        more = {callee for caller, callee in calls if caller in found} - found
-    return found
+
+    def needed_directly_by(user: str) -> set[str]:
+        return names_behind([user], names) | {callee for caller, callee in calls if caller == user}
+
+    return reachable([name], needed_directly_by)
 
 
 def _used_by(test: SeenTest, suite: SuiteFiles, tested: set[str], functions: set[str]) -> set[str]:

@@ -20,23 +20,20 @@ _READS_CALLERS = {
 }
 _EQUALS_ANYTHING = {"unittest.mock.ANY", "mock.ANY", "pytest.approx"}
 _TEST_MODULE = re.compile(r"\b(test_\w*|\w*_test|conftest|_?pytest|unittest|autograder)\b")
-# Code with none of these words, which is most code, need not be parsed.
-_TELLING_WORDS = re.compile(
-    r"""inspect|traceback|\bgc\b|mock|approx|modules|_frames|exec|eval|\.f_|\.co_|__eq__["'=.]"""
-)
 
 
 def find_fakes(code: str) -> dict[str, int]:
     """Return each suspicious thing that the code does, in words, with its first line."""
     found: dict[str, int] = {}
-    if _TELLING_WORDS.search(code):
-        with suppress(SyntaxError, ValueError, RecursionError):
-            with warnings.catch_warnings(action="ignore"):
-                reader = _FakeFinder(ast.parse(code))
-            for node in reader.graded_nodes():
-                for fake in reader.fakes_in(node):
-                    line = getattr(node, "lineno", 1)
-                    found[fake] = min(line, found.get(fake, line))
+    with (
+        suppress(SyntaxError, ValueError, RecursionError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        reader = _FakeFinder(ast.parse(code))
+        for node in reader.graded_nodes():
+            for fake in reader.fakes_in(node):
+                line = getattr(node, "lineno", 1)
+                found[fake] = min(line, found.get(fake, line))
     return found
 
 
@@ -48,25 +45,25 @@ class _FakeFinder:
         self._imported: dict[str, str] = {}
         self._defined = {node.name for node in tree.body if isinstance(node, DEFINITIONS)}
         for node in ast.walk(tree):
-            if isinstance(node, ast.ImportFrom):
-                for alias in node.names:
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                if isinstance(node, ast.ImportFrom):
+                    # Of all that `from mock import *` brings in, only `ANY` matters.
                     name = "ANY" if alias.name == "*" and "mock" in str(node.module) else alias.name
                     self._imported[alias.asname or name] = f"{node.module}.{name}"
-            elif isinstance(node, ast.Import):
-                for alias in node.names:
-                    package = alias.name.partition(".")[0]
-                    self._imported[alias.asname or package] = (
-                        alias.name if alias.asname else package
-                    )
+                else:
+                    module = alias.name if alias.asname else alias.name.partition(".")[0]
+                    self._imported[alias.asname or module] = module
 
     def graded_nodes(self) -> Iterator[ast.AST]:
+        """Yield all of the code but the student's own tests, assertions and `__main__` block."""
         graded = [s for s in self._tree.body if not (is_main_guard(s) or isinstance(s, ast.Assert))]
-        tests = [s for s in graded if isinstance(s, DEFINITIONS) and "test" in s.name.lower()]
+        definitions = [s for s in graded if isinstance(s, DEFINITIONS)]
         # A function that only looks like a test could be called by the graded ones.
-        definitions = (s for s in graded if isinstance(s, DEFINITIONS) and s not in tests)
-        used = {node.id for s in definitions for node in ast.walk(s) if isinstance(node, ast.Name)}
+        others = (s for s in definitions if "test" not in s.name.lower())
+        used = {node.id for s in others for node in ast.walk(s) if isinstance(node, ast.Name)}
+        tests = [s for s in definitions if "test" in s.name.lower() and s.name not in used]
         for statement in graded:
-            if statement not in tests or getattr(statement, "name", "") in used:
+            if statement not in tests:
                 yield from ast.walk(statement)
 
     def _full_name(self, node: ast.AST | None) -> str:

@@ -11,9 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from autograder.authoring.notebook import release_notebook, solution_notebook
 from autograder.authoring.release import release_files
-from autograder.authoring.stub import stub_files
 from autograder.course import Course
 from autograder.files import write_tree
 from autograder.grading.workers import Worker
@@ -26,6 +24,7 @@ from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
 from autograder.model.results import Verdict
 from autograder.source.notebook import as_script, read_cells
+from tests.support.authoring import release_notebook, solution_notebook, stub_files
 from tests.support.notebooks import (
     CELLS,
     FILES,
@@ -96,6 +95,7 @@ def test_tasks_have_names_that_a_student_knows(materials):
     assert materials.model_answers["tidy"] == "One for a tidy layout."
 
 
+@pytest.mark.slow
 def test_the_release_is_what_nbgrader_releases(materials):
     import nbformat
     from nbgrader import preprocessors
@@ -389,6 +389,7 @@ def test_a_notebook_that_the_last_release_imported_still_grades(tmp_path):
     assert [list(scores(marking).values()) for marking in markings] == [[2, 3, 1], [0, 3, 1]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [plain, lambda source: given("setup", source)])
 def test_last_values_lazy_annotations_and_variables_in_shell_lines(tmp_path, kind):
     node = "class Node:\n    def itself(self) -> Node:\n        return self"
@@ -411,3 +412,8 @@ def test_last_values_lazy_annotations_and_variables_in_shell_lines(tmp_path, kin
 def test_an_answer_cannot_read_its_test_in_the_history(mark, right):
     peeking = "def total(n):\n    return int(In[-1].split('==')[1])"
     assert scores(mark(changed(right, a_total=peeking)))["total"] == 0
+
+
+def test_a_demo_that_crashes_is_not_given_as_the_cause_of_a_wrong_answer(mark, right):
+    marking = mark(changed(right, a_total="1 / 0\ndef total(n):\n    return 0"))
+    assert "assert 0 == 5" in task(marking, "total").example.detail.problem

@@ -3,13 +3,13 @@
 import pytest
 
 from autograder.authoring.scaffold import require_free_name, write_assignment
-from autograder.authoring.stub import clear_code, stub
 from autograder.files import write_tree
 from autograder.importing.draft import Choices
 from autograder.importing.find_project import find_project
 from autograder.importing.from_tests import draft_from_tests
 from autograder.importing.hiding import with_marks
 from autograder.model.errors import KitError
+from tests.support.authoring import clear_code, stub
 from tests.support.projects import written
 from tests.support.walkthrough import empty_course, findings
 
@@ -208,6 +208,7 @@ def test_marks_always_fall_around_whole_statements(source, expected):
         ("solution/calc.py", "tests/test_it.py", "from calc import f", "calc.py"),
         ("src/calc.py", "checks/test_it.py", "from src.calc import f", "src/calc.py"),
         ("calc/calc.py", "test_it.py", "from calc import calc", "calc/calc.py"),
+        ("f/f.py", "f/test_it.py", "from f import f", "f.py"),
         (".meta/example.py", "test_it.py", "import math, calc as c\nc.f, math.f", "calc.py"),
         ("calc.py", "test_it.py", "from .calc import f", "calc.py"),
         ("model.py", "test_it.py", "RUN = 'python hw1.py'", "hw1.py"),

@@ -2,12 +2,12 @@
 
 import pytest
 
-from autograder.authoring.stub import stub_files
 from autograder.importing.draft import Choices
 from autograder.importing.find_project import find_project
 from autograder.importing.from_tests import draft_from_tests
 from autograder.importing.suite_files import SuiteFiles
 from autograder.model.errors import KitError
+from tests.support.authoring import stub_files
 from tests.support.projects import SECRETS, SHOP, draft_of, written
 
 

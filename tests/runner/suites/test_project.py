@@ -125,9 +125,14 @@ def cards():
 
 
 @pytest.fixture(scope="module")
-def mark(cards):
+def worker(cards):
     with closing(Worker(cards, ConfinementPolicy.OPTIONAL)) as worker:
-        yield lambda search=False, **files: worker.mark_unproven(work(**files), True, search)
+        yield worker
+
+
+@pytest.fixture(scope="module")
+def mark(worker):
+    return lambda search=False, **files: worker.mark_unproven(work(**files), True, search)
 
 
 def test_right_work_earns_everything_and_the_reference_decides_what_is_hidden(mark):
@@ -173,10 +178,9 @@ def test_a_demo_costs_nothing_and_is_noted(mark, demo):
     assert (feedback.score, [note.line for note in feedback.notes]) == (9, [6])
 
 
-def test_a_module_that_the_student_adds_is_loaded(cards):
+def test_a_module_that_the_student_adds_is_loaded(worker):
     files = work(card="from .ten import TEN\n" + CARD.replace("10", "TEN"))
-    with closing(Worker(cards, ConfinementPolicy.OPTIONAL)) as worker:
-        marking = worker.mark_unproven({**files, "src/game/ten.py": b"TEN = 10\n"}, True)
+    marking = worker.mark_unproven({**files, "src/game/ten.py": b"TEN = 10\n"}, True)
     assert (marking.feedback.score, marking.feedback.notes) == (9, ())
 
 
@@ -193,15 +197,16 @@ def with_files(cards, public=None, private=None):
     return Materials(assignment, cards.public | public, cards.private | private, Variants())
 
 
-def marked(materials, **files):
+def marked(materials, *works):
     with closing(Worker(materials, ConfinementPolicy.OPTIONAL)) as worker:
-        return worker.mark_unproven(work(**files), True)
+        return [worker.mark_unproven(files, True) for files in works]
 
 
 def test_a_given_module_wins_over_an_installed_one_of_its_name(cards):
     given = {"dateutil.py": "OURS = 1\n", "statistics.py": "OURS = 2\n"}
     card = f"{CARD}import dateutil, statistics\nassert dateutil.OURS < statistics.OURS\n"
-    assert marked(with_files(cards, given), card=card).feedback.notes == ()
+    [marking] = marked(with_files(cards, given), work(card=card))
+    assert marking.feedback.notes == ()
 
 
 def test_a_solution_that_hidden_tests_use_cannot_be_imported(cards):
@@ -210,8 +215,9 @@ def test_a_solution_that_hidden_tests_use_cannot_be_imported(cards):
         "tests/model.py": "def total(ranks): return 12 if ranks == '2K' else 27\n",
     }
     materials = with_files(cards, private=private)
-    assert marked(materials).feedback.score == 9
-    assert "it imports model" in marked(materials, hand="from model import total").problem
+    right, copying = marked(materials, work(), work(hand="from model import total"))
+    assert right.feedback.score == 9
+    assert "it imports model" in copying.problem
 
 
 def test_a_shell_line_can_give_a_program_its_input_and_keep_its_output(cards):
@@ -224,8 +230,8 @@ def test_lines():
     assert open("out.txt").read() == "Name? Hello Ada\\n"
 """
     materials = with_files(cards, {"tests/test_play.py": tests})
-    assert marked(materials).feedback.score == 9
-    assert set(lost(marked(materials, play=PLAY.replace("Hello", "Hi")))) == {"play"}
+    right, wrong = marked(materials, work(), work(play=PLAY.replace("Hello", "Hi")))
+    assert (right.feedback.score, set(lost(wrong))) == (9, {"play"})
 
 
 @pytest.mark.parametrize(
@@ -256,11 +262,11 @@ def test_a_program_can_print_through_its_descriptor_or_as_it_ends(mark, printing
 def test_a_program_that_takes_longer_than_its_test_allows_fails(cards):
     tests = TEST_PLAY.replace("text=True", "text=True, timeout=0.1")
     materials = with_files(cards, {"tests/test_play.py": tests})
-    assert marked(materials).feedback.score == 9
-    assert set(lost(marked(materials, play=f"{PLAY}{SLOW}total('')\n"))) == {"play"}
+    right, slow = marked(materials, work(), work(play=f"{PLAY}{SLOW}total('')\n"))
+    assert (right.feedback.score, set(lost(slow))) == (9, {"play"})
 
 
-def test_a_database_can_be_kept_in_a_file(cards):
+def test_a_database_can_be_kept_in_a_file(mark):
     hand = """
 import sqlite3
 from .card import value
@@ -270,7 +276,7 @@ def total(ranks):
         written.executemany("insert into cards values (?)", [[value(rank)] for rank in ranks])
     return sqlite3.connect(f"{ranks}.db").execute("select sum(points) from cards").fetchone()[0]
 """
-    assert marked(cards, hand=hand).feedback.score == 9
+    assert mark(hand=hand).feedback.score == 9
 
 
 LIMITED_CALLS = {
@@ -305,11 +311,8 @@ def total(ranks):
 def test_a_test_can_limit_a_call_with_a_thread(cards, way):
     tests = TEST_GAME.replace('total("2K")', 'limited("2K")') + LIMITED_CALLS[way]
     materials = with_files(cards, *[{"tests/test_game.py": tests}] * 2)
-    with closing(Worker(materials, ConfinementPolicy.OPTIONAL)) as worker:
-        right, slow, crash = (
-            worker.mark_unproven(work(hand=hand), True)
-            for hand in (HAND, SLOW, "def total(ranks): return 1 / 0")
-        )
+    hands = (HAND, SLOW, "def total(ranks): return 1 / 0")
+    right, slow, crash = marked(materials, *(work(hand=hand) for hand in hands))
     assert (right.feedback.score, slow.feedback.score, crash.feedback.score) == (9, 6, 6)
     assert "ZeroDivisionError" in task(crash, "total").example.detail.problem
 
