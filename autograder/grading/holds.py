@@ -10,8 +10,8 @@ from autograder.grading.versions import TaskRun, Version, Versions
 from autograder.model.code import place_of
 from autograder.model.results import Verdict
 from autograder.model.text import clipped
+from autograder.runner.faked_passes import find_fakes
 from autograder.source.check_files import runs_as_written
-from autograder.source.faked_passes import find_fakes
 
 
 def reasons_to_hold(versions: Versions, runs: Sequence[TaskRun]) -> Iterator[str]:

@@ -304,15 +304,15 @@ def _tested_names(notebook: SourceNotebook, test: Cell) -> list[str]:
     return list(dict.fromkeys(answer.name for answer in in_order))
 
 
-def _texts(notebook: SourceNotebook, after: int, last: int) -> list[str]:
-    """Return the text cells as students read them, from below cell `after` to cell `last`."""
-    cells = [cell for cell in notebook.cells[after:last] if not cell.is_code]
+def _texts_down_to(notebook: SourceNotebook, last: Cell) -> list[str]:
+    """Return the text cells as students read them, from the top down to this cell."""
+    cells = [cell for cell in notebook.cells[: last.number] if not cell.is_code]
     return [notebook.released[cell.grade_id].replace(TEXT_STUB, "") for cell in cells]
 
 
 def _heading(notebook: SourceNotebook, cell: Cell) -> str:
     """Return the nearest heading above a cell, without its markup and its points."""
-    found = [each for text in _texts(notebook, 0, cell.number) for each in _HEADING.finditer(text)]
+    found = list(_HEADING.finditer("\n".join(_texts_down_to(notebook, cell))))
     heading = found[-1][1] or found[-1][2] if found else ""
     words = re.sub(r"[*`]", "", _POINTS_IN_HEADING.sub("", _NOT_WORDS.sub("", heading)))
     return clipped(" ".join(words.split()).strip(":.# "), 60)
@@ -326,12 +326,8 @@ def _title(notebook: SourceNotebook, test: Cell, name: str) -> str:
 
 
 def _prompt(notebook: SourceNotebook, cell: Cell) -> str:
-    """Take as a question's prompt the last real paragraph above it, below the question before."""
-    above = notebook.cells[: cell.number - 1]
-    asked = [
-        other.number for other in above if other.points is not None and other.role is not Role.TEST
-    ]
-    text = _NOT_WORDS.sub("", "\n\n".join(_texts(notebook, max(asked, default=0), cell.number)))
+    """Take the last real paragraph above a question as its prompt."""
+    text = _NOT_WORDS.sub("", "\n\n".join(_texts_down_to(notebook, cell)))
     paragraphs = [each for each in re.split(r"\n\s*\n", text) if re.search(r"\w", each)]
     # "Your answer:" and the like only follow the question.
     questions = [each for each in paragraphs[-3:] if len(each.split()) > 4]

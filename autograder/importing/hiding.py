@@ -34,7 +34,7 @@ def marked_answers(
         if not has_marks and all(map(_needs_no_writing, tree.body)):
             continue
         users = [project.tree(other) for other in paths if other != path]
-        defined = {name for node in tree.body for name in Names(node).binds}
+        defined = Names(tree).binds
         tested = {callee for caller, callee in calls if caller not in defined}
         members = set(run.entered)
         for user in users:
@@ -79,8 +79,7 @@ def _names_taken(user: ast.Module, answer: ast.Module, project: Project) -> Iter
             case ast.ImportFrom(module, aliases) if not module or modules & {*module.split(".")}:
                 yield from (alias.name for alias in aliases)
                 if aliases[0].name == "*":
-                    names = Names(ast.If(ast.Constant(True), user.body, []))
-                    yield from names.reads - names.binds
+                    yield from Names(user).reads - Names(user).binds
             case ast.Attribute(ast.Name(holder), name) if holder not in other_holders:
                 yield name
             case ast.Attribute(ast.Attribute(attr=holder), name) if holder in modules:

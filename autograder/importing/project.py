@@ -2,18 +2,16 @@
 
 import ast
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from autograder.intake.text import decoded, python_text
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.source.notebook import as_source
-
-T = TypeVar("T")
+from autograder.source.statements import reachable
 
 OUR_PACKAGES = Path(__file__).with_name("packages")
 """Small versions of gradescope_utils and nose. Each project has them, so nobody installs them."""
@@ -94,17 +92,6 @@ class Project:
             imported |= imported_modules(self.tree(path))
         local = {part for path in paths for part in path.removesuffix(".py").split("/")}
         return sorted(imported - local - sys.stdlib_module_names)
-
-
-def reachable(starts: Iterable[T], next_to: Callable[[T], Iterable[T]]) -> set[T]:
-    """Return the `starts`, and all that `next_to` leads to from them in any number of steps."""
-    found = set(starts)
-    waiting = list(found)
-    while waiting:
-        more = set(next_to(waiting.pop())) - found
-        found |= more
-        waiting += more
-    return found
 
 
 def is_python(path: str) -> bool:

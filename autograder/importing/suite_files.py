@@ -13,8 +13,8 @@ from pathlib import PurePosixPath
 
 from autograder.authoring.check_files import is_test
 from autograder.course.regions import indent, last_line
-from autograder.importing.project import imported_names, reachable
-from autograder.source.statements import FUNCTIONS, Names, first_line, is_main_guard
+from autograder.importing.project import imported_names
+from autograder.source.statements import FUNCTIONS, Names, first_line, is_main_guard, reachable
 
 _SET_UP_AND_TEAR_DOWN = ("setup", "teardown")
 

@@ -7,11 +7,10 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from autograder.course.regions import written_names
-from autograder.importing.project import reachable
 from autograder.importing.suite_files import SuiteFiles
 from autograder.importing.trial_run import SeenTest
 from autograder.model.assignment import Task, names_test
-from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names, names_behind
+from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names, names_behind, reachable
 
 
 def tasks_for(

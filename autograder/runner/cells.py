@@ -21,16 +21,18 @@ from typing import Any, NamedTuple
 from _pytest.assertion.rewrite import rewrite_asserts
 
 from autograder.model.code import CellStart
+from autograder.runner.faked_passes import check_tools
 from autograder.runner.kernel import Kernel, as_pictures
 from autograder.runner.limits import Stop
 from autograder.runner.loader import RanOutOfTime, StudentCode, Undefined
 from autograder.runner.scratch import Scratch
-from autograder.runner.tripwires import check_tools
 from autograder.source.notebook import Role, pictures_to_show
-from autograder.source.statements import FUTURE_IN_A_CELL, LAZY_ANNOTATIONS, Names
+from autograder.source.statements import FUTURE_IN_A_CELL, LAZY_ANNOTATIONS, Names, reachable
 
 _SIDE_EFFECT = re.compile(r"import|seed|random|get_ipython|\bos\.|\bsys\.|open\(|save|\.to_")
+"""A cell with one of these words may matter to any later cell, as `np.random.seed(0)` does."""
 _ONLY_SHOWS = re.compile(r"\.(?:head|tail|describe|info|value_counts|sample|plot|hist|corr|mean)\b")
+"""A line that calls one of these pandas methods only looks at a table, and changes nothing."""
 
 
 class OurCell(NamedTuple):
@@ -289,15 +291,14 @@ def _abridge(above: Sequence[_Step], wanted: Sequence[_Step]) -> None:
 
     The search runs the notebook again for each edit. No mark comes from such a run.
     """
+
+    def needed_by(user: _Step) -> list[_Step]:
+        return [step for step in above if _changed_by(step.code) & _names_in(user.code).reads]
+
+    always = [s for s in above if s.ours.role != Role.TEST and _SIDE_EFFECT.search(s.code)]
+    needed = reachable([*wanted, *always], needed_by)
     for step in above:
-        step.is_needed = step.ours.role != Role.TEST and bool(_SIDE_EFFECT.search(step.code))
-    names: set[str] = set()
-    waiting = [*wanted, *(step for step in above if step.is_needed)]
-    while waiting:
-        for step in waiting:
-            step.is_needed = True
-            names |= _names_in(step.code).reads
-        waiting = [step for step in above if not step.is_needed and _changed_by(step.code) & names]
+        step.is_needed = step in needed
 
 
 @lru_cache(maxsize=1024)
@@ -364,12 +365,12 @@ def _parsed(code: str) -> ast.Module:
 @lru_cache(maxsize=1024)
 def _names_in(code: str) -> Names:
     """Return the names that a whole cell reads and binds."""
-    return Names(ast.If(ast.Constant(True), _parsed(code).body, []))
+    return Names(_parsed(code))
 
 
 @lru_cache(maxsize=1024)
 def _changed_by(code: str) -> set[str]:
-    """Return the names that a cell sets or alters. A line such as `table.head()` alters none."""
+    """Return the names that a cell sets or alters."""
     changing = (
         node
         for node in _parsed(code).body

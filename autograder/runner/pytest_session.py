@@ -17,7 +17,7 @@ from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import pytest
 from _pytest._io import TerminalWriter
@@ -30,6 +30,7 @@ from autograder.runner.cells import Notebook
 from autograder.runner.diagnosis import PROBES_FILE, observe, read_probes
 from autograder.runner.failed_tests import find_last_call, in_words, is_students_error, scrubbed
 from autograder.runner.failures import Failure
+from autograder.runner.faked_passes import Tripwires
 from autograder.runner.judging import LIST_TESTS, PICTURES, Fixtures, describe_test, quiet_options
 from autograder.runner.limits import Pauses, Stop
 from autograder.runner.loader import StudentCode, Undefined
@@ -37,7 +38,6 @@ from autograder.runner.messages import LoadRequest, Remarks
 from autograder.runner.programs import programs_of
 from autograder.runner.proxy import Sandbox, Session
 from autograder.runner.scratch import Scratch, is_loaded_from, take_modules_from
-from autograder.runner.tripwires import Tripwires
 from autograder.source.check_files import imported_modules, module_paths, runs_as_written
 
 _CLOCKS = {"time", "timeit", "datetime"}
@@ -84,6 +84,16 @@ def _start_pytest(folder: Path, paths: Sequence[str]) -> pytest.Session:
     return session
 
 
+class _ImportByTest(NamedTuple):
+    """What `from deck import shuffle as mix` has left in a module or class of the instructor's."""
+
+    holder: Any
+    alias: str
+    module: ModuleType
+    name: str
+    value: Any
+
+
 class PytestSession:
     """The instructor's tests, collected in the scratch folder. It is its own pytest plugin."""
 
@@ -120,7 +130,7 @@ class PytestSession:
         self._items: dict[str, pytest.Item] = {}
         self._import_errors: dict[str, BaseException] = {}
         """Why a file of tests could not be collected, by path. The key "" stands for all."""
-        self._bindings: list[tuple[Any, str, ModuleType, str, Any]] | None = None
+        self._imports: list[_ImportByTest] | None = None
         try:
             with self._placeholders(), self._tripwires.watching(), programs_of(self._code):
                 has_conftest = any(Path(path).name == "conftest.py" for path in self._files)
@@ -333,21 +343,21 @@ class PytestSession:
             return
         with suppress(Exception):
             self._session._setupstate.teardown_exact(None)
-        if self._bindings is None:
-            self._bindings = list(self._imported_by_tests())
+        if self._imports is None:
+            self._imports = list(self._imported_by_tests())
         for module, path in list(self._code.modules):
             for name, value in list(vars(module).items()):
                 if not (name.startswith("__") or isinstance(value, ModuleType)):
                     del vars(module)[name]
             self._code.execute(module, path)
-        for holder, alias, module, name, original in self._bindings:
+        for holder, alias, module, name, original in self._imports:
             edited = vars(module).get(name, original)
             setattr(holder, alias, edited)
             # A test's parameters can hold the original function itself.
             with suppress(AttributeError, TypeError, ValueError):
                 original.__code__ = edited.__code__
 
-    def _imported_by_tests(self) -> Iterator[tuple[Any, str, ModuleType, str, Any]]:
+    def _imported_by_tests(self) -> Iterator[_ImportByTest]:
         """Yield each name by which the instructor's code holds something of the student's."""
         theirs = [module for module, _ in self._code.modules]
         modules = [m for m in sys.modules.values() if is_loaded_from(m, self._scratch.folder)]
@@ -358,7 +368,7 @@ class PytestSession:
                     for name, defined in vars(module).items():
                         is_same = defined is value and (callable(value) or name == alias)
                         if is_same and not name.startswith("__"):
-                            yield holder, alias, module, name, value
+                            yield _ImportByTest(holder, alias, module, name, value)
 
 
 class _Placeholder:

@@ -8,7 +8,7 @@ import builtins
 import warnings
 from collections import ChainMap
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from autograder.model.assignment import Assignment, Task
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict
@@ -68,7 +68,7 @@ def find_breach(code: str, assignment: Assignment, task: Task) -> Breach | None:
     roots = [index for index, found in enumerate(names) if found.sets.intersection(task.functions)]
     used = with_dependencies(roots, names, earlier.difference(task.functions), surely=True)
 
-    meanings = _Meanings(ChainMap(), set())
+    meanings = Meanings()
     uses: list[tuple[int, str]] = []
     for index, node in enumerate(statements):
         if index in used and not isinstance(node, DEFINITIONS):
@@ -119,17 +119,17 @@ def _covers(rule: str, meaning: str) -> bool:
 
 
 @dataclass
-class _Meanings:
+class Meanings:
     """Works out what names stand for. After `import numpy as n`, `n.dot` means `numpy.dot`.
 
     A method of any object has a meaning such as `.sort`. The student's own names have none.
     """
 
-    known: ChainMap[str, set[str]]
-    starred_modules: set[str]
+    known: ChainMap[str, set[str]] = field(default_factory=ChainMap)
+    starred_modules: set[str] = field(default_factory=set)
 
-    def _with(self, inner: dict[str, set[str]]) -> "_Meanings":
-        return _Meanings(self.known.new_child(inner), self.starred_modules)
+    def _with(self, inner: dict[str, set[str]]) -> "Meanings":
+        return Meanings(self.known.new_child(inner), self.starred_modules)
 
     def learn_globals(self, statement: ast.stmt) -> None:
         """Take note of the names that a top-level statement sets."""
@@ -139,12 +139,16 @@ class _Meanings:
             if is_own or name in aliases:
                 self.known[name] = aliases.get(name, set())
 
+    def within(self, statement: ast.stmt) -> "Meanings":
+        """Return the meanings inside a statement, which may have its own variables and imports."""
+        mentioned = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+        variables = mentioned - Names(statement).reads
+        return self._with({name: set[str]() for name in variables} | self._aliases_in(statement))
+
     def used_in(self, statement: ast.stmt) -> Iterator[tuple[int, str]]:
         """Yield the line and meaning of each library name and method that a statement uses."""
-        nodes = list(_expressions_in(statement))
-        variables = {n.id for n in nodes if isinstance(n, ast.Name)} - Names(statement).reads
-        inside = self._with({name: set[str]() for name in variables} | self._aliases_in(statement))
-        for node in nodes:
+        inside = self.within(statement)
+        for node in _expressions_in(statement):
             meanings = inside.of(node)
             yield from ((node.lineno, meaning) for meaning in meanings)
             # `np.sort` is no list's method, though `list.sort` and `x.sort` are.

@@ -9,12 +9,14 @@ import __future__
 import ast
 import warnings
 from bisect import bisect
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from types import CodeType
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeGuard, TypeVar
+
+T = TypeVar("T")
 
 STOP = "__stop__"
 """The global that marks a module as the student's. It holds the exception that stops their code."""
@@ -36,9 +38,9 @@ _SCOPES = {*DEFINITIONS, ast.Lambda, *COMPREHENSIONS}
 
 
 class Names:
-    """The global names that one top-level statement touches, by Python's rules of scope."""
+    """The global names that a top-level statement or a whole file touches, by Python's scopes."""
 
-    def __init__(self, statement: ast.stmt) -> None:
+    def __init__(self, statement: ast.stmt | ast.Module) -> None:
         self.changes: set[str] = set()
         """The names whose attributes or items it uses, and so might alter."""
         self.alters: set[str] = set()
@@ -159,14 +161,23 @@ def with_dependencies(
         altered = found.alters if surely else found.changes
         for name in found.binds | (altered - imported):
             providers.setdefault(name, []).append(index)
-    waiting = list(roots)
-    needed: set[int] = set()
+
+    def needed_by(index: int) -> Iterator[int]:
+        for name in names[index].reads.difference(ignored):
+            yield from providers.pop(name, [])
+
+    return reachable(roots, needed_by)
+
+
+def reachable(starts: Iterable[T], next_to: Callable[[T], Iterable[T]]) -> set[T]:
+    """Return the `starts`, and all that `next_to` leads to from them in any number of steps."""
+    found = set(starts)
+    waiting = list(found)
     while waiting:
-        if (index := waiting.pop()) not in needed:
-            needed.add(index)
-            for name in names[index].reads.difference(ignored):
-                waiting += providers.pop(name, [])
-    return needed
+        more = set(next_to(waiting.pop())) - found
+        found |= more
+        waiting += more
+    return found
 
 
 def is_main_guard(node: ast.AST) -> TypeGuard[ast.If]:

@@ -416,4 +416,4 @@ def test_an_answer_cannot_read_its_test_in_the_history(mark, right):
 
 def test_a_demo_that_crashes_is_not_given_as_the_cause_of_a_wrong_answer(mark, right):
     marking = mark(changed(right, a_total="1 / 0\ndef total(n):\n    return 0"))
-    assert "assert 0 == 5" in task(marking, "total").example.detail.problem
+    assert "is 0, but should be 5" in task(marking, "total").example.detail.problem

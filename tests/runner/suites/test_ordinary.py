@@ -5,7 +5,7 @@ from contextlib import closing
 
 from autograder.grading.workers import Worker
 from autograder.model.marking import ConfinementPolicy
-from tests.runner.suites.conftest import SHOP, run_at_home
+from tests.support.suites import SHOP, run_at_home
 
 
 def test_it_passes_under_the_grader(shop):

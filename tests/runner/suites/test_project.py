@@ -15,8 +15,8 @@ from autograder.grading.workers import Worker
 from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.model.results import Verdict
 from autograder.sandbox.wasm import downloads
-from tests.runner.suites.conftest import run_at_home
 from tests.support.grading import lost, on_linux, task
+from tests.support.suites import run_at_home
 
 SPEC = """
     name = "cards"

@@ -1,15 +1,17 @@
-"""Notices the plain ways in which running code can fake a pass on a test that runs beside it.
+"""Notices the plain ways in which code can fake a pass on a test that runs beside it.
 
-It looks for two things: an assertion that has been replaced, and a class whose objects agree with
-any value. `source/faked_passes.py` reads the code for the other ways.
+`find_fakes` reads the student's code. `Tripwires` watches it run, for an assertion that has been
+replaced and for a class whose objects agree with any value.
 """
 
+import ast
 import builtins
 import dis
 import importlib
 import re
 import sys
 import unittest
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import BuiltinFunctionType, FunctionType
@@ -20,6 +22,18 @@ from _pytest.unittest import TestCaseFunction
 
 from autograder.runner import refusals
 from autograder.runner.scratch import Scratch
+from autograder.source.forbidden import Meanings
+from autograder.source.statements import DEFINITIONS, is_main_guard
+
+_FRAME_PARTS = ("f_locals", "f_globals", "code_context", "co_consts")
+_READS_CALLERS = {
+    *("inspect.stack", "inspect.getouterframes", "inspect.getframeinfo", "sys._current_frames"),
+    *("traceback.extract_stack", "traceback.format_stack", "traceback.walk_stack"),
+    *("gc.get_objects", "gc.get_referrers", "sys.modules.values", "sys.modules.items"),
+}
+_MOCK_ANY = {"unittest.mock.ANY", "mock.ANY"}
+_EQUALS_ANYTHING = "it makes an object that equals anything"
+_TEST_MODULE = re.compile(r"\b(test_\w*|\w*_test|conftest|_?pytest|unittest|autograder)\b")
 
 _WATCHED_FUNCTIONS = {
     "builtins": ("AssertionError", "isinstance", "abs", "all", "any", "len", "round"),
@@ -31,8 +45,78 @@ _WATCHED_FUNCTIONS = {
 _WATCHED_MODULES = ("numpy.testing", "pandas.testing", "nose.tools")
 _WATCHED_CLASSES = (unittest.TestCase, pytest.Function, TestCaseFunction, type(pytest.approx(0)))
 _DIFFERENT_VALUES = ((0.8125, -7031.5), (817, -7031), ("one text", "another"), ([8, 1], [[7]]))
-_TRUE_OF_NOTHING = ("getattr", "hasattr", "vars", "__dict__", "all", "zip")
-"""An honest method that uses these can say yes for an object that has no attributes yet."""
+_FINE_WITHOUT_ATTRIBUTES = ("getattr", "hasattr", "vars", "__dict__", "all", "zip")
+"""We try `__eq__` on objects with no attributes. An honest one that uses these may then say yes."""
+
+
+def find_fakes(code: str) -> dict[str, int]:
+    """Return each suspicious thing that the code does, in words, with its first line."""
+    found: dict[str, int] = {}
+    with suppress(SyntaxError, ValueError, RecursionError):
+        with warnings.catch_warnings(action="ignore"):
+            statements = ast.parse(code).body
+        meanings = Meanings()
+        for statement in statements:
+            meanings.learn_globals(statement)
+        for statement in _graded(statements):
+            inside = meanings.within(statement)
+            for node in ast.walk(statement):
+                for fake in _fakes_in(node, inside):
+                    found.setdefault(fake, getattr(node, "lineno", 1))
+    return found
+
+
+def _graded(statements: list[ast.stmt]) -> list[ast.stmt]:
+    """Leave out the student's own tests, assertions and `__main__` block."""
+    graded = [s for s in statements if not (is_main_guard(s) or isinstance(s, ast.Assert))]
+    definitions = [s for s in graded if isinstance(s, DEFINITIONS)]
+    # A function that only looks like a test could be called by the graded ones.
+    others = (s for s in definitions if "test" not in s.name.lower())
+    used = {node.id for s in others for node in ast.walk(s) if isinstance(node, ast.Name)}
+    tests = [s for s in definitions if "test" in s.name.lower() and s.name not in used]
+    return [statement for statement in graded if statement not in tests]
+
+
+def _fakes_in(node: ast.AST, meanings: Meanings) -> Iterator[str]:
+    names = meanings.of(node) if isinstance(node, ast.expr) else set()
+    for name in names & _READS_CALLERS:
+        yield f"it reads the test that calls it, with {name}"
+    match node:
+        case ast.Attribute(attr=name) if name in _FRAME_PARTS:
+            yield f"it reads the test that calls it, with {name}"
+        case ast.Return(ast.expr() as value) | ast.Lambda(body=value):
+            if any(meanings.of(part) & {*_MOCK_ANY, "pytest.approx"} for part in _handed_on(value)):
+                yield _EQUALS_ANYTHING
+        case ast.Assign(value=value) if meanings.of(value) & _MOCK_ANY:
+            yield _EQUALS_ANYTHING
+        case ast.Call(ast.Name("getattr"), [owner, ast.Constant(str(name)), *_]):
+            attribute = ast.Attribute(owner, name, ast.Load())
+            yield from _fakes_in(attribute, meanings)
+            if meanings.of(attribute) & _MOCK_ANY:
+                yield _EQUALS_ANYTHING
+        case ast.Dict(keys) if any(getattr(key, "value", "") == "__eq__" for key in keys):
+            yield _EQUALS_ANYTHING
+        case ast.keyword("__eq__") | ast.Attribute(ast.Attribute(attr="__eq__")):
+            yield _EQUALS_ANYTHING
+        case ast.Subscript(owner, ast.Constant(str(module))) | ast.Call(
+            ast.Attribute(owner, "get"), [ast.Constant(str(module)), *_]
+        ) if "sys.modules" in meanings.of(owner) and _TEST_MODULE.search(module):
+            yield f"it reaches into the module {module}"
+        case ast.Call(ast.Name("exec" | "eval"), [ast.Constant(str(text)), *_]):
+            yield from find_fakes(text)
+        case ast.Call(function) if "builtins.exec" in meanings.of(function):
+            yield "it runs code that it builds, with exec"
+
+
+def _handed_on(value: ast.expr) -> Iterator[ast.expr]:
+    """Yield an expression, the function that it calls, and the items that it holds."""
+    yield value
+    if isinstance(value, ast.Call):
+        yield value.func
+    if isinstance(value, ast.List | ast.Tuple | ast.Dict | ast.IfExp | ast.ListComp | ast.BinOp):
+        for part in ast.iter_child_nodes(value):
+            if isinstance(part, ast.expr):
+                yield from _handed_on(part)
 
 
 class Tripwires:
@@ -81,7 +165,8 @@ class Tripwires:
             methods = (vars(kind).get("__eq__"), vars(kind).get("__sub__"))
             codes = tuple(getattr(method, "__code__", None) for method in methods)
             names = {name for code in codes if code for name in code.co_names}
-            if any(codes) and codes not in self._tried and names.isdisjoint(_TRUE_OF_NOTHING):
+            is_excused = not names.isdisjoint(_FINE_WITHOUT_ATTRIBUTES)
+            if any(codes) and codes not in self._tried and not is_excused:
                 self._tried.add(codes)
                 if _agrees_with_anything(kind):
                     _report(f"its class {kind.__name__} claims to equal any value")
@@ -97,6 +182,7 @@ def check_tools(called: Iterable[str], names: Mapping[str, object], filename: st
         function, is_assertion = names.get(name), name.startswith("assert")
         is_fake = is_assertion and isinstance(function, BuiltinFunctionType)
         if (is_assertion or hasattr(builtins, name)) and isinstance(function, FunctionType):
+            # A function whose instructions read no variable of its own and raise nothing is idle.
             steps = " ".join(step.opname for step in dis.get_instructions(function))
             is_idle = not re.search("LOAD_FAST|CELL|RAISE", steps)
             is_fake = is_idle and function.__code__.co_filename == filename
