@@ -45,16 +45,17 @@ def publish(
         raise KitError(f"{cause} Give --lms (for make, LMS=) one of: {', '.join(_TARGETS)}.")
     if folder and target != "nbgrader":
         raise KitError("--course (for make, COURSE=) names an nbgrader course. Leave it out.")
-    course = find_course()
-    materials = course.materials(name)
-    from autograder.authoring.verify import require_full_marks
 
-    require_full_marks(materials)
-    folder = folder or shortened(course.build / target)
+    from autograder.authoring.verify import require_full_marks
     from autograder.lms.canvas.package import with_canvas_policy
 
+    course = find_course()
+    materials = course.materials(name)
+    require_full_marks(materials)
+    folder = folder or shortened(course.build / target)
     shown = with_canvas_policy(materials) if target == "canvas" else materials
     steps = lms_named(target).publish(materials, folder, web_page_if(web, course, shown))
+
     if target == "nbgrader":
         say("\n".join(steps))
         return
@@ -63,7 +64,7 @@ def publish(
         first, *table = step.split("\n")
         say(wrapped(first, f"  {number}. ", "     "))
         for row in table:
-            say(f"     {row}")  # Not wrapped, so that a value can be copied whole.
+            say(f"     {row}")  # It is not wrapped, so that a value can be copied whole.
 
 
 def web_page_if(wanted: bool, course: Course, materials: Materials) -> bytes:

@@ -170,6 +170,7 @@ def read_roster(sheet: RosterFile) -> Roster:
             f'The column "{title}" is shown as {display}, so Blackboard would not read points as '
             "points. Set its Primary Display to Score, and download it again."
         )
+
     username = sheet.column("Username")
     names = sheet.columns("First Name", "Last Name")
     public = sheet.columns("Username", "Student ID", "Email", "Email Address")
@@ -216,6 +217,7 @@ def write_upload(upload: Upload) -> list[str]:
         if roster.comment_heading:
             cells += [upload.html_comment(row), "SMART_TEXT"]
         rows.append(cells)
+
     utf_16 = _UTF_16.get(roster.table.byte_order_mark)
     grades = upload.write_grades(
         headings,

@@ -69,6 +69,7 @@ def _add_with_owners(reader: DownloadReader, roster: Roster, attempts: list[Subm
         by_name[_bare_name(entry.name)].append(entry)
     senders = {(work.student, _bare_name(work.name)) for work in attempts}
     namesakes = Counter(name for _, name in senders)
+
     matched_numbers = []
     for work in attempts:
         name = _bare_name(work.name)
@@ -116,6 +117,7 @@ def read_roster(sheet: RosterFile) -> Roster:
             "Both as the key field."
         )
     rows = sheet.student_rows(keys[0])
+
     # The import needs only one of the two ids, so leave out one that may have lost leading zeros.
     intact = [key for key in keys if all(row[key] and not row[key].isdecimal() for row in rows)]
     has_bare_numbers = any(row[key].isdecimal() for key in keys for row in rows)

@@ -58,6 +58,7 @@ def read_download(
         )
     class_list = read_roster(roster, assignment, column) if roster else None
     mapping_file = read_mapping(mapping) if mapping else None
+
     path = submitted_folder(path)
     whole = DownloadReader(assignment, class_list, path, path.resolve().name, _files(path, out))
     lms, reader = _recognised(whole)
@@ -68,6 +69,7 @@ def read_download(
         )
     if class_list and class_list.table.encoding_note:
         reader.notes.append(class_list.table.encoding_note)
+
     lms.read(reader)
     if not reader.submissions and not class_list:
         raise KitError(
@@ -109,6 +111,7 @@ def _keep_similar_ids_apart(reader: DownloadReader) -> None:
     spellings: dict[str, set[str]] = defaultdict(set)
     for work in reader.submissions:
         spellings[loose_id(work.matching.written_id)].add(work.matching.written_id)
+
     why = "Another id in the download differs from this one only by leading zeros or capitals."
     found = reader.submissions
     reader.submissions = []

@@ -33,6 +33,7 @@ def read(reader: DownloadReader) -> None:
     name = shown(reader.path.name if zipped else reader.folder)
     own_id = _stem(name) if zipped else name
     is_one_file = zipped and [file.name for file in files] == [name]
+
     # Step into lone folders until we reach one student's work or a class.
     while not (is_one_file or _is_one_students(files, assignment, zipped)):
         folder = lone_folder(files)

@@ -61,8 +61,8 @@ class LmsHandout:
     """The text of an assignment in an LMS, and the files that it links to."""
 
     template: str
-    """HTML with `{file:NAME}` for each file's address. The handout follows the first line, which
-    says what to download, what to hand in and by when."""
+    """The page's HTML, with `{file:NAME}` for each file's address. Its first line says what to
+    download, what to hand in and by when, and the handout follows."""
     files: Mapping[str, bytes]
     """The files' contents, by a plain name that needs no escaping."""
     downloads: Sequence[str]
@@ -103,6 +103,7 @@ def lms_handout(materials: Materials, web_page: bytes = b"", *, tex: bool = Fals
             f'Or, with nothing to install, download <a download href="{{file:{name}}}">{name}</a> '
             "and open it in your browser. "
         )
+
     downloads = tuple(files)
     figures: dict[str, str] = {}
 

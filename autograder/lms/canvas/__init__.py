@@ -135,6 +135,7 @@ def _add_work(reader: DownloadReader, group: dict[HandedInFile, _NameParts]) -> 
     )
     files = tuple(replace(file, name=parts.filename) for file, parts in group.items())
     work = Submission(first.user, first.name, files, origin=origin)
+
     if reader.roster and not entry and first.name in _TEST_STUDENT:
         reader.notes.append("The work of Canvas's Test Student was left out.")
     elif reader.roster and not first.name:
@@ -177,6 +178,7 @@ def read_roster(sheet: RosterFile) -> Roster:
             f'Canvas drops a column whose title holds "{total[0]}" when it imports grades. '
             "Rename the assignment there, and export the gradebook again."
         )
+
     user = sheet.column("ID")
     section = sheet.column("Section")
     names = sheet.columns("Student") or sheet.columns("FirstName", "LastName")

@@ -95,6 +95,7 @@ class CanvasClass:
             record = _PullRecord(address=self.address, attempts=attempts)
             write_whole(scratch / "new" / "pull.json", record.model_dump_json(indent=1))
             write_whole(scratch / "new" / "roster.csv", self._roster())
+
             if self.folder.exists():
                 self.folder.rename(scratch / "old")
             (scratch / "new").rename(self.folder)

@@ -44,7 +44,10 @@ class _Wanted:
 
 
 class Push:
-    """Sorts the class by what a push would do. Nothing changes in Canvas until `apply`."""
+    """Sorts the class by what a push would do. Nothing changes in Canvas until `apply`.
+
+    A `row` is one student's submission, mark and comments, as Canvas has them.
+    """
 
     def __init__(self, pulled: CanvasClass, marks: ClassMarks, overwrite: Collection[str]) -> None:
         """`overwrite` has the ids of the students whose marks from staff may be replaced."""
@@ -119,7 +122,7 @@ class Push:
 
         for upload in uploads:
             standing = upload.standing
-            student = upload.standing.student
+            student = standing.student
             content = f"{self._attempts.get(student)} ".encode() + self._page(standing)
             wanted = _Wanted(standing, upload.grade, hashlib.sha256(content).hexdigest()[:12])
             if obstacle := self._obstacle(wanted, self._rows[student]):

@@ -41,7 +41,8 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
     release = folder / f"{assignment.name}.zip"
     write_whole(release, release_zip(materials))
     write_whole(grader, autograder_zip(materials))
-    written = [q for q in assignment.questions if q.points]
+
+    written = [question for question in assignment.questions if question.points]
     settings = {
         "Assignment Name": assignment.title,
         "Autograder Points": points(sum(task.points for task in assignment.tasks)),
@@ -66,18 +67,16 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
         "and marks once you publish grades."
     )
     if web_page:
-        write_whole(page := folder / f"{assignment.name}.html", web_page)
+        page = folder / f"{assignment.name}.html"
+        write_whole(page, web_page)
         yield f"Give them {page} too. It is the same exercise, with nothing to install."
 
 
 def autograder_zip(materials: Materials) -> bytes:
     name = materials.assignment.name
-    course = {
-        f"{side}/{name}/{file}": content
-        for side, files in (("assignments", materials.public), ("solutions", materials.private))
-        for file, content in files.items()
-        if file not in _DRAWINGS
-    }
+    course = {}
+    for side, files in (("assignments", materials.public), ("solutions", materials.private)):
+        course |= {f"{side}/{name}/{path}": files[path] for path in files if path not in _DRAWINGS}
     # A checkout on Windows may have given the scripts line ends that bash cannot read.
     scripts = {s: Path(__file__).with_name(s).read_text("utf-8").encode() for s in _SCRIPTS}
     files = {
@@ -97,25 +96,29 @@ def autograder_zip(materials: Materials) -> bytes:
 def _requirements(materials: Materials) -> str:
     """Pin the versions that are installed here, so that Gradescope gives the same marks."""
     assignment = materials.assignment
-    owners = metadata.packages_distributions()
+    providers = metadata.packages_distributions()  # For example, "sklearn" gives "scikit-learn".
     packages = [package for package in assignment.packages if package != ANY_PACKAGE]
-    if missing := [package for package in packages if package not in owners]:
+    if missing := [package for package in packages if package not in providers]:
         raise KitError(
             f"{assignment.name} allows the package {missing[0]}, which is not installed here, so "
             f"its version is unknown. Install it for {sys.executable}."
         )
+
     # A student's code has only the allowed packages, but checks may import others.
-    files = {**materials.public, **materials.private}
-    code = {path: files[path] for path in files if path.endswith(".py") and path not in _DRAWINGS}
-    checks = [code[path] for path in code if path not in assignment.student_files]
-    imported = {package for text in checks for package in _imports(text)}
-    own = {part.removesuffix(".py") for path in code for part in path.split("/")}
-    wanted = {*packages, *imported} - {"autograder", *own, *sys.stdlib_module_names}
-    names = {*_GRADER_NEEDS, *(min(owners[package]) for package in wanted & owners.keys())}
+    needed = set(packages)
+    own_modules = {"autograder"}
+    for path, content in {**materials.public, **materials.private}.items():
+        if path.endswith(".py") and path not in _DRAWINGS:
+            own_modules.update(path.removesuffix(".py").split("/"))
+            if path not in assignment.student_files:
+                needed.update(_imports(content))
+    needed -= own_modules | sys.stdlib_module_names
+    names = {*_GRADER_NEEDS, *(min(providers[module]) for module in needed if module in providers)}
     return "".join(f"{name}=={Version(metadata.version(name)).public}\n" for name in sorted(names))
 
 
 def _imports(code: bytes) -> Iterator[str]:
+    """Yield the top-level name of each module that the code imports."""
     for node in ast.walk(ast.parse(code)):
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)

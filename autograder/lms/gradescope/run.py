@@ -59,6 +59,7 @@ def results_of(
         policy,
         *notes[:_MAX_NOTES],
     ]
+
     tests = []
     for task, text in _explained(assignment, visible):
         tests.append(_test(f"{task.task}: visible checks", _NOW, wording.earned(task), text))
@@ -96,6 +97,7 @@ def encoded(results: Results) -> bytes:
 
 
 def _test(name: str, visibility: str, passed: bool, output: str) -> Results:
+    """Build one entry of `tests`, which Gradescope shows as a box of its own."""
     return {
         "name": printable(name),
         "visibility": visibility,
@@ -158,7 +160,8 @@ def _mark(
     """Mark the files. Raise `NeedsAttention` if they are at fault, and `KitError` if we are."""
     [(_, marking)] = mark_all(materials, [Job("", files)], workers=1, confinement=policy)
     if marking.feedback is None:
-        raise (KitError if marking.grader_fault else NeedsAttention)(marking.problem)
+        error = KitError if marking.grader_fault else NeedsAttention
+        raise error(marking.problem)
     return marking.feedback, marking.confinement
 
 

@@ -48,6 +48,7 @@ def read_download(reader: DownloadReader) -> None:
             "This download has no folders, and then Moodle lets a file in a student's subfolder "
             f"replace one of the same name. Is more than one file allowed? {_IN_FOLDERS}"
         )
+
     works = [_work(parts, files) for parts, files in groups]
     if (roster := reader.roster) is None:
         _add_without_worksheet(reader, works)
@@ -104,6 +105,7 @@ def _add_individual_work(
         theirs = (entry.name or "anonymous") if entry else "absent. Download the worksheet again"
         why = f"{work.origin.label} has number {work.student}, who in the worksheet is {theirs}."
         reader.add_unmatched(work, why, [entry] if entry else [])
+
     names = {name_words(entry.name) for entry in roster.entries}
     renumbered = [origin for origin in unfit if name_words(origin.label) in names]
     if len(renumbered) > 1 or len(unfit) == len(works):
@@ -127,6 +129,7 @@ def _add_group_work(reader: DownloadReader, roster: Roster, works: Sequence[Subm
     for entry in roster.entries:
         groups[_as_in_file_names(entry.group)].append(entry)
     uses = Counter(_as_in_file_names(work.origin.label) for work in works)
+
     unfit = []
     for work in works:
         name = _as_in_file_names(work.origin.label)

@@ -19,9 +19,11 @@ from autograder.model.assignment import Assignment
 from autograder.model.results import points
 from autograder.model.text import clipped
 
-_VERSION, _RELEASE = 2022112800, "4.1"  # A site warns of any version newer than its own.
+# A site warns of any version newer than its own, so the backup claims to be from an old one.
+_VERSION = 2022112800
+_RELEASE = "4.1"
 _FOLDER = "activities/assign_1"
-_CONTEXT = 3
+_CONTEXT_ID = 3
 _NULL = "$@NULL@$"
 _MAX_NAME = 255
 _MAX_GRADE = 100
@@ -113,6 +115,7 @@ def _protected_code(code: re.Match[str]) -> str:
 
 
 def _information(title: str, made_at: datetime) -> Xml:
+    """Describe the backup as a whole: where it claims to come from, and what it holds."""
     activity = {"moduleid": 1, "sectionid": 1, "modulename": "assign", "title": title}
     root = {"level": "root"}
     ours = {"level": "activity", "activity": "assign_1"}
@@ -147,6 +150,7 @@ def _information(title: str, made_at: datetime) -> Xml:
 
 
 def _module() -> Xml:
+    """Place the assignment, visibly, in the top section of the course."""
     return {
         "@id": 1,
         "@version": _VERSION,
@@ -187,7 +191,7 @@ def _activity(assignment: Assignment, title: str, page: LmsHandout) -> Xml:
         "@id": 1,
         "@moduleid": 1,
         "@modulename": "assign",
-        "@contextid": _CONTEXT,
+        "@contextid": _CONTEXT_ID,
         "assign": assign,
     }
 
@@ -218,14 +222,14 @@ def _files(page: LmsHandout) -> Iterator[Xml]:
     for area, name in places:
         yield {
             "contenthash": _digest(page.files[name]),
-            "contextid": _CONTEXT,
+            "contextid": _CONTEXT_ID,
             "component": "mod_assign",
             "filearea": area,
             "itemid": 0,
             "filepath": "/",
             "filename": name,
             "filesize": len(page.files[name]),
-            # An instance, because on Windows the module's own table comes from the registry.
+            # We make our own table, because on Windows the module's comes from the registry.
             "mimetype": mimetypes.MimeTypes().guess_type(name)[0],
             "sortorder": 0,
             **dict.fromkeys(("timecreated", "timemodified"), _NULL),  # Moodle puts in its own time.

@@ -73,6 +73,7 @@ def write_marks(assignment: Assignment, folder: Path, marks: ClassMarks) -> list
                 written += 1
                 if total != standing.score:
                     different.append(f"{standing.student} has {points(total)}")
+
     lines = [f"{counted(written, 'mark')} written to the nbgrader course in {folder}."]
     if different:
         lines.append(
@@ -105,6 +106,7 @@ def _opened(assignment: Assignment, folder: Path, lms: str) -> Iterator["_Course
         )
     if not folder.is_dir():
         raise KitError(f"{folder} is not a folder. Give --nbgrader the folder of the course.")
+
     directory = course_directory(folder)
     root = Path(directory.root)
     try:
@@ -188,6 +190,7 @@ class _Course:
             elif grade.auto_score not in (None, score):
                 grade.needs_manual_grade = True
             grade.auto_score = score
+
         book.db.flush()
         book.db.expire(notebook)
         earned = notebook.score
@@ -213,6 +216,7 @@ class _Course:
         kernel = json.loads(self._notebook.kernelspec)
         metadata = {"kernelspec": kernel, "language_info": {"name": "python"}}
         content = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
+
         step = self._directory.autograded_directory
         folder = Path(self._directory.format_path(step, standing.student, self._name))
         write_whole(folder / f"{self._notebook.name}.ipynb", notebook_bytes(content))

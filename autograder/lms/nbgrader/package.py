@@ -64,7 +64,8 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
             f"{source} already holds files that the kit did not put there, so nothing was "
             "written. Move that folder away, or give your assignment another name."
         )
-    notebook = nbgrader_notebook(materials)
+
+    notebook = _source_notebook(materials)
     public = _source_files(materials, notebook)
     hidden = _private_files(materials, public["requirements.txt"])
     entries = (cell["metadata"].get("nbgrader", {}) for cell in notebook["cells"])
@@ -73,21 +74,17 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
     # Write the record first, so that if this run is cut short, the next knows the files as ours.
     record = {"cells": cells, "source": _digests(public), "private": _digests(hidden)}
     write_whole(private / _RECORD_FILE, json.dumps(record, indent=1))
+    edits = _replace_files(private, earlier.get("private", {}), hidden, root)
+    edits += _replace_files(source, earlier.get("source", {}), public, root)
+    _add_settings(root / CONFIG_FILE, materials.assignment)
+
     lines = [
         f"Published {materials.assignment.title} to the nbgrader course in {folder}:",
         f"  {source.name}/ in {directory.source_directory}/ has the notebook and public files.",
         f"  {PRIVATE_FOLDER}/{name}/ has the hidden checks. Keep it with the course, for staff.",
         f"  {CONFIG_FILE} has two settings for it, at the end.",
-        *_replace_files(private, earlier.get("private", {}), hidden, root),
-        *_replace_files(source, earlier.get("source", {}), public, root),
+        *edits,
     ]
-    (root / CONFIG_FILE).touch()
-    # Write in place to keep the file's permissions, since a config can hold a password.
-    with (root / CONFIG_FILE).open("r+b") as config:
-        settings = with_settings(config.read(), materials.assignment)
-        config.seek(0)
-        config.write(settings)
-        config.truncate()
     if earlier.get("cells", cells) != cells:
         lines.append(
             "The notebook's cells have changed. If the course has marks for it, nbgrader will "
@@ -104,14 +101,16 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
     ]
 
 
-def nbgrader_notebook(materials: Materials) -> Json:
-    """Return the source notebook, with a call to our grader wherever something is hidden."""
+def _source_notebook(materials: Materials) -> Json:
+    """Return the source notebook, with a call to our grader in place of each hidden check."""
     notebook = notebook_in_form(materials, Form.MARKED)
     assignment = materials.assignment
     for cell in notebook["cells"]:
         if cell["cell_type"] == "code" and cell["source"].startswith(_USUAL_CALL):
             cell["source"] = cell["source"].replace(_USUAL_CALL, _NBGRADER_CALL)
-    for test in materials.source_notebook.tests if assignment.notebook else ():
+    if not assignment.notebook:
+        return notebook
+    for test in materials.source_notebook.tests:
         task = materials.source_notebook.task_of(test, assignment)
         if task and hidden_lines(test.source):
             call = as_hidden(f'{_NBGRADER_CALL}check("{task.name}")')
@@ -155,22 +154,24 @@ def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
 
 def _replace_files(
     folder: Path, digests: Mapping[str, str], fresh: Mapping[str, bytes], root: Path
-) -> Iterator[str]:
+) -> list[str]:
     """Put `fresh` in place of the files that we wrote last time, which had these `digests`.
 
-    Files that staff added stay. Any of ours that they edited is saved, and we say where.
+    Files that staff added stay. Any of ours that they edited is saved, and the result says where.
     """
     present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    notes = []
     for name in sorted(present & {*digests, *fresh}):
         path = folder / name
         content = path.read_bytes()
         if content != fresh.get(name) and (digest := text_digest(content)) != digests.get(name):
             copy = root / PRIVATE_FOLDER / "kept-edits" / digest[:8] / path.name
             write_whole(copy, content)
-            yield f"{path} was edited in the course, and is now replaced. The edits are in {copy}"
+            notes.append(f"{path} was edited in the course, and is replaced. Your copy is {copy}")
         if name not in fresh:
             path.unlink()
     write_tree(folder, fresh)
+    return notes
 
 
 def course_directory(folder: Path) -> Any:
@@ -208,6 +209,16 @@ def in_course(root: Path) -> Iterator[None]:
             yield
     finally:
         sys.path.remove(str(root))
+
+
+def _add_settings(path: Path, assignment: Assignment) -> None:
+    """Write in place to keep the file's permissions, since a config can hold a password."""
+    path.touch()
+    with path.open("r+b") as file:
+        settings = with_settings(file.read(), assignment)
+        file.seek(0)
+        file.write(settings)
+        file.truncate()
 
 
 def with_settings(config: bytes, assignment: Assignment) -> bytes:
