@@ -10,15 +10,16 @@ from collections.abc import Collection, Iterator
 
 from autograder.authoring.leaks import holds_reference
 from autograder.course import Materials
+from autograder.course.regions import last_line
 from autograder.model.assignment import FIXTURES_FILE, names_test
-from autograder.source.statements import FUNCTIONS, is_main_guard
+from autograder.source.statements import DEFINITIONS, FUNCTIONS, is_main_guard
 
 Fault = tuple[ast.AST, str]
 """A place in a file, and what is wrong there with its remedy."""
 
 
 def check_file_findings(materials: Materials) -> list[str]:
-    """A sentence for each fault, with its place and its remedy."""
+    """Give a sentence for each fault, with its place and its remedy."""
     # The tests of a notebook are made from its cells.
     if materials.assignment.notebook:
         return []
@@ -49,7 +50,7 @@ def reference_import_findings(materials: Materials, hidden_files: Collection[str
 
 
 def _module_words(code: bytes) -> set[str]:
-    """The words on the lines that import, as `import a.b` and `import_module("a")` do."""
+    """Return the words on the lines that import, as `import a.b` and `import_module("a")` do."""
     lines = re.findall(r".*(?:import|run_path|run_module).*", code.decode(errors="replace"))
     return set(re.findall(r"\w+", " ".join(lines)))
 
@@ -72,74 +73,55 @@ def _differing_copies(materials: Materials) -> Iterator[str]:
 
 
 def _idle_tests(materials: Materials) -> Iterator[str]:
+    """Find the tests that never run or cannot fail, apart from those that are `left_out`."""
     assignment = materials.assignment
     # A private copy holds all that the public file of the same path does.
     files = materials.visible_checks | materials.hidden_checks
     trees = {path: ast.parse(code) for path, code in files.items()}
-    inherited = {
-        ast.unparse(base).rpartition(".")[2]
-        for tree in trees.values()
-        for node in ast.walk(tree)
-        for base in getattr(node, "bases", ())
-    }
+    nodes = [node for tree in trees.values() for node in ast.walk(tree)]
+    used = {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
     for path, tree in trees.items():
         side = "solutions" if path in materials.hidden_checks else "assignments"
-        faults = [*_never_run(tree, inherited), *_cannot_fail(tree)]
-        for line, problem in sorted({(getattr(node, "lineno", 1), text) for node, text in faults}):
-            if not names_test(assignment.left_out, _id_at(path, tree, line)):
+        for node, problem in [*_never_run(tree, used), *_cannot_fail(tree, used)]:
+            line = getattr(node, "lineno", 1)
+            around = [
+                each.name
+                for each in ast.walk(tree)
+                if isinstance(each, DEFINITIONS) and each.lineno <= line <= last_line(each)
+            ]
+            if not names_test(assignment.left_out, "::".join([path, *around])):
                 yield f"{side}/{assignment.name}/{path}:{line}: {problem}."
-
-
-def _id_at(path: str, tree: ast.Module, line: int) -> str:
-    """pytest's id for the test around a line, such as `test_deck.py::Shuffle::test_once`."""
-    around = [
-        node.name
-        for node in ast.walk(tree)
-        if isinstance(node, (ast.ClassDef, *FUNCTIONS))
-        and node.lineno <= line <= (node.end_lineno or line)
-    ]
-    return "::".join([path, *around])
-
-
-def _is_marked(node: ast.AST) -> bool:
-    return any("mark.task(" in ast.unparse(mark) for mark in getattr(node, "decorator_list", ()))
 
 
 def is_test(node: ast.AST) -> bool:
     if not isinstance(node, FUNCTIONS):
         return False
-    is_fixture = any("fixture" in ast.unparse(mark) for mark in node.decorator_list)
-    return _is_marked(node) or (node.name.startswith("test") and not is_fixture)
+    marks = " ".join(map(ast.unparse, node.decorator_list))
+    return "mark.task(" in marks or (node.name.startswith("test") and "fixture" not in marks)
 
 
-def _holds_tests(node: ast.AST) -> bool:
-    return isinstance(node, ast.ClassDef) and any(map(is_test, node.body))
-
-
-def _names_used(tree: ast.Module) -> set[str]:
-    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-
-
-def _never_run(tree: ast.Module, inherited: set[str]) -> Iterator[Fault]:
-    used = _names_used(tree)
+def _never_run(tree: ast.Module, used: set[str]) -> Iterator[Fault]:
+    """Find the tests that pytest would pass over. One that other code has `used` may yet run."""
     for scope in ast.walk(tree):
-        body = getattr(scope, "body", None)
-        body = body if isinstance(body, list) else []
-        latest = {getattr(node, "name", ""): node for node in body}
-        for node in (node for node in body if is_test(node) or _holds_tests(node)):
-            never = f"{node.name} never runs"
+        definitions = [n for n in ast.iter_child_nodes(scope) if isinstance(n, DEFINITIONS)]
+        latest = {node.name: node for node in definitions}
+        for node in definitions:
+            is_class = isinstance(node, ast.ClassDef)
+            if not (any(map(is_test, node.body)) if is_class else is_test(node)):
+                continue
+            never, is_unused = f"{node.name} never runs", node.name not in used
             if (later := latest[node.name]) is not node:
                 yield node, f"{never}, because line {later.lineno} uses its name again. Rename one"
-            elif is_main_guard(scope) or (isinstance(scope, FUNCTIONS) and node.name not in used):
+            elif is_main_guard(scope) or (isinstance(scope, FUNCTIONS) and is_unused):
                 yield node, f"{never}, because it is inside another block. Indent it less"
-            elif is_test(node) and not node.name.startswith("test"):
+            elif not is_class and not node.name.startswith("test"):
                 yield node, f"{never}. Begin its name with test_"
-            elif _holds_tests(node) and node.name not in inherited and (why := _ignored(node)):
-                yield node, f"{never}. {why}"
+            elif isinstance(node, ast.ClassDef) and is_unused and (remedy := _to_collect(node)):
+                yield node, f"{never}. {remedy}"
 
 
-def _ignored(node: ast.ClassDef) -> str:
-    """What to do so that pytest collects this class, or "" if it does already."""
+def _to_collect(node: ast.ClassDef) -> str:
+    """Say what to do so that pytest collects this class, or return "" if it does already."""
     parts = [ast.unparse(part) for part in node.body]
     if "__test__ = False" in parts:
         return "Remove its __test__ = False"
@@ -151,7 +133,7 @@ def _ignored(node: ast.ClassDef) -> str:
     return "Rename its __init__ to setup_method" if has_init else ""
 
 
-def _cannot_fail(tree: ast.Module) -> Iterator[Fault]:
+def _cannot_fail(tree: ast.Module, used: set[str]) -> Iterator[Fault]:
     # A statement that is run only to see whether it raises needs no assertion.
     tried = {
         statement
@@ -177,7 +159,7 @@ def _cannot_fail(tree: ast.Module) -> Iterator[Fault]:
             ):
                 yield node, f"assertTrue takes {value!r} for its message. Use assertEqual"
             case ast.FunctionDef(body=[*_, ast.Return(ast.Compare()) as last]):
-                if is_test(node) and node.name not in _names_used(tree):
+                if is_test(node) and node.name not in used:
                     yield last, f"pytest ignores what {node.name} returns. Write assert for return"
             case ast.Try(body, handlers) if any(isinstance(part, ast.Assert) for part in body):
                 for handler in filter(_swallows_assertions, handlers):

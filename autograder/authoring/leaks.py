@@ -11,7 +11,6 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from autograder.course import Materials
@@ -21,7 +20,6 @@ from autograder.course.variants import VARIANTS_FILE
 from autograder.files import unzipped
 from autograder.layout import SHIPPED, source_files
 from autograder.model.assignment import HIDDEN_FILES
-from autograder.model.code import joined_files
 from autograder.model.errors import KitError
 from autograder.model.text import clipped
 
@@ -31,21 +29,12 @@ _TELLING_WHOLE = 4
 _TELLING_EXPRESSION = 7
 _QUOTED_CHARACTERS = 80
 _PLAIN_CALL = re.compile(r" (\w+ (, \w+ )*= )?\w+ \( (\w+ (, \w+ )*)?\) ")
-_TEXT = re.compile(r""" (["']) .* \1 ([,)\]] )*""")
+_QUOTED_TEXT = re.compile(r""" (["']) .* \1 ([,)\]] )*""")
 _PRIVATE_NAMES = (HIDDEN_FILES, VARIANTS_FILE, STUB_DIGEST_FILE)
 
 
-@dataclass(frozen=True)
-class Secret:
-    """A run of words that nothing in a release may hold."""
-
-    what: str
-    words: str
-    """The text as `_words` returns it."""
-
-
 def leak_findings(materials: Materials, files: Mapping[str, bytes]) -> list[str]:
-    """Each place where `files`, or a zip among them, gives away something private."""
+    """Name each place where `files`, or a zip among them, gives away something private."""
     secrets = _secrets(materials)
     kit = set(source_files(SHIPPED).values())
     allowed = f"solutions/{materials.assignment.name}/{SHOWN_FILE}"
@@ -55,16 +44,16 @@ def leak_findings(materials: Materials, files: Mapping[str, bytes]) -> list[str]
             findings.append(f"{name} is private. Take it out of what students get.")
         elif content not in kit:
             words = _words(_text(name, content))
-            found: dict[str, Secret] = {}
-            for secret in secrets:
+            found: dict[str, str] = {}
+            for secret, what in secrets.items():
                 # A line that the reference shares with its variants is one finding.
-                if secret.words in words:
-                    found.setdefault(secret.what, secret)
-                    words = words.replace(secret.words, " ")
+                if secret in words:
+                    found.setdefault(what, clipped(secret.strip(), _QUOTED_CHARACTERS))
+                    words = words.replace(secret, " ")
             findings += [
-                f"{name} gives away {what}: `{clipped(secret.words.strip(), _QUOTED_CHARACTERS)}`. "
+                f"{name} gives away {what}: `{quote}`. "
                 f"Reword or remove that part or, to allow it, put it in {allowed}."
-                for what, secret in found.items()
+                for what, quote in found.items()
             ]
     return findings
 
@@ -76,7 +65,7 @@ def refuse_leaks(materials: Materials, files: Mapping[str, bytes], product: str)
 
 
 def already_shown(materials: Materials) -> list[str]:
-    """The private lines that the instructor's handout, visible checks or given files hold anyway.
+    """List the private lines that the handout, the visible checks or given files hold anyway.
 
     A given module that is a copy of the answer does not count. It is a leak.
     """
@@ -86,8 +75,8 @@ def already_shown(materials: Materials) -> list[str]:
         for name, content in materials.public.items()
         if name in checks or not (name.endswith(".py") and holds_reference(materials, content))
     )
-    _, *secrets = _secrets(materials)
-    return [secret.words.strip() for secret in secrets if secret.words in public]
+    _the_mark, *secrets = _secrets(materials)
+    return [secret.strip() for secret in secrets if secret in public]
 
 
 def holds_reference(materials: Materials, module: bytes) -> bool:
@@ -102,51 +91,50 @@ def holds_reference(materials: Materials, module: bytes) -> bool:
     return bool(found) and (defines_a_task or found == answers)
 
 
-def _secrets(materials: Materials) -> list[Secret]:
-    # An imported notebook is released without its marked lines, so only the marks are sought.
-    name, source = materials.assignment.name, joined_files(materials.reference_files)[0]
-    hidden_checks = {} if materials.assignment.notebook else materials.hidden_checks
-    lines, marked = source.split("\n"), regions(source)
-    answers = {n for region in marked for n in range(region.begin - 1, region.end)}
-    given = _words("\n".join(line for n, line in enumerate(lines) if n not in answers))
-    given += _words(materials.private.get(SHOWN_FILE, b"").decode(errors="replace"))
-    code = [text for file, text in materials.public.items() if file.endswith(".py")]
-    public = _words(b"\n".join(code).decode(errors="replace"))
+def _secrets(materials: Materials) -> dict[str, str]:
+    """Map each run of words that no release may hold to a description of where it comes from."""
+    source = materials.reference_code
+    marked = {n for region in regions(source) for n in range(region.begin, region.end + 1)}
+    given = [line for n, line in enumerate(source.split("\n"), 1) if n not in marked]
+    allowed = _words("\n".join(given)) + _words_in(materials.private.get(SHOWN_FILE, b""))
+    secrets: dict[str, str] = {}
+    for what, runs in _private_parts(materials):
+        for words in runs:
+            if words not in allowed:
+                secrets.setdefault(words, what)
+    return secrets
 
-    secrets = [Secret("a solution mark, and so perhaps an answer", _words("BEGIN SOLUTION"))]
-    for region in marked:
-        what = f"the answer at {materials.reference_line(region.begin)}"
-        body = lines[region.begin : region.end - 1]
-        # A check has to spell out the text that it expects.
-        parts = (p for p in _parts(body) if not (_TEXT.fullmatch(p) and p.rstrip(" ,)]") in public))
-        secrets += [Secret(what, words) for words in (*_whole(body), *parts)]
+
+def _private_parts(materials: Materials) -> Iterator[tuple[str, list[str]]]:
+    """Yield each answer, hidden check and variant, with the runs of words that give it away."""
+    folder, source = f"solutions/{materials.assignment.name}", materials.reference_code
+    public = _words_in(b"\n".join(v for k, v in materials.public.items() if k.endswith(".py")))
+    yield "a solution mark, and so perhaps an answer", [_words("BEGIN SOLUTION")]
+    for region in regions(source):
+        body = source.split("\n")[region.begin : region.end - 1]
+        # A visible check has to spell out the text that it expects.
+        texts = filter(_QUOTED_TEXT.fullmatch, _parts(body))
+        expected = [text for text in texts if text.rstrip(" ,)]") in public]
+        parts = [part for part in _parts(body) if part not in expected]
+        yield f"the answer at {materials.reference_line(region.begin)}", _whole(body) + parts
     # Hidden checks and variants share lines with the public checks as a matter of course.
-    for file, hidden in hidden_checks.items():
-        visible_copy = _words(materials.public.get(file, b"").decode(errors="replace"))
+    # An imported notebook is released without its marked lines, so only the marks are sought.
+    for file, hidden in ({} if materials.assignment.notebook else materials.hidden_checks).items():
+        # The private copy of a test file also holds its visible tests.
+        visible_copy = _words_in(materials.public.get(file, b""))
         for function, text, body in _functions(hidden.decode("utf-8-sig", "replace")):
-            # The private copy of a test file also holds its visible tests.
-            if _words("\n".join(text)) in visible_copy:
-                continue
-            whole = _whole(text) if function.startswith("test") else []
-            own = [words for words in _parts(body) if words not in public]
-            what = f"{function} of solutions/{name}/{file}"
-            secrets += [Secret(what, words) for words in (*whole, *own)]
-    for variants in (materials.variants.right, materials.variants.wrong):
-        for variant in variants:
-            what = f"the variant {variant.name} of solutions/{name}/{VARIANTS_FILE}"
-            for _, text, body in _functions(variant.code):
-                own = [words for words in (*_whole(body), *_parts(body)) if words not in public]
-                secrets += [Secret(what, words) for words in (*_whole(text), *own)]
-    # Variants repeat the reference and each other, and one leak should give one finding.
-    firsts: dict[str, Secret] = {}
-    for secret in secrets:
-        if secret.words not in given:
-            firsts.setdefault(secret.words, secret)
-    return list(firsts.values())
+            if _words("\n".join(text)) not in visible_copy:
+                whole = _whole(text) if function.startswith("test") else []
+                own = [words for words in _parts(body) if words not in public]
+                yield f"{function} of {folder}/{file}", whole + own
+    for variant in (*materials.variants.right, *materials.variants.wrong):
+        for _, text, body in _functions(variant.code):
+            own = [words for words in (*_whole(body), *_parts(body)) if words not in public]
+            yield f"the variant {variant.name} of {folder}/{VARIANTS_FILE}", _whole(text) + own
 
 
 def _functions(code: str) -> Iterator[tuple[str, list[str], list[str]]]:
-    """Each function's name, its lines, and the lines of its body below the docstring."""
+    """Yield each function's name, its lines, and the lines of its body below the docstring."""
     try:
         tree = ast.parse(code)
     except SyntaxError:
@@ -161,13 +149,13 @@ def _functions(code: str) -> Iterator[tuple[str, list[str], list[str]]]:
 
 
 def _whole(lines: Sequence[str]) -> list[str]:
-    """All these lines as one run of words, unless that is too short to prove anything."""
+    """Give all these lines as one run of words, unless that is too short to prove anything."""
     words = _words("\n".join(lines))
     return [words] if _count(words) >= _TELLING_WHOLE else []
 
 
 def _parts(lines: Sequence[str]) -> Iterator[str]:
-    """The lines, and pairs of lines, that are long enough not to match by chance."""
+    """Yield the lines, and pairs of lines, that are long enough not to match by chance."""
     spelt = [_words(line) for line in lines if line.strip()]
     for line, following in zip(spelt, [*spelt[1:], " "], strict=False):
         # A handout has to show how a function is called: `a, b = f(x, y)`.
@@ -187,6 +175,10 @@ def _words(text: str) -> str:
     return " ".join(["", *re.findall(r"\w+|[<>=!*/+-]=|\S", text), ""])
 
 
+def _words_in(content: bytes) -> str:
+    return _words(content.decode(errors="replace"))
+
+
 def _count(words: str) -> int:
     return len(words.split())
 
@@ -200,7 +192,7 @@ def _unpacked(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
 
 
 def _text(name: str, content: bytes) -> str:
-    """The text to search: for a page or a notebook, also what a reader would see of it."""
+    """Return the text to search: for a page or a notebook, also what a reader would see of it."""
     text = re.sub(r"base64,[\w+/=]+", "", content.decode(errors="replace"))
     if name.endswith((".html", ".svg", ".xml")):
         return f"{html.unescape(text)}\n{html.unescape(re.sub('<[^<>]*>', '', text))}"

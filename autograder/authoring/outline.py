@@ -51,7 +51,7 @@ def _as_written(materials: Materials, known: list[Marker]) -> list[str | Marker]
     text = handout_as_written(materials)
     lines = text.split("\n")
     parts: list[str | Marker] = []
-    done = 0
+    allowed, done = list(known), 0
     for token in markdown(materials).parse(text):
         if token.map is None:
             continue
@@ -59,8 +59,14 @@ def _as_written(materials: Materials, known: list[Marker]) -> list[str | Marker]
         found = _MARKER.fullmatch(token.content.strip()) if token.type == "html_block" else None
         if found:
             marker = Marker((found[1] or found[3]).lower(), found[2] or "")
-            if problem := _problem(marker, parts, known):
-                raise KitError(f"{handout_place(materials)}:{start + 1}: {marker} {problem}")
+            if marker not in allowed:
+                raise KitError(
+                    f"{handout_place(materials)}:{start + 1}: {marker} is unknown, repeated or out "
+                    f"of order. Use each of these at most once: {', '.join(map(str, known))}."
+                )
+            # Tasks have to keep their order, so a task's marker rules out those before it.
+            first = 0 if marker.kind == "task" else allowed.index(marker)
+            del allowed[first : allowed.index(marker) + 1]
             parts += ["\n".join(lines[done:start]), marker]
             done = end
         elif token.type == "heading_open" and token.level == 0:
@@ -69,17 +75,6 @@ def _as_written(materials: Materials, known: list[Marker]) -> list[str | Marker]
     parts.append("\n".join(lines[done:]))
     trimmed = [part.strip("\n") if isinstance(part, str) else part for part in parts]
     return [part for part in trimmed if str(part).strip()]
-
-
-def _problem(marker: Marker, before: list[str | Marker], known: list[Marker]) -> str:
-    if marker not in known:
-        return f"marks nothing in this assignment. Use one of: {', '.join(map(str, known))}."
-    if marker in before:
-        return "appears twice. Remove one."
-    later_tasks = [m for m in known[known.index(marker) :] if m.kind == "task" and m in before]
-    if later_tasks:
-        return f"comes after {later_tasks[0]}. Keep the tasks in the order of assignment.toml."
-    return ""
 
 
 @dataclass(frozen=True, order=True)

@@ -71,8 +71,12 @@ def create_assignment(course: Course, name: str) -> None:
 
 def require_free_name(course: Course, name: str, replacing: bool = False) -> None:
     """Raise `KitError` unless a new assignment can have this name. `replacing` lets it exist."""
-    if problem := _name_problem(name):
+    if len(name) > _LONGEST_NAME or name.startswith("_"):
+        raise KitError(f"Start the name with a letter, and use at most {_LONGEST_NAME} characters.")
+    if problem := name_problem(name):
         raise KitError(problem)
+    if name in packages_distributions():
+        raise KitError(f"{name}.py would hide the installed package {name}. Choose another name.")
     for folder in _folders(course, name):
         # Names that differ only in case are one folder on macOS and Windows.
         for other in folder.parent.iterdir():
@@ -107,15 +111,3 @@ def title_of(name: str) -> str:
 
 def _folders(course: Course, name: str) -> tuple[Path, Path]:
     return course.public_folder(name), course.private_folder(name)
-
-
-def _name_problem(name: str) -> str | None:
-    if len(name) > _LONGEST_NAME:
-        return f"That name is too long. Use at most {_LONGEST_NAME} characters."
-    if name.startswith("_"):
-        return f"{name} would pass for one of Python's own files. Start the name with a letter."
-    if problem := name_problem(name):
-        return problem
-    if name in packages_distributions():
-        return f"{name}.py would hide the installed package {name}. Choose another name."
-    return None

@@ -29,6 +29,7 @@ from autograder.source.statements import DEFINITIONS
 
 # All of this code is the instructor's own, so it may run where nothing confines it.
 _POLICY = ConfinementPolicy.OPTIONAL
+_DETAILS = ("problem", "called", "returned", "expected", "printed")
 
 Trial = Callable[[Worker], Iterable[str]]
 """A function that tries one thing on a worker, and gives its findings."""
@@ -107,7 +108,7 @@ class _Verifier:
             findings = [*check_file_findings(materials), *of_reference, *findings]
             # With a faulty reference, the other trials would only repeat its fault.
             if not of_reference:
-                findings += chain(*results, self._faulty_equivalents() if self._mutants else ())
+                findings += chain(*results)
         return Verification(findings, self._summary(), self._remarks)
 
     def _summary(self) -> str:
@@ -268,21 +269,12 @@ class _Verifier:
         place = f"solutions/{self._assignment.name}/{mutant.path}:{mutant.line}"
         _, failed = self._mark(worker, {mutant.path: mutant.code}, place)
         is_declared = any(each.mutant == mutant.name for each in self._variants.equivalent)
-        if failed and is_declared:
-            yield f"{self._variants_path}: a check catches “{mutant.name}”. Remove that entry."
-        elif not failed and not is_declared:
+        if not failed and not is_declared:
             yield (
                 f"{place}: this change still earns full marks. Add a check that catches it or, "
                 f"if it is a right answer too, put this in {VARIANTS_FILE}:\n    [[equivalent]]\n"
                 f'    mutant = {json.dumps(mutant.name, ensure_ascii=False)}\n    reason = "..."'
             )
-
-    def _faulty_equivalents(self) -> Iterator[str]:
-        for each in self._variants.equivalent:
-            if all(mutant.name != each.mutant for mutant in self._mutants):
-                yield f"{self._variants_path}: there is no mutant “{each.mutant}”. Remove it."
-            elif not any(map(str.isalpha, each.reason)):
-                yield f"{self._variants_path}: “{each.mutant}” has no reason. Say why it is right."
 
 
 def _defined_in(code: str) -> set[str]:
@@ -291,7 +283,5 @@ def _defined_in(code: str) -> set[str]:
 
 def _details(check: StaffCheck) -> str:
     """Write what was called, returned and expected, as indented lines."""
-    fields = vars(check.detail).items()
-    return "".join(
-        f"\n    {label:<9} {text}" for label, text in fields if text and type(text) is str
-    )
+    rows = [(label, getattr(check.detail, label)) for label in _DETAILS]
+    return "".join(f"\n    {label:<9} {text}" for label, text in rows if text)

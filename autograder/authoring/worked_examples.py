@@ -7,16 +7,17 @@ or a `>>>` line with its value below. Only the code that the examples depend on 
 import ast
 import gc
 import os
+import pickle
 import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from doctest import DocTestParser
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from markdown_it import MarkdownIt
 
@@ -26,41 +27,39 @@ from autograder.course.regions import comments_in, last_line
 from autograder.files import write_tree
 from autograder.model.text import clipped
 from autograder.runner.processes import python_command, take_standard_streams
-from autograder.source.statements import DEFINITIONS, Names, needed_for
+from autograder.source.statements import Names, with_dependencies
 
 _SECONDS = 120
 
 
-@dataclass(frozen=True)
-class HandoutStatement:
-    """One statement of the handout's code, and the value that the handout gives for it, if any."""
+class Step(NamedTuple):
+    """One statement of the handout's code, and the value that the handout claims for it, if any."""
 
     line: int
     node: ast.stmt
     claim: str | None
 
 
-def handout_statements(materials: Materials) -> list[HandoutStatement]:
-    found: list[HandoutStatement] = []
+def handout_steps(materials: Materials) -> list[Step]:
+    steps: list[Step] = []
     for token in MarkdownIt().parse(handout_as_written(materials)):
         if token.type == "fence" and token.map and token.info.strip() in ("python", "py", "pycon"):
             # A block may be an outline, and not Python at all.
             with suppress(SyntaxError, ValueError):
-                found += _statements(token.content, token.map[0] + 1)
-    return found
+                steps += _steps_in(token.content, token.map[0] + 1)
+    # A handout may also show the outline of a function that students have to write.
+    return [step for step in steps if getattr(step.node, "name", "") not in materials.definitions]
 
 
-def _statements(block: str, lines_above: int) -> Iterator[HandoutStatement]:
-    import doctest
-
+def _steps_in(block: str, lines_above: int) -> Iterator[Step]:
     # A block with `>>>` prompts has a piece of code for each. Any other block is one piece.
-    pieces = [(e.source, e.lineno, e.want) for e in doctest.DocTestParser().get_examples(block)]
+    pieces = [(e.source, e.lineno, e.want) for e in DocTestParser().get_examples(block)]
     for code, offset, output in pieces or [(block, 0, "")]:
         nodes, comments = ast.parse(code).body, comments_in(code)
         for node in nodes:
             said = output or comments.get(last_line(node), "").removeprefix("#")
             claim = _value_in(said) if isinstance(node, ast.Expr) else None
-            yield HandoutStatement(lines_above + offset + last_line(node), node, claim)
+            yield Step(lines_above + offset + last_line(node), node, claim)
 
 
 def _value_in(remark: str) -> str | None:
@@ -78,40 +77,27 @@ def example_findings(materials: Materials) -> list[str]:
     # The examples run inside the reference's module, and a project or a notebook has no such one.
     if materials.assignment.files or materials.assignment.notebook:
         return []
-    # A handout may show the outline of a function that students have to write.
-    statements = [
-        each
-        for each in handout_statements(materials)
-        if not (isinstance(each.node, DEFINITIONS) and each.node.name in materials.definitions)
-    ]
-    names = [Names(each.node) for each in statements]
-    chosen = {i for i, each in enumerate(statements) if each.claim is not None}
-    if not chosen:
+    steps = handout_steps(materials)
+    examples = [i for i, step in enumerate(steps) if step.claim]
+    if not examples:
         return []
     # A line that seeds random numbers defines no name, but later values depend on it.
-    chosen |= {i for i, each in enumerate(statements) if "seed(" in ast.unparse(each.node)}
-    chosen |= needed_for((name for index in chosen for name in names[index].reads), names)
-    steps = [
-        (s.line, ast.unparse(s.node), s.claim) for i, s in enumerate(statements) if i in chosen
-    ]
+    seeds = [i for i, step in enumerate(steps) if "seed(" in ast.unparse(step.node)]
+    needed = with_dependencies(examples + seeds, [Names(step.node) for step in steps])
     place, assignment = handout_place(materials), materials.assignment
+    request = (assignment.module, materials.reference, [steps[i] for i in sorted(needed)])
     with tempfile.TemporaryDirectory() as folder:
         write_tree(Path(folder), {name: materials.public[name] for name in assignment.data})
+        command, sent = python_command(__name__), pickle.dumps(request)
         try:
-            run = subprocess.run(
-                python_command(__name__),
-                input=repr((assignment.module, materials.reference, steps)).encode(),
-                capture_output=True,
-                cwd=folder,
-                timeout=_SECONDS,
-                check=True,
-            )
+            reply = subprocess.check_output(command, input=sent, cwd=folder, timeout=_SECONDS)
         except subprocess.SubprocessError:
             return [f"{place}: its worked examples crash, or take over {_SECONDS} s. Correct them."]
     return [
-        f"{place}:{line}: the handout says that {code} is {claim}, but with the reference it "
-        f"{clipped(outcome, 200)}. Correct the example and the words around it, or the reference."
-        for line, code, claim, outcome in ast.literal_eval(run.stdout.decode())
+        f"{place}:{step.line}: the handout says that {ast.unparse(step.node)} is {step.claim}, but "
+        f"with the reference it {clipped(outcome, 200)}. Correct the example and the words around "
+        "it, or the reference."
+        for step, outcome in pickle.loads(reply)
     ]
 
 
@@ -130,16 +116,15 @@ def _agrees(value: Any, shown: Any, tolerance: float) -> bool:
     return bool(value == shown)
 
 
-def _contradictions(
-    module: str, reference: str, steps: list[tuple[int, str, str | None]]
-) -> Iterator[tuple[int, str, str, str]]:
-    """Run the steps, and yield the line, code, claim and outcome of each that does not hold."""
+def _contradictions(module: str, reference: str, steps: list[Step]) -> Iterator[tuple[Step, str]]:
+    """Run the steps, and yield each whose claim is false, with its outcome, such as "is 3"."""
     import numpy as np
 
     sys.modules[module] = ModuleType(module)
     exec(reference, vars(sys.modules[module]))
     names = {"np": np, **vars(sys.modules[module])}
-    for line, code, claim in steps:
+    for step in steps:
+        code, claim = ast.unparse(step.node), step.claim
         if claim is None:
             # An error here is not reported: any example that needs this line will fail too.
             with suppress(Exception):
@@ -150,13 +135,13 @@ def _contradictions(
         except Exception as error:
             # A handout may say `mean(your_numbers)`, but every function that it calls must exist.
             if not isinstance(error, NameError) or f"{error.name}(" in code:
-                yield line, code, claim, f"raises {type(error).__name__}: {error}"
+                yield step, f"raises {type(error).__name__}: {error}"
             continue
         decimals = max(map(len, re.findall(r"\.(\d+)", claim)), default=9)
         rounding = 0.501 / 10**decimals
         if not _agrees(value, ast.literal_eval(claim), rounding) and str(value) != claim:
             with np.printoptions(legacy="1.25"):
-                yield line, code, claim, f"is {value!r}"
+                yield step, f"is {value!r}"
 
 
 def main() -> None:
@@ -165,6 +150,5 @@ def main() -> None:
     request, reply = take_standard_streams()
     sys.path.insert(0, "")
     os.environ["MPLBACKEND"] = "Agg"
-    found = list(_contradictions(*ast.literal_eval(request.read().decode())))
-    reply.write(repr(found).encode())
+    pickle.dump(list(_contradictions(*pickle.load(request))), reply)
     reply.flush()

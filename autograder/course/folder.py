@@ -4,9 +4,9 @@ import ast
 import hashlib
 import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from autograder.course.derived_files import with_derived_files
@@ -32,20 +32,8 @@ SHOWN_FILE = "shown.txt"
 """The lines of an answer that the instructor lets students see."""
 
 _STAFF_FILES = (VARIANTS_FILE, STUB_DIGEST_FILE, SHOWN_FILE)
-_REQUIRED_PUBLIC = (SPEC_FILE, HANDOUT_FILE)
 _OPTIONAL_PUBLIC = (PROBES_FILE, PICTURE_FILE, "examples.py", "plots.py", "explore.py")
-_NOT_MARKED_WITH = (SPEC_FILE, STUB_DIGEST_FILE)
 FIGURE_SUFFIXES = (".svg", ".png", ".jpg", ".jpeg")
-
-
-@lru_cache(maxsize=8)
-def _parse(source: str) -> ast.Module:
-    return ast.parse(source)
-
-
-@lru_cache(maxsize=8)
-def _definitions(tree: ast.Module) -> Mapping[str, ast.stmt]:
-    return {node.name: node for node in tree.body if isinstance(node, DEFINITIONS)}
 
 
 @dataclass(frozen=True)
@@ -64,8 +52,8 @@ class Materials:
     """A folder in which workers may keep what they have worked out about the variants."""
 
     def __getstate__(self) -> dict[str, object]:
-        # A copy, since another thread may fill in a cached property while this is pickled.
-        return vars(self).copy()
+        """Leave the cached properties out, since another thread may be filling one in."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @property
     def visible_checks(self) -> dict[str, bytes]:
@@ -83,18 +71,16 @@ class Materials:
         return {path: files[path] for path in (*listed, *named)}
 
     def files_beside_student(self, hidden: bool) -> dict[str, bytes]:
-        """The folder in which ordinary tests run, without the student's own files.
+        """Return the folder in which ordinary tests run, without the student's own files.
 
         With `hidden`, the private files lie over the public ones. The reference is never there.
         """
-        files = dict(self.public)
-        if hidden and not self.visible_only:
-            assignment = self.assignment
-            secret = {*assignment.student_files, assignment.notebook, *_STAFF_FILES}
-            if assignment.notebook:
-                secret.add(assignment.filename)
-            files |= {path: data for path, data in self.private.items() if path not in secret}
-        return files
+        if self.visible_only or not hidden:
+            return dict(self.public)
+        secret = {*self.reference_submission, *_STAFF_FILES}
+        if self.assignment.notebook:
+            secret.add(self.assignment.filename)
+        return {**self.public, **{p: data for p, data in self.private.items() if p not in secret}}
 
     @cached_property
     def reference_files(self) -> dict[str, str]:
@@ -112,14 +98,9 @@ class Materials:
     @cached_property
     def reference(self) -> str:
         """The instructor's answer as one text, joined as a submission's files and cells are."""
-        assignment = self.assignment
-        if not (assignment.files or assignment.notebook):
-            return self.reference_files[assignment.filename]
-        return joined_files(self.reference_files)[0] + self._notebook_script
-
-    @property
-    def _notebook_script(self) -> str:
-        return self.private[self.assignment.filename].decode() if self.assignment.notebook else ""
+        if self.assignment.notebook:
+            return self.reference_code + self.private[self.assignment.filename].decode()
+        return self.reference_code
 
     @cached_property
     def reference_cells(self) -> tuple[CellStart, ...]:
@@ -128,7 +109,8 @@ class Materials:
         text, starts = joined_files(self.reference_files if assignment.files else {})
         if not assignment.notebook:
             return starts
-        cells = notebook_source(assignment.filename, self._notebook_script, imported=True).cells
+        script = self.private[assignment.filename].decode()
+        cells = notebook_source(assignment.filename, script, imported=True).cells
         above = text.count("\n")
         return (*starts, *(replace(cell, first_line=cell.first_line + above) for cell in cells))
 
@@ -144,7 +126,7 @@ class Materials:
         return {path: self.private[path] for path in paths}
 
     def reference_line(self, line: int) -> str:
-        """Where a line of `reference` is in the course, as in `solutions/hw/src/deck.py:12`."""
+        """Say where a line of `reference` is in the course, as in `solutions/hw/src/deck.py:12`."""
         place = place_of(self.reference_cells, line)
         if place.path:
             return f"solutions/{self.assignment.name}/{place.path}:{place.line}"
@@ -158,10 +140,10 @@ class Materials:
         paths = list(self.reference_submission)
         return f"solutions/{self.assignment.name}/{paths[0] if len(paths) == 1 else ''}"
 
-    @property
+    @cached_property
     def definitions(self) -> Mapping[str, ast.stmt]:
         """The reference's top-level functions and classes, by name."""
-        return _definitions(self.tree)
+        return {node.name: node for node in self.tree.body if isinstance(node, DEFINITIONS)}
 
     @property
     def model_answers(self) -> dict[str, str]:
@@ -175,11 +157,11 @@ class Materials:
             answers[name] = textwrap.dedent(kept).strip()
         return answers
 
-    @property
+    @cached_property
     def tree(self) -> ast.Module:
         """The reference, parsed. It is shared, so it must not be changed."""
         try:
-            return _parse(self.reference)
+            return ast.parse(self.reference)
         except (SyntaxError, ValueError):
             name = self.assignment.name
             cause = f"The reference of {name} is not valid Python."
@@ -191,7 +173,8 @@ class Materials:
         parts = [repr(replace(self.assignment, late=None)).encode(), source_digest(MARKING)]
         for name, content in sorted([*self.public.items(), *self.private.items()]):
             is_handout = name == HANDOUT_FILE or name.startswith(("figures/", WEB_FOLDER))
-            if name in self.assignment.data or not (is_handout or name in _NOT_MARKED_WITH):
+            is_ignored = is_handout or name in (SPEC_FILE, STUB_DIGEST_FILE)
+            if name in self.assignment.data or not is_ignored:
                 parts += [name.encode(), content]
         return hashlib.sha256(b"".join(hashlib.sha256(p).digest() for p in parts)).hexdigest()
 
@@ -217,7 +200,7 @@ class Course:
         return self.root / "solutions" / name
 
     def chosen(self, name: str | None) -> list[str]:
-        """The assignment that was asked for, or else all of them."""
+        """List the assignment that was asked for, or else all of them."""
         if not self.names:
             raise KitError("This course has no assignments yet. Make one: autograder new NAME")
         if name is not None and name not in self.names:
@@ -233,14 +216,14 @@ class Course:
         self.chosen(name)
         public, private = self.public_folder(name), self.private_folder(name)
         assignment = valid_assignment(name, (public / SPEC_FILE).read_bytes())
-        self._require_files(assignment)
-        names = (*_REQUIRED_PUBLIC, *_OPTIONAL_PUBLIC, *assignment.data, *assignment.tests)
+        names = (SPEC_FILE, HANDOUT_FILE, *_OPTIONAL_PUBLIC, *assignment.data, *assignment.tests)
         paths = [public / file for file in names]
         paths += [p for p in public.glob("figures/*") if p.suffix.lower() in FIGURE_SUFFIXES]
         paths += [*public.glob(VISIBLE_FILES), *public.glob(f"{WEB_FOLDER}playground.*")]
         stubs = [public / file for file in assignment.student_files]
         public_files = _read(public, [path for path in paths if path not in stubs])
         private_files = _read(private, list(private.rglob("*")))
+        _require_files(assignment, public_files, private_files)
         if assignment.notebook:
             public_files, private_files = with_derived_files(
                 assignment, public_files, private_files
@@ -249,38 +232,29 @@ class Course:
         cache = self.build / ".cache" / name
         return Materials(assignment, public_files, private_files, variants, cache=cache)
 
-    def _require_files(self, assignment: Assignment) -> None:
-        name = assignment.name
-        public, private = self.public_folder(name), self.private_folder(name)
-        tests = [
-            file for file in assignment.tests if not (assignment.notebook and file == TESTS_FILE)
-        ]
-        restore = "restore it from version control"
-        answers = filter(None, [*assignment.student_files, assignment.notebook])
-        remedies = {public / file: restore for file in _REQUIRED_PUBLIC}
-        remedies |= {public / file: f"correct `data` in {SPEC_FILE}" for file in assignment.data}
-        remedies |= {private / file: restore for file in answers}
-        for file in tests:
-            if not (private / file).is_file():
-                remedies[public / file] = f"correct `tests` in {SPEC_FILE}"
-        for path, remedy in remedies.items():
-            if not path.is_file():
-                place = path.relative_to(self.root).as_posix()
-                raise KitError(f"{place} is missing. Add it, or {remedy}.")
-        hidden = [*private.glob(HIDDEN_FILES), *(private / file for file in tests)]
-        if (
-            assignment.hidden_checks
-            and not assignment.notebook
-            and not any(map(Path.is_file, hidden))
-        ):
-            raise KitError(
-                f"solutions/{name}/{tests[0] if tests else HIDDEN_FILE} is missing. Restore it or, "
-                f"if students are to see every check, put `hidden_checks = false` at the top of "
-                f"{SPEC_FILE}."
-            )
+
+def _require_files(
+    assignment: Assignment, public: Mapping[str, bytes], private: Mapping[str, bytes]
+) -> None:
+    name = assignment.name
+    # An imported notebook's file of tests is made from it, and never stored.
+    tests = [file for file in assignment.tests if not (assignment.notebook and file == TESTS_FILE)]
+    given = [HANDOUT_FILE, *assignment.data, *(file for file in tests if file not in private)]
+    answers = filter(None, [*assignment.student_files, assignment.notebook])
+    missing = [f"assignments/{name}/{file}" for file in given if file not in public]
+    missing += [f"solutions/{name}/{file}" for file in answers if file not in private]
+    if missing:
+        raise KitError(f"{missing[0]} is missing. Add it, or correct its name in {SPEC_FILE}.")
+    has_hidden = any(file in tests or fnmatchcase(file, HIDDEN_FILES) for file in private)
+    if assignment.hidden_checks and not (has_hidden or assignment.notebook):
+        raise KitError(
+            f"solutions/{name}/{tests[0] if tests else HIDDEN_FILE} is missing. Restore it or, if "
+            f"students are to see every check, put `hidden_checks = false` first in {SPEC_FILE}."
+        )
 
 
 def _read(folder: Path, paths: list[Path]) -> dict[str, bytes]:
+    """Read those of `paths` that are files and are not hidden, by their path inside `folder`."""
     named = {path.relative_to(folder): path for path in sorted(paths) if path.is_file()}
     return {
         name.as_posix(): path.read_bytes()

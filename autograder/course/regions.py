@@ -172,16 +172,13 @@ def _misplaced(source: str, tree: ast.Module, assignment: Assignment) -> Iterato
 
 
 def _is_whole_statements(lines: list[str], region: Region) -> bool:
-    """Whether the region's code is one block, and the file still parses without it."""
+    """Whether the file still parses with one statement in place of the region."""
     placeholder = indent(lines[region.begin - 1]) + "pass"
-    opening = ["if True:", placeholder] if placeholder != "pass" else []
-    alone = [*opening, *lines[region.begin : region.end]]
-    rest = [*lines[: region.begin - 1], placeholder, *lines[region.end :]]
     try:
-        ast.parse("\n".join(rest))
-        return len(ast.parse("\n".join(alone)).body) == 1 or not opening
+        ast.parse("\n".join([*lines[: region.begin - 1], placeholder, *lines[region.end :]]))
     except SyntaxError:
         return False
+    return True
 
 
 def _unmarked(source: str, tree: ast.Module, assignment: Assignment) -> Iterator[Fault]:

@@ -1,17 +1,13 @@
 """Checks the two TOML files. Each error gives the key, the cause and the remedy."""
 
 import ast
-import dataclasses
-import difflib
 import keyword
 import math
-import re
 import sys
 import tomllib
 import typing
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, datetime, time
-from fnmatch import fnmatchcase
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -21,10 +17,9 @@ from pydantic_core import ErrorDetails, to_json
 from autograder.course.variants import VARIANTS_FILE, Variants
 from autograder.model.assignment import (
     ANY_PACKAGE,
-    HIDDEN_FILES,
     SPEC_FILE,
-    VISIBLE_FILES,
     Assignment,
+    LatePolicy,
     Question,
     Task,
     assignment_from,
@@ -35,30 +30,27 @@ T = TypeVar("T")
 Fault = tuple[str, str]
 """A key, and what is wrong with its value, with the remedy."""
 
-_RESERVED_NAMES = {"autograder", "numpy", "pytest", "conftest", "grade", "plots", "probes"}
-_RESERVED_NAMES |= {"examples", "explore", "picture"}
+_RELEASE_MODULES = ("conftest", "grade", "plots", "probes", "examples", "explore", "picture")
+_TAKEN_NAMES = {*_RELEASE_MODULES, "autograder", "numpy", "pytest", *sys.stdlib_module_names}
+_SUFFIXES = {"files": ".py", "notebook": ".ipynb", "tests": ".py", "data": "", "python_path": ""}
 _EXPECTED = {
     "float_type": "a number, without quotes",
     "int_type": "a whole number, without quotes",
     "string_type": "text in quotes",
     "bool_type": "true or false, without quotes",
-    "tuple_type": "a list in square brackets",
+    "tuple_type": "a list in square brackets, or each table under a heading in [[two]] brackets",
     "dataclass_type": "a table of keys",
 }
-_DUE_EXAMPLE = "a date and time with its offset from UTC, such as 2027-03-04T23:59:00-05:00"
+_A_DATE = "a date and time with its offset from UTC, and no quotes: 2027-03-04T23:59:00-05:00"
 
 
 def name_problem(name: str) -> str | None:
-    """Say why `name` cannot name an assignment, whose stub is the module `<name>.py`."""
+    """Say why `name` cannot name an assignment or a helper, which is the module `<name>.py`."""
     if not (name.isascii() and name.isidentifier()) or keyword.iskeyword(name):
         return f"{name} cannot name a Python file. Use letters, digits and _, with a letter first."
-    if name in sys.stdlib_module_names or name in _RESERVED_NAMES or _holds_checks(f"{name}.py"):
+    if name in _TAKEN_NAMES or name.startswith(("test_visible", "test_hidden")):
         return f"{name}.py would hide a module that the checks need. Choose another name."
     return None
-
-
-def _holds_checks(file: str) -> bool:
-    return fnmatchcase(file, VISIBLE_FILES) or fnmatchcase(file, HIDDEN_FILES)
 
 
 def valid_assignment(name: str, content: bytes) -> Assignment:
@@ -83,13 +75,15 @@ def _table(place: str, content: bytes) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise KitError(f"{place} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        # A space pasted from a web page looks like any other, so the line is spelt out.
-        lines = content.decode("utf-8-sig").split("\n")
-        shown = "."
-        if found := re.search(r"at line (\d+)", str(error)):
-            line = lines[int(found[1]) - 1][:200].removesuffix("\r")
-            shown = f": {line!r}"
-        raise KitError(f"{place} is not valid TOML: {error}. Correct that line{shown}") from None
+        # A space pasted from a web page looks like any other, so retyping is the sure remedy.
+        raise KitError(
+            f"{place} is not valid TOML: {error}. Correct or retype that line."
+        ) from None
+
+
+def _refuse(place: str, faults: Iterable[Fault]) -> None:
+    if lines := [f"{place}: {key} {cause}" for key, cause in faults]:
+        raise KitError("\n".join(lines)) from None
 
 
 def _typed(place: str, kind: type[T], table: dict[str, Any]) -> T:
@@ -98,88 +92,42 @@ def _typed(place: str, kind: type[T], table: dict[str, Any]) -> T:
     try:
         return pydantic.TypeAdapter(kind).validate_json(to_json(table), strict=True, extra="forbid")
     except pydantic.ValidationError as error:
-        raise _error(place, (_explained(kind, entry) for entry in error.errors())) from None
+        _refuse(place, [_explained(kind, entry) for entry in error.errors()])
+        raise
 
 
-def _explained(kind: type, error: ErrorDetails) -> Fault:
+def _explained(kind: Any, error: ErrorDetails) -> Fault:
+    """Put one of pydantic's errors into an author's words."""
     path = error["loc"]
     key = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
     if error["type"] == "missing":
         return key, "is missing. Add it."
-    if error["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
-        if len(path) > 1 and path[-1] in _keys_at(kind, ()):
+    if error["type"] == "unexpected_keyword_argument":
+        if path[-1] in typing.get_type_hints(kind):
             return key, "belongs at the top of the file. Move it above the first [table]."
-        return key, "is not a known key. " + _choices(str(path[-1]), _keys_at(kind, path[:-1]))
-    if error["type"] == "tuple_type" and isinstance(error["input"], dict):
-        return key, f"is one table. Write each one under [[{key}]], with two brackets."
+        if len(path) > 1:
+            # The key is inside a table such as `tasks: tuple[Task, ...]` or `limits: Limits`.
+            table = typing.get_type_hints(kind)[str(path[0])]
+            kind = (*typing.get_args(table), table)[0]
+        return key, f"is not a known key. {_choices(typing.get_type_hints(kind))}"
     expected = _EXPECTED.get(error["type"], error.get("ctx", {}).get("expected", error["msg"]))
-    if path[-1] in ("due", "last_date"):
-        expected = _DUE_EXAMPLE
-    return key, f"is {error['input']!r}. Write {expected}."
+    return (
+        key,
+        f"is {error['input']!r}. Write {_A_DATE if 'datetime' in error['type'] else expected}.",
+    )
 
 
-def _keys_at(kind: Any, path: Iterable[int | str]) -> list[str]:
-    """The keys that the table at `path` may have."""
-    for part in path:
-        if isinstance(part, str):
-            kind = typing.get_type_hints(kind)[part]
-            kind = next(iter(typing.get_args(kind)), kind)
-    return [field.name for field in dataclasses.fields(kind)]
-
-
-def _choices(word: str, known: Iterable[str]) -> str:
-    """The remedy for an unknown word: the nearest known one, or else all of them."""
-    options = list(known)
-    if close := difflib.get_close_matches(word, options, n=1):
-        return f"Did you mean {close[0]}?"
-    return f"Use one of: {', '.join(options)}." if options else "Remove it."
-
-
-def _error(place: str, faults: Iterable[Fault]) -> KitError:
-    return KitError("\n".join(f"{place}: {key} {cause}" for key, cause in faults))
-
-
-def _refuse(place: str, faults: Iterator[Fault]) -> None:
-    if found := list(faults):
-        raise _error(place, found)
+def _choices(known: Collection[str]) -> str:
+    return f"Use one of: {', '.join(known)}." if known else "Remove it."
 
 
 def _assignment_faults(folder: str, assignment: Assignment) -> Iterator[Fault]:
     if assignment.name != folder:
         yield "name", f"is {assignment.name}, but the folder is {folder}. Make them the same."
-    elif problem := name_problem(folder):
-        yield "name", f"is not usable: {problem}"
     if not assignment.title.strip():
         yield "title", "is empty. Write the name that students will see."
-    if not assignment.tasks:
-        yield "tasks", "is empty. Add a [[tasks]] table with a name and points."
-    earlier: list[str] = []
-    groups: dict[str, Sequence[Task | Question]]
-    groups = {"tasks": assignment.tasks, "questions": assignment.questions}
-    for group, entries in groups.items():
-        for number, entry in enumerate(entries, 1):
-            key = f"{group}[{number}]"
-            if not (entry.name.isascii() and entry.name.isidentifier()):
-                yield f"{key}.name", f"is {entry.name!r}. Use only letters, digits and _."
-            if entry.name in earlier:
-                yield f"{key}.name", f"repeats {entry.name}. Give each its own name."
-            if not 0 <= entry.points < math.inf or round(entry.points, 2) != entry.points:
-                yield f"{key}.points", f"is {entry.points}. Write 0 or more, to two decimals."
-            for name in getattr(entry, "functions", ()):
-                if name != entry.name and not name.isidentifier():
-                    remedy = "Name a top-level function or, for a method, its class."
-                    yield f"{key}.functions", f"holds {name!r}. {remedy}"
-            for name in getattr(entry, "forbidden", ()):
-                if not all(part.isidentifier() for part in name.removeprefix(".").split(".")):
-                    yield f"{key}.forbidden", f"holds {name!r}. Write a name, as in numpy.dot."
-            for link in ("builds_on", "only_with"):
-                for name in getattr(entry, link, ()):
-                    if name not in earlier:
-                        remedy = _choices(name, earlier)
-                        yield f"{key}.{link}", f"names {name}, which is no earlier task. {remedy}"
-            earlier.append(entry.name)
-    if assignment.tasks and assignment.max_score == 0:
-        yield "tasks", "are all worth 0 points. Give at least one some points."
+    if not assignment.tasks or assignment.max_score == 0:
+        yield "tasks", "are worth no points. Add a [[tasks]] table with a name and points."
     if not 0 < assignment.limits.cpu_seconds <= 600:
         yield "limits.cpu_seconds", "is out of range. Write a number above 0, up to 600."
     if not 64 <= assignment.limits.memory_mib <= 2**20:
@@ -187,91 +135,104 @@ def _assignment_faults(folder: str, assignment: Assignment) -> Iterator[Fault]:
     for package in assignment.packages:
         if package != ANY_PACKAGE and not package.isidentifier():
             yield "packages", f"holds {package!r}. Write the name that is imported, as in sklearn."
-    yield from _path_faults(assignment)
+    yield from _task_faults(assignment)
+    yield from _file_faults(assignment)
+    if assignment.late:
+        yield from _late_faults(assignment.late)
+
+
+def _task_faults(assignment: Assignment) -> Iterator[Fault]:
+    entries: dict[str, Task | Question]
+    entries = {f"tasks[{n}]": task for n, task in enumerate(assignment.tasks, 1)}
+    entries |= {f"questions[{n}]": each for n, each in enumerate(assignment.questions, 1)}
+    earlier: list[str] = []
+    for key, entry in entries.items():
+        if not (entry.name.isascii() and entry.name.isidentifier()):
+            yield f"{key}.name", f"is {entry.name!r}. Use only letters, digits and _."
+        if entry.name in earlier:
+            yield f"{key}.name", f"repeats {entry.name}. Give each its own name."
+        if not 0 <= entry.points < math.inf or round(entry.points, 2) != entry.points:
+            yield f"{key}.points", f"is {entry.points}. Write 0 or more, to two decimals."
+        if isinstance(entry, Task):
+            for name in entry.functions:
+                if name != entry.name and not name.isidentifier():
+                    yield f"{key}.functions", f"holds {name!r}. Name a top-level function or class."
+            for name in entry.forbidden:
+                if not all(part.isidentifier() for part in name.removeprefix(".").split(".")):
+                    yield f"{key}.forbidden", f"holds {name!r}. Write a name, as in numpy.dot."
+            for link in ("builds_on", "only_with"):
+                for name in sorted({*getattr(entry, link)} - {*earlier}):
+                    yield f"{key}.{link}", f"names {name}, no earlier task. {_choices(earlier)}"
+        earlier.append(entry.name)
+
+
+def _file_faults(assignment: Assignment) -> Iterator[Fault]:
+    modules = {assignment.module: "module", assignment.name: "name"}
     for name in assignment.helpers:
-        if not name.endswith(".py") or "/" in name:
+        modules[name.removesuffix(".py")] = "helpers"
+        if not name.endswith(".py"):
             yield "helpers", f"holds {name}. Write the name of a .py file beside {SPEC_FILE}."
-        elif problem := name_problem(name.removesuffix(".py")):
-            yield "helpers", f"holds a name that is not usable: {problem}"
-    if assignment.module != assignment.name and (problem := name_problem(assignment.module)):
-        yield "module", f"is not usable: {problem}"
-    yield from _late_faults(assignment)
-
-
-def _path_faults(assignment: Assignment) -> Iterator[Fault]:
-    notebooks = [assignment.notebook] if assignment.notebook else []
-    paths = {
-        "files": assignment.files,
-        "notebook": notebooks,
-        "tests": assignment.tests,
-        "data": assignment.data,
-        "python_path": assignment.python_path,
-    }
-    suffixes = {"files": ".py", "notebook": ".ipynb", "tests": ".py"}
+    for name, key in modules.items():
+        if problem := name_problem(name):
+            yield key, f"is not usable: {problem}"
     built = {*assignment.student_files, assignment.notebook or f"{assignment.name}.ipynb"}
-    for key, names in paths.items():
-        for name in names:
+    for key, suffix in _SUFFIXES.items():
+        value = getattr(assignment, key)
+        for name in [value] if value and isinstance(value, str) else value:
             if any(part[:1] in ("", ".") for part in name.split("/")) or set(name) & set("\\:"):
                 yield key, f"holds {name}. Write a path inside the assignment's folder, with /."
-            elif not name.endswith(suffixes.get(key, "")):
-                yield key, f"holds {name}. Write the path of a {suffixes[key]} file."
+            elif not name.endswith(suffix):
+                yield key, f"holds {name}. Write the path of a {suffix} file."
             elif key in ("tests", "data") and name in built:
                 yield key, f"holds {name}, which is built from the reference. Remove it."
 
 
-def _late_faults(assignment: Assignment) -> Iterator[Fault]:
-    if (late := assignment.late) is None:
-        return
-    due: date | time | str = late.due
-    last: date | time | str | None = late.last_date
-    if not isinstance(due, datetime) or not (due.tzinfo or late.zone):
-        yield "late.due", f"is {due}. Write, without quotes, {_DUE_EXAMPLE}."
-    elif late.zone and not isinstance(due.tzinfo, ZoneInfo):
+def _late_faults(late: LatePolicy) -> Iterator[Fault]:
+    # pydantic also accepts a date in quotes, which `assignment_from` then leaves as text.
+    if not isinstance(late.due, datetime) or not (late.due.tzinfo or late.zone):
+        yield "late.due", f"is {late.due}. Write {_A_DATE}."
+    elif late.zone and not isinstance(late.due.tzinfo, ZoneInfo):
         yield "late.zone", f"is {late.zone!r}, which is no zone. Write one like America/New_York."
-    elif last is not None and not isinstance(last, datetime):
-        yield "late.last_date", f"is {last}. Write, without quotes, {_DUE_EXAMPLE}."
-    elif late.closes_at and late.closes_at < due:
+    elif not isinstance(late.last_date, datetime | None):
+        yield "late.last_date", f"is {late.last_date}. Write {_A_DATE}."
+    elif late.closes_at and late.closes_at < late.due:
         yield "late.last_date", "is before the due date. Write that date or a later one."
-    for key in ("percent_per_day", "max_percent"):
-        if not 0 <= getattr(late, key) <= 100:
-            yield f"late.{key}", "is out of range. Write a number from 0 to 100."
-    if not 0 <= late.grace_minutes <= 525_600:
-        yield "late.grace_minutes", "is out of range. Write 0 or more, up to a year's worth."
+    for key, most in {"percent_per_day": 100, "max_percent": 100, "grace_minutes": 525_600}.items():
+        if not 0 <= getattr(late, key) <= most:
+            yield f"late.{key}", f"is out of range. Write a number from 0 to {most}."
 
 
 def _variant_faults(assignment: Assignment, variants: Variants) -> Iterator[Fault]:
-    tasks = [task.name for task in assignment.tasks]
     seen: set[str] = set()
     for group, entries in (("right", variants.right), ("wrong", variants.wrong)):
         for entry in entries:
-            if not entry.name.strip():
-                yield group, "has a variant with an empty name. Give it one."
-            elif entry.name in seen:
-                yield f"{group}.{entry.name}", "appears twice. Give each variant its own name."
+            key = f"{group}.{entry.name}"
+            if entry.name in seen or not entry.name.strip():
+                yield key, "appears twice, or has no name. Give each variant its own."
             seen.add(entry.name)
             try:
                 ast.parse(entry.code)
             except SyntaxError as error:
-                cause = f"does not parse at its line {error.lineno}: {error.msg}. Correct it."
-                yield f"{group}.{entry.name}.code", cause
+                yield f"{key}.code", f"does not parse at its line {error.lineno}: {error.msg}."
+    points = {task.name: task.points for task in assignment.tasks}
     for wrong in variants.wrong:
         key = f"wrong.{wrong.name}"
-        for name in (wrong.task, *wrong.also_loses):
-            if name not in tasks:
-                yield key, f"names {name}, which is not a task. {_choices(name, tasks)}"
+        for name in sorted({wrong.task, *wrong.also_loses} - points.keys()):
+            yield key, f"names {name}, which is not a task. {_choices(points)}"
         named = [other.name for other in variants.wrong if other.hint and other.task == wrong.task]
         if wrong.same_as and wrong.hint:
             yield key, "has both hint and same_as. Keep one: same_as borrows the other's hint."
         elif wrong.same_as and wrong.same_as not in named:
-            remedy = _choices(wrong.same_as, named)
-            yield f"{key}.same_as", f"is not a named mistake of {wrong.task}. {remedy}"
-        if wrong.earns and wrong.task in tasks:
-            points = assignment.task(wrong.task).points
-            forms = [other for other in variants.wrong if other.mistake == wrong.name]
-            if not wrong.hint:
-                yield f"{key}.earns", "belongs on the variant with the hint. Move it."
-            elif any(form.judged_by for form in forms):
-                remedy = "No hidden input can confirm it. Remove earns, or judged_by."
-                yield f"{key}.earns", f"is for a mistake that is judged_by probes. {remedy}"
-            elif not 0 < wrong.earns < points or round(wrong.earns, 2) != wrong.earns:
-                yield f"{key}.earns", f"is {wrong.earns}. Write more than 0 and less than {points}."
+            yield f"{key}.same_as", f"is not a named mistake of {wrong.task}. {_choices(named)}"
+        if not wrong.earns or wrong.task not in points:
+            continue
+        most = points[wrong.task]
+        if not wrong.hint:
+            yield f"{key}.earns", "belongs on the variant with the hint. Move it."
+        elif any(other.judged_by for other in variants.wrong if other.mistake == wrong.name):
+            yield (
+                f"{key}.earns",
+                "is for a mistake that is judged_by probes. Remove one of the two.",
+            )
+        elif not 0 < wrong.earns < most or round(wrong.earns, 2) != wrong.earns:
+            yield f"{key}.earns", f"is {wrong.earns}. Write more than 0 and less than {most}."

@@ -94,5 +94,5 @@ def _with_marks(lines: list[str], start: int, end: int) -> tuple[int, int]:
 
 
 def _span(node: ast.stmt) -> tuple[int, int]:
-    """The start and stop of a statement in the list of its file's lines."""
+    """Return the start and stop of a statement in the list of its file's lines."""
     return first_line(node) - 1, last_line(node)

@@ -76,16 +76,9 @@ def test_missing_markers_get_sections_and_examples_of_markers_are_prose(scaler):
     ]
 
 
-@pytest.mark.parametrize(
-    ("second", "said"),
-    [
-        ("task: fitt", "marks nothing in this assignment. Use one of: <!-- task: summary -->"),
-        ("plots", "marks nothing"),
-        ("task: fit", "appears twice"),
-        ("task: summary", "comes after <!-- task: fit -->"),
-    ],
-)
-def test_a_faulty_marker_is_named(scaler, second, said):
+@pytest.mark.parametrize("second", ["task: fitt", "plots", "task: fit", "task: summary"])
+def test_a_faulty_marker_is_named(scaler, second):
+    said = "is unknown, repeated or out of order.*: <!-- task: summary -->, <!-- task: fit -->"
     text = f"<!-- task: fit -->\n\n<!-- {second} -->\n"
     with pytest.raises(KitError, match=f"README.md:3: <!-- {second} --> {said}"):
         outline(with_public(scaler, "README.md", text))

@@ -50,10 +50,6 @@ name = "looks_like_another"
 task = "mean"
 hint = "Do not floor."
 code = "def mean(values): return np.floor(np.mean(values))\\nimport numpy as np"
-
-[[equivalent]]
-mutant = "mean: gone  ->  pass"
-reason = "It was."
 """
 
 
@@ -138,7 +134,6 @@ OTHER_FAULTS = {
     "a check is misnamed": (HIDDEN, "check_it never runs", "Begin its name with test_"),
     "a leak": ("README.md", f"gives away the answer at {REFERENCE}:6", "Reword"),
     "a mutant lives": (REFERENCE, "still earns full marks", "unused = None  ->  pass"),
-    "a stale equivalent": (VARIANTS, "there is no mutant “mean: gone", "Remove it"),
 }
 
 

@@ -46,7 +46,7 @@ def test_nothing_is_overwritten_or_half_made(course, taken):
         *((name, "cannot name a Python file") for name in ("", "hw-1", "1st", "../up", "class")),
         *((name, "would hide") for name in ("random", "probes", "matplotlib")),
         ("__init__", "Start the name with a letter"),
-        ("a" * 300, "too long"),
+        ("a" * 300, "at most 64 characters"),
     ],
 )
 def test_a_name_that_could_not_work_is_refused(course, name, said):
