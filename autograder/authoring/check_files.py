@@ -103,7 +103,8 @@ def is_test(node: ast.AST) -> bool:
 def _never_run(tree: ast.Module, used: set[str]) -> Iterator[Fault]:
     """Find the tests that pytest would pass over. One that other code has `used` may yet run."""
     for scope in ast.walk(tree):
-        definitions = [n for n in ast.iter_child_nodes(scope) if isinstance(n, DEFINITIONS)]
+        body = scope.body if isinstance(scope, (ast.Module, ast.If, *DEFINITIONS)) else []
+        definitions = [node for node in body if isinstance(node, DEFINITIONS)]
         latest = {node.name: node for node in definitions}
         for node in definitions:
             is_class = isinstance(node, ast.ClassDef)

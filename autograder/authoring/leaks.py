@@ -16,7 +16,7 @@ from pathlib import PurePosixPath
 from autograder.course import Materials
 from autograder.course.folder import SHOWN_FILE, STUB_DIGEST_FILE
 from autograder.course.regions import last_line, regions
-from autograder.course.variants import VARIANTS_FILE
+from autograder.course.variants import VARIANTS_FILE, Right, Wrong
 from autograder.files import unzipped
 from autograder.layout import SHIPPED, source_files
 from autograder.model.assignment import HIDDEN_FILES
@@ -127,7 +127,8 @@ def _private_parts(materials: Materials) -> Iterator[tuple[str, list[str]]]:
                 whole = _whole(text) if function.startswith("test") else []
                 own = [words for words in _parts(body) if words not in public]
                 yield f"{function} of {folder}/{file}", whole + own
-    for variant in (*materials.variants.right, *materials.variants.wrong):
+    variants: list[Right | Wrong] = [*materials.variants.right, *materials.variants.wrong]
+    for variant in variants:
         for _, text, body in _functions(variant.code):
             own = [words for words in (*_whole(body), *_parts(body)) if words not in public]
             yield f"the variant {variant.name} of {folder}/{VARIANTS_FILE}", _whole(text) + own

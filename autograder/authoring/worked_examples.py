@@ -88,9 +88,14 @@ def example_findings(materials: Materials) -> list[str]:
     request = (assignment.module, materials.reference, [steps[i] for i in sorted(needed)])
     with tempfile.TemporaryDirectory() as folder:
         write_tree(Path(folder), {name: materials.public[name] for name in assignment.data})
-        command, sent = python_command(__name__), pickle.dumps(request)
         try:
-            reply = subprocess.check_output(command, input=sent, cwd=folder, timeout=_SECONDS)
+            reply = subprocess.check_output(
+                python_command(__name__),
+                input=pickle.dumps(request),
+                stderr=subprocess.DEVNULL,
+                cwd=folder,
+                timeout=_SECONDS,
+            )
         except subprocess.SubprocessError:
             return [f"{place}: its worked examples crash, or take over {_SECONDS} s. Correct them."]
     return [

@@ -4,7 +4,7 @@ import ast
 import hashlib
 import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -52,8 +52,8 @@ class Materials:
     """A folder in which workers may keep what they have worked out about the variants."""
 
     def __getstate__(self) -> dict[str, object]:
-        """Leave the cached properties out, since another thread may be filling one in."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        # A copy, since another thread may fill in a cached property while this is pickled.
+        return vars(self).copy()
 
     @property
     def visible_checks(self) -> dict[str, bytes]:

@@ -76,9 +76,7 @@ def _table(place: str, content: bytes) -> dict[str, Any]:
         raise KitError(f"{place} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         # A space pasted from a web page looks like any other, so retyping is the sure remedy.
-        raise KitError(
-            f"{place} is not valid TOML: {error}. Correct or retype that line."
-        ) from None
+        raise KitError(f"{place} is not valid TOML: {error}. Type that line again.") from None
 
 
 def _refuse(place: str, faults: Iterable[Fault]) -> None:
@@ -111,10 +109,9 @@ def _explained(kind: Any, error: ErrorDetails) -> Fault:
             kind = (*typing.get_args(table), table)[0]
         return key, f"is not a known key. {_choices(typing.get_type_hints(kind))}"
     expected = _EXPECTED.get(error["type"], error.get("ctx", {}).get("expected", error["msg"]))
-    return (
-        key,
-        f"is {error['input']!r}. Write {_A_DATE if 'datetime' in error['type'] else expected}.",
-    )
+    if path[-1] in ("due", "last_date"):
+        expected = _A_DATE
+    return key, f"is {error['input']!r}. Write {expected}."
 
 
 def _choices(known: Collection[str]) -> str:
@@ -232,7 +229,7 @@ def _variant_faults(assignment: Assignment, variants: Variants) -> Iterator[Faul
         elif any(other.judged_by for other in variants.wrong if other.mistake == wrong.name):
             yield (
                 f"{key}.earns",
-                "is for a mistake that is judged_by probes. Remove one of the two.",
+                "is for a mistake that is judged_by probes. Remove either key.",
             )
         elif not 0 < wrong.earns < most or round(wrong.earns, 2) != wrong.earns:
             yield f"{key}.earns", f"is {wrong.earns}. Write more than 0 and less than {most}."

@@ -1,7 +1,7 @@
 """The functions with which an author's checks judge a result, such as `expect`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NoReturn, TypeVar
@@ -18,6 +18,7 @@ from autograder.runner.proxy import CURRENT
 from autograder.runner.values import numeric_array, shown
 
 F = TypeVar("F", bound=Callable[..., Any])
+_LONGEST_TEXT = 600
 _NUMBERS = {bool, int, float}
 
 
@@ -40,63 +41,51 @@ def expect(
         return
     session = CURRENT.get()
     detail = session.detail(problem)
-    parts = _parts_of(actual, expected, tolerance, names, problem)
+    split = _split(actual, expected, tolerance, names, problem)
     # The search's sessions report no call, and need only the names of the wrong parts.
     if detail.called and (call := session.latest_call):
         parameters = session.parameters.get(call.label, ())
         arguments = dict(zip(parameters, call.arguments, strict=False))
-        problem, rows, wrong_form = describe(parts, tolerance, arguments)
+        problem, rows, wrong_form = describe(split, tolerance, arguments)
         detail = replace(detail, parts=rows, wrong_form=wrong_form)
-        detail = replace(detail, expected=clipped(shown(expected), 600))
+        detail = replace(detail, expected=clipped(shown(expected), _LONGEST_TEXT))
     else:
-        detail = replace(detail, parts=tuple((p.name, p.problem) for p in parts if p.problem))
-    detail = replace(detail, problem=clipped(f"{note} {problem}".strip(), 600))
+        detail = replace(detail, parts=tuple((p.name, p.problem) for p in split if p.problem))
+    detail = replace(detail, problem=clipped(f"{note} {problem}".strip(), _LONGEST_TEXT))
     raise Failure(Verdict.FAILED, replace(detail, tables=(table,) if table else ()))
 
 
-def _parts_of(
+def _split(
     actual: Any, expected: Any, tolerance: float, names: Sequence[str], problem: str
 ) -> list[Part]:
     """Split a wrong result into the parts of the expected tuple or dict, if it has them."""
-    named: list[tuple[str, Any, Any]] = []
-    if isinstance(expected, tuple) and not _not_in_parts(actual, [""] * len(expected)):
-        if len(names) != len(expected):
-            names = [f"result[{index}]" for index in range(len(expected))]
-        named = list(zip(names, actual, expected, strict=True))
-    elif isinstance(expected, dict) and isinstance(actual, dict) and {*actual} == {*expected}:
-        named = [(f"result[{key!r}]", actual[key], expected[key]) for key in expected]
-    found = [
-        Part(name, got, wanted, difference(got, wanted, tolerance=tolerance, names=[name]))
-        for name, got, wanted in named
-    ]
-    if any(part.problem is not None for part in found) and not problem.startswith(WRONG_PARTS):
-        return found
-    return [Part(names[0] if len(names) == 1 else "The result", actual, expected, problem)]
+    if isinstance(expected, tuple | dict) and not _wrong_layout(actual, expected, names):
+        return list(_compared_parts(actual, expected, tolerance, names, "result"))
+    return [Part(_name(names), actual, expected, problem)]
 
 
 def fail(problem: str, *, expected: str = "", table: Table | None = None) -> NoReturn:
     """Fail the check. The report adds the latest call and what it returned, and shows `table`."""
-    detail = CURRENT.get().detail(clipped(problem, 600), clipped(expected, 600))
+    detail = CURRENT.get().detail(clipped(problem, _LONGEST_TEXT), clipped(expected, _LONGEST_TEXT))
     raise Failure(Verdict.FAILED, replace(detail, tables=(table,) if table else ()))
 
 
 def _fail_for_its_form(problem: str) -> NoReturn:
-    detail = CURRENT.get().detail(clipped(problem, 600), "")
+    detail = CURRENT.get().detail(clipped(problem, _LONGEST_TEXT))
     raise Failure(Verdict.FAILED, replace(detail, wrong_form=True))
 
 
 def numbers(value: Any, shape: tuple[int | None, ...], name: str) -> np.ndarray:
     """Return `value` as finite floats of this shape (None: any length), or fail the check."""
     array = numeric_array(value)
-    if problem := _unusable(value, array, shape, name):
+    if (problem := _unusable(value, array, shape, name)) or array is None:
         _fail_for_its_form(problem)
-    assert array is not None
     return array
 
 
 def parts(value: Any, names: Sequence[str]) -> Sequence[Any]:
     """Return the parts of a result such as `(w, b)`, or fail the check."""
-    if problem := _not_in_parts(value, names):
+    if problem := _not_in_parts(value, len(names), names):
         _fail_for_its_form(problem)
     return list(value)
 
@@ -119,53 +108,62 @@ def difference(
         raise ValueError(f"a tolerance of {tolerance} cannot tell right from wrong")
     if type(actual) in _NUMBERS and type(expected) in _NUMBERS and actual == expected:
         return None
-    name = names[0] if len(names) == 1 else "The result"
+    name = _name(names)
     if is_table(expected):
         return _table_difference(actual, expected, name, tolerance)
     actual, expected = _unpacked(actual), _unpacked(expected)
-    wanted = None if isinstance(expected, tuple | dict) else _wanted(expected)
-    if isinstance(expected, tuple) or (isinstance(expected, list) and wanted is None):
-        if len(names) != len(expected):
-            names = [f"{name}[{index}]" for index in range(len(expected))]
-        if isinstance(actual, np.ndarray) and actual.ndim == 1 and _wanted(expected) is None:
-            # A lone w with two weights would otherwise be read as (w, b).
-            actual = ()
-        return _not_in_parts(actual, names) or _first(actual, expected, names, tolerance)
-    if isinstance(expected, dict):
-        if not isinstance(actual, dict) or actual.keys() != expected.keys():
-            return f"{name} should be a dict with the keys {shown(list(expected))}."
-        names = [f"{name}[{key!r}]" for key in expected]
-        return _first([actual[key] for key in expected], list(expected.values()), names, tolerance)
+    wanted = None if isinstance(expected, tuple | dict) else _as_numbers(expected)
+    if wanted is None and isinstance(expected, tuple | list | dict):
+        if problem := _wrong_layout(actual, expected, names):
+            return problem
+        compared = _compared_parts(actual, expected, tolerance, names, name)
+        return next((part.problem for part in compared if part.problem is not None), None)
     if wanted is None:
         same = not (isinstance(actual, np.ndarray) or is_table(actual)) and actual == expected
         return None if same else f"{name} should be {shown(expected)}."
-    problem = _number_difference(actual, wanted, names, tolerance)
-    if problem is None and not tolerance:
-        return _integer_difference(actual, expected, name)
-    return problem
-
-
-def _number_difference(
-    actual: Any, wanted: np.ndarray, names: Sequence[str], tolerance: float
-) -> str | None:
-    name = names[0] if len(names) == 1 else "The result"
     got = numeric_array(actual, wanted.dtype.type)
     # Most answers are exactly right, and this is the quickest way to see it.
-    if got is not None and got.shape == wanted.shape and (got == wanted).all():
-        return None
-    if np.isnan(wanted).any():
-        return "This check expects NaN, which equals nothing. Its author should use np.isnan."
-    if problem := _unusable(actual, got, wanted.shape, name, bool(np.isfinite(wanted).all())):
-        return problem
-    assert got is not None
-    wrong = wrong_items(got, wanted, tolerance)
-    if not wrong.any():
-        return None
-    if not (names or wanted.ndim):
-        return ""
-    place = tuple(np.argwhere(wrong)[0])
-    digits = 10 if f"{got[place]:.10g}" != f"{wanted[place]:.10g}" else 17
-    return _should_be(name, place, f"{got[place]:.{digits}g}", f"{wanted[place]:.{digits}g}")
+    is_equal = got is not None and got.shape == wanted.shape and (got == wanted).all()
+    if not is_equal:
+        if np.isnan(wanted).any():
+            return "This check expects NaN, which equals nothing. Its author should use np.isnan."
+        finite = bool(np.isfinite(wanted).all())
+        if (problem := _unusable(actual, got, wanted.shape, name, finite)) or got is None:
+            return problem
+        if len(wrong := np.argwhere(wrong_items(got, wanted, tolerance))):
+            place = tuple(wrong[0])
+            digits = 10 if f"{got[place]:.10g}" != f"{wanted[place]:.10g}" else 17
+            texts = f"{got[place]:.{digits}g}", f"{wanted[place]:.{digits}g}"
+            return _should_be(name, place, *texts) if names or place else ""
+    return None if tolerance else _integer_difference(actual, expected, name)
+
+
+def _name(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else "The result"
+
+
+def _wrong_layout(actual: Any, expected: Any, names: Sequence[str]) -> str:
+    """Say why `actual` lacks the keys of an expected dict, or the length of an expected tuple."""
+    if isinstance(expected, dict):
+        has_keys = isinstance(actual, dict) and actual.keys() == expected.keys()
+        keys = shown(list(expected))
+        return "" if has_keys else f"{_name(names)} should be a dict with the keys {keys}."
+    if isinstance(actual, np.ndarray) and actual.ndim == 1 and _as_numbers(expected) is None:
+        # A lone w with two weights would otherwise be read as (w, b).
+        actual = ()
+    return _not_in_parts(actual, len(expected), names)
+
+
+def _compared_parts(
+    actual: Any, expected: Any, tolerance: float, names: Sequence[str], whole: str
+) -> Iterator[Part]:
+    """Compare each item. Without `names`, they are called after the `whole`, as in `result[0]`."""
+    keys = list(expected) if isinstance(expected, dict) else range(len(expected))
+    is_named = len(names) == len(keys) and not isinstance(expected, dict)
+    for key in keys:
+        name = names[key] if is_named else f"{whole}[{key!r}]"
+        problem = difference(actual[key], expected[key], tolerance=tolerance, names=[name])
+        yield Part(name, actual[key], expected[key], problem)
 
 
 def _integer_difference(actual: Any, expected: Any, name: str) -> str | None:
@@ -202,24 +200,17 @@ def _unpacked(value: Any) -> Any:
     return value.tolist() if is_other else value
 
 
-def _first(actual: Any, expected: Any, names: Sequence[str], tolerance: float) -> str | None:
-    for got, wanted, name in zip(actual, expected, names, strict=True):
-        if (problem := difference(got, wanted, tolerance=tolerance, names=[name])) is not None:
-            return problem
-    return None
-
-
-def _not_in_parts(value: Any, names: Sequence[str]) -> str:
+def _not_in_parts(value: Any, count: int, names: Sequence[str]) -> str:
     is_sequence = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim)
-    if is_sequence and len(value) == len(names):
+    if is_sequence and len(value) == count:
         return ""
     if value is None:
         return f"The result {NO_RETURN}"
-    listed = "" if "[" in "".join(names) else f": ({', '.join(names)})"
-    return f"{WRONG_PARTS} {len(names)} parts{listed}."
+    named = f": ({', '.join(names)})" if names and len(names) == count else ""
+    return f"{WRONG_PARTS} {count} parts{named}."
 
 
-def _wanted(value: Any) -> np.ndarray | None:
+def _as_numbers(value: Any) -> np.ndarray | None:
     """Read an expected value as real numbers, or else as complex ones."""
     real = numeric_array(value)
     return numeric_array(value, np.complex128) if real is None else real

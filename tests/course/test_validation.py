@@ -58,7 +58,7 @@ SPEC_MISTAKES = [
     ('title = "Sums"\n', "", "title is missing. Add it."),
     ('title = "Sums"', 'title = " "', "title is empty. Write"),
     ('name = "sums"', 'name = "sum"', "name is sum, but the folder is sums. Make them the same."),
-    ("points = 2", "pionts = 2", "tasks[1].pionts is not a known key. Did you mean points?"),
+    ("points = 2", "pionts = 2", "tasks[1].pionts is not a known key. Use one of: name, points,"),
     ("points = 2", 'points = "2"', "tasks[1].points is '2'. Write a number, without quotes."),
     ("points = 2", "points = true", "tasks[1].points is True. Write a number"),
     ("points = 2", "points = -1", "tasks[1].points is -1. Write 0 or more"),
@@ -67,16 +67,16 @@ SPEC_MISTAKES = [
     ("points = 2", "points = inf", "tasks[1].points is inf. Write"),
     ("points = 3.5", "points = 3,5", "line 16"),
     ("split = true", 'split = "yes"', "tasks[2].split is 'yes'. Write true or false"),
-    ('["add"]', '"add"', "tasks[2].builds_on is 'add'. Write a list in square brackets."),
-    ('["add"]', '["ad"]', "builds_on names ad, which is no earlier task. Did you mean add?"),
-    ('["add"]', '["total"]', "builds_on names total, which is no earlier task. Use one of: add."),
-    ("split = true", 'only_with = ["why"]', "tasks[2].only_with names why, which is no earlier"),
+    ('["add"]', '"add"', "tasks[2].builds_on is 'add'. Write a list in square brackets"),
+    ('["add"]', '["ad"]', "builds_on names ad, no earlier task. Use one of: add."),
+    ('["add"]', '["total"]', "builds_on names total, no earlier task. Use one of: add."),
+    ("split = true", 'only_with = ["why"]', "tasks[2].only_with names why, no earlier"),
     ("split = true", 'functions = ["Sum.add"]', "tasks[2].functions holds 'Sum.add'. Name a top"),
     ('name = "total"', 'name = "add"', "tasks[2].name repeats add. Give each its own name."),
     ('name = "total"', 'name = "grand total"', "tasks[2].name is 'grand total'. Use only letters"),
     ('name = "why"', 'name = "add"', "questions[1].name repeats add."),
     ('prompt = "Why?"', "", "questions[1].prompt is missing. Add it."),
-    ("[limits]", "[limit]", "limit is not a known key. Did you mean limits?"),
+    ("[limits]", "[limit]", "limit is not a known key. Use one of: name, title,"),
     ("cpu_seconds = 2", "cpu = 2", "limits.cpu is not a known key. Use one of: cpu_seconds, memo"),
     ("cpu_seconds = 2", "cpu_seconds = 0", "limits.cpu_seconds is out of range. Write a number"),
     ("memory_mib = 256", "memory_mib = 1.5", "limits.memory_mib is 1.5. Write a whole number"),
@@ -87,9 +87,9 @@ SPEC_MISTAKES = [
     ('["table.csv"]', '["/table.csv"]', "data holds /table.csv. Write a path inside"),
     ('["table.csv"]', '["./table.csv"]', "data holds ./table.csv. Write a path inside"),
     ('["table.csv"]', '["sums.py"]', "data holds sums.py, which is built from the reference."),
-    (DUE, "due = 2027-03-04T23:59:00", "late.due is 2027-03-04 23:59:00. Write, without quotes"),
+    (DUE, "due = 2027-03-04T23:59:00", "late.due is 2027-03-04 23:59:00. Write a date and time"),
     (DUE, 'due = "Friday"', "late.due is 'Friday'. Write a date and time with its offset"),
-    (DUE, 'due = "2027-03-04T23:59:00Z"', "Write, without quotes, a date and time"),
+    (DUE, 'due = "2027-03-04T23:59:00Z"', "and no quotes: 2027"),
     ("percent_per_day = 10", "percent_per_day = 110", "late.percent_per_day is out of range."),
     (DUE, f'{DUE}\nzone = "EST/Boston"', "late.zone is 'EST/Boston', which is no zone."),
     (DUE, f'{DUE}\nzone = "America"', "late.zone is 'America', which is no zone."),
@@ -99,15 +99,15 @@ SPEC_MISTAKES = [
     (DUE, f'{DUE}\ncount = "top"', "late.count is 'top'. Write 'latest' or 'best'."),
 ]
 VARIANT_MISTAKES = [
-    ("[[right]]", "[[rigth]]", "rigth is not a known key. Did you mean right?"),
-    ("[[right]]", "[right]", "Write each one under [[right]], with two brackets."),
-    ("hint =", "hints =", "wrong[1].hints is not a known key. Did you mean hint?"),
+    ("[[right]]", "[[rigth]]", "rigth is not a known key. Use one of: right,"),
+    ("[[right]]", "[right]", "each table under a heading in [[two]] brackets."),
+    ("hint =", "hints =", "wrong[1].hints is not a known key. Use one of: name, task,"),
     ('task = "add"\nhint', "hint", "wrong[1].task is missing. Add it."),
-    ('task = "add"\nhint', 'task = "ad"\nhint', "names ad, which is not a task. Did you mean add?"),
-    ("same_as =", 'also_loses = ["totl"]\nsame_as =', "names totl, which is not a task. Did you"),
-    ('name = "swapped"', 'name = "minus"', "wrong.minus appears twice. Give each variant its own"),
+    ('task = "add"\nhint', 'task = "ad"\nhint', "names ad, which is not a task. Use one of: add,"),
+    ("same_as =", 'also_loses = ["totl"]\nsame_as =', "names totl, which is not a task. Use one"),
+    ('name = "swapped"', 'name = "minus"', "wrong.minus appears twice, or has no name. Give"),
     ("return b + a", "return b +", "right.swapped.code does not parse at its line 1"),
-    ('same_as = "minus"', 'same_as = "mins"', "not a named mistake of add. Did you mean minus?"),
+    ('same_as = "minus"', 'same_as = "mins"', "not a named mistake of add. Use one of: minus."),
     ("same_as =", 'hint = "x"\nsame_as =', "has both hint and same_as. Keep one"),
 ]
 
@@ -176,7 +176,7 @@ def test_only_listed_files_are_public(course):
 
 def test_a_missing_data_file_is_named(course):
     (course.public_folder("sums") / "table.csv").unlink()
-    assert "assignments/sums/table.csv is missing. Add it, or correct `data`" in refusal(
+    assert "assignments/sums/table.csv is missing. Add it, or correct its name" in refusal(
         course.materials, "sums"
     )
 
