@@ -254,7 +254,7 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
         "In Blackboard Ultra, on the Course Content page, open the menu (...), then Import "
         f"Content, Import Course Content, and pick {path}. That adds the handout and the files. "
         "(In the Original view: Packages and Utilities, Import Package.)",
-        publishing.settings_step("Choose +, Create, Assignment, and make it", assignment, settings),
+        publishing.settings_step("Under +, Create, make an Assignment", assignment, settings),
         "Make the assignment and the imported items visible to students.",
     ]
 

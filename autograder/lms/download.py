@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autograder.gradebook.mapping import read_mapping
 from autograder.intake.archive import class_files
 from autograder.intake.listing import shown
 from autograder.lms import PLAIN, Lms, every_lms, lms_named
@@ -14,7 +13,7 @@ from autograder.lms.reader import DownloadReader, Files, inside, lone_folder
 from autograder.lms.roster import Roster, read_roster
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
-from autograder.model.submission import IdKind, MappingFile, Submission
+from autograder.model.submission import IdKind, Submission
 from autograder.tables import loose_id
 
 _MOST_WRAPPING_FOLDERS = 4
@@ -32,8 +31,8 @@ class Download:
     notes: Sequence[str] = ()
     title: str = ""
     """What the download's names or receipts call the assignment, if they do."""
-    mapping: MappingFile | None = None
-    """The gradebook applies the mapping, to earlier downloads too."""
+    mapping: Path | None = None
+    """The gradebook reads this file, and applies it to earlier downloads too."""
 
 
 def read_download(
@@ -57,7 +56,6 @@ def read_download(
             "submissions here, and the gradebook file with --roster (for make, ROSTER=)."
         )
     class_list = read_roster(roster, assignment, column) if roster else None
-    mapping_file = read_mapping(mapping) if mapping else None
 
     path = submitted_folder(path)
     whole = DownloadReader(assignment, class_list, path, path.resolve().name, _files(path, out))
@@ -79,7 +77,7 @@ def read_download(
     _keep_similar_ids_apart(reader)
     _restore_zeros(reader)
     return Download(
-        lms.name, reader.submissions, reader.roster, reader.notes, reader.title, mapping_file
+        lms.name, reader.submissions, reader.roster, reader.notes, reader.title, mapping
     )
 
 

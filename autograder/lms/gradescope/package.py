@@ -74,7 +74,7 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
 
 def autograder_zip(materials: Materials) -> bytes:
     name = materials.assignment.name
-    course = {}
+    course: dict[str, bytes] = {}
     for side, files in (("assignments", materials.public), ("solutions", materials.private)):
         course |= {f"{side}/{name}/{path}": files[path] for path in files if path not in _DRAWINGS}
     # A checkout on Windows may have given the scripts line ends that bash cannot read.
