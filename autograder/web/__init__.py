@@ -4,7 +4,6 @@ import base64
 import gzip
 import hashlib
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,14 +12,14 @@ from jinja2 import Environment
 from markupsafe import Markup
 
 from autograder.authoring import TEMPLATES
-from autograder.authoring.handout import handout_body
-from autograder.authoring.instructions import Medium
+from autograder.authoring.handout import Medium, handout_body
 from autograder.authoring.leaks import refuse_leaks
 from autograder.authoring.notebook import notebook_prose
-from autograder.authoring.release import release_zip, solution_files, unanswered_files
+from autograder.authoring.release import release_zip, work_files
+from autograder.authoring.stub import Form
 from autograder.course import Materials
 from autograder.course.folder import HANDOUT_FILE, PICTURE_FILE, WEB_FOLDER
-from autograder.model.assignment import ANY_PACKAGE, Assignment
+from autograder.model.assignment import ANY_PACKAGE
 from autograder.model.errors import KitError
 from autograder.reports.rendering import asset
 from autograder.sandbox.wasm import downloads
@@ -61,8 +60,8 @@ def web_page(materials: Materials, course: str = "") -> bytes:
     if script := playground.get(f"{_PLAYGROUND}.js"):
         modules["playground"] = script
     files = {"release.zip": release, "playground.py": playground.get(f"{_PLAYGROUND}.py", b"")}
-    files |= runtime_files(assignment, files, _edited_files(assignment, solution_files(materials)))
-    stubs = _edited_files(assignment, unanswered_files(materials))
+    files |= runtime_files(assignment, files, _edited_files(materials, Form.ANSWERED))
+    stubs = _edited_files(materials, Form.STUB)
     settings = {
         "name": assignment.name,
         "title": assignment.title,
@@ -85,7 +84,8 @@ def web_page(materials: Materials, course: str = "") -> bytes:
         style=Markup(b"".join(styles).decode()),
         settings=settings,
         has_picture=PICTURE_FILE in materials.public,
-        imports=_import_map(modules),
+        # With a data: address each, the modules can import each other with no server.
+        imports={n: f"data:text/javascript;base64,{_base64(code)}" for n, code in modules.items()},
         files={
             name: _base64(gzip.compress(content, 6, mtime=0)) for name, content in files.items()
         },
@@ -110,8 +110,9 @@ def _handout(materials: Materials) -> str:
     return handout_body(materials, Medium.WEB)
 
 
-def _edited_files(assignment: Assignment, folder: Mapping[str, bytes]) -> dict[str, str]:
-    """Pick the editor's files from a release or a solution. A notebook becomes one script."""
+def _edited_files(materials: Materials, form: Form) -> dict[str, str]:
+    """Return the editor's files, as stubs or answered. A notebook becomes one script."""
+    assignment, folder = materials.assignment, work_files(materials, form, in_course=True)
     files = {path: folder[path].decode() for path in assignment.student_files}
     if assignment.notebook:
         cells = read_cells(folder[assignment.notebook].decode())
@@ -119,11 +120,6 @@ def _edited_files(assignment: Assignment, folder: Mapping[str, bytes]) -> dict[s
         cells.append(Cell(len(cells) + 1, True, "# Try things out here, and press Run file."))
         files[assignment.filename] = as_script(cells)
     return files
-
-
-def _import_map(modules: Mapping[str, bytes]) -> dict[str, str]:
-    """Give each module a data: address, so that they can import each other with no server."""
-    return {name: f"data:text/javascript;base64,{_base64(code)}" for name, code in modules.items()}
 
 
 def _base64(content: bytes) -> str:

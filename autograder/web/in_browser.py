@@ -45,7 +45,7 @@ from autograder.student.work import Unreadable, read_work
 T = TypeVar("T")
 # WebAssembly is slower, and cannot measure CPU time. Three seconds on the clock count as one.
 _SLOWNESS = 3
-_POINTERS: dict[type[BaseException], str] = {
+_ADVICE: dict[type[BaseException], str] = {
     EOFError: "Your program asked for more input. Type it in the box above, and run it again.",
     ModuleNotFoundError: "This page has NumPy and Python's standard library, and no other package.",
 }
@@ -116,17 +116,14 @@ class Page:
         self._loaded: tuple[contextvars.Context, Any] | None = None
         """The student's code as the playground last loaded it, and the context that it ran in."""
         # Checking the stub imports all that later runs need, while the student is still reading.
+        self._send_report: Callable[[str], None] = lambda report: None
         with redirect_stdout(StringIO()):
-            contextvars.copy_context().run(
-                cli.check, self._folder, FrontEnd(self._shown, _search_sandbox)
-            )
-        self._front_end = FrontEnd(
-            lambda report: send_report(json.dumps(self._shown(report))), _search_sandbox
-        )
+            contextvars.copy_context().run(self._check)
+        self._send_report = send_report
         # The import rules change the builtins only once, so they come before those are recorded.
         apply_import_rules()
         modules = (vars(importlib.import_module(name)) for name in _SHARED_MODULES)
-        self._pristine = [(names, dict(names)) for names in modules]
+        self._original_names = [(names, dict(names)) for names in modules]
         self._recursion_limit = sys.getrecursionlimit()
 
     def answer(self, request: str) -> str:
@@ -135,27 +132,28 @@ class Page:
         task, files = asked["task"], asked["files"]
         TickingWatchdog.hangs_left = math.inf
         try:
-            value: object
             if task == "check":
-                status = self._start_afresh(files).run(cli.check, self._folder, self._front_end)
-                value = status == 0
+                value: object = self._start_afresh(files).run(self._check)
             elif task == "run":
-                value = self._start_afresh(files).run(self._run, asked["file"], asked["input"])
+                value = self._start_afresh(files).run(self._run_file, asked["file"], asked["input"])
             else:
                 value = self._call(files, task, asked["arguments"])
             return json.dumps({"value": value}, default=lambda a: a.tolist(), allow_nan=False)
-        except (local.Unloadable, Unreadable) as error:
+        except (local.Unloadable, Unreadable, Failure) as error:
             return json.dumps({"problem": str(error)})
-        except Failure as failure:
-            return json.dumps({"problem": failure.detail.problem})
         except Exception:
             return json.dumps({"problem": traceback.format_exc()})
         finally:
             sys.stdout.flush()
 
-    def _shown(self, report: Report) -> dict[str, object]:
-        html = render("web_report.html", report=report)
-        return {"html": html, "text": Terminal().next_part(report), "starts": self._starts()}
+    def _check(self) -> bool:
+        """Run the visible checks, send each report to the page, and return whether all pass."""
+
+        def show(report: Report) -> None:
+            html, text = render("web_report.html", report=report), Terminal().next_part(report)
+            self._send_report(json.dumps({"html": html, "text": text, "starts": self._starts()}))
+
+        return cli.check(self._folder, FrontEnd(show, _search_sandbox)) == 0
 
     def _starts(self) -> list[tuple[str, int]]:
         """Return each file's name and first line in the joined code, as reports number it."""
@@ -166,26 +164,25 @@ class Page:
         is_notebook = self._assignment.notebook and name == self._assignment.filename
         return self._folder / (self._assignment.notebook if is_notebook else name)
 
-    def _run(self, name: str, typed: str) -> dict[str, object] | None:
+    def _run_file(self, name: str, typed: str) -> dict[str, object] | None:
         """Run one file as `python name` would. Return a report on its first error, if any."""
         try:
             source = read_work(self._assignment, self._folder)
         except Unreadable as error:
-            return self._error_shown(error.finding)
-        path, first_error = self._path(name), None
+            return self._error_report(error.finding)
+        path, errors = self._path(name), []
         with self._as_main(path, typed) as main:
-            for code in self._pieces(name, source):
+            for code in self._code_to_run(name, source):
                 try:
                     _execute(code, path, vars(main))
                 except SystemExit as error:
                     if isinstance(error.code, str):
                         print(error.code)
                 except BaseException as error:
-                    finding = self._explained(error, source)
-                    first_error = first_error or finding
-        return self._error_shown(first_error) if first_error else None
+                    errors.append(self._print_error(error, source))
+        return self._error_report(errors[0]) if errors else None
 
-    def _pieces(self, name: str, source: Source) -> Iterator[str]:
+    def _code_to_run(self, name: str, source: Source) -> Iterator[str]:
         """Yield a file's code, or each cell of a notebook except its tests.
 
         Blank lines go before a cell, so that its errors have the line numbers of the whole text.
@@ -216,7 +213,7 @@ class Page:
         finally:
             sys.modules["__main__"], sys.argv, sys.path, sys.stdin = before
 
-    def _explained(self, error: BaseException, source: Source) -> Finding:
+    def _print_error(self, error: BaseException, source: Source) -> Finding:
         """Print the student's part of the traceback, and return the error with its line."""
         first_lines = {str(self._path(name)): first for name, first in self._starts()}
         trace = traceback.TracebackException.from_exception(error)
@@ -231,9 +228,9 @@ class Page:
             print(f"{said} ({line.place})")  # A traceback would not count lines cell by cell.
         else:
             print("".join(trace.format(chain=False)).replace(f"{self._folder}/", ""), end="")
-        return Finding(said, line, _POINTERS.get(type(error), ""))
+        return Finding(said, line, _ADVICE.get(type(error), ""))
 
-    def _error_shown(self, finding: Finding) -> dict[str, object]:
+    def _error_report(self, finding: Finding) -> dict[str, object]:
         html = render("web_report.html", report=Report("", finding), heading="The run stopped")
         return {"html": html, "starts": self._starts()}
 
@@ -251,8 +248,8 @@ class Page:
     def _start_afresh(self, files: dict[str, str]) -> contextvars.Context:
         """Undo what earlier code may have left, such as `np.random.seed = 1` or `np.seterr`."""
         self._loaded, self._files = None, files
-        for names, pristine in self._pristine:
-            names.update(pristine)
+        for names, originals in self._original_names:
+            names.update(originals)
         sys.setrecursionlimit(self._recursion_limit)
         for name, module in list(sys.modules.items()):
             if _file_of(module).is_relative_to(self._folder) and not name.startswith("autograder"):

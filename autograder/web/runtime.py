@@ -7,9 +7,9 @@ which modules a run imports. Compiling those in the browser would take most of i
 import importlib.metadata
 import io
 import json
-import os
 import re
-import subprocess
+import sys
+import sysconfig
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,7 +31,6 @@ _TRIAL_SECONDS = 600
 # The page renders its report with the feedback page's own templates, and so needs Jinja.
 _REPORTS = ("__init__.py", "rendering.py", "wording.py")
 _TEMPLATES = ("templates/advice.html", "templates/web_report.html")
-_JINJA = ("jinja2", "markupsafe")
 
 
 def runtime_files(
@@ -46,13 +45,7 @@ def runtime_files(
     files["in_browser.py"] = (_HERE / "in_browser.py").read_bytes()
     reports = source_files(f"reports/{name}" for name in (*_REPORTS, *_TEMPLATES))
     files["reports.zip"] = _uncompressed_zip(reports)
-    packages = {
-        name: content
-        for pin in (*downloads.fetch("numpy"), *downloads.fetch("pytest"))
-        for name, content in unzipped(pin.path.read_bytes()).items()
-        if not _UNUSED.match(name)
-    }
-    packages |= {name: code for name, code in _jinja_files().items() if name.endswith(".py")}
+    packages = {name: code for name, code in _packages().items() if not _UNUSED.match(name)}
     trial = {
         "packages.zip": _uncompressed_zip(packages),
         "answer.json": json.dumps(reference).encode(),
@@ -67,46 +60,47 @@ def runtime_files(
 
 def licences() -> str:
     """Return the notices of all the software that a page carries."""
-    groups = ("pyodide", "numpy", "pytest", "editor")
-    notices = [downloads.licences([pin for group in groups for pin in downloads.fetch(group)])]
-    for name, text in _jinja_files().items():
-        if "LICENSE" in name:
-            notices.append(f"==== {name.partition('.dist-info')[0]} ====\n\n{text.decode()}")
-    return "\n\n".join(notices)
+    # Pyodide's package holds no licence file. CPython's comes with the Python that runs this.
+    notices = {"pyodide": (_HERE / "pyodide.txt").read_bytes()}
+    for folder in (sys.base_prefix, sysconfig.get_path("stdlib")):
+        notices |= {"Python": path.read_bytes() for path in Path(folder).glob("LICENSE.txt")}
+    for name, content in _packages().items():
+        if ".dist-info/" in name and ("/licenses/" in name or "LICENSE" in name):
+            notices[name.replace(".dist-info/licenses", "")] = content
+    for pin in downloads.fetch("editor"):
+        notices[f"{pin.name} {pin.version}"] = (pin.folder / "LICENSE").read_bytes()
+    return "\n\n".join(
+        f"==== {name} ====\n\n{text.decode(errors='replace')}" for name, text in notices.items()
+    )
 
 
-def _jinja_files() -> dict[str, bytes]:
-    """Read Jinja as it is installed here. Its Python files alone are enough to run it."""
-    paths = [path for name in _JINJA for path in importlib.metadata.files(name) or ()]
-    return {str(p): p.read_binary() for p in paths if p.suffix == ".py" or "LICENSE" in p.name}
+def _packages() -> dict[str, bytes]:
+    """Return the files of NumPy, pytest and Jinja. Jinja's are those that are installed here."""
+    files = {}
+    for pin in (*downloads.fetch("numpy"), *downloads.fetch("pytest")):
+        files |= unzipped(pin.path.read_bytes())
+    for package in ("jinja2", "markupsafe"):
+        for path in importlib.metadata.files(package) or ():
+            if path.suffix == ".py" or "LICENSE" in path.name:
+                files[str(path)] = path.read_binary()
+    return files
 
 
 def _try_reference(assignment: Assignment, files: Mapping[str, bytes]) -> dict[str, bytes]:
     """Run the visible checks under Deno, and return the bytecode of the modules that they used."""
+    scripts = [_HERE / "trial.js", _HERE / "browser" / "python.js"]
+    command = [downloads.find_deno(), "run", "--no-prompt", "--no-remote", "--no-config"]
+    command += ["--allow-read=.", "--allow-write=.", "--v8-flags=--liftoff-only", "trial.js"]
     with TemporaryDirectory() as scratch:
-        scripts = [_HERE / "trial.js", _HERE / "browser" / "python.js"]
         write_tree(Path(scratch), {**files, **{path.name: path.read_bytes() for path in scripts}})
-        command = [str(downloads.find_deno()), "run", "--no-prompt", "--no-remote", "--no-config"]
-        command += ["--allow-read=.", "--allow-write=.", "--v8-flags=--liftoff-only", "trial.js"]
-        settings = {"DENO_DIR": str(Path(scratch, "deno")), "DENO_NO_UPDATE_CHECK": "1"}
-        try:
-            done = subprocess.run(
-                command,
-                cwd=scratch,
-                env=os.environ | settings | {"NO_COLOR": "1"},
-                capture_output=True,
-                timeout=_TRIAL_SECONDS,
+        if output := downloads.run_in(Path(scratch), command, _TRIAL_SECONDS):
+            raise KitError(
+                f"{output}\n\nThe page of {assignment.name} was not built, because its reference "
+                "does not pass the visible checks in WebAssembly, as shown above. There, checks can "
+                "import only NumPy, pytest and the standard library, and NumPy's integers have 32 "
+                "bits."
             )
-            if done.returncode == 0:
-                return unzipped(Path(scratch, "bytecode.zip").read_bytes())
-            said = (done.stdout + done.stderr).decode(errors="replace")
-        except subprocess.TimeoutExpired:
-            said = f"It had not finished after {_TRIAL_SECONDS} s."
-    raise KitError(
-        f"{said.strip()}\n\nThe page of {assignment.name} was not built, because its "
-        "reference does not pass the visible checks in WebAssembly, as shown above. There, checks "
-        "can import only NumPy, pytest and the standard library, and NumPy's integers have 32 bits."
-    )
+        return unzipped(Path(scratch, "bytecode.zip").read_bytes())
 
 
 def _uncompressed_zip(files: Mapping[str, bytes]) -> bytes:

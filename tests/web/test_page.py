@@ -14,12 +14,12 @@ import pytest
 
 from autograder.authoring.leaks import leak_findings
 from autograder.authoring.release import release_files
-from autograder.authoring.stub import solved_file, stub
 from autograder.course.variants import with_code
 from autograder.files import write_tree
 from autograder.model.errors import KitError
 from autograder.web import web_page
 from tests.reports.conftest import COME_BACK, EARLY_STORAGE_IS_EMPTY, FILL_STORAGE, browser  # noqa: F401
+from tests.support.authoring import solved_file, stub
 from tests.support.other_browsers import firefox, webkit
 from tests.support.web_student import visiting
 
@@ -147,6 +147,8 @@ def test_it_is_small_and_its_decoded_contents_hold_nothing_private(built, kit, n
     own |= {file: files[file] for file in ("release.zip", "playground.py")}
     own["page.html"] = re.sub(r"[\w+/=]{1000,}", "", html).encode()
     assert leak_findings(kit.materials(name), own) == []
+    for software in ("pyodide", "numpy-", "pytest-", "jinja2-", "@codemirror/view"):
+        assert f"==== {software}" in html.lower()
     # The bytecode comes from a run of the reference, which must leave no trace in it.
     assert not any(
         f"/release/{name}".encode() in files[f] for f in ("packages.zip", "python_stdlib.zip")

@@ -9,10 +9,8 @@ import json
 import os
 import subprocess
 import sys
-import sysconfig
 import threading
 import tomllib
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,8 +21,8 @@ from autograder.model.errors import KitError
 
 INSTALL = f'{command_line(sys.executable)} -m pip install "perceptron-kit[wasm]"'
 """The command that adds the `wasm` extra. This Python has the kit, so pip fetches only that."""
-PYTHON_VERSION = "3.14"
-_WHEEL_PLATFORM = "pyemscripten_2026_0_wasm32"
+QUIET_DENO = {"DENO_NO_UPDATE_CHECK": "1", "NO_COLOR": "1"}
+_FOR_PYODIDE = ("--platform=pyemscripten_2026_0_wasm32", "--python-version=3.14")
 _HERE = Path(__file__).parent
 # Web pages are built in several threads, and each would fetch the same files.
 _ONE_AT_A_TIME = threading.Lock()
@@ -71,65 +69,52 @@ def is_installed() -> bool:
     return importlib.util.find_spec("deno") is not None
 
 
-def find_deno() -> Path:
+def find_deno() -> str:
+    """Return the path of Deno's program, or raise `KitError` with how to install it."""
     if not is_installed():
         raise KitError(f"WebAssembly needs the kit's wasm extra. Install it with: {INSTALL}")
     from deno import find_deno_bin
 
-    return Path(find_deno_bin())
+    return str(find_deno_bin())
 
 
 def fetch(group: str) -> list[Pin]:
     """Return a group of pins.toml, such as `numpy`, once its files are cached and checked."""
-    deno = find_deno()
+    find_deno()
     pins = [Pin(**pin) for pin in tomllib.loads((_HERE / "pins.toml").read_text())[group]]
     with _ONE_AT_A_TIME:
         if missing := [pin for pin in pins if not pin.is_in(pin.folder)]:
             with TemporaryDirectory() as scratch:
-                _download(missing, Path(scratch), deno)
+                _download(missing, Path(scratch))
                 for pin in missing:
                     subfolder = "" if pin.is_wheel else f"node_modules/{pin.name}"
                     _store(pin, Path(scratch, subfolder))
     return pins
 
 
-def licences(pins: Sequence[Pin]) -> str:
-    """Return the notices that have to go wherever these packages go."""
-    notices = []
-    for pin in pins:
-        if pin.is_wheel:
-            with zipfile.ZipFile(pin.path) as wheel:
-                names = [name for name in wheel.namelist() if ".dist-info/licenses/" in name]
-                texts = [wheel.read(name) for name in names]
-        elif pin.name == "pyodide":
-            # Its package holds no licence file. CPython's comes with the Python that runs this.
-            folders = (sysconfig.get_path("stdlib"), sys.base_prefix)
-            terms = [path for folder in folders for path in Path(folder).glob("LICENSE.txt")]
-            texts = [path.read_bytes() for path in [_HERE / "pyodide.txt", *terms[:1]]]
-        else:
-            texts = [(pin.folder / "LICENSE").read_bytes()]
-        text = b"\n".join(texts).decode(errors="replace")
-        notices.append(f"==== {pin.name} {pin.version} ====\n\n{text}")
-    return "\n\n".join(notices)
+def run_in(folder: Path, command: Sequence[str], seconds: float | None = None) -> str:
+    """Run pip or Deno, with Deno's own files kept in `folder`. Returns its output if it fails."""
+    env = os.environ | QUIET_DENO | {"DENO_DIR": str(folder / "deno")}
+    try:
+        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, timeout=seconds)
+    except subprocess.TimeoutExpired:
+        return f"It had not finished after {seconds} s."
+    output = (done.stdout + done.stderr).decode(errors="replace").strip()
+    return (output or "It gave no reason.") if done.returncode else ""
 
 
-def _download(pins: Sequence[Pin], scratch: Path, deno: Path) -> None:
+def _download(pins: Sequence[Pin], scratch: Path) -> None:
     names = ", ".join(pin.name for pin in pins)
     print(f"Fetching {names}. This happens once.", file=sys.stderr)
     if pins[0].is_wheel:
         command = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
-        command += ["--platform", _WHEEL_PLATFORM, "--python-version", PYTHON_VERSION]
-        command += [f"{pin.name}=={pin.version}" for pin in pins]
+        command += [*_FOR_PYODIDE, *(f"{pin.name}=={pin.version}" for pin in pins)]
     else:
         wanted = {"dependencies": {pin.name: pin.version for pin in pins}}
         (scratch / "package.json").write_text(json.dumps(wanted))
-        command = [str(deno), "install", "--no-lock", "--quiet"]
-    settings = {"DENO_DIR": str(scratch / "deno"), "DENO_NO_UPDATE_CHECK": "1", "NO_COLOR": "1"}
-    done = subprocess.run(
-        command, cwd=scratch, env=os.environ | settings, capture_output=True, errors="replace"
-    )
-    if done.returncode:
-        cause = "\n".join(done.stderr.strip().splitlines()[-4:])
+        command = [find_deno(), "install", "--no-lock", "--quiet"]
+    if output := run_in(scratch, command):
+        cause = "\n".join(output.splitlines()[-4:])
         raise KitError(f"Could not fetch {names}. Check the connection, and try again.\n{cause}")
 
 

@@ -47,8 +47,8 @@ def deno_command(
     """Return the command and environment for `sandbox.mjs`, which may only read the image."""
     flags = [*_CLOSED, "--allow-read=.", f"--v8-flags={','.join([*_V8_FLAGS, *engine])}"]
     variables = {name: os.environ[name] for name in ["SYSTEMROOT"] if name in os.environ}
-    variables |= {"DENO_DIR": str(_NOWHERE), "DENO_NO_UPDATE_CHECK": "1", "NO_COLOR": "1"}
-    command = [str(downloads.find_deno()), "run", *flags, str(_SCRIPT), *map(str, arguments)]
+    variables |= downloads.QUIET_DENO | {"DENO_DIR": str(_NOWHERE)}
+    command = [downloads.find_deno(), "run", *flags, str(_SCRIPT), *map(str, arguments)]
     return command, variables
 
 

@@ -21,7 +21,7 @@ def served(tmp_path, monkeypatch):
     """The contents of `index.js` in each download to come."""
     scripts = []
 
-    def download(pins, scratch, deno):
+    def download(pins, scratch):
         folder = scratch / "node_modules" / pins[0].name
         folder.mkdir(parents=True)
         (folder / "index.js").write_text(scripts.pop(0))
@@ -35,13 +35,12 @@ def served(tmp_path, monkeypatch):
     return scripts
 
 
-def test_a_package_is_fetched_once_and_carries_its_licence(served):
+def test_a_package_is_fetched_once(served):
     served += ["code", "never asked for"]
     downloads.fetch("editor")
     (pin,) = downloads.fetch("editor")
     assert pin.path.read_text() == "code"
     assert served == ["never asked for"]
-    assert downloads.licences([pin]) == "==== @sample/editor 1.0 ====\n\nterms"
 
 
 def test_another_download_than_the_pinned_one_is_not_kept(served, tmp_path):
