@@ -21,9 +21,9 @@ from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
 from types import FrameType, ModuleType
-from typing import Any, ClassVar, TypeVar
+from typing import Any
 
-from autograder.model.assignment import Limits, read_assignment
+from autograder.model.assignment import read_assignment
 from autograder.model.code import Source, joined_files
 from autograder.reports.rendering import render
 from autograder.runner import local, watchdog
@@ -32,6 +32,7 @@ from autograder.runner.import_stubs import apply_import_rules
 from autograder.runner.limits import Stop
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.scratch import Scratch
+from autograder.runner.watchdog import Watchdog
 from autograder.search.patching import PatchingRuntime
 from autograder.search.trials import limits_for_a_batch
 from autograder.source.notebook import Role, join_cells, read_cells
@@ -42,7 +43,6 @@ from autograder.student.home import FrontEnd
 from autograder.student.report import Report, Terminal
 from autograder.student.work import Unreadable, read_work
 
-T = TypeVar("T")
 # WebAssembly is slower, and cannot measure CPU time. Three seconds on the clock count as one.
 _SLOWNESS = 3
 _ADVICE: dict[type[BaseException], str] = {
@@ -53,42 +53,47 @@ _ADVICE: dict[type[BaseException], str] = {
 _SHARED_MODULES = ("builtins", "math", "random", "numpy", "numpy.random", "numpy.linalg")
 
 
-class TickingWatchdog(watchdog.Watchdog):
-    """A watchdog with no thread. It checks the limits at each signal that `python.js` sends."""
+class _SignalWatcher:
+    """Does the job of the `Watchdog`'s thread, at each signal that `python.js` sends."""
 
-    running: ClassVar["tuple[TickingWatchdog, float] | None"] = None
-    """The watchdog whose call is running, and the time at which that call started."""
-    hangs_left: ClassVar[float] = math.inf
-    """How many more calls may run into a limit. After that, each call is stopped at once."""
+    def __init__(self, alive: Callable[[], None], heap_mib: Callable[[], float]) -> None:
+        self.hangs_left = math.inf
+        """How many more calls may run into a limit. After that, each call is stopped at once."""
+        self._alive = alive
+        self._running: tuple[Watchdog, float] | None = None
+        """The watchdog whose call is running, and the time at which that call started."""
+        watchdog_class: Any = Watchdog
+        watchdog_class._clock = staticmethod(lambda: time.perf_counter() / _SLOWNESS)
+        watchdog_class._watched = lambda dog, work, start: self._watched(dog, work, start)
+        vars(watchdog)["_peak_mib"] = heap_mib
+        signal.signal(signal.SIGINT, self._on_signal)
 
-    def __init__(self, limits: Limits, last_words: int | None = None) -> None:
-        # Reporting a stuck line needs a thread too. The page notices a stuck worker by itself.
-        super().__init__(limits)
-
-    def _clock(self) -> float:
-        return time.perf_counter() / _SLOWNESS
-
-    def _watched(self, work: Callable[[], T], start: float) -> T:
+    def _watched(self, dog: Watchdog, work: Callable[[], Any], start: float) -> Any:
         if not self.hangs_left:
             raise Stop
-        TickingWatchdog.running = self, start
+        self._running = dog, start
         try:
             return work()
         finally:
-            TickingWatchdog.running = None
-            if self._reason:
-                TickingWatchdog.hangs_left -= 1
+            self._running = None
+            if dog._reason:
+                self.hangs_left -= 1
 
-    def is_over_a_limit(self, start: float) -> bool:
-        """Check the call that began at `start`, and keep the reason if it has to be stopped."""
-        self._reason = self._reason or self._excess(self._cpu_seconds + self._clock() - start)
-        return self._reason is not None
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if self._running:
+            dog, start = self._running
+            dog._reason = dog._reason or dog._excess(dog._cpu_seconds + dog._clock() - start)
+            if dog._reason:
+                if any(_may_be_stopped(caller) for caller, _ in traceback.walk_stack(frame)):
+                    raise Stop
+                return
+        self._alive()
 
 
 def _search_sandbox(plan: LoadPlan, path: Path) -> local.InProcessClient:
     """Start a sandbox for the search for the line at fault. A page has only this one process."""
     limits = limits_for_a_batch(plan.assignment.limits)
-    return local.InProcessClient(plan, path, TickingWatchdog(limits), PatchingRuntime)
+    return local.InProcessClient(plan, path, Watchdog(limits), PatchingRuntime)
 
 
 class Page:
@@ -105,14 +110,12 @@ class Page:
         heap_mib: Callable[[], float],
         send_report: Callable[[str], None],
     ) -> None:
-        self._folder, self._alive = Path(folder), alive
+        self._folder = Path(folder)
         self._assignment = read_assignment(self._folder)
         self._files: dict[str, str] = {}
-        # The pytest plugin imports these by name, so they are replaced before the first check.
-        vars(watchdog).update(Watchdog=TickingWatchdog, _peak_mib=heap_mib)
+        self._watcher = _SignalWatcher(alive, heap_mib)
         # A drawing's longer allowance would hold up the whole page.
         vars(local).update(_PLOT_ALLOWANCE=1)
-        signal.signal(signal.SIGINT, self._tick)
         self._loaded: tuple[contextvars.Context, Any] | None = None
         """The student's code as the playground last loaded it, and the context that it ran in."""
         # Checking the stub imports all that later runs need, while the student is still reading.
@@ -130,7 +133,7 @@ class Page:
         """Do a request's `task`: `check`, `run`, or else the function of that dotted name."""
         asked = json.loads(request)
         task, files = asked["task"], asked["files"]
-        TickingWatchdog.hangs_left = math.inf
+        self._watcher.hangs_left = math.inf
         try:
             if task == "check":
                 value: object = self._start_afresh(files).run(self._check)
@@ -240,7 +243,7 @@ class Page:
             context = self._start_afresh(files)
             source = read_work(self._assignment, self._folder)
             self._loaded = context, context.run(local.load, self._folder, source)
-        TickingWatchdog.hangs_left = 1
+        self._watcher.hangs_left = 1
         context, student = self._loaded
         module, _, name = function.rpartition(".")
         return context.run(getattr(importlib.import_module(module), name), student, *arguments)
@@ -258,16 +261,6 @@ class Page:
         for name, text in files.items():
             self._path(name).write_text(text, "utf-8", "replace")
         return contextvars.copy_context()
-
-    def _tick(self, number: int, frame: Any) -> None:
-        """Handle the signal that `python.js` sends many times a second."""
-        if TickingWatchdog.running:
-            watching, start = TickingWatchdog.running
-            if watching.is_over_a_limit(start):
-                if any(_may_be_stopped(caller) for caller, _ in traceback.walk_stack(frame)):
-                    raise Stop
-                return
-        self._alive()
 
 
 def _execute(code: str, path: Path, names: dict[str, Any]) -> None:

@@ -63,7 +63,8 @@ def licences() -> str:
     # Pyodide's package holds no licence file. CPython's comes with the Python that runs this.
     notices = {"pyodide": (_HERE / "pyodide.txt").read_bytes()}
     for folder in (sys.base_prefix, sysconfig.get_path("stdlib")):
-        notices |= {"Python": path.read_bytes() for path in Path(folder).glob("LICENSE.txt")}
+        if (terms := Path(folder, "LICENSE.txt")).exists():
+            notices["Python"] = terms.read_bytes()
     for name, content in _packages().items():
         if ".dist-info/" in name and ("/licenses/" in name or "LICENSE" in name):
             notices[name.replace(".dist-info/licenses", "")] = content
@@ -76,7 +77,7 @@ def licences() -> str:
 
 def _packages() -> dict[str, bytes]:
     """Return the files of NumPy, pytest and Jinja. Jinja's are those that are installed here."""
-    files = {}
+    files: dict[str, bytes] = {}
     for pin in (*downloads.fetch("numpy"), *downloads.fetch("pytest")):
         files |= unzipped(pin.path.read_bytes())
     for package in ("jinja2", "markupsafe"):
@@ -96,9 +97,9 @@ def _try_reference(assignment: Assignment, files: Mapping[str, bytes]) -> dict[s
         if output := downloads.run_in(Path(scratch), command, _TRIAL_SECONDS):
             raise KitError(
                 f"{output}\n\nThe page of {assignment.name} was not built, because its reference "
-                "does not pass the visible checks in WebAssembly, as shown above. There, checks can "
-                "import only NumPy, pytest and the standard library, and NumPy's integers have 32 "
-                "bits."
+                "does not pass the visible checks in WebAssembly, as shown above. There, checks "
+                "can import only NumPy, pytest and the standard library, and NumPy's integers "
+                "have 32 bits."
             )
         return unzipped(Path(scratch, "bytecode.zip").read_bytes())
 
