@@ -28,15 +28,18 @@ class Change:
         before, now = self.before, self.now
         if now.score is None:
             return ""
+        ending = "; the override stands" if now.override_reason else ""
         if before.attempt and now.attempts > 1 and now.attempt not in (0, before.attempt):
-            cause = f"attempt {now.attempt} counts in place of {before.attempt}"
-        elif now.earned is None or before.earned is None or now.earned == before.earned:
+            return f"attempt {now.attempt} counts in place of {before.attempt}{ending}"
+        is_decided = now.override_reason or now.adjustment or before.adjustment
+        if (
+            not is_decided
+            or now.earned is None
+            or before.earned is None
+            or now.earned == before.earned
+        ):
             return ""
-        elif now.override_reason or now.adjustment or before.adjustment:
-            cause = f"the work earns {points(now.earned)} in place of {points(before.earned)}"
-        else:
-            return ""
-        return f"{cause}; the override stands" if now.override_reason else cause
+        return f"the work earns {points(now.earned)} in place of {points(before.earned)}{ending}"
 
 
 def changes(book: Gradebook, standings: Sequence[Standing]) -> Iterator[Change]:

@@ -62,6 +62,8 @@ def apply_mapping(
     if path is None and book.settings.mapping_source:
         return []
     path, source = path or saved_mapping(out), ""
+    if path is None and all(row.source != "" for row in book.mapping):
+        return []  # The folder has no mapping file, and none has been deleted.
     if path and path.resolve().with_suffix(".csv") != out.resolve() / MAPPING_FILE:
         source = str(path.resolve())
     book.settings.mapping_source = source
@@ -201,10 +203,11 @@ class _Binder:
     def _is_waiting(self, files: Files) -> bool:
         """Whether the files are waiting for an owner: they have none, and were not set aside."""
         listed_as = files.owners[0]
-        has_owner = listed_as.rows or (files.rows and not files.why_unmatched)
-        is_excused = self._book.record(listed_as.student).is_excused
-        is_set_aside = is_excused and not self._is_in_download(files)
-        return not (has_owner or is_set_aside)
+        if listed_as.rows or (files.rows and not files.why_unmatched):
+            return False
+        if listed_as.student not in self._book.decisions or self._is_in_download(files):
+            return True
+        return not self._book.record(listed_as.student).is_excused
 
     def _is_graded_again(self, row: BoundRow) -> bool:
         """Whether this download has all the work that a row of another mapping file covers."""

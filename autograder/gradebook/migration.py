@@ -133,7 +133,7 @@ def _submission(record: Json, attempt: Json, cohort: Json) -> StoredSubmission:
         origin["alone"] = len(record["attempts"]) > 1
     matching = {
         "written_id": origin["owner"] or (student if origin["unmatched"] else ""),
-        "kind": IdKind.NONE,
+        "kind": IdKind.ANY if by_hand and not origin["unmatched"] else IdKind.NONE,
         "provisional": origin["unmatched"] and not attempt["problem"],
     }
     problem = attempt["problem"].partition(" To say whose it is")[0].partition(" To say so,")[0]

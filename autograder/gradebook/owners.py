@@ -305,7 +305,7 @@ class Owners:
             return self._unmatched(files, last.why_unmatched)
         if found:
             return self._unmatched(files, f"The id {last.student} fits several students.")
-        if self._has_roster and last.origin.filed_by_hand:
+        if self._has_roster and last.origin.filed_by_hand and not self._is_enrolled(last.student):
             return self._unmatched(files, f"The id {last.student} is not on the roster.")
         newest = [copy for copy in files.copies if copy.position == files.copies[-1].position]
         return list(dict.fromkeys(self._listed_as(copy.submission.student) for copy in newest))
@@ -341,7 +341,7 @@ class Owners:
             listed_as, files.name_for_mapping = last.student, files.owner_key
         else:
             listed_as, files.name_for_mapping = printable(last.key), files.owner_key
-            if self._enrolled[IdKind.LMS].find(listed_as):
+            if self._is_enrolled(listed_as):
                 listed_as += " (owner unknown)"
         # Where a whole class is unmatched, one wording lets the summary list it as one case.
         is_number = last.matching.provisional and files.name_for_mapping == last.student
@@ -349,6 +349,9 @@ class Owners:
         remedy = "" if files.rows else f" To say whose it is, put {named} in mapping.csv."
         files.why_unmatched = cause + remedy
         return [self._listed_as(listed_as)]
+
+    def _is_enrolled(self, student: str) -> bool:
+        return student in self.people and bool(self.people[student].rows)
 
     def _listed_as(self, student: str) -> Person:
         return self.people.setdefault(student, Person(student))

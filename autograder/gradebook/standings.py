@@ -1,7 +1,7 @@
 """Works out where each student stands, from their attempts, the markings and staff's decisions."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import PurePosixPath
@@ -31,6 +31,11 @@ class _Candidate:
     """The attempt's mark, or the most that it could be once staff have settled it."""
     unadjusted: float
     """The same, without any adjustment."""
+
+    @property
+    def is_unmarkable(self) -> bool:
+        """Whether the grader has read the files, and found nothing that it could mark."""
+        return bool(self.standing.revision) and not self.standing.tasks
 
 
 def standings(book: Gradebook) -> list[Standing]:
@@ -181,7 +186,7 @@ def _counted(record: Record, standing: Standing) -> Standing:
         return _held(standing, f"Nothing shows which attempt is the latest. {_MISMATCHED} {_PICK}")
     *others, latest = (_candidate(record, attempt, standing) for attempt in attempts)
     # An earlier attempt that proved unmarkable holds nobody up, since its author has replaced it.
-    others = [c for c in reversed(others) if c.standing.tasks or not c.standing.revision]
+    others = [other for other in reversed(others) if not other.is_unmarkable]
     if _counts_best(record):
         standing, doubt = _best([latest, *others])
     else:
@@ -216,9 +221,12 @@ def _best(newest_first: Sequence[_Candidate]) -> tuple[Standing, str]:
 
     Points that staff took off never make older work the best. Of equals, a settled one wins.
     """
-    best = max(
-        newest_first, key=lambda c: (max(c.mark, c.unadjusted), c.standing.score is not None)
-    )
+
+    def rank(candidate: _Candidate) -> tuple[float, bool]:
+        is_settled = candidate.standing.score is not None
+        return max(candidate.mark, candidate.unadjusted), is_settled
+
+    best = max(newest_first, key=rank)
     for later in newest_first[: newest_first.index(best)]:
         if later.mark > best.mark:
             return best.standing, (
@@ -239,10 +247,9 @@ def _why_attempt_in_doubt(record: Record, attempt: Attempt) -> str:
     if not (origin.alone and len(book.assignment.files) > 1):
         return ""
     # Part of a project, sent by e-mail, may not be meant to replace the rest.
-    lacking = {PurePosixPath(path).name for path in book.assignment.files}
-    lacking &= {PurePosixPath(path).name for other in others for path in book.files(other.digest)}
-    lacking -= {PurePosixPath(path).name for path in book.files(attempt.digest)}
-    if lacking:
+    elsewhere = _names(path for other in others for path in book.files(other.digest))
+    expected = elsewhere & _names(book.assignment.files)
+    if lacking := expected - _names(book.files(attempt.digest)):
         return (
             f"Attempt {attempt.number} lacks {some(sorted(lacking))}, which another attempt has. "
             f"To mark them together, grade a folder named {record.student} with all the files."
@@ -250,10 +257,14 @@ def _why_attempt_in_doubt(record: Record, attempt: Attempt) -> str:
     return ""
 
 
+def _names(paths: Iterable[str]) -> set[str]:
+    return {PurePosixPath(path).name for path in paths}
+
+
 def _held(standing: Standing, reason: str) -> Standing:
     """Take away the mark, but keep what the checks found."""
-    unmarked = replace(standing, score=None, awaits_marks=False, adjustment=0, late_penalty=0)
-    return replace(unmarked, status=Status.NEEDS_ATTENTION, reason=reason)
+    standing = replace(standing, status=Status.NEEDS_ATTENTION, reason=reason)
+    return replace(standing, score=None, awaits_marks=False, adjustment=0, late_penalty=0)
 
 
 def _decided(record: Record, standing: Standing) -> Standing:
