@@ -54,6 +54,14 @@ def test_what_is_no_table_says_why(content, cause):
         read_table(content)
 
 
+def test_cells_are_found_under_their_headings():
+    table = read_table(b"Week 3\nStudent,Override_Reason\nada,Ill,stray\nStudent,Override_Reason\n")
+    cells = {"student": "ada", "override reason": "Ill", "3": "stray"}
+    assert list(table.under_headings("student")) == [(3, cells)]
+    with pytest.raises(KitError, match="two columns Adjust"):
+        list(read_table(b"student,adjust,Adjust\nada,1,2\n").under_headings("student"))
+
+
 def test_missing_file(tmp_path):
     with pytest.raises(KitError, match="no file"):
         read_table(tmp_path / "roster.csv")

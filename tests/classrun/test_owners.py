@@ -73,6 +73,12 @@ def test_a_sheet_with_no_version_may_have_a_row_for_each_of_a_persons_ids(staff)
     assert (staff.grade({}, NO_LOGINS)["1"], staff.row("1")["notes"]) == (7, "Seen")
 
 
+def test_two_rows_with_no_version_that_disagree_on_one_person_are_a_conflict(staff):
+    staff.grade({"ann.py": "5"}, ROSTER)
+    (staff.out / "adjustments.csv").write_text("student,adjust\nann,2\n1,3\n")
+    assert (staff.grade({}, ROSTER)["1"], staff.row("1")["adjust"]) == (None, "[check] 2 or 3")
+
+
 def test_two_ids_of_one_person_with_different_entries_are_a_conflict(staff):
     staff.email("stray.py", "5", NO_LOGINS)
     staff.decide("stray", override="15")

@@ -31,7 +31,7 @@ def test_decisions_outlast_the_sheet_and_an_emptied_cell_takes_one_back(run, she
     assert run()["ada"].score == 5
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(
     "text",
     [

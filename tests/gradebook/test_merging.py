@@ -222,6 +222,18 @@ def test_identical_answers_are_marked_once_by_two_markers(run, tmp_path):
     assert scores(run(rules=WRITTEN)) == {"a": 22, "b": 20, "c": 21, "d": 23, "e": 22}
 
 
+def test_a_markers_file_waits_for_work_that_has_yet_to_be_graded(run, tmp_path):
+    run(work("ada", "20 Because."), rules=WRITTEN)
+    (row,) = read_rows(tmp_path / "answers.csv")
+    (folder := tmp_path / "new").mkdir()
+    write_rows(folder / "answers-al.csv", [row | {"mark": "2"}])
+    with open_gradebook(folder, WRITTEN.assignment, "checks") as other:
+        assert "nobody here has given" in read_sheets(other, folder)[0]
+        graded(other, work("ada", "20 Because."), rules=WRITTEN)
+        assert read_sheets(other, folder) == []
+        assert scores(graded(other, rules=WRITTEN)) == {"ada": 22}
+
+
 def test_the_two_sheets_hold_one_mark(run, tmp_path):
     run(work("ada", "20 Because."), rules=WRITTEN)
     (row,) = read_rows(tmp_path / "answers.csv")

@@ -124,7 +124,9 @@ class Merge:
                 return None
             raise CellFault(entry.subject, cell, "is not settled. Write what is to count.")
         value = self.value(entry, cell)
-        value = next((d.value for d in history if _is_garbled(value, d.value)), value)
+        original = shown or (history[-1] if history else None)
+        if original and _is_garbled(value, original.value):
+            value = original.value
         entry = replace(
             entry,
             value=value,
@@ -162,9 +164,7 @@ class Merge:
             return "yes" if cell.casefold() in _YES else "no"
         figure = number(cell.replace("−", "-"))
         if entry.field is Field.ATTEMPT and (figure is None or not figure.is_integer()):
-            raise CellFault(
-                entry.field, cell, "is not an attempt of this student. Write its number."
-            )
+            raise CellFault(entry.field, cell, "is not an attempt. Write its number.")
         if figure is None or round(figure, 2) != figure:
             remedy = "Write a number of points, to two decimals at most."
             raise CellFault(entry.subject, cell, f"is not a mark. {remedy}")
