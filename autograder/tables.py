@@ -94,12 +94,12 @@ class TableFile:
         if top is None:
             titles = " and ".join(f"`{heading}`" for heading in needed)
             raise KitError(f"{self.label} has no row of headings with {titles}. Put that row back.")
-        width = max(len(row.cells) for row in filled)
-        headings = [heading_key(top[column]) or str(column + 1) for column in range(width)]
+        headings = {column: heading_key(title) for column, title in enumerate(top.cells)}
         for row in filled:
             if row.number > top.number and row.cells != top.cells:
                 cells: dict[str, str] = {}
-                for column, heading in enumerate(headings):
+                for column in range(max(len(row.cells), len(headings))):
+                    heading = headings.get(column) or str(column + 1)
                     if cells.setdefault(heading, row[column]) != row[column]:
                         raise KitError(f"{self.label} has two columns {top[column]}. Delete one.")
                 yield row.number, cells

@@ -107,23 +107,14 @@ class Owners:
         """By the position of an import, the people on its roster under their ids there."""
         self._first_unmatched: dict[str, str] = {}
         """By name, the digest of the first unmatched files to have it."""
-        found: dict[tuple[str, str], Files] = defaultdict(Files)
         for position, made in enumerate(imports):
+            # Undone imports count here too, so that a name never comes to mean other files.
             for submission in made.submissions:
-                # Undone imports count here too, so that a name never comes to mean other files.
                 if submission.origin.unmatched:
                     self._first_unmatched.setdefault(submission.key, submission.digest)
-                if not made.undone_at:
-                    copy = ImportedCopy(position, made, submission)
-                    found[submission.name_and_contents].copies.append(copy)
             if made.roster and not made.undone_at:
                 self._add_roster(position, made.roster)
-        # Canvas's `team_2_1_990017_a.py` may be user 2's or user 1's, until a roster has only one.
-        # The files then come again under that user's key, and the unmatched ones are left out.
-        settled = {key for files in found.values() for key in files.last.origin.keys[2:]}
-        self.files = [
-            f for f in found.values() if not (f.last.origin.unmatched and f.last.key in settled)
-        ]
+        self.files = _files_in(imports)
 
         self._has_roster = bool(self.people)
         own = list(self.people.items())
@@ -382,6 +373,19 @@ class Owners:
 def plain_name(name: str) -> str:
     """Return a name in the form that is compared, whether it was typed or listed by macOS."""
     return unicodedata.normalize("NFKC", name)
+
+
+def _files_in(imports: Sequence[Import]) -> list[Files]:
+    """Gather the copies of each piece of work from the imports that have not been undone."""
+    found: dict[tuple[str, str], Files] = defaultdict(Files)
+    for position, made in enumerate(imports):
+        for submission in () if made.undone_at else made.submissions:
+            copy = ImportedCopy(position, made, submission)
+            found[submission.name_and_contents].copies.append(copy)
+    # Canvas's `team_2_1_990017_a.py` may be user 2's or user 1's, until a roster has only one.
+    # The files then come again under that user's key, and the unmatched ones are left out.
+    settled = {key for files in found.values() for key in files.last.origin.keys[2:]}
+    return [f for f in found.values() if not (f.last.origin.unmatched and f.last.key in settled)]
 
 
 def _checksum(public_id: str) -> str:
