@@ -4,13 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from autograder.files import text_cell
-from autograder.gradebook.records import Field, Reported
+from autograder.gradebook.attempts import latest_attempts
+from autograder.gradebook.imports import work_in
+from autograder.gradebook.records import Field, Import, Reported
 from autograder.gradebook.standings import why_no_zeros
 from autograder.gradebook.store import Gradebook
 from autograder.lms.upload import named
 from autograder.model.marking import Confinement
 from autograder.model.results import points
-from autograder.model.standing import Category, Standing
+from autograder.model.standing import Category, Standing, Status
 from autograder.model.text import counted, some
 from autograder.tables import csv_bytes
 
@@ -70,8 +72,29 @@ def changes_csv(moved: Sequence[Change]) -> bytes:
     return csv_bytes(rows)
 
 
+def on_import(book: Gradebook, made: Import) -> Iterator[str]:
+    """Say for whom this download holds only work that has been replaced."""
+    in_download, behind = work_in([made]), []
+    for student, record in book.records.items():
+        if len(record.attempts) > 1:
+            copies = (copy.submission for copy in record.person.copies)
+            digests = {work.digest for work in copies if work.name_and_contents in in_download}
+            if digests and latest_attempts(record.attempts)[-1].digest not in digests:
+                behind.append(named(Standing(student, record.person.name, Status.MISSING)))
+    yield from _note(
+        behind,
+        "This download has only earlier work, and later work is here already: {}. If the later "
+        "work is the mistake, use `autograder undo`, or `attempt` in adjustments.csv.",
+    )
+
+
 def on_class(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:
     """Yield the notes on a class's marks, each of which names those whom it is about."""
+    if book.settings.old_copy:
+        yield (
+            f"The gradebook has a new format, and the old one is kept as {book.settings.old_copy}. "
+            "Check any marks that this run lists as changed."
+        )
     missing = any(s.category is Category.MISSING for s in standings)
     if book.settings.missing_zero and missing and (cause := why_no_zeros(book)):
         yield f"No zero was given for missing work, because {cause}."
@@ -79,6 +102,12 @@ def on_class(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:
         (named(s) for s in standings if _has_lapsed_adjustment(book, s)),
         "An adjustment has lapsed, as it was for other files than count now: {}. Under `adjust`, "
         "enter it again, or enter 0.",
+        most=len(standings),
+    )
+    yield from _note(
+        (named(s) for s in standings if _has_work_since_pick(book, s)),
+        "More work has come since an `attempt` was picked, and does not count: {}. If it is to "
+        "count, change or empty that cell in adjustments.csv.",
         most=len(standings),
     )
     yield from _note(
@@ -106,6 +135,15 @@ def _has_lapsed_adjustment(book: Gradebook, standing: Standing) -> bool:
         return False
     files = record.fingerprint_of(standing.attempt)
     return bool(files) and not record.in_force(Field.ADJUST, files)
+
+
+def _has_work_since_pick(book: Gradebook, standing: Standing) -> bool:
+    record = book.record(standing.student)
+    pick = record.in_force(Field.ATTEMPT)
+    if not (pick and pick.at):
+        return False
+    later = (attempt for attempt in record.attempts if attempt.number > standing.attempt)
+    return any(book.imports[attempt.first_import].at > pick.at for attempt in later)
 
 
 def _on_lateness(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """One run of the grader over a class."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -117,16 +117,7 @@ def _run(
         notes += sheets.write_sheets(book, out, present, answers)
         if options.purpose is Purpose.CLASS:
             notes += notices.on_class(book, present)
-        proposal = mapping.proposed_mapping(book)
-        _write_or_remove(out / folder.PROPOSED_MAPPING_FILE, proposal)
-        if proposal:
-            in_use = (
-                getattr(download.mapping, "path", download.mapping) or out / mapping.MAPPING_FILE
-            )
-            notes.append(
-                f"{out / folder.PROPOSED_MAPPING_FILE} lists the unmatched files, with any likely "
-                f"owner. Check and complete it, save it as {in_use}, and grade again."
-            )
+        notes += _propose_mapping(book, out, download.mapping or out / mapping.MAPPING_FILE)
         page_of = write_reports(out, book.assignment, present, book.marking_of, answers)
         moved = list(notices.changes(book, present))
         _write_or_remove(out / folder.CHANGES_FILE, notices.changes_csv(moved) if moved else None)
@@ -138,7 +129,7 @@ def _run(
 
     # This comes last, so that a run which is cut short leaves its changes for the next to list.
     notices.remember_reported(book, present)
-    book.settings.unfinished_undo = ""
+    book.settings.unfinished_undo = book.settings.old_copy = ""
     book.commit()
     unchanged = sum(bool(s.revision) and s.student not in marked for s in present)
     return RunResult(out, present, len(marked), unchanged, moved, notes, steps)
@@ -171,10 +162,8 @@ def _import(
     made = folder.refuse_wrong_download(book, materials, made, options.confirm)
     earlier_imports = len(book.imports)
     imports.add_import(book, made)
-    path = getattr(download.mapping, "path", None) or download.mapping
-    assert path is None or isinstance(path, Path)
-    on_mapping = mapping.apply_mapping(book, path, out, made, earlier_imports)
-    return [*download.notes, *on_mapping, *book.owners.notes]
+    notes = mapping.apply_mapping(book, download.mapping, out, made, earlier_imports)
+    return [*download.notes, *notes, *book.owners.notes, *notices.on_import(book, made)]
 
 
 def _enrolment(entry: RosterEntry) -> Enrolment:
@@ -234,6 +223,17 @@ def _mark(book: Gradebook, materials: Materials, out: Path, options: Options) ->
             record.save_marking(attempt, marking)
             options.progress("Marking", done, len(waiting))
     return {record.student for record, _ in waiting.values()}
+
+
+def _propose_mapping(book: Gradebook, out: Path, in_use: Path) -> Iterator[str]:
+    """Write mapping-proposed.csv if any file is unmatched, and then say what to do with it."""
+    path, proposal = out / folder.PROPOSED_MAPPING_FILE, mapping.proposed_mapping(book)
+    _write_or_remove(path, proposal)
+    if proposal:
+        yield (
+            f"{path} lists the unmatched files, with any likely owner. Check and complete it, "
+            f"save it as {in_use}, and grade again."
+        )
 
 
 def _write_or_remove(path: Path, content: bytes | None) -> None:

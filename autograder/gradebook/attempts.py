@@ -51,8 +51,12 @@ def attempts_of(copies: Sequence[ImportedCopy], numbered: list[str]) -> list[Att
     `numbered` has the fingerprint of their attempt 1, then of attempt 2, and so on, including
     attempts that have been undone. New ones are appended to it.
     """
+    if copies and all(copy.submission is copies[0].submission for copy in copies):
+        groups = [list(copies)]  # This shortcut serves most students in most runs.
+    else:
+        groups = _by_attempt(_without_wrong_times(copies))
     attempts: dict[int, Attempt] = {}
-    for group in _by_attempt(_without_wrong_times(copies)):
+    for group in groups:
         files = group[0].submission.fingerprint
         free = [n for n, known in enumerate(numbered, 1) if known == files and n not in attempts]
         if not free:

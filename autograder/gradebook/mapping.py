@@ -17,7 +17,6 @@ from autograder.gradebook.owners import SHOWN_DIGITS, Files, plain_name
 from autograder.gradebook.records import BoundRow, Decision, Field, Import
 from autograder.gradebook.store import Gradebook
 from autograder.model.errors import KitError
-from autograder.model.submission import MappingFile
 from autograder.model.text import clipped, some
 from autograder.tables import IdIndex, bare_id, csv_bytes, read_table
 
@@ -30,10 +29,6 @@ def saved_mapping(folder: Path) -> Path | None:
     """Return the mapping file in an output folder, in whichever format it was saved last."""
     paths = folder / MAPPING_FILE, (folder / MAPPING_FILE).with_suffix(".xlsx")
     return max(filter(Path.is_file, paths), key=os.path.getmtime, default=None)
-
-
-def read_mapping(path: Path) -> MappingFile:
-    return MappingFile(path)
 
 
 def proposed_mapping(book: Gradebook) -> bytes | None:

@@ -88,7 +88,7 @@ def _convert(entries: Entries, book: Gradebook, source: str) -> None:
     """Fill the new gradebook. `source` is the name of the old one's copy."""
     settings, students = entries["settings"].get("", {}), entries["record"]
     cohort = settings.get("cohort", {})
-    book.settings = _typed(records.Settings, settings | cohort)
+    book.settings = _typed(records.Settings, settings | cohort | {"old_copy": source})
     submissions = {
         (student, attempt["number"]): _submission(record, attempt, cohort)
         for student, record in students.items()

@@ -164,6 +164,8 @@ class Settings:
     missing_zero: bool = False
     mapping_source: str = ""
     """The path of the mapping file that was used last. It is empty for the folder's own."""
+    old_copy: str = ""
+    """The name of the copy that a conversion kept, until a run has told staff about it."""
     unfinished_undo: str = ""
     """What the last `undo` has to tell staff, until a run has finished and told them."""
     delimiter: str = ","

@@ -77,8 +77,18 @@ def test_new_work_in_a_download_follows_an_email_unless_it_earns_less(staff, nam
     first = {name(1): "20 first", name(2): "20"}
     staff.grade(first)
     assert staff.email("1.py", "18")["1"] == staff.grade(first)["1"] == 18
+    assert "has only earlier work" in staff.notes
     assert staff.grade({name(1, 1): text, name(2): "20"}) == {"1": score, "2": 20}
     assert staff.email("1.py", "18")["1"] == 18
+
+
+def test_work_that_comes_after_a_pick_is_pointed_out(staff):
+    staff.grade({plain(1): "10"})
+    staff.decide("1", attempt="1")
+    staff.grade({plain(1): "10"})
+    assert "More work" not in staff.notes
+    assert staff.grade({plain(1): "20"}) == {"1": 10}
+    assert "since an `attempt` was picked, and does not count: 1." in staff.notes
 
 
 def test_repeating_a_download_adds_no_import(staff):

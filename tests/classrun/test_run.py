@@ -203,10 +203,10 @@ def test_zeros_that_only_an_earlier_batch_shows_make_no_second_student(run, out)
     assert ",007,,20," in (out / "upload" / "grades.csv").read_text()
 
 
-def test_an_old_download_graded_last_changes_no_mark(run, out):
-    for text, score in [("5", 5), ("9", 9), ("5", 9), ("9", 9)]:
-        run(work("1", text))
-        assert scores(out)["1"] == score
+def test_an_old_download_graded_last_changes_no_mark_and_is_pointed_out(run, out):
+    for text, score, is_old in [("5", 5, False), ("9", 9, False), ("5", 9, True), ("9", 9, False)]:
+        notes = " ".join(run(work("1", text)).notes)
+        assert (scores(out)["1"], "has only earlier work" in notes) == (score, is_old)
 
 
 def test_ones_own_work_counts_as_it_is_now(run, out):

@@ -44,11 +44,12 @@ def test_marks_stay_unless_a_fault_is_mended_and_then_the_run_names_the_student(
     original = (staff.out / "gradebook.sqlite").read_bytes()
     assert staff.grade(CLASS, ROSTER) == MENDED
     moved = [(c.now.student, c.before.score, c.now.score) for c in staff.result.changes]
+    assert "kept as gradebook-format-2.sqlite" in staff.notes
     assert moved == [("1", 5, 17), ("2", 4, None)]
     assert (staff.out / "gradebook-format-2.sqlite").read_bytes() == original
     assert (staff.standings["3"].comment, staff.standings["8"].excused) == ("Neat.", True)
     assert staff.grade(CLASS) == MENDED
-    assert staff.result.changes == []
+    assert (staff.result.changes, "format" in staff.notes) == ([], False)
 
 
 def test_an_old_sheet_still_merges(staff):
