@@ -1,5 +1,6 @@
 """Runs the zip's own scripts in a folder laid out as Gradescope's."""
 
+import ast
 import compileall
 import io
 import json
@@ -15,7 +16,7 @@ from datetime import datetime
 import pytest
 
 from autograder.lms.gradescope import run
-from autograder.lms.gradescope.package import _imports, autograder_zip
+from autograder.lms.gradescope.package import autograder_zip
 from autograder.lms.gradescope.run import results_of
 from autograder.model.assignment import LatePolicy
 from autograder.model.errors import KitError
@@ -238,9 +239,17 @@ def test_the_zip_installs_only_what_grading_needs(perceptron):
     }
 
 
+def imports(code):
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module.partition(".")[0]
+
+
 def test_the_grader_in_the_zip_imports_nothing_that_is_not_installed(root):
     code = (root / "source/autograder").rglob("*.py")
-    imported = {package for path in code for package in _imports(path.read_bytes())}
+    imported = {package for path in code for package in imports(path.read_bytes())}
     installed = (root / "source/requirements.txt").read_text().replace("-", "_")
     brought_along = {"_pytest", "pydantic_core", "autograder", *sys.stdlib_module_names}
     not_for_grading = {"IPython", "distributed", "matplotlib", "openpyxl"}

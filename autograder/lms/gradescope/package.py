@@ -1,6 +1,5 @@
 """Builds the zip from which Gradescope makes its image: the grader, the checks and two scripts."""
 
-import ast
 import sys
 from collections.abc import Iterator
 from importlib import metadata
@@ -19,6 +18,7 @@ from autograder.lms.publishing import settings_step
 from autograder.model.assignment import ANY_PACKAGE
 from autograder.model.errors import KitError
 from autograder.model.results import points
+from autograder.source.check_files import imported_modules
 
 _SCRIPTS = ("setup.sh", "run_autograder")
 _CODE = (
@@ -111,16 +111,7 @@ def _requirements(materials: Materials) -> str:
         if path.endswith(".py") and path not in _DRAWINGS:
             own_modules.update(path.removesuffix(".py").split("/"))
             if path not in assignment.student_files:
-                needed.update(_imports(content))
+                needed.update(name.partition(".")[0] for name in imported_modules([content]))
     needed -= own_modules | sys.stdlib_module_names
     names = {*_GRADER_NEEDS, *(min(providers[module]) for module in needed if module in providers)}
     return "".join(f"{name}=={Version(metadata.version(name)).public}\n" for name in sorted(names))
-
-
-def _imports(code: bytes) -> Iterator[str]:
-    """Yield the top-level name of each module that the code imports."""
-    for node in ast.walk(ast.parse(code)):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
