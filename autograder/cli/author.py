@@ -10,6 +10,7 @@ from autograder.cli.terminal import say, shortened, wrapped
 from autograder.course import Course, Materials, find_course
 from autograder.course.folder import HANDOUT_FILE, HIDDEN_FILE, PROBES_FILE, VISIBLE_FILE
 from autograder.course.variants import VARIANTS_FILE
+from autograder.files import write_whole
 from autograder.model.assignment import SPEC_FILE
 from autograder.model.text import counted
 
@@ -52,10 +53,9 @@ def release(name: NameOrAll = None) -> None:
 def solution(name: NameOrAll = None) -> None:
     """Build the same folder with the answers in it, in build/solution/."""
     course, chosen = _chosen(name)
-    from autograder.authoring.release import build_solution, side_by_side
-    from autograder.grading.workers import hints_file
+    from autograder.authoring.release import build_solution
 
-    for materials, _ in side_by_side(hints_file, chosen):
+    for materials in chosen:
         say(f"Built {shortened(build_solution(course, materials))}/")
 
 
@@ -65,7 +65,6 @@ def web(name: NameOrAll = None) -> None:
     course, chosen = _chosen(name)
     from autograder.authoring.release import side_by_side
     from autograder.authoring.verify import require_full_marks
-    from autograder.files import write_whole
     from autograder.sandbox.wasm import downloads
     from autograder.web import missing_packages, web_page
 

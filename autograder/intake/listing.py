@@ -22,7 +22,7 @@ from typing import IO, NoReturn
 from autograder.intake import kinds
 from autograder.intake.limits import CLASS, FILE_BYTES, MIB, TAR_BYTES, ZIP_BYTES, ListingLimits
 from autograder.model.errors import NeedsAttention
-from autograder.model.submission import FolderContent, HandedInFile
+from autograder.model.submission import HandedInFile
 
 INDEX_ENTRY = b"PK\x01\x02"
 """The bytes with which each entry of a zip's index starts."""
@@ -59,7 +59,7 @@ def folder_entries(folder: Path) -> Iterator[HandedInFile]:
             yield _unreadable_file(prefix, _NO_ACCESS)
             continue
         if prefix:
-            yield HandedInFile(prefix, FolderContent())
+            yield HandedInFile(prefix, bytes, is_folder=True)
         for path, status in zip(paths, statuses, strict=True):
             name = prefix + shown(path.name)
             # Windows has a second kind of link, the junction, which passes for a folder.
@@ -113,7 +113,7 @@ def zip_entries(raw: IO[bytes], limits: ListingLimits, label: str) -> Iterator[H
         if not (name := "/".join(parts[:junk])):
             continue
         if junk is not None or path.endswith("/"):
-            yield HandedInFile(f"{name}/", FolderContent())
+            yield HandedInFile(f"{name}/", bytes, is_folder=True)
         else:
             yield _zipped_file(archive, entry, name, f"{name} in {label}")
 

@@ -1,4 +1,4 @@
-"""What a student handed in, and the code chosen from it."""
+"""What a student handed in, and what its download says about whose it is."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,13 +6,6 @@ from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import IO
-
-
-class FolderContent:
-    """The `read` of a folder. Folders are listed too, so that an empty one is still a student."""
-
-    def __call__(self) -> bytes:
-        return b""
 
 
 @dataclass(frozen=True)
@@ -25,10 +18,8 @@ class HandedInFile:
     """Raises `NeedsAttention` if the file is damaged or past a limit."""
     open: Callable[[], IO[bytes]] | None = None
     """A stream with no limit on its length, for an LMS's own records."""
-
-    @property
-    def is_folder(self) -> bool:
-        return isinstance(self.read, FolderContent)
+    is_folder: bool = False
+    """Folders are listed too, so that an empty one is still a student. They read as no bytes."""
 
 
 @dataclass(frozen=True)
