@@ -42,7 +42,7 @@ def main() -> None:
 
 def _run(arguments: list[str]) -> None:
     match arguments:
-        # A learner runs this after every edit, and the parser takes longer to load than the checks.
+        # A learner runs this after every edit, so it goes without loading the argument parser.
         case ["grade", name] if not name.startswith("-"):
             from autograder.cli.own_work import grade_own_work
             from autograder.cli.terminal import resumable

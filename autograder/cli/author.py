@@ -33,12 +33,59 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where it go
 
 
 @app.command()
+def new(name: NewName) -> None:
+    """Make a small working assignment, to rewrite as your own."""
+    from autograder.authoring.scaffold import create_assignment
+
+    course = find_course()
+    create_assignment(course, name)
+    public, private = course.public_folder(name), course.private_folder(name)
+    roles = {
+        private / f"{name}.py": "the answer, from which the stub is made",
+        public / SPEC_FILE: "tasks, points, limits, packages and data",
+        public / VISIBLE_FILE: "the checks that students get",
+        private / HIDDEN_FILE: "the checks that students do not get",
+        private / VARIANTS_FILE: "other right answers, and mistakes with their hints",
+        public / PROBES_FILE: "the calls that tell those mistakes apart",
+        public / HANDOUT_FILE: "the handout",
+    }
+    say(f"Made {name}, with two sample tasks. Rewrite these:")
+    width = max(len(str(shortened(path))) for path in roles)
+    say(*(f"  {shortened(path)!s:<{width}}  {role}" for path, role in roles.items()))
+    say(f"After each change: autograder verify {name}")
+
+
+@app.command()
+def verify(
+    name: NameOrAll = None,
+    mutants: Annotated[
+        bool, typer.Option("--mutants", help="Also list changes to the reference that go unseen.")
+    ] = False,
+) -> None:
+    """Prove that right answers earn full marks, mistakes are caught, and nothing leaks."""
+    from autograder.authoring.verify import verify as verify_each
+
+    course = find_course()
+    names = course.chosen(name)
+    is_sound = True
+    for verification, assignment in zip(verify_each(course, names, mutants), names, strict=True):
+        if verification.findings:
+            is_sound = False
+            say(f"FAIL  {assignment}: {counted(len(verification.findings), 'finding')}")
+            say("".join(f"\n{finding}\n" for finding in verification.findings))
+        else:
+            say(f"OK    {assignment}: {verification.summary}")
+        say(*(wrapped(remark, "      ", "      ") for remark in verification.remarks))
+    raise typer.Exit(0 if is_sound else 1)
+
+
+@app.command()
 def release(name: NameOrAll = None) -> None:
     """Build what students get, in build/release/."""
-    course, chosen = _chosen(name)
     from autograder.authoring.release import build_release, side_by_side
     from autograder.authoring.verify import require_full_marks
 
+    course, chosen = _chosen(name)
     for materials, _ in side_by_side(require_full_marks, chosen):
         built = build_release(course, materials)
         say(f"Built {shortened(built.folder)}/ and {shortened(built.archive)}")
@@ -52,9 +99,9 @@ def release(name: NameOrAll = None) -> None:
 @app.command()
 def solution(name: NameOrAll = None) -> None:
     """Build the same folder with the answers in it, in build/solution/."""
-    course, chosen = _chosen(name)
     from autograder.authoring.release import build_solution
 
+    course, chosen = _chosen(name)
     for materials in chosen:
         say(f"Built {shortened(build_solution(course, materials))}/")
 
@@ -62,11 +109,12 @@ def solution(name: NameOrAll = None) -> None:
 @app.command()
 def web(name: NameOrAll = None) -> None:
     """Build the whole exercise as one page that needs nothing installed, in build/web/."""
-    course, chosen = _chosen(name)
     from autograder.authoring.release import side_by_side
     from autograder.authoring.verify import require_full_marks
     from autograder.sandbox.wasm import downloads
     from autograder.web import missing_packages, web_page
+
+    course, chosen = _chosen(name)
 
     def checked_page(materials: Materials) -> bytes:
         require_full_marks(materials)
@@ -75,11 +123,11 @@ def web(name: NameOrAll = None) -> None:
     downloads.find_deno()
     wanted = []
     for materials in chosen:
-        each = materials.assignment.name
+        its_name = materials.assignment.name
         if name is None and (missing := missing_packages(materials)):
-            say(f"Left out {each}: it allows {', '.join(missing)}, and a page has only NumPy.")
+            say(f"Left out {its_name}: it allows {', '.join(missing)}, and a page has only NumPy.")
         else:
-            say(f"Trying {each} in WebAssembly...")
+            say(f"Trying {its_name} in WebAssembly...")
             wanted.append(materials)
     for materials, page in side_by_side(checked_page, wanted):
         path = course.build / "web" / f"{materials.assignment.name}.html"
@@ -113,50 +161,3 @@ def _chosen(name: str | None) -> tuple[Course, list[Materials]]:
     """Find the course, and read the assignment of this name, or else all of them."""
     course = find_course()
     return course, [course.materials(each) for each in course.chosen(name)]
-
-
-@app.command()
-def new(name: NewName) -> None:
-    """Make a small working assignment, to rewrite as your own."""
-    course = find_course()
-    from autograder.authoring.scaffold import create_assignment
-
-    create_assignment(course, name)
-    public, private = course.public_folder(name), course.private_folder(name)
-    roles = {
-        private / f"{name}.py": "the answer, from which the stub is made",
-        public / SPEC_FILE: "tasks, points, limits, packages and data",
-        public / VISIBLE_FILE: "the checks that students get",
-        private / HIDDEN_FILE: "the checks that students do not get",
-        private / VARIANTS_FILE: "other right answers, and mistakes with their hints",
-        public / PROBES_FILE: "the calls that tell those mistakes apart",
-        public / HANDOUT_FILE: "the handout",
-    }
-    say(f"Made {name}, with two sample tasks. Rewrite these:")
-    width = max(len(str(shortened(path))) for path in roles)
-    say(*(f"  {shortened(path)!s:<{width}}  {role}" for path, role in roles.items()))
-    say(f"After each change: autograder verify {name}")
-
-
-@app.command()
-def verify(
-    name: NameOrAll = None,
-    mutants: Annotated[
-        bool, typer.Option("--mutants", help="Also list changes to the reference that go unseen.")
-    ] = False,
-) -> None:
-    """Prove that right answers earn full marks, mistakes are caught, and nothing leaks."""
-    course = find_course()
-    names = course.chosen(name)
-    from autograder.authoring.verify import verify as verify_each
-
-    sound = True
-    for verification, each in zip(verify_each(course, names, mutants), names, strict=True):
-        if verification.findings:
-            sound = False
-            print(f"FAIL  {each}: {counted(len(verification.findings), 'finding')}")
-            say("".join(f"\n{finding}\n" for finding in verification.findings))
-        else:
-            print(f"OK    {each}: {verification.summary}", flush=True)
-        say(*(wrapped(remark, "      ", "      ") for remark in verification.remarks))
-    raise typer.Exit(0 if sound else 1)

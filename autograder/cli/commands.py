@@ -1,4 +1,4 @@
-"""Every command. Each imports what it needs inside its body, which keeps `--help` quick."""
+"""Gathers every command. Each imports what it needs inside its body, which keeps `--help` quick."""
 
 import typer
 

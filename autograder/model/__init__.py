@@ -1,1 +1,1 @@
-"""The words of the product, as frozen types. It imports only the standard library."""
+"""The frozen types that all packages share. They import only the standard library."""

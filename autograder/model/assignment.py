@@ -17,9 +17,9 @@ ALL_VISIBLE_FILE = "autograder/no_hidden_checks"
 VISIBLE_FILES = "test_visible*.py"
 HIDDEN_FILES = "test_hidden*.py"
 FIXTURES_FILE = "fixtures.py"
-"""Listed in `helpers`, this module does for the checks what a conftest.py would."""
+"""If `helpers` lists this module, it does for the checks what a conftest.py would."""
 ANY_PACKAGE = "*"
-"""Listed in `packages`, this lets student code import every installed package."""
+"""If `packages` lists this, student code may import every installed package."""
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ def line_in_words(cells: Sequence[CellStart], line: int) -> str:
 
 
 def mention(line: int) -> str:
-    """Stand for a line in a sentence, until `with_places` knows the cell or file that it is in."""
+    """Return a placeholder such as `{line 17}`, which `with_places` later puts into words."""
     return f"{{line {line}}}"
 
 
@@ -96,5 +96,5 @@ def mentioned_lines(sentence: str) -> set[int]:
 
 
 def with_places(sentence: str, cells: Sequence[CellStart] = ()) -> str:
-    """Finish a sentence, by putting the words for each line that it mentions."""
+    """Replace each `{line 17}` in a sentence by words such as `line 3 of cell 12`."""
     return _MENTION.sub(lambda match: line_in_words(cells, int(match[1])), sentence)

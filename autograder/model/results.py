@@ -52,7 +52,7 @@ class Table:
     caption: str
     columns: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
-    """Each has a cell for every column."""
+    """Each row has a cell for every column."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class CheckResult:
     hint: str = ""
     """The author's advice for anyone who fails this check."""
     detail: Detail | None = None
-    """Only ever from code that has seen no hidden input and no reference function."""
+    """This comes only from code that has seen no hidden input and no reference function."""
     weight: float = 1
     credit: float = 0
     """The share of its weight, from 0 to 1, that a check still earns when it does not pass."""
@@ -134,7 +134,8 @@ class TaskResult:
     def example(self) -> CheckResult | None:
         """The failure to show: the first with a detail, since checks run from small to large."""
         failures = [c for c in self.checks if c.verdict not in (Verdict.PASSED, Verdict.NOT_RUN)]
-        return next((c for c in failures if c.detail), failures[0] if failures else None)
+        detailed = [check for check in failures if check.detail]
+        return next(iter(detailed or failures), None)
 
 
 def points(value: float) -> str:

@@ -30,7 +30,7 @@ class Category(StrEnum):
 
 @dataclass(frozen=True)
 class TaskScore:
-    """A task's result without its evidence, so that a whole class's fit in memory."""
+    """A task's result without its evidence, so that those of a whole class fit in memory."""
 
     task: str
     score: float

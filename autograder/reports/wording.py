@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from autograder.model.assignment import Assignment
-from autograder.model.results import CheckResult, Detail, TaskResult, Verdict, points
+from autograder.model.results import CheckResult, TaskResult, Verdict, points
 from autograder.model.standing import Answer, Category, Standing
 from autograder.model.text import counted, listed
 
@@ -64,11 +64,6 @@ def further_hint(task: TaskResult, check: CheckResult) -> str:
     if task.mistake or check.hint == task.hint or check.verdict is not Verdict.FAILED:
         return ""
     return check.hint
-
-
-def shown_detail(check: CheckResult) -> Detail | None:
-    """Return the detail of a visible check. Nothing of a hidden check is ever shown."""
-    return None if check.hidden else check.detail
 
 
 def has_mark(standing: Standing) -> bool:

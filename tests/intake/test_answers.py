@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from autograder.authoring.notebook import release_notebook
-from autograder.authoring.stub import stub
+from tests.support.authoring import release_notebook, stub
 from tests.support.intake import code_cell, markdown, source_of
 
 WORDS = "No line separates the corners, since the first of the rows needs b < 0\nw1 + b >= 0"

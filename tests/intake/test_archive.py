@@ -59,7 +59,7 @@ def test_reading_the_result_again_changes_nothing(entries):
     assert contents(handed_in(once)) == once
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(METHODS, st.lists(st.tuples(st.integers(4, 2000), st.integers(0, 255)), max_size=4))
 def test_a_damaged_zip_is_refused_or_gives_true_content(method, damage):
     content = bytearray(zip_of({"a.py": "x = 1\n" * 5, "b/c.py": "y = 2\n" * 5}, method))

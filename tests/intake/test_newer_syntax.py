@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from autograder.authoring.release import release_files
 from autograder.intake.choose import choose_source
 from autograder.model.errors import NeedsAttention
 from autograder.source import newer_syntax
@@ -37,12 +36,6 @@ def test_the_grader_holds_it(perceptron, line):
 @pytest.mark.parametrize("line", ['print(f"{z")', 'print(f"{d["a"]}"', "if z > 0 print(z)"])
 def test_what_no_python_reads_is_still_a_syntax_error(perceptron, line):
     assert "raise SyntaxError" in read(perceptron, line).code
-
-
-def test_a_release_knows_the_python_that_marks_it(perceptron):
-    assert (
-        release_files(perceptron)[newer_syntax.VERSION_FILE].decode() == newer_syntax.this_python()
-    )
 
 
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="this Python cannot read them itself")

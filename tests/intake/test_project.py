@@ -122,3 +122,9 @@ def test_a_lone_script_may_have_any_name():
     script = project({"convert.py": "print(input())\n"})
     script = replace(script, assignment=replace(script.assignment, tasks=(Task("runs", 1),)))
     assert files_of(source_of({"ada.py": "print(2)\n"}, script)) == {"convert.py": "print(2)\n"}
+
+
+def test_a_file_that_staff_chose_never_stops_the_class():
+    files = {"deck.py": DECK.encode(), "rules.py": b"%PDF-1"}
+    assert as_staff_chose(files, "deck.py", CARDS) == files
+    assert "rules.py is a PDF" in refusal(files, CARDS)

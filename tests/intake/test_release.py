@@ -5,6 +5,7 @@ import json
 import pytest
 
 from autograder.authoring.release import release_files, solution_files
+from autograder.source import newer_syntax
 from tests.support.intake import refusal, source_of, zip_of
 
 SCRIPT, NOTEBOOK = "perceptron.py", "perceptron.ipynb"
@@ -39,3 +40,7 @@ def test_the_answer_survives_the_loss_of_all_metadata(perceptron, solution):
 def test_the_rest_of_a_release_is_no_candidate(perceptron, release):
     rest = {name: release[name] for name in release.keys() - {SCRIPT, NOTEBOOK}}
     assert "No file defines" in refusal(rest, perceptron)
+
+
+def test_a_release_knows_the_python_that_marks_it(release):
+    assert release[newer_syntax.VERSION_FILE].decode() == newer_syntax.this_python()

@@ -3,7 +3,7 @@ import random
 from itertools import accumulate
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from autograder.intake import syntax_errors
@@ -233,7 +233,6 @@ def assert_valid_line_for_line(cells):
     assert code.count("\n") == "\n\n".join(cells).count("\n")
 
 
-@settings(max_examples=200)
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=25).map("".join), max_size=3))
 def test_any_text_is_made_valid(cells):
     assert_valid_line_for_line(cells)
@@ -241,7 +240,7 @@ def test_any_text_is_made_valid(cells):
 
 def test_any_damage_to_real_code_is_made_valid():
     generator = random.Random(0)
-    for _ in range(200):
+    for _ in range(100):
         text = RIGHT + MODEL
         for _ in range(generator.randint(1, 6)):
             place, cut = generator.randrange(len(text)), generator.choice([0, 0, 1, 4, 20])

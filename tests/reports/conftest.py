@@ -1,34 +1,13 @@
-import os
-import shutil
-
 import pytest
 
 from autograder.reports.write import write_reports
-from tests.support.reports import ASSIGNMENT
-
-BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-first-run",
-]
-FILL_STORAGE = """() => {
-  for (let size = 2 ** 22; size >= 1; size /= 2) {
-    try { localStorage.filler = (localStorage.filler ?? "") + "x".repeat(size); } catch {}
-  }
-}"""
-BLOCK_STORAGE = "Object.defineProperty(window, 'localStorage', { get() { throw Error(); } })"
-# Used too early, Chromium's storage is now and then empty for a page from disk. Here it always is.
-EARLY_STORAGE_IS_EMPTY = """{
-  const real = Object.getOwnPropertyDescriptor(window, "localStorage").get;
-  let store, hasWaited = false;
-  Object.defineProperty(document, "cookie", { get: () => void (hasWaited = true) });
-  const get = () => (store ??= hasWaited ? real.call(window) : { getItem() {}, setItem() {} });
-  Object.defineProperty(window, "localStorage", { get });
-}"""
-# A page that comes back from the browser's cache gets this event, and no `storage` event.
-COME_BACK = "dispatchEvent(new PageTransitionEvent('pageshow', { persisted: true }))"
+from tests.support.reports import (  # noqa: F401
+    ASSIGNMENT,
+    COME_BACK,
+    EARLY_STORAGE_IS_EMPTY,
+    FILL_STORAGE,
+    browser,
+)
 
 
 @pytest.fixture
@@ -48,18 +27,8 @@ def write(tmp_path):
     return write
 
 
-@pytest.fixture(scope="module")
-def browser():
-    executable = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, BROWSERS)), None)
-    if not executable:
-        pytest.skip("No Chromium: put it on PATH, or give its path in CHROMIUM.")
-    api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed.")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=QUIET)
-
-
 @pytest.fixture
-def visit(browser):
+def visit(browser):  # noqa: F811
     """Opens a file. The test fails if a page opens a dialog, errs or asks for anything else."""
     contexts, troubles = [], []
 

@@ -14,10 +14,15 @@ from autograder.grading import pool
 from autograder.lms.download import Download
 from autograder.model.assignment import Question
 from autograder.model.text import printable
-from tests.reports.conftest import BLOCK_STORAGE, COME_BACK, EARLY_STORAGE_IS_EMPTY, FILL_STORAGE
 from tests.support.classrun import MATERIALS, stand_in_for_marking
 from tests.support.gradebook import DUE, LATE, WRITTEN, edit_sheet, read_rows, work, write_rows
-from tests.support.reports import HOSTILE
+from tests.support.reports import (
+    BLOCK_STORAGE,
+    COME_BACK,
+    EARLY_STORAGE_IS_EMPTY,
+    FILL_STORAGE,
+    HOSTILE,
+)
 
 COMMENT = '- Say "why",\nnot <b>what</b>.'
 in_browser = pytest.mark.slow

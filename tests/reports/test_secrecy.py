@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from autograder.grading.pool import Job, mark_all
 from autograder.model.marking import ConfinementPolicy
 from autograder.model.submission import HandedInFile
@@ -41,18 +43,16 @@ def train(X, t, w, b, lr, max_epochs): return tell(t)
 """
 
 
-def test_code_that_prints_raises_or_returns_all_it_has_seen(perceptron):
+@pytest.mark.parametrize(
+    "ending", ["raise ValueError(seen)", pytest.param("return seen", marks=pytest.mark.slow)]
+)
+def test_code_that_prints_raises_or_returns_all_it_has_seen(perceptron, ending):
     materials = replace(perceptron, private={**perceptron.private, "test_hidden.py": HIDDEN})
-    jobs = [
-        Job(ending, (HandedInFile("perceptron.py", TELLTALE.format(ending=ending).encode),))
-        for ending in ("return seen", "raise ValueError(seen)")
-    ]
-    markings = dict(mark_all(materials, jobs, workers=1, confinement=ConfinementPolicy.OPTIONAL))
-    assert len(markings) == 2
-    for marking in markings.values():
-        known = materials.assignment, standing("1", marking)
-        page = student_page(*known, marking.feedback)
-        assert "told [" in page
-        assert "7919.25" in staff_page(*known, marking, None)
-        for secret in (*SECRETS, "canary", "np.dot", "1 if z"):
-            assert secret not in page + feedback_text(*known, marking.feedback)
+    job = Job("1", (HandedInFile("perceptron.py", TELLTALE.format(ending=ending).encode),))
+    [(_, marking)] = mark_all(materials, [job], workers=1, confinement=ConfinementPolicy.OPTIONAL)
+    known = materials.assignment, standing("1", marking)
+    page = student_page(*known, marking.feedback)
+    assert "told [" in page
+    assert "7919.25" in staff_page(*known, marking, None)
+    for secret in (*SECRETS, "canary", "np.dot", "1 if z"):
+        assert secret not in page + feedback_text(*known, marking.feedback)

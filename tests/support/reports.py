@@ -1,6 +1,10 @@
-"""Invented markings, and the standings that go with them."""
+"""Invented markings, the standings that go with them, and a browser in which to open pages."""
 
+import os
+import shutil
 from dataclasses import replace
+
+import pytest
 
 from autograder.gradebook.records import summary_of
 from autograder.model.assignment import Assignment, Question, Task
@@ -32,6 +36,41 @@ HINT = "Sides are multiplied, not added."
 HOSTILE = (
     "\"'></title></code><img src=x onerror=alert(1)><script>alert(1)</script>\x1b[2J\u202e\ud800"
 )
+
+# Scripts that put a browser's local storage into the states that pages have to survive.
+FILL_STORAGE = """() => {
+  for (let size = 2 ** 22; size >= 1; size /= 2) {
+    try { localStorage.filler = (localStorage.filler ?? "") + "x".repeat(size); } catch {}
+  }
+}"""
+BLOCK_STORAGE = "Object.defineProperty(window, 'localStorage', { get() { throw Error(); } })"
+# Used too early, Chromium's storage is now and then empty for a page from disk. Here it always is.
+EARLY_STORAGE_IS_EMPTY = """{
+  const real = Object.getOwnPropertyDescriptor(window, "localStorage").get;
+  let store, hasWaited = false;
+  Object.defineProperty(document, "cookie", { get: () => void (hasWaited = true) });
+  const get = () => (store ??= hasWaited ? real.call(window) : { getItem() {}, setItem() {} });
+  Object.defineProperty(window, "localStorage", { get });
+}"""
+# A page that comes back from the browser's cache gets this event, and no `storage` event.
+COME_BACK = "dispatchEvent(new PageTransitionEvent('pageshow', { persisted: true }))"
+BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    executable = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, BROWSERS)), None)
+    if not executable:
+        pytest.skip("No Chromium: put it on PATH, or give its path in CHROMIUM.")
+    api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed.")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable, args=QUIET)
 
 
 def passing(name, **changes):

@@ -1,6 +1,7 @@
 // What a marker types is kept in the browser as a draft, and Save writes the whole draft to a file.
 //
 // A draft is { editor, share, clock, saved, entries }. `editor` is a random name for this marker.
+// `share` is their part of the answers, such as "0/2". `saved` is the clock at their last save.
 // `clock` rises with each change, and a save is numbered by it, so the gradebook can tell which of
 // two files is the later. Each entry holds one card's cells, and the version that was on show.
 const form = document.querySelector("form");
@@ -10,16 +11,19 @@ const cards = [...form.querySelectorAll("article")];
 const PREFIX = "autograder-marking:";
 const KEY = PREFIX + form.dataset.gradebook;
 const FORGET_AFTER_MS = 365 * 24 * 3600 * 1000;
-const savesRead = JSON.parse(form.dataset.saves);
+// For each editor, the number of their last save that the gradebook has read.
+const lastSaveRead = JSON.parse(form.dataset.saves);
 const markOf = (card) => card.querySelector(".mark");
 const fieldsOf = (card) => [...card.querySelectorAll("input, textarea")];
-const cellsOf = (card, value) => Object.fromEntries(fieldsOf(card).map((f) => [f.name, f[value]]));
+// `property` is "value" for what is typed now, or "defaultValue" for what the gradebook holds.
+const cellsOf = (card, property) =>
+  Object.fromEntries(fieldsOf(card).map((field) => [field.name, field[property]]));
 const randomName = () => crypto.getRandomValues(new Uint32Array(1))[0].toString(16);
 
 // If local storage is full or blocked, the draft goes into the tab's history instead. There it
 // outlasts a reload and Back, but not the tab.
 const draftOfTab = history.state?.[KEY];
-let isKept = !draftOfTab;
+let isInLocalStorage = !draftOfTab;
 let draft = draftOfTab ?? { editor: randomName(), share: "0/1", clock: 0, saved: 0, entries: {} };
 
 // Local storage may still hold an older draft. If both had one editor, a later save of that draft
@@ -27,7 +31,7 @@ let draft = draftOfTab ?? { editor: randomName(), share: "0/1", clock: 0, saved:
 function leaveLocalStorage() {
   const pending = Object.entries(draft.entries).filter(([, entry]) => isPending(entry));
   draft = { ...draft, editor: randomName(), entries: Object.fromEntries(pending) };
-  isKept = false;
+  isInLocalStorage = false;
 }
 
 // Another tab may have changed the draft, so it is read again before each use.
@@ -36,7 +40,7 @@ function readDraft() {
     // A page from disk that uses local storage before Chromium has registered it sometimes gets an
     // empty store, whose contents are then lost. Reading cookies waits for the browser.
     void document.cookie;
-    if (isKept) draft = JSON.parse(localStorage.getItem(KEY)) ?? draft;
+    if (isInLocalStorage) draft = JSON.parse(localStorage.getItem(KEY)) ?? draft;
   } catch {
     leaveLocalStorage();
   }
@@ -46,15 +50,15 @@ function changeDraft(change) {
   readDraft();
   change();
   try {
-    if (isKept) localStorage.setItem(KEY, JSON.stringify(draft));
+    if (isInLocalStorage) localStorage.setItem(KEY, JSON.stringify(draft));
   } catch {
     leaveLocalStorage();
   }
   showProgress();
-  if (!isKept) history.replaceState({ [KEY]: draft }, "");
+  if (!isInLocalStorage) history.replaceState({ [KEY]: draft }, "");
 }
 
-function tick() {
+function advanceClock() {
   draft.clock = Math.max(Date.now(), draft.clock + 1);
   return draft.clock;
 }
@@ -69,7 +73,7 @@ function forgetOldDrafts() {
 
 // An entry is pending until the gradebook has read a save that holds it.
 function isPending(entry) {
-  return entry.clock > (savesRead[draft.editor] ?? 0);
+  return entry.clock > (lastSaveRead[draft.editor] ?? 0);
 }
 
 // A card's `answer` is "<digest of the answer>.<digest of its marks>". If the marks have changed
@@ -96,7 +100,7 @@ function record(card, field) {
   }
   const { question, answer, version } = card.dataset;
   const cells = cellsOf(card, "value");
-  const entry = { question, answer, version, cells, edited: [...edited], clock: tick() };
+  const entry = { question, answer, version, cells, edited: [...edited], clock: advanceClock() };
   draft.entries[`${question} ${answer}`] = { ...entry, shown: cellsOf(card, "defaultValue") };
   card.querySelector(".overtaken").hidden = true;
 }
@@ -120,6 +124,7 @@ function restore() {
   }
 }
 
+// Whether a card needs nothing more: it has a valid mark, and no conflict is left as it was.
 function isSettled(card) {
   if (fieldsOf(card).some((f) => "doubted" in f.dataset && f.value === f.defaultValue)) return false;
   if (!("needsMark" in card.dataset)) return true;
@@ -132,12 +137,12 @@ function isInShare(card) {
 }
 
 function showProgress() {
-  const mine = cards.filter((card) => "needsMark" in card.dataset && isInShare(card));
-  const words = mine.length ? [`${mine.filter(isSettled).length} of ${mine.length} marked`] : [];
+  const ownCards = cards.filter((card) => "needsMark" in card.dataset && isInShare(card));
+  const words = ownCards.length ? [`${ownCards.filter(isSettled).length} of ${ownCards.length} marked`] : [];
   if (draft.saved < draft.clock) words.push("not saved yet");
   else if (Object.values(draft.entries).some(isPending)) words.push("saved, to be graded");
   document.getElementById("progress").textContent = words.join(", ");
-  document.getElementById("not-kept").hidden = isKept;
+  document.getElementById("not-kept").hidden = isInLocalStorage;
 }
 
 function showCards() {
@@ -146,8 +151,8 @@ function showCards() {
 
 function checkMark(mark) {
   const text = mark.value.trim().replace(",", ".");
-  const fits = /^(\d+\.?|\d*\.\d\d?)$/.test(text) && Number(text) <= Number(mark.dataset.max);
-  const isFine = fits || !text || mark.value === mark.defaultValue;
+  const isInRange = /^(\d+\.?|\d*\.\d\d?)$/.test(text) && Number(text) <= Number(mark.dataset.max);
+  const isFine = isInRange || !text || mark.value === mark.defaultValue;
   mark.setCustomValidity(isFine ? "" : `Write a number from 0 to ${mark.dataset.max}, with up to 2 decimals.`);
 }
 
@@ -158,7 +163,7 @@ function csvLine(cells) {
 }
 
 function save() {
-  draft.saved = tick();
+  draft.saved = advanceClock();
   const rows = Object.values(draft.entries).filter(isPending).map((entry) => [
     entry.question,
     cardOf(entry)?.querySelector("blockquote")?.textContent ?? "",
@@ -205,12 +210,12 @@ for (const type of ["storage", "pageshow"]) {
   });
 }
 addEventListener("beforeunload", (event) => {
-  if (!isKept && draft.saved < draft.clock) event.preventDefault();
+  if (!isInLocalStorage && draft.saved < draft.clock) event.preventDefault();
 });
 
 restore();
 share.value = draft.share;
 showCards();
 changeDraft(() => {
-  if (isKept) forgetOldDrafts();
+  if (isInLocalStorage) forgetOldDrafts();
 });

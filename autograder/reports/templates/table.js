@@ -5,21 +5,21 @@ const table = document.getElementById("table");
 const filter = document.getElementById("filter");
 const more = document.getElementById("more");
 const headings = [...table.tHead.rows[0].cells];
-const numeric = headings.map((heading) => heading.matches(".number"));
+const isNumeric = headings.map((heading) => heading.matches(".number"));
 const rowsAtOnce = Number(table.dataset.rowsAtOnce);
 const collator = new Intl.Collator(undefined, { numeric: true });
 // The filter ignores accents. Unicode cannot split these letters into a plain one and an accent.
-const plain = { æ: "ae", ð: "d", đ: "d", ħ: "h", ı: "i", ł: "l", ø: "o", œ: "oe", ß: "ss", þ: "th" };
-const folded = (text) => text.toLowerCase().normalize("NFD").replace(/\p{M}/gu, "")
-  .replace(/[^ -~]/g, (letter) => plain[letter] ?? letter).replaceAll("’", "'");
+const plainLetters = { æ: "ae", ð: "d", đ: "d", ħ: "h", ı: "i", ł: "l", ø: "o", œ: "oe", ß: "ss", þ: "th" };
+const searchable = (text) => text.toLowerCase().normalize("NFD").replace(/\p{M}/gu, "")
+  .replace(/[^ -~]/g, (letter) => plainLetters[letter] ?? letter).replaceAll("’", "'");
 const statusWords = new Set();
 const rows = [...table.tBodies[0].rows].map((element) => {
   const cells = [];
   for (let cell = element.firstElementChild; cell; cell = cell.nextElementSibling) {
     cells.push(cell.textContent.trim());
   }
-  const text = folded(cells.filter((_, column) => !numeric[column]).join(" "));
-  const status = folded(element.querySelector(".status").textContent);
+  const text = searchable(cells.filter((_, column) => !isNumeric[column]).join(" "));
+  const status = searchable(element.querySelector(".status").textContent);
   for (const word of status.split(/\W+/)) statusWords.add(word);
   return { element, cells, text: `${text} ${text.replaceAll("'", "")}` };
 });
@@ -35,7 +35,7 @@ function pattern(word) {
 }
 
 function show(count = limit) {
-  const patterns = folded(filter.value).split(/\s+/).map(pattern);
+  const patterns = searchable(filter.value).split(/\s+/).map(pattern);
   const matches = rows.filter((row) => patterns.every((word) => word.test(row.text)));
   const body = document.createElement("tbody");
   for (const { element } of matches.slice(0, count)) {
@@ -50,7 +50,7 @@ function show(count = limit) {
 }
 
 function sortBy([column, direction]) {
-  const compare = numeric[column] ? (a, b) => a - b : collator.compare;
+  const compare = isNumeric[column] ? (a, b) => a - b : collator.compare;
   // An empty cell is no mark, not a low one, so it goes last either way.
   rows.sort((one, other) => {
     const [a, b] = [one.cells[column], other.cells[column]];
@@ -66,18 +66,18 @@ function sortBy([column, direction]) {
 
 // A page opened from disk is loaded afresh on Back, so its state is kept in the history.
 const frame = table.parentElement;
-const folds = [...document.querySelectorAll("details")];
-function remember() {
-  const open = folds.map((fold) => fold.open);
+const disclosures = [...document.querySelectorAll("details")];
+function saveState() {
+  const open = disclosures.map((disclosure) => disclosure.open);
   const place = [scrollY, frame.scrollLeft, frame.scrollTop];
   history.replaceState({ words: filter.value, sorts, limit, open, place }, "");
 }
 
-function recall(state) {
+function restoreState(state) {
   filter.value = state.words;
   limit = state.limit;
   state.sorts.forEach(sortBy);
-  folds.forEach((fold, index) => (fold.open = state.open[index]));
+  disclosures.forEach((disclosure, index) => (disclosure.open = state.open[index]));
   show();
   const [top, ...inFrame] = state.place;
   frame.scrollTo(...inFrame);
@@ -90,12 +90,12 @@ headings.forEach((heading, column) => heading.addEventListener("click", () => {
 }));
 filter.addEventListener("input", () => show((limit = rowsAtOnce)));
 more.addEventListener("click", () => show((limit += rowsAtOnce)));
-addEventListener("click", remember);
-addEventListener("input", remember);
+addEventListener("click", saveState);
+addEventListener("input", saveState);
 // The table's own scrolling does not bubble up to the window.
-addEventListener("scrollend", remember, { capture: true });
+addEventListener("scrollend", saveState, { capture: true });
 addEventListener("beforeprint", () => show(rows.length));
 addEventListener("afterprint", () => show());
 document.querySelector(".controls").hidden = false;
-if (history.state) recall(history.state);
+if (history.state) restoreState(history.state);
 else show();
