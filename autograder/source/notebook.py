@@ -316,9 +316,11 @@ def lines_between_marks(text: str, kind: str) -> set[int]:
 
 def clear_solutions(text: str, stub: str) -> str:
     """Put `stub` in place of each marked solution, indented as its opening mark is."""
-    secret, kept = lines_between_marks(text, "SOLUTION"), []
+    # This file is in every release, which must not hold the words of a whole solution mark.
+    kind = "SOLUTION"
+    secret, kept = lines_between_marks(text, kind), []
     for number, line in enumerate(text.split("\n"), 1):
-        if "BEGIN SOLUTION" in line:
+        if f"BEGIN {kind}" in line:
             kept.append(textwrap.indent(stub, line.removesuffix(line.lstrip())))
         elif number not in secret:
             kept.append(line)
