@@ -4,7 +4,7 @@ import ipaddress
 import mimetypes
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import sleep
@@ -20,15 +20,14 @@ from autograder.model.results import points
 from autograder.model.text import clipped
 
 T = TypeVar("T")
-
-FAILURES_IN_A_ROW = 3
-"""A command stops once Canvas has been unavailable for this many students in a row."""
+Progress = Callable[[str, int, int], object]
 
 _COURSE_PATH = re.compile(r"/courses/([0-9]+)(?:/assignments/([0-9]+))?(?:/.*)?")
 _SUBMISSION_PARTS = ["user", "submission_comments"]
 _TIMEOUT_SECONDS = 60
 _WAITS_SECONDS = (1, 2, 4, 8, 16, 32, 60)
 _RETRIES_OF_A_READ = 2
+_FAILURES_IN_A_ROW = 3
 _NO_CONNECTION = (
     "The connection to {site} failed ({cause}). Check the address and, if your campus has its own "
     "certificate authority, name its file in REQUESTS_CA_BUNDLE."
@@ -40,7 +39,7 @@ _CHECK_RIGHTS = (
 
 
 class CanvasError(KitError):
-    """A request that Canvas refused, or whose reply cannot be used."""
+    """Canvas refused a request, or what it holds or sends cannot be used."""
 
 
 class CanvasUnavailable(CanvasError):
@@ -310,6 +309,27 @@ def connect(url: str) -> Iterator[Canvas]:
         )
     with _Session(address, token) as session:
         yield Canvas(address, session)
+
+
+def try_each(
+    students: Collection[str], action: Callable[[str], object], stage: str, progress: Progress
+) -> Iterator[tuple[str, str]]:
+    """Do the action for each student, and yield those for whom it failed, with the cause.
+
+    Once Canvas has been unavailable for three students in a row, raise `CanvasUnavailable`.
+    """
+    failures_in_a_row = 0
+    for done, student in enumerate(students, 1):
+        try:
+            action(student)
+            failures_in_a_row = 0
+        except CanvasError as error:
+            yield student, str(error)
+            if isinstance(error, CanvasUnavailable):
+                failures_in_a_row += 1
+            if failures_in_a_row == _FAILURES_IN_A_ROW:
+                raise
+        progress(stage, done, len(students))
 
 
 def course_address(url: str) -> Address:

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -11,19 +10,11 @@ from autograder.files import text_cell, write_tree, write_whole
 from autograder.gradebook.database import locked
 from autograder.gradebook.late import require_same_due_date
 from autograder.intake.limits import MIB, ZIP_BYTES
-from autograder.lms.canvas.api import (
-    FAILURES_IN_A_ROW,
-    Canvas,
-    CanvasError,
-    CanvasSubmission,
-    CanvasUnavailable,
-)
+from autograder.lms.canvas.api import Canvas, CanvasError, CanvasSubmission, Progress, try_each
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
 from autograder.tables import csv_bytes
-
-Progress = Callable[[str, int, int], object]
 
 _UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|]+')
 _NAME_BYTES = 100
@@ -103,24 +94,17 @@ class CanvasClass:
         return failures
 
     def _fetch_all(self, folder: Path, progress: Progress) -> dict[str, str]:
+        def fetch(student: str) -> None:
+            write_tree(folder, self._files(self.submissions[student]))
+
         folder.mkdir(parents=True)
-        handed_in = [row for row in self.submissions.values() if row.attempt]
-        failures = {}
-        failures_in_a_row = 0
-        for done, row in enumerate(handed_in, 1):
-            try:
-                write_tree(folder, self._files(row))
-                failures_in_a_row = 0
-            except CanvasError as error:
-                if isinstance(error, CanvasUnavailable):
-                    failures_in_a_row += 1
-                if failures_in_a_row == FAILURES_IN_A_ROW:
-                    raise
-                failures[str(row.user_id)] = str(error)
-                # An empty file makes their work need attention, so it does not count as missing.
-                for file in row.attachments:
-                    (folder / f"{_owner(row)}_{file.id}_not fetched from Canvas.txt").touch()
-            progress("Fetching", done, len(handed_in))
+        handed_in = [student for student, row in self.submissions.items() if row.attempt]
+        failures = dict(try_each(handed_in, fetch, "Fetching", progress))
+        for student in failures:
+            row = self.submissions[student]
+            # An empty file makes their work need attention, so that it does not count as missing.
+            for file in row.attachments:
+                (folder / f"{_owner(row)}_{file.id}_not fetched from Canvas.txt").touch()
         return failures
 
     def _files(self, row: CanvasSubmission) -> dict[str, bytes]:

@@ -7,17 +7,13 @@ or disagree with Canvas, and a colleague's machine sees it too.
 import hashlib
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from autograder.lms.canvas import ATTACHMENT_KEY
-from autograder.lms.canvas.api import (
-    FAILURES_IN_A_ROW,
-    CanvasError,
-    CanvasSubmission,
-    CanvasUnavailable,
-)
-from autograder.lms.canvas.pull import CanvasClass, Progress
+from autograder.lms.canvas.api import CanvasError, CanvasSubmission, Progress, try_each
+from autograder.lms.canvas.pull import CanvasClass
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.lms.upload import EXCUSED, MISSING, select_rows, staff_comments
 from autograder.model.errors import KitError
@@ -75,20 +71,11 @@ class Push:
 
     def apply(self, progress: Progress) -> dict[str, str]:
         """Post the marks. Return, by student, why Canvas does not show their mark and feedback."""
-        reasons = dict.fromkeys(self.to_post, "Not tried, since Canvas kept failing.")
-        failures_in_a_row = 0
-        for done, student in enumerate(self.to_post, 1):
-            try:
-                reasons[student] = self._post(student) or "Canvas took it, but does not show it."
-                failures_in_a_row = 0
-            except CanvasError as error:
-                reasons[student] = str(error)
-                if isinstance(error, CanvasUnavailable):
-                    failures_in_a_row += 1
-                if failures_in_a_row == FAILURES_IN_A_ROW:
-                    break
-            progress("Posting", done, len(self.to_post))
-
+        reasons = dict.fromkeys(self.to_post, "Canvas does not show it. Run this again.")
+        # If Canvas keeps failing we stop posting, but still read back what has arrived.
+        with suppress(CanvasError):
+            for student, cause in try_each(self.to_post, self._post, "Posting", progress):
+                reasons[student] = cause
         try:
             now = self._pulled.canvas.submissions(self._pulled.theirs)
         except CanvasError as error:
@@ -202,8 +189,8 @@ class Push:
             changes.append("feedback")
         return " and ".join(changes)
 
-    def _post(self, student: str) -> str:
-        """Post one student's mark and feedback. Return what stood in the way, if anything did.
+    def _post(self, student: str) -> None:
+        """Post one student's mark and feedback. Raise `CanvasError` if anything is in the way.
 
         Canvas's bulk call would be quicker, but it drops files silently and cannot look first.
         """
@@ -218,7 +205,7 @@ class Push:
         # A large class takes minutes, so look again at the last moment.
         row = canvas.submission(path)
         if obstacle := self._obstacle(wanted, row):
-            return obstacle
+            raise CanvasError(obstacle)
 
         fields: dict[str, Any] = {}
         if self._lacks_mark(row):
@@ -229,7 +216,6 @@ class Push:
             fields["comment"] = {"text_comment": _comment(wanted), "file_ids": [file.id], **attempt}
         if fields:
             canvas.call(CanvasSubmission, "PUT", path, **fields)
-        return ""
 
     def _page(self, standing: Standing) -> bytes:
         marking = self._marks.marking_of(standing)

@@ -129,6 +129,14 @@ def test_a_lost_reply_or_a_throttle_posts_nothing_twice(autograder, canvas, grad
         assert (canvas.marks, canvas.comment_counts) == (EARNED, ONE_EACH)
 
 
+def test_a_push_stops_after_three_students_in_a_row_fail(autograder, canvas, grade):
+    grade("--missing-zero")
+    canvas.faults.append(Fault("PUT", (503, b"", {}), times=99))
+    run = autograder(*PUSH, "--apply")
+    assert run.status == 1 and "Posted and read back: 0 of 4" in run.text
+    assert [request.method for request in canvas.requests].count("PUT") == 3
+
+
 def test_a_resubmission_waits_for_a_pull_and_a_grading(autograder, canvas, grade, right):
     grade()
     canvas.hand_in(SAM, right)
