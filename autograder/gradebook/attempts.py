@@ -72,6 +72,8 @@ def latest_attempts(attempts: Sequence[Attempt]) -> list[Attempt]:
     Usually there is one. Of several, the last is taken as the latest only because it was imported
     last, so it does not count unasked if it earns less.
     """
+    if len(attempts) < 2:
+        return list(attempts)
     latest = [a for a in attempts if not any(_is_earlier(a, other) for other in attempts)]
     latest.sort(key=lambda attempt: (attempt.first_import, attempt.number))
     alone = {a.graded_alone_in: a for a in reversed(attempts) if a.graded_alone_in is not None}

@@ -14,6 +14,7 @@ from autograder.model.assignment import Question
 from autograder.model.marking import ConfinementPolicy
 from autograder.model.results import points
 from autograder.model.standing import Answer, Standing, Status
+from autograder.model.submission import Origin
 from autograder.model.text import clipped, some
 
 _NOT_MARKED = "This has not been marked with the present checks. Run `autograder grade` again."
@@ -126,11 +127,16 @@ def _standing(record: Record, gives_zeros: bool) -> Standing:
     """Take the attempt that counts, then apply an override, an excusal or a zero for no work."""
     enrolment = record.enrolment
     excused = bool(enrolment and enrolment.excused) or record.is_excused
-    standing = Standing(record.student, record.person.name, Status.MISSING, excused=excused)
-    if record.attempts:
+    standing = Standing(
+        record.student,
+        record.person.name,
+        Status.MISSING,
+        excused=excused,
+        attempts=len(record.attempts),
         # An LMS takes feedback back only on the latest attempt, whichever one was marked.
-        origin = latest_attempts(record.attempts)[-1].origin
-        standing = replace(standing, attempts=len(record.attempts), origin=origin)
+        origin=latest_attempts(record.attempts)[-1].origin if record.attempts else Origin(),
+    )
+    if record.attempts:
         standing = _counted(record, standing)
         if doubt := _why_decisions_may_be_elsewhere(record):
             standing = _held(standing, doubt)
@@ -145,7 +151,8 @@ def _standing(record: Record, gives_zeros: bool) -> Standing:
 
 def _why_decisions_may_be_elsewhere(record: Record) -> str:
     """Decisions for an unmatched `ann` may be meant for ann@example.edu, so her mark waits."""
-    for login in (known.partition("@")[0] for known in record.person.public_ids):
+    public_ids = record.enrolment.public_ids if record.enrolment else ()
+    for login in (known.partition("@")[0] for known in public_ids):
         other = record.book.records.get(login)
         if other and other.is_unmatched and other.all_in_force() and not other.is_excused:
             return f"The decisions for {login} may be theirs. Say who {login} is in mapping.csv."
@@ -316,24 +323,26 @@ def _candidate(record: Record, attempt: Attempt, standing: Standing) -> _Candida
     def after_penalty(earned: float) -> float:
         return max(0.0, round(earned - penalty_on(earned), 2))
 
-    if attempt.problem:
-        summary = Summary(problem=attempt.problem)
-    else:
-        summary = record.current_summary(attempt) or Summary(problem=record.fault or _NOT_MARKED)
-    standing = replace(
-        standing,
-        submitted_at=attempt.submitted_at,
-        attempt=attempt.number,
-        revision=summary.revision,
-    )
-    if summary.problem:
-        return _Candidate(
-            _held(standing, summary.problem), after_penalty(most), after_penalty(most)
+    summary = None if attempt.problem else record.current_summary(attempt)
+    if summary is None or summary.problem:
+        reason = attempt.problem or record.fault or _NOT_MARKED
+        if summary:
+            reason = summary.problem
+            if standing.attempts > 1:
+                reason += " Or pick another of the attempts, under `attempt` in adjustments.csv."
+        held = replace(
+            _held(standing, reason),
+            submitted_at=attempt.submitted_at,
+            attempt=attempt.number,
+            revision=summary.revision if summary else "",
         )
+        return _Candidate(held, after_penalty(most), after_penalty(most))
+
     answers = tuple(_answer(record, files, summary, q) for q in assignment.questions)
     earned = sum(task.score for task in summary.tasks)
     earned += sum(a.max_score if a.score is None else a.score for a in answers)
-    adjusted = min(max(0, earned + float(record.value(Field.ADJUST, files) or 0)), most)
+    adjust = float(record.value(Field.ADJUST, files) or 0)
+    adjusted = min(max(0, earned + adjust), most)
     to_mark = " ".join(_how_to_mark(a) for a in answers if a.max_score and a.score is None)
     standing = replace(
         standing,
@@ -342,6 +351,9 @@ def _candidate(record: Record, attempt: Attempt, standing: Standing) -> _Candida
         earned=None if to_mark else round(earned, 2),
         reason=to_mark,
         awaits_marks=bool(to_mark),
+        submitted_at=attempt.submitted_at,
+        attempt=attempt.number,
+        revision=summary.revision,
         filename=summary.filename,
         tasks=summary.tasks,
         answers=answers,

@@ -277,6 +277,8 @@ class Record:
 
     def in_force(self, field: Field, files: str = "", question: str = "") -> Decision | None:
         """Return the decision that a cell holds now, or None if the cell is empty."""
+        if self.student not in self.book.decisions:
+            return None
         history = self.history(field, files, question)
         return history[-1] if history and history[-1].fills_cell else None
 
