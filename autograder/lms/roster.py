@@ -166,7 +166,8 @@ class RosterFile:
                 f"{self.label} has no column for grades. Create the assignment in the LMS, with "
                 "points, and export the file again."
             )
-        choices = some([f'"{heading}"' for heading in self.headings_at(found or titles)], 50)
+        near_first = sorted(titles, key=lambda c: heading_key(wanted) not in heading_key(titles[c]))
+        choices = some([f'"{heading}"' for heading in self.headings_at(found or near_first)], 20)
         count = "several grade columns" if found else "no grade column"
         raise KitError(
             f'{self.label} has {count} titled "{wanted}". Name one with --column: {choices}.'

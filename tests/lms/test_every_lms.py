@@ -126,7 +126,7 @@ def test_choosing_the_grade_column(read, lms):
     files, roster, _ = CLASSES[lms]
     assert read(files, roster.replace("Perceptron", "PERCEPTRON")).roster.maximum == 50
     renamed = roster.replace("Perceptron", "Perceptron lab")
-    with pytest.raises(KitError, match=r'no grade column titled "perceptron".*--column: .*"Percep'):
+    with pytest.raises(KitError, match=r'no grade column titled "perceptron".*--column: "Percep'):
         read(files, renamed)
     assert read(files, renamed, column="perceptron LAB").roster.maximum == 50
 

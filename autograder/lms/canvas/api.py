@@ -24,6 +24,7 @@ Progress = Callable[[str, int, int], object]
 
 _COURSE_PATH = re.compile(r"/courses/([0-9]+)(?:/assignments/([0-9]+))?(?:/.*)?")
 _SUBMISSION_PARTS = ["user", "submission_comments"]
+_CHUNK_BYTES = 2**16
 _TIMEOUT_SECONDS = 60
 _WAITS_SECONDS = (1, 2, 4, 8, 16, 32, 60)
 _RETRIES_OF_A_READ = 2
@@ -247,11 +248,21 @@ class Canvas:
         return _parsed(CanvasFile, response)
 
     def download(self, file: CanvasFile) -> bytes:
-        content = self._send("GET", file.url).content if file.url else None
+        """Fetch a file. Reading stops once more has come than the size that Canvas gave."""
+        content = bytearray()
+        if file.url and file.size is not None:
+            try:
+                with self._send("GET", file.url, stream=True) as response:
+                    for chunk in response.iter_content(_CHUNK_BYTES):
+                        content += chunk
+                        if len(content) > file.size:
+                            break
+            except requests.RequestException:
+                raise CanvasUnavailable("The connection broke off. Run this again.") from None
         # An error page can come with status 200, and must not be marked as the student's file.
-        if content is None or len(content) != file.size:
+        if len(content) != file.size:
             raise CanvasError("Canvas did not send the whole file. It may have been deleted.")
-        return content
+        return bytes(content)
 
     def _list(self, kind: type[list[T]], url: str, **fields: Any) -> Iterator[T]:
         """Yield the entries of a list, over all of its pages."""

@@ -147,7 +147,10 @@ def _results(materials: Materials, root: Path) -> Results:
         standing = replace(_standing(assignment, full.score, root), confinement=confinement)
     except (NeedsAttention, KitError) as error:
         print(printable(f"No mark: {error}"))
-        print("If that cannot be settled here, give `autograder grade` the export of submissions.")
+        print(
+            "Any advice above on options or on installing is for your own machine. To mark this "
+            "work there, give `autograder grade` the export of submissions."
+        )
         return no_mark(str(error) if isinstance(error, NeedsAttention) else "")
     print(f"Marked {points(full.score)}, with confinement: {confinement}.")
     policy = (root / "source" / POLICY_FILE).read_text("utf-8")
