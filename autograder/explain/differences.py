@@ -7,14 +7,13 @@ Each sentence states only what is true of the two values, such as
 import ast
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence, Set
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograder.explain.words import is_number, kind, listed
-from autograder.model.text import clipped
+from autograder.explain.words import is_number, kind
+from autograder.model.text import clipped, listed
 from autograder.runner.values import numeric_array, shown
 
 NO_RETURN = "is None. Does every path through the function end in a return?"
@@ -28,9 +27,6 @@ _VERY_CLOSE = 0.002
 _FEWEST_DIGITS, _MOST_DIGITS = 6, 17
 _MOST_PARTS = 8
 _LONGEST_VALUE, _LONGEST_EVIDENCE = 600, 100
-# A single number is some multiple of any other, so only these factors are worth a mention.
-_LOGARITHMS = {"0.4343": ", as with a logarithm to base 10", "1.443": ", as with log2"}
-_TELLING_FACTORS = (*range(2, 11), math.log(10), math.log(2))
 
 
 class Part(NamedTuple):
@@ -56,14 +52,15 @@ def describe(parts: Sequence[Part], tolerance: float, arguments: Mapping[str, An
     wrong = [part for part in parts if part.problem is not None]
     misshapen = [part for part in wrong if not _has_the_form(part)]
     with np.errstate(all="ignore"):
-        manners = [(p, _manner(p, parts, tolerance, arguments)) for p in misshapen or wrong]
-    main, manner = next((each for each in manners if each[1]), manners[0])
+        patterns = [(p, _pattern(p, parts, tolerance, arguments)) for p in misshapen or wrong]
+    main, pattern = next((each for each in patterns if each[1]), patterns[0])
     if misshapen:
-        sentences = [main.problem or "", _said_of([main.name], manner, 1)]
+        sentences = [main.problem or "", pattern.replace("{}", main.name, 1)]
     else:
-        alike = [part.name for part, other in manners if other == manner]
-        how = _said_of(alike, manner, len(wrong)) if manner else _first_wrong_item(main, tolerance)
-        sentences = [_right_and_wrong(parts, wrong), how]
+        alike = [part.name for part, other in patterns if other == pattern][:_MOST_PARTS]
+        subject = main.name if len(alike) == 1 else f"Each of {listed(alike)}"
+        how = pattern.replace("{}", subject, 1) or _first_wrong_item(main, tolerance)
+        sentences = [_right_and_wrong(parts), how]
     ordered = [main, *(part for part in parts if part is not main)][:_MOST_PARTS]
     rows = tuple((_label(part), _values(part, tolerance)) for part in ordered)
     if len(rows[0][1]) > _LONGEST_EVIDENCE and (item := _wrong_item(main, tolerance)):
@@ -120,55 +117,38 @@ def _has_the_form(part: Part) -> bool:
     return both_sequences or isinstance(part.got, type(part.wanted))
 
 
-def _right_and_wrong(parts: Sequence[Part], wrong: Sequence[Part]) -> str:
+def _right_and_wrong(parts: Sequence[Part]) -> str:
     if not 1 < len(parts) <= _MOST_PARTS:
         return ""
     right = [part.name for part in parts if part.problem is None]
+    wrong = [part.name for part in parts if part.problem is not None]
     if not right:
-        return (
-            f"{listed([p.name for p in wrong])} are {'both' if len(wrong) == 2 else 'all'} wrong."
-        )
-    others = [part.name for part in wrong]
-    return f"{listed(right)} {_is_or_are(right)} right. {listed(others)} {_is_or_are(others)} not."
+        return f"{listed(wrong)} are {'both' if len(wrong) == 2 else 'all'} wrong."
+    verbs = ["is" if len(names) == 1 else "are" for names in (right, wrong)]
+    return f"{listed(right)} {verbs[0]} right. {listed(wrong)} {verbs[1]} not."
 
 
-def _is_or_are(names: Sequence[str]) -> str:
-    return "is" if len(names) == 1 else "are"
-
-
-def _said_of(names: Sequence[str], manner: str, wrong: int) -> str:
-    """Put the subject into a manner such as "{} has the wrong sign."."""
-    subject = names[0] if len(names) == 1 else f"Each of {listed(names[:_MOST_PARTS])}"
-    if len(names) == wrong > 1:
-        subject = "Each"
-    return manner.replace("{}", subject, 1)
-
-
-def _manner(
+def _pattern(
     part: Part, parts: Sequence[Part], tolerance: float, arguments: Mapping[str, Any]
 ) -> str:
     """Find a pattern in how one part is wrong. `{}` stands for its name. "" if there is none."""
-    if isinstance(part.got, str) and isinstance(part.wanted, str):
-        return _text_manner(part.got, part.wanted)
-    if isinstance(part.got, dict | Set) and isinstance(part.wanted, dict | Set):
-        return _members_manner(part.got, part.wanted)
-    if not _has_the_form(part) and (manner := _form_manner(part)):
-        return manner
+
+    def same(one: Any, other: Any) -> bool:
+        one, other = numeric_array(one), numeric_array(other)
+        if one is None or other is None or one.shape != other.shape:
+            return False
+        return not wrong_items(one, other, max(tolerance, 1e-9)).any()
+
+    if (part.problem or "").startswith(WRONG_PARTS) and not _has_the_form(part):
+        return f"It is {kind(part.got)}."
     got, wanted = numeric_array(part.got), numeric_array(part.wanted)
     if got is None or wanted is None or not (np.isfinite(got).all() and np.isfinite(wanted).all()):
-        return ""
-
-    same = partial(_same, tolerance=tolerance)
-    for other in (other for other in parts if other is not part):
-        its_got, its_wanted = numeric_array(other.got), numeric_array(other.wanted)
-        if its_got is None or its_wanted is None:
-            continue
-        if same(got, its_wanted) and same(its_got, wanted):
+        return _pattern_beyond_numbers(part.got, part.wanted)
+    for other in parts:
+        if other is not part and same(got, other.wanted) and same(other.got, wanted):
             return f"{part.name} and {other.name} have changed places."
-        if got.shape == its_wanted.shape != wanted.shape == its_got.shape:
-            return f"{part.name} and {other.name} have each other's shapes. Is their order right?"
     if got.shape != wanted.shape:
-        return _shape_manner(got, wanted, tolerance)
+        return _shape_pattern(got, wanted, same)
     before = numeric_array(arguments.get(part.name))
     if before is not None and before.shape == got.shape:
         if same(got, before):
@@ -180,92 +160,68 @@ def _manner(
         if factor := _factor(got - before, wanted - before, tolerance):
             return f"{{}} moved {factor} times as far as it should."
     for name, argument in arguments.items():
-        if got.size > 1 and got.any() and same(got, numeric_array(argument)):
+        if got.size > 1 and got.any() and same(got, argument):
             return f"{{}} is just the argument {name}, unchanged."
-    return _number_manner(got, wanted, tolerance)
-
-
-def _form_manner(part: Part) -> str:
-    """Give a next step for a part that is the wrong kind of thing. "" if there is no pattern."""
-    got, wanted = part.got, part.wanted
-    if (part.problem or "").startswith(WRONG_PARTS):
-        return f"It has {len(got)}." if isinstance(got, tuple) else f"It is {kind(got)}."
-    if isinstance(got, str) and is_number(wanted):
-        has_it = shown(wanted) in re.findall(r"-?\d+(?:\.\d+)?", got)
-        return "The right number is in that text. Return the number alone." if has_it else ""
+    if same(-got, wanted):
+        return "{} has the wrong sign."
+    if got.any() and (np.abs(got - wanted) <= _VERY_CLOSE * np.abs(wanted) + tolerance).all():
+        return "{} is very close, but not close enough. Is a number rounded somewhere?"
+    if factor := _factor(got, wanted, tolerance):
+        return f"{{}} is {factor} times what it should be."
+    if got.ndim == 2 and same(got.T, wanted):
+        return "{} is transposed: its rows should be its columns."
+    if got.ndim == 2 and len(got) > 1 and (got == got[0]).all() and (wanted != wanted[0]).any():
+        return "{} has the same numbers in every row."
     return ""
 
 
-def _shape_manner(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
+def _pattern_beyond_numbers(got: Any, wanted: Any) -> str:
+    """Find a pattern in a wrong text, dict or set."""
+    if isinstance(got, dict | Set) and isinstance(wanted, dict | Set):
+        missing = sorted(f"lacks {shown(item)}" for item in wanted if item not in got)
+        extra = sorted(f"should not have {shown(item)}" for item in got if item not in wanted)
+        return f"{{}} {', and '.join(missing[:1] + extra[:1])}." if missing or extra else ""
+    if isinstance(got, str) and is_number(wanted):
+        has_it = shown(wanted) in re.findall(r"-?\d+(?:\.\d+)?", got)
+        return "The right number is in that text. Return the number alone." if has_it else ""
+    if isinstance(got, str) and isinstance(wanted, str):
+        is_close = "".join(got.lower().split()) == "".join(wanted.lower().split())
+        return "{} differs only in its spaces, line breaks or capital letters." if is_close else ""
+    return ""
+
+
+def _shape_pattern(got: np.ndarray, wanted: np.ndarray, same: Callable[[Any, Any], bool]) -> str:
     """Give a next step for numbers in the wrong shape."""
-    same = partial(_same, tolerance=tolerance)
     if same(got.T, wanted):
         return "It is transposed: its rows should be its columns."
     if got.size > 1 and same(got.ravel(), wanted.ravel()):
         return "The numbers themselves are right."
     if got.ndim == wanted.ndim == 1:
-        return _length_manner(got.tolist(), wanted.tolist())
+        return _length_pattern(got.tolist(), wanted.tolist())
     if got.size and got.ndim and got.shape[1:] == wanted.shape:
         if len(got) == 1:
             return "It has a dimension too many. Are there extra brackets, or is a sum missing?"
         if same(got.sum(axis=0), wanted) or same(got.mean(axis=0), wanted):
             return f"Its {'rows' if wanted.ndim else 'items'} have yet to be combined into one."
-    if got.ndim == 2 and wanted.ndim == 1 and got.shape[1] == 1:
-        return "Each item is in a list or row of its own, but should be a plain number."
-    if wanted.ndim and len(wanted) > 1 and same(got, wanted[-1]):
-        return f"That is only the last of the {len(wanted)}. Where are the others kept?"
     return ""
 
 
-def _length_manner(got: list[Any], wanted: list[Any]) -> str:
+def _length_pattern(got: list[Any], wanted: list[Any]) -> str:
     """Say which items are missing or extra, if the shorter list is a part of the longer."""
+    if not got:
+        return "Nothing was put into it."
     short, long = sorted((got, wanted), key=len)
-    if not short:
-        return "Nothing was put into it." if short is got else ""
     waiting, left_over = short[::-1], []
     for item in long:
         if waiting and waiting[-1] == item:
             waiting.pop()
         else:
             left_over.append(item)
-    if waiting:
+    if waiting or not short:
         return ""
     items = clipped(_plain_numbers(np.array(left_over), _FEWEST_DIGITS)[1:-1], _LONGEST_EVIDENCE)
     place = " at its end" if long[: len(short)] == short else ""
-    fault = "lacks" if short is got else "should not have"
-    return f"It {fault} {items}{place}. The rest is right."
-
-
-def _same(one: np.ndarray | None, other: np.ndarray | None, tolerance: float) -> bool:
-    if one is None or other is None or one.shape != other.shape:
-        return False
-    return not wrong_items(one, other, max(tolerance, 1e-9)).any()
-
-
-def _number_manner(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
-    same = partial(_same, tolerance=tolerance)
-    if same(-got, wanted):
-        return "{} has the wrong sign."
-    if (np.abs(got - wanted) <= _VERY_CLOSE * np.abs(wanted) + tolerance).all() and got.any():
-        return "{} is very close, but not close enough. Is a number rounded somewhere?"
-    if got.size > 1 and not got.any():
-        return "{} holds nothing but zeros."
-    if factor := _factor(got, wanted, tolerance):
-        return f"{{}} is {factor} times what it should be{_LOGARITHMS.get(factor, '')}."
-    if got.any() and same(got, np.trunc(wanted)) and got.size > 1:
-        return "{} has lost its fractions."
-    if got.size < 2:
-        return ""
-    if got.ndim == 2 and same(got.T, wanted):
-        return "{} is transposed: its rows should be its columns."
-    if got.size > 2 and same(np.sort(got, axis=None), np.sort(wanted, axis=None)):
-        return "{} has the right numbers, in the wrong order."
-    if got.ndim == 2 and len(got) > 1 and (got == got[0]).all() and (wanted != wanted[0]).any():
-        return "{} has the same numbers in every row."
-    offset = float((got - wanted).mean())
-    if np.ptp(wanted) > 0 and got.size > 2 and same(got - offset, wanted):
-        return f"{{}} is too {'high' if offset > 0 else 'low'} by {abs(offset):.4g} in every item."
-    return ""
+    return f"It {'lacks' if short is got else 'should not have'} {items}{place}. The rest is right."
 
 
 def _factor(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
@@ -273,35 +229,15 @@ def _factor(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
     if not (wanted.any() and got.any()) or np.abs(got).max() > 1e9:
         return ""
     factor = float(np.vdot(got, wanted) / np.vdot(wanted, wanted))
-    slack = max(tolerance / 10, 1e-12)
-    if not (math.isfinite(factor) and np.allclose(got, factor * wanted, rtol=1e-3, atol=slack)):
+    fits = np.allclose(got, factor * wanted, rtol=1e-3, atol=max(tolerance / 10, 1e-12))
+    if not (fits and 1e-6 < abs(factor) < math.inf) or abs(factor - 1) < 10 * _VERY_CLOSE:
         return ""
-    if abs(factor - 1) < 10 * _VERY_CLOSE or abs(factor) < 1e-6:
-        return ""
-    if len(np.unique(wanted[wanted != 0])) < 2:
-        number = float(wanted[wanted != 0][0])
-        is_round = float(f"{number:.2g}") == number
-        sizes = abs(factor), 1 / abs(factor)
-        telling = any(math.isclose(s, f, rel_tol=1e-3) for s in sizes for f in _TELLING_FACTORS)
-        if is_round or not telling:
-            return ""
-    return f"{factor:.4g}"
-
-
-def _members_manner(got: Collection[Any], wanted: Collection[Any]) -> str:
-    """Name a key of a dict, or an item of a set, that is missing or that does not belong."""
-    missing = sorted(shown(item) for item in wanted if item not in got)
-    extra = sorted(shown(item) for item in got if item not in wanted)
-    faults = [f"lacks {missing[0]}"] if missing else []
-    if extra:
-        faults.append(f"should not have {extra[0]}")
-    return f"{{}} {', and '.join(faults)}." if faults else ""
-
-
-def _text_manner(got: str, wanted: str) -> str:
-    if "".join(got.split()) == "".join(wanted.split()):
-        return "{} differs only in its spaces or line breaks."
-    return "{} differs only in its capital letters." if got.lower() == wanted.lower() else ""
+    # One number is some multiple of any other. Only a whole factor of an odd number is telling.
+    number, *others = np.unique(wanted[wanted != 0])
+    size = max(abs(factor), 1 / abs(factor))
+    is_whole = size <= 10.01 and math.isclose(size, round(size), rel_tol=1e-3)
+    is_round = float(f"{number:.2g}") == number
+    return f"{factor:.4g}" if others or (is_whole and not is_round) else ""
 
 
 def _first_wrong_item(part: Part, tolerance: float) -> str:

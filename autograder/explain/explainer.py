@@ -3,24 +3,31 @@
 Student code can make a sandbox say anything, so only a trace that fits the failure is believed.
 """
 
+import ast
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from autograder.explain.differences import NO_RETURN, WRONG_PARTS, describe_assertion
-from autograder.explain.inspection import outline_of, returned_parts
-from autograder.explain.replay import ENDLESS, MOST_LINKS, MOST_VALUES, Trace, call_refused
-from autograder.explain.sources import source_of_part
-from autograder.explain.trap_finder import MOST_TRAPS
-from autograder.explain.watcher import MOST_COLUMNS, MOST_ROWS, Setting, Trusted
+from autograder.explain.loop_table import MOST_COLUMNS, MOST_ROWS
+from autograder.explain.outline import (
+    Outline,
+    is_empty_start,
+    outline_of,
+    returned_parts,
+    variables,
+)
+from autograder.explain.replay import ENDLESS, MOST_LINKS, Trace, call_refused
+from autograder.explain.watcher import Setting, Trusted
 from autograder.explain.words import family
 from autograder.model.assignment import Task
+from autograder.model.code import mention
 from autograder.model.results import ChainLink, Detail, Note, Table, Verdict
-from autograder.model.text import clipped
+from autograder.model.text import clipped, listed
 from autograder.runner.failures import Failure
 from autograder.runner.limits import Interrupted
 from autograder.runner.load_plan import LoadPlan
-from autograder.runner.messages import Exchange, is_line
 from autograder.runner.plain_data import Handle
 from autograder.runner.proxy import Session
 from autograder.runner.values import shown
@@ -43,210 +50,191 @@ class Explainer:
         self._session = session
         self._plan = plan
         self._failures = failures
-        failing = {name for task, found in failures.items() if found for name in task.functions}
-        self._passing = {name for task in failures for name in task.functions} - failing
+
+    @property
+    def _outline(self) -> Outline:
+        return outline_of(self._plan.program.code)
 
     def explain(self, failures: Sequence[Failure]) -> None:
         """Explain the first of one task's failures, by setting its `explained`."""
         first = failures[0]
+        if not first.exchanges:
+            return
         if first.raised or first.endless:
             first.explained = self._crash_or_hang(first)
         elif first.verdict is Verdict.FAILED:
-            first.explained = self._wrong_answer(first, failures)
+            first.explained = self._wrong_answer(first)
 
-    def _crash_or_hang(self, first: Failure) -> Detail | None:
-        _, trace = self._replay(first)
-        if trace.ending != (first.raised or ENDLESS) or not trace.problem:
+    def _crash_or_hang(self, failure: Failure) -> Detail | None:
+        _, trace = self._replay(failure)
+        if trace.ending != (failure.raised or ENDLESS) or not trace.problem:
             return None
-        outline = outline_of(self._plan.program.code)
-        links = [(function, line) for function, line in trace.chain if line in outline.at]
-        stopped = first.detail.problem.removesuffix(first.advice).strip() if first.endless else ""
+        stopped = failure.detail.problem.removesuffix(failure.advice) if failure.endless else ""
+        text = self._outline.text
         detail = replace(
-            first.detail,
-            problem=f"{stopped} {trace.problem}".strip(),
-            line=trace.line if trace.line in outline.at else None,
-            chain=tuple(ChainLink(name, n, clipped(outline.text(n), 200)) for name, n in links),
-            values=trace.values,
-            tables=_tables(trace),
+            failure.detail,
+            problem=f"{stopped.strip()} {trace.problem}".strip(),
+            line=trace.line,
+            chain=tuple(ChainLink(name, n, clipped(text(n), 200)) for n, name in trace.chain if n),
+            values=tuple(trace.values),
+            tables=trace.tables,
         )
-        # A trap with no line is about an unused parameter, which explains no crash.
-        return self._with_traps(detail, [trap for trap in trace.traps if trap[0] or first.endless])
+        # An unused parameter explains no crash.
+        return _with_traps(detail, [trap for trap in trace.traps if trap[0] or failure.endless])
 
-    def _with_traps(self, detail: Detail, traps: Sequence[tuple[int | None, str]]) -> Detail:
-        """Add the traps. The student is sent to the first, unless a crash has given a line."""
-        lines = outline_of(self._plan.program.code).at
-        notes = tuple(Note(line, said) for line, said in traps if line is None or line in lines)
-        first_line = next((note.line for note in notes if note.line), None)
-        return replace(detail, traps=notes, line=detail.line or first_line)
-
-    def _wrong_answer(self, first: Failure, failures: Sequence[Failure]) -> Detail:
-        if not first.exchanges:
-            return first.detail
-        said = first.detail.problem.partition("stopped with TypeError: ")[2].partition("\n")[0]
-        refusal = call_refused("TypeError", said.rstrip("."), outline_of(self._plan.program.code))
-        if refusal.problem:
-            return replace(
-                first.detail, problem=refusal.problem, line=refusal.line, wrong_form=True
-            )
-        result, trace = self._replay(first)
-        # An ordinary test is repeated whole, so its result is not what the student's code returned.
-        is_test = first.exchanges[-1].request.is_test
-        detail = first.detail
+    def _wrong_answer(self, failure: Failure) -> Detail:
+        detail = failure.detail
+        said = detail.problem.partition("stopped with TypeError: ")[2].partition("\n")[0]
+        if (refusal := call_refused("TypeError", said.rstrip("."), self._outline)).problem:
+            return replace(detail, problem=refusal.problem, line=refusal.line, wrong_form=True)
         if described := describe_assertion(detail.problem, detail.returned):
             problem, parts, wrong_form = described
             detail = replace(detail, problem=problem, parts=parts, wrong_form=wrong_form)
+        result, trace = self._replay(failure)
+        # An ordinary test is repeated whole, so its result is not what the student's code returned.
+        is_test = failure.exchanges[-1].request.is_test
         # A test may be looking at what the function prints, and then printing is no trap.
-        wants_a_result = NO_RETURN in detail.problem or not is_test
-        traps = [trap for trap in trace.traps if wants_a_result or not trap[1].startswith("print")]
-        detail = self._with_traps(detail, traps)
+        may_print = is_test and NO_RETURN not in detail.problem
+        traps = [trap for trap in trace.traps if not (may_print and trap[1].startswith("print"))]
+        detail = _with_traps(detail, traps)
         if trace.ending or not (detail.returned or is_test):
             return detail
-        outline = outline_of(self._plan.program.code)
-        lists_the_parts = len(returned_parts(outline.at.get(trace.line or 0))) > 1
-        if lists_the_parts and detail.problem.startswith(WRONG_PARTS) and not detail.line:
-            detail = replace(detail, line=trace.line)
-        if not (is_test or _returned_again(result, first)):
-            if len(first.exchanges) <= _MOST_REQUESTS and _calls_a_function(first.exchanges):
-                return replace(detail, problem=f"{detail.problem} {_UNSTEADY}".strip())
-            return detail
-        detail = replace(detail, source_of_part=source_of_part(detail, trace, outline))
-        smaller = () if is_test or detail.tables else self._smaller_run(detail, failures)
-        return replace(detail, tables=detail.tables or smaller or _tables(trace))
-
-    def _smaller_run(self, detail: Detail, failures: Sequence[Failure]) -> tuple[Table, ...]:
-        """Tabulate another failing call, if one is under half as long when written out."""
-        smaller = [
-            other
-            for other in failures
-            if other.verdict is Verdict.FAILED and other.detail.returned
-            if 0 < 2 * len(other.detail.called) < len(detail.called)
-        ]
-        for failure in sorted(smaller, key=lambda other: len(other.detail.called))[:2]:
-            result, trace = self._replay(failure)
-            tables = _tables(trace)
-            if not trace.ending and _returned_again(result, failure) and tables and tables[0].rows:
-                caption = f"{_introduced(failure.detail)} {tables[0].caption}"
-                return (replace(tables[0], caption=caption),)
-        return ()
+        returned = returned_parts(self._outline.at.get(trace.line or 0))
+        if len(returned) > 1 and detail.problem.startswith(WRONG_PARTS):
+            detail = replace(detail, line=detail.line or trace.line)
+        if is_test or clipped(shown(result), 600) == detail.returned:
+            source = _source_of_part(detail, trace, self._outline)
+            return replace(detail, source_of_part=source, tables=detail.tables or trace.tables)
+        if len(failure.exchanges) <= _MOST_REQUESTS and _ends_in_a_plain_call(failure):
+            return replace(detail, problem=f"{detail.problem} {_UNSTEADY}".strip())
+        return detail
 
     def _replay(self, failure: Failure) -> tuple[Any, Trace]:
         """Repeat what the check did, and watch its calls. Returns the last result, and a trace."""
-        exchanges = _needed(failure.exchanges)
+        exchanges, is_plain = failure.exchanges, _ends_in_a_plain_call(failure)
+        # Earlier calls may build up a state, so they are repeated too unless they are very many.
+        if len(exchanges) > _MOST_REQUESTS:
+            exchanges = exchanges[-1:] if is_plain else ()
         setting = tuple(self._setting(failure))
-        renamed: dict[Handle, Any] = {}
+        new_handles: dict[Handle, Any] = {}
         result, trace = None, _UNKNOWN
-        for index, (request, old) in enumerate(exchanges):
+        for number, (request, old_handle) in enumerate(exchanges, 1):
             target, *arguments = (
-                renamed.get(part, part) if isinstance(part, Handle) else part
+                new_handles.get(part, part) if isinstance(part, Handle) else part
                 for part in (request.target, *request.arguments)
             )
-            last = index == len(exchanges) - 1
-            # What an object holds may have been worked out by any call before.
-            earlier = not (failure.endless or _calls_a_function(exchanges))
-            watched = request.operation == "call" and (last or earlier)
-            request = request._replace(target=target, arguments=arguments, first=not index)
-            if watched:
+            request = request._replace(target=target, arguments=arguments, first=number == 1)
+            # What an object holds may have been worked out by any call before the last.
+            matters = number == len(exchanges) or not (is_plain or failure.endless)
+            if is_watched := matters and request.operation == "call":
                 request = request._replace(operation="replay", arguments=[setting, *arguments])
             try:
-                reply = self._session.sandbox.perform(request)
+                result = self._session.sandbox.perform(request).value
             except Interrupted:
                 return None, _UNKNOWN
-            result = reply.value
-            if watched:
-                result, latest = _read(reply.value)
-                trace = latest._replace(
-                    table=latest.table or trace.table,
-                    traps=tuple(dict.fromkeys(trace.traps + latest.traps)),
-                )
-            if old:
-                renamed[old] = result
+            if is_watched:
+                result, latest = _read(result, self._outline)
+                traps = list(dict.fromkeys([*trace.traps, *latest.traps]))
+                trace = latest._replace(tables=latest.tables or trace.tables, traps=traps)
+            if old_handle:
+                new_handles[old_handle] = result
         return result, trace
 
     def _setting(self, failure: Failure) -> Setting:
-        own = {
-            f for task, found in self._failures.items() if failure in found for f in task.functions
-        }
-        others = [name for name in self._plan.assignment.functions if name not in own]
-        code = self._plan.program.code
-        return Setting(self._plan.filename, code, self._trusted(), failure.endless, others)
+        [task, *_] = [task for task, found in self._failures.items() if failure in found]
+        others = [name for name in self._plan.assignment.functions if name not in task.functions]
+        program = self._plan.program
+        return Setting(program.filename, program.code, self._trusted(), failure.endless, others)
 
     def _trusted(self) -> Trusted:
-        seen: dict[str, dict[int, set[str]]] = {}
+        """Find the functions that pass their checks, and what sorts of value they were given."""
+        checked = {name for task in self._failures for name in task.functions}
+        failing = {
+            name for task, found in self._failures.items() if found for name in task.functions
+        }
+        seen: dict[str, dict[int, set[str]]] = {
+            name: defaultdict(set) for name in checked - failing
+        }
         for call in self._session.calls:
-            if call.label in self._passing:
-                for position, argument in enumerate(call.arguments):
-                    sort = "an object" if isinstance(argument, Handle) else family(argument)
-                    seen.setdefault(call.label, {}).setdefault(position, set()).add(sort)
-        return {name: [*map(sorted, seen.get(name, {}).values())] for name in self._passing}
+            for position, argument in enumerate(call.arguments if call.label in seen else ()):
+                seen[call.label][position].add(family(argument))
+        return {name: [*map(sorted, families.values())] for name, families in seen.items()}
 
 
-def _returned_again(result: Any, failure: Failure) -> bool:
-    return clipped(shown(result), 600) == failure.detail.returned
+def _ends_in_a_plain_call(failure: Failure) -> bool:
+    """Whether the check's last request is a call of a function, with no object in it."""
+    last = failure.exchanges[-1].request
+    return isinstance(last.target, str) and Handle not in map(type, last.arguments)
 
 
-def _needed(exchanges: Sequence[Exchange]) -> Sequence[Exchange]:
-    """Choose the calls to repeat: all, as they may build up a state, or of very many the last."""
-    if len(exchanges) <= _MOST_REQUESTS:
-        return exchanges
-    return exchanges[-1:] if _calls_a_function(exchanges) else ()
+def _with_traps(detail: Detail, traps: Sequence[tuple[int, str]]) -> Detail:
+    """Add the traps. The student is sent to the first, unless a crash has given a line."""
+    notes = tuple(Note(line or None, sentence) for line, sentence in traps)
+    first_line = next((note.line for note in notes if note.line), None)
+    return replace(detail, traps=notes, line=detail.line or first_line)
 
 
-def _calls_a_function(exchanges: Sequence[Exchange]) -> bool:
-    """Whether the last request is a plain call, with no object in it."""
-    last = exchanges[-1].request
-    return isinstance(last.target, str) and not any(isinstance(a, Handle) for a in last.arguments)
+def _source_of_part(detail: Detail, trace: Trace, outline: Outline) -> str:
+    """Say which lines made the first wrong part of a result, and from which numbers."""
+    returning = outline.at.get(trace.line or 0)
+    function = outline.function_of(returning) if returning else None
+    if not (detail.parts and function and isinstance(returning, ast.Return)):
+        return ""
+    returned = [ast.unparse(part) for part in returned_parts(returning)]
+    name = returned[0] if len(returned) == 1 else detail.parts[0][0].partition("[")[0]
+    is_variable = name in returned and name.isidentifier() and WRONG_PARTS not in detail.problem
+    filling = [each.lineno for each in outline.statements if _fills(each, name)]
+    lines = [line for line in filling if function.lineno < line <= (function.end_lineno or 0)]
+    ran = [mention(line) for line in lines if line in trace.ran]
+    words = ""
+    if is_variable and not lines and "came back unchanged" in detail.problem:
+        words = f"No line of {function.name} gives `{name}` a new value."
+    elif is_variable and 0 < len(ran) <= 3:
+        words = f"`{name}` gets its value on {listed(ran)}. Work back from there."
+    elif is_variable and len(lines) == 1:
+        words = f"In this call, {mention(lines[0])} never ran, so it did not change `{name}`."
+    elif len(function.body) > (2 if ast.get_docstring(function) else 1):
+        words = f"This call returned on {mention(returning.lineno)}."
+    if trace.values and not detail.wrong_form:
+        words += f" At the end, {listed(trace.values[:4])}."
+    return words.strip()
 
 
-def _introduced(detail: Detail) -> str:
-    instead = f" in place of {detail.expected}" if detail.expected else ""
-    call = "; ".join(detail.called.split("\n"))
-    return f"A smaller call also goes wrong: {call} returns {detail.returned}{instead}."
-
-
-def _read(answer: Any) -> tuple[Any, Trace]:
-    """Check the sandbox's trace of a call, since student code can make it say anything."""
-    match answer:
-        case (result, (str(ending), str(problem), line, [*chain], values, table, [*traps], [*ran])):
-            links = [(clipped(link[0], 80), link[1]) for link in chain if _is_link(link)]
-            said = _texts(values, MOST_VALUES, 200)
-            line = line if is_line(line) else None
-            found = [(t[0], clipped(t[1], 400)) for t in traps[:MOST_TRAPS] if _is_trap(t)]
-            table = table if isinstance(table, tuple) else None
-            return result, Trace(
-                ending,
-                clipped(problem, 900),
-                line,
-                tuple(links[:MOST_LINKS]),
-                said,
-                table,
-                tuple(found),
-                tuple(filter(is_line, ran)),
-            )
-    return None, _UNKNOWN
-
-
-def _is_trap(trap: Any) -> bool:
-    match trap:
-        case (line, str()):
-            return line is None or is_line(line)
+def _fills(statement: ast.stmt, name: str) -> bool:
+    """Whether a statement puts something in `name`, other than an empty start."""
+    match statement:
+        case ast.Assign(targets=[ast.Tuple(elts=targets)]) | ast.Assign(targets=targets):
+            named = [variables(target)[:1] for target in targets]
+            return [name] in named and not is_empty_start(statement.value)
+        case ast.AugAssign(target=target) | ast.Expr(value=ast.Call(func=target)):
+            return variables(target)[:1] == [name]
     return False
 
 
-def _is_link(link: Any) -> bool:
-    return isinstance(link, tuple) and list(map(type, link)) == [str, int]
+def _read(answer: Any, outline: Outline) -> tuple[Any, Trace]:
+    """Check the sandbox's answer to a replay, and cut each of its parts to size."""
+    lines = {0, *outline.at}
+    try:
+        result, (ending, problem, line, chain, values, tables, traps, ran) = answer
+        return result, Trace(
+            str(ending),
+            clipped(str(problem), 900),
+            int(line) if line in outline.at else None,
+            [(int(n), clipped(str(name), 80)) for n, name in chain[:MOST_LINKS] if n in lines],
+            _texts(values[:8], 200),
+            tuple(_read_table(*fields) for fields in tables[:1]),
+            [(int(n), clipped(str(sentence), 400)) for n, sentence in traps[:6] if n in lines],
+            [n for n in ran if n in lines],
+        )
+    except (TypeError, ValueError, LookupError):
+        return None, _UNKNOWN
 
 
-def _tables(trace: Trace) -> tuple[Table, ...]:
-    match trace.table:
-        case (str(caption), [*columns], [*rows]):
-            heads = _texts(columns, MOST_COLUMNS + 1, 60)
-            cells = [_texts(row, len(heads), 60) for row in rows[: MOST_ROWS + 2]]
-            whole = tuple(row for row in cells if row and len(row) == len(heads))
-            return (Table(clipped(caption, 300), heads, whole),)
-    return ()
+def _read_table(caption: Any, columns: Any, rows: Any) -> Table:
+    heads = _texts(columns[: MOST_COLUMNS + 1], 60)
+    whole = [_texts(row, 60) for row in rows[: MOST_ROWS + 2] if len(row) == len(heads)]
+    return Table(clipped(str(caption), 300), heads, tuple(whole))
 
 
-def _texts(items: Any, most: int, length: int) -> tuple[str, ...]:
-    listed = items[:most] if isinstance(items, list | tuple) else ()
-    texts = (item.replace("\n", " ") for item in listed if isinstance(item, str))
-    return tuple(clipped(text, length) for text in texts)
+def _texts(items: Any, length: int) -> tuple[str, ...]:
+    return tuple(clipped(str(item).replace("\n", " "), length) for item in items)

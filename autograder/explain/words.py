@@ -1,13 +1,12 @@
 """Says what a value is in a beginner's words, which are the same on every machine."""
 
-from collections.abc import Sequence
 from numbers import Number
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from autograder.model.text import clipped
+from autograder.model.text import clipped, counted
 from autograder.runner.plain_data import Handle, plain
 from autograder.runner.values import shown
 
@@ -29,15 +28,6 @@ def is_tool(value: Any) -> bool:
     return callable(value) or isinstance(value, ModuleType)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
-
-
-def listed(names: Sequence[str]) -> str:
-    """Join names as in `a, b and c`."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
 def family(value: Any) -> str:
     """Name a value's broad sort. A function that copes with one value of a sort should with all."""
     if (dimensions := _dimensions(value)) is not None:
@@ -46,10 +36,11 @@ def family(value: Any) -> str:
         return "a list"
     if isinstance(value, str) or value is None:
         return kind(value)
-    return "a dict" if isinstance(value, dict) else "a function" if callable(value) else "an object"
+    return "a dict" if isinstance(value, dict) else "an object"
 
 
 def _dimensions(value: Any, depth: int = 0) -> int | None:
+    """Return 0 for a number, 1 for a list of numbers and so on, or None for anything else."""
     if is_number(value):
         return 0
     if isinstance(value, np.ndarray):
@@ -85,7 +76,7 @@ def kind(value: Any) -> str:
 
 
 def brief(value: Any, length: int = 80) -> str:
-    """The value itself, cut short. No `__repr__` of the student's runs, and no address shows."""
+    """Write a value, cut short. No `__repr__` of the student's runs, and no address shows."""
     try:
         copy = plain(value, lambda other: Handle(0, type(other).__name__))
     except ValueError:

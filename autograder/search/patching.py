@@ -1,73 +1,43 @@
 """The sandbox's side of the search: loads edited code afresh, and counts the lines that it runs."""
 
-import __future__
-
-import hashlib
 import pickle
 import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from itertools import chain
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
-from autograder.runner.loader import Stop
-from autograder.runner.messages import (
-    LoadRequest,
-    Notes,
-    Progress,
-    Raised,
-    Reply,
-    Request,
-    fingerprint,
-    unpacked,
-)
-from autograder.runner.plain_data import Handle
+from autograder.runner.limits import Stop
+from autograder.runner.messages import LoadRequest, Notes, Progress, Raised, Reply, Request
 from autograder.runner.runtime import Runtime, Tracer
 from autograder.search.edits import Patch
 from autograder.source.check_files import runs_as_written
-from autograder.source.statements import Step, compile_program
+from autograder.source.statements import LAZY_ANNOTATIONS, Step, compile_program
 
 OUT_OF_STEPS = "OutOfSteps"
-_PATCH, _STEPS, _SCREEN, _RECALL = "patch", "steps", "screen", "recall"
+STEPS_REQUEST = Request("steps", None, [], [], False)
+"""Asks for the steps used since the latest patch, and for the lines that they ran."""
+
 # A batch shares the time limit of one check, so a slow one is answered in parts.
 _SECONDS_AT_ONCE = 0.05
 _CALLS_PER_STEP = 3
-_NOTHING = Reply(None, None, [], "")
 
 Patches = Sequence[Patch]
 
 
-def patch_request(patches: Patches, steps: int, lines: bool = False) -> Request:
+def patch_request(patches: Patches, steps: int) -> Request:
     """Load the code with these patches. Each check after it may run `steps` lines."""
-    return Request(_PATCH, None, [list(map(list, patches)), steps, lines], [], True)
-
-
-def steps_request() -> Request:
-    """Ask for the steps used since the latest patch, and the lines run, if wanted."""
-    return Request(_STEPS, None, [], [], False)
+    return Request("patch", None, [list(patches), steps], [], True)
 
 
 def screen_request(batch: Sequence[Patches], steps: int, requests: Sequence[Request]) -> Request:
     """Put the same requests to each of these versions, or to as many as there is time for.
 
-    The reply has the steps used, and each one's `outcome`, or "" if it cannot be loaded.
+    The reply has a pair for each version: the steps that it used, and its replies.
     """
-    versions = [list(map(list, patches)) for patches in batch]
-    return Request(_SCREEN, None, [versions, steps, pickle.dumps(requests, 4)], [], True)
-
-
-def recall_request(seen: str, place: int) -> Request:
-    """Ask for one of the replies that made up an outcome in the latest screening."""
-    return Request(_RECALL, None, [seen, place], [], False)
-
-
-def outcome(replies: Sequence[Reply]) -> str:
-    """Hash these replies. A crash counts only by its kind: checks rarely read its message."""
-    told = fingerprint([reply.error.kinds if reply.error else tuple(reply) for reply in replies])
-    return hashlib.sha256(told).hexdigest()[:16]
+    return Request("screen", None, [list(batch), steps, pickle.dumps(requests, 4)], [], True)
 
 
 def _replay(*args: Any, **kwargs: Any) -> Any:
@@ -78,174 +48,166 @@ def _replay(*args: Any, **kwargs: Any) -> Any:
 
 
 class _OutOfSteps(Stop):
-    pass
+    """Ends an edited version that has run all the lines that it may."""
 
 
-class PatchingRuntime:
+class PatchingRuntime(Runtime):
     """A runtime that can also replay a call, and try edits. After an edit it counts steps."""
 
     def __init__(self) -> None:
-        self._runtime = Runtime({"replay": _replay})
-        self._tracer: Tracer | None = None
-        self._used = self._ceiling = self._allowance = self._other_calls = 0
+        super().__init__({"replay": _replay})
+        self._is_patched = False
+        self._used = self._ceiling = self._steps_per_check = self._library_calls = 0
         self._lines: set[int] = set()
-        self._screened: dict[str, list[Reply]] = {}
 
     def load(self, request: LoadRequest, progress: Progress) -> Notes:
         self._request = request
-        return self._runtime.load(request, progress)
+        self._filename = request.program.filename
+        return super().load(request, progress)
 
-    def keep(self, value: Any) -> Handle:
-        return self._runtime.keep(value)
-
-    def perform(self, request: Request) -> Reply:
-        if request.operation == _PATCH:
-            return self._patch(*request.arguments)
-        if request.operation == _STEPS:
-            return _NOTHING._replace(value=[self._cost, sorted(self._lines)])
-        if request.operation == _SCREEN:
-            return _NOTHING._replace(value=self._screen(*request.arguments))
-        if request.operation == _RECALL:
-            seen, place = request.arguments
-            return self._screened[seen][place] if seen in self._screened else _failed("Forgotten")
-        if self._tracer is None:
-            return self._runtime.perform(request)
-        if request.first and self._allowance:
-            self._ceiling = self._used + self._allowance
-        return self._counted(self._runtime.perform, request, self._tracer)
+    def perform(self, request: Request, tracer: Tracer | None = None) -> Reply:
+        match request.operation:
+            case "patch":
+                self._patch(*request.arguments)
+                return _answer(None)
+            case "steps":
+                return _answer([self._cost, sorted(self._lines)])
+            case "screen":
+                return _answer(self._screen(*request.arguments))
+        # A test that is already being counted may make requests of its own.
+        if not self._is_patched or sys.gettrace() == self._on_call:
+            return super().perform(request, tracer)
+        if request.first and self._steps_per_check:
+            self._ceiling = self._used + self._steps_per_check
+        return self._counted(lambda: Runtime.perform(self, request, self._on_call))
 
     @property
     def _cost(self) -> int:
         """The steps since the latest patch. An ordinary test also pays for pytest and pandas."""
-        return self._used + (self._other_calls // _CALLS_PER_STEP if self._request.tests else 0)
+        return self._used + (self._library_calls // _CALLS_PER_STEP if self.tests else 0)
 
     @cached_property
-    def _original(self) -> list[Step]:
-        steps = enumerate(unpacked(self._request.steps))
+    def _unedited(self) -> list[Step]:
+        steps = enumerate(self._request.program.steps)
         return [step for place, step in steps if place not in self._request.skip]
 
     @cached_property
-    def _unedited(self) -> tuple[ModuleType, dict[str, Any]] | None:
+    def _snapshot(self) -> tuple[ModuleType, dict[str, Any]] | None:
         """The unedited module and its globals, if restoring them is as good as a new load."""
-        if self._request.tests:
+        if self.tests:
             return None
-        module = self._runtime.module
+        module = self.module
         names = dict(vars(module))
-        is_plain = all(_keeps_nothing(module, name) for name in names if name[:2] != "__")
-        return (module, names) if is_plain else None
+        own = [name for name in names if not name.startswith("__")]
+        return (module, names) if all(_keeps_nothing(module, name) for name in own) else None
 
-    def _screen(self, batch: list[list[list[Any]]], steps: int, requests: bytes) -> list[Any]:
-        used, outcomes, deadline = 0, [], time.monotonic() + _SECONDS_AT_ONCE
-        self._screened.clear()
+    def _screen(self, batch: list[Patches], steps: int, requests: bytes) -> list[Any]:
+        runs, deadline = [], time.monotonic() + _SECONDS_AT_ONCE
         for patches in batch:
-            if self._patch(patches, steps, lines=False).error:
-                outcomes.append("")
-            else:
-                # Each version gets arguments that no other has touched.
-                replies = list(map(self.perform, pickle.loads(requests)))
-                outcomes.append(outcome(replies))
-                self._screened.setdefault(outcomes[-1], replies)
-            used += self._cost
+            self._patch(patches, steps)
+            # Each version gets arguments that no other has touched.
+            replies = [self.perform(request) for request in pickle.loads(requests)]
+            runs.append((self._cost, replies))
             if time.monotonic() > deadline:
                 break
-        return [used, outcomes]
+        return runs
 
-    def _patch(self, patches: list[list[Any]], steps: int, lines: bool) -> Reply:
-        self._lines, self._other_calls = set(), 0
-        self._tracer = self._new_tracer(lines)
-        self._used, self._allowance, self._ceiling = 0, steps, steps
-        if (reply := self._counted(self._load_edited, patches)).error:
-            self._allowance, self._ceiling = 0, self._used - 1
+    def _patch(self, patches: Patches, steps: int) -> None:
+        self._is_patched = True
+        self._used = self._library_calls = 0
+        self._steps_per_check = self._ceiling = steps
+        if self._counted(lambda: self._load_edited(patches)).error:
+            # A version that cannot be loaded gets no steps, so every request to it fails.
+            self._steps_per_check, self._ceiling = 0, -1
         self._lines.clear()
-        return reply
 
-    def _load_edited(self, patches: list[list[Any]]) -> Reply:
-        filename, assignment = self._request.filename, self._request.assignment
-        as_written = runs_as_written(assignment) and "__future__" not in self._request.code
-        is_notebook = bool(assignment.notebook)
-        edited = [_compile(at, text, filename, as_written, is_notebook) for at, _, text in patches]
-        if self._unedited and all(text.startswith("def ") for _, _, text in patches):
-            module, names = self._unedited
+    def _load_edited(self, patches: Patches) -> Reply:
+        assignment, code = self._request.assignment, self._request.program.code
+        as_written = runs_as_written(assignment) and "__future__" not in code
+        steps = self._unedited
+        edited: list[Step] = []
+        for first, last, text in patches:
+            new = _compile(first, text, self._filename, as_written, bool(assignment.notebook))
+            above = [step for step in steps if step.line < first]
+            steps = [*above, *new, *(step for step in steps if step.line > last)]
+            edited += new
+        if self._snapshot and all(text.startswith("def ") for _, _, text in patches):
+            # Putting the globals back makes the whole search about a third faster than a new load.
+            module, names = self._snapshot
             vars(module).clear()
             vars(module).update(names)
-            self._runtime.hold(module)
-            with self._runtime.capture:
-                sys.settrace(self._tracer)
-                for step in chain.from_iterable(edited):
+            self.hold(module)
+            with self.capture:
+                sys.settrace(self._on_call)
+                for step in edited:
                     exec(step.code, vars(module))
-            return _NOTHING
-        program = self._original
-        for (first, last, *_), steps in zip(patches, edited, strict=True):
-            before = [step for step in program if step.line < first]
-            program = [*before, *steps, *(step for step in program if step.line > last)]
-        self._runtime.reload(program, lambda position: sys.settrace(self._tracer))
-        return _NOTHING
+        else:
+            self.reload(steps, lambda position: sys.settrace(self._on_call))
+        return _answer(None)
 
-    def _counted(self, work: Callable[..., Reply], *arguments: Any) -> Reply:
+    def _counted(self, work: Callable[[], Reply]) -> Reply:
         """Do `work` within the step limit. It starts the tracer itself, which slows all code."""
         if self._used > self._ceiling:
-            return _failed(OUT_OF_STEPS)
+            return _failure(OUT_OF_STEPS)
         previous = sys.gettrace()
         try:
-            return work(*arguments)
+            return work()
         except _OutOfSteps:
-            return _failed(OUT_OF_STEPS)
+            return _failure(OUT_OF_STEPS)
         except MemoryError:
             raise
         except (Exception, SystemExit):
             # The edit is not valid, or a recorded request names an object that it never made.
-            return _failed("Unanswerable")
+            return _failure("Unanswerable")
         finally:
             sys.settrace(previous)
 
-    def _new_tracer(self, lines: bool) -> Tracer:
-        filename, ran = self._request.filename, self._lines
+    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Tracer | None:
+        if frame.f_code.co_filename == self._filename:
+            return self._on_step
+        self._library_calls += 1
+        return None
 
-        def count(frame: FrameType, event: str, argument: Any) -> Tracer:
-            self._used += 1
-            if self._used > self._ceiling:
-                raise _OutOfSteps
-            if lines:
-                ran.add(frame.f_lineno)
-            return count
-
-        def enter(frame: FrameType, event: str, argument: Any) -> Tracer | None:
-            if frame.f_code.co_filename == filename:
-                return count
-            self._other_calls += 1
-            return None
-
-        return enter
+    def _on_step(self, frame: FrameType, event: str, argument: Any) -> Tracer:
+        self._used += 1
+        if self._used > self._ceiling:
+            raise _OutOfSteps
+        self._lines.add(frame.f_lineno)
+        return self._on_step
 
 
 def _keeps_nothing(module: ModuleType, name: str) -> bool:
     """Whether a global holds no state, and is no second name for one of the file's functions."""
     value = vars(module)[name]
-    if isinstance(value, FunctionType):
-        is_own = value.__name__ == name and not (value.__closure__ or value.__kwdefaults__)
-        return value.__globals__ is not vars(module) or (is_own and _is_fixed(value.__defaults__))
+    if isinstance(value, FunctionType) and value.__globals__ is vars(module):
+        is_plain = value.__name__ == name and not (value.__closure__ or value.__kwdefaults__)
+        return is_plain and _is_immutable(value.__defaults__)
     is_imported = callable(value) and getattr(value, "__module__", "") != module.__name__
-    return is_imported or isinstance(value, ModuleType) or _is_fixed(value)
+    return is_imported or isinstance(value, ModuleType) or _is_immutable(value)
 
 
-def _is_fixed(value: object) -> bool:
+def _is_immutable(value: object) -> bool:
     if type(value) is tuple:
-        return all(map(_is_fixed, value))
+        return all(map(_is_immutable, value))
     return isinstance(value, int | float | str | None)
 
 
-def _failed(kind: str) -> Reply:
-    return _NOTHING._replace(error=Raised([kind], "", "", None))
+def _answer(value: Any) -> Reply:
+    return Reply(value, None, [], "")
+
+
+def _failure(kind: str) -> Reply:
+    return Reply(None, Raised([kind], "", "", None), [], "")
 
 
 @lru_cache(maxsize=256)
 def _compile(
-    first: int, text: str, filename: str, as_written: bool, is_notebook: bool
+    line: int, text: str, filename: str, as_written: bool, is_notebook: bool
 ) -> tuple[Step, ...]:
-    source = "\n" * (first - 1) + text
+    source = "\n" * (line - 1) + text
     # Only these need `compile_program`, which takes ten times as long.
-    if is_notebook or "except" in text or "import" in text:
+    if is_notebook or "except" in source or "import" in source:
         return compile_program(source, filename, (1,) if as_written else ()).steps
-    flags = 0 if as_written else __future__.annotations.compiler_flag
+    flags = 0 if as_written else LAZY_ANNOTATIONS
     with warnings.catch_warnings(action="ignore"):
-        return (Step(compile(source, filename, "exec", flags, dont_inherit=True), first),)
+        return (Step(compile(source, filename, "exec", flags, dont_inherit=True), line),)

@@ -1,33 +1,32 @@
 """Searches for a slip: a small mistake that one edit undoes, or failing that, two edits."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, islice
 
 from autograder.model.assignment import Assignment, Task
-from autograder.model.code import mention, mentioned_lines
+from autograder.model.code import mentioned_lines
 from autograder.model.results import Detail, TaskResult
 from autograder.runner.judging import Check
 from autograder.runner.messages import PerformAll
 from autograder.runner.proxy import Session
-from autograder.search.edits import Code, Edit, Patch, Splice, overlap
-from autograder.search.ranking import Evidence, combined, ranked_edits
+from autograder.search.edits import Code, Edit, Edits, Patch, Splice, combined, overlap
+from autograder.search.ranking import Evidence, ranked_edits
 from autograder.search.tokens import repairs
 from autograder.search.trials import Example, Trials
-from autograder.source.statements import FUNCTIONS, first_line
+from autograder.source.statements import FUNCTIONS
 
 _STEPS_FOR_ONE_EDIT = 400_000
 _STEPS_FOR_PAIRS = 120_000
 _MOST_CHARACTERS = 100_000
-_COMMONEST, _COMMON, _FAR_FETCHED = 2, 3, 4
-_LEAST_SHARE = 0.3
-_RAREST_PARTIAL_MEND, _CLEAR_LEAD = 5.5, 1
-_MOST_SEGMENTS = 3
+_MOST_BROKEN_SEGMENTS = 3
 _MOST_REPAIRS = 30
 _MOST_EXAMPLES = 4
 _FIRST_BATCH, _LARGEST_BATCH = 6, 64
 _FIRST_EDITS, _SECOND_EDITS, _BLINDLY_PAIRED = 4, 150, 25
+# These are rarities.
+_COMMONEST, _COMMON, _FAR_FETCHED = 2, 3, 4.5
 
 
 @dataclass(frozen=True)
@@ -39,32 +38,29 @@ class Slip:
     """Whether all the checks that were tried pass with the edit."""
     single: bool = True
     """False if the task has another fault too."""
-
     lines: frozenset[int] = frozenset()
-    """Every line that the edit changes."""
+    """The lines that the edit changes in order to get past the failure that is shown."""
 
     def shown_in(self, result: TaskResult) -> TaskResult:
         """Send the student to this slip's line, unless the explanation has a better one."""
-        example = result.example
-        traps = example.detail.traps if example and example.detail else ()
         # A crash or a trap that points elsewhere is better evidence than a far-fetched edit.
-        is_weak = self.edit.rarity > _FAR_FETCHED or not (self.mends or self.single)
-        if result.line not in (None, self.edit.line) and is_weak:
+        is_weak = self.edit.rarity > 4 or not (self.mends or self.single)
+        if is_weak and result.line not in (None, self.edit.line):
             return result
-        pointer = str(self.edit.aspect)
-        if self.mends and example and example.detail:
+        example, pointer = result.example, str(self.edit.aspect)
+        if not (example and example.detail):
+            return replace(result, line=self.edit.line, pointer=pointer)
+        traps = tuple(trap for trap in example.detail.traps if trap.line)
+        if self.mends:
             # An unused parameter, the one trap without a line, does no harm once the checks pass.
-            traps = tuple(trap for trap in traps if trap.line)
             cleared = replace(example, detail=replace(example.detail, traps=traps))
             checks = tuple(cleared if check is example else check for check in result.checks)
             result = replace(result, checks=checks)
-        # Of a pair, only the first edit is about the failure that the student is shown.
-        edited = self.lines if self.single else {self.edit.line}
         for trap in traps:
-            if edited & {trap.line, *mentioned_lines(trap.message)}:
+            if self.lines & {trap.line, *mentioned_lines(trap.message)}:
                 return replace(result, line=trap.line, pointer=pointer)
         # An edit on another line often just works round a trap.
-        if any(trap.line for trap in traps) and self.single and self.edit.rarity > _COMMONEST:
+        if traps and self.single and self.edit.rarity > _COMMONEST:
             return result
         return replace(result, line=self.edit.line, pointer=pointer)
 
@@ -86,15 +82,6 @@ class Case:
     mended: tuple[Splice, ...] = ()
     """The edits that were found for the tasks that this one builds on."""
 
-    @property
-    def foundations(self) -> Collection[Task]:
-        """The tasks that this one builds on. Their functions are not edited, and must not break."""
-        return self.assignment.foundations(self.task)
-
-    def checks_of(self, tasks: Collection[Task]) -> list[Check]:
-        names = {task.name for task in tasks}
-        return [check for check in self.checks if check.task in names]
-
 
 def find_slip(case: Case, perform_all: PerformAll, pairs: bool) -> Slip | None:
     """Search for a slip, and with `pairs` for two.
@@ -109,11 +96,10 @@ def find_slip(case: Case, perform_all: PerformAll, pairs: bool) -> Slip | None:
         return None
     if slip is None:
         return None
-    ends = [
-        (case.code.line_at(start), case.code.line_at(end)) for start, end, _ in slip.edit.splices
-    ]
-    lines = {line for first, last in ends for line in range(first, last + 1)}
-    return replace(slip, lines=frozenset({slip.edit.line, *lines}))
+    lines = {slip.edit.line}
+    for start, end, _ in slip.edit.splices if slip.single else ():
+        lines.update(range(case.code.line_at(start), case.code.line_at(end) + 1))
+    return replace(slip, lines=frozenset(lines))
 
 
 class _QuietSession(Session):
@@ -126,166 +112,154 @@ class _QuietSession(Session):
 class _Search:
     def __init__(self, case: Case, perform_all: PerformAll) -> None:
         self._case = case
-        self._checks = case.checks_of([case.task])
+        self._checks = self._checks_of([case.task])
+        self._foundations = case.assignment.foundations(case.task)
+        """The tasks that this one builds on. Their functions are not edited, and must not break."""
         functions = {node.name: () for node in case.code.tree.body if isinstance(node, FUNCTIONS)}
         new_session = partial(_QuietSession, assignment=case.assignment, parameters=functions)
         self._trials = Trials(perform_all, new_session, _STEPS_FOR_ONE_EDIT)
-        self._progress: list[tuple[Edit, Example]] = []
-        """Edits that get past the first failure, and where each fails."""
-        self._closer: list[tuple[Edit, float]] = []
-        """Edits that put right some of the wrong parts of the first failure, and what share."""
+        self._got_further: list[tuple[Edit, Example]] = []
+        """The edits that get past the first failure, and where each then fails."""
+        self._got_closer: list[tuple[Edit, float]] = []
+        """The edits that put right some wrong parts of the first failure, and what share."""
 
     def slip(self, pairs: bool) -> Slip | None:
-        case, unedited = self._case, self._patches(())
-        example = self._trials.failure(unedited, self._checks)
-        # A long check that the code really finishes is of no use here.
-        while example and example.endless and not case.hangs and self._trials.steps_left > 0:
-            self._checks.remove(example.check)
-            example = self._trials.failure(unedited, self._checks)
-        if example is None:
+        if (example := self._first_failure()) is None:
             return None
-        self._trials.study(example, unedited)
-        is_unreadable = example.error is not None and "SyntaxError" in example.error.kinds
-        segments = sorted(_broken_segments(case), key=example.ran.isdisjoint)
-        for segment in segments[:_MOST_SEGMENTS]:
-            found = list(islice(_repairs(case, segment), _MOST_REPAIRS))
-            if edit := self._first_passing(found, example):
-                return Slip(edit, mends=True)
-            if is_unreadable and example.error and example.error.line in segment:
-                return Slip(found[0], mends=False) if found else None
-        cleared = {name for task in case.foundations for name in task.functions}
-        cleared -= set(case.task.functions)
-        evidence = Evidence(example.ran, example.crash_line, cleared)
-        edits = ranked_edits(case.code, evidence)
+        if slip := self._syntax_slip(example):
+            return slip
+        cleared = {name for task in self._foundations for name in task.functions}
+        evidence = Evidence(example.ran, example.crash_line, cleared - {*self._case.task.functions})
+        edits = ranked_edits(self._case.code, evidence)
         if edit := self._first_passing(edits, example):
             return Slip(edit, mends=True)
         if not pairs:
             return None
-        first_of_several = _clear_winner(self._partial_mends(example))
+        furthest = self._furthest(example)
         if edit := self._pair(edits, example, evidence):
             return Slip(edit, mends=True, single=False)
-        if first_of_several and self._is_convincing(first_of_several, example):
-            return Slip(first_of_several, mends=False, single=False)
+        if furthest and self._is_convincing(furthest, example):
+            return Slip(furthest, mends=False, single=False)
         return None
 
-    def _partial_mends(self, example: Example) -> list[tuple[Edit, float]]:
-        """Return the edits that mend a part of what is wrong, each with a measure of how much."""
-        # Passing one more check can be luck, unless it ends a crash on the edit's own line.
-        further = [
-            (edit, float(later.passed))
-            for edit, later in self._progress
-            if later.passed > example.passed + (0 if edit.line == example.crash_line else 1)
-        ]
-        return further or list(self._closer)
+    def _first_failure(self) -> Example | None:
+        unedited = self._patches(())
+        example = self._trials.failure(unedited, self._checks)
+        # A long check that the code really finishes is of no use here.
+        while example and example.endless and not self._case.hangs and self._trials.steps_left > 0:
+            self._checks.remove(example.check)
+            example = self._trials.failure(unedited, self._checks)
+        if example:
+            self._trials.prepare_to_screen(example, unedited)
+        return example
 
-    def _is_convincing(self, edit: Edit, example: Example) -> bool:
-        """A rare edit can hit a right value by luck, so it must mend a part in every check."""
-        if edit.rarity <= _COMMON:
-            return True
-        self._trials.steps_left = _STEPS_FOR_PAIRS
-        patches = self._patches(edit.splices)
-        failures = filter(None, (self._trials.failure(patches, [check]) for check in self._checks))
-        still_wrong = {part for failure in failures for part in failure.wrong_parts}
-        return bool(example.wrong_parts - still_wrong)
-
-    def _pair(self, edits: list[Edit], example: Example, evidence: Evidence) -> Edit | None:
-        """Follow each edit that got past the first failure with a second, then try likely pairs."""
-        self._trials.steps_left = _STEPS_FOR_PAIRS
-        furthest = sorted(self._progress, key=lambda step: step[0].rarity - step[1].passed)
-        for first, later in furthest[:_FIRST_EDITS]:
-            self._trials.study(later, self._patches(first.splices))
-            ran = {*evidence.ran, *later.ran}
-            seconds = ranked_edits(
-                self._case.code,
-                replace(evidence, ran=ran, crashed=later.crash_line),
-            )
-            # The student is shown the failure that `first` gets past, so the line is its line.
-            both = [
-                _both(first, second)._replace(line=first.line, aspect=first.aspect)
-                for second in seconds[:_SECOND_EDITS]
-            ]
-            if edit := self._first_passing(both, later):
-                return edit
-        blind = [_both(*pair) for pair in combinations(edits[:_BLINDLY_PAIRED], 2)]
-        return self._first_passing(sorted(blind), example)
+    def _syntax_slip(self, example: Example) -> Slip | None:
+        """Repair a syntax error. If it is what stops the check, its line is given in any case."""
+        loaded, written = self._case.code.lines, self._case.written.lines
+        segments = self._case.code.segments
+        broken = [s for s in segments if loaded[s[0] - 1 : s[-1]] != written[s[0] - 1 : s[-1]]]
+        is_unreadable = example.error is not None and "SyntaxError" in example.error.kinds
+        for segment in sorted(broken, key=example.ran.isdisjoint)[:_MOST_BROKEN_SEGMENTS]:
+            found = list(islice(_repairs(self._case, segment), _MOST_REPAIRS))
+            if edit := self._first_passing(found, example):
+                return Slip(edit, mends=True)
+            if found and is_unreadable and example.crash_line in segment:
+                return Slip(found[0], mends=False)
+        return None
 
     def _first_passing(self, edits: Sequence[Edit], example: Example) -> Edit | None:
-        """Return the first edit that passes every check. Most fall to one repeated call."""
+        """Return the first edit that passes every check."""
         examples, trials = [example], self._trials
         usable = (edit for edit in edits if not overlap([*self._case.mended, *edit.splices]))
         size = _FIRST_BATCH
         while trials.steps_left > 0 and (batch := list(islice(usable, size))):
             size = min(2 * size, _LARGEST_BATCH)
-            left = [(edit, self._patches(edit.splices)) for edit in batch]
-            screened = 0
-            while left and trials.steps_left > 0:
-                if screened < len(examples):
-                    verdicts = trials.screen(examples[screened], [p for _, p in left])
-                    judged = list(zip(left, verdicts, strict=True))
-                    left = [each for each, share in judged if share == 1]
-                    if not screened:
-                        self._closer += [
-                            (e, share) for (e, _), share in judged if _LEAST_SHARE < share < 1
-                        ]
-                    screened += 1
-                    continue
-                edit = left.pop(0)[0]
+            for each in examples:
+                batch = self._screened(batch, each, note_closer=each is example)
+            while batch and trials.steps_left > 0:
+                edit, *batch = batch
                 patches = self._patches(edit.splices)
-                checks = [*self._checks, *self._others(edit)]
-                if (failure := trials.failure(patches, checks)) is None:
+                if (failure := trials.failure(patches, self._checks_after(edit))) is None:
                     return edit
-                self._progress.append((edit, failure))
+                self._got_further.append((edit, failure))
                 if len(examples) < _MOST_EXAMPLES:
                     # What catches one wrong edit tends to catch those like it.
-                    trials.study(failure, patches)
+                    trials.prepare_to_screen(failure, patches)
                     examples.append(failure)
+                    batch = self._screened(batch, failure, note_closer=False)
         return None
+
+    def _screened(self, edits: list[Edit], example: Example, note_closer: bool) -> list[Edit]:
+        """Keep the edits that get past the example's failure."""
+        scores = self._trials.screen(example, [self._patches(edit.splices) for edit in edits])
+        scored = list(zip(edits, scores, strict=False))
+        if note_closer:
+            self._got_closer += [(edit, score) for edit, score in scored if 0.3 < score < 1]
+        return [edit for edit, score in scored if score == 1]
+
+    def _pair(self, edits: list[Edit], example: Example, evidence: Evidence) -> Edit | None:
+        """Follow each edit that got past the first failure with a second, then try likely pairs."""
+        self._trials.steps_left = _STEPS_FOR_PAIRS
+        promising = sorted(self._got_further, key=lambda each: each[0].rarity - each[1].passed)
+        for first, later in promising[:_FIRST_EDITS]:
+            self._trials.prepare_to_screen(later, self._patches(first.splices))
+            more = Evidence({*evidence.ran, *later.ran}, later.crash_line, evidence.cleared)
+            seconds = ranked_edits(self._case.code, more)[:_SECOND_EDITS]
+            if edit := self._first_passing([_both(first, second) for second in seconds], later):
+                # The student is shown the failure that `first` gets past, so its line is given.
+                return edit._replace(line=first.line, aspect=first.aspect)
+        blind = [_both(*pair) for pair in combinations(edits[:_BLINDLY_PAIRED], 2)]
+        return self._first_passing(sorted(blind), example)
+
+    def _furthest(self, example: Example) -> Edit | None:
+        """Choose the commonest edit that mends most, unless one on another line does as well."""
+        # Passing one more check can be luck, unless it ends a crash on the edit's own line.
+        further = [
+            (edit, float(later.passed))
+            for edit, later in self._got_further
+            if later.passed > example.passed + (0 if edit.line == example.crash_line else 1)
+        ]
+        if not (scored := further or self._got_closer):
+            return None
+        top_score = max(score for _, score in scored)
+        best, *others = sorted(edit for edit, score in scored if score == top_score)
+        has_rival = any(e.line != best.line and e.rarity < best.rarity + 1 for e in others)
+        return None if has_rival or best.rarity > _FAR_FETCHED else best
+
+    def _is_convincing(self, edit: Edit, example: Example) -> bool:
+        """A rare edit can hit a right value by luck, so it must mend a part in every check."""
+        if edit.rarity <= _COMMON:
+            return True
+        patches = self._patches(edit.splices)
+        failures = filter(None, (self._trials.failure(patches, [check]) for check in self._checks))
+        still_wrong = {part for failure in failures for part in failure.wrong_parts}
+        return bool(example.wrong_parts - still_wrong)
 
     def _patches(self, splices: Sequence[Splice]) -> list[Patch]:
         return self._case.code.patches([*self._case.mended, *splices])
 
-    def _others(self, edit: Edit) -> Sequence[Check]:
-        """Return the earlier tasks' checks, unless the edit is inside this task's own functions."""
-        case = self._case
-        own = [n for n in case.code.tree.body if getattr(n, "name", "") in case.task.functions]
-        spans = list(map(case.code.span, own))
-        inside = all(any(a <= s.start <= b + 1 for a, b in spans) for s in edit.splices)
-        return () if inside else case.checks_of(case.foundations)
+    def _checks_of(self, tasks: Collection[Task]) -> list[Check]:
+        names = {task.name for task in tasks}
+        return [check for check in self._case.checks if check.task in names]
 
-
-def _clear_winner(scored: Sequence[tuple[Edit, float]]) -> Edit | None:
-    """Choose the commonest edit with the best score, unless one on another line does as well."""
-    top = max((score for _, score in scored), default=0)
-    best = sorted(edit for edit, score in scored if score == top)
-    if not best or best[0].rarity > _RAREST_PARTIAL_MEND:
-        return None
-    rivals = [edit for edit in best if edit.line != best[0].line]
-    return None if any(edit.rarity < best[0].rarity + _CLEAR_LEAD for edit in rivals) else best[0]
+    def _checks_after(self, edit: Edit) -> list[Check]:
+        """An edit outside the task's own functions must also pass the earlier tasks' checks."""
+        code, functions = self._case.code, self._case.task.functions
+        own = {node.lineno for node in code.tree.body if getattr(node, "name", "") in functions}
+        if all(first in own for first, _, _ in code.patches(edit.splices)):
+            return self._checks
+        return [*self._checks, *self._checks_of(self._foundations)]
 
 
 def _both(first: Edit, second: Edit) -> Edit:
     return combined([first, second], first.rarity + second.rarity)
 
 
-def _broken_segments(case: Case) -> list[range]:
-    """Return the lines of each top-level statement with a syntax error in or just below it."""
-    loaded, written = case.code.lines, case.written.lines
-    starts = sorted({1, *map(first_line, case.code.tree.body)})
-    ends = [*starts[1:], len(loaded) + 1]
-    return [
-        range(first, end)
-        for first, end in zip(starts, ends, strict=True)
-        if loaded[first - 1 : end - 1] != written[first - 1 : end - 1]
-    ]
-
-
-def _repairs(case: Case, segment: range) -> Iterator[Edit]:
+def _repairs(case: Case, segment: range) -> Edits:
     """Yield each repair of these lines, as an edit that replaces what was loaded for them."""
     lines = case.written.lines[segment.start - 1 : segment.stop - 1]
     part = Code("\n" * (segment.start - 1) + "\n".join(lines) + "\n")
     start, end = case.code.offset(segment.start), case.code.offset(segment.stop)
     for edit in repairs(part.text, segment.start):
         text = part.spliced(edit.splices, segment.start - 1)
-        (_, account), *more = part.changes(edit)
-        account += "".join(f"; {mention(line)}: {change}" for line, change in more)
-        yield edit._replace(splices=(Splice(start, end, text),), account=account)
+        yield edit._replace(splices=(Splice(start, end, text),), account=part.changes(edit))

@@ -2,355 +2,255 @@
 
 import ast
 import re
+from collections.abc import Iterator
 from itertools import permutations
 
+from autograder.explain.outline import loaded, stored
 from autograder.model.code import mention
-from autograder.search.edits import (
-    LEAVING,
-    LOOPS,
-    Aspect,
-    Code,
-    Edit,
-    Edits,
-    Scope,
-    Splice,
-    is_docstring,
-    loaded,
-    stored,
-)
+from autograder.search.edits import Aspect, Code, Edit, Edits, Splice
+from autograder.search.expressions import other_operators
+from autograder.search.scope import Scope, is_docstring
 from autograder.source.statements import FUNCTIONS, first_line
 
-_SIGN = re.compile(r"=[+-](?!\s*\d+\s*[,\]])|[-+*/@%]{0,2}=")
-_MEANT = {"=": "+= -=", "+=": "-= = *=", "-=": "+= =", "*=": "+= =", "/=": "*= //=", "=+": "+="}
-_MEANT |= {"=-": "-= +="}
+_LOOPS = (ast.For, ast.While)
+_LEAVING = (ast.Return, ast.Break, ast.Continue, ast.Raise)
+_KEYWORDS = {"if": ["elif", "while"], "elif": ["if"], "while": ["if"]}
 
 
-class StatementEdits:
-    """Yields the edits of a statement. Those of an `ast.Assign` are in `_assign`, and so on."""
+def statement_edits(scope: Scope, node: ast.stmt) -> Edits:
+    match node:
+        case ast.Assign():
+            yield from _assignments(scope, node)
+        case ast.AugAssign():
+            yield from other_operators(scope, node.target, node.value, Aspect.ASSIGNMENT, 2)
+        case ast.Expr():
+            yield from _keeping_the_result(scope, node)
+        case ast.Return():
+            yield from _returning_more(scope, node)
+        case ast.For():
+            yield from _hidden_by_the_loop(scope, node)
+        case ast.If() | ast.While():
+            yield from _other_headings(scope, node)
+        case ast.FunctionDef():
+            yield from _fresh_starts(scope, node)
+    if _has_its_own_lines(scope, node):
+        yield from _dropped(scope, node)
+        yield from _missing_below(scope, node)
+        yield from _indentations(scope, node)
+        yield from _moves(scope, node)
 
-    def __init__(self, code: Code, scope: Scope) -> None:
-        self._code = code
-        self._scope = scope
 
-    def of(self, node: ast.stmt) -> Edits:
-        if method := getattr(self, f"_{type(node).__name__.lower()}", None):
-            yield from method(node)
-        if node in self._scope.block_of and self._code.begins_line(node):
-            stub = isinstance(node, ast.Raise) and "NotImplemented" in self._code.of(node)
-            if not (stub and node is self._scope.block_of[node][-1]):
-                rarity = 5 if hasattr(node, "body") else 3.5
-                if stub:
-                    rarity = 0
-                yield self._as(node, "pass", Aspect.STATEMENT, rarity, "drop this statement")
-            yield from self._after(node)
+def _has_its_own_lines(scope: Scope, node: ast.stmt) -> bool:
+    """Whether a statement can be moved by whole lines. The `x = 1` in `if a: x = 1` cannot."""
+    begins_line = len(scope.code.margin(node.lineno)) == node.col_offset
+    is_elif = scope.code.text_of(node).startswith("elif")
+    return node in scope.block_of and begins_line and not (is_elif or isinstance(node, FUNCTIONS))
 
-    def _as(self, node: ast.stmt, text: str, aspect: Aspect, rarity: float, told: str = "") -> Edit:
-        splice = Splice(*self._code.span(node), text)
-        return Edit(rarity, node.lineno, aspect, (splice,), account=told)
 
-    def _keyword(self, node: ast.stmt, old: str, new: str, aspect: Aspect, rarity: float) -> Edits:
-        start = self._code.span(node)[0]
-        if self._code.text.startswith(old, start):
-            splice = Splice(start, start + len(old), new)
-            yield Edit(rarity, node.lineno, aspect, (splice,), f"{old} to {new}")
+def _assignments(scope: Scope, node: ast.Assign) -> Edits:
+    target = node.targets[-1]
+    name = scope.code.text_of(target)
+    if not isinstance(target, ast.Tuple):
+        yield from other_operators(scope, target, node.value, Aspect.ASSIGNMENT, 3)
+    if isinstance(node.value, ast.Call):
+        # The call may return None, as `sort` does, or a pair, as in `w, b = update(...)`.
+        yield scope.edit(node, scope.code.text_of(node.value), Aspect.ASSIGNMENT, 3)
+        passed = [other for other in loaded(node) if other in scope.variables and other != name]
+        for other in ["_", *passed, *scope.undefined]:
+            yield scope.edit(target, f"{name}, {other}", Aspect.ASSIGNMENT, 3)
+            yield scope.edit(target, f"{other}, {name}", Aspect.ASSIGNMENT, 3)
+    # In `sum = sum(x)`, the variable hides the function.
+    uses = [use for use in scope.names if use.id == name]
+    values = [use for use in uses if getattr(scope.parents[use], "func", None) is not use]
+    if len(values) < len(uses):
+        yield _renamed(scope, values, node.lineno)
 
-    def _stores(self, target: ast.expr, value: ast.expr, rarity: float) -> Edits:
-        code = self._code
-        if found := _SIGN.search(code.text, code.span(target)[1], code.span(value)[0] + 1):
-            if found[0] in ("=+", "=-"):
-                rarity = 0.5
-            for place, new in enumerate(_MEANT.get(found[0], "").split()):
-                splice, pattern = Splice(*found.span(), new), f"{found[0]} to {new}"
-                yield Edit(rarity + place, target.lineno, Aspect.ASSIGNMENT, (splice,), pattern)
 
-    def _assign(self, node: ast.Assign) -> Edits:
-        target, code, scope = node.targets[-1], self._code, self._scope
-        name, value = code.of(target), code.of(node.value)
-        if not isinstance(target, ast.Tuple):
-            yield from self._stores(target, node.value, 3)
-        if isinstance(node.value, ast.Name | ast.Subscript):
-            yield self._as(node, f"{value} = {name}", Aspect.ASSIGNMENT, 4.5)
-        if isinstance(node.value, ast.Call):
-            yield self._as(node, value, Aspect.ASSIGNMENT, 3)
-            passed = (v for v in scope.variables if v in loaded(node) and v != name)
-            for other in ["_", *passed, *scope.undefined]:
-                for pair in (f"{name}, {other}", f"{other}, {name}"):
-                    splice = Splice(*code.span(target), pair)
-                    yield Edit(3, node.lineno, Aspect.ASSIGNMENT, (splice,))
-        if node is self._scope.block_of.get(node, [None])[-1]:
-            yield self._as(node, f"return {value}", Aspect.RESULT, 5)
+def _hidden_by_the_loop(scope: Scope, node: ast.For) -> Edits:
+    """In `for t in t`, the loop's variable hides the list."""
+    inside = [use for part in (node.target, *node.body) for use in ast.walk(part)]
+    for name in (name for name in stored(node.target) if name in loaded(node.iter)):
+        yield _renamed(scope, [u for u in scope.names if u.id == name and u in inside], node.lineno)
+
+
+def _renamed(scope: Scope, uses: list[ast.Name], line: int) -> Edit:
+    splices = tuple(Splice(*scope.code.span(use), f"{use.id}_value") for use in uses)
+    return Edit(1, line, Aspect.NAME, splices, account=f"rename {uses[0].id}")
+
+
+def _keeping_the_result(scope: Scope, node: ast.Expr) -> Edits:
+    """Return the value that a line drops, or store it in the variables that it came from."""
+    names = [name for name in dict.fromkeys(loaded(node)) if name in scope.variables][:6]
+    targets, rarity = [*names, *map(", ".join, permutations(names, 2))], 2.0
+    if isinstance(getattr(node.value, "func", None), ast.Attribute):
+        targets, rarity = names[:1], 4
+    start = scope.code.span(node)[0]
+    for place, prefix in enumerate([*(f"{target} = " for target in targets), "return "]):
+        # `w + 1` and `b + 1` are the same slip, although each needs its own variable.
+        pattern = "store it" if place == 0 else prefix
+        splice, extra = Splice(start, start, prefix), 0.5 if "," in prefix else 0
+        yield Edit(rarity + extra, node.lineno, Aspect.RESULT, (splice,), pattern)
+
+
+def _returning_more(scope: Scope, node: ast.Return) -> Edits:
+    returned = getattr(node.value, "elts", [node.value]) if node.value else []
+    parts = [scope.code.text_of(part) for part in returned]
+    for name in scope.available(node):
+        if name not in parts and len(parts) < 6:
+            for place in range(len(parts) + 1):
+                text = f"return {', '.join([*parts[:place], name, *parts[place:]])}"
+                yield scope.edit(node, text, Aspect.RETURN, scope.rarity_with(name, 4.5))
+
+
+def _other_headings(scope: Scope, node: ast.If | ast.While) -> Edits:
+    start = scope.code.span(node)[0]
+    old = re.split(r"\W", scope.code.text_of(node), maxsplit=1)[0]
+    for new in _KEYWORDS[old]:
+        aspect = Aspect.LOOP if "while" in (old, new) else Aspect.CONDITION
+        yield Edit(4.5, node.lineno, aspect, (Splice(start, start + len(old), new),), new)
+    # A loop may have no limit, and a parameter that is never read may be that limit.
+    for name in scope.parameters if old == "while" else ():
+        if not scope.reads[name]:
+            splice = Splice(start, scope.code.span(node.test)[1], f"for _ in range({name})")
+            yield Edit(2, node.lineno, Aspect.LOOP, (splice,))
+
+
+def _fresh_starts(scope: Scope, node: ast.FunctionDef) -> Edits:
+    """Make a global variable, or a parameter's default, afresh in each call."""
+    used = {*scope.reads, *scope.variables}
+    shared = {name: made.value for name, made in scope.outside.values.items() if name in used}
+    shared.update(zip(scope.parameters[::-1], node.args.defaults[::-1], strict=False))
+    body = [each for each in node.body if not (is_docstring(each) or isinstance(each, ast.Global))]
+    if body and _has_its_own_lines(scope, body[0]):
+        line = body[0].lineno
+        for name, value in shared.items():
+            text = f"{name} = {scope.code.text_of(value)}"
+            splice = _insertion(scope.code, line, f"{scope.code.margin(line)}{text}\n")
+            account = f"set {text} at the start of {node.name}"
+            yield Edit(3, value.lineno, Aspect.ORDER, (splice,), account=account)
+
+
+def _insertion(code: Code, line: int, text: str) -> Splice:
+    """Put whole lines in above this one, which may be just past the end of the file."""
+    place = code.offset(line)
+    return Splice(place, place, text if code.text[place - 1] == "\n" else f"\n{text}")
+
+
+def _dropped(scope: Scope, node: ast.stmt) -> Edits:
+    rarity, pattern = 5 if hasattr(node, "body") else 3.5, ""
+    if isinstance(node, ast.Raise) and "NotImplemented" in scope.code.text_of(node):
+        if node is scope.block_of[node][-1]:
+            return
+        rarity = 0
+    elif isinstance(node, ast.Assign):
+        name = scope.code.text_of(node.targets[0])
         if name in scope.parameters and name not in loaded(node):
-            dropped = self._as(node, "pass", Aspect.STATEMENT, 2, "drop this statement")
-            yield dropped._replace(pattern="argument overwritten")
-        if isinstance(target, ast.Name):
-            for counter in scope.counters(node)[:1]:
-                splice = Splice(*code.span(target), f"{name}[{counter}]")
-                yield Edit(5, node.lineno, Aspect.INDEX, (splice,))
-            yield self._as(node, f"{name}.append({value})", Aspect.ASSIGNMENT, 5.5)
-            yield from self._hiding_a_function(target)
-
-    def _hiding_a_function(self, target: ast.Name) -> Edits:
-        """Rename a variable that hides a function, as in `sum = sum(x)`."""
-        uses = [use for use in self._scope.uses if use.id == target.id]
-        values = [u for u in uses if getattr(self._scope.parents[u], "func", None) is not u]
-        if len(values) < len(uses):
-            yield self._rename(values, target.lineno)
-
-    def _augassign(self, node: ast.AugAssign) -> Edits:
-        yield from self._stores(node.target, node.value, 2)
-        name, rest = self._code.of(node.target), self._code.of(node)
-        sign, _, value = rest[len(name) :].partition("=")
-        copied = f"{name} = {name} {sign.strip()} ({value.strip()})"
-        yield self._as(node, copied, Aspect.ASSIGNMENT, 3.5)._replace(pattern="not in place")
-        yield self._as(node, f"{name}.append({value.strip()})", Aspect.ASSIGNMENT, 4)
-
-    def _expr(self, node: ast.Expr) -> Edits:
-        value, text, scope = node.value, self._code.of(node), self._scope
-        if isinstance(value, ast.Compare):
-            start = self._code.text.find("==", *self._code.span(node))
-            if start >= 0:
-                splice = Splice(start, start + 2, "=")
-                yield Edit(0.5, node.lineno, Aspect.ASSIGNMENT, (splice,), "== to =")
-        if text.startswith("print("):
-            yield from self._keyword(node, "print", "return ", Aspect.RESULT, 1.5)
-            return
-        lead = self._code.span(node)[0]
-        names = [name for name in dict.fromkeys(loaded(node)) if name in scope.variables][:6]
-        targets = [*names, *map(", ".join, permutations(names, 2))]
-        is_method = isinstance(getattr(value, "func", None), ast.Attribute)
-        for prefix in [
-            "return ",
-            *(f"{target} = " for target in targets[: 1 if is_method else 99]),
-        ]:
-            rarity = 4.0 if is_method else 2.0
-            if "," in prefix:
-                rarity += 0.5
-            pattern = "kept" if names and prefix == f"{names[0]} = " else prefix
-            yield Edit(rarity, node.lineno, Aspect.RESULT, (Splice(lead, lead, prefix),), pattern)
-        if isinstance(value, ast.UnaryOp) and text[:2] in ("++", "--"):
-            yield self._as(node, f"{text[2:]} {text[0]}= 1", Aspect.OPERATOR, 0.5)
-
-    def _return(self, node: ast.Return) -> Edits:
-        value = self._code.of(node.value) if node.value else ""
-        returned = getattr(node.value, "elts", [node.value]) if node.value else []
-        parts = [self._code.of(part) for part in returned]
-        for name in self._scope.available(node):
-            rarity = 4.5 + self._scope.unused_bonus(name)
-            if name not in parts and len(parts) < 6:
-                for place in range(len(parts) + 1):
-                    longer = ", ".join([*parts[:place], name, *parts[place:]])
-                    yield self._as(node, f"return {longer}", Aspect.RETURN, rarity)
-            if not isinstance(node.value, ast.Name | ast.Tuple):
-                yield self._as(node, f"return {name}", Aspect.RETURN, rarity + 0.5)
-            if isinstance(node.value, ast.Call) and value.startswith(f"{name}."):
-                both = f"{value}; return {name}"
-                yield self._as(node, both, Aspect.RETURN, 2, f"return {name} after the call")
-        if any(isinstance(outer, LOOPS) for outer in self._scope.around(node)):
-            yield self._as(node, "break", Aspect.STATEMENT, 5)
-        if not isinstance(node.value, ast.Tuple | ast.Constant):
-            for constant in ("0", "True", "False", "[]"):
-                yield self._as(node, f"return {constant}", Aspect.RETURN, 6)
-
-    def _break(self, node: ast.Break) -> Edits:
-        yield self._as(node, "continue", Aspect.STATEMENT, 2.5)
-
-    def _continue(self, node: ast.Continue | ast.Pass) -> Edits:
-        yield self._as(node, "break", Aspect.STATEMENT, 2.5)
-
-    _pass = _continue
-
-    def _for(self, node: ast.For) -> Edits:
-        """Rename a loop variable that hides what the loop goes over, as in `for t in t`."""
-        for name in (name for name in stored(node.target) if name in loaded(node.iter)):
-            inside = (use for part in [node.target, *node.body] for use in ast.walk(part))
-            uses = [use for use in inside if isinstance(use, ast.Name) and use.id == name]
-            yield self._rename(uses, node.lineno)
-
-    def _rename(self, uses: list[ast.Name], line: int) -> Edit:
-        splices = tuple(Splice(*self._code.span(use), f"{use.id}_value") for use in uses)
-        return Edit(1, line, Aspect.NAME, splices, account=f"rename {uses[0].id}")
-
-    def _while(self, node: ast.While) -> Edits:
-        yield from self._keyword(node, "while", "if", Aspect.LOOP, 4.5)
-        # A loop with no limit, where a parameter that is never read may be that limit.
-        heading = self._code.span(node)[0], self._code.span(node.test)[1]
-        for name in self._scope.parameters:
-            if not self._scope.reads[name]:
-                counted = Splice(*heading, f"for _ in range({name})")
-                yield Edit(2, node.lineno, Aspect.LOOP, (counted,))
-
-    def _if(self, node: ast.If) -> Edits:
-        yield from self._keyword(node, "if", "while", Aspect.LOOP, 5)
-        yield from self._keyword(node, "if", "elif", Aspect.CONDITION, 4)
-        yield from self._keyword(node, "elif", "if", Aspect.CONDITION, 4)
-        always = Splice(*self._code.span(node.test), "True")
-        yield Edit(4.5, node.lineno, Aspect.CONDITION, (always,), account="drop the condition")
-
-    def _functiondef(self, node: ast.FunctionDef) -> Edits:
-        """Give a variable a first value: a global or a default in each call, or an unset one."""
-        body = [statement for statement in node.body if not is_docstring(statement)]
-        values = self._scope.outside.values
-        fresh = [
-            (n, v.value)
-            for n, v in values.items()
-            if n in self._scope.reads or n in self._scope.variables
-        ]
-        fresh += zip(self._scope.parameters[::-1], node.args.defaults[::-1], strict=False)
-        for name, value in fresh if body and self._code.begins_line(body[0]) else ():
-            text = f"{name} = {self._code.of(value)}"
-            start = next((s for s in body if not isinstance(s, ast.Global)), body[0])
-            place, margin = self._code.offset(start.lineno), self._code.margin(start.lineno)
-            splice = Splice(place, place, f"{margin}{text}\n")
-            told = f"set {text} at the start of {node.name}"
-            yield Edit(3, value.lineno, Aspect.ORDER, (splice,), account=told)
-        always_set = {name for s in body if isinstance(s, ast.Assign) for name in stored(s)}
-        for branch in (s for s in body if isinstance(s, ast.If) and self._code.begins_line(s)):
-            place, margin = self._code.offset(branch.lineno), self._code.margin(branch.lineno)
-            for name in (name for name in stored(branch) if name not in always_set):
-                splice = Splice(place, place, f"{margin}{name} = 0\n")
-                yield Edit(2.5, branch.lineno, Aspect.MISSING, (splice,))
-        for name in self._scope.undefined if body else ():
-            place, margin = self._code.offset(body[0].lineno), self._code.margin(body[0].lineno)
-            line = min(use.lineno for use in self._scope.uses if use.id == name)
-            yield Edit(2, line, Aspect.NAME, (Splice(place, place, f"{margin}{name} = []\n"),))
-
-    def _after(self, node: ast.stmt) -> Edits:
-        """Add a short statement that may be missing below this one."""
-        scope, margin = self._scope, self._code.margin(node.lineno)
-        block, parent = scope.block_of[node], scope.parents[node]
-        missing: list[tuple[float, str]] = []
-        if isinstance(node, LEAVING):
-            return
-        if node is block[-1] and parent is scope.root:
-            names = [name for name in scope.variables if name not in scope.parameters]
-            names = [*names[::-1], *scope.parameters]
-            missing += [(2 + scope.unused_bonus(name) / 2, f"return {name}") for name in names]
-            missing += [(2, self._code.of(n)) for n in scope.nodes if isinstance(n, ast.Return)]
-            missing += [(3, f"return {value}") for value in ("0", "False", "True", "[]")]
-            missing += [(3, f"return len({name})") for name in scope.parameters]
-            missing += [(4, f"return {a}, {b}") for a, b in permutations(names[:6], 2)]
-        elif node is block[-1] and isinstance(parent, ast.While):
-            changed = {name for statement in block for name in stored(statement)}
-            for name in scope.counters(node) + loaded(parent.test):
-                if name in scope.variables:
-                    rarity = 5 if name in changed else 1.5
-                    missing += [(rarity, f"{name} += 1"), (rarity + 1, f"{name} -= 1")]
-        elif node is block[-1] and isinstance(parent, ast.If) and scope.counters(node):
-            missing.append((4.5, "break"))
-        following = block[block.index(node) + 1 :]
-        for later in following[:1]:
-            counts = [n.target for n in ast.walk(later) if isinstance(n, ast.AugAssign)]
-            for name in dict.fromkeys(map(self._code.of, counts)):
-                missing.append((6 if name in stored(node) else 4, f"{name} = 0"))
-        place = self._code.offset((node.end_lineno or 0) + 1)
-        lead = "" if self._code.text[place - 1] == "\n" else "\n"
-        for rarity, text in missing:
-            splice = Splice(place, place, f"{lead}{margin}{text}\n")
-            line, aspect, where = node.end_lineno or 0, Aspect.MISSING, "below it"
-            if text.startswith("return"):
-                aspect = Aspect.ENDING
-            elif isinstance(parent, ast.While) and node is block[-1]:
-                line, aspect, where = parent.lineno, Aspect.LOOP, "at the end of this loop"
-            yield Edit(rarity, line, aspect, (splice,), account=f"add {text} {where}")
+            rarity, pattern = 2, "an argument is overwritten"
+    edit = scope.edit(node, "pass", Aspect.STATEMENT, rarity)
+    yield edit._replace(pattern=pattern, account="drop this statement")
 
 
-class Moves:
-    """Yields the edits that put a statement in another block, or in another order."""
+def _missing_below(scope: Scope, node: ast.stmt) -> Edits:
+    """Add a short statement that may be missing at the end of a function, a loop or an `if`."""
+    if isinstance(node, _LEAVING) or node is not scope.block_of[node][-1]:
+        return
+    parent, last = scope.parents[node], node.end_lineno or 0
+    line, aspect, where = last, Aspect.MISSING, "below it"
+    missing: list[tuple[float, str]] = []
+    if parent is scope.root:
+        aspect, missing = Aspect.ENDING, list(_endings(scope))
+    elif isinstance(parent, ast.While):
+        line, aspect, where = parent.lineno, Aspect.LOOP, "at the end of this loop"
+        for name in (name for name in loaded(parent.test) if name in scope.variables):
+            rarity = 5 if name in stored(parent) else 1.5
+            missing += [(rarity, f"{name} += 1"), (rarity + 1, f"{name} -= 1")]
+    elif isinstance(parent, ast.If) and scope.counters(node):
+        missing = [(4.5, "break")]
+    for rarity, text in missing:
+        splice = _insertion(scope.code, last + 1, f"{scope.code.margin(node.lineno)}{text}\n")
+        yield Edit(rarity, line, aspect, (splice,), account=f"add {text} {where}")
 
-    def __init__(self, code: Code, scope: Scope) -> None:
-        self._code = code
-        self._scope = scope
-        self._variables = {
-            node: {*stored(node), *loaded(node)}.intersection(scope.variables)
-            for node in scope.block_of
-        }
 
-    def of(self, node: ast.stmt) -> Edits:
-        if isinstance(node, ast.If | ast.For):
-            yield from self._else(node)
-        if node in self._scope.block_of and self._code.begins_line(node):
-            yield from self._moves(node)
+def _endings(scope: Scope) -> Iterator[tuple[float, str]]:
+    """Yield each `return` that may be missing at the end of a function, after its rarity."""
+    for name in scope.variables:
+        yield scope.rarity_with(name, 2), f"return {name}"
+    for value in ["0", "False", "True", "[]", *(f"len({name})" for name in scope.parameters)]:
+        yield 3, f"return {value}"
+    for first, second in permutations(scope.variables[-6:], 2):
+        yield 4, f"return {first}, {second}"
+    for earlier in (node for node in scope.nodes if isinstance(node, ast.Return)):
+        yield 2, scope.code.text_of(earlier)
 
-    def _else(self, node: ast.If | ast.For) -> Edits:
-        """Move an `else` from an `if` to the loop around it, or the other way round."""
-        if not node.orelse or self._code.of(node.orelse[0]).startswith("elif"):
-            return
-        above = range(node.orelse[0].lineno, node.body[-1].end_lineno or 0, -1)
-        line = next((n for n in above if self._code.lines[n - 1].lstrip().startswith("else")), 0)
-        owner = self._scope.parents.get(node) if isinstance(node, ast.If) else node.body[-1]
-        if line and isinstance(owner, (*LOOPS, ast.If)):
-            margin = self._code.margin(owner.lineno)
-            yield self._indented(line, node.orelse[-1].end_lineno or 0, margin, 2)
 
-    def _indented(self, first: int, last: int, margin: str, rarity: float) -> Edit:
-        start, end = self._code.offset(first), self._code.offset(last + 1)
-        old = self._code.margin(first)
-        text = re.sub(f"(?m)^{old}(?=.)", margin, self._code.text[start:end])
-        way = "indent" if len(margin) > len(old) else "unindent"
-        told = f"{way} it" if first == last else f"{way} it, down to {mention(last)}"
-        return Edit(rarity, first, Aspect.INDENTATION, (Splice(start, end, text),), account=told)
-
-    def _moves(self, node: ast.stmt) -> Edits:
-        code, block, parent = self._code, self._scope.block_of[node], self._scope.parents[node]
-        place, first, last = block.index(node), first_line(node), node.end_lineno or 0
-        if code.of(node).startswith("elif") or isinstance(node, FUNCTIONS):
-            return
-        # Out of the blocks that it ends, with whatever follows it.
-        for depth, outer in enumerate([parent, *self._scope.around(parent)][:-1][:3]):
-            if place and isinstance(outer, ast.stmt) and outer.end_lineno == block[-1].end_lineno:
-                rarity = depth + (2 if node is block[-1] else 2.5)
-                yield self._indented(
-                    first, outer.end_lineno or 0, code.margin(outer.lineno), rarity
-                )
-        # Into the blocks that end just above it, alone or with the next few.
-        above = block[place - 1].end_lineno if place else 0
-        for inner in self._scope.blocks:
-            if inner is not block and inner[-1].end_lineno == above and inner[0].lineno < first:
-                for more, end in enumerate(block[place : place + 4]):
-                    margin = code.margin(inner[0].lineno)
-                    yield self._indented(first, end.end_lineno or 0, margin, 2.5 + more / 2)
-        yield from self._elsewhere(node, first, last)
-
-    def _elsewhere(self, node: ast.stmt, first: int, last: int) -> Edits:
-        """Move a statement above or below another that shares a variable with it."""
-        code, block = self._code, self._scope.block_of[node]
-        start, end = code.offset(first), code.offset(last + 1)
-        own = code.text[start:end].rstrip("\n") + "\n"
-        gone = Splice(start, end, "" if len(block) > 1 else f"{code.margin(first)}pass\n")
-        names = self._variables[node]
-        leaves = any(isinstance(part, LEAVING) for part in ast.walk(node))
-        # What has to be set up or worked out afresh in each pass is often left above the loop.
-        loops_below = [s for s in block if isinstance(s, LOOPS) and s.lineno > last]
-        places: dict[tuple[int, str], float] = {}
-        for other, others in self._scope.block_of.items():
-            if (
-                first <= other.lineno <= last
-                or is_docstring(other)
-                or not self._code.begins_line(other)
-            ):
-                continue
-            starts_loop = other is others[0] and self._scope.parents[other] in loops_below
-            if not (leaves or starts_loop or names & self._variables[other]):
-                continue
-            is_near = others is block and abs(block.index(other) - block.index(node)) == 1
-            crosses = isinstance(other, LOOPS) or isinstance(self._scope.parents[other], LOOPS)
-            if starts_loop and isinstance(node, ast.Assign):
-                rarity = 2.5
-            elif is_near:
-                rarity = 3
-            else:
-                rarity = 4.5 if crosses and others is not block else 6
-            for line in (first_line(other), (other.end_lineno or 0) + 1):
-                if not first <= line <= last + 1:
-                    spot = line, code.margin(other.lineno)
-                    places[spot] = min(places.get(spot, 9), rarity + abs(line - first) / 10)
-        for (line, margin), rarity in places.items():
-            text = re.sub(f"(?m)^{code.margin(first)}(?=.)", margin, own)
-            at = code.offset(line)
-            splice = Splice(at, at, text if code.text[at - 1] == "\n" else f"\n{text}")
-            told = (
-                f"move it above {mention(line)}"
-                if line < first
-                else f"move it below {mention(line - 1)}"
+def _indentations(scope: Scope, node: ast.stmt) -> Edits:
+    code, block = scope.code, scope.block_of[node]
+    place, first, block_end = block.index(node), first_line(node), block[-1].end_lineno
+    # The statement, with those below it, may belong outside the blocks that they end.
+    holders = [outer for outer in scope.around(node) if isinstance(outer, ast.stmt)][:-1]
+    for depth, outer in enumerate(holders[:3]):
+        if place and outer.end_lineno == block_end:
+            yield _indented(
+                code, first, block[-1], outer, depth + (2 if node is block[-1] else 2.5)
             )
-            yield Edit(rarity, first, Aspect.ORDER, (gone, splice), account=told)
+    # Alone or with the next few, it may belong inside a block that ends just above it.
+    for inner in scope.block_of if place else ():
+        ends_just_above = inner.end_lineno == block[place - 1].end_lineno
+        if ends_just_above and inner is not block[place - 1]:
+            for more, last in enumerate(block[place : place + 4]):
+                yield _indented(code, first, last, inner, 2.5 + more / 2)
+    # The `else` of an `if` may belong to the loop around it.
+    if isinstance(node, ast.If) and node.orelse and holders and isinstance(holders[0], _LOOPS):
+        for line in range(node.body[-1].end_lineno or 0, node.orelse[0].lineno + 1):
+            if code.lines[line - 1].lstrip().startswith("else"):
+                yield _indented(code, line, node, holders[0], 2)
+
+
+def _indented(code: Code, first: int, last: ast.stmt, like: ast.stmt, rarity: float) -> Edit:
+    """Indent from the line `first` to the end of `last`, so that they line up with `like`."""
+    last_line = last.end_lineno or 0
+    start, end = code.offset(first), code.offset(last_line + 1)
+    old, new = code.margin(first), code.margin(like.lineno)
+    account = "indent it" if len(new) > len(old) else "unindent it"
+    if last_line > first:
+        account += f", down to {mention(last_line)}"
+    splice = Splice(start, end, _with_margin(code.text[start:end], old, new))
+    return Edit(rarity, first, Aspect.INDENTATION, (splice,), account=account)
+
+
+def _with_margin(text: str, old: str, new: str) -> str:
+    return re.sub(f"(?m)^{old}(?=.)", new, text)
+
+
+def _moves(scope: Scope, node: ast.stmt) -> Edits:
+    """Move a statement to just above or below another one."""
+    code, first, last = scope.code, first_line(node), node.end_lineno or 0
+    start, end, margin = code.offset(first), code.offset(last + 1), code.margin(first)
+    gone = Splice(start, end, "" if len(scope.block_of[node]) > 1 else f"{margin}pass\n")
+    for other in scope.block_of:
+        if first <= other.lineno <= last or not _has_its_own_lines(scope, other):
+            continue
+        if (rarity := _rarity_of_move(scope, node, other)) is None:
+            continue
+        text = _with_margin(code.text[start:end].rstrip() + "\n", margin, code.margin(other.lineno))
+        for line in (first_line(other), (other.end_lineno or 0) + 1):
+            if not first <= line <= last + 1:
+                where = f"above {mention(line)}" if line < first else f"below {mention(line - 1)}"
+                splices = gone, _insertion(code, line, text)
+                extra = abs(line - first) / 10
+                yield Edit(rarity + extra, first, Aspect.ORDER, splices, account=f"move it {where}")
+
+
+def _rarity_of_move(scope: Scope, node: ast.stmt, other: ast.stmt) -> float | None:
+    """Say how rarely `node` belongs beside `other`. Returns None if their order cannot matter."""
+    block, holder = scope.block_of[node], scope.parents[other]
+    # What has to be worked out afresh in each pass is often left above the loop.
+    is_loop_below = isinstance(holder, _LOOPS) and holder in block[block.index(node) :]
+    if is_loop_below and other is scope.block_of[other][0] and isinstance(node, ast.Assign):
+        return 2.5
+    leaves = any(isinstance(part, _LEAVING) for part in ast.walk(node))
+    if not leaves and scope.variables_in(node).isdisjoint(scope.variables_in(other)):
+        return None
+    if other in block:
+        return 3 if abs(block.index(other) - block.index(node)) == 1 else 6
+    return 4.5 if isinstance(other, _LOOPS) or isinstance(holder, _LOOPS) else 6

@@ -95,6 +95,7 @@ def main() -> None:
     gc.enable()
     with suppress(EOFError, Interrupted, KeyboardInterrupt):
         sandbox = InProcessClient(plan, path, Watchdog(limits), PatchingRuntime)
+        sandbox.start()
         _limit_memory(limits.memory_mib)
         while batch := pickle.load(requests):
             _limit_cpu(limits.cpu_seconds + _STUCK_CPU_SECONDS)

@@ -1,14 +1,13 @@
-"""Edits of code that Python cannot read: a token put in, dropped or changed."""
+"""Edits of code that Python cannot read: a token put in, dropped or changed, or an indent."""
 
 import re
 import warnings
-from collections.abc import Iterator
 
 from autograder.model.code import mention
-from autograder.search.edits import Aspect, Code, Edit, Splice
-from autograder.search.ranking import combined
+from autograder.search.edits import Aspect, Code, Edit, Edits, Splice, combined
 
 _TOKEN = re.compile(r"""#.*|"[^"]*"|'[^']*'|else\s+if|\w+|\+\+|--|&&|\|\||[=<>!]=?[=<>]?|\S""")
+# What may have been meant in place of each token.
 _MEANT = {
     **{"=": ("==", ":"), "=>": (">=",), "=<": ("<=",), "<>": ("!=",), "===": ("==",)},
     **{"==": ("=",), "++": (" += 1",), "--": (" -= 1",), "&&": (" and ",), "||": (" or ",)},
@@ -16,42 +15,47 @@ _MEANT = {
     **{"else": ("elif",), "elif": ("else",), ";": (":", ","), ":": (",",), ".": (",",)},
     **{")": ("]", "}"), "]": (")", "}"), "}": (")", "]"), "(": ("[",), "[": ("(",)},
     **{"≥": (">=",), "≤": ("<=",), "≠": ("!=",), "×": ("*",), "·": ("*",), "−": ("-",)},
-    **{"–": ("-",), "“": ('"',), "”": ('"',), "‘": ("'",), "’": ("'",), "\xa0": (" ",)},
+    **{"–": ("-",), "“": ('"',), "”": ('"',), "‘": ("'",), "’": ("'",)},
     **{"of": ("in",), "then": (":",), "retrun": ("return",), "function": ("def",)},
 }
 _MISSING = (":", ")", "]", ",", "*", "(", "[", "}", '"', "'", "+", " in ", "=", '"""')
-_LONGEST_LINE = 60
+_PUNCTUATION = re.compile(r"""[][(){}:;,.“”‘’"']+""")
+_MOST_TOKENS = 60
 _MOST_PLACES = 8
-_MOST_CANDIDATES = 1200
 
 
-def repairs(text: str, first_line: int = 1) -> Iterator[Edit]:
-    """Edits that make `text` valid, the likeliest first. One may be made in several places."""
+def repairs(text: str, first_line: int = 1) -> Edits:
+    """Yield the edits that make `text` valid, the likeliest first. None is above `first_line`."""
     code = Code(text)
-    if (error := _error(text)) is None:
-        return
-    for edit in sorted(_near(code, error[0], first_line))[:_MOST_CANDIDATES]:
-        made = [edit]
-        left = _error(code.spliced(edit.splices))
-        # The same slip again, further on.
-        while left and left > error and edit.pattern and len(made) < _MOST_PLACES:
-            again = [
-                later
-                for later in sorted(_near(code, left[0], left[0]))
-                if later.pattern == edit.pattern and later.splices > made[-1].splices
-            ]
-            tried = ((e, _error(code.spliced(combined([*made, e], 0).splices))) for e in again[:3])
-            further = next(((e, place) for e, place in tried if not place or place > left), None)
-            if further is None:
+    if error := _first_error(text):
+        for edit in _edits_near(code, error[0], first_line):
+            if repair := _until_valid(code, edit, error):
+                yield repair
+
+
+def _until_valid(code: Code, edit: Edit, error: tuple[int, int]) -> Edit | None:
+    """Make an edit, and then the same one at each later error. Returns None if an error stays."""
+    for _ in range(_MOST_PLACES):
+        later_error = _first_error(code.spliced(edit.splices))
+        if later_error is None:
+            return edit
+        if later_error <= error or not edit.pattern:
+            return None
+        error, line = later_error, later_error[0]
+        near = _edits_near(code, line, line)
+        again = [e for e in near if e.pattern == edit.pattern and e.splices[0] > edit.splices[-1]]
+        for both in (combined([edit, other], edit.rarity) for other in again[:3]):
+            if (left := _first_error(code.spliced(both.splices))) is None or left > error:
+                edit = both._replace(pattern=edit.pattern)
                 break
-            made.append(further[0])
-            left = further[1]
-        if left is None:
-            yield edit if len(made) == 1 else combined(made, edit.rarity)
+    return None
 
 
-def _error(text: str) -> tuple[int, int] | None:
-    """Find the first syntax error, as a line and a column that is counted back from its end."""
+def _first_error(text: str) -> tuple[int, int] | None:
+    """Return the line and column of the first syntax error, if there is one.
+
+    The column is counted back from the line's end, so an edit further left does not move it.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             compile(text, "", "exec", dont_inherit=True)
@@ -64,49 +68,48 @@ def _error(text: str) -> tuple[int, int] | None:
     return None
 
 
-def _near(code: Code, error: int, first_line: int) -> Iterator[Edit]:
+def _edits_near(code: Code, error: int, first_line: int) -> list[Edit]:
     """Edit the line of the error and the one before it, since Python often notices a slip late."""
     written = [n for n in range(first_line, error + 1) if code.lines[n - 1].strip()[:1] not in "#"]
-    for distance, line in enumerate(written[::-1][:2]):
-        for edit in [*_margins(code, line), *_within(code, line)]:
-            yield edit._replace(rarity=edit.rarity + 2 * distance)
+    edits = []
+    for distance, line in enumerate(reversed(written[-2:])):
+        for edit in [*_other_margins(code, line), *_other_tokens(code, line)]:
+            edits.append(edit._replace(rarity=edit.rarity + 2 * distance))
+    return sorted(edits)
 
 
-def _margins(code: Code, line: int) -> Iterator[Edit]:
-    """Indent a line as one nearby, or a level deeper: alone, or with the lines that follow it."""
+def _other_margins(code: Code, line: int) -> Edits:
+    """Indent a line as one above it, or a level deeper: alone, or with the lines that follow it."""
     old, lines = code.margin(line), code.lines
-    nearby = [
-        code.margin(n) for n in range(line - 1, max(line - 30, 0), -1) if lines[n - 1].strip()
-    ]
-    margins = dict.fromkeys([*nearby[:1], *(m + "    " for m in nearby[:1]), *nearby, "    "])
-    following = [line]
-    for n in range(line + 1, min(len(lines), line + 12) + 1):
-        if not (lines[n - 1].startswith(old) and lines[n - 1].strip()):
+    above = [code.margin(n) for n in range(line - 1, max(line - 30, 0), -1) if lines[n - 1].strip()]
+    nearest = above[0] if above else ""
+    margins = [m for m in dict.fromkeys([nearest, f"{nearest}    ", *above, "    "]) if m != old]
+    starts = []
+    for last in range(line, min(len(lines), line + 12) + 1):
+        if not (lines[last - 1].startswith(old) and lines[last - 1].strip()):
             break
-        following.append(n)
-    for rank, margin in enumerate(m for m in margins if m != old):
-        for count in range(1, len(following) + 1):
-            starts = map(code.offset, following[:count])
+        starts.append(code.offset(last))
+        account = "change its indentation" + (f", down to {mention(last)}" if last > line else "")
+        for rank, margin in enumerate(margins):
             splices = tuple(Splice(start, start + len(old), margin) for start in starts)
-            told = "change its indentation"
-            if count > 1:
-                told += f", down to {mention(line + count - 1)}"
-            yield Edit(1 + rank / 10 + count / 20, line, Aspect.INDENTATION, splices, account=told)
+            rarity = 1 + rank / 10 + len(starts) / 20
+            yield Edit(rarity, line, Aspect.INDENTATION, splices, account=account)
 
 
-def _within(code: Code, line: int) -> Iterator[Edit]:
+def _other_tokens(code: Code, line: int) -> Edits:
+    """Change or drop each token of a line, or put another in after it."""
     found = _TOKEN.finditer(code.text, code.offset(line), code.offset(line + 1))
-    tokens = [token for token in found if token[0][0] != "#"][:_LONGEST_LINE]
+    tokens = [token for token in found if not token[0].startswith("#")][:_MOST_TOKENS]
     for token in tokens:
-        old = " ".join(token[0].split()) or token[0]
-        aspect = Aspect.PUNCTUATION if old in "()[]{}:;,.“”‘’" else Aspect.OPERATOR
-        aspect = Aspect.COMPARISON if old in ("=>", "=<", "<>", "===", "≥", "≤", "≠") else aspect
+        old, (start, end) = " ".join(token[0].split()), token.span()
         for new in _MEANT.get(old, ()):
-            yield Edit(1, line, aspect, (Splice(*token.span(), new),), f"{old} to {new}")
-        yield Edit(
-            4 if old.isalnum() else 3, line, aspect, (Splice(*token.span(), ""),), f"drop {old}"
-        )
+            yield Edit(1, line, _aspect_of(old), (Splice(start, end, new),), f"{old} to {new}")
+        rarity = 4.0 if old.isalnum() else 3.0
+        yield Edit(rarity, line, _aspect_of(old), (Splice(start, end, ""),), f"drop {old}")
         for rank, new in enumerate(_MISSING):
             rarity = (0.5 if token is tokens[-1] else 2) + rank / 10
-            aspect = Aspect.OPERATOR if new in ("*", "+", " in ", "=") else Aspect.PUNCTUATION
-            yield Edit(rarity, line, aspect, (Splice(token.end(), token.end(), new),), f"add {new}")
+            yield Edit(rarity, line, _aspect_of(new), (Splice(end, end, new),), f"add {new}")
+
+
+def _aspect_of(token: str) -> Aspect:
+    return Aspect.PUNCTUATION if _PUNCTUATION.fullmatch(token) else Aspect.OPERATOR

@@ -1,51 +1,55 @@
 """Tries edited code on a task's checks, cheaply and within a count of steps.
 
-Most edits are wrong in the very call that the student's own code got wrong. So the sandbox
-repeats that call for a whole batch of edits at once, and the check is run on the recorded replies,
-once for each different outcome. Only an edit that gets past it has the checks run in full.
+Most edits are wrong in the very call that the student's own code got wrong. So edits are first
+screened: the sandbox repeats that call for a whole batch of them, and the check is run on each
+different reply. Only an edit that gets past this has all the checks run in full.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from autograder.model.assignment import Limits
 from autograder.model.results import Verdict
 from autograder.runner.failures import Failure
 from autograder.runner.judging import Check, run_check
 from autograder.runner.limits import Interrupted
-from autograder.runner.messages import PerformAll, Raised, Reply, Request, fingerprint
+from autograder.runner.messages import (
+    PerformAll,
+    Raised,
+    Reply,
+    Request,
+    fingerprint,
+    read_reply,
+)
 from autograder.runner.proxy import Sandbox, Session
-from autograder.search.edits import Patch
 from autograder.search.patching import (
     OUT_OF_STEPS,
-    outcome,
+    STEPS_REQUEST,
+    Patches,
     patch_request,
-    recall_request,
     screen_request,
-    steps_request,
 )
 
 BACKSTOP_SECONDS = 15
 """CPU time for all the searches of one submission, whose steps take a few seconds at most."""
 
-# A step is one line of the student's code. The other costs are in steps of about the same time.
-_LOAD_STEPS = 120
-_REQUEST_STEPS = 150
-_BACKSTOP_STEPS = 150_000
+# A step is one line of the student's code. Other work costs the steps that take about as long.
+_COST_OF_A_LOAD = 120
+_COST_OF_A_REQUEST = 150
+_COST_OF_A_LOST_SANDBOX = 150_000
+
 _STEPS_FOR_A_CHECK = 40_000
 _LEAST_STEPS_FOR_A_CALL = 400
 _STEPS_FOR_AN_UNFINISHED_CALL = 4000
-_SLOWER_THAN_THEIRS = 4
-_LIMITS_FOR_A_BATCH = 3
 _MOST_CALLS = 500
-_STEPS_AT_ONCE = 150_000
+
+Call = tuple[Request, Reply]
 
 
 def limits_for_a_batch(limits: Limits) -> Limits:
     """Return limits for a whole batch of edits. Steps end each edit long before these do."""
-    return replace(limits, cpu_seconds=_LIMITS_FOR_A_BATCH * limits.cpu_seconds)
+    return replace(limits, cpu_seconds=3 * limits.cpu_seconds)
 
 
 @dataclass
@@ -55,26 +59,17 @@ class Example:
     check: Check
     passed: int
     """How many checks came before it."""
-    calls: list[tuple[Request, Reply]]
-    ran: frozenset[int] = frozenset()
-    """The lines that those calls ran."""
+    calls: list[Call]
+    wrong_parts: frozenset[str]
+    """The parts of the result that are wrong, such as `dW1` and `db2`."""
+    ran: frozenset[int]
+    """The lines that the calls ran."""
+    to_repeat: list[Request] = field(default_factory=list)
+    """The last calls, which give the same failure by themselves. Empty if none do."""
     steps: int = 0
     """How many steps an edited version may use for those calls."""
-    decisive: int | None = None
-    """The index of the first call that must be repeated. None if repeating gives other results."""
-    wrong_parts: frozenset[str] = frozenset()
-    """The parts of the result that are wrong, such as `dW1` and `db2`."""
-    verdicts: dict[str, float] = field(default_factory=lambda: {"": 0})
-    """For each outcome of the repeated calls that has been seen, how much of the failure is gone.
-
-    It is 1 if the check accepts the outcome, and else the share of `wrong_parts` now right.
-    """
-
-    @cached_property
-    def repeats(self) -> list[int]:
-        """The indices of the earlier calls that have the same arguments as the last."""
-        *earlier, last = (fingerprint(request._replace(first=False)) for request, _ in self.calls)
-        return [place for place, call in enumerate(earlier) if call == last]
+    scores: dict[bytes, float] = field(default_factory=dict)
+    """The score of each `_outcome` of those calls that has been seen."""
 
     @property
     def error(self) -> Raised | None:
@@ -89,18 +84,14 @@ class Example:
         return self.error is not None and OUT_OF_STEPS in self.error.kinds
 
 
-def _wrong_parts(failure: Failure) -> frozenset[str]:
-    return frozenset(name for name, _ in failure.detail.parts)
-
-
-class _Live:
+class _Recorder:
     """Passes a check's calls on to the sandbox, and records them."""
 
-    def __init__(self, perform_all: PerformAll, first: list[Request]) -> None:
+    def __init__(self, perform_all: PerformAll, patch: Request) -> None:
         self._perform_all = perform_all
-        self._waiting = first
-        self.calls: list[tuple[Request, Reply]] = []
-        self.lost = False
+        self._waiting = [patch]
+        self.calls: list[Call] = []
+        self.is_lost = False
 
     def perform(self, request: Request) -> Reply:
         if len(self.calls) == _MOST_CALLS:
@@ -109,27 +100,25 @@ class _Live:
         try:
             *_, reply = self._perform_all(requests)
         except Interrupted:
-            self.lost = True
+            self.is_lost = True
             raise
         self.calls.append((request, reply))
         return reply
 
 
-class _Recorded:
-    """Answers from a record. After the reply at `changed`, the check may ask for other things."""
+class _Playback:
+    """Answers a check from recorded calls, for as long as it asks what it asked before."""
 
-    def __init__(self, requests: list[Request], replies: list[Reply], changed: int) -> None:
-        self._calls = enumerate(zip(requests, replies, strict=True))
-        self._changed = changed
-        self.exhausted = False
+    def __init__(self, calls: list[Call]) -> None:
+        self._calls = iter(calls)
+        self.has_left_the_record = False
 
     def perform(self, request: Request) -> Reply:
-        for place, (recorded, reply) in self._calls:
-            if place <= self._changed or fingerprint(request) == fingerprint(recorded):
-                return reply
-            break
-        self.exhausted = True
-        raise Interrupted(Verdict.NOT_RUN, "was not recorded")
+        call = next(self._calls, None)
+        if call is None or not _is_same_call(request, call[0]):
+            self.has_left_the_record = True
+            raise Interrupted(Verdict.NOT_RUN, "was not recorded")
+        return call[1]
 
 
 class Trials:
@@ -142,124 +131,135 @@ class Trials:
         self._new_session = new_session
         self.steps_left = steps
 
-    def failure(self, patches: list[Patch], checks: Sequence[Check]) -> Example | None:
+    def failure(self, patches: Patches, checks: Sequence[Check]) -> Example | None:
         """Run the checks on freshly loaded code, up to the first that fails."""
-        sandbox = _Live(self._perform_all, [patch_request(patches, _STEPS_FOR_A_CHECK, lines=True)])
+        sandbox = _Recorder(self._perform_all, patch_request(patches, _STEPS_FOR_A_CHECK))
         session = self._new_session(sandbox)
-        example = None
         for passed, check in enumerate(checks):
             sandbox.calls = []
-            failed = run_check(check, session)
-            self.steps_left -= _REQUEST_STEPS * len(sandbox.calls)
-            if failed:
-                example = Example(check, passed, [] if sandbox.lost else sandbox.calls)
-                example.wrong_parts = _wrong_parts(failed)
-                break
-        if sandbox.lost:
-            self.steps_left -= _BACKSTOP_STEPS
-        _, ran = self._count()
-        return replace(example, ran=ran) if example else None
+            failure = run_check(check, session)
+            self.steps_left -= _COST_OF_A_REQUEST * len(sandbox.calls)
+            if sandbox.is_lost:
+                self.steps_left -= _COST_OF_A_LOST_SANDBOX
+                sandbox.calls = []
+            if failure:
+                _, ran = self._charge_steps()
+                return Example(check, passed, sandbox.calls, _wrong_parts(failure), ran)
+        self._charge_steps()
+        return None
 
-    def study(self, example: Example, patches: list[Patch]) -> None:
-        """Find the fewest calls that repeat a failure, and the lines that they run."""
-        if not example.calls or self._repeats(example, patches, len(example.calls) - 1):
+    def prepare_to_screen(self, example: Example, patches: Patches) -> None:
+        """Find the calls that repeat the failure of this version: the last alone, or else all."""
+        if not example.calls or self._can_repeat(example, patches, example.calls[-1:]):
             return
         # Objects are numbered from the load on, so the record has to begin there too.
         alone = self.failure(patches, [example.check]) if example.passed else example
         if alone and alone.calls:
             example.calls = alone.calls
-            self._repeats(example, patches, 0)
+            self._can_repeat(example, patches, example.calls)
 
-    def _repeats(self, example: Example, patches: list[Patch], start: int) -> bool:
-        """Whether the calls from `start` on repeat the failure. If so, note them in `example`."""
-        requests, recorded = zip(*example.calls[start:], strict=True)
+    def _can_repeat(self, example: Example, patches: Patches, calls: list[Call]) -> bool:
+        """Whether these calls give the same replies again. If so, note them in `example`."""
+        requests = [request for request, _ in calls]
         limit = _STEPS_FOR_AN_UNFINISHED_CALL if example.endless else _STEPS_FOR_A_CHECK
         try:
-            _, *replies = self._perform_all([patch_request(patches, limit, lines=True), *requests])
+            _, *replies = self._perform_all([patch_request(patches, limit), *requests])
         except Interrupted:
-            self.steps_left -= _BACKSTOP_STEPS
+            self.steps_left -= _COST_OF_A_LOST_SANDBOX
             return False
-        used, ran = self._count()
-        if outcome(replies) != outcome(recorded):
+        used, ran = self._charge_steps()
+        if _outcome(replies) != _outcome([reply for _, reply in calls]):
             return False
+        # An edited version may take four times as long as this one.
         least = _STEPS_FOR_AN_UNFINISHED_CALL if example.error else _LEAST_STEPS_FOR_A_CALL
-        example.steps = least if example.endless else max(least, _SLOWER_THAN_THEIRS * used)
-        example.decisive, example.ran, example.verdicts[outcome(replies)] = start, ran, 0
+        example.steps = least if example.endless else max(least, 4 * used)
+        example.to_repeat, example.ran = requests, ran
+        example.scores[_outcome(replies)] = 0
         return True
 
-    def screen(self, example: Example, batch: Sequence[list[Patch]]) -> list[float]:
-        """Say how far each of these versions gets past the example's failure, from 0 to 1."""
-        if example.decisive is None:
-            return [1] * len(batch)
-        requests = [request for request, _ in example.calls[example.decisive :]]
-        verdicts: list[float] = []
-        at_once = len(batch)
-        while len(verdicts) < len(batch) and self.steps_left > 0:
-            end = min(len(batch), len(verdicts) + 1 + _STEPS_AT_ONCE // example.steps)
-            # However the sandbox divides these up, they cost the same.
-            while part := batch[len(verdicts) : end][:at_once]:
-                if found := self._verdicts(example, part, requests):
-                    verdicts += found
-                elif at_once > 1:
-                    at_once = 1
-                else:
-                    # The one that met the backstop is discarded.
-                    self.steps_left -= _BACKSTOP_STEPS
-                    verdicts.append(0)
-                    break
-        return verdicts + [0.0] * (len(batch) - len(verdicts))
+    def screen(self, example: Example, batch: Sequence[Patches]) -> list[float]:
+        """Score each version: 1 if it gets past the failure, or else the share of it that is gone.
 
-    def _verdicts(
-        self, example: Example, batch: Sequence[list[Patch]], requests: list[Request]
-    ) -> list[float]:
-        """Repeat the failing calls on each edited version, and return its verdict.
+        The list is shorter than `batch` if the steps are used up.
+        """
+        if not example.to_repeat:
+            return [1] * len(batch)
+        scores: list[float] = []
+        at_once = len(batch)
+        while len(scores) < len(batch) and self.steps_left > 0:
+            runs = self._repeat(example, batch[len(scores) :][:at_once])
+            if not runs and at_once == 1:
+                self.steps_left -= _COST_OF_A_LOST_SANDBOX
+                scores.append(0)
+            # One at a time, we find which version it was that met a limit.
+            at_once = len(batch) if runs or at_once == 1 else 1
+            for used, replies in runs:
+                # Each version is charged in turn, so it does not matter how a batch was divided.
+                if self.steps_left > 0:
+                    self.steps_left -= used + _COST_OF_A_LOAD
+                    self.steps_left -= _COST_OF_A_REQUEST * (len(replies) - 1)
+                    scores.append(self._score(example, replies))
+        return scores
+
+    def _repeat(self, example: Example, batch: Sequence[Patches]) -> list[tuple[int, list[Reply]]]:
+        """Repeat the failing calls on each version, and return its steps and its replies.
 
         The list is shorter than `batch` if time ran out, and empty if the sandbox's process died.
         """
-        size = len(requests)
         try:
-            [reply] = self._perform_all([screen_request(batch, example.steps, requests)])
-            match reply.value:
-                case [int(used), list(found)] if used >= 0:
-                    outcomes = list(map(str, found[: len(batch)]))
-                case _:
-                    return []
-            unseen = [seen for seen in dict.fromkeys(outcomes) if seen not in example.verdicts]
-            recalls = [recall_request(seen, place) for seen in unseen for place in range(size)]
-            replies = list(self._perform_all(recalls)) if recalls else []
+            [answer] = self._perform_all([screen_request(batch, example.steps, example.to_repeat)])
         except Interrupted:
             return []
-        for number, seen in enumerate(unseen):
-            example.verdicts[seen] = self._judge(example, replies[number * size :][:size])
-        self.steps_left -= used + len(outcomes) * (_LOAD_STEPS + _REQUEST_STEPS * (size - 1))
-        return [example.verdicts[seen] for seen in outcomes]
+        runs = []
+        for run in answer.value[: len(batch)] if isinstance(answer.value, list) else ():
+            match run:
+                case (int(used), list(fields)) if used >= 0:
+                    replies = list(filter(None, map(read_reply, fields)))
+                    runs.append((used, replies or [answer]))
+        return runs
 
-    def _judge(self, example: Example, replies: list[Reply]) -> float:
+    def _score(self, example: Example, replies: list[Reply]) -> float:
         """Run the check on the recorded calls, with these replies in place of the last ones."""
-        # In WebAssembly, the sandbox has another name for the same outcome.
-        if (known := example.verdicts.get(outcome(replies))) is not None:
-            return known
-        requests, answers = map(list, zip(*example.calls, strict=True))
-        answers[-len(replies) :] = replies
-        for place in example.repeats if len(replies) == 1 else ():
-            answers[place] = replies[0]
-        changed = min([len(answers) - len(replies), *example.repeats])
-        sandbox = _Recorded(requests, answers, changed)
+        outcome = _outcome(replies)
+        if outcome in example.scores:
+            return example.scores[outcome]
+        if len(example.to_repeat) == 1:
+            # A check may make the same call twice, and the new version would answer both alike.
+            [last] = example.to_repeat
+            calls = [(r, replies[0] if _is_same_call(r, last) else old) for r, old in example.calls]
+        else:
+            calls = list(zip(example.to_repeat, replies, strict=False))
+        sandbox = _Playback(calls)
         failure = run_check(example.check, self._new_session(sandbox))
-        if failure is None or sandbox.exhausted:
-            return 1
-        still_wrong = _wrong_parts(failure)
-        if still_wrong and still_wrong < example.wrong_parts:
-            return 1 - len(still_wrong) / len(example.wrong_parts)
-        return 0
+        score = 0.0
+        if failure is None or sandbox.has_left_the_record:
+            score = 1
+        elif (still_wrong := _wrong_parts(failure)) and still_wrong < example.wrong_parts:
+            score = 1 - len(still_wrong) / len(example.wrong_parts)
+        example.scores[outcome] = score
+        return score
 
-    def _count(self) -> tuple[int, frozenset[int]]:
-        """Charge the steps that the sandbox has run since the latest patch."""
+    def _charge_steps(self) -> tuple[int, frozenset[int]]:
+        """Charge the steps run since the latest patch. Returns their number and their lines."""
         with suppress(Interrupted):
-            [reply] = self._perform_all([steps_request()])
+            [reply] = self._perform_all([STEPS_REQUEST])
             match reply.value:
                 case [int(used), list(lines)] if used >= 0:
                     self.steps_left -= used
                     return used, frozenset(line for line in lines if type(line) is int)
         self.steps_left = 0
         return 0, frozenset()
+
+
+def _outcome(replies: Sequence[Reply]) -> bytes:
+    """Fingerprint some replies. A crash counts only by its kind: checks rarely read its message."""
+    return fingerprint([reply.error.kinds if reply.error else tuple(reply) for reply in replies])
+
+
+def _is_same_call(one: Request, other: Request) -> bool:
+    """Whether two requests have the same operation, target, arguments and keywords."""
+    return one is other or fingerprint(one[:4]) == fingerprint(other[:4])
+
+
+def _wrong_parts(failure: Failure) -> frozenset[str]:
+    return frozenset(name for name, _ in failure.detail.parts)

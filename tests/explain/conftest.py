@@ -13,7 +13,6 @@ from autograder.runner.local import InProcessClient
 from autograder.runner.proxy import Session
 from autograder.runner.watchdog import Watchdog
 from autograder.search.patching import PatchingRuntime
-from autograder.source.statements import compile_program
 
 RIGHT, WRONG = Task("right", 1), Task("f", 1, functions=("f", "Model"))
 ASSIGNMENT = Assignment("exercise", "Exercise", (RIGHT, WRONG), limits=Limits(20))
@@ -26,7 +25,7 @@ def explain(tmp_path_factory):
 
     def explained(code, *checks, passing=None, meddle=lambda sandbox: sandbox):
         code = textwrap.dedent(code).strip("\n") + "\nimport numpy as np\n"
-        plan = LoadPlan(ASSIGNMENT, compile_program(code, path.name), path.name)
+        plan = LoadPlan.of(ASSIGNMENT, code, path.name)
         sandbox = meddle(InProcessClient(plan, path, Watchdog(ASSIGNMENT.limits), PatchingRuntime))
         session = Session(sandbox, ASSIGNMENT, plan.program.parameters)
         failures = {RIGHT: []} if passing else {}

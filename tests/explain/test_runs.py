@@ -6,7 +6,6 @@ import pytest
 from autograder.model.assignment import Limits
 from autograder.runner.limits import out_of_cpu
 from autograder.student.checks import expect
-from autograder.student.report import _folded
 
 
 def wants(expected, *arguments):
@@ -60,13 +59,6 @@ def test_a_long_run_shows_its_start_and_its_end(explain):
 def test_a_run_longer_than_is_watched_shows_only_its_start(explain):
     code = "def f(n):\n    for i in range(n):\n        pass\n    return i"
     assert grid(explain(code, wants(0, 50_000)))[-2:] == [["11", "10"], ["..."]]
-
-
-def test_the_smallest_example_is_the_one_traced(explain):
-    code = "def f(items):\n    for v in items:\n        pass\n    return 0"
-    detail = explain(code, wants(1, list(range(20))), wants(1, []), wants(1, [7, 8]))
-    assert "f([7, 8]) returns 0 in place of 1" in detail.tables[0].caption
-    assert grid(detail)[-1] == ["2", "8"]
 
 
 def test_the_loop_of_a_helper_is_shown_unless_it_passes_its_checks(explain):
@@ -161,6 +153,6 @@ def test_an_endless_loop_is_pointed_at(explain, body, line):
 )
 def test_a_called_line_can_be_pasted(explain, argument):
     called = explain("def f(a, b):\n    return 0", wants(1, argument, 0.1 + 0.2)).called
-    a, b = eval("\n".join(_folded(called, 84)), {"np": np, "f": lambda a, b: (a, b)})
+    a, b = eval(called, {"np": np, "f": lambda a, b: (a, b)})
     np.testing.assert_equal(a, argument)
     assert (getattr(a, "dtype", 0), b) == (getattr(argument, "dtype", 0), 0.1 + 0.2)

@@ -1,0 +1,127 @@
+"""Traces a crash back to the line that made the wrong value.
+
+A line is blamed only where the run shows it. If either of two could be at fault, neither is named.
+"""
+
+import ast
+import builtins
+from contextlib import suppress
+from typing import Any
+
+from autograder.explain.errors import Cause, explain_error
+from autograder.explain.frame import Frame, Unknown
+from autograder.explain.outline import callee, quoted, variables
+from autograder.explain.watcher import Watcher
+from autograder.explain.words import TABLE, brief, family, is_sequence, is_tool, kind
+from autograder.model.code import mention
+
+
+def blame(error: Exception, frames: list[Frame], watcher: Watcher) -> tuple[Cause, Frame]:
+    """Explain a crash in the last of these frames. Also returns the frame to show values from."""
+    cause, trusted = explain_error(error, frames[-1]), watcher.setting.trusted
+    # No argument can make a name exist, so a NameError is never the caller's fault.
+    for place, frame in enumerate([] if isinstance(error, NameError) else frames):
+        if place and frame.name in trusted:
+            return _blame_the_caller(cause, frames[: place + 1], watcher)
+    return _blame_an_operand(cause, frames[-1], watcher), frames[-1]
+
+
+def _blame_an_operand(cause: Cause, frame: Frame, watcher: Watcher) -> Cause:
+    if cause.line:
+        return cause
+    suspects = cause.suspects or frame.operands
+    for suspect in suspects:
+        with suppress(Unknown):
+            if story := _story(frame, suspect, watcher):
+                return Cause(f"{cause.words} {story.words}", suspects, story.line)
+    # If nothing but this line has touched what the check itself passed, this line is at fault.
+    names = [n.id for node in suspects for n in ast.walk(node) if isinstance(n, ast.Name)]
+    is_certain = suspects and all(_is_beyond_doubt(frame, name) for name in names)
+    return Cause(cause.words, suspects, frame.line if is_certain else None)
+
+
+def _is_beyond_doubt(frame: Frame, name: str) -> bool:
+    """Whether a name is a library's, or a parameter that still holds what the check passed."""
+    if name not in frame.locals:
+        value = frame.globals.get(name, getattr(builtins, name, None))
+        made_in = getattr(getattr(value, "__code__", None), "co_filename", "")
+        return is_tool(value) and made_in != frame.filename
+    is_as_given = name in frame.arguments and frame.arguments[name] is frame.locals[name]
+    return is_as_given and frame.caller is None and name != "self"
+
+
+def _blame_the_caller(cause: Cause, frames: list[Frame], watcher: Watcher) -> tuple[Cause, Frame]:
+    """Explain a crash inside the last of these frames, whose function passes its own checks."""
+    *callers, called = frames
+    families = zip(called.arguments.items(), watcher.setting.trusted[called.name], strict=False)
+    odd = [
+        (name, value, wanted) for (name, value), wanted in families if family(value) not in wanted
+    ]
+    frame = callers.pop()
+    if not odd:
+        advice = f"{called.name} passes its own checks, so look first at what {mention(frame.line)}"
+        return Cause(f"{cause.words} {advice} gives it.", frame.operands), frame
+    parameter, value, wanted = odd[0]
+    # A function that only hands the value on did not choose it.
+    while callers and any(value is given for given in frame.arguments.values()):
+        frame = callers.pop()
+    argument = _argument_with(frame, value)
+    given = f"{quoted(argument)}, which is " if argument else ""
+    words = (
+        f"{called.name} needs {' or '.join(wanted)} as its {parameter}, but "
+        f"{mention(frame.line)} passes {given}{kind(value)}."
+    )
+    origin = frame.origin(argument) if argument else None
+    suspects = [argument] if argument else []
+    if any(family(other) in wanted for _, other, _ in odd):
+        # The order may be wrong in this call, or where the names were unpacked.
+        line = None if isinstance(origin, ast.Assign) else frame.line
+        return Cause(f"{words} Are the values in the right order?", suspects, line), frame
+    if argument and (story := _story(frame, argument, watcher)):
+        return Cause(f"{words} {story.words}", suspects, story.line), frame
+    if isinstance(origin, ast.Assign):
+        return Cause(f"{words} It got that value on {mention(origin.lineno)}.", suspects), frame
+    if family(value) == TABLE and len(value) > 1 and family(value[0]) in wanted:
+        words += " That is every row at once. Is one row meant, as a loop would give them?"
+    return Cause(words, suspects, frame.line), frame
+
+
+def _argument_with(frame: Frame, value: Any) -> ast.expr | None:
+    """Find the argument of the failed call that has this value."""
+    for argument in frame.operands:
+        with suppress(Unknown):
+            found = frame.value(argument)
+            # An expression makes a new object each time.
+            if found is value or (type(argument) is not ast.Name and brief(found) == brief(value)):
+                return argument
+    return None
+
+
+def _story(frame: Frame, suspect: ast.expr, watcher: Watcher) -> Cause | None:
+    """Say how `suspect` came by the wrong sort of value, if the run shows it."""
+    value, made, origin = frame.value(suspect), frame.behind(suspect), frame.origin(suspect)
+    name, function = ast.unparse(suspect), callee(made)
+    calls = [each for each in watcher.frames.values() if each.name.split(".")[-1] == function]
+    if value is None and calls:
+        words = f"{function} gave back None, as a function does when it ends without a return."
+        last = calls[-1].statement
+        drops = isinstance(last, ast.Expr) and not isinstance(last.value, ast.Call | ast.Constant)
+        return Cause(words, line=last.lineno if drops else None)
+    if value is None and function:
+        words = f"{function} does its work and gives back None, which {mention(made.lineno)} uses."
+        return Cause(words, line=None if function == "get" else made.lineno)
+    if callable(value) and isinstance(made, ast.Name | ast.Attribute):
+        return Cause(f"Without round brackets, {quoted(made)} is not called.", line=made.lineno)
+    if origin is None:
+        return None
+    place = mention(origin.lineno)
+    if isinstance(value, tuple) and calls:
+        words = f"{function} returns {len(value)} values, and {place} puts them all into `{name}`."
+        return Cause(words, line=origin.lineno)
+    if family(before := frame.arguments.get(name, value)) != family(value):
+        # The line may only have passed on the wrong shape of another variable.
+        others = [other for other in variables(made) if other not in frame.arguments]
+        is_certain = not any(is_sequence(frame.locals.get(other)) for other in others)
+        words = f"`{name}` arrived as {kind(before)}, and {place} changed that."
+        return Cause(words, line=origin.lineno if is_certain else None)
+    return None
