@@ -156,26 +156,24 @@ def _misplaced(source: str, tree: ast.Module, assignment: Assignment) -> Iterato
     for region in marked:
         if any(node.lineno < region.begin and region.end < last_line(node) for node in answers):
             continue
-        first = region.first_code_line(lines)
         if region.begin not in comments or region.end not in comments:
             cause = "these marks are in a string that answers no question of assignment.toml."
             yield region.begin, f"{cause} Move them around the code, or add the question."
-        elif first == region.end:
-            yield region.begin, "these marks have no code between them. Put them around the answer."
         elif hidden := [node.name for node in needed if region.holds(node)]:
             cause = f"these marks hide the first line of {hidden[0]}, which students need."
             yield region.begin, f"{cause} Put them around its body."
-        elif indent(lines[region.begin - 1]) != indent(lines[first - 1]):
-            yield region.begin, "this mark is out of line. Indent it like the code below it."
         elif not _is_whole_statements(lines, region):
-            yield region.begin, "these marks cut through a block. Put them around whole statements."
+            cause = "these marks are not around whole statements."
+            yield region.begin, f"{cause} Put them around the answer, indented as it is."
 
 
 def _is_whole_statements(lines: list[str], region: Region) -> bool:
-    """Whether the file still parses with one statement in place of the region."""
-    placeholder = indent(lines[region.begin - 1]) + "pass"
+    """Whether the marks hold code that is indented as they are, and that `pass` could replace."""
+    first, margin = region.first_code_line(lines), indent(lines[region.begin - 1])
+    if first == region.end or indent(lines[first - 1]) != margin:
+        return False
     try:
-        ast.parse("\n".join([*lines[: region.begin - 1], placeholder, *lines[region.end :]]))
+        ast.parse("\n".join([*lines[: region.begin - 1], f"{margin}pass", *lines[region.end :]]))
     except SyntaxError:
         return False
     return True

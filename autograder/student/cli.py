@@ -58,7 +58,7 @@ def main(folder: Path, arguments: list[str]) -> int:
             require("numpy", "pytest")
             gc.freeze()
             gc.enable()
-            return _grade(folder, chosen)
+            return check(folder, options=chosen)
         if options.command == "watch":
             from autograder.student.work import usual_files
 
@@ -76,23 +76,14 @@ def main(folder: Path, arguments: list[str]) -> int:
         return 2
 
 
-def check(folder: Path, front_end: "FrontEnd") -> int:
-    """Run the visible checks as `python grade.py` does, but give the reports to `front_end`."""
-    from autograder.student.home import FRONT_END
-
-    token = FRONT_END.set(front_end)
-    try:
-        return _grade(folder, [])
-    finally:
-        FRONT_END.reset(token)
-
-
-def _grade(folder: Path, options: list[str]) -> int:
+def check(folder: Path, front_end: "FrontEnd | None" = None, options: Sequence[str] = ()) -> int:
+    """Run the visible checks, with these options for pytest. A `front_end` gets the reports."""
     import pytest
 
     from autograder.student import plugin
-    from autograder.student.home import CheckFiles
+    from autograder.student.home import FRONT_END, CheckFiles
 
+    FRONT_END.set(front_end)
     status: int = pytest.ExitCode.NO_TESTS_COLLECTED
     if paths := CheckFiles(folder).paths:
         # In a whole path, pytest would take a folder's [ or :: for part of a test's name.

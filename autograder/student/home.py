@@ -131,14 +131,16 @@ class HomeRun:
         is_filtered: bool,
     ) -> list[Check]:
         """Return the checks to run, task by task. `items` has those that pytest collected here."""
-        self.tasks = list(self._assignment.tasks)
-        if task_name is not None:
-            if task_name not in (known := [task.name for task in self.tasks]):
-                choices = ", ".join(known)
-                raise pytest.UsageError(f"There is no task {task_name}. Choose from: {choices}.")
+        checks = checks_from(tests, self._assignment, items)
+        known = [task.name for task in self._assignment.tasks]
+        if task_name is None:
+            self.tasks = list(self._assignment.tasks)
+        elif task_name in known:
             chosen = self._assignment.task(task_name)
             self.tasks = [*self._prerequisites(chosen), chosen]
-        checks = checks_from(tests, self._assignment, items)
+        else:
+            choices = ", ".join(known)
+            raise pytest.UsageError(f"There is no task {task_name}. Choose from: {choices}.")
         self._runner = CheckRunner(checks, self._session)
         self._checks = {task: [c for c in checks if c.task == task.name] for task in self.tasks}
         self._is_filtered = is_filtered

@@ -18,6 +18,8 @@ pytestmark = pytest.mark.usefixtures("no_hints")
 @pytest.fixture
 def command(course, monkeypatch):
     monkeypatch.chdir(course.root)
+    # Marking the reference takes a worker, and has its own test in scaffold/test_findings.py.
+    monkeypatch.setattr("autograder.authoring.verify.require_full_marks", lambda materials: None)
     return lambda *words: CliRunner().invoke(app, words, catch_exceptions=False).output
 
 

@@ -12,13 +12,25 @@ from tests.grading.test_slips import BY_HAND
 TWO_FAULTS = BY_HAND.replace("w = w + lr", "w <- w + lr").replace("b = b + lr", "b = b - lr")
 
 
+@pytest.fixture(scope="module")
+def folder(release, tmp_path_factory):
+    """One copy for all these tests, so that Python compiles the kit in it only once."""
+    write_tree(folder := tmp_path_factory.mktemp("release"), release)
+    return folder
+
+
 @pytest.fixture
-def grade(release, tmp_path):
+def grade(release, folder):
     def run(files, *options, before=""):
-        write_tree(tmp_path, release | {name: text.encode() for name, text in files.items()})
+        for path in (*folder.glob("perceptron*"), *folder.glob("*.ipynb")):
+            path.unlink(missing_ok=True)
+        work = {name: text.encode() for name, text in files.items()}
+        write_tree(folder, {"perceptron.py": release["perceptron.py"], **work})
         code = f"{before}\nimport runpy\nrunpy.run_path('grade.py', run_name='__main__')"
-        command = [sys.executable, "-c", code, *options]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+        done = subprocess.run(
+            [sys.executable, "-c", code, *options], cwd=folder, capture_output=True
+        )
+        return (done.stdout + done.stderr).decode()
 
     return run
 
@@ -71,6 +83,12 @@ def test_a_cell_that_was_turned_into_markdown_is_the_cause(grade):
 )
 def test_a_syntax_error_is_shown_on_its_line_unless_it_is_in_a_written_answer(grade, code, said):
     assert said in grade({"perceptron.py": code})
+
+
+def test_one_task_is_checked_with_those_that_it_builds_on(grade):
+    assert "Score: 10/10" in grade({"perceptron.py": BY_HAND}, "--task", "update")
+    [said] = grade({}, "--task", "nope").strip().splitlines()
+    assert "There is no task nope. Choose from: step, " in said
 
 
 def test_a_search_that_is_cut_short_says_so(grade):
