@@ -36,9 +36,11 @@ from autograder.model.results import points
 from autograder.model.text import counted, listed
 
 NOT_A_FILE = re.compile("https?:|data:|//")
+"""Matches the start of an image's address that names no file of the assignment."""
 _IMAGE = re.compile(r"""(<img\b[^>]*?\ssrc=)(["'])(.*?)\2""", re.IGNORECASE)
 _IMAGE_TYPES = {".svg": "svg+xml", ".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg"}
 _OPENING = re.compile(r"^<!-- *shared:", re.MULTILINE)
+# This matches one whole shared part, as long as no other opens inside it.
 _SHARED = re.compile(
     r"^<!-- *shared: *(start|handing in) *-->$(?:(?!^<!-- *shared:).)*?^<!-- */shared *-->",
     re.MULTILINE | re.DOTALL,
@@ -73,6 +75,7 @@ def handout_text(materials: Materials, place: Medium = Medium.RELEASE) -> str:
 
 
 def handout_as_written(materials: Materials) -> str:
+    """Return the author's own README.md, with plain line endings."""
     try:
         return re.sub("\r\n?", "\n", materials.public[HANDOUT_FILE].decode("utf-8-sig"))
     except UnicodeDecodeError:
@@ -90,6 +93,7 @@ def with_instructions(text: str, materials: Materials, place: Medium) -> str:
     parts: Any = _TEMPLATES.get_template("instructions.md").make_module(_facts(materials, place))
     if not _SHARED.search(text):
         return f"{parts.web_note()}\n{text}" if place is Medium.WEB else text
+    # Each shared part is a macro of the template: `start` or `handing_in`.
     text = _SHARED.sub(lambda found: getattr(parts, found[1].replace(" ", "_"))().strip(), text)
     return _DRAWING_MARKER.sub(lambda found: f"{parts.drawing(found[1])}\n{found[0]}", text)
 
@@ -159,6 +163,7 @@ def late_policy(assignment: Assignment) -> str:
 
 
 def _in_words(moment: datetime, policy: LatePolicy) -> str:
+    """Write a time as in `Thursday 4 March 2027 at 23:59 (America/New York time)`."""
     moment = moment.astimezone(policy.due.tzinfo)
     zone = policy.zone.replace("_", " ") or moment.tzname()
     return f"{moment:%A} {moment.day} {moment:%B %Y at %H:%M} ({zone} time)"
@@ -186,6 +191,7 @@ def handout_html(materials: Materials) -> str:
 
 
 def handout_body(materials: Materials, place: Medium) -> str:
+    """Render the handout as HTML, with its points, its contents and its figures inside it."""
     parser = markdown(materials)
     tokens = parser.parse(handout_text(materials, place))
     body = parser.renderer.render(tokens, parser.options, {})
@@ -225,6 +231,7 @@ def _points(assignment: Assignment) -> str:
 
 
 def _contents(tokens: Sequence[Token]) -> Iterator[str]:
+    """Yield a link to each section."""
     for opening, inline in pairwise(tokens):
         if opening.type == "heading_open" and opening.tag == "h2":
             title = html.escape("".join(part.content for part in inline.children or ()))

@@ -247,7 +247,3 @@ def _replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:
         else:
             path.unlink()
     write_tree(folder, files)
-
-
-def unanswered_files(materials: Materials) -> dict[str, bytes]:
-    return work_files(materials, Form.STUB)

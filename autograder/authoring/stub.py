@@ -4,7 +4,9 @@ import ast
 import hashlib
 import re
 from codecs import BOM_UTF8
+from collections.abc import Sequence
 from enum import Enum, auto
+from typing import NamedTuple
 
 from autograder.course import Materials
 from autograder.course.regions import Region, indent, last_line, mark_faults, regions
@@ -22,8 +24,19 @@ class Form(Enum):
     MARKED = auto()
     """They stay between their solution marks, as nbgrader's `source/` folder has them."""
     STUB = auto()
+    """They are replaced by a TODO and a placeholder."""
     ANSWERED = auto()
     """They stay, and the marks go."""
+
+
+class _Gap(NamedTuple):
+    """What the stub has in place of one marked answer."""
+
+    placeholder: Sequence[str]
+    """Its lines, such as `RATE = ...`. A helper that only the answer uses leaves none."""
+    names: Sequence[str] = ()
+    """The function or the values that its TODO asks for."""
+    verb: str = "set"
 
 
 def mark_findings(materials: Materials) -> list[str]:
@@ -55,13 +68,14 @@ def lines_in_form(materials: Materials, form: Form) -> dict[str, list[str]]:
     """
     if findings := mark_findings(materials):
         raise KitError("\n".join(findings))
-    return {
-        path: _answered_lines(source) if form is Form.ANSWERED else _lines(materials, source, form)
-        for path, source in materials.reference_files.items()
-    }
+    files = materials.reference_files
+    if form is Form.ANSWERED:
+        return {path: _answered_lines(source) for path, source in files.items()}
+    return {path: _lines_with_todos(materials, source, form) for path, source in files.items()}
 
 
 def without_marks(source: str) -> str:
+    """Remove the solution marks, and the author's own TODO above each."""
     return "".join(_answered_lines(source))
 
 
@@ -79,21 +93,21 @@ def _answered_lines(source: str) -> list[str]:
     return lines
 
 
-def _lines(materials: Materials, source: str, form: Form) -> list[str]:
+def _lines_with_todos(materials: Materials, source: str, form: Form) -> list[str]:
     """Put a TODO above each answer and, for the stub, a placeholder where the answer was."""
     tree, original = ast.parse(source), _split(source)
     lines, wanted = list(original), _wanted_names(materials, source)
     for region in regions(source):
-        verb, names, placeholder = _gap(tree, original, region, wanted)
-        tasks = [task for task in materials.assignment.tasks if {*names} & {*task.functions}]
+        gap = _gap(tree, original, region, wanted)
+        tasks = [task for task in materials.assignment.tasks if {*gap.names} & {*task.functions}]
         added = [f"# {rule}" for rule in dict.fromkeys(map(rule_in_words, tasks)) if rule]
-        if names and _todo_line(original, region) is None:
-            added.insert(0, f"# TODO: {verb} {', '.join(names)}.")
+        if gap.names and _todo_line(original, region) is None:
+            added.insert(0, f"# TODO: {gap.verb} {', '.join(gap.names)}.")
         first = region.begin - 1
         if form is Form.STUB:
-            added += placeholder
+            added += gap.placeholder
             # If nothing takes the answer's place, the blank lines above it go too.
-            while not placeholder and first and not original[first - 1].strip():
+            while not gap.placeholder and first and not original[first - 1].strip():
                 first -= 1
             lines[first : region.end] = [""] * (region.end - first)
         margin = indent(original[region.begin - 1])
@@ -114,13 +128,8 @@ def _wanted_names(materials: Materials, source: str) -> set[str]:
     return wanted
 
 
-def _gap(
-    tree: ast.Module, lines: list[str], region: Region, wanted: set[str]
-) -> tuple[str, list[str], list[str]]:
-    """Say what students do between these marks, to which names, and what the stub has there.
-
-    An example is `("set", ["RATE"], ["RATE = ..."])`. A helper that is not `wanted` just goes.
-    """
+def _gap(tree: ast.Module, lines: list[str], region: Region, wanted: set[str]) -> _Gap:
+    """Choose what replaces an answer, by whether it is in a function, a string or a class."""
     touched = [node for node in tree.body if region.touches(node)]
     first = region.first_code_line(lines)
     # `ast.walk` gives outer statements before inner ones.
@@ -131,21 +140,23 @@ def _gap(
         if isinstance(node, ast.stmt) and node.lineno < region.begin and first <= last_line(node)
     ]
     if functions := [node.name for node in around if isinstance(node, FUNCTIONS)]:
-        return "write", functions[-1:], [_UNWRITTEN]
+        return _Gap([_UNWRITTEN], functions[-1:], "write")
     if around and isinstance(around[-1], ast.Assign | ast.AnnAssign):
-        return "answer", [], [TEXT_STUB]
+        return _Gap([TEXT_STUB])
     if around and isinstance(around[0], ast.ClassDef):
         is_emptied = all(map(region.holds, getattr(around[-1], "body", ())))
-        return "write", [], ["pass"] if is_emptied else []
+        return _Gap(["pass"] if is_emptied else [])
     # `fib = cached(fib)` must not take the place of the stub of fib.
     shown = {getattr(node, "name", "") for node in tree.body if not region.holds(node)}
     written = dict.fromkeys(name for node in touched for name in sorted(region.names_set_by(node)))
     names = [name for name in written if name in wanted and name not in shown]
     if around:
-        return "set", names, [_UNWRITTEN]
+        # The answer is part of a top-level block, such as a loop.
+        return _Gap([_UNWRITTEN], names)
     bound = {name for node in touched for name in Names(node).binds}
     values = [f"{name} = ..." for name in names if name in bound]
-    return "set", names, [_UNWRITTEN] if names and not values else values
+    # An answer such as `table.append(1)` alters a value, and binds no name.
+    return _Gap([_UNWRITTEN] if names and not values else values, names)
 
 
 def _todo_line(lines: list[str], region: Region) -> int | None:
@@ -165,27 +176,5 @@ def text_digest(content: bytes) -> str:
     return hashlib.sha256(content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")).hexdigest()
 
 
-from autograder.course.regions import comments_in, resembles_a_mark  # noqa: E402
-
-__all__ = ["comments_in", "indent", "resembles_a_mark"]
-
-
-def stub_files(materials: Materials) -> dict[str, str]:
-    return files_in_form(materials, Form.STUB)
-
-
 def stub(materials: Materials) -> str:
-    return "".join(stub_files(materials).values())
-
-
-def solved_file(materials: Materials) -> str:
-    return without_marks(materials.reference_code)
-
-
-def clear_code(code: str, wanted: set[str]) -> str:
-    from autograder.course.variants import Variants
-    from autograder.model.assignment import Assignment, Task
-
-    assignment = Assignment("a", "A", (Task("a", 1, functions=tuple(wanted)),))
-    lines = _lines(Materials(assignment, {}, {}, Variants()), code, Form.STUB)
-    return re.sub(r".*# TODO: .*\n", "", "".join(lines)).lstrip("\n")
+    return "".join(files_in_form(materials, Form.STUB).values())

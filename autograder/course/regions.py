@@ -168,15 +168,16 @@ def _misplaced(source: str, tree: ast.Module, assignment: Assignment) -> Iterato
 
 
 def _is_whole_statements(lines: list[str], region: Region) -> bool:
-    """Whether the marks hold code that is indented as they are, and that `pass` could replace."""
+    """Whether the marks hold one block, indented as they are, that `pass` could replace."""
     first, margin = region.first_code_line(lines), indent(lines[region.begin - 1])
     if first == region.end or indent(lines[first - 1]) != margin:
         return False
+    block = "\n".join(lines[region.begin : region.end])
     try:
         ast.parse("\n".join([*lines[: region.begin - 1], f"{margin}pass", *lines[region.end :]]))
+        return not margin or len(ast.parse(f"if True:\n{block}").body) == 1
     except SyntaxError:
         return False
-    return True
 
 
 def _unmarked(source: str, tree: ast.Module, assignment: Assignment) -> Iterator[Fault]:

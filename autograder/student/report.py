@@ -144,7 +144,6 @@ class Terminal:
 
     def __init__(
         self,
-        _: object = None,
         *,
         details: bool = False,
         offers_details: bool = True,
@@ -243,10 +242,12 @@ class Terminal:
         label, text = row
         opening = f"{_INDENT}{label:<9} "
         margin = " " * len(opening)
-        if label == "called":
-            # A call is never wrapped, so that it can be pasted into Python.
+        if label != "called":
+            return _cut(self._wrapped(text, opening), _ROW_LINES, margin)
+        # A call has to work when it is pasted, so one that holds a string is not wrapped.
+        if "'" in text or '"' in text:
             return (opening + printable(text).replace("\n", f"\n{margin}")).split("\n")
-        return _cut(self._wrapped(text, opening), _ROW_LINES, margin)
+        return self._wrapped(text, opening)
 
     def _wrapped(self, text: str, opening: str) -> list[str]:
         """Wrap `text` after `opening`, with its later lines indented to match."""

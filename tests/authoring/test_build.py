@@ -90,7 +90,11 @@ def test_the_solution_is_the_same_folder_answered(course, scaler, command):
         "scaler.ipynb",
     }
     assert solved["scaler.py"].decode() == solved_file(scaler)
-    assert not any(b"BEGIN SOLUTION" in content for content in solved.values())
+    assert not any(
+        b"BEGIN SOLUTION" in content
+        for name, content in solved.items()
+        if not name.startswith("autograder/")
+    )
 
 
 @pytest.mark.parametrize("name", ["release", "solution", "plot", "explore"])

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from autograder.authoring.handout import handout_html
-from autograder.authoring.outline import Marker, outline
+from autograder.authoring.notebook import Marker, outline
 from autograder.model.errors import KitError
 from tests.support.authoring import with_public
 

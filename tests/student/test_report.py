@@ -44,6 +44,12 @@ def test_a_wide_table_goes_on_beneath_and_stays_text():
     assert "\x1b" not in text
 
 
+@pytest.mark.parametrize("argument", [list(range(99)), "so, so " * 30])
+def test_a_long_call_can_be_pasted(argument):
+    call = reported(Detail(called=f"list({argument!r})")).partition("called")[2]
+    assert eval(call.strip()) == list(argument)
+
+
 def test_a_table_of_one_column_is_shown():
     text = reported(Detail(tables=(Table("Left over.", ("word",), (("spam",),)),)))
     assert text.split()[-2:] == ["word", "spam"]
