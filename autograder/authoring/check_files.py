@@ -27,7 +27,7 @@ def check_file_findings(materials: Materials) -> list[str]:
 
 
 def reference_import_findings(materials: Materials, hidden_files: Collection[str]) -> Iterator[str]:
-    """Student code runs beside these files of hidden tests, and can import whatever they do."""
+    """Find copies of the reference that these files import. Student code could import them too."""
     files = materials.files_beside_student(hidden=True)
     private = {path for path in files if path.endswith(".py") and path not in materials.public}
     for path in sorted(hidden_files):
@@ -60,7 +60,7 @@ def _module_name(path: str) -> str:
 
 
 def _differing_copies(materials: Materials) -> Iterator[str]:
-    """The private copy of a test file is used for marking, so it has to hold the visible tests."""
+    """Find the visible tests that differ in their file's private copy, which marking uses."""
     name = materials.assignment.name
     for path in materials.visible_checks.keys() & materials.hidden_checks.keys():
         private = set(map(ast.dump, filter(is_test, ast.walk(ast.parse(materials.private[path])))))
@@ -94,6 +94,7 @@ def _idle_tests(materials: Materials) -> Iterator[str]:
 
 
 def is_test(node: ast.AST) -> bool:
+    """Whether this is a function that its author meant as a test, by its name or its mark."""
     if not isinstance(node, FUNCTIONS):
         return False
     marks = " ".join(map(ast.unparse, node.decorator_list))
@@ -135,6 +136,7 @@ def _to_collect(node: ast.ClassDef) -> str:
 
 
 def _cannot_fail(tree: ast.Module, used: set[str]) -> Iterator[Fault]:
+    """Find the statements that look like assertions, but never raise."""
     # A statement that is run only to see whether it raises needs no assertion.
     tried = {
         statement

@@ -24,10 +24,11 @@ from autograder.model.errors import KitError
 from autograder.model.text import clipped
 
 # Runs of fewer words and signs than these could match by chance.
-_TELLING_PART = 10
-_TELLING_WHOLE = 4
-_TELLING_EXPRESSION = 7
+_SHORTEST_LINE = 10
+_SHORTEST_BODY = 4
+_SHORTEST_RETURN = 8
 _QUOTED_CHARACTERS = 80
+# These two match a line as `_words` spells it, such as ` a , b = f ( x ) ` and ` ' Hello ' , `.
 _PLAIN_CALL = re.compile(r" (\w+ (, \w+ )*= )?\w+ \( (\w+ (, \w+ )*)?\) ")
 _QUOTED_TEXT = re.compile(r""" (["']) .* \1 ([,)\]] )*""")
 _PRIVATE_NAMES = (HIDDEN_FILES, VARIANTS_FILE, STUB_DIGEST_FILE)
@@ -59,6 +60,7 @@ def leak_findings(materials: Materials, files: Mapping[str, bytes]) -> list[str]
 
 
 def refuse_leaks(materials: Materials, files: Mapping[str, bytes], product: str) -> None:
+    """Raise `KitError` if `files` hold something private. The message names the `product`."""
     if findings := leak_findings(materials, files):
         heading = f"The {product} of {materials.assignment.name} was not built"
         raise KitError("\n  ".join([f"{heading}, because it holds something private:", *findings]))
@@ -80,10 +82,10 @@ def already_shown(materials: Materials) -> list[str]:
 
 
 def holds_reference(materials: Materials, module: bytes) -> bool:
-    """Whether a module has the reference's own code, for some task's function or for everything."""
+    """Whether a module holds all of the answers, or holds one and defines a task's function."""
     lines, code = materials.reference.split("\n"), module.decode("utf-8-sig", "replace")
     bodies = (lines[region.begin : region.end - 1] for region in regions(materials.reference))
-    answers = [words for body in bodies for words in _whole(body)]
+    answers = [words for body in bodies for words in _as_one_run(body)]
     words = _words(code)
     found = [answer for answer in answers if answer in words]
     defined = {name for name, _, _ in _functions(code)}.union(re.findall(r"class (\w+)", code))
@@ -113,10 +115,10 @@ def _private_parts(materials: Materials) -> Iterator[tuple[str, list[str]]]:
     for region in regions(source):
         body = source.split("\n")[region.begin : region.end - 1]
         # A visible check has to spell out the text that it expects.
-        texts = filter(_QUOTED_TEXT.fullmatch, _parts(body))
+        texts = filter(_QUOTED_TEXT.fullmatch, _telltale_lines(body))
         expected = [text for text in texts if text.rstrip(" ,)]") in public]
-        parts = [part for part in _parts(body) if part not in expected]
-        yield f"the answer at {materials.reference_line(region.begin)}", _whole(body) + parts
+        parts = [part for part in _telltale_lines(body) if part not in expected]
+        yield f"the answer at {materials.reference_line(region.begin)}", _as_one_run(body) + parts
     # Hidden checks and variants share lines with the public checks as a matter of course.
     # An imported notebook is released without its marked lines, so only the marks are sought.
     for file, hidden in ({} if materials.assignment.notebook else materials.hidden_checks).items():
@@ -124,14 +126,18 @@ def _private_parts(materials: Materials) -> Iterator[tuple[str, list[str]]]:
         visible_copy = _words_in(materials.public.get(file, b""))
         for function, text, body in _functions(hidden.decode("utf-8-sig", "replace")):
             if _words("\n".join(text)) not in visible_copy:
-                whole = _whole(text) if function.startswith("test") else []
-                own = [words for words in _parts(body) if words not in public]
+                whole = _as_one_run(text) if function.startswith("test") else []
+                own = [words for words in _telltale_lines(body) if words not in public]
                 yield f"{function} of {folder}/{file}", whole + own
     variants: list[Right | Wrong] = [*materials.variants.right, *materials.variants.wrong]
     for variant in variants:
         for _, text, body in _functions(variant.code):
-            own = [words for words in (*_whole(body), *_parts(body)) if words not in public]
-            yield f"the variant {variant.name} of {folder}/{VARIANTS_FILE}", _whole(text) + own
+            own = [
+                words
+                for words in (*_as_one_run(body), *_telltale_lines(body))
+                if words not in public
+            ]
+            yield f"the variant {variant.name} of {folder}/{VARIANTS_FILE}", _as_one_run(text) + own
 
 
 def _functions(code: str) -> Iterator[tuple[str, list[str], list[str]]]:
@@ -149,25 +155,25 @@ def _functions(code: str) -> Iterator[tuple[str, list[str], list[str]]]:
             yield node.name, lines[node.lineno - 1 : last_line(node)], below
 
 
-def _whole(lines: Sequence[str]) -> list[str]:
+def _as_one_run(lines: Sequence[str]) -> list[str]:
     """Give all these lines as one run of words, unless that is too short to prove anything."""
     words = _words("\n".join(lines))
-    return [words] if _count(words) >= _TELLING_WHOLE else []
+    return [words] if _count(words) >= _SHORTEST_BODY else []
 
 
-def _parts(lines: Sequence[str]) -> Iterator[str]:
+def _telltale_lines(lines: Sequence[str]) -> Iterator[str]:
     """Yield the lines, and pairs of lines, that are long enough not to match by chance."""
     spelt = [_words(line) for line in lines if line.strip()]
     for line, following in zip(spelt, [*spelt[1:], " "], strict=False):
         # A handout has to show how a function is called: `a, b = f(x, y)`.
         if _PLAIN_CALL.fullmatch(line):
             continue
-        if line.startswith(" return ") and _count(line) > _TELLING_EXPRESSION:
+        if line.startswith(" return ") and _count(line) >= _SHORTEST_RETURN:
             yield line.removeprefix(" return")
         # Anyone who loops over the same data writes the same `for`.
-        elif _count(line) >= _TELLING_PART and not line.startswith(" for "):
+        elif _count(line) >= _SHORTEST_LINE and not line.startswith(" for "):
             yield line
-        elif following.strip() and _count(pair := line + following[1:]) >= _TELLING_PART:
+        elif following.strip() and _count(pair := line + following[1:]) >= _SHORTEST_LINE:
             yield pair
 
 
@@ -185,6 +191,7 @@ def _count(words: str) -> int:
 
 
 def _unpacked(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    """Yield each file with its name. A zip gives the files inside it."""
     for name, content in sorted(files.items()):
         if name.endswith(".zip") and zipfile.is_zipfile(io.BytesIO(content)):
             yield from _unpacked({f"{name}/{n}": inner for n, inner in unzipped(content).items()})
@@ -206,6 +213,7 @@ def _text(name: str, content: bytes) -> str:
 
 
 def _strings(value: object) -> Iterator[str]:
+    """Yield every string in a JSON value."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, list | dict):

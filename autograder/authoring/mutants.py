@@ -43,7 +43,7 @@ class Mutant:
     """The reference with one small change."""
 
     name: str
-    """Such as `step: return z >= 0  ->  return z > 0`. A line number would go out of date."""
+    """An example is `step: return z >= 0  ->  return z > 0`. variants.toml refers to it."""
     path: str
     line: int
     code: str
@@ -56,13 +56,14 @@ def mutants(files: Mapping[str, str]) -> list[Mutant]:
 
 
 def _of_file(path: str, source: str, seen: Counter[str]) -> list[Mutant]:
+    """Make one file's mutants. `seen` counts their names, so that equal ones are numbered."""
     tree, marked = ast.parse(source), regions(source)
     found = []
     for top in tree.body:
         for statement in list(ast.walk(top)):
             if not isinstance(statement, ast.stmt):
                 continue
-            if not any(region.begin < statement.lineno < region.end for region in marked):
+            if not any(region.holds(statement) for region in marked):
                 continue
             before = _first_line(statement)
             for changed in _changed_statements(statement):
@@ -93,6 +94,7 @@ def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _alternatives(node: ast.AST) -> Iterator[ast.AST]:
+    """Yield each small change to one node, such as `a - b` for `a + b`."""
     match node:
         case ast.BinOp() | ast.BoolOp() | ast.AugAssign():
             for operator in _OPERATORS.get(type(node.op), ()):

@@ -44,6 +44,7 @@ BUILT_FILES = (
 )
 """The names at the top of a release that an imported project's own files cannot have."""
 _DRAWINGS = ("plots.py", "explore.py")
+# This matches a key such as `checks = ["test_a", "test_b"]`, which may take several lines.
 _LIST_OF_TESTS = re.compile(
     r"""^(checks|left_out) *= *\[(?:[\s,]|"(?:[^"\\]|\\.)*"|'[^']*'|#.*\n)*\]""", re.MULTILINE
 )
@@ -79,6 +80,7 @@ def release_zip(materials: Materials) -> bytes:
 
 
 def _folder(materials: Materials, work: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Put the `work` files together with the public files, and the code that runs the checks."""
     assignment = materials.assignment
     built = {
         **work,
@@ -140,6 +142,7 @@ def _without_hidden_names(materials: Materials) -> bytes:
 
 
 def _requirements(materials: Materials) -> str:
+    """Write requirements.txt, with the versions that the kit itself asks for."""
     bounds = declared()
     wanted = [bounds["numpy"], bounds["pytest"]]
     extras = [name for name in materials.assignment.packages if name not in ("numpy", ANY_PACKAGE)]
@@ -166,6 +169,7 @@ class Release:
 
 
 def build_release(course: Course, materials: Materials) -> Release:
+    """Write the release as a folder and a zip, in `build/release/`."""
     content = release_zip(materials)
     folder = course.build / "release" / materials.assignment.name
     archive, files = folder.with_suffix(".zip"), _files_in(content)

@@ -41,7 +41,7 @@ class Verification:
 
     findings: list[str]
     summary: str = ""
-    """What was tried."""
+    """A list of what was tried, for the line that says OK."""
     remarks: Sequence[str] = ()
     """What the author should know, though it is no fault."""
 
@@ -103,9 +103,10 @@ class _Verifier:
         trials += [partial(self._wrong, variant) for variant in self._variants.wrong]
         trials += [partial(self._mutant, mutant) for mutant in self._mutants]
         with _running(materials, trials) as results:
-            findings = example_findings(materials)
+            # The worked examples need no worker, so they run while the trials do.
+            in_handout = example_findings(materials)
             of_reference = next(results)
-            findings = [*check_file_findings(materials), *of_reference, *findings]
+            findings = [*check_file_findings(materials), *of_reference, *in_handout]
             # With a faulty reference, the other trials would only repeat its fault.
             if not of_reference:
                 findings += chain(*results)
@@ -145,6 +146,7 @@ class _Verifier:
         return f"{place} fails “{check.title}”. {remedy}.{_details(check)}"
 
     def _reference(self, worker: Worker) -> Iterator[str]:
+        """The reference has to load whole, and to pass every check."""
         feedback, failed = self._mark(worker, {}, self._materials.reference_path)
         for note in feedback.notes:
             said = f"{self._materials.reference_line(note.line or 1)}: {note.message}"
@@ -161,7 +163,7 @@ class _Verifier:
         return leak_findings(self._materials, release_files(self._materials))
 
     def _visible_checks(self, worker: Worker) -> Iterator[str]:
-        """Ordinary tests share state and files, so the hidden ones can affect the visible ones."""
+        """Check that hidden ordinary tests neither import the reference nor help visible ones."""
         materials = self._materials
         beside = [c for c in worker.checks() if c.beside] if materials.hidden_checks else []
         hidden_files = {check.id.partition("::")[0] for check in beside if check.hidden}
@@ -204,6 +206,7 @@ class _Verifier:
             yield f"{place} cannot be run as on a student's machine: {error}. Correct it."
             return
         checks = [check for task in graded for check in task.checks]
+        # A verdict of None means that the check passed without calling the code.
         for check, verdict in dict.fromkeys(zip(checks, chain(*verdicts), strict=True)):
             if check.passed != (verdict in (Verdict.PASSED, None)):
                 yield (
@@ -219,6 +222,7 @@ class _Verifier:
                 )
 
     def _stub(self, worker: Worker) -> Iterator[str]:
+        """The stub has to earn nothing or, with imported tests, less than everything."""
         stubs = work_files(self._materials, Form.STUB, in_course=True)
         place = f"{self._public}/{next(iter(stubs)) if len(stubs) == 1 else ''}"
         tasks = self._mark(worker, {p: stub.decode() for p, stub in stubs.items()}, place)[0].tasks
@@ -238,6 +242,7 @@ class _Verifier:
             )
 
     def _wrong(self, variant: Wrong, worker: Worker) -> Iterator[str]:
+        """A wrong variant has to lose what it declares, and to be recognised as itself."""
         place = f"{self._variants_path}: the wrong variant {variant.name}"
         files = self._changed_by(variant)
         tasks = {task.task: task for task in self._mark(worker, files, place)[0].tasks}

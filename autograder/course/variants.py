@@ -32,13 +32,13 @@ class Wrong:
     """The named mistake of which this is another form."""
     also_loses: tuple[str, ...] = ()
     judged_by: tuple[str, ...] = ()
-    """The probes that alone decide this mistake, for one that has no exact outputs."""
+    """The probes that identify this mistake, if its exact outputs vary. By default, all do."""
     earns: float = 0
     """The points of its task that this named mistake is still worth."""
 
     @property
     def mistake(self) -> str | None:
-        """The named mistake that this is, or is a form of."""
+        """The name of the mistake that this is, or is a form of. None if it has no name."""
         return self.name if self.hint else self.same_as or None
 
 

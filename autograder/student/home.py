@@ -92,7 +92,10 @@ class HomeRun:
     """One run of the visible checks on the student's work."""
 
     def __init__(self, files: CheckFiles, file: Path | None, stderr: int) -> None:
-        """Load the work, or `file` in its place. Raises `Unreadable` if no check could run."""
+        """Load the work, or `file` in its place. Raises `Unreadable` if no check could run.
+
+        If the code gets stuck and cannot be stopped, its line is written to the file `stderr`.
+        """
         self._files = files
         self._assignment = assignment = files.assignment
         self._path = files.folder / assignment.filename
@@ -130,7 +133,11 @@ class HomeRun:
         task_name: str | None,
         is_filtered: bool,
     ) -> list[Check]:
-        """Return the checks to run, task by task. `items` has those that pytest collected here."""
+        """Make the tests into checks, and return those to run, task by task.
+
+        `items` has the tests that this process collected, by id. `task_name` is that of `--task`,
+        and `is_filtered` says that `-k` has left some tests out.
+        """
         checks = checks_from(tests, self._assignment, items)
         known = [task.name for task in self._assignment.tasks]
         if task_name is None:
@@ -151,6 +158,7 @@ class HomeRun:
         return [check for task in self.tasks for check in self._checks[task]]
 
     def reason_to_skip(self, check: Check) -> str:
+        """Say why this check should not run, or return "" if it should."""
         task = self._assignment.task(check.task)
         if waiting := self._waiting_on(task):
             return f"waiting on {' and '.join(waiting)}"
@@ -165,6 +173,7 @@ class HomeRun:
         return self._outcomes[check]
 
     def give_report(self, front_end: FrontEnd) -> None:
+        """Show the report. If a failure has to be investigated, show the scores first."""
         results = {
             task: self._result(task)
             for task in self.tasks

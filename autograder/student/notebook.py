@@ -106,6 +106,7 @@ def _shell() -> Any:
 
 
 def _folder() -> Path:
+    """Find the unzipped release."""
     for folder in (Path(__file__).resolve().parents[2], Path.cwd()):
         if (folder / SPEC_FILE).exists() and (folder / "grade.py").exists():
             return folder

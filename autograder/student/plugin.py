@@ -87,6 +87,7 @@ class VisibleChecks:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> Any:
+        """Keep pytest from importing a file of ordinary tests, which belongs in the sandbox."""
         folders = [folder for folder in module_path.parents if (folder / SPEC_FILE).is_file()]
         if folders and not self._files:
             self._files = self._open(folders[0])
@@ -98,6 +99,7 @@ class VisibleChecks:
         return file
 
     def _open(self, folder: Path) -> CheckFiles:
+        """Read the assignment's folder, and let its checks import its modules and fixtures."""
         files = CheckFiles(folder)
         sys.path.insert(0, str(folder))
         if files.ordinary != files.paths and FIXTURES_FILE in files.assignment.helpers:
@@ -113,6 +115,7 @@ class VisibleChecks:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        """Keep the checks of the tasks that the student asked for, in the order of the tasks."""
         tests, items_by_id = [], {}
         for item in items:
             path = self._relative(item.path)
@@ -165,6 +168,7 @@ class VisibleChecks:
             os.write(self._stderr, f"The checks could not be loaded:\n{report.longrepr}\n".encode())
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Give the report, and set the exit status."""
         option = self._config.option
         if not (self._run or self._unreadable) or option.collectonly:
             return
@@ -182,5 +186,6 @@ class VisibleChecks:
             print("Stopped before the checks had finished, so there is no score.")
         elif self._run and self._run.tasks:
             self._run.give_report(front_end)
+            # A forbidden name fails the run, even if every check passed.
             if session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
                 session.exitstatus = int(bool(self._run.breaches))

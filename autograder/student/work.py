@@ -103,6 +103,7 @@ def _name_replaced_by(file: Path, names: Sequence[str]) -> str:
 
 
 def _read_file(assignment: Assignment, file: Path) -> Source:
+    """Read one Python file or notebook."""
     text = _text_of(file)
     if file.suffix != ".ipynb" and not assignment.notebook:
         return Source(file.name, text, _with_raw_answers(text, assignment))
@@ -146,6 +147,7 @@ def _text_of(file: Path) -> str:
 
 
 def _syntax_finding(error: SyntaxError | ValueError, source: Source) -> Finding:
+    """Explain why Python cannot compile the code. An error with no line comes from a null byte."""
     if not isinstance(error, SyntaxError) or not error.lineno:
         return Finding(f"{source.filename} is not saved as UTF-8 text. Save it again as UTF-8.")
     line = quoted_line(error.lineno, source.text, source.cells)

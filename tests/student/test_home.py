@@ -6,10 +6,22 @@ import sys
 
 import pytest
 
+from autograder.course.variants import with_code
 from autograder.files import write_tree
-from tests.grading.test_slips import BY_HAND
+from tests.support.authoring import solved_file
 
-TWO_FAULTS = BY_HAND.replace("w = w + lr", "w <- w + lr").replace("b = b + lr", "b = b - lr")
+TWO_FAULTS = """
+def update(x, t, w, b, lr):
+    y = predict(x, w, b)
+    w <- w + lr * (t - y) * x
+    b = b - lr * (t - y)
+    return w, b
+"""
+
+
+@pytest.fixture
+def right(perceptron):
+    return solved_file(perceptron)
 
 
 @pytest.fixture(scope="module")
@@ -40,12 +52,14 @@ def notebook(*cells):
     return json.dumps({"cells": kinds, "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
 
 
-def test_the_cause_comes_first_and_the_rest_on_request(grade):
-    short = grade({"perceptron.py": TWO_FAULTS})
+def test_the_cause_comes_first_and_the_rest_on_request(grade, right):
+    work = {"perceptron.py": with_code(right, TWO_FAULTS)}
+    line = work["perceptron.py"].partition("w <- w")[0].count("\n") + 1
+    short = grade(work)
     in_order = [
         "for perceptron.py",
         "Python has no arrow",
-        "line 20:  w <- w",
+        f"line {line}:  w <- w",
         "called ",
         "--details",
     ]
@@ -54,15 +68,12 @@ def test_the_cause_comes_first_and_the_rest_on_request(grade):
     assert len(short.splitlines()) <= 28
     row = "b         is -0.25, but should be 0.75"
     assert row not in short
-    assert row in grade({"perceptron.py": TWO_FAULTS}, "--details")
+    assert row in grade(work, "--details")
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [("perceptron (1).py", BY_HAND), ("perceptron.ipynb", notebook(("code", BY_HAND)))],
-    ids=["copy", "notebook"],
-)
-def test_work_beside_an_untouched_stub_is_noticed_and_can_be_checked(grade, name, text):
+@pytest.mark.parametrize("name", ["perceptron (1).py", "perceptron.ipynb"])
+def test_work_beside_an_untouched_stub_is_noticed_and_can_be_checked(grade, right, name):
+    text = notebook(("code", right)) if name.endswith(".ipynb") else right
     assert f'python grade.py --file "{name}"' in grade({name: text})
     said = grade({name: text}, "--file", name)
     assert f"Score: 20/20 on the visible checks only, for {name}." in said
@@ -85,13 +96,13 @@ def test_a_syntax_error_is_shown_on_its_line_unless_it_is_in_a_written_answer(gr
     assert said in grade({"perceptron.py": code})
 
 
-def test_one_task_is_checked_with_those_that_it_builds_on(grade):
-    assert "Score: 10/10" in grade({"perceptron.py": BY_HAND}, "--task", "update")
+def test_one_task_is_checked_with_those_that_it_builds_on(grade, right):
+    assert "Score: 10/10" in grade({"perceptron.py": right}, "--task", "update")
     [said] = grade({}, "--task", "nope").strip().splitlines()
     assert "There is no task nope. Choose from: step, " in said
 
 
-def test_a_search_that_is_cut_short_says_so(grade):
+def test_a_search_that_is_cut_short_says_so(grade, right):
     hurry = "from autograder.search import subprocess_sandbox as s; s.WALL_SECONDS = 0"
-    said = grade({"perceptron.py": BY_HAND.replace("z >= 0", "z > 0")}, before=hurry)
+    said = grade({"perceptron.py": right.replace("z >= 0", "z > 0")}, before=hurry)
     assert "was cut short, because this computer is slow or busy" in said
