@@ -271,11 +271,9 @@ def _with_deleted_cells(steps: list[_Step], cells: Sequence[OurCell]) -> list[_S
     place, goes_down = 0, False
     for number, cell in enumerate(cells):
         present = [step.ours for step in steps]
-        if cell in present and cell.role == Role.PLAIN:
-            # A read-only cell may need the imports of the teaching cells above it.
+        if cell in present:
             place = max(place, present.index(cell) + 1)
-        elif cell in present:
-            place, goes_down = present.index(cell) + 1, False
+            goes_down = goes_down and cell.role == Role.PLAIN
         elif cell.role != Role.PLAIN:
             goes_down = goes_down or cell.role != Role.GIVEN
             if cell.role != Role.ANSWER:
