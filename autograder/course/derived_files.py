@@ -64,7 +64,7 @@ def with_derived_files(
 
 
 def _point_faults(notebook: SourceNotebook, assignment: Assignment) -> Iterator[str]:
-    """A cell that was added after the import must not lose its points in silence."""
+    """Name each cell whose points nothing awards, such as one that was added after the import."""
     asked = [notebook.cell_of(question) for question in assignment.questions]
     for cell in notebook.cells:
         if cell.points and cell not in asked and not notebook.task_of(cell, assignment):
@@ -75,7 +75,7 @@ def _point_faults(notebook: SourceNotebook, assignment: Assignment) -> Iterator[
 
 
 def _tests_file(notebook: SourceNotebook, assignment: Assignment, with_hidden: bool) -> str:
-    """Each row of its `CELLS` has the fields of `runner.cells.OurCell`."""
+    """Write the pytest file. Each row of its `CELLS` has the fields of `runner.cells.OurCell`."""
     asked = [(notebook.answer_cell(question), question.name) for question in assignment.questions]
     rows = []
     for cell in notebook.cells:
@@ -93,7 +93,7 @@ def _tests_file(notebook: SourceNotebook, assignment: Assignment, with_hidden: b
 
 
 def _tests_of(notebook: SourceNotebook, cell: Cell, with_hidden: bool) -> Iterator[str]:
-    """The whole cell decides the mark. Its visible part has a check too, which weighs nothing."""
+    """Write a test for the whole cell. If part is hidden, a test of no weight has the rest."""
     own = answer_map(notebook).tested[cell.grade_id].own
     answers = [notebook.cells[number - 1].grade_id for number in sorted({a.cell for a in own})]
     names, hidden = check_names(cell), hidden_lines(cell.source)
@@ -117,7 +117,7 @@ def _title(cell: Cell) -> str:
 
 
 def _reference(notebook: SourceNotebook) -> str:
-    """The answered notebook as a script that Python can parse, with its solution marks."""
+    """Write the answered notebook as a script that Python can parse, with its solution marks."""
     cells = []
     for cell in notebook.cells:
         if cell.role is Role.TEST:

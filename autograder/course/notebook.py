@@ -38,7 +38,7 @@ class SourceNotebook:
         return {cell.grade_id: released_text(cell) for cell in self.cells}
 
     def task_of(self, cell: Cell, assignment: Assignment) -> Task | None:
-        """The task whose `checks` name this test cell."""
+        """Find the task whose `checks` name this test cell."""
         ids = [f"{TESTS_FILE}::{name}" for name in check_names(cell)]
         for task in assignment.tasks:
             if any(names_test(task.checks, test_id) for test_id in ids):
@@ -46,12 +46,12 @@ class SourceNotebook:
         return None
 
     def cell_of(self, question: Question) -> Cell | None:
-        """The cell that is marked by hand for this question."""
+        """Find the cell that is marked by hand for this question."""
         wanted = name_for(question.cell or question.name)
         return next((cell for cell in self.cells if name_for(cell.grade_id) == wanted), None)
 
     def answer_cell(self, question: Question) -> Cell | None:
-        """Where the answer is written. For a test that staff judge, that is the answer above."""
+        """Find the cell in which a question is answered. For a test cell, that is the one above."""
         cell = self.cell_of(question)
         if cell is None or cell.role is not Role.TEST:
             return cell
@@ -59,7 +59,7 @@ class SourceNotebook:
         return above[-1] if above else None
 
     def model_answers(self, assignment: Assignment) -> dict[str, str]:
-        """The solution and the mark scheme of each question, by its name."""
+        """Return the solution and the mark scheme of each question, by its name."""
         answers = {}
         for question in assignment.questions:
             cell, answer = self.cell_of(question), self.answer_cell(question)
@@ -77,6 +77,7 @@ def source_notebook(content: bytes) -> SourceNotebook:
 
 
 def _with_role(cell: Cell) -> Cell:
+    """Correct a role that does not fit the cell, and give each plain cell an id."""
     role = cell.role if cell.grade_id else Role.PLAIN
     if role is Role.TEST and not cell.is_code:
         role = Role.TASK
@@ -87,7 +88,7 @@ def _with_role(cell: Cell) -> Cell:
 
 
 def solution_lines(cell: Cell) -> set[int]:
-    """The lines that students write. With no marks, nbgrader takes all of an answer cell."""
+    """Number the lines that students write. In an answer cell with no marks, that is all."""
     marked = lines_between_marks(cell.source, "SOLUTION")
     if cell.role is Role.ANSWER and not marked:
         return set(range(1, cell.source.count("\n") + 2))
@@ -95,7 +96,7 @@ def solution_lines(cell: Cell) -> set[int]:
 
 
 def hidden_lines(text: str) -> set[int]:
-    """The lines of hidden tests and mark schemes."""
+    """Number the lines of hidden tests and mark schemes."""
     return lines_between_marks(text, "HIDDEN TESTS") | lines_between_marks(text, "MARK SCHEME")
 
 
@@ -109,7 +110,7 @@ def without_hidden(text: str) -> str:
 
 
 def released_text(cell: Cell) -> str:
-    """The cell as students get it."""
+    """Return the cell as students get it."""
     stub = CODE_STUB if cell.is_code else TEXT_STUB
     if cell.role is Role.ANSWER and "BEGIN SOLUTION" not in cell.source:
         return stub
@@ -117,12 +118,12 @@ def released_text(cell: Cell) -> str:
 
 
 def answered_text(cell: Cell) -> str:
-    """The cell as students get it, but with its solution."""
+    """Return the cell as students get it, but with its solution."""
     return without_marks(without_hidden(cell.source))
 
 
 def private_text(cell: Cell) -> str:
-    """The lines of a cell that students do not get."""
+    """Return the lines of a cell that students do not get."""
     private = solution_lines(cell) | hidden_lines(cell.source)
     lines = enumerate(cell.source.split("\n"), 1)
     return without_marks("\n".join(line for number, line in lines if number in private))
@@ -137,7 +138,7 @@ def _is_mark(line: str) -> bool:
 
 
 def whole_code(cell: Cell) -> str:
-    """The cell as plain Python with nothing hidden, line for line. A mark becomes a blank line."""
+    """Return the cell as plain Python, with its solutions and hidden tests, line for line."""
     lines = ["" if _is_mark(line) else line for line in cell.source.split("\n")]
     scheme = lines_between_marks(cell.source, "MARK SCHEME")
     kept = ["" if number in scheme else line for number, line in enumerate(lines, 1)]
@@ -170,7 +171,7 @@ def check_names(cell: Cell) -> list[str]:
 
 
 def _tests_something(text: str) -> bool:
-    """What students see of a cell may be no more than the setting for its hidden tests."""
+    """Whether the visible part of a test cell checks anything. It may only prepare the inputs."""
     code = as_python(text)
     if syntax_error_in(code):
         return False

@@ -47,7 +47,7 @@ class Choices:
     packages: Sequence[str] = ()
 
     def allowed_packages(self, imported: Iterable[str]) -> tuple[str, ...]:
-        """The `imported` ones are named too, so that the release's requirements.txt lists them."""
+        """Return the `packages` key. It names the `imported` ones for requirements.txt's sake."""
         installed = [name for name in imported if find_spec(name) and "pytest" not in name]
         return tuple(dict.fromkeys(["numpy", *(self.packages or [ANY_PACKAGE]), *installed]))
 

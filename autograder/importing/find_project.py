@@ -109,14 +109,17 @@ def _around_answer(name: str, answer: Path, test_files: Sequence[Path]) -> Proje
         root = root.parent
     all_tests = ast.Module([node for tree in trees.values() for node in tree.body], [])
     place = _place_of_answer(name, answer, root, all_tests)
-    top = answer.parents[place.count("/")] if answer.match(place) else answer.parent
-    if "/" in place and answer.match(place) and top in root.parents:
-        root = top
+    top = answer.parent
+    if "/" in place and answer.match(place):
+        # The tests name the answer's real folders, as in `from src.calc import add`.
+        top = answer.parents[place.count("/")]
+        root = top if top in root.parents else root
     tests = {file.relative_to(root).as_posix(): file for file in trees}
     beside_tests = {path: file for path, file in _files_in(root).items() if file != answer}
     # The answer may lie apart from the tests, with modules and data of its own.
     everything = Project({**_files_in(top), **beside_tests, **tests, place: answer}, (place,))
     files = {path: everything.files[path] for path in everything.needed_by([place, *tests])}
+    # The tests may lie in a home folder. Then only the files that they name are taken.
     if not _is_too_large(beside_tests):
         files = beside_tests | files
     # `tests/*.py` also names the helpers, which pytest must not be asked to run.
@@ -149,7 +152,8 @@ def _place_of_answer(name: str, answer: Path, root: Path, tests: ast.Module) -> 
     for module, place in places.items():
         spellings = {f"{m}.{each}" for m in (module, aliases.get(module)) for each in defined}
         if count := len(spellings & taken):
-            ranked.append((not find_spec(module.partition(".")[0]), count, place))
+            is_missing = find_spec(module.partition(".")[0]) is None
+            ranked.append((is_missing, count, place))
     return max(ranked)[-1] if ranked else answer.name
 
 

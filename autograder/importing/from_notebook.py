@@ -40,11 +40,15 @@ _OTTER = re.compile(
     r"^(?:import otter|from otter\b|(?:# )?BEGIN QUESTION|# ASSIGNMENT CONFIG)", re.M
 )
 _AUTOMATIC_ID = re.compile(r"cell-[0-9a-f]{5,}")
+"""The kind of id that nbgrader makes up, such as `cell-d2c8d42721e39f15`."""
 _HEADING = re.compile(r"^#+ +(.+)|^\*\*((?:Exercise|Question|Problem|Task|Part)\b.*?)\*\*", re.M)
+"""A Markdown heading, or a line that opens like `**Exercise 2**`."""
 _NOT_WORDS = re.compile(r"!\[[^\]]*\]\([^)]*\)|</?[a-zA-Z][^>]*>|^#+ |^---+$", re.MULTILINE)
+"""Pictures, HTML tags, the `#` of a heading, and rules."""
 _POINTS_IN_HEADING = re.compile(r"[(\[][^()\[\]]*\b(?:points?|pts?|marks?)\b[^()\[\]]*[)\]]", re.I)
+"""A part such as `(2 points)`."""
 _GIVES_NO_SCORE = re.compile(r"(?:assert|print|display|raise|[\w.]*assert\w*\()|\s")
-"""Any other last line of a test cell may give a score, for partial credit."""
+"""Matches a test cell's last line if it cannot be a score, which gives partial credit."""
 _SOUNDS_PRIVATE = re.compile(r"hidden|secret|solution|answer|expected|private|grade|\.py$", re.I)
 _PROMPT_CHARACTERS = 500
 _QUOTED_CHARACTERS = 200
@@ -270,7 +274,8 @@ def _refuse_unusable(notebook: SourceNotebook, path: Path) -> None:
 def _task_names(notebook: SourceNotebook) -> dict[str, str]:
     """Name each graded cell, by its id. An id that nbgrader made up means nothing to a student.
 
-    Such a cell takes the name of what it tests or, if several answers set that, of its heading.
+    Such a cell is named after what it tests. If several answers set that name, as often happens
+    with `df`, it is named after its heading.
     """
     graded = [cell for cell in notebook.cells if cell.points is not None]
     names = {
@@ -285,9 +290,8 @@ def _task_names(notebook: SourceNotebook) -> dict[str, str]:
             continue
         is_test = cell.role is Role.TEST
         tested = _tested_names(notebook, cell) if is_test else []
-        heading = "_".join(re.findall("[a-z0-9]+", _heading(notebook, cell).lower()))
-        if len(heading) > _NAME_CHARACTERS:
-            heading = heading[: _NAME_CHARACTERS + 1].rpartition("_")[0]
+        words = " ".join(re.findall("[a-z0-9]+", _heading(notebook, cell).lower()))
+        heading = textwrap.shorten(words, _NAME_CHARACTERS, placeholder="")
         options = [*(name for name in tested if uses[name] == 1), heading]
         name = name_for(next((each for each in options if len(each) > 2), f"cell_{cell.number}"))
         if name in names.values():

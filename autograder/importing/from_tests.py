@@ -15,6 +15,7 @@ from autograder.authoring.handout import NOT_A_FILE, handout_html
 from autograder.authoring.leaks import leak_findings
 from autograder.authoring.release import BUILT_FILES
 from autograder.authoring.scaffold import title_of
+from autograder.authoring.stub import mark_findings
 from autograder.course.folder import HANDOUT_FILE
 from autograder.course.validation import name_problem
 from autograder.importing.draft import LIMITS, Choices, Draft
@@ -56,10 +57,12 @@ def draft_from_tests(name: str, project: Project, choices: Choices) -> Draft:
     if not references:
         raise KitError("The answer holds no code that students would have to write.")
 
-    not_files = {*references, *BUILT_FILES, *run.overwritten}
+    # Answers get stubs, the release builds some files itself, and the tests overwrite others.
+    not_copied = {*references, *BUILT_FILES, *run.overwritten}
     for_students, seen = _without_hidden_tests(project, suite, run)
-    public = for_students.contents(seen - not_files)
-    private = dict(project.contents(used - not_files).items() - public.items())
+    public = for_students.contents(seen - not_copied)
+    everything = project.contents(used - not_copied)
+    private = {path: data for path, data in everything.items() if public.get(path) != data}
     asked_for = matching(choices.give, project.files, "--give")
     _refuse_second_answers(project, (seen & suite_paths).difference(asked_for), tested)
 
@@ -90,10 +93,11 @@ def draft_from_tests(name: str, project: Project, choices: Choices) -> Draft:
         omissions=list(_left_out_sentences(run.tests)),
         shared=suite.shared(*_hidden_and_visible(run)),
     )
+    _refuse_faulty_marks(draft)
     readme = ""
     if HANDOUT_FILE in project.files and not project.is_one_module:
         readme = project.text(HANDOUT_FILE)
-    unused = [path for path in project.own_files if path not in used and path not in not_files]
+    unused = [path for path in project.own_files if path not in used and path not in not_copied]
     draft = _with_unused_files(draft, project, unused, asked_for, readme)
     return _with_readme(draft, readme) if readme.strip() else draft
 
@@ -177,6 +181,13 @@ def _refuse_second_answers(project: Project, shipped: Collection[str], tested: s
             )
 
 
+def _refuse_faulty_marks(draft: Draft) -> None:
+    if faults := mark_findings(draft.materials):
+        # That folder has not been written. The lines are those of the instructor's own file.
+        faults = [fault.removeprefix(f"solutions/{draft.assignment.name}/") for fault in faults]
+        raise KitError("\n  ".join(["Correct your answer's marks, and import again:", *faults]))
+
+
 def _only_module(name: str, project: Project, modules: set[str]) -> str:
     """Return the answer's module, if students can write it as `NAME.py` or in a notebook."""
     path = project.answers[0]
@@ -217,7 +228,7 @@ def _with_unused_files(
 
 
 def _kind_of(path: str) -> tuple[PurePosixPath, str]:
-    """Files of one kind, such as the CSV files in `data/`, are taken to belong together."""
+    """Return a file's folder and type. The CSV files in `data/` are taken to belong together."""
     return PurePosixPath(path).parent, PurePosixPath(path).suffix
 
 

@@ -21,6 +21,9 @@ _NEVER_GIVEN = re.compile(
     re.IGNORECASE,
 )
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%[0-9]*[ds]")
+"""A gap that code fills in, as in `day_{n}.csv` or `day_%d.csv`."""
+_PART_OF_A_PATH = re.compile(r"(?:^|[/(\"'`])([^/(\"'`\n]+)(?=/|$)", re.MULTILINE)
+"""Finds `data` in `![plot](data/a.png)`, and in a line that is just `data`."""
 _SEEN, _UNSEEN = "<visible cells>.py", "<hidden tests>.py"
 """The notebook's code is read as though it were two files with these names."""
 
@@ -50,6 +53,8 @@ def files_beside(project: Project, notebook: SourceNotebook, give: Sequence[str]
     visible, secret = _Mentions(project, seen), _Mentions(project, unseen)
     prose = "\n".join(notebook.released.values())
     given = seen.union(matching(give, _givable(project), "--give"))
+    # Our own small packages are no secret, even if only hidden tests import them.
+    given |= unseen.intersection(project.files).difference(project.own_files)
     hidden, unnamed = set(unseen), set()
     for path in _candidates(project, "\n".join([prose, visible.text, secret.text])):
         if visible.names(path):
@@ -75,7 +80,7 @@ def files_beside(project: Project, notebook: SourceNotebook, give: Sequence[str]
 
 
 def is_in_nbgrader_source(project: Project) -> bool:
-    """nbgrader releases all of `source/ps1/`, but any other folder may hold anything at all."""
+    """Whether the notebook is in a folder such as `source/ps1/`, which nbgrader releases whole."""
     return project.files[project.notebook].resolve().match("source/*/*")
 
 
@@ -97,8 +102,8 @@ def _joined(cells: Iterable[str]) -> str:
 
 
 def _candidates(project: Project, text: str) -> list[str]:
-    """List the files that may go with the notebook: those in subfolders only if it names these."""
-    named = set(re.findall(r"(?m)(?:^|[/(\"'`])([^/(\"'`\n]+)(?=/|$)", text))
+    """List the files that may go with the notebook: a subfolder counts if `text` names it."""
+    named = set(_PART_OF_A_PATH.findall(text))
     is_source = is_in_nbgrader_source(project)
     return [
         path

@@ -97,7 +97,7 @@ def _subject(
     called = [callee for caller, callee in test.calls if not caller]
 
     def rank(name: str) -> tuple[int, ...]:
-        """The earlier of these signs count for more."""
+        """List the signs that the test is about this name, the strongest first."""
         is_needed = any(name in needs[other] for other in candidates if other not in needs[name])
         spelling = name.lower().replace("_", "")
         return (
@@ -131,7 +131,7 @@ def _in_order(needs: Mapping[str, set[str]]) -> list[str]:
 
 
 def _task_name(subject: str, taken: Collection[str]) -> str:
-    """A name of the answer's stands as it is, and `tests/test_temp.py` becomes `temp`."""
+    """Name a task. A function gives its own name, and `tests/test_temp.py` gives `temp`."""
     if subject.isascii() and subject.isidentifier():
         return subject
     name = re.sub(r"^tests?_|_tests?$", "", PurePosixPath(subject).stem)

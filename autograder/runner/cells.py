@@ -85,6 +85,7 @@ class Notebook:
         self._fresh_names = dict(self._names)
         self._steps: list[_Step] = []
         self._asked: set[tuple[str, bool]] = set()
+        """The checks that this run has answered."""
         self._abridged_for = ""
         """The test cell for which this run leaves out the cells that do not matter, if any."""
 
@@ -101,6 +102,7 @@ class Notebook:
         `answers` are the ids of the answer cells that it tests. With `hidden_lines`, a failure on
         one of those does not count. Returns the partial credit that the cell gives, if any.
         """
+        # A partly hidden cell has two checks, and both are answered from one run.
         check = grade_id, hidden_lines is None
         abridged_for = grade_id if self._code.is_watched else ""
         # Later cells may have changed what the test saw, so a second run starts from the top.
@@ -318,7 +320,7 @@ def _compiled(code: str, filename: str, is_test: bool, flags: int) -> list[tuple
 
 
 def _partial_credit(value: object, points: float) -> float | None:
-    """nbgrader takes a cell's last value for its score, if it prints as a number of 0 or more."""
+    """Return a cell's last value as its score, if it prints as a number below its `points`."""
     try:
         score = float(repr(value))
     except Exception:
@@ -328,7 +330,7 @@ def _partial_credit(value: object, points: float) -> float | None:
 
 @contextmanager
 def _failing_on_stderr(filename: str) -> Iterator[None]:
-    """Under nbgrader, a test may report a failure on stderr. A mere warning costs nothing here."""
+    """Fail a test cell that writes to stderr itself, as nbgrader does. A warning costs nothing."""
     stream, complaints = sys.stderr, []
 
     class Listener:

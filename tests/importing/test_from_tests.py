@@ -226,4 +226,4 @@ def test_an_answer_keeps_its_own_marks_and_faulty_ones_stop_the_import(tmp_path)
     assert draft_of(tmp_path).materials.reference == answer
     written(tmp_path, {"model.py": answer.replace("BEGIN", "BEGN")})
     with pytest.raises(KitError, match="not quite a solution mark"):
-        write_assignment(empty_course(tmp_path / "course"), draft_of(tmp_path).materials)
+        draft_of(tmp_path)

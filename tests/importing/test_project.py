@@ -218,3 +218,13 @@ def test_a_stub_has_the_values_that_its_signatures_need(tmp_path):
     names = {}
     exec(stub, names)
     assert (names["SIZE"], "7311" in stub) == ((3, 2), False)
+
+
+def test_a_table_that_hidden_and_visible_tests_share_is_named(tmp_path):
+    tests = (
+        "import a\nCASES = {'easy': 1, 'hard': 911}\n\n"
+        "def test_easy(): assert a.f(CASES.get('easy'))\n"
+        "def test_hard(): assert a.f(CASES.get('hard'))\n"
+    )
+    files = {"a.py": "def f(x):\n    return x\n", "test_a.py": tests}
+    assert draft_of(written(tmp_path, files), "a.py", hide=["test_hard"]).shared == ["CASES"]
