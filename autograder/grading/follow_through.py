@@ -29,31 +29,33 @@ class FollowThrough:
         """Each task on the code as the student wrote it."""
 
     def best_runs(self, task: Task, failed: list[Task]) -> list[TaskRun]:
-        """Return the run that passes, or else the runs that test this task alone, the best first.
+        """Return a run that passes, or else runs that show the task's own fault, the best first.
 
         `failed` are the tasks that it builds on and that were not earned.
         """
         own, assisted = self.own[task], self._with_ours(task, failed)
-        for run in [*assisted, own] if self.would_hang(task) else [own, *assisted]:
+        in_order = [*assisted, own] if self.would_hang(task) else [own, *assisted]
+        for run in in_order:
             if run.passes():
                 return [run]
         mended = []
-        if self._assignment.mend_credit and self._mends.among(failed):
+        if self._assignment.mend_credit and self._mends.mended_among(failed):
             mended = self._mends.runs(task, failed)
         for run in chain(mended, self._with_other_replacements(task, failed, assisted)):
             if run.passes():
                 return [run]
+        # A `split` task earns a share on any of these runs. Any other is explained with our help.
         runs = [*assisted, own, *mended] if task.split else assisted or [own]
         return sorted(runs, key=lambda run: (-run.merit(), run.count(Verdict.ERROR) > 0))
 
     def would_hang(self, task: Task) -> bool:
         """Whether an earlier function, which this task probably calls, ran out of time."""
-        return any(self.own[t].count(Verdict.OVER_LIMIT) for t in self._replaceable(task))
+        return any(self.own[each].count(Verdict.OVER_LIMIT) for each in self._replaceable(task))
 
     def _replaceable(self, task: Task) -> list[Task]:
         """List the tasks that this one builds on, except those that test the same code."""
         earlier = self._assignment.foundations(task)
-        return [t for t in earlier if set(t.functions).isdisjoint(task.functions)]
+        return [each for each in earlier if set(each.functions).isdisjoint(task.functions)]
 
     def _with_ours(self, task: Task, replaced: Sequence[Task]) -> list[TaskRun]:
         stand_ins = self._versions.stand_ins(task, replaced)
@@ -72,5 +74,5 @@ class FollowThrough:
         for earlier in suspects.intersection(self._replaceable(task)):
             suspects.update(self._assignment.foundations(earlier))
         if suspects != set(failed) and not any(run.count(Verdict.OVER_LIMIT) for run in assisted):
-            more = [t for t in self._assignment.foundations(task) if t in suspects]
+            more = [each for each in self._assignment.foundations(task) if each in suspects]
             yield from self._with_ours(task, more)

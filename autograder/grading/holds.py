@@ -25,6 +25,8 @@ def reasons_to_hold(versions: Versions, runs: Sequence[TaskRun]) -> Iterator[str
                     f"The sandbox refused something{place}: {clipped(refused, 300)}. "
                     f"The task {run.task.name} is lost by that, and may well be right."
                 )
+
+    # A pass can be faked only in a test that ran beside the code and earned something.
     failures = [run.failure(check) for run in runs for check in run.checks if check.beside]
     if all(failure and not failure.credit for failure in failures):
         return
@@ -60,4 +62,5 @@ def _costly_refusals(run: TaskRun) -> Iterator[tuple[int | None, str]]:
 
 
 def _tampering(version: Version) -> set[str]:
+    """Return the ways in which the code was seen to interfere with its tests."""
     return {way for remarks in version.runner.remarks.values() for way in remarks.tampering}

@@ -52,8 +52,9 @@ class Marker:
         versions.own.runner.run_tests()
         examples = self._visible_failures()
         notes, plots = self._notes(), self._plots()
-        explain_failures(versions.visible, {t: [*found.values()] for t, found in examples.items()})
+        explain_failures(versions.visible, examples)
         picture = self._picture() if self._suite.picture else ""
+
         # From here on, the sandbox that answers calls may have seen hidden inputs.
         for task in self._assignment.tasks:
             self._results[task.name] = self._mark(task, examples.get(task, {}))
@@ -62,6 +63,7 @@ class Marker:
             result = self._results[run.task.name]
             earned = partial_credit(versions, run, mistake)
             self._results[result.task] = replace(result, score=max(result.score, earned))
+
         feedback = Feedback(
             filename=source.filename,
             text=source.text,
@@ -83,7 +85,7 @@ class Marker:
             confinement=self._suite.spawner.confinement,
             staff_checks=tuple(self._staff_checks),
             behaviours=self._behaviours,
-            mends=self._mends.accounts,
+            mends=self._mends.descriptions,
         )
 
     def _visible_failures(self) -> dict[Task, dict[Check, Failure]]:
@@ -91,7 +93,8 @@ class Marker:
 
         A task that would probably hang, as an earlier one did, is not run and has no entry.
         """
-        own, by_task = self._follow_through.own, dict[Task, dict[Check, Failure]]()
+        own = self._follow_through.own
+        by_task: dict[Task, dict[Check, Failure]] = {}
         for task, run in own.items():
             required = [own[self._assignment.task(name)] for name in task.only_with]
             required_hung = any(earlier.count(Verdict.OVER_LIMIT) for earlier in required)
@@ -102,6 +105,7 @@ class Marker:
                 failure = None if check.hidden else run.failure(check)
                 if failure and failure.verdict is not Verdict.NOT_RUN:
                     by_task[task][check] = failure
+
         # What a test says beside hidden files could quote them, so it is run again without those.
         # A failure with `advice` is about a limit, and holds only our own words.
         for check in self._suite.checks:
@@ -126,15 +130,17 @@ class Marker:
     def _plots(self) -> dict[str, tuple[str, ...]]:
         """Return the plots of a notebook's hand-marked cells, by question."""
         asked = [question.name for question in self._assignment.questions if question.code]
+        if not (asked and self._assignment.notebook):
+            return {}
+        # Students see their plots, so these cannot come from beside hidden tests.
+        try:
+            drawn = self._versions.visible.tests.perform(Request.for_test(PICTURES)).value
+        except Interrupted:
+            return {}
         plots = {}
-        if asked and self._assignment.notebook:
-            # Students see their plots, so these cannot come from beside hidden tests.
-            with suppress(Interrupted):
-                reply = self._versions.visible.tests.perform(Request.for_test(PICTURES))
-                for name in asked:
-                    drawn = reply.value.get(name) if type(reply.value) is dict else None
-                    if isinstance(drawn, list | tuple):
-                        plots[name] = pictures_to_show([p for p in drawn if type(p) is str])
+        for name in asked:
+            if type(drawn) is dict and isinstance(drawn.get(name), list | tuple):
+                plots[name] = pictures_to_show([plot for plot in drawn[name] if type(plot) is str])
         return plots
 
     def _picture(self) -> str:
@@ -156,10 +162,12 @@ class Marker:
         return picture if len(picture) <= _MAX_PICTURE_CHARACTERS else ""
 
     def _mark(self, task: Task, examples: Mapping[Check, Failure]) -> TaskResult:
+        """Score one task. `examples` are its visible failures on the student's own code."""
         not_run = task_result(task, [check.not_run() for check in self._suite.checks_of(task)])
         if waiting := tuple(name for name in task.only_with if not self._results[name].passed):
             return replace(not_run, waiting_on=waiting)
         if breach := find_breach(self._versions.source.code, self._assignment, task):
+            # The task uses a forbidden name. That rule is shown as its first check.
             result = with_breach(not_run, task, breach)
             rule = result.checks[0]
             assert rule.detail is not None
@@ -167,7 +175,9 @@ class Marker:
             self._staff_checks.append(staff_check)
             self._behaviours[task.name] = digest(breach.name)
             return result
-        failed = [t for t in self._assignment.foundations(task) if not self._results[t.name].passed]
+
+        foundations = self._assignment.foundations(task)
+        failed = [earlier for earlier in foundations if not self._results[earlier.name].passed]
         best, *others = self._follow_through.best_runs(task, failed)
         self._deciding_runs.append(best)
         details = _details_to_show(best, examples)
@@ -180,7 +190,8 @@ class Marker:
         result = replace(result, assisted_by=best.replaced)
         if result.passed:
             return result
-        # The mistake may show itself only beside the style of helper that the student wrote for.
+
+        # The mistake may show only with the style of stand-in that the student's code relies on.
         result = self._with_mistake(result, [best, *(run for run in others if run.replaced)])
         if self._search and (slip := self._mends.search(best, failed, bool(result.mistake))):
             return slip.shown_in(result)
@@ -188,10 +199,8 @@ class Marker:
 
     def _with_mistake(self, result: TaskResult, runs: list[TaskRun]) -> TaskResult:
         """Add the named mistake that the first of these runs shows, if any does."""
-        known, probes = (
-            signatures(self._suite, result.task),
-            self._suite.probes.get(result.task, {}),
-        )
+        known = signatures(self._suite, result.task)
+        probes = self._suite.probes.get(result.task, {})
         for run in runs:
             result = diagnose(result, known, probes, run.version.session)
             if result.mistake:
@@ -202,20 +211,21 @@ class Marker:
 
     def _record_for_staff(self, run: TaskRun) -> None:
         """Keep the failures with their hidden inputs, and a digest that groups equal mistakes."""
-        behaviours = []
+        task, behaviours = run.task.name, []
         for check, failure in run.failures().items():
-            if failure.verdict is not Verdict.NOT_RUN:
-                kind = type(failure).__name__
-                behaviours.append((check.id, str(failure.verdict), kind, run.behaviours[check]))
-                self._staff_checks.append(
-                    StaffCheck(
-                        check.task, check.title, check.hidden, failure.verdict, failure.detail
-                    )
-                )
-        self._behaviours[run.task.name] = digest(behaviours)
+            verdict = failure.verdict
+            if verdict is Verdict.NOT_RUN:
+                continue
+            staff_check = StaffCheck(task, check.title, check.hidden, verdict, failure.detail)
+            self._staff_checks.append(staff_check)
+            behaviours.append(
+                [check.id, str(verdict), type(failure).__name__, run.behaviours[check]]
+            )
+        self._behaviours[task] = digest(behaviours)
 
 
 def _left_out_of_tests(version: Version) -> list[Note]:
+    """Return a note for each statement that the version's sandbox for tests has left out."""
     dropped = (note for remarks in version.runner.remarks.values() for note in remarks.notes)
     return version.tests.plan.notes(list(dict.fromkeys(dropped))[:MAX_NOTES])
 
@@ -228,21 +238,19 @@ def _details_to_show(run: TaskRun, examples: Mapping[Check, Failure]) -> dict[Ch
     unaffected, affected = {}, {}
     for check, failure in run.failures().items():
         example = examples.get(check)
-        if (
-            not example
-            or example.verdict is not failure.verdict
-            or example.function in run.replaced
-        ):
+        if example is None or example.verdict is not failure.verdict:
+            continue
+        if example.function in run.replaced:
             continue
         detail = example.for_student
         has_same_words = check.beside and failure.detail.problem == example.detail.problem
         if has_same_words or failure.detail == example.detail:
             unaffected[check] = detail
-        elif theirs := " and ".join(run.replaced):
-            warning = f"This example ran with your own {theirs}, which also affects it."
-            affected[check] = replace(
-                detail, problem=f"{warning} {detail.problem}".strip(), line=None
-            )
+        elif run.replaced:
+            theirs = " and ".join(run.replaced)
+            problem = f"This example ran with your own {theirs}, which also affects it. "
+            problem += detail.problem
+            affected[check] = replace(detail, problem=problem.strip(), line=None)
         else:
             affected[check] = detail
     return unaffected or affected

@@ -60,9 +60,13 @@ def direct_verdicts(suite: Suite, code: str, tasks: Sequence[str]) -> list[list[
         for check in suite.checks_of(task):
             if stops_task(task, check, verdicts.count(Verdict.OVER_LIMIT)):
                 verdicts.append(Verdict.NOT_RUN)
-            elif failure := run_check(check, session) if check.item else tests.failure(check):
+                continue
+            failure = run_check(check, session) if check.item else tests.failure(check)
+            if failure:
                 verdicts.append(failure.verdict)
+            elif check.item and not session.exchanges:
+                verdicts.append(None)
             else:
-                verdicts.append(None if check.item and not session.exchanges else Verdict.PASSED)
+                verdicts.append(Verdict.PASSED)
         by_task.append(verdicts)
     return by_task

@@ -26,6 +26,7 @@ def stand_ins_for(
     reference = dict(zip(module_paths(assignment), materials.reference_files.values(), strict=True))
     names = dict.fromkeys(name for earlier in failed for name in earlier.functions)
     replaced = tuple(name for name in names if name not in task.functions)
+
     if assignment.notebook and failed:
         # A notebook reuses its names, as in `df = df.dropna()`, so whole answers are replaced.
         cell_names, cells = our_cells(materials.source_notebook, assignment, task, failed)
@@ -35,6 +36,7 @@ def stand_ins_for(
         return [StandIn(replaced, parts, hashable)] if cells or parts else []
     if not replaced:
         return []
+
     answers = [reference]
     if len(reference) == 1:
         [(path, text)] = reference.items()

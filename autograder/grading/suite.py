@@ -119,6 +119,8 @@ class Suite:
         if self._beside:
             # A conftest.py may import the student's module, which is only in the sandbox.
             arguments.append("--noconftest")
+
+        # These are the steps of `pytest.main`, up to where it would run the tests.
         config = self._config = _prepareconfig(arguments, [self, Fixtures()])
         if FIXTURES_FILE in self.assignment.helpers:
             module = importlib.import_module(Path(FIXTURES_FILE).stem)
@@ -127,12 +129,13 @@ class Suite:
         config._do_configure()
         config.hook.pytest_sessionstart(session=session)
         config.hook.pytest_collection(session=session)
-        return {
-            item.nodeid: item
-            for item in session.items
-            if _path_of(item.nodeid) not in self._beside
-            or "student" in getattr(item, "fixturenames", ())
-        }
+        items = {}
+        for item in session.items:
+            # A file may mix `student` checks with tests that run beside the code.
+            uses_student = "student" in getattr(item, "fixturenames", ())
+            if uses_student or _path_of(item.nodeid) not in self._beside:
+                items[item.nodeid] = item
+        return items
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         """pytest calls this hook for each file and class that it has tried to collect."""
@@ -140,6 +143,7 @@ class Suite:
             raise self._unloadable(str(report.longrepr).replace(f"{self.folder}/", ""))
 
     def _all_checks(self, items: dict[str, pytest.Item]) -> list[Check]:
+        """Join the checks that were collected here with those that a sandbox lists."""
         visible_paths, hidden_paths = self.materials.visible_checks, self.materials.hidden_checks
         by_id = {test.id: test for test in self._listed(hidden=True)}
         by_id |= {test_id: describe_test(item) for test_id, item in items.items()}
@@ -147,12 +151,14 @@ class Suite:
         if items:
             tests.sort(key=lambda test: self.all_files.paths.index(_path_of(test.id)))
         hidden = {test_id for test_id in by_id if _path_of(test_id) in hidden_paths}
+        # A private file may replace a public one. Then only the tests that it adds are hidden.
         if visible_paths.keys() & hidden_paths.keys():
             hidden -= {test.id for test in self._listed(hidden=False)}
         try:
             checks = checks_from(tests, self.assignment, items, frozenset(hidden))
         except pytest.UsageError as error:
             raise self._unloadable(str(error)) from None
+
         checked = {check.task for check in checks}
         for task in self.assignment.tasks:
             if task.name not in checked and not self.materials.visible_only:
@@ -175,10 +181,12 @@ class Suite:
                 f"the files in solutions/{self.assignment.name} take more than {MAX_MIB} MiB, and "
                 "each sandbox needs a copy. Remove those that no test reads."
             )
+
         plan = LoadPlan.of(
             self.assignment, materials.reference, SUBMISSION, materials.reference_cells
         )
-        plan.tests = files._replace(paths=tuple(p for p in files.paths if p in self._beside))
+        paths = tuple(path for path in files.paths if path in self._beside)
+        plan.tests = files._replace(paths=paths)
         try:
             with closing(SandboxClient(self.spawner, plan)) as sandbox:
                 tests, problems = list_tests(sandbox)

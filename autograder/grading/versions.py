@@ -53,7 +53,8 @@ class Versions(AbstractContextManager["Versions"]):
         """The same code, with a sandbox for tests that never holds a hidden file."""
         if suite.materials.hidden_checks:
             tests = self.new_sandbox(plan.with_tests(suite.visible_files))
-            self.visible = Version(calls, tests, [c for c in suite.checks if not c.hidden])
+            visible_checks = [check for check in suite.checks if not check.hidden]
+            self.visible = Version(calls, tests, visible_checks)
             self.visible.session.calls = self.own.session.calls
             self.visible.runner.hung = self.own.runner.hung
         self.all = [self.own, self.visible]
@@ -78,15 +79,21 @@ class Versions(AbstractContextManager["Versions"]):
         key = self.source.code, stand_in
         if key not in self._by_code:
             version = self._by_code[key] = self.fresh(self._plan.with_tests(None), stand_in)
-            # Their demos that hung stay out. Our test cells may well finish on our functions.
-            version.tests.plan.skip = {at for at in self.own.tests.plan.skip if type(at) is int}
-            # So do the tasks that hung, unless they use a function that is replaced.
-            assignment = self.suite.assignment
-            for task in map(assignment.task, self.own.runner.hung):
-                used = {name for t in (task, *assignment.foundations(task)) for name in t.functions}
-                if used.isdisjoint(stand_in.replaced):
-                    version.runner.avoided.add(task.name)
+            # The student's statements that hung, which have numbers, stay out. Our own test cells
+            # get another chance, since they may well finish with our functions.
+            hung_statements = self.own.tests.plan.skip
+            version.tests.plan.skip = {place for place in hung_statements if type(place) is int}
+            version.runner.avoided = self._still_hanging(stand_in)
         return self._by_code[key]
+
+    def _still_hanging(self, stand_in: StandIn) -> set[str]:
+        """Name the tasks that hung on the student's code, and that use nothing that is replaced."""
+        assignment, names = self.suite.assignment, set()
+        for task in map(assignment.task, self.own.runner.hung):
+            tasks = [task, *assignment.foundations(task)]
+            if not any(name in each.functions for each in tasks for name in stand_in.replaced):
+                names.add(task.name)
+        return names
 
     def mended(self, plan: LoadPlan, stand_in: StandIn) -> Version:
         """Return an edited copy of the student's code, with our functions in place of some."""
@@ -112,6 +119,7 @@ class Versions(AbstractContextManager["Versions"]):
         return SandboxClient(self.suite.spawner, plan, stand_in, self._make_room_for)
 
     def _make_room_for(self, sandbox: SandboxClient) -> None:
+        """End the previous sandbox, as this one is about to start."""
         previous, self._latest_sandbox = self._latest_sandbox, sandbox
         if previous and previous is not sandbox:
             previous.close()

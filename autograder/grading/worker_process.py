@@ -4,7 +4,7 @@
 two ends trust each other and take turns to send a pickle. Nothing from a sandbox is unpickled.
 
 Checks may keep state, and none of it may pass from one student to the next. With Linux's guards,
-each request is therefore answered in a fork. Elsewhere the checks are collected again after each.
+each request is therefore answered in a fork. Elsewhere the checks are collected again for each.
 """
 
 import gc
@@ -77,6 +77,7 @@ def _serve(
     data_folder.mkdir()
     write_tree(data_folder, {name: materials.public[name] for name in assignment.data})
     guards = GuardChoice(assignment, data_folder, private, policy)
+
     # These import pytest, which is put off until now so that the launcher gets ready meanwhile.
     from autograder.grading import server
     from autograder.grading.suite import Suite
@@ -85,19 +86,23 @@ def _serve(
     gc.freeze()
     gc.enable()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+
     # macOS's own NumPy can crash after a fork, and Windows has no fork. WebAssembly goes without
     # on Linux too, so that our tests take the path that a laptop takes.
     can_fork = sys.platform == "linux" and suite.spawner.confinement is not Confinement.WASM
+    checks_have_run = False
     with closing(suite.spawner), suppress(EOFError):
         while True:
             function, arguments = pickle.load(requests)
+            if checks_have_run:
+                suite.close()
+                suite = Suite(materials, suite.folder, guards)
             answer = partial(getattr(server, function), suite, *arguments)
             if can_fork:
                 _in_a_fork(partial(_send_result, answer, replies))
             else:
                 _send_result(answer, replies)
-                suite.close()
-                suite = Suite(materials, suite.folder, guards)
+                checks_have_run = True
 
 
 def _send_result(work: Callable[[], Any], replies: BinaryIO) -> None:

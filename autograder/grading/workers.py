@@ -39,7 +39,8 @@ class _Process(subprocess.Popen[bytes]):
     """A running `worker_process`, which exchanges pickles over its standard input and output."""
 
     def __init__(self) -> None:
-        kept = {k: v for k, v in os.environ.items() if not k.startswith(_UNWANTED_VARIABLES)}
+        names = [name for name in os.environ if not name.startswith(_UNWANTED_VARIABLES)]
+        kept = {name: os.environ[name] for name in names}
         self.messages_sent = 0
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         super().__init__(

@@ -34,6 +34,8 @@ from autograder.sandbox import codec
 from autograder.search.patching import PatchingRuntime
 
 READY = "ready"
+"""A sandbox's first message, once its guards are on."""
+# The exit statuses with which a sandbox ends itself at a limit.
 OVERSLEPT_STATUS = 113
 OUT_OF_MEMORY_STATUS = 114
 OUT_OF_SPACE_STATUS = 115
@@ -122,6 +124,7 @@ def _preload(packages: Sequence[str], import_path: Mapping[str, Sequence[str]]) 
     for folder in [*sys.path, *sys.modules["autograder"].__path__]:
         if isinstance(finder := pkgutil.get_importer(folder), FileFinder):
             sys.path_importer_cache[folder] = _ListedFolder(finder, import_path.get(folder))
+
     # A sandbox starts without the site module's additions, such as `exit` and `help`.
     site.setquit()
     site.sethelper()
@@ -130,15 +133,19 @@ def _preload(packages: Sequence[str], import_path: Mapping[str, Sequence[str]]) 
         with tempfile.TemporaryDirectory() as folder:
             os.environ["MPLCONFIGDIR"] = folder
             import_if_present(["matplotlib.font_manager", "matplotlib.style"])
+
     named = [name for name in packages if name not in ("numpy", ANY_PACKAGE)]
     import_if_present([*_COMMONLY_USED, *_WITH_SYSTEM_LIBRARIES])
     for package in named:
         folders = getattr(importlib.import_module(package), "__path__", [])
-        parts = [module.name for module in pkgutil.iter_modules(folders)]
-        import_if_present(f"{package}.{p}" for p in parts if not p.startswith(_PRIVATE_MODULES))
+        for module in pkgutil.iter_modules(folders):
+            if not module.name.startswith(_PRIVATE_MODULES):
+                import_if_present([f"{package}.{module.name}"])
     if len(packages) > 1:
         # Packages look up each other's versions. importlib keeps the listing that this makes.
-        list(importlib.import_module("importlib.metadata").distributions())
+        from importlib import metadata
+
+        list(metadata.distributions())
         refusals.hide_thread_pools()
 
 

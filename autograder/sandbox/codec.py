@@ -26,7 +26,8 @@ MAX_HEAD_BYTES = 16 * 2**20
 MAX_TAIL_BYTES = 2 * MAX_BYTES + 2**20
 _LONG_TEXT = 200
 _JSON_TYPES = {float, int, bool, type(None)}
-_DTYPES = {np.dtype(code).str: np.dtype(np.dtype(code).str) for code in ARRAY_TYPES}
+_DTYPE_NAMES = [np.dtype(code).str for code in ARRAY_TYPES]
+_DTYPES = {name: np.dtype(name) for name in _DTYPE_NAMES}
 
 
 class Garbled(ValueError):

@@ -6,6 +6,7 @@ a decoy file of ours, and reports whatever worked.
 
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, partial
@@ -102,27 +103,25 @@ class GuardChoice:
         self._assignment = replace(assignment, late=None)
         self._private = private
         self._policy = policy
-        self._first_choice = None
+        self._with_landlock = None
         if sys.platform == "linux" and policy is not ConfinementPolicy.WASM:
             # Its launcher gets ready while our caller does other things.
-            self._first_choice = self._on_linux(Confinement.LANDLOCK)
+            self._with_landlock = self._on_linux(Confinement.LANDLOCK)
 
     @cached_property
     def spawner(self) -> Spawner:
         """The first spawner that passes its self-test. Raises `KitError` if none does."""
         if self._policy is ConfinementPolicy.WASM:
             return self._in_webassembly()
-        reasons = [] if self._first_choice else ["this is not Linux"]
-        candidate = self._first_choice
-        while candidate:
+        reasons = [] if self._with_landlock else ["this is not Linux"]
+        for candidate in self._linux_candidates():
             if not (reason := self._weakness_on_linux(candidate)):
                 return candidate
             candidate.close()
             reasons.append(f"{candidate.confinement}: {reason}")
-            can_change_user = candidate is self._first_choice and os.geteuid() == 0
-            candidate = self._on_linux(Confinement.OTHER_USER) if can_change_user else None
+
         if self._policy is ConfinementPolicy.OPTIONAL:
-            if self._first_choice:
+            if self._with_landlock:
                 return self._on_linux(Confinement.NONE)
             return PortableSpawner(self._settings(), self._private)
         if not downloads.is_installed():
@@ -133,6 +132,12 @@ class GuardChoice:
                 "--unconfined (with make: FLAGS=--unconfined), which the results record."
             )
         return self._in_webassembly()
+
+    def _linux_candidates(self) -> Iterator[Spawner]:
+        if self._with_landlock:
+            yield self._with_landlock
+            if os.geteuid() == 0:
+                yield self._on_linux(Confinement.OTHER_USER)
 
     def _settings(self) -> Settings:
         assignment = self._assignment

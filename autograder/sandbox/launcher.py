@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from autograder.runner.processes import take_standard_streams
 from autograder.runner.scratch import MAX_MIB
-from autograder.sandbox import child, codec, linux, seccomp
+from autograder.sandbox import child, codec, linux
 
 _OPEN_FILES = 64
 _LONGEST_MESSAGE = 4096
@@ -61,7 +61,7 @@ class _Guards:
         self._jail = jail
         self._ruleset = linux.landlock_ruleset(readable, [sandboxes, os.devnull]) if readable else 0
         self._top_folders = {_top_folder(path, apart_from=sandboxes) for path in readable}
-        self._filter = seccomp.filter_program() if readable or jail else b""
+        self._filter = linux.seccomp_filter() if readable or jail else b""
         mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         self._limits = {
             resource.RLIMIT_AS: mapped + memory_mib * 2**20,

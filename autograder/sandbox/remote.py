@@ -30,7 +30,7 @@ from autograder.runner.messages import (
 from autograder.sandbox import GraderFault, child, codec, linux
 from autograder.sandbox.spawners import CHUNK_BYTES, KILLED, Spawner
 
-_LONGEST_KEY = 200
+_LONGEST_POSITION = 200
 _START_SECONDS = 300
 _TICK_SECONDS = 0.02
 _BYTES_PER_CHECK = 4 * codec.MAX_TAIL_BYTES
@@ -58,6 +58,7 @@ class Supervisor:
         self._status = 0
         self._is_sending = False
         self.alive = True
+
         self._process.channel.settimeout(_START_SECONDS)
         try:
             greeting = codec.decode(self._process.channel.recv(CHUNK_BYTES))
@@ -121,6 +122,7 @@ class Supervisor:
         self._end(at_rest=not self._is_sending)
 
     def _end(self, at_rest: bool) -> int:
+        """End the process, and return its exit status. `at_rest` says that it met no limit."""
         if self.alive:
             self.alive = False
             self._status = self._process.end(at_rest)
@@ -152,6 +154,7 @@ class Supervisor:
             self._check_cpu_and_files()
 
     def _read_cpu_clock(self) -> float:
+        """Return the seconds of CPU time that the process has used in all."""
         if psutil.LINUX:
             self._cpu_latest = time.clock_gettime(linux.cpu_clock(self._process.pid))
         else:
@@ -264,6 +267,7 @@ class SandboxClient(Client):
         except Interrupted as stop:
             packages = {name.partition(".")[0] for name in request.imports} - {"numpy"}
             if self.is_starting and packages:
+                # None of the student's code has run yet, so this costs them nothing.
                 raise GraderFault(f"importing {', '.join(sorted(packages))} {stop}") from None
             raise
         if not are_notes(notes):
@@ -275,6 +279,7 @@ class SandboxClient(Client):
         assert supervisor is not None
         for place, request in enumerate(requests):
             if not supervisor.alive:
+                # We ended it below, after an earlier request of this batch.
                 raise out_of_memory(self.plan.assignment.limits)
             if request.first:
                 supervisor.reset()
@@ -291,5 +296,5 @@ class SandboxClient(Client):
     def _receive(self, supervisor: Supervisor, allows_progress: bool) -> Any:
         """Return the next message that is not the position of a statement about to run."""
         while type(message := supervisor.receive()) in (int, str) and allows_progress:
-            self._on_progress(message[:_LONGEST_KEY] if type(message) is str else message)
+            self._on_progress(message[:_LONGEST_POSITION] if type(message) is str else message)
         return message

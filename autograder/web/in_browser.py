@@ -153,7 +153,8 @@ class Page:
         """Run the visible checks, send each report to the page, and return whether all pass."""
 
         def show(report: Report) -> None:
-            html, text = render("web_report.html", report=report), Terminal().next_part(report)
+            html = render("web_report.html", report=report)
+            text = Terminal(plain=True).next_part(report)
             self._send_report(json.dumps({"html": html, "text": text, "starts": self._starts()}))
 
         return cli.check(self._folder, FrontEnd(show, _search_sandbox)) == 0

@@ -12,7 +12,7 @@ from tests.support.grading import with_limit
 @pytest.fixture(scope="session")
 def worker(perceptron):
     with closing(
-        Worker(with_limit(perceptron, 0.3), confinement=ConfinementPolicy.OPTIONAL)
+        Worker(with_limit(perceptron, 0.2), confinement=ConfinementPolicy.OPTIONAL)
     ) as started:
         yield started
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from autograder.files import write_tree
-from tests.reports.conftest import browser  # noqa: F401
+from tests.support.reports import browser  # noqa: F401
 from tests.support.web_student import visiting
 
 pytestmark = pytest.mark.slow

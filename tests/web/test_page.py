@@ -18,9 +18,9 @@ from autograder.course.variants import with_code
 from autograder.files import write_tree
 from autograder.model.errors import KitError
 from autograder.web import web_page
-from tests.reports.conftest import COME_BACK, EARLY_STORAGE_IS_EMPTY, FILL_STORAGE, browser  # noqa: F401
 from tests.support.authoring import solved_file, stub
 from tests.support.other_browsers import firefox, webkit
+from tests.support.reports import COME_BACK, EARLY_STORAGE_IS_EMPTY, FILL_STORAGE, browser  # noqa: F401
 from tests.support.web_student import visiting
 
 pytestmark = pytest.mark.slow

@@ -19,6 +19,7 @@ class Doubt(StrEnum):
 
     OVERFLOW = "needs integers of more than 32 bits, which NumPy does not default to there"
     SLOW = "ran out of time in NumPy operations that are far slower there"
+    TIMED = "was too slow for a test's own timeout, and all code is slower there"
     CRASH = "made Python itself fail there"
     MISSING = "uses something that your own Python or NumPy has, and the one there lacks"
     MACHINE = "depends on the size of a number, or on floating-point errors, which differ there"

@@ -12,6 +12,7 @@ import inspect
 import operator
 import os
 import re
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -93,6 +94,8 @@ def _on_error(code: CodeType, offset: int, error: BaseException) -> None:
     message = error.args[0] if error.args and type(error.args[0]) is str else ""
     if _TOO_WIDE.search(message):
         note(Doubt.OVERFLOW)
+    elif isinstance(error, subprocess.TimeoutExpired | TimeoutError) and _is_library(code):
+        note(Doubt.TIMED)
     elif not _is_library(code) and State.native.might_not_raise(error, message):
         note(Doubt.MISSING)
 
@@ -112,6 +115,7 @@ def _watch_arithmetic() -> None:
         assign(array, key, value)
         _spend(_WATCHING_SECONDS)
 
+    # These are the functions that can give a narrow integer, or that are slow on large arrays.
     operators = [f"__{side}{name}__" for name in ("pow", "lshift") for side in ("", "r")]
     methods: dict[Any, list[str]] = dict.fromkeys(_NARROW, operators) | {
         np.ufunc: ["__call__", "reduce", "accumulate", "reduceat", "outer", "at"],
@@ -125,6 +129,7 @@ def _watch_arithmetic() -> None:
         flags = ctypes.c_uint32.from_address(id(owner) + _FLAGS_OFFSET)
         assert flags.value == owner.__flags__
         flags.value &= ~_IMMUTABLE
+
     np.ndarray.__setitem__ = watched_assign  # type: ignore[method-assign]
     np.ufunc.at = at_returning_the_array  # type: ignore[method-assign]
     for owner, names in methods.items():
@@ -132,12 +137,13 @@ def _watch_arithmetic() -> None:
             setattr(owner, name, _watched(inspect.getattr_static(owner, name)))
     for kind, name, side in product(_NARROW, ("add", "sub", "mul"), ("", "r")):
         method = inspect.getattr_static(kind, f"__{side}{name}__")
-        setattr(kind, f"__{side}{name}__", _checked(method, getattr(operator, name), side == "r"))
+        watched = _watched_operator(method, getattr(operator, name), reflected=side == "r")
+        setattr(kind, f"__{side}{name}__", watched)
     for name in ("__eq__", "__ne__"):
-        setattr(np.dtype, name, _compared(inspect.getattr_static(np.dtype, name)))
+        setattr(np.dtype, name, _watched_comparison(inspect.getattr_static(np.dtype, name)))
 
 
-def _compared(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+def _watched_comparison(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
     """Wrap a comparison of dtypes, to notice `np.array([1]).dtype == np.int64`."""
 
     def call(dtype: Any, other: Any) -> bool:
@@ -151,7 +157,7 @@ def _compared(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]
     return call
 
 
-def _checked(method: Any, exact: Callable[[int, int], int], reflected: bool) -> Any:
+def _watched_operator(method: Any, exact: Callable[[int, int], int], reflected: bool) -> Any:
     """Wrap +, - or * of a narrow integer. Python's own integers check these cheaply."""
 
     def call(own: Any, other: Any) -> Any:
@@ -194,6 +200,7 @@ def _only_converts_booleans(args: tuple[Any, ...]) -> bool:
 
 
 def _timed(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `work`, and count all of its time as WebAssembly's own cost."""
     start = time.perf_counter()
     try:
         return work(*arguments)

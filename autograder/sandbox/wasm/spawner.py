@@ -65,27 +65,33 @@ class DenoSpawner(Spawner):
                 + ON_LINUX
             )
         self._image = find_image()
+
         settings = Settings(assignment, _DATA_FOLDER, {}), NativePython(assignment.packages)
         files = {SETTINGS_FILE: pickle.dumps(settings)}
         for name in assignment.data:
             files[f"{_DATA_FOLDER}/{name}"] = (data_folder / name).read_bytes()
         contents = [json.dumps(list(files)).encode(), *files.values()]
-        self._set_up = b"".join(map(_for_the_script, contents))
+        self._starting_files = b"".join(map(_for_the_script, contents))
         """The messages that give a new process the files with which every sandbox starts."""
-        data_mib = len(self._set_up) / 2**20
+
+        data_mib = len(self._starting_files) / 2**20
         self._spare_mib = _SPARE_MIB + _COPIES_OF_THE_DATA * data_mib
         self._memory_mib = _FRAGMENTATION * assignment.limits.memory_mib
         self._resting_mib = _RUNTIME_MIB + data_mib + self._spare_mib
         """The most memory that a process should hold between two sandboxes."""
         self._doubts: set[Doubt] = set()
-        self._idle: list[_Deno] = []
+        # The first process gets ready during the self-test.
+        self._idle = [self._launch()]
 
     def start(self) -> SandboxProcess:
-        deno, set_up = (self._idle.pop(), b"") if self._idle else (self._launch(), self._set_up)
+        deno = self._idle.pop() if self._idle else self._launch()
         # If the process has ended, the supervisor finds that out.
         with suppress(OSError):
             deno.channel.settimeout(None)
-            deno.channel.sendall(set_up + _for_the_script(b""))  # An empty one starts a sandbox.
+            if not deno.has_files:
+                deno.channel.sendall(self._starting_files)
+            deno.channel.sendall(_for_the_script(b""))  # An empty message starts a sandbox.
+        deno.has_files = True
         end = partial(self._end, deno)
         return SandboxProcess(deno.pid, deno.channel.dup(), None, end, deno.last_error)
 
@@ -98,6 +104,7 @@ class DenoSpawner(Spawner):
             status = 0
         else:
             status = deno.close()
+
         doubts = {doubt for doubt in Doubt if doubt.name in [*lines, *deno.last_lines]}
         if at_rest:
             # Slow arrays have cost nothing, since the sandbox met no limit.
@@ -158,7 +165,9 @@ class _Deno(SocketProcess):
             super().__init__(command, image, env)
         except OSError as error:
             raise KitError(f"Deno could not be started ({error}). Install it again.") from error
+        self.has_files = False
         self.overfull = False
+        """Whether it was killed for using too much memory."""
         self._watched = psutil.Process(self.pid)
 
     def rewind(self) -> bool:

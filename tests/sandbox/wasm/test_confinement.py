@@ -351,6 +351,12 @@ def test_running_out_of_time_is_doubted_only_where_linux_is_far_faster(folder, l
         assert spawner.take_doubt() == doubt
 
 
+def test_a_test_s_own_timeout_is_doubted(spawner):
+    limit = "__import__('sys').modules['autograder.runner.threads']._time_limit(-1)"
+    assert "TimeoutError" in answers(spawner, program(f"with {limit}: pass"))[0]
+    assert spawner.take_doubt() == Doubt.TIMED
+
+
 def test_a_sandbox_that_ends_itself_says_why(spawner):
     assert "ended the program" in answers(spawner, program("os._exit(0)"))[0]
     assert "waited for more" in answers(spawner, program("import time; time.sleep(9)"))[0]
