@@ -2,7 +2,7 @@
 
 import typer
 
-from autograder.cli import author, canvas, demo, grade, importing, publish
+from autograder.cli import author, canvas, grade, importing, publish
 
 app = typer.Typer(
     help="Build, grade and publish auto-graded programming exercises.",
@@ -10,5 +10,5 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (demo, grade, author, importing, publish, canvas):
+for commands in (grade, author, importing, publish, canvas):
     app.add_typer(commands.app)

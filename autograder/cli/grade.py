@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from autograder.cli.arguments import Name
-from autograder.cli.own_work import grade_own_work
+from autograder.cli.own_work import grade_own_work, own_files
 from autograder.cli.terminal import progress_bar, resumable, say, shortened
 from autograder.course import Course, find_course
 from autograder.files import explained
@@ -43,12 +43,20 @@ def grade(
     mapping: Path | None = Option(None, metavar="FILE", help="Says whose the unmatched files are."),
     missing_zero: bool = Option(False, "--missing-zero", help="Give 0 for missing work."),
     regrade: bool = Option(False, "--regrade", help="Also mark the work that has not changed."),
-    confirm: bool = Option(False, "--confirm", help="Take what looks like another assignment."),
-    jobs: int | None = Option(None, metavar="N", min=1, help="How many to mark at once."),
+    confirm: bool = Option(
+        False, "--confirm", help="Accept a download that looks like another assignment's."
+    ),
+    jobs: int | None = Option(
+        None, metavar="N", min=1, help="How many to mark at once.", show_default="all cores"
+    ),
     unconfined: bool = _UNCONFINED,
-    confinement: _ConfinementChoice | None = Option(None, help="Use WebAssembly, even on Linux."),
+    confinement: _ConfinementChoice | None = Option(
+        None, help="Run students' code in WebAssembly, even on Linux."
+    ),
     scheduler: str | None = Option(None, metavar="ADDRESS", help="Mark on this Dask cluster."),
-    nbgrader: Path | None = Option(None, metavar="DIR", help="Also write to this nbgrader course."),
+    nbgrader: Path | None = Option(
+        None, metavar="DIR", help="Also write the marks into this nbgrader course."
+    ),
 ) -> None:
     """Grade a class or, without PATH, the work in assignments/NAME/.
 
@@ -106,7 +114,9 @@ def grade(
 @app.command()
 def undo(
     name: Name,
-    number: int | None = Argument(None, help="Its number in history.csv, if it is not the last."),
+    number: int | None = Argument(
+        None, help="The import's number in history.csv.", show_default="the last to bring work"
+    ),
     out: Path | None = _OUT,
     roster: Path | None = _ROSTER,
     column: str | None = _COLUMN,
@@ -132,7 +142,6 @@ def undo(
 @app.command()
 def watch(name: Name) -> None:
     """Grade the work in assignments/NAME/ again at each save, until Ctrl-C."""
-    from autograder.classrun.own import own_files
     from autograder.student import cli
 
     def check() -> None:

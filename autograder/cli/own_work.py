@@ -1,12 +1,15 @@
-"""`autograder grade NAME` without a class: the report on the work in assignments/."""
+"""Grades the work in assignments/ as a class of one, for `autograder grade NAME` and `watch`."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from autograder.cli.terminal import say, shortened
+from autograder.course import Course, find_course
 from autograder.model.assignment import Assignment
 from autograder.model.code import Source
+from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy, Marking
+from autograder.model.submission import HandedInFile, Submission
 
 
 def grade_own_work(
@@ -17,8 +20,8 @@ def grade_own_work(
 ) -> bool:
     """Print the report as soon as there is one, and return whether the work has a mark."""
     from autograder.classrun import Options, Purpose, check_places, grade_class, open_marks
-    from autograder.classrun.own import own_download
-    from autograder.course import find_course
+    from autograder.lms import PLAIN
+    from autograder.lms.download import Download
     from autograder.reports.write import page_name
 
     course = find_course()
@@ -33,7 +36,7 @@ def grade_own_work(
         confinement=policy,
         on_marking=lambda marking: _print_report(materials.assignment, marking, folder),
     )
-    result = grade_class(materials, own_download(course, name), out, options)
+    result = grade_class(materials, Download(PLAIN, [_submission(course, name)]), out, options)
     (standing,) = result.standings
     if not result.marked:
         with open_marks(materials, out) as marks:
@@ -43,6 +46,26 @@ def grade_own_work(
     else:
         say(f"In full: {out / 'feedback' / page_name(standing.student)}")
     return standing.score is not None
+
+
+def own_files(course: Course, name: str) -> list[Path]:
+    """List where one's own answers may be. The folder's other Python files are the checks'."""
+    from autograder.student.work import usual_files
+
+    folder, assignment = course.public_folder(name), course.materials(name).assignment
+    files = [folder / path for path in usual_files(assignment)]
+    if assignment.files or assignment.notebook:
+        return files
+    return [*files, *sorted({folder / f"{name}.ipynb", *folder.glob("[!.]*.ipynb")})]
+
+
+def _submission(course: Course, name: str) -> Submission:
+    paths, folder = own_files(course, name), course.public_folder(name)
+    present = [path for path in paths if path.is_file()]
+    if not present:
+        raise KitError(f"{paths[0]} is missing. `autograder release {name}` writes a fresh stub.")
+    files = (HandedInFile(path.relative_to(folder).as_posix(), path.read_bytes) for path in present)
+    return Submission("you", files=tuple(files))
 
 
 def _print_report(assignment: Assignment, marking: Marking | None, folder: Path) -> None:

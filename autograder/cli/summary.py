@@ -72,7 +72,9 @@ def _needing_attention(standings: Sequence[Standing]) -> Iterator[str]:
 
 def _missing(standings: Sequence[Standing]) -> Iterator[str]:
     if missing := [named(s) for s in standings if s.category is Category.MISSING]:
-        remark = "If no file above is theirs, --missing-zero gives them 0."
+        remark = "--missing-zero gives 0 where the LMS holds no work and no grade."
+        if any(standing.origin.unmatched and standing.reason for standing in standings):
+            remark = "Files above may be theirs."
         yield wrapped(f"No work found: {some(missing)}. {remark}", "", "      ")
 
 

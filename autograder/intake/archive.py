@@ -102,7 +102,8 @@ class _Reader:
         _check_limit(self._files, SUBMISSION.files, f"{SUBMISSION.files:,} files")
         for file in files:
             name, kind = prefix + file.name, kinds.kind_by_name(file.name)
-            # A lone "document" may be code, renamed to get past an upload form.
+            # A lone "document" may be code, renamed to get past an upload form. It is lone if the
+            # only other files are the zips around it.
             if kind and not (kind in kinds.DOCUMENTS and self._files == depth + 1):
                 self._keep(name, b"")
             elif file.is_folder:

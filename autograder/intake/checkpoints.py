@@ -41,7 +41,7 @@ def has_our_tests(cells: Sequence[Cell], materials: Materials) -> bool:
 
 
 def has_other_tests(cells: Sequence[Cell], materials: Materials) -> bool:
-    """Whether cells with our tests' ids, such as q1, assert what none of our checks does."""
+    """Whether cells have our tests' ids, such as q1, but hardly any of our assertions."""
     tests = "\n".join(cell.source for cell in cells if _has_our_test_id(cell, materials))
     asserted = [words_of(line) for line in _ASSERTION.findall(tests)]
     if not asserted:

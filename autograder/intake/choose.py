@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from autograder.course import Materials
-from autograder.intake import checkpoints, copies, identity, kinds, notebook, project
+from autograder.intake import checkpoints, compare, kinds, notebook, project
 from autograder.intake.answers import pictures_in, written_answers
 from autograder.intake.notebook import NotebookCopy
 from autograder.intake.parsed_file import (
@@ -37,7 +37,7 @@ def choose_source(found: Mapping[str, bytes], materials: Materials, accept: bool
     With `accept`, staff have confirmed that the code is meant for this assignment.
     """
     assignment = materials.assignment
-    others: list[ParsedFile] = []
+    others: list[ParsedFile] = []  # A written answer may be in a file that is not graded.
     notes: list[Note] = []
     if assignment.notebook:
         file, _ = _choose(found, materials, accept)
@@ -81,7 +81,7 @@ def _choose(
     # An nbgrader assignment may have several notebooks, which are all handed in together.
     if foreign and not (edited or (ours and assignment.notebook)):
         if not accept:
-            raise identity.other_assignment(foreign[0].name, materials)
+            raise compare.other_assignment(foreign[0], materials)
         edited = [file for file in foreign if _is_edited(file, materials)]
     if unreadable and not edited:
         cause = f"The work may be in a file that cannot be graded: {some(unreadable)}"
@@ -97,7 +97,7 @@ def _choose(
         # An export as plain Python has lost its cells, so it counts only if there is nothing else.
         edited = [file for file in edited if len(file.cells) > 1] or edited
     if len(edited) > 1:
-        return copies.only_version((file, _work_in(file, materials)) for file in edited), files
+        return compare.only_version((file, _work_in(file, materials)) for file in edited), files
     return (edited or ours or foreign)[0], files
 
 
@@ -108,12 +108,12 @@ def _ask_for(wanted: Sequence[str], found: Mapping[str, bytes]) -> str:
 def _read(found: Mapping[str, bytes], materials: Materials) -> tuple[list[ParsedFile], list[str]]:
     """Read the code, the most fitting name first, and describe each file that cannot be read."""
     assignment = materials.assignment
+    usual_name = assignment.notebook or assignment.filename
 
     def preference(path: str) -> tuple[bool, bool, int, str]:
-        is_misnamed = kinds.basename(path) != (assignment.notebook or assignment.filename)
-        return kinds.is_backup(path), is_misnamed, len(path), path
+        return kinds.is_backup(path), kinds.basename(path) != usual_name, len(path), path
 
-    given = {kinds.basename(path) for path in (*assignment.data, *assignment.tests)}
+    given = {kinds.basename(path) for path in (*assignment.data, *assignment.tests)} - {usual_name}
     files: dict[bytes, ParsedFile] = {}
     unreadable, allowance = [], Allowance()
     for path in sorted(found, key=preference):
@@ -127,9 +127,10 @@ def _read(found: Mapping[str, bytes], materials: Materials) -> tuple[list[Parsed
             try:
                 exact_text = python_text(content)
                 if file := _parsed(name, exact_text or guessed_text(content), materials, allowance):
-                    files[content] = file
+                    # Null bytes mean UTF-16, about which there is no doubt.
                     if not exact_text and b"\0" not in content:
                         _hold_if_guess_may_be_wrong(file)
+                    files[content] = file
             except NeedsAttention as error:
                 if not kinds.is_backup(path):
                     raise NeedsAttention(f"{name} cannot be graded. {error}") from None
@@ -156,6 +157,7 @@ def _may_hold_work(text: str, materials: Materials) -> bool:
     """Take a quick look, which spares parsing every other file of a folder."""
     assignment = materials.assignment
     functions = "|".join(map(re.escape, assignment.functions))
+    # The `f` is the end of a `def` that may be misspelt.
     signs = [rf"(?i:f|define|function|class)[\s\\]++(?:{functions})\b"]
     signs.append(rf"(?:{functions})\s*+=\s*+lambda")
     signs += [re.escape(name) for name in assignment.functions if name not in materials.definitions]
@@ -189,20 +191,20 @@ def _is_ours(file: ParsedFile, materials: Materials) -> bool:
     if checkpoints.has_other_tests(file.cells, materials):
         return False
     has_our_tests = checkpoints.has_our_tests(file.cells, materials)
-    return has_our_tests or identity.resembles_stub(file, materials)
+    return has_our_tests or compare.resembles_stub(file, materials)
 
 
 def _is_edited(file: ParsedFile, materials: Materials) -> bool:
     if isinstance(file, NotebookCopy):
         return bool(file.work)
-    return not copies.is_untouched(file.task_statements(materials).values(), materials.reference)
+    return not compare.is_untouched(file.task_statements(materials).values(), materials.reference)
 
 
 def _work_in(file: ParsedFile, materials: Materials) -> object:
     """Return a value that is equal for two files exactly when they hold the same work."""
     if isinstance(file, NotebookCopy):
         return file.work
-    return copies.code_behind(file, materials.assignment.functions)
+    return compare.code_behind(file, materials.assignment.functions)
 
 
 def _without_backups(files: list[ParsedFile]) -> list[ParsedFile]:

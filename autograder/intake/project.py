@@ -11,8 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from autograder.course import Materials
-from autograder.intake import copies, kinds
-from autograder.intake.identity import other_assignment
+from autograder.intake import compare, kinds
 from autograder.intake.parsed_file import Allowance, ParsedFile, plain_file
 from autograder.intake.text import guessed_text, python_text
 from autograder.model.code import joined_files
@@ -66,7 +65,7 @@ def hold_another_project(texts: Mapping[str, str], materials: Materials) -> None
     defined = _defined("\n".join(texts.values()))
     has_tasks = not expected.isdisjoint(materials.assignment.functions)
     if has_tasks and defined and defined.isdisjoint(materials.definitions):
-        raise other_assignment(some(list(texts)), materials)
+        raise compare.other_assignment(joined_project(texts), materials)
 
 
 def as_staff_chose(
@@ -111,7 +110,7 @@ def _candidates(files: Sequence[ParsedFile], materials: Materials) -> dict[str, 
     for file in files:
         paths = _best_paths(file, materials)
         wanted = [path for path in candidates if path in paths]
-        if wanted and len(paths) > 1 and copies.without_layout(file.valid.tree):
+        if wanted and len(paths) > 1 and compare.without_layout(file.valid.tree):
             cause = f"{file.name} could be any of {some(paths)}"
             raise NeedsAttention(f"{cause}. Ask for a zip with the folders.")
         if wanted:
@@ -150,11 +149,11 @@ def _choose(path: str, candidates: Sequence[ParsedFile], materials: Materials) -
     best = max(_shared_ending(file.name, path) for file in edited)
     nearest = [file for file in edited if _shared_ending(file.name, path) == best]
     nearest.sort(key=lambda file: (len(file.name), file.name))
-    return copies.only_version((file, copies.without_layout(file.valid.tree)) for file in nearest)
+    return compare.only_version((file, compare.without_layout(file.valid.tree)) for file in nearest)
 
 
 def _is_edited(file: ParsedFile, path: str, materials: Materials) -> bool:
-    is_untouched = copies.is_untouched(file.valid.tree.body, materials.reference_files[path])
+    is_untouched = compare.is_untouched(file.valid.tree.body, materials.reference_files[path])
     return bool(file.valid.faults) or not is_untouched
 
 

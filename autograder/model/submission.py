@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from pathlib import Path
 from typing import IO
 
 
@@ -98,21 +97,3 @@ class Submission:
     """Why this must not be marked as it stands: a draft, say, or a doubt about whose it is."""
     origin: Origin = field(default_factory=Origin)
     matching: MatchingFacts = field(default_factory=MatchingFacts)
-
-
-@dataclass(frozen=True)
-class MappingRow:
-    """A row of the mapping file, which says whose some files are."""
-
-    file: str
-    student: str
-    place: str = ""
-    """Where the row is, for messages, as in `mapping.csv, row 3`."""
-
-
-@dataclass(frozen=True)
-class MappingFile:
-    """The file in which staff say whose the unmatched files are."""
-
-    path: Path
-    rows: tuple[MappingRow, ...] = ()

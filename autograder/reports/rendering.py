@@ -9,15 +9,18 @@ import re
 from datetime import datetime
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from autograder.model.code import line_in_words, with_places
 from autograder.model.results import VERDICTS, points
 from autograder.model.text import clipped, counted, listed, printable
 from autograder.reports import wording
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 TEMPLATES = Path(__file__).parent / "templates"
 _BACKTICKED = re.compile("`([^`\n]+)`")
@@ -34,7 +37,10 @@ def asset(name: str) -> Markup:
 
 
 @cache
-def _environment() -> Environment:
+def _environment() -> "Environment":
+    # Jinja is imported only here, so that a run which changes no page does not wait for it.
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES),
         autoescape=True,

@@ -3,7 +3,7 @@
 import json
 import math
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -19,6 +19,16 @@ from autograder.reports.student import ShownWork, listing
 from autograder.student.advice import Advice, advice_for
 
 _MAX_BANDS = 10
+
+
+@dataclass
+class PassRate:
+    """How the class did on one task."""
+
+    passed: int = 0
+    marked: int = 0
+    helped: int = 0
+    """How many passed only once an earlier task was corrected, or replaced by our version."""
 
 
 @dataclass(frozen=True)
@@ -98,12 +108,17 @@ def distribution(scores: Sequence[float], max_score: float) -> dict[str, int]:
     return bands | {points(max_score): sum(score >= max_score for score in scores)}
 
 
-def pass_rates(standings: Sequence[Standing]) -> dict[str, tuple[int, int]]:
-    """Say, for each task, how many students passed it and how many were marked."""
-    marks = [mark for standing in standings for mark in standing.tasks]
-    marked = Counter(mark.task for mark in marks)
-    passed = Counter(mark.task for mark in marks if _passed(mark))
-    return {task: (passed[task], marked[task]) for task in marked}
+def pass_rates(standings: Sequence[Standing]) -> dict[str, PassRate]:
+    rates: dict[str, PassRate] = defaultdict(PassRate)
+    for standing in standings:
+        for mark in standing.tasks:
+            rate = rates[mark.task]
+            rate.marked += 1
+            if _passed(mark):
+                rate.passed += 1
+                if mark.assisted_by or mark.mended:
+                    rate.helped += 1
+    return rates
 
 
 def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> list[FailureGroup]:

@@ -1,22 +1,26 @@
-"""Writes every report of a class, and redoes only those students' pages that changed."""
+"""Writes every report of a class, and redoes only the pages that changed."""
 
 import hashlib
+import json
+import os
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from autograder.files import write_whole
+from autograder.files import text_cell, write_whole
 from autograder.gradebook.sheets.answers import AnswerSheet
 from autograder.layout import REPORTING, source_digest
 from autograder.model.assignment import Assignment
+from autograder.model.results import points
 from autograder.model.standing import MarkingOf, Standing, Status
-from autograder.reports.results import grades_csv, results_json
 from autograder.reports.staff import answers_page, class_page, staff_page
 from autograder.reports.student import student_page
+from autograder.reports.wording import mistakes
+from autograder.tables import csv_bytes
 
-# A student's page ends with a stamp: a digest of what it was made from. If that is still right, it
+# A page ends with a stamp: a digest of what it was made from. If the stamp is still right, the page
 # is not made again. A file with no stamp is the instructor's, and is never deleted.
 _STAMP = "\n<!-- autograder {} -->\n"
 _STAMPED = re.compile(_STAMP.format("[0-9a-f]{32}").encode())
@@ -51,13 +55,19 @@ def write_reports(
     feedback_stamps = {name: stamps[name] for name in feedback_names.values()}
     missing = _delete_stale(feedback, feedback_stamps) | _delete_stale(staff, stamps)
 
-    write_whole(out / "results.json", results_json(assignment, standings, feedback_names))
-    write_whole(out / "index.html", class_page(assignment, standings, names, marking_of))
-    if assignment.questions:
-        page = answers_page(assignment, standings, sheet or AnswerSheet(), names, marking_of)
-        write_whole(out / "answers.html", page)
-    else:
-        (out / "answers.html").unlink(missing_ok=True)
+    write_whole(out / "results.json", _results_json(assignment, standings, feedback_names))
+    index, class_stamp = out / "index.html", _stamp(design, stamps)
+    if _ending(index) != class_stamp.encode():
+        write_whole(index, class_page(assignment, standings, names, marking_of) + class_stamp)
+    sheet = sheet or AnswerSheet()
+    rows = [(group.version, group.turn) for group in sheet.groups]
+    marks = [rows, sheet.model_answers, sheet.gradebook, sheet.saves]
+    answers, answers_stamp = out / "answers.html", _stamp(design, [class_stamp, marks])
+    if not assignment.questions:
+        answers.unlink(missing_ok=True)
+    elif _ending(answers) != answers_stamp.encode():
+        page = answers_page(assignment, standings, sheet, names, marking_of)
+        write_whole(answers, page + answers_stamp)
 
     for standing in standings:
         name, feedback_name = names[standing.student], feedback_names.get(standing.student)
@@ -71,7 +81,7 @@ def write_reports(
         write_whole(staff / name, page + stamps[name])
 
     # Last, because Windows refuses to replace it while a spreadsheet has it open.
-    write_whole(out / "grades.csv", grades_csv(assignment, standings))
+    write_whole(out / "grades.csv", _grades_csv(assignment, standings))
     return lambda standing: (feedback / names[standing.student]).read_bytes()[:-_STAMP_BYTES]
 
 
@@ -113,18 +123,125 @@ def _ignores_case(folder: Path) -> bool:
     return folder.with_name(folder.name.upper()).exists()
 
 
-def _stamp(design: bytes, standing: Standing) -> str:
+def _stamp(design: bytes, content: object) -> str:
     """`design` is a digest of the assignment and of the code that makes the pages."""
-    return _STAMP.format(hashlib.sha256(design + repr(standing).encode()).hexdigest()[:32])
+    return _STAMP.format(hashlib.sha256(design + repr(content).encode()).hexdigest()[:32])
 
 
 def _delete_stale(folder: Path, stamps: Mapping[str, str]) -> set[str]:
     """Delete each page of ours that is out of date or has no student. Return those to be made."""
     missing = set(stamps)
     for path in list(folder.glob("*.html")):
-        ending = path.read_bytes()[-_STAMP_BYTES:]
+        ending = _ending(path)
         if path.name in stamps and ending == stamps[path.name].encode():
             missing.remove(path.name)
         elif _STAMPED.fullmatch(ending):
             path.unlink()
     return missing
+
+
+def _ending(path: Path) -> bytes:
+    """Read just enough of a file's end to hold a stamp."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _STAMP_BYTES))
+            return file.read()
+    except FileNotFoundError:
+        return b""
+
+
+def _results_json(
+    assignment: Assignment, standings: Sequence[Standing], feedback_names: Mapping[str, str]
+) -> str:
+    """Each submission gets one line, for `grep` and `diff`."""
+    name, max_score = json.dumps(assignment.name), points(assignment.max_score)
+    entries = (_entry(standing, feedback_names.get(standing.student)) for standing in standings)
+    lines = ",".join(f"\n {json.dumps(entry)}" for entry in entries)
+    return f'{{"assignment": {name}, "max_score": {max_score}, "submissions": [{lines}\n]}}\n'
+
+
+def _grades_csv(assignment: Assignment, standings: Sequence[Standing]) -> bytes:
+    parts = [task.name for task in assignment.tasks]
+    parts += [question.name for question in assignment.questions if question.points]
+    remarks = ["mistakes", "file", "confinement", "note", "counted_as", "adjust", "comment"]
+    headings = ["student", "name", "status", "score", *parts, "late_penalty", *remarks, "days_late"]
+
+    def row(standing: Standing) -> list[object]:
+        scores: dict[str, float | None] = {mark.task: mark.score for mark in standing.tasks}
+        scores |= {answer.question: answer.score for answer in standing.answers}
+        numbers = [standing.score, *map(scores.get, parts), standing.late_penalty or None]
+        notes = [standing.reason, "Excused." if standing.excused else ""]
+        if standing.override_reason:
+            notes.append(f"Set by hand: {standing.override_reason}")
+        return [
+            text_cell(standing.student),
+            text_cell(standing.name),
+            standing.status,
+            *("" if number is None else points(number) for number in numbers),
+            text_cell(" ".join(mistakes(standing))),
+            text_cell(standing.filename),
+            standing.confinement,
+            text_cell(" ".join(filter(None, notes))),
+            standing.category,
+            points(standing.adjustment) if standing.adjustment else "",
+            text_cell(standing.comment),
+            standing.days_late or "",
+        ]
+
+    return csv_bytes([headings, *map(row, standings)])
+
+
+def _entry(standing: Standing, feedback_name: str | None) -> dict[str, object]:
+    return {
+        "student": standing.student,
+        "name": standing.name,
+        "status": standing.status,
+        "score": _number(standing.score),
+        "counted_as": standing.category,
+        "reason": standing.reason or None,
+        "file": standing.filename or None,
+        "feedback": f"feedback/{feedback_name}" if feedback_name else None,
+        "submitted_at": standing.submitted_at.isoformat() if standing.submitted_at else None,
+        "attempts": standing.attempts,
+        "attempt": standing.attempt or None,
+        "days_late": standing.days_late,
+        "late_penalty": _number(standing.late_penalty),
+        "adjust": _number(standing.adjustment),
+        "comment": standing.comment or None,
+        "override_reason": standing.override_reason or None,
+        "excused": standing.excused,
+        "confinement": standing.confinement,
+        "tasks": [
+            {
+                "task": mark.task,
+                "score": _number(mark.score),
+                "max_score": _number(mark.max_score),
+                "mistake": mark.mistake,
+                "line": mark.line,
+                "mend": mark.mend,
+                "hint": mark.hint or None,
+                "assisted_by": mark.assisted_by,
+                "mended": mark.mended,
+                "path": mark.path or None,
+            }
+            for mark in standing.tasks
+        ],
+        "answers": [
+            {
+                "question": answer.question,
+                "text": answer.text,
+                "score": _number(answer.score),
+                "max_score": _number(answer.max_score),
+                "comment": answer.comment or None,
+            }
+            for answer in standing.answers
+        ],
+    }
+
+
+def _number(score: float | None) -> float | None:
+    """Round a score as the pages do, so that JSON has 8 for 8.0 and 6.67 for 20/3."""
+    if score is None:
+        return None
+    text = points(score)
+    return float(text) if "." in text else int(text)

@@ -47,12 +47,13 @@ def test_failures_with_no_digest_are_not_said_to_be_alike():
 
 
 def test_pass_rates_count_only_those_who_were_marked():
-    assert pass_rates(CLASS) == {"area": (5, 8), "volume": (5, 8), "cubes": (4, 8)}
+    rates = [(task, r.passed, r.marked, r.helped) for task, r in pass_rates(CLASS).items()]
+    assert rates == [("area", 5, 8, 0), ("volume", 5, 8, 3), ("cubes", 4, 8, 0)]
 
 
 def test_a_task_without_points_can_still_be_failed():
     marked = marking(failing("cubes", max_score=0))
-    assert pass_rates([standing("a", marked)])["cubes"] == (0, 1)
+    assert pass_rates([standing("a", marked)])["cubes"].passed == 0
 
 
 @pytest.mark.parametrize(

@@ -123,9 +123,9 @@ def test_an_empty_class_has_reports_too(write, tmp_path):
 
 def test_an_unchanged_class_fetches_no_marking_and_keeps_its_pages(write, tmp_path):
     write(CLASS, MARKINGS)
-    before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*.html")}
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.html")}
     assert write(CLASS, MARKINGS) == []
-    assert {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*.html")} == before
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.html")} == before
 
 
 def test_the_class_pages_follow_a_change_and_a_departure(write, tmp_path):
