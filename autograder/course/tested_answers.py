@@ -86,14 +86,14 @@ class AnswerMap:
         """Follow each name that a test reads up the notebook, to the answers that it comes from."""
         above = [each for each in self._statements if each.cell.number <= test.number]
         waiting = [index for index, each in enumerate(above) if each.cell is test]
-        seen = set(waiting)
+        seen: set[int] = set()
         found: set[AnsweredName] = set()
         while waiting:
             user = above[position := waiting.pop()]
             # A function looks its names up only when it is called.
             earlier = above if isinstance(user.node, DEFINITIONS) else above[:position]
-            # A loop in a test reads its own variables, whatever they were before.
-            is_loop = user.cell is test and isinstance(user.node, ast.For)
+            # A test's loop reads its own variables, unless the test goes on to use what it set.
+            is_loop = isinstance(user.node, ast.For) and position not in seen
             reads = user.names.reads - user.names.binds if is_loop else user.names.reads
             for name in reads - self._imported:
                 for index in _setters(name, earlier):

@@ -1,7 +1,7 @@
 """Puts solution marks in an answer that has none, around all that students must not get.
 
 Students get the signatures and docstrings of what the tests use, and the imports and settings
-that those signatures need. An answer that already has marks is kept as it is.
+that those signatures need. If an answer already has marks, they also get all outside those.
 """
 
 import ast
@@ -10,9 +10,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby, pairwise
 
-from autograder.course.regions import comments_in, indent, last_line, resembles_a_mark
+from autograder.course.regions import comments_in, indent, last_line, regions, resembles_a_mark
 from autograder.importing.project import Project, imported_modules, strings_in
 from autograder.importing.trial_run import TrialRun
+from autograder.source.notebook import syntax_error_in
 from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names, first_line
 
 _CALLS_MAIN = re.compile(r"if __name__ == '__main__':\s+\w+\(\)")
@@ -42,7 +43,9 @@ def marked_answers(
             members.update(node.attr for node in ast.walk(user) if isinstance(node, ast.Attribute))
         tested &= defined
         starters = [user for user in users if names_the_file(user, path)]
-        if not has_marks:
+        if has_marks:
+            source = _with_marks_moved_inside(source, tested, members)
+        else:
             source = with_marks(source, tested, members, is_program=bool(starters))
         if any(imported_modules(user) & {"subprocess", "runpy"} for user in starters):
             source += "\n\n# The tests run this file as a program.\n"
@@ -119,6 +122,25 @@ def with_marks(
             place = rows[number].index(line)
             rows[number][place : place + 1] = [code] if code else []
     return "\n".join(line for row in rows.values() for line in row).strip("\n") + "\n"
+
+
+def _with_marks_moved_inside(source: str, tested: Collection[str], members: Collection[str]) -> str:
+    """Where marks stand around whole functions or methods, show the outlines of the tested ones."""
+    tree, lines = ast.parse(source), source.split("\n")
+    classes = [node for node in tree.body if isinstance(node, ast.ClassDef) and node.name in tested]
+    wanted = [node for node in tree.body if getattr(node, "name", "") in tested]
+    wanted += [part for node in classes for part in node.body if _is_interface(part, members)]
+    for region in reversed(regions(source)):
+        inside = [node for node in wanted if region.begin < node.lineno < region.end]
+        code = "\n".join(lines[region.begin : region.end - 1])
+        # Methods cannot be read without a class around them.
+        opening = "class _:\n" if inside and inside[0].col_offset else ""
+        is_pair = "BEGIN" in lines[region.begin - 1] and "END" in lines[region.end - 1]
+        # Faulty marks are left as they are, to be reported.
+        if inside and is_pair and not syntax_error_in(opening + code):
+            marked = with_marks(opening + code, ["_"] if opening else tested, members)
+            lines[region.begin - 1 : region.end] = [marked.removeprefix(opening).rstrip()]
+    return "\n".join(lines)
 
 
 def _ready_for_marks(source: str, tested: Collection[str]) -> str:

@@ -227,3 +227,16 @@ def test_an_answer_keeps_its_own_marks_and_faulty_ones_stop_the_import(tmp_path)
     written(tmp_path, {"model.py": answer.replace("BEGIN", "BEGN")})
     with pytest.raises(KitError, match="not quite a solution mark"):
         draft_of(tmp_path)
+
+
+def test_marks_around_whole_definitions_leave_the_tested_signatures(tmp_path):
+    answer = (
+        "GIVEN = 1\n### BEGIN SOLUTION\ndef _one():\n    return 911\ndef f():\n    return _one()\n"
+        "### END SOLUTION\nclass Box:\n  ### BEGIN SOLUTION\n  def size(self):\n    return 912\n"
+        "  def _spare(self):\n    return 913\n  ### END SOLUTION\n"
+    )
+    tests = "import model\ndef test_f(): assert model.f() < model.Box().size()"
+    written(tmp_path, {"model.py": answer, "test_it.py": tests})
+    text = stub(draft_of(tmp_path).materials)
+    assert all(kept in text for kept in ("GIVEN = 1", "def f():", "  def size(self):"))
+    assert not any(secret in text for secret in ("91", "_one", "_spare"))
