@@ -1,13 +1,7 @@
 import pytest
 
 from autograder.reports.write import write_reports
-from tests.support.reports import (  # noqa: F401
-    ASSIGNMENT,
-    COME_BACK,
-    EARLY_STORAGE_IS_EMPTY,
-    FILL_STORAGE,
-    browser,
-)
+from tests.support.reports import ASSIGNMENT, browser  # noqa: F401
 
 
 @pytest.fixture
