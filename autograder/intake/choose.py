@@ -14,6 +14,7 @@ from autograder.intake.notebook import NotebookCopy
 from autograder.intake.parsed_file import (
     Allowance,
     ParsedFile,
+    hold_if_encoding_is_in_doubt,
     is_notebook,
     notebook_cells,
     notes_on,
@@ -28,7 +29,6 @@ from autograder.model.text import clipped, some
 from autograder.source.notebook import Role, join_cells
 
 _NAME_LENGTH = 200
-_PASTED_PUNCTUATION = re.compile("[‘’“”–—\u00a0]")
 
 
 def choose_source(found: Mapping[str, bytes], materials: Materials, accept: bool = False) -> Source:
@@ -125,11 +125,9 @@ def _read(found: Mapping[str, bytes], materials: Materials) -> tuple[list[Parsed
             unreadable.append(f"{name} is {kind}")
         elif content and not kinds.kind_by_content(content):
             try:
-                exact_text = python_text(content)
-                if file := _parsed(name, exact_text or guessed_text(content), materials, allowance):
-                    # Null bytes mean UTF-16, about which there is no doubt.
-                    if not exact_text and b"\0" not in content:
-                        _hold_if_guess_may_be_wrong(file)
+                text = python_text(content) or guessed_text(content)
+                if file := _parsed(name, text, materials, allowance):
+                    hold_if_encoding_is_in_doubt(file, content)
                     files[content] = file
             except NeedsAttention as error:
                 if not kinds.is_backup(path):
@@ -163,17 +161,6 @@ def _may_hold_work(text: str, materials: Materials) -> bool:
     signs += [re.escape(name) for name in assignment.functions if name not in materials.definitions]
     signs += [re.escape(question.variable) for question in assignment.questions]
     return bool(re.search("|".join(signs), text))
-
-
-def _hold_if_guess_may_be_wrong(file: ParsedFile) -> None:
-    """A syntax error may lie in our guess at the encoding, and not in the student's code."""
-    lines = file.joined.text.split("\n")
-    for fault in file.valid.faults:
-        if fault.name and not _PASTED_PUNCTUATION.sub("", lines[fault.line - 1]).isascii():
-            raise NeedsAttention(
-                f"It is not UTF-8 and has no `coding:` line that fits, so line {fault.line} "
-                "cannot be read with certainty. Ask for it saved as UTF-8."
-            )
 
 
 def _is_candidate(file: ParsedFile, materials: Materials) -> bool:

@@ -10,6 +10,7 @@ from itertools import islice
 from autograder.course import Materials
 from autograder.intake import kinds, limits
 from autograder.intake.syntax_errors import SyntaxFault, ValidCode, isolate_errors
+from autograder.intake.text import python_text
 from autograder.model.code import line_in_words
 from autograder.model.errors import NeedsAttention
 from autograder.model.results import Note
@@ -19,6 +20,7 @@ from autograder.source.statements import DEFINITIONS, Names, counting_definition
 _MAX_NOTES = 20
 _JSON_OPENING = re.compile(r'\s*+\{\s*+(?:"|\Z)')
 _NOTEBOOK_KEY = re.compile(r'"(?:cells|cell_type|worksheets|nbformat)"\s*:')
+_PASTED_PUNCTUATION = re.compile("[‘’“”–—\u00a0]")
 _TOKEN = re.compile(r"\w+|\S|\n")
 
 
@@ -105,6 +107,20 @@ def notebook_cells(text: str) -> list[Cell]:
         limit = f"{limits.NOTEBOOK_CELLS:,} cells"
         raise NeedsAttention(f"It is past the limit of {limit}. Ask for the code alone.")
     return cells
+
+
+def hold_if_encoding_is_in_doubt(file: ParsedFile, content: bytes) -> None:
+    """A syntax error may lie in our guess at the encoding, and not in the student's code."""
+    # Null bytes mean UTF-16, about which there is no doubt.
+    if b"\0" in content or python_text(content) is not None:
+        return
+    lines = file.joined.text.split("\n")
+    for fault in file.valid.faults:
+        if fault.name and not _PASTED_PUNCTUATION.sub("", lines[fault.line - 1]).isascii():
+            raise NeedsAttention(
+                f"Line {fault.line} of {file.name} cannot be read with certainty: the file is not "
+                "UTF-8, and has no `coding:` line that fits. Ask for it saved as UTF-8."
+            )
 
 
 def notes_on(file: ParsedFile, functions: Sequence[str]) -> list[Note]:

@@ -12,7 +12,12 @@ from dataclasses import replace
 
 from autograder.course import Materials
 from autograder.intake import compare, kinds
-from autograder.intake.parsed_file import Allowance, ParsedFile, plain_file
+from autograder.intake.parsed_file import (
+    Allowance,
+    ParsedFile,
+    hold_if_encoding_is_in_doubt,
+    plain_file,
+)
 from autograder.intake.text import guessed_text, python_text
 from autograder.model.code import joined_files
 from autograder.model.errors import NeedsAttention
@@ -37,9 +42,10 @@ def project_files(
             _hold_closed_archive(found, path)
             notes.append(Note(None, f"{path} was not handed in, so the tests that need it fail."))
             continue
-        chosen[path] = _choose(path, candidates, materials)
-        if _module_name(chosen[path].name) != _module_name(path):
-            notes.append(Note(None, f"{chosen[path].name} was graded as {path}."))
+        chosen[path] = file = _choose(path, candidates, materials)
+        hold_if_encoding_is_in_doubt(file, found[file.name])
+        if _module_name(file.name) != _module_name(path):
+            notes.append(Note(None, f"{file.name} was graded as {path}."))
     texts = {path: file.joined.text for path, file in chosen.items()}
     unknown = [file for file in files if not _best_paths(file, materials)]
     others = _by_path(unknown, chosen)

@@ -128,3 +128,8 @@ def test_a_file_that_staff_chose_never_stops_the_class():
     files = {"deck.py": DECK.encode(), "rules.py": b"%PDF-1"}
     assert as_staff_chose(files, "deck.py", CARDS) == files
     assert "rules.py is a PDF" in refusal(files, CARDS)
+
+
+def test_a_syntax_error_that_may_be_our_guess_at_the_encoding_is_held():
+    broken = SCORE.replace("sum(hand)", "sum(hand) ± 1").encode("cp1252")
+    assert "not UTF-8" in refusal({"deck.py": DECK, "rules.py": broken}, CARDS)
