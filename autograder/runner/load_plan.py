@@ -99,7 +99,8 @@ class LoadPlan:
             values |= set(re.findall(r"\w+", text))
             if values & _WAYS_TO_RUN_A_SCRIPT and not assignment.notebook:
                 return frozenset()
-        return program.demos - needed_for(values - program.defined.keys(), program.names)
+        values -= {step.defines for step in program.steps}
+        return program.demos - needed_for(values, program.names)
 
     def _python_files(self) -> list[bytes]:
         files = self.tests.contents if self.tests else {}

@@ -32,14 +32,7 @@ from autograder.runner.messages import (
 )
 from autograder.runner.scratch import Scratch
 from autograder.source.check_files import local_names, module_paths, runs_as_written
-from autograder.source.statements import (
-    ABSENT,
-    STOP,
-    Step,
-    compile_program,
-    is_unwritten,
-    only_raises,
-)
+from autograder.source.statements import ABSENT, STOP, Step, compile_program
 
 Steps = Sequence[tuple[int, Step]]
 """Some of a program's steps, each with its position."""
@@ -102,7 +95,7 @@ class Loader:
                 # The report says already which answers are not written.
                 if not isinstance(error, NotImplementedError):
                     self._drop(step, error)
-                if isinstance(step.node, ast.Raise):
+                if step.kind is ast.Raise:
                     return unset | {"*": error}
                 unset |= dict.fromkeys(sets, error)
         return unset
@@ -116,11 +109,11 @@ class Loader:
         needs is tried again at the end. A demo cannot overwrite a `protected` function or module.
         """
         self._globals.update(ours)
-        written = {step.defines for _, step in steps if not is_unwritten(step.node)}
+        written = {step.defines for _, step in steps if not step.is_stub}
         bound_at: dict[str, int] = {}
         too_early = []
         for position, step in steps:
-            if is_unwritten(step.node) and step.defines in written.union(self._globals):
+            if step.is_stub and step.defines in written.union(self._globals):
                 continue
             error = self._run_protecting(position, step, protected, ours)
             if isinstance(error, NameError):
@@ -275,8 +268,9 @@ class StudentCode:
             else:
                 for step in _our_steps(self._request.given):
                     exec(step.code, vars(module))
+                given = vars(module).keys()
                 # A given function with a syntax error would cost every task that calls it.
-                steps = [(at, s) for at, s in steps if not _breaks_a_given_function(s, module)]
+                steps = [(at, s) for at, s in steps if not (s.is_broken and s.defines in given)]
                 loader.run_forgivingly(steps, self._protected, ours)
         if self._request.tests and (module, path) not in self.modules:
             self.modules.append((module, path))
@@ -285,7 +279,7 @@ class StudentCode:
     def _protected(self) -> set[str]:
         """The tasks' names, and the functions and modules that the student's definitions use."""
         steps = self._request.program.steps
-        modules = {name for s in steps if isinstance(s.node, ast.Import) for name in s.binds}
+        modules = {name for s in steps if s.kind is ast.Import for name in s.binds}
         protected = set(self.assignment.functions)
         for step in steps:
             if step.names.defines:
@@ -418,11 +412,6 @@ def _hook_source_loader() -> None:
 @functools.cache
 def _our_steps(code: str) -> tuple[Step, ...]:
     return compile_program(code, "<our version>").steps
-
-
-def _breaks_a_given_function(step: Step, module: ModuleType) -> bool:
-    """Intake has replaced each function that has a syntax error by one that raises the error."""
-    return step.defines in vars(module) and only_raises(step.node, "SyntaxError")
 
 
 def _share_classes(module: ModuleType, reference: ModuleType, ours: Collection[str]) -> None:

@@ -13,9 +13,9 @@ from typing import Any, Protocol, TypeVar
 
 from autograder.model.assignment import read_assignment
 from autograder.model.code import Source
-from autograder.runner import refusals, seeding, watchdog
+from autograder.runner import refusals, seeding
 from autograder.runner.import_stubs import apply_import_rules
-from autograder.runner.limits import Interrupted, out_of_space
+from autograder.runner.limits import Interrupted, Watchdog, out_of_space
 from autograder.runner.load_plan import SECONDS_TO_START, Client, LoadPlan
 from autograder.runner.messages import LoadRequest, Notes, Progress, Reply, Request
 from autograder.runner.plain_data import Handle
@@ -49,7 +49,7 @@ class InProcessClient(Client):
         self,
         plan: LoadPlan,
         path: Path,
-        watchdog: watchdog.Watchdog,
+        watchdog: Watchdog,
         new_runtime: Callable[[], AnyRuntime] = Runtime,
     ) -> None:
         """The assignment's data files lie beside `path`."""
@@ -215,7 +215,7 @@ def load(folder: Path, source: Source) -> Student:
     assignment = read_assignment(folder)
     plan = LoadPlan.of(assignment, source.code, source.filename, source.cells)
     limits = replace(assignment.limits, cpu_seconds=_PLOT_ALLOWANCE * assignment.limits.cpu_seconds)
-    client = _ClientForPlots(plan, folder / assignment.filename, watchdog.Watchdog(limits))
+    client = _ClientForPlots(plan, folder / assignment.filename, Watchdog(limits))
     client.start_or_explain(source.filename)
     CURRENT.set(session := _SessionForPlots(client, assignment, plan.program.parameters))
     return session.student

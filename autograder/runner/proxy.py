@@ -19,7 +19,6 @@ import numpy as np
 from autograder.model.assignment import Assignment
 from autograder.model.results import Detail, Verdict
 from autograder.model.text import clipped
-from autograder.runner.dataframes import table_as_data, table_from
 from autograder.runner.failures import Failure, failure_for
 from autograder.runner.limits import Interrupted, Stop
 from autograder.runner.messages import Exchange, Remarks, Reply, Request
@@ -32,6 +31,8 @@ from autograder.runner.plain_data import (
     map_items,
     plain,
     refill,
+    table_as_data,
+    table_from,
 )
 from autograder.runner.seeding import seed_generators
 from autograder.runner.values import as_python, shown

@@ -15,11 +15,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograder.runner.dataframes import TABLE, table_as_data, table_from
 from autograder.runner.limits import Stop
 from autograder.runner.loader import StudentCode, Undefined
 from autograder.runner.messages import LoadRequest, Notes, Progress, Reply, Request, describe
-from autograder.runner.plain_data import Handle, Tagged, TooLarge, is_table, map_items, plain
+from autograder.runner.plain_data import (
+    TABLE,
+    Handle,
+    Tagged,
+    TooLarge,
+    is_table,
+    map_items,
+    plain,
+    table_as_data,
+    table_from,
+)
 from autograder.runner.seeding import seed_generators
 from autograder.source.statements import Step
 

@@ -8,6 +8,7 @@ import builtins
 import warnings
 from collections import ChainMap
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from autograder.model.assignment import Assignment, Task
@@ -25,6 +26,8 @@ from autograder.source.statements import (
 _USUAL_ALIASES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib"}
 _TYPES_WITH_METHODS = ("", "list", "str", "dict", "set", "tuple", "ndarray", "DataFrame", "Series")
 _IMPORTERS = {"builtins.__import__", "importlib.import_module"}
+# This stands for a name that is worked out as the code runs, and so could be any.
+_ANY_NAME = "*"
 # Without a limit, many lines of `a = a.b` would make the meaning of `a` ever longer.
 _MOST_PARTS = 4
 
@@ -108,12 +111,12 @@ def _covers(rule: str, meaning: str) -> bool:
     if dot and owner.rpartition(".")[2] in _TYPES_WITH_METHODS:
         return meaning == f".{name}"
     if hasattr(builtins, rule):
-        return meaning == f"builtins.{rule}"
+        return meaning in (f"builtins.{rule}", f"builtins.{_ANY_NAME}")
     root, *rest = rule.split(".")
     library, *parts = meaning.split(".")
     if library == _USUAL_ALIASES.get(root, root):
         # NumPy keeps `dot` in several of its modules, so other parts may come between.
-        return all(part in parts for part in rest)
+        return _ANY_NAME in parts[-1:] or all(part in parts for part in rest)
     # A bare name that is no module, such as `mean`, means any library's function of that name.
     return bool(library) and parts[-1:] == [rule]
 
@@ -153,8 +156,13 @@ class Meanings:
             yield from ((node.lineno, meaning) for meaning in meanings)
             # `np.sort` is no list's method, though `list.sort` and `x.sort` are.
             is_method = all(meaning.startswith("builtins.") for meaning in meanings)
-            if is_method and isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
-                yield node.lineno, f".{node.attr}"
+            if is_method and (member := _member_in(node)):
+                yield node.lineno, f".{member[1]}"
+            match node:
+                case ast.Call(ast.Name("eval" | "exec"), [ast.Constant(str(code)), *_]):
+                    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+                        for inner in ast.parse(code).body:
+                            yield from ((node.lineno, used) for _, used in inside.used_in(inner))
 
     def _aliases_in(self, statement: ast.stmt) -> dict[str, set[str]]:
         """Find the names that a statement gives to parts of libraries, as `la = np.linalg` does."""
@@ -169,10 +177,12 @@ class Meanings:
                 case ast.Import(imported):
                     for alias in imported:
                         aliases[bound_by(alias)] = {alias.name if alias.asname else bound_by(alias)}
-                case ast.Assign([*_, ast.Name(name)], value):
+                case ast.Assign() | ast.AnnAssign() | ast.NamedExpr() if node.value:
                     # Only a module's new name matters: giving one to a function is itself a use.
-                    if modules := set(filter(self._may_be_module, inside.of(value))):
-                        aliases[name] = modules
+                    modules = set(filter(self._may_be_module, inside.of(node.value)))
+                    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                        if modules and isinstance(target, ast.Name):
+                            aliases[target.id] = modules
         return aliases
 
     def _may_be_module(self, meaning: str) -> bool:
@@ -180,7 +190,10 @@ class Meanings:
         return not dot or root not in {"builtins", *self.starred_modules}
 
     def of(self, node: ast.expr) -> set[str]:
+        """Return the full names that an expression may stand for, such as `numpy.dot`."""
         match node:
+            case ast.Name("__builtins__"):
+                return {"builtins"}
             case ast.Name(name, ast.Load()) if name in self.known:
                 return self.known[name]
             case ast.Name(name, ast.Load()) if not hasattr(builtins, name):
@@ -189,12 +202,30 @@ class Meanings:
                 return {f"builtins.{name}", f"numpy.{name}"}
             case ast.Name(name, ast.Load()):
                 return {f"builtins.{name}"}
-            case ast.Attribute(owner, name, ast.Load()):
-                owners = [meaning.split(".")[:_MOST_PARTS] for meaning in self.of(owner)]
-                return {".".join([*parts, name]) for parts in owners}
-            case ast.Call(function, [ast.Constant(str(module))]) if self.of(function) & _IMPORTERS:
-                return {module}
+            case ast.Call(function, [ast.Constant(str(module)), *_]):
+                return {module} if self.of(function) & _IMPORTERS else set()
+            case ast.Subscript(ast.Attribute(ast.Name("sys"), "modules"), ast.Constant(str(name))):
+                return {name}
+        if member := _member_in(node):
+            owner, name = member
+            owners = [meaning.split(".")[:_MOST_PARTS] for meaning in self.of(owner)]
+            return {".".join([*parts, name]) for parts in owners}
         return set()
+
+
+def _member_in(node: ast.expr) -> tuple[ast.expr, str] | None:
+    """Return the owner and the name in `np.dot`, `getattr(np, "dot")` or `vars(np)["dot"]`."""
+    match node:
+        case ast.Attribute(owner, name, ast.Load()):
+            return owner, name
+        case (
+            ast.Call(ast.Name("getattr"), [owner, key, *_])
+            | ast.Subscript(ast.Attribute(owner, "__dict__"), key)
+            | ast.Subscript(ast.Call(ast.Name("vars"), [owner]), key)
+            | ast.Subscript(ast.Name("__builtins__") as owner, key)
+        ):
+            return owner, str(key.value) if isinstance(key, ast.Constant) else _ANY_NAME
+    return None
 
 
 def _expressions_in(node: ast.AST) -> Iterator[ast.expr]:

@@ -7,11 +7,12 @@ global names a statement touches, and so which other statements it depends on.
 import __future__
 
 import ast
+import marshal
+import sys
 import warnings
 from bisect import bisect
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from types import CodeType
 from typing import Any, NamedTuple, TypeGuard, TypeVar
@@ -196,10 +197,10 @@ def is_unwritten(node: ast.AST) -> bool:
     if isinstance(node, ast.ClassDef):
         methods = [part for part in node.body if isinstance(part, DEFINITIONS)]
         return bool(methods) and all(map(is_unwritten, methods))
-    return only_raises(node, "NotImplementedError")
+    return _only_raises(node, "NotImplementedError")
 
 
-def only_raises(node: ast.AST, error: str) -> bool:
+def _only_raises(node: ast.AST, error: str) -> bool:
     """Whether this is a definition that does nothing but raise the error of that name."""
     body = node.body if isinstance(node, DEFINITIONS) else []
     match [statement for statement in body if not _is_constant(statement)]:
@@ -237,13 +238,14 @@ class Step(NamedTuple):
 
     code: CodeType
     line: int
-    node: ast.stmt = ast.Pass()
+    kind: type[ast.stmt] = ast.Pass
     names: Names = Names(ast.Pass())
-
-    @property
-    def defines(self) -> str:
-        """The name of the function or class, or "" if the statement is no definition."""
-        return self.node.name if isinstance(self.node, DEFINITIONS) else ""
+    defines: str = ""
+    """The name of the function or class, if the statement is a definition."""
+    is_stub: bool = False
+    """Whether it is a definition that is still unwritten."""
+    is_broken: bool = False
+    """Whether it only raises SyntaxError, in the place of a function that had such an error."""
 
     @property
     def binds(self) -> set[str]:
@@ -258,10 +260,15 @@ class Program:
     filename: str
     file_starts: tuple[int, ...]
     steps: tuple[Step, ...]
+    parameters: dict[str, list[str]]
+    """The names of the parameters of each top-level function."""
+    written: frozenset[str]
+    """The names of the functions and classes that hold some work."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Code objects cannot be pickled, so the other process compiles the text again.
-        return compile_program, (self.code, self.filename, self.file_starts)
+        # pickle cannot hold compiled code, but marshal can. Both only go towards a sandbox.
+        steps = [(marshal.dumps(code), *rest) for code, *rest in self.steps]
+        return _unpickled, (sys.hexversion, vars(self) | {"steps": steps})
 
     @property
     def names(self) -> list[Names]:
@@ -279,27 +286,15 @@ class Program:
     @property
     def definitions(self) -> set[int]:
         """The positions of the steps that are a def, a class or an import."""
-        kinds = DEFINITIONS + IMPORTS
-        return {i for i, step in enumerate(self.steps) if isinstance(step.node, kinds)}
+        return {i for i, step in enumerate(self.steps) if step.defines or step.kind in IMPORTS}
 
-    @cached_property
-    def defined(self) -> dict[str, ast.stmt]:
-        """The definition that counts, for each top-level function and class."""
-        return counting_definitions((s.defines, s.node) for s in self.steps if s.defines)
 
-    @cached_property
-    def parameters(self) -> dict[str, list[str]]:
-        """The names of the parameters of each top-level function."""
-        return {
-            name: [argument.arg for argument in node.args.args]
-            for name, node in self.defined.items()
-            if isinstance(node, FUNCTIONS)
-        }
-
-    @property
-    def written(self) -> frozenset[str]:
-        """The names of the functions and classes that hold some work."""
-        return frozenset(name for name, node in self.defined.items() if not _is_blank(node))
+def _unpickled(python_version: int, fields: dict[str, Any]) -> Program:
+    if python_version != sys.hexversion:
+        # WebAssembly has another version of Python, which cannot run our bytecode.
+        return compile_program(fields["code"], fields["filename"], fields["file_starts"])
+    fields["steps"] = tuple(Step(marshal.loads(code), *rest) for code, *rest in fields["steps"])
+    return Program(**fields)
 
 
 def compile_program(code: str, filename: str, file_starts: tuple[int, ...] = ()) -> Program:
@@ -316,7 +311,14 @@ def compile_program(code: str, filename: str, file_starts: tuple[int, ...] = ())
         else:
             nodes = with_guarded_definitions(nodes)
             steps = tuple(_step(node, filename, LAZY_ANNOTATIONS) for node in nodes)
-    return Program(code, filename, file_starts, steps)
+    defined = counting_definitions((n.name, n) for n in nodes if isinstance(n, DEFINITIONS))
+    parameters = {
+        name: [argument.arg for argument in node.args.args]
+        for name, node in defined.items()
+        if isinstance(node, FUNCTIONS)
+    }
+    written = frozenset(name for name, node in defined.items() if not _is_blank(node))
+    return Program(code, filename, file_starts, steps, parameters, written)
 
 
 def with_guarded_definitions(nodes: list[ast.stmt]) -> list[ast.stmt]:
@@ -350,7 +352,9 @@ def _step(node: ast.stmt, filename: str, flags: int, opens_a_file: bool = False)
         module = ast.Module([node], [])
         _rewrite(module)
         code = compile(module, filename, "exec", flags, dont_inherit=True)
-    return Step(code, node.lineno, node, names)
+    defines = node.name if isinstance(node, DEFINITIONS) else ""
+    is_broken = _only_raises(node, "SyntaxError")
+    return Step(code, node.lineno, type(node), names, defines, is_unwritten(node), is_broken)
 
 
 def _rewrite(node: ast.AST, is_in_try: bool = False) -> None:

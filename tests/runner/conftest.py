@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 
 from autograder.model.assignment import Assignment, Limits, Task
+from autograder.runner.limits import Watchdog
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.local import InProcessClient
 from autograder.runner.proxy import Session
-from autograder.runner.watchdog import Watchdog
 
 ASSIGNMENT = Assignment("exercise", "Exercise", (Task("f", 1), Task("Model", 1)))
 

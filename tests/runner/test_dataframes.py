@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from autograder.runner.dataframes import TABLE, table_from
-from autograder.runner.plain_data import Tagged
+from autograder.runner.plain_data import TABLE, Tagged, table_from
 from autograder.student.checks import difference
 
 pd = pytest.importorskip("pandas")

@@ -1,3 +1,6 @@
+import pickle
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -82,6 +85,16 @@ def test_a_constant_is_no_demo_though_a_parameter_shares_its_name(definition):
 
 def test_a_demo_is_not_needed_for_sharing_a_name_with_a_method_s_parameter():
     assert compile_program("X = slow()\nclass A:\n    def fit(_, X): X.T", "s.py").demos == {0}
+
+
+@pytest.mark.parametrize("version", [sys.hexversion, 0])
+def test_a_program_reaches_any_version_of_python(monkeypatch, version):
+    sent = pickle.dumps(compile_program("N = 2\ndef f(x): return N * x", "s.py"))
+    monkeypatch.setattr(sys, "hexversion", version)
+    program, names = pickle.loads(sent), {}
+    for step in program.steps:
+        exec(step.code, names)
+    assert (names["f"](3), program.parameters, program.demos) == (6, {"f": ["x"]}, set())
 
 
 def test_a_missing_package_is_named_where_it_is_used(load):
