@@ -1,4 +1,8 @@
-"""From tests to checks, verdicts and scores, in the same way at home and under the grader."""
+"""Turns tests into checks, runs them and scores tasks, alike at home and under the grader.
+
+`checks_from` gives each test its task. `run_check` runs one check, either here with the `student`
+fixture or beside the student's code. `task_result` turns the verdicts into a score.
+"""
 
 import inspect
 import math
@@ -29,7 +33,7 @@ LIST_TESTS = "::tests"
 PICTURES = "::pictures"
 """The target of the request for the plots of a notebook's hand-marked cells."""
 
-_EXCUSES = ("__unittest_skip__", "__unittest_expecting_failure__")
+_SKIP_FLAGS = ("__unittest_skip__", "__unittest_expecting_failure__")
 _UNNEEDED_PLUGINS = (
     *("terminal", "cacheprovider", "faulthandler", "junitxml", "doctest", "unraisableexception"),
     *("threadexception", "stepwise", "pastebin", "debugging", "subtests", "setuponly", "setupplan"),
@@ -100,7 +104,7 @@ class ListedTest(NamedTuple):
 
 def describe_test(item: pytest.Item) -> ListedTest:
     function, owner = getattr(item, "function", None), getattr(item, "cls", None)
-    excused = any(getattr(part, flag, False) for part in (function, owner) for flag in _EXCUSES)
+    flags = [getattr(part, flag, False) for part in (function, owner) for flag in _SKIP_FLAGS]
     marks = list(item.iter_markers("task"))
     tasks = [mark.args[0] for mark in marks if mark.args and isinstance(mark.args[0], str)]
     options = marks[0].kwargs if marks else {}
@@ -111,12 +115,12 @@ def describe_test(item: pytest.Item) -> ListedTest:
         hint=options.get("hint", ""),
         weight=options.get("weight", 1),
         points=getattr(function, "__weight__", None),
-        is_excused=excused or any(map(item.get_closest_marker, ("skip", "xfail"))),
+        is_excused=any(flags) or any(map(item.get_closest_marker, ("skip", "xfail"))),
     )
 
 
 def list_tests(sandbox: Sandbox) -> tuple[list[ListedTest], dict[str, str]]:
-    """Ask a sandbox that holds trusted code for its tests, and for why any file gave none."""
+    """Ask a sandbox for its tests, and for the error of each file that could not be collected."""
     reply = sandbox.perform(Request.for_test(LIST_TESTS))
     if reply.error:
         return [], {"": f"{reply.error.kinds[0]}: {reply.error.message}"}
@@ -220,7 +224,7 @@ def _in_words(name: str) -> str:
 
 
 def _task_of(test: ListedTest, assignment: Assignment) -> Task:
-    """A mark decides, or else the first task with a pattern that fits, or else the only task."""
+    """Return the task that the test's mark names, or the first whose pattern fits it."""
     tasks = assignment.tasks
     if test.task:
         found = [task for task in tasks if task.name == test.task]

@@ -61,8 +61,6 @@ class LoadPlan:
     follows: "LoadPlan | None" = None
     """Another plan for the same code. We skip every statement that hung there."""
 
-    filename = property(lambda self: self.program.filename)  # FORWARD
-
     @classmethod
     def of(
         cls, assignment: Assignment, code: str, filename: str, cells: tuple[CellStart, ...] = ()

@@ -20,7 +20,7 @@ from typing import Any
 
 from autograder.runner import refusals
 from autograder.runner.import_stubs import IMPORT_RULE, Absent, Dummy, ImportRule
-from autograder.runner.limits import Stop as Stop
+from autograder.runner.limits import Stop
 from autograder.runner.messages import (
     FINISHED,
     MAX_NOTES,

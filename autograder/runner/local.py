@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from autograder.model.assignment import read_assignment
 from autograder.model.code import Source
@@ -17,7 +17,7 @@ from autograder.runner import refusals, seeding
 from autograder.runner.import_stubs import apply_import_rules
 from autograder.runner.limits import Interrupted, Watchdog, out_of_space
 from autograder.runner.load_plan import SECONDS_TO_START, Client, LoadPlan
-from autograder.runner.messages import LoadRequest, Notes, Progress, Reply, Request
+from autograder.runner.messages import LoadRequest, Notes, Reply, Request
 from autograder.runner.plain_data import Handle
 from autograder.runner.proxy import CURRENT, Session, Student
 from autograder.runner.runtime import Runtime
@@ -32,16 +32,6 @@ class Unloadable(Exception):
     """The student's file cannot be run at all. The message says why, and what to do."""
 
 
-class AnyRuntime(Protocol):
-    """A `Runtime`, or something that wraps one, as the search does."""
-
-    def load(self, request: LoadRequest, progress: Progress) -> Notes: ...
-
-    def perform(self, request: Request) -> Reply: ...
-
-    def keep(self, value: Any) -> Handle: ...
-
-
 class InProcessClient(Client):
     """Runs code as a sandbox would: in a scratch folder, with the same limits and refusals."""
 
@@ -50,7 +40,7 @@ class InProcessClient(Client):
         plan: LoadPlan,
         path: Path,
         watchdog: Watchdog,
-        new_runtime: Callable[[], AnyRuntime] = Runtime,
+        new_runtime: Callable[[], Runtime] = Runtime,
     ) -> None:
         """The assignment's data files lie beside `path`."""
         super().__init__(plan)
@@ -77,7 +67,7 @@ class InProcessClient(Client):
 
     def lend(self, value: Any) -> Handle:
         """Let the caller pass any object, such as a function, since the code runs beside it."""
-        return self._runtime.keep(value)
+        return self._runtime.lend(value)
 
     def start_or_explain(self, filename: str) -> None:
         """Load the student's file now. Raises `Unloadable` if that cannot be done."""

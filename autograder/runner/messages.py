@@ -50,7 +50,7 @@ class PytestFiles(NamedTuple):
 
 
 class LoadRequest(NamedTuple):
-    """The first message to a sandbox, which answers with `Notes`. `LoadPlan` has the meanings."""
+    """The first message to a sandbox, which answers with `Notes`. `LoadPlan` explains it."""
 
     assignment: Assignment
     program: Program
@@ -61,18 +61,6 @@ class LoadRequest(NamedTuple):
     stand_in: StandIn
     imports: tuple[str, ...]
     """The packages to import before the time limit starts."""
-
-    @property
-    def steps(self) -> Any:  # FORWARD
-        return self.program.steps
-
-    @property
-    def filename(self) -> Any:  # FORWARD
-        return self.program.filename
-
-    @property
-    def code(self) -> Any:  # FORWARD
-        return self.program.code
 
 
 class Request(NamedTuple):
@@ -255,7 +243,3 @@ def fingerprint(value: Any) -> bytes:
     pickler.fast = True
     pickler.dump(value)
     return buffer.getvalue()
-
-
-def unpacked(steps: Any) -> Any:  # FORWARD
-    return steps

@@ -124,8 +124,6 @@ class Runtime:
             self._objects.append(value)
         return Handle(number, type(value).__name__[:60])
 
-    keep = lend  # FORWARD
-
     def perform(self, request: Request, tracer: Tracer | None = None) -> Reply:
         """Answer a request. A `tracer` follows the student's code, and is then switched off."""
         if self.tests and request.is_test:

@@ -1,7 +1,7 @@
 """Finds the logical lines of code that may not parse, in one pass.
 
-Python's tokenizer stops at an unclosed bracket or string. This goes on from the next line that
-plainly starts something new.
+Python's tokenizer stops at an unclosed bracket or string. This scanner goes on from the next line
+that plainly starts something new.
 """
 
 import re
@@ -26,6 +26,7 @@ _FRESH_START = re.compile(
     r"|import +\w|from +\S+ +import\b|\w++ *+=|if +__name__)",
     re.MULTILINE,
 )
+# These fit the text around quotes that open a string, as in `ANSWER = """Because`.
 _BEFORE_AN_OPENING = re.compile(r"(?:(?:=|\bprint\() *[rf]?|:[ \t]*\n[ \t]+r?)\Z")
 _AFTER_AN_OPENING = re.compile(r"\w| +[A-Z]")
 _DISABLED_CODE = re.compile(r"\s*+(?:def|class) ")
@@ -71,6 +72,7 @@ class _Scanner:
     def __init__(self, text: str, opaque: re.Pattern[str] | None) -> None:
         self._text, self._opaque = text, opaque
         self._open: list[int] = []
+        """The offsets of the brackets that are open."""
         self._closed: set[int] = set()
         self._string_ends = dict.fromkeys(_REST_OF_STRING, 0)
 
