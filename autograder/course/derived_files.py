@@ -24,8 +24,7 @@ from autograder.course.notebook import (
 from autograder.course.tested_answers import answer_map
 from autograder.model.assignment import SPEC_FILE, Assignment
 from autograder.model.errors import KitError
-from autograder.source.magics import as_python
-from autograder.source.notebook import Cell, Role, as_script, syntax_error_in
+from autograder.source.notebook import Cell, Role, as_python, as_script, syntax_error_in
 
 _TESTS_OPENING = '''\
 """Runs the notebook's test cells for grade.py. To read them, open the notebook."""

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from autograder.model.assignment import Assignment, Question, Task, names_test
-from autograder.source.magics import as_python
 from autograder.source.notebook import (
     CODE_STUB,
     TEXT_STUB,
     Cell,
     Role,
+    as_python,
     clear_solutions,
     lines_between_marks,
     name_for,

@@ -12,8 +12,7 @@ from autograder.importing.hiding import marked_answers
 from autograder.importing.project import Project, is_python, matching, strings_in
 from autograder.importing.trial_run import TrialRun
 from autograder.model.errors import KitError
-from autograder.source.magics import as_python
-from autograder.source.notebook import syntax_error_in
+from autograder.source.notebook import as_python, syntax_error_in
 
 _NEVER_GIVEN = re.compile(
     r".*\.ipynb|gradebook\.db|nbgrader_config\.py|autotests\.yml|README\.md|Makefile"

@@ -16,8 +16,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from autograder.source.magics import as_python
-from autograder.source.notebook import MOST_PICTURES
+from autograder.source.notebook import MOST_PICTURES, as_python
 
 _PLOTTING = re.compile(r"\b(?:matplotlib|pylab|seaborn)\b|\.(?:plot|hist|boxplot)\b")
 _VARIABLE = re.compile(r"\{(\w+)\}|\$(\w+)")
