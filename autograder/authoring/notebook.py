@@ -369,7 +369,3 @@ def _png(materials: Materials, name: str) -> bytes:
         place = f"assignments/{materials.assignment.name}/{name}"
         raise KitError(f"{place} cannot be drawn ({error}). Save it again as plain SVG.") from None
     return bytes(picture)
-
-
-def release_notebook(materials: Materials) -> bytes:
-    return notebook_file(materials, Form.STUB)

@@ -174,7 +174,3 @@ def _todo_line(lines: list[str], region: Region) -> int | None:
 def text_digest(content: bytes) -> str:
     """Return a hash that is the same whichever line endings git or an editor gave the file."""
     return hashlib.sha256(content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")).hexdigest()
-
-
-def stub(materials: Materials) -> str:
-    return "".join(files_in_form(materials, Form.STUB).values())

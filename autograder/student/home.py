@@ -37,11 +37,11 @@ from autograder.runner.judging import (
     stops_task,
     task_result,
 )
+from autograder.runner.limits import Watchdog
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.local import InProcessClient, Unloadable
 from autograder.runner.messages import PytestFiles
 from autograder.runner.proxy import Session, TwoSandboxes
-from autograder.runner.watchdog import Watchdog
 from autograder.search.patching import PatchingRuntime
 from autograder.source.check_files import beside_paths
 from autograder.source.forbidden import Breach, find_breach, with_breach

@@ -326,7 +326,3 @@ def _remark(task: TaskResult) -> str:
     if task.mended:
         remarks.append(f"marked with your slip in {listed(task.mended)} mended")
     return ", ".join(remarks)
-
-
-def _folded(call: str, room: int) -> list[str]:
-    return [call]

@@ -5,11 +5,10 @@ import pytest
 
 from autograder.model.assignment import Assignment, Limits, Task
 from autograder.runner.failures import Failure
+from autograder.runner.limits import Watchdog
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.local import InProcessClient
 from autograder.runner.proxy import Session
-from autograder.runner.watchdog import Watchdog
-from autograder.source.statements import compile_program
 
 CODE = """
 import numpy as np
@@ -36,7 +35,7 @@ class Model:
 @pytest.fixture
 def session(tmp_path):
     assignment = Assignment("m", "M", (Task("Model", 1),), limits=Limits(cpu_seconds=0.2))
-    plan = LoadPlan(assignment, compile_program(CODE, "m.py"), "m.py")
+    plan = LoadPlan.of(assignment, CODE, "m.py")
     sandbox = InProcessClient(plan, tmp_path / "m.py", Watchdog(assignment.limits))
     return Session(sandbox, assignment, {})
 
