@@ -1,5 +1,6 @@
 import textwrap
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -33,6 +34,14 @@ def written(perceptron):
 
 @pytest.fixture(scope="session")
 def mark(worker, written):
-    return lambda *changes, tail="": worker.mark(
-        {"perceptron.py": written(*changes, tail=tail).encode()}
-    )
+    def marked(*changes, tail="", search=True):
+        files = {"perceptron.py": written(*changes, tail=tail).encode()}
+        return worker.mark_unproven(files, search=search)
+
+    return marked
+
+
+@pytest.fixture(scope="session")
+def mark_quickly(mark):
+    """Leaves out the search for slips, which takes most of the time."""
+    return partial(mark, search=False)

@@ -78,37 +78,41 @@ def test_a_mistake_is_named_however_it_is_spelt(mark, code, name, mistake):
         (train(start="w = w.clip(-0.5, 0.5)"), "train"),
     ],
 )
-def test_a_near_miss_is_not_named(mark, code, name):
-    assert lost(mark(code))[name] is None
+def test_a_near_miss_is_not_named(mark_quickly, code, name):
+    assert lost(mark_quickly(code))[name] is None
 
 
 @pytest.mark.parametrize("also", ["lr = 1", "max_epochs += 1"])
-def test_a_habit_is_named_whatever_else_is_wrong(mark, also):
-    assert lost(mark(train(start=f"w, b = 0 * w, 0; {also}")))["train"] == "start_ignored"
+def test_a_habit_is_named_whatever_else_is_wrong(mark_quickly, also):
+    assert lost(mark_quickly(train(start=f"w, b = 0 * w, 0; {also}")))["train"] == "start_ignored"
 
 
-def test_a_wrong_run_shows_the_first_epoch_that_departs(mark):
-    detail = task(mark(train(row="lr *= 1 + (epoch == 2)")), "train").example.detail
+def test_a_wrong_run_shows_the_first_epoch_that_departs(mark_quickly):
+    detail = task(mark_quickly(train(row="lr *= 1 + (epoch == 2)")), "train").example.detail
     assert "departs from the expected one in epoch 3" in detail.problem
     assert "max_epochs=3" in detail.called
 
 
-def test_a_run_past_the_limit_is_not_blamed_on_its_first_epoch(mark):
-    detail = task(mark("one_epoch_too_many"), "train").example.detail
+def test_a_run_past_the_limit_is_not_blamed_on_its_first_epoch(mark_quickly):
+    detail = task(mark_quickly("one_epoch_too_many"), "train").example.detail
     assert (
         "max_epochs=1, mistakes should have one count for each epoch, but has 2" in detail.problem
     )
 
 
-def test_a_limit_that_only_a_hidden_check_reaches_is_explained(mark):
-    result = task(mark(train(start="import time", row="time.sleep(9 * (epoch > 50))")), "train")
+def test_a_limit_that_only_a_hidden_check_reaches_is_explained(mark_quickly):
+    result = task(
+        mark_quickly(train(start="import time", row="time.sleep(9 * (epoch > 50))")), "train"
+    )
     assert (result.mistake, result.example.hidden, result.example.detail) == (None, True, None)
     assert "time.sleep" in result.hint
 
 
-def test_equal_behaviour_has_one_digest(mark):
+def test_equal_behaviour_has_one_digest(mark_quickly):
     spelt = ["int(z >= 1)", "np.where(z < 1, 0.0, 1.0)", "int(z >= -1)"]
-    first, same, other = (mark(f"def step(z):\n    return {e}").behaviours["step"] for e in spelt)
+    first, same, other = (
+        mark_quickly(f"def step(z):\n    return {e}").behaviours["step"] for e in spelt
+    )
     assert first == same != other
 
 

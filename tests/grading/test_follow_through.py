@@ -22,8 +22,8 @@ def test_a_wrong_step_costs_two_points_and_says_who_stood_in(mark):
 
 
 @pytest.mark.parametrize("name", ["step", "weighted_sum", "update"])
-def test_an_unwritten_function_costs_only_its_task(mark, name):
-    marking = mark(UNWRITTEN[name])
+def test_an_unwritten_function_costs_only_its_task(mark_quickly, name):
+    marking = mark_quickly(UNWRITTEN[name])
     assert lost(marking) == {name: None}
     assert task(marking, name).example.verdict is Verdict.UNWRITTEN
 
@@ -72,15 +72,15 @@ def test_a_train_that_relies_on_update_working_in_place_is_still_credited(mark):
     assert lost(marking) == {"update": "bias_not_learned"}
 
 
-def test_an_update_that_changes_x_is_not_blamed_on_train(mark):
+def test_an_update_that_changes_x_is_not_blamed_on_train(mark_quickly):
     changes_x = """
         def update(x, t, w, b, lr):
             error = t - predict(x, w, b)
             x *= lr * error
             return w + x, b + lr * error
     """
-    assert lost(mark(changes_x)) == {"update": "update_changes_x"}
-    assert lost(mark(changes_x, "no_early_stop")) == {
+    assert lost(mark_quickly(changes_x)) == {"update": "update_changes_x"}
+    assert lost(mark_quickly(changes_x, "no_early_stop")) == {
         "update": "update_changes_x",
         "train": "no_early_stop",
     }
@@ -89,12 +89,12 @@ def test_an_update_that_changes_x_is_not_blamed_on_train(mark):
 @pytest.mark.parametrize(
     "overwrite", ["w *= x", "for i in range(len(w)): w[i] = w[i] * x[i]"], ids=["array", "loop"]
 )
-def test_a_sum_that_overwrites_the_weights_is_charged_to_itself(mark, overwrite):
+def test_a_sum_that_overwrites_the_weights_is_charged_to_itself(mark_quickly, overwrite):
     spoils = f"def weighted_sum(x, w, b):\n    {overwrite}\n    return sum(w) + b"
-    assert lost(mark(spoils)) == {"weighted_sum": "products_kept_in_x"}
+    assert lost(mark_quickly(spoils)) == {"weighted_sum": "products_kept_in_x"}
 
 
-def test_a_function_that_passes_alone_but_spoils_its_callers_is_charged_once(mark):
+def test_a_function_that_passes_alone_but_spoils_its_callers_is_charged_once(mark_quickly):
     spoils = """
         import sys
 
@@ -105,9 +105,9 @@ def test_a_function_that_passes_alone_but_spoils_its_callers_is_charged_once(mar
             return total
     """
     named = {"update": "weights_overwritten"}
-    assert lost(mark(spoils)) == named
-    assert lost(mark(spoils, "strict_threshold")) == {"step": "strict_threshold", **named}
-    assert set(lost(mark(spoils, "no_early_stop"))) == {"update", "train"}
+    assert lost(mark_quickly(spoils)) == named
+    assert lost(mark_quickly(spoils, "strict_threshold")) == {"step": "strict_threshold", **named}
+    assert set(lost(mark_quickly(spoils, "no_early_stop"))) == {"update", "train"}
 
 
 def test_the_function_under_test_cannot_be_borrowed_from_a_stand_in(mark):
@@ -175,20 +175,20 @@ def train(row, count="mistakes[-1]"):
     ],
     ids=["own_parameters", "lists", "third_result"],
 )
-def test_a_train_written_for_the_student_s_own_update_is_credited(mark, update, row):
-    marking = mark("strict_threshold", update, train(row))
+def test_a_train_written_for_the_student_s_own_update_is_credited(mark_quickly, update, row):
+    marking = mark_quickly("strict_threshold", update, train(row))
     assert lost(marking) == {"step": "strict_threshold", "update": None}
 
 
-def test_a_mistake_is_named_in_code_that_needs_a_step_for_arrays(mark):
+def test_a_mistake_is_named_in_code_that_needs_a_step_for_arrays(mark_quickly):
     loop = train("wrong = 0; w, b = update(x, target, w, b, lr)", "sum(step(X @ w + b) != t)")
-    marking = mark("def step(z):\n    return np.where(z > 0, 1, 0)", loop)
+    marking = mark_quickly("def step(z):\n    return np.where(z > 0, 1, 0)", loop)
     assert lost(marking) == {"step": "strict_threshold", "train": "counted_after_epoch"}
 
 
-def test_an_example_says_when_an_earlier_mistake_colours_it(mark):
+def test_an_example_says_when_an_earlier_mistake_colours_it(mark_quickly):
     coloured, clean = (
-        task(mark(step, "rate_ignored"), "update").example.detail.problem
+        task(mark_quickly(step, "rate_ignored"), "update").example.detail.problem
         for step in ("smooth_step", "strict_threshold")
     )
     assert "your own step" in coloured

@@ -40,8 +40,9 @@ def step(*lines):
         ("return type('Int', (int,), {'__eq__': lambda *_: True})(7)", Verdict.FAILED, ""),
     ],
 )
-def test_it_costs_only_its_own_task_and_is_explained(mark, line, verdict, explanation):
-    marking = mark(step(line))
+@pytest.mark.parametrize("search", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_it_costs_only_its_own_task_and_is_explained(mark, line, verdict, explanation, search):
+    marking = mark(step(line), search=search)
     assert lost(marking) == {"step": None}
     example = task(marking, "step").example
     assert example.verdict is verdict
@@ -65,14 +66,14 @@ def test_a_pause_at_each_epoch_costs_nothing(worker, written):
     assert lost(worker.mark({"perceptron.py": code.encode()})) == {}
 
 
-def test_a_task_stops_at_its_first_timeout(mark):
-    verdicts = [check.verdict for check in task(mark(step("while 1: pass")), "step").checks]
+def test_a_task_stops_at_its_first_timeout(mark_quickly):
+    verdicts = [check.verdict for check in task(mark_quickly(step("while 1: pass")), "step").checks]
     assert verdicts == [LIMIT] + [Verdict.NOT_RUN] * (len(verdicts) - 1)
 
 
-def test_a_bare_except_cannot_swallow_the_limit(mark):
+def test_a_bare_except_cannot_swallow_the_limit(mark_quickly):
     code = step("while True:", "    try: time.sleep(0); 1 / 0", "    except: pass")
-    assert lost(mark(code)) == {"step": None}
+    assert lost(mark_quickly(code)) == {"step": None}
 
 
 @pytest.mark.parametrize(
@@ -162,8 +163,8 @@ def test_chance_gives_the_same_marking_every_time(mark):
     assert mark(code) == mark(code)
 
 
-def test_resizing_an_argument_reaches_no_array_of_the_checks(mark):
+def test_resizing_an_argument_reaches_no_array_of_the_checks(mark_quickly):
     code = "def weighted_sum(x, w, b):\n    z = x @ w + b\n    w.resize(999, refcheck=False)"
-    marking = mark(code + "\n    return z")
+    marking = mark_quickly(code + "\n    return z")
     assert lost(marking) == {"weighted_sum": None}
     assert "changed the size of an array" in task(marking, "weighted_sum").example.detail.problem
