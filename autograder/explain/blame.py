@@ -5,6 +5,7 @@ A line is blamed only where the run shows it. If either of two could be at fault
 
 import ast
 import builtins
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -53,11 +54,12 @@ def _is_beyond_doubt(frame: Frame, name: str) -> bool:
 def _blame_the_caller(cause: Cause, frames: list[Frame], watcher: Watcher) -> tuple[Cause, Frame]:
     """Explain a crash inside the last of these frames, whose function passes its own checks."""
     *callers, called = frames
-    families = zip(called.arguments.items(), watcher.setting.trusted[called.name], strict=False)
-    odd = [
-        (name, value, wanted) for (name, value), wanted in families if family(value) not in wanted
-    ]
     frame = callers.pop()
+    # An earlier call on the same line may have let a wrong argument through, as `f` in `g(f(x))`.
+    calls = [each for each in watcher.frames.values() if each.caller is frame]
+    on_this_line = [each for each in calls if each.called_from == frame.statement.lineno]
+    called = next((each for each in on_this_line if _odd_arguments(each, watcher)), called)
+    odd = _odd_arguments(called, watcher)
     if not odd:
         advice = f"{called.name} passes its own checks, so look first at what {mention(frame.line)}"
         return Cause(f"{cause.words} {advice} gives it.", frame.operands), frame
@@ -74,9 +76,10 @@ def _blame_the_caller(cause: Cause, frames: list[Frame], watcher: Watcher) -> tu
     origin = frame.origin(argument) if argument else None
     suspects = [argument] if argument else []
     if any(family(other) in wanted for _, other, _ in odd):
-        # The order may be wrong in this call, or where the names were unpacked.
-        line = None if isinstance(origin, ast.Assign) else frame.line
-        return Cause(f"{words} Are the values in the right order?", suspects, line), frame
+        if isinstance(origin, ast.Assign):
+            where = f"here, and on {mention(origin.lineno)}"
+            return Cause(f"{words} Are the names in the right order, {where}?", suspects), frame
+        return Cause(f"{words} Are the arguments in the order of its def?", (), frame.line), frame
     if argument and (story := _story(frame, argument, watcher)):
         return Cause(f"{words} {story.words}", suspects, story.line), frame
     if isinstance(origin, ast.Assign):
@@ -86,12 +89,24 @@ def _blame_the_caller(cause: Cause, frames: list[Frame], watcher: Watcher) -> tu
     return Cause(words, suspects, frame.line), frame
 
 
+def _odd_arguments(called: Frame, watcher: Watcher) -> list[tuple[str, Any, Sequence[str]]]:
+    """Find the arguments of a sort that the function's checks never pass, such as a list for `z`.
+
+    Returns the parameter, its value, and the sorts that the checks do pass.
+    """
+    pairs = zip(
+        called.arguments.items(), watcher.setting.trusted.get(called.name, ()), strict=False
+    )
+    return [(name, value, sorts) for (name, value), sorts in pairs if family(value) not in sorts]
+
+
 def _argument_with(frame: Frame, value: Any) -> ast.expr | None:
-    """Find the argument of the failed call that has this value."""
-    for argument in frame.operands:
+    """Find the argument on the failed line that has this value."""
+    arguments = [each for part in frame.parts if isinstance(part, ast.Call) for each in part.args]
+    # A variable holds the very object, and any other expression makes an equal one.
+    for argument in sorted(arguments, key=lambda each: not isinstance(each, ast.Name)):
         with suppress(Unknown):
             found = frame.value(argument)
-            # An expression makes a new object each time.
             if found is value or (type(argument) is not ast.Name and brief(found) == brief(value)):
                 return argument
     return None

@@ -8,6 +8,7 @@ import ast
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence, Set
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ _VERY_CLOSE = 0.002
 _FEWEST_DIGITS, _MOST_DIGITS = 6, 17
 _MOST_PARTS = 8
 _LONGEST_VALUE, _LONGEST_EVIDENCE = 600, 100
+_LOGARITHMS = {"0.4343": ", as with a logarithm to base 10", "1.443": ", as with log2"}
 
 
 class Part(NamedTuple):
@@ -59,6 +61,7 @@ def describe(parts: Sequence[Part], tolerance: float, arguments: Mapping[str, An
     else:
         alike = [part.name for part, other in patterns if other == pattern][:_MOST_PARTS]
         subject = main.name if len(alike) == 1 else f"Each of {listed(alike)}"
+        subject = "Each" if len(alike) == len(wrong) > 1 else subject
         how = pattern.replace("{}", subject, 1) or _first_wrong_item(main, tolerance)
         sentences = [_right_and_wrong(parts), how]
     ordered = [main, *(part for part in parts if part is not main)][:_MOST_PARTS]
@@ -132,21 +135,17 @@ def _pattern(
     part: Part, parts: Sequence[Part], tolerance: float, arguments: Mapping[str, Any]
 ) -> str:
     """Find a pattern in how one part is wrong. `{}` stands for its name. "" if there is none."""
-
-    def same(one: Any, other: Any) -> bool:
-        one, other = numeric_array(one), numeric_array(other)
-        if one is None or other is None or one.shape != other.shape:
-            return False
-        return not wrong_items(one, other, max(tolerance, 1e-9)).any()
-
+    same = partial(_same, tolerance=tolerance)
     if (part.problem or "").startswith(WRONG_PARTS) and not _has_the_form(part):
         return f"It is {kind(part.got)}."
     got, wanted = numeric_array(part.got), numeric_array(part.wanted)
     if got is None or wanted is None or not (np.isfinite(got).all() and np.isfinite(wanted).all()):
         return _pattern_beyond_numbers(part.got, part.wanted)
-    for other in parts:
-        if other is not part and same(got, other.wanted) and same(other.got, wanted):
+    for other in (other for other in parts if other is not part):
+        if same(got, other.wanted) and same(other.got, wanted):
             return f"{part.name} and {other.name} have changed places."
+        if got.shape == _shape(other.wanted) != wanted.shape == _shape(other.got):
+            return f"{part.name} and {other.name} have each other's shapes. Is their order right?"
     if got.shape != wanted.shape:
         return _shape_pattern(got, wanted, same)
     before = numeric_array(arguments.get(part.name))
@@ -162,17 +161,43 @@ def _pattern(
     for name, argument in arguments.items():
         if got.size > 1 and got.any() and same(got, argument):
             return f"{{}} is just the argument {name}, unchanged."
+    return _number_pattern(got, wanted, tolerance)
+
+
+def _number_pattern(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
+    """Find a pattern in wrong numbers that have the right shape."""
+    same = partial(_same, tolerance=tolerance)
     if same(-got, wanted):
         return "{} has the wrong sign."
     if got.any() and (np.abs(got - wanted) <= _VERY_CLOSE * np.abs(wanted) + tolerance).all():
         return "{} is very close, but not close enough. Is a number rounded somewhere?"
     if factor := _factor(got, wanted, tolerance):
-        return f"{{}} is {factor} times what it should be."
+        return f"{{}} is {factor} times what it should be{_LOGARITHMS.get(factor, '')}."
     if got.ndim == 2 and same(got.T, wanted):
         return "{} is transposed: its rows should be its columns."
+    if got.size > 2 and same(np.sort(got, axis=None), np.sort(wanted, axis=None)):
+        return "{} has the right numbers, in the wrong order."
+    if (
+        got.size > 2
+        and np.ptp(wanted) > 0
+        and same(got - (offset := (got - wanted).mean()), wanted)
+    ):
+        return f"{{}} is too {'high' if offset > 0 else 'low'} by {abs(offset):.4g} in every item."
     if got.ndim == 2 and len(got) > 1 and (got == got[0]).all() and (wanted != wanted[0]).any():
         return "{} has the same numbers in every row."
     return ""
+
+
+def _same(one: Any, other: Any, tolerance: float) -> bool:
+    """Whether two values are numbers of one shape, and equal within the tolerance."""
+    one, other = numeric_array(one), numeric_array(other)
+    if one is None or other is None or one.shape != other.shape:
+        return False
+    return not wrong_items(one, other, max(tolerance, 1e-9)).any()
+
+
+def _shape(value: Any) -> tuple[int, ...] | None:
+    return getattr(numeric_array(value), "shape", None)
 
 
 def _pattern_beyond_numbers(got: Any, wanted: Any) -> str:
@@ -203,6 +228,10 @@ def _shape_pattern(got: np.ndarray, wanted: np.ndarray, same: Callable[[Any, Any
             return "It has a dimension too many. Are there extra brackets, or is a sum missing?"
         if same(got.sum(axis=0), wanted) or same(got.mean(axis=0), wanted):
             return f"Its {'rows' if wanted.ndim else 'items'} have yet to be combined into one."
+    if got.ndim == 2 and wanted.ndim == 1 and got.shape[1] == 1:
+        return "Each item is in a list or row of its own, but should be a plain number."
+    if wanted.ndim and len(wanted) > 1 and same(got, wanted[-1]):
+        return f"That is only the last of the {len(wanted)}. Where are the others kept?"
     return ""
 
 
@@ -232,12 +261,13 @@ def _factor(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
     fits = np.allclose(got, factor * wanted, rtol=1e-3, atol=max(tolerance / 10, 1e-12))
     if not (fits and 1e-6 < abs(factor) < math.inf) or abs(factor - 1) < 10 * _VERY_CLOSE:
         return ""
-    # One number is some multiple of any other. Only a whole factor of an odd number is telling.
+    # One number is some multiple of any other. So 2 for 4 says nothing, but 0.137 for 0.274 does.
     number, *others = np.unique(wanted[wanted != 0])
     size = max(abs(factor), 1 / abs(factor))
     is_whole = size <= 10.01 and math.isclose(size, round(size), rel_tol=1e-3)
     is_round = float(f"{number:.2g}") == number
-    return f"{factor:.4g}" if others or (is_whole and not is_round) else ""
+    text = f"{factor:.4g}"
+    return text if others or text in _LOGARITHMS or (is_whole and not is_round) else ""
 
 
 def _first_wrong_item(part: Part, tolerance: float) -> str:

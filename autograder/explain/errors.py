@@ -45,8 +45,8 @@ _ADVICE = {
     ),
     r"has no len\(\)|len\(\) of unsized": "So it has no length.",
     "values to unpack|cannot unpack": "Each name on the left needs exactly one value.",
-    "is not iterable|over a 0-d": "So there are no items to go through. To count, use a range.",
-    r"for \^|bitwise_xor": "In Python, ^ does not mean 'to the power of'. Powers use **.",
+    "is not (a container or )?iterable|over a 0-d": "So there are no items to go through.",
+    "empty sequence|argument is empty|from (an )?empty": "So there is no item to take.",
     "Cannot cast": "An array of integers cannot take in fractions.",
     "between instances of '(list|tuple)'": "To compare each item with a number, you need a loop.",
     "concatenate (list|tuple)": "On a list or tuple, + only joins on another one.",
@@ -54,7 +54,7 @@ _ADVICE = {
     "can't multiply sequence|operand type.*'(list|tuple)'": (
         "That cannot be done to a whole list or tuple. It needs a loop, or a NumPy array."
     ),
-    "operand type|not supported between": "Python cannot do this with those.",
+    "operand type|not supported between": "This operation cannot be done with such values.",
     "could not be broadcast|non-broadcastable": (
         "This arithmetic goes item by item, so the shapes have to agree, counting from the right."
     ),
@@ -69,6 +69,7 @@ _ALWAYS_ON_THE_LINE = {
         "The items of a text, a tuple or a range cannot be changed. Those of a list can."
     ),
     "array element with a sequence$": "This puts several numbers where there is room for one.",
+    r"for \^|bitwise_xor": "In Python, ^ does not mean 'to the power of'. Powers use **.",
     "^EOFError": "Nobody is at the keyboard during a check: use the arguments, not input().",
     "Cannot interpret '.*' as a data type": (
         "NumPy took the second argument for a type. A shape is one argument, in its own brackets."
@@ -78,7 +79,7 @@ _ALWAYS_ON_THE_LINE = {
 _ELSEWHERE = {"null": "None", "numpy": "np", "this": "self", "ln": "log", "push": "append"}
 
 Rule = Callable[[Frame, str], Cause | None]
-"""Is given the frame that raised, and the first name that the error's message has in quotes."""
+"""Is given the frame that raised, and the last name that the error's message has in quotes."""
 
 
 def explain_error(error: Exception, frame: Frame) -> Cause:
@@ -100,6 +101,7 @@ def _cause(message: str, frame: Frame) -> Cause | None:
         "^KeyError": _no_key,
         "object is not callable": _not_callable,
         "only integers, slices|indices must be|used as indices|out of (range|bounds)": _bad_index,
+        r"\(\) (missing \d+ req|takes .* given|got an unexp|got multiple)": _wrong_arguments,
         "unhashable type": _set_for_dict,
     }
     for pattern, rule in rules.items():
@@ -117,15 +119,32 @@ def _cause(message: str, frame: Frame) -> Cause | None:
         suspects = frame.operands[:1]
     for pattern, advice in _ADVICE.items():
         if re.search(pattern, message):
-            return Cause(f"{frame.about(*suspects)}. {advice}{_flat_transpose(frame)}", suspects)
+            advice = _closer_advice(message, frame) or advice
+            return Cause(f"{frame.about(*suspects)}. {advice}", suspects)
     return None
 
 
-def _flat_transpose(frame: Frame) -> str:
-    """Say so if the line uses `.T` on an array that has only one dimension."""
-    for part in frame.parts:
-        if isinstance(part, ast.Attribute) and part.attr == "T" and np.ndim(frame.value(part)) == 1:
-            return f" {quoted(part.value)} is flat, so `.T` does not make it a column."
+def _closer_advice(message: str, frame: Frame) -> str:
+    """Return better advice than the table's, where the line shows what was probably meant."""
+    match frame.statement:
+        case ast.For(iter=ast.Tuple(elts=[first, *_])) if "unpack" in message:
+            return (
+                f"With commas, this loop takes all of {quoted(first)} first, not an item of each."
+            )
+        case ast.For(iter=looped) if "not iterable" in message and frame.is_a(looped, int):
+            return "To repeat that often, a loop needs a range."
+    if not re.search("broadcast|mismatch|not aligned", message):
+        return ""
+    first, second = (np.shape(frame.value(node)) for node in frame.operands)
+    # With `w.T @ x` a student means one number, and with `x @ w.T` a table.
+    for node in frame.operands if "broadcast" in message else frame.operands[1:]:
+        if isinstance(node, ast.Attribute) and node.attr == "T" and np.ndim(frame.value(node)) == 1:
+            flat = f"{quoted(node.value)} is flat, so `.T` does not make it a column."
+            return f"{flat} For a table of every pair, see np.outer."
+    if len(first) == len(second) == 1:
+        return "Their lengths must be equal."
+    if isinstance(getattr(frame.failed, "op", None), ast.Mult) and first[-1:] == second[:1]:
+        return "* multiplies item by item. It is not the matrix product."
     return ""
 
 
@@ -229,6 +248,19 @@ def _not_callable(frame: Frame, _: str) -> Cause:
     return Cause(f"{words} {advice}", [called], frame.line)
 
 
+def _wrong_arguments(frame: Frame, _: str) -> Cause:
+    call = frame.failed
+    function = frame.value(call.func)
+    code, name = function.__code__, function.__name__
+    taken = list(code.co_varnames[: code.co_argcount])
+    if hasattr(function, "__self__") and taken[:1] != ["self"]:
+        words = f"{name} is a method, so Python passes it the object first. Where is `self`?"
+        return Cause(words, line=code.co_firstlineno)
+    given = ", ".join(ast.unparse(argument) for argument in [*call.args, *call.keywords])
+    wanted = ", ".join(parameter for parameter in taken if parameter != "self")
+    return Cause(f"{name} takes ({wanted}), but this call gives it ({given}).", line=frame.line)
+
+
 def _subscript(frame: Frame) -> ast.Subscript | None:
     """Return the `x[i]` that raised."""
     node = frame.failed.target if isinstance(frame.failed, ast.AugAssign) else frame.failed
@@ -252,15 +284,15 @@ def _bad_index(frame: Frame, _: str) -> Cause | None:
         if not is_number(position) or len(sizes) > 2:
             return None
         if not isinstance(position, int | np.integer):
-            words = (
-                f"A position has to be a whole number, but {quoted(index)} is {brief(position)}."
-            )
+            words = "A position has to be a whole number, "
+            words += f"but {quoted(index)} is the float {brief(position)}."
             if any(isinstance(part, ast.Div) for part in ast.walk(frame.behind(index))):
                 words += " Dividing with / always gives a float."
         elif not -size <= position < size:
             noun = ("row", "column")[axis] if len(sizes) == 2 else "item"
-            words = f"{quoted(item)} asks for position {position}, but {quoted(item.value)} has "
-            words += f"{counted(size, noun)}. Positions count from 0."
+            has = f"has {counted(size, noun)}, so its last position is {size - 1}"
+            words = f"{quoted(item)} asks for position {position}, but {quoted(item.value)} "
+            words += f"{has if size else 'is empty'}."
             if isinstance(whole, list) and isinstance(item.ctx, ast.Store):
                 words += " Assigning to a position does not make a list longer."
                 return Cause(words, line=None if whole else frame.line)

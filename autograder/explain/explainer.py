@@ -14,8 +14,10 @@ from autograder.explain.loop_table import MOST_COLUMNS, MOST_ROWS
 from autograder.explain.outline import (
     Outline,
     is_empty_start,
+    loaded,
     outline_of,
     returned_parts,
+    stored,
     variables,
 )
 from autograder.explain.replay import ENDLESS, MOST_LINKS, Trace, call_refused
@@ -63,7 +65,7 @@ class Explainer:
         if first.raised or first.endless:
             first.explained = self._crash_or_hang(first)
         elif first.verdict is Verdict.FAILED:
-            first.explained = self._wrong_answer(first)
+            first.explained = self._wrong_answer(first, failures)
 
     def _crash_or_hang(self, failure: Failure) -> Detail | None:
         _, trace = self._replay(failure)
@@ -82,7 +84,7 @@ class Explainer:
         # An unused parameter explains no crash.
         return _with_traps(detail, [trap for trap in trace.traps if trap[0] or failure.endless])
 
-    def _wrong_answer(self, failure: Failure) -> Detail:
+    def _wrong_answer(self, failure: Failure, failures: Sequence[Failure]) -> Detail:
         detail = failure.detail
         said = detail.problem.partition("stopped with TypeError: ")[2].partition("\n")[0]
         if (refusal := call_refused("TypeError", said.rstrip("."), self._outline)).problem:
@@ -102,12 +104,28 @@ class Explainer:
         returned = returned_parts(self._outline.at.get(trace.line or 0))
         if len(returned) > 1 and detail.problem.startswith(WRONG_PARTS):
             detail = replace(detail, line=detail.line or trace.line)
-        if is_test or clipped(shown(result), 600) == detail.returned:
+        if is_test or _is_what_was_returned(result, detail):
             source = _source_of_part(detail, trace, self._outline)
-            return replace(detail, source_of_part=source, tables=detail.tables or trace.tables)
+            tables = detail.tables or self._smaller_run(detail, failures) or trace.tables
+            return replace(detail, source_of_part=source, tables=tables)
         if len(failure.exchanges) <= _MOST_REQUESTS and _ends_in_a_plain_call(failure):
             return replace(detail, problem=f"{detail.problem} {_UNSTEADY}".strip())
         return detail
+
+    def _smaller_run(self, detail: Detail, failures: Sequence[Failure]) -> tuple[Table, ...]:
+        """Tabulate another failing call, if one is under half as long when written out."""
+        wrong = [
+            each for each in failures if each.verdict is Verdict.FAILED and each.detail.returned
+        ]
+        smaller = [each for each in wrong if 0 < 2 * len(each.detail.called) < len(detail.called)]
+        for failure in sorted(smaller, key=lambda each: len(each.detail.called))[:2]:
+            (result, trace), other = self._replay(failure), failure.detail
+            if _is_what_was_returned(result, other) and trace.tables and trace.tables[0].rows:
+                call = other.called.replace("\n", "; ")
+                instead = f" in place of {other.expected}" if other.expected else ""
+                words = f"A smaller call also goes wrong: {call} returns {other.returned}{instead}."
+                return (replace(trace.tables[0], caption=f"{words} {trace.tables[0].caption}"),)
+        return ()
 
     def _replay(self, failure: Failure) -> tuple[Any, Trace]:
         """Repeat what the check did, and watch its calls. Returns the last result, and a trace."""
@@ -161,6 +179,10 @@ class Explainer:
         return {name: [*map(sorted, families.values())] for name, families in seen.items()}
 
 
+def _is_what_was_returned(result: Any, detail: Detail) -> bool:
+    return clipped(shown(result), 600) == detail.returned
+
+
 def _ends_in_a_plain_call(failure: Failure) -> bool:
     """Whether the check's last request is a call of a function, with no object in it."""
     last = failure.exchanges[-1].request
@@ -197,6 +219,14 @@ def _source_of_part(detail: Detail, trace: Trace, outline: Outline) -> str:
         words = f"This call returned on {mention(returning.lineno)}."
     if trace.values and not detail.wrong_form:
         words += f" At the end, {listed(trace.values[:4])}."
+    own = [
+        each
+        for step in function.body
+        if isinstance(step, ast.Assign)
+        for each in stored(step.targets[0])
+    ]
+    if unused := [each for each in own if each not in ("_", *loaded(function))]:
+        words += f" No line uses `{unused[0]}`."
     return words.strip()
 
 

@@ -25,6 +25,7 @@ class Frame:
     def __init__(self, raw: FrameType, outline: Outline, caller: "Frame | None") -> None:
         self.outline = outline
         self.caller = caller
+        self.called_from = caller.line if caller else 0
         self.name = raw.f_code.co_qualname.rpartition("<locals>.")[2]
         self.filename = raw.f_code.co_filename
         self.globals = raw.f_globals

@@ -15,7 +15,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograder.explain.frame import Frame
-from autograder.explain.outline import callee, is_empty_start, loaded, quoted, stored, variables
+from autograder.explain.outline import (
+    Loop,
+    callee,
+    is_empty_start,
+    loaded,
+    quoted,
+    stored,
+    variables,
+)
+from autograder.explain.words import is_number
 from autograder.model.code import mention
 from autograder.model.text import listed
 
@@ -222,6 +231,42 @@ def _overwritten_in_loop(frame: Frame, node: ast.Assign) -> str | None:
     return None
 
 
+@_rule_for(ast.Assign)
+def _started_afresh_in_loop(frame: Frame, node: ast.Assign) -> str | None:
+    """Spot `total = 0` inside the loop that adds to `total`, which is used after that loop."""
+    loop, name = frame.outline.parents[node], ast.unparse(node.targets[0])
+    if not (isinstance(loop, Loop) and is_empty_start(node.value)):
+        return None
+    uses = [each for each in loop.body if each is not node and name in variables(each)]
+    below = [s for s in _inside(frame.function, ast.stmt) if s.lineno > (loop.end_lineno or 0)]
+    if len(uses) == 1 and _adds_to(uses[0], name) and name in variables(*below):
+        return (
+            f"This starts `{name}` afresh on every pass of its loop, so only the last one counts."
+        )
+    return None
+
+
+def _adds_to(statement: ast.stmt, name: str) -> bool:
+    match statement:
+        case ast.AugAssign(target=ast.Name(id=target)) | ast.Assign(targets=[ast.Name(id=target)]):
+            return target == name
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=owner)))):
+            return owner == name
+        case ast.If(body=[only], orelse=[]):
+            return name not in variables(statement.test) and _adds_to(only, name)
+    return False
+
+
+@_rule_for(ast.While)
+def _condition_never_changes(frame: Frame, node: ast.While) -> str | None:
+    names = variables(node.test)
+    are_numbers = all(is_number(frame.locals.get(name)) for name in names)
+    if not names or not are_numbers or set(names) & set(stored(node)):
+        return None
+    either = " or ".join(f"`{name}`" for name in names)
+    return f"Nothing in this loop changes {either}, so its condition stays as it is."
+
+
 @_rule_for(ast.Return)
 def _return_on_first_pass(frame: Frame, node: ast.Return) -> str | None:
     if not frame.loops:
@@ -269,6 +314,7 @@ def _shortened_while_looping(frame: Frame, node: ast.Call) -> str | None:
 
 @_rule_for(ast.BinOp, ast.Assign, ast.BoolOp)
 def _misleading_form(frame: Frame, node: ast.AST) -> str | None:
+    """Spot `[[0] * h] * n`, `x ^ 2`, `a = b = []` and `x == 1 or 2`."""
     match node:
         case ast.BinOp(
             op=ast.Mult(), left=ast.List(elts=[ast.BinOp(left=ast.List()) | ast.List()])
@@ -276,6 +322,8 @@ def _misleading_form(frame: Frame, node: ast.AST) -> str | None:
             changes_a_row = re.compile(r"\]\[.*\]\s*[-+*/]?=[^=]|\]\.append")
             if any(map(changes_a_row.search, frame.outline.lines)):
                 return "Every row of this is the same list, so changing one row changes them all."
+        case ast.BinOp(op=ast.BitXor(), right=ast.Constant(value=2 | 3)):
+            return "In Python, ^ does not mean 'to the power of'. Powers use **."
         case ast.Assign(targets=[_, _, *_], value=ast.List() | ast.Dict() | ast.Call()):
             if is_empty_start(node.value):
                 names = listed([*map(quoted, node.targets)])
@@ -308,6 +356,29 @@ def _compared_with_itself(frame: Frame, node: ast.Compare | ast.Call) -> str | N
                     f"{quoted(sides[0])} and {quoted(sides[1])} are two names for one array or "
                     f"list, so they never differ. The `=` on {mention(step.lineno)} makes no copy."
                 )
+    return None
+
+
+@_rule_for(ast.Compare)
+def _never_equal(frame: Frame, node: ast.Compare) -> str | None:
+    one, other = frame.peek(node.left), frame.peek(node.comparators[0])
+    if isinstance(node.ops[0], ast.Is | ast.IsNot) and one is not None and other is not None:
+        if isinstance(one, float | np.generic) or isinstance(other, float | np.generic):
+            return "`is` asks whether two values are one object. Equal numbers often are not."
+    elif isinstance(node.ops[0], ast.Eq | ast.NotEq) and type(one) is list and type(other) is int:
+        return f"{quoted(node.left)} is a whole list, and a list is never equal to a number."
+    return None
+
+
+@_rule_for(ast.BinOp)
+def _list_repeated(frame: Frame, node: ast.BinOp) -> str | None:
+    if not isinstance(node.op, ast.Mult):
+        return None
+    for side, other in ((node.left, node.right), (node.right, node.left)):
+        items = frame.peek(side) if isinstance(side, ast.Name) else None
+        is_numbers = type(items) is list and len(items) > 1 and all(map(is_number, items))
+        if is_numbers and type(frame.peek(other)) is int:
+            return f"{quoted(side)} is a list, so `*` repeats it. It does not multiply its items."
     return None
 
 
@@ -390,8 +461,16 @@ def _list_outlives_the_call(frame: Frame, node: ast.Call) -> Trap | None:
 
 
 @_rule_for(ast.Assign)
-def _self_forgotten(frame: Frame, node: ast.Assign) -> str | None:
-    name = getattr(node.targets[0], "id", "_")
-    if frame.name.endswith(".__init__") and name not in ("_", *loaded(frame.function)):
-        return f"Without `self.`, `{name}` belongs to this call alone, and is gone when it ends."
+def _never_read(frame: Frame, node: ast.Assign) -> str | None:
+    """Spot a forgotten `self.` in `__init__`, and results that are unpacked and then ignored."""
+    target, names = node.targets[0], stored(node.targets[0])
+    used = {"_", *loaded(frame.function), *frame.globals}
+    if not names or used.intersection(names):
+        return None
+    if frame.name.endswith(".__init__"):
+        return (
+            f"Without `self.`, `{names[0]}` belongs to this call alone, and is gone when it ends."
+        )
+    if isinstance(target, ast.Tuple) and len(target.elts) == len(names) and callee(node.value):
+        return f"Nothing ever reads {listed([*map(quoted, target.elts)])}, so this result is lost."
     return None

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from itertools import combinations, pairwise, permutations
+from itertools import combinations, pairwise, permutations, product
 
 import numpy as np
 
@@ -36,6 +36,8 @@ _OPERATORS = {
     "**": ["*"],
     "^": ["**"],
     "@": ["*"],
+    "&": [" and "],
+    "|": [" or "],
     "=": ["+=", "-="],
     "=+": ["+="],
     "=-": ["-=", "+="],
@@ -44,7 +46,7 @@ _OPERATORS = {
     "*=": ["+=", "="],
     "/=": ["*=", "//="],
 }
-_OPERATOR = re.compile(r"not\s+in|is\s+not|[a-z]+|[-+*/%@^<>=!]+")
+_OPERATOR = re.compile(r"not\s+in|is\s+not|[a-z]+|[-+*/%@^&|<>=!]+")
 # Beginners mix up the functions and methods within each of these groups.
 _ALIKE = [
     *[("min", "max"), ("argmin", "argmax"), ("any", "all"), ("len", "sum", "mean")],
@@ -140,6 +142,9 @@ def _arithmetic(scope: Scope, node: ast.BinOp) -> Edits:
         run = scope.code.text[start:end]
         if re.search(r"[-+]|/.*[*/]|\*\*", run) and (start, end) != (terms[0][0], terms[-1][1]):
             yield Edit(3, node.lineno, Aspect.BRACKETS, (Splice(start, end, f"({run})"),), run)
+    for start, end in terms:
+        if (term := scope.code.text[start:end]).startswith("("):
+            yield Edit(5, node.lineno, Aspect.BRACKETS, (Splice(start, end, term[1:-1]),), term)
 
 
 def _terms(scope: Scope, node: ast.expr) -> list[tuple[int, int]]:
@@ -156,6 +161,7 @@ def _other_values(scope: Scope, node: ast.Constant) -> Edits:
     value = node.value
     if isinstance(value, bool) or value is None:
         yield from _into(scope, node, [repr(not value)], Aspect.VALUE, 2)
+        yield from _into(scope, node, ["0", "None", "False"], Aspect.VALUE, 4)
     elif isinstance(value, int | float) and abs(value) < 1e15:
         by_rarity: dict[float, list[object]] = {
             1: [exact for exact in (math.e, math.pi) if abs(exact - value) < 0.03],
@@ -249,10 +255,12 @@ def _other_arguments(scope: Scope, node: ast.Call) -> Edits:
         moved = list(given)
         moved.insert(new_place, moved.pop(old_place))
         yield scope.edit(node, _call(function, moved), Aspect.CALL, 5)
-    more = [*_MISSING_KEYWORDS.get(function.rpartition(".")[2], ())]
+    for keyword_text in _MISSING_KEYWORDS.get(function.rpartition(".")[2], ()):
+        yield scope.edit(node, _call(function, [*given, keyword_text]), Aspect.CALL, 3)
     if len(given) < len(scope.outside.functions.get(function, ())):
-        more += available
-    yield from _into(scope, node, [_call(function, [*given, one]) for one in more], Aspect.CALL, 3)
+        for name, place in product(available, range(len(given) + 1)):
+            text = _call(function, [*given[:place], name, *given[place:]])
+            yield scope.edit(node, text, Aspect.CALL, 2)
     # Here the arguments are the variables that have the names of the parameters.
     for name, parameters in scope.outside.functions.items():
         fits = function in scope.outside.functions and set(parameters) <= set(available)
@@ -282,9 +290,13 @@ def _without_the_call(scope: Scope, node: ast.Call) -> Edits:
 def _other_items(scope: Scope, node: ast.Tuple | ast.List) -> Edits:
     aspect = Aspect.RETURN if isinstance(scope.parents[node], ast.Return) else Aspect.NAME
     yield from _swaps(scope, node.elts, aspect, 3)
-    items = ", ".join(map(scope.code.text_of, node.elts))
-    other_brackets = f"[{items}]" if isinstance(node, ast.Tuple) else f"({items})"
-    yield scope.edit(node, other_brackets, Aspect.SHAPE, 4)
+    items = [scope.code.text_of(item) for item in node.elts]
+    own, other = ("[{}]", "({})") if isinstance(node, ast.List) else ("({})", "[{}]")
+    yield scope.edit(node, other.format(", ".join(items)), Aspect.SHAPE, 4)
+    for place in range(len(items)):
+        yield scope.edit(
+            node, own.format(", ".join(items[:place] + items[place + 1 :])), aspect, 4.5
+        )
     # Many languages write 0.5 as 0,5.
     decimal = re.sub(r"(?<=\d),(?=\d)", ".", scope.code.text_of(node))
     yield from _into(scope, node, [decimal], Aspect.VALUE, 2)

@@ -32,10 +32,11 @@ def statement_edits(scope: Scope, node: ast.stmt) -> Edits:
         case ast.If() | ast.While():
             yield from _other_headings(scope, node)
         case ast.FunctionDef():
-            yield from _fresh_starts(scope, node)
+            yield from _first_values(scope, node)
     if _has_its_own_lines(scope, node):
         yield from _dropped(scope, node)
         yield from _missing_below(scope, node)
+        yield from _missing_start(scope, node)
         yield from _indentations(scope, node)
         yield from _moves(scope, node)
 
@@ -96,6 +97,10 @@ def _returning_more(scope: Scope, node: ast.Return) -> Edits:
     returned = getattr(node.value, "elts", [node.value]) if node.value else []
     parts = [scope.code.text_of(part) for part in returned]
     for name in scope.available(node):
+        # A method such as `sort` changes its list, and gives back None.
+        if len(parts) == 1 and parts[0].startswith(f"{name}.") and parts[0].endswith(")"):
+            edit = scope.edit(node, f"{parts[0]}; return {name}", Aspect.RETURN, 2)
+            yield edit._replace(account=f"return {name} after the call")
         if name not in parts and len(parts) < 6:
             for place in range(len(parts) + 1):
                 text = f"return {', '.join([*parts[:place], name, *parts[place:]])}"
@@ -115,19 +120,31 @@ def _other_headings(scope: Scope, node: ast.If | ast.While) -> Edits:
             yield Edit(2, node.lineno, Aspect.LOOP, (splice,))
 
 
-def _fresh_starts(scope: Scope, node: ast.FunctionDef) -> Edits:
-    """Make a global variable, or a parameter's default, afresh in each call."""
+def _first_values(scope: Scope, node: ast.FunctionDef) -> Edits:
+    """Give a variable a first value: one that has none, or a global or a default in each call."""
+    code = scope.code
+    body = [each for each in node.body if not (is_docstring(each) or isinstance(each, ast.Global))]
+    if not (body and _has_its_own_lines(scope, body[0])):
+        return
     used = {*scope.reads, *scope.variables}
     shared = {name: made.value for name, made in scope.outside.values.items() if name in used}
     shared.update(zip(scope.parameters[::-1], node.args.defaults[::-1], strict=False))
-    body = [each for each in node.body if not (is_docstring(each) or isinstance(each, ast.Global))]
-    if body and _has_its_own_lines(scope, body[0]):
-        line = body[0].lineno
-        for name, value in shared.items():
-            text = f"{name} = {scope.code.text_of(value)}"
-            splice = _insertion(scope.code, line, f"{scope.code.margin(line)}{text}\n")
-            account = f"set {text} at the start of {node.name}"
-            yield Edit(3, value.lineno, Aspect.ORDER, (splice,), account=account)
+    starts = [(n, code.text_of(value), value.lineno, Aspect.ORDER) for n, value in shared.items()]
+    seen = set(scope.parameters)
+    for use in scope.names:
+        statement = scope.statement_of(use)
+        is_set_for_sure = statement in body and isinstance(statement, ast.Assign | ast.For)
+        if use.id in scope.undefined and use.id not in seen:
+            starts.append((use.id, "[]", use.lineno, Aspect.NAME))
+        elif use.id in scope.variables and use.id not in seen and not is_set_for_sure:
+            starts.append((use.id, "0", use.lineno, Aspect.MISSING))
+        seen.add(use.id)
+    for name, value, line, aspect in starts:
+        splice = _insertion(
+            code, body[0].lineno, f"{code.margin(body[0].lineno)}{name} = {value}\n"
+        )
+        account = f"set {name} = {value} at the start of {node.name}"
+        yield Edit(3, line, aspect, (splice,), account=account)
 
 
 def _insertion(code: Code, line: int, text: str) -> Splice:
@@ -169,6 +186,15 @@ def _missing_below(scope: Scope, node: ast.stmt) -> Edits:
     for rarity, text in missing:
         splice = _insertion(scope.code, last + 1, f"{scope.code.margin(node.lineno)}{text}\n")
         yield Edit(rarity, line, aspect, (splice,), account=f"add {text} {where}")
+
+
+def _missing_start(scope: Scope, node: ast.stmt) -> Edits:
+    """Set a total to 0 just above the loop in which it grows."""
+    growing = [each.target for each in ast.walk(node) if isinstance(each, ast.AugAssign)]
+    for name in map(scope.code.text_of, growing if isinstance(node, _LOOPS) else ()):
+        text = f"{scope.code.margin(node.lineno)}{name} = 0\n"
+        splice = _insertion(scope.code, node.lineno, text)
+        yield Edit(4, node.lineno, Aspect.MISSING, (splice,), account=f"add {name} = 0 above it")
 
 
 def _endings(scope: Scope) -> Iterator[tuple[float, str]]:

@@ -27,8 +27,8 @@ def call_f(student):
         ("for i in x: |     x[i]", "hands out the items of `x`", 2),
         ("return [items[i] for i in items]", "hands out the items of `items`", 2),
         ("for i in range(n + 9): |     x[i]", "`i` counts through `range(n + 9)`, on line 2", None),
-        ("return x @ np.array(items).T", "`np.array(items)` is flat, so `.T`", 2),
-        ("return x.T.dot(np.array(items))", "A matrix product needs", 2),
+        ("return x @ np.array(items).T", "see np.outer", 2),
+        ("return x.T.dot(np.array(items))", "Their lengths must be equal", 2),
         ("names = ['age'] | return age == 1", "Its parameters are", 3),
         ("names = ['x1'] | return [x1]", 'The text is `"x1"`', 3),
         ("middle = n / 2 | return items[middle]", "with / always gives a float", None),
@@ -40,14 +40,14 @@ def call_f(student):
         ("s = 'ab' | s[0] = 'c'", "cannot be changed", 3),
         ("return range(x)", "`x` is an array of 2 numbers. A whole number is needed", 2),
         ("return range(n / 2)", "A whole number is needed", 2),
-        ("for i in len(x): pass", "To count, use a range", 2),
+        ("for i in len(x): pass", "a loop needs a range", 2),
         ("return 0.5 * items", "cannot be done to a whole list", 2),
         ("items += n", "no items to go through", 2),
         ("return (1, 2) + (n)", "+ only joins on another one", 2),
         ("return 1 in n", "`n` is one number. So there are no items to go through", 2),
         ("return items[: n / 2]", "slice indices must be integers", 2),
         ("items.remove(n)", "x not in list", 2),
-        ("return max(items[3:])", "empty", 2),
+        ("return max(items[3:])", "`items[3:]` is an empty list", 2),
         ("items.pop(9)", "pop index out of range", 2),
         ("return set(items)[0]", "a set of 3 items. So it has no positions", 2),
         ("r = range(n) | r[0] = 1", "cannot be changed", 3),
@@ -67,7 +67,7 @@ def call_f(student):
         ("return str(n) - n", "Text is not a number", 2),
         ("return items < n", "each item with a number, you need a loop", 2),
         ("return x + np.array(items)", "2 numbers and `np.array(items)` is an array of 3", 2),
-        ("return np.dot(x, items)", "A matrix product needs", 2),
+        ("return np.dot(np.ones((2, 2)), items)", "A matrix product needs", 2),
         ("return x.dot(items)", "`x` is an array of 2 numbers", 2),
         ("return x @ n", "@ needs an array on each side", 2),
         ("w = np.array([0, 0]) | w += x", "array of integers", None),
@@ -83,11 +83,13 @@ def call_f(student):
         ("items.apend(1)", "Did you mean `append`", 2),
         ("a, b = items", "`items` is a list of 3 items. Each name on the left", 2),
         ("for a, b in x: pass", "`x` is an array of 2 numbers. Each name", 2),
+        ("for a, b in items, x: pass", "takes all of `items` first", 2),
+        ("return np.ones((1, 2)) * np.ones((2, 3))", "not the matrix product", 2),
         ("items = items.sort() | return items[0]", "sort does its work and gives back None", 2),
         ("return {'a': 1}[n]", "has no key 2. Its keys are ['a']", 2),
         ("count = 0 | return n / count", "division by zero", None),
         ("return len(n)", "has no length", 2),
-        ("return f(x, items)", "missing 1 required positional argument: 'n'", 2),
+        ("return f(x, items)", "f takes (x, items, n), but this call gives it (x, items)", 2),
         ("return input()", "Nobody is at the keyboard", 2),
         ("raise OSError('mine')", "f raised OSError on line 2: mine.", None),
     ],
@@ -121,7 +123,7 @@ def f(x, items, n):
     [
         ("return right(x, items)", "right needs one number as its z, but line 13 passes `x`", 13),
         ("return relay(x, items)", "line 13 passes `x`", 13),
-        ("return right(items, n)", "in the right order", 13),
+        ("return right(items, n)", "in the order of its def", 13),
         ("n = pair(n) | return relay(n, items)", "pair returns 2 values, and line 13 puts", 13),
         ("z = x * 2 | return right(z, items)", "It got that value on line 13", None),
         ("return right(n, [])", "right passes its own checks, so look first", None),
@@ -174,7 +176,7 @@ def test_a_method_crashes_on_an_object_built_afresh(explain):
                 return self.items[0]
     """
     detail = explain(code, lambda student: student.Model().take())
-    assert "`self.items[0]` asks for position 0, but `self.items` has 0 items" in detail.problem
+    assert "`self.items[0]` asks for position 0, but `self.items` is empty" in detail.problem
 
 
 def test_no_address_or_repr_of_the_students_is_shown(explain):

@@ -29,6 +29,8 @@ def told(explain, returned, expected, names=(), tolerance=1e-9):
         ("[[1, 3], [2, 4]]", [[1, 2], [3, 4]], "is transposed"),
         ("[[1], [2]]", [[1, 2]], "It is transposed"),
         ("[[1], [2]]", [1, 2], "The numbers themselves are right."),
+        ("[3, 1, 2]", [1, 2, 3], "in the wrong order"),
+        ("[2, 3, 5]", [1, 2, 4], "too high by 1 in every item"),
         ("w", [1, 7], "just the argument w, unchanged"),
         ("{'a': 1, 'x': 2}", {"a": 1, "b": 2}, "lacks 'b', and should not have 'x'"),
         ("False", True, "The result is False, but should be True."),
@@ -37,6 +39,8 @@ def told(explain, returned, expected, names=(), tolerance=1e-9):
         ("[]", [1], "Nothing was put into it."),
         ("[1, 2, 4]", 7, "Its items have yet to be combined into one."),
         ("[[5]]", [7], "It has a dimension too many."),
+        ("[[1], [3]]", [1, 2, 3], "Each item is in a list or row of its own"),
+        ("4", [1, 2, 4], "That is only the last of the 3."),
         ("'We found 3.'", 3, "Return the number alone."),
         ("1, 2, 3", (1, 2), "should have 2 parts. It is a tuple of 3 items."),
         ("'A b'", "a b", "or capital letters"),
@@ -59,6 +63,11 @@ def test_the_parts_that_are_right_are_named(explain, returned, problem):
     assert told(explain, returned, ([1, 0], 2), ("w", "b")).problem.startswith(problem)
 
 
+def test_parts_with_each_others_shapes_may_be_in_the_wrong_order(explain):
+    detail = told(explain, "7, [8, 9]", ([1, 0], 2), ("w", "b"))
+    assert detail.problem.endswith("w and b have each other's shapes. Is their order right?")
+
+
 @pytest.mark.parametrize("returned", ["[5, 6]", "[[1, 5], [7, 7], [9, 9]]", "'We found 33.'"])
 def test_a_wrong_form_with_no_pattern_gets_no_guess(explain, returned):
     wanted = 3 if "found" in returned else [1, 2, 3]
@@ -78,7 +87,7 @@ def test_a_wrong_form_with_no_pattern_gets_no_guess(explain, returned):
         ),
         (
             "spare = [0] | if w: |     return 1 | return 2",
-            "This call returned on line 4.",
+            "This call returned on line 4. No line uses `spare`.",
         ),
         ("return w[0]", ""),
     ],

@@ -61,6 +61,13 @@ def test_a_run_longer_than_is_watched_shows_only_its_start(explain):
     assert grid(explain(code, wants(0, 50_000)))[-2:] == [["11", "10"], ["..."]]
 
 
+def test_the_smallest_example_is_the_one_traced(explain):
+    code = "def f(items):\n    for v in items:\n        pass\n    return 0"
+    detail = explain(code, wants(1, list(range(20))), wants(1, []), wants(1, [7, 8]))
+    assert "f([7, 8]) returns 0 in place of 1" in detail.tables[0].caption
+    assert grid(detail)[-1] == ["2", "8"]
+
+
 def test_the_loop_of_a_helper_is_shown_unless_it_passes_its_checks(explain):
     code = "def right(n):\n    for i in range(n):\n        pass\ndef f(n):\n    right(n)"
     assert "variables of right" in explain(code, wants(1, 2)).tables[0].caption

@@ -39,12 +39,18 @@ def traps_in(explain, body):
         ("return { |     'a': 1, |     'a': 2}", 4, "the key 'a' twice"),
         ("return ['a' 'b']", 2, "joins two texts"),
         ("t = 0 | for v in w: |     t = v | return t", 4, "only the last pass counts"),
+        ("for v in w: |     t = 0 |     t += v | return t", 3, "afresh on every pass"),
         ("for v in w: |     return v", 3, "never a second pass"),
         ("for v in items: |     items.remove(v)", 3, "skips items"),
         ("return len(w) == 1 or 3", 2, "always counts as true"),
+        ("return items == 0", 2, "never equal to a number"),
+        ("return w[0] is w[1]", 2, "one object"),
+        ("return len(w) ^ 2", 2, "Powers use **"),
         ("items += [v / 2 for v in items]", 2, "only makes it longer"),
         ("a, n = np.zeros(1), 0 | for v in w: |     a[0] = v | return a", 4, "only the last pass"),
+        ("return items * 2", 2, "`*` repeats it"),
         ("c = w[:, None] | return c - w", 3, "into the shape (2, 2)"),
+        ("i = 0 | while i < 3: |     break", 3, "Nothing in this loop changes `i`"),
     ],
 )
 def test_a_trap_is_named_on_its_line(explain, body, line, words):
