@@ -20,21 +20,22 @@ from autograder.model.code import mention
 def blame(error: Exception, frames: list[Frame], watcher: Watcher) -> tuple[Cause, Frame]:
     """Explain a crash in the last of these frames. Also returns the frame to show values from."""
     cause, trusted = explain_error(error, frames[-1]), watcher.setting.trusted
-    # No argument can make a name exist, so a NameError is never the caller's fault.
-    for place, frame in enumerate([] if isinstance(error, NameError) else frames):
-        if place and frame.name in trusted:
+    for place, frame in enumerate(frames):
+        # No argument can make a name exist, so a NameError is never the caller's fault.
+        if place > 0 and frame.name in trusted and not isinstance(error, NameError):
             return _blame_the_caller(cause, frames[: place + 1], watcher)
     return _blame_an_operand(cause, frames[-1], watcher), frames[-1]
 
 
 def _blame_an_operand(cause: Cause, frame: Frame, watcher: Watcher) -> Cause:
+    """Follow what the failed operation was given back to where it went wrong."""
     if cause.line:
         return cause
     suspects = cause.suspects or frame.operands
     for suspect in suspects:
         with suppress(Unknown):
-            if story := _story(frame, suspect, watcher):
-                return Cause(f"{cause.words} {story.words}", suspects, story.line)
+            if found := _origin_of_value(frame, suspect, watcher):
+                return Cause(f"{cause.words} {found.words}", suspects, found.line)
     # If nothing but this line has touched what the check itself passed, this line is at fault.
     names = [n.id for node in suspects for n in ast.walk(node) if isinstance(n, ast.Name)]
     is_certain = suspects and all(_is_beyond_doubt(frame, name) for name in names)
@@ -80,8 +81,8 @@ def _blame_the_caller(cause: Cause, frames: list[Frame], watcher: Watcher) -> tu
             where = f"here, and on {mention(origin.lineno)}"
             return Cause(f"{words} Are the names in the right order, {where}?", suspects), frame
         return Cause(f"{words} Are the arguments in the order of its def?", (), frame.line), frame
-    if argument and (story := _story(frame, argument, watcher)):
-        return Cause(f"{words} {story.words}", suspects, story.line), frame
+    if argument and (found := _origin_of_value(frame, argument, watcher)):
+        return Cause(f"{words} {found.words}", suspects, found.line), frame
     if isinstance(origin, ast.Assign):
         return Cause(f"{words} It got that value on {mention(origin.lineno)}.", suspects), frame
     if family(value) == TABLE and len(value) > 1 and family(value[0]) in wanted:
@@ -94,9 +95,8 @@ def _odd_arguments(called: Frame, watcher: Watcher) -> list[tuple[str, Any, Sequ
 
     Returns the parameter, its value, and the sorts that the checks do pass.
     """
-    pairs = zip(
-        called.arguments.items(), watcher.setting.trusted.get(called.name, ()), strict=False
-    )
+    expected = watcher.setting.trusted.get(called.name, ())
+    pairs = zip(called.arguments.items(), expected, strict=False)
     return [(name, value, sorts) for (name, value), sorts in pairs if family(value) not in sorts]
 
 
@@ -112,7 +112,7 @@ def _argument_with(frame: Frame, value: Any) -> ast.expr | None:
     return None
 
 
-def _story(frame: Frame, suspect: ast.expr, watcher: Watcher) -> Cause | None:
+def _origin_of_value(frame: Frame, suspect: ast.expr, watcher: Watcher) -> Cause | None:
     """Say how `suspect` came by the wrong sort of value, if the run shows it."""
     value, made, origin = frame.value(suspect), frame.behind(suspect), frame.origin(suspect)
     name, function = ast.unparse(suspect), callee(made)

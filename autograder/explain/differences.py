@@ -177,11 +177,8 @@ def _number_pattern(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> st
         return "{} is transposed: its rows should be its columns."
     if got.size > 2 and same(np.sort(got, axis=None), np.sort(wanted, axis=None)):
         return "{} has the right numbers, in the wrong order."
-    if (
-        got.size > 2
-        and np.ptp(wanted) > 0
-        and same(got - (offset := (got - wanted).mean()), wanted)
-    ):
+    offset = (got - wanted).mean()
+    if got.size > 2 and np.ptp(wanted) > 0 and same(got - offset, wanted):
         return f"{{}} is too {'high' if offset > 0 else 'low'} by {abs(offset):.4g} in every item."
     if got.ndim == 2 and len(got) > 1 and (got == got[0]).all() and (wanted != wanted[0]).any():
         return "{} has the same numbers in every row."

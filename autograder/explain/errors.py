@@ -126,18 +126,17 @@ def _cause(message: str, frame: Frame) -> Cause | None:
 
 def _closer_advice(message: str, frame: Frame) -> str:
     """Return better advice than the table's, where the line shows what was probably meant."""
-    match frame.statement:
+    match frame.parts[0]:
         case ast.For(iter=ast.Tuple(elts=[first, *_])) if "unpack" in message:
-            return (
-                f"With commas, this loop takes all of {quoted(first)} first, not an item of each."
-            )
+            return f"This loop takes all of {quoted(first)} first, and not an item from each."
         case ast.For(iter=looped) if "not iterable" in message and frame.is_a(looped, int):
             return "To repeat that often, a loop needs a range."
     if not re.search("broadcast|mismatch|not aligned", message):
         return ""
     first, second = (np.shape(frame.value(node)) for node in frame.operands)
     # With `w.T @ x` a student means one number, and with `x @ w.T` a table.
-    for node in frame.operands if "broadcast" in message else frame.operands[1:]:
+    may_be_columns = frame.operands if "broadcast" in message else frame.operands[1:]
+    for node in may_be_columns:
         if isinstance(node, ast.Attribute) and node.attr == "T" and np.ndim(frame.value(node)) == 1:
             flat = f"{quoted(node.value)} is flat, so `.T` does not make it a column."
             return f"{flat} For a table of every pair, see np.outer."
@@ -180,9 +179,8 @@ def _name_that_was_meant(frame: Frame, name: str, text: str) -> str:
     nearest = _nearest(name, [other for other in known if callable(known[other]) == is_called])
     if isinstance(function, ast.Module) or (nearest and not nearest.startswith("Did you mean")):
         return nearest
-    if (in_numpy := _ELSEWHERE.get(name, name)) in np.__all__ and (
-        is_called or name in ("e", "pi")
-    ):
+    in_numpy = _ELSEWHERE.get(name, name)
+    if in_numpy in np.__all__ and (is_called or name in ("e", "pi")):
         return nearest or f"NumPy has `np.{in_numpy}`."
     # Text is not compared with a number, so in `x1 == 1` quotes cannot be what is missing.
     is_a_number = re.search(rf"\b{name} *[=!<>]=? *-?\d", text)
@@ -225,9 +223,8 @@ def _no_attribute(frame: Frame, name: str) -> Cause | None:
     if name in ("length", "len", "size") and hasattr(value, "__len__"):
         return Cause(f"{words} Its length is `len({ast.unparse(owner)})`.", [owner], frame.line)
     if isinstance(value, np.ndarray | list | tuple) and name in (*dir(list), *dir(np.ndarray)):
-        return Cause(
-            f"{words} Only {'a list' if hasattr(list, name) else 'an array'} has that.", [owner]
-        )
+        holder = "a list" if hasattr(list, name) else "an array"
+        return Cause(f"{words} Only {holder} has that.", [owner])
     nearest = "" if value is None else _nearest(name, dir(value))
     is_certain = nearest or isinstance(value, ModuleType)
     return Cause(f"{words} {nearest}".strip(), [owner], frame.line if is_certain else None)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from autograder.explain.differences import NO_RETURN, WRONG_PARTS, describe_assertion
-from autograder.explain.loop_table import MOST_COLUMNS, MOST_ROWS
+from autograder.explain.frame import MOST_COLUMNS, MOST_ROWS
 from autograder.explain.outline import (
     Outline,
     is_empty_start,
@@ -114,9 +114,7 @@ class Explainer:
 
     def _smaller_run(self, detail: Detail, failures: Sequence[Failure]) -> tuple[Table, ...]:
         """Tabulate another failing call, if one is under half as long when written out."""
-        wrong = [
-            each for each in failures if each.verdict is Verdict.FAILED and each.detail.returned
-        ]
+        wrong = [each for each in failures if each.detail.returned and each.exchanges]
         smaller = [each for each in wrong if 0 < 2 * len(each.detail.called) < len(detail.called)]
         for failure in sorted(smaller, key=lambda each: len(each.detail.called))[:2]:
             (result, trace), other = self._replay(failure), failure.detail
@@ -167,15 +165,13 @@ class Explainer:
     def _trusted(self) -> Trusted:
         """Find the functions that pass their checks, and what sorts of value they were given."""
         checked = {name for task in self._failures for name in task.functions}
-        failing = {
-            name for task, found in self._failures.items() if found for name in task.functions
-        }
-        seen: dict[str, dict[int, set[str]]] = {
-            name: defaultdict(set) for name in checked - failing
-        }
+        failed_tasks = [task for task, found in self._failures.items() if found]
+        passing = checked - {name for task in failed_tasks for name in task.functions}
+        seen: dict[str, dict[int, set[str]]] = {name: defaultdict(set) for name in passing}
         for call in self._session.calls:
-            for position, argument in enumerate(call.arguments if call.label in seen else ()):
-                seen[call.label][position].add(family(argument))
+            if call.label in passing:
+                for position, argument in enumerate(call.arguments):
+                    seen[call.label][position].add(family(argument))
         return {name: [*map(sorted, families.values())] for name, families in seen.items()}
 
 
@@ -219,13 +215,9 @@ def _source_of_part(detail: Detail, trace: Trace, outline: Outline) -> str:
         words = f"This call returned on {mention(returning.lineno)}."
     if trace.values and not detail.wrong_form:
         words += f" At the end, {listed(trace.values[:4])}."
-    own = [
-        each
-        for step in function.body
-        if isinstance(step, ast.Assign)
-        for each in stored(step.targets[0])
-    ]
-    if unused := [each for each in own if each not in ("_", *loaded(function))]:
+    assignments = [step for step in function.body if isinstance(step, ast.Assign)]
+    own = [variable for step in assignments for variable in stored(step.targets[0])]
+    if unused := [variable for variable in own if variable not in ("_", *loaded(function))]:
         words += f" No line uses `{unused[0]}`."
     return words.strip()
 

@@ -1,18 +1,25 @@
-"""One call of one of the student's functions: where it has got to, and what its variables hold."""
+"""One call of one of the student's functions: its place, its variables, and its loops' passes."""
 
 import ast
 import builtins
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import dataclass
 from itertools import islice
 from types import FrameType, ModuleType, TracebackType
 from typing import Any
 
 import numpy as np
 
-from autograder.explain.loop_table import LoopTable
-from autograder.explain.outline import Loop, Outline, quoted, variables
-from autograder.explain.words import is_tool, kind
+from autograder.explain.outline import Loop, Outline, own_lines, quoted, stored, variables
+from autograder.explain.words import brief, is_tool, kind
+from autograder.model.code import mention
+from autograder.model.results import Table
+
+MOST_ROWS = 12
+MOST_COLUMNS = 10
+_CELL_LENGTH = 48
+_TABLE_WIDTH = 220
 
 
 class Unknown(Exception):
@@ -26,6 +33,7 @@ class Frame:
         self.outline = outline
         self.caller = caller
         self.called_from = caller.line if caller else 0
+        """The caller's line, or 0 if a check made this call."""
         self.name = raw.f_code.co_qualname.rpartition("<locals>.")[2]
         self.filename = raw.f_code.co_filename
         self.globals = raw.f_globals
@@ -33,7 +41,7 @@ class Frame:
         """The variables as they were when the watcher last looked."""
         parameters = raw.f_code.co_varnames[: raw.f_code.co_argcount]
         self.arguments = {name: self.locals[name] for name in parameters if name in self.locals}
-        self.line = 0
+        self.line: int = 0
         """The first line of the statement that is running, or the line at which it crashed."""
         self.finished: dict[int, int] = {}
         """By first line, the step at which each statement last ran to its end."""
@@ -45,16 +53,14 @@ class Frame:
         """Note the place in this function that a traceback names."""
         self.line = entry.tb_lineno
         positions = entry.tb_frame.f_code.co_positions()
-        first_line, *span = next(islice(positions, entry.tb_lasti // 2, None))
-        self.failed = self.statement
+        first_line, last_line, start, end = next(islice(positions, entry.tb_lasti // 2, None))
+        # In `for x in xs: print(x)`, the first statement of the line is the loop.
+        self.failed = self.parts[0]
         for node in (node for node in self.parts if isinstance(node, ast.expr)):
             # Python starts a method call that spans lines at the method's name.
             is_split = isinstance(node, ast.Call) and node.lineno != first_line
-            if span == [
-                node.end_lineno,
-                span[1] if is_split else node.col_offset,
-                node.end_col_offset,
-            ]:
+            ends_there = (node.end_lineno, node.end_col_offset) == (last_line, end)
+            if ends_there and (is_split or node.col_offset == start):
                 self.failed = node
 
     @property
@@ -156,3 +162,115 @@ class Frame:
     def is_a_function_outside(self, name: str) -> bool:
         """Whether `name` would be a function, if this one had no variable of that name."""
         return callable(self.globals.get(name, getattr(builtins, name, None)))
+
+
+@dataclass
+class RunningLoop:
+    """A loop that has been entered and not yet left."""
+
+    node: Loop
+    since: int
+    """The step of the whole run at which it was entered."""
+    passes: int = 0
+    in_pass: bool = False
+
+
+class LoopTable:
+    """Follows the loops of one frame. With `record`, it keeps a row of values for each pass."""
+
+    def __init__(self, frame: FrameType, record: bool) -> None:
+        self.running: list[RunningLoop] = []
+        self._frame = frame
+        self._record = record
+        self._loops: list[Loop] = []
+        self._names: list[str] = []
+        self._rows: list[tuple[str, dict[str, str]]] = []
+
+    def reach(self, line: int, loop: Loop | None, step: int) -> None:
+        """Take note that the call has reached this line, where `loop` may begin."""
+        while self.running and line not in _lines_of(self.running[-1].node):
+            # A loop on one line comes back to it once more, only to find that it is over.
+            if self.running[-1].node.body[0].lineno not in own_lines(self.running[-1].node):
+                self._end_pass(" break")
+            self.running.pop()
+        if loop and self.running and self.running[-1].node is loop:
+            self._end_pass()
+        elif loop:
+            self._begin_pass()
+            if self._record and not self.running and loop not in self._loops:
+                self._loops.append(loop)
+                self._names = variables(*self._loops)
+                self._add_row("before")
+            self.running.append(RunningLoop(loop, step))
+        if self.running and line >= self.running[-1].node.body[0].lineno:
+            self._begin_pass()
+
+    def leave(self) -> None:
+        """Take note that the call has returned."""
+        values = self._values()
+        if self.running and self.running[-1].in_pass:
+            self._rows.append((f"{self._label()} return", values))
+        elif self._rows and values != self._rows[-1][1]:
+            self._rows.append(("return", values))
+
+    def table(self) -> Table | None:
+        if not self._loops:
+            return None
+        function, line = self._frame.f_code.co_name, mention(self._loops[0].lineno)
+        labels = [label for label, _ in self._rows]
+        if not any(label[0].isdigit() for label in labels):
+            return Table(f"In {function}, the loop on {line} made no pass at all.", (), ())
+        loops = "loops" if len(self._loops) > 1 else f"loop on {line}"
+        caption = f"The variables of {function} after each pass of its {loops}."
+        if any("." in label.strip(".") for label in labels):
+            caption += " Pass 1.2 is the outer loop's first, and the inner loop's second."
+        columns = self._columns()
+        rows = [(label, *(row.get(name, "") for name in columns)) for label, row in self._rows]
+        return Table(caption, ("pass", *columns), tuple(rows)) if columns else None
+
+    def _columns(self) -> list[str]:
+        """Choose the variables that change or that a loop sets, the narrowest first."""
+        seen = {name: {row[name] for _, row in self._rows if name in row} for name in self._names}
+        tests = [loop.test for loop in self._loops if isinstance(loop, ast.While)]
+        watched = {*variables(*tests), *(name for loop in self._loops for name in stored(loop))}
+        changing = {name for name, cells in seen.items() if len(cells) > 1}
+        wanted = [name for name in seen if seen[name] and name in changing | watched]
+        width = {name: max(map(len, [name, *seen[name]])) + 2 for name in wanted}
+        fitting = sorted(wanted, key=width.__getitem__)[:MOST_COLUMNS]
+        while sum(width[name] for name in fitting) > _TABLE_WIDTH:
+            fitting.pop()
+        return [name for name in wanted if name in fitting]
+
+    def _begin_pass(self) -> None:
+        if self.running and not (loop := self.running[-1]).in_pass:
+            loop.passes, loop.in_pass = loop.passes + 1, True
+
+    def _end_pass(self, how: str = "") -> None:
+        if self.running[-1].in_pass and len(self.running) <= 2:
+            self._add_row(self._label() + how)
+        self.running[-1].in_pass = False
+
+    def _label(self) -> str:
+        return ".".join(str(loop.passes) for loop in self.running)
+
+    def _add_row(self, label: str) -> None:
+        if not self._record or len(self._rows) > MOST_ROWS:
+            return
+        row = (label, self._values()) if len(self._rows) < MOST_ROWS else ("...", {})
+        # The end of an outer pass is worth a row only if it adds to that of its last inner pass.
+        last_label, last_values = self._rows[-1] if self._rows else ("", None)
+        if not (last_label.startswith(f"{label}.") and row[1] == last_values):
+            self._rows.append(row)
+
+    def _values(self) -> dict[str, str]:
+        scope = self._frame.f_globals | self._frame.f_locals
+        own = getattr(scope.get("self"), "__dict__", {})
+        if isinstance(own, dict):
+            scope.update({f"self.{name}": value for name, value in own.items()})
+        known = [name for name in self._names if name in scope and not is_tool(scope[name])]
+        return {name: brief(scope[name], _CELL_LENGTH) for name in known if name != "_"}
+
+
+def _lines_of(loop: Loop) -> range:
+    """Return the lines of a loop, without those of its `else`."""
+    return range(loop.lineno, (loop.body[-1].end_lineno or 0) + 1)

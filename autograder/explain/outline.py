@@ -4,6 +4,7 @@ import ast
 import warnings
 from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache
+from typing import Any
 
 from autograder.model.text import clipped
 
@@ -80,18 +81,27 @@ def variables(*nodes: ast.AST) -> list[str]:
     return list(dict.fromkeys(name for _, _, name in sorted(found)))
 
 
+def inside(node: ast.AST, kind: Any) -> list[Any]:
+    """Return the nodes of this kind that are anywhere inside `node`."""
+    return [part for part in ast.walk(node) if isinstance(part, kind)]
+
+
+def target_of(node: ast.Assign | ast.AugAssign) -> ast.expr:
+    return node.targets[0] if isinstance(node, ast.Assign) else node.target
+
+
 def stored(node: ast.AST) -> list[str]:
     """Return the variables that are given a value inside a node."""
-    return [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store]
+    return [name.id for name in inside(node, ast.Name) if isinstance(name.ctx, ast.Store)]
 
 
 def loaded(node: ast.AST) -> list[str]:
     """Return the names that are read inside a node."""
-    return [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and type(n.ctx) is ast.Load]
+    return [name.id for name in inside(node, ast.Name) if isinstance(name.ctx, ast.Load)]
 
 
 def unused_parameters(function: ast.FunctionDef) -> list[str]:
-    grown = [n.target for n in ast.walk(function) if isinstance(n, ast.AugAssign)]
+    grown = [statement.target for statement in inside(function, ast.AugAssign)]
     used = {"self", "cls", *loaded(function), *variables(*grown)}
     return [argument.arg for argument in function.args.args if argument.arg not in used]
 

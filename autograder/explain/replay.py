@@ -10,8 +10,7 @@ from dataclasses import astuple
 from typing import Any, NamedTuple
 
 from autograder.explain.blame import blame
-from autograder.explain.frame import Frame, Unknown
-from autograder.explain.loop_table import LoopTable
+from autograder.explain.frame import Frame, LoopTable, Unknown
 from autograder.explain.outline import (
     Loop,
     Outline,
@@ -89,6 +88,7 @@ def _traps(watcher: Watcher) -> list[tuple[int, str]]:
 
 
 def _returned(watcher: Watcher) -> Trace:
+    """Say where a call returned, and which numbers it had worked out by then."""
     tables = _first_table(*(watcher.tables[depth] for depth in sorted(watcher.tables)))
     frame = watcher.returned
     # Past its last step, the watcher has not seen how the call ended.
@@ -100,12 +100,12 @@ def _returned(watcher: Watcher) -> Trace:
     shown_already = {*frame.arguments, *map(ast.unparse, returned_parts(frame.statement))}
     numbers = [name for name in names if is_number(frame.locals.get(name))]
     values = [f"`{n}` is {brief(frame.locals[n])}" for n in numbers if n not in shown_already]
-    return Trace(
-        "", line=frame.line, values=values, tables=tables, ran=[*frame.finished, frame.line]
-    )
+    ran = [*frame.finished, frame.line]
+    return Trace("", line=frame.line, values=values, tables=tables, ran=ran)
 
 
 def _crashed(error: Exception, watcher: Watcher) -> Trace:
+    """Explain a crash, and give the values of its suspects and of its statement's variables."""
     name, frames = type(error).__name__, watcher.frames_of(error)
     if not frames:
         return call_refused(name, message_of(error), watcher.outline)
@@ -150,20 +150,21 @@ def _recursion(frames: list[Frame]) -> Trace:
 
 def _endless(frames: list[Frame], watcher: Watcher) -> Trace:
     """Point at the innermost loop that has been going round for most of the run."""
-    while frames:
-        frame = frames[-1]
-        for loop in reversed(frame.loop_table.running if frame.loop_table else []):
-            if loop.since < STEPS / 2 and loop.passes > 1:
-                frame.line, why = loop.node.lineno, _why_endless(loop.node)
-                words = (
-                    f"The loop on {mention(frame.line)} was still going after {loop.passes} passes."
-                )
-                is_trusted = any(each.name in watcher.setting.trusted for each in frames[1:])
-                line = frame.line if why and not is_trusted else None
-                tables = _first_table(frame.loop_table)
-                return Trace(ENDLESS, f"{words} {why}".strip(), line, _chain(frames), tables=tables)
-        frames = frames[:-1]
-    return Trace(ENDLESS)
+    lasting = [
+        (depth, loop)
+        for depth, frame in enumerate(frames, 1)
+        for loop in (frame.loop_table.running if frame.loop_table else [])
+        if loop.since < STEPS / 2 and loop.passes > 1
+    ]
+    if not lasting:
+        return Trace(ENDLESS)
+    depth, loop = lasting[-1]
+    frames, line, why = frames[:depth], loop.node.lineno, _why_endless(loop.node)
+    frames[-1].line = line
+    words = f"The loop on {mention(line)} was still going after {loop.passes} passes. {why}"
+    is_blamed = why and not any(frame.name in watcher.setting.trusted for frame in frames[1:])
+    tables = _first_table(frames[-1].loop_table)
+    return Trace(ENDLESS, words.strip(), line if is_blamed else None, _chain(frames), tables=tables)
 
 
 def _why_endless(loop: Loop) -> str:

@@ -7,8 +7,7 @@ from inspect import CO_GENERATOR
 from types import FrameType
 from typing import Any, NamedTuple
 
-from autograder.explain.frame import Frame
-from autograder.explain.loop_table import LoopTable
+from autograder.explain.frame import Frame, LoopTable
 from autograder.explain.outline import outline_of
 from autograder.explain.traps import Trap, printed_for_returned, result_dropped, traps_in_statement
 from autograder.runner.limits import Stop
@@ -74,10 +73,8 @@ class Watcher:
         entry = error.__traceback__
         while entry:
             raw, caller = entry.tb_frame, frames[-1] if frames else None
-            if (
-                raw.f_code.co_filename == self.setting.filename
-                and entry.tb_lineno in self.outline.at
-            ):
+            is_theirs = raw.f_code.co_filename == self.setting.filename
+            if is_theirs and entry.tb_lineno in self.outline.at:
                 # A comprehension counts as a part of the function that it is in.
                 if not (frames and raw.f_code.co_name in _COMPREHENSIONS):
                     frames.append(self.frames.get(raw) or Frame(raw, self.outline, caller))

@@ -10,8 +10,7 @@ from itertools import combinations, pairwise, permutations, product
 import numpy as np
 
 from autograder.explain.outline import stored
-from autograder.search.edits import Aspect, Edit, Edits, Splice
-from autograder.search.scope import Scope
+from autograder.search.edits import Aspect, Edit, Edits, Scope, Splice
 
 # What may have been meant in place of each operator, the likeliest first.
 _OPERATORS = {
@@ -211,7 +210,8 @@ def _other_variables(scope: Scope, node: ast.Name) -> Edits:
     counters, statement = scope.counters(node), scope.statement_of(node)
     # `x += x` in a loop fills the memory within a few dozen steps.
     growing = stored(statement) if counters and isinstance(statement, ast.AugAssign) else []
-    for other in scope.available(node) if is_read else scope.variables:
+    candidates = scope.available(node) if is_read else scope.variables
+    for other in candidates:
         rarity = scope.rarity_with(other, 4.5) if is_read else 6
         look_alike = other[0].lower() == name[0].lower() or other in name or name in other
         if look_alike or (name in counters and other in counters):
@@ -294,9 +294,8 @@ def _other_items(scope: Scope, node: ast.Tuple | ast.List) -> Edits:
     own, other = ("[{}]", "({})") if isinstance(node, ast.List) else ("({})", "[{}]")
     yield scope.edit(node, other.format(", ".join(items)), Aspect.SHAPE, 4)
     for place in range(len(items)):
-        yield scope.edit(
-            node, own.format(", ".join(items[:place] + items[place + 1 :])), aspect, 4.5
-        )
+        fewer = ", ".join(items[:place] + items[place + 1 :])
+        yield scope.edit(node, own.format(fewer), aspect, 4.5)
     # Many languages write 0.5 as 0,5.
     decimal = re.sub(r"(?<=\d),(?=\d)", ".", scope.code.text_of(node))
     yield from _into(scope, node, [decimal], Aspect.VALUE, 2)

@@ -12,7 +12,6 @@ from typing import Any
 from autograder.runner.limits import Stop
 from autograder.runner.messages import LoadRequest, Notes, Progress, Raised, Reply, Request
 from autograder.runner.runtime import Runtime, Tracer
-from autograder.search.edits import Patch
 from autograder.source.check_files import runs_as_written
 from autograder.source.statements import LAZY_ANNOTATIONS, Step, compile_program
 
@@ -24,7 +23,8 @@ STEPS_REQUEST = Request("steps", None, [], [], False)
 _SECONDS_AT_ONCE = 0.05
 _CALLS_PER_STEP = 3
 
-Patches = Sequence[Patch]
+Patches = Sequence[tuple[int, int, str]]
+"""Each has a first line, a last line, and new text for the top-level statements on those lines."""
 
 
 def patch_request(patches: Patches, steps: int) -> Request:
@@ -132,7 +132,7 @@ class PatchingRuntime(Runtime):
             steps = [*above, *new, *(step for step in steps if step.line > last)]
             edited += new
         if self._snapshot and all(text.startswith("def ") for _, _, text in patches):
-            # Putting the globals back makes the whole search about a third faster than a new load.
+            # Putting the globals back is several times as fast as a new load.
             module, names = self._snapshot
             vars(module).clear()
             vars(module).update(names)

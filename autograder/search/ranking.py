@@ -6,10 +6,19 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
-from autograder.search.edits import RAREST, Aspect, Code, Edit, Edits, combined, overlap
+from autograder.search.edits import (
+    RAREST,
+    Aspect,
+    Code,
+    Edit,
+    Edits,
+    Globals,
+    Scope,
+    combined,
+    overlap,
+)
 from autograder.search.expressions import expression_edits
 from autograder.search.rewrites import rewrites_of
-from autograder.search.scope import Globals, Scope
 from autograder.search.statements import statement_edits
 from autograder.source.statements import DEFINITIONS, FUNCTIONS, first_line
 

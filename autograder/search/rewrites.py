@@ -13,8 +13,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from autograder.explain.outline import loaded
-from autograder.search.edits import Aspect, Edits
-from autograder.search.scope import Scope
+from autograder.search.edits import Aspect, Edits, Scope
 
 _PLACEHOLDER = re.compile(r"\b(?:[A-F]|NAME|COUNTER|HELPER|np)\b")
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Attribute, ast.Subscript)
@@ -121,12 +120,23 @@ def rewrites_of(scope: Scope, node: ast.expr | ast.stmt) -> Edits:
     for role in _roles(scope, node):
         for form, rewrite in _forms(role):
             parts: dict[str, ast.expr] = {}
-            for template in rewrite.new if _matches(form, node, parts) else ():
-                for words in _choices(scope, node, template):
-                    text, rarity = _filled(scope, node, template, parts, words), rewrite.rarity
-                    if variable := words.get("NAME") or words.get("COUNTER"):
-                        rarity = scope.rarity_with(variable, rarity)
-                    yield scope.edit(node, text, rewrite.aspect, rarity, f"{template} {words}")
+            if _matches(form, node, parts):
+                yield from _rewritten(scope, node, rewrite, parts)
+
+
+def _rewritten(
+    scope: Scope, node: ast.expr | ast.stmt, rewrite: Rewrite, parts: dict[str, ast.expr]
+) -> Edits:
+    for template in rewrite.new:
+        is_operation = " " in template or template.startswith("-")
+        needs_brackets = is_operation and isinstance(scope.parents.get(node), _OPERATIONS)
+        for words in _choices(scope, node, template):
+            text, rarity = _filled(scope, template, parts, words), rewrite.rarity
+            if needs_brackets:
+                text = f"({text})"
+            if variable := words.get("NAME") or words.get("COUNTER"):
+                rarity = scope.rarity_with(variable, rarity)
+            yield scope.edit(node, text, rewrite.aspect, rarity, pattern=f"{template} {words}")
 
 
 @cache
@@ -139,6 +149,7 @@ def _forms(role: Role) -> list[tuple[ast.AST, Rewrite]]:
 
 
 def _roles(scope: Scope, node: ast.expr | ast.stmt) -> Iterator[Role]:
+    """Yield each role that a node has. The `t` in `w = t - y` is a variable and an operand."""
     if isinstance(node, ast.stmt):
         yield Role.STATEMENT
         return
@@ -193,10 +204,8 @@ def _choices(scope: Scope, node: ast.AST, template: str) -> list[dict[str, str]]
         options["HELPER"] = [f for f in functions if len(functions[f]) == 1 and f != scope.name]
     options["np"] = [scope.outside.numpy] if scope.outside.numpy else []
     words = [word for word in options if word in template]
-    return [
-        dict(zip(words, chosen, strict=True))
-        for chosen in product(*map(options.__getitem__, words))
-    ]
+    combinations = product(*(options[word] for word in words))
+    return [dict(zip(words, chosen, strict=True)) for chosen in combinations]
 
 
 def _matches(form: Any, node: Any, parts: dict[str, ast.expr]) -> bool:
@@ -215,9 +224,7 @@ def _matches(form: Any, node: Any, parts: dict[str, ast.expr]) -> bool:
     return bool(form == node)
 
 
-def _filled(
-    scope: Scope, node: ast.AST, template: str, parts: dict[str, ast.expr], words: dict[str, str]
-) -> str:
+def _filled(scope: Scope, template: str, parts: dict[str, ast.expr], words: dict[str, str]) -> str:
     """Put the student's own text in place of a template's capitals."""
 
     def text_for(placeholder: re.Match[str]) -> str:
@@ -228,8 +235,4 @@ def _filled(
         stands_alone = before.endswith(("(", "[", "= ", "return ")) and after[:1] in ")]"
         return scope.code.text_of(part) if stands_alone else scope.term(part)
 
-    text = _PLACEHOLDER.sub(text_for, template)
-    is_operation = " " in template or template.startswith("-")
-    return (
-        f"({text})" if is_operation and isinstance(scope.parents.get(node), _OPERATIONS) else text
-    )
+    return _PLACEHOLDER.sub(text_for, template)

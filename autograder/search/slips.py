@@ -11,7 +11,8 @@ from autograder.model.results import Detail, TaskResult
 from autograder.runner.judging import Check
 from autograder.runner.messages import PerformAll
 from autograder.runner.proxy import Session
-from autograder.search.edits import Code, Edit, Edits, Patch, Splice, combined, overlap
+from autograder.search.edits import Code, Edit, Edits, Splice, combined, overlap
+from autograder.search.patching import Patches
 from autograder.search.ranking import Evidence, ranked_edits
 from autograder.search.tokens import repairs
 from autograder.search.trials import Example, Trials
@@ -25,8 +26,8 @@ _MOST_REPAIRS = 30
 _MOST_EXAMPLES = 4
 _FIRST_BATCH, _LARGEST_BATCH = 6, 64
 _FIRST_EDITS, _SECOND_EDITS, _BLINDLY_PAIRED = 4, 150, 25
-# These are rarities.
-_COMMONEST, _COMMON, _FAR_FETCHED = 2, 3, 4.5
+# The less sure the other evidence is, the lower the rarity that an edit may have.
+_COMMONEST, _COMMON, _UNCOMMON, _RARE = 2, 3, 4, 5.5
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Slip:
     def shown_in(self, result: TaskResult) -> TaskResult:
         """Send the student to this slip's line, unless the explanation has a better one."""
         # A crash or a trap that points elsewhere is better evidence than a far-fetched edit.
-        is_weak = self.edit.rarity > 4 or not (self.mends or self.single)
+        is_weak = self.edit.rarity > _UNCOMMON or not (self.mends or self.single)
         if is_weak and result.line not in (None, self.edit.line):
             return result
         example, pointer = result.example, str(self.edit.aspect)
@@ -97,8 +98,9 @@ def find_slip(case: Case, perform_all: PerformAll, pairs: bool) -> Slip | None:
     if slip is None:
         return None
     lines = {slip.edit.line}
-    for start, end, _ in slip.edit.splices if slip.single else ():
-        lines.update(range(case.code.line_at(start), case.code.line_at(end) + 1))
+    if slip.single:
+        for start, end, _ in slip.edit.splices:
+            lines.update(range(case.code.line_at(start), case.code.line_at(end) + 1))
     return replace(slip, lines=frozenset(lines))
 
 
@@ -224,18 +226,19 @@ class _Search:
         top_score = max(score for _, score in scored)
         best, *others = sorted(edit for edit, score in scored if score == top_score)
         has_rival = any(e.line != best.line and e.rarity < best.rarity + 1 for e in others)
-        return None if has_rival or best.rarity > _FAR_FETCHED else best
+        return None if has_rival or best.rarity > _RARE else best
 
     def _is_convincing(self, edit: Edit, example: Example) -> bool:
         """A rare edit can hit a right value by luck, so it must mend a part in every check."""
         if edit.rarity <= _COMMON:
             return True
+        self._trials.steps_left = _STEPS_FOR_PAIRS
         patches = self._patches(edit.splices)
         failures = filter(None, (self._trials.failure(patches, [check]) for check in self._checks))
         still_wrong = {part for failure in failures for part in failure.wrong_parts}
         return bool(example.wrong_parts - still_wrong)
 
-    def _patches(self, splices: Sequence[Splice]) -> list[Patch]:
+    def _patches(self, splices: Sequence[Splice]) -> Patches:
         return self._case.code.patches([*self._case.mended, *splices])
 
     def _checks_of(self, tasks: Collection[Task]) -> list[Check]:

@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterator
 from itertools import permutations
 
-from autograder.explain.outline import loaded, stored
+from autograder.explain.outline import inside, loaded, stored
 from autograder.model.code import mention
-from autograder.search.edits import Aspect, Code, Edit, Edits, Splice
+from autograder.search.edits import Aspect, Code, Edit, Edits, Scope, Splice, is_docstring
 from autograder.search.expressions import other_operators
-from autograder.search.scope import Scope, is_docstring
 from autograder.source.statements import FUNCTIONS, first_line
 
 _LOOPS = (ast.For, ast.While)
@@ -36,9 +35,10 @@ def statement_edits(scope: Scope, node: ast.stmt) -> Edits:
     if _has_its_own_lines(scope, node):
         yield from _dropped(scope, node)
         yield from _missing_below(scope, node)
-        yield from _missing_start(scope, node)
         yield from _indentations(scope, node)
         yield from _moves(scope, node)
+        if isinstance(node, _LOOPS):
+            yield from _missing_start(scope, node)
 
 
 def _has_its_own_lines(scope: Scope, node: ast.stmt) -> bool:
@@ -69,9 +69,11 @@ def _assignments(scope: Scope, node: ast.Assign) -> Edits:
 
 def _hidden_by_the_loop(scope: Scope, node: ast.For) -> Edits:
     """In `for t in t`, the loop's variable hides the list."""
-    inside = [use for part in (node.target, *node.body) for use in ast.walk(part)]
+    in_loop = [use for part in (node.target, *node.body) for use in ast.walk(part)]
     for name in (name for name in stored(node.target) if name in loaded(node.iter)):
-        yield _renamed(scope, [u for u in scope.names if u.id == name and u in inside], node.lineno)
+        yield _renamed(
+            scope, [u for u in scope.names if u.id == name and u in in_loop], node.lineno
+        )
 
 
 def _renamed(scope: Scope, uses: list[ast.Name], line: int) -> Edit:
@@ -114,8 +116,8 @@ def _other_headings(scope: Scope, node: ast.If | ast.While) -> Edits:
         aspect = Aspect.LOOP if "while" in (old, new) else Aspect.CONDITION
         yield Edit(4.5, node.lineno, aspect, (Splice(start, start + len(old), new),), new)
     # A loop may have no limit, and a parameter that is never read may be that limit.
-    for name in scope.parameters if old == "while" else ():
-        if not scope.reads[name]:
+    for name in scope.parameters:
+        if old == "while" and not scope.reads[name]:
             splice = Splice(start, scope.code.span(node.test)[1], f"for _ in range({name})")
             yield Edit(2, node.lineno, Aspect.LOOP, (splice,))
 
@@ -139,10 +141,9 @@ def _first_values(scope: Scope, node: ast.FunctionDef) -> Edits:
         elif use.id in scope.variables and use.id not in seen and not is_set_for_sure:
             starts.append((use.id, "0", use.lineno, Aspect.MISSING))
         seen.add(use.id)
+    first = body[0].lineno
     for name, value, line, aspect in starts:
-        splice = _insertion(
-            code, body[0].lineno, f"{code.margin(body[0].lineno)}{name} = {value}\n"
-        )
+        splice = _insertion(code, first, f"{code.margin(first)}{name} = {value}\n")
         account = f"set {name} = {value} at the start of {node.name}"
         yield Edit(3, line, aspect, (splice,), account=account)
 
@@ -190,8 +191,8 @@ def _missing_below(scope: Scope, node: ast.stmt) -> Edits:
 
 def _missing_start(scope: Scope, node: ast.stmt) -> Edits:
     """Set a total to 0 just above the loop in which it grows."""
-    growing = [each.target for each in ast.walk(node) if isinstance(each, ast.AugAssign)]
-    for name in map(scope.code.text_of, growing if isinstance(node, _LOOPS) else ()):
+    for statement in inside(node, ast.AugAssign):
+        name = scope.code.text_of(statement.target)
         text = f"{scope.code.margin(node.lineno)}{name} = 0\n"
         splice = _insertion(scope.code, node.lineno, text)
         yield Edit(4, node.lineno, Aspect.MISSING, (splice,), account=f"add {name} = 0 above it")
@@ -216,13 +217,12 @@ def _indentations(scope: Scope, node: ast.stmt) -> Edits:
     holders = [outer for outer in scope.around(node) if isinstance(outer, ast.stmt)][:-1]
     for depth, outer in enumerate(holders[:3]):
         if place and outer.end_lineno == block_end:
-            yield _indented(
-                code, first, block[-1], outer, depth + (2 if node is block[-1] else 2.5)
-            )
+            rarity = depth + (2 if node is block[-1] else 2.5)
+            yield _indented(code, first, block[-1], outer, rarity)
     # Alone or with the next few, it may belong inside a block that ends just above it.
-    for inner in scope.block_of if place else ():
-        ends_just_above = inner.end_lineno == block[place - 1].end_lineno
-        if ends_just_above and inner is not block[place - 1]:
+    above = block[place - 1] if place else None
+    for inner in scope.block_of:
+        if above and inner is not above and inner.end_lineno == above.end_lineno:
             for more, last in enumerate(block[place : place + 4]):
                 yield _indented(code, first, last, inner, 2.5 + more / 2)
     # The `else` of an `if` may belong to the loop around it.

@@ -192,7 +192,8 @@ class Trials:
                 self.steps_left -= _COST_OF_A_LOST_SANDBOX
                 scores.append(0)
             # One at a time, we find which version it was that met a limit.
-            at_once = len(batch) if runs or at_once == 1 else 1
+            if not runs:
+                at_once = 1
             for used, replies in runs:
                 # Each version is charged in turn, so it does not matter how a batch was divided.
                 if self.steps_left > 0:
@@ -210,12 +211,15 @@ class Trials:
             [answer] = self._perform_all([screen_request(batch, example.steps, example.to_repeat)])
         except Interrupted:
             return []
-        runs = []
-        for run in answer.value[: len(batch)] if isinstance(answer.value, list) else ():
+        runs: list[tuple[int, list[Reply]]] = []
+        # Student code can make a sandbox say anything.
+        said = answer.value if isinstance(answer.value, list) else []
+        for run in said[: len(batch)]:
             match run:
                 case (int(used), list(fields)) if used >= 0:
-                    replies = list(filter(None, map(read_reply, fields)))
-                    runs.append((used, replies or [answer]))
+                    replies = [reply for reply in map(read_reply, fields) if reply]
+                    if len(replies) == len(example.to_repeat):
+                        runs.append((used, replies))
         return runs
 
     def _score(self, example: Example, replies: list[Reply]) -> float:
@@ -257,8 +261,8 @@ def _outcome(replies: Sequence[Reply]) -> bytes:
 
 
 def _is_same_call(one: Request, other: Request) -> bool:
-    """Whether two requests have the same operation, target, arguments and keywords."""
-    return one is other or fingerprint(one[:4]) == fingerprint(other[:4])
+    """Whether two requests differ at most in which of them is a check's first."""
+    return one is other or fingerprint(one._replace(first=other.first)) == fingerprint(other)
 
 
 def _wrong_parts(failure: Failure) -> frozenset[str]:

@@ -36,6 +36,11 @@ class FaultyFile:
     lines_at_fault: frozenset[int]
 
 
+def right_answer(assignment):
+    """The first right answer in an assignment's corpus."""
+    return (FOLDER / f"{assignment}.txt").read_text().partition("\n")[2].partition("--- ")[0]
+
+
 def faulty_files(assignment):
     for section in (FOLDER / f"{assignment}.txt").read_text().split("=== ")[1:]:
         right, *cases = section.partition("\n")[2].split("--- ")
@@ -70,10 +75,9 @@ def materials_for(assignment):
     spec = 'name = "library"\ntitle = "Library"\nhidden_checks = false\n'
     for name in (*LIBRARY_FUNCTIONS, "Shelf"):
         spec += f'[[tasks]]\nname = "{name}"\npoints = 1\nchecks = ["test_{name.lower()}*"]\n'
-    right = (FOLDER / "library.txt").read_text().partition("\n")[2].partition("--- ")[0]
     checks = (FOLDER / "library_checks.txt").read_bytes()
     public = {"assignment.toml": spec.encode(), "test_visible.py": checks}
-    private = {"library.py": right.encode()}
+    private = {"library.py": right_answer("library").encode()}
     return Materials(valid_assignment("library", spec.encode()), public, private, Variants())
 
 

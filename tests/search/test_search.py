@@ -12,7 +12,7 @@ from autograder.files import write_tree
 from autograder.search.edits import Code
 from autograder.search.ranking import Evidence, ranked_edits
 from autograder.search.tokens import repairs
-from tests.grading.test_slips import BY_HAND, SLIPS, with_slips
+from tests.search.faulty_files import right_answer
 
 EVERY_LINE = Evidence(range(1, 99), None, ())
 
@@ -72,7 +72,8 @@ def test_a_syntax_error_is_repaired_by_one_token_or_not_at_all(slip, meant):
     assert (edit and Code(slip).spliced(edit.splices)) == meant
 
 
-CODE = Code(BY_HAND)
+RIGHT = right_answer("perceptron")
+CODE = Code(RIGHT)
 
 
 @pytest.fixture(scope="module")
@@ -88,16 +89,18 @@ def test_a_sandbox_is_sent_just_what_the_edited_file_holds(edits, data):
     assert "\n".join(lines).strip() == CODE.spliced(splices).strip()
 
 
+@pytest.mark.slow
 def test_a_release_gives_the_graders_line_and_its_edits_touch_nothing(perceptron, tmp_path):
     release, precious = tmp_path / "release", tmp_path / "precious"
     precious.write_text("kept")
     # Only an edit of the comparison, which is tried early, reaches these lines.
     risky = f"    if lr < 0:\n        open({str(precious)!r}, 'w').close()\n    mistakes = []"
-    work = with_slips("indented", code=BY_HAND.replace("    mistakes = []", risky))
-    write_tree(release, release_files(perceptron) | work)
+    ending = "    return w, b, mistakes"
+    work = RIGHT.replace("    mistakes = []", risky).replace(ending, f"    {ending}")
+    write_tree(release, release_files(perceptron) | {"perceptron.py": work.encode()})
     run = subprocess.run([sys.executable, "grade.py"], cwd=release, capture_output=True, text=True)
     report, _, found = run.stdout.partition("\n\n")
     assert "Score: 10/20" in report
-    assert f"line {SLIPS['indented'][3] + 2}:" in found
+    assert f"line {len(work.splitlines())}:" in found
     assert "never a second pass" in " ".join(found.split())
     assert precious.read_text() == "kept"
