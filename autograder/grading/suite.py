@@ -29,13 +29,12 @@ from autograder.runner.judging import (
     list_tests,
     quiet_options,
 )
-from autograder.runner.limits import Interrupted
+from autograder.runner.limits import Interrupted, Watchdog
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.local import InProcessClient
 from autograder.runner.messages import PytestFiles
 from autograder.runner.proxy import Session, TwoSandboxes
 from autograder.runner.scratch import MAX_MIB, take_modules_from
-from autograder.runner.watchdog import Watchdog
 from autograder.sandbox.guards import GuardChoice
 from autograder.sandbox.remote import SandboxClient
 from autograder.source.check_files import beside_paths, part_for_outside

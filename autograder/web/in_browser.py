@@ -26,13 +26,12 @@ from typing import Any
 from autograder.model.assignment import read_assignment
 from autograder.model.code import Source, joined_files
 from autograder.reports.rendering import render
-from autograder.runner import local, watchdog
+from autograder.runner import limits, local
 from autograder.runner.failures import Failure
 from autograder.runner.import_stubs import apply_import_rules
-from autograder.runner.limits import Stop
+from autograder.runner.limits import Stop, Watchdog
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.scratch import Scratch
-from autograder.runner.watchdog import Watchdog
 from autograder.search.patching import PatchingRuntime
 from autograder.search.trials import limits_for_a_batch
 from autograder.source.notebook import Role, join_cells, read_cells
@@ -65,7 +64,7 @@ class _SignalWatcher:
         watchdog_class: Any = Watchdog
         watchdog_class._clock = staticmethod(lambda: time.perf_counter() / _SLOWNESS)
         watchdog_class._watched = lambda dog, work, start: self._watched(dog, work, start)
-        vars(watchdog)["_peak_mib"] = heap_mib
+        vars(limits)["_peak_mib"] = heap_mib
         signal.signal(signal.SIGINT, self._on_signal)
 
     def _watched(self, dog: Watchdog, work: Callable[[], Any], start: float) -> Any:
@@ -92,8 +91,8 @@ class _SignalWatcher:
 
 def _search_sandbox(plan: LoadPlan, path: Path) -> local.InProcessClient:
     """Start a sandbox for the search for the line at fault. A page has only this one process."""
-    limits = limits_for_a_batch(plan.assignment.limits)
-    return local.InProcessClient(plan, path, Watchdog(limits), PatchingRuntime)
+    watchdog = Watchdog(limits_for_a_batch(plan.assignment.limits))
+    return local.InProcessClient(plan, path, watchdog, PatchingRuntime)
 
 
 class Page:

@@ -11,10 +11,10 @@ import pytest
 from autograder.model.assignment import Assignment, Limits, Task
 from autograder.model.marking import Confinement
 from autograder.runner.failures import Failure
+from autograder.runner.limits import Watchdog
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.local import InProcessClient
 from autograder.runner.proxy import Session
-from autograder.runner.watchdog import Watchdog
 from autograder.sandbox.remote import SandboxClient
 from tests.support.grading import linux_spawner
 from tests.support.honest_code import ALLOWED, CHANCE, DATA, REFUSED, program
