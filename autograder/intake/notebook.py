@@ -11,12 +11,12 @@ from autograder.course.tested_answers import answer_map
 from autograder.intake import kinds
 from autograder.intake.parsed_file import Allowance, ParsedFile, is_notebook, notebook_cells
 from autograder.model.errors import NeedsAttention
-from autograder.source.magics import as_python
 from autograder.source.notebook import (
     CODE_STUB,
     TEXT_STUB,
     Cell,
     Role,
+    as_python,
     as_source,
     is_script,
     join_cells,

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from autograder.intake import limits
 from autograder.model.code import line_in_words
 from autograder.model.errors import NeedsAttention
-from autograder.source.magics import as_python
+from autograder.source.notebook import as_python
 from tests.support.intake import (
     ALL_RIGHT,
     PROMPT,
