@@ -21,13 +21,14 @@ from autograder.runner.diagnosis import diagnose
 from autograder.runner.failures import Failure
 from autograder.runner.judging import PICTURES, Check, task_result
 from autograder.runner.limits import Interrupted
-from autograder.runner.messages import MAX_NOTES, Request
-from autograder.runner.plain_data import digest
-from autograder.runner.proxy import Call, NotPlain
+from autograder.runner.messages import MAX_NOTES, Reply, Request, fingerprint
+from autograder.runner.plain_data import Handle, digest
+from autograder.runner.proxy import Call, NotPlain, Sandbox
 from autograder.source.forbidden import find_breach, with_breach
 from autograder.source.notebook import pictures_to_show
 
 _MAX_PICTURE_CHARACTERS = 60_000
+_MAX_CACHED_BYTES = 2**20
 
 
 class Marker:
@@ -49,11 +50,19 @@ class Marker:
     def marking(self) -> Marking:
         """Return the marking, or raise `NeedsAttention` if the mark is in doubt."""
         versions, source = self._versions, self._versions.source
+        session = versions.own.session
+        sandbox = session.sandbox
+        if self._suite.picture:
+            session.sandbox = _CachingSandbox(sandbox)
         versions.own.runner.run_tests()
         examples = self._visible_failures()
         notes, plots = self._notes(), self._plots()
         explain_failures(versions.visible, examples)
-        picture = self._picture() if self._suite.picture else ""
+        picture = ""
+        if isinstance(session.sandbox, _CachingSandbox):
+            session.sandbox.is_recording = False
+            picture = self._picture()
+        session.sandbox = sandbox
 
         # From here on, the sandbox that answers calls may have seen hidden inputs.
         for task in self._assignment.tasks:
@@ -222,6 +231,33 @@ class Marker:
                 [check.id, str(verdict), type(failure).__name__, run.behaviours[check]]
             )
         self._behaviours[task] = digest(behaviours)
+
+
+class _CachingSandbox:
+    """Records the visible checks' replies, since the picture repeats their longest calls."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.is_recording = True
+        """Once this is False, a recorded request is answered without asking the sandbox."""
+        self._sandbox = sandbox
+        self._replies: dict[bytes, Reply] = {}
+        self._picture_has_asked = False
+
+    def perform(self, request: Request) -> Reply:
+        key = fingerprint(request._replace(first=False))
+        if self.is_recording:
+            reply = self._sandbox.perform(request)
+            # An object's number, and its state, depend on all that its sandbox did before.
+            both = key + fingerprint(reply)
+            if len(both) < _MAX_CACHED_BYTES and Handle.__name__.encode() not in both:
+                self._replies[key] = reply
+            return reply
+        if key in self._replies:
+            return self._replies[key]
+        # The picture's limits start with its first request that reaches the sandbox.
+        request = request._replace(first=not self._picture_has_asked)
+        self._picture_has_asked = True
+        return self._sandbox.perform(request)
 
 
 def _left_out_of_tests(version: Version) -> list[Note]:

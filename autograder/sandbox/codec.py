@@ -2,11 +2,14 @@
 
 A value that JSON lacks is written as an object with one tag, such as `{"tuple": [1, 2]}`. Student
 code can send any bytes it likes, so decoding runs nothing and checks every size first.
+
+A submission takes hundreds of small messages, so setting up the json module for each would show.
 """
 
 import json
 import math
 import struct
+from json.encoder import encode_basestring_ascii
 from typing import Any
 
 import numpy as np
@@ -25,9 +28,9 @@ HEADER = struct.Struct("<II")
 MAX_HEAD_BYTES = 16 * 2**20
 MAX_TAIL_BYTES = 2 * MAX_BYTES + 2**20
 _LONG_TEXT = 200
-_JSON_TYPES = {float, int, bool, type(None)}
-_DTYPE_NAMES = [np.dtype(code).str for code in ARRAY_TYPES]
-_DTYPES = {name: np.dtype(name) for name in _DTYPE_NAMES}
+_CONSTANTS = {None: "null", True: "true", False: "false"}
+_GROUPS = (list, tuple, frozenset)
+_DTYPES = {name: np.dtype(name) for name in (np.dtype(code).str for code in ARRAY_TYPES)}
 
 
 class Garbled(ValueError):
@@ -37,38 +40,47 @@ class Garbled(ValueError):
 def encode(value: Any) -> bytes:
     """Encode what `plain_data.plain` returns."""
     tail: list[bytes] = []
-    head = json.dumps(_as_json(value, tail)).encode()
+    head = _as_json(value, tail).encode()
     return b"".join([HEADER.pack(len(head), sum(map(len, tail))), head, *tail])
 
 
-def _as_json(value: Any, tail: list[bytes]) -> Any:
-    if type(value) in _JSON_TYPES:
-        return value
+def _as_json(value: Any, tail: list[bytes]) -> str:
+    """Write a value as JSON, and add to `tail` whatever belongs there."""
+    kind = type(value)
+    if kind is int or (kind is float and math.isfinite(value)):
+        return repr(value)
+    if kind is list:
+        return f"[{','.join([_as_json(item, tail) for item in value])}]"
+    if kind is str and len(value) < _LONG_TEXT and value.isascii():
+        return encode_basestring_ascii(value)
+    if value is None or kind is bool:
+        return _CONSTANTS[value]
+    if kind is np.ndarray:
+        tail.append(value.tobytes())
+        return f'{{"{value.dtype.str}":{list(value.shape)}}}'
+    if kind is float:
+        return json.dumps(value)
+    tag = "tuple" if isinstance(value, tuple) else kind.__name__
+    return f'{{"{tag}":{_as_json(_parts(value, tail), tail)}}}'
+
+
+def _parts(value: Any, tail: list[bytes]) -> list[Any]:
+    """Return the list that follows the tag of a value which JSON lacks."""
     match value:
-        case list():
-            return [_as_json(item, tail) for item in value]
-        case np.ndarray():
-            tail.append(value.tobytes())
-            return {value.dtype.str: value.shape}
-        case tuple():
-            return {"tuple": _as_json(list(value), tail)}
-        case frozenset():
-            return {"frozenset": _as_json(list(value), tail)}
+        case tuple() | frozenset():
+            return list(value)
         case dict():
-            return {"dict": [_as_json(item, tail) for pair in value.items() for item in pair]}
-        case str() if len(value) >= _LONG_TEXT or not value.isascii():
-            tail.append(value.encode(errors="surrogatepass"))
-            return {"str": [len(tail[-1])]}
-        case bytes():
-            tail.append(value)
-            return {"bytes": [len(value)]}
+            return [item for pair in value.items() for item in pair]
+        case str() | bytes():
+            tail.append(value.encode(errors="surrogatepass") if isinstance(value, str) else value)
+            return [len(tail[-1])]
         case complex():
-            return {"complex": [value.real, value.imag]}
+            return [value.real, value.imag]
         case Handle():
-            return {"Handle": [value.number, value.kind]}
+            return [value.number, value.kind]
         case Tagged():
-            return {"Tagged": _as_json([value.tag, *value.parts], tail)}
-    return value
+            return [value.tag, *value.parts]
+    raise TypeError(f"a {type(value).__name__} is not plain data")
 
 
 def message_size(start: bytes | bytearray) -> int:
@@ -79,74 +91,84 @@ def message_size(start: bytes | bytearray) -> int:
     return int(HEADER.size + head + tail)
 
 
-def decode(message: bytes | bytearray) -> Any:
-    if len(message) < HEADER.size or len(message) != message_size(message):
-        raise Garbled("the message has the wrong length")
-    tail_start = HEADER.size + HEADER.unpack_from(message)[0]
-    try:
-        head = json.loads(message[HEADER.size : tail_start].decode("ascii"))
-        return _Decoder(memoryview(message)[tail_start:]).items([head], depth=0)[0]
-    except (ValueError, TypeError, RecursionError) as error:
-        raise Garbled(str(error)[:200]) from None
-
-
 class _Decoder:
-    """Turns one message's JSON back into plain data, and uses up its tail on the way."""
+    """Decodes one message at a time."""
 
-    def __init__(self, tail: memoryview) -> None:
-        self._tail = tail
-        self._items = 0
+    def __init__(self) -> None:
+        self._parse = json.JSONDecoder(object_pairs_hook=self._untagged).raw_decode
+        self._message: bytes | bytearray = b""
+        self._position = 0
 
-    def items(self, items: list[Any], depth: int) -> list[Any]:
-        """Decode the items of a list, in place."""
-        self._items += len(items)
-        # A message can hold a result and the call's arguments, and a table has two parts to a cell.
-        if self._items > 5 * MAX_ITEMS or depth > MAX_DEPTH + 5:
-            raise Garbled("it has too many parts or levels")
-        for place, item in enumerate(items):
-            if type(item) is list:
-                self.items(item, depth + 1)
-            elif type(item) is dict:
-                [(tag, parts)] = item.items()
-                items[place] = self._untagged(tag, parts, depth + 1)
-        return items
+    def decode(self, message: bytes | bytearray) -> Any:
+        if len(message) < HEADER.size or len(message) != message_size(message):
+            raise Garbled("the message has the wrong length")
+        self._message, self._position = message, HEADER.size + HEADER.unpack_from(message)[0]
+        try:
+            head = message[HEADER.size : self._position].decode("ascii")
+            value = self._parse(head)[0]
+            # A short message with few brackets cannot be past the limits.
+            if len(head) > MAX_ITEMS or head.count("[") > MAX_DEPTH:
+                _check_parts_and_levels(value)
+            return value
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            raise Garbled(str(error)[:200]) from None
+        finally:
+            self._message = b""
 
-    def _untagged(self, tag: str, parts: Any, depth: int) -> Any:
+    def _take(self, size: int) -> bytes | bytearray:
+        start, self._position = self._position, self._position + size
+        if not start <= self._position <= len(self._message):
+            raise Garbled("a part runs past the end")
+        return self._message[start : self._position]
+
+    def _untagged(self, pairs: list[tuple[str, Any]]) -> Any:
+        [(tag, parts)] = pairs
         if type(parts) is not list:
             raise Garbled("a tag has no list")
         if tag in _DTYPES:
             return self._array(_DTYPES[tag], parts)
         match tag, parts:
             case "tuple", _:
-                return tuple(self.items(parts, depth))
+                return tuple(parts)
             case "frozenset", _:
-                return frozenset(self.items(parts, depth))
+                return frozenset(parts)
             case "dict", _:
-                self.items(parts, depth)
                 return dict(zip(parts[::2], parts[1::2], strict=True))
             case "str", [int(size)]:
                 return self._take(size).decode(errors="surrogatepass")
             case "bytes", [int(size)]:
-                return self._take(size)
+                return bytes(self._take(size))
             case "complex", [float(real), float(imaginary)]:
                 return complex(real, imaginary)
             case "Handle", [int(number), str(kind)]:
                 return Handle(number, kind[:60])
             case "Tagged", [str(name), *rest]:
-                return Tagged(name, tuple(self.items(rest, depth)))
-        raise Garbled("a tag is unknown, or has the wrong parts")
+                return Tagged(name, tuple(rest))
+        raise Garbled("an unknown tag")
 
     def _array(self, dtype: np.dtype, shape: list[Any]) -> np.ndarray:
         # An array of shape (10**9, 0) takes no bytes here, but `tolist` would fill the memory.
-        listed = 1
+        items = listed = 1
         for length in shape:
-            if type(length) is not int or length < 0 or listed * length > MAX_BYTES:
-                raise Garbled("an array has no proper shape, or is too large")
-            listed *= length or 1
-        return np.ndarray(shape, dtype, self._take(math.prod(shape) * dtype.itemsize)).copy()
+            if type(length) is not int or length < 0:
+                raise Garbled("an array has no proper shape")
+            items, listed = items * length, listed * (length or 1)
+            if listed > MAX_BYTES:
+                raise Garbled("an array is too large")
+        return np.ndarray(shape, dtype, self._take(items * dtype.itemsize)).copy()
 
-    def _take(self, size: int) -> bytes:
-        if not 0 <= size <= len(self._tail):
-            raise Garbled("a part runs past the end")
-        part, self._tail = self._tail[:size], self._tail[size:]
-        return bytes(part)
+
+decode = _Decoder().decode
+
+
+def _check_parts_and_levels(value: Any) -> None:
+    """Refuse a message with more parts or levels than a result and its arguments can have."""
+    level, items = [value], 0
+    for _ in range(MAX_DEPTH + 5):
+        groups = [[*part, *part.values()] if isinstance(part, dict) else part for part in level]
+        level = [item for group in groups if isinstance(group, _GROUPS) for item in group]
+        if (items := items + len(level)) > 3 * MAX_ITEMS:
+            break
+        if not level:
+            return
+    raise Garbled("it has too many parts or levels")
