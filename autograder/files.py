@@ -36,7 +36,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def explained(error: Exception) -> str:
+def error_message(error: Exception) -> str:
     """Return an error's message. For a file that could not be used, give the cause and remedy."""
     if not isinstance(error, OSError):
         return str(error)
@@ -104,3 +104,6 @@ def command_line(*words: object) -> str:
     """Spell a command for the user to paste. Command Prompt would keep single quotes."""
     arguments = [str(word) for word in words]
     return subprocess.list2cmdline(arguments) if os.name == "nt" else shlex.join(arguments)
+
+
+explained = error_message

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from autograder import files
-from autograder.files import command_line, explained, replacing, write_whole
+from autograder.files import command_line, error_message, replacing, write_whole
 
 
 def test_two_writers_in_one_folder_each_get_their_own_file(tmp_path):
@@ -18,7 +18,7 @@ def test_two_writers_in_one_folder_each_get_their_own_file(tmp_path):
 def test_a_full_disk_is_named_with_the_file_and_the_remedy(tmp_path):
     with pytest.raises(OSError) as raised, replacing(tmp_path / "grades.csv"):
         raise OSError(errno.ENOSPC, "No space left on device")
-    assert f"{tmp_path / 'grades.csv'}: the disk is full. Free some" in explained(raised.value)
+    assert f"{tmp_path / 'grades.csv'}: the disk is full. Free some" in error_message(raised.value)
     assert not list(tmp_path.iterdir())
 
 
@@ -30,7 +30,7 @@ def test_a_file_that_a_spreadsheet_holds_open_is_named_and_kept(tmp_path, monkey
     monkeypatch.setattr(Path, "replace", refuse)
     with pytest.raises(OSError) as raised:
         write_whole(tmp_path / "grades.csv", "new")
-    assert "grades.csv: permission was denied. If it is open in" in explained(raised.value)
+    assert "grades.csv: permission was denied. If it is open in" in error_message(raised.value)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 

@@ -30,9 +30,9 @@ def main() -> None:
             _run(arguments)
     except (KitError, OSError) as error:
         # This is imported late, because nothing may delay the first worker.
-        from autograder.files import explained
+        from autograder.files import error_message
 
-        print(printable(explained(error)), file=sys.stderr)
+        print(printable(error_message(error)), file=sys.stderr)
         sys.exit(2)
     except Exception:
         # Python's own status for this is 1, which here would mean that the class was graded.

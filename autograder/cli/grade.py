@@ -13,7 +13,7 @@ from autograder.cli.arguments import Name
 from autograder.cli.own_work import grade_own_work, own_files
 from autograder.cli.terminal import progress_bar, resumable, say, shortened
 from autograder.course import Course, find_course
-from autograder.files import explained
+from autograder.files import error_message
 from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
 
@@ -148,7 +148,7 @@ def watch(name: Name) -> None:
         try:
             grade_own_work(name)
         except (KitError, OSError) as error:
-            say(explained(error))
+            say(error_message(error))
 
     course = find_course()
     course.materials(name)  # A wrong name should stop the command, not be watched.

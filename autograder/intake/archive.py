@@ -17,7 +17,9 @@ _MACOS_METADATA = b"\x00\x05\x16\x07"
 
 def folder_files(folder: Path) -> list[HandedInFile]:
     """List one submission's folder, sorted by name. A link is listed, but cannot be read."""
-    entries = _sorted(listing.folder_entries(folder), SUBMISSION.files, listing.shown(folder.name))
+    entries = _sorted(
+        listing.folder_entries(folder), SUBMISSION.files, listing.storable_name(folder.name)
+    )
     return [entry for entry in entries if not entry.is_folder]
 
 
@@ -28,13 +30,13 @@ def class_files(path: Path) -> list[HandedInFile]:
     So is a link or a folder that cannot be opened, and its `read` raises `NeedsAttention`.
     Raises `KitError` only if the download as a whole cannot be read.
     """
-    name = listing.shown(path.name)
+    name = listing.storable_name(path.name)
     try:
         if path.is_dir():
             found = listing.folder_entries(path)
         elif not path.is_file():
             raise KitError(
-                f"There is no file or folder {listing.shown(str(path))}. Check the path."
+                f"There is no file or folder {listing.storable_name(str(path))}. Check the path."
             )
         elif _is_zip_file(path):
             found = listing.zip_entries(io.FileIO(path), CLASS, name)
@@ -73,7 +75,7 @@ def _sorted(entries: Iterable[HandedInFile], most: int, label: str) -> list[Hand
     return sorted([*folders.values(), *files], key=lambda entry: entry.name)
 
 
-def contents(files: Sequence[HandedInFile]) -> dict[str, bytes]:
+def read_submission(files: Sequence[HandedInFile]) -> dict[str, bytes]:
     """Read all that grading needs of one submission, or raise `NeedsAttention`.
 
     Zips are replaced by their files, under names such as `work.zip/perceptron.py`. A file that
@@ -165,3 +167,6 @@ def _check_size(size: int, limit: int, of_what: str) -> None:
 def _check_limit(amount: int, limit: int, in_words: str) -> None:
     if amount > limit:
         raise NeedsAttention(f"This is past the limit of {in_words}. Ask for the code alone.")
+
+
+contents = read_submission

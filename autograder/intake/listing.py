@@ -41,7 +41,7 @@ _LINK = "is a link or a special file, which is never opened. Ask for the file it
 _NO_ACCESS = "cannot be read. Check that it is there and that you may open it."
 
 
-def shown(name: str) -> str:
+def storable_name(name: str) -> str:
     """Turn a file's name into text that can be stored, even if its bytes are not valid UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
@@ -61,7 +61,7 @@ def folder_entries(folder: Path) -> Iterator[HandedInFile]:
         if prefix:
             yield HandedInFile(prefix, bytes, is_folder=True)
         for path, status in zip(paths, statuses, strict=True):
-            name = prefix + shown(path.name)
+            name = prefix + storable_name(path.name)
             # Windows has a second kind of link, the junction, which passes for a folder.
             is_junction = getattr(status, "st_reparse_tag", 0) == 0xA0000003
             if stat.S_ISREG(status.st_mode):
@@ -167,7 +167,9 @@ def tar_as_zip(path: Path, label: str) -> IO[bytes]:
                 if size > TAR_BYTES or count > CLASS.zip_entries:
                     limit = f"{TAR_BYTES // MIB:,} MiB or {CLASS.zip_entries:,} entries"
                     _refuse(label, f"is past the limit of {limit}. Unpack it, and grade that.")
-                entry = zipfile.ZipInfo(shown(member.name) + ("/" if member.isdir() else ""))
+                entry = zipfile.ZipInfo(
+                    storable_name(member.name) + ("/" if member.isdir() else "")
+                )
                 entry.file_size = member.size
                 content = source.extractfile(member) if member.isreg() else None
                 if not content:
@@ -197,3 +199,6 @@ def _unreadable_file(name: str, why: str) -> HandedInFile:
 
 def _refuse(name: str, why: str) -> NoReturn:
     raise NeedsAttention(f"{name} {why}") from None
+
+
+shown = storable_name

@@ -183,7 +183,7 @@ class Assignment:
         return tuple(earlier for earlier in self.tasks if earlier.name in names)
 
 
-def names_test(patterns: Iterable[str], test_id: str) -> bool:
+def matches_test(patterns: Iterable[str], test_id: str) -> bool:
     """Whether any pattern names the test that pytest calls `test_id`.
 
     `tests/test_deck.py::Shuffle::test_once[3]` is named by its file, class or function, by
@@ -223,3 +223,6 @@ def read_assignment(folder: Path) -> Assignment:
     """Read a release's assignment. The name is in the file because students rename folders."""
     table = tomllib.loads((folder / SPEC_FILE).read_text("utf-8-sig"))
     return assignment_from(table["name"], table)
+
+
+names_test = matches_test

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autograder.intake import archive, limits
-from autograder.intake.archive import class_files, contents, folder_files
+from autograder.intake.archive import class_files, folder_files, read_submission
 from autograder.intake.limits import MIB, ListingLimits
 from autograder.intake.listing import zip_entries
 from autograder.model.errors import KitError, NeedsAttention
@@ -31,12 +31,12 @@ def zip_files(content):
 
 
 def unpacked(content):
-    return contents(handed_in({"w.zip": content}))
+    return read_submission(handed_in({"w.zip": content}))
 
 
 def refused(files):
     with pytest.raises(NeedsAttention) as caught:
-        contents(handed_in(files))
+        read_submission(handed_in(files))
     return str(caught.value)
 
 
@@ -56,7 +56,7 @@ def test_no_name_leads_outside(names):
 @given(st.lists(st.tuples(ODD_NAMES, st.sampled_from(["x", "y", "%PDF-1", zip_of({"a": "z"})]))))
 def test_reading_the_result_again_changes_nothing(entries):
     once = unpacked(zip_of(entries))
-    assert contents(handed_in(once)) == once
+    assert read_submission(handed_in(once)) == once
 
 
 @settings(max_examples=100)
@@ -135,14 +135,14 @@ def test_a_bomb_is_refused_without_being_unpacked(bomb, honest):
 
 def test_a_huge_file_beside_the_work_is_passed_over(bomb):
     files = {"w.zip": bomb.replace(b"a.py", b"film"), "a.py": "x"}
-    assert contents(handed_in(files)) == {"a.py": b"x", "w.zip/film": b""}
+    assert read_submission(handed_in(files)) == {"a.py": b"x", "w.zip/film": b""}
 
 
 def test_nesting():
     content, name = b"x = 1", "a.py"
     for _ in range(limits.ZIP_NESTING):
         content, name = zip_of({name: content}), "z.zip"
-    assert list(contents(handed_in({name: content})).values()) == [b"x = 1"]
+    assert list(read_submission(handed_in({name: content})).values()) == [b"x = 1"]
     assert "4 levels" in refused({name: zip_of({name: content})})
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from autograder.course import Materials
 from autograder.course.variants import Variants
-from autograder.intake.archive import contents
+from autograder.intake.archive import read_submission
 from autograder.intake.choose import choose_source
 from autograder.model.assignment import Assignment, Question, Task
 from autograder.model.errors import NeedsAttention
@@ -96,7 +96,7 @@ MODELS = materials_of(MODEL_ASSIGNMENT, "class Model: ...")
 
 def source_of(files, materials=SUMS, **options):
     files = files if isinstance(files, dict) else {materials.assignment.filename: files}
-    return choose_source(contents(handed_in(files)), materials, **options)
+    return choose_source(read_submission(handed_in(files)), materials, **options)
 
 
 def refusal(files, materials=SUMS, kind=NeedsAttention):
