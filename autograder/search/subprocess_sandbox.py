@@ -16,12 +16,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from autograder.runner import ONE_THREAD
-from autograder.runner.limits import Interrupted, out_of_cpu
+from autograder.runner.limits import Interrupted, Watchdog, out_of_cpu
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.local import InProcessClient
 from autograder.runner.messages import Reply, Request
 from autograder.runner.processes import python_command, take_standard_streams
-from autograder.runner.watchdog import Watchdog
 from autograder.search.patching import PatchingRuntime
 from autograder.search.trials import limits_for_a_batch
 

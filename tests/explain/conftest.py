@@ -8,10 +8,10 @@ from autograder.model.assignment import Assignment, Limits, Task
 from autograder.model.code import with_places
 from autograder.runner.failures import Failure
 from autograder.runner.judging import failure_of
+from autograder.runner.limits import Watchdog
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.local import InProcessClient
 from autograder.runner.proxy import Session
-from autograder.runner.watchdog import Watchdog
 from autograder.search.patching import PatchingRuntime
 
 RIGHT, WRONG = Task("right", 1), Task("f", 1, functions=("f", "Model"))
