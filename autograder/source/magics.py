@@ -1,3 +1,0 @@
-"""FORWARD."""
-
-from autograder.source.notebook import as_python as as_python
