@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import pytest
 from _pytest.tmpdir import tmppath_result_key
 
-from autograder.model.assignment import SPEC_FILE, Assignment, Task, names_test
+from autograder.model.assignment import SPEC_FILE, Assignment, Task, matches_test
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict
 from autograder.model.text import clipped
 from autograder.runner.failures import Failure, failure_for
@@ -169,7 +169,7 @@ def checks_from(
 
     `items` holds the tests that are judged in this process, and `hidden` the hidden ones, by id.
     """
-    tests = [test for test in tests if not names_test(assignment.left_out, test.id)]
+    tests = [test for test in tests if not matches_test(assignment.left_out, test.id)]
     has_points = bool(assignment.tests) and any(test.points is not None for test in tests)
     checks = []
     for test in tests:
@@ -229,7 +229,7 @@ def _task_of(test: ListedTest, assignment: Assignment) -> Task:
     if test.task:
         found = [task for task in tasks if task.name == test.task]
     else:
-        found = [task for task in tasks if len(tasks) == 1 or names_test(task.checks, test.id)]
+        found = [task for task in tasks if len(tasks) == 1 or matches_test(task.checks, test.id)]
     if not found:
         raise _unusable(
             test,
