@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.suites import SHOP, materials_of, run_at_home  # noqa: F401
+from tests.support.suites import SHOP, materials_of
 
 collect_ignore = ["shop"]
 
