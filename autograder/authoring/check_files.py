@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from autograder.authoring.leaks import holds_reference
 from autograder.course import Materials
 from autograder.course.regions import last_line
-from autograder.model.assignment import FIXTURES_FILE, names_test
+from autograder.model.assignment import FIXTURES_FILE, matches_test
 from autograder.source.statements import DEFINITIONS, FUNCTIONS, is_main_guard
 
 Fault = tuple[ast.AST, str]
@@ -89,7 +89,7 @@ def _idle_tests(materials: Materials) -> Iterator[str]:
                 for each in ast.walk(tree)
                 if isinstance(each, DEFINITIONS) and each.lineno <= line <= last_line(each)
             ]
-            if not names_test(assignment.left_out, "::".join([path, *around])):
+            if not matches_test(assignment.left_out, "::".join([path, *around])):
                 yield f"{side}/{assignment.name}/{path}:{line}: {problem}."
 
 

@@ -108,7 +108,7 @@ def _facts(materials: Materials, place: Medium) -> dict[str, object]:
         "name": assignment.name,
         "data": "those that came with it" if has_much_data else _quoted(assignment.data),
         "work": _quoted(_own_files(assignment)),
-        "hand_in": hand_in(assignment, "`"),
+        "hand_in": hand_in_sentence(assignment, "`"),
         "visible": "" if assignment.notebook else _quoted(sorted(materials.visible_checks)),
         "has_hidden": bool(materials.hidden_checks),
         "has_tabs": any(name.startswith((PICTURE_FILE, WEB_FOLDER)) for name in materials.public),
@@ -116,7 +116,7 @@ def _facts(materials: Materials, place: Medium) -> dict[str, object]:
     }
 
 
-def hand_in(assignment: Assignment, quote: str = "") -> str:
+def hand_in_sentence(assignment: Assignment, quote: str = "") -> str:
     """Say in one sentence what students hand in, with `quote` around each file's name."""
     files = _own_files(assignment)
     if len(files) > 1:
@@ -169,7 +169,7 @@ def _in_words(moment: datetime, policy: LatePolicy) -> str:
     return f"{moment:%A} {moment.day} {moment:%B %Y at %H:%M} ({zone} time)"
 
 
-def markdown(materials: Materials) -> MarkdownIt:
+def markdown_parser(materials: Materials) -> MarkdownIt:
     """Return a parser for handouts, with tables, formulas and coloured code."""
 
     def mathml(latex: str, options: dict[str, Any]) -> str:
@@ -185,6 +185,9 @@ def markdown(materials: Materials) -> MarkdownIt:
     return parser.use(anchors_plugin, max_level=3)
 
 
+hand_in, markdown = hand_in_sentence, markdown_parser
+
+
 def handout_html(materials: Materials) -> str:
     body = handout_body(materials, Medium.RELEASE)
     return _TEMPLATES.get_template("handout.html").render(materials=materials, body=body)
@@ -192,7 +195,7 @@ def handout_html(materials: Materials) -> str:
 
 def handout_body(materials: Materials, place: Medium) -> str:
     """Render the handout as HTML, with its points, its contents and its figures inside it."""
-    parser = markdown(materials)
+    parser = markdown_parser(materials)
     tokens = parser.parse(handout_text(materials, place))
     body = parser.renderer.render(tokens, parser.options, {})
     contents = f'<nav aria-label="Contents"><ul>\n{"".join(_contents(tokens))}</ul></nav>\n'

@@ -27,7 +27,7 @@ from autograder.authoring.handout import (
     handout_as_written,
     handout_place,
     late_section,
-    markdown,
+    markdown_parser,
     with_instructions,
 )
 from autograder.authoring.stub import Form, lines_in_form
@@ -236,7 +236,7 @@ def _as_written(materials: Materials, known: list[Marker]) -> list[str | Marker]
     lines = text.split("\n")
     parts: list[str | Marker] = []
     allowed, done = list(known), 0
-    for token in markdown(materials).parse(text):
+    for token in markdown_parser(materials).parse(text):
         if token.map is None:
             continue
         start, end = token.map

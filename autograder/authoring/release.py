@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from filelock import FileLock
+
 from autograder.authoring import TEMPLATES
 from autograder.authoring.handout import handout_html, handout_text
 from autograder.authoring.leaks import refuse_leaks
@@ -48,6 +50,8 @@ _DRAWINGS = ("plots.py", "explore.py")
 _LIST_OF_TESTS = re.compile(
     r"""^(checks|left_out) *= *\[(?:[\s,]|"(?:[^"\\]|\\.)*"|'[^']*'|#.*\n)*\]""", re.MULTILINE
 )
+# Builds take turns, as under `make -j`, or one would empty a folder while another fills it.
+_LOCK_FILE = ".lock"
 T = TypeVar("T")
 
 
@@ -173,15 +177,18 @@ def build_release(course: Course, materials: Materials) -> Release:
     content = release_zip(materials)
     folder = course.build / "release" / materials.assignment.name
     archive, files = folder.with_suffix(".zip"), _files_in(content)
-    rescued = _rescue(course, materials, folder, files)
-    _replace_folder(folder, files)
-    write_whole(archive, content)
+    with FileLock(course.build / _LOCK_FILE):
+        rescued = _rescue(course, materials, folder, files)
+        _replace_folder(folder, files)
+        write_whole(archive, content)
     return Release(folder, archive, files, refresh_stubs(course, materials), rescued)
 
 
 def build_solution(course: Course, materials: Materials) -> Path:
     folder = course.build / "solution" / materials.assignment.name
-    _replace_folder(folder, solution_files(materials))
+    files = solution_files(materials)
+    with FileLock(course.build / _LOCK_FILE):
+        _replace_folder(folder, files)
     refresh_stubs(course, materials)
     return folder
 
@@ -210,12 +217,15 @@ def refresh_stubs(course: Course, materials: Materials) -> tuple[Path, ...]:
     return tuple(with_work)
 
 
-def side_by_side(
+def in_parallel(
     work: Callable[[Materials], T], assignments: Sequence[Materials]
 ) -> Iterator[tuple[Materials, T]]:
     """Do `work` for the assignments in parallel, and yield each with its result, in order."""
     with ThreadPoolExecutor(cores()) as threads:
         yield from zip(assignments, threads.map(work, assignments), strict=True)
+
+
+side_by_side = in_parallel
 
 
 def _files_in(release: bytes) -> dict[str, bytes]:

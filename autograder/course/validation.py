@@ -8,6 +8,7 @@ import tomllib
 import typing
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
+from difflib import get_close_matches
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -107,14 +108,17 @@ def _explained(kind: Any, error: ErrorDetails) -> Fault:
             # The key is inside a table such as `tasks: tuple[Task, ...]` or `limits: Limits`.
             table = typing.get_type_hints(kind)[str(path[0])]
             kind = (*typing.get_args(table), table)[0]
-        return key, f"is not a known key. {_choices(typing.get_type_hints(kind))}"
+        return key, f"is not a known key. {_choices(str(path[-1]), typing.get_type_hints(kind))}"
     expected = _EXPECTED.get(error["type"], error.get("ctx", {}).get("expected", error["msg"]))
     if path[-1] in ("due", "last_date"):
         expected = _A_DATE
     return key, f"is {error['input']!r}. Write {expected}."
 
 
-def _choices(known: Collection[str]) -> str:
+def _choices(word: str, known: Collection[str]) -> str:
+    """Give the remedy for an unknown word: the nearest known one, or else all of them."""
+    if nearest := get_close_matches(word, list(known), n=1):
+        return f"Did you mean {nearest[0]}?"
     return f"Use one of: {', '.join(known)}." if known else "Remove it."
 
 
@@ -159,7 +163,8 @@ def _task_faults(assignment: Assignment) -> Iterator[Fault]:
                     yield f"{key}.forbidden", f"holds {name!r}. Write a name, as in numpy.dot."
             for link in ("builds_on", "only_with"):
                 for name in sorted({*getattr(entry, link)} - {*earlier}):
-                    yield f"{key}.{link}", f"names {name}, no earlier task. {_choices(earlier)}"
+                    remedy = _choices(name, earlier)
+                    yield f"{key}.{link}", f"names {name}, which is not an earlier task. {remedy}"
         earlier.append(entry.name)
 
 
@@ -215,12 +220,13 @@ def _variant_faults(assignment: Assignment, variants: Variants) -> Iterator[Faul
     for wrong in variants.wrong:
         key = f"wrong.{wrong.name}"
         for name in sorted({wrong.task, *wrong.also_loses} - points.keys()):
-            yield key, f"names {name}, which is not a task. {_choices(points)}"
+            yield key, f"names {name}, which is not a task. {_choices(name, points)}"
         named = [other.name for other in variants.wrong if other.hint and other.task == wrong.task]
         if wrong.same_as and wrong.hint:
             yield key, "has both hint and same_as. Keep one: same_as borrows the other's hint."
         elif wrong.same_as and wrong.same_as not in named:
-            yield f"{key}.same_as", f"is not a named mistake of {wrong.task}. {_choices(named)}"
+            remedy = _choices(wrong.same_as, named)
+            yield f"{key}.same_as", f"is not a named mistake of {wrong.task}. {remedy}"
         if not wrong.earns or wrong.task not in points:
             continue
         most = points[wrong.task]

@@ -136,7 +136,7 @@ class HomeRun:
         """Make the tests into checks, and return those to run, task by task.
 
         `items` has the tests that this process collected, by id. `task_name` is that of `--task`,
-        and `is_filtered` says that `-k` has left some tests out.
+        and `is_filtered` says that the student has had pytest leave some tests out.
         """
         checks = checks_from(tests, self._assignment, items)
         known = [task.name for task in self._assignment.tasks]

@@ -2,11 +2,12 @@ import os
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from typer.testing import CliRunner
 
-from autograder.authoring.release import release_files
+from autograder.authoring.release import build_release, release_files
 from autograder.cli.author import app
 from autograder.files import write_tree
 from autograder.model.errors import KitError
@@ -53,6 +54,12 @@ def test_a_rebuild_is_the_same_byte_for_byte(course, command, monkeypatch):
     monkeypatch.chdir(course.build / "release/scaler")
     command("release", "scaler")
     assert tree(course.build) == first
+
+
+def test_builds_at_the_same_time_take_turns(course, scaler):
+    with ThreadPoolExecutor(4) as threads:
+        builds = list(threads.map(build_release, [course] * 4, [scaler] * 4))
+    assert tree(builds[0].folder) == builds[0].files
 
 
 def test_a_worked_stub_is_neither_overwritten_nor_shipped(course, scaler, command):

@@ -94,12 +94,31 @@ def test_a_breakpoint_opens_the_debugger_and_leaving_it_gives_no_score(release, 
     assert b"Score" not in said
 
 
+def pytest_says(folder, *options, typed=""):
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, "-m", "pytest", *options]
+    streams = {"input": typed, "capture_output": True, "text": True}
+    return subprocess.run(command, cwd=folder, env=environment, **streams).stdout
+
+
 def test_a_students_own_tests_are_left_to_pytest(release, tmp_path):
     write_tree(tmp_path, release | {"test_mine.py": b"def test_it():\n    assert 1 + 1 == 3\n"})
-    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    command = [sys.executable, "-m", "pytest", "test_mine.py"]
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert ">       assert 1 + 1 == 3" in done.stdout
+    assert ">       assert 1 + 1 == 3" in pytest_says(tmp_path, "test_mine.py")
+
+
+def test_pdb_opens_the_debugger_where_a_check_failed(release, tmp_path):
+    write_tree(tmp_path, release | {"perceptron.py": b"def step(z):\n    return 21\n"})
+    said = pytest_says(tmp_path, "--pdb", typed="p actual * 2000\nq\n")
+    assert "42000" in said
+    assert "there is no score" in said
+
+
+def test_one_passing_check_is_not_taken_for_finished_work(release, tmp_path):
+    write_tree(tmp_path, release | {"perceptron.py": b"def step(z):\n    return 1\n"})
+    said = pytest_says(tmp_path, "-pno:capture", "test_visible.py::test_zero")
+    assert "1 passed" in said
+    assert "all their checks are hidden" not in said
+    assert "hand it in" not in said
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ One run lists all that it finds, so the faults share two runs: those of the refe
 
 import pytest
 
-from autograder.authoring.release import side_by_side
+from autograder.authoring.release import in_parallel
 from autograder.authoring.scaffold import create_assignment
 from autograder.authoring.verify import require_full_marks, verify
 from autograder.model.errors import KitError
@@ -119,7 +119,7 @@ def test_a_fault_of_the_reference(reference_findings):
 def test_a_reference_that_loses_marks_is_not_released(tmp_path):
     change(course := new(tmp_path), REFERENCE, "** 2", "** 3")
     with pytest.raises(KitError, match=r"stats is not ready for students.*verify stats"):
-        next(side_by_side(require_full_marks, [course.materials("stats")]))
+        next(in_parallel(require_full_marks, [course.materials("stats")]))
 
 
 OTHER_FAULTS = {
