@@ -11,7 +11,7 @@ from typing import Any
 
 from autograder.course import Materials
 from autograder.grading.workers import WorkerPool, cores
-from autograder.intake.archive import contents
+from autograder.intake.archive import read_submission
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.marking import ConfinementPolicy, Marking
 from autograder.model.submission import HandedInFile
@@ -66,8 +66,10 @@ def mark_all(
         pool = _on_this_machine(materials, confinement, workers or _affordable_workers(confinement))
     with pool as submit:
         for job in jobs:
+            files = job.files
             try:
-                files = job.files if isinstance(job.files, Mapping) else contents(job.files)
+                if not isinstance(files, Mapping):
+                    files = read_submission(files)
             except NeedsAttention as doubt:
                 yield job.key, Marking(problem=str(doubt))
                 continue

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
 from autograder.course import Materials
-from autograder.files import explained, write_tree
+from autograder.files import error_message, write_tree
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy
 from autograder.runner.processes import take_standard_streams
@@ -113,8 +113,10 @@ def _send_result(work: Callable[[], Any], replies: BinaryIO) -> None:
         reply = error
     except GraderFault as fault:
         reply = ChildProcessError(str(fault))
+    except OSError as error:
+        reply = ChildProcessError(error_message(error))
     except Exception as error:
-        reply = ChildProcessError(explained(error) if isinstance(error, OSError) else repr(error))
+        reply = ChildProcessError(repr(error))
     replies.write(pickle.dumps(reply))
     replies.flush()
 
