@@ -10,9 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autograder.intake import archive, limits
-from autograder.intake.archive import class_files, folder_files, read_submission
+from autograder.intake.archive import class_files, folder_files, read_submission, zip_entries
 from autograder.intake.limits import MIB, ListingLimits
-from autograder.intake.listing import zip_entries
 from autograder.model.errors import KitError, NeedsAttention
 from tests.support.intake import RIGHT, handed_in, zip_of
 
