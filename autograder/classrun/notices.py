@@ -115,6 +115,11 @@ def on_class(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:
         "adjustments.csv has entries for ids that are not in the class: {}. They are kept for a "
         "later batch. If an id is wrong, move that row's entries to the right one.",
     )
+    yield from _note(
+        (student for student, record in book.records.items() if record.is_on_no_roster),
+        "Graded under a name that is on no roster, so left out of the upload: {}. Grade with "
+        "their roster, or give each its student's id in mapping.csv. Your decisions will follow.",
+    )
     yield from _on_lateness(book, standings)
     yield from _note(
         (s.origin.keys[0] for s in standings if s.origin.unlisted_group),

@@ -108,6 +108,7 @@ def _run(
     notes += sheets.read_sheets(book, out)
     marked = _mark(book, materials, out, options)
     upload.set_upload_aside(out)
+    notes += [note for note in sheets.read_waiting_answers(book, out) if note not in notes]
     present = sheets.settle(book)
     book.commit()
 

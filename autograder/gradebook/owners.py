@@ -6,7 +6,7 @@ by being a different input to `Owners`. The first of these that applies says who
 1. the mapping rows that cover it;
 2. the roster that it was imported with, or a later one that it was imported with again;
 3. any other roster that has the id in the file's name;
-4. that id itself. But once there is a roster, a name that staff chose has to be on one.
+4. that id itself, unless the file came with a roster.
 """
 
 import re
@@ -116,7 +116,6 @@ class Owners:
                 self._add_roster(position, made.roster)
         self.files = _files_in(imports)
 
-        self._has_roster = bool(self.people)
         own = list(self.people.items())
         public = [(known, person) for _, person in own for known in person.public_ids]
         ids = {IdKind.ANY: own + public, IdKind.LMS: own, IdKind.PUBLIC: public, IdKind.NONE: []}
@@ -296,18 +295,17 @@ class Owners:
             return self._unmatched(files, last.why_unmatched)
         if found:
             return self._unmatched(files, f"The id {last.student} fits several students.")
-        if self._has_roster and last.origin.filed_by_hand and not self._is_enrolled(last.student):
-            return self._unmatched(files, f"The id {last.student} is not on the roster.")
         newest = [copy for copy in files.copies if copy.position == files.copies[-1].position]
         return list(dict.fromkeys(self._listed_as(copy.submission.student) for copy in newest))
 
     def _owners_by_rows(self, files: Files) -> list[Person]:
+        came_with_roster = any(copy.made.roster for copy in files.copies)
         owners, refusals = [], []
         for row in files.rows:
             found = self.named_in_row(row.student)
             if len(found) == 1:
                 owners += found
-            elif not self._has_roster:
+            elif not found and not came_with_roster:
                 owners.append(self._listed_as(printable(row.student)))
             else:
                 fault = "fits several students" if found else "is not on the roster"
@@ -332,7 +330,7 @@ class Owners:
             listed_as, files.name_for_mapping = last.student, files.owner_key
         else:
             listed_as, files.name_for_mapping = printable(last.key), files.owner_key
-            if self._is_enrolled(listed_as):
+            if listed_as in self.people and self.people[listed_as].rows:
                 listed_as += " (owner unknown)"
         # Where a whole class is unmatched, one wording lets the summary list it as one case.
         is_number = last.matching.provisional and files.name_for_mapping == last.student
@@ -340,9 +338,6 @@ class Owners:
         remedy = "" if files.rows else f" To say whose it is, put {named} in mapping.csv."
         files.why_unmatched = cause + remedy
         return [self._listed_as(listed_as)]
-
-    def _is_enrolled(self, student: str) -> bool:
-        return student in self.people and bool(self.people[student].rows)
 
     def _listed_as(self, student: str) -> Person:
         return self.people.setdefault(student, Person(student))

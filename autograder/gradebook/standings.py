@@ -17,6 +17,7 @@ from autograder.model.standing import Answer, Standing, Status
 from autograder.model.submission import Origin
 from autograder.model.text import clipped, some
 
+_MOVE_A_MARK = (Field.OVERRIDE, Field.ADJUST, Field.EXTENSION, Field.EXCUSED)
 _NOT_MARKED = "This has not been marked with the present checks. Run `autograder grade` again."
 _MISMATCHED = "If the zip and the roster are of different days, download both again."
 _PICK = "To choose, put the number of the attempt that counts under `attempt` in adjustments.csv."
@@ -67,6 +68,8 @@ def why_no_zeros(book: Gradebook) -> str:
         is_unmatched = any(attempt.origin.unmatched for attempt in record.attempts)
         if is_unmatched and not record.is_excused:
             return "a file with no known owner may be it"
+        if record.is_on_no_roster:
+            return "work under a name that is on no roster may be it"
         # We look at the LMS's last attempt, since a later e-mail says nothing about a group.
         last = max(record.attempts, key=lambda a: (a.origin.sequence or 0, a.number), default=None)
         if last and last.origin.unlisted_group:
@@ -150,11 +153,13 @@ def _standing(record: Record, gives_zeros: bool) -> Standing:
 
 
 def _why_decisions_may_be_elsewhere(record: Record) -> str:
-    """Decisions for an unmatched `ann` may be meant for ann@example.edu, so her mark waits."""
+    """Hold ann@example.edu while an ownerless `ann` has decisions that would move her mark."""
     public_ids = record.enrolment.public_ids if record.enrolment else ()
     for login in (known.partition("@")[0] for known in public_ids):
         other = record.book.records.get(login)
-        if other and other.is_unmatched and other.all_in_force() and not other.is_excused:
+        if other is None or not any(d.field in _MOVE_A_MARK for d in other.all_in_force()):
+            continue
+        if other.is_on_no_roster or (other.is_unmatched and not other.is_excused):
             return f"The decisions for {login} may be theirs. Say who {login} is in mapping.csv."
     return ""
 

@@ -244,6 +244,21 @@ class Record:
             return False
         return all(attempt.origin.unmatched and attempt.problem for attempt in self.attempts)
 
+    @property
+    def is_on_no_roster(self) -> bool:
+        """Whether the work was graded without a roster, and the rosters so far lack its name.
+
+        The work keeps its mark, since it may be another section's. But it may also be a listed
+        student's, so runs name it until it gets an owner, or is excused after the first roster.
+        """
+        if self.enrolment or self.is_unmatched:
+            return False
+        roster_times = [made.at for made in self.book.live_imports if made.roster]
+        if roster_times and self.is_excused:
+            excused_at = self.history(Field.EXCUSED)[-1].at
+            return excused_at is None or excused_at < roster_times[0]
+        return bool(roster_times)
+
     def fingerprint_of(self, number: int) -> str:
         """Return the fingerprint of the attempt with this number. It is empty if there is none."""
         return next((a.fingerprint for a in self.attempts if a.number == number), "")

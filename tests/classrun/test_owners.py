@@ -128,11 +128,38 @@ def test_a_name_that_only_an_earlier_download_had_is_pointed_out(staff, cells):
     staff.decide("Ann Lee", **cells)
     staff.grade({"Ann Lee.py": "5", "bob.py": "9"})
     staff.grade(CLASS, ROSTER, missing_zero=True)
-    assert "mapping-proposed.csv" in staff.notes
+    assert "so left out of the upload: Ann Lee." in staff.notes
     assert uploaded(staff.out) == {"2": 9, "3": 13, "4": 14}
     staff.map("Ann Lee,1")
     staff.grade(CLASS, ROSTER, missing_zero=True)
     assert uploaded(staff.out).get("1") == (17 if "override" in cells else None)
+
+
+@pytest.mark.parametrize("roster_first", [False, True])
+def test_a_section_with_no_roster_keeps_its_marks(staff, roster_first):
+    runs = [({"eve.py": "5", "fay.py": "9"}, None), (CLASS, ROSTER)]
+    for files, roster in reversed(runs) if roster_first else runs:
+        marks = staff.grade(files, roster, missing_zero=True)
+    assert marks == NOBODY | {"3": 13, "4": 14, "eve": 5, "fay": 9}
+    assert not staff.result.needing_attention
+    assert "left out of the upload: eve, fay." in staff.notes
+    staff.decide("eve", excused="yes")
+    staff.decide("fay", excused="yes")
+    assert staff.grade(CLASS, ROSTER, missing_zero=True)["1"] == 0
+    assert "left out of the upload" not in staff.notes
+
+
+@pytest.mark.parametrize(("name", "later"), [("answers.csv", None), ("answers-al.csv", 11)])
+def test_written_marks_that_are_copied_to_a_new_folder_count(tmp_path, marked, name, later):
+    materials = replace(MATERIALS, assignment=WRITTEN.assignment)
+    old, new = Staff(tmp_path / "old", materials), Staff(tmp_path / "new", materials)
+    first, second = {"ann.py": "5 Because."}, {"bob.py": "9 Unsure."}
+    old.grade(first | second)
+    new.out.mkdir(parents=True)
+    write_rows(new.out / name, [row | {"mark": "2"} for row in read_rows(old.out / "answers.csv")])
+    assert new.grade(first) == {"ann": 7}
+    assert f"{name} marks answers that nobody here has given (1)." in new.notes
+    assert new.grade(second) == {"ann": 7, "bob": later}
 
 
 def test_a_mark_waits_while_an_unmatched_login_has_decisions_that_may_be_theirs(staff):
@@ -140,7 +167,7 @@ def test_a_mark_waits_while_an_unmatched_login_has_decisions_that_may_be_theirs(
     staff.decide("ann", override="17")
     files = {"ann_1_assignsubmission_file/s.py": "5", "bob_2_assignsubmission_file/s.py": "9"}
     roster = worksheet((1, "ann", "", 9), (2, "bob", "", 9))
-    assert staff.grade(files, roster) == {"1": None, "2": 9, "ann": 17, "bob": None}
+    assert staff.grade(files, roster) == {"1": None, "2": 9, "ann": 17, "bob": 9}
     staff.map("ann,1", "bob,2")
     assert staff.grade(files, roster) == {"1": 17, "2": 9}
 

@@ -117,6 +117,13 @@ def test_a_workbook_saved_in_place_of_the_sheet_is_not_ignored(run, sheet):
         run(work("ada"))
 
 
+def test_a_workbook_may_stay_beside_the_sheet_that_was_exported_from_it(run, sheet, tmp_path):
+    run(work("ada", "5"))
+    sheet.with_suffix(".numbers").write_bytes(b"PK")
+    edit_sheet(tmp_path, "ada", {"adjust": "2"})
+    assert [run()["ada"].score for _ in range(2)] == [7, 7]
+
+
 def test_there_is_no_mark_until_a_written_answer_is_marked(run, tmp_path):
     now = run(work("ada", "20 Because."), work("bo", "20"), rules=WRITTEN)
     assert (now["ada"].status, now["ada"].score) == (Status.NEEDS_ATTENTION, None)

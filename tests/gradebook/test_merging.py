@@ -222,18 +222,6 @@ def test_identical_answers_are_marked_once_by_two_markers(run, tmp_path):
     assert scores(run(rules=WRITTEN)) == {"a": 22, "b": 20, "c": 21, "d": 23, "e": 22}
 
 
-def test_a_markers_file_waits_for_work_that_has_yet_to_be_graded(run, tmp_path):
-    run(work("ada", "20 Because."), rules=WRITTEN)
-    (row,) = read_rows(tmp_path / "answers.csv")
-    (folder := tmp_path / "new").mkdir()
-    write_rows(folder / "answers-al.csv", [row | {"mark": "2"}])
-    with open_gradebook(folder, WRITTEN.assignment, "checks") as other:
-        assert "nobody here has given" in read_sheets(other, folder)[0]
-        graded(other, work("ada", "20 Because."), rules=WRITTEN)
-        assert read_sheets(other, folder) == []
-        assert scores(graded(other, rules=WRITTEN)) == {"ada": 22}
-
-
 def test_the_two_sheets_hold_one_mark(run, tmp_path):
     run(work("ada", "20 Because."), rules=WRITTEN)
     (row,) = read_rows(tmp_path / "answers.csv")
@@ -333,3 +321,28 @@ def test_a_cell_that_only_a_colleague_changed_brings_no_note(run, tmp_path, note
     run()
     write_rows(tmp_path / "adjustments-bea.csv", [row | {"comment": "Well done."}])
     assert (run()["cy"].score, notes) == (11, [])
+
+
+@pytest.mark.parametrize("giving_way", ["", "2"])
+@pytest.mark.parametrize("at_first", ["", "5"])
+def test_whoever_gave_way_in_a_conflict_can_raise_it_again(run, tmp_path, at_first, giving_way):
+    run(work("cy", "10"))
+    edit_sheet(tmp_path, "cy", {"adjust": at_first})
+    run()
+    row = sheet_rows(tmp_path)["cy"]
+
+    def save(name, adjust, notes=""):
+        write_rows(tmp_path / f"adjustments-{name}.csv", [row | {"adjust": adjust, "notes": notes}])
+        run()
+        return sheet_rows(tmp_path)["cy"]["adjust"]
+
+    assert (save("ada", "3"), save("bea", "2")) == ("3", "[check] 3 or 2")
+    assert (save("ada", giving_way), save("ada", giving_way, "Seen")) == ("2", "2")
+    assert save("ada", "3", "Seen") == "[check] 2 or 3"
+
+
+def test_a_long_number_under_attempt_is_refused(run, tmp_path):
+    run(work("cy", "10"))
+    edit_sheet(tmp_path, "cy", {"attempt": "202700012345"})
+    with pytest.raises(KitError, match="is not an attempt"):
+        run()

@@ -315,7 +315,7 @@ def _check(record: Record, version: RowVersion, decision: Decision) -> None:
     field, value = decision.field, decision.value
     if not value:
         return
-    if field is Field.ATTEMPT and int(value) not in version.attempts and not decision.picked:
+    if field is Field.ATTEMPT and float(value) not in version.attempts and not decision.picked:
         raise CellFault(field, value, "is not an attempt of this student. See `attempts`.")
     if field is Field.ANSWER_MARK and not decision.files:
         cause = "is for a student with no answer to mark. Empty the cell, or use `override`."

@@ -142,6 +142,10 @@ class Merge:
             decision = _merged(entry, history, shown, seen)
         if decision:
             _check_range(entry)
+            if decision.source != entry.source:
+                # The editor has given way in a conflict. Once that is on record, typing their
+                # first value again is a change, and not a cell that they left as it was.
+                self.book.decide(replace(entry, value="", out_of="", picked="", sets_aside=False))
             self.book.decide(decision)
         elif history and history[-1].value != value:
             last = history[-1]

@@ -32,17 +32,14 @@ def read_sheets(book: Gradebook, folder: Path) -> list[str]:
     Return notes for staff, or raise `KitError` if a cell cannot be read.
     """
     _record_conflicts_between_ids(book)
-    notes: list[str] = []
-    named = (p for p in folder.iterdir() if p.name.casefold().startswith((_ADJUSTMENTS, _ANSWERS)))
-    for path in sorted(filter(Path.is_file, named), key=os.path.getmtime):
-        if path.suffix.lower() in (".csv", ".xlsx"):
-            notes += _read_sheet(book, path)
-        elif path.suffix in (".xls", ".ods", ".numbers") and path.stem in (_ADJUSTMENTS, _ANSWERS):
-            raise KitError(
-                f"{path} is not read, so what you entered there would not count. Save it as CSV or "
-                ".xlsx, and move it out of the folder."
-            )
-    return notes
+    paths = _saved_sheets(folder, _ADJUSTMENTS, _ANSWERS)
+    return [note for path in paths for note in _read_sheet(book, path, after_marking=False)]
+
+
+def read_waiting_answers(book: Gradebook, folder: Path) -> list[str]:
+    """Take in the marks for written answers that only this run's marking has found."""
+    paths = _saved_sheets(folder, _ANSWERS)
+    return [note for path in paths for note in _read_sheet(book, path, after_marking=True)]
 
 
 def settle(book: Gradebook) -> list[Standing]:
@@ -81,7 +78,23 @@ def write_sheets(
     return notes
 
 
-def _read_sheet(book: Gradebook, path: Path) -> Iterator[str]:
+def _saved_sheets(folder: Path, *prefixes: str) -> Iterator[Path]:
+    """Yield the .csv and .xlsx files whose names start in one of these ways, the oldest first."""
+    named = (path for path in folder.iterdir() if path.name.casefold().startswith(prefixes))
+    for path in sorted(filter(Path.is_file, named), key=os.path.getmtime):
+        if path.suffix.lower() in (".csv", ".xlsx"):
+            yield path
+        elif path.suffix.lower() in (".xls", ".ods", ".numbers") and path.stem in prefixes:
+            # Staff may work in such a file and export it. Then the CSV file is the newer one.
+            exported = path.with_suffix(".csv")
+            if not exported.exists() or os.path.getmtime(exported) < os.path.getmtime(path):
+                raise KitError(
+                    f"{path} is not read, so what you entered there would not count. Save it as "
+                    f"CSV, named {exported.name}, or move it out of the folder."
+                )
+
+
+def _read_sheet(book: Gradebook, path: Path, after_marking: bool) -> Iterator[str]:
     """Take in one file, unless it is as it was when last read or written. Yield notes for staff."""
     settings, digest = book.settings, _digest(path)
     if digest == settings.sheets.get(path.name):
@@ -98,9 +111,11 @@ def _read_sheet(book: Gradebook, path: Path) -> Iterator[str]:
     elif path.name.casefold().startswith(_ADJUSTMENTS):
         adjustments.read_adjustments(merge, table)
     elif unplaced := answers.read_answers(merge, table):
-        yield f"{path.name} marks answers that nobody here has given ({unplaced:,})."
-        if path.name != ANSWERS_FILE:
-            del settings.sheets[path.name]  # Read it again, as the work may be graded by then.
+        if after_marking:
+            yield f"{path.name} marks answers that nobody here has given ({unplaced:,})."
+        # Without its digest the file is read again, when more work may have been marked.
+        if not after_marking or path.name != ANSWERS_FILE:
+            del settings.sheets[path.name]
     merge.refuse_faults()
     if merge.overruled:
         yield (
