@@ -19,28 +19,29 @@ from typing import Any, Generic, TypeVar
 
 from autograder.intake import kinds
 from autograder.intake.limits import FILE_BYTES, MIB
-from autograder.intake.listing import shown
+from autograder.intake.listing import storable_name
 from autograder.intake.text import encoding_of
 from autograder.model.errors import KitError
 
 T = TypeVar("T")
 
-_WORKBOOK_CELLS = 5_000_000
+_MAX_WORKBOOK_CELLS = 5_000_000
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 50
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# A first line such as `sep=;` tells Excel the delimiter.
 _EXCEL_DELIMITER = re.compile(rf'"?sep=([{_DELIMITERS}])"?[{_DELIMITERS}]*(?=[\r\n])')
 _PLAIN_NUMBER = re.compile(r"[-+]?([0-9]{1,15}[.,]?|[0-9]{0,15}[.,][0-9]+)(E[-+]0[0-9])?")
+# A number with separators between its thousands, such as `1.000,5` or `1 000.5`.
 _GROUPED_NUMBER = re.compile(
     r"[-+]?[0-9]{1,3}(?P<group>[.,'’\s])[0-9]{3}((?P=group)[0-9]{3}){0,3}"
     r"((?!(?P=group))[.,][0-9]+)?"
 )
-_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0{1,2}")
 
 
 @dataclass(frozen=True)
 class TableRow:
-    """A row, with the number that a spreadsheet shows. A cell that it lacks reads as empty."""
+    """A row's cells, and its number in a spreadsheet. A missing column, or None, reads as ""."""
 
     number: int
     cells: list[str]
@@ -64,11 +65,11 @@ class TableFile:
 
     label: str
     rows: list[list[str]]
-    """Blank rows too, so that `rows[0]` is a spreadsheet's row 1. Cells are stripped."""
+    """Blank rows are kept, so `rows[0]` is a spreadsheet's row 1. Each cell is stripped."""
     delimiter: str = ","
     byte_order_mark: bytes = b""
     code_page: str = ""
-    """The encoding, if it is no form of Unicode. It is then only a guess."""
+    """The guessed encoding, such as cp1252. It is empty for UTF-8 and UTF-16."""
 
     @property
     def filled_rows(self) -> list[TableRow]:
@@ -87,28 +88,29 @@ class TableFile:
     def under_headings(self, *needed: str) -> Iterator[tuple[int, dict[str, str]]]:
         """Yield the number and the cells of each filled row below the row with these headings.
 
-        A cell is under the `heading_key` of its heading, or else under its column's number.
+        Each cell's key is the `heading_key` of its heading, or else its column's number.
         """
-        filled = self.filled_rows
-        top = next((row for row in filled if {*needed} <= {*map(heading_key, row.cells)}), None)
+        rows = iter(self.filled_rows)
+        top = next((row for row in rows if set(needed) <= set(map(heading_key, row.cells))), None)
         if top is None:
             titles = " and ".join(f"`{heading}`" for heading in needed)
             raise KitError(f"{self.label} has no row of headings with {titles}. Put that row back.")
         headings = {column: heading_key(title) for column, title in enumerate(top.cells)}
-        for row in filled:
-            if row.number > top.number and row.cells != top.cells:
-                cells: dict[str, str] = {}
-                for column in range(max(len(row.cells), len(headings))):
-                    heading = headings.get(column) or str(column + 1)
-                    if cells.setdefault(heading, row[column]) != row[column]:
-                        raise KitError(f"{self.label} has two columns {top[column]}. Delete one.")
-                yield row.number, cells
+        for row in rows:  # The iterator goes on below the headings.
+            if row.cells == top.cells:
+                continue
+            cells: dict[str, str] = {}
+            for column in range(max(len(row.cells), len(headings))):
+                heading = headings.get(column) or str(column + 1)
+                if cells.setdefault(heading, row[column]) != row[column]:
+                    raise KitError(f"{self.label} has two columns {top[column]}. Delete one.")
+            yield row.number, cells
 
 
 def read_table(source: Path | bytes, label: str = "The table") -> TableFile:
-    """Return the cells as text, or raise `KitError`. `label` is what messages call bytes."""
+    """Read a table's cells as text, or raise `KitError`. Messages use `label` if given bytes."""
     if isinstance(source, Path):
-        label = shown(str(source))
+        label = storable_name(str(source))
         source = _content(source, label)
     if kinds.is_zip(source):
         try:
@@ -116,34 +118,29 @@ def read_table(source: Path | bytes, label: str = "The table") -> TableFile:
                 return TableFile(label, _workbook_rows(source, label))
         except KitError:
             raise
-        except Exception:  # The library lets through whatever its zip and XML readers raise.
-            raise _no_table(label) from None
+        except Exception:  # openpyxl lets through whatever its zip and XML readers raise.
+            raise _not_a_table(label) from None
     encoding = encoding_of(source)
     text = source.decode(encoding, "replace").lstrip("\ufeff")
     if kinds.kind_by_content(source) or "\0" in text:
-        raise _no_table(label)
+        raise _not_a_table(label)
     # One cell can hold a student's whole online text.
     csv.field_size_limit(FILE_BYTES)
     if named := _EXCEL_DELIMITER.match(text):
         delimiter, text = named[1], text[named.end() :].lstrip("\r\n")
     else:
-        delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate))
+        delimiter = max(_DELIMITERS, key=lambda candidate: _delimiter_score(text, candidate))
     rows: list[list[str]] = []
-    lines = io.StringIO(text, newline="")
+    lines = (line.rstrip(" ") for line in io.StringIO(text, newline=""))
     try:
-        for row in csv.reader(
-            (line.rstrip(" ") for line in lines),
-            delimiter=delimiter,
-            skipinitialspace=True,
-            strict=True,
-        ):
+        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
             rows.append([cell.strip() for cell in row])
     except csv.Error:
         raise KitError(
             f"{label}, row {len(rows) + 1}: a quotation mark is out of place, or the file is cut "
             "short. Correct it, or get the file again."
         ) from None
-    mark = next(filter(source.startswith, _MARKS), b"")
+    mark = next(filter(source.startswith, _BYTE_ORDER_MARKS), b"")
     is_unicode = codecs.lookup(encoding).name.startswith(("utf", "ascii"))
     return TableFile(label, rows, delimiter, mark, "" if is_unicode else encoding)
 
@@ -152,7 +149,8 @@ def number(cell: str) -> float | None:
     """Read `17.5`, `17,5` or `1.000,00`. A lone comma or point is always the decimal mark."""
     cell = unicodedata.normalize("NFKC", cell).strip()
     if not _PLAIN_NUMBER.fullmatch(cell):
-        if not (grouped := _GROUPED_NUMBER.fullmatch(cell)):
+        grouped = _GROUPED_NUMBER.fullmatch(cell)
+        if not grouped:
             return None
         cell = cell.replace(grouped["group"], "")
     return float(cell.replace(",", "."))
@@ -163,7 +161,7 @@ def bare_id(cell: str) -> str:
     cell = cell.removeprefix("#").removeprefix("'")
     if cell.startswith('="'):
         cell = cell[1:].strip('"')
-    whole = _WHOLE_NUMBER.fullmatch(cell)
+    whole = re.fullmatch(r"(\d+)[.,]0{1,2}", cell)
     return whole[1] if whole else cell
 
 
@@ -179,7 +177,7 @@ def loose_id(student: str) -> str:
 
 
 class IdIndex(Generic[T]):
-    """Finds things by id: by its exact spelling if any has that, and otherwise by `loose_id`."""
+    """Looks values up by id. The exact spelling is tried first, and then `loose_id`."""
 
     def __init__(self, pairs: Iterable[tuple[str, T]]) -> None:
         self._exact: dict[str, list[T]] = {}
@@ -195,7 +193,7 @@ class IdIndex(Generic[T]):
         return loose
 
     def find(self, wanted: str) -> list[T]:
-        """Return each thing that has this id, once."""
+        """Return the values that have this id, without repeats."""
         found = self._exact.get(wanted) or self._loose.get(loose_id(wanted), [])
         return list(dict.fromkeys(found))
 
@@ -206,7 +204,7 @@ def heading_key(heading: str) -> str:
 
 
 def csv_bytes(rows: Iterable[Sequence[object]], delimiter: str = ",", code_page: str = "") -> bytes:
-    """Return a CSV file in the code page if that can hold it, and otherwise in UTF-8."""
+    """Return a CSV file, in `code_page` if that can spell all the text and otherwise in UTF-8."""
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows(rows)
     with suppress(UnicodeEncodeError):
@@ -219,23 +217,19 @@ def csv_bytes(rows: Iterable[Sequence[object]], delimiter: str = ",", code_page:
 def _workbook_rows(content: bytes, label: str) -> list[list[str]]:
     too_large = KitError(
         f"{label} is past the limit of {FILE_BYTES // MIB} MiB unpacked, or of "
-        f"{_WORKBOOK_CELLS:,} cells. Save the one sheet as CSV UTF-8."
+        f"{_MAX_WORKBOOK_CELLS:,} cells. Save the one sheet as CSV UTF-8."
     )
-    if (
-        sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(content)).infolist())
-        > FILE_BYTES
-    ):
+    entries = zipfile.ZipFile(io.BytesIO(content)).infolist()
+    if sum(entry.file_size for entry in entries) > FILE_BYTES:
         raise too_large
     rows, cells = [], 0
-    both = zip(
-        _first_sheet(content, formulas=False), _first_sheet(content, formulas=True), strict=True
-    )
-    for row, with_formulas in both:
+    values, formulas = _first_sheet(content, formulas=False), _first_sheet(content, formulas=True)
+    for row, with_formulas in zip(values, formulas, strict=True):
         cells += len(row) + 1
-        if cells > _WORKBOOK_CELLS:
+        if cells > _MAX_WORKBOOK_CELLS:
             raise too_large
         for cell, typed in zip(row, with_formulas, strict=True):
-            # A formula whose value is an empty text has the type "str".
+            # Type "f" is a formula. If its stored value is empty text, that has the type "str".
             if typed.data_type == "f" and cell.value is None and cell.data_type != "str":
                 raise KitError(
                     f"{label}, cell {cell.coordinate}: the file holds a formula there, but not its "
@@ -269,11 +263,11 @@ def _as_typed(cell: Any) -> str:
         return value.isoformat(" ", "seconds" if value.second else "minutes")
     if isinstance(value, bool) or not isinstance(value, int | float):
         return str(value).strip()
-    # A spreadsheet keeps 15 digits. Past those, an id shows as rounded.
+    # A spreadsheet keeps 15 digits, so a longer id is spelt as rounded: `1.23456789012346E+17`.
     return f"{value * 100:.15G}%" if "%" in number_format else f"{value:.15G}"
 
 
-def _no_table(label: str) -> KitError:
+def _not_a_table(label: str) -> KitError:
     return KitError(
         f"{label} is neither a CSV file nor an .xlsx workbook, or is damaged. Give the file as "
         "the LMS exported it, or save the sheet as CSV UTF-8."
@@ -290,7 +284,7 @@ def _content(path: Path, label: str) -> bytes:
     return path.read_bytes()
 
 
-def _fit(text: str, delimiter: str) -> tuple[int, int, int]:
+def _delimiter_score(text: str, delimiter: str) -> tuple[int, int, int]:
     """Score a possible delimiter. The true one splits every row, and into equally many cells."""
     reader = csv.reader(io.StringIO(text[:MIB], newline=""), delimiter=delimiter)
     widths = [len(row) for row in islice(reader, _SAMPLE_ROWS) if len(row) > 1]

@@ -1,4 +1,4 @@
-"""Opens an output folder, and refuses inputs that do not belong in it or that it would hide."""
+"""Opens an output folder, and refuses a folder or a download that does not fit its marks."""
 
 import os
 import re
@@ -31,12 +31,12 @@ CHANGES_FILE = "changes.csv"
 _COURSE_FOLDERS = ("assignments", "solutions")
 _FOLDERS = ("feedback", "staff", UPLOAD_FOLDER)
 _FILES = ("results.json", "grades.csv", "index.html", "answers.html")
-_WRITTEN = (*_FOLDERS, *_FILES, CHANGES_FILE, PROPOSED_MAPPING_FILE, sheets.HISTORY_FILE)
+_OUTPUTS = (*_FOLDERS, *_FILES, CHANGES_FILE, PROPOSED_MAPPING_FILE, sheets.HISTORY_FILE)
 _ELSEWHERE = "Choose another folder with --out."
 _IF_RIGHT = "Nothing was changed. If it is the right download after all, add --confirm."
-# A download is another assignment's if this share of a sample of its submissions is.
-_SAMPLE = 12
-_MOST = 0.75
+# We read a sample of a download, and refuse it if this share is another assignment's work.
+_SAMPLE_SIZE = 12
+_FOREIGN_SHARE = 0.75
 
 
 class Purpose(StrEnum):
@@ -59,17 +59,17 @@ def check_places(
         if place == work.resolve() or holds_other_files:
             raise KitError(f"{out} is part of {work}, and may hold a student's work. {_ELSEWHERE}")
     for path in filter(None, [work, *others]):
-        if any(path.resolve().is_relative_to(place / name) for name in _WRITTEN):
+        if any(path.resolve().is_relative_to(place / name) for name in _OUTPUTS):
             raise KitError(f"{path} would be overwritten by the results. Rename it or move it.")
 
 
 @contextmanager
 def open_folder(materials: Materials, out: Path, may_be_new: bool) -> Iterator[Gradebook]:
-    """Yield the gradebook in `out`, or refuse a folder that holds anything else of importance."""
+    """Yield the gradebook in `out`. Refuse a folder whose results belong to something else."""
     name = materials.assignment.name
     has_gradebook = (out / GRADEBOOK_FILE).exists()
     no_marks = KitError(f"{out} holds no marks. Run `autograder grade {name} PATH` first.")
-    results = [written for written in _WRITTEN if (out / written).exists()]
+    results = [written for written in _OUTPUTS if (out / written).exists()]
     if not (has_gradebook or may_be_new):
         raise no_marks
     if results and not has_gradebook:
@@ -93,12 +93,12 @@ def open_marks(materials: Materials, out: Path) -> Iterator[ClassMarks]:
     """Yield the marks as they stand now, with no other run able to change them meanwhile.
 
     Edits to the sheets count at once, and are kept. Work that has not been marked with the present
-    checks needs attention, so an outdated mark cannot leave this way.
+    checks needs attention, so the caller never gets an outdated mark.
     """
     with open_folder(materials, out, may_be_new=False) as book:
         version = book.version
         sheets.read_sheets(book, out)
-        present = sheets.settle(book)
+        present = sheets.final_standings(book)
         if book.version != version:
             book.commit()
             answers = answer_sheet(book, present, materials.model_answers)
@@ -107,8 +107,8 @@ def open_marks(materials: Materials, out: Path) -> Iterator[ClassMarks]:
         yield ClassMarks(_lms_of(book).name, present, book.marking_of)
 
 
-def claim(book: Gradebook, out: Path, purpose: Purpose, lms: str) -> None:
-    """Record whose marks these are, or refuse ids from `lms` if they do not belong with them."""
+def claim_folder(book: Gradebook, out: Path, purpose: Purpose, lms: str) -> None:
+    """Record the folder's assignment and purpose. Refuse another purpose, or another LMS's ids."""
     held = book.settings.purpose
     if held not in ("", purpose.name):
         raise KitError(
@@ -125,38 +125,39 @@ def claim(book: Gradebook, out: Path, purpose: Purpose, lms: str) -> None:
 
 
 def refuse_wrong_download(
-    book: Gradebook, materials: Materials, made: Import, confirm: bool
+    book: Gradebook, materials: Materials, imported: Import, confirm: bool
 ) -> Import:
     """Refuse a download of another assignment, or return it marked as confirmed by staff.
 
-    We go by its title, and by a sample of its code. A few such files hold only their students.
+    We go by its title and a sample of its code. If only a few files are another assignment's, the
+    download is accepted, and just those students need attention.
     """
     assignment = materials.assignment
     titles = [earlier.title for earlier in book.live_imports if earlier.title]
     known = map(_words, (*titles, assignment.name, assignment.title))
-    if made.title and titles and not confirm and _words(made.title) not in known:
+    if imported.title and titles and not confirm and _words(imported.title) not in known:
         raise KitError(
-            f"This download is of {clipped(made.title, 80)!r}, but the marks here are for "
+            f"This download is of {clipped(imported.title, 80)!r}, but the marks here are for "
             f"{clipped(titles[0], 80)!r}. {_IF_RIGHT}"
         )
-    readable = [submission.digest for submission in made.submissions if submission.digest]
-    new_work = work_in([made]) - work_in(book.live_imports)
-    if not confirm and len(new_work) < max(2, _MOST * len(readable)):
-        return made
-    sample = readable[:: len(readable) // _SAMPLE + 1]
+    readable = [submission.digest for submission in imported.submissions if submission.digest]
+    new_work = work_in([imported]) - work_in(book.live_imports)
+    if not confirm and len(new_work) < max(2, _FOREIGN_SHARE * len(readable)):
+        return imported
+    sample = readable[:: len(readable) // _SAMPLE_SIZE + 1]
     is_foreign = _are_mostly_foreign(book, sample, materials)
     if is_foreign and len(sample) > 1 and not confirm:
         raise KitError(
             "This download seems to be another assignment's: most of the code that was read is "
             f"not {assignment.name}. {_IF_RIGHT}"
         )
-    return replace(made, confirmed=confirm and is_foreign)
+    return replace(imported, confirmed=confirm and is_foreign)
 
 
 @contextmanager
 def private_files(out: Path) -> Iterator[None]:
-    """Keep what is written meanwhile from the machine's other users, but not from the group."""
-    for name in (*_WRITTEN, ADJUSTMENTS_FILE, GRADEBOOK_FILE):
+    """Close the results to all but their owner and group, and remove half-written files."""
+    for name in (*_OUTPUTS, ADJUSTMENTS_FILE, GRADEBOOK_FILE):
         # An earlier version left these readable by all. Only their owner can change that.
         with suppress(FileNotFoundError, PermissionError):
             if (mode := (out / name).stat().st_mode) & stat.S_IRWXO:
@@ -173,15 +174,17 @@ def private_files(out: Path) -> Iterator[None]:
 
 def _lms_of(book: Gradebook) -> Lms:
     """Return the LMS that the students' ids come from."""
-    used = [lms_named(made.lms) for made in book.live_imports if made.lms not in ("", PLAIN)]
+    used = [
+        lms_named(imported.lms) for imported in book.live_imports if imported.lms not in ("", PLAIN)
+    ]
     return max(used, key=lambda lms: lms.has_own_ids, default=lms_named(PLAIN))
 
 
 def _are_mostly_foreign(book: Gradebook, digests: Sequence[str], materials: Materials) -> bool:
-    """Whether most of these submissions are another assignment's. We read no more than we must."""
+    """Whether most of these submissions are another assignment's. It stops once it is sure."""
     from autograder.intake.choose import choose_source
 
-    ours = 0
+    not_foreign = 0
     for digest in digests:
         try:
             choose_source(book.files(digest), materials)
@@ -189,8 +192,8 @@ def _are_mostly_foreign(book: Gradebook, digests: Sequence[str], materials: Mate
             continue
         except NeedsAttention:
             pass
-        ours += 1
-        if ours > (1 - _MOST) * len(digests):
+        not_foreign += 1
+        if not_foreign > (1 - _FOREIGN_SHARE) * len(digests):
             return False
     return bool(digests)
 

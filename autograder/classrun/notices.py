@@ -26,7 +26,7 @@ class Change:
 
     @property
     def cause(self) -> str:
-        """Which attempt counts now, or what has moved beneath an override or an adjustment."""
+        """A note if another attempt counts, or if overridden or adjusted work scores otherwise."""
         before, now = self.before, self.now
         if now.score is None:
             return ""
@@ -34,17 +34,15 @@ class Change:
         if before.attempt and now.attempts > 1 and now.attempt not in (0, before.attempt):
             return f"attempt {now.attempt} counts in place of {before.attempt}{ending}"
         is_decided = now.override_reason or now.adjustment or before.adjustment
-        if (
-            not is_decided
-            or now.earned is None
-            or before.earned is None
-            or now.earned == before.earned
-        ):
+        if not is_decided or before.earned is None or now.earned is None:
+            return ""
+        if now.earned == before.earned:
             return ""
         return f"the work earns {points(now.earned)} in place of {points(before.earned)}{ending}"
 
 
 def changes(book: Gradebook, standings: Sequence[Standing]) -> Iterator[Change]:
+    """Yield a `Change` for each student whose mark, or its basis, differs from the last run's."""
     for now in standings:
         known = [student for student in book.record(now.student).ids if student in book.reported]
         if known:
@@ -72,9 +70,9 @@ def changes_csv(moved: Sequence[Change]) -> bytes:
     return csv_bytes(rows)
 
 
-def on_import(book: Gradebook, made: Import) -> Iterator[str]:
-    """Say for whom this download holds only work that has been replaced."""
-    in_download, behind = work_in([made]), []
+def import_notes(book: Gradebook, imported: Import) -> Iterator[str]:
+    """Name the students whose work in this download is older than work that is here already."""
+    in_download, behind = work_in([imported]), []
     for student, record in book.records.items():
         if len(record.attempts) > 1:
             copies = (copy.submission for copy in record.person.copies)
@@ -88,16 +86,16 @@ def on_import(book: Gradebook, made: Import) -> Iterator[str]:
     )
 
 
-def on_class(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:
-    """Yield the notes on a class's marks, each of which names those whom it is about."""
+def class_notes(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:
+    """Yield the notes for staff on the class's marks and decisions."""
     if book.settings.old_copy:
         yield (
             f"The gradebook has a new format, and the old one is kept as {book.settings.old_copy}. "
             "Check any marks that this run lists as changed."
         )
     missing = any(s.category is Category.MISSING for s in standings)
-    if book.settings.missing_zero and missing and (cause := why_no_zeros(book)):
-        yield f"No zero was given for missing work, because {cause}."
+    if book.settings.missing_zero and missing and why_no_zeros(book):
+        yield f"No zero was given for missing work, because {why_no_zeros(book)}."
     yield from _note(
         (named(s) for s in standings if _has_lapsed_adjustment(book, s)),
         "An adjustment has lapsed, as it was for other files than count now: {}. Under `adjust`, "
@@ -120,7 +118,7 @@ def on_class(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:
         "Graded under a name that is on no roster, so left out of the upload: {}. Grade with "
         "their roster, or give each its student's id in mapping.csv. Your decisions will follow.",
     )
-    yield from _on_lateness(book, standings)
+    yield from _lateness_notes(book, standings)
     yield from _note(
         (s.origin.keys[0] for s in standings if s.origin.unlisted_group),
         "Not under the student's own name, so perhaps a group's: {}. Canvas passes the mark on "
@@ -138,8 +136,8 @@ def _has_lapsed_adjustment(book: Gradebook, standing: Standing) -> bool:
     record = book.record(standing.student)
     if not any(d.field is Field.ADJUST and d.value != "0" for d in record.all_in_force()):
         return False
-    files = record.fingerprint_of(standing.attempt)
-    return bool(files) and not record.in_force(Field.ADJUST, files)
+    fingerprint = record.fingerprint_of(standing.attempt)
+    return bool(fingerprint) and not record.in_force(Field.ADJUST, fingerprint)
 
 
 def _has_work_since_pick(book: Gradebook, standing: Standing) -> bool:
@@ -151,14 +149,15 @@ def _has_work_since_pick(book: Gradebook, standing: Standing) -> bool:
     return any(book.imports[attempt.first_import].at > pick.at for attempt in later)
 
 
-def _on_lateness(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:
+def _lateness_notes(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]:
     if book.assignment.late is None:
         return
     deducted = []
     for standing in (s for s in standings if s.late_penalty):
         detail = f"{counted(standing.days_late, 'day')} late"
-        if (score := standing.score) is not None:
-            detail = f"{points(score + standing.late_penalty)} -> {points(score)}, {detail}"
+        if standing.score is not None:
+            on_time = standing.score + standing.late_penalty
+            detail = f"{points(on_time)} -> {points(standing.score)}, {detail}"
         deducted.append(named(standing, detail))
     yield from _note(deducted, "Points deducted for lateness: {}.")
     untimed = [s for s in standings if s.tasks and s.submitted_at is None]

@@ -15,7 +15,7 @@ from autograder.gradebook.records import Enrolment, Field, Import
 from autograder.gradebook.sheets import folder as sheets
 from autograder.gradebook.sheets.adjustments import named_file
 from autograder.gradebook.sheets.answers import answer_sheet
-from autograder.gradebook.standings import unmarked
+from autograder.gradebook.standings import attempts_to_mark
 from autograder.gradebook.store import Gradebook, Record, now
 from autograder.lms import PLAIN
 from autograder.lms.download import Download
@@ -28,12 +28,12 @@ from autograder.reports.write import write_reports
 
 @dataclass(frozen=True)
 class Options:
-    """How to go about a run."""
+    """The settings of one run, mostly from the options of `autograder grade`."""
 
     purpose: Purpose = Purpose.CLASS
     workers: int | None = None
     confinement: ConfinementPolicy = ConfinementPolicy.REQUIRED
-    """Which guards will do. For own work and the demo, `REQUIRED` is relaxed to `OPTIONAL`."""
+    """How student code must be confined. For own work and the demo, `REQUIRED` is `OPTIONAL`."""
     scheduler: str | None = None
     missing_zero: bool = False
     regrade: bool = False
@@ -49,7 +49,7 @@ class Options:
 
 @dataclass(frozen=True)
 class RunResult:
-    """What a finished run has to tell."""
+    """The outcome of a run, from which the command prints its summary."""
 
     out: Path
     standings: list[Standing]
@@ -89,11 +89,11 @@ def undo(
 ) -> RunResult:
     """Take an import out of the gradebook in `out`, and write every output again."""
     with folder.open_folder(materials, out, may_be_new=False) as book:
-        # The same command finishes an undo that was interrupted, and takes out nothing more.
-        is_another = any(made.number == number for made in book.live_imports)
-        if is_another or not book.settings.unfinished_undo:
+        # Repeating an interrupted undo finishes it, and takes out nothing more.
+        names_live_import = any(imported.number == number for imported in book.live_imports)
+        if names_live_import or not book.settings.unfinished_undo:
             book.settings.unfinished_undo = imports.undo_import(book, number)
-        book.settings.missing_zero = False  # Those whose work has gone must not get a zero unasked.
+        book.settings.missing_zero = False  # A student whose work was undone must not get a zero.
         options = replace(options, source="undo --roster")
         return _run(book, materials, Download(PLAIN, [], roster), out, options)
 
@@ -109,7 +109,7 @@ def _run(
     marked = _mark(book, materials, out, options)
     upload.set_upload_aside(out)
     notes += [note for note in sheets.read_waiting_answers(book, out) if note not in notes]
-    present = sheets.settle(book)
+    present = sheets.final_standings(book)
     book.commit()
 
     options.progress("Writing pages", 0, len(present))
@@ -117,7 +117,7 @@ def _run(
         answers = answer_sheet(book, present, materials.model_answers)
         notes += sheets.write_sheets(book, out, present, answers)
         if options.purpose is Purpose.CLASS:
-            notes += notices.on_class(book, present)
+            notes += notices.class_notes(book, present)
         notes += _propose_mapping(book, out, download.mapping or out / mapping.MAPPING_FILE)
         page_of = write_reports(out, book.assignment, present, book.marking_of, answers)
         moved = list(notices.changes(book, present))
@@ -137,10 +137,10 @@ def _run(
 
 
 def _with_known_zeros(download: Download, book: Gradebook) -> Download:
-    """Put back the leading zeros of ids that only an earlier batch shows in full."""
+    """Give the roster's ids back their leading zeros, going by the ids in all downloads so far."""
     if download.roster is None:
         return download
-    earlier = (s.student for made in book.live_imports for s in made.submissions)
+    earlier = (s.student for imported in book.live_imports for s in imported.submissions)
     known = [*earlier, *(submission.student for submission in download.submissions)]
     return replace(download, roster=download.roster.with_zeros_of(known))
 
@@ -150,33 +150,33 @@ def _import(
 ) -> list[str]:
     """Add the download, its roster and the mapping to the gradebook. Return notes for staff."""
     roster = download.roster
-    made = Import(
-        0,
-        now(),
-        tuple(imports.save_submission(book, submission) for submission in download.submissions),
-        tuple(map(_enrolment, roster.entries)) if roster else None,
+    imported = Import(
+        number=0,  # `add_import` numbers it.
+        at=now(),
+        submissions=tuple(imports.save_submission(book, work) for work in download.submissions),
+        roster=tuple(map(_enrolment, roster.entries)) if roster else None,
         lms=roster.lms if roster else download.lms,
         title=download.title,
         source=options.source,
     )
-    folder.claim(book, out, options.purpose, made.lms)
-    made = folder.refuse_wrong_download(book, materials, made, options.confirm)
+    folder.claim_folder(book, out, options.purpose, imported.lms)
+    imported = folder.refuse_wrong_download(book, materials, imported, options.confirm)
     earlier_imports = len(book.imports)
-    imports.add_import(book, made)
-    notes = mapping.apply_mapping(book, download.mapping, out, made, earlier_imports)
-    return [*download.notes, *notes, *book.owners.notes, *notices.on_import(book, made)]
+    imports.add_import(book, imported)
+    notes = mapping.apply_mapping(book, download.mapping, out, imported, earlier_imports)
+    return [*download.notes, *notes, *book.owners.notes, *notices.import_notes(book, imported)]
 
 
 def _enrolment(entry: RosterEntry) -> Enrolment:
     return Enrolment(
-        printable(entry.student),
-        entry.name,
-        tuple(filter(None, entry.public_ids)),
-        entry.excused,
-        entry.takes_zero,
-        imports.with_fixed_offset(entry.extension),
-        imports.with_fixed_offset(entry.submitted_at),
-        entry.problem,
+        student=printable(entry.student),
+        name=entry.name,
+        public_ids=tuple(filter(None, entry.public_ids)),
+        excused=entry.excused,
+        takes_zero=entry.takes_zero,
+        extension=imports.with_fixed_offset(entry.extension),
+        submitted_at=imports.with_fixed_offset(entry.submitted_at),
+        problem=entry.problem,
     )
 
 
@@ -189,7 +189,7 @@ def _mark(book: Gradebook, materials: Materials, out: Path, options: Options) ->
         book.outdate_markings()
     waiting = {
         f"{record.student} {attempt.number}": (record, attempt)
-        for record, attempt in unmarked(book, confinement)
+        for record, attempt in attempts_to_mark(book, confinement)
     }
     if not waiting:
         return set()

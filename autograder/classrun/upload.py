@@ -1,4 +1,4 @@
-"""Keeps upload/ either in step with the marks or out of sight, and remembers what it has held."""
+"""Writes upload/, hides it whenever it may be out of date, and remembers the grades it has held."""
 
 import hashlib
 import json
@@ -34,7 +34,7 @@ class _Record:
 
     history: UploadHistory = field(default_factory=UploadHistory)
     digest: str = ""
-    """Of the last upload's inputs and files. While it is the same, the files are used again."""
+    """A digest of the last upload's inputs and files. If it is unchanged, the files are reused."""
     steps: list[str] = field(default_factory=list)
 
 
@@ -92,7 +92,7 @@ def discard_upload(out: Path, standings: Sequence[Standing]) -> list[str]:
 
 
 def _read_record(out: Path) -> _Record:
-    """Without a record that can be read, whatever is in doubt counts as staff's, and is kept."""
+    """Read .uploads.json. Without it, grades in the LMS count as staff's own, and are kept."""
     try:
         stored = json.loads((out / _RECORD_FILE).read_bytes())
         return _Record(UploadHistory(**stored["history"]), stored["digest"], stored["steps"])
@@ -103,7 +103,7 @@ def _read_record(out: Path) -> _Record:
 def _learn_last_upload(
     history: UploadHistory, earlier: Path, assignment: Assignment, roster: Roster
 ) -> None:
-    """Read the grades and comments of the last upload, where there is no record of it."""
+    """Fill `history` from the last upload's own files, for a folder with no .uploads.json."""
     for path in earlier.glob("grades.*"):
         with suppress(KitError):
             rows = read_table(path).rows
@@ -112,10 +112,7 @@ def _learn_last_upload(
 
 
 def _digest(*inputs: object) -> str:
-    digest = hashlib.sha256()
-    for part in inputs:
-        digest.update(repr(part).encode())
-    return digest.hexdigest()
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()
 
 
 def _files_digest(folder: Path) -> str:

@@ -1,8 +1,7 @@
 """Makes one person's submissions into numbered attempts, and finds the latest.
 
-Where two attempts both have times, those say which is the later. Failing that, the LMS's sequence
-numbers do, and failing those, the order of import. Files that staff grade by themselves come after
-all that was imported before them.
+Two attempts are ordered by their times if both have one, else by the LMS's sequence numbers, else
+by the order of import. A file that staff grade by itself comes after all earlier imports.
 """
 
 from collections import defaultdict
@@ -19,7 +18,7 @@ class ImportedCopy(NamedTuple):
     """A submission as one import held it. A later download may hold another copy of it."""
 
     position: int
-    made: Import
+    imported: Import
     submission: StoredSubmission
 
 
@@ -57,10 +56,12 @@ def attempts_of(copies: Sequence[ImportedCopy], numbered: list[str]) -> list[Att
         groups = _by_attempt(_without_wrong_times(copies))
     attempts: dict[int, Attempt] = {}
     for group in groups:
-        files = group[0].submission.fingerprint
-        free = [n for n, known in enumerate(numbered, 1) if known == files and n not in attempts]
+        fingerprint = group[0].submission.fingerprint
+        free = [
+            n for n, known in enumerate(numbered, 1) if known == fingerprint and n not in attempts
+        ]
         if not free:
-            numbered.append(files)
+            numbered.append(fingerprint)
         number = free[0] if free else len(numbered)
         attempts[number] = _attempt(number, group)
     return [attempts[number] for number in sorted(attempts)]
@@ -69,8 +70,8 @@ def attempts_of(copies: Sequence[ImportedCopy], numbered: list[str]) -> list[Att
 def latest_attempts(attempts: Sequence[Attempt]) -> list[Attempt]:
     """Return the attempts that nothing shows to have been replaced, in the order of import.
 
-    Usually there is one. Of several, the last is taken as the latest only because it was imported
-    last, so it does not count unasked if it earns less.
+    Usually there is one. If there are several, only the order of import makes the last of them
+    the latest, so `standings` holds the student if that one earns less.
     """
     if len(attempts) < 2:
         return list(attempts)
@@ -96,7 +97,7 @@ def is_order_in_doubt(attempts: Sequence[Attempt]) -> bool:
         return True
     if last.submitted_at and any(other.submitted_at == last.submitted_at for other in others):
         return True
-    # If only the time is new, the roster may be timing a resubmission that this zip lacks.
+    # If the same files have a new time, the roster may be timing a resubmission that the zip lacks.
     times = [a.submitted_at for a in attempts if a.submitted_at and a is not last]
     if not (times and last.submitted_at and last.origin.timed_by_roster):
         return False
@@ -127,11 +128,11 @@ def _without_wrong_times(copies: Sequence[ImportedCopy]) -> list[ImportedCopy]:
             times[submission.digest].add(submission.submitted_at)
     taken = {min(known) for known in times.values() if len(known) == 1}
     corrected = []
-    for position, made, submission in copies:
+    for position, imported, submission in copies:
         has_own_time = bool(times[submission.digest] - taken)
         if submission.origin.timed_by_roster and submission.submitted_at in taken and has_own_time:
             submission = replace(submission, submitted_at=None)
-        corrected.append(ImportedCopy(position, made, submission))
+        corrected.append(ImportedCopy(position, imported, submission))
     return corrected
 
 
@@ -141,15 +142,21 @@ def _by_attempt(copies: Sequence[ImportedCopy]) -> list[list[ImportedCopy]]:
     The same files are one attempt, unless their times or sequence numbers differ.
     """
     groups: list[list[ImportedCopy]] = []
-    # Those that have a time or a number come first, so that the others can join the latest of them.
-    for copy in sorted(copies, key=lambda copy: (_age(copy) == (0, 0), copy.position)):
+    # Copies with a time or a sequence number go first. Each other copy joins its latest equal.
+    for copy in sorted(
+        copies, key=lambda copy: (_time_and_sequence(copy) == (0, 0), copy.position)
+    ):
         if alike := [group for group in groups if _is_repeat(copy, group)]:
-            max(alike, key=lambda group: _age(group[0])).append(copy)
+            max(alike, key=lambda group: _time_and_sequence(group[0])).append(copy)
         else:
             groups.append([copy])
 
     def arrival(group: Sequence[ImportedCopy]) -> tuple[int, tuple[float, int], str]:
-        return min(copy.position for copy in group), _age(group[0]), group[0].submission.digest
+        return (
+            min(copy.position for copy in group),
+            _time_and_sequence(group[0]),
+            group[0].submission.digest,
+        )
 
     return sorted(groups, key=arrival)
 
@@ -161,27 +168,27 @@ def _is_repeat(copy: ImportedCopy, attempt: Sequence[ImportedCopy]) -> bool:
     if new.digest != first.digest or len(sequences) > 1:
         return False
     known = [s.submitted_at for _, _, s in attempt if s.submitted_at]
-    if copy.made.corrects_clock or time is None or not known:
+    if copy.imported.corrects_clock or time is None or not known:
         return True
     # A download's clock is read in the due date's zone, so a new due date can change the zone.
     return any(time in (old, old.replace(tzinfo=time.tzinfo)) for old in known)
 
 
-def _age(copy: ImportedCopy) -> tuple[float, int]:
+def _time_and_sequence(copy: ImportedCopy) -> tuple[float, int]:
     """Return a sort key from the copy's time and sequence number. Each is 0 if it is unknown."""
     time = copy.submission.submitted_at
     return time.timestamp() if time else 0, copy.submission.origin.sequence or 0
 
 
 def _attempt(number: int, copies: Sequence[ImportedCopy]) -> Attempt:
-    """Make one attempt of these copies, going by the copy that tells the most."""
+    """Make one attempt of these copies, with the details of the most reliable copy."""
 
-    def knows_most(copy: ImportedCopy) -> tuple[bool, bool, int]:
+    def reliability(copy: ImportedCopy) -> tuple[bool, bool, int]:
         """Only an LMS's download with its roster tells a draft or a group from the rest."""
         from_lms = not copy.submission.origin.filed_by_hand
-        return from_lms, from_lms and bool(copy.made.roster), copy.position
+        return from_lms, from_lms and bool(copy.imported.roster), copy.position
 
-    best = max(copies, key=knows_most).submission
+    best = max(copies, key=reliability).submission
     times = [s.submitted_at for _, _, s in copies if s.submitted_at]
     return Attempt(
         number,
@@ -189,7 +196,7 @@ def _attempt(number: int, copies: Sequence[ImportedCopy]) -> Attempt:
         times[-1] if times else None,
         best.problem,
         best.origin,
-        confirmed=any(copy.made.confirmed for copy in copies),
+        confirmed=any(copy.imported.confirmed for copy in copies),
         first_import=min(copy.position for copy in copies),
         graded_alone_in=max((p for p, _, s in copies if s.origin.alone), default=None),
     )

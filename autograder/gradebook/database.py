@@ -27,11 +27,12 @@ CREATE TABLE entries (
     kind TEXT, key TEXT, content BLOB NOT NULL, checksum INTEGER NOT NULL, PRIMARY KEY (kind, key));
 PRAGMA user_version = {FORMAT_VERSION};
 """
+# SQLite errors with these words in their names are about the disk or access, not the contents.
 _NOT_DAMAGE = ("BUSY", "LOCKED", "FULL", "READONLY", "CANTOPEN", "IOERR", "PERM", "NOMEM")
 
 
 class Damaged(Exception):
-    """The file is not as the kit left it."""
+    """The gradebook's file is corrupt, or another program has changed it."""
 
 
 class Database:
@@ -59,18 +60,18 @@ class Database:
 
 
 class Table(dict[str, T]):
-    """The entries of one kind, as objects. Only `put` and `remove` change the database too."""
+    """A dict of the entries of one kind. Change it by `put` and `remove`, which also save."""
 
-    def __init__(self, database: Database, kind: str, shape: type[T]) -> None:
-        super().__init__({key: load(shape, data) for key, data in database.entries(kind).items()})
-        self._database, self._kind, self._shape = database, kind, shape
+    def __init__(self, database: Database, kind: str, type_: type[T]) -> None:
+        super().__init__({key: load(type_, data) for key, data in database.entries(kind).items()})
+        self._database, self._kind, self._type = database, kind, type_
 
     def put(self, key: str, value: T) -> None:
         if self.get(key) != value:
-            content = dump(self._shape, value)
+            content = dump(self._type, value)
             self._database.put(self._kind, key, content)
-            # Hold it as the next run will load it (2.0 for 2, say), so that no page seems outdated.
-            self[key] = load(self._shape, content)
+            # Loading turns 2 into 2.0. If the next run saw other values, it would rewrite pages.
+            self[key] = load(self._type, content)
 
     def remove(self, keys: Iterable[str]) -> None:
         for key in list(keys):
@@ -78,17 +79,17 @@ class Table(dict[str, T]):
             self._database.delete(self._kind, key)
 
 
-def dump(shape: Any, value: object) -> bytes:
-    """Return `value` as JSON. `shape` is its type."""
+def dump(type_: Any, value: object) -> bytes:
+    """Return `value` as JSON."""
     try:
-        return _adapter(shape).dump_json(value)
+        return _adapter(type_).dump_json(value)
     except ValueError:
         # Only the slower json module can spell the lone surrogates of an undecodable file name.
-        return json.dumps(_adapter(shape).dump_python(value, mode="json")).encode()
+        return json.dumps(_adapter(type_).dump_python(value, mode="json")).encode()
 
 
-def load(shape: type[T], content: bytes) -> T:
-    adapter: TypeAdapter[T] = _adapter(shape)  # type: ignore[arg-type]
+def load(type_: type[T], content: bytes) -> T:
+    adapter: TypeAdapter[T] = _adapter(type_)  # type: ignore[arg-type]
     try:
         return adapter.validate_json(content)
     except ValueError:
@@ -96,13 +97,13 @@ def load(shape: type[T], content: bytes) -> T:
 
 
 @cache
-def _adapter(shape: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(shape)
+def _adapter(type_: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(type_)
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Shut every other run out of `folder`, and say in plain words what goes wrong with it."""
+    """Lock `folder` against other runs, and turn database errors into `KitError` meanwhile."""
     path = folder / GRADEBOOK_FILE
     # The system drops this lock when its process dies, so a killed run blocks nobody.
     lock = filelock.FileLock(folder / ".lock", mode=PRIVATE_FILE)
@@ -140,11 +141,11 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def connected(path: Path) -> Iterator[tuple[sqlite3.Connection, int]]:
-    """Open a gradebook that exists and is sound, and yield its format version too."""
+    """Open an existing gradebook, check its structure, and yield the connection and its format."""
     if not path.stat().st_size:
         raise Damaged("it is empty")
     with closing(sqlite3.connect(path)) as connection:
-        # Held exclusively, a write-ahead log needs no shared memory, which network disks lack.
+        # In this mode SQLite's write-ahead log needs no shared memory, which network disks lack.
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         try:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
@@ -164,7 +165,7 @@ def connected(path: Path) -> Iterator[tuple[sqlite3.Connection, int]]:
 
 @contextmanager
 def building(path: Path) -> Iterator[Database]:
-    """Make a new gradebook. It gets its name only when whole, so an empty file means damage."""
+    """Yield a new database under a temporary name, and move it to `path` once it is complete."""
     draft = path.with_name(".unfinished-gradebook")
     for leftover in path.parent.glob(f"{draft.name}*"):
         leftover.unlink()

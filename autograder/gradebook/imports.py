@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from autograder.gradebook.records import Import, StoredSubmission
 from autograder.gradebook.store import Gradebook, user_name
-from autograder.intake.archive import contents
+from autograder.intake.archive import read_submission
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.submission import Submission
 from autograder.model.text import printable
@@ -16,7 +16,7 @@ def save_submission(book: Gradebook, submission: Submission) -> StoredSubmission
     """Save a submission's files in the gradebook."""
     digest, unreadable = "", ""
     try:
-        if files := contents(submission.files):
+        if files := read_submission(submission.files):
             digest = book.save_files(files)
         else:
             unreadable = "Nothing that could be marked was handed in. Ask for a .py or .ipynb file."
@@ -37,34 +37,36 @@ def save_submission(book: Gradebook, submission: Submission) -> StoredSubmission
 
 
 def with_fixed_offset(time: datetime | None) -> datetime | None:
-    """Drop a time's named zone, in which times compare wrongly when the clocks go back."""
+    """Swap a named zone for its offset. Python misorders times in a zone whose clocks go back."""
     return datetime.fromisoformat(time.isoformat()) if time else None
 
 
 def work_in(imports: Iterable[Import]) -> set[tuple[str, str]]:
     """Return the name and the digest of each submission in these imports."""
-    return {s.name_and_contents for made in imports for s in made.submissions}
+    return {s.name_and_contents for imported in imports for s in imported.submissions}
 
 
-def add_import(book: Gradebook, made: Import) -> None:
+def add_import(book: Gradebook, imported: Import) -> None:
     """Number an import and store it, unless it only repeats an earlier one."""
     live = book.live_imports
-    new_attempts = len(work_in([made]) - work_in(live))
-    last_work = next((old for old in reversed(live) if old.submissions), made)
-    if any(s.origin.alone for s in made.submissions) and not _is_same_download(made, last_work):
-        new_attempts = 1  # A file that is graded by itself counts again, though it was seen before.
-    if new_attempts or not _is_repeat(made, live):
+    new_attempts = len(work_in([imported]) - work_in(live))
+    last_work = next((old for old in reversed(live) if old.submissions), imported)
+    if any(s.origin.alone for s in imported.submissions) and not _is_same_download(
+        imported, last_work
+    ):
+        new_attempts = 1  # Grading a file by itself makes it count, even if it was seen before.
+    if new_attempts or not _is_repeat(imported, live):
         number = max((old.number for old in book.imports), default=0) + 1
-        made = replace(made, number=number, by=user_name(), new_attempts=new_attempts)
-        book.append_import(replace(made, corrects_clock=_corrects_clock(made, live)))
+        imported = replace(imported, number=number, by=user_name(), new_attempts=new_attempts)
+        book.append_import(replace(imported, corrects_clock=_corrects_clock(imported, live)))
 
 
 def undo_import(book: Gradebook, number: int | None) -> str:
-    """Undo that import, or the last to bring work, and return a note that says which it was.
+    """Undo import `number`, or by default the last that brought work. Return a note for staff.
 
     Any later run on the same download is undone with it.
     """
-    live = {made.number: made for made in book.live_imports if made.number}
+    live = {imported.number: imported for imported in book.live_imports if imported.number}
     if not live:
         raise KitError("There is no import to undo.")
     if number is None:
@@ -75,9 +77,13 @@ def undo_import(book: Gradebook, number: int | None) -> str:
         )
     chosen = live[number]
     book.mark_undone(chosen)
-    for made in live.values():
-        if made.number > number and made.submissions and _is_same_download(made, chosen):
-            book.mark_undone(made)
+    for imported in live.values():
+        if (
+            imported.number > number
+            and imported.submissions
+            and _is_same_download(imported, chosen)
+        ):
+            book.mark_undone(imported)
     what = f"{chosen.source or 'a download'}, {chosen.at.astimezone():%d %b %H:%M}"
     return f"Import {number} ({what}) was undone. To bring it back, grade it again."
 
@@ -90,30 +96,31 @@ def _is_same_download(one: Import, other: Import) -> bool:
     return digests == {submission.digest for submission in other.submissions}
 
 
-def _is_repeat(made: Import, live: Sequence[Import]) -> bool:
-    """Whether the roster is the latest one, and the download is as it was when last graded."""
+def _is_repeat(imported: Import, live: Sequence[Import]) -> bool:
+    """Whether the import adds nothing: it has the latest roster, and a download graded as now."""
     rosters = [old.roster for old in live if old.roster]
-    if made.roster and rosters[-1:] != [made.roster]:
+    if imported.roster and rosters[-1:] != [imported.roster]:
         return False
-    if not made.submissions:
+    if not imported.submissions:
         return True
-    last = next((old for old in reversed(live) if _is_same_download(made, old)), None)
-    if last is None or (made.confirmed and not last.confirmed):
+    last = next((old for old in reversed(live) if _is_same_download(imported, old)), None)
+    if last is None or (imported.confirmed and not last.confirmed):
         return False
-    is_same_work = (last.submissions, last.title) == (made.submissions, made.title)
-    return is_same_work and last.roster == made.roster
+    is_same_work = (last.submissions, last.title) == (imported.submissions, imported.title)
+    return is_same_work and last.roster == imported.roster
 
 
-def _corrects_clock(made: Import, live: Sequence[Import]) -> bool:
+def _corrects_clock(imported: Import, live: Sequence[Import]) -> bool:
     """Whether the download is in another time zone: all known files have moved by one offset."""
     earlier = (submission for old in live for submission in old.submissions)
     before = {(s.key, s.digest): s.submitted_at for s in earlier if s.submitted_at}
     shifts = [
         s.submitted_at - before[s.key, s.digest]
-        for s in made.submissions
+        for s in imported.submissions
         if s.submitted_at and (s.key, s.digest) in before
     ]
     if len(shifts) < 2 or max(shifts) - min(shifts) > timedelta(hours=1):
         return False
+    # Time zones differ by whole quarters of an hour, and by less than a day.
     quarters = [abs(shift) / timedelta(minutes=15) for shift in shifts]
     return all(count.is_integer() and 0 < count < 24 * 4 for count in quarters)

@@ -18,7 +18,7 @@ from autograder.model.errors import KitError
 Extension = float | datetime
 """Extra days, or a new due date. A date with no zone is in the zone of the due date."""
 
-# A bare `-05` counts only straight after a time of day, since a date ends in the same way.
+# The offset that ends a time. A bare `-05` must follow a time of day, as `2027-03-05` ends so too.
 _OFFSET = re.compile(
     r"(?:(?<=\d)Z| ?(?<![A-Z])(?:UTC|GMT)| Z|(?:(?<=:\d\d)|(?<=[AP]M)) ?(?=[-−+]))"
     r" ?(?:(?P<sign>[-−+])(?P<hours>0?\d|1[0-4])(?::?(?P<minutes>00|30|45))?)?$",
@@ -27,6 +27,7 @@ _OFFSET = re.compile(
 _MAX_DAYS = 366
 _FORMS = "Write a number of days, or a new due date as year-month-day, such as 2027-03-06T23:59."
 _DAYS = re.compile(r"([-+]?\d*[.,]?\d+)\s*(d|days?)?", re.IGNORECASE)
+# Splits `6 march 2027 at 5pm` or `2027-03-06t17:00` into the day and the time of day, if any.
 _DAY_AND_CLOCK = re.compile(
     r"(?P<day>.+?)(?:(?:[ ,]+(?:at )?|(?<=\d)t)"
     r"(?P<clock>\d\d?(?::\d\d){1,2}|\d\d?(?::\d\d){0,2} ?[ap]m))?"
@@ -50,7 +51,7 @@ class Lateness:
 
 
 def lateness(policy: LatePolicy, submitted_at: datetime, *extensions: Extension | None) -> Lateness:
-    """Say how late work is under the longest extension. One before the due date is ignored."""
+    """Say how late work is under the longest extension. An extension never shortens the time."""
     return min(
         _lateness(policy, zone, submitted_at, extension)
         for extension in (None, *filter(None, extensions))
@@ -116,7 +117,7 @@ def _zones_with_offset(moment: datetime, offset: timedelta | None) -> list[ZoneI
 def _zones_to_try(
     policy: LatePolicy, submitted_at: datetime, extension: Extension | None
 ) -> list[tzinfo | None]:
-    """Return the due date's zone, or all that it could mean if an hour would change the result."""
+    """Return the due date's zone or, if summer time could matter, each zone that it could mean."""
     zone, hour_sooner = policy.due.tzinfo, submitted_at.astimezone(UTC) - timedelta(hours=1)
     results = {_lateness(policy, zone, at, extension) for at in (submitted_at, hour_sooner)}
     return list(course_zones(policy)) if len(results) > 1 else [zone]
@@ -143,9 +144,9 @@ def _lateness(
 
 
 def read_extension(cell: str, policy: LatePolicy | None) -> str:
-    """Return extra days or a new due date, in the one spelling that a decision has.
+    """Return an `extension` cell as extra days (`2.5`) or as a due date (`2027-03-06T23:59`).
 
-    Raise `ValueError` unless the cell has one meaning. A date with no time has the due date's.
+    Raise `ValueError` unless the cell has one meaning. The time of day defaults to the due date's.
     """
     if match := _DAYS.fullmatch(cell):
         days = float(match[1].replace(",", "."))
@@ -153,11 +154,13 @@ def read_extension(cell: str, policy: LatePolicy | None) -> str:
             raise ValueError(f"is not from 0 to {_MAX_DAYS} days. {_FORMS}")
         return f"{abs(days):.10g}"
     text, offset = split_offset(re.sub(r"([ap])\.m\.?", r"\1m", " ".join(cell.lower().split())))
-    if len(text) > 100 or not (parts := _DAY_AND_CLOCK.fullmatch(text)):
+    parts = _DAY_AND_CLOCK.fullmatch(text) if len(text) <= 100 else None
+    if not parts:
         raise ValueError(f"is not a date that can be read. {_FORMS}")
     day, clock = _day(parts["day"], policy), policy.due.time() if policy else time(23, 59)
     if parts["clock"]:
-        if not (clocks := _readings(parts["clock"].replace(" ", ""), _CLOCK_FORMATS)):
+        clocks = _readings(parts["clock"].replace(" ", ""), _CLOCK_FORMATS)
+        if not clocks:
             raise ValueError(f"has a time of day that does not exist. {_FORMS}")
         clock = clocks[0].time()
     return date_cell(datetime.combine(day, clock, offset))
@@ -170,7 +173,7 @@ def date_cell(moment: datetime) -> str:
 
 def _day(text: str, policy: LatePolicy | None) -> date:
     """Try every order of day, month and year, and accept the text only if one date results."""
-    text = re.sub(r"(?<=\d)(st|nd|rd|th)\b|\bof\b|(?<=sep)t\b", "", text)
+    text = re.sub(r"(?<=\d)(st|nd|rd|th)\b|\bof\b|(?<=sep)t\b", "", text)  # `6th of sept`: `6 sep`
     text = " ".join(re.split(r"[-/., ]+", text)).strip()
     weekday = _WEEKDAY.match(text)
     words = text[weekday.end() :] if weekday else text
@@ -191,6 +194,7 @@ def _day(text: str, policy: LatePolicy | None) -> date:
 
 
 def _readings(text: str, formats: Sequence[str]) -> list[datetime]:
+    """Return each different value that the text has in one of these `strptime` formats."""
     found = []
     for form in formats:
         with suppress(ValueError):

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from autograder.files import text_cell
 from autograder.gradebook.imports import work_in
-from autograder.gradebook.owners import SHOWN_DIGITS, Files, plain_name
-from autograder.gradebook.records import BoundRow, Decision, Field, Import
+from autograder.gradebook.owners import SHOWN_DIGITS, FileSet, plain_name
+from autograder.gradebook.records import Decision, Field, Import, MappingRow
 from autograder.gradebook.store import Gradebook
 from autograder.model.errors import KitError
 from autograder.model.text import clipped, some
@@ -22,7 +22,7 @@ from autograder.tables import IdIndex, bare_id, csv_bytes, read_table
 
 MAPPING_FILE = "mapping.csv"
 
-_FINGERPRINT = re.compile(r"#([0-9a-f]{8,16})\Z")
+_FINGERPRINT = re.compile(r"#([0-9a-f]{8,16})\Z")  # The end of `perceptron#3fa9c1d2`.
 
 
 def saved_mapping(folder: Path) -> Path | None:
@@ -32,7 +32,7 @@ def saved_mapping(folder: Path) -> Path | None:
 
 
 def proposed_mapping(book: Gradebook) -> bytes | None:
-    """Return a mapping file with the rows so far and a row for each unmatched file, if any is."""
+    """Return the mapping's rows and a row for each unmatched file, as CSV. None if none waits."""
     unmatched = {f.name_for_mapping: f for f in book.owners.files if f.why_unmatched}
     if all(book.record(files.owners[0].student).is_excused for files in unmatched.values()):
         return None
@@ -63,29 +63,29 @@ def apply_mapping(
         source = str(path.resolve())
     book.settings.mapping_source = source
     typed = [replace(row, source=source, since=since) for row in _read(path)] if path else []
-    return _Binder(book, typed, source, work_in([download])).store_rows()
+    return _MappingUpdate(book, typed, source, work_in([download])).store_rows()
 
 
-def _read(path: Path) -> Iterator[BoundRow]:
+def _read(path: Path) -> Iterator[MappingRow]:
     for number, row in read_table(path).under_headings("file", "student"):
         if row["file"] and row["student"]:
-            yield BoundRow(row["file"], bare_id(row["student"]), f"{path.name}, row {number}")
+            yield MappingRow(row["file"], bare_id(row["student"]), f"{path.name}, row {number}")
 
 
-class _Binder:
+class _MappingUpdate:
     """Works out which files each row of one mapping file means."""
 
     def __init__(
-        self, book: Gradebook, typed: Sequence[BoundRow], source: str, work: set[tuple[str, str]]
+        self, book: Gradebook, typed: Sequence[MappingRow], source: str, work: set[tuple[str, str]]
     ) -> None:
-        """`work` has the name and the digest of each submission in this run's download."""
+        """`typed` has the rows of the file `source`. `work` is `work_in` this run's download."""
         self._book, self._source, self._work = book, source, work
         self._typed = {self._meaning(row): row for row in typed}
         self._typed_by_file = IdIndex((row.file, row) for row in typed)
         bound = [row for row in book.mapping if row.name]
         self._stored = {self._meaning(row): row for row in bound if row.source is not None}
-        ours = (row for row in bound if row.source == source)
-        self._deleted = {row for row in ours if self._meaning(row) not in self._typed}
+        from_this_file = (row for row in bound if row.source == source)
+        self._deleted = {row for row in from_this_file if self._meaning(row) not in self._typed}
 
     def store_rows(self) -> list[str]:
         """Store the rows, and return notes for staff."""
@@ -95,9 +95,10 @@ class _Binder:
                 since = row.since if old.since is None else old.since
                 rows.append(replace(row, name=old.name, fingerprints=old.fingerprints, since=since))
             else:
-                added.append(self._bound(row))
+                added.append(self._with_files(row))
         rows += added
-        # Of the stored rows that this file lacks, we keep those that it is not meant to replace.
+        # A stored row that this file lacks is kept if it came from another mapping file, or if
+        # staff retyped it for a newer file of the same name.
         by_name = IdIndex((row.name, row) for row in rows)
         for old in self._book.mapping:
             if not old.name or any(_overlap(old, row) for row in by_name.find(old.name)):
@@ -106,7 +107,10 @@ class _Binder:
                 rows.append(old)
             elif old in self._deleted and any(row.name and row.file == old.file for row in added):
                 rows.append(replace(old, source=None, since=None))
-                names = [f"{old.name}#{files[:SHOWN_DIGITS]}" for files in old.fingerprints or ()]
+                names = [
+                    f"{old.name}#{fingerprint[:SHOWN_DIGITS]}"
+                    for fingerprint in old.fingerprints or ()
+                ]
                 notes.append(
                     f"The row for {old.file} now means the newer file of that name. The earlier "
                     f"one stays with {old.student}. To move it, add a row for {some(names)}."
@@ -114,21 +118,21 @@ class _Binder:
         if tuple(rows) != self._book.mapping:
             self._book.save_mapping(rows)
         for row in added:
-            for files in row.fingerprints or ():
+            for fingerprint in row.fingerprints or ():
                 logged = Decision(
-                    row.student, Field.OWNER, row.file, picked=files, source=row.place
+                    row.student, Field.OWNER, row.file, picked=fingerprint, source=row.place
                 )
                 self._book.decide(logged)
         if unused := [row.file for row in added if not row.name]:
             notes.append(f"The mapping names files that no download has held: {some(unused)}.")
         return notes
 
-    def _meaning(self, row: BoundRow) -> tuple[str, str]:
-        """This is equal for two rows that name one student by different ids."""
+    def _meaning(self, row: MappingRow) -> tuple[str, str]:
+        """Return the row's file and its student's present id, by which rows are compared."""
         found = self._book.owners.named_in_row(row.student)
         return row.file, found[0].student if len(found) == 1 else row.student
 
-    def _bound(self, row: BoundRow) -> BoundRow:
+    def _with_files(self, row: MappingRow) -> MappingRow:
         """Fill in the files that a new row means, if any download has held them."""
         name, named = self._named(row.file)
         if not named:
@@ -141,7 +145,7 @@ class _Binder:
                 f"{row.place}: {clipped(row.file, 80)} fits {some(keys, 3)}. Name one of them."
             )
         meant = best[0] if self._is_waiting(best[0]) else best[-1]
-        if name and self._says_who_an_id_is(row, meant):
+        if name and self._covers_later_work(row, meant):
             return replace(row, name=name)
         # Earlier versions that are listed together with these files go along with them.
         together = [meant]
@@ -150,8 +154,8 @@ class _Binder:
         fingerprints = tuple(dict.fromkeys(files.last.fingerprint for files in together))
         return replace(row, name=name or plain_name(keys[0]), fingerprints=fingerprints)
 
-    def _named(self, cell: str) -> tuple[str, list[Files]]:
-        """Return the cell's key or id if it holds one, and the files that the cell fits."""
+    def _named(self, cell: str) -> tuple[str, list[FileSet]]:
+        """Return the key or id that a `file` cell holds ("" for a path), and the files it fits."""
         by_name = self._book.owners.by_name
         name = plain_name(cell.removeprefix("'"))
         for key in (name, bare_id(name)):
@@ -165,7 +169,7 @@ class _Binder:
         return "", self._by_path.find(name.removesuffix("/"))
 
     @cached_property
-    def _by_path(self) -> IdIndex[Files]:
+    def _by_path(self) -> IdIndex[FileSet]:
         """Finds files by their whole path in a download, or by any one part of that."""
         pairs = []
         for files in self._book.owners.files:
@@ -173,13 +177,13 @@ class _Binder:
                 pairs += [(plain_name(name), files) for name in (path, *path.split("/"))]
         return IdIndex(pairs)
 
-    def _rank(self, files: Files) -> tuple[bool, ...]:
-        """Of the files that have had one name, a new row means those that rank highest."""
+    def _rank(self, files: FileSet) -> tuple[bool, ...]:
+        """Return a sort key. If several files fit a new row, it means the highest in rank."""
         in_download, is_waiting = self._is_in_download(files), self._is_waiting(files)
         is_corrected = not self._deleted.isdisjoint(files.rows)
         # The first of these that tells two files apart decides.
         return (
-            # Their row was changed, unless that was for a new e-mail which is being graded now.
+            # Staff changed these files' row. But after an e-mail, the change may be for the next.
             is_corrected and (in_download or not files.last.origin.alone),
             # The class list shows them under this very name, with no `#3fa9c1d2` after it.
             is_waiting and files.owners[0].student != files.unique_name,
@@ -189,14 +193,14 @@ class _Binder:
             in_download,
         )
 
-    def _says_who_an_id_is(self, row: BoundRow, files: Files) -> bool:
+    def _covers_later_work(self, row: MappingRow, files: FileSet) -> bool:
         """Whether a row names the people behind an LMS's id or group, and so covers later work."""
         rows = self._typed_by_file.find(row.file)
         named = {person for r in rows for person in self._book.owners.named_in_row(r.student)}
         return named.issuperset(files.members) and not files.last.name_may_be_anyones
 
-    def _is_waiting(self, files: Files) -> bool:
-        """Whether the files are waiting for an owner: they have none, and were not set aside."""
+    def _is_waiting(self, files: FileSet) -> bool:
+        """Whether the files have no owner, and staff have not set them aside."""
         listed_as = files.owners[0]
         if listed_as.rows or (files.rows and not files.why_unmatched):
             return False
@@ -204,16 +208,16 @@ class _Binder:
             return True
         return not self._book.record(listed_as.student).is_excused
 
-    def _is_graded_again(self, row: BoundRow) -> bool:
+    def _is_graded_again(self, row: MappingRow) -> bool:
         """Whether this download has all the work that a row of another mapping file covers."""
         covered = [files for files in self._book.owners.by_name.find(row.name) if row in files.rows]
         return bool(covered) and all(map(self._is_in_download, covered))
 
-    def _is_in_download(self, files: Files) -> bool:
+    def _is_in_download(self, files: FileSet) -> bool:
         return files.last.name_and_contents in self._work
 
 
-def _overlap(one: BoundRow, other: BoundRow) -> bool:
+def _overlap(one: MappingRow, other: MappingRow) -> bool:
     """Whether two rows for one name cover some of the same contents."""
     if one.fingerprints is None or other.fingerprints is None:
         return True

@@ -54,7 +54,7 @@ def open_gradebook(folder: Path, assignment: Assignment, checks: str) -> Iterato
 
 
 def _migrate(path: Path, assignment: Assignment) -> None:
-    """Replace the file only once its copy and its successor are both whole."""
+    """Convert the gradebook. The old file is replaced only when the new one and a backup exist."""
     with database.building(path) as new:
         book = Gradebook(new, assignment, "")
         with database.connected(path) as (old, version):
@@ -94,8 +94,8 @@ def _convert(entries: Entries, book: Gradebook, source: str) -> None:
         for student, record in students.items()
         for attempt in record["attempts"]
     }
-    for made in _imports(entries, submissions, cohort.get("lms", "")):
-        book.append_import(made)
+    for imported in _imports(entries, submissions, cohort.get("lms", "")):
+        book.append_import(imported)
     book.save_mapping(_mapping_rows(students, book, source))
     identities: dict[str, Json] = defaultdict(dict)
     for student, record in students.items():
@@ -108,6 +108,7 @@ def _convert(entries: Entries, book: Gradebook, source: str) -> None:
     unmatched |= {row.name for row in book.mapping} - {s.student for s in submissions.values()}
     for key, old in entries["decision"].items():
         student, field = old["student"], old["topic"]
+        # Format 2 called these `topic`, `terms`, `rivals` and `blind`.
         renamed = {
             "field": field,
             "picked" if field in (Field.ATTEMPT, Field.OWNER) else "out_of": old.get("terms", ""),
@@ -129,7 +130,7 @@ def _submission(record: Json, attempt: Json, cohort: Json) -> StoredSubmission:
     origin["lms_deducts"] = bool(cohort.get("lms_deducts")) and not by_hand
     origin["timed_by_roster"] = len(latest) > 1 and attempt["number"] in latest and not by_hand
     if by_hand and not attempt.get("imported_at") and latest == [attempt["number"]]:
-        # Format 1 did not tell an e-mail from a class's folder, so what counted goes on counting.
+        # Format 1 did not record e-mails. As a file graded by itself, this attempt still counts.
         origin["alone"] = len(record["attempts"]) > 1
     matching = {
         "written_id": origin["owner"] or (student if origin["unmatched"] else ""),
@@ -144,21 +145,21 @@ def _submission(record: Json, attempt: Json, cohort: Json) -> StoredSubmission:
 def _imports(
     entries: Entries, submissions: Mapping[tuple[str, int], StoredSubmission], lms: str
 ) -> list[Import]:
-    """Rebuild the imports from what each one changed. Each gets the class list of its time."""
+    """Rebuild the imports, newest first, from format 2's record of what each one changed."""
     students = entries["record"]
     enrolled = {student: record for student, record in students.items() if record["enrolment"]}
     attempts = {(s, a["number"]): a for s, record in students.items() for a in record["attempts"]}
     imports = []
     in_an_import: set[tuple[str, int]] = set()
     for old in sorted(entries["import"].values(), key=lambda old: -old["number"]):
-        made = _typed(Import, old)
-        if not made.undone_at:
-            effect = entries["import effect"][f"{made.number}."]
+        imported = _typed(Import, old)
+        if not imported.undone_at:
+            effect = entries["import effect"][f"{imported.number}."]
             held = [(s, n) for s, n in effect["attempts"] if (s, n) in submissions]
             in_an_import.update(pair for pair in held if attempts[pair]["imported_at"])
             before, after = effect["cohort"]
-            made = replace(
-                made,
+            imported = replace(
+                imported,
                 submissions=tuple(submissions[pair] for pair in held),
                 roster=_roster(enrolled),
                 lms=after["lms"],
@@ -166,8 +167,9 @@ def _imports(
                 confirmed=any(attempts[pair]["confirmed"] for pair in held),
             )
             enrolled |= {earlier["student"]: earlier for earlier, _ in effect["records"]}
-        imports.append(made)
-    # Work from format 1 is in no import. It gets one for each round of attempts, the latest last.
+        imports.append(imported)
+    # Format 1 had no imports. We make one of all first attempts, one of all second attempts and so
+    # on, and a last one of the attempts that counted.
     rounds: dict[tuple[bool, int], list[StoredSubmission]] = defaultdict(list)
     for (student, number), submission in submissions.items():
         if (student, number) not in in_an_import:
@@ -176,7 +178,7 @@ def _imports(
     roster = _roster(enrolled)
     if roster and not rounds:
         rounds[True, 0] = []
-    # They are dated before any decision, so that none of them seems to have come since one.
+    # The early date keeps runs from saying that this work came after staff picked an attempt.
     long_ago = datetime.fromisoformat("2000-01-01T00:00Z")
     unnumbered = [Import(0, long_ago, tuple(rounds[key]), roster, lms) for key in sorted(rounds)]
     return [*unnumbered, *reversed(imports)]
@@ -189,7 +191,7 @@ def _roster(students: Mapping[str, Json]) -> tuple[records.Enrolment, ...] | Non
 
 def _mapping_rows(
     students: Mapping[str, Json], book: Gradebook, source: str
-) -> Iterator[records.BoundRow]:
+) -> Iterator[records.MappingRow]:
     """Bind the rows of the mapping to the files that they have given to each student so far."""
     for student, record in students.items():
         meant: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -206,12 +208,13 @@ def _mapping_rows(
             for cell in cells:
                 meant[cell, key].append(attempt["digest"][:FINGERPRINT_LENGTH])
         for (cell, key), fingerprints in meant.items():
-            yield records.BoundRow(cell, student, source, source, key, tuple(fingerprints))
+            row = records.MappingRow(cell, student, place=source, source=source)
+            yield replace(row, name=key, fingerprints=tuple(fingerprints))
 
 
-def _typed(shape: type[T], fields: Json) -> T:
+def _typed(type_: type[T], fields: Json) -> T:
     """Build one of today's records. Keys that it has no field for are ignored."""
-    return database.load(shape, json.dumps(fields).encode())
+    return database.load(type_, json.dumps(fields).encode())
 
 
 def _read_format_1(old: sqlite3.Connection, book: Gradebook, scales: Mapping[str, str]) -> Entries:
@@ -237,9 +240,9 @@ def _read_format_1(old: sqlite3.Connection, book: Gradebook, scales: Mapping[str
         entries["record"][student] = record
         for decision in _decisions_of(record["decisions"], fingerprints[student], scales):
             number = len(entries["decision"]) + 1
-            made = {"student": student, "number": number, "stamp": "format1", "blind": True}
-            made |= {"source": "format 1", "at": now().isoformat()}
-            entries["decision"][str(number)] = decision | made
+            decision |= {"student": student, "number": number, "stamp": "format1", "blind": True}
+            decision |= {"source": "format 1", "at": now().isoformat()}
+            entries["decision"][str(number)] = decision
     for student, number, text in old.execute("SELECT * FROM summaries"):
         if number in fingerprints[student]:
             entries["summary"][f"{student} {fingerprints[student][number]}."] = json.loads(text)
@@ -249,7 +252,7 @@ def _read_format_1(old: sqlite3.Connection, book: Gradebook, scales: Mapping[str
 
 
 def _scales(folder: Path, assignment: Assignment) -> dict[str, str]:
-    """Return what marks were out of, by question and under "". Only results.json recorded that."""
+    """Return the old scales, in the form of `scales_of`. Format 1 had them only in results.json."""
     questions = {question.name: question for question in assignment.questions}
     total = records.scale_of(assignment)
     with suppress(OSError, ValueError, KeyError, TypeError):

@@ -19,18 +19,18 @@ from functools import cached_property
 from itertools import product
 
 from autograder.gradebook.attempts import ImportedCopy
-from autograder.gradebook.records import BoundRow, Enrolment, Identity, Import, StoredSubmission
+from autograder.gradebook.records import Enrolment, Identity, Import, MappingRow, StoredSubmission
 from autograder.model.submission import IdKind
 from autograder.model.text import clipped, printable
 from autograder.tables import IdIndex, loose_id
 
-SHOWN_DIGITS = 8
-NO_PUBLIC_IDS = "0"
+SHOWN_DIGITS = 8  # Of a digest, as in `perceptron#3fa9c1d2`.
+NO_PUBLIC_IDS = "0"  # The `Identity.roster_ids` of a student whose rosters give no public id.
 
 
 @dataclass(eq=False)
 class Person:
-    """A student under their present id, or a place in the list for files that have no owner."""
+    """A student under their present id. Files that have no owner get a `Person` of their own."""
 
     student: str
     rows: dict[int, Enrolment] = field(default_factory=dict)
@@ -60,21 +60,21 @@ class Person:
         return (checksums or NO_PUBLIC_IDS) if self.rows else ""
 
     def may_be_called(self, name: str) -> bool:
-        """Whether this shares a word with their name. An id is no proof: many logins are `N/A`."""
+        """Whether `name` shares a word with the person's name, or either name is unknown."""
         first, second = (set(re.findall(r"\w+", text.casefold())) for text in (name, self.name))
         return bool(first & second) or not (first and second)
 
 
 @dataclass(eq=False)
-class Files:
-    """The same contents under the same name, with every import that held them."""
+class FileSet:
+    """One piece of work (the same files under the same name), from every import that held it."""
 
     copies: list[ImportedCopy] = field(default_factory=list)
     members: list[Person] = field(default_factory=list)
-    """The students whom the rosters that came with these files give them to."""
-    rows: list[BoundRow] = field(default_factory=list)
+    """The students who own these files according to the rosters that came with them."""
+    rows: list[MappingRow] = field(default_factory=list)
     """The mapping rows that cover these files."""
-    passed_over_by: BoundRow | None = None
+    passed_over_by: MappingRow | None = None
     """A mapping row that has their name, but was written for other contents."""
     owners: list[Person] = field(default_factory=list)
     """Who gets the mark, once the mapping has been applied."""
@@ -88,7 +88,7 @@ class Files:
 
     @property
     def unique_name(self) -> str:
-        """A name such as `perceptron#3fa9c1d2`, for files whose own name others have had too."""
+        """A name such as `perceptron#3fa9c1d2`, for when other files are called `perceptron`."""
         return printable(f"{self.last.key}#{self.last.digest[:SHOWN_DIGITS]}")
 
     @property
@@ -100,21 +100,21 @@ class Files:
 class Owners:
     """The class as these imports and mapping rows describe it. Undone imports are ignored."""
 
-    def __init__(self, imports: Sequence[Import], rows: Sequence[BoundRow]) -> None:
+    def __init__(self, imports: Sequence[Import], rows: Sequence[MappingRow]) -> None:
         self.people: dict[str, Person] = {}
         self.notes: list[str] = []
         self._on_roster: dict[int, dict[str, Person]] = defaultdict(dict)
         """By the position of an import, the people on its roster under their ids there."""
         self._first_unmatched: dict[str, str] = {}
         """By name, the digest of the first unmatched files to have it."""
-        for position, made in enumerate(imports):
+        for position, imported in enumerate(imports):
             # Undone imports count here too, so that a name never comes to mean other files.
-            for submission in made.submissions:
+            for submission in imported.submissions:
                 if submission.origin.unmatched:
                     self._first_unmatched.setdefault(submission.key, submission.digest)
-            if made.roster and not made.undone_at:
-                self._add_roster(position, made.roster)
-        self.files = _files_in(imports)
+            if imported.roster and not imported.undone_at:
+                self._add_roster(position, imported.roster)
+        self.files = _file_sets(imports)
 
         own = list(self.people.items())
         public = [(known, person) for _, person in own for known in person.public_ids]
@@ -130,40 +130,41 @@ class Owners:
                 person.copies += self._copies_for(person, files)
 
     def named_in_row(self, student: str) -> list[Person]:
-        """Return those whom a mapping row's `student` could mean. A present id comes first."""
+        """Return the students on a roster who have this id: as their present id, or else at all."""
         person = self.people.get(student)
         return [person] if person and person.rows else self._enrolled[IdKind.ANY].find(student)
 
     def present_ids(self, student: str, identity: Identity) -> list[str]:
-        """Return the present id of whoever had this id once, or several if it was a group's.
+        """Return the present id of the student who once had this id, or each member's for a group.
 
         For example, a decision that was entered for `ann`, before any roster, goes to `4821` once
         a roster gives that as her id. An id that fits nobody in the class stays as it is.
         """
-        listed = self.people.get(student)
         # Someone who was on a roster is found by their login, student number or e-mail address.
         checksums = identity.roster_ids.split(".")
         by_public_id = {p for checksum in checksums for p in self._by_checksum.find(checksum)}
         if len(by_public_id) == 1:
             return [by_public_id.pop().student]
-        # An id that only stood for some files, such as a group's number, goes where they have gone.
+        # An id that only named some files, such as a group's number, means those files' owners.
         named = [] if identity.roster_ids else self._by_listed_id.find(student)
         files = next((f for f in named if identity.fingerprint in ("", f.last.fingerprint)), None)
-        if files and _was_no_persons_id(student, files):
+        if files and _named_only_files(student, files):
             return [person.student for person in files.owners]
         # Any other id is looked up in the class, and then on the rosters.
-        alike = [listed] if listed else self.named_in_row(student) or self._by_id.find(student)
+        if student in self.people:
+            return [student]
+        alike = self.named_in_row(student) or IdIndex(self.people.items()).find(student)
         if len(alike) == 1:
             return [alike[0].student]
         if files:
             return [person.student for person in files.owners]
-        # The id may have been only in a mapping row, which staff have since made fit the roster.
+        # The id may have been a mistake in a mapping row, which staff have corrected since.
         mapped = (f for f in self.files if f.rows and f.last.fingerprint == identity.fingerprint)
         owners = {person.student for files in mapped for person in files.owners if person.rows}
         return list(owners) if len(owners) == 1 and not identity.roster_ids else [student]
 
     @cached_property
-    def by_name(self) -> IdIndex[Files]:
+    def by_name(self) -> IdIndex[FileSet]:
         """Finds files by any key or id that they have had in a download."""
         pairs = []
         for files in self.files:
@@ -173,7 +174,7 @@ class Owners:
         return IdIndex(pairs)
 
     @cached_property
-    def _by_listed_id(self) -> IdIndex[Files]:
+    def _by_listed_id(self) -> IdIndex[FileSet]:
         """Finds files by any id under which the class list has shown them."""
         pairs = []
         for files in self.files:
@@ -182,29 +183,26 @@ class Owners:
         return IdIndex(pairs)
 
     @cached_property
-    def _by_id(self) -> IdIndex[Person]:
-        return IdIndex(self.people.items())
-
-    @cached_property
     def _by_checksum(self) -> IdIndex[Person]:
         """Finds people by a checksum of a public id or, if they are on no roster, of their id."""
-        people = self.people.values()
-        return IdIndex((_checksum(i), p) for p in people for i in p.public_ids or [p.student])
+        pairs = []
+        for person in self.people.values():
+            pairs += [(_checksum(known), person) for known in person.public_ids or [person.student]]
+        return IdIndex(pairs)
 
     def _add_roster(self, position: int, roster: Sequence[Enrolment]) -> None:
         """Give each row to the same person as in earlier rosters, or else to a new person."""
         present = self._on_roster[position]
 
         def give(row: Enrolment, found: Sequence[Person]) -> None:
-            """Give the row to the one person who was found, unless either is taken already."""
-            if (
-                len(set(found)) == 1
-                and position not in found[0].rows
-                and row.student not in present
-            ):
+            """Give the row to the one person found, unless the row or the person is taken."""
+            if len(set(found)) != 1 or row.student in present:
+                return
+            if position not in found[0].rows:
                 found[0].rows[position] = row
                 present[row.student] = found[0]
 
+        # First come the students whose ids are all unchanged.
         for row in roster:
             person = self.people.get(row.student)
             if person and person.enrolment and person.enrolment.public_ids == row.public_ids:
@@ -215,13 +213,14 @@ class Owners:
         by_public_id = IdIndex((known, person) for person in others for known in person.public_ids)
         for row in changed:
             found = [person for known in row.public_ids for person in by_public_id.find(known)]
+            # The name has to fit too, since many students can have a login such as `N/A`.
             give(row, [person for person in found if person.may_be_called(row.name)])
         # The rest are matched by the LMS's id, and exact spellings come before `042` for `42`.
         by_id = IdIndex((person.student, person) for person in others)
         for row in sorted(changed, key=lambda row: row.student not in self.people):
             give(row, by_id.find(row.student))
             give(row, [Person(row.student)])
-        # Everyone takes their id from this roster. Whoever had that id before has to give way.
+        # Everyone takes their id from this roster. An absent student who had that id is renamed.
         absent = [person for person in others if position not in person.rows]
         for person in absent:
             if person.student in present:
@@ -241,32 +240,36 @@ class Owners:
         for files in self.files:
             members: dict[Person, int] = {}  # The value is the last import that matched them.
             for copy in files.copies:
-                person, now = self._matched(copy), copy.position
+                person, position = self._matched(copy), copy.position
                 if person or copy.submission.origin.unmatched:
-                    # This import decides afresh for all on its roster, as when a group changes.
-                    members = {p: at for p, at in members.items() if at == now or now not in p.rows}
+                    # Groups change, so drop each earlier member whom this import's roster lists.
+                    for member, matched_in in list(members.items()):
+                        if matched_in != position and position in member.rows:
+                            del members[member]
                 if person:
-                    members[person] = now
+                    members[person] = position
             files.members = list(members)
         # Other work that the LMS filed under the same student or group has the same members.
         from_lms = [files for files in self.files if not files.last.origin.filed_by_hand]
         from_lms.sort(key=lambda files: files.copies[-1].position)
         last_matched = {files.owner_key: files for files in from_lms if files.members}
         for files in from_lms:
-            if not files.members and (matched := last_matched.get(files.owner_key)):
+            matched = last_matched.get(files.owner_key)
+            if matched and not files.members:
                 is_settled_since = matched.copies[-1].position > files.copies[-1].position
                 if is_settled_since or not files.last.why_unmatched:
                     files.members = matched.members
 
-    def _apply_mapping(self, rows: Sequence[BoundRow]) -> None:
-        """Attach each mapping row to the files that it covers, and to later ones of their name."""
+    def _apply_mapping(self, rows: Sequence[MappingRow]) -> None:
+        """Fill in the `rows` and `passed_over_by` of all files."""
         for row in rows:
             for files in self.by_name.find(row.name):
                 if row.fingerprints is None or files.last.fingerprint in row.fingerprints:
                     files.rows.append(row)
                 elif row.since is not None and files.copies[0].position >= row.since:
                     files.passed_over_by = row
-        # Canvas names a group's files after any one member, so `teama_102` may follow `teama_101`.
+        # Canvas names a group's files after whichever member handed in. So the rows for `teama_101`
+        # also cover `teama_102`, if they name student 102.
         groups = [files for files in self.files if files.last.origin.unlisted_group]
         mapped = [f for f in groups if f.rows and all(r.fingerprints is None for r in f.rows)]
         for files, earlier in product([f for f in groups if not f.rows], mapped):
@@ -275,7 +278,7 @@ class Owners:
                 if not named.isdisjoint(files.members):
                     files.rows = list(earlier.rows)
 
-    def _owners(self, files: Files) -> list[Person]:
+    def _owners(self, files: FileSet) -> list[Person]:
         """Apply the four rules at the top of this file."""
         last = files.last
         if files.rows:
@@ -298,8 +301,8 @@ class Owners:
         newest = [copy for copy in files.copies if copy.position == files.copies[-1].position]
         return list(dict.fromkeys(self._listed_as(copy.submission.student) for copy in newest))
 
-    def _owners_by_rows(self, files: Files) -> list[Person]:
-        came_with_roster = any(copy.made.roster for copy in files.copies)
+    def _owners_by_rows(self, files: FileSet) -> list[Person]:
+        came_with_roster = any(copy.imported.roster for copy in files.copies)
         owners, refusals = [], []
         for row in files.rows:
             found = self.named_in_row(row.student)
@@ -319,8 +322,8 @@ class Owners:
         self.notes += refusals
         return list(dict.fromkeys(owners))
 
-    def _unmatched(self, files: Files, cause: str) -> list[Person]:
-        """Note why the files have no owner, and list them under a name that is no student's."""
+    def _unmatched(self, files: FileSet, cause: str) -> list[Person]:
+        """Note why the files have no owner, and return the `Person` that stands in for one."""
         last = files.last
         first = self._first_unmatched.get(last.key) if last.origin.unmatched else last.digest
         has_taken_name = last.name_may_be_anyones and first != last.digest
@@ -332,7 +335,7 @@ class Owners:
             listed_as, files.name_for_mapping = printable(last.key), files.owner_key
             if listed_as in self.people and self.people[listed_as].rows:
                 listed_as += " (owner unknown)"
-        # Where a whole class is unmatched, one wording lets the summary list it as one case.
+        # The summary groups equal reasons, so we leave out the number that would make each differ.
         is_number = last.matching.provisional and files.name_for_mapping == last.student
         named = "this number" if is_number else files.name_for_mapping
         remedy = "" if files.rows else f" To say whose it is, put {named} in mapping.csv."
@@ -342,12 +345,12 @@ class Owners:
     def _listed_as(self, student: str) -> Person:
         return self.people.setdefault(student, Person(student))
 
-    def _copies_for(self, person: Person, files: Files) -> Iterator[ImportedCopy]:
+    def _copies_for(self, person: Person, files: FileSet) -> Iterator[ImportedCopy]:
         """Yield each copy, with the time and the problem that it has as this person's work."""
         own = [copy for copy in files.copies if self._matched(copy) is person]
         positions = {copy.position for copy in own}
         others = [copy for copy in files.copies if copy.position not in positions]
-        for position, made, work in [*own, *others]:
+        for position, imported, work in [*own, *others]:
             origin, row = work.origin, person.rows.get(position)
             if files.why_unmatched:
                 origin = replace(origin, unmatched=True)
@@ -362,7 +365,7 @@ class Owners:
                 work = replace(work, submitted_at=time, problem=work.problem or row.problem)
             if files.rows and origin.unlisted_group:
                 work = replace(work, origin=replace(origin, unlisted_group=False))
-            yield ImportedCopy(position, made, work)
+            yield ImportedCopy(position, imported, work)
 
 
 def plain_name(name: str) -> str:
@@ -370,15 +373,17 @@ def plain_name(name: str) -> str:
     return unicodedata.normalize("NFKC", name)
 
 
-def _files_in(imports: Sequence[Import]) -> list[Files]:
-    """Gather the copies of each piece of work from the imports that have not been undone."""
-    found: dict[tuple[str, str], Files] = defaultdict(Files)
-    for position, made in enumerate(imports):
-        for submission in () if made.undone_at else made.submissions:
-            copy = ImportedCopy(position, made, submission)
+def _file_sets(imports: Sequence[Import]) -> list[FileSet]:
+    """Group the submissions of the imports that have not been undone by name and contents."""
+    found: dict[tuple[str, str], FileSet] = defaultdict(FileSet)
+    for position, imported in enumerate(imports):
+        if imported.undone_at:
+            continue
+        for submission in imported.submissions:
+            copy = ImportedCopy(position, imported, submission)
             found[submission.name_and_contents].copies.append(copy)
     # Canvas's `team_2_1_990017_a.py` may be user 2's or user 1's, until a roster has only one.
-    # The files then come again under that user's key, and the unmatched ones are left out.
+    # The files then come again, with the unmatched name as a third key, and replace that entry.
     settled = {key for files in found.values() for key in files.last.origin.keys[2:]}
     return [f for f in found.values() if not (f.last.origin.unmatched and f.last.key in settled)]
 
@@ -387,7 +392,7 @@ def _checksum(public_id: str) -> str:
     return f"{zlib.crc32(loose_id(public_id).encode(errors='replace')):08x}"
 
 
-def _was_no_persons_id(student: str, files: Files) -> bool:
-    """Whether the id only stood for these files, as an unmatched name or a group's number does."""
+def _named_only_files(student: str, files: FileSet) -> bool:
+    """Whether the id named only these files, as an unmatched name or a group's number does."""
     origins = [s.origin for _, _, s in files.copies if s.student == student]
     return any(origin.unmatched or origin.needs_roster for origin in origins)

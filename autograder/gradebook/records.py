@@ -6,7 +6,7 @@ never stored: each run works them out again.
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 
@@ -26,7 +26,7 @@ class StoredSubmission:
 
     student: str
     digest: str
-    """The name of the saved files. It is empty if there are none, or they could not be read."""
+    """The key for `Gradebook.files`. It is empty if there are no files, or they were unreadable."""
     name: str = ""
     submitted_at: datetime | None = None
     problem: str = ""
@@ -39,12 +39,12 @@ class StoredSubmission:
 
     @property
     def key(self) -> str:
-        """What the download calls these files."""
+        """The name of these files in their download, such as `ann` for ann.py."""
         return self.origin.keys[0] if self.origin.keys else self.student
 
     @property
     def name_and_contents(self) -> tuple[str, str]:
-        """This is equal for the same work in any two downloads. See `Origin.keys`."""
+        """A pair that identifies this work in any download. See `Origin.keys`."""
         lasting_key = self.origin.keys[1] if len(self.origin.keys) > 1 else self.key
         return lasting_key, self.digest
 
@@ -55,7 +55,7 @@ class StoredSubmission:
 
     @property
     def why_unmatched(self) -> str:
-        """Why the download and its roster gave these files to nobody. Empty if they did not."""
+        """Why the download and its roster gave these files to nobody. Empty if matched."""
         if self.origin.unmatched and self.problem != self.matching.problem_once_matched:
             return self.problem
         return ""
@@ -71,7 +71,7 @@ class Enrolment:
     """The ids that mean something outside the LMS: student number, login, e-mail address."""
     excused: bool = False
     takes_zero: bool = True
-    """The LMS is known to hold neither work nor a mark that a 0 would replace."""
+    """`--missing-zero` may give them 0, since the LMS shows neither work nor a grade for them."""
     extension: datetime | None = None
     submitted_at: datetime | None = None
     problem: str = ""
@@ -82,7 +82,7 @@ class Import:
     """One download, one roster or both, as a run was given them. Only `undone_at` ever changes."""
 
     number: int
-    """Staff give this to `undo`. It is 0 for the work in a gradebook that kept no imports."""
+    """The number that staff give to `undo`. It is 0 for work converted from format 1."""
     at: datetime
     submissions: tuple[StoredSubmission, ...] = ()
     roster: tuple[Enrolment, ...] | None = None
@@ -93,7 +93,7 @@ class Import:
     confirmed: bool = False
     """Staff have said that the work is this assignment's, although it looks like another's."""
     corrects_clock: bool = False
-    """The roster has an earlier roster's times in another zone, so they are no new attempts."""
+    """The times are an earlier import's in another time zone, so they make no new attempts."""
     source: str = ""
     by: str = ""
     new_attempts: int = 0
@@ -101,20 +101,21 @@ class Import:
 
 
 @dataclass(frozen=True)
-class BoundRow:
+class MappingRow:
     """A row of the mapping file, with the files that it meant when it was first read."""
 
     file: str
     student: str
     place: str = ""
+    """Where the row stands, for messages: `mapping.csv, row 3`."""
     source: str | None = None
-    """The path of its mapping file, or empty for mapping.csv. None once no file has the row."""
+    """The path of its mapping file, or empty for mapping.csv. None if staff have retyped it."""
     name: str = ""
-    """The key or id by which downloads know the files. It is empty until one has held them."""
+    """The files' key or id in downloads. It is empty until a download has held the files."""
     fingerprints: tuple[str, ...] | None = None
     """The contents that the row covers. None if it covers later attempts too."""
     since: int | None = None
-    """Other contents under that name have no owner, from the import at this position on."""
+    """The position of an import. From that one on, other files of this name are unmatched."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ class Summary:
     """The part of a marking that standings need, small enough to hold for a whole class."""
 
     marked_with: str = ""
-    """The checks' digest, with staff's choices about the files. `--regrade` empties it."""
+    """What `Record._marked_with` returned at the time of marking. `--regrade` empties it."""
     revision: str = ""
     """A digest of the whole marking, by which reports know whether a page is out of date."""
     confinement: Confinement = Confinement.NONE
@@ -165,24 +166,24 @@ class Settings:
     mapping_source: str = ""
     """The path of the mapping file that was used last. It is empty for the folder's own."""
     old_copy: str = ""
-    """The name of the copy that a conversion kept, until a run has told staff about it."""
+    """The name of the backup made on converting an old format. It is cleared once staff know."""
     unfinished_undo: str = ""
-    """What the last `undo` has to tell staff, until a run has finished and told them."""
+    """The note on the last `undo`. It is cleared when a run finishes and prints it."""
     delimiter: str = ","
     code_page: str = ""
     """Staff get adjustments.csv back with the separator and encoding that they saved it with."""
     sheets: dict[str, str] = field(default_factory=dict)
     """By file name, the digest of each sheet as it was last read or written."""
     identity: str = ""
-    """A random word, by which a browser keeps this gradebook's marking apart from another's."""
+    """A random name under which answers.html keeps this class's unsaved marks in the browser."""
     saves: dict[str, int] = field(default_factory=dict)
     """By marker, the number of the latest save from answers.html that has been read."""
     turns: dict[str, int] = field(default_factory=dict)
-    """The order in which each written answer was first seen, so that it stays with its marker."""
+    """The `AnswerGroup.turn` of each written answer, by its question and digest."""
 
 
 class Field(StrEnum):
-    """What a decision settles. The first nine are headings of adjustments.csv."""
+    """The kind of cell that a decision is in. The first nine are headings of adjustments.csv."""
 
     OVERRIDE = "override"
     REASON = "override reason"
@@ -213,7 +214,7 @@ class Decision:
     """The student's id at the time. With `identity`, it finds them under a later id."""
     field: Field
     value: str
-    """As a sheet spells it, with a decimal point. An empty value takes the last decision back."""
+    """The cell's text, with any number in one form: `1.5`. Empty takes the last decision back."""
     question: str = ""
     files: str = ""
     """For the fields in `ABOUT_FILES`, the fingerprint of the attempt that staff had in view."""
@@ -222,15 +223,15 @@ class Decision:
     picked: str = ""
     """For `attempt` and a mapping row, the fingerprint of the files that were meant."""
     sets_aside: bool = False
-    """This excusal was entered for a file with no owner, so it may not be meant for a student."""
+    """`excused` was entered for a file with no owner, to ignore it and not to excuse anyone."""
     conflicts: tuple[str, ...] = ()
-    """What others put in the same cell, unaware of each other. Staff have yet to choose."""
+    """Other values that colleagues put in the same cell. Staff have yet to choose among them."""
     source: str = ""
     """The name of the file that the decision was read from."""
     unversioned: bool = False
     """That file had no version, so nothing says which earlier decisions its author had seen."""
     shared: bool = False
-    """The decision was given to an answer's words, whoever wrote them."""
+    """It came from answers.csv or answers.html, so it is for everyone who gave that answer."""
     editor: str = ""
     """Tells one marker at answers.html from another, so that each can correct themselves."""
     identity: Identity = Identity()
@@ -241,7 +242,7 @@ class Decision:
     number: int = 0
     """Its place in the gradebook's history, from 1."""
     stamp: str = ""
-    """A random word. It tells this gradebook's sheets from those of another, or of a backup."""
+    """A random part of `Gradebook.version`, so that no other gradebook has the same version."""
 
     @property
     def fills_cell(self) -> bool:
@@ -250,7 +251,7 @@ class Decision:
 
     @property
     def meaning(self) -> tuple[str, str, str, bool]:
-        """This is equal for two decisions that say the same."""
+        """The fields to compare, to learn whether two decisions say the same."""
         return self.value, self.out_of, self.picked, self.sets_aside
 
     @property
@@ -260,7 +261,7 @@ class Decision:
 
     @property
     def choices(self) -> str:
-        """The values that are in conflict, as in `15 or 12`."""
+        """The values in conflict as one text, such as `15 or 12`."""
         return " or ".join(value or "(empty)" for value in self.values)
 
     @property
@@ -283,12 +284,13 @@ def scale_of(about: Assignment | Question) -> str:
 
 
 def scales_of(assignment: Assignment) -> dict[str, str]:
-    """Return what points are out of now: under "" for the total, and by question."""
+    """Return the present scale of each question by its name, and that of the total under ""."""
     of_questions = {q.name: scale_of(q) for q in assignment.questions if q.points}
     return {"": scale_of(assignment), **of_questions}
 
 
 def maximum_in(scale: str) -> float:
+    """Return 3.0 for `why/3/9f2c1a`."""
     return float(scale.split("/")[1])
 
 
@@ -298,9 +300,9 @@ def number_text(number: float) -> str:
 
 
 def summary_of(marking: Marking, marked_with: str, revision: str) -> Summary:
-    feedback = marking.feedback
+    feedback, summary = marking.feedback, Summary(marked_with, revision, marking.confinement)
     if feedback is None:
-        return Summary(marked_with, revision, marking.confinement, marking.problem)
+        return replace(summary, problem=marking.problem)
     tasks = tuple(
         TaskScore(
             task.task,
@@ -323,14 +325,17 @@ def summary_of(marking: Marking, marked_with: str, revision: str) -> Summary:
         for question, drawn in feedback.answer_pictures.items()
         if drawn
     }
-    filename, answers = feedback.filename, feedback.answers
-    return Summary(
-        marked_with, revision, marking.confinement, "", filename, tasks, answers, pictures
+    return replace(
+        summary,
+        filename=feedback.filename,
+        tasks=tasks,
+        answers=feedback.answers,
+        pictures=pictures,
     )
 
 
 def _line_in_file(cells: Sequence[CellStart], line: int) -> int:
-    """Count a line of the joined code from the top of its file, or of the notebook's code."""
+    """Turn a line number in the joined code into one in its file, or in the notebook's code."""
     place = place_of(cells, line)
     if place.path:
         return place.line

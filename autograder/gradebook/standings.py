@@ -41,13 +41,16 @@ class _Candidate:
 
 
 def standings(book: Gradebook) -> list[Standing]:
+    """Return the mark, or the reason for none, of everyone in the class."""
     gives_zeros = book.settings.missing_zero and not why_no_zeros(book)
-    students = sorted(book.records.keys() - _leavers(book), key=natural_order)
+    students = sorted(book.records.keys() - _dropped_students(book), key=natural_order)
     return [_standing(book.records[student], gives_zeros) for student in students]
 
 
-def unmarked(book: Gradebook, confinement: ConfinementPolicy) -> Iterator[tuple[Record, Attempt]]:
-    """Yield each attempt that can count and has no marking that still serves, with its student."""
+def attempts_to_mark(
+    book: Gradebook, confinement: ConfinementPolicy
+) -> Iterator[tuple[Record, Attempt]]:
+    """Yield each attempt that can count but has no up-to-date marking, with its student."""
     for record in book.records.values():
         attempts = {a.digest: a for a in _may_count(record) if not a.problem}
         for attempt in attempts.values():
@@ -63,7 +66,7 @@ def picked_attempt(record: Record, pick: Decision) -> Attempt | None:
 
 
 def why_no_zeros(book: Gradebook) -> str:
-    """Say why work that seems to be missing may be here after all. Empty if it cannot be."""
+    """Say why `--missing-zero` cannot be sure that any work is missing. Empty if it can."""
     for student, record in book.records.items():
         is_unmatched = any(attempt.origin.unmatched for attempt in record.attempts)
         if is_unmatched and not record.is_excused:
@@ -111,10 +114,10 @@ def why_in_doubt(record: Record, decision: Decision) -> str:
     return f"The question {subject} was reworded after this answer was marked."
 
 
-def _leavers(book: Gradebook) -> set[str]:
-    """Return those with no work and no decision whom a later roster of the whole class lacks.
+def _dropped_students(book: Gradebook) -> set[str]:
+    """Return the students who have no work or decision, and are not on a later full roster.
 
-    A roster that lacks anyone who has work may be of one section only.
+    A roster that lacks a student who has work may be one section's, so it does not count as full.
     """
     enrolled = [record for record in book.records.values() if record.enrolment]
     of_whole_class = {position for record in enrolled for position in record.person.rows}
@@ -140,13 +143,13 @@ def _standing(record: Record, gives_zeros: bool) -> Standing:
         origin=latest_attempts(record.attempts)[-1].origin if record.attempts else Origin(),
     )
     if record.attempts:
-        standing = _counted(record, standing)
+        standing = _with_counted_attempt(record, standing)
         if doubt := _why_decisions_may_be_elsewhere(record):
             standing = _held(standing, doubt)
     elif gives_zeros and not excused and enrolment and enrolment.takes_zero:
         standing = replace(standing, status=Status.GRADED, score=0)
     if record.decisions:
-        standing = _decided(record, standing)
+        standing = _with_decisions(record, standing)
     if excused and standing.status is not Status.GRADED:
         return replace(standing, status=Status.MISSING, reason="", awaits_marks=False)
     return standing
@@ -165,7 +168,7 @@ def _why_decisions_may_be_elsewhere(record: Record) -> str:
 
 
 def _may_count(record: Record) -> list[Attempt]:
-    """Return the attempts that could count, the latest last. Usually there is one.
+    """Return the attempts that could count, ending with the latest. Usually there is one.
 
     If there are several, their marks decide. If there are none, staff have to pick one.
     """
@@ -189,7 +192,7 @@ def _may_count(record: Record) -> list[Attempt]:
     return [*(attempt for attempt in latest[:-1] if not attempt.problem), latest[-1]]
 
 
-def _counted(record: Record, standing: Standing) -> Standing:
+def _with_counted_attempt(record: Record, standing: Standing) -> Standing:
     """Fill in the standing from the attempt that counts, or say why staff have to pick one."""
     attempts = _may_count(record)
     if not attempts and record.is_unmatched:
@@ -197,7 +200,7 @@ def _counted(record: Record, standing: Standing) -> Standing:
     if not attempts:
         return _held(standing, f"Nothing shows which attempt is the latest. {_MISMATCHED} {_PICK}")
     *others, latest = (_candidate(record, attempt, standing) for attempt in attempts)
-    # An earlier attempt that proved unmarkable holds nobody up, since its author has replaced it.
+    # An earlier attempt that could not be marked is ignored, since the student has replaced it.
     others = [other for other in reversed(others) if not other.is_unmarkable]
     if _counts_best(record):
         standing, doubt = _best([latest, *others])
@@ -231,7 +234,7 @@ def _latest(latest: _Candidate, imported_before: Sequence[_Candidate]) -> tuple[
 def _best(newest_first: Sequence[_Candidate]) -> tuple[Standing, str]:
     """Return the best attempt's standing, and any doubt about it.
 
-    Points that staff took off never make older work the best. Of equals, a settled one wins.
+    Points that staff took off never make older work the best. In a tie, a fully marked one wins.
     """
 
     def rank(candidate: _Candidate) -> tuple[float, bool]:
@@ -274,20 +277,20 @@ def _names(paths: Iterable[str]) -> set[str]:
 
 
 def _held(standing: Standing, reason: str) -> Standing:
-    """Take away the mark, but keep what the checks found."""
+    """Return the standing with no mark and `needs_attention`, but with the checks' results."""
     standing = replace(standing, status=Status.NEEDS_ATTENTION, reason=reason)
     return replace(standing, score=None, awaits_marks=False, adjustment=0, late_penalty=0)
 
 
-def _decided(record: Record, standing: Standing) -> Standing:
+def _with_decisions(record: Record, standing: Standing) -> Standing:
     """Apply the comment and any override, or hold the student while a decision is in doubt."""
-    files = record.fingerprint_of(standing.attempt)
-    standing = replace(standing, comment=record.value(Field.COMMENT, files))
+    fingerprint = record.fingerprint_of(standing.attempt)
+    standing = replace(standing, comment=record.value(Field.COMMENT, fingerprint))
     cells = dict.fromkeys((decision.field, decision.question) for decision in record.decisions)
-    in_cells = (record.in_force(field, files, question) for field, question in cells)
+    in_cells = (record.in_force(field, fingerprint, question) for field, question in cells)
     decisions = [decision for decision in in_cells if decision]
     if record.in_force(Field.OVERRIDE):
-        # An override replaces the whole mark, so the parts of that no longer matter.
+        # An override replaces the whole mark, so doubts about its parts no longer matter.
         whole = (Field.OVERRIDE, Field.EXCUSED)
         decisions = [d for d in decisions if d.conflicts or d.field in whole]
     doubts = [why_in_doubt(record, decision) for decision in decisions]
@@ -306,19 +309,19 @@ def _counts_best(record: Record) -> bool:
 
 
 def _lateness(record: Record, attempt: Attempt) -> late.Lateness:
-    """Work with no time is never late here. Canvas's downloads have none, and Canvas deducts."""
+    """Say how late the attempt is. Work with no time, such as Canvas's, is never late here."""
     policy = record.book.assignment.late
     if not (policy and attempt.submitted_at):
         return late.Lateness()
     cell = record.value(Field.EXTENSION)
-    ours = datetime.fromisoformat(cell) if "T" in cell else float(cell or 0)
-    theirs = record.enrolment.extension if record.enrolment else None
-    return late.lateness(policy, attempt.submitted_at, ours, theirs)
+    from_sheet = datetime.fromisoformat(cell) if "T" in cell else float(cell or 0)
+    from_roster = record.enrolment.extension if record.enrolment else None
+    return late.lateness(policy, attempt.submitted_at, from_sheet, from_roster)
 
 
 def _candidate(record: Record, attempt: Attempt, standing: Standing) -> _Candidate:
     """Add up the attempt's mark: the tasks, the written answers, any adjustment, then lateness."""
-    assignment, files = record.book.assignment, attempt.fingerprint
+    assignment, fingerprint = record.book.assignment, attempt.fingerprint
     most, policy = assignment.max_score, assignment.late
     lateness = _lateness(record, attempt)
 
@@ -343,10 +346,10 @@ def _candidate(record: Record, attempt: Attempt, standing: Standing) -> _Candida
         )
         return _Candidate(held, after_penalty(most), after_penalty(most))
 
-    answers = tuple(_answer(record, files, summary, q) for q in assignment.questions)
+    answers = tuple(_answer(record, fingerprint, summary, q) for q in assignment.questions)
     earned = sum(task.score for task in summary.tasks)
     earned += sum(a.max_score if a.score is None else a.score for a in answers)
-    adjust = float(record.value(Field.ADJUST, files) or 0)
+    adjust = float(record.value(Field.ADJUST, fingerprint) or 0)
     adjusted = min(max(0, earned + adjust), most)
     to_mark = " ".join(_how_to_mark(a) for a in answers if a.max_score and a.score is None)
     standing = replace(
@@ -371,16 +374,16 @@ def _candidate(record: Record, attempt: Attempt, standing: Standing) -> _Candida
     return _Candidate(standing, after_penalty(adjusted), after_penalty(earned))
 
 
-def _answer(record: Record, files: str, summary: Summary, asked: Question) -> Answer:
+def _answer(record: Record, fingerprint: str, summary: Summary, asked: Question) -> Answer:
     name, score = asked.name, None
-    if asked.points and (mark := record.value(Field.ANSWER_MARK, files, name)):
+    if asked.points and (mark := record.value(Field.ANSWER_MARK, fingerprint, name)):
         score = min(float(mark), asked.points)
-    elif asked.points and record.answer(files, name) == "":
-        # A blank earns 0 unseen, unless the answer may be in an earlier attempt or another file.
+    elif asked.points and record.answer(fingerprint, name) == "":
+        # A blank gets 0 without a marker, unless the answer may be in another attempt or file.
         marks = [d for d in record.all_in_force() if d.field is Field.ANSWER_MARK]
         had_points = any(d.question == name and d.value != "0" for d in marks)
-        score = None if had_points or record.value(Field.FILE, files) else 0
-    comment = record.value(Field.ANSWER_COMMENT, files, name)
+        score = None if had_points or record.value(Field.FILE, fingerprint) else 0
+    comment = record.value(Field.ANSWER_COMMENT, fingerprint, name)
     return Answer(name, summary.answers.get(name, ""), asked.points, score, comment)
 
 

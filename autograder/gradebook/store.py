@@ -17,12 +17,12 @@ from autograder.gradebook.database import Database, Table, dump, load
 from autograder.gradebook.owners import Owners, Person
 from autograder.gradebook.records import (
     ABOUT_FILES,
-    BoundRow,
     Decision,
     Enrolment,
     Field,
     Identity,
     Import,
+    MappingRow,
     Reported,
     Settings,
     StoredSubmission,
@@ -44,9 +44,9 @@ class _StoredImport:
     """An import on disk. Each download mostly repeats the last, so only what is new is stored."""
 
     news: Import
-    """The import, with only the submissions and roster rows that no earlier one had."""
+    """The import, cut down to the submissions and roster rows that no earlier one had."""
     submissions: tuple[int, ...]
-    """The index of each of its submissions, among the new ones of all imports."""
+    """Its submissions, as indexes into `Gradebook._imported_so_far`. `roster` is alike."""
     roster: tuple[int, ...]
 
 
@@ -56,10 +56,10 @@ class Gradebook:
     def __init__(self, database: Database, assignment: Assignment, checks: str) -> None:
         self.assignment = assignment
         self.checks = checks
-        """The digest of the present checks. A marking that was made with others does not count."""
+        """The digest of the present checks. A marking made with other checks does not count."""
         self.database = database
         self._imports = Table(database, "import", _StoredImport)
-        self._mapping = Table(database, "mapping", tuple[BoundRow, ...])
+        self._mapping = Table(database, "mapping", tuple[MappingRow, ...])
         self._settings = Table(database, "settings", Settings)
         self.settings = deepcopy(self._settings.get("", Settings()))
         self.log = Table(database, "decision", Decision)
@@ -89,35 +89,36 @@ class Gradebook:
 
     @property
     def live_imports(self) -> list[Import]:
-        return [made for made in self.imports if not made.undone_at]
+        """The imports that have not been undone."""
+        return [imported for imported in self.imports if not imported.undone_at]
 
-    def append_import(self, made: Import) -> None:
+    def append_import(self, imported: Import) -> None:
         known_submissions, known_rows = self._imported_so_far()
-        submissions, held = _without_known(made.submissions, known_submissions)
-        rows, roster = _without_known(made.roster or (), known_rows)
-        news = replace(made, submissions=submissions, roster=rows)
+        submissions, held = _without_known(imported.submissions, known_submissions)
+        rows, roster = _without_known(imported.roster or (), known_rows)
+        news = replace(imported, submissions=submissions, roster=rows)
         self._imports.put(str(len(self._imports)), _StoredImport(news, held, roster))
-        self._work_out_again()
+        self._clear_cached()
 
-    def mark_undone(self, made: Import) -> None:
+    def mark_undone(self, imported: Import) -> None:
         for position, stored in self._imports.items():
-            if stored.news.number == made.number:
+            if stored.news.number == imported.number:
                 undone = replace(stored.news, undone_at=now())
                 self._imports.put(position, replace(stored, news=undone))
-        self._work_out_again()
+        self._clear_cached()
 
     def clear_imports(self) -> None:
         self._imports.remove(self._imports)
         self.numbers.remove(self.numbers)
-        self._work_out_again()
+        self._clear_cached()
 
     @property
-    def mapping(self) -> tuple[BoundRow, ...]:
+    def mapping(self) -> tuple[MappingRow, ...]:
         return self._mapping.get("", ())
 
-    def save_mapping(self, rows: Iterable[BoundRow]) -> None:
+    def save_mapping(self, rows: Iterable[MappingRow]) -> None:
         self._mapping.put("", tuple(rows))
-        self._work_out_again()
+        self._clear_cached()
 
     @cached_property
     def owners(self) -> Owners:
@@ -135,11 +136,10 @@ class Gradebook:
     def _imported_so_far(self) -> tuple[list[StoredSubmission], list[Enrolment]]:
         """Return every submission and every roster row, in the order that they first came."""
         news = [self._imports[str(position)].news for position in range(len(self._imports))]
-        submissions = [submission for made in news for submission in made.submissions]
-        return submissions, [row for made in news for row in made.roster or ()]
+        submissions = [submission for imported in news for submission in imported.submissions]
+        return submissions, [row for imported in news for row in imported.roster or ()]
 
-    def _work_out_again(self) -> None:
-        """Forget each cached property, because the imports or the mapping have changed."""
+    def _clear_cached(self) -> None:
         for name in ("imports", "owners", "records", "decisions"):
             vars(self).pop(name, None)
 
@@ -157,7 +157,7 @@ class Gradebook:
 
     @property
     def version(self) -> str:
-        """Names the decisions so far. A sheet carries it, to show what its editor has seen."""
+        """The last decision's number and stamp. A sheet carries it, to show what its editor saw."""
         last = self.log.get(str(len(self.log)))
         return f"{last.number}.{last.stamp}" if last else "0"
 
@@ -169,7 +169,7 @@ class Gradebook:
         return 0 if version == "0" else None
 
     def decide(self, decision: Decision) -> None:
-        """Add a decision about the student who has that id now."""
+        """Log a decision, with who made it and when. `decision.student` must be a present id."""
         number, stamp = len(self.log) + 1, os.urandom(4).hex()
         decision = replace(decision, number=number, stamp=stamp, by=user_name(), at=now())
         if decision.field is not Field.OWNER:
@@ -177,7 +177,7 @@ class Gradebook:
             if student in self.records:
                 decision = replace(decision, identity=self.records[student].identity)
             earlier = self.decisions.setdefault(student, [])
-            other_ids = {made.student for made in earlier} - {student}
+            other_ids = {old.student for old in earlier} - {student}
             decision = replace(decision, other_ids=tuple(sorted(other_ids)))
             earlier.append(decision)
         self.log.put(str(number), decision)
@@ -201,7 +201,7 @@ class Gradebook:
         return {json.loads(key[len(digest) :]): zlib.decompress(data) for key, data in stored}
 
     def outdate_markings(self) -> None:
-        """Make every marking count as made with other checks. Written answers stay comparable."""
+        """Have all work marked again. The summaries stay, as marks for answers need their text."""
         for key, summary in self.summaries.items():
             self.summaries.put(key, replace(summary, marked_with=""))
 
@@ -214,17 +214,15 @@ class Gradebook:
 
 
 class Record:
-    """One student's attempts, decisions and markings. Files with no owner have a record too.
-
-    In its methods, `files` is the fingerprint of an attempt.
-    """
+    """One student's attempts, decisions and markings. Files with no owner have a record too."""
 
     def __init__(self, book: Gradebook, person: Person) -> None:
         self.book, self.person = book, person
         self.student, self.enrolment = person.student, person.enrolment
         self.fault = ""
         """What went wrong with the grader, if it failed on their work in this run."""
-        former = (s.student for _, _, s in person.copies if s.student not in book.owners.people)
+        filed_under = (copy.submission.student for copy in person.copies)
+        former = (student for student in filed_under if student not in book.owners.people)
         self.ids = list(dict.fromkeys([self.student, *former]))
         """Their present id, and then any former ids under which their work came in."""
         numbered = self._numbered_so_far()
@@ -239,7 +237,7 @@ class Record:
 
     @property
     def is_unmatched(self) -> bool:
-        """Whether this is no student, but only work that has no owner."""
+        """Whether this record is for work that has no owner, and not for a student."""
         if self.enrolment or not self.attempts:
             return False
         return all(attempt.origin.unmatched and attempt.problem for attempt in self.attempts)
@@ -253,7 +251,7 @@ class Record:
         """
         if self.enrolment or self.is_unmatched:
             return False
-        roster_times = [made.at for made in self.book.live_imports if made.roster]
+        roster_times = [imported.at for imported in self.book.live_imports if imported.roster]
         if roster_times and self.is_excused:
             excused_at = self.history(Field.EXCUSED)[-1].at
             return excused_at is None or excused_at < roster_times[0]
@@ -279,27 +277,27 @@ class Record:
     def decisions(self) -> list[Decision]:
         return self.book.decisions.get(self.student, [])
 
-    def history(self, field: Field, files: str = "", question: str = "") -> list[Decision]:
-        """Return all that one of their cells has held, the oldest first."""
-        made = [d for d in self.decisions if d.field is field and d.question == question]
-        if not made or field not in ABOUT_FILES:
-            return made
-        # A mark for an answer also holds for other files with the same answer.
-        answer = self.answer(files, question)
+    def history(self, field: Field, fingerprint: str = "", question: str = "") -> list[Decision]:
+        """Return the decisions that one of the student's cells has held, the oldest first."""
+        in_cell = [d for d in self.decisions if d.field is field and d.question == question]
+        if not in_cell or field not in ABOUT_FILES:
+            return in_cell
+        # A mark for an answer also holds for other attempts with the same answer.
+        answer = self.answer(fingerprint, question)
         if answer is not None:
-            return [d for d in made if self.answer(d.files, question) == answer]
-        return [decision for decision in made if decision.files == files]
+            return [d for d in in_cell if self.answer(d.files, question) == answer]
+        return [decision for decision in in_cell if decision.files == fingerprint]
 
-    def in_force(self, field: Field, files: str = "", question: str = "") -> Decision | None:
+    def in_force(self, field: Field, fingerprint: str = "", question: str = "") -> Decision | None:
         """Return the decision that a cell holds now, or None if the cell is empty."""
         if self.student not in self.book.decisions:
             return None
-        history = self.history(field, files, question)
+        history = self.history(field, fingerprint, question)
         return history[-1] if history and history[-1].fills_cell else None
 
-    def value(self, field: Field, files: str = "", question: str = "") -> str:
-        """Return what a cell holds now. That is nothing while its editors disagree."""
-        decision = self.in_force(field, files, question)
+    def value(self, field: Field, fingerprint: str = "", question: str = "") -> str:
+        """Return the text that a cell holds now, or "" if it is empty or has a conflict."""
+        decision = self.in_force(field, fingerprint, question)
         return decision.value if decision and not decision.conflicts else ""
 
     def all_in_force(self) -> list[Decision]:
@@ -309,7 +307,7 @@ class Record:
 
     @property
     def is_excused(self) -> bool:
-        """Whether staff have excused the student here, whatever a roster says."""
+        """Whether adjustments.csv excuses the student. A roster's excusal is not included."""
         if self.value(Field.EXCUSED) != "yes":
             return False
         return not self.is_doubtful_excusal(self.history(Field.EXCUSED)[-1])
@@ -326,28 +324,28 @@ class Record:
 
     # Markings
 
-    def summary(self, files: str) -> Summary | None:
+    def summary(self, fingerprint: str) -> Summary | None:
         """Return the summary of the last marking of these files, whichever checks it used."""
-        return self.book.summaries.get(self.marking_key(files))
+        return self.book.summaries.get(self.marking_key(fingerprint))
 
     def current_summary(self, attempt: Attempt) -> Summary | None:
-        """Return that summary, unless the checks or staff's choices about the files changed."""
+        """Return the attempt's summary, or None if the attempt has to be marked (again)."""
         summary = self.summary(attempt.fingerprint)
         if summary is None or summary.marked_with == self._marked_with(attempt):
             return summary
-        # Confirming that work is this assignment's changes nothing if it got a mark without that.
+        # Work that got a mark before staff confirmed it as this assignment's would get the same.
         unconfirmed = self._marked_with(replace(attempt, confirmed=False))
         return summary if summary.tasks and summary.marked_with == unconfirmed else None
 
-    def answer(self, files: str, question: str) -> str | None:
-        """Return an answer's words and pictures, however its lines wrap. None if it is unknown."""
-        summary = self.summary(files)
+    def answer(self, fingerprint: str, question: str) -> str | None:
+        """Return an answer's words and its pictures' digest, to compare. None if none was found."""
+        summary = self.summary(fingerprint)
         if summary is None or question not in summary.answers:
             return None
         return " ".join(summary.answers[question].split()) + summary.pictures.get(question, "")
 
     def save_marking(self, attempt: Attempt, marking: Marking) -> None:
-        """Keep a marking at once. A fault of the grader leaves the last marking in place."""
+        """Store and commit a marking. A fault of the grader leaves the last marking in place."""
         if marking.grader_fault:
             self.fault = marking.problem
             return
@@ -357,12 +355,13 @@ class Record:
         self.book.database.put(_MARKING, key, zlib.compress(content, 1))
         self.book.database.commit()
 
-    def marking_key(self, files: str) -> str:
+    def marking_key(self, fingerprint: str) -> str:
         """Return the key of the files' marking, which may be under a former id. Empty if none."""
-        keys = (f"{student} {files}." for student in self.ids)
+        keys = (f"{student} {fingerprint}." for student in self.ids)
         return next((key for key in keys if key in self.book.summaries), "")
 
     def _marked_with(self, attempt: Attempt) -> str:
+        """Return all that a marking depends on, apart from the attempt's files."""
         file = self.value(Field.FILE, attempt.fingerprint)
         return f"{self.book.checks} {attempt.confirmed:d} {file}"
 
@@ -380,7 +379,7 @@ def user_name() -> str:
 
 
 def _without_known(items: Sequence[T], known: Sequence[T]) -> tuple[tuple[T, ...], tuple[int, ...]]:
-    """Return the items that are not known yet, and each item's index once those are appended."""
+    """Return the new items, and the index of every item in `known` followed by the new ones."""
     index = {item: position for position, item in enumerate(known)}
     places = tuple(index.setdefault(item, len(index)) for item in items)
     return tuple(index)[len(known) :], places

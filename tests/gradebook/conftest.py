@@ -3,7 +3,7 @@ import pytest
 from autograder.classrun.notices import remember_reported
 from autograder.gradebook.migration import open_gradebook
 from autograder.gradebook.sheets.answers import answer_sheet
-from autograder.gradebook.sheets.folder import read_sheets, settle, write_sheets
+from autograder.gradebook.sheets.folder import final_standings, read_sheets, write_sheets
 from tests.support.gradebook import RULES, SUMS, graded, import_batch
 
 
@@ -28,7 +28,7 @@ def run(book, tmp_path, notes):
         import_batch(book, submissions, None)
         notes[:] = read_sheets(book, tmp_path)
         graded(book, rules=rules)
-        now = settle(book)
+        now = final_standings(book)
         answers = answer_sheet(book, now, {"why": "The model answer."})
         notes.extend(write_sheets(book, tmp_path, now, answers))
         remember_reported(book, now)

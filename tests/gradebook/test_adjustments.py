@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from autograder.gradebook.sheets.answers import AnswerSheet
-from autograder.gradebook.sheets.folder import read_sheets, settle, write_sheets
+from autograder.gradebook.sheets.folder import final_standings, read_sheets, write_sheets
 from autograder.model.errors import KitError
 from autograder.model.standing import Status
 from autograder.model.submission import Origin
@@ -106,7 +106,7 @@ def test_an_edit_saved_during_a_run_is_not_overwritten(run, book, tmp_path):
     run(work("ada"))
     read_sheets(book, tmp_path)
     edit_sheet(tmp_path, "ada", {"excused": "yes"})
-    (note,) = write_sheets(book, tmp_path, settle(book), AnswerSheet())
+    (note,) = write_sheets(book, tmp_path, final_standings(book), AnswerSheet())
     assert "saved during this run" in note
     assert run()["ada"].excused
 

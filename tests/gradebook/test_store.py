@@ -6,7 +6,7 @@ import pytest
 
 from autograder.gradebook.database import FORMAT_VERSION, GRADEBOOK_FILE
 from autograder.gradebook.migration import open_gradebook
-from autograder.gradebook.standings import standings, unmarked
+from autograder.gradebook.standings import attempts_to_mark, standings
 from autograder.model.errors import KitError
 from autograder.model.marking import Confinement, ConfinementPolicy, Marking
 from autograder.model.standing import Status
@@ -102,5 +102,7 @@ def test_a_fault_of_the_grader_is_no_mark_and_is_tried_again(book):
 def test_a_marking_made_without_guards_serves_only_a_run_that_allows_it(book):
     graded(book, work("ada"))
     mark_again(book, "ada", marking("20", Confinement.NONE))
-    assert list(unmarked(book, ConfinementPolicy.OPTIONAL)) == []
-    assert [record.student for record, _ in unmarked(book, ConfinementPolicy.REQUIRED)] == ["ada"]
+    assert list(attempts_to_mark(book, ConfinementPolicy.OPTIONAL)) == []
+    assert [record.student for record, _ in attempts_to_mark(book, ConfinementPolicy.REQUIRED)] == [
+        "ada"
+    ]

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from autograder.gradebook.imports import add_import, save_submission
 from autograder.gradebook.records import Import
-from autograder.gradebook.standings import standings, unmarked
+from autograder.gradebook.standings import attempts_to_mark, standings
 from autograder.gradebook.store import now
 from autograder.model.assignment import Assignment, LatePolicy, Question, Task
 from autograder.model.marking import Confinement, ConfinementPolicy, Feedback, Marking
@@ -61,7 +61,7 @@ def import_batch(book, submissions, roster=None):
 def graded(book, *submissions, rules=RULES, roster=None):
     rules.apply_to(book)
     import_batch(book, submissions, roster)
-    for record, attempt in list(unmarked(book, ConfinementPolicy.REQUIRED)):
+    for record, attempt in list(attempts_to_mark(book, ConfinementPolicy.REQUIRED)):
         (content,) = book.files(attempt.digest).values()
         record.save_marking(attempt, marking(content.decode()))
     return {standing.student: standing for standing in standings(book)}

@@ -1,7 +1,7 @@
 """Writes and reads adjustments.csv, the sheet with a row for each student.
 
-Only what its editor changed is taken from it. A row or a column that is not there says nothing,
-so deleting one, or the whole sheet, loses nothing.
+Only the cells that staff changed are taken from it. Deleting a row, a column or the whole sheet
+takes no decision back.
 
 A row's `version` has three words of its own. `shows` lists the numbers of the decisions in the
 row, `who` is `Identity.roster_ids`, and `unmatched` says that the row is for work with no owner.
@@ -34,10 +34,11 @@ from autograder.tables import TableFile, bare_id, heading_key, loose_id, number
 
 ADJUSTMENTS_FILE = "adjustments.csv"
 
+# The columns, in order. The kit fills in the first and the last, and staff fill in the others.
 _FIRST, _LAST = ("student", "name"), ("marked attempt", "attempts", VERSION)
-"""The kit fills in these columns, on either side of the decisions."""
 _BEFORE_MARKS = (Field.OVERRIDE, Field.REASON, Field.EXTENSION, Field.EXCUSED, Field.ATTEMPT)
 _AFTER_MARKS = (Field.NOTES, Field.COMMENT, Field.ADJUST, Field.FILE)
+# The heading of a question's column: `why (out of 3)`, `why` or `why comment`.
 _OF_QUESTION = re.compile(r"(?P<name>.+?)( \(out of (?P<most>[\d.,]+)\)|(?P<comment> comment))?$")
 
 # A spreadsheet would round these ids or turn them into dates, so they get an apostrophe.
@@ -63,9 +64,10 @@ class _Column(NamedTuple):
 
 
 class _SavedRow(NamedTuple):
+    """A row as staff saved it. `cells` has all its cells by heading, `entries` the decisions."""
+
     number: int
     cells: Mapping[str, str]
-    """All of its cells, by heading."""
     entries: Mapping[_Column, str]
 
     @property
@@ -83,11 +85,11 @@ def adjustments_rows(book: Gradebook, standings: Sequence[Standing]) -> Iterator
     numbers = Counter(loose_id(student) for student in students if student.isdecimal())
     for student in sorted(students, key=natural_order):
         record, counted = book.record(student), marked.get(student, 0)
-        files = record.fingerprint_of(counted)
-        decisions = [record.in_force(c.field, files, c.question) for c in columns]
+        fingerprint = record.fingerprint_of(counted)
+        decisions = [record.in_force(c.field, fingerprint, c.question) for c in columns]
         shows = [decision for decision in decisions if decision]
         is_set_aside = any(decision.sets_aside for decision in shows) and record.is_excused
-        words = _words(record.person.roster_ids, shows, record.is_unmatched or is_set_aside)
+        words = _version_words(record.person.roster_ids, shows, record.is_unmatched or is_set_aside)
         attempts = {attempt.number: attempt.fingerprint for attempt in record.attempts}
         is_fragile = numbers[loose_id(student)] > 1 or _FRAGILE_ID.fullmatch(student)
         yield [
@@ -95,12 +97,12 @@ def adjustments_rows(book: Gradebook, standings: Sequence[Standing]) -> Iterator
             text_cell(record.person.name),
             *(cells.cell_of(record, decision) for decision in decisions),
             counted or "",
-            " | ".join(_described(record, attempt) for attempt in record.attempts),
+            " | ".join(_attempt_text(record, attempt) for attempt in record.attempts),
             RowVersion(book.version, scales, attempts, counted, words),
         ]
 
 
-def _words(who: str, shows: Sequence[Decision], is_unmatched: bool) -> dict[str, str]:
+def _version_words(who: str, shows: Sequence[Decision], is_unmatched: bool) -> dict[str, str]:
     return {
         "shows": ".".join(str(decision.number) for decision in shows) or "0",
         "who": who,
@@ -123,7 +125,7 @@ def _columns(book: Gradebook) -> list[_Column]:
     return [*before, *marks.values(), *after, *comments.values()]
 
 
-def _described(record: Record, attempt: Attempt) -> str:
+def _attempt_text(record: Record, attempt: Attempt) -> str:
     """Describe an attempt, as in `attempt 2 at 2027-03-04 21:07-05:00: 18 from the checks`."""
     summary = record.summary(attempt.fingerprint)
     if not (summary and summary.marked_with.startswith(record.book.checks)):
@@ -143,7 +145,7 @@ def _described(record: Record, attempt: Attempt) -> str:
 
 
 def read_adjustments(merge: Merge, table: TableFile) -> None:
-    """Enter what the sheet says."""
+    """Enter the cells that staff changed in a saved sheet."""
     book = merge.book
     by_loose_id = defaultdict(list)
     for student in book.records:
@@ -158,9 +160,11 @@ def read_adjustments(merge: Merge, table: TableFile) -> None:
             row = _SavedRow(row_number, by_heading, _entries(by_heading, questions))
             written = _written_id(row, by_loose_id)
             first = chosen.get(written)
-            if written and not (first and first.has_entries):
+            if not written:
+                continue
+            if first is None or not first.has_entries:
                 chosen[written] = row
-            elif first and row.has_entries and row.entries != first.entries:
+            elif row.has_entries and row.entries != first.entries:
                 raise CellFault("student", written, f"is also in row {first.number}. Merge them.")
 
     for written, row in chosen.items():
@@ -172,7 +176,7 @@ def read_adjustments(merge: Merge, table: TableFile) -> None:
         for record in map(book.record, students):
             if row.has_entries or record.decisions:
                 with merge.row(row.number):
-                    _take_row(merge, record, row, _completed(version, record, written, row))
+                    _take_row(merge, record, row, _version_or_guess(version, record, written, row))
 
 
 def named_file(names: Sequence[str], cell: str) -> str | None:
@@ -186,13 +190,12 @@ def _entries(row: Mapping[str, str], questions: Mapping[str, str]) -> dict[_Colu
     """Return the row's cells for decisions. `questions` has each name under its `heading_key`."""
     entries = {}
     for heading, cell in row.items():
+        parts = _OF_QUESTION.match(heading)
         if heading in _BEFORE_MARKS or heading in _AFTER_MARKS:
             entries[_Column(Field(heading))] = cell
         elif heading in _FIRST or heading in _LAST:
             continue
-        elif (parts := _OF_QUESTION.match(heading)) and (
-            parts["name"] in questions or parts["most"]
-        ):
+        elif parts and (parts["name"] in questions or parts["most"]):
             field = Field.ANSWER_COMMENT if parts["comment"] else Field.ANSWER_MARK
             question = questions.get(parts["name"], parts["name"].replace(" ", "_"))
             entries[_Column(field, question, number(parts["most"] or ""))] = cell
@@ -205,7 +208,7 @@ def _entries(row: Mapping[str, str], questions: Mapping[str, str]) -> dict[_Colu
 def _written_id(row: _SavedRow, by_loose_id: Mapping[str, Sequence[str]]) -> str:
     """Return the id that a `student` cell had before a spreadsheet dropped its zeros.
 
-    A row whose id is unclear is refused if it has entries, and is otherwise nobody's.
+    If the id is ambiguous, raise `CellFault` for a row with entries, and return "" for any other.
     """
     cell = row.cells["student"]
     if not cell and row.has_entries:
@@ -231,10 +234,10 @@ def _identity(version: RowVersion | None) -> Identity:
     return Identity(version.words.get("who", ""), newest)
 
 
-def _completed(
+def _version_or_guess(
     version: RowVersion | None, record: Record, written: str, row: _SavedRow
 ) -> RowVersion:
-    """Work out what the editor had in view, if a script or an older kit wrote the row.
+    """Return the row's version, with guesses for the parts that a script or an older kit left out.
 
     `written` is the id in the row, which may be a former one.
     """
@@ -253,11 +256,11 @@ def _completed(
         if not marked and record.attempts:
             marked = latest_attempts(record.attempts)[-1].number
         version = RowVersion("", {}, attempts, marked)
-    files = version.attempts.get(version.marked, "")
+    fingerprint = version.attempts.get(version.marked, "")
     under_that_id = (d for d in record.decisions if loose_id(d.student) == loose_id(written))
-    shows = [d for d in under_that_id if d in record.history(d.field, files, d.question)]
+    shows = [d for d in under_that_id if d in record.history(d.field, fingerprint, d.question)]
     had_mark = reported and reported.score is not None
-    return replace(version, words=_words("", shows, record.is_unmatched and not had_mark))
+    return replace(version, words=_version_words("", shows, record.is_unmatched and not had_mark))
 
 
 def _take_row(merge: Merge, record: Record, row: _SavedRow, version: RowVersion) -> None:
@@ -265,7 +268,7 @@ def _take_row(merge: Merge, record: Record, row: _SavedRow, version: RowVersion)
     book = merge.book
     seen = book.decisions_seen(version.state)
     in_row = [book.log[n] for n in version.words["shows"].split(".") if n in book.log]
-    # These are the fingerprints of the attempt that the row showed, and of the one that will count.
+    # Both are fingerprints: of the attempt that the row showed, and of the one that will count.
     in_view = counted = version.attempts.get(version.marked, "")
     taken = set()
     # The attempt comes first: whoever picks one means their other new entries for it.
@@ -293,7 +296,7 @@ def _take_row(merge: Merge, record: Record, row: _SavedRow, version: RowVersion)
             if merge.value(entry, cell) not in ("", unchanged):
                 entry, shown = replace(entry, files=counted), None
         if decision := merge.take(entry, cell, shown, seen):
-            _check(record, version, decision)
+            _check_decision(record, version, decision)
             taken.add(field)
             if field is Field.ATTEMPT and decision.value:
                 counted = decision.picked
@@ -303,14 +306,14 @@ def _take_row(merge: Merge, record: Record, row: _SavedRow, version: RowVersion)
 
 
 def _scale_in_heading(book: Gradebook, column: _Column) -> str:
-    """Return what the heading says a mark is out of, if its question has changed since."""
+    """Return the scale in the column's heading if the question has changed since, or else ""."""
     asked = [(question.name, question.points) for question in book.assignment.questions]
     if column.maximum and (column.question, column.maximum) not in asked:
         return f"{column.question}/{points(column.maximum)}/"
     return ""
 
 
-def _check(record: Record, version: RowVersion, decision: Decision) -> None:
+def _check_decision(record: Record, version: RowVersion, decision: Decision) -> None:
     """Raise `CellFault` if a new decision makes no sense for this student."""
     field, value = decision.field, decision.value
     if not value:

@@ -1,11 +1,11 @@
 """Marks for written answers: the rows that markers are shown, and the rows that they save.
 
 Students who gave the same answer, and have the same mark for it, share one row in answers.csv and
-in answers.html. The row's `version` has the word `answer`, with a digest of the answer and one of
-its marks, so a saved row still fits after ids have changed.
+in answers.html. The row's `version` has `answer=DIGEST.DIGEST`: of the answer, and of its mark and
+comment. It names no student, so a saved row still fits after ids have changed.
 
-The page adds the words `editor` and `save`. It saves all of one marker's entries each time, under a
-rising number, so a save with a lower number than one that has been read is passed over.
+answers.html adds `editor=` and `save=`. Each save has all of one marker's entries and a higher
+number than the last, so an older save is ignored once a newer one has been read.
 """
 
 import hashlib
@@ -54,8 +54,8 @@ class AnswerGroup:
     @property
     def needs_mark(self) -> bool:
         """Whether anyone's total depends on the mark. An excused student's, say, does not."""
-        counts = any(not (s.excused or s.override_reason) for s in self.students)
-        return counts and self.question.points > 0
+        is_needed = any(not (s.excused or s.override_reason) for s in self.students)
+        return is_needed and self.question.points > 0
 
 
 @dataclass(frozen=True)
@@ -80,12 +80,12 @@ def answer_sheet(
         name = question.name
         next_turn = sum(known.startswith(f"{name} ") for known in settings.turns)
         by_key: dict[str, AnswerGroup] = {}
-        for standing, files, text in _answers_to_show(book, name, standings):
+        for standing, fingerprint, text in _answers_to_show(book, name, standings):
             record = book.record(standing.student)
-            answer = _answer_digest(record, files, name)
+            answer = _answer_digest(record, fingerprint, name)
             turn = settings.turns.setdefault(f"{name} {answer}", next_turn)
             next_turn = max(next_turn, turn + 1)
-            given = [record.in_force(f, files, name) for f in ABOUT_AN_ANSWER]
+            given = [record.in_force(f, fingerprint, name) for f in ABOUT_AN_ANSWER]
             key = f"{answer}.{_marks_digest(given)}"
             if key not in by_key:
                 mark, comment = (cells.cell_of(record, decision) for decision in given)
@@ -142,9 +142,10 @@ def read_answers(merge: Merge, table: TableFile) -> int:
             students = writers[question].get(version.answer.partition(".")[0], {})
             if not students and any(entries.values()):
                 unplaced += 1
-            for student, files in students.items():
-                entry = Decision(student, Field.ANSWER_MARK, "", question, files, out_of)
-                _take_row(merge, replace(entry, shared=True, editor=editor), version, entries)
+            blank = Decision("", Field.ANSWER_MARK, "", question, out_of=out_of, shared=True)
+            for student, fingerprint in students.items():
+                entry = replace(blank, student=student, files=fingerprint, editor=editor)
+                _take_row(merge, entry, version, entries)
     return unplaced
 
 
@@ -152,8 +153,8 @@ def _writers(book: Gradebook, question: str) -> dict[str, dict[str, str]]:
     """Return, for each answer's digest, the students who gave it and their files' fingerprints."""
     writers: dict[str, dict[str, str]] = defaultdict(dict)
     for student, record in book.records.items():
-        for files in (attempt.fingerprint for attempt in record.attempts):
-            writers[_answer_digest(record, files, question)][student] = files
+        for fingerprint in (attempt.fingerprint for attempt in record.attempts):
+            writers[_answer_digest(record, fingerprint, question)][student] = fingerprint
     return writers
 
 
@@ -171,23 +172,24 @@ def _take_row(merge: Merge, entry: Decision, version: RowVersion, row: Mapping[F
 
 
 def share_marks(book: Gradebook, standings: Sequence[Standing]) -> None:
-    """Pass an answer's mark and comment on to those who hand in the same answer later."""
+    """Copy an answer's mark and comment to the students who hand in the same answer later."""
     for question, column in product(book.assignment.questions, ABOUT_AN_ANSWER):
         given: dict[str, list[Decision]] = defaultdict(list)
         without: list[tuple[str, str, str]] = []
-        for standing, files, _ in _answers_to_show(book, question.name, standings):
+        for standing, fingerprint, _ in _answers_to_show(book, question.name, standings):
             record = book.record(standing.student)
-            answer = _answer_digest(record, files, question.name)
-            history = record.history(column, files, question.name)
+            answer = _answer_digest(record, fingerprint, question.name)
+            history = record.history(column, fingerprint, question.name)
             if not history:
-                without.append((answer, standing.student, files))
+                without.append((answer, standing.student, fingerprint))
             elif history[-1].shared:
                 given[answer].append(history[-1])
-        for answer, student, files in without:
+        for answer, student, fingerprint in without:
             all_agree = len({(d.value, d.conflicts, d.out_of) for d in given[answer]}) == 1
-            if all_agree and (first := given[answer][0]).value and not first.conflicts:
+            first = given[answer][0] if all_agree else None
+            if first and first.value and not first.conflicts:
                 source = f"the same answer from {first.student}"
-                book.decide(replace(first, student=student, files=files, source=source))
+                book.decide(replace(first, student=student, files=fingerprint, source=source))
 
 
 def _answers_to_show(
@@ -195,22 +197,22 @@ def _answers_to_show(
 ) -> Iterator[tuple[Standing, str, str]]:
     """Yield each student who gets a row, the fingerprint of their files, and what they wrote.
 
-    An answer that was left blank earns 0 unseen. One that was not found needs a mark, so it gets
-    a row, and keeps that row once it is marked.
+    A blank answer gets 0 and no row. An answer that was not found needs a mark, so it gets a row,
+    and keeps that row once it is marked.
     """
     for standing in standings:
         record = book.record(standing.student)
-        files = record.fingerprint_of(standing.attempt)
+        fingerprint = record.fingerprint_of(standing.attempt)
         for answer in (answer for answer in standing.answers if answer.question == question):
             awaits_mark = answer.max_score > 0 and answer.score is None
-            was_marked = record.in_force(Field.ANSWER_MARK, files, question)
-            if awaits_mark or was_marked or record.answer(files, question):
-                yield standing, files, answer.text
+            was_marked = record.in_force(Field.ANSWER_MARK, fingerprint, question)
+            if awaits_mark or was_marked or record.answer(fingerprint, question):
+                yield standing, fingerprint, answer.text
 
 
-def _answer_digest(record: Record, files: str, question: str) -> str:
-    """Name an answer by its words and pictures or, if none was found, by the files to look in."""
-    return _digest(record.answer(files, question) or f"\0{files}")
+def _answer_digest(record: Record, fingerprint: str, question: str) -> str:
+    """Return a digest of the answer or, if no answer was found, of the attempt's fingerprint."""
+    return _digest(record.answer(fingerprint, question) or f"\0{fingerprint}")
 
 
 def _marks_digest(given: Sequence[Decision | None]) -> str:

@@ -31,7 +31,7 @@ CHECK = "[check]"
 _POINTS = (Field.OVERRIDE, Field.ADJUST, Field.ANSWER_MARK)
 _TEXTS = (Field.COMMENT, Field.ANSWER_COMMENT, Field.NOTES, Field.REASON)
 _YES, _NO = ("yes", "y", "x", "ex", "excused", "true", "1"), ("no", "n", "false", "0")
-# One person's own copy, such as adjustments-ada.csv. Browsers and Finder make the other endings.
+# A personal copy, such as adjustments-ada.csv. Browsers and Finder add `-copy` or `-2` for anyone.
 _OWN_COPY = re.compile(r"[a-z]+-(?!copy\b|\d{1,2}\.)\w", re.IGNORECASE)
 
 
@@ -65,6 +65,7 @@ class RowVersion:
 
 
 def read_version(cell: str) -> RowVersion | None:
+    """Parse what `RowVersion.__str__` wrote. Return None for any other text."""
     state = re.match(r"v(0|\d+\.\w+)(?!\S)", cell)
     if not state:
         return None
@@ -80,7 +81,7 @@ def read_version(cell: str) -> RowVersion | None:
 
 
 class CellFault(Exception):
-    """A cell cannot be taken. `cause` ends a sentence about the cell, and gives the remedy."""
+    """A cell is not valid. `cause` goes on from the cell's text: `is not a mark. Write ...`."""
 
     def __init__(self, column: str, cell: str, cause: str) -> None:
         quoted = repr(clipped(cell, 40)) if cell else "the cell"
@@ -88,12 +89,12 @@ class CellFault(Exception):
 
 
 class Merge:
-    """Takes the cells of one saved file into the gradebook."""
+    """Merges the cells of one saved sheet, whose file name is `source`, into the gradebook."""
 
     def __init__(self, book: Gradebook, source: str) -> None:
         self.book, self.source = book, source
         self.overruled: list[str] = []
-        """The cells that gave way to a decision which their editor had not seen."""
+        """The cells that were ignored in favour of a decision that their editor had not seen."""
         self._faults: list[str] = []
         self._decisions_before = len(book.log)
 
@@ -115,8 +116,9 @@ class Merge:
     ) -> Decision | None:
         """Enter what `cell` says, and return the decision that was added, if any.
 
-        `entry` says whose cell it is, and which. When the sheet was written, the cell held `shown`
-        and the gradebook had `seen` decisions. That is None if the row has no version of ours.
+        `entry` is a decision with no value yet, which names the student and the column. When the
+        sheet was written, the cell held `shown` and the gradebook had `seen` decisions. `seen` is
+        None if the row has no version, or another gradebook's.
         """
         history = self.book.record(entry.student).history(entry.field, entry.files, entry.question)
         if _is_unsettled(entry, cell, shown, seen):
@@ -154,7 +156,7 @@ class Merge:
         return decision
 
     def value(self, entry: Decision, cell: str) -> str:
-        """Return the one spelling of what a cell says, or raise `CellFault`."""
+        """Return a cell as a decision's value (`1.5` for `1,50`), or raise `CellFault`."""
         if not cell or entry.field in (*_TEXTS, Field.FILE):
             return without_apostrophe(printable("\n".join(cell.splitlines())))
         if entry.field is Field.EXTENSION:
@@ -175,7 +177,7 @@ class Merge:
         return number_text(figure)
 
     def _scale(self, entry: Decision, value: str) -> str:
-        """Return what the points are out of: the sheet's maximum or, if they exceed it, today's."""
+        """Return the scale that the sheet showed, or the present one if `value` exceeds that."""
         if entry.field not in _POINTS or not value:
             return ""
         if entry.out_of and abs(float(value)) <= maximum_in(entry.out_of):
@@ -184,7 +186,7 @@ class Merge:
 
 
 def cell_of(record: Record, decision: Decision | None) -> str:
-    """Spell a decision for its cell. Semicolons between the cells bring decimal commas."""
+    """Return the text of a decision's cell. A sheet with semicolons gets decimal commas."""
     if decision is None:
         return ""
     if decision.conflicts:
@@ -215,7 +217,7 @@ def _merged(
     """Return the decision to add for a cell that showed `shown` when its sheet was written."""
     current = history[-1] if history else None
     own = next((d for d in reversed(history) if _has_same_editor(entry, d)), None)
-    # Whoever keeps a copy of their own has seen what they have entered from it since.
+    # `before` is what the editor last saw in the cell. In a personal copy, that is their own entry.
     before = shown
     if own and own.number > seen:
         before, seen = replace(own, conflicts=()), own.number
@@ -226,7 +228,7 @@ def _merged(
     if own and current.conflicts and current != shown and own.value in current.values:
         return _revised_conflict(entry, own.value, history)
     if any(d.number > seen and d.meaning == entry.meaning for d in history):
-        return None  # This value has been taken before, and whatever followed it stands.
+        return None  # This value was entered already, so it must not undo any later decision.
     if current == shown or _say_the_same(before, current):
         return entry  # Nobody else has changed the cell.
     if _say_the_same(shown, entry):
@@ -245,7 +247,7 @@ def _revised_conflict(entry: Decision, before: str, history: Sequence[Decision])
         return None
     if entry.value and entry.value not in others:
         return replace(entry, conflicts=others)
-    # What is left is not this editor's, so they cannot replace it without a new conflict.
+    # The colleagues' values remain. Another `source` keeps them from counting as this editor's.
     left = next((d for d in reversed(history) if d.value == others[-1]), entry)
     left = replace(left, student=entry.student, value=others[-1], conflicts=others[:-1])
     return replace(left, editor="", source=f"a correction in {entry.source}")
@@ -256,10 +258,12 @@ def _merged_unversioned(
 ) -> Decision | None:
     """Return the decision to add for a row with no version. `known` decisions came before its file.
 
-    Such a row may be of any age, so it replaces only what came from an earlier file of its kind.
+    Such a row may be of any age, so it replaces only a value from an earlier file with no version.
     """
-    if not entry.value or not history:
-        return entry if entry.value else None
+    if not entry.value:
+        return None
+    if not history:
+        return entry
     last = history[-1]
     if any(decision.value == entry.value for decision in history):
         return _in_conflict(entry, last) if last.unversioned else None
@@ -281,11 +285,12 @@ def _say_the_same(earlier: Decision | None, later: Decision) -> bool:
 
 
 def _in_conflict(entry: Decision, last: Decision) -> Decision | None:
+    """Return `entry` in conflict with the values of `last`, or None if it is one of them."""
     return None if entry.value in last.values else replace(entry, conflicts=last.values)
 
 
 def _is_unsettled(entry: Decision, cell: str, shown: Decision | None, seen: int | None) -> bool:
-    """Whether the cell still has the `[check]` that we put there. A comment may have its own."""
+    """Whether the cell still has the kit's `[check]`. A comment may start with that word too."""
     was_a_conflict = " or " in cell if seen is None else bool(shown and shown.conflicts)
     return cell.startswith(CHECK) and (was_a_conflict or entry.field not in _TEXTS)
 

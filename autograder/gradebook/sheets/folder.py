@@ -1,4 +1,4 @@
-"""Reads the sheets that staff saved in the output folder, and writes ours, never over an edit."""
+"""Reads the sheets that staff saved in the output folder, and writes the kit's own sheets."""
 
 import hashlib
 import os
@@ -42,8 +42,8 @@ def read_waiting_answers(book: Gradebook, folder: Path) -> list[str]:
     return [note for path in paths for note in _read_sheet(book, path, after_marking=True)]
 
 
-def settle(book: Gradebook) -> list[Standing]:
-    """Give answers that have just been found the marks of their equals. Return the standings."""
+def final_standings(book: Gradebook) -> list[Standing]:
+    """Give each new written answer the mark of an identical one, and return the standings."""
     version, present = book.version, standings(book)
     if book.decisions:
         answers.share_marks(book, present)
@@ -53,7 +53,7 @@ def settle(book: Gradebook) -> list[Standing]:
 def write_sheets(
     book: Gradebook, folder: Path, present: Sequence[Standing], sheet: AnswerSheet
 ) -> list[str]:
-    """Bring the sheets up to date, and return notes. The decisions must have been committed."""
+    """Write the sheets, but never over an unread edit. Commit the decisions first. Return notes."""
     delimiter, code_page = book.settings.delimiter, book.settings.code_page
     rows = adjustments.adjustments_rows(book, present)
     contents = {ADJUSTMENTS_FILE: csv_bytes(rows, delimiter, code_page)}
@@ -87,7 +87,7 @@ def _saved_sheets(folder: Path, *prefixes: str) -> Iterator[Path]:
         elif path.suffix.lower() in (".xls", ".ods", ".numbers") and path.stem in prefixes:
             # Staff may work in such a file and export it. Then the CSV file is the newer one.
             exported = path.with_suffix(".csv")
-            if not exported.exists() or os.path.getmtime(exported) < os.path.getmtime(path):
+            if not exported.exists() or exported.stat().st_mtime < path.stat().st_mtime:
                 raise KitError(
                     f"{path} is not read, so what you entered there would not count. Save it as "
                     f"CSV, named {exported.name}, or move it out of the folder."
@@ -126,9 +126,9 @@ def _read_sheet(book: Gradebook, path: Path, after_marking: bool) -> Iterator[st
 
 def _record_conflicts_between_ids(book: Gradebook) -> None:
     """Record a conflict where two ids turn out to be one person, and differ in some column."""
-    for student, made in book.decisions.items():
+    for student, decisions in book.decisions.items():
         cells: dict[tuple[Field, str, str], dict[str, Decision]] = {}
-        for decision in made:
+        for decision in decisions:
             cell = decision.field, decision.question, decision.files
             cells.setdefault(cell, {})[decision.student] = decision
         for by_id in cells.values():
@@ -144,13 +144,13 @@ def _record_conflicts_between_ids(book: Gradebook) -> None:
 def _history_rows(book: Gradebook) -> Iterator[list[str]]:
     """Yield the rows of history.csv, which has every import and decision, the oldest first."""
     events: list[tuple[datetime, list[str]]] = []
-    for made in book.imports:
-        what, brought = f"import {made.number}", f"new attempts: {made.new_attempts}"
-        if made.number:
-            events.append((made.at, [made.by, "", what, "", brought, "", made.source]))
-        if made.undone_at:
-            events.append((made.undone_at, ["", "", what, brought, "undone", "", ""]))
-    present_id = {d.number: student for student, made in book.decisions.items() for d in made}
+    for imported in book.imports:
+        what, brought = f"import {imported.number}", f"new attempts: {imported.new_attempts}"
+        if imported.number:
+            events.append((imported.at, [imported.by, "", what, "", brought, "", imported.source]))
+        if imported.undone_at:
+            events.append((imported.undone_at, ["", "", what, brought, "undone", "", ""]))
+    present_id = {d.number: student for student in book.decisions for d in book.decisions[student]}
     last_values: dict[tuple[str, str, str], str] = {}
     for decision in sorted(book.log.values(), key=lambda decision: decision.number):
         student, what = present_id.get(decision.number, decision.student), decision.subject
@@ -171,9 +171,9 @@ def _history_rows(book: Gradebook) -> Iterator[list[str]]:
 def _about(book: Gradebook, student: str, decision: Decision) -> str:
     """Say which attempt and which maximum a decision was entered for."""
     parts = []
-    if files := decision.picked or decision.files:
-        attempts = [a for a in book.record(student).attempts if a.fingerprint == files]
-        parts = [f"attempt {attempt.number}" for attempt in attempts] or [f"files {files}"]
+    if fingerprint := decision.picked or decision.files:
+        attempts = [a for a in book.record(student).attempts if a.fingerprint == fingerprint]
+        parts = [f"attempt {attempt.number}" for attempt in attempts] or [f"files {fingerprint}"]
     if decision.out_of:
         parts.append(f"out of {points(maximum_in(decision.out_of))}")
     return ", ".join(parts)
