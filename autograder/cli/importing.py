@@ -20,15 +20,15 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_FAKING = (
+_FAKING_WARNING = (
     "These tests run in one process with the student's code, as they do under pytest, nbgrader and "
     "Gradescope. So a determined student can fake a pass on them, or read a hidden test while it "
     "runs. The plain ways of doing so earn nothing or are held for you. Only checks that give "
     "plain data to the `student` fixture are judged outside, and cannot be faked."
 )
-_SHARED = (
-    "Students get the whole of {}, with any cases there that only hidden tests take. If those are "
-    "secret, give them a name or a file of their own, and import again with --replace."
+_SHARED_WARNING = (
+    "Students get the whole of {}, including any cases there that only hidden tests use. If such "
+    "cases are secret, move them to a variable or file of their own, and import with --replace."
 )
 
 
@@ -70,16 +70,18 @@ def import_assignment(
     """Make an assignment from your own project and tests, or from an nbgrader source notebook."""
     course = find_course()
     from autograder.authoring.scaffold import require_free_name, write_assignment
-    from autograder.importing.draft import Choices
+    from autograder.importing.draft import ImportOptions
     from autograder.importing.find_project import find_project
     from autograder.importing.from_notebook import draft_from_notebook
     from autograder.importing.from_tests import draft_from_tests
 
     require_free_name(course, name, replace)
-    choices = Choices(_items(hide), _items(leave_out), _items(give), _items(packages))
+    options = ImportOptions(
+        hide=_items(hide), leave_out=_items(leave_out), give=_items(give), packages=_items(packages)
+    )
     project = find_project(name, paths, _items(files))
     make_draft = draft_from_notebook if project.notebook else draft_from_tests
-    draft = make_draft(name, project, choices).allowing_what_is_shown()
+    draft = make_draft(name, project, options).with_shown_file()
     kept = write_assignment(course, draft.materials)
     public, private = course.public_folder(name), course.private_folder(name)
     say(f"Imported {name} into {shortened(public)}/ and {shortened(private)}/.")
@@ -97,6 +99,7 @@ def _items(values: Sequence[str] | None) -> list[str]:
 
 
 def _describe(draft: "Draft") -> None:
+    """Print the points, what students get and what they do not, and the warnings."""
     assignment = draft.assignment
     rows = [(t.name, t.points, ", ".join(t.functions)) for t in assignment.tasks]
     rows += [(q.name, q.points, "marked by hand") for q in assignment.questions]
@@ -117,10 +120,11 @@ def _describe(draft: "Draft") -> None:
     if not draft.hidden:
         say("", "No test is hidden. To hide some, add: --replace --hide TEST,TEST")
     elif shared := [*draft.shared, *data]:
-        say("", wrapped(_SHARED.format(some(shared, len(draft.shared) + 8)), "", ""))
+        names = some(shared, most=len(draft.shared) + 8)
+        say("", wrapped(_SHARED_WARNING.format(names), "", ""))
     if SHOWN_FILE in draft.private:
         said = "Your own text, files or visible tests show parts of the answer. They are listed in"
         say("", f"{said} {SHOWN_FILE}.")
     if draft.omissions:
         say("", "Not carried over:", *(wrapped(each, "  - ", "    ") for each in draft.omissions))
-    say("", wrapped(_FAKING, "", ""))
+    say("", wrapped(_FAKING_WARNING, "", ""))

@@ -1,7 +1,7 @@
 """The files that an imported notebook's assignment has only in memory.
 
-The source notebook in `solutions/` is the one stored copy. Whenever the assignment is read, it
-gives a pytest file with a test for each test cell, and the reference as a script.
+Only the source notebook is stored, in `solutions/`. Whenever the assignment is read, two files are
+made from it: a pytest file with a test for each test cell, and the reference as a script.
 """
 
 import ast
@@ -11,6 +11,7 @@ from dataclasses import replace
 from autograder.course.notebook import (
     TESTS_FILE,
     SourceNotebook,
+    answered_text,
     check_names,
     hidden_lines,
     mark_faults,
@@ -18,8 +19,6 @@ from autograder.course.notebook import (
     solution_lines,
     source_notebook,
     whole_code,
-    without_hidden,
-    without_marks,
 )
 from autograder.course.tested_answers import answer_map
 from autograder.model.assignment import SPEC_FILE, Assignment
@@ -74,7 +73,7 @@ def _point_faults(notebook: SourceNotebook, assignment: Assignment) -> Iterator[
 
 
 def _tests_file(notebook: SourceNotebook, assignment: Assignment, with_hidden: bool) -> str:
-    """Write the pytest file. Each row of its `CELLS` has the fields of `runner.cells.OurCell`."""
+    """Write the pytest file. Each row of its `CELLS` is a `runner.cells.InstructorCell`."""
     asked = [(notebook.answer_cell(question), question.name) for question in assignment.questions]
     rows = []
     for cell in notebook.cells:
@@ -92,13 +91,14 @@ def _tests_file(notebook: SourceNotebook, assignment: Assignment, with_hidden: b
 
 
 def _tests_of(notebook: SourceNotebook, cell: Cell, with_hidden: bool) -> Iterator[str]:
-    """Write a test for the whole cell. If part is hidden, a test of no weight has the rest."""
+    """Write the cell's test. A partly hidden cell gets a second, of weight 0, for what is seen."""
     own = answer_map(notebook).tested[cell.grade_id].own
     answers = [notebook.cells[number - 1].grade_id for number in sorted({a.cell for a in own})]
     names, hidden = check_names(cell), hidden_lines(cell.source)
     for name in names:
         title, options, weight = _title(cell), f"points={cell.points or 0}", cell.points or 1
-        if name != names[-1]:
+        is_visible_part = name != names[-1]
+        if is_visible_part:
             options, weight = f"hidden_lines={sorted(hidden) if with_hidden else []}", 0
         elif hidden:
             title = f"The hidden tests in cell {cell.number} pass."
@@ -109,6 +109,7 @@ def _tests_of(notebook: SourceNotebook, cell: Cell, with_hidden: bool) -> Iterat
 
 
 def _title(cell: Cell) -> str:
+    """Return the first paragraph of a test cell's docstring, or else a title from its number."""
     code = as_python(released_text(cell))
     words = None if syntax_error_in(code) else ast.get_docstring(ast.parse(code))
     first_paragraph = " ".join((words or "").partition("\n\n")[0].split())
@@ -125,13 +126,11 @@ def _reference(notebook: SourceNotebook) -> str:
             code = _marked_code(cell)
             cells.append(replace(cell, source="" if syntax_error_in(code) else code))
         elif cell.role is Role.ANSWER:
-            cells.append(replace(cell, source=without_marks(without_hidden(cell.source))))
+            cells.append(replace(cell, source=answered_text(cell)))
     return as_script(cells)
 
 
 def _marked_code(cell: Cell) -> str:
-    text = without_hidden(cell.source)
-    if not solution_lines(cell):
-        return as_python(text, keep_magics=True)
-    code = as_python(without_marks(text), keep_magics=True)
-    return f"### BEGIN SOLUTION\n{code}\n### END SOLUTION"
+    """Return a cell as Python. If students write any of it, marks go around the whole cell."""
+    code = as_python(answered_text(cell), keep_magics=True)
+    return f"### BEGIN SOLUTION\n{code}\n### END SOLUTION" if solution_lines(cell) else code

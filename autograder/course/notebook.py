@@ -1,6 +1,7 @@
 """The instructor's copy of an imported nbgrader notebook, and what students get of each cell."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -28,7 +29,7 @@ class SourceNotebook:
 
     def __init__(self, content: bytes) -> None:
         self.cells = [_with_role(cell) for cell in read_cells(content.decode("utf-8-sig"))]
-        """Each has a `grade_id`. Where nbgrader gave none, it is `#` and the cell's number."""
+        """Every cell has a `grade_id`. If nbgrader gave the third cell none, its id is `#3`."""
         self.by_id = {cell.grade_id: cell for cell in self.cells}
         self.tests = [cell for cell in self.cells if cell.role is Role.TEST]
 
@@ -51,7 +52,7 @@ class SourceNotebook:
         return next((cell for cell in self.cells if name_for(cell.grade_id) == wanted), None)
 
     def answer_cell(self, question: Question) -> Cell | None:
-        """Find the cell in which a question is answered. For a test cell, that is the one above."""
+        """Find the cell in which a question is answered. For a test, it is the answer above."""
         cell = self.cell_of(question)
         if cell is None or cell.role is not Role.TEST:
             return cell
@@ -88,7 +89,7 @@ def _with_role(cell: Cell) -> Cell:
 
 
 def solution_lines(cell: Cell) -> set[int]:
-    """Number the lines that students write. In an answer cell with no marks, that is all."""
+    """Return the line numbers that students write. An answer with no marks is written whole."""
     marked = lines_between_marks(cell.source, "SOLUTION")
     if cell.role is Role.ANSWER and not marked:
         return set(range(1, cell.source.count("\n") + 2))
@@ -96,7 +97,7 @@ def solution_lines(cell: Cell) -> set[int]:
 
 
 def hidden_lines(text: str) -> set[int]:
-    """Number the lines of hidden tests and mark schemes."""
+    """Return the line numbers of hidden tests and mark schemes."""
     return lines_between_marks(text, "HIDDEN TESTS") | lines_between_marks(text, "MARK SCHEME")
 
 
@@ -139,9 +140,9 @@ def _is_mark(line: str) -> bool:
 
 def whole_code(cell: Cell) -> str:
     """Return the cell as plain Python, with its solutions and hidden tests, line for line."""
-    lines = ["" if _is_mark(line) else line for line in cell.source.split("\n")]
     scheme = lines_between_marks(cell.source, "MARK SCHEME")
-    kept = ["" if number in scheme else line for number, line in enumerate(lines, 1)]
+    lines = enumerate(cell.source.split("\n"), 1)
+    kept = ["" if number in scheme or _is_mark(line) else line for number, line in lines]
     return as_python("\n".join(kept), keep_magics=True)
 
 
@@ -149,12 +150,7 @@ def mark_faults(notebook: SourceNotebook) -> Iterator[str]:
     """Say which marks do not pair up. One that is misspelt would put an answer in the release."""
     for cell in notebook.cells:
         for kind in _MARK_KINDS:
-            edges = [
-                edge
-                for line in cell.source.split("\n")
-                for edge in ("BEGIN", "END")
-                if f"{edge} {kind}" in line
-            ]
+            edges = re.findall(f"(BEGIN|END) {kind}", cell.source)
             if edges != ["BEGIN", "END"] * (len(edges) // 2):
                 yield (
                     f"cell {cell.number}: BEGIN {kind} and END {kind} do not pair up. "

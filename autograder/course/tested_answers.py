@@ -1,6 +1,7 @@
 """Works out which answers each test cell of a notebook tests, and which it only builds on.
 
 Notebooks reuse their names, as in `df = df.dropna()`. So an answer is a name *in one cell*.
+Follow-through uses this to put the reference's code in place of the answers that failed.
 """
 
 import ast
@@ -10,15 +11,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from autograder.course.notebook import SourceNotebook, solution_lines, whole_code
+from autograder.course.regions import last_line
 from autograder.model.assignment import Assignment, Task
-from autograder.source.notebook import Cell, Role, syntax_error_in
-from autograder.source.statements import DEFINITIONS, Names, first_line, needed_for
+from autograder.source.notebook import Cell, syntax_error_in
+from autograder.source.statements import DEFINITIONS, IMPORTS, Names, first_line, needed_for
 
-_KEEP_OLD_VALUE = (ast.AugAssign, ast.If, ast.For, ast.While, ast.Try)
+_MAY_KEEP_OLD_VALUE = (ast.AugAssign, ast.If, ast.For, ast.While, ast.Try)
 """An earlier value may live on after `total += 1`, or after an `if` that sets `total`."""
 
 OurCells = dict[str, tuple[list[str], str]]
-"""By the id of an answer cell: the names that are ours, and the code that sets them."""
+"""By the id of an answer cell: the names to replace, and the reference's code that sets them."""
 
 
 class AnsweredName(NamedTuple):
@@ -30,17 +32,19 @@ class AnsweredName(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tested:
+class TestedAnswers:
     """What one test cell depends on."""
 
     own: frozenset[AnsweredName]
-    """The answers that it is the test of. These are never replaced by ours."""
+    """The answers that the cell is there to test. Follow-through never replaces these for it."""
     used: frozenset[AnsweredName]
     """All the answers that it depends on, directly or not."""
 
 
 @dataclass(frozen=True)
 class _CellStatement:
+    """A top-level statement of the source notebook. `is_answer` says that students write it."""
+
     cell: Cell
     node: ast.stmt
     names: Names
@@ -48,51 +52,56 @@ class _CellStatement:
 
     def answers(self, names: Iterable[str]) -> set[AnsweredName]:
         """Return these names as answers, if students write this statement."""
+        if not self.is_answer:
+            return set()
         is_definition = isinstance(self.node, DEFINITIONS)
-        wanted = names if self.is_answer else ()
-        return {AnsweredName(self.cell.number, name, is_definition) for name in wanted}
+        return {AnsweredName(self.cell.number, name, is_definition) for name in names}
 
 
 def _statements(cell: Cell) -> Iterator[_CellStatement]:
     code, secret = whole_code(cell), solution_lines(cell)
     if cell.is_code and not syntax_error_in(code):
         for node in ast.parse(code).body:
-            lines = range(first_line(node), (node.end_lineno or node.lineno) + 1)
+            lines = range(first_line(node), last_line(node) + 1)
             yield _CellStatement(cell, node, Names(node), not secret.isdisjoint(lines))
 
 
 class AnswerMap:
-    """The answers behind each test cell of a source notebook."""
+    """The answers that each test cell of a source notebook depends on."""
 
     def __init__(self, notebook: SourceNotebook) -> None:
         self._notebook = notebook
         self._statements = [each for cell in notebook.cells for each in _statements(cell)]
-        imports = (s for s in self._statements if isinstance(s.node, ast.Import | ast.ImportFrom))
+        imports = (s for s in self._statements if isinstance(s.node, IMPORTS))
         self._imported = {name for statement in imports for name in statement.names.binds}
-        self.tested: dict[str, Tested] = {}
+        self.tested: dict[str, TestedAnswers] = {}
         """By the id of the test cell."""
         claimed: set[AnsweredName] = set()
         for cell in notebook.tests:
-            direct = self._behind(cell, through_answers=False) or self._just_above(cell)
+            direct = self._read_by(cell, through_answers=False) or self._just_above(cell)
             latest = max((answer.cell for answer in direct), default=0)
-            # A test is about whatever is new among its answers, or else about the last of them.
+            # A test is about the answers that no earlier test has claimed, or else the latest ones.
             own = direct - claimed or {answer for answer in direct if answer.cell == latest}
             if cell.points:
                 claimed |= own
-            used = direct | self._behind(cell, through_answers=True)
-            self.tested[cell.grade_id] = Tested(frozenset(own), frozenset(used))
+            used = direct | self._read_by(cell, through_answers=True)
+            self.tested[cell.grade_id] = TestedAnswers(frozenset(own), frozenset(used))
 
-    def _behind(self, test: Cell, through_answers: bool) -> set[AnsweredName]:
-        """Follow each name that a test reads up the notebook, to the answers that it comes from."""
+    def _read_by(self, test: Cell, through_answers: bool) -> set[AnsweredName]:
+        """Follow each name that a test reads up the notebook, to the answers that it comes from.
+
+        With `through_answers`, go on to the earlier answers that those answers read.
+        """
         above = [each for each in self._statements if each.cell.number <= test.number]
         waiting = [index for index, each in enumerate(above) if each.cell is test]
         seen: set[int] = set()
         found: set[AnsweredName] = set()
         while waiting:
-            user = above[position := waiting.pop()]
+            position = waiting.pop()
+            user = above[position]
             # A function looks its names up only when it is called.
             earlier = above if isinstance(user.node, DEFINITIONS) else above[:position]
-            # A test's loop reads its own variables, unless the test goes on to use what it set.
+            # The `x` of a test's `for x in ...` is not a student's `x` from further up.
             is_loop = isinstance(user.node, ast.For) and position not in seen
             reads = user.names.reads - user.names.binds if is_loop else user.names.reads
             for name in reads - self._imported:
@@ -106,15 +115,15 @@ class AnswerMap:
         return found
 
     def _just_above(self, test: Cell) -> set[AnsweredName]:
-        """Return the nearest answers above a test that reads none by name, but only a plot."""
+        """Return the nearest answers above, for a test that names none, such as a plot's test."""
         above = [s for s in self._statements if s.is_answer and s.cell.number < test.number]
         nearest = [s for s in above if s.cell is above[-1].cell]
         return {answer for s in nearest for answer in s.answers(s.names.binds - self._imported)}
 
-    def our_code(
+    def reference_code(
         self, replaced: Collection[AnsweredName], kept: Collection[AnsweredName]
     ) -> OurCells:
-        """Return our code for the `replaced` answers, unless it would give away a `kept` one."""
+        """Return the code for the `replaced` answers, unless it would also set a `kept` one."""
         ours: OurCells = {}
         for number in sorted({answer.cell for answer in replaced}):
             statements = [s for s in self._statements if s.cell.number == number]
@@ -133,7 +142,7 @@ def _setters(name: str, statements: Sequence[_CellStatement]) -> Iterator[int]:
     for index, statement in reversed(list(enumerate(statements))):
         if name in statement.names.sets:
             yield index
-        if name in statement.names.binds and not isinstance(statement.node, _KEEP_OLD_VALUE):
+        if name in statement.names.binds and not isinstance(statement.node, _MAY_KEEP_OLD_VALUE):
             return
 
 
@@ -152,11 +161,11 @@ def our_cells(
     answers = answer_map(notebook)
     kept: set[AnsweredName] = set()
     replaced: set[AnsweredName] = set()
-    for cell in notebook.cells:
-        if cell.role is Role.TEST and (owner := notebook.task_of(cell, assignment)):
-            if owner == task:
-                kept |= answers.tested[cell.grade_id].own
-            elif owner in failed:
-                replaced |= answers.tested[cell.grade_id].own
-    ours = answers.our_code(replaced - kept, kept)
+    for cell in notebook.tests:
+        owner = notebook.task_of(cell, assignment)
+        if owner == task:
+            kept |= answers.tested[cell.grade_id].own
+        elif owner in failed:
+            replaced |= answers.tested[cell.grade_id].own
+    ours = answers.reference_code(replaced - kept, kept)
     return tuple(dict.fromkeys(name for names, _ in ours.values() for name in names)), ours

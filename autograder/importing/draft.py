@@ -8,15 +8,17 @@ from importlib.util import find_spec
 from typing import Any
 
 from autograder.authoring.leaks import already_shown
+from autograder.authoring.stub import mark_findings
 from autograder.course import Materials
 from autograder.course.derived_files import with_derived_files
 from autograder.course.folder import HANDOUT_FILE, SHOWN_FILE
 from autograder.course.validation import valid_assignment
 from autograder.course.variants import Variants
 from autograder.model.assignment import ANY_PACKAGE, SPEC_FILE, Assignment, Limits, Task
+from autograder.model.errors import KitError
 
 LIMITS = Limits(cpu_seconds=10, memory_mib=1024)
-"""The limits are high, since imported tests were written with none in mind."""
+"""The default limits. They are high, since imported tests were written with none in mind."""
 _HANDOUT = """\
 # {title}
 
@@ -38,7 +40,7 @@ Here there is nothing to hand in: `make grade` gives your mark.
 
 
 @dataclass(frozen=True)
-class Choices:
+class ImportOptions:
     """The options of `autograder import`, each as a list of patterns or names."""
 
     hide: Sequence[str] = ()
@@ -47,8 +49,8 @@ class Choices:
     packages: Sequence[str] = ()
 
     def allowed_packages(self, imported: Iterable[str]) -> tuple[str, ...]:
-        """Return the `packages` key. It names the `imported` ones for requirements.txt's sake."""
-        installed = [name for name in imported if find_spec(name) and "pytest" not in name]
+        """Return the value of `packages`. It has the `imported` ones, for requirements.txt."""
+        installed = [name for name in imported if find_spec(name)]
         return tuple(dict.fromkeys(["numpy", *(self.packages or [ANY_PACKAGE]), *installed]))
 
 
@@ -60,7 +62,7 @@ class Draft:
     public: Mapping[str, bytes]
     private: Mapping[str, bytes]
     handout: str
-    """The Markdown that stands between the handout's parts on starting and on handing in."""
+    """The handout's Markdown between the sections "Getting started" and "Handing in"."""
     visible: Sequence[str]
     """The tests that students will see, by the names that the instructor knows."""
     hidden: Sequence[str]
@@ -86,8 +88,15 @@ class Draft:
     def files_to_write(self) -> list[str]:
         return [path for path in (self.assignment.notebook, *self.assignment.student_files) if path]
 
-    def allowing_what_is_shown(self) -> "Draft":
-        """List in shown.txt what the instructor's own text and tests show of the answer."""
+    def refuse_faulty_marks(self) -> None:
+        """Raise KitError if a solution mark is misspelt, unpaired or badly placed."""
+        if faults := mark_findings(self.materials):
+            # That folder is not written yet, and the lines are those of the instructor's own file.
+            faults = [fault.removeprefix(f"solutions/{self.assignment.name}/") for fault in faults]
+            raise KitError("\n  ".join(["Correct your answer's marks, and import again:", *faults]))
+
+    def with_shown_file(self) -> "Draft":
+        """Add shown.txt, which lists the lines of the answer that the handout or tests reveal."""
         if not (shown := already_shown(self.materials)):
             return self
         private = {**self.private, SHOWN_FILE: "".join(f"{part}\n" for part in shown).encode()}
@@ -107,6 +116,7 @@ def _toml(assignment: Assignment) -> str:
 def _keys(table: Any) -> Iterator[str]:
     """Yield a line for each key that differs from its default. JSON spells values as TOML does."""
     name = getattr(table, "name", "")
+    # When these keys are left out, they take their value from `name`.
     implied = {"title": name, "functions": (name,)} if isinstance(table, Task) else {"module": name}
     for field in dataclasses.fields(table):
         value = getattr(table, field.name)

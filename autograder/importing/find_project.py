@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from autograder.authoring.check_files import is_test
 from autograder.importing.project import (
-    OUR_PACKAGES,
+    BUNDLED_PACKAGES,
     Project,
     imported_modules,
     imported_names,
@@ -37,20 +37,23 @@ def find_project(name: str, paths: Sequence[Path], patterns: Sequence[str] = ())
     """Find what the assignment `name` is made from. `patterns` are those of `--files`."""
     suffixes = [path.suffix.lower() for path in paths]
     if patterns:
-        return _in_folder(paths[0], patterns, paths[1:])
+        return _project_from_folder(paths[0], patterns, paths[1:])
     if paths[0].is_dir():
         raise KitError(f'Say which files of {paths[0]} students write, as in --files "src/*.py".')
     if suffixes == [".ipynb"]:
-        return _around_notebook(paths[0], [])
+        return _project_from_notebook(paths[0], [])
     if len(paths) > 1 and set(suffixes) == {".py"}:
-        return _around_answer(name, paths[0].resolve(), [path.resolve() for path in paths[1:]])
+        answer, *test_files = (path.resolve() for path in paths)
+        return _project_from_answer(name, answer, test_files)
     raise KitError(
         "Give a project's folder and --files, or one nbgrader source notebook (each is an "
         "assignment of its own), or the answer's .py file and then the .py files of its tests."
     )
 
 
-def _in_folder(folder: Path, patterns: Sequence[str], named_tests: Sequence[Path]) -> Project:
+def _project_from_folder(
+    folder: Path, patterns: Sequence[str], named_tests: Sequence[Path]
+) -> Project:
     if not folder.is_dir():
         raise KitError(f"There is no folder {folder}. Check the path.")
     files = _files_in(folder)
@@ -64,7 +67,7 @@ def _in_folder(folder: Path, patterns: Sequence[str], named_tests: Sequence[Path
         raise KitError(f"--files {others[0]}: students can write only .py files and a notebook.")
     tests = [path for path in code if "test" in files[path].name.lower()]
     tests = [path for path in tests if _holds_tests(files[path])]
-    # `*.py` means the instructor's modules, and not their tests too.
+    # A pattern such as `*.py` also fits the tests, which students do not write.
     answers = [
         path
         for path in matching(patterns, code, "--files")
@@ -74,37 +77,39 @@ def _in_folder(folder: Path, patterns: Sequence[str], named_tests: Sequence[Path
         raise KitError("--files names only tests. Name the files that students write.")
     if notebook := next((path for path in answers if not is_python(path)), None):
         answers.remove(notebook)
-        return _around_notebook(files[notebook], [files[path] for path in answers])
+        return _project_from_notebook(files[notebook], [files[path] for path in answers])
     if named_tests:
         tests = list(dict.fromkeys(_path_in(folder, test) for test in named_tests))
     return _with_tests(Project(files, tuple(answers)), tests)
 
 
 def _path_in(folder: Path, file: Path) -> str:
-    """Return the path in `folder` of a file that was named from here, or from that folder."""
+    """Return a file's path in `folder`. The instructor may have typed just that path."""
     for found in (file.resolve(), (folder / file).resolve()):
         if found.is_file() and found.is_relative_to(folder.resolve()):
             return found.relative_to(folder.resolve()).as_posix()
     raise KitError(f"{file} is not a file in {folder}. Check the path.")
 
 
-def _around_notebook(notebook: Path, modules: Sequence[Path]) -> Project:
+def _project_from_notebook(notebook: Path, modules: Sequence[Path]) -> Project:
+    """Make a project of the notebook's folder. Students also write the `modules`."""
     for module in modules:
         if module.suffix != ".py":
             raise KitError(f"--files names {notebook} and {module}. Import each by itself.")
         if notebook.parent not in module.parents:
             raise KitError(f"{module} is not in the folder of {notebook}. Move it there, or below.")
-    files = {**_our_packages(), **_files_in(notebook.parent), notebook.name: notebook}
+    files = {**_bundled_files(), **_files_in(notebook.parent), notebook.name: notebook}
     answers = tuple(module.relative_to(notebook.parent).as_posix() for module in modules)
     return Project(files, answers, notebook=notebook.name)
 
 
-def _around_answer(name: str, answer: Path, test_files: Sequence[Path]) -> Project:
+def _project_from_answer(name: str, answer: Path, test_files: Sequence[Path]) -> Project:
     """Make a project of the tests' folder, and put the answer where the tests look for it."""
     trees = {file: parse(read_text(file), file) for file in test_files if file != answer}
     if not trees:
         raise KitError("Name the answer first, and its test files after it.")
     root = Path(os.path.commonpath([file.parent for file in trees]))
+    # pytest is run from above a `tests` folder, and from above any package.
     while root.name and (root.name in ("test", "tests") or (root / "__init__.py").exists()):
         root = root.parent
     all_tests = ast.Module([node for tree in trees.values() for node in tree.body], [])
@@ -119,7 +124,7 @@ def _around_answer(name: str, answer: Path, test_files: Sequence[Path]) -> Proje
     # The answer may lie apart from the tests, with modules and data of its own.
     everything = Project({**_files_in(top), **beside_tests, **tests, place: answer}, (place,))
     files = {path: everything.files[path] for path in everything.needed_by([place, *tests])}
-    # The tests may lie in a home folder. Then only the files that they name are taken.
+    # From a huge folder, such as a home folder, take only the files that the code names.
     if not _is_too_large(beside_tests):
         files = beside_tests | files
     # `tests/*.py` also names the helpers, which pytest must not be asked to run.
@@ -138,6 +143,7 @@ def _place_of_answer(name: str, answer: Path, root: Path, tests: ast.Module) -> 
     # `from leap import leap` takes a function, even if the file is `leap/leap.py`.
     modules = imported - {f"{answer.stem}.{each}" for each in defined}
     places = {module: module.replace(".", "/") + ".py" for module in modules if module[0] != "."}
+    # First look for the answer's own file name, or the assignment's, in imports and in strings.
     words = [word for text in strings_in(tests) for word in text.split()]
     mentioned = [*places.values(), *words, *(PurePosixPath(word).name for word in words)]
     endings = [path for path in mentioned if answer.as_posix().endswith(f"/{path}")]
@@ -175,19 +181,24 @@ def _with_tests(project: Project, tests: Sequence[str]) -> Project:
         parts = answer.removesuffix(".py").split("/")
         depth = next((depth for depth, part in enumerate(parts) if part in imported), 0)
         folders.append("/".join(parts[:depth]))
-    real = {str(folder) for path in project.files for folder in PurePosixPath(path).parents[:-1]}
-    python_path = tuple(folder for folder in dict.fromkeys(folders) if folder in real)
-    return replace(project, files={**_our_packages(), **project.files}, python_path=python_path)
+    existing = {
+        str(folder) for path in project.files for folder in PurePosixPath(path).parents[:-1]
+    }
+    python_path = tuple(folder for folder in dict.fromkeys(folders) if folder in existing)
+    return replace(project, files={**_bundled_files(), **project.files}, python_path=python_path)
 
 
 def _pytest_setting(project: Project, setting: str) -> Iterator[tuple[str, str]]:
-    """Yield each word of one of the project's settings for pytest, after the name of its file."""
-    for file in filter(project.files.__contains__, _PYTEST_SETTINGS):
-        if found := re.search(rf"(?m)^{setting} *=\s*(\[[^\]]*\]|.*)", project.text(file)):
+    """Yield the file and each word of a pytest setting, such as ("pytest.ini", "src")."""
+    for file in _PYTEST_SETTINGS:
+        text = project.text(file) if file in project.files else ""
+        # The value is a list in brackets, or else the rest of the line.
+        if found := re.search(rf"(?m)^{setting} *=\s*(\[[^\]]*\]|.*)", text):
             yield from ((file, word) for word in re.findall(r"[\w*?./-]+", found[1]))
 
 
 def _refuse_other_tools(project: Project) -> None:
+    """Refuse Otter's tests and doctest suites, and a project that has no tests for pytest."""
     has_tests = any(_holds_tests(project.files[path], is_named=True) for path in project.tests)
     suspects = project.tests if has_tests else list(filter(is_python, project.files))
     doctest = _DOCTEST_SUITE if has_tests else _DOCTEST
@@ -242,6 +253,7 @@ def _files_in(folder: Path) -> dict[str, Path]:
 
 
 def _leads_back_up(link: Path) -> bool:
+    """Whether a link points to a folder that holds it, so that following it would never end."""
     return link.parent.resolve().is_relative_to(link.resolve())
 
 
@@ -250,6 +262,7 @@ def _is_too_large(files: Mapping[str, Path]) -> bool:
     return len(files) > _MOST_FILES or size > _MOST_BYTES
 
 
-def _our_packages() -> dict[str, Path]:
-    files = OUR_PACKAGES.rglob("*.in")
-    return {file.relative_to(OUR_PACKAGES).with_suffix("").as_posix(): file for file in files}
+def _bundled_files() -> dict[str, Path]:
+    """List the bundled packages' files. `nose/tools.py` is stored as `nose/tools.py.in`."""
+    files = {file.relative_to(BUNDLED_PACKAGES): file for file in BUNDLED_PACKAGES.rglob("*.in")}
+    return {path.with_suffix("").as_posix(): file for path, file in files.items()}

@@ -1,4 +1,4 @@
-"""Makes an assignment from an nbgrader source notebook, which stays the reference as it is."""
+"""Makes an assignment from an nbgrader source notebook. That notebook is kept as the reference."""
 
 import fnmatch
 import json
@@ -26,7 +26,7 @@ from autograder.course.notebook import (
 )
 from autograder.course.tested_answers import answer_map
 from autograder.grading.workers import Worker
-from autograder.importing.draft import LIMITS, Choices, Draft
+from autograder.importing.draft import LIMITS, Draft, ImportOptions
 from autograder.importing.notebook_files import NotebookFiles, files_beside, is_in_nbgrader_source
 from autograder.importing.project import Project, read_text
 from autograder.model.assignment import Assignment, Limits, Question, Task
@@ -44,11 +44,11 @@ _AUTOMATIC_ID = re.compile(r"cell-[0-9a-f]{5,}")
 _HEADING = re.compile(r"^#+ +(.+)|^\*\*((?:Exercise|Question|Problem|Task|Part)\b.*?)\*\*", re.M)
 """A Markdown heading, or a line that opens like `**Exercise 2**`."""
 _NOT_WORDS = re.compile(r"!\[[^\]]*\]\([^)]*\)|</?[a-zA-Z][^>]*>|^#+ |^---+$", re.MULTILINE)
-"""Pictures, HTML tags, the `#` of a heading, and rules."""
+"""Markdown that is not words: pictures, HTML tags, the `#` of a heading, and `---` lines."""
 _POINTS_IN_HEADING = re.compile(r"[(\[][^()\[\]]*\b(?:points?|pts?|marks?)\b[^()\[\]]*[)\]]", re.I)
 """A part such as `(2 points)`."""
 _GIVES_NO_SCORE = re.compile(r"(?:assert|print|display|raise|[\w.]*assert\w*\()|\s")
-"""Matches a test cell's last line if it cannot be a score, which gives partial credit."""
+"""A test cell whose last line begins like this cannot give partial credit by its last value."""
 _SOUNDS_PRIVATE = re.compile(r"hidden|secret|solution|answer|expected|private|grade|\.py$", re.I)
 _PROMPT_CHARACTERS = 500
 _QUOTED_CHARACTERS = 200
@@ -56,40 +56,43 @@ _NAME_CHARACTERS = 30
 _TRIAL_LIMITS = Limits(cpu_seconds=3, memory_mib=768)
 """A reference that works within these has room to spare under the usual limits."""
 _ROOMY_LIMITS = Limits(cpu_seconds=30, memory_mib=4096)
-"""nbgrader's own limit is 30 s for a cell."""
+"""The limits for a slow or large reference. nbgrader's own limit is 30 s for a cell."""
 _HANDOUT = "## The exercises\n\nThe exercises and their text are in the notebook `{}`."
 
 
-def draft_from_notebook(name: str, project: Project, choices: Choices) -> Draft:
+def draft_from_notebook(name: str, project: Project, options: ImportOptions) -> Draft:
     """Import a notebook, and find limits and files with which its own answers pass.
 
-    A test cell that they fail all the same keeps its points, as a question for staff.
+    A test cell that those answers still fail becomes a question, which staff mark by hand.
     """
-    importing = _Import(name, project, choices)
+    importing = _NotebookImport(name, project, options)
     files, limits = importing.files, LIMITS
     failures = importing.failures(files, _TRIAL_LIMITS)
-    if failures and len(fewer := importing.failures(files, _ROOMY_LIMITS)) < len(failures):
-        failures, limits = fewer, _ROOMY_LIMITS
+    if failures:
+        retried = importing.failures(files, _ROOMY_LIMITS)
+        if len(retried) < len(failures):
+            failures, limits = retried, _ROOMY_LIMITS
     harmless = {path for path in files.unnamed if not _SOUNDS_PRIVATE.search(path)}
-    is_for_students = is_in_nbgrader_source(project)
+    students_get_unnamed = is_in_nbgrader_source(project)
     if failures and files.unnamed:
-        # The code may work out the names of its files as it runs.
-        wider = replace(files, hidden=files.hidden | files.unnamed, unnamed=set())
-        if len(fewer := importing.failures(wider, _ROOMY_LIMITS)) < len(failures):
-            files, failures = wider, fewer
-            visible_failures = importing.failures(wider, _ROOMY_LIMITS, visible_only=True)
-            is_for_students = bool(visible_failures.keys() - failures.keys())
-    if is_for_students:
+        # The code may work out the names of its files as it runs, so try with all the files.
+        all_files = replace(files, hidden=files.hidden | files.unnamed, unnamed=set())
+        retried = importing.failures(all_files, _ROOMY_LIMITS)
+        if len(retried) < len(failures):
+            files, failures = all_files, retried
+            at_home = importing.failures(all_files, _ROOMY_LIMITS, visible_only=True)
+            students_get_unnamed = bool(at_home.keys() - failures.keys())
+    if students_get_unnamed:
         given = files.given | harmless
         files = replace(files, given=given, unnamed=files.unnamed - given)
     return importing.draft(files, limits, failures)
 
 
-class _Import:
-    """A source notebook, with `--hide` and `--leave-out` written into it in nbgrader's terms."""
+class _NotebookImport:
+    """A source notebook. `--hide` adds HIDDEN TESTS marks to it, and `--leave-out` 0 points."""
 
-    def __init__(self, name: str, project: Project, choices: Choices) -> None:
-        self._name, self._project, self._choices = name, project, choices
+    def __init__(self, name: str, project: Project, options: ImportOptions) -> None:
+        self._name, self._project, self._options = name, project, options
         self._omissions: list[str] = []
         path = project.files[project.notebook]
         document = _read(path)
@@ -101,13 +104,13 @@ class _Import:
             for entry in entries.values():
                 entry["metadata"]["nbgrader"]["points"] = 1
             self._omissions.append("The notebook gives no points, so each test cell is given 1.")
-        for cell in self._matching(original.tests, choices.leave_out, "--leave-out"):
+        for cell in self._matching(original.tests, options.leave_out, "--leave-out"):
             entries[cell]["metadata"]["nbgrader"]["points"] = 0
-        for cell in self._matching(original.tests, choices.hide, "--hide"):
+        for cell in self._matching(original.tests, options.hide, "--hide"):
             entries[cell]["source"] = as_hidden(without_marks(cell.source))
         self._content = notebook_bytes(document)
         self._notebook = SourceNotebook(self._content)
-        self.files = files_beside(project, self._notebook, choices.give)
+        self.files = files_beside(project, self._notebook, options.give)
 
     def _matching(self, tests: list[Cell], patterns: Sequence[str], option: str) -> Iterator[Cell]:
         """Find the test cells that patterns name, by their own ids or by their tasks' names."""
@@ -122,8 +125,10 @@ class _Import:
     def failures(
         self, files: NotebookFiles, limits: Limits, visible_only: bool = False
     ) -> dict[str, str]:
-        """Mark the notebook's own answers. Returns why each task that fails does, by its name."""
-        materials = replace(self.draft(files, limits, {}).materials, visible_only=visible_only)
+        """Mark the notebook's own answers. Returns the problem of each failed task, by name."""
+        draft = self.draft(files, limits, failures={})
+        draft.refuse_faulty_marks()
+        materials = replace(draft.materials, visible_only=visible_only)
         with closing(Worker(materials, confinement=ConfinementPolicy.OPTIONAL)) as worker:
             marking = worker.mark_unproven(materials.reference_submission, accept=True)
         if marking.feedback is None:
@@ -142,13 +147,13 @@ class _Import:
         if not automatic:
             raise KitError("\n  ".join(["No test cell can be marked automatically:", *omissions]))
         assignment = Assignment(
-            self._name,
-            title_of(self._name),
-            tuple(self._tasks(automatic)),
-            tuple(self._questions(failures)),
-            limits,
-            self._choices.allowed_packages(files.packages),
-            tuple(sorted(files.given)),
+            name=self._name,
+            title=title_of(self._name),
+            tasks=tuple(self._tasks(automatic)),
+            questions=tuple(self._questions(failures)),
+            limits=limits,
+            packages=self._options.allowed_packages(files.packages),
+            data=tuple(sorted(files.given)),
             files=tuple(files.answers),
             notebook=project.notebook,
             tests=(TESTS_FILE,),
@@ -175,8 +180,8 @@ class _Import:
             last_line = whole_code(cell).rstrip().rpartition("\n")[2]
             yield Task(
                 name,
-                cell.points or 0,
-                _title(self._notebook, cell, name),
+                points=cell.points or 0,
+                title=_title(self._notebook, cell, name),
                 functions=tuple(_tested_names(self._notebook, cell)),
                 builds_on=tuple(self._names[each.grade_id] for each in earlier),
                 split=not _GIVES_NO_SCORE.match(last_line),
@@ -239,7 +244,8 @@ def _with_autotests(document: Json, path: Path) -> Json:
     from nbgrader.preprocessors import InstantiateTests
 
     places = (folder / "autotests.yml" for folder in path.resolve().parents)
-    if (templates := next((place for place in places if place.is_file()), None)) is None:
+    templates = next(filter(Path.is_file, places), None)
+    if templates is None:
         raise KitError(
             f"{path} has AUTOTEST lines. Put their autotests.yml in or above its folder."
         )
@@ -272,10 +278,10 @@ def _refuse_unusable(notebook: SourceNotebook, path: Path) -> None:
 
 
 def _task_names(notebook: SourceNotebook) -> dict[str, str]:
-    """Name each graded cell, by its id. An id that nbgrader made up means nothing to a student.
+    """Return the name of each graded cell's task or question, by the cell's id.
 
-    Such a cell is named after what it tests. If several answers set that name, as often happens
-    with `df`, it is named after its heading.
+    The name is the id, unless nbgrader made that up. Then it is the name that the cell tests. If
+    several answers set that name, as often happens with `df`, the cell's heading is used.
     """
     graded = [cell for cell in notebook.cells if cell.points is not None]
     names = {
@@ -292,8 +298,8 @@ def _task_names(notebook: SourceNotebook) -> dict[str, str]:
         tested = _tested_names(notebook, cell) if is_test else []
         words = " ".join(re.findall("[a-z0-9]+", _heading(notebook, cell).lower()))
         heading = textwrap.shorten(words, _NAME_CHARACTERS, placeholder="")
-        options = [*(name for name in tested if uses[name] == 1), heading]
-        name = name_for(next((each for each in options if len(each) > 2), f"cell_{cell.number}"))
+        candidates = [*(name for name in tested if uses[name] == 1), heading, f"cell_{cell.number}"]
+        name = name_for(next(each for each in candidates if len(each) > 2))
         if name in names.values():
             # A bare number would be taken for that of an exercise.
             name += f"_cell_{cell.number}"
@@ -308,16 +314,16 @@ def _tested_names(notebook: SourceNotebook, test: Cell) -> list[str]:
     return list(dict.fromkeys(answer.name for answer in in_order))
 
 
-def _texts_down_to(notebook: SourceNotebook, last: Cell) -> list[str]:
-    """Return the text cells as students read them, from the top down to this cell."""
-    cells = [cell for cell in notebook.cells[: last.number] if not cell.is_code]
-    return [notebook.released[cell.grade_id].replace(TEXT_STUB, "") for cell in cells]
+def _released_prose(notebook: SourceNotebook, cells: Sequence[Cell]) -> str:
+    """Join the text cells among these, as students read them."""
+    texts = [notebook.released[cell.grade_id] for cell in cells if not cell.is_code]
+    return "\n\n".join(texts).replace(TEXT_STUB, "")
 
 
 def _heading(notebook: SourceNotebook, cell: Cell) -> str:
     """Return the nearest heading above a cell, without its markup and its points."""
-    found = list(_HEADING.finditer("\n".join(_texts_down_to(notebook, cell))))
-    heading = found[-1][1] or found[-1][2] if found else ""
+    found = _HEADING.findall(_released_prose(notebook, notebook.cells[: cell.number]))
+    heading = "".join(found[-1]) if found else ""
     words = re.sub(r"[*`]", "", _POINTS_IN_HEADING.sub("", _NOT_WORDS.sub("", heading)))
     return clipped(" ".join(words.split()).strip(":.# "), 60)
 
@@ -330,10 +336,14 @@ def _title(notebook: SourceNotebook, test: Cell, name: str) -> str:
 
 
 def _prompt(notebook: SourceNotebook, cell: Cell) -> str:
-    """Take the last real paragraph above a question as its prompt."""
-    text = _NOT_WORDS.sub("", "\n\n".join(_texts_down_to(notebook, cell)))
+    """Take a question's prompt from the last paragraphs since the question before it."""
+    start = 0
+    for other in notebook.cells[: cell.number - 1]:
+        if other.points is not None and other.role is not Role.TEST:
+            start = other.number
+    text = _NOT_WORDS.sub("", _released_prose(notebook, notebook.cells[start : cell.number]))
     paragraphs = [each for each in re.split(r"\n\s*\n", text) if re.search(r"\w", each)]
-    # "Your answer:" and the like only follow the question.
+    # A short paragraph such as "Your answer:" may come after the real question.
     questions = [each for each in paragraphs[-3:] if len(each.split()) > 4]
-    prompt = (questions or paragraphs or [f"The answer in cell {cell.number}"])[-1]
-    return textwrap.shorten(prompt, _PROMPT_CHARACTERS)
+    candidates = questions or paragraphs or [f"The answer in cell {cell.number}"]
+    return textwrap.shorten(candidates[-1], _PROMPT_CHARACTERS)

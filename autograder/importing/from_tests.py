@@ -1,7 +1,7 @@
 """Makes an assignment from a solved project and its ordinary pytest or unittest files.
 
 Students get the files that the answer and the visible tests use. Whatever else the tests use is
-private. A file that nothing uses is left behind, unless it plainly belongs with the others.
+private. A file that nothing uses is left behind, except as `_with_unused_files` says.
 """
 
 import ast
@@ -15,11 +15,9 @@ from autograder.authoring.handout import NOT_A_FILE, handout_html
 from autograder.authoring.leaks import leak_findings
 from autograder.authoring.release import BUILT_FILES
 from autograder.authoring.scaffold import title_of
-from autograder.authoring.stub import mark_findings
 from autograder.course.folder import HANDOUT_FILE
 from autograder.course.validation import name_problem
-from autograder.importing.draft import LIMITS, Choices, Draft
-from autograder.importing.hiding import marked_answers, names_the_file
+from autograder.importing.draft import LIMITS, Draft, ImportOptions
 from autograder.importing.project import (
     Project,
     imported_modules,
@@ -27,9 +25,10 @@ from autograder.importing.project import (
     is_python,
     matching,
 )
+from autograder.importing.solution_marks import marked_answers, mentions_file
 from autograder.importing.suite_files import SuiteFiles
 from autograder.importing.suite_tasks import tasks_for
-from autograder.importing.trial_run import SeenTest, TrialRun, trial_run
+from autograder.importing.trial_run import CollectedTest, TrialRun, trial_run
 from autograder.model.assignment import Assignment, names_test
 from autograder.model.code import joined_files
 from autograder.model.errors import KitError
@@ -38,18 +37,19 @@ from autograder.source.statements import DEFINITIONS, compile_program
 
 _SOUNDS_PRIVATE = re.compile(r"(?i)hidden|secret|private|solution|answer|expect|test|\.ipynb|\.zip")
 _PICTURE = re.compile(r"""!\[[^\]]*\]\(([^)\s]+)[^)]*\)|<img\b[^>]*?src=["']([^"']+)[^>]*>""")
-_DIALOGUE = (
+"""A picture in Markdown or in HTML. Its address is in group 1 or group 2."""
+_DIALOGUE_REFUSAL = (
     "holds a dialogue with a running program, which is not supported. Give the program all its "
     "input at once, with subprocess.run(..., input=...), or use --leave-out."
 )
 
 
-def draft_from_tests(name: str, project: Project, choices: Choices) -> Draft:
-    project, run = _tried(project, choices)
-    counted = [test for test in run.tests if not test.excuse]
+def draft_from_tests(name: str, project: Project, options: ImportOptions) -> Draft:
+    project, run = _run_with_options(project, options)
+    counted = [test for test in run.tests if not test.why_left_out]
     used = project.needed_by([*project.answers, *project.tests, *run.read])
     modules = set(filter(is_python, used))
-    # What the answer needs ships whole, so nothing is cut out of it.
+    # Hidden tests are cut only from modules that the answer does not need. The others ship whole.
     suite_paths = modules.intersection(project.own_files) - project.needed_by(project.answers)
     suite = SuiteFiles({path: project.text(path) for path in suite_paths})
     _refuse_what_cannot_run(modules, suite, counted)
@@ -59,41 +59,41 @@ def draft_from_tests(name: str, project: Project, choices: Choices) -> Draft:
 
     # Answers get stubs, the release builds some files itself, and the tests overwrite others.
     not_copied = {*references, *BUILT_FILES, *run.overwritten}
-    for_students, seen = _without_hidden_tests(project, suite, run)
-    public = for_students.contents(seen - not_copied)
+    for_students, shipped = _without_hidden_tests(project, suite, run)
+    public = for_students.contents(shipped - not_copied)
     everything = project.contents(used - not_copied)
     private = {path: data for path, data in everything.items() if public.get(path) != data}
-    asked_for = matching(choices.give, project.files, "--give")
-    _refuse_second_answers(project, (seen & suite_paths).difference(asked_for), tested)
+    asked_for = matching(options.give, project.files, "--give")
+    _refuse_second_answers(project, (shipped & suite_paths).difference(asked_for), tested)
 
     reference = joined_files(references)[0]
     slowest = max(test.cpu_seconds for test in counted)
     cpu_seconds = min(600, max(LIMITS.cpu_seconds, math.ceil(4 * slowest)))
     assignment = Assignment(
-        name,
-        title_of(name),
-        tuple(tasks_for(reference, tested, counted, suite)),
+        name=name,
+        title=title_of(name),
+        tasks=tuple(tasks_for(reference, tested, counted, suite)),
         limits=replace(LIMITS, cpu_seconds=cpu_seconds),
-        packages=choices.allowed_packages(for_students.packages_imported_by(seen)),
+        packages=options.allowed_packages(for_students.packages_imported_by(shipped)),
         files=tuple(references),
         tests=project.tests,
-        left_out=tuple(test.id for test in run.tests if test.excuse),
+        left_out=tuple(test.id for test in run.tests if test.why_left_out),
         python_path=project.python_path,
     )
-    if module := _only_module(name, project, modules):
+    if module := _single_module_name(name, project, modules):
         assignment = replace(assignment, files=(), module=module)
         references = {assignment.filename: reference}
     draft = Draft(
         assignment,
-        public,
-        private | {path: text.encode() for path, text in references.items()},
-        "\n\n".join(_handout_from_docstrings(assignment, references.values())),
+        public=public,
+        private=private | {path: text.encode() for path, text in references.items()},
+        handout="\n\n".join(_handout_from_docstrings(assignment, references.values())),
         visible=_short_names(test for test in counted if not test.is_hidden),
         hidden=_short_names(test for test in counted if test.is_hidden),
         omissions=list(_left_out_sentences(run.tests)),
-        shared=suite.shared(*_hidden_and_visible(run)),
+        shared=suite.shared(run.hidden_ids, run.visible_ids),
     )
-    _refuse_faulty_marks(draft)
+    draft.refuse_faulty_marks()
     readme = ""
     if HANDOUT_FILE in project.files and not project.is_one_module:
         readme = project.text(HANDOUT_FILE)
@@ -102,16 +102,16 @@ def draft_from_tests(name: str, project: Project, choices: Choices) -> Draft:
     return _with_readme(draft, readme) if readme.strip() else draft
 
 
-def _tried(project: Project, choices: Choices) -> tuple[Project, TrialRun]:
-    """Run the tests, and apply `--hide` and `--leave-out` to what was seen."""
-    dropped = [path for path in project.tests if names_test(choices.leave_out, path)]
+def _run_with_options(project: Project, options: ImportOptions) -> tuple[Project, TrialRun]:
+    """Run the tests, and note which of them `--hide` and `--leave-out` name."""
+    dropped = [path for path in project.tests if names_test(options.leave_out, path)]
     project = replace(project, tests=tuple(path for path in project.tests if path not in dropped))
     for path in project.tests:
         if "pexpect" in imported_modules(project.tree(path)):
-            raise KitError(f"{path} {_DIALOGUE}")
+            raise KitError(f"{path} {_DIALOGUE_REFUSAL}")
     run = trial_run(project)
     names = [*dropped, *(test.id for test in run.tests)]
-    for option, patterns in {"--hide": choices.hide, "--leave-out": choices.leave_out}.items():
+    for option, patterns in {"--hide": options.hide, "--leave-out": options.leave_out}.items():
         for pattern in patterns:
             if not any(names_test([pattern], name) for name in names):
                 raise KitError(
@@ -119,36 +119,32 @@ def _tried(project: Project, choices: Choices) -> tuple[Project, TrialRun]:
                     f"class or its file: {some(_short_names(run.tests), 3)}. A * is any text."
                 )
     for test in run.tests:
-        test.is_hidden |= names_test(choices.hide, test.id)
-        if names_test(choices.leave_out, test.id):
-            test.excuse = "named by --leave-out"
-    if all(test.excuse for test in run.tests):
+        test.is_hidden |= names_test(options.hide, test.id)
+        if names_test(options.leave_out, test.id):
+            test.why_left_out = "named by --leave-out"
+    if all(test.why_left_out for test in run.tests):
         raise KitError("pytest runs none of these tests: all are skipped or left out.")
     return project, run
 
 
 def _refuse_what_cannot_run(
-    modules: Iterable[str], suite: SuiteFiles, tests: Iterable[SeenTest]
+    modules: Iterable[str], suite: SuiteFiles, tests: Iterable[CollectedTest]
 ) -> None:
     for path in modules:
         if path in BUILT_FILES or path.removesuffix(".py").split("/")[0] == "autograder":
             raise KitError(f"{path} has a name that a release needs for itself. Rename it.")
     for test in tests:
+        # A test that uses all of these writes to a running program, and reads its replies.
         used = {name for part in suite.used_by([test.id]) for name in part.attributes}
         if {"Popen", "stdin", "stdout", "readline"} <= used:
-            raise KitError(f"{test.id} {_DIALOGUE}")
-
-
-def _hidden_and_visible(run: TrialRun) -> tuple[list[str], list[str]]:
-    hidden = [test.id for test in run.tests if test.is_hidden]
-    return hidden, [test.id for test in run.tests if not test.is_hidden]
+            raise KitError(f"{test.id} {_DIALOGUE_REFUSAL}")
 
 
 def _without_hidden_tests(
     project: Project, suite: SuiteFiles, run: TrialRun
 ) -> tuple[Project, set[str]]:
     """Cut the hidden tests out. Returns the project that is left, and the files that it uses."""
-    hidden, visible = _hidden_and_visible(run)
+    hidden, visible = run.hidden_ids, run.visible_ids
     if hidden:
         paths = tuple(dict.fromkeys(test.path for test in run.tests if not test.is_hidden))
         project = replace(project, tests=paths, edited=suite.without(hidden, visible))
@@ -170,9 +166,9 @@ def _refuse_second_answers(project: Project, shipped: Collection[str], tested: s
     wanted = set().union(*map(written_in, project.answers))
     answer_modules = {PurePosixPath(path).stem for path in project.answers}
     for path in sorted(set(shipped).difference(project.tests)):
-        # A module that imports the answer wraps it, or builds on it.
         words = {word for name in imported_names(project.tree(path)) for word in name.split(".")}
         copied = sorted(written_in(path) & wanted - {"main"})
+        # A module that imports the answer only wraps it or builds on it, so it is no solution.
         if answer_modules.isdisjoint(words) and 2 * len(copied) > len(wanted):
             raise KitError(
                 f"{path} looks like a solution, since it also defines {some(copied)}. Students "
@@ -181,22 +177,18 @@ def _refuse_second_answers(project: Project, shipped: Collection[str], tested: s
             )
 
 
-def _refuse_faulty_marks(draft: Draft) -> None:
-    if faults := mark_findings(draft.materials):
-        # That folder has not been written. The lines are those of the instructor's own file.
-        faults = [fault.removeprefix(f"solutions/{draft.assignment.name}/") for fault in faults]
-        raise KitError("\n  ".join(["Correct your answer's marks, and import again:", *faults]))
+def _single_module_name(name: str, project: Project, modules: set[str]) -> str:
+    """Return the name by which tests import a one-file answer, or "" to keep it as a project.
 
-
-def _only_module(name: str, project: Project, modules: set[str]) -> str:
-    """Return the answer's module, if students can write it as `NAME.py` or in a notebook."""
+    With such a name, students can hand in `NAME.py` or a notebook, whatever the tests call it.
+    """
     path = project.answers[0]
     module, others = path.removesuffix(".py"), modules - {path}
     if not project.is_one_module or name_problem(module) or f"{name}.py" in others:
         return ""
     trees = [project.tree(other) for other in others]
     # Tests that run or read the file need it under its own name.
-    if any(names_the_file(tree, path) for tree in trees):
+    if any(mentions_file(tree, path) for tree in trees):
         return ""
     return module if any(module in imported_modules(tree) for tree in trees) else ""
 
@@ -204,43 +196,46 @@ def _only_module(name: str, project: Project, modules: set[str]) -> str:
 def _with_unused_files(
     draft: Draft, project: Project, unused: Sequence[str], asked_for: Sequence[str], readme: str
 ) -> Draft:
-    """Add the files that no test uses but that a student well might, and list the rest."""
-    kinds = {_kind_of(path) for path in (*draft.public, *project.answers) if "/" in path}
+    """Ship an unused file that `--give` or the README names, or that lies with others of its type.
+
+    If `data/a.csv` ships, then so does `data/b.csv`. The files that stay behind are listed.
+    """
+    kinds = {_folder_and_suffix(path) for path in (*draft.public, *project.answers) if "/" in path}
     # Among the files of hidden tests, an unused one may be a spare case or an expected result.
     private_only = draft.private.keys() - draft.public.keys() - set(project.answers)
-    kinds -= set(map(_kind_of, private_only))
+    kinds -= set(map(_folder_and_suffix, private_only))
     materials = draft.materials
 
     def belongs(path: str) -> bool:
-        is_related = _kind_of(path) in kinds or re.search(rf"\b{re.escape(path)}\b", readme)
-        if not is_related or _SOUNDS_PRIVATE.search(path):
+        is_in_readme = re.search(rf"\b{re.escape(path)}\b", readme)
+        if not (is_in_readme or _folder_and_suffix(path) in kinds) or _SOUNDS_PRIVATE.search(path):
             return False
         return not leak_findings(materials, project.contents([path]))
 
     added = [path for path in unused if path in asked_for or belongs(path)]
     public = {**draft.public, **project.contents(added)}
     omissions = list(draft.omissions)
-    if (left := [path for path in unused if path not in added]) and not project.is_one_module:
+    left = [path for path in unused if path not in added]
+    if left and not project.is_one_module:
         omissions.append(f"No test uses these files. To ship one, use --give: {some(left, 12)}.")
     data = tuple(sorted(public.keys() - set(project.tests)))
     assignment = replace(draft.assignment, data=data)
     return replace(draft, assignment=assignment, public=public, omissions=omissions)
 
 
-def _kind_of(path: str) -> tuple[PurePosixPath, str]:
-    """Return a file's folder and type. The CSV files in `data/` are taken to belong together."""
+def _folder_and_suffix(path: str) -> tuple[PurePosixPath, str]:
     return PurePosixPath(path).parent, PurePosixPath(path).suffix
 
 
 def _with_readme(draft: Draft, readme: str) -> Draft:
     """Make the project's README the handout, less its title and the pictures that do not ship."""
 
-    def picture(found: re.Match[str]) -> str:
+    def picture_if_shipped(found: re.Match[str]) -> str:
         address = (found[1] or found[2]).removeprefix("./")
         return found[0] if address in draft.public or NOT_A_FILE.match(address) else ""
 
     untitled = re.sub(r"\A\s*# .*", "", readme)
-    changed = replace(draft, handout=_PICTURE.sub(picture, untitled).strip())
+    changed = replace(draft, handout=_PICTURE.sub(picture_if_shipped, untitled).strip())
     try:
         handout_html(changed.materials)
     except KitError as error:
@@ -266,18 +261,19 @@ def _handout_from_docstrings(assignment: Assignment, references: Iterable[str]) 
 
 
 def _summary(docstring: str | None) -> str:
-    """Return a docstring's first paragraph, as plain text in Markdown. The stub has the rest."""
+    """Return a docstring's first paragraph, with the characters that Markdown reads escaped."""
+    # The paragraph ends at a blank line, an example, or a field such as `:param`.
     first = re.split(r"\n\s*(?:\n|>>>|:)", f"\n{docstring or ''}")[0]
     return re.sub(r"([*_<$#\\\[])", r"\\\1", " ".join(first.split()))
 
 
-def _left_out_sentences(tests: Sequence[SeenTest]) -> Iterator[str]:
-    for excuse in dict.fromkeys(test.excuse for test in tests if test.excuse):
-        names = [test.id for test in tests if test.excuse == excuse]
-        yield f"Left out, as {excuse}: {some(names, 12)}."
+def _left_out_sentences(tests: Sequence[CollectedTest]) -> Iterator[str]:
+    for reason in dict.fromkeys(test.why_left_out for test in tests if test.why_left_out):
+        names = [test.id for test in tests if test.why_left_out == reason]
+        yield f"Left out, as {reason}: {some(names, 12)}."
 
 
-def _short_names(tests: Iterable[SeenTest]) -> list[str]:
+def _short_names(tests: Iterable[CollectedTest]) -> list[str]:
     """Name the tests without their files, and without the cases of a parametrized one."""
     whole_ids = dict.fromkeys(test.id.partition("[")[0] for test in tests)
     return [test_id.partition("::")[2] for test_id in whole_ids]

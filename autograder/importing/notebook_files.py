@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from autograder.course.notebook import SourceNotebook, answered_text, hidden_lines, whole_code
-from autograder.importing.hiding import marked_answers
 from autograder.importing.project import Project, is_python, matching, strings_in
+from autograder.importing.solution_marks import marked_answers
 from autograder.importing.trial_run import TrialRun
 from autograder.model.errors import KitError
 from autograder.source.notebook import as_python, syntax_error_in
@@ -23,7 +23,7 @@ _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%[0-9]*[ds]")
 """A gap that code fills in, as in `day_{n}.csv` or `day_%d.csv`."""
 _PART_OF_A_PATH = re.compile(r"(?:^|[/(\"'`])([^/(\"'`\n]+)(?=/|$)", re.MULTILINE)
 """Finds `data` in `![plot](data/a.png)`, and in a line that is just `data`."""
-_SEEN, _UNSEEN = "<visible cells>.py", "<hidden tests>.py"
+_VISIBLE_CODE, _HIDDEN_CODE = "<visible cells>.py", "<hidden tests>.py"
 """The notebook's code is read as though it were two files with these names."""
 
 
@@ -34,7 +34,9 @@ class NotebookFiles:
     answers: dict[str, str]
     """The modules that students also write, with solution marks, by path."""
     given: set[str]
+    """The files that students get."""
     hidden: set[str]
+    """The files that only hidden tests use."""
     unnamed: set[str]
     """The files that nothing in the notebook names."""
     packages: list[str]
@@ -43,22 +45,23 @@ class NotebookFiles:
 def files_beside(project: Project, notebook: SourceNotebook, give: Sequence[str]) -> NotebookFiles:
     """Sort the files in the notebook's folder by whose code names or imports them."""
     project = _with_cells_as_files(project, notebook)
-    seen, unseen = project.needed_by([_SEEN, *project.answers]), project.needed_by([_UNSEEN])
+    for_visible = project.needed_by([_VISIBLE_CODE, *project.answers])
+    for_hidden = project.needed_by([_HIDDEN_CODE])
     # Nothing has been run, so any public method may be one that a library calls.
     methods = re.findall(r"def ([^\W_]\w*)", "\n".join(map(project.text, project.answers)))
-    modules = list(filter(is_python, seen | unseen))
-    answers = marked_answers(project, modules, TrialRun(entered=set(methods)))[0]
+    modules = list(filter(is_python, for_visible | for_hidden))
+    answers, _ = marked_answers(project, modules, TrialRun(called_from_outside=set(methods)))
 
-    visible, secret = _Mentions(project, seen), _Mentions(project, unseen)
+    visible, secret = _Mentions(project, for_visible), _Mentions(project, for_hidden)
     prose = "\n".join(notebook.released.values())
-    given = seen.union(matching(give, _givable(project), "--give"))
-    # Our own small packages are no secret, even if only hidden tests import them.
-    given |= unseen.intersection(project.files).difference(project.own_files)
-    hidden, unnamed = set(unseen), set()
+    given = for_visible.union(matching(give, _givable(project), "--give"))
+    # The bundled packages, such as nose, are no secret, even if only hidden tests import them.
+    given |= for_hidden.intersection(project.files).difference(project.own_files)
+    hidden, unnamed = set(for_hidden), set()
     for path in _candidates(project, "\n".join([prose, visible.text, secret.text])):
         if visible.names(path):
             given.add(path)
-        elif path in unseen or secret.names(path):
+        elif path in for_hidden or secret.names(path):
             hidden.add(path)
         elif visible.hints_at(path) or _has_file_name(prose, path):
             given.add(path)
@@ -66,15 +69,16 @@ def files_beside(project: Project, notebook: SourceNotebook, give: Sequence[str]
             hidden.add(path)
         else:
             unnamed.add(path)
-    given = {path for path in given - {_SEEN, *answers} if not _NEVER_GIVEN.fullmatch(path)}
+    given -= {_VISIBLE_CODE, *answers}
+    given = {path for path in given if not _NEVER_GIVEN.fullmatch(path)}
     for path in filter(is_python, given):
         if "BEGIN SOLUTION" in project.text(path):
             raise KitError(
                 f"{path} has solution marks, and students would get it whole. If they write it, "
                 f'import the folder with --files "{project.notebook},{path}".'
             )
-    taken = {_UNSEEN, *given, *answers}
-    packages = project.packages_imported_by(seen | unseen)
+    taken = {_HIDDEN_CODE, *given, *answers}
+    packages = project.packages_imported_by(for_visible | for_hidden)
     return NotebookFiles(answers, given, hidden - taken, unnamed - taken, packages)
 
 
@@ -86,8 +90,8 @@ def is_in_nbgrader_source(project: Project) -> bool:
 def _with_cells_as_files(project: Project, notebook: SourceNotebook) -> Project:
     cells = [cell for cell in notebook.cells if cell.is_code]
     code = {
-        _SEEN: _joined(as_python(answered_text(cell), keep_magics=True) for cell in cells),
-        _UNSEEN: _joined(whole_code(cell) for cell in cells if hidden_lines(cell.source)),
+        _VISIBLE_CODE: _joined(as_python(answered_text(cell), keep_magics=True) for cell in cells),
+        _HIDDEN_CODE: _joined(whole_code(cell) for cell in cells if hidden_lines(cell.source)),
     }
     # A notebook may add a folder that it names to `sys.path`.
     strings = set(strings_in(ast.parse(_joined(code.values()))))
@@ -129,6 +133,7 @@ class _Mentions:
         for tree in map(project.tree, filter(is_python, paths)):
             strings.update(strings_in(tree))
             for node in ast.walk(tree):
+                # The f-string `f"day_{n}.csv"` becomes the pattern `day_*.csv`.
                 if isinstance(node, ast.JoinedStr):
                     parts = (p.value if isinstance(p, ast.Constant) else "*" for p in node.values)
                     strings.add("".join(map(str, parts)))
@@ -139,8 +144,9 @@ class _Mentions:
 
     def names(self, path: str) -> bool:
         """Whether a string has the file's name, or fits it as `day_*.csv` or `day_{n}.csv` do."""
-        telling = [each for each in self._patterns if re.search(r"\w", each.rpartition(".")[0])]
-        return _has_file_name(self.text, path) or _is_data_that_fits(path, telling)
+        # A pattern with no letters before its suffix, such as `*.csv`, is only a hint.
+        specific = [each for each in self._patterns if re.search(r"\w", each.rpartition(".")[0])]
+        return _has_file_name(self.text, path) or _is_data_that_fits(path, specific)
 
     def hints_at(self, path: str) -> bool:
         """Whether a string is the file's folder or its stem, or is a pattern such as `*.csv`."""

@@ -13,8 +13,8 @@ from autograder.model.errors import KitError, NeedsAttention
 from autograder.source.notebook import as_source
 from autograder.source.statements import reachable
 
-OUR_PACKAGES = Path(__file__).with_name("packages")
-"""Small versions of gradescope_utils and nose. Each project has them, so nobody installs them."""
+BUNDLED_PACKAGES = Path(__file__).with_name("packages")
+"""Small versions of gradescope_utils and nose. They are added to every project."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Project:
 
     @property
     def own_files(self) -> list[str]:
-        """The paths of the instructor's files, without those of `OUR_PACKAGES`."""
-        return [path for path, file in self.files.items() if OUR_PACKAGES not in file.parents]
+        """The paths of the instructor's files, without those of `BUNDLED_PACKAGES`."""
+        return [path for path, file in self.files.items() if BUNDLED_PACKAGES not in file.parents]
 
     def text(self, path: str) -> str:
         return self.edited[path] if path in self.edited else read_text(self.files[path])
@@ -54,15 +54,16 @@ class Project:
 
     def needed_by(self, paths: Iterable[str]) -> set[str]:
         """Return these files, and all the files that they import or name, directly or not."""
-        return reachable(filter(self._has, paths), self._needed_directly_by)
+        existing = {*self.files, *self.edited}
 
-    def _has(self, path: str) -> bool:
-        return path in self.files or path in self.edited
+        def needed_directly_by(path: str) -> set[str]:
+            if not is_python(path):
+                return set()
+            return existing.intersection(
+                [*self._possible_modules(path), *self._possible_data(path)]
+            )
 
-    def _needed_directly_by(self, path: str) -> Iterator[str]:
-        if is_python(path):
-            yield from filter(self._has, self._possible_modules(path))
-            yield from filter(self._has, self._possible_data(path))
+        return reachable(existing.intersection(paths), needed_directly_by)
 
     def _possible_modules(self, path: str) -> Iterator[str]:
         """Yield each path at which Python might look for something that this file imports."""
@@ -70,6 +71,7 @@ class Project:
         for name in imported_names(self.tree(path)):
             dots = len(name) - len(name.lstrip("."))
             if dots:
+                # One dot is the file's own folder, and each further dot is one folder higher.
                 starts = [folder, *folder.parents][dots - 1 : dots]
             else:
                 starts = [PurePosixPath(), *map(PurePosixPath, self.python_path), folder]
@@ -86,12 +88,14 @@ class Project:
                 yield from (str(named), str(PurePosixPath(path).parent / named))
 
     def packages_imported_by(self, paths: Collection[str]) -> list[str]:
-        """List what these files import from outside themselves and the standard library."""
+        """List the third-party packages that these files import, other than pytest."""
         imported: set[str] = set()
         for path in filter(is_python, paths):
             imported |= imported_modules(self.tree(path))
         local = {part for path in paths for part in path.removesuffix(".py").split("/")}
-        return sorted(imported - local - sys.stdlib_module_names)
+        return sorted(
+            imported - local - sys.stdlib_module_names - {"pytest", "_pytest", "__main__"}
+        )
 
 
 def is_python(path: str) -> bool:
@@ -109,12 +113,12 @@ def read_text(path: Path) -> str:
 
 
 @lru_cache(maxsize=256)
-def parse(text: str, place: object) -> ast.Module:
+def parse(text: str, path: str | Path) -> ast.Module:
     try:
         return ast.parse(text)
     except SyntaxError as error:
         cause = f"this is not valid Python ({error.msg})"
-        raise KitError(f"{place}:{error.lineno}: {cause}. Correct it, and import again.") from None
+        raise KitError(f"{path}:{error.lineno}: {cause}. Correct it, and import again.") from None
 
 
 def imported_names(tree: ast.AST) -> Iterator[str]:
@@ -155,8 +159,8 @@ def _path_parts(node: ast.AST) -> list[str]:
 def matching(patterns: Sequence[str], paths: Collection[str], option: str) -> list[str]:
     """Return the paths that an option's patterns name. Each pattern has to name at least one.
 
-    A pattern is a path, in which `*` stands for any text, or a folder. If it names nothing from the
-    top of the project, it may name a file at any depth.
+    A pattern is a path, in which `*` stands for any text, or a folder. A pattern that fits no whole
+    path is tried at every depth, so `deck.py` finds `src/deck.py`.
     """
     found = []
     for written in patterns:

@@ -1,7 +1,7 @@
 """Reads test files, conftest.py and their helper modules, and cuts the hidden tests out of them.
 
-The files are divided into parts. A part goes with the hidden tests if they use it and nothing
-visible does. So a table of secret cases, a fixture or an import leaves along with its test.
+The files are divided into parts. A part is cut out if hidden tests use it and nothing visible
+does. So a table of secret cases, a fixture or an import is cut out along with its test.
 """
 
 import ast
@@ -14,9 +14,17 @@ from pathlib import PurePosixPath
 from autograder.authoring.check_files import is_test
 from autograder.course.regions import indent, last_line
 from autograder.importing.project import imported_names
-from autograder.source.statements import FUNCTIONS, Names, first_line, is_main_guard, reachable
+from autograder.source.statements import (
+    FUNCTIONS,
+    IMPORTS,
+    Names,
+    bound_by,
+    first_line,
+    is_main_guard,
+    reachable,
+)
 
-_SET_UP_AND_TEAR_DOWN = ("setup", "teardown")
+_NO_CODE = re.compile(r"\s*(#|$)")
 
 
 @dataclass(eq=False)
@@ -31,6 +39,7 @@ class SuitePart:
     parent: "SuitePart | None"
     """The class, the `setUp` or the import statement that it is in."""
     provides: set[str] = field(default_factory=set)
+    """The names that it defines or alters."""
     names: set[str] = field(default_factory=set)
     """The global names and the fixtures that it uses."""
     attributes: set[str] = field(default_factory=set)
@@ -45,12 +54,12 @@ class SuitePart:
         return self.parent is not None and not isinstance(self.node, ast.alias)
 
     @property
-    def runs_unasked(self) -> bool:
-        """Whether pytest runs it for each test around it, as it does `setUp`."""
+    def runs_automatically(self) -> bool:
+        """Whether it is a `setUp`, a `tearDown` or an autouse fixture, which no test names."""
         if not isinstance(self.node, FUNCTIONS):
             return False
         is_automatic = any("autouse" in ast.unparse(mark) for mark in self.node.decorator_list)
-        return is_automatic or self.node.name.lower().startswith(_SET_UP_AND_TEAR_DOWN)
+        return is_automatic or self.node.name.lower().startswith(("setup", "teardown"))
 
 
 class SuiteFiles:
@@ -74,19 +83,19 @@ class SuiteFiles:
                 self._providers.setdefault(name, []).append(part)
 
     def _divide(self, path: str, tree: ast.Module) -> Iterator[SuitePart]:
-        modules = {name for node in tree.body if _is_import(node) for name in Names(node).binds}
+        imports = [node for node in tree.body if isinstance(node, IMPORTS)]
+        imported = {bound_by(alias) for node in imports for alias in node.names}
         for node in tree.body:
-            part = SuitePart(path, node, None)
+            part = SuitePart(path, node, parent=None)
             children: list[SuitePart] = []
-            if isinstance(node, ast.Import | ast.ImportFrom):
+            if isinstance(node, IMPORTS):
                 for alias in node.names:
-                    bound = (alias.asname or alias.name).partition(".")[0]
-                    yield SuitePart(path, alias, part, {bound}, attributes={alias.name})
+                    yield SuitePart(path, alias, part, {bound_by(alias)}, attributes={alias.name})
                 continue
             if isinstance(node, ast.ClassDef) and self._holds_tests(node):
                 children = [member for line in node.body for member in _members(line, part)]
-            # `np.random.seed(0)` is no part of what `np` means.
-            part.provides = Names(node).binds | (Names(node).alters - modules)
+            # A line such as `np.random.seed(0)` does not count as altering the module `np`.
+            part.provides = Names(node).binds | (Names(node).alters - imported)
             yield from _with_uses([part, *children])
 
     def _holds_tests(self, node: ast.ClassDef) -> bool:
@@ -107,7 +116,8 @@ class SuiteFiles:
         methods = self._providers.get(inside[0], [])
         own = [part for part in methods if part.parent in tops]
         classes = self._with_needs(tops)
-        return tops + (own or [part for part in methods if part.parent in classes])
+        inherited = [part for part in methods if part.parent in classes]
+        return tops + (own or inherited)
 
     def _with_needs(self, parts: Iterable[SuitePart]) -> set[SuitePart]:
         return reachable(parts, self._needed_directly_by)
@@ -116,7 +126,9 @@ class SuiteFiles:
         if part.is_in_class and part.parent:
             yield part.parent
         if isinstance(part.node, ast.ClassDef):
-            yield from (each for each in self._parts if each.parent is part and each.runs_unasked)
+            yield from (
+                each for each in self._parts if each.parent is part and each.runs_automatically
+            )
         for name in part.names | part.attributes:
             for provider in self._providers.get(name, ()):
                 if self._may_mean(part, name, provider):
@@ -141,7 +153,7 @@ class SuiteFiles:
         """Name the values, fixtures and helpers that both hidden and visible tests use."""
         names: set[str] = set()
         for part in self.used_by(hidden_ids) & self.used_by(visible_ids):
-            if not (part.runs_unasked or isinstance(part.node, ast.alias | ast.ClassDef)):
+            if not (part.runs_automatically or isinstance(part.node, ast.alias | ast.ClassDef)):
                 names |= part.provides
         return sorted(names)
 
@@ -166,15 +178,11 @@ def _base_names(node: ast.ClassDef) -> list[str]:
     return [ast.unparse(base).rpartition(".")[2] for base in node.bases]
 
 
-def _is_import(node: ast.AST) -> bool:
-    return isinstance(node, ast.Import | ast.ImportFrom)
-
-
 def _members(node: ast.stmt, owner: SuitePart) -> Iterator[SuitePart]:
     """Yield a statement of a class and, for `setUp`, each line such as `self.cases = [...]`."""
     member = SuitePart(owner.path, node, owner, Names(node).binds)
     yield member
-    if isinstance(node, FUNCTIONS) and member.runs_unasked:
+    if isinstance(node, FUNCTIONS) and member.runs_automatically:
         for line in node.body:
             if provided := _prepared_by(line):
                 yield SuitePart(owner.path, line, member, provided)
@@ -206,12 +214,12 @@ def _target_names(target: ast.expr) -> set[str]:
 
 
 def _with_uses(parts: list[SuitePart]) -> list[SuitePart]:
-    """Fill in what each part mentions, apart from what the smaller parts inside it do."""
+    """Fill in each part's `names` and `attributes`, but not from the other parts inside it."""
     separate: set[ast.AST] = {part.node for part in parts}
     for part in parts:
         assert isinstance(part.node, ast.stmt)
         # The lines of a `setUp` are parts too, and pass values on in its local names.
-        is_set_up = part.runs_unasked and part.parent is not None
+        is_set_up = part.runs_automatically and part.parent is not None
         body = getattr(part.node, "body", []) if is_set_up else []
         global_names = Names(part.node).reads.union(*(Names(line).reads for line in body))
         waiting: list[ast.AST] = [part.node]
@@ -237,7 +245,8 @@ def _cut(text: str, parts: Collection[SuitePart]) -> str:
     for node, replacement in _replacements(parts).items():
         start, end = first_line(node), last_line(node)
         margin = indent(lines[start])
-        while not _is_import(node) and start > 1 and lines[start - 1].strip()[:1] in ("", "#"):
+        # The comments and blank lines above a statement go too, unless it is an import.
+        while not isinstance(node, IMPORTS) and start > 1 and _NO_CODE.match(lines[start - 1]):
             start -= 1
         # Comments that are indented below a definition are the end of its body.
         while re.match(rf"{margin}\s+#", lines.get(end + 1, "")):
@@ -250,18 +259,18 @@ def _cut(text: str, parts: Collection[SuitePart]) -> str:
 
 
 def _replacements(parts: Collection[SuitePart]) -> dict[ast.stmt, str]:
-    """Say what stands in place of each statement once these parts are gone. Often it is nothing."""
+    """Return the new text of each statement that is cut: "", `pass` or a shorter import."""
     gone = {part.node for part in parts}
     replacements: dict[ast.stmt, str] = {}
     for part in parts:
         around = part.parent.node if part.parent else None
         goes_with_parent = around is not None and (around in gone or part.top.node in gone)
-        if isinstance(around, ast.Import | ast.ImportFrom):
+        if isinstance(around, IMPORTS):
             shorter = copy.copy(around)
             shorter.names = [alias for alias in around.names if alias not in gone]
             replacements[around] = ast.unparse(shorter) if shorter.names else ""
         elif isinstance(part.node, ast.stmt) and not goes_with_parent:
             block = getattr(around, "body", [])
-            empties_its_block = gone.issuperset(block) and block[-1:] == [part.node]
-            replacements[part.node] = "pass" if empties_its_block else ""
+            ends_emptied_block = block and block[-1] is part.node and gone.issuperset(block)
+            replacements[part.node] = "pass" if ends_emptied_block else ""
     return replacements

@@ -8,17 +8,17 @@ from pathlib import PurePosixPath
 
 from autograder.course.regions import written_names
 from autograder.importing.suite_files import SuiteFiles
-from autograder.importing.trial_run import SeenTest
+from autograder.importing.trial_run import CollectedTest
 from autograder.model.assignment import Task, names_test
 from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names, names_behind, reachable
 
 
 def tasks_for(
-    reference: str, tested: set[str], tests: Sequence[SeenTest], suite: SuiteFiles
+    reference: str, tested: set[str], tests: Sequence[CollectedTest], suite: SuiteFiles
 ) -> list[Task]:
-    """Make a task of each function, class or value that is the most advanced one of some test.
+    """Make a task for each subject: the function, class or value that some test is about.
 
-    Tests that use none, such as those which run a program, make one task for each file.
+    If a test uses none of the `tested` names, as when it runs a program, its subject is its file.
     """
     nodes = ast.parse(reference).body
     names = [Names(node) for node in nodes]
@@ -36,29 +36,29 @@ def tasks_for(
     taken = {name for each in names for name in each.binds}
     unclaimed = [name for name in written if name not in subjects.values()]
     tasks: list[Task] = []
-    for subject in _in_order(needs):
+    for subject in _dependencies_first(needs):
         own = [test for test in tests if subjects[test.id] == subject]
         if not own:
             continue
         others = [test_id for test_id in subjects if subjects[test_id] != subject]
         used = set().union(*(uses[test.id] for test in own))
-        behind = used.union(*(needs.get(name, ()) for name in used))
+        depended_on = used.union(*(needs.get(name, ()) for name in used))
         # A name that is no test's subject goes to the first task that uses it.
         claimed = [name for name in unclaimed if name in used]
         unclaimed = [name for name in unclaimed if name not in used]
         weights = (default_weight if test.weight is None else test.weight for test in own)
         task = Task(
-            _task_name(subject, taken),
-            round(sum(weights), 2),
+            name=_task_name(subject, taken),
+            points=round(sum(weights), 2),
             title=subject if subject in written else "",
             functions=(subject, *claimed) if subject in written else (),
-            builds_on=tuple(task.name for task in tasks if behind.intersection(task.functions)),
+            builds_on=tuple(t.name for t in tasks if depended_on.intersection(t.functions)),
             split=True,
-            checks=tuple(dict.fromkeys(_pattern(test.id, others) for test in own)),
+            checks=tuple(dict.fromkeys(_checks_pattern(test.id, others) for test in own)),
         )
         tasks.append(task)
         taken.add(task.name)
-    # The tests import these names without using them, so the stub has to have them.
+    # Names that tests import but never use go to the last task, so that the stub has them.
     for index, task in reversed(list(enumerate(tasks))):
         if task.functions[0] in written:
             tasks[index] = replace(task, functions=(*task.functions, *unclaimed))
@@ -75,7 +75,9 @@ def _needed_by(name: str, names: list[Names], calls: Collection[tuple[str, str]]
     return reachable([name], needed_directly_by)
 
 
-def _used_by(test: SeenTest, suite: SuiteFiles, tested: set[str], functions: set[str]) -> set[str]:
+def _used_by(
+    test: CollectedTest, suite: SuiteFiles, tested: set[str], functions: set[str]
+) -> set[str]:
     """Find the `tested` names that a test uses. A function counts only if it is really called."""
     # A `try` around the imports mentions every name, whichever one this test wants.
     parts = [part for part in suite.used_by([test.id]) if not isinstance(part.node, ast.Try)]
@@ -88,7 +90,7 @@ def _used_by(test: SeenTest, suite: SuiteFiles, tested: set[str], functions: set
 
 
 def _subject(
-    test: SeenTest, used: set[str], needs: Mapping[str, set[str]], definitions: set[str]
+    test: CollectedTest, used: set[str], needs: Mapping[str, set[str]], definitions: set[str]
 ) -> str:
     """Choose the name that a test is about, or the path of its file if it uses none."""
     candidates = [name for name in needs if name in used]
@@ -98,10 +100,10 @@ def _subject(
 
     def rank(name: str) -> tuple[int, ...]:
         """List the signs that the test is about this name, the strongest first."""
-        is_needed = any(name in needs[other] for other in candidates if other not in needs[name])
+        is_helper = any(name in needs[other] for other in candidates if other not in needs[name])
         spelling = name.lower().replace("_", "")
         return (
-            not is_needed,
+            not is_helper,
             name in definitions,
             len(spelling) if spelling in title else 0,
             spelling in file,
@@ -112,8 +114,8 @@ def _subject(
     return max(candidates, key=rank, default=test.path)
 
 
-def _in_order(needs: Mapping[str, set[str]]) -> list[str]:
-    """Put whatever a name needs before it. Otherwise the answer's own order stands."""
+def _dependencies_first(needs: Mapping[str, set[str]]) -> list[str]:
+    """Sort the names so that each follows those that it needs. Otherwise keep their order."""
     ordered: list[str] = []
     entered: set[str] = set()
 
@@ -141,8 +143,8 @@ def _task_name(subject: str, taken: Collection[str]) -> str:
     return next(option for option in options if option not in taken)
 
 
-def _pattern(test_id: str, others: Sequence[str]) -> str:
-    """Return the widest name for a test, such as its class, that fits none of the `others`."""
+def _checks_pattern(test_id: str, others: Sequence[str]) -> str:
+    """Return the widest pattern, such as a class's name, that fits a test but not the `others`."""
     path, *inside = test_id.partition("[")[0].split("::")
     for option in [*inside, "::".join(inside), "::".join([path, *inside])]:
         # Most ids can be ruled out without matching, which matters for thousands of cases.

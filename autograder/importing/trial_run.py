@@ -31,18 +31,18 @@ _LINES_OF_ERROR = 30
 
 
 @dataclass
-class SeenTest:
+class CollectedTest:
     """One test that pytest collected. Each case of a parametrized test is one."""
 
     id: str
     weight: float | None
     """The number given to gradescope_utils' `@weight` or `@partial_credit`."""
     is_hidden: bool
-    excuse: str = ""
+    why_left_out: str = ""
     """Why the test does not count, such as "skipped". It is empty for a test that counts."""
     cpu_seconds: float = 0
     calls: list[tuple[str, str]] = field(default_factory=list)
-    """Caller and callee among the answer's top-level names. A call from outside has caller ""."""
+    """Each (caller, callee) among the answer's functions and classes. The test is the caller ""."""
 
     @property
     def path(self) -> str:
@@ -53,15 +53,23 @@ class SeenTest:
 class TrialRun:
     """What pytest did with a project."""
 
-    tests: list[SeenTest] = field(default_factory=list)
+    tests: list[CollectedTest] = field(default_factory=list)
     read: set[str] = field(default_factory=set)
     """The project's files that were read or imported."""
     overwritten: set[str] = field(default_factory=set)
     """The files that were written before anything read them. They are results, not data."""
-    entered: set[str] = field(default_factory=set)
+    called_from_outside: set[str] = field(default_factory=set)
     """The answer's functions and methods that other code called, such as `fit`."""
     is_loaded: bool = True
     """Whether pytest could load all the tests."""
+
+    @property
+    def hidden_ids(self) -> list[str]:
+        return [test.id for test in self.tests if test.is_hidden]
+
+    @property
+    def visible_ids(self) -> list[str]:
+        return [test.id for test in self.tests if not test.is_hidden]
 
 
 def trial_run(project: Project, which_tests: str = "your tests") -> TrialRun:
@@ -91,7 +99,7 @@ def trial_run(project: Project, which_tests: str = "your tests") -> TrialRun:
             raise KitError(f"{cause}. Leave out the slow files with --leave-out.") from None
     if not ended.stdout:
         raise KitError("Your tests ended pytest's process. Make them run under `python -m pytest`.")
-    # The instructor's own tests made this, and they could do anything anyway.
+    # Unpickling is safe here: only the instructor's own code ran in that process.
     run: TrialRun = pickle.loads(ended.stdout)
     if not run.is_loaded:
         said = ended.stderr.decode(errors="replace").strip().splitlines()[-_LINES_OF_ERROR:]
@@ -101,7 +109,7 @@ def trial_run(project: Project, which_tests: str = "your tests") -> TrialRun:
 
 
 def main() -> None:
-    """Serve `trial_run` in the other process, whose working folder is the copy of the project."""
+    """Run pytest for `trial_run`. This process's working folder is the copy of the project."""
     gc.enable()
     request, reply = take_standard_streams()
     project: Project = pickle.load(request)
@@ -113,8 +121,8 @@ def main() -> None:
     sys.addaudithook(observer.audit)
     options = ["-pno:cacheprovider", "--disable-plugin-autoload", "--tb=short", "-qq", "-rN"]
     status = pytest.main([*project.tests, *options, f"--rootdir={folder}"], [observer])
-    is_broken = status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
-    observer.run.is_loaded &= not is_broken
+    if status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR):
+        observer.run.is_loaded = False
     reply.write(pickle.dumps(observer.run))
     reply.flush()
     sys.stderr.flush()
@@ -129,8 +137,9 @@ class _Observer:
         self.run = TrialRun()
         self._prefix = f"{folder}{os.sep}"
         self._answers = {str(folder / path) for path in answers}
-        self._tests: dict[str, SeenTest] = {}
+        self._tests: dict[str, CollectedTest] = {}
         self._calls: dict[tuple[str, str], None] = {}
+        """The running test's calls. The dictionary serves as a set that keeps their order."""
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         """Python calls this whenever a file is opened or a program started, among other events."""
@@ -142,7 +151,7 @@ class _Observer:
             # The program is not watched, so take it to read any file that its command names.
             command = arguments[0] if event == "os.system" else arguments[1]
             for argument in map(os.fsdecode, command if isinstance(command, list) else [command]):
-                # What a shell line writes is a result, and would give the answer away.
+                # The file after a `>` is the program's output, which would give the answer away.
                 for target in re.findall(r"> *(\S+)", argument):
                     self._note_file(target, is_overwritten=True)
                 for word in (argument, *argument.split()):
@@ -153,14 +162,15 @@ class _Observer:
         path = absolute.removeprefix(self._prefix).replace(os.sep, "/")
         is_new = path not in self.run.read and path not in self.run.overwritten
         if is_new and absolute.startswith(self._prefix):
-            (self.run.overwritten if is_overwritten else self.run.read).add(path)
+            paths = self.run.overwritten if is_overwritten else self.run.read
+            paths.add(path)
 
-    def _trace(self, frame: FrameType, event: str, argument: object) -> None:
+    def _note_call(self, frame: FrameType, event: str, argument: object) -> None:
         if callee := self._top_level_name(frame):
             caller = self._top_level_name(frame.f_back)
             self._calls[caller, callee] = None
             if not caller:
-                self.run.entered.add(frame.f_code.co_name)
+                self.run.called_from_outside.add(frame.f_code.co_name)
 
     def _top_level_name(self, frame: FrameType | None) -> str:
         """Name the answer's function or class in which a frame runs, or "" for any other code."""
@@ -169,13 +179,14 @@ class _Observer:
         return frame.f_code.co_qualname.partition(".")[0]
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        self.run.is_loaded &= not report.failed
+        if report.failed:
+            self.run.is_loaded = False
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         test, start = self._tests[item.nodeid], time.process_time()
         self._calls = {}
-        sys.settrace(self._trace)
+        sys.settrace(self._note_call)
         try:
             return (yield)
         finally:
@@ -185,17 +196,18 @@ class _Observer:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         for item in session.items:
             function = getattr(item, "obj", None)
-            test = SeenTest(item.nodeid, getattr(function, "__weight__", None), _is_hidden(item))
+            weight = getattr(function, "__weight__", None)
+            test = CollectedTest(item.nodeid, weight, is_hidden=_is_hidden(item))
             if hasattr(function, "__leaderboard_column__"):
-                test.excuse = "only for a leaderboard"
+                test.why_left_out = "only for a leaderboard"
             self._tests[test.id] = test
         self.run.tests = list(self._tests.values())
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "wasxfail"):
-            self._tests[report.nodeid].excuse = "expected to fail"
+            self._tests[report.nodeid].why_left_out = "expected to fail"
         elif report.skipped:
-            self._tests[report.nodeid].excuse = "skipped"
+            self._tests[report.nodeid].why_left_out = "skipped"
 
 
 def _is_hidden(item: pytest.Item) -> bool:

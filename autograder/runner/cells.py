@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 from _pytest.assertion.rewrite import rewrite_asserts
 
 from autograder.model.code import CellStart
-from autograder.runner.faked_passes import check_tools
+from autograder.runner.faked_passes import report_replaced_functions
 from autograder.runner.kernel import Kernel, as_pictures
 from autograder.runner.limits import Stop
 from autograder.runner.loader import RanOutOfTime, StudentCode, Undefined
@@ -31,11 +31,13 @@ from autograder.source.statements import FUTURE_IN_A_CELL, LAZY_ANNOTATIONS, Nam
 
 _SIDE_EFFECT = re.compile(r"import|seed|random|get_ipython|\bos\.|\bsys\.|open\(|save|\.to_")
 """A cell with one of these words may matter to any later cell, as `np.random.seed(0)` does."""
-_ONLY_SHOWS = re.compile(r"\.(?:head|tail|describe|info|value_counts|sample|plot|hist|corr|mean)\b")
+_READ_ONLY_METHOD = re.compile(
+    r"\.(?:head|tail|describe|info|value_counts|sample|plot|hist|corr|mean)\b"
+)
 """A line that calls one of these pandas methods only looks at a table, and changes nothing."""
 
 
-class OurCell(NamedTuple):
+class InstructorCell(NamedTuple):
     """A code cell of the instructor's notebook. An answer cell has the code that students got."""
 
     grade_id: str
@@ -50,20 +52,20 @@ class OurCell(NamedTuple):
         return self.role in ("", Role.ANSWER)
 
 
-Rows = Sequence[tuple[str, str, str, Sequence[str]]]
+CellRows = Sequence[tuple[str, str, str, Sequence[str]]]
 """The `CELLS` of the generated file of tests."""
 
 
 @dataclass(eq=False)
-class _Step:
-    """One cell to run, and what came of it."""
+class _CellRun:
+    """One cell to run, and the result of running it."""
 
-    ours: OurCell
+    original: InstructorCell
     code: str
     lines: range = range(0)
     """Where the student's version is in the joined code."""
     unset: dict[str, BaseException] = field(default_factory=dict)
-    """For each name that the cell failed to set, the error. The key `*` means that it stopped."""
+    """For each name that the cell failed to set, the error. `*` has the one that ended it."""
     last_line: int = 0
     """In an instructor's cell, the first line of the last statement that was run."""
     value: object = None
@@ -72,8 +74,8 @@ class _Step:
     is_needed: bool = True
 
 
-_ADDED = OurCell("", "", "", ())
-"""Stands for a cell that the student added, or a teaching cell that they changed."""
+_ADDED_BY_STUDENT = InstructorCell(grade_id="", role="", code="", questions=())
+"""The `original` of a cell that the student added, or of an ungraded cell that they changed."""
 
 
 class Notebook:
@@ -83,15 +85,15 @@ class Notebook:
         self._code = code
         self._names = vars(code.main())
         self._fresh_names = dict(self._names)
-        self._steps: list[_Step] = []
+        self._steps: list[_CellRun] = []
         self._asked: set[tuple[str, bool]] = set()
-        """The checks that this run has answered."""
-        self._abridged_for = ""
-        """The test cell for which this run leaves out the cells that do not matter, if any."""
+        """The checks that this run has answered, each as (grade id, is for the whole cell)."""
+        self._shortened_for = ""
+        """During the search for a faulty line, the test cell that this run is cut down for."""
 
     def run_test(
         self,
-        cells: Rows,
+        cells: CellRows,
         grade_id: str,
         answers: Collection[str],
         points: float = 0,
@@ -99,67 +101,69 @@ class Notebook:
     ) -> float | None:
         """Run the notebook down to one test cell, and raise what made that cell fail.
 
-        `answers` are the ids of the answer cells that it tests. With `hidden_lines`, a failure on
-        one of those does not count. Returns the partial credit that the cell gives, if any.
+        `answers` are the ids of the answer cells that it tests. A failure on one of the
+        `hidden_lines` does not count. Returns the partial credit that the cell gives, if any.
         """
         # A partly hidden cell has two checks, and both are answered from one run.
         check = grade_id, hidden_lines is None
-        abridged_for = grade_id if self._code.is_watched else ""
+        shortened_for = grade_id if self._code.is_watched else ""
         # Later cells may have changed what the test saw, so a second run starts from the top.
-        if not self._steps or check in self._asked or abridged_for != self._abridged_for:
-            self._start(cells, abridged_for)
+        if not self._steps or check in self._asked or shortened_for != self._shortened_for:
+            self._start(cells, shortened_for)
         self._asked.add(check)
-        position = [step.ours.grade_id for step in self._steps].index(grade_id)
+        position = [step.original.grade_id for step in self._steps].index(grade_id)
         test, above = self._steps[position], self._steps[:position]
-        own = [step for step in above if step.ours.grade_id in answers]
-        if abridged_for:
-            _abridge(above, [*own, test])
+        own = [step for step in above if step.original.grade_id in answers]
+        if shortened_for:
+            _skip_unneeded(above, [*own, test])
         self._run_to(position)
-        # With our earlier answers standing in, a lax test could pass on an answer left blank.
+        # Under follow-through, a lax test could pass on an answer left blank.
         if self._code.our_cells and own and all(map(_is_untouched, own)):
             raise Undefined("The answer cell above this test is not filled in yet")
         if test.unset and test.last_line not in (hidden_lines or ()):
-            error = _cause(test, above, own)
+            error = _root_cause(test, above, own)
             files = {frame.f_code.co_filename for frame, _ in walk_tb(error.__traceback__)}
             if isinstance(error, NameError) and error.name and self._code.filename not in files:
                 raise Undefined.missing(error.name, "Your notebook")
             raise error
         return _partial_credit(test.value, points)
 
-    def pictures(self, cells: Rows = ()) -> dict[str, list[str]]:
+    def pictures(self, cells: CellRows) -> dict[str, list[str]]:
         """Draw what each answer that is marked by hand has plotted, by the question's name."""
-        if cells and (self._abridged_for or not self._steps):
+        if self._shortened_for or not self._steps:
             self._start(cells)
         figures: dict[str, list[Any]] = {}
         questions: Sequence[str] = ()
         for position, step in enumerate(self._steps):
             # The cells that a student adds below an answer belong to it.
-            questions = questions if step.ours is _ADDED else step.ours.questions
+            if step.original is not _ADDED_BY_STUDENT:
+                questions = step.original.questions
             for question in questions:
                 self._run_to(position)
                 figures.setdefault(question, []).extend(step.figures)
         drawn = {name: pictures_to_show(as_pictures(each)) for name, each in figures.items()}
         return {name: list(pictures) for name, pictures in drawn.items() if pictures}
 
-    def _start(self, rows: Rows, abridged_for: str = "") -> None:
-        cells = [OurCell(*row) for row in rows]
+    def _start(self, rows: CellRows, shortened_for: str = "") -> None:
+        """Forget all that has run, as restarting Jupyter's kernel does."""
+        cells = [InstructorCell(*row) for row in rows]
         if Scratch.current:
             os.chdir(Scratch.current.folder)
         self._names.clear()
         self._names.update(self._fresh_names)
         self._steps = _with_deleted_cells(self._handed_in(cells), cells)
-        self._done, self._abridged_for = 0, abridged_for
+        self._done, self._shortened_for = 0, shortened_for
         self._asked.clear()
         self._replaced: set[str] = set()
-        """The names that our code has set since the last test cell."""
-        self._our_scopes: list[tuple[dict[str, Any], set[str]]] = []
-        """The globals of each piece of our code that has run, and the names that it set."""
+        """The names that the reference's code has set since the last test cell."""
+        self._reference_scopes: list[tuple[dict[str, Any], set[str]]] = []
+        """The globals of each piece of the reference that has run, and the names that it set."""
         texts = [self._code.text, *(cell.code for cell in cells)]
         self._flags = LAZY_ANNOTATIONS if any(FUTURE_IN_A_CELL in text for text in texts) else 0
         with self._code.statement("kernel"):
             self._kernel = Kernel(self._names, texts)
 
-    def _handed_in(self, cells: Sequence[OurCell]) -> list[_Step]:
+    def _handed_in(self, cells: Sequence[InstructorCell]) -> list[_CellRun]:
         by_id = {cell.grade_id: cell for cell in cells}
         lines = self._code.text.split("\n")
         # A plain Python file is one cell.
@@ -167,11 +171,12 @@ class Notebook:
         stops = [*(start.first_line for start in starts[1:]), len(lines) + 1]
         steps = []
         for start, stop in zip(starts, stops, strict=True):
-            ours = by_id.get(start.grade_id, _ADDED)
-            theirs = "\n".join(lines[start.first_line - 1 : stop - 1])
+            # A start that has a path is that of a module beside the notebook.
             if not start.path:
-                code = theirs if ours.is_students else ours.code
-                steps.append(_Step(ours, code, range(start.first_line, stop)))
+                original = by_id.get(start.grade_id, _ADDED_BY_STUDENT)
+                written = "\n".join(lines[start.first_line - 1 : stop - 1])
+                code = written if original.is_students else original.code
+                steps.append(_CellRun(original, code, range(start.first_line, stop)))
         return steps
 
     def _run_to(self, last: int) -> None:
@@ -180,28 +185,29 @@ class Notebook:
             self._done += 1
             if not step.is_needed:
                 continue
-            for scope, own_names in self._our_scopes:
+            # The reference's functions have to see the notebook's variables as they are now.
+            for scope, own_names in self._reference_scopes:
                 scope.update({k: v for k, v in self._names.items() if k not in own_names})
             # The student's code can read `In`, so a test is left out of it.
-            history = "" if step.ours.role == Role.TEST else step.code
+            history = "" if step.original.role == Role.TEST else step.code
             with self._kernel.cell(history) as step.figures:
-                if step.ours.is_students:
+                if step.original.is_students:
                     self._run_students(step)
                 else:
                     self._run_instructors(step, position)
             self._kernel.keep_output(step.value)
 
-    def _run_students(self, step: _Step) -> None:
-        # A cell that the student added below an answer must not undo our version of that answer.
-        leave_out = self._replaced if step.ours is _ADDED else set()
-        if step.ours.grade_id in self._code.our_cells:
-            leave_out = self._run_ours(step.ours.grade_id)
+    def _run_students(self, step: _CellRun) -> None:
+        # A cell that the student added below an answer must not undo the stand-in for that answer.
+        leave_out = self._replaced if step.original is _ADDED_BY_STUDENT else set()
+        if step.original.grade_id in self._code.our_cells:
+            leave_out = self._run_stand_in(step.original.grade_id)
             self._replaced |= leave_out
         first, last = step.lines.start, step.lines.stop - 1
         step.unset, step.value = self._code.run_cell(first, last, leave_out)
 
-    def _run_ours(self, grade_id: str) -> set[str]:
-        """Set the names of a failed answer as the reference does. Its helpers stay apart."""
+    def _run_stand_in(self, grade_id: str) -> set[str]:
+        """Set a failed answer's names, and no others, with the reference. Returns those names."""
         wanted, code = self._code.our_cells[grade_id]
         scope = dict(self._names)
         with self._code.statement(f"ours {grade_id}") as may_run:
@@ -210,22 +216,22 @@ class Notebook:
                     return set()
                 exec(compile(code, "<our version>", "exec", self._flags, dont_inherit=True), scope)
             except Exception:
-                # Our answer rests on earlier ones of the student's, which may not serve it.
+                # The reference's code uses the student's earlier answers, and may fail on them.
                 return set()
-        self._our_scopes.append((scope, _names_in(code).binds))
+        self._reference_scopes.append((scope, _names_in(code).binds))
         self._names.update({name: scope[name] for name in wanted if name in scope})
         return set(wanted)
 
-    def _run_instructors(self, step: _Step, position: int) -> None:
+    def _run_instructors(self, step: _CellRun, position: int) -> None:
         """Run a cell as Jupyter does, up to its first error. Each statement has its own limit."""
-        code, filename = step.code, f"<{step.ours.role} cell {step.ours.grade_id}>"
+        code, filename = step.code, f"<{step.original.role} cell {step.original.grade_id}>"
         linecache.cache[filename] = len(code), None, code.splitlines(keepends=True), filename
-        is_test = step.ours.role == Role.TEST
+        is_test = step.original.role == Role.TEST
         if is_test:
             self._replaced = set()
             if not self._code.is_watched:
-                check_tools(_names_in(code).calls, self._names, self._code.filename)
-        # What a teaching cell prints would be reported as the student's own output.
+                report_replaced_functions(_names_in(code).calls, self._names, self._code.filename)
+        # What a read-only cell prints would be reported as the student's own output.
         output = _failing_on_stderr(filename) if is_test else redirect_stdout(io.StringIO())
         try:
             with output:
@@ -238,13 +244,16 @@ class Notebook:
         except (Stop, KeyboardInterrupt, MemoryError):
             raise
         except BaseException as error:
-            step.unset, step.value = dict.fromkeys(["*", *_names_in(code).binds], error), None
+            step.unset = dict.fromkeys(["*", *_names_in(code).binds], error)
+            step.value = None
 
 
-def _cause(test: _Step, above: Sequence[_Step], own: Sequence[_Step]) -> BaseException:
+def _root_cause(
+    test: _CellRun, above: Sequence[_CellRun], own: Sequence[_CellRun]
+) -> BaseException:
     """Find the error that the student should read, which may be that of a cell above.
 
-    If `total = sum(prices` failed, then that is the news, and not that `total` is undefined.
+    If `total = sum(prices` failed, report its SyntaxError, and not that `total` is undefined.
     """
     error = test.unset["*"]
     wanted = {"*", *_names_in(test.code).reads}
@@ -252,27 +261,27 @@ def _cause(test: _Step, above: Sequence[_Step], own: Sequence[_Step]) -> BaseExc
         lost = [name for name in step.unset if name in wanted and step in own]
         if lost:
             error = step.unset[lost[0]]
-        if isinstance(error, NameError) and step.ours.role != Role.TEST:
+        if isinstance(error, NameError) and step.original.role != Role.TEST:
             error = step.unset.get(error.name or "", error)
     return error
 
 
-def _is_untouched(answer: _Step) -> bool:
+def _is_untouched(answer: _CellRun) -> bool:
     """Whether an answer cell has no line of code but those that it was released with."""
-    released = {line.strip() for line in answer.ours.code.split("\n")}
+    released = {line.strip() for line in answer.original.code.split("\n")}
     lines = (line.strip() for line in answer.code.split("\n"))
     return all(not line or line.startswith("#") or line in released for line in lines)
 
 
-def _with_deleted_cells(steps: list[_Step], cells: Sequence[OurCell]) -> list[_Step]:
+def _with_deleted_cells(steps: list[_CellRun], cells: Sequence[InstructorCell]) -> list[_CellRun]:
     """Put back each test or read-only cell that is missing, between the same neighbours.
 
-    A test goes as far down as it can, below the cells that the student added. A read-only cell
-    goes as far up, unless a missing answer or test came before it.
+    A test goes below any cells that the student added there, since they may hold the answer. A
+    read-only cell goes above them, unless it follows an answer or test that is missing too.
     """
     place, goes_down = 0, False
     for number, cell in enumerate(cells):
-        present = [step.ours for step in steps]
+        present = [step.original for step in steps]
         if cell in present:
             place = max(place, present.index(cell) + 1)
             goes_down = goes_down and cell.role == Role.PLAIN
@@ -281,21 +290,21 @@ def _with_deleted_cells(steps: list[_Step], cells: Sequence[OurCell]) -> list[_S
             if cell.role != Role.ANSWER:
                 while goes_down and place < len(steps) and present[place] not in cells[number:]:
                     place += 1
-                steps.insert(place, _Step(cell, cell.code))
+                steps.insert(place, _CellRun(cell, cell.code))
                 place += 1
     return steps
 
 
-def _abridge(above: Sequence[_Step], wanted: Sequence[_Step]) -> None:
+def _skip_unneeded(above: Sequence[_CellRun], wanted: Sequence[_CellRun]) -> None:
     """Leave out the cells on which the `wanted` ones do not depend.
 
-    The search runs the notebook again for each edit. No mark comes from such a run.
+    This speeds up the search for a faulty line. No mark comes from such a run.
     """
 
-    def needed_by(user: _Step) -> list[_Step]:
+    def needed_by(user: _CellRun) -> list[_CellRun]:
         return [step for step in above if _changed_by(step.code) & _names_in(user.code).reads]
 
-    always = [s for s in above if s.ours.role != Role.TEST and _SIDE_EFFECT.search(s.code)]
+    always = [s for s in above if s.original.role != Role.TEST and _SIDE_EFFECT.search(s.code)]
     needed = reachable([*wanted, *always], needed_by)
     for step in above:
         step.is_needed = step in needed
@@ -341,7 +350,7 @@ def _failing_on_stderr(filename: str) -> Iterator[None]:
             writer = sys._getframe(1)
             while writer.f_globals.get("__name__") == "traceback" and writer.f_back:
                 writer = writer.f_back
-            # unittest's own runner ends with this word.
+            # A cell that runs unittest reports failure only by this word on stderr.
             if writer.f_code.co_filename == filename or text == "FAILED":
                 complaints.append(text)
             return stream.write(text)
@@ -374,6 +383,6 @@ def _changed_by(code: str) -> set[str]:
     changing = (
         node
         for node in _parsed(code).body
-        if not (isinstance(node, ast.Expr) and _ONLY_SHOWS.search(ast.unparse(node)))
+        if not (isinstance(node, ast.Expr) and _READ_ONLY_METHOD.search(ast.unparse(node)))
     )
     return {name for node in changing for name in Names(node).sets}

@@ -1,4 +1,4 @@
-"""Says why an ordinary test failed: whose error it was, in what words, and on which call.
+"""Explains a failed ordinary test: whose error it was, its message, and the call that failed.
 
 Throughout, `filename` is the name under which the student's code was compiled.
 """
@@ -24,23 +24,24 @@ from autograder.runner.values import as_python, shown
 from autograder.source.statements import STOP
 
 _MOST_CALLS = 300
-_LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_GENERATOR_FLAGS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _USELESS_LINE = re.compile(r"\s*|\s*\+\s+(where|and)\s+<.*|.*\b[Uu]se .?-vv?\b.*")
+"""Lines of pytest's message to drop: blank ones, `+ where <function f>`, and "Use -v to..."."""
 
 
 def is_students_error(error: BaseException, filename: str, scratch: Scratch) -> bool:
-    """Whether the error came out of the student's code, and is not the test's own verdict."""
+    """Whether the student's code raised the error, as opposed to an assertion of the test."""
     if isinstance(error, Undefined | MemoryError | RanOutOfTime):
         return True
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, AssertionError | pytest.fail.Exception):
-        # A mock or a callback of the test's can fail it from beneath the student's code.
+        # The student's code may have called a test's mock, which asserted. So ask only who raised.
         frames = frames[-1:]
     return any(frame.f_code.co_filename in {filename, *scratch.student_files} for frame in frames)
 
 
-def in_words(error: BaseException, filename: str, scratch: Scratch) -> str:
-    """Say what pytest would, and quote the line of the test at which it stopped."""
+def describe_failure(error: BaseException, filename: str, scratch: Scratch) -> str:
+    """Return pytest's message for a failure, and the line of the test at which it stopped."""
     said = message_of(error).strip()
     if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
         said = f"The test was skipped, and a skip is not a pass. {said}"
@@ -49,10 +50,10 @@ def in_words(error: BaseException, filename: str, scratch: Scratch) -> str:
     lines = [line for line in said.split("\n") if not _USELESS_LINE.fullmatch(line)]
     lines += map(str, getattr(error, "__notes__", ()))
     test_line = _line_of_test(error, filename, scratch)
-    # One line of a longer statement would only puzzle.
+    # Unbalanced brackets mean part of a longer statement, which would only puzzle the student.
     if 0 < len(test_line) < 200 and test_line.count("(") == test_line.count(")"):
         lines.append(f"The test's line: {test_line}")
-    return scrubbed("\n".join(lines), scratch) or "An assertion in the test failed."
+    return without_addresses("\n".join(lines), scratch) or "An assertion in the test failed."
 
 
 def _line_of_test(error: BaseException, filename: str, scratch: Scratch) -> str:
@@ -64,7 +65,7 @@ def _line_of_test(error: BaseException, filename: str, scratch: Scratch) -> str:
     return ""
 
 
-def scrubbed(text: str, scratch: Scratch) -> str:
+def without_addresses(text: str, scratch: Scratch) -> str:
     """Remove addresses and the grader's folders, which differ from run to run."""
     text = text[:2000].replace(f"{scratch.folder}{os.sep}", "")
     text = re.sub(r" at 0x[0-9a-fA-F]+| id='\d+'| from '[^']*'(?=>)", "", text)
@@ -77,13 +78,15 @@ class _FinishedCall(NamedTuple):
     text: str
     returned: str
     start_of_repr: str
+    """How the result begins in pytest's message, which shortens long values."""
     made_at: tuple[CodeType, int]
 
 
 def find_last_call(run: Callable[[], BaseException | None], filename: str) -> tuple[str, ...]:
-    """Run a failing test again, and return its call and the result as text, or else nothing.
+    """Run a failing test again, and return the call that it failed on, as ("add(1, 2)", "4").
 
-    The call has to be on the line that failed, or else its result has to be in the message.
+    The call has to be on the line that failed, or have its result in the message. If none does,
+    the tuple is empty.
     """
     calls: list[_FinishedCall] = []
     running: list[str] = []
@@ -114,7 +117,7 @@ def find_last_call(run: Callable[[], BaseException | None], filename: str) -> tu
     lines = {(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)}
     found = [call for call in calls if call.made_at in lines]
     if not found and calls[-1].start_of_repr in message_of(error):
-        found = calls
+        found = [calls[-1]]
     return (found[-1].text, found[-1].returned) if found else ()
 
 
@@ -124,9 +127,9 @@ def _is_raising(frame: FrameType) -> bool:
 
 
 def _call_text(frame: FrameType) -> str:
-    """Write out the call that a frame is starting. Returns "" unless it is of a plain function."""
+    """Write out the call that a frame is starting. Only a plain function's call has a text."""
     code = frame.f_code
-    is_function = code.co_flags & inspect.CO_NEWLOCALS and not code.co_flags & _LAZY
+    is_function = code.co_flags & inspect.CO_NEWLOCALS and not code.co_flags & _GENERATOR_FLAGS
     if not is_function or code.co_name.startswith(("<", "__")):
         return ""
     given = inspect.getargvalues(frame)

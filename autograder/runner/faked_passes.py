@@ -25,8 +25,8 @@ from autograder.runner.scratch import Scratch
 from autograder.source.forbidden import Meanings
 from autograder.source.statements import DEFINITIONS, is_main_guard
 
-_FRAME_PARTS = ("f_locals", "f_globals", "code_context", "co_consts")
-_READS_CALLERS = {
+_FRAME_ATTRIBUTES = ("f_locals", "f_globals", "code_context", "co_consts")
+_STACK_READERS = {
     *("inspect.stack", "inspect.getouterframes", "inspect.getframeinfo", "sys._current_frames"),
     *("traceback.extract_stack", "traceback.format_stack", "traceback.walk_stack"),
     *("gc.get_objects", "gc.get_referrers", "sys.modules.values", "sys.modules.items"),
@@ -45,8 +45,8 @@ _WATCHED_FUNCTIONS = {
 _WATCHED_MODULES = ("numpy.testing", "pandas.testing", "nose.tools")
 _WATCHED_CLASSES = (unittest.TestCase, pytest.Function, TestCaseFunction, type(pytest.approx(0)))
 _DIFFERENT_VALUES = ((0.8125, -7031.5), (817, -7031), ("one text", "another"), ([8, 1], [[7]]))
-_FINE_WITHOUT_ATTRIBUTES = ("getattr", "hasattr", "vars", "__dict__", "all", "zip")
-"""We try `__eq__` on objects with no attributes. An honest one that uses these may then say yes."""
+_GENERIC_COMPARISON = ("getattr", "hasattr", "vars", "__dict__", "all", "zip")
+"""An honest `__eq__` that uses these may be True for the blank objects that we try it on."""
 
 
 def find_fakes(code: str) -> dict[str, int]:
@@ -58,7 +58,7 @@ def find_fakes(code: str) -> dict[str, int]:
         meanings = Meanings()
         for statement in statements:
             meanings.learn_globals(statement)
-        for statement in _graded(statements):
+        for statement in _graded_statements(statements):
             inside = meanings.within(statement)
             for node in ast.walk(statement):
                 for fake in _fakes_in(node, inside):
@@ -66,11 +66,11 @@ def find_fakes(code: str) -> dict[str, int]:
     return found
 
 
-def _graded(statements: list[ast.stmt]) -> list[ast.stmt]:
+def _graded_statements(statements: list[ast.stmt]) -> list[ast.stmt]:
     """Leave out the student's own tests, assertions and `__main__` block."""
     graded = [s for s in statements if not (is_main_guard(s) or isinstance(s, ast.Assert))]
     definitions = [s for s in graded if isinstance(s, DEFINITIONS)]
-    # A function that only looks like a test could be called by the graded ones.
+    # A function with "test" in its name is still graded if another function uses it.
     others = (s for s in definitions if "test" not in s.name.lower())
     used = {node.id for s in others for node in ast.walk(s) if isinstance(node, ast.Name)}
     tests = [s for s in definitions if "test" in s.name.lower() and s.name not in used]
@@ -79,13 +79,13 @@ def _graded(statements: list[ast.stmt]) -> list[ast.stmt]:
 
 def _fakes_in(node: ast.AST, meanings: Meanings) -> Iterator[str]:
     names = meanings.of(node) if isinstance(node, ast.expr) else set()
-    for name in names & _READS_CALLERS:
+    for name in names & _STACK_READERS:
         yield f"it reads the test that calls it, with {name}"
     match node:
-        case ast.Attribute(attr=name) if name in _FRAME_PARTS:
+        case ast.Attribute(attr=name) if name in _FRAME_ATTRIBUTES:
             yield f"it reads the test that calls it, with {name}"
         case ast.Return(ast.expr() as value) | ast.Lambda(body=value):
-            if any(meanings.of(part) & {*_MOCK_ANY, "pytest.approx"} for part in _handed_on(value)):
+            if any(meanings.of(part) & {*_MOCK_ANY, "pytest.approx"} for part in _parts_of(value)):
                 yield _EQUALS_ANYTHING
         case ast.Assign(value=value) if meanings.of(value) & _MOCK_ANY:
             yield _EQUALS_ANYTHING
@@ -108,7 +108,7 @@ def _fakes_in(node: ast.AST, meanings: Meanings) -> Iterator[str]:
             yield "it runs code that it builds, with exec"
 
 
-def _handed_on(value: ast.expr) -> Iterator[ast.expr]:
+def _parts_of(value: ast.expr) -> Iterator[ast.expr]:
     """Yield an expression, the function that it calls, and the items that it holds."""
     yield value
     if isinstance(value, ast.Call):
@@ -116,22 +116,18 @@ def _handed_on(value: ast.expr) -> Iterator[ast.expr]:
     if isinstance(value, ast.List | ast.Tuple | ast.Dict | ast.IfExp | ast.ListComp | ast.BinOp):
         for part in ast.iter_child_nodes(value):
             if isinstance(part, ast.expr):
-                yield from _handed_on(part)
+                yield from _parts_of(part)
 
 
 class Tripwires:
-    """Remembers the tools that tests judge with, from before any student code has run."""
+    """Notices tampering. It is made before student code runs, to note the real assertions."""
 
     def __init__(self, *own_classes: type) -> None:
         importlib.import_module("numpy.testing")
-        owners = [
-            *_WATCHED_CLASSES,
-            *own_classes,
-            *filter(None, map(sys.modules.get, _WATCHED_MODULES)),
-        ]
-        places: list[tuple[Any, str]] = [
-            (o, name) for o in owners for name, value in vars(o).items() if callable(value)
-        ]
+        modules = [sys.modules[name] for name in _WATCHED_MODULES if name in sys.modules]
+        places: list[tuple[Any, str]] = []
+        for owner in (*_WATCHED_CLASSES, *own_classes, *modules):
+            places += [(owner, name) for name, value in vars(owner).items() if callable(value)]
         for module, names in _WATCHED_FUNCTIONS.items():
             places += [(importlib.import_module(module), name) for name in names]
         self._originals = [(owner, vars(owner), name, vars(owner)[name]) for owner, name in places]
@@ -143,13 +139,13 @@ class Tripwires:
         """Note the classes that the student defines, and afterwards put back what was replaced."""
         build_class = builtins.__build_class__
 
-        def noting(body: Any, *args: Any, **kwargs: Any) -> Any:
+        def build_and_note(body: Any, *args: Any, **kwargs: Any) -> Any:
             made = build_class(body, *args, **kwargs)
             if refusals.is_students(sys._getframe(1)):
                 self._classes.append(made)
             return made
 
-        builtins.__build_class__ = noting  # type: ignore[assignment]
+        builtins.__build_class__ = build_and_note  # type: ignore[assignment]
         try:
             yield
         finally:
@@ -165,14 +161,16 @@ class Tripwires:
             methods = (vars(kind).get("__eq__"), vars(kind).get("__sub__"))
             codes = tuple(getattr(method, "__code__", None) for method in methods)
             names = {name for code in codes if code for name in code.co_names}
-            is_excused = not names.isdisjoint(_FINE_WITHOUT_ATTRIBUTES)
+            is_excused = not names.isdisjoint(_GENERIC_COMPARISON)
             if any(codes) and codes not in self._tried and not is_excused:
                 self._tried.add(codes)
                 if _agrees_with_anything(kind):
                     _report(f"its class {kind.__name__} claims to equal any value")
 
 
-def check_tools(called: Iterable[str], names: Mapping[str, object], filename: str) -> None:
+def report_replaced_functions(
+    called: Iterable[str], names: Mapping[str, object], filename: str
+) -> None:
     """Report an assertion or a built-in that a notebook's test calls, if it ignores its input.
 
     `names` are the notebook's globals, in which the student may have written `assert_equal = print`
@@ -182,10 +180,10 @@ def check_tools(called: Iterable[str], names: Mapping[str, object], filename: st
         function, is_assertion = names.get(name), name.startswith("assert")
         is_fake = is_assertion and isinstance(function, BuiltinFunctionType)
         if (is_assertion or hasattr(builtins, name)) and isinstance(function, FunctionType):
-            # A function whose instructions read no variable of its own and raise nothing is idle.
+            # A function whose bytecode reads no argument and raises nothing ignores its input.
             steps = " ".join(step.opname for step in dis.get_instructions(function))
-            is_idle = not re.search("LOAD_FAST|CELL|RAISE", steps)
-            is_fake = is_idle and function.__code__.co_filename == filename
+            ignores_input = not re.search("LOAD_FAST|CELL|RAISE", steps)
+            is_fake = ignores_input and function.__code__.co_filename == filename
         if is_fake:
             _report(f"it replaces {name}, which a test calls")
 
@@ -205,12 +203,12 @@ def _agrees_with_anything(kind: type) -> bool:
 
 def _blank(kind: Any) -> Any:
     """Make an object of this class without running its `__init__`."""
-    is_array = issubclass(kind, sys.modules["numpy"].ndarray)
-    return sys.modules["numpy"].zeros(1).view(kind) if is_array else kind.__new__(kind)
+    numpy = sys.modules["numpy"]
+    return numpy.zeros(1).view(kind) if issubclass(kind, numpy.ndarray) else kind.__new__(kind)
 
 
 def _is_true(result: object) -> bool:
-    """An expression such as `column == 3` builds an object, which is no claim to be equal."""
+    """Whether a comparison said yes. An object, as from a query's `column == 3`, is not a yes."""
     return type(result) in (bool, int, str, sys.modules["numpy"].bool_) and bool(result)
 
 

@@ -1,4 +1,4 @@
-"""The little of Jupyter that notebooks rely on: `display`, inline plots and a few magics."""
+"""Imitates the parts of Jupyter that notebooks use: `display`, inline plots and a few magics."""
 
 import base64
 import io
@@ -20,11 +20,12 @@ from autograder.source.notebook import MOST_PICTURES, as_python
 
 _PLOTTING = re.compile(r"\b(?:matplotlib|pylab|seaborn)\b|\.(?:plot|hist|boxplot)\b")
 _VARIABLE = re.compile(r"\{(\w+)\}|\$(\w+)")
+"""A Python variable in a shell line, as in `!cat {path}` or `!cat $path`."""
 _PICTURE_DPI = 80
 
 
 class Kernel:
-    """What `get_ipython()` returns. A magic that it does not know does nothing."""
+    """What `get_ipython()` returns, so it has IPython's names. An unknown magic does nothing."""
 
     def __init__(self, names: dict[str, Any], code: Iterable[str]) -> None:
         self.user_ns = names
@@ -60,7 +61,7 @@ class Kernel:
         self._outputs[len(self._history) - 1] = value
 
     def _show(self) -> None:
-        """Close the open figures, as Jupyter does once it has shown them. Nothing is drawn yet."""
+        """Keep the open figures for `as_pictures`, and close them as Jupyter does."""
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             self._display(*map(pyplot.figure, pyplot.get_fignums()))
             pyplot.close("all")
@@ -98,7 +99,7 @@ class Kernel:
             sys.argv = before
 
     def run_cell_magic(self, name: str, line: str, body: str) -> None:
-        """Run `%%capture NAME` or `%%writefile FILE`, which are all that `as_python` leaves."""
+        """Run `%%capture NAME` or `%%writefile FILE`. `as_python` has removed other cell magics."""
         *options, target = shlex.split(line)
         if name != "capture":
             with Path(target).open("a" if "-a" in options else "w", encoding="utf-8") as file:
@@ -120,8 +121,8 @@ class Kernel:
         return str(self.user_ns.get(variable[1] or variable[2], variable[0]))
 
     def getoutput(self, line: str) -> list[str]:
-        """Do what a shell line does to files. There is no shell, and a failure never raises."""
-        with suppress(OSError, ValueError):
+        """Imitate a simple shell line, and return its output. As in IPython, it never raises."""
+        with suppress(OSError, ValueError, IndexError):
             command, *words = shlex.split(_VARIABLE.sub(self._expanded, line))
             paths = [word for word in words if not word.startswith("-")]
             match command, paths:
@@ -134,8 +135,9 @@ class Kernel:
                     shutil.copyfile(source, target)
                 case "mv", [source, target]:
                     shutil.move(source, target)
-                case "unzip" | "tar", _ if archive := next(filter(os.path.isfile, paths), None):
-                    shutil.unpack_archive(archive, paths[-1] if {"-d", "-C"} & {*words} else ".")
+                case "unzip" | "tar", _:
+                    folder = paths[-1] if "-d" in words or "-C" in words else "."
+                    shutil.unpack_archive(next(filter(os.path.isfile, paths), ""), folder)
                 case "ls", _:
                     return sorted(path.name for path in Path(*paths[:1]).iterdir())
                 case "cat", [path]:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import BinaryIO
 
-# Imports leave the garbage collector nothing to find, so `main` switches it on after them.
+# The garbage collector would only slow the imports down, so it is off until `main` enables it.
 _BOOT = (
     "import gc, importlib, sys; gc.disable(); sys.path.insert(0, sys.argv[1]); "
     "importlib.import_module(sys.argv[2]).main()"
@@ -13,7 +13,7 @@ _BOOT = (
 
 
 def python_command(module: str, *options: str, python: str = sys.executable) -> list[str]:
-    """Return the command that calls `module.main()` in this copy of the kit, and in no other.
+    """Return the command that calls `module.main()` in this copy of the kit, and no other.
 
     `options` are Python's own, such as `-S`. `main` has to call `gc.enable()`.
     """

@@ -1,8 +1,8 @@
-"""Real pytest, kept open beside the student's code, which runs one test at each request.
+"""Keeps a real pytest session open in the sandbox, and runs one ordinary test at each request.
 
-Here a test is just a function to call. It returns True, or returns what to say about a wrong
-answer, or raises what the student's code raised. So the explanation and the search treat it as
-they treat any other call.
+To the rest of the kit a test is just a function to call. It returns True for a pass, returns a
+tuple of texts for a wrong answer, or raises what the student's code raised. So the explanations
+and the search for a faulty line treat it as they treat any other call.
 """
 
 import importlib
@@ -15,6 +15,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, NoReturn
@@ -28,7 +29,12 @@ from autograder.model.assignment import FIXTURES_FILE
 from autograder.runner import refusals
 from autograder.runner.cells import Notebook
 from autograder.runner.diagnosis import PROBES_FILE, observe, read_probes
-from autograder.runner.failed_tests import find_last_call, in_words, is_students_error, scrubbed
+from autograder.runner.failed_tests import (
+    describe_failure,
+    find_last_call,
+    is_students_error,
+    without_addresses,
+)
 from autograder.runner.failures import Failure
 from autograder.runner.faked_passes import Tripwires
 from autograder.runner.judging import LIST_TESTS, PICTURES, Fixtures, describe_test, quiet_options
@@ -40,7 +46,7 @@ from autograder.runner.proxy import Sandbox, Session
 from autograder.runner.scratch import Scratch, is_loaded_from, take_modules_from
 from autograder.source.check_files import imported_modules, module_paths, runs_as_written
 
-_CLOCKS = {"time", "timeit", "datetime"}
+_CLOCK_MODULES = {"time", "timeit", "datetime"}
 _PYTEST_SETTINGS = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS")
 _TEMPORARY = ".tmp"
 
@@ -49,7 +55,7 @@ _started_ahead: list[tuple[pytest.Session, Any]] = []
 
 
 def start_pytest_ahead() -> None:
-    """Start a session for each fork of this process to use. That takes longer than most tests."""
+    """Start pytest once, before sandboxes are forked, since that takes longer than most tests."""
     _started_ahead.append((_start_pytest(Path.cwd(), ()), sys.meta_path.pop(0)))
 
 
@@ -103,7 +109,7 @@ class PytestSession:
         self._scratch, self._paths = Scratch.current, request.tests.paths
         self._files = request.tests.contents
         self._calls = Session(runtime, self._assignment, request.program.parameters)
-        """For a `student` check that runs here because it passes a function."""
+        """Serves the `student` fixture, for a check that runs here since it passes a function."""
         self._notebook: Notebook | None = None
         self._remarks = Remarks()
         self._crash: BaseException | None = None
@@ -111,7 +117,7 @@ class PytestSession:
         self._missing = [path for path in module_paths(self._assignment) if path not in written]
         self._scratch.lay_out(self._assignment, written, self._files, self._paths)
         imports = imported_modules(self._files[path] for path in self._paths)
-        self._reads_the_clock = any(name.partition(".")[0] in _CLOCKS for name in imports)
+        self._reads_the_clock = any(name.partition(".")[0] in _CLOCK_MODULES for name in imports)
         if len(self._assignment.packages) > 1:
             refusals.hide_thread_pools()
         texts = [code.text.encode(errors="replace"), *self._files.values()]
@@ -145,12 +151,12 @@ class PytestSession:
         except (Stop, MemoryError, KeyboardInterrupt):
             raise
         except BaseException as error:
-            self._import_errors[""] = _cause_of(error)
-        self._following = dict(zip(self._items, [*self._items.values()][1:], strict=False))
+            self._import_errors[""] = _unwrapped(error)
+        self._next_item = dict(pairwise(self._items.values()))
 
     @contextmanager
     def _placeholders(self) -> Iterator[None]:
-        """Let the tests import what the student has not handed in, so that only its users fail."""
+        """Let tests import a missing file or function, so that only the tests that use it fail."""
         self._scratch.add_files(dict.fromkeys(self._missing, b""))
         loaders = self._scratch.loaders
         self._scratch.loaders = {
@@ -160,6 +166,7 @@ class PytestSession:
             yield
         finally:
             self._scratch.loaders = loaders
+            # Take away the `__getattr__` that we added, but not one that the student wrote.
             for module, path in self._code.modules:
                 if path not in self._missing and type(vars(module).get("__getattr__")) is partial:
                     del vars(module)["__getattr__"]
@@ -184,16 +191,17 @@ class PytestSession:
         return _Placeholder(Undefined.missing(name, file))
 
     def pytest_exception_interact(self, node: Any, call: pytest.CallInfo[Any]) -> None:
+        """Note why a file of tests could not be collected."""
         if isinstance(node, pytest.Collector) and call.excinfo:
             error = call.excinfo.value
             if isinstance(error, Stop | MemoryError):
                 raise error
             path = node.nodeid.partition("::")[0] if node.path.is_file() else ""
-            self._import_errors[path] = _cause_of(error)
+            self._import_errors[path] = _unwrapped(error)
 
     @pytest.fixture(scope="session")
     def notebook(self) -> Notebook:
-        """Runs the student's cells up to each test cell."""
+        """The fixture through which an imported notebook's tests run the student's cells."""
         self._notebook = Notebook(self._code)
         return self._notebook
 
@@ -215,12 +223,12 @@ class PytestSession:
         if path == PROBES_FILE:
             probes = ChainMap(*read_probes(self._scratch.folder).values())
             return partial(observe, probes[name], self._calls)
-        return partial(self._judge, target)
+        return partial(self._test_result, target)
 
     def _listing(self) -> tuple[list[Any], dict[str, str]]:
         """Return the tests that were collected, and why any file could not be, by its path."""
         problems = {
-            path: in_words(error, self._code.filename, self._scratch)
+            path: describe_failure(error, self._code.filename, self._scratch)
             for path, error in self._import_errors.items()
         }
         return [describe_test(item) for item in self._items.values()], problems
@@ -230,33 +238,34 @@ class PytestSession:
         self._crash = error
 
     def remarks(self) -> Remarks:
+        """Return what goes back with a test's result, such as its score and any tampering."""
         return self._remarks._replace(
             tampering=sorted(self._scratch.tampering),
             notes=self._code.notes,
             refused_lines=self._code.refused_lines,
         )
 
-    def _judge(self, test_id: str, find_call: bool = False) -> Any:
-        """Run a test. With `find_call`, return only the student's call that it failed on."""
+    def _test_result(self, test_id: str, find_call: bool = False) -> Any:
+        """Run a test, as this module's docstring says. With `find_call`, run `find_last_call`."""
         if find_call:
             called = find_last_call(partial(self._run, test_id), self._code.filename)
-            return [scrubbed(text, self._scratch) for text in called]
+            return [without_addresses(text, self._scratch) for text in called]
         error = self._run(test_id)
         if error is None:
             return True
         refused = refusals.refusal_behind(error) or refusals.refusal_caught_by_student()
-        self._remarks = self._remarks._replace(refused=scrubbed(refused, self._scratch))
+        self._remarks = self._remarks._replace(refused=without_addresses(refused, self._scratch))
         if isinstance(error, Failure):
             if error.function and self._crash:
                 raise self._crash
             detail, tables = error.detail, [astuple(table) for table in error.detail.tables]
             return detail.problem, detail.called, detail.returned, detail.expected, tables
-        owner = getattr(error, "obj", None) if type(error) is AttributeError else None
-        if any(owner is module for module, _ in self._code.modules):
-            raise Undefined.missing(str(getattr(error, "name", "")))
+        # The test asked for `deck.shuffle`, and the student's module has no such name.
+        if type(error) is AttributeError and any(error.obj is m for m, _ in self._code.modules):
+            raise Undefined.missing(str(error.name))
         if is_students_error(error, self._code.filename, self._scratch):
             raise error
-        return (in_words(error, self._code.filename, self._scratch),)
+        return (describe_failure(error, self._code.filename, self._scratch),)
 
     def _run(self, test_id: str) -> BaseException | None:
         """Run a test through pytest's own hooks, and return the first thing that went wrong."""
@@ -268,19 +277,20 @@ class PytestSession:
         test = getattr(test, "__func__", test)
         if placeholder := self._placeholder_used_by(test):
             return placeholder
+        # Gradescope's `set_score` and a notebook's tests leave their score on the test function.
         if hasattr(test, "__score__"):
             test.__score__ = None  # type: ignore[union-attr]
         self._errors: list[BaseException] = []
         _Placeholder.used = self._errors
-        # Nobody reads pytest's own account of a failure, which takes longer than most tests.
-        vars(item).update(repr_failure=_no_account, _repr_failure_py=_no_account)
+        # Nobody reads pytest's traceback of a failure, and writing it takes longer than most tests.
+        vars(item).update(repr_failure=_no_traceback, _repr_failure_py=_no_traceback)
         Pauses.are_timed = self._reads_the_clock
         try:
             with programs_of(self._code) as crashes, self._tripwires.watching():
                 # Tests can be asked for out of turn, with another class's fixtures still set up.
                 with suppress(Exception):
                     self._session._setupstate.teardown_exact(item)
-                item.ihook.pytest_runtest_protocol(item=item, nextitem=self._following.get(test_id))
+                item.ihook.pytest_runtest_protocol(item=item, nextitem=self._next_item.get(item))
         except pytest.exit.Exception as leaving:
             self._errors.append(leaving)
         finally:
@@ -294,7 +304,9 @@ class PytestSession:
         with suppress(TypeError, ValueError, ZeroDivisionError):
             self._remarks = Remarks(score=float(score) / points)  # type: ignore[arg-type]
         # If a program crashed, that is the cause of whatever the test found wrong in its output.
-        return (crashes or self._errors)[0] if self._errors else None
+        if crashes and self._errors:
+            return crashes[0]
+        return self._errors[0] if self._errors else None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
@@ -322,7 +334,7 @@ class PytestSession:
         return report
 
     def _placeholder_used_by(self, test: Any) -> BaseException | None:
-        """Fail a test that so much as names what is missing, as in `assert callable(shuffle)`."""
+        """Return the error for a test that mentions a missing name, even in `callable(shuffle)`."""
         test = inspect.unwrap(test) if test else None
         if not isinstance(test, FunctionType):
             return None
@@ -358,7 +370,7 @@ class PytestSession:
                 original.__code__ = edited.__code__
 
     def _imported_by_tests(self) -> Iterator[_ImportByTest]:
-        """Yield each name by which the instructor's code holds something of the student's."""
+        """Yield each name that a test module or class has imported from the student's modules."""
         theirs = [module for module, _ in self._code.modules]
         modules = [m for m in sys.modules.values() if is_loaded_from(m, self._scratch.folder)]
         classes = set(filter(None, (getattr(item, "cls", None) for item in self._items.values())))
@@ -375,7 +387,7 @@ class _Placeholder:
     """What a test imports in place of something that the student has not written."""
 
     used: list[BaseException] = []  # noqa: RUF012
-    """Using a placeholder fails the running test, even inside `pytest.raises(Exception)`."""
+    """The running test's errors. A use is added, so `pytest.raises(Exception)` cannot hide it."""
 
     def __init__(self, error: Undefined) -> None:
         self.error = error
@@ -392,7 +404,7 @@ class _Placeholder:
     __call__ = __getitem__ = __iter__ = _fail
 
 
-def _cause_of(error: BaseException) -> BaseException:
+def _unwrapped(error: BaseException) -> BaseException:
     """Unwrap the error in which pytest reports that a test file or a conftest.py did not load."""
     is_wrapper = isinstance(error, pytest.Collector.CollectError | ConftestImportFailure)
     return error.__cause__ if is_wrapper and error.__cause__ else error
@@ -405,5 +417,5 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _no_account(*args: Any, **kwargs: Any) -> str:
+def _no_traceback(*args: Any, **kwargs: Any) -> str:
     return ""

@@ -1,7 +1,7 @@
-"""Refuses student code what confinement would refuse, in the same words at home and when graded.
+"""Stops student code from using the network, other programs and files outside its own folder.
 
-This is for honest code, which it also keeps from doing harm by accident. Code can get round it.
-Under the grader it then meets the real guards, in `autograder.sandbox`.
+An audit hook raises a PermissionError, called a refusal, with the same message at home and under
+the grader. That guides honest code. Code that gets round it meets `autograder.sandbox`.
 """
 
 import errno
@@ -30,9 +30,9 @@ ENVIRONMENT = {
     # scikit-learn's `n_jobs` then runs in this process, where it would otherwise start others.
     "JOBLIB_MULTIPROCESSING": "0",
 }
-"""The settings with which packages need nothing that is refused."""
+"""Environment variables that keep packages from trying things that would be refused."""
 
-_NEVER = {
+_EVENTS_BY_ACTION = {
     "start or signal a program": (
         "os.system os.exec os.fork os.forkpty os.posix_spawn os.spawn os.startfile os.pipe os.kill "
         "os.killpg subprocess.Popen pty.spawn webbrowser.open _winapi.CreateProcess "
@@ -44,18 +44,36 @@ _NEVER = {
     ),
     "link or lock files": "os.link os.symlink os.mkfifo fcntl.flock fcntl.lockf",
 }
-_ACTIONS = {event: action for action, events in _NEVER.items() for event in events.split()}
-_CHANGES = {"os.mkdir", "os.remove", "os.rmdir", "os.rename", "os.chmod", "os.chown", "os.utime"}
-_LOOKS = {"os.listdir", "os.scandir", "os.chdir"}
-_WATCHED = {*_ACTIONS, *_CHANGES, *_LOOKS, "open", "os.truncate", "sqlite3.connect"}
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-# Debuggers and imports do their own work on top of the student's frames.
+"""Python's audit events that are always refused, by the words that end "graded code may not"."""
+_FORBIDDEN_ACTIONS = {
+    event: action for action, events in _EVENTS_BY_ACTION.items() for event in events.split()
+}
+_WRITE_EVENTS = {
+    "os.mkdir",
+    "os.remove",
+    "os.rmdir",
+    "os.rename",
+    "os.chmod",
+    "os.chown",
+    "os.utime",
+}
+_READ_EVENTS = {"os.listdir", "os.scandir", "os.chdir"}
+_WATCHED_EVENTS = {
+    *_FORBIDDEN_ACTIONS,
+    *_WRITE_EVENTS,
+    *_READ_EVENTS,
+    "open",
+    "os.truncate",
+    "sqlite3.connect",
+}
+_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# What these modules do is not held against the student, even when student code has called them.
 _NOT_THE_STUDENT = (
     *("autograder.runner.", "importlib._bootstrap", "_frozen_importlib", "zipimport", "_pytest."),
     *("bdb", "pdb", "ipdb", "pudb", "pydev", "_pydev", "debugpy", "thonny", "IPython", "coverage"),
 )
-# These quote the line of a test that called the student's code, as in a warning.
-_QUOTE_LINES = ("warnings", "_py_warnings", "traceback", "logging")
+# These modules may open a file of tests to quote a line of it, as a warning does.
+_MODULES_THAT_QUOTE_LINES = ("warnings", "_py_warnings", "traceback", "logging")
 _SYSTEM_REFUSALS = ("can't start new thread", "failed to map segment")
 _MOST_REFUSALS = 50
 _WITHOUT_LOCKS = "?nolock=1"
@@ -91,8 +109,9 @@ def open_databases_without_locks() -> None:
         if name == ":memory:" or options.get("uri") or not (scratch and scratch.has_imported_tests):
             return usual(database, *args, **options)
         if calling_frame(sys._getframe(1)):
-            _judge_path(name, writes=True)
-        scratch.copy_before_writing(path := _absolute(name))
+            _refuse_forbidden_path(name, writes=True)
+        path = _absolute(name)
+        scratch.copy_before_writing(path)
         return usual(path.as_uri() + _WITHOUT_LOCKS, *args, **options | {"uri": True})
 
     sqlite.connect = sqlite.dbapi2.connect = connect
@@ -109,7 +128,7 @@ def is_students(frame: FrameType) -> bool:
 def calling_frame(
     frame: FrameType | None, wanted: Callable[[FrameType], bool] = is_students
 ) -> FrameType | None:
-    """Find the `wanted` frame, by default the student's, on whose behalf `frame` is running."""
+    """Go up the call stack from `frame`, and return the first `wanted` one, or else None."""
     while Scratch.current and frame:
         if wanted(frame):
             return frame
@@ -120,14 +139,14 @@ def calling_frame(
 
 
 def recorded(refusal: E) -> E:
-    """Keep a refusal that is about to be raised, in case it costs the student a test."""
+    """Note and return a refusal, so that staff can be told if it costs the student a test."""
     if scratch := Scratch.current:
         scratch.refusals = [*scratch.refusals[-_MOST_REFUSALS:], refusal]
     return refusal
 
 
 def withdraw(error: BaseException) -> str:
-    """Return `refusal_behind(error)`, and forget that refusal, which the loader has noted."""
+    """Return `refusal_behind(error)`, and forget that refusal, so no test is blamed on it."""
     refused = refusal_behind(error)
     if refused and (scratch := Scratch.current):
         causes = _with_causes(error)
@@ -136,7 +155,7 @@ def withdraw(error: BaseException) -> str:
 
 
 def refusal_behind(error: BaseException) -> str:
-    """Say which refusal, ours or the system's, led to this error. Returns "" if none did."""
+    """Return the message of the refusal, by this module or the system, behind an error, or ""."""
     ours = Scratch.current.refusals if Scratch.current else []
     for cause in _with_causes(error):
         if cause in ours:
@@ -149,9 +168,9 @@ def refusal_behind(error: BaseException) -> str:
 
 
 def refusal_caught_by_student() -> str:
-    """Say which refusal has reached the student's own code, even if that code then caught it.
+    """Return the message of a refusal that reached the student's code, even if that caught it.
 
-    One that a library deals with by itself, as when it counts the cores, does no harm.
+    A refusal that a library catches by itself, as when it counts the cores, does no harm.
     """
     for refusal in Scratch.current.refusals if Scratch.current else []:
         if any(is_students(frame) for frame, _ in traceback.walk_tb(refusal.__traceback__)):
@@ -168,9 +187,9 @@ def _with_causes(error: BaseException | None) -> list[BaseException]:
 
 
 def refuse_student(event: str, caller: FrameType) -> None:
-    """Refuse what a test may do and the student's code may not, if that code is behind `caller`."""
+    """Refuse an event such as "os.system" if student code led to the call. Tests are allowed."""
     if calling_frame(caller):
-        raise _refusal(_ACTIONS[event])
+        raise _refusal(_FORBIDDEN_ACTIONS[event])
 
 
 def refuse_test_modules(names: Iterable[str]) -> None:
@@ -181,7 +200,7 @@ def refuse_test_modules(names: Iterable[str]) -> None:
 
 
 def refuse_private_modules(names: Iterable[str]) -> None:
-    """Refuse the student these imported modules, if one is there only for the hidden tests."""
+    """Refuse an import by student code if one of these modules is only for the hidden tests."""
     if (scratch := Scratch.current) and scratch.private_modules:
         for name in names:
             if getattr(sys.modules.get(name), "__file__", None) in scratch.private_modules:
@@ -193,8 +212,9 @@ def refuse_private_modules(names: Iterable[str]) -> None:
 def install() -> None:
     """From now on, watch what student code does while a `Scratch` is in use."""
     sys.addaudithook(_audit)
-    for name in filter(vars(os).__contains__, ("pipe", "mkfifo")):
-        setattr(os, name, _audited(f"os.{name}", getattr(os, name)))
+    for name in ("pipe", "mkfifo"):
+        if hasattr(os, name):
+            setattr(os, name, _audited(f"os.{name}", getattr(os, name)))
     threading.Thread.start = _audited("threading.start", threading.Thread.start)  # type: ignore[method-assign]
 
 
@@ -204,26 +224,30 @@ def _audited(event: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         if calling_frame(sys._getframe().f_back):
-            _judge(event, args)
+            _refuse_forbidden(event, args)
         return function(*args, **kwargs)
 
     return call
 
 
 def _audit(event: str, arguments: Sequence[Any]) -> None:
-    if event not in _WATCHED or not (scratch := Scratch.current):
+    scratch = Scratch.current
+    if scratch is None or event not in _WATCHED_EVENTS:
         return
-    is_writing = event == "open" and arguments[2] & _WRITING and not isinstance(arguments[0], int)
+    is_writing = (
+        event == "open" and arguments[2] & _WRITE_FLAGS and not isinstance(arguments[0], int)
+    )
     if is_writing and scratch.has_imported_tests:
         scratch.copy_before_writing(_absolute(os.fsdecode(arguments[0])))
-    if not calling_frame(caller := sys._getframe().f_back):
+    caller = sys._getframe().f_back
+    if not calling_frame(caller):
         return
     # asyncio needs a pair of sockets that lead only to each other.
     if event == "socket.__new__" and calling_frame(caller, _makes_socket_pair):
         return
     if event == "open" and calling_frame(caller, _quotes_a_line):
         return
-    _judge(event, arguments)
+    _refuse_forbidden(event, arguments)
 
 
 def _makes_socket_pair(frame: FrameType) -> bool:
@@ -232,29 +256,29 @@ def _makes_socket_pair(frame: FrameType) -> bool:
 
 def _quotes_a_line(frame: FrameType) -> bool:
     caller = frame.f_back.f_globals.get("__name__") if frame.f_back else ""
-    return frame.f_globals.get("__name__") == "linecache" and caller in _QUOTE_LINES
+    return frame.f_globals.get("__name__") == "linecache" and caller in _MODULES_THAT_QUOTE_LINES
 
 
-def _judge(event: str, arguments: Sequence[Any]) -> None:
-    if event in _ACTIONS:
-        raise _refusal(_ACTIONS[event])
+def _refuse_forbidden(event: str, arguments: Sequence[Any]) -> None:
+    if event in _FORBIDDEN_ACTIONS:
+        raise _refusal(_FORBIDDEN_ACTIONS[event])
     if event == "sqlite3.connect":
         if arguments[0] != ":memory:" and not str(arguments[0]).endswith(_WITHOUT_LOCKS):
             raise _refusal("keep a database in a file. Connect to ':memory:'")
     elif event == "os.truncate" and not isinstance(arguments[0], int):
         raise _refusal("use os.truncate. Open the file, and call its own truncate")
     else:
-        writes = event in _CHANGES or (event == "open" and bool(arguments[2] & _WRITING))
+        writes = event in _WRITE_EVENTS or (event == "open" and bool(arguments[2] & _WRITE_FLAGS))
         for name in arguments[: 2 if event == "os.rename" else 1]:
             if name is not None and not isinstance(name, int):
-                _judge_path(os.fsdecode(name), writes)
+                _refuse_forbidden_path(os.fsdecode(name), writes)
 
 
 def _absolute(name: str) -> Path:
     return Path(os.path.abspath(name))  # noqa: PTH100
 
 
-def _judge_path(name: str, writes: bool) -> None:
+def _refuse_forbidden_path(name: str, writes: bool) -> None:
     scratch, path = Scratch.current, _absolute(name)
     assert scratch is not None
     if name == os.devnull:
@@ -271,14 +295,14 @@ def _judge_path(name: str, writes: bool) -> None:
     elif scratch.has_imported_tests and not os.path.lexists(path.parent if writes else path):
         # Tests ask for files that do not exist, and expect FileNotFoundError.
         return
-    elif writes or not _is_for_libraries(path):
+    elif writes or not _is_library_file(path):
         raise _refusal(
             f"{'write to' if writes else 'read'} {name}, which is outside its working folder. "
             "Use a plain file name, such as 'log.txt'"
         )
 
 
-def _is_for_libraries(path: Path) -> bool:
+def _is_library_file(path: Path) -> bool:
     installed = [folder for folder in sys.path if folder.endswith("-packages")]
     readable = [str(Path(os.__file__).parent), *installed, *system_paths()]
     if any(path.is_relative_to(folder) for folder in readable):

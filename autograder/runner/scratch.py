@@ -28,6 +28,7 @@ class Scratch:
     def __init__(self, folder: Path, originals: Path, data: Sequence[str]) -> None:
         self.folder = folder
         self.data = {folder / name: originals / name for name in data}
+        """The original of each data file, by the path of its link here."""
         self.loaders: dict[str, Callable[[ModuleType], None]] = {}
         """By absolute path, the function that runs a file of this folder when it is imported."""
         self.student_files: set[str] = set()
@@ -36,18 +37,17 @@ class Scratch:
         self.private_modules: set[str] = set()
         """The absolute paths of the modules that only hidden tests use, such as a solution."""
         self.refusals: list[BaseException] = []
-        """The errors with which `refusals.py` has answered the current request."""
+        """The errors that `refusals.py` has raised during the current request."""
         self.tampering: set[str] = set()
         """The ways in which the student's code has interfered with the tests."""
         self.has_imported_tests = False
-        """If so, data files can be changed, and opening a missing file is not refused."""
+        """With imported tests, data files can be changed, and a missing file is not refused."""
         self._kept = set(map(str, self.data))
         """The assignment's own files, which count towards no limit."""
         self._working_folder = folder
         self._entries = 0
         """How many files and folders there were at the last count."""
-        self._used = self._just_used = False
-        """Whether the code has written here at all, and whether it has since the last count."""
+        self._ever_written = self._written_since_count = False
 
     @classmethod
     def create(cls, originals: Path, data: Sequence[str], parent: Path | None = None) -> "Scratch":
@@ -112,19 +112,21 @@ class Scratch:
             os.chdir(outside)
 
     def note_write(self) -> None:
-        self._used = self._just_used = True
+        self._ever_written = self._written_since_count = True
 
     def has_overflowed(self) -> bool:
         """Whether the latest call overfilled the folder. It is counted only after a write."""
-        # A file that is still open can grow unannounced.
-        worth_a_look = self._just_used or (self._used and self._entries < _FEW_ENTRIES)
-        self._just_used = False
+        # A file that is still open can grow with no new `open`, so always count a few files again.
+        is_quick = self._ever_written and self._entries < _FEW_ENTRIES
+        worth_a_look = self._written_since_count or is_quick
+        self._written_since_count = False
         return worth_a_look and self.fullness() > 1
 
     def make_room(self) -> None:
         """Empty the folder if it is over half full, so that no check pays for another's files."""
+        # Folders are removed only if removing the files was not enough.
         for remove in (os.unlink, os.rmdir):
-            if self._used and self.fullness() > 0.5:
+            if self._ever_written and self.fullness() > 0.5:
                 with suppress(OSError):
                     for entry in reversed(list(self._contents())):
                         with suppress(OSError):
@@ -164,10 +166,12 @@ class Scratch:
         waiting, numbers = [self.folder], count()
         with suppress(OSError):
             while waiting:
-                for path in list((folder := waiting.pop()).iterdir()):
+                folder = waiting.pop()
+                for path in list(folder.iterdir()):
                     if path.is_symlink() or not path.is_dir():
                         path.unlink()
                     else:
+                        # Moving each subfolder out keeps the paths short.
                         path.chmod(0o700)
                         waiting.append(path.rename(f"{self.folder}-{next(numbers)}"))
                 folder.rmdir()

@@ -1,7 +1,7 @@
 """Lets a test call the student's code in a thread, although a sandbox cannot start one.
 
 Tests do that to put a time limit on a call. Here the call is made in the test's own thread, when
-the test waits for it. Two threads at once are still refused, since they would not really race.
+the test waits for it. A second thread is refused, since the two could not run at once.
 """
 
 import sys
@@ -21,9 +21,9 @@ def threads_in_turn(crashes: list[BaseException]) -> Iterator[None]:
     """Take over threads and thread pools. What a thread raises is added to `crashes`."""
     waiting: list[object] = []
 
-    def put_off(work: object) -> None:
+    def postpone(work: object) -> None:
         refusals.refuse_student("threading.start", sys._getframe(2))
-        # A timer is itself a time limit, which the check's own limits replace.
+        # A test starts a timer to stop a slow call. The check's own limits do that, so drop it.
         if isinstance(work, threading.Timer):
             return
         if waiting:
@@ -31,7 +31,7 @@ def threads_in_turn(crashes: list[BaseException]) -> Iterator[None]:
         waiting.append(work)
 
     def start(thread: threading.Thread) -> None:
-        put_off(thread)
+        postpone(thread)
 
     def join(thread: threading.Thread, timeout: float | None = None) -> None:
         if thread in waiting:
@@ -44,7 +44,7 @@ def threads_in_turn(crashes: list[BaseException]) -> Iterator[None]:
 
     def submit(pool: object, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         future: Future[Any] = Future()
-        put_off(future)
+        postpone(future)
 
         def result(timeout: float | None = None) -> Any:
             if future in waiting:

@@ -27,10 +27,10 @@ def scores(materials, *submissions):
     return [sum(task.score for task in marking.feedback.tasks) for marking in markings]
 
 
-def imported(tmp_path, files, patterns, **choices):
+def imported(tmp_path, files, patterns, **options):
     course = empty_course(tmp_path / "course")
-    draft = draft_of(written(tmp_path / "mine", files), patterns, **choices)
-    write_assignment(course, draft.allowing_what_is_shown().materials)
+    draft = draft_of(written(tmp_path / "mine", files), patterns, **options)
+    write_assignment(course, draft.with_shown_file().materials)
     return course
 
 

@@ -15,7 +15,7 @@ from autograder.authoring.release import release_files
 from autograder.course import Course
 from autograder.files import write_tree
 from autograder.grading.workers import Worker
-from autograder.importing.draft import Choices
+from autograder.importing.draft import ImportOptions
 from autograder.importing.find_project import find_project
 from autograder.importing.from_notebook import draft_from_notebook
 from autograder.model.assignment import Limits
@@ -324,7 +324,7 @@ def test_a_module_beside_the_notebook(tmp_path):
     module = b"def _sq(a):\n    return a * a\n\ndef area(side):\n    return _sq(side)\n"
     write_tree(tmp_path, {"ps/rooms.ipynb": notebook(cells), "ps/shapes.py": module})
     project = find_project("rooms", [tmp_path], ["*.ipynb", "shapes.py"])
-    draft = draft_from_notebook("rooms", project, Choices())
+    draft = draft_from_notebook("rooms", project, ImportOptions())
     stub = stub_files(draft.materials)["shapes.py"]
     assert "def area(side):" in stub and "_sq" not in stub
     work = {"hw/rooms.ipynb": solution_notebook(draft.materials), "hw/shapes.py": module}
@@ -335,6 +335,25 @@ def test_a_module_beside_the_notebook(tmp_path):
         )
     line = task(crashing, "floor").example.detail.line
     assert line_in_words(crashing.feedback.cells, line) == "line 2 of shapes.py"
+
+
+def test_a_module_with_an_unpaired_mark_is_refused(tmp_path):
+    cells = [answer("a1", "import shapes"), checks("area", 2, "assert shapes.area(3) == 9")]
+    module = b"def area(side):\n    ### BEGIN SOLUTION\n    return side * side\n"
+    write_tree(tmp_path, {"rooms.ipynb": notebook(cells), "shapes.py": module})
+    project = find_project("rooms", [tmp_path], ["rooms.ipynb", "shapes.py"])
+    with pytest.raises(KitError, match=r"  shapes\.py:2: BEGIN SOLUTION has no closing mark"):
+        draft_from_notebook("rooms", project, ImportOptions())
+
+
+def test_a_short_question_does_not_take_the_prompt_of_the_one_before(tmp_path):
+    prompts = ["Why is the sum of two odd numbers even?", "And the product?"]
+    cells = [answer("a", "import __main__\nx = 1"), checks("x", 1, "assert x == 1")]
+    for number, prompt in enumerate(prompts):
+        cells += [text(prompt), answer(f"q{number}", "y = 2", points=1)]
+    assignment = imported(tmp_path, cells, {}).assignment
+    assert [question.prompt for question in assignment.questions] == prompts
+    assert assignment.packages == ("numpy", "*")
 
 
 @pytest.mark.slow

@@ -4,10 +4,10 @@ import pytest
 
 from autograder.authoring.scaffold import require_free_name, write_assignment
 from autograder.files import write_tree
-from autograder.importing.draft import Choices
+from autograder.importing.draft import ImportOptions
 from autograder.importing.find_project import find_project
 from autograder.importing.from_tests import draft_from_tests
-from autograder.importing.hiding import with_marks
+from autograder.importing.solution_marks import with_marks
 from autograder.model.errors import KitError
 from tests.support.authoring import clear_code, stub
 from tests.support.projects import written
@@ -118,7 +118,7 @@ def folder(tmp_path_factory):
 
 def draft_of(folder, *hide):
     project = find_project("hw1", [folder / "model.py", folder / "test_it.py"])
-    return draft_from_tests("hw1", project, Choices(hide))
+    return draft_from_tests("hw1", project, ImportOptions(hide))
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autograder.importing.draft import Choices
+from autograder.importing.draft import ImportOptions
 from autograder.importing.find_project import find_project
 from autograder.importing.from_tests import draft_from_tests
 from autograder.importing.suite_files import SuiteFiles
@@ -63,7 +63,7 @@ def test_a_program_keeps_its_name_and_its_result_is_not_shipped(tmp_path):
     }
     written(tmp_path, files)
     project = find_project("hw", [tmp_path / "twice.py", tmp_path / "test_twice.py"])
-    draft = draft_from_tests("hw", project, Choices())
+    draft = draft_from_tests("hw", project, ImportOptions())
     expected = "# The tests run this file as a program.\n\n# TODO: write this file.\n"
     assert stub_files(draft.materials) == {"twice.py": expected}
     assert [(task.name, task.points) for task in draft.assignment.tasks] == [("twice", 1)]

@@ -4,7 +4,7 @@ import json
 
 from autograder.authoring.notebook import code_cell, nbgrader_metadata, notebook_bytes, text_cell
 from autograder.files import write_tree
-from autograder.importing.draft import Choices
+from autograder.importing.draft import ImportOptions
 from autograder.importing.find_project import find_project
 from autograder.importing.from_notebook import draft_from_notebook
 
@@ -87,11 +87,11 @@ FILES = {"readings.txt": "1\n-2\n3\n4\n", "doubled.txt": "2\n6\n8\n"}
 FULL = {"squares": 2, "total": 3, "drop_the_negative_readings": 1, "double_them": 2, "sign": 2}
 
 
-def imported(folder, cells=CELLS, files=FILES, **choices):
+def imported(folder, cells=CELLS, files=FILES, **options):
     contents = {name: content.encode() for name, content in files.items()}
     write_tree(folder, {"week 1.ipynb": notebook(cells), **contents})
     return draft_from_notebook(
-        "week1", find_project("week1", [folder / "week 1.ipynb"]), Choices(**choices)
+        "week1", find_project("week1", [folder / "week 1.ipynb"]), ImportOptions(**options)
     )
 
 

@@ -1,7 +1,7 @@
 """A solved project of several files, and a way to import it."""
 
 from autograder.files import write_tree
-from autograder.importing.draft import Choices
+from autograder.importing.draft import ImportOptions
 from autograder.importing.find_project import find_project
 from autograder.importing.from_tests import draft_from_tests
 
@@ -99,5 +99,5 @@ def written(folder, files):
     return folder
 
 
-def draft_of(folder, files="src/shop/*.py", **choices):
-    return draft_from_tests("hw", find_project("hw", [folder], [files]), Choices(**choices))
+def draft_of(folder, files="src/shop/*.py", **options):
+    return draft_from_tests("hw", find_project("hw", [folder], [files]), ImportOptions(**options))

@@ -1,7 +1,8 @@
-"""Puts solution marks in an answer that has none, around all that students must not get.
+"""Puts solution marks in an answer that has none, around the code that students must not get.
 
 Students get the signatures and docstrings of what the tests use, and the imports and settings
-that those signatures need. If an answer already has marks, they also get all outside those.
+that those signatures need. A signature with its docstring is called an outline here. If an answer
+already has marks, students also get everything outside the marks.
 """
 
 import ast
@@ -14,7 +15,7 @@ from autograder.course.regions import comments_in, indent, last_line, regions, r
 from autograder.importing.project import Project, imported_modules, strings_in
 from autograder.importing.trial_run import TrialRun
 from autograder.source.notebook import syntax_error_in
-from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names, first_line
+from autograder.source.statements import DEFINITIONS, FUNCTIONS, IMPORTS, Names, first_line
 
 _CALLS_MAIN = re.compile(r"if __name__ == '__main__':\s+\w+\(\)")
 
@@ -22,7 +23,7 @@ _CALLS_MAIN = re.compile(r"if __name__ == '__main__':\s+\w+\(\)")
 def marked_answers(
     project: Project, paths: Collection[str], run: TrialRun
 ) -> tuple[dict[str, str], set[str]]:
-    """Return each answer with solution marks, by path, and the names that other files use of them.
+    """Return each answer with solution marks, by path, and the answers' names that tests use.
 
     `paths` are all the Python files in use. An answer with nothing to write, such as an
     `__init__.py` of imports, is left out.
@@ -37,24 +38,24 @@ def marked_answers(
         users = [project.tree(other) for other in paths if other != path]
         defined = Names(tree).binds
         tested = {callee for caller, callee in calls if caller not in defined}
-        members = set(run.entered)
+        members = set(run.called_from_outside)
         for user in users:
             tested.update(_names_taken(user, tree, project))
             members.update(node.attr for node in ast.walk(user) if isinstance(node, ast.Attribute))
         tested &= defined
-        starters = [user for user in users if names_the_file(user, path)]
+        runners = [user for user in users if mentions_file(user, path)]
         if has_marks:
             source = _with_marks_moved_inside(source, tested, members)
         else:
-            source = with_marks(source, tested, members, is_program=bool(starters))
-        if any(imported_modules(user) & {"subprocess", "runpy"} for user in starters):
+            source = with_marks(source, tested, members, is_program=bool(runners))
+        if any(imported_modules(user) & {"subprocess", "runpy"} for user in runners):
             source += "\n\n# The tests run this file as a program.\n"
         marked[path] = source
         all_tested |= tested
     return marked, all_tested
 
 
-def names_the_file(tree: ast.Module, path: str) -> bool:
+def mentions_file(tree: ast.Module, path: str) -> bool:
     """Whether code may run or read the file, as `open("deck.py")` and `"python deck.py 3"` do."""
     pattern = re.compile(rf"(python\S* .*|\S*/)?{re.escape(path.rpartition('/')[2])}( \S+)*")
     return any(map(pattern.fullmatch, strings_in(tree)))
@@ -65,25 +66,26 @@ def _needs_no_writing(node: ast.stmt) -> bool:
     if isinstance(node, ast.Assign):
         return ast.unparse(node.targets[0]).startswith("__")
     is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return is_text or isinstance(node, ast.Import | ast.ImportFrom)
+    return is_text or isinstance(node, IMPORTS)
 
 
 def _names_taken(user: ast.Module, answer: ast.Module, project: Project) -> Iterator[str]:
     """Yield the names that `user` may take from `answer`: by import, attribute or string."""
     modules = {word for path in project.answers for word in path.removesuffix(".py").split("/")}
     definitions = {node.name for node in answer.body if isinstance(node, DEFINITIONS)}
-    other_holders = {"self"}
+    # `self.mean` and `np.mean` are not the answer's `mean`, but any other `x.mean` may be.
+    unrelated = {"self"}
     for node in ast.walk(user):
-        for alias in node.names if isinstance(node, ast.Import) else ():
-            if modules.isdisjoint(alias.name.split(".")):
-                other_holders.add(alias.asname or alias.name)
+        if isinstance(node, ast.Import):
+            libraries = [each for each in node.names if modules.isdisjoint(each.name.split("."))]
+            unrelated.update(library.asname or library.name for library in libraries)
     for node in ast.walk(user):
         match node:
             case ast.ImportFrom(module, aliases) if not module or modules & {*module.split(".")}:
                 yield from (alias.name for alias in aliases)
                 if aliases[0].name == "*":
                     yield from Names(user).reads - Names(user).binds
-            case ast.Attribute(ast.Name(holder), name) if holder not in other_holders:
+            case ast.Attribute(ast.Name(holder), name) if holder not in unrelated:
                 yield name
             case ast.Attribute(ast.Attribute(attr=holder), name) if holder in modules:
                 yield name
@@ -104,18 +106,20 @@ def with_marks(
     tree = ast.parse(source)
     secret = _secret_statements(tree, tested, members, is_program)
     lines, comments = source.split("\n"), comments_in(source)
+    # Each line number maps to the lines that will stand in its place.
     rows = {number: [line] for number, line in enumerate(lines, 1)}
     hidden: set[int] = set()
-    for run in _runs_of(secret, tree):
-        first, last = first_line(run[0]), last_line(run[-1])
+    for block in _secret_blocks(secret, tree):
+        first, last = first_line(block[0]), last_line(block[-1])
         margin = indent(lines[first - 1])
+        # The comment lines just above a block are hidden with it.
         while lines[first - 2].strip() == comments.get(first - 1):
             first -= 1
         hidden.update(range(first, last + 1))
         rows[first].insert(0, f"{margin}### BEGIN SOLUTION")
         rows[last].append(f"{margin}### END SOLUTION")
     for number, comment in comments.items():
-        # Any comment outside the marks may be a line of the answer that was switched off.
+        # Drop each comment outside the marks, since it may be a commented-out line of the answer.
         if number not in hidden or resembles_a_mark(comment):
             line = lines[number - 1]
             code = line.removesuffix(comment).rstrip()
@@ -131,9 +135,9 @@ def _with_marks_moved_inside(source: str, tested: Collection[str], members: Coll
     wanted = [node for node in tree.body if getattr(node, "name", "") in tested]
     wanted += [part for node in classes for part in node.body if _is_interface(part, members)]
     for region in reversed(regions(source)):
-        inside = [node for node in wanted if region.begin < node.lineno < region.end]
+        inside = [node for node in wanted if region.holds(node)]
         code = "\n".join(lines[region.begin : region.end - 1])
-        # Methods cannot be read without a class around them.
+        # Methods cannot be parsed without a class around them, so they are lent one named `_`.
         opening = "class _:\n" if inside and inside[0].col_offset else ""
         is_pair = "BEGIN" in lines[region.begin - 1] and "END" in lines[region.end - 1]
         # Faulty marks are left as they are, to be reported.
@@ -144,17 +148,17 @@ def _with_marks_moved_inside(source: str, tested: Collection[str], members: Coll
 
 
 def _ready_for_marks(source: str, tested: Collection[str]) -> str:
-    """Write the code out afresh if marks, which take whole lines, could not divide it as it is.
+    """Reformat the code if what is shown and what is secret cannot be parted by whole lines.
 
-    That is so for `def f(): return 1`, and for a decorator that is itself part of the answer.
+    `def f(): return 1` becomes two lines. A secret decorator `@cached` becomes `f = cached(f)`.
     """
     tree, lines = ast.parse(source), source.split("\n")
     private = {node.name for node in tree.body if isinstance(node, DEFINITIONS)}.difference(tested)
     statements = list(tree.body)
     is_awkward = any(last_line(one) == other.lineno for one, other in pairwise(statements))
     for node in ast.walk(tree):
-        for part in node.body if isinstance(node, DEFINITIONS) else ():
-            is_awkward |= part.col_offset > len(indent(lines[part.lineno - 1]))
+        if isinstance(node, DEFINITIONS):
+            is_awkward |= any(p.col_offset > len(indent(lines[p.lineno - 1])) for p in node.body)
     for node in statements:
         if isinstance(node, DEFINITIONS) and node.name in tested:
             while any(private & Names(ast.Expr(each)).reads for each in node.decorator_list):
@@ -167,15 +171,16 @@ def _ready_for_marks(source: str, tested: Collection[str]) -> str:
 def _secret_statements(
     tree: ast.Module, tested: Collection[str], members: Collection[str], is_program: bool
 ) -> set[ast.stmt]:
-    """Go up the file, so that whatever a shown statement needs is met after that statement."""
+    """Choose the statements to hide, at the top level and inside the shown definitions."""
     functions = {node.name for node in tree.body if isinstance(node, FUNCTIONS)}
     secret: set[ast.stmt] = set()
     needed = set(tested)
+    # Going up the file, we know what the shown statements need by the time that we reach it.
     for node in reversed(_below_docstring(tree)):
         names = Names(node)
         if isinstance(node, DEFINITIONS):
             is_shown = node.name in needed
-        elif isinstance(node, ast.Import | ast.ImportFrom):
+        elif isinstance(node, IMPORTS):
             is_shown = bool(names.binds & {*needed, "*"}) or "__future__" in ast.unparse(node)
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             # A signature may need a setting, such as a default value or a type's alias.
@@ -220,11 +225,11 @@ def _below_docstring(node: ast.AST) -> list[ast.stmt]:
     return node.body if ast.get_docstring(node) is None else node.body[1:]
 
 
-def _runs_of(secret: Collection[ast.stmt], node: ast.AST) -> Iterator[Sequence[ast.stmt]]:
+def _secret_blocks(secret: Collection[ast.stmt], node: ast.AST) -> Iterator[Sequence[ast.stmt]]:
     """Yield each run of neighbouring statements in `node` that are all secret."""
     for is_secret, run in groupby(_below_docstring(node), key=lambda part: part in secret):
         if is_secret:
             yield list(run)
         else:
             for part in run:
-                yield from _runs_of(secret, part)
+                yield from _secret_blocks(secret, part)
