@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
-from autograder.model.assignment import Assignment, Question, Task, names_test
+from autograder.model.assignment import Assignment, Question, Task, matches_test
 from autograder.source.notebook import (
     CODE_STUB,
     TEXT_STUB,
@@ -42,7 +42,7 @@ class SourceNotebook:
         """Find the task whose `checks` name this test cell."""
         ids = [f"{TESTS_FILE}::{name}" for name in check_names(cell)]
         for task in assignment.tasks:
-            if any(names_test(task.checks, test_id) for test_id in ids):
+            if any(matches_test(task.checks, test_id) for test_id in ids):
                 return task
         return None
 

@@ -336,14 +336,14 @@ def _title(notebook: SourceNotebook, test: Cell, name: str) -> str:
 
 
 def _prompt(notebook: SourceNotebook, cell: Cell) -> str:
-    """Take a question's prompt from the last paragraphs since the question before it."""
-    start = 0
-    for other in notebook.cells[: cell.number - 1]:
-        if other.points is not None and other.role is not Role.TEST:
-            start = other.number
-    text = _NOT_WORDS.sub("", _released_prose(notebook, notebook.cells[start : cell.number]))
-    paragraphs = [each for each in re.split(r"\n\s*\n", text) if re.search(r"\w", each)]
+    """Take a question's prompt from the text above it, if possible since the question before."""
+    paragraphs = [f"The answer in cell {cell.number}"]
+    above = notebook.cells[: cell.number - 1]
+    asked = [c.number for c in above if c.points is not None and c.role is not Role.TEST]
+    for start in (0, *asked):
+        text = _NOT_WORDS.sub("", _released_prose(notebook, notebook.cells[start : cell.number]))
+        if re.search(r"\w", text):
+            paragraphs = [each for each in re.split(r"\n\s*\n", text) if re.search(r"\w", each)]
     # A short paragraph such as "Your answer:" may come after the real question.
-    questions = [each for each in paragraphs[-3:] if len(each.split()) > 4]
-    candidates = questions or paragraphs or [f"The answer in cell {cell.number}"]
-    return textwrap.shorten(candidates[-1], _PROMPT_CHARACTERS)
+    questions = [each for each in paragraphs[-3:] if len(each.split()) > 4] or paragraphs
+    return textwrap.shorten(questions[-1], _PROMPT_CHARACTERS)

@@ -29,7 +29,7 @@ from autograder.importing.solution_marks import marked_answers, mentions_file
 from autograder.importing.suite_files import SuiteFiles
 from autograder.importing.suite_tasks import tasks_for
 from autograder.importing.trial_run import CollectedTest, TrialRun, trial_run
-from autograder.model.assignment import Assignment, names_test
+from autograder.model.assignment import Assignment, matches_test
 from autograder.model.code import joined_files
 from autograder.model.errors import KitError
 from autograder.model.text import some
@@ -104,7 +104,7 @@ def draft_from_tests(name: str, project: Project, options: ImportOptions) -> Dra
 
 def _run_with_options(project: Project, options: ImportOptions) -> tuple[Project, TrialRun]:
     """Run the tests, and note which of them `--hide` and `--leave-out` name."""
-    dropped = [path for path in project.tests if names_test(options.leave_out, path)]
+    dropped = [path for path in project.tests if matches_test(options.leave_out, path)]
     project = replace(project, tests=tuple(path for path in project.tests if path not in dropped))
     for path in project.tests:
         if "pexpect" in imported_modules(project.tree(path)):
@@ -113,14 +113,14 @@ def _run_with_options(project: Project, options: ImportOptions) -> tuple[Project
     names = [*dropped, *(test.id for test in run.tests)]
     for option, patterns in {"--hide": options.hide, "--leave-out": options.leave_out}.items():
         for pattern in patterns:
-            if not any(names_test([pattern], name) for name in names):
+            if not any(matches_test([pattern], name) for name in names):
                 raise KitError(
                     f"{option} {pattern} matches no test, so nothing was written. Name a test, its "
                     f"class or its file: {some(_short_names(run.tests), 3)}. A * is any text."
                 )
     for test in run.tests:
-        test.is_hidden |= names_test(options.hide, test.id)
-        if names_test(options.leave_out, test.id):
+        test.is_hidden |= matches_test(options.hide, test.id)
+        if matches_test(options.leave_out, test.id):
             test.why_left_out = "named by --leave-out"
     if all(test.why_left_out for test in run.tests):
         raise KitError("pytest runs none of these tests: all are skipped or left out.")

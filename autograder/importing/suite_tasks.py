@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from autograder.course.regions import written_names
 from autograder.importing.suite_files import SuiteFiles
 from autograder.importing.trial_run import CollectedTest
-from autograder.model.assignment import Task, names_test
+from autograder.model.assignment import Task, matches_test
 from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names, names_behind, reachable
 
 
@@ -148,6 +148,6 @@ def _checks_pattern(test_id: str, others: Sequence[str]) -> str:
     path, *inside = test_id.partition("[")[0].split("::")
     for option in [*inside, "::".join(inside), "::".join([path, *inside])]:
         # Most ids can be ruled out without matching, which matters for thousands of cases.
-        if not any(names_test([option], other) for other in others if option in other):
+        if not any(matches_test([option], other) for other in others if option in other):
             return option
     return test_id

@@ -351,8 +351,9 @@ def test_a_short_question_does_not_take_the_prompt_of_the_one_before(tmp_path):
     cells = [answer("a", "import __main__\nx = 1"), checks("x", 1, "assert x == 1")]
     for number, prompt in enumerate(prompts):
         cells += [text(prompt), answer(f"q{number}", "y = 2", points=1)]
+    cells.append(answer("second_part", "z = 3", points=1))
     assignment = imported(tmp_path, cells, {}).assignment
-    assert [question.prompt for question in assignment.questions] == prompts
+    assert [question.prompt for question in assignment.questions] == [*prompts, prompts[1]]
     assert assignment.packages == ("numpy", "*")
 
 
