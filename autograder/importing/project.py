@@ -170,8 +170,8 @@ def matching(patterns: Sequence[str], paths: Collection[str], option: str) -> li
         named = named or [path for path in paths if fnmatchcase(path, f"*/{pattern}")]
         if not named:
             raise KitError(
-                f"{option} {written} matches no file, so nothing was written. Write a path inside "
-                "the project's folder, such as src/deck.py. A * stands for any text."
+                f"{option} {written} matches no file that can be used, so nothing was written. "
+                "Write a path inside the project's folder, such as src/deck.py. A * is any text."
             )
         found += named
     return list(dict.fromkeys(found))
