@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from autograder.intake import kinds
+from autograder.intake.archive import storable_name
 from autograder.intake.limits import FILE_BYTES, MIB
-from autograder.intake.listing import storable_name
 from autograder.intake.text import encoding_of
 from autograder.model.errors import KitError
 

@@ -174,9 +174,8 @@ def private_files(out: Path) -> Iterator[None]:
 
 def _lms_of(book: Gradebook) -> Lms:
     """Return the LMS that the students' ids come from."""
-    used = [
-        lms_named(imported.lms) for imported in book.live_imports if imported.lms not in ("", PLAIN)
-    ]
+    names = (imported.lms for imported in book.live_imports)
+    used = [lms_named(name) for name in names if name not in ("", PLAIN)]
     return max(used, key=lambda lms: lms.has_own_ids, default=lms_named(PLAIN))
 
 

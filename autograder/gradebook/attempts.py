@@ -57,9 +57,8 @@ def attempts_of(copies: Sequence[ImportedCopy], numbered: list[str]) -> list[Att
     attempts: dict[int, Attempt] = {}
     for group in groups:
         fingerprint = group[0].submission.fingerprint
-        free = [
-            n for n, known in enumerate(numbered, 1) if known == fingerprint and n not in attempts
-        ]
+        numbers = (number for number, known in enumerate(numbered, 1) if known == fingerprint)
+        free = [number for number in numbers if number not in attempts]
         if not free:
             numbered.append(fingerprint)
         number = free[0] if free else len(numbered)

@@ -51,9 +51,8 @@ def add_import(book: Gradebook, imported: Import) -> None:
     live = book.live_imports
     new_attempts = len(work_in([imported]) - work_in(live))
     last_work = next((old for old in reversed(live) if old.submissions), imported)
-    if any(s.origin.alone for s in imported.submissions) and not _is_same_download(
-        imported, last_work
-    ):
+    is_graded_alone = any(submission.origin.alone for submission in imported.submissions)
+    if is_graded_alone and not _is_same_download(imported, last_work):
         new_attempts = 1  # Grading a file by itself makes it count, even if it was seen before.
     if new_attempts or not _is_repeat(imported, live):
         number = max((old.number for old in book.imports), default=0) + 1
@@ -77,13 +76,9 @@ def undo_import(book: Gradebook, number: int | None) -> str:
         )
     chosen = live[number]
     book.mark_undone(chosen)
-    for imported in live.values():
-        if (
-            imported.number > number
-            and imported.submissions
-            and _is_same_download(imported, chosen)
-        ):
-            book.mark_undone(imported)
+    for later in live.values():
+        if later.number > number and later.submissions and _is_same_download(later, chosen):
+            book.mark_undone(later)
     what = f"{chosen.source or 'a download'}, {chosen.at.astimezone():%d %b %H:%M}"
     return f"Import {number} ({what}) was undone. To bring it back, grade it again."
 

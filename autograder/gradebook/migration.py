@@ -99,13 +99,16 @@ def _convert(entries: Entries, book: Gradebook, source: str) -> None:
     book.save_mapping(_mapping_rows(students, book, source))
     identities: dict[str, Json] = defaultdict(dict)
     for student, record in students.items():
-        files = {a["number"]: a["digest"][:FINGERPRINT_LENGTH] for a in record["attempts"]}
+        by_number = {a["number"]: a["digest"][:FINGERPRINT_LENGTH] for a in record["attempts"]}
         numbers = range(1, record["last_number"] + 1)
-        book.numbers.put(student, tuple(files.get(number, "gone") for number in numbers))
+        book.numbers.put(student, tuple(by_number.get(number, "gone") for number in numbers))
         identities[student]["roster_ids"] = NO_PUBLIC_IDS if record["enrolment"] else ""
-        identities[student]["fingerprint"] = files[max(files)] if files else ""
+        identities[student]["fingerprint"] = by_number[max(by_number)] if by_number else ""
     unmatched = {s.student for s in submissions.values() if s.why_unmatched}
     unmatched |= {row.name for row in book.mapping} - {s.student for s in submissions.values()}
+    if any(record["enrolment"] for record in students.values()):
+        # Work under a login joins its student now, and may have been excused only as a duplicate.
+        unmatched |= {student for student, _ in submissions if not students[student]["enrolment"]}
     for key, old in entries["decision"].items():
         student, field = old["student"], old["topic"]
         # Format 2 called these `topic`, `terms`, `rivals` and `blind`.

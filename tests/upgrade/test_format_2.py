@@ -52,6 +52,26 @@ def test_marks_stay_unless_a_fault_is_mended_and_then_the_run_names_the_student(
     assert (staff.result.changes, "format" in staff.notes) == ([], False)
 
 
+def test_a_duplicate_that_was_set_aside_does_not_excuse_its_student_unasked(staff, monkeypatch):
+    read = migration._read_format_2
+
+    def with_work_under_a_login(old, new):
+        entries = read(old, new)
+        record, decisions = entries["record"]["7"], entries["decision"]
+        entries["record"]["gus"] = record | {"student": "gus", "enrolment": None}
+        first = record["attempts"][0]
+        duplicate = first | {"digest": entries["record"]["5"]["attempts"][0]["digest"]}
+        entries["record"]["gus"]["attempts"] = [duplicate]
+        excusal = next(made for made in decisions.values() if made["topic"] == "excused")
+        number = len(decisions) + 1
+        decisions[str(number)] = excusal | {"student": "gus", "number": number}
+        return entries
+
+    monkeypatch.setattr(migration, "_read_format_2", with_work_under_a_login)
+    staff.grade({}, ROSTER)
+    assert (staff.row("7")["excused"], staff.standings["7"].excused) == ("[check] yes", False)
+
+
 def test_an_old_sheet_still_merges(staff):
     old_sheet = sheet_rows(staff.out)
     staff.grade({}, ROSTER)
