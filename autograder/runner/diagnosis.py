@@ -50,13 +50,17 @@ def observe(probe: Probe, session: Session) -> str:
             observed = digest(probe(session.student))
         except (Failure, NotPlain, Exception) as error:
             observed = f"failed with {type(error).__name__}"
-    if session.needs_to_run_beside:
+    if session.must_run_in_sandbox:
         request = Request.for_test(f"{PROBES_FILE}::{probe.__name__}")
         try:
             return str(session.sandbox.perform(request).value)
         except Interrupted:
             return HUNG
-    return HUNG if session.fatal and session.fatal.verdict is Verdict.OVER_LIMIT else observed
+    return (
+        HUNG
+        if session.final_failure and session.final_failure.verdict is Verdict.OVER_LIMIT
+        else observed
+    )
 
 
 def diagnose(

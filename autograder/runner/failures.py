@@ -10,7 +10,7 @@ import pytest
 from autograder.model.assignment import Limits
 from autograder.model.results import ChainLink, Detail, Verdict
 from autograder.model.text import clipped
-from autograder.runner.messages import Exchange, Raised
+from autograder.runner.messages import Raised, SentRequest
 from autograder.source.statements import LEFT_IN
 
 _CATCHABLE = {
@@ -47,11 +47,19 @@ class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
         """The name of the exception, if student code raised one that can be explained."""
         self.endless = False
         """Whether it looks like a loop that never ends."""
-        self.exchanges: Sequence[Exchange] = ()
+        self.sent_requests: Sequence[SentRequest] = ()
         """What the check had asked of the sandbox, so that `explain/` can repeat it."""
         self.explained: Detail | None = None
         self.credit = 0.0
         """The share of its points that the check awarded itself, with `set_score`."""
+
+    # forward
+
+    @property
+    def exchanges(self) -> Sequence[SentRequest]:
+        return self.sent_requests
+
+    # end forward
 
     @property
     def for_student(self) -> Detail:

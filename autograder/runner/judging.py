@@ -23,7 +23,7 @@ from autograder.model.text import clipped
 from autograder.runner.failures import Failure, failure_for
 from autograder.runner.limits import Interrupted, out_of_cpu
 from autograder.runner.loader import RanOutOfTime
-from autograder.runner.messages import Exchange, Remarks, Request, read_detail, read_remarks
+from autograder.runner.messages import Request, SandboxReport, SentRequest, read_detail, read_report
 from autograder.runner.proxy import CURRENT, Sandbox, Session, Student
 from autograder.runner.values import shown
 
@@ -142,7 +142,7 @@ class Check:
     """Its share of the points of a `split` task, against the other checks' weights."""
     item: pytest.Item | None = None
     """The test itself, if this process has collected it."""
-    beside: bool = True
+    runs_in_sandbox: bool = True
     """Whether it runs in a sandbox, beside the student's code. Otherwise it is judged here."""
 
     def result(self, failure: Failure | None, detail: Detail | None) -> CheckResult:
@@ -154,6 +154,14 @@ class Check:
         return CheckResult(
             self.title, failure.verdict, self.hidden, hint, detail, self.weight, failure.credit
         )
+
+    # forward
+
+    @property
+    def beside(self) -> Any:
+        return self.runs_in_sandbox
+
+    # end forward
 
     def not_run(self) -> CheckResult:
         return CheckResult(self.title, Verdict.NOT_RUN, self.hidden, weight=self.weight)
@@ -242,25 +250,25 @@ def _task_of(test: ListedTest, assignment: Assignment) -> Task:
 
 def run_check(check: Check, session: Session) -> Failure | None:
     """Run a check wherever it has to run, and return its failure, if it fails."""
-    if check.item and not check.beside:
+    if check.item and not check.runs_in_sandbox:
         failure = _run_here(check.item, session)
-        if not session.needs_to_run_beside:
+        if not session.must_run_in_sandbox:
             return failure
-        check.beside = True
+        check.runs_in_sandbox = True
     return _run_beside(check.id, session)
 
 
 def _run_beside(test_id: str, session: Session) -> Failure | None:
     """Have the sandbox run one of its tests."""
     session.start_check()
-    session.remarks, request = Remarks(), Request.for_test(test_id)
-    session.exchanges.append(Exchange(request))
+    session.latest_report, request = SandboxReport(), Request.for_test(test_id)
+    session.sent_requests.append(SentRequest(request))
     try:
         reply = session.sandbox.perform(request)
     except Interrupted as stop:
         return session.stopped("Your code", stop)
-    session.remarks, limits = read_remarks(reply.extra), session.assignment.limits
-    score, printed = session.remarks.score, clipped(reply.printed, 1000)
+    session.latest_report, limits = read_report(reply.extra), session.assignment.limits
+    score, printed = session.latest_report.score, clipped(reply.printed, 1000)
     # As on Gradescope, a score that the test has set stands however the test then ends.
     if score == 1 or (score is None and reply.value is True):
         return None
@@ -274,7 +282,7 @@ def _run_beside(test_id: str, session: Session) -> Failure | None:
     else:
         failure = Failure(Verdict.FAILED, read_detail(reply.value))
     failure.detail = replace(failure.detail, printed=printed)
-    failure.exchanges, failure.credit = tuple(session.exchanges), score or 0
+    failure.sent_requests, failure.credit = tuple(session.sent_requests), score or 0
     return failure
 
 
@@ -289,8 +297,8 @@ def _run_here(item: Any, session: Session) -> Failure | None:
         except BaseException as raised:
             # Its frames would keep the student's results alive, however large.
             error = raised.with_traceback(None)
-        if session.fault:
-            raise session.fault
+        if session.grader_error:
+            raise session.grader_error
         return failure_of(error, session)
 
 
@@ -311,8 +319,8 @@ def _run_with_fixtures(item: Any) -> None:
 
 def failure_of(error: BaseException | None, session: Session) -> Failure | None:
     """Judge a check by how it ended. Anything short of a clean end is a failure."""
-    if session.fatal or error is None:
-        return session.fatal
+    if session.final_failure or error is None:
+        return session.final_failure
     if not isinstance(error, Failure):
         said = clipped(str(error).partition("\n +")[0], 400)
         if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
@@ -321,7 +329,7 @@ def failure_of(error: BaseException | None, session: Session) -> Failure | None:
             said = f"The check could not use this result ({type(error).__name__}: {said})."
         notes = [clipped(str(note), 400) for note in getattr(error, "__notes__", ())]
         error = Failure(Verdict.FAILED, session.detail("\n".join([said.rstrip(), *notes])))
-    error.exchanges = error.exchanges or tuple(session.exchanges)
+    error.sent_requests = error.sent_requests or tuple(session.sent_requests)
     return error
 
 
@@ -329,17 +337,41 @@ class CheckRunner:
     """Runs each check at most once. Tests may share state, so they run in pytest's order."""
 
     def __init__(self, checks: Sequence[Check], session: Session) -> None:
-        self.hung: set[str] = set()
+        self.hung_tasks: set[str] = set()
         """The names of the tasks in which a check has met a limit."""
-        self.avoided: set[str] = set()
+        self.avoided_tasks: set[str] = set()
         """The names of other tasks whose tests would probably meet a limit too."""
-        self.remarks: dict[Check, Remarks] = {}
+        self.reports: dict[Check, SandboxReport] = {}
         """What the sandbox said about each test that has run."""
         self._session = session
         self._tests = [check for check in checks if check.item is None]
         self._failures: dict[Check, Failure | None] = {}
         self._next = 0
         """The position of the first ordinary test that the sandbox has not run or skipped."""
+
+    # forward
+
+    @property
+    def remarks(self) -> Any:
+        return self.reports
+
+    @property
+    def hung(self) -> Any:
+        return self.hung_tasks
+
+    @hung.setter
+    def hung(self, value: Any) -> None:
+        self.hung_tasks = value
+
+    @property
+    def avoided(self) -> Any:
+        return self.avoided_tasks
+
+    @avoided.setter
+    def avoided(self, value: Any) -> None:
+        self.avoided_tasks = value
+
+    # end forward
 
     def failure(self, check: Check) -> Failure | None:
         """Return this check's failure, if any. The tests before it run first, unless they hang."""
@@ -363,24 +395,26 @@ class CheckRunner:
             self._next = 0
 
     def _may_hang(self, check: Check) -> bool:
-        if not (self.hung or self.avoided):
+        if not (self.hung_tasks or self.avoided_tasks):
             return False
         assignment = self._session.assignment
         foundations = {task.name for task in assignment.foundations(assignment.task(check.task))}
-        return check.task in self.hung | self.avoided or not foundations.isdisjoint(self.hung)
+        return check.task in self.hung_tasks | self.avoided_tasks or not foundations.isdisjoint(
+            self.hung_tasks
+        )
 
     def _run(self, check: Check) -> None:
         failure = run_check(check, self._session)
-        if check.beside:
-            self.remarks.setdefault(check, self._session.remarks)
+        if check.runs_in_sandbox:
+            self.reports.setdefault(check, self._session.latest_report)
         if failure and failure.verdict is Verdict.OVER_LIMIT:
-            self.hung.add(check.task)
+            self.hung_tasks.add(check.task)
         self._failures.setdefault(check, failure)
 
 
 def add_last_call(failure: Failure, task: Task, session: Session) -> None:
     """Run a failed test again, to add which call of the student's it failed on, and the result."""
-    tests = [exchange.request for exchange in failure.exchanges if exchange.request.is_test]
+    tests = [exchange.request for exchange in failure.sent_requests if exchange.request.is_test]
     if not tests or failure.verdict is not Verdict.FAILED or failure.detail.called:
         return
     # A notebook would run again from the top, which is wasted on a task that has no function.
@@ -393,10 +427,10 @@ def add_last_call(failure: Failure, task: Task, session: Session) -> None:
                 failure.detail = replace(failure.detail, called=called, returned=returned)
 
 
-def stops_task(task: Task, check: Check, hangs: int) -> bool:
+def too_many_hangs(task: Task, check: Check, hangs: int) -> bool:
     """Whether this check is not run, after so many of its task's checks have met a limit."""
     # Each of an imported suite's tests has its own points, so one slow test must not cost them all.
-    return hangs >= (_HANGS_IN_A_SPLIT_TASK if task.split and check.beside else 1)
+    return hangs >= (_HANGS_IN_A_SPLIT_TASK if task.split and check.runs_in_sandbox else 1)
 
 
 def task_result(task: Task, checks: Sequence[CheckResult]) -> TaskResult:
@@ -411,3 +445,8 @@ def task_result(task: Task, checks: Sequence[CheckResult]) -> TaskResult:
     if (example := result.example) is None:
         return result
     return replace(result, hint=example.hint, line=example.detail.line if example.detail else None)
+
+
+# forward
+stops_task = too_many_hangs
+# end forward

@@ -1,7 +1,7 @@
 """Gets a submission loaded although some of its top-level statements hang or crash Python.
 
 A sandbox says which statement it is about to run. If it then meets a limit, the `LoadPlan` leaves
-that statement out, and the `Client` starts again.
+that statement out, and the `BaseClient` starts again.
 """
 
 import re
@@ -155,7 +155,7 @@ class LoadPlan:
         return sorted(notes, key=lambda note: note.line or 0)
 
 
-class Client(ABC):
+class BaseClient(ABC):
     """Our end of one sandbox. It loads the code when first needed, and again after a hang."""
 
     def __init__(self, plan: LoadPlan, stand_in: StandIn = NO_STAND_IN) -> None:
@@ -242,3 +242,8 @@ class Client(ABC):
         if not isinstance(self._running, str):
             self._hangs += 1
         self.plan.leave_out(self._running, interruption, self._hangs)
+
+
+# forward
+Client = BaseClient
+# end forward

@@ -200,7 +200,7 @@ class StudentCode:
         self.our_cells = dict(request.stand_in.cells)
         self.modules: list[tuple[ModuleType, str]] = []
         """Each module that has been loaded, with its path. It follows those that it imports."""
-        self.is_watched = False
+        self.is_traced = False
         """Whether lines are being counted, which makes it safe to repeat a statement that hung."""
         self._request = request
         self._running: Position = FINISHED
@@ -225,6 +225,14 @@ class StudentCode:
     def refused_lines(self) -> Notes:
         found = (line for loader in self._loaders.values() for line in loader.refused_lines)
         return list(dict.fromkeys(found))[:MAX_NOTES]
+
+    # forward
+
+    @property
+    def is_watched(self) -> Any:
+        return self.is_traced
+
+    # end forward
 
     def files(self) -> dict[str, str]:
         """Split the joined text into the files that the student handed in, by path."""
@@ -282,7 +290,7 @@ class StudentCode:
         modules = {name for s in steps if s.kind is ast.Import for name in s.binds}
         protected = set(self.assignment.functions)
         for step in steps:
-            if step.names.defines:
+            if step.names.has_definition:
                 protected |= step.names.calls | (step.names.reads & modules)
         return protected
 
@@ -325,7 +333,7 @@ class StudentCode:
         """Give a statement of the instructor's its own limits. Yields False if it has hung."""
         with self._top_level():
             self._report(key)
-            yield self.is_watched or key not in self._request.skip
+            yield self.is_traced or key not in self._request.skip
 
     def run_program(self, module: ModuleType, path: str) -> None:
         """Run one of the student's files as a program, in which the first error ends it."""

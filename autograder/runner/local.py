@@ -16,7 +16,7 @@ from autograder.model.code import Source
 from autograder.runner import refusals, seeding
 from autograder.runner.import_stubs import apply_import_rules
 from autograder.runner.limits import Interrupted, Watchdog, out_of_space
-from autograder.runner.load_plan import SECONDS_TO_START, Client, LoadPlan
+from autograder.runner.load_plan import SECONDS_TO_START, BaseClient, LoadPlan
 from autograder.runner.messages import LoadRequest, Notes, Reply, Request
 from autograder.runner.plain_data import Handle
 from autograder.runner.proxy import CURRENT, Session, Student
@@ -32,7 +32,7 @@ class Unloadable(Exception):
     """The student's file cannot be run at all. The message says why, and what to do."""
 
 
-class InProcessClient(Client):
+class InProcessClient(BaseClient):
     """Runs code as a sandbox would: in a scratch folder, with the same limits and refusals."""
 
     def __init__(
@@ -196,7 +196,7 @@ class _SessionForPlots(Session):
     """Lets a plot go on after one call has failed."""
 
     def request(self, operation: str, target: Any, label: str, /, *args: Any, **kwargs: Any) -> Any:
-        self.fatal = None
+        self.final_failure = None
         return super().request(operation, target, label, *args, **kwargs)
 
 

@@ -107,10 +107,10 @@ class Reply(NamedTuple):
     """The arguments that the call may have altered, by position."""
     printed: str
     extra: tuple[Any, ...] = ()
-    """For a test, its `Remarks`. With `all_output`, standard output and standard error."""
+    """For a test, its `SandboxReport`. With `all_output`, standard output and standard error."""
 
 
-class Remarks(NamedTuple):
+class SandboxReport(NamedTuple):
     """What a sandbox says about a test, beside whether it passed."""
 
     score: float | None = None
@@ -125,7 +125,7 @@ class Remarks(NamedTuple):
     """Those statements that were left out because of a refusal, each with what was refused."""
 
 
-class Exchange(NamedTuple):
+class SentRequest(NamedTuple):
     """A request that a check has made, and the `Handle` that came back, if one did."""
 
     request: Request
@@ -187,7 +187,7 @@ def _read_raised(fields: Any) -> Raised | None:
     return None
 
 
-def read_remarks(fields: Any) -> Remarks:
+def read_report(fields: Any) -> SandboxReport:
     """Read what a sandbox says about a test. Anything of the wrong form counts as nothing."""
     match fields:
         case (None | float() as score, str(refused), list(tampering), notes, refused_lines):
@@ -196,8 +196,8 @@ def read_remarks(fields: Any) -> Remarks:
                 score = round(min(score, 1), 4) if score > 0 else 0
             ways = [str(way)[:_LONGEST_TEXT] for way in tampering[:MAX_NOTES]]
             if are_notes(notes) and are_notes(refused_lines):
-                return Remarks(score, refused[:_LONGEST_TEXT], ways, notes, refused_lines)
-    return Remarks()
+                return SandboxReport(score, refused[:_LONGEST_TEXT], ways, notes, refused_lines)
+    return SandboxReport()
 
 
 def read_detail(fields: Any) -> Detail:
@@ -243,3 +243,8 @@ def fingerprint(value: Any) -> bytes:
     pickler.fast = True
     pickler.dump(value)
     return buffer.getvalue()
+
+
+# forward
+Remarks = SandboxReport
+# end forward

@@ -21,7 +21,7 @@ from autograder.model.results import Detail, Verdict
 from autograder.model.text import clipped
 from autograder.runner.failures import Failure, failure_for
 from autograder.runner.limits import Interrupted, Stop
-from autograder.runner.messages import Exchange, Remarks, Reply, Request
+from autograder.runner.messages import Reply, Request, SandboxReport, SentRequest
 from autograder.runner.plain_data import (
     Handle,
     Tagged,
@@ -107,22 +107,22 @@ class Session:
         self.student = Student(self)
         self.calls: list[Call] = []
         """The calls of all checks so far."""
-        self.hung: dict[str, Failure] = {}
+        self.hung_calls: dict[str, Failure] = {}
         """The failures of the calls that met a limit, by `Call.key`."""
-        self.remarks = Remarks()
+        self.latest_report = SandboxReport()
         """What the sandbox said about the latest ordinary test."""
         self._in_check = False
         self.start_check()
 
     def start_check(self, refusal: Refusal | None = None) -> None:
         self.latest_call: Call | None = None
-        self.exchanges: list[Exchange] = []
+        self.sent_requests: list[SentRequest] = []
         """All that this check has asked of the sandbox."""
-        self.fatal: Failure | None = None
+        self.final_failure: Failure | None = None
         """A failure of this check that must stand even if the check catches it."""
-        self.fault: BaseException | None = None
+        self.grader_error: BaseException | None = None
         """What went wrong on our side during this check, which then has no verdict."""
-        self.needs_to_run_beside = False
+        self.must_run_in_sandbox = False
         """Whether this check stopped at an object that it could not pass, such as a function."""
         self._refusal = refusal
         self._streams = sys.stdout, sys.stderr
@@ -146,8 +146,24 @@ class Session:
                 refill(container, original)
             self._in_check, self._originals = False, {}
 
+    # forward
+
+    @property
+    def exchanges(self) -> Any:
+        return self.sent_requests
+
+    @property
+    def fatal(self) -> Any:
+        return self.final_failure
+
+    @property
+    def hung(self) -> Any:
+        return self.hung_calls
+
+    # end forward
+
     def known_hang(self, call: Call) -> Failure | None:
-        return self.hung.get(call.key) if self.hung else None
+        return self.hung_calls.get(call.key) if self.hung_calls else None
 
     def latest_digest(self) -> str:
         """Return the digest of what this check's latest call returned."""
@@ -175,7 +191,7 @@ class Session:
         arguments = plain(originals, self._as_data)
         # A check that has replaced the streams, as `capsys` does, is given all that is printed.
         listens = self._in_check and (sys.stdout, sys.stderr) != self._streams
-        request = Request(operation, target, arguments, [*kwargs], not self.exchanges, listens)
+        request = Request(operation, target, arguments, [*kwargs], not self.sent_requests, listens)
         call = self._call_for(request, label)
         reply = self._send(request, call)
         if listens:
@@ -187,7 +203,7 @@ class Session:
         call.result = reply.value
         name = label if operation == "get" else f"{label}(...)"
         if type(reply.value) is Handle:
-            self.exchanges[-1] = Exchange(request, reply.value)
+            self.sent_requests[-1] = SentRequest(request, reply.value)
             name = self._variable_for(reply.value, call) if operation == "call" else name
         if operation == "get":
             self._record(call)
@@ -224,22 +240,22 @@ class Session:
 
     def _send(self, request: Request, call: Call) -> Reply:
         """Get the sandbox's reply, or fail the check because there can be none."""
-        if self.fatal and self.fatal.verdict is Verdict.OVER_LIMIT:
-            raise self.fatal
+        if self.final_failure and self.final_failure.verdict is Verdict.OVER_LIMIT:
+            raise self.final_failure
         if self._refusal and (refused := self._refusal(call)):
             self._fail(refused)
-        self.exchanges.append(Exchange(request))
+        self.sent_requests.append(SentRequest(request))
         try:
             reply = self.sandbox.perform(request)
         except Interrupted as stop:
             failure = self.stopped(call.label, stop)
             if stop.verdict is Verdict.OVER_LIMIT:
-                self.hung[call.key] = failure
+                self.hung_calls[call.key] = failure
             self._fail(failure)
         except (Exception, KeyboardInterrupt, Stop):
             raise
         except BaseException as fault:
-            self.fault = fault
+            self.grader_error = fault
             raise
         call.printed = clipped(reply.printed, 1000)
         return reply
@@ -248,13 +264,13 @@ class Session:
         """Return the failure of a check whose call of `subject` gave no answer."""
         detail = self.detail(f"{subject} {stop}. {stop.advice}".strip())
         failure = Failure(stop.verdict, detail, advice=stop.advice)
-        failure.endless, failure.exchanges = stop.endless, tuple(self.exchanges)
+        failure.endless, failure.sent_requests = stop.endless, tuple(self.sent_requests)
         return failure
 
     def _fail(self, failure: Failure) -> NoReturn:
-        failure.exchanges = failure.exchanges or tuple(self.exchanges)
+        failure.sent_requests = failure.sent_requests or tuple(self.sent_requests)
         if not isinstance(failure, Exception):
-            self.fatal = self.fatal or failure
+            self.final_failure = self.final_failure or failure
         raise failure
 
     def _copy_back(self, reply: Reply, originals: list[Any], label: str) -> None:
@@ -283,7 +299,7 @@ class Session:
             handle: Handle = lend(value)
             self._lent[handle] = value
             return handle
-        self.needs_to_run_beside = True
+        self.must_run_in_sandbox = True
         raise NotPlain
 
     def _from_data(self, data: Any, label: str, writable: bool = True) -> Any:

@@ -72,7 +72,7 @@ class Runtime:
         self._operations = {**_OPERATIONS, **(operations or {})}
         self.capture = Capture()
         self.tests: PytestSession | None = None
-        self.hold(None)
+        self.use_module(None)
 
     def load(self, request: LoadRequest, progress: Progress) -> Notes:
         """Load the code, and with `request.tests` also collect those tests."""
@@ -88,25 +88,29 @@ class Runtime:
 
                 self.tests = PytestSession(self._code, request, self)
             else:
-                self.hold(self._code.only_module())
+                self.use_module(self._code.only_module())
         return self._code.notes
 
     def reload(self, steps: Sequence[Step], progress: Progress) -> None:
         """Load an edited copy of the same code, as cheaply as possible."""
         seed_generators()
         self._code.use_steps(list(enumerate(steps)), progress)
-        self._code.is_watched = True
+        self._code.is_traced = True
         with self.capture:
-            self.hold(None if self.tests else self._code.only_module())
+            self.use_module(None if self.tests else self._code.only_module())
             if self.tests:
                 self.tests.reload()
 
-    def hold(self, module: ModuleType | None) -> None:
+    def use_module(self, module: ModuleType | None) -> None:
         """Answer for this module from now on, and forget every object that was handed out."""
         self._module = module
         self._objects: list[Any] = []
         self._numbers: dict[int, int] = {}
         self._changed_globals: dict[str, Any] = {}
+
+    # forward
+    hold = use_module
+    # end forward
 
     @property
     def module(self) -> ModuleType:
@@ -127,12 +131,12 @@ class Runtime:
     def perform(self, request: Request, tracer: Tracer | None = None) -> Reply:
         """Answer a request. A `tracer` follows the student's code, and is then switched off."""
         if self.tests and request.is_test:
-            was_watched = self._code.is_watched
-            self._code.is_watched = was_watched or request.operation not in _OPERATIONS
+            was_watched = self._code.is_traced
+            self._code.is_traced = was_watched or request.operation not in _OPERATIONS
             try:
                 return self._reply(request, tracer)._replace(extra=tuple(self.tests.remarks()))
             finally:
-                self._code.is_watched = was_watched
+                self._code.is_traced = was_watched
         if request.first:
             seed_generators()
             self._restore_globals()

@@ -61,7 +61,7 @@ def imports_module(code: bytes, module: str) -> bool:
     return bool(by_name) or module in imported_modules([code])
 
 
-def beside_paths(
+def sandbox_test_paths(
     assignment: Assignment, paths: Iterable[str], files: Mapping[str, bytes]
 ) -> list[str]:
     """Choose those of the files of checks at `paths` that have to be collected in a sandbox."""
@@ -77,14 +77,14 @@ def beside_paths(
     ]
 
 
-def as_sandbox_needs_it(
+def with_sandbox_tests(
     assignment: Assignment, paths: Iterable[str], files: Mapping[str, bytes]
 ) -> Assignment:
     """Return the assignment with `tests` and `packages` covering all that runs in a sandbox.
 
     A test beside the student's code may import packages that the code itself may not.
     """
-    beside = beside_paths(assignment, paths, files)
+    beside = sandbox_test_paths(assignment, paths, files)
     if not beside:
         return assignment
     own = local_names(assignment, files) | sys.stdlib_module_names | {"autograder", "pytest"}
@@ -100,7 +100,7 @@ def _helpers_import_it(assignment: Assignment, files: Mapping[str, bytes]) -> bo
     return any(imports_module(code, assignment.module) for code in helpers)
 
 
-def part_for_outside(assignment: Assignment, path: str, files: Mapping[str, bytes]) -> bytes:
+def without_sandbox_tests(assignment: Assignment, path: str, files: Mapping[str, bytes]) -> bytes:
     """Blank out all that depends on the student's module, in a file that has both kinds of check.
 
     The `student` checks that are left can then be judged outside. Returns b"" if none can.
@@ -137,3 +137,10 @@ def _sets_tests_up(node: ast.stmt) -> bool:
         return False
     is_fixture = any("fixture" in ast.unparse(decorator) for decorator in node.decorator_list)
     return is_fixture or node.name.lower().startswith(("setup", "teardown"))
+
+
+# forward
+beside_paths = sandbox_test_paths
+as_sandbox_needs_it = with_sandbox_tests
+part_for_outside = without_sandbox_tests
+# end forward

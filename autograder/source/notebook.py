@@ -90,9 +90,16 @@ class Cell:
         return frozenset(name_for(label) for label in (self.grade_id, self.cell_id) if label)
 
     @property
-    def is_put_back(self) -> bool:
+    def is_instructors(self) -> bool:
         """Whether the instructor's version runs in its place, in an imported notebook."""
         return self.role in (Role.GIVEN, Role.TEST)
+
+    # forward
+    @property
+    def is_put_back(self) -> bool:
+        return self.is_instructors
+
+    # end forward
 
 
 def name_for(label: str) -> str:
@@ -300,7 +307,7 @@ class JoinedCells:
         return [start.first_line for start in self.starts]
 
 
-def laid_out(pieces: Sequence[str], first_lines: Sequence[int]) -> str:
+def join_at_lines(pieces: Sequence[str], first_lines: Sequence[int]) -> str:
     """Join pieces of code so that each starts on its own line, with blank lines between them."""
     lines: list[str] = []
     for piece, first_line in zip(pieces, first_lines, strict=True):
@@ -329,7 +336,7 @@ def join_cells(cells: Sequence[Cell], imported: bool, script: str = "") -> Joine
     for cell, line in placed:
         starts.append(CellStart(cell.number, line, grade_id=cell.grade_id))
         code = as_python(cell.source, keep_magics=imported)
-        if imported and cell.is_put_back:
+        if imported and cell.is_instructors:
             # This one line decides how the student's cells below it are compiled.
             code = FUTURE_IN_A_CELL if FUTURE_IN_A_CELL in code else ""
         pieces.append(code)
@@ -351,7 +358,7 @@ def notebook_source(filename: str, text: str, imported: bool) -> Source:
             said = f"This cell did not run, because it has a syntax error: {error.msg}."
             notes.append(Note(start.first_line + (error.lineno or 1) - 1, said))
             pieces[index] = ""
-    code = laid_out(pieces, joined.first_lines)
+    code = join_at_lines(pieces, joined.first_lines)
     return Source(filename, joined.text, code, tuple(notes), cells=joined.starts)
 
 
@@ -367,7 +374,7 @@ def syntax_error_in(code: str) -> SyntaxError | None:
     return None
 
 
-def turned_to_text(cells: Sequence[Cell], functions: Iterable[str]) -> dict[str, int]:
+def defined_in_text_cells(cells: Sequence[Cell], functions: Iterable[str]) -> dict[str, int]:
     """Find these functions and classes in Markdown or raw cells. Returns each cell's number."""
     found = {}
     for name in functions:
@@ -400,3 +407,9 @@ def clear_solutions(text: str, stub: str) -> str:
         elif number not in secret:
             kept.append(line)
     return "\n".join(kept)
+
+
+# forward
+laid_out = join_at_lines
+turned_to_text = defined_in_text_cells
+# end forward

@@ -42,7 +42,7 @@ class Names:
     """The global names that a top-level statement or a whole file touches, by Python's scopes."""
 
     def __init__(self, statement: ast.stmt | ast.Module) -> None:
-        self.changes: set[str] = set()
+        self.may_alter: set[str] = set()
         """The names whose attributes or items it uses, and so might alter."""
         self.alters: set[str] = set()
         """The names that it plainly alters, as in `a[0] = 1`, `b.size = 1` or `c.append(1)`."""
@@ -50,19 +50,35 @@ class Names:
         self.globals: set[str] = set()
         """The names that it declares `global`."""
         self.imported: set[str] = set()
-        self.defines = False
+        self.has_definition = False
         """Whether it holds a def, a class, a lambda or an import, at any depth."""
         self.reads, self.binds = self._scope([statement])
         self.reads |= self.globals
         self.calls &= self.reads
         # A definition changes no other name, though it may mention `list[int]` or `X.T`.
         at_risk = set() if isinstance(statement, DEFINITIONS) else self.reads
-        self.changes &= at_risk
+        self.may_alter &= at_risk
         self.alters &= at_risk
 
     @property
     def sets(self) -> set[str]:
         return self.binds | self.alters
+
+    # forward
+
+    @property
+    def changes(self) -> Any:
+        return self.may_alter
+
+    @changes.setter
+    def changes(self, value: Any) -> None:
+        self.may_alter = value
+
+    @property
+    def defines(self) -> Any:
+        return self.has_definition
+
+    # end forward
 
     def _scope(self, nodes: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
         """Return the names that these nodes read, inner scopes included, and those they bind."""
@@ -91,7 +107,7 @@ class Names:
             binds |= inner_binds - variables
             return [node.generators[0].iter]
         assert isinstance(node, (*DEFINITIONS, ast.Lambda))
-        self.defines = True
+        self.has_definition = True
         body = [node.body] if isinstance(node, ast.Lambda) else node.body
         inner_reads, variables = self._scope(body)
         if isinstance(node, ast.ClassDef):
@@ -110,7 +126,7 @@ class Names:
             case ast.Call(ast.Name(name)):
                 self.calls.add(name)
             case ast.Attribute() | ast.Subscript():
-                self.changes.add(getattr(node.value, "id", ""))
+                self.may_alter.add(getattr(node.value, "id", ""))
                 if type(node.ctx) is not ast.Load:
                     self.alters.add(_root_of(node))
             case ast.Expr(ast.Call(ast.Attribute() as method)):
@@ -118,7 +134,7 @@ class Names:
             case ast.Global(names):
                 self.globals.update(names)
             case ast.Import() | ast.ImportFrom():
-                self.defines = True
+                self.has_definition = True
                 self.imported.update(map(bound_by, node.names))
                 binds.update(map(bound_by, node.names))
             case ast.ExceptHandler() | ast.MatchAs() | ast.MatchStar() if node.name:
@@ -143,7 +159,7 @@ def needed_for(wanted: Iterable[str], names: list[Names]) -> set[int]:
     return with_dependencies([i for i, found in enumerate(names) if found.sets & sought], names)
 
 
-def names_behind(wanted: Iterable[str], names: list[Names]) -> set[str]:
+def names_needed_for(wanted: Iterable[str], names: list[Names]) -> set[str]:
     """Return the `wanted` names that are bound, and every name that they depend on."""
     return {name for index in needed_for(wanted, names) for name in names[index].binds}
 
@@ -159,7 +175,7 @@ def with_dependencies(
     imported = {name for found in names for name in found.imported & found.binds}
     providers: dict[str, list[int]] = {}
     for index, found in enumerate(names):
-        altered = found.alters if surely else found.changes
+        altered = found.alters if surely else found.may_alter
         for name in found.binds | (altered - imported):
             providers.setdefault(name, []).append(index)
 
@@ -280,7 +296,9 @@ class Program:
         names = self.names
         # Calling a function that has a `global` statement can set what other functions read.
         setters = {name for found in names if found.globals for name in found.binds}
-        roots = [i for i, found in enumerate(names) if found.defines or found.calls & setters]
+        roots = [
+            i for i, found in enumerate(names) if found.has_definition or found.calls & setters
+        ]
         return frozenset(range(len(names))) - with_dependencies(roots, names)
 
     @property
@@ -407,3 +425,8 @@ def _parsed(statement: str, place: ast.AST) -> Any:
     for part in ast.walk(node):
         ast.copy_location(part, place)
     return node
+
+
+# forward
+names_behind = names_needed_for
+# end forward

@@ -63,11 +63,11 @@ def test_a_function_is_lent_only_to_a_sandbox_in_this_process(load):
     with session.check():
         assert session.student.f(session.student.Model) == 3
         assert session.student.f(lambda n: 10 * n) == 20
-        assert not session.needs_to_run_beside
+        assert not session.must_run_in_sandbox
     session.sandbox = TwoSandboxes(session.sandbox, session.sandbox)
     with session.check(), pytest.raises(NotPlain):
         session.student.f(lambda n: 10 * n)
-    assert session.needs_to_run_beside
+    assert session.must_run_in_sandbox
 
 
 def test_a_changed_global_is_back_in_the_next_check(load):

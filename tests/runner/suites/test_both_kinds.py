@@ -71,7 +71,7 @@ def mark(worker, code):
 
 
 def test_only_what_needs_real_objects_runs_beside_the_code(worker):
-    beside = {check.id.partition("::")[2]: check.beside for check in worker.checks()}
+    beside = {check.id.partition("::")[2]: check.runs_in_sandbox for check in worker.checks()}
     assert [name for name in beside if beside[name]] == ["test_function", "test_imported"]
     assert mark(worker, RIGHT).feedback.score == 7
 
