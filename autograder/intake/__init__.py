@@ -1,1 +1,1 @@
-"""From files as students hand them in to the one source that is graded."""
+"""Reads the files that a student handed in, and chooses the code to grade. See choose.py."""

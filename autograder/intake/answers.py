@@ -1,4 +1,4 @@
-"""Finds written answers: in their top-level string or notebook cell, and next to it."""
+"""Finds written answers, in the string or notebook cell that is meant for each, and near it."""
 
 import ast
 import re
@@ -13,7 +13,9 @@ from autograder.intake.limits import ANSWER_CHARACTERS
 from autograder.intake.parsed_file import ParsedFile
 from autograder.model.assignment import Question
 from autograder.source.notebook import Cell, Role, as_source, name_for, pictures_to_show
+from autograder.source.statements import DEFINITIONS
 
+# This matches the text that an answer's place holds before the student writes in it.
 _PLACEHOLDER = re.compile(
     r"YOUR ANSWER HERE|### (?:BEGIN|END) SOLUTION|\*Double-click the next cell.*?\*"
     r"|^[ \t]*+(?:# YOUR CODE HERE|raise NotImplementedError(?:\(\))?)[ \t]*+$",
@@ -23,23 +25,24 @@ _GENERATED_CELL_ID = re.compile(r"text_\d+|plots|explore")
 _DEFINITION = re.compile(r"^(?:def|class|import) ", re.MULTILINE)
 _TRIPLE_QUOTES = re.compile("[\"“”]{3}|['‘’]{3}")
 _ASSIGNMENT = re.compile(r"\A\s*+(\w++)\s*+(?::\s*str\s*)?\+?=")
-_MOST_ASSIGNMENTS = 20
-_EATEN_BACKSLASH = re.compile("[\a\b\t\v\f\r]")
+_MAX_ASSIGNMENTS_READ = 20
+# Python makes these of the LaTeX \alpha, \beta, \theta, \vec, \frac and \rho in a plain string.
+_CONTROL_CHARACTER = re.compile("[\a\b\t\v\f\r]")
 
 
 def written_answers(files: Sequence[ParsedFile], materials: Materials) -> dict[str, str]:
-    """Return the answer to each question whose place was found. It is "" if that is blank.
+    """Return each question's answer: "" if it is blank, and no entry if its place is gone.
 
-    A person reads these, so where the files hold different answers, all of them are kept.
+    A person marks the answers, so if the files hold different ones, all of them are kept.
     """
     answers = {}
     for question in materials.assignment.questions:
         by_words: dict[str, str] = {}
         for file in files:
-            found = list(_in_cells(question, file.cells, materials))
+            found = list(_answers_in_cells(question, file, materials))
             if not materials.assignment.notebook:
-                found += _in_code(question, file, materials)
-            for answer in map(_own_words, found):
+                found += _answers_in_code(question, file, materials)
+            for answer in map(_without_placeholders, found):
                 by_words.setdefault(" ".join(answer.split()), answer)
         if by_words:
             answers[question.name] = "\n\n".join(filter(None, by_words.values()))
@@ -56,22 +59,24 @@ def pictures_in(cells: Sequence[Cell], materials: Materials) -> dict[str, tuple[
     return found
 
 
-def _own_words(answer: str) -> str:
+def _without_placeholders(answer: str) -> str:
     """Remove the placeholders that the answer came with, and cut it to the limit."""
     words = textwrap.dedent(_PLACEHOLDER.sub("", answer[:ANSWER_CHARACTERS])).strip()
     is_cut = len(answer) > ANSWER_CHARACTERS
     return f"{words} [The rest is in the handed-in file.]" if is_cut else words
 
 
-def _in_cells(question: Question, cells: Sequence[Cell], materials: Materials) -> Iterator[str]:
+def _answers_in_cells(question: Question, file: ParsedFile, materials: Materials) -> Iterator[str]:
     given = materials.source_notebook.released if materials.assignment.notebook else {}
-    for cell in _answer_cells(question, cells, materials):
+    for cell in _answer_cells(question, file.cells, materials):
         is_untouched = cell.source.split() == given.get(cell.grade_id, "").split()
         yield "" if is_untouched else cell.source
-    for cell in cells:
+    for cell in file.cells:
         # In the notebooks that we generate, a student may also type into the question's own cell.
         if cell.source.startswith(question.prompt) and "Double-click" in cell.source:
-            yield from filter(_own_words, [cell.source.removeprefix(question.prompt)])
+            typed = cell.source.removeprefix(question.prompt)
+            if _without_placeholders(typed):
+                yield typed
 
 
 def _answer_cells(question: Question, cells: Sequence[Cell], materials: Materials) -> list[Cell]:
@@ -83,7 +88,7 @@ def _answer_cells(question: Question, cells: Sequence[Cell], materials: Material
     handout = words_of(materials.public[HANDOUT_FILE].decode(errors="replace"))
 
     def is_added(cell: Cell) -> bool:
-        """Whether the student made this cell, as far as anything tells."""
+        """Whether the student seems to have added this cell. A bare heading does not count."""
         if cell.role is not Role.PLAIN or any(map(_GENERATED_CELL_ID.fullmatch, cell.labels)):
             return False
         if cell.is_code:
@@ -95,31 +100,33 @@ def _answer_cells(question: Question, cells: Sequence[Cell], materials: Material
     labelled = [index for index, cell in enumerate(cells) if labels & cell.labels]
     asking = [i for i, c in enumerate(cells) if not c.is_code and prompt in words_of(c.source)]
     found: list[Cell] = []
+    # If no cell has the question's id, the answer is below the last cell that asks the question.
     for index in labelled or asking[-1:]:
         cell, above = cells[index], cells[:index]
         if cell.role is Role.TEST:
-            # A test that has to be judged by hand is about the nearest answer above it.
+            # The question is a test that staff judge by hand, about the nearest answer above it.
             found += [other for other in above if other.role is Role.ANSWER][-1:]
             continue
-        theirs = []
+        answer = []
         if labelled and cell.role is not Role.TASK:
             added_above = takewhile(lambda c: not c.is_code and is_added(c), reversed(above))
-            theirs = [*reversed(list(added_above)), cell]
+            answer = [*reversed(list(added_above)), cell]
         below = list(takewhile(is_added, cells[index + 1 :]))
-        is_prose = cell.role is not Role.TASK and not (cell.is_code and question.code)
-        found += theirs + (_without_demos(below, theirs) if is_prose else below)
+        may_be_code = cell.role is Role.TASK or (cell.is_code and question.code)
+        found += answer + (below if may_be_code else _without_demos(below, answer))
     return found
 
 
 def _without_demos(below: Sequence[Cell], answer: Sequence[Cell]) -> list[Cell]:
-    """Code below an answer in prose is a demo, unless it is all that the student wrote."""
+    """Leave out the code cells below an answer in words, unless the student wrote only code."""
     prose = list(takewhile(lambda cell: not cell.is_code, below))
-    if any(_own_words(cell.source) for cell in (*answer, *prose)):
+    if any(_without_placeholders(cell.source) for cell in (*answer, *prose)):
         return prose
     return list(takewhile(lambda c: not (c.is_code and _DEFINITION.search(c.source)), below))
 
 
-def _in_code(question: Question, file: ParsedFile, materials: Materials) -> Iterator[str]:
+def _answers_in_code(question: Question, file: ParsedFile, materials: Materials) -> Iterator[str]:
+    """Yield the text of each assignment such as `WHY_XOR = "..."`, and the words around it."""
     lines, statements = file.joined.text.split("\n"), file.valid.tree.body
 
     def sets_answer(index: int) -> bool:
@@ -127,42 +134,44 @@ def _in_code(question: Question, file: ParsedFile, materials: Materials) -> Iter
         return assignment is not None and assignment[1] == question.variable
 
     nodes = [node for node in statements if sets_answer(node.lineno - 1)]
-    for node in nodes[-_MOST_ASSIGNMENTS:]:
+    for node in nodes[-_MAX_ASSIGNMENTS_READ:]:
         span = range(node.lineno - 1, node.end_lineno or node.lineno)
-        answer = _text_in(node, "\n".join(lines[span.start : span.stop]))
+        answer = _assigned_text(node, "\n".join(lines[span.start : span.stop]))
         if answer is not None:
             yield answer
         beside = _lines_beside(span, lines, statements, materials)
         # Comments beside an answer are taken for part of it only if it is blank without them.
-        if _own_words(answer or ""):
+        if _without_placeholders(answer or ""):
             beside = [line for line in beside if not line.lstrip().startswith("#")]
         if words := _TRIPLE_QUOTES.sub("", "\n".join(beside)).strip():
             yield words
-    # With a mistake in its quotes, the answer is whatever stands before the next function.
+    # If its quotes are broken, the answer reaches down to the next function or class.
     broken = [fault.span.start for fault in file.valid.faults if sets_answer(fault.span.start)]
-    for start in broken[-1:]:
-        definitions = (node.lineno - 1 for node in statements if hasattr(node, "name"))
+    if broken:
+        start = broken[-1]
+        definitions = (node.lineno - 1 for node in statements if isinstance(node, DEFINITIONS))
         stop = next((index for index in definitions if index > start), len(lines))
-        yield _as_typed("\n".join(lines[start:stop]))
+        yield _between_quotes("\n".join(lines[start:stop]))
 
 
-def _text_in(node: ast.stmt, typed: str) -> str | None:
+def _assigned_text(node: ast.stmt, typed: str) -> str | None:
     """Return the text that an assignment holds, or None if it holds only `None` or `...`."""
     match getattr(node, "value", None):
         case ast.Constant(value) if value is None or value is ...:
             return None
         case ast.Constant(str(value)):
-            # In an ordinary string, \theta starts with a tab and \neq with a new line.
+            # Python would spoil LaTeX, since it reads \neq as a new line followed by `eq`.
             has_latex = "\\" in typed and len(_TRIPLE_QUOTES.findall(typed)) == 2
-            if not has_latex and not _EATEN_BACKSLASH.search(value):
+            if not has_latex and not _CONTROL_CHARACTER.search(value):
                 return as_source(value)
-    return _as_typed(typed)
+    return _between_quotes(typed)
 
 
-def _as_typed(statement: str) -> str:
+def _between_quotes(statement: str) -> str:
     """Take the text between the quotes of an assignment, without having Python read it."""
     value = _ASSIGNMENT.sub("", statement)
     if len(pieces := _TRIPLE_QUOTES.split(value)) > 1:
+        # If the opening quotes are missing, the text comes before the only quotes that are there.
         return max(pieces[:2], key=lambda piece: len(piece.strip()))
     return value.strip().partition("\n\n")[0].strip("\"'“”‘’")
 
@@ -176,9 +185,9 @@ def _lines_beside(
     start = max((n.end_lineno or 0 for n in code if (n.end_lineno or 0) <= span.start), default=0)
     stop = min((n.lineno - 1 for n in code if n.lineno > span.stop), default=len(lines))
     given = {line.strip() for line in materials.reference.split("\n") if line.lstrip()[:1] == "#"}
-    # Above the answer, only what follows our comment with the question is about it.
-    ours = [index for index in range(start, span.start) if lines[index].strip() in given]
-    above = lines[ours[-1] + 1 : span.start] if ours else []
+    # The stub asks the question in a comment. Lines above that comment are not part of the answer.
+    asking = [index for index in range(start, span.start) if lines[index].strip() in given]
+    above = lines[asking[-1] + 1 : span.start] if asking else []
     after_quotes = _TRIPLE_QUOTES.split(lines[span.stop - 1])[-1].strip()
     comment = [after_quotes] if after_quotes.startswith("#") else []
     variables = tuple(question.variable for question in materials.assignment.questions)

@@ -1,8 +1,8 @@
-"""Deals with the test cells in a notebook that is graded as one module.
+"""Handles the test cells of a notebook whose code cells are joined and graded as one module.
 
-Such a notebook is one that the kit generated, or one that release 0.2 imported. nbgrader tests a
-variable as it is at the test cell, and notebooks reuse their names. So a reference from that
-import has a checkpoint where each test cell was, and its checks read the copies:
+That applies to notebooks that the kit generated or that release 0.2 imported. nbgrader tests a
+variable's value at the test cell, and later cells may reuse the name. So the 0.2 import put a
+*checkpoint* in the reference where each test cell was, and its checks read the copied values:
 
     # For the checks of q1. Leave these lines as they are.
     from copy import deepcopy
@@ -22,7 +22,7 @@ _CHECKPOINT = re.compile(
     r"^# For the checks of (\w+)\. Leave these lines as they are\.(?:\n.+)*", re.MULTILINE
 )
 _COPY = re.compile(r"^(\w+) = deepcopy\((\w+)\)$", re.MULTILINE)
-# Later cells may rely on a test cell's imports, but not on nose, which is long gone.
+# Later cells may rely on a test cell's imports, but nose no longer runs on today's Python.
 _IMPORT = re.compile(r"^(?:import|from) (?!nose\b)[\w., *]+$", re.MULTILINE)
 _FUNCTION = re.compile(r"^def (\w+).*(?:\n+[ \t].*)*", re.MULTILINE)
 _ASSERTION = re.compile(r"^assert.*", re.MULTILINE)
@@ -35,13 +35,13 @@ def _has_our_test_id(cell: Cell, materials: Materials) -> bool:
 
 
 def has_our_tests(cells: Sequence[Cell], materials: Materials) -> bool:
-    """Whether most test cells have the ids of this assignment's."""
+    """Whether most of the test cells are named after this assignment's tasks or questions."""
     tests = [cell for cell in cells if cell.role is Role.TEST]
     return 2 * sum(_has_our_test_id(cell, materials) for cell in tests) > len(tests)
 
 
 def has_other_tests(cells: Sequence[Cell], materials: Materials) -> bool:
-    """Whether cells have our tests' ids, such as q1, but hardly any of our assertions."""
+    """Whether test cells have our ids, such as q1, but fewer than 1 in 4 asserts are ours."""
     tests = "\n".join(cell.source for cell in cells if _has_our_test_id(cell, materials))
     asserted = [words_of(line) for line in _ASSERTION.findall(tests)]
     if not asserted:
@@ -57,7 +57,11 @@ def words_of(text: str) -> str:
 
 
 def without_tests(cells: Sequence[Cell], materials: Materials) -> list[Cell]:
-    """Put each test cell's checkpoint in its place, so that the test does not run twice."""
+    """Put each test cell's checkpoint in its place, so that the test does not run twice.
+
+    Raises `NeedsAttention` if two answers define different helper functions with one name. In
+    Jupyter each test used the helper above it, but in one module the last would serve them all.
+    """
     checkpoints = {found[1]: found[0] for found in _CHECKPOINT.finditer(materials.reference)}
     helpers: dict[str, list[str]] = {}
     tested_helpers: dict[str, list[str]] = {}
@@ -65,23 +69,28 @@ def without_tests(cells: Sequence[Cell], materials: Materials) -> list[Cell]:
     for cell in cells:
         if _has_our_test_id(cell, materials):
             tested_helpers |= helpers
-            checkpoint = [checkpoints[label] for label in cell.labels if label in checkpoints][:1]
-            cell = replace(cell, source="\n".join([*_IMPORT.findall(cell.source), *checkpoint]))
-        for found in _FUNCTION.finditer(cell.source if cell.role is Role.ANSWER else ""):
-            name, words = found[1], found[0].split()
+            lines = _IMPORT.findall(cell.source)
+            lines += [code for task, code in checkpoints.items() if task in cell.labels]
+            cell = replace(cell, source="\n".join(lines))
+        kept.append(cell)
+        if cell.role is not Role.ANSWER:
+            continue
+        for function in _FUNCTION.finditer(cell.source):
+            name, words = function[1], function[0].split()
             helpers[name] = words
-            # In Jupyter each test used the helper above it, but here the last would serve all.
             if name not in materials.definitions and tested_helpers.get(name, words) != words:
                 raise NeedsAttention(
                     f"Two of its answers each define their own {name}, and only one can count "
                     "here. Rename one of them and grade it again, or enter an override."
                 )
-        kept.append(cell)
     return kept
 
 
 def lost_checkpoints(text: str, materials: Materials) -> str:
-    """Write the copies that `text` lacks, to go at its end, unless they would come too late."""
+    """Return the checkpoint lines that `text` lacks, to be added at its end.
+
+    Raises `NeedsAttention` if the variable is set again later, so that its last value is wrong.
+    """
     lines: list[str] = []
     checkpoints = [found[0] for found in _CHECKPOINT.finditer(materials.reference)]
     for copying in _COPY.finditer("\n".join(checkpoints)):

@@ -1,7 +1,8 @@
-"""Chooses the code to grade, or says why that is for a person to settle.
+"""Chooses the code to grade from a submission's files, or says why staff have to choose.
 
 A project's files are found by their names, in project.py. A single file or a notebook may have any
-name, so every file is read here, and its contents decide.
+name, so every file is read here, and its contents decide. In this package `found` is the content of
+each handed-in file by its name, and "ours" means belonging to this assignment.
 """
 
 import re
@@ -12,8 +13,8 @@ from autograder.intake import checkpoints, compare, kinds, notebook, project
 from autograder.intake.answers import pictures_in, written_answers
 from autograder.intake.notebook import NotebookCopy
 from autograder.intake.parsed_file import (
-    Allowance,
     ParsedFile,
+    ParsingBudget,
     hold_if_encoding_is_in_doubt,
     is_notebook,
     notebook_cells,
@@ -21,14 +22,14 @@ from autograder.intake.parsed_file import (
     plain_file,
 )
 from autograder.intake.syntax_errors import hold_newer_syntax
-from autograder.intake.text import guessed_text, python_text
+from autograder.intake.text import code_text
 from autograder.model.code import Source
 from autograder.model.errors import NeedsAttention, OtherAssignment
 from autograder.model.results import Note
 from autograder.model.text import clipped, some
 from autograder.source.notebook import Role, join_cells
 
-_NAME_LENGTH = 200
+_MAX_NAME_LENGTH = 200
 
 
 def choose_source(found: Mapping[str, bytes], materials: Materials, accept: bool = False) -> Source:
@@ -40,7 +41,7 @@ def choose_source(found: Mapping[str, bytes], materials: Materials, accept: bool
     others: list[ParsedFile] = []  # A written answer may be in a file that is not graded.
     notes: list[Note] = []
     if assignment.notebook:
-        file, _ = _choose(found, materials, accept)
+        file, _ = _choose_file(found, materials, accept)
         notebook.hold_if_tests_have_no_place(file, materials)
         if assignment.files:
             texts, notes = project.project_files(found, materials)
@@ -53,35 +54,36 @@ def choose_source(found: Mapping[str, bytes], materials: Materials, accept: bool
             project.hold_another_project(texts, materials)
         file = project.joined_project(texts)
     else:
-        file, others = _choose(found, materials, accept)
+        file, others = _choose_file(found, materials, accept)
     hold_newer_syntax(file.name, file.joined.text, file.valid.faults)
     lost = checkpoints.lost_checkpoints(file.joined.text, materials)
     return Source(
-        file.name,
-        file.joined.text + lost,
-        file.valid.code + lost,
-        (*notes, *notes_on(file, assignment.functions)),
-        written_answers([file, *_without_backups(others)], materials),
-        file.joined.starts,
-        pictures_in(file.cells, materials),
+        filename=file.name,
+        text=file.joined.text + lost,
+        code=file.valid.code + lost,
+        notes=(*notes, *notes_on(file, assignment.functions)),
+        answers=written_answers([file, *_without_backups(others)], materials),
+        cells=file.joined.starts,
+        answer_pictures=pictures_in(file.cells, materials),
     )
 
 
-def _choose(
+def _choose_file(
     found: Mapping[str, bytes], materials: Materials, accept: bool
 ) -> tuple[ParsedFile, list[ParsedFile]]:
-    """Return the one file that holds work, and all that were read. Stubs and backups give way."""
+    """Return the file to grade, and all the files read. Edited work beats stubs and backups."""
     assignment = materials.assignment
     usual_name = assignment.notebook or assignment.filename
-    files, unreadable = _read(found, materials)
+    files, unreadable = _code_files(found, materials)
     candidates = [file for file in files if _is_candidate(file, materials)]
     ours = [file for file in candidates if _is_ours(file, materials)]
     edited = [file for file in ours if _is_edited(file, materials)]
     foreign = [file for file in candidates if file not in ours]
-    # An nbgrader assignment may have several notebooks, which are all handed in together.
-    if foreign and not (edited or (ours and assignment.notebook)):
+    # An nbgrader assignment may have several notebooks, so others beside ours are no surprise.
+    has_our_notebook = bool(assignment.notebook and ours)
+    if foreign and not edited and not has_our_notebook:
         if not accept:
-            raise compare.other_assignment(foreign[0], materials)
+            raise compare.other_assignment_error(foreign[0], materials)
         edited = [file for file in foreign if _is_edited(file, materials)]
     if unreadable and not edited:
         cause = f"The work may be in a file that cannot be graded: {some(unreadable)}"
@@ -97,7 +99,7 @@ def _choose(
         # An export as plain Python has lost its cells, so it counts only if there is nothing else.
         edited = [file for file in edited if len(file.cells) > 1] or edited
     if len(edited) > 1:
-        return compare.only_version((file, _work_in(file, materials)) for file in edited), files
+        return compare.first_if_same_work(edited, lambda file: _work_in(file, materials)), files
     return (edited or ours or foreign)[0], files
 
 
@@ -105,8 +107,10 @@ def _ask_for(wanted: Sequence[str], found: Mapping[str, bytes]) -> str:
     return f"Handed in: {some(list(found)) or 'nothing'}. Ask for {some(wanted)}."
 
 
-def _read(found: Mapping[str, bytes], materials: Materials) -> tuple[list[ParsedFile], list[str]]:
-    """Read the code, the most fitting name first, and describe each file that cannot be read."""
+def _code_files(
+    found: Mapping[str, bytes], materials: Materials
+) -> tuple[list[ParsedFile], list[str]]:
+    """Return the files of code, the likeliest name first, and a phrase on each unreadable file."""
     assignment = materials.assignment
     usual_name = assignment.notebook or assignment.filename
 
@@ -115,9 +119,9 @@ def _read(found: Mapping[str, bytes], materials: Materials) -> tuple[list[Parsed
 
     given = {kinds.basename(path) for path in (*assignment.data, *assignment.tests)} - {usual_name}
     files: dict[bytes, ParsedFile] = {}
-    unreadable, allowance = [], Allowance()
+    unreadable, budget = [], ParsingBudget()
     for path in sorted(found, key=preference):
-        name, content = clipped(path, _NAME_LENGTH), found[path]
+        name, content = clipped(path, _MAX_NAME_LENGTH), found[path]
         is_given = kinds.basename(path) in given or kinds.is_release_file_or_prose(path)
         if (is_given and len(found) > 1) or content in files:
             continue
@@ -125,8 +129,7 @@ def _read(found: Mapping[str, bytes], materials: Materials) -> tuple[list[Parsed
             unreadable.append(f"{name} is {kind}")
         elif content and not kinds.kind_by_content(content):
             try:
-                text = python_text(content) or guessed_text(content)
-                if file := _parsed(name, text, materials, allowance):
+                if file := _parsed(name, code_text(content), materials, budget):
                     hold_if_encoding_is_in_doubt(file, content)
                     files[content] = file
             except NeedsAttention as error:
@@ -136,23 +139,23 @@ def _read(found: Mapping[str, bytes], materials: Materials) -> tuple[list[Parsed
     return list(files.values()), unreadable
 
 
-def _parsed(name: str, text: str, materials: Materials, allowance: Allowance) -> ParsedFile | None:
-    """Return None for a file that plainly holds neither work nor a written answer."""
+def _parsed(name: str, text: str, materials: Materials, budget: ParsingBudget) -> ParsedFile | None:
+    """Read a file as code, or return None if it plainly has neither work nor a written answer."""
     if materials.assignment.notebook:
-        return notebook.read_copy(name, text, materials, allowance)
+        return notebook.read_copy(name, text, materials, budget)
     if is_notebook(name, text):
         cells = notebook_cells(text)
         runnable = checkpoints.without_tests(cells, materials)
-        allowance.spend("\n\n".join(cell.source for cell in runnable if cell.is_code))
+        budget.spend("\n\n".join(cell.source for cell in runnable if cell.is_code))
         return ParsedFile(name, join_cells(runnable, imported=False), cells)
     if not _may_hold_work(text, materials):
         return None
-    allowance.spend(text)
+    budget.spend(text)
     return plain_file(name, text)
 
 
 def _may_hold_work(text: str, materials: Materials) -> bool:
-    """Take a quick look, which spares parsing every other file of a folder."""
+    """Search the text for the assignment's names, so that unrelated files are never parsed."""
     assignment = materials.assignment
     functions = "|".join(map(re.escape, assignment.functions))
     # The `f` is the end of a `def` that may be misspelt.
@@ -164,12 +167,12 @@ def _may_hold_work(text: str, materials: Materials) -> bool:
 
 
 def _is_candidate(file: ParsedFile, materials: Materials) -> bool:
-    """Whether it has any of the tasks' names, or is our notebook and nobody has begun it."""
+    """Whether a file defines a task's name, or is our notebook with nothing filled in."""
     if isinstance(file, NotebookCopy) or file.task_statements(materials):
         return True
     answers = [cell.source for cell in file.cells if cell.is_code and cell.role is Role.ANSWER]
-    is_unbegun = all("raise NotImplemented" in answer for answer in answers)
-    return is_unbegun and checkpoints.has_our_tests(file.cells, materials)
+    is_blank = all("raise NotImplemented" in answer for answer in answers)
+    return is_blank and checkpoints.has_our_tests(file.cells, materials)
 
 
 def _is_ours(file: ParsedFile, materials: Materials) -> bool:
@@ -191,8 +194,9 @@ def _work_in(file: ParsedFile, materials: Materials) -> object:
     """Return a value that is equal for two files exactly when they hold the same work."""
     if isinstance(file, NotebookCopy):
         return file.work
-    return compare.code_behind(file, materials.assignment.functions)
+    return compare.code_used_by(file, materials.assignment.functions)
 
 
 def _without_backups(files: list[ParsedFile]) -> list[ParsedFile]:
+    """Leave out the backups, unless there is nothing else."""
     return [file for file in files if not kinds.is_backup(file.name)] or files

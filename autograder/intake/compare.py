@@ -1,11 +1,11 @@
 """Compares a handed-in file with the stub, and with the student's other files.
 
-That tells whether it is work on this assignment at all, whether it is still untouched, and whether
-two copies hold the same work. The code decides, since a file's name can be anything.
+The comparisons tell whether the file is work on this assignment, whether it is still untouched, and
+whether two copies hold the same work. The code decides, since a file's name can be anything.
 """
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -14,11 +14,11 @@ from autograder.intake import kinds
 from autograder.intake.parsed_file import ParsedFile, plain_file
 from autograder.model.errors import DifferentWork, OtherAssignment
 from autograder.model.text import some
-from autograder.source.notebook import clear_solutions
+from autograder.source.notebook import TEXT_STUB, clear_solutions
 from autograder.source.statements import DEFINITIONS, Names, is_unwritten, needed_for
 
 
-def other_assignment(file: ParsedFile, materials: Materials) -> OtherAssignment:
+def other_assignment_error(file: ParsedFile, materials: Materials) -> OtherAssignment:
     defined = some(list(file.definitions), 5) or "no function"
     return OtherAssignment(
         f"{file.name} does not look like work on {materials.assignment.name}: it has too little of "
@@ -28,8 +28,8 @@ def other_assignment(file: ParsedFile, materials: Materials) -> OtherAssignment:
 
 
 def resembles_stub(file: ParsedFile, materials: Materials) -> bool:
-    """Whether this is work on our assignment, however poor, and not other code."""
-    # A course's own starter file may be far barer than our stub, so there its name has to do.
+    """Whether the file is work on this assignment, however poor, and not some other program."""
+    # With imported tests, students may have started from a nearly empty file, so we trust the name.
     assignment = materials.assignment
     usual_names = (assignment.filename, f"{assignment.module}.py")
     if assignment.tests and kinds.basename(file.name) in usual_names:
@@ -38,7 +38,7 @@ def resembles_stub(file: ParsedFile, materials: Materials) -> bool:
 
 
 def _has_most_tasks(file: ParsedFile, materials: Materials) -> bool:
-    """Whether it has most of the tasks' names, even misspelt, and one can be called as ours."""
+    """Whether a file has most of the tasks' names, even misspelt, and one takes our arguments."""
     ours, theirs = materials.definitions, file.task_statements(materials)
     asked_for = materials.assignment.functions
     names = [name.lower() for name in (*theirs, *file.definitions)]
@@ -46,24 +46,28 @@ def _has_most_tasks(file: ParsedFile, materials: Materials) -> bool:
     if 2 * len(present) <= len(asked_for):
         return False
     # A task whose answer is a value has no definition in the reference, and nothing to call.
-    return any(name not in ours or _can_be_called(theirs[name], ours[name]) for name in theirs)
+    return any(
+        name not in ours or _takes_our_arguments(theirs[name], ours[name]) for name in theirs
+    )
 
 
 def _has_a_third_in_common(file: ParsedFile, materials: Materials) -> bool:
-    """Whether a third of what it defines has the stub's names and parameters."""
+    """Whether at least a third of what the file defines has the stub's names and parameters."""
     ours, theirs = materials.definitions, file.definitions
     if any(name in ours for name in file.task_statements(materials)):
         defined = {name for name, node in theirs.items() if name in ours or not _is_demo(node)}
     else:
-        # The answers are values, and any script may have a `total`. Its other variables tell.
+        # The answers are variables. Any script may have a `total`, so all its names are compared.
         defined = _top_level_names(file.valid.tree)
-    altered = {name for name in theirs if name in ours and not _fits(theirs[name], ours[name])}
+    altered = {
+        name for name in theirs if name in ours and not _is_similar(theirs[name], ours[name])
+    }
     common = (defined & _top_level_names(materials.tree)) - altered
     return bool(common) and 3 * len(common) >= len(defined)
 
 
 def _is_demo(node: ast.stmt) -> bool:
-    """A function with no parameters, such as `main`, says nothing about whose file this is."""
+    """Whether this is a function with no parameters, such as `main`, which any file may have."""
     return isinstance(node, ast.FunctionDef) and not _parameters(node)
 
 
@@ -71,21 +75,22 @@ def _top_level_names(tree: ast.Module) -> set[str]:
     return {name for node in tree.body for name in Names(node).binds}
 
 
-def _can_be_called(theirs: ast.stmt, ours: ast.stmt) -> bool:
+def _takes_our_arguments(theirs: ast.stmt, ours: ast.stmt) -> bool:
+    """Whether a function has no more parameters than the reference's, or is similar to it."""
     is_a_class = isinstance(theirs, ast.ClassDef) or isinstance(ours, ast.ClassDef)
     takes_no_more = len(_parameters(theirs)) <= len(_parameters(ours))
-    return (takes_no_more and not is_a_class) or _fits(theirs, ours)
+    return (takes_no_more and not is_a_class) or _is_similar(theirs, ours)
 
 
-def _fits(theirs: ast.stmt, ours: ast.stmt) -> bool:
+def _is_similar(theirs: ast.stmt, ours: ast.stmt) -> bool:
     """Whether a function has mostly our parameters' names, or a class has one of our methods."""
     if isinstance(theirs, ast.FunctionDef) and theirs.args.vararg:
         return True  # A definition with a syntax error has become `def name(*args, **kwargs)`.
     if isinstance(ours, ast.ClassDef):
-        is_bare = isinstance(theirs, ast.ClassDef) and not _methods(theirs)
-        return is_bare or not _methods(ours) or bool(_methods(ours) & _methods(theirs))
+        is_empty_class = isinstance(theirs, ast.ClassDef) and not _methods(theirs)
+        return is_empty_class or not _methods(ours) or bool(_methods(ours) & _methods(theirs))
     our_names, their_names = _parameters(ours), _parameters(theirs)
-    # One or two parameters are often renamed, so there their number is enough.
+    # One or two parameters are often renamed, so then only their number is compared.
     if len(our_names) == len(their_names) <= 2:
         return True
     return 2 * len(our_names & their_names) > len(their_names)
@@ -105,11 +110,13 @@ def _methods(node: ast.stmt) -> set[str]:
     return {part.name for part in body if isinstance(part, DEFINITIONS)}
 
 
-def only_version(copies: Iterable[tuple[ParsedFile, object]]) -> ParsedFile:
-    """Take pairs of a file and its work, and return the first file if all the work is equal."""
+def first_if_same_work(
+    files: Sequence[ParsedFile], work_in: Callable[[ParsedFile], object]
+) -> ParsedFile:
+    """Return the first file if `work_in` is equal for them all, or else raise `DifferentWork`."""
     by_work: dict[object, ParsedFile] = {}
-    for file, work in copies:
-        by_work.setdefault(work, file)
+    for file in files:
+        by_work.setdefault(work_in(file), file)
     first, *others = by_work.values()
     if others:
         texts = {file.name: _own_text(file) for file in by_work.values()}
@@ -122,19 +129,20 @@ def only_version(copies: Iterable[tuple[ParsedFile, object]]) -> ParsedFile:
 
 
 def _own_text(file: ParsedFile) -> str:
-    """Two notebooks may differ only in a text cell, so staff are shown those too."""
+    """Return what staff compare. It includes text cells, since notebooks may differ only there."""
     own_cells = [cell.source for cell in file.cells if not cell.is_put_back]
     return "\n\n".join(own_cells) or file.joined.text
 
 
-def code_behind(file: ParsedFile, functions: Sequence[str]) -> str:
-    """Spell out these functions and all that they use, without comments, layout or demos."""
-    counting = set(file.definitions.values())
-    nodes = [n for n in file.valid.tree.body if n in counting or not isinstance(n, DEFINITIONS)]
+def code_used_by(file: ParsedFile, functions: Sequence[str]) -> str:
+    """Return a text of these functions and all they use, without comments, layout or demos."""
+    in_force = set(file.definitions.values())
+    nodes = [n for n in file.valid.tree.body if n in in_force or not isinstance(n, DEFINITIONS)]
     names = [Names(node) for node in nodes]
     for found in names:
-        # A function that sets a global provides it, and a demo that mentions one changes nothing.
+        # A function that declares `global rate` counts as setting `rate`.
         found.binds |= found.globals
+        # A demo such as `print(step.__doc__)` does not change a task's function.
         found.changes -= set(functions) - found.alters
     # A function with a syntax error is compared as it was typed.
     lines = file.joined.text.split("\n")
@@ -154,14 +162,14 @@ def code_behind(file: ParsedFile, functions: Sequence[str]) -> str:
 
 
 def without_layout(node: ast.AST) -> str:
-    """Write code in a standard form. This takes the docstrings and each `pass` out of the tree."""
+    """Return the code in a standard layout. This deletes docstrings and `pass` from the tree."""
     for part in ast.walk(node):
         if isinstance(part, (ast.Module, *DEFINITIONS)):
             part.body = [statement for statement in part.body if not _does_nothing(statement)]
     try:
         return ast.unparse(node)
     except (RecursionError, ValueError):
-        # Long chains and huge numbers cannot be written out, so such code equals no other.
+        # Very long expressions and huge numbers cannot be unparsed. Such code equals no other.
         return repr(node)
 
 
@@ -178,12 +186,14 @@ def _is_blank_or_given(node: ast.stmt, reference: str) -> bool:
             return True
         case ast.Assign(value=ast.Constant(value=value)) if value in (None, ...):
             return True
+        case ast.Assign(value=ast.Constant(value=str(text))) if text.strip() == TEXT_STUB:
+            return True
     return _does_nothing(node) or without_layout(node) in _given_statements(reference)
 
 
 @lru_cache(maxsize=16)
 def _given_statements(reference: str) -> frozenset[str]:
-    """Spell out the statements of the stub, at its top level and in its classes."""
+    """Return the code of each statement of the stub, at its top level and in its classes."""
     stub = clear_solutions(reference, "raise NotImplementedError")
     if stub == reference:
         return frozenset()

@@ -12,7 +12,7 @@ _JUNK = re.compile(
 _BACKUP = re.compile(
     r"(~|\.(bak|orig|swp|swo|save|tmp)|(^|/)#[^/]*#|-checkpoint\.(py|ipynb))$", re.IGNORECASE
 )
-_WORK = re.compile(r"\.(py|ipynb|zip)\b[^/]*$", re.IGNORECASE)
+_CODE_OR_ZIP_NAME = re.compile(r"\.(py|ipynb|zip)\b[^/]*$", re.IGNORECASE)
 KIT_FILE = re.compile(rf"(^|/)autograder/({'|'.join(map(re.escape, SHIPPED))})(/|$)")
 """Matches a path in the copy of the kit that comes with a release."""
 _RELEASE_OR_PROSE = re.compile(
@@ -62,16 +62,18 @@ def is_junk(part: str) -> bool:
 
 
 def is_backup(name: str) -> bool:
+    """Whether an editor made this file, as with `deck.py~`, `deck.py.bak` and `#deck.py#`."""
     return bool(_BACKUP.search(name))
 
 
 def is_release_file_or_prose(name: str) -> bool:
+    """Whether this is a file such as `conftest.py` or `README.md`, which is never the work."""
     return bool(KIT_FILE.search(name) or _RELEASE_OR_PROSE.search(name))
 
 
 def is_named_as_work(name: str) -> bool:
     """Whether the name suggests code, as `a.py`, `a.ipynb.txt` and `a.ZIP` do."""
-    return bool(_WORK.search(basename(name))) and not kind_by_name(name)
+    return bool(_CODE_OR_ZIP_NAME.search(basename(name))) and not kind_by_name(name)
 
 
 def is_zip(content: bytes) -> bool:
@@ -84,12 +86,13 @@ def kind_by_name(name: str) -> str:
 
 
 def kind_by_content(content: bytes) -> str:
-    """Do as `kind_by_name` does, but from the file's first bytes."""
+    """Describe a file whose first bytes show that it is not code. For any other, return `""`."""
     return next((kind for kind, starts in _FIRST_BYTES.items() if content.startswith(starts)), "")
 
 
 def unreadable_kind(name: str, content: bytes) -> str:
     """Describe a file that may hold the student's work but cannot be graded, or else return ""."""
+    # `read_submission` has emptied the files whose names show that they are not code.
     kind = kind_by_content(content) if content else kind_by_name(name)
     if kind in (ARCHIVE, *DOCUMENTS) or suffix(name) == "pyc":
         return kind

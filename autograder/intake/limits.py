@@ -12,10 +12,12 @@ TAR_BYTES = 4096 * MIB
 """The largest size of a class's tar archive, once it is unpacked."""
 ZIP_NESTING = 4
 UNREADABLE_FILES = 20
+"""How many files that are not named as code may fail to be read before the work is held."""
 
 # These two limits are for all the code that is parsed in one submission.
 CODE_CHARACTERS = 4_000_000
 CODE_TOKENS = 200_000
+
 SYNTAX_DEPTH = 200
 ANSWER_CHARACTERS = 50_000
 NOTEBOOK_CELLS = 5_000

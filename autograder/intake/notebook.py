@@ -9,7 +9,7 @@ from autograder.course import Materials
 from autograder.course.notebook import SourceNotebook
 from autograder.course.tested_answers import answer_map
 from autograder.intake import kinds
-from autograder.intake.parsed_file import Allowance, ParsedFile, is_notebook, notebook_cells
+from autograder.intake.parsed_file import ParsedFile, ParsingBudget, is_notebook, notebook_cells
 from autograder.model.errors import NeedsAttention
 from autograder.source.notebook import (
     CODE_STUB,
@@ -37,9 +37,9 @@ class NotebookCopy(ParsedFile):
 
 
 def read_copy(
-    name: str, text: str, materials: Materials, allowance: Allowance
+    name: str, text: str, materials: Materials, budget: ParsingBudget
 ) -> NotebookCopy | None:
-    """Return None for a file that is neither a notebook nor Python in place of one."""
+    """Read a notebook, or a Python file handed in instead of one. Return None for other files."""
     notebook = materials.source_notebook
     script = text if is_script(text) else ""
     if script or is_notebook(name, text):
@@ -48,8 +48,8 @@ def read_copy(
         cells = [Cell(1, True, as_source(text))]
     else:
         return None
-    allowance.spend("\n".join(cell.source for cell in cells if cell.is_code))
-    matched = _matched(cells, notebook, restore_types=not script)
+    budget.spend("\n".join(cell.source for cell in cells if cell.is_code))
+    matched = _matched_cells(cells, notebook, restore_types=not script)
     work = tuple(
         cell.source.strip()
         for cell in matched
@@ -57,52 +57,55 @@ def read_copy(
         and cell.source.split() != notebook.released.get(cell.grade_id, "").split()
     )
     joined = join_cells(matched, imported=True, script=script)
-    return NotebookCopy(name, joined, matched, _is_ours(cells, materials), work)
+    return NotebookCopy(name, joined, matched, is_ours=_is_ours(cells, materials), work=work)
 
 
-def _matched(cells: Sequence[Cell], notebook: SourceNotebook, restore_types: bool) -> list[Cell]:
+def _matched_cells(
+    cells: Sequence[Cell], notebook: SourceNotebook, restore_types: bool
+) -> list[Cell]:
     """Give each cell the id, the role and the type of the instructor's cell that it comes from.
 
-    A cell that has lost nbgrader's id is known by Jupyter's id, or else by being unchanged. An
-    unchanged teaching cell counts as read-only, so that it is not taken for the student's code.
+    A cell that has lost nbgrader's id is recognised by Jupyter's id, or else by its text. An
+    unchanged ungraded cell becomes read-only, so that it is not taken for the student's code.
     """
     graded = {cell.grade_id: cell for cell in notebook.cells if cell.role is not Role.PLAIN}
     present = {cell.grade_id for cell in cells}
     lost = [cell for cell in graded.values() if cell.grade_id not in present]
     by_jupyter_id = {cell.cell_id: cell for cell in lost if cell.cell_id}
-    # A text says which cell it is only if no other test or answer has the same.
+    # A cell can be recognised by its text only if no other cell was released with that text.
     uses = Counter(notebook.released.values())
     unique = [cell for cell in lost if uses[notebook.released[cell.grade_id]] == 1]
     by_text = {_text_key(c.is_code, notebook.released[c.grade_id]): c for c in unique}
     plain = [cell for cell in notebook.cells if cell.role is Role.PLAIN]
-    teaching = {_text_key(c.is_code, notebook.released[c.grade_id]): c for c in plain}
+    ungraded = {_text_key(c.is_code, notebook.released[c.grade_id]): c for c in plain}
 
-    known = []
+    with_our_ids = []
     keys = [_text_key(cell.is_code, cell.source) for cell in cells]
     for cell, key in zip(cells, keys, strict=True):
         ours = graded.get(cell.grade_id) or by_jupyter_id.get(cell.cell_id) or by_text.get(key)
-        known.append(replace(cell, grade_id=ours.grade_id if ours else ""))
+        with_our_ids.append(replace(cell, grade_id=ours.grade_id if ours else ""))
     matched = []
-    for cell, key in zip(without_duplicates(known), keys, strict=True):
+    for cell, key in zip(without_duplicates(with_our_ids), keys, strict=True):
         if ours := graded.get(cell.grade_id):
             is_code = ours.is_code if restore_types else cell.is_code
             cell = replace(cell, role=ours.role, is_code=is_code)
-        elif ours := teaching.get(key):
+        elif ours := ungraded.get(key):
             cell = replace(cell, role=Role.GIVEN, grade_id=ours.grade_id)
         matched.append(cell)
     return matched
 
 
 def _text_key(is_code: bool, source: str) -> object:
-    """Return a value that is equal for unchanged cells. An empty cell equals no other."""
+    """Return a key that is equal for cells with the same text. An empty cell equals no other."""
     text = (as_python(source, keep_magics=True) if is_code else source).strip()
     return (is_code, text) if source.strip() else object()
 
 
 def _is_ours(cells: Sequence[Cell], materials: Materials) -> bool:
-    """Whether it has half the lines of our tests and answers, or of all our cells, or our names.
+    """Whether these cells come from this assignment's notebook.
 
-    Ids prove nothing, since the notebooks of two weeks may both have a `q1`.
+    They must have half the lines of our exercises, half the lines of the whole notebook, or half
+    the tasks' names. Matching ids prove nothing, since two weeks' notebooks may both have a `q1`.
     """
     notebook = materials.source_notebook
     theirs = {line.strip() for cell in cells for line in cell.source.split("\n")}
@@ -120,7 +123,10 @@ def _is_ours(cells: Sequence[Cell], materials: Materials) -> bool:
 
 
 def hold_if_tests_have_no_place(copy: ParsedFile, materials: Materials) -> None:
-    """With no cells to go by, all tests run at the end. That is unfair if answers share a name."""
+    """Hold work that has lost its answer and test cells, if two answers use the same variable.
+
+    Without those cells every test runs at the end, where it would see only the last value.
+    """
     if any(cell.role in _EXERCISES for cell in copy.cells):
         return
     tested = answer_map(materials.source_notebook).tested.values()

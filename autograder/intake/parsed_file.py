@@ -1,4 +1,4 @@
-"""Reads handed-in text as code, within the limits, and tells its author of syntax errors."""
+"""Parses handed-in text within the limits, and writes the student's notes on syntax errors."""
 
 import ast
 import re
@@ -35,6 +35,7 @@ class ParsedFile:
 
     @cached_property
     def valid(self) -> ValidCode:
+        """The code with its syntax errors taken out, its tree, and those errors."""
         if not self.joined.starts:
             return isolate_errors([self.joined.text])
         return isolate_errors(self.joined.pieces, self.joined.first_lines)
@@ -45,7 +46,7 @@ class ParsedFile:
         return counting_definitions(_named_definitions(self.valid.tree))
 
     def task_statements(self, materials: Materials) -> dict[str, ast.stmt]:
-        """Find what defines each of the tasks' names, or sets it if the answer is a value."""
+        """Return the statement that defines each of the tasks' functions, classes and variables."""
         asked_for = materials.assignment.functions
         found = {name: self.definitions[name] for name in asked_for if name in self.definitions}
         if values := set(asked_for) - set(materials.definitions):
@@ -56,11 +57,11 @@ class ParsedFile:
 
 def plain_file(name: str, text: str) -> ParsedFile:
     text = as_source(text)
-    return ParsedFile(name, JoinedCells(text, (), (text,)))
+    return ParsedFile(name, JoinedCells(text, starts=(), pieces=(text,)))
 
 
 def _named_definitions(parent: ast.AST) -> Iterator[tuple[str, ast.stmt]]:
-    """Yield the global definitions in order, with those under an `if` or a `try`."""
+    """Yield the global definitions in order, including any under an `if` or a `try`."""
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, DEFINITIONS):
             yield node.name, node
@@ -71,13 +72,14 @@ def _named_definitions(parent: ast.AST) -> Iterator[tuple[str, ast.stmt]]:
 
 
 @dataclass
-class Allowance:
+class ParsingBudget:
     """How much more code of one submission may be parsed."""
 
     characters: int = limits.CODE_CHARACTERS
     tokens: int = limits.CODE_TOKENS
 
     def spend(self, text: str) -> None:
+        """Count this code, and raise `NeedsAttention` if the submission is now past a limit."""
         self.characters -= len(text)
         self.tokens -= sum(1 for _ in islice(_TOKEN.finditer(text), limits.CODE_TOKENS + 1))
         if self.characters < 0 or self.tokens < 0:
@@ -88,14 +90,14 @@ class Allowance:
 
 
 def is_notebook(name: str, text: str) -> bool:
-    """This goes by content, since a notebook gets saved as .py or .txt, and code as .ipynb."""
+    """Tell a notebook by its content, since students save notebooks as .py, and code as .ipynb."""
     if kinds.suffix(name) == "ipynb":
         return bool(_JSON_OPENING.match(text) or _NOTEBOOK_KEY.search(text))
     return bool(_JSON_OPENING.match(text) and _NOTEBOOK_KEY.search(text))
 
 
 def notebook_cells(text: str) -> list[Cell]:
-    # Outputs are parsed too, and a small value takes far more memory than its text.
+    # Parsed JSON takes far more memory than its text, so its values are roughly counted first.
     if sum(map(text.count, ",[{")) > limits.NOTEBOOK_VALUES:
         limit = f"{limits.NOTEBOOK_VALUES:,} values in a notebook"
         raise NeedsAttention(f"It is past the limit of {limit}. Clear its outputs.")
@@ -110,7 +112,7 @@ def notebook_cells(text: str) -> list[Cell]:
 
 
 def hold_if_encoding_is_in_doubt(file: ParsedFile, content: bytes) -> None:
-    """A syntax error may lie in our guess at the encoding, and not in the student's code."""
+    """Hold the work if a function's syntax error may come from our guess at the encoding."""
     # Null bytes mean UTF-16, about which there is no doubt.
     if b"\0" in content or python_text(content) is not None:
         return
@@ -125,9 +127,9 @@ def hold_if_encoding_is_in_doubt(file: ParsedFile, content: bytes) -> None:
 
 def notes_on(file: ParsedFile, functions: Sequence[str]) -> list[Note]:
     """Tell the student of syntax errors, and of any of `functions` that are in Markdown cells."""
-    # The errors that cost a function are the last to go unlisted.
+    # Only so many errors are listed, and the errors that break a function matter most.
     faults = sorted(file.valid.faults, key=lambda fault: not fault.name)
-    notes = [Note(fault.line, _explained(fault, file)) for fault in faults[:_MAX_NOTES]]
+    notes = [Note(fault.line, _syntax_error_note(fault, file)) for fault in faults[:_MAX_NOTES]]
     notes.sort(key=lambda note: note.line or 0)
     if more := faults[_MAX_NOTES:]:
         notes.append(Note(None, f"There are more syntax errors: {len(more):,} are not listed."))
@@ -135,19 +137,19 @@ def notes_on(file: ParsedFile, functions: Sequence[str]) -> list[Note]:
     missing = [name for name in functions if name not in written]
     own_cells = [cell for cell in file.cells if not cell.is_put_back]
     for name, number in turned_to_text(own_cells, missing).items():
-        said = f"`{name}` is in cell {number}, which is a Markdown cell, so it did not run."
-        notes.append(Note(None, f"{said} Change that cell's type to Code."))
+        cause = f"`{name}` is in cell {number}, which is a Markdown cell, so it did not run."
+        notes.append(Note(None, f"{cause} Change that cell's type to Code."))
     return notes
 
 
-def _explained(fault: SyntaxFault, file: ParsedFile) -> str:
+def _syntax_error_note(fault: SyntaxFault, file: ParsedFile) -> str:
     error = fault.message if fault.message.endswith("?") else f"{fault.message}."
     if not fault.name:
         return f"This statement was left out, because it has a syntax error: {error}"
-    said = f"{fault.name} cannot run, because it has a syntax error: {error}"
+    message = f"{fault.name} cannot run, because it has a syntax error: {error}"
     named = _named_definitions(file.valid.tree)
     lines = [node.lineno for name, node in named if name == fault.name and not is_unwritten(node)]
     if len(lines) < 2:
-        return said
+        return message
     first, last = (line_in_words(file.joined.starts, line) for line in (lines[0], lines[-1]))
-    return f"{said} It is defined on {first} and again on {last}, and the last one counts."
+    return f"{message} It is defined on {first} and again on {last}, and the last one counts."

@@ -2,23 +2,24 @@
 
 A handed-in file stands for the assignment's file of the same name. If several could, the folders
 decide, and then the functions that it defines. So `hw1/src/deck.py` and a loose `deck (1).py`
-both serve as `src/deck.py`. Here a `name` is as the student has it, and a `path` as we do.
+both serve as `src/deck.py`. Here `name` is the student's file name, and `path` is the assignment's.
 """
 
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from os.path import commonprefix
 
 from autograder.course import Materials
 from autograder.intake import compare, kinds
 from autograder.intake.parsed_file import (
-    Allowance,
     ParsedFile,
+    ParsingBudget,
     hold_if_encoding_is_in_doubt,
     plain_file,
 )
-from autograder.intake.text import guessed_text, python_text
+from autograder.intake.text import code_text
 from autograder.model.code import joined_files
 from autograder.model.errors import NeedsAttention
 from autograder.model.results import Note
@@ -26,20 +27,20 @@ from autograder.model.text import some
 from autograder.source.added_modules import added_modules
 from autograder.source.notebook import CELL_BREAK, JoinedCells
 
-# Browsers, file managers and Canvas rename a second copy of deck.py in these ways.
-_COPY_ENDING = re.compile(r"( ?\(\d+\)|[ -]\d+|[ -]+copy)*(\.py)+(\.txt)?$", re.IGNORECASE)
+# This matches the end of `deck.py`, and of copies such as `deck (1).py` and `deck copy.py.txt`.
+_PYTHON_ENDING = re.compile(r"( ?\(\d+\)|[ -]\d+|[ -]+copy)*(\.py)+(\.txt)?$", re.IGNORECASE)
 _DEFINED_NAME = re.compile(r"^(?:async +)?(?:def|class) +(\w+)", re.MULTILINE)
 
 
 def project_files(
     found: Mapping[str, bytes], materials: Materials
 ) -> tuple[dict[str, str], list[Note]]:
-    """Return the text of each file by its path, and notes on those that are missing or renamed."""
+    """Return the text of each file by its path, and notes on the missing and renamed files."""
     files = _python_files(found, materials)
     chosen, notes = {}, []
     for path, candidates in _candidates(files, materials).items():
         if not candidates:
-            _hold_closed_archive(found, path)
+            _hold_if_in_unread_archive(found, path)
             notes.append(Note(None, f"{path} was not handed in, so the tests that need it fail."))
             continue
         chosen[path] = file = _choose(path, candidates, materials)
@@ -48,7 +49,7 @@ def project_files(
             notes.append(Note(None, f"{file.name} was graded as {path}."))
     texts = {path: file.joined.text for path, file in chosen.items()}
     unknown = [file for file in files if not _best_paths(file, materials)]
-    others = _by_path(unknown, chosen)
+    others = _texts_by_our_path(unknown, chosen)
     return texts | added_modules(materials.assignment, texts, others, others.__getitem__), notes
 
 
@@ -66,12 +67,12 @@ def joined_project(texts: Mapping[str, str], notebook: ParsedFile | None = None)
 
 
 def hold_another_project(texts: Mapping[str, str], materials: Materials) -> None:
-    """Two assignments may both have a main.py, so one of the reference's names must be there."""
-    expected = {name for path in texts for name in _defined_in_ours(path, materials)}
-    defined = _defined("\n".join(texts.values()))
+    """Hold files that define none of the reference's names. Two projects may share a main.py."""
+    expected = {name for path in texts for name in _names_in_our_file(path, materials)}
+    defined = _defined_names("\n".join(texts.values()))
     has_tasks = not expected.isdisjoint(materials.assignment.functions)
     if has_tasks and defined and defined.isdisjoint(materials.definitions):
-        raise compare.other_assignment(joined_project(texts), materials)
+        raise compare.other_assignment_error(joined_project(texts), materials)
 
 
 def as_staff_chose(
@@ -89,23 +90,22 @@ def as_staff_chose(
     # Marking reads these files again, and reports any such problem for this one student.
     with suppress(NeedsAttention):
         for files in _candidates(_python_files(found, materials), materials).values():
-            nearness = {f.name: _agreeing(f.name.split("/"), chosen.split("/")) for f in files}
+            nearness = {f.name: _common_start(f.name.split("/"), chosen.split("/")) for f in files}
             passed_over |= {name for name in nearness if nearness[name] < max(nearness.values())}
     return {name: content for name, content in found.items() if name not in passed_over}
 
 
 def _python_files(found: Mapping[str, bytes], materials: Materials) -> list[ParsedFile]:
-    files, allowance = [], Allowance()
+    files, budget = [], ParsingBudget()
     given = set(materials.public.values())
     for name, content in found.items():
-        if not _COPY_ENDING.search(name) or kinds.is_backup(name) or kinds.KIT_FILE.search(name):
+        if not _PYTHON_ENDING.search(name) or kinds.is_backup(name) or kinds.KIT_FILE.search(name):
             continue
         if kind := kinds.kind_by_content(content):
             raise NeedsAttention(f"{name} is {kind}. Ask for it as plain text.")
-        text = python_text(content)
-        files.append(plain_file(name, guessed_text(content) if text is None else text))
+        files.append(plain_file(name, code_text(content)))
         if content not in given:
-            allowance.spend(files[-1].joined.text)
+            budget.spend(files[-1].joined.text)
     return files
 
 
@@ -116,6 +116,7 @@ def _candidates(files: Sequence[ParsedFile], materials: Materials) -> dict[str, 
     for file in files:
         paths = _best_paths(file, materials)
         wanted = [path for path in candidates if path in paths]
+        # It does not matter where a file with no code belongs, such as an empty `__init__.py`.
         if wanted and len(paths) > 1 and compare.without_layout(file.valid.tree):
             cause = f"{file.name} could be any of {some(paths)}"
             raise NeedsAttention(f"{cause}. Ask for a zip with the folders.")
@@ -126,21 +127,21 @@ def _candidates(files: Sequence[ParsedFile], materials: Materials) -> dict[str, 
     for path, named in candidates.items():
         if not unknown or any(_is_edited(file, path, materials) for file in named):
             continue
-        # A renamed file has most of our functions. A lone program may have none.
-        ours = _defined_in_ours(path, materials)
+        # A renamed file is recognised by its functions, or by being the only file on both sides.
+        ours = _names_in_our_file(path, materials)
         is_lone_program = len(candidates) == len(unknown) == 1 and not ours
         for file in unknown:
-            if is_lone_program or 2 * len(ours & _defined(file.joined.text)) > len(ours):
+            if is_lone_program or 2 * len(ours & _defined_names(file.joined.text)) > len(ours):
                 named.append(file)
     return candidates
 
 
 def _best_paths(file: ParsedFile, materials: Materials) -> list[str]:
-    """Find which of our files of this name it fits best. It may be a test or a given module."""
+    """Return the assignment's files, tests included, that this file is most likely a copy of."""
     fits = {}
     for path in sorted({*materials.public, *materials.private}):
         if path.endswith(".py") and _module_name(path) == _module_name(file.name):
-            in_common = _defined(file.joined.text) & _defined_in_ours(path, materials)
+            in_common = _defined_names(file.joined.text) & _names_in_our_file(path, materials)
             fits[path] = _shared_ending(file.name, path), len(in_common)
     return [path for path, fit in fits.items() if fit == max(fits.values())]
 
@@ -155,7 +156,7 @@ def _choose(path: str, candidates: Sequence[ParsedFile], materials: Materials) -
     best = max(_shared_ending(file.name, path) for file in edited)
     nearest = [file for file in edited if _shared_ending(file.name, path) == best]
     nearest.sort(key=lambda file: (len(file.name), file.name))
-    return compare.only_version((file, compare.without_layout(file.valid.tree)) for file in nearest)
+    return compare.first_if_same_work(nearest, lambda file: compare.without_layout(file.valid.tree))
 
 
 def _is_edited(file: ParsedFile, path: str, materials: Materials) -> bool:
@@ -163,8 +164,10 @@ def _is_edited(file: ParsedFile, path: str, materials: Materials) -> bool:
     return bool(file.valid.faults) or not is_untouched
 
 
-def _by_path(files: Sequence[ParsedFile], chosen: Mapping[str, ParsedFile]) -> dict[str, str]:
-    """Work out where the files that were not chosen would lie in our folders, and give their texts.
+def _texts_by_our_path(
+    files: Sequence[ParsedFile], chosen: Mapping[str, ParsedFile]
+) -> dict[str, str]:
+    """Return the text of each file that was not chosen, by the path it would have in our folders.
 
     If `hw/cards/deck.py` serves as `src/cards/deck.py`, then `hw/tools.py` is `src/tools.py`.
     """
@@ -180,7 +183,7 @@ def _by_path(files: Sequence[ParsedFile], chosen: Mapping[str, ParsedFile]) -> d
     return texts
 
 
-def _hold_closed_archive(found: Mapping[str, bytes], path: str) -> None:
+def _hold_if_in_unread_archive(found: Mapping[str, bytes], path: str) -> None:
     for name, content in found.items():
         if kinds.unreadable_kind(name, content) == kinds.ARCHIVE:
             raise NeedsAttention(f"{path} is missing, and may be in {name}. Ask for a zip.")
@@ -188,26 +191,25 @@ def _hold_closed_archive(found: Mapping[str, bytes], path: str) -> None:
 
 def _module_name(path: str) -> str:
     """Return `deck` for `src/deck.py`, and also for `Deck (1).py` and `deck.py.txt`."""
-    return _COPY_ENDING.sub("", kinds.basename(path)).lower()
+    return _PYTHON_ENDING.sub("", kinds.basename(path)).lower()
 
 
 def _shared_ending(name: str, path: str) -> int:
     """Count the parts that agree at the end of two paths. The file itself always counts as one."""
     their_folders, our_folders = name.lower().split("/")[:-1], path.lower().split("/")[:-1]
-    return 1 + _agreeing(their_folders[::-1], our_folders[::-1])
+    return 1 + _common_start(their_folders[::-1], our_folders[::-1])
 
 
-def _agreeing(first: list[str], second: list[str]) -> int:
+def _common_start(first: list[str], second: list[str]) -> int:
     """Count the items that are equal at the start of two lists."""
-    equal = [one == other for one, other in zip(first, second, strict=False)]
-    return [*equal, False].index(False)
+    return len(commonprefix([first, second]))
 
 
-def _defined(text: str) -> set[str]:
-    """Name the top-level functions and classes. This goes by the text, which may not parse."""
+def _defined_names(text: str) -> set[str]:
+    """Find the top-level functions and classes by a search, since the text may not parse."""
     return set(_DEFINED_NAME.findall(text))
 
 
-def _defined_in_ours(path: str, materials: Materials) -> set[str]:
+def _names_in_our_file(path: str, materials: Materials) -> set[str]:
     content = materials.private.get(path) or materials.public.get(path, b"")
-    return _defined(content.decode(errors="replace"))
+    return _defined_names(content.decode(errors="replace"))

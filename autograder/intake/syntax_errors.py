@@ -32,6 +32,7 @@ _DEFINITION = re.compile(
 )
 _HAS_BODY = re.compile(r"(?:if|for|while|try|with|async|match)\b|.*?:[ \t]*+(?:#|\Z)", re.DOTALL)
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
+# This captures the line of a finding and, if the syntax is merely too new, the version that has it.
 _RUFF_FINDING = re.compile(r"^-:(\d+):\d+: (?:.*added in Python (3\.\d+))?", re.MULTILINE)
 _RUFF_SECONDS = 30
 
@@ -58,7 +59,7 @@ class ValidCode:
 
 
 def isolate_errors(pieces: Sequence[str], first_lines: Sequence[int] = (1,)) -> ValidCode:
-    """Join cells or files, each starting on its own line. No error reaches the next of them."""
+    """Take the syntax errors out of each cell or file, and join them, each at its first line."""
     valid: list[str] = []
     faults: list[SyntaxFault] = []
     for piece, first_line in zip(pieces, first_lines, strict=True):
@@ -69,10 +70,11 @@ def isolate_errors(pieces: Sequence[str], first_lines: Sequence[int] = (1,)) -> 
             piece = "\n".join(isolator.valid_lines)
             faults += isolator.faults
         elif list(first_lines) == [1]:
-            return ValidCode(piece, tree, ())
+            return ValidCode(piece, tree, ())  # A single valid file needs no second compilation.
         valid.append(piece)
     code = laid_out(valid, first_lines)
-    if isinstance(tree := check_syntax(code), SyntaxError):
+    tree = check_syntax(code)
+    if isinstance(tree, SyntaxError):
         raise NeedsAttention(
             f"The syntax error on line {tree.lineno} cannot be set apart from the rest of the "
             f"code ({tree.msg}). Correct that line and grade it again."
@@ -100,7 +102,7 @@ def check_syntax(code: str, offset: int = 0) -> ast.Module | SyntaxError:
 
 
 def _is_too_deep(tree: ast.Module) -> bool:
-    """The limit is fixed, because Python's own depends on how deep the caller's stack is."""
+    """Apply a fixed limit on nesting, because Python's own limit varies with the caller's stack."""
     level: list[ast.AST] = [tree]
     for _ in range(SYNTAX_DEPTH):
         level = [child for node in level for child in ast.iter_child_nodes(node)]
@@ -108,6 +110,7 @@ def _is_too_deep(tree: ast.Module) -> bool:
 
 
 def _with_advice(error: SyntaxError, code: str, offset: int) -> str:
+    """Return Python's message, with `offset` added to the lines it names, and our advice on it."""
     message = re.sub(r" \(detected at line \d+\)", "", clipped(error.msg, 200))
     message = re.sub(r"(?<=\bline )\d+", lambda number: str(int(number[0]) + offset), message)
     line = error.lineno or 1
@@ -142,12 +145,15 @@ class _Block:
         if line.text.startswith((")", "]", "}")) and not line.blanks_before:
             return True
         if line.indent <= indent:
+            # At the margin, only a clause such as `else:` continues a statement.
             return self.takes_body and not self.name and bool(_CLAUSE.match(line.text))
         if not self.takes_body:
-            return self.head.indent > indent and not _is_heading(line)
+            # Several lines that are all indented by mistake make one error.
+            return self.head.indent > indent and not _starts_definition(line)
         is_outdented = not self.is_class and bool(self.body) and line.indent < self.body[0].indent
-        if _is_heading(line):
+        if _starts_definition(line):
             return line.indent > self.head.indent and not is_outdented
+        # A blank line and then a smaller indent ends a function.
         return not (self.name and is_outdented and line.blanks_before)
 
     def lost_its_indent(self, definition: "_Block", indent: int) -> bool:
@@ -166,7 +172,7 @@ def _name_defined_by(line: Line) -> str:
     return name if is_allowed else ""
 
 
-def _is_heading(line: Line) -> bool:
+def _starts_definition(line: Line) -> bool:
     return line.text.startswith("@") or bool(_name_defined_by(line))
 
 
@@ -174,7 +180,12 @@ def _blocks(lines: Sequence[Line], indent: int) -> Iterator[_Block]:
     """Group lines into the statements at `indent`, by layout alone, since they may not parse."""
     block = None
     for line in lines:
-        if block and block.head.text.startswith("@") and not block.body and _is_heading(line):
+        if (
+            block
+            and block.head.text.startswith("@")
+            and not block.body
+            and _starts_definition(line)
+        ):
             block.decorators.append(block.head)
             block = _Block(line, block.decorators)
         elif block and block.continues_with(line, indent):
@@ -196,12 +207,13 @@ class _Isolator:
         self.faults: list[SyntaxFault] = []
 
     def keep_valid(self, lines: Sequence[Line], margin: str = "", class_name: str = "") -> None:
-        """Go through the top level or else, with a `margin`, through the members of a class."""
+        """Copy the valid statements of the top level or, given their `margin`, of a class's body."""
         for block in self._statements(lines, margin):
-            result = self._checked(block.span, margin)
+            result = self._check_lines(block.span, margin)
             if isinstance(result, ast.Module):
                 self._copy(block.span)
             elif not margin and (inner_margin := self._margin_of_methods(block)):
+                # The error is inside a class, so it need only cost one of the methods.
                 self._copy(range(block.span.start, block.head.stop))
                 self.keep_valid(block.body, inner_margin, block.name)
             else:
@@ -214,21 +226,22 @@ class _Isolator:
         unfinished: _Block | None = None  # A definition that later lines may belong to.
         for block in _blocks(lines, indent):
             found.append(block)
-            result = self._checked(block.span, margin)
+            result = self._check_lines(block.span, margin)
             if block.head.blanks_before > 1 or _NEVER_IN_A_FUNCTION.match(block.head.text):
                 unfinished = None
             is_broken = isinstance(result, SyntaxError)
             if is_broken and unfinished and block.lost_its_indent(unfinished, indent):
+                # This block, and any between it and the definition, join the definition's body.
                 taken = []
                 while found[-1] is not unfinished:
                     taken.append(found.pop())
                 unfinished.body += [line for later in reversed(taken) for line in later.lines]
             elif block.name:
-                is_finished = isinstance(result, ast.Module) and _is_finished(result, bool(margin))
+                is_finished = isinstance(result, ast.Module) and _is_finished(result, margin)
                 unfinished = None if is_finished else block
         return found
 
-    def _checked(self, span: range, margin: str = "") -> ast.Module | SyntaxError:
+    def _check_lines(self, span: range, margin: str = "") -> ast.Module | SyntaxError:
         """Compile these lines by themselves. With a `margin`, they are put inside a class."""
         heading = ["class _:", f"{margin}pass"] if margin else []
         code = "\n".join([*heading, *self._lines[span.start : span.stop]])
@@ -240,10 +253,12 @@ class _Isolator:
         return result
 
     def _margin_of_methods(self, block: _Block) -> str:
-        """Return the margin that most of a class's methods have, or "" if it has to go whole."""
+        """Return the margin of most of a class's methods, or "" unless its `class` line is valid."""
         if not (block.is_class and block.body):
             return ""
-        margins = Counter(line.margin for line in block.body if line.margin and _is_heading(line))
+        margins = Counter(
+            line.margin for line in block.body if line.margin and _starts_definition(line)
+        )
         margin = max(margins, key=margins.__getitem__, default=block.body[0].margin)
         emptied = "\n".join([*self._lines[block.span.start : block.head.stop], f"{margin}pass"])
         return margin if isinstance(check_syntax(emptied), ast.Module) else ""
@@ -252,6 +267,7 @@ class _Isolator:
         self.valid_lines[span.start : span.stop] = self._lines[span.start : span.stop]
 
     def _replace(self, block: _Block, error: SyntaxError, margin: str, class_name: str) -> None:
+        """Record the fault. A definition becomes a function that raises the error."""
         own_line = min(max(error.lineno or 0, block.span.start + 1), block.span.stop)
         line = own_line + self._offset
         span = range(block.span.start + self._offset, block.span.stop + self._offset)
@@ -268,10 +284,10 @@ class _Isolator:
         self.valid_lines[block.head.first] = margin + replacement
 
 
-def _is_finished(tree: ast.Module, in_class: bool) -> bool:
+def _is_finished(tree: ast.Module, margin: str) -> bool:
     """Whether no further line could change what the definition in this tree does."""
     node = tree.body[-1] if tree.body else None
-    if in_class and isinstance(node, ast.ClassDef):
+    if margin and isinstance(node, ast.ClassDef):  # `_check_lines` put a class around a method.
         node = node.body[-1]
     if isinstance(node, ast.FunctionDef):
         return _always_returns(node.body)
@@ -289,12 +305,12 @@ def _always_returns(body: Sequence[ast.stmt]) -> bool:
 
 def hold_newer_syntax(name: str, text: str, faults: Sequence[SyntaxFault]) -> None:
     """Raise `NeedsAttention` if a newer Python would read one of the broken statements."""
-    # A learner's light set-up has no Ruff, and marks with the very Python that they write for.
+    # Someone who grades only their own work has no Ruff, and writes for this very Python anyway.
     if not faults or importlib.util.find_spec("ruff") is None:
         return
     from ruff import find_ruff_bin
 
-    # Ruff's parser knows every version of Python. The rule E902 adds nothing to its errors.
+    # Ruff parses every version of Python. Selecting only E902 (I/O errors) turns its linting off.
     command = [find_ruff_bin(), "check", "--isolated", "--no-cache", "--select=E902", "-"]
     command += ["--output-format=concise", "--color=never"]
     command += [f"--target-version=py{this_python().replace('.', '')}"]

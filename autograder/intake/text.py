@@ -21,20 +21,27 @@ def encoding_of(content: bytes) -> str:
     guesses = chardet.detect_all(
         content, ignore_threshold=True, max_bytes=len(content) + 1, include_encodings=_ENCODINGS
     )
-    # A few accents fit several code pages about as well, and then the commonest is the best bet.
+    # A few accented letters fit several encodings almost equally, so the commonest gets a bonus.
     best = max(guesses, key=lambda g: g["confidence"] * (1.1 if g["encoding"] == _WESTERN else 1))
     return best["encoding"] or "utf-8"
 
 
 def decoded(content: bytes) -> str:
-    """Return the text without its byte order mark. Line endings stay as they are."""
-    if "\0" in (text := guessed_text(content)):
+    """Decode a file in its likeliest encoding, and raise `NeedsAttention` if it is not text."""
+    text = guessed_text(content)
+    if "\0" in text:
         raise NeedsAttention("It is not a text file. Save it again as plain text, in UTF-8.")
     return text
 
 
 def guessed_text(content: bytes) -> str:
     return content.decode(encoding_of(content), "replace").lstrip("\ufeff")
+
+
+def code_text(content: bytes) -> str:
+    """Decode a student's code as Python would or, if Python cannot, by guessing its encoding."""
+    text = python_text(content)
+    return guessed_text(content) if text is None else text
 
 
 def python_text(content: bytes) -> str | None:
