@@ -44,13 +44,19 @@ FILL_STORAGE = """() => {
   }
 }"""
 BLOCK_STORAGE = "Object.defineProperty(window, 'localStorage', { get() { throw Error(); } })"
-# Used too early, Chromium's storage is now and then empty for a page from disk. Here it always is.
+# Opened too early, Chromium's storage is now and then empty for a page from disk. Here it always
+# is. As in Chromium, a listener for `storage` events opens it too.
 EARLY_STORAGE_IS_EMPTY = """{
   const real = Object.getOwnPropertyDescriptor(window, "localStorage").get;
   let store, hasWaited = false;
   Object.defineProperty(document, "cookie", { get: () => void (hasWaited = true) });
   const get = () => (store ??= hasWaited ? real.call(window) : { getItem() {}, setItem() {} });
   Object.defineProperty(window, "localStorage", { get });
+  const listen = addEventListener;
+  window.addEventListener = (type, ...rest) => {
+    if (type === "storage") get();
+    listen(type, ...rest);
+  };
 }"""
 # A page that comes back from the browser's cache gets this event, and no `storage` event.
 COME_BACK = "dispatchEvent(new PageTransitionEvent('pageshow', { persisted: true }))"

@@ -4,6 +4,16 @@
 // `share` is their part of the answers, such as "0/2". `saved` is the clock at their last save.
 // `clock` rises with each change, and a save is numbered by it, so the gradebook can tell which of
 // two files is the later. Each entry holds one card's cells, and the version that was on show.
+
+// If a page from disk opens local storage before Chromium has registered the page, it sometimes gets
+// an empty store whose contents are then lost. Reading cookies waits for the browser. This must come
+// first, because even adding a listener for `storage` events opens local storage.
+try {
+  void document.cookie;
+} catch {
+  // Where cookies are forbidden, `readDraft` finds out whether local storage is too.
+}
+
 const form = document.querySelector("form");
 const share = document.getElementById("share");
 const unmarked = document.getElementById("unmarked");
@@ -26,8 +36,8 @@ const draftOfTab = history.state?.[KEY];
 let isInLocalStorage = !draftOfTab;
 let draft = draftOfTab ?? { editor: randomName(), share: "0/1", clock: 0, saved: 0, entries: {} };
 
-// Local storage may still hold an older draft. If both had one editor, a later save of that draft
-// would count in place of this tab's saves, and their marks would be lost.
+// Moves the draft to the tab's history, under a new editor name. Local storage may still hold an older
+// draft. If the two shared a name, a later save of that one would replace this tab's saved marks.
 function leaveLocalStorage() {
   const pending = Object.entries(draft.entries).filter(([, entry]) => isPending(entry));
   draft = { ...draft, editor: randomName(), entries: Object.fromEntries(pending) };
@@ -37,9 +47,6 @@ function leaveLocalStorage() {
 // Another tab may have changed the draft, so it is read again before each use.
 function readDraft() {
   try {
-    // A page from disk that uses local storage before Chromium has registered it sometimes gets an
-    // empty store, whose contents are then lost. Reading cookies waits for the browser.
-    void document.cookie;
     if (isInLocalStorage) draft = JSON.parse(localStorage.getItem(KEY)) ?? draft;
   } catch {
     leaveLocalStorage();
@@ -89,9 +96,9 @@ function cardOf(entry) {
   return cardsByAnswer.get(name) ?? cardsByAnswer.get(name.replace(/\.\w+$/, ""));
 }
 
-// Puts the card's cells into the draft. `edited` names those that the marker typed in, and `shown`
-// has what the gradebook held at the time.
-function record(card, field) {
+// Stores a card's mark and comment in the draft. `edited` says which of the two the marker typed in,
+// and `shown` has the values that the gradebook held at the time.
+function recordEntry(card, field) {
   const edited = new Set([field.name]);
   for (const [name, entry] of Object.entries(draft.entries)) {
     if (cardOf(entry) !== card) continue;
@@ -106,7 +113,7 @@ function record(card, field) {
 }
 
 // Puts the pending entries back into their cards, and says where the gradebook has changed since.
-function restore() {
+function restoreEntries() {
   readDraft();
   for (const entry of Object.values(draft.entries).filter(isPending)) {
     const card = cardOf(entry);
@@ -124,7 +131,7 @@ function restore() {
   }
 }
 
-// Whether a card needs nothing more: it has a valid mark, and no conflict is left as it was.
+// Whether a card is done: it has a valid mark, and any conflict between markers has been retyped.
 function isSettled(card) {
   if (fieldsOf(card).some((f) => "doubted" in f.dataset && f.value === f.defaultValue)) return false;
   if (!("needsMark" in card.dataset)) return true;
@@ -184,7 +191,7 @@ form.addEventListener("input", ({ target }) => {
   if (target.matches(".mark")) checkMark(target);
   if (!card) showCards();
   changeDraft(() => {
-    if (card) record(card, target);
+    if (card) recordEntry(card, target);
     else draft.share = share.value;
   });
 });
@@ -194,7 +201,7 @@ form.addEventListener("keydown", (event) => {
   const later = cards.slice(cards.indexOf(event.target.closest("article")) + 1);
   later.filter((card) => !card.hidden).map(markOf).find(Boolean)?.focus();
 });
-// The browser is about to point to any wrong mark, and cannot while its card is hidden.
+// On Save the browser points out any invalid mark, which it can do only if that card is visible.
 form.querySelector("button").addEventListener("click", () => {
   for (const mark of form.querySelectorAll(".mark:invalid")) mark.closest("article").hidden = false;
 });
@@ -202,10 +209,10 @@ form.addEventListener("submit", (event) => {
   event.preventDefault();
   changeDraft(save);
 });
-// Another tab may have changed the draft. A page that Back brings up again was not told so.
+// Shows what another tab has typed. A page that Back brings up gets `pageshow`, but no `storage` event.
 for (const type of ["storage", "pageshow"]) {
   addEventListener(type, () => {
-    restore();
+    restoreEntries();
     showProgress();
   });
 }
@@ -213,7 +220,7 @@ addEventListener("beforeunload", (event) => {
   if (!isInLocalStorage && draft.saved < draft.clock) event.preventDefault();
 });
 
-restore();
+restoreEntries();
 share.value = draft.share;
 showCards();
 changeDraft(() => {
