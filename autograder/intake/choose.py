@@ -77,6 +77,8 @@ def _choose_file(
     files, unreadable = _code_files(found, materials)
     candidates = [file for file in files if _is_candidate(file, materials)]
     ours = [file for file in candidates if _is_ours(file, materials)]
+    if len(ours) == len(candidates) == 1 and not unreadable:
+        return ours[0], files
     edited = [file for file in ours if _is_edited(file, materials)]
     foreign = [file for file in candidates if file not in ours]
     # An nbgrader assignment may have several notebooks, so others beside ours are no surprise.
