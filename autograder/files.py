@@ -1,4 +1,4 @@
-"""Writes files whole, makes zips that are the same each time, and keeps users' text as text."""
+"""Helpers to write files atomically, make reproducible zips, and quote for CSV and the shell."""
 
 import errno
 import io
@@ -28,7 +28,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
         partial.replace(path)
     except OSError as error:
-        # The user knows nothing of the partial file, and a failed write names no file at all.
+        # The error should name the file that the user knows, and not the temporary one.
         if error.filename in (None, str(partial)):
             error.filename = str(path)
         raise
@@ -55,12 +55,13 @@ def error_message(error: Exception) -> str:
 
 
 def remove_partials(folder: Path) -> None:
-    """Delete what killed runs left half written. Nobody else may be writing in `folder`."""
+    """Delete temporary files that a killed run left. No other run may be writing in `folder`."""
     for partial in folder.glob(f"{_PARTIAL}*"):
         partial.unlink()
 
 
 def write_whole(path: Path, content: bytes | str) -> None:
+    """Write a file atomically, so that an interruption never leaves half of it."""
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
@@ -73,7 +74,7 @@ def write_tree(folder: Path, files: Mapping[str, bytes]) -> None:
 def zip_entry(name: str, executable: bool = False) -> zipfile.ZipInfo:
     """Return an entry with a fixed date and Unix permissions, whatever the system."""
     entry = zipfile.ZipInfo(name, _ZIP_EPOCH)
-    entry.create_system = 3
+    entry.create_system = 3  # Unix
     entry.external_attr = (0o100755 if executable else 0o100644) << 16
     entry.compress_type = zipfile.ZIP_DEFLATED
     return entry
@@ -94,14 +95,14 @@ def unzipped(content: bytes) -> dict[str, bytes]:
 
 
 def text_cell(text: str) -> str:
-    """Spell `text` for a CSV file so that no spreadsheet runs it as a formula."""
+    """Escape `text` for a CSV file, so that no spreadsheet runs it as a formula."""
     shown = printable(text)
     looks_like_a_formula = shown.startswith("\t") or shown.lstrip().startswith(_FORMULA_STARTS)
     return f"'{shown}" if looks_like_a_formula else shown
 
 
 def command_line(*words: object) -> str:
-    """Spell a command for the user to paste. Command Prompt would keep single quotes."""
+    """Quote a command for the user to paste into their shell, on Windows or elsewhere."""
     arguments = [str(word) for word in words]
     return subprocess.list2cmdline(arguments) if os.name == "nt" else shlex.join(arguments)
 

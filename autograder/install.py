@@ -1,6 +1,6 @@
-"""Fills the `.venv` that make sets up, with only what the commands used so far need.
+"""Installs packages into the `.venv` that make sets up, as each command first needs them.
 
-pyproject.toml lists the dependencies. This chooses among them by name, and uses only the standard
+pyproject.toml lists the dependencies. This module chooses among them, and uses only the standard
 library, because `python -m autograder.install` runs before any of them is there.
 """
 
@@ -17,10 +17,10 @@ OWN_WORK = {
     *("chardet", "filelock", "jinja2", "markupsafe", "numpy", "psutil", "pydantic"),
     *("pytest", "typer", "tzdata"),
 }
-"""The packages that it takes to grade the work in assignments/."""
+"""The packages that are needed to grade one's own work in assignments/."""
 _BULKY = {"nbgrader", "matplotlib", "sqlalchemy"}
 """These bring most of the download, JupyterLab included. Grading a class uses none of them."""
-_MADE_BY_MAKE = Path(sys.prefix, ".kit")
+_MADE_BY_MAKE = Path(sys.prefix, ".kit")  # The Makefile puts this file in the `.venv` it creates.
 _PIP = (sys.executable, "-m", "pip", "install", "--disable-pip-version-check", "--no-input")
 _ERROR_LINES = 8
 
@@ -39,7 +39,7 @@ def declared(extra: str = "") -> dict[str, str]:
     return found
 
 
-def provide(arguments: Sequence[str]) -> None:
+def install_what_is_needed(arguments: Sequence[str]) -> None:
     """Add what this command line needs. An environment that make did not set up is left alone."""
     if _MADE_BY_MAKE.exists() and (wanted := needed_by(arguments)):
         requirements = declared() | declared("wasm")
@@ -55,7 +55,7 @@ def needed_by(arguments: Sequence[str]) -> Collection[str]:
     if words[0] in ("plot", "explore"):
         return {"matplotlib"}
     if words[0] == "grade" and len(words) == 2 and "=" not in "".join(arguments):
-        return ()
+        return ()  # This is `grade NAME`, with no class and no option that takes a value.
     wanted = set(declared())
     if words[0] == "grade" and not any(word.startswith("--nbgrader") for word in arguments):
         wanted -= _BULKY
@@ -78,8 +78,8 @@ def _pip(heading: str, arguments: Sequence[str]) -> None:
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as pip:
         for line in pip.stdout or ():
             lines.append(line.decode(errors="replace").rstrip())
-            if news := re.match(r"Collecting ([\w.-]+)|Installing collected", lines[-1]):
-                print("", news[1] or "... installing", end="", file=sys.stderr, flush=True)
+            if step := re.match(r"Collecting ([\w.-]+)|Installing collected", lines[-1]):
+                print("", step[1] or "... installing", end="", file=sys.stderr, flush=True)
     print(file=sys.stderr)
     if pip.returncode:
         advice = "pip could not finish. Check your connection, and run the same command again."
@@ -88,12 +88,12 @@ def _pip(heading: str, arguments: Sequence[str]) -> None:
 
 
 def _set_up(extra: str) -> None:
-    """Install the kit from this folder: whole with one `extra`, or else with only OWN_WORK."""
+    """Install the kit from this folder: with all packages and `extra`, or else only OWN_WORK."""
     if extra:
         _pip("Adding the development tools to .venv. This happens once.", ["-e", f".[{extra}]"])
         return
     _pip("Installing the kit in .venv. This happens once.", ["--no-deps", "-e", "."])
-    # What earlier commands added has to keep up with pyproject.toml too.
+    # Packages that earlier commands added are updated too, in case pyproject.toml has changed.
     requirements = (declared() | declared("wasm")).items()
     wanted = [line for name, line in requirements if name in OWN_WORK or _is_installed(name)]
     _pip("Adding what grading needs.", wanted)

@@ -65,7 +65,7 @@ def added(monkeypatch, tmp_path):
 
     def run(line):
         given.clear()
-        install.provide(line.split())
+        install.install_what_is_needed(line.split())
         return {Requirement(requirement).name for requirement in given}
 
     return run

@@ -50,7 +50,7 @@ def demo(name: Name) -> None:
         result = grade_class(materials, download, folder / "grades", options)
 
     # There is no Canvas to upload to, so a tour takes the place of those steps.
-    example = max(result.standings, key=_interest)
+    example = max(result.standings, key=_value_as_example)
     tour = [
         f"See what a student gets: {result.out / 'feedback' / page_name(example.student)}",
         f"See what each of them handed in: {folder / 'who-did-what.txt'}",
@@ -101,7 +101,7 @@ def new(name: NewName) -> None:
 def verify(
     name: NameOrAll = None,
     mutants: Annotated[
-        bool, typer.Option("--mutants", help="Also list changes to the reference that go unseen.")
+        bool, typer.Option("--mutants", help="Also list the faults that no check would notice.")
     ] = False,
 ) -> None:
     """Prove that right answers earn full marks, mistakes are caught, and nothing leaks."""
@@ -124,11 +124,11 @@ def verify(
 @app.command()
 def release(name: NameOrAll = None) -> None:
     """Build what students get, in build/release/."""
-    from autograder.authoring.release import build_release, side_by_side
+    from autograder.authoring.release import build_release, in_parallel
     from autograder.authoring.verify import require_full_marks
 
-    course, chosen = _chosen(name)
-    for materials, _ in side_by_side(require_full_marks, chosen):
+    course, chosen = _course_and_materials(name)
+    for materials, _ in in_parallel(require_full_marks, chosen):
         built = build_release(course, materials)
         say(f"Built {shortened(built.folder)}/ and {shortened(built.archive)}")
         for stub in map(shortened, built.stubs_with_work):
@@ -143,7 +143,7 @@ def solution(name: NameOrAll = None) -> None:
     """Build the same folder with the answers in it, in build/solution/."""
     from autograder.authoring.release import build_solution
 
-    course, chosen = _chosen(name)
+    course, chosen = _course_and_materials(name)
     for materials in chosen:
         say(f"Built {shortened(build_solution(course, materials))}/")
 
@@ -151,12 +151,12 @@ def solution(name: NameOrAll = None) -> None:
 @app.command()
 def web(name: NameOrAll = None) -> None:
     """Build the whole exercise as one page that needs nothing installed, in build/web/."""
-    from autograder.authoring.release import side_by_side
+    from autograder.authoring.release import in_parallel
     from autograder.authoring.verify import require_full_marks
     from autograder.sandbox.wasm import downloads
     from autograder.web import missing_packages, web_page
 
-    course, chosen = _chosen(name)
+    course, chosen = _course_and_materials(name)
 
     def checked_page(materials: Materials) -> bytes:
         require_full_marks(materials)
@@ -171,7 +171,7 @@ def web(name: NameOrAll = None) -> None:
         else:
             say(f"Trying {its_name} in WebAssembly...")
             wanted.append(materials)
-    for materials, page in side_by_side(checked_page, wanted):
+    for materials, page in in_parallel(checked_page, wanted):
         path = course.build / "web" / f"{materials.assignment.name}.html"
         write_whole(path, page)
         say(f"Built {shortened(path)} ({len(page) / 1e6:.1f} MB)")
@@ -194,18 +194,17 @@ def _draw(name: str, module: str) -> None:
     from autograder.student.cli import draw
 
     course = find_course()
-    # This raises the usual error for an unknown name or a faulty assignment.toml.
-    course.materials(name)
+    course.materials(name)  # This raises for an unknown name or a faulty assignment.toml.
     raise typer.Exit(draw(course.public_folder(name), module, course.build / "plots" / name))
 
 
-def _chosen(name: str | None) -> tuple[Course, list[Materials]]:
+def _course_and_materials(name: str | None) -> tuple[Course, list[Materials]]:
     """Find the course, and read the assignment of this name, or else all of them."""
     course = find_course()
     return course, [course.materials(each) for each in course.chosen(name)]
 
 
-def _interest(standing: Standing) -> tuple[bool, bool, float]:
-    """The page that shows most has a named mistake, charged once, in otherwise good work."""
-    is_named = any(mark.mistake for mark in standing.tasks)
-    return is_named, any(mark.assisted_by for mark in standing.tasks), standing.score or 0
+def _value_as_example(standing: Standing) -> tuple[bool, bool, float]:
+    """Rank students for the tour. The best has a named mistake, charged once, in good work."""
+    is_named = any(task.mistake for task in standing.tasks)
+    return is_named, any(task.assisted_by for task in standing.tasks), standing.score or 0

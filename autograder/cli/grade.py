@@ -131,10 +131,10 @@ def undo(
     materials = course.materials(name)
     out = out or default_out(course, name)
     classrun.check_places(out, course, others=[roster])
-    listed = read_roster(roster, materials.assignment, column) if roster else None
+    class_list = read_roster(roster, materials.assignment, column) if roster else None
     with resumable(), progress_bar() as progress:
         options = classrun.Options(confinement=_policy(unconfined), progress=progress)
-        result = classrun.undo(materials, out, number, listed, options)
+        result = classrun.undo(materials, out, number, class_list, options)
     say(summary(result, materials.assignment, after_undo=True))
     raise typer.Exit(1 if result.needing_attention else 0)
 
@@ -151,7 +151,7 @@ def watch(name: Name) -> None:
             say(error_message(error))
 
     course = find_course()
-    course.materials(name)  # A wrong name should stop the command, not be watched.
+    course.materials(name)  # This raises for an unknown name, before the watching starts.
     cli.watch(own_files(course, name), check)
 
 

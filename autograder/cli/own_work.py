@@ -38,7 +38,7 @@ def grade_own_work(
     )
     result = grade_class(materials, Download(PLAIN, [_submission(course, name)]), out, options)
     (standing,) = result.standings
-    if not result.marked:
+    if not result.marked:  # The work has not changed, so its stored report is printed.
         with open_marks(materials, out) as marks:
             _print_report(materials.assignment, marks.marking_of(standing), folder)
     if standing.score is None:
@@ -49,7 +49,7 @@ def grade_own_work(
 
 
 def own_files(course: Course, name: str) -> list[Path]:
-    """List where one's own answers may be. The folder's other Python files are the checks'."""
+    """List the files in assignments/NAME/ that may hold one's own work. Some may not exist."""
     from autograder.student.work import usual_files
 
     folder, assignment = course.public_folder(name), course.materials(name).assignment
@@ -71,10 +71,11 @@ def _submission(course: Course, name: str) -> Submission:
 def _print_report(assignment: Assignment, marking: Marking | None, folder: Path) -> None:
     from autograder.student.report import Terminal, left_to_do, report_of, with_other_file
 
-    if not (feedback := marking and marking.feedback):
+    if marking is None or marking.feedback is None:
         return
+    feedback = marking.feedback
     source = Source(
-        feedback.filename, feedback.text, "", answers=feedback.answers, cells=feedback.cells
+        feedback.filename, feedback.text, code="", answers=feedback.answers, cells=feedback.cells
     )
     report = report_of(source, feedback.tasks, feedback.notes)
     remedy = f"To check that work, copy it into {feedback.filename}."

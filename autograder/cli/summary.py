@@ -15,20 +15,21 @@ from autograder.model.results import points
 from autograder.model.standing import Category, Standing
 from autograder.model.text import clipped, printable, some
 
-_LISTED = 10
+_MAX_LISTED = 10
 
 
 def summary(result: RunResult, assignment: Assignment, after_undo: bool = False) -> str:
     blocks = [
         _headline(result, assignment),
-        _moved(result),
+        _changed_marks(result),
         _needing_attention(result.needing_attention),
         _missing(result.standings),
         (wrapped(note, "Note: ", "      ") for note in result.notes),
-        _written(result, assignment),
+        _files_written(result, assignment),
         _next_steps(result, assignment, after_undo),
     ]
-    return printable("\n\n".join(filter(None, map("\n".join, blocks))))
+    paragraphs = ["\n".join(lines) for lines in blocks]
+    return printable("\n\n".join(paragraph for paragraph in paragraphs if paragraph))
 
 
 def _headline(result: RunResult, assignment: Assignment) -> Iterator[str]:
@@ -45,13 +46,13 @@ def _headline(result: RunResult, assignment: Assignment) -> Iterator[str]:
         yield f"{result.marked:,} marked in this run, {result.unchanged:,} unchanged."
 
 
-def _moved(result: RunResult) -> Iterator[str]:
+def _changed_marks(result: RunResult) -> Iterator[str]:
     if result.changes:
         yield "Changed since the last run:"
-    for change in result.changes[:_LISTED]:
+    for change in result.changes[:_MAX_LISTED]:
         cause = f" ({change.cause})" if change.cause else ""
         yield f"  {named(change.now)}: {mark_text(change.before)} -> {mark_text(change.now)}{cause}"
-    if (rest := len(result.changes) - _LISTED) > 0:
+    if (rest := len(result.changes) - _MAX_LISTED) > 0:
         yield f"  ... and {rest:,} more, in {CHANGES_FILE}."
 
 
@@ -61,12 +62,12 @@ def _needing_attention(standings: Sequence[Standing]) -> Iterator[str]:
         by_reason[standing.reason].append(standing)
     if by_reason:
         yield "No mark yet:"
-    # Real trouble comes before answers that only wait to be read.
+    # Students who only wait for their written answers to be marked are listed last.
     groups = sorted(by_reason.items(), key=lambda group: group[1][0].awaits_marks)
-    for reason, alike in groups[:_LISTED]:
+    for reason, alike in groups[:_MAX_LISTED]:
         who = some([named(standing) for standing in alike])
         yield wrapped(f"{who}: {clipped(reason, 600)}", "  ", "      ")
-    if rest := sum(len(alike) for _, alike in groups[_LISTED:]):
+    if rest := sum(len(alike) for _, alike in groups[_MAX_LISTED:]):
         yield f"  ... and {rest:,} more, at the top of index.html."
 
 
@@ -78,7 +79,7 @@ def _missing(standings: Sequence[Standing]) -> Iterator[str]:
         yield wrapped(f"No work found: {some(missing)}. {remark}", "", "      ")
 
 
-def _written(result: RunResult, assignment: Assignment) -> Iterator[str]:
+def _files_written(result: RunResult, assignment: Assignment) -> Iterator[str]:
     files = {
         "index.html": "the class: scores, common mistakes, each student in detail",
         "feedback/": "a page for each student",

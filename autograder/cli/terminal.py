@@ -9,11 +9,11 @@ from pathlib import Path
 from autograder.model.text import printable
 
 _WIDTH = 100
-_BAR, _BAR_LINE = 30, 70
+_BAR_WIDTH, _PROGRESS_LINE_WIDTH = 30, 70
 
 
 def say(*lines: str) -> None:
-    """Print text that may come from a student, a file name or an LMS."""
+    """Print lines with control characters spelt out, since the text may come from a student."""
     for line in lines:
         print(printable(line), flush=True)
 
@@ -39,7 +39,7 @@ def shortened(path: Path) -> Path:
 
 @contextmanager
 def resumable() -> Iterator[None]:
-    """Turn Ctrl-C into a sentence, for a command that keeps what it has done so far."""
+    """On Ctrl-C, say that the same command will carry on, and exit without a traceback."""
     try:
         yield
     except KeyboardInterrupt:
@@ -54,11 +54,11 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
     def redraw(line: str) -> None:
         if is_terminal:
-            print(f"\r{line:<{_BAR_LINE}}\r", end="", file=sys.stderr, flush=True)
+            print(f"\r{line:<{_PROGRESS_LINE_WIDTH}}\r", end="", file=sys.stderr, flush=True)
 
     def advance(stage: str, done: int, total: int) -> None:
-        bar = "#" * (_BAR * done // max(total, 1))
-        redraw(f"{stage} [{bar:<{_BAR}}] {done:,}/{total:,}")
+        bar = "#" * (_BAR_WIDTH * done // max(total, 1))
+        redraw(f"{stage} [{bar:<{_BAR_WIDTH}}] {done:,}/{total:,}")
 
     try:
         yield advance

@@ -9,7 +9,6 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from os.path import commonprefix
 
 from autograder.course import Materials
 from autograder.intake import compare, kinds
@@ -202,7 +201,10 @@ def _shared_ending(name: str, path: str) -> int:
 
 def _common_start(first: list[str], second: list[str]) -> int:
     """Count the items that are equal at the start of two lists."""
-    return len(commonprefix([first, second]))
+    count = 0
+    while count < min(len(first), len(second)) and first[count] == second[count]:
+        count += 1
+    return count
 
 
 def _defined_names(text: str) -> set[str]:

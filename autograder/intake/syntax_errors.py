@@ -207,7 +207,7 @@ class _Isolator:
         self.faults: list[SyntaxFault] = []
 
     def keep_valid(self, lines: Sequence[Line], margin: str = "", class_name: str = "") -> None:
-        """Copy the valid statements of the top level or, given their `margin`, of a class's body."""
+        """Copy the valid statements of the top level or, given a `margin`, of a class's body."""
         for block in self._statements(lines, margin):
             result = self._check_lines(block.span, margin)
             if isinstance(result, ast.Module):
@@ -253,7 +253,7 @@ class _Isolator:
         return result
 
     def _margin_of_methods(self, block: _Block) -> str:
-        """Return the margin of most of a class's methods, or "" unless its `class` line is valid."""
+        """Return the margin of most of a class's methods, or "" if this is no valid class."""
         if not (block.is_class and block.body):
             return ""
         margins = Counter(

@@ -1,4 +1,4 @@
-"""What `assignment.toml` says. `autograder.course` validates the file; this only reads it."""
+"""The types that hold what `assignment.toml` says. `course/validation.py` checks that file."""
 
 import tomllib
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from typing import Any, Literal
 SPEC_FILE = "assignment.toml"
 HINTS_FILE = "hints.json"
 ALL_VISIBLE_FILE = "autograder/no_hidden_checks"
-"""An empty file, in the release of an assignment that has no hidden checks."""
+"""A release has an empty file of this name if its assignment has no hidden checks."""
 VISIBLE_FILES = "test_visible*.py"
 HIDDEN_FILES = "test_hidden*.py"
 FIXTURES_FILE = "fixtures.py"
@@ -24,7 +24,7 @@ ANY_PACKAGE = "*"
 
 @dataclass(frozen=True)
 class Limits:
-    """What student code may use in one check."""
+    """How much CPU time and memory student code may use in one check."""
 
     cpu_seconds: float = 1
     memory_mib: int = 512
@@ -45,12 +45,13 @@ class Task:
     functions: tuple[str, ...] = ()
     """The functions, classes or values under test. By default, the one with the task's name."""
     builds_on: tuple[str, ...] = ()
+    """The earlier tasks whose functions this task's code may call."""
     only_with: tuple[str, ...] = ()
     """Tasks that must be earned before this one counts."""
     split: bool = False
     """Whether the checks share the points by weight, in place of all or nothing."""
     checks: tuple[str, ...] = ()
-    """Patterns for the names of its tests, their classes or their files. A `task` mark wins."""
+    """Patterns for the names of its tests, classes or files. `@pytest.mark.task` overrides."""
     forbidden: tuple[str, ...] = ()
     """What its code may not use, such as `sorted` or `numpy.dot`."""
 
@@ -73,7 +74,7 @@ class Question:
 
     @property
     def variable(self) -> str:
-        """The top-level string that holds the answer in a `.py` file."""
+        """The name of the variable that holds the answer in a `.py` file, such as `WHY_XOR`."""
         return self.name.upper()
 
 
@@ -85,7 +86,7 @@ class LatePolicy:
     percent_per_day: float
     grace_minutes: float = 0
     zone: str = ""
-    """A name such as America/New_York. With it, `due` is on that zone's clocks."""
+    """A time zone such as America/New_York. If it is given, `due` is local time there."""
     max_percent: float = 100
     last_date: datetime | None = None
     """Work that comes after it earns nothing."""
@@ -94,7 +95,7 @@ class LatePolicy:
     def __post_init__(self) -> None:
         if not self.zone:
             return
-        # Validation names a bad zone or date. A student's machine may know no zones at all.
+        # A bad zone or date is reported by validation, and a student's machine may have no zones.
         with suppress(LookupError, ValueError, OSError, AttributeError):
             from zoneinfo import ZoneInfo
 
@@ -104,7 +105,7 @@ class LatePolicy:
 
     @property
     def closes_at(self) -> datetime | None:
-        """The last date, in the due date's zone if it names none."""
+        """`last_date`, with the time zone of `due` if it has none of its own."""
         if self.last_date is None or self.last_date.tzinfo:
             return self.last_date
         return self.last_date.replace(tzinfo=self.due.tzinfo)
@@ -129,7 +130,7 @@ class Assignment:
     module: str = ""
     """The name by which checks import the student's code. By default, the assignment's."""
     hidden_checks: bool = True
-    """Whether it has hidden checks. If so, it is an error when their file is missing."""
+    """Whether there are hidden checks. If true, a missing file of hidden checks is an error."""
     mend_credit: bool = False
     """Whether a task is also tried after one small edit has corrected a task that it builds on."""
     files: tuple[str, ...] = ()
@@ -184,10 +185,10 @@ class Assignment:
 
 
 def matches_test(patterns: Iterable[str], test_id: str) -> bool:
-    """Whether any pattern names the test that pytest calls `test_id`.
+    """Whether any pattern matches the test that pytest calls `test_id`.
 
-    `tests/test_deck.py::Shuffle::test_once[3]` is named by its file, class or function, by
-    neighbouring ones joined with `::`, and by its whole id. The file may lack its folders.
+    `tests/test_deck.py::Shuffle::test_once[3]` is matched by that whole id, and by any run of its
+    parts, such as `test_deck.py`, `Shuffle` or `Shuffle::test_o*`.
     """
     without_case = test_id.partition("[")[0]
     path, *inside = without_case.split("::")
@@ -204,19 +205,19 @@ def matches_test(patterns: Iterable[str], test_id: str) -> bool:
 def assignment_from(name: str, table: dict[str, Any]) -> Assignment:
     """Build an assignment from its TOML table, whose keys are the names of the fields above."""
 
-    def frozen(entry: dict[str, Any]) -> dict[str, Any]:
+    def with_tuples(entry: dict[str, Any]) -> dict[str, Any]:
         return {key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()}
 
     converted = {
         "name": name,
-        "tasks": [Task(**frozen(entry)) for entry in table["tasks"]],
+        "tasks": [Task(**with_tuples(entry)) for entry in table["tasks"]],
         "questions": [Question(**entry) for entry in table.get("questions", ())],
         "limits": Limits(**table.get("limits", {})),
         "late": LatePolicy(**table["late"]) if "late" in table else None,
         "packages": list(dict.fromkeys(["numpy", *table.get("packages", ())])),
         "data": list(dict.fromkeys([*table.get("data", ()), *table.get("helpers", ())])),
     }
-    return Assignment(**frozen(table | converted))
+    return Assignment(**with_tuples(table | converted))
 
 
 def read_assignment(folder: Path) -> Assignment:

@@ -1,7 +1,7 @@
 """The code chosen from a submission, as one text, and where each of its lines came from.
 
-A notebook's cells and a project's files are joined in order. So a place in any submission is one
-line number, until it is printed for a person.
+A notebook's cells and a project's files are joined in order. A place in any submission is therefore
+a single line number, which becomes words such as `line 3 of cell 12` only when it is printed.
 """
 
 import re
@@ -36,7 +36,7 @@ class Source:
     text: str
     """What the student wrote; for a notebook, its code cells in order."""
     code: str
-    """`text` made valid Python, line for line."""
+    """`text` without its syntax errors and magics. Every line keeps its number."""
     notes: tuple[Note, ...] = ()
     answers: Mapping[str, str] = field(default_factory=dict)
     """Written answers, by question. Empty if left blank, absent if its place is gone."""
@@ -50,14 +50,14 @@ def joined_files(files: Mapping[str, str]) -> tuple[str, tuple[CellStart, ...]]:
     """Join a project's files into one text, and give the line on which each of them begins."""
     text, starts = "", []
     for path, code in files.items():
-        starts.append(CellStart(0, text.count("\n") + 1, path))
+        starts.append(CellStart(number=0, first_line=text.count("\n") + 1, path=path))
         text += code if code.endswith("\n") else f"{code}\n"
     return text, tuple(starts)
 
 
 @dataclass(frozen=True)
 class Place:
-    """A line of the joined code, as its author finds it: in a plain file, a cell or a project."""
+    """Where the student finds a line of the joined code: its cell or file, and its line there."""
 
     line: int
     """Counted from the top of its own cell or file."""

@@ -1,4 +1,4 @@
-"""What marking one submission gives: a part for the student, and a part for staff."""
+"""The result of marking one submission: a part for the student, and a part for staff."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from autograder.model.results import Detail, Note, TaskResult, Verdict
 
 
 class Confinement(StrEnum):
-    """The guards that held a submission's code, as `results.json` records them."""
+    """The kind of sandbox in which a submission's code ran, as `results.json` records it."""
 
     LANDLOCK = "landlock"
     """Landlock, seccomp and rlimits."""
@@ -24,10 +24,10 @@ class ConfinementPolicy(StrEnum):
     """Which kinds of confinement a run accepts."""
 
     REQUIRED = "required"
-    """The Linux guards, or else WebAssembly."""
+    """Use a Linux sandbox if the machine has one, and otherwise WebAssembly."""
     WASM = "wasm"
     OPTIONAL = "optional"
-    """The Linux guards, or else none: for code that is trusted."""
+    """Use a Linux sandbox if the machine has one, and otherwise run the code unconfined."""
 
     def accepts(self, confinement: Confinement) -> bool:
         if self is ConfinementPolicy.WASM:
@@ -60,7 +60,7 @@ class Feedback:
 
 @dataclass(frozen=True)
 class StaffCheck:
-    """A failed check in full. It can hold hidden inputs, so no student renderer receives it."""
+    """A failed check in full. It can hold hidden inputs, so it is never on a student's page."""
 
     task: str
     title: str
@@ -71,13 +71,13 @@ class StaffCheck:
 
 @dataclass(frozen=True)
 class Marking:
-    """A worker's answer for one submission: feedback, or else a problem."""
+    """What the grader found in one submission. It has either `feedback` or a `problem`."""
 
     feedback: Feedback | None = None
     problem: str = ""
     """Why there is no mark, for staff to read."""
     grader_fault: bool = False
-    """The problem is ours or the machine's, so the next run tries again."""
+    """Whether the grader or the machine caused the problem. If so, the next run tries again."""
     confinement: Confinement = Confinement.NONE
     staff_checks: tuple[StaffCheck, ...] = ()
     behaviours: Mapping[str, str] = field(default_factory=dict)
@@ -85,4 +85,4 @@ class Marking:
     mends: Mapping[str, str] = field(default_factory=dict)
     """By task, the small edits that make it pass all its checks, as in `line 17: > to >=`."""
     candidates: Mapping[str, str] = field(default_factory=dict)
-    """With a `problem`: the code of each file that could be graded, by name, for staff to read."""
+    """If staff have to choose among several files, the code of each one by its name."""

@@ -9,10 +9,11 @@ class Verdict(StrEnum):
 
     PASSED = "passed"
     FAILED = "failed"
-    """The code answered, wrongly."""
+    """The code gave a wrong result."""
     ERROR = "error"
     """The code raised an exception, exited or crashed."""
     UNWRITTEN = "unwritten"
+    """The check reached code that the student has not written yet."""
     OVER_LIMIT = "over_limit"
     """The code ran out of CPU time, time asleep or memory."""
     NOT_RUN = "not_run"
@@ -30,7 +31,7 @@ VERDICTS = {
 
 @dataclass(frozen=True)
 class Note:
-    """A remark on the student's code, such as a demo that was left out or a Python trap."""
+    """A remark on the student's code, such as that a statement was left out, and why."""
 
     line: int | None
     message: str
@@ -62,25 +63,25 @@ class Detail:
     problem: str = ""
     """A plain sentence or two."""
     called: str = ""
-    """Python that makes the same call."""
+    """The failing call as Python code, such as `step(0.0)`."""
     returned: str = ""
     expected: str = ""
     printed: str = ""
     line: int | None = None
-    """The line of the student's code that is to blame. None without evidence."""
+    """The line of the student's code that is to blame, or None if that is not known."""
     chain: tuple[ChainLink, ...] = ()
     """The student's own calls that led to a crash, the outermost first."""
     values: tuple[str, ...] = ()
-    """What the crash involved, each as in `z is an array of 2 numbers: [0.0, 1.0]`."""
+    """The values on the crashing line, such as `z is an array of 2 numbers: [0.0, 1.0]`."""
     tables: tuple[Table, ...] = ()
     parts: tuple[tuple[str, str], ...] = ()
-    """The parts of a wrong result, the most telling first: `("b", "is 1, but should be 2")`."""
+    """The parts of a wrong result, the most useful first: `("b", "is 1, but should be 2")`."""
     wrong_form: bool = False
     """Whether the result has the wrong type or shape, so that its values were never compared."""
     source_of_part: str = ""
-    """Sentences on where the first wrong part came from. They blame no line."""
+    """Sentences on how the code computed the first of `parts`. They blame no line."""
     traps: tuple[Note, ...] = ()
-    """The Python traps on the lines that this check ran, such as `w <- w + 1`."""
+    """Notes on code that this check ran and that is valid but misleading, as `w <- w + 1` is."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class CheckResult:
     hint: str = ""
     """The author's advice for anyone who fails this check."""
     detail: Detail | None = None
-    """This comes only from code that has seen no hidden input and no reference function."""
+    """Why it failed. Only a sandbox that saw no hidden input and no reference may supply this."""
     weight: float = 1
     credit: float = 0
     """The share of its weight, from 0 to 1, that a check still earns when it does not pass."""
@@ -116,13 +117,13 @@ class TaskResult:
     hint: str = ""
     """The hint of the named mistake, or else that of the failed check that is shown."""
     assisted_by: tuple[str, ...] = ()
-    """The functions for which our version stood in when this task was marked."""
+    """The student's functions that were replaced by right ones, in order to mark this task."""
     waiting_on: tuple[str, ...] = ()
     """The unfinished tasks that kept this one from being tried."""
     line: int | None = None
-    """The line that the student is sent to. None without evidence."""
+    """The line that the student is told to look at, or None if none is known to be at fault."""
     pointer: str = ""
-    """What kind of thing to look at on that line, as a sentence. Never the fix."""
+    """What kind of thing to look at on that line, as a sentence that does not give the fix."""
     mended: tuple[str, ...] = ()
     """The earlier tasks whose small mistake we corrected, in order to mark this one."""
 
@@ -134,8 +135,9 @@ class TaskResult:
     def example(self) -> CheckResult | None:
         """The failure to show: the first with a detail, since checks run from small to large."""
         failures = [c for c in self.checks if c.verdict not in (Verdict.PASSED, Verdict.NOT_RUN)]
-        detailed = [check for check in failures if check.detail]
-        return next(iter(detailed or failures), None)
+        if not failures:
+            return None
+        return next((check for check in failures if check.detail), failures[0])
 
 
 def points(value: float) -> str:

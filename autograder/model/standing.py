@@ -1,4 +1,4 @@
-"""Where a student stands, once staff decisions are applied to their marking."""
+"""A student's final mark: their marking, with staff decisions and lateness applied."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class Category(StrEnum):
 
 @dataclass(frozen=True)
 class TaskScore:
-    """A task's result without its evidence, so that those of a whole class fit in memory."""
+    """A short form of `TaskResult`, small enough to keep in memory for a whole class."""
 
     task: str
     score: float
@@ -38,13 +38,14 @@ class TaskScore:
     mistake: str | None = None
     hint: str = ""
     assisted_by: tuple[str, ...] = ()
-    """The failed earlier tasks whose functions were replaced by ours, to mark this one."""
+    """The student's functions that were replaced by right ones, in order to mark this task."""
     behaviour: str = ""
     """A digest that is equal when two submissions fail the task in the same way."""
     symptom: str = ""
     """The title of the failure that the student is shown."""
     line: int | None = None
     mend: str | None = None
+    """For staff, the small edits that make the task pass, as in `line 17: > to >=`."""
     mended: tuple[str, ...] = ()
     """The earlier tasks that we corrected with a small edit, to mark this one."""
     path: str = ""
@@ -53,7 +54,7 @@ class TaskScore:
 
 @dataclass(frozen=True)
 class Answer:
-    """A student's written answer, with what staff made of it."""
+    """A student's written answer, with its mark and comment."""
 
     question: str
     text: str
@@ -66,7 +67,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Standing:
-    """Where one student stands after staff decisions. Every report and upload is made from it."""
+    """One student's status and final mark. Every report and upload is made from standings."""
 
     student: str
     name: str
@@ -79,7 +80,7 @@ class Standing:
     tasks: tuple[TaskScore, ...] = ()
     answers: tuple[Answer, ...] = ()
     awaits_marks: bool = False
-    """Only a written answer that staff have yet to mark keeps the student from a mark.
+    """Whether the only reason for having no mark is that a written answer is still unmarked.
 
     `adjustment` and `late_penalty` are then what they would be if that answer got full marks.
     """
@@ -88,14 +89,14 @@ class Standing:
     earned: float | None = None
     """The points from the checks and the written answers. None until all of those are marked."""
     adjustment: float = 0
-    """Points from staff, already in `score`. Negative if taken off, and 0 under an override."""
+    """Points that staff added, or took off if negative. `score` includes them. 0 if overridden."""
     late_penalty: float = 0
     """Points already taken off `score`."""
     days_late: int = 0
     past_last_date: bool = False
     """Whether the work came after the last date, so that the penalty is all that it earned."""
     override_reason: str = ""
-    """Set exactly when staff gave `score` by hand."""
+    """Why staff set `score` by hand. It is empty only if they did not."""
     excused: bool = False
     submitted_at: datetime | None = None
     attempts: int = 0
@@ -104,7 +105,7 @@ class Standing:
     confinement: Confinement | None = None
     origin: Origin = field(default_factory=Origin)
     revision: str = ""
-    """Changes whenever the marking behind this standing does. Empty if there is none."""
+    """A text that changes whenever the student's marking does. Empty if there is no marking."""
 
     @property
     def category(self) -> Category:
@@ -118,15 +119,15 @@ class Standing:
 
 
 MarkingOf = Callable[[Standing], Marking | None]
-"""Fetches the full marking behind a standing."""
+"""A function that fetches a standing's full marking from the gradebook."""
 
 
 @dataclass(frozen=True)
 class ClassMarks:
-    """A class's standings, as a graded folder holds them."""
+    """A class's standings, as read from its folder in `grades/`."""
 
     lms: str
     """The name of the LMS that the students' ids come from."""
     standings: list[Standing]
     marking_of: MarkingOf
-    """This can be called only while the folder is open."""
+    """This can be called only inside the `with open_marks(...)` block."""

@@ -16,9 +16,9 @@ class HandedInFile:
     read: Callable[[], bytes]
     """Raises `NeedsAttention` if the file is damaged or past a limit."""
     open: Callable[[], IO[bytes]] | None = None
-    """A stream with no limit on its length, for an LMS's own records."""
+    """Opens the file with no limit on its size. This is for an LMS's own records, not for work."""
     is_folder: bool = False
-    """Folders are listed too, so that an empty one is still a student. They read as no bytes."""
+    """Folders are listed too, so that a student with an empty folder is not overlooked."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Origin:
     """Where a submission came from, as far as its download says."""
 
     keys: tuple[str, ...] = ()
-    """The names of these files in downloads. The first is the name in this download.
+    """The names by which downloads identify this work. The first is the name in this download.
 
     Canvas renames files in an anonymous download, so the second key there is one that never
     changes, such as `attachment 4711`.
@@ -34,7 +34,7 @@ class Origin:
     unmatched: bool = False
     """Nobody is known to own the files."""
     filed_by_hand: bool = False
-    """Staff named the files, as they do in a plain folder or with work sent by e-mail."""
+    """Staff, not an LMS, named the files, as in a plain folder or with work sent by e-mail."""
     alone: bool = False
     """The files were graded by themselves, and not as part of a class."""
     sequence: int | None = None
@@ -44,19 +44,19 @@ class Origin:
     lms_deducts: bool = False
     """The work was handed in to an LMS that applies its own late policy."""
     needs_roster: bool = False
-    """The work came without the roster that alone tells a draft, or a group's, from the rest."""
+    """Only the roster can say whether this is a draft or group work, and no roster was given."""
     unlisted_group: bool = False
     """The work seems to be a group's, and nothing says who else is in the group."""
     owner: str = ""
     """The id in the download, which may be a group's. Feedback goes back under it."""
     label: str = ""
-    """The name beside that id."""
+    """The student's or group's name that the download gives with `owner`."""
     return_names: tuple[str, ...] = ()
     """The file names under which the LMS takes feedback on this attempt."""
 
 
 class IdKind(StrEnum):
-    """Which of a student's ids on a roster the id in a download can be."""
+    """Which of a roster's ids a download's id may be matched with."""
 
     ANY = "any"
     LMS = "lms"
@@ -74,7 +74,7 @@ class MatchingFacts:
     """The id as the download has it, such as a file's stem or a Canvas user id."""
     kind: IdKind = IdKind.ANY
     provisional: bool = False
-    """`written_id` is a number that no roster has, as Brightspace's are."""
+    """`written_id` is an LMS's internal number that appears on no roster, as in Brightspace."""
     paths: tuple[str, ...] = ()
     """The whole paths of the files in the download. A mapping row may use any part of one."""
     guesses: tuple[str, ...] = ()
@@ -88,7 +88,7 @@ class Submission:
     """What one student handed in at one time, as found in a download."""
 
     student: str
-    """As the download and its roster say. The gradebook applies the mapping file later."""
+    """The student's id, from the download and its roster. A mapping file may change it later."""
     name: str = ""
     files: tuple[HandedInFile, ...] = ()
     submitted_at: datetime | None = None

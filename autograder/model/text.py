@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from autograder.model.results import points
 
-# Terminal controls, lone surrogates, and the marks that reverse the direction of what follows.
+# These are terminal controls, lone surrogates, and the marks that reverse the direction of text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 

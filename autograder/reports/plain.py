@@ -10,7 +10,7 @@ from autograder.model.text import clipped, printable
 from autograder.reports import wording
 from autograder.student.advice import advice_for, notes_for
 
-_MAX_LINE = 500
+_MAX_LINE_LENGTH = 500
 _MAX_NOTES = 3
 
 
@@ -23,7 +23,7 @@ def feedback_text(assignment: Assignment, standing: Standing, feedback: Feedback
     if not wording.shows_work(standing):
         return "\n".join(lines)
     if feedback:
-        lines += [clipped(line, _MAX_LINE) for line in _on_the_code(assignment, feedback)]
+        lines += [clipped(line, _MAX_LINE_LENGTH) for line in _code_feedback(assignment, feedback)]
     for answer in standing.answers:
         if answer.max_score or answer.comment:
             lines.append(f"{answer.question}: {wording.answer_mark(answer)}")
@@ -32,11 +32,11 @@ def feedback_text(assignment: Assignment, standing: Standing, feedback: Feedback
 
 
 def _comment(comment: str) -> list[str]:
-    """A comment from staff is never shortened, since someone wrote it for this student."""
+    """Return the line for a comment from staff, if there is one. It is never shortened."""
     return [printable(f"From the course staff: {comment}")] if comment else []
 
 
-def _on_the_code(assignment: Assignment, feedback: Feedback) -> Iterator[str]:
+def _code_feedback(assignment: Assignment, feedback: Feedback) -> Iterator[str]:
     yield from (f"Graded file: {feedback.filename}", "")
     first = wording.first_to_fix(feedback.tasks)
     repeats = wording.repeats(assignment, feedback.tasks)

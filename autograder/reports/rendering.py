@@ -59,7 +59,7 @@ def _environment() -> "Environment":
         with_places=with_places,
         counted=counted,
         listed=listed,
-        moment=_moment,
+        date_and_time=_date_and_time,
         href=quote,
         sha256=_sha256,
         with_code=_with_code,
@@ -73,7 +73,7 @@ def _printable(value: object) -> object:
 
 
 def _with_code(text: str) -> Markup:
-    """Escape the text, and set what stands between backticks as code."""
+    """Escape the text, and put `<code>` around whatever is between backticks."""
     return Markup(_BACKTICKED.sub(r"<code>\1</code>", str(escape(printable(text)))))
 
 
@@ -82,5 +82,5 @@ def _sha256(script: str) -> str:
     return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
 
 
-def _moment(moment: datetime) -> str:
+def _date_and_time(moment: datetime) -> str:
     return f"{moment.day} {moment:%b %Y, %H:%M %Z}"

@@ -15,7 +15,7 @@ from autograder.model.marking import Confinement, Feedback, Marking
 from autograder.model.results import Verdict, points
 from autograder.model.standing import Category, MarkingOf, Standing, TaskScore
 from autograder.reports.rendering import asset, render
-from autograder.reports.student import ShownWork, listing
+from autograder.reports.student import CodeFeedback, listing
 from autograder.student.advice import Advice, advice_for
 
 _MAX_BANDS = 10
@@ -35,8 +35,8 @@ class PassRate:
 class FailureGroup:
     """The students who failed one task in one way."""
 
-    mark: TaskScore
-    """The first student's score for the task, which says how they all failed."""
+    result: TaskScore
+    """The first student's result for the task, which says how they all failed."""
     students: list[Standing]
 
 
@@ -47,24 +47,25 @@ def class_page(
     marking_of: MarkingOf,
 ) -> str:
     """Return index.html. `names` gives the file name of each student's page."""
-    counted = {kind: [s for s in standings if s.category is kind] for kind in Category}
+    by_category = {kind: [s for s in standings if s.category is kind] for kind in Category}
     # Code is marked whether or not the written answers beside it are.
     marked = [s for s in standings if s.category in (Category.GRADED, Category.AWAITING_MARKS)]
-    if counted[Category.AWAITING_MARKS]:
-        # The totals so far would be mostly of those who left the questions blank.
-        scores = [round(sum(mark.score for mark in s.tasks), 2) for s in marked if s.tasks]
+    if by_category[Category.AWAITING_MARKS]:
+        # So far, only students who left the questions blank may have totals. Chart the code alone.
+        scores = [round(sum(result.score for result in s.tasks), 2) for s in marked if s.tasks]
         maximum = sum(task.points for task in assignment.tasks)
     else:
         scores, maximum = [s.score or 0 for s in marked], assignment.max_score
     groups = failure_groups(assignment, marked)
+    # A failure with no named mistake is either an unwritten function or needs a new hint.
     unnamed: list[tuple[FailureGroup, Advice | None]] = []
     unwritten: dict[str, list[Standing]] = {task.name: [] for task in assignment.tasks}
     for group in groups:
-        if group.mark.mistake:
+        if group.result.mistake:
             continue
         # Everyone in the group failed alike, so the first student's advice stands for all.
         feedback = _feedback_of(group.students[0], marking_of)
-        task = next((task for task in feedback.tasks if task.task == group.mark.task), None)
+        task = next((task for task in feedback.tasks if task.task == group.result.task), None)
         if task and task.example and task.example.verdict is Verdict.UNWRITTEN:
             unwritten[task.task] += group.students
         elif task:
@@ -77,7 +78,7 @@ def class_page(
         standings=standings,
         names=names,
         namesakes=_namesakes(standings),
-        counted=counted,
+        by_category=by_category,
         Category=Category,
         unconfined=sum(s.confinement is Confinement.NONE and bool(s.tasks) for s in standings),
         scores=scores,
@@ -86,11 +87,11 @@ def class_page(
         bands=distribution(scores, round(maximum, 2)),
         maximum=maximum,
         rates=pass_rates(marked),
-        named=[group for group in groups if group.mark.mistake],
+        named=[group for group in groups if group.result.mistake],
         unnamed=unnamed,
         unwritten={task: students for task, students in unwritten.items() if students},
         passed=_passed,
-        marks_of=lambda standing: {mark.task: mark for mark in standing.tasks},
+        results_of=lambda standing: {result.task: result for result in standing.tasks},
         script=asset("table.js"),
     )
 
@@ -111,12 +112,12 @@ def distribution(scores: Sequence[float], max_score: float) -> dict[str, int]:
 def pass_rates(standings: Sequence[Standing]) -> dict[str, PassRate]:
     rates: dict[str, PassRate] = defaultdict(PassRate)
     for standing in standings:
-        for mark in standing.tasks:
-            rate = rates[mark.task]
+        for result in standing.tasks:
+            rate = rates[result.task]
             rate.marked += 1
-            if _passed(mark):
+            if _passed(result):
                 rate.passed += 1
-                if mark.assisted_by or mark.mended:
+                if result.assisted_by or result.mended:
                     rate.helped += 1
     return rates
 
@@ -127,17 +128,17 @@ def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> lis
     groups: dict[tuple[str, str], FailureGroup] = {}
     for standing in standings:
         broken: set[str] = set()
-        for mark in standing.tasks:
-            if mark.task not in functions or _passed(mark):
+        for result in standing.tasks:
+            if result.task not in functions or _passed(result):
                 continue
             # A task that only tests a broken function again is not a failure of its own.
-            if mark.mistake or not broken.issuperset(functions[mark.task]):
+            if result.mistake or not broken.issuperset(functions[result.task]):
                 # A failure with no recorded behaviour cannot be compared, so it stands alone.
-                key = mark.task, mark.mistake or mark.behaviour or f"only {standing.student}"
-                groups.setdefault(key, FailureGroup(mark, [])).students.append(standing)
-            broken.update(functions[mark.task])
+                key = result.task, result.mistake or result.behaviour or f"only {standing.student}"
+                groups.setdefault(key, FailureGroup(result, [])).students.append(standing)
+            broken.update(functions[result.task])
     order = {name: index for index, name in enumerate(functions)}
-    return sorted(groups.values(), key=lambda g: (-len(g.students), order[g.mark.task]))
+    return sorted(groups.values(), key=lambda g: (-len(g.students), order[g.result.task]))
 
 
 def _namesakes(standings: Sequence[Standing]) -> set[str]:
@@ -145,11 +146,11 @@ def _namesakes(standings: Sequence[Standing]) -> set[str]:
     return {name for name, count in Counter(s.name for s in standings).items() if count > 1}
 
 
-def _passed(mark: TaskScore) -> bool:
-    if mark.max_score:
-        return mark.score >= mark.max_score
+def _passed(result: TaskScore) -> bool:
+    if result.max_score:
+        return result.score >= result.max_score
     # A task that carries no points scores 0 either way. It has a symptom only if it failed.
-    return not mark.symptom
+    return not result.symptom
 
 
 def staff_page(
@@ -163,7 +164,7 @@ def staff_page(
         assignment=assignment,
         standing=standing,
         feedback=marking.feedback,
-        work=ShownWork(assignment, marking.feedback) if marking.feedback else None,
+        work=CodeFeedback(assignment, marking.feedback) if marking.feedback else None,
         marking=marking,
         crashes={check.detail.line: f"A check of {check.task} stopped here" for check in crashed},
         feedback_name=feedback_name,
@@ -177,8 +178,8 @@ def _listings_with_differences(candidates: Mapping[str, str]) -> dict[str, Marku
     listings = {}
     for name, text in candidates.items():
         lines = enumerate(text.split("\n"), 1)
-        marks = {n: "" for n, line in lines if line and files_with[line] < len(candidates)}
-        listings[name] = listing(text, marks)
+        remarks = {n: "" for n, line in lines if line and files_with[line] < len(candidates)}
+        listings[name] = listing(text, remarks)
     return listings
 
 

@@ -24,7 +24,7 @@ MAX_LISTING_BYTES = 56_000
 MAX_SVG_CHARACTERS = 60_000
 _MAX_NOTES = 20
 _BYTES_PER_LINE = 8  # About what the tags around a line add.
-_MAX_LINE = 300
+_MAX_LINE_LENGTH = 300
 _CONTEXT_LINES = 12
 # This finds comments (c), strings (s) and keywords (k). The groups' names are CSS classes.
 _TOKEN = re.compile(
@@ -37,15 +37,15 @@ _TOKEN = re.compile(
 
 _MAX_SVG_DEPTH = 20
 _NAMESPACE = "{http://www.w3.org/2000/svg}"
-_ELEMENT = re.compile("svg|g|title|desc|path|line|polyline|polygon|rect|circle|ellipse|text|tspan")
-_ATTRIBUTE = re.compile(
+_SAFE_TAG = re.compile("svg|g|title|desc|path|line|polyline|polygon|rect|circle|ellipse|text|tspan")
+_SAFE_ATTRIBUTE = re.compile(
     "viewBox|preserveAspectRatio|width|height|transform|d|points|r|[cdr]?[xy]|[xy][12]|role"
     "|aria-(label|hidden)|opacity|fill(-opacity|-rule)?|font-(size|weight|style|family)"
     "|stroke(-width|-opacity|-dasharray|-linecap|-linejoin)?|text-anchor|dominant-baseline"
     "|paint-order|shape-rendering|vector-effect"
 )
 # A `fill` or `stroke` can load something with url(...), which a backslash can disguise.
-_REFERENCE = re.compile(r"url\s*\(|\\", re.I)
+_URL_OR_BACKSLASH = re.compile(r"url\s*\(|\\", re.I)
 
 
 def student_page(assignment: Assignment, standing: Standing, feedback: Feedback | None) -> str:
@@ -68,12 +68,12 @@ def _page(
         reader=reader,
         standing=standing,
         feedback=feedback,
-        work=ShownWork(assignment, feedback) if feedback else None,
+        work=CodeFeedback(assignment, feedback) if feedback else None,
         picture=safe_svg(feedback.picture) if feedback else None,
     )
 
 
-class ShownWork:
+class CodeFeedback:
     """What a student is told about their code. Their page and the staff's page both show it."""
 
     def __init__(self, assignment: Assignment, feedback: Feedback) -> None:
@@ -87,52 +87,52 @@ class ShownWork:
             if advice := advice_for(task, feedback.text, feedback.cells, feedback.notes):
                 self.advice[task.task] = advice
 
-    def listing(self, other_marks: Mapping[int, str] | None = None) -> Markup:
+    def listing(self, other_remarks: Mapping[int, str] | None = None) -> Markup:
         """Return the code, with a remark under each line that the advice or a note points to."""
         tasks_by_line: dict[int, list[str]] = {}
         for task, advice in self.advice.items():
             for number in {finding.line.number for finding in advice.findings if finding.line}:
                 tasks_by_line.setdefault(number, []).append(task)
-        marks = dict(other_marks or {})
+        remarks = dict(other_remarks or {})
         for note in self.notes:
             if note.line:
-                marks[note.line.number] = "There is a note about this line"
+                remarks[note.line.number] = "There is a note about this line"
         for number, tasks in tasks_by_line.items():
-            marks[number] = f"Look here for {listed(tasks)}"
-        return listing(self._feedback.text, marks, self._feedback.cells)
+            remarks[number] = f"Look here for {listed(tasks)}"
+        return listing(self._feedback.text, remarks, self._feedback.cells)
 
 
-def listing(text: str, marks: Mapping[int, str], cells: Sequence[CellStart] = ()) -> Markup:
+def listing(text: str, remarks: Mapping[int, str], cells: Sequence[CellStart] = ()) -> Markup:
     """Return the code as `<li>` elements, one for each line.
 
-    `marks` maps a line's number to a remark that is written under it. An empty remark only
+    `remarks` maps a line's number to a remark that is written under it. An empty remark only
     highlights its line. Each cell or file is numbered from its own top.
-    If the code is too long, the marked lines and their neighbours are kept, and then its start.
+    Of very long code, only the lines near a remark are shown, and as much of its start as fits.
     """
     text = text.rstrip("\n")
-    lines = _coloured(text) or _excerpt(text.split("\n"), marks)
+    lines = _coloured(text) or _excerpt(text.split("\n"), remarks)
     starts = {cell.first_line for cell in cells}
     items, previous = [], 0
     for number, code in sorted(lines.items()):
         opening = "<li"
         follows_gap = number > previous + 1
         if follows_gap:
-            items.append(_gap(number - previous - 1))
+            items.append(_gap_item(number - previous - 1))
         if follows_gap or number in starts:
             place = place_of(cells, number)
             opening += f' style="counter-set:line {place.line}"'
             if place.path or place.cell:
                 heading = html.escape(printable(place.path)) or f"Cell {place.cell}"
                 items.append(f'<li class="cell">{heading}</li>')
-        if mark := marks.get(number):
+        if remark := remarks.get(number):
             opening += f' id="line-{number}" class="marked"'
-            code = f"<mark>{code}</mark><strong>{html.escape(printable(mark))}</strong>"
-        elif number in marks:
+            code = f"<mark>{code}</mark><strong>{html.escape(printable(remark))}</strong>"
+        elif number in remarks:
             opening += ' class="marked"'
         items.append(f"{opening}>{code}</li>")
         previous = number
     if left_out := text.count("\n") + 1 - previous:
-        items.append(_gap(left_out))
+        items.append(_gap_item(left_out))
     return Markup("".join(items))
 
 
@@ -140,27 +140,27 @@ def _coloured(text: str) -> dict[int, str]:
     """Return every line as HTML, by its number, or an empty dict if they would not all fit."""
     if len(text) > MAX_LISTING_BYTES:
         return {}
-    coloured = _TOKEN.sub(_spans, html.escape(printable(text), quote=False))
+    coloured = _TOKEN.sub(_coloured_token, html.escape(printable(text), quote=False))
     if len(coloured.encode()) + _BYTES_PER_LINE * text.count("\n") > MAX_LISTING_BYTES:
         return {}
     return dict(enumerate(coloured.split("\n"), 1))
 
 
-def _spans(token: re.Match[str]) -> str:
-    """Wrap each line of a token by itself, since each becomes its own item of the list."""
+def _coloured_token(token: re.Match[str]) -> str:
+    """Put a `<span>` around each line of a token, since every line becomes its own `<li>`."""
     parts = token[0].split("\n")
     return "\n".join(f'<span class="{token.lastgroup}">{part}</span>' for part in parts)
 
 
 def _excerpt(lines: list[str], marked: Collection[int]) -> dict[int, str]:
-    """Return as many lines as fit, without colour. Those near the marked lines are chosen first."""
+    """Return as many lines as fit, without colour. Lines near the marked ones come first."""
     chosen: dict[int, str] = {}
     room = MAX_LISTING_BYTES
     nearest_first = sorted(range(-_CONTEXT_LINES, _CONTEXT_LINES + 1), key=abs)
     near_marks = [number + distance for distance in nearest_first for number in marked]
     for number in [*near_marks, *range(1, len(lines) + 1)]:
         if 1 <= number <= len(lines) and number not in chosen:
-            code = html.escape(clipped(lines[number - 1], _MAX_LINE), quote=False)
+            code = html.escape(clipped(lines[number - 1], _MAX_LINE_LENGTH), quote=False)
             room -= len(code.encode()) + _BYTES_PER_LINE
             if room < 0:
                 break
@@ -168,7 +168,7 @@ def _excerpt(lines: list[str], marked: Collection[int]) -> dict[int, str]:
     return chosen
 
 
-def _gap(count: int) -> str:
+def _gap_item(count: int) -> str:
     lines = counted(count, "line")
     return f'<li class="gap">The code is very long, so we leave out {lines} here.</li>'
 
@@ -184,20 +184,20 @@ def safe_svg(picture: str) -> Markup:
         root = ElementTree.fromstring(printable(picture))
     except ElementTree.ParseError:
         return Markup()
-    return Markup(_rebuilt(root, 0) if root.tag.removeprefix(_NAMESPACE) == "svg" else "")
+    return Markup(_safe_element(root, 0) if root.tag.removeprefix(_NAMESPACE) == "svg" else "")
 
 
-def _rebuilt(element: ElementTree.Element, depth: int) -> str:
+def _safe_element(element: ElementTree.Element, depth: int) -> str:
     """Write the element out again, with only the tags and attributes that are allowed."""
     tag = element.tag.removeprefix(_NAMESPACE)
-    if depth > _MAX_SVG_DEPTH or not _ELEMENT.fullmatch(tag):
+    if depth > _MAX_SVG_DEPTH or not _SAFE_TAG.fullmatch(tag):
         return ""
     attributes = "".join(
         f' {name}="{html.escape(value)}"'
         for name, value in element.items()
-        if _ATTRIBUTE.fullmatch(name) and not _REFERENCE.search(value)
+        if _SAFE_ATTRIBUTE.fullmatch(name) and not _URL_OR_BACKSLASH.search(value)
     )
     # A browser reads what is inside these two as HTML, so they keep their text alone.
     children = () if tag in ("title", "desc") else element
-    inside = "".join(_rebuilt(c, depth + 1) + html.escape(c.tail or "") for c in children)
+    inside = "".join(_safe_element(c, depth + 1) + html.escape(c.tail or "") for c in children)
     return f"<{tag}{attributes}>{html.escape(element.text or '')}{inside}</{tag}>"

@@ -17,6 +17,7 @@ def percent(part: int, whole: int) -> int:
 
 
 def earned(task: TaskResult) -> bool:
+    """Whether the task got its points. With `only_with`, passing its checks may not be enough."""
     return task.passed and task.score >= task.max_score
 
 
@@ -34,8 +35,9 @@ def task_state(task: TaskResult) -> tuple[str, str, str]:
 def first_to_fix(tasks: Sequence[TaskResult]) -> TaskResult | None:
     """Return the first task that lost points, preferring one that waits on no other."""
     unearned = [task for task in tasks if not earned(task)]
-    not_waiting = [task for task in unearned if not task.waiting_on]
-    return next(iter(not_waiting + unearned), None)
+    if not unearned:
+        return None
+    return next((task for task in unearned if not task.waiting_on), unearned[0])
 
 
 def repeats(assignment: Assignment, tasks: Sequence[TaskResult]) -> dict[str, str]:
@@ -45,22 +47,22 @@ def repeats(assignment: Assignment, tasks: Sequence[TaskResult]) -> dict[str, st
     """
     functions = {task.name: task.functions for task in assignment.tasks}
     broken: set[str] = set()
-    said = {}
+    sentences = {}
     for task in tasks:
         tested = functions.get(task.task)
         if task.example and tested:
             if not task.mistake and broken.issuperset(tested):
-                said[task.task] = f"This task tests {listed(tested)} too, so fix that first."
+                sentences[task.task] = f"This task tests {listed(tested)} too, so fix that first."
             broken.update(tested)
-    return said
+    return sentences
 
 
 def mistakes(standing: Standing) -> list[str]:
-    return list(dict.fromkeys(mark.mistake for mark in standing.tasks if mark.mistake))
+    return list(dict.fromkeys(task.mistake for task in standing.tasks if task.mistake))
 
 
 def further_hint(task: TaskResult, check: CheckResult) -> str:
-    """Return a failed check's own hint, unless it repeats the advice or could lead away from it."""
+    """Return a failed check's own hint, unless the task's advice makes it needless."""
     if task.mistake or check.hint == task.hint or check.verdict is not Verdict.FAILED:
         return ""
     return check.hint
@@ -76,7 +78,7 @@ def shows_work(standing: Standing) -> bool:
 
 
 def _why_no_mark(standing: Standing) -> str:
-    """The standing's own `reason` is left out, because it may name other students."""
+    """Tell a student why they have no mark. `reason` is not used, since it may name others."""
     if standing.excused:
         return "You are excused from this assignment."
     if standing.category is Category.MISSING:
@@ -93,21 +95,23 @@ def adjustments(standing: Standing) -> list[str]:
     """Say why the mark is not simply the sum of the tasks."""
     if not has_mark(standing):
         return [_why_no_mark(standing)]
-    said = []
+    sentences = []
     if standing.override_reason:
         # The reason stays with staff, who may have written it for one another.
-        said.append("The course staff set this mark by hand. Ask them if you want to know why.")
+        sentences.append(
+            "The course staff set this mark by hand. Ask them if you want to know why."
+        )
     elif not (standing.attempts or standing.tasks or standing.score):
-        said.append(_NO_WORK)
+        sentences.append(_NO_WORK)
     if change := standing.adjustment:
         size = counted(abs(change), "point")
         did = f"added {size}" if change > 0 else f"took off {size}"
-        said.append(f"The course staff {did}. The mark includes that.")
+        sentences.append(f"The course staff {did}. The mark includes that.")
     if standing.late_penalty:
         late, cost = counted(standing.days_late, "day"), counted(standing.late_penalty, "point")
         when = "after the last date" if standing.past_last_date else f"{late} late"
-        said.append(f"Handed in {when}, which cost {cost}. The mark includes that.")
-    return said
+        sentences.append(f"Handed in {when}, which cost {cost}. The mark includes that.")
+    return sentences
 
 
 def progress(tasks: Sequence[TaskResult], full_marks: bool) -> str:
@@ -131,6 +135,7 @@ def assistance(task: TaskResult) -> str:
 
 
 def waiting(task: TaskResult) -> str:
+    """Say which earlier tasks keep this one from earning its points, if any."""
     if not task.waiting_on or earned(task):
         return ""
     return f"This task can earn its points only after {listed(task.waiting_on)}."

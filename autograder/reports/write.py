@@ -32,7 +32,7 @@ _WINDOWS_DEVICE = re.compile(r"(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\dÂ¹Â
 _MAX_NAME_BYTES = 200
 
 PageOf = Callable[[Standing], bytes]
-"""Reads a student's page back, so that an upload need not make it again."""
+"""A function that reads a student's written page, so that an upload need not make it again."""
 
 
 def write_reports(
@@ -48,30 +48,30 @@ def write_reports(
         folder.mkdir(parents=True, exist_ok=True)
     names = page_names((s.student for s in standings), disk_ignores_case=_ignores_case(staff))
     feedback_names = {s.student: names[s.student] for s in standings if _gets_feedback(s)}
-    design = hashlib.sha256(repr(assignment).encode() + source_digest(REPORTING)).digest()
-    stamps = {names[s.student]: _stamp(design, s) for s in standings}
+    common = hashlib.sha256(repr(assignment).encode() + source_digest(REPORTING)).digest()
+    stamps = {names[s.student]: _stamp(common, s) for s in standings}
 
-    # Old marks go before anything is written, so that an interruption leaves none on show.
+    # Outdated pages are deleted first, so that an interruption leaves no old mark on show.
     feedback_stamps = {name: stamps[name] for name in feedback_names.values()}
-    missing = _delete_stale(feedback, feedback_stamps) | _delete_stale(staff, stamps)
+    to_write = _delete_stale(feedback, feedback_stamps) | _delete_stale(staff, stamps)
 
     write_whole(out / "results.json", _results_json(assignment, standings, feedback_names))
-    index, class_stamp = out / "index.html", _stamp(design, stamps)
-    if _ending(index) != class_stamp.encode():
+    index, class_stamp = out / "index.html", _stamp(common, stamps)
+    if _read_stamp(index) != class_stamp.encode():
         write_whole(index, class_page(assignment, standings, names, marking_of) + class_stamp)
     sheet = sheet or AnswerSheet()
     rows = [(group.version, group.turn) for group in sheet.groups]
-    marks = [rows, sheet.model_answers, sheet.gradebook, sheet.saves]
-    answers, answers_stamp = out / "answers.html", _stamp(design, [class_stamp, marks])
+    sheet_state = [rows, sheet.model_answers, sheet.gradebook, sheet.saves]
+    answers, answers_stamp = out / "answers.html", _stamp(common, [class_stamp, sheet_state])
     if not assignment.questions:
         answers.unlink(missing_ok=True)
-    elif _ending(answers) != answers_stamp.encode():
+    elif _read_stamp(answers) != answers_stamp.encode():
         page = answers_page(assignment, standings, sheet, names, marking_of)
         write_whole(answers, page + answers_stamp)
 
     for standing in standings:
         name, feedback_name = names[standing.student], feedback_names.get(standing.student)
-        if name not in missing:
+        if name not in to_write:
             continue
         marking = marking_of(standing)
         if feedback_name:
@@ -87,14 +87,14 @@ def write_reports(
 
 def page_name(student: str) -> str:
     """Return `<id>.html`. An id that is no safe file name, such as `a/b`, gets `a_b~<digest>`."""
-    ordinary = (
+    is_safe = (
         student[:1] not in ("", ".", " ")
         and student.isprintable()
         and len(student.encode()) <= _MAX_NAME_BYTES
         and not _FORBIDDEN.search(student)
         and not _WINDOWS_DEVICE.match(student)
     )
-    return f"{student}.html" if ordinary else _name_with_digest(student)
+    return f"{student}.html" if is_safe else _name_with_digest(student)
 
 
 def page_names(students: Iterable[str], *, disk_ignores_case: bool) -> dict[str, str]:
@@ -123,25 +123,25 @@ def _ignores_case(folder: Path) -> bool:
     return folder.with_name(folder.name.upper()).exists()
 
 
-def _stamp(design: bytes, content: object) -> str:
-    """`design` is a digest of the assignment and of the code that makes the pages."""
-    return _STAMP.format(hashlib.sha256(design + repr(content).encode()).hexdigest()[:32])
+def _stamp(common: bytes, content: object) -> str:
+    """Return a page's stamp. `common` is a digest of the assignment and of the reports' code."""
+    return _STAMP.format(hashlib.sha256(common + repr(content).encode()).hexdigest()[:32])
 
 
 def _delete_stale(folder: Path, stamps: Mapping[str, str]) -> set[str]:
-    """Delete each page of ours that is out of date or has no student. Return those to be made."""
-    missing = set(stamps)
+    """Delete the stamped pages that are outdated or have no student. Return the names to write."""
+    to_write = set(stamps)
     for path in list(folder.glob("*.html")):
-        ending = _ending(path)
+        ending = _read_stamp(path)
         if path.name in stamps and ending == stamps[path.name].encode():
-            missing.remove(path.name)
+            to_write.remove(path.name)
         elif _STAMPED.fullmatch(ending):
             path.unlink()
-    return missing
+    return to_write
 
 
-def _ending(path: Path) -> bytes:
-    """Read just enough of a file's end to hold a stamp."""
+def _read_stamp(path: Path) -> bytes:
+    """Return the last bytes of a file, which are its stamp if it has one."""
     try:
         with path.open("rb", buffering=0) as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _STAMP_BYTES))
@@ -153,9 +153,9 @@ def _ending(path: Path) -> bytes:
 def _results_json(
     assignment: Assignment, standings: Sequence[Standing], feedback_names: Mapping[str, str]
 ) -> str:
-    """Each submission gets one line, for `grep` and `diff`."""
+    """Return results.json with one submission on each line, which suits `grep` and `diff`."""
     name, max_score = json.dumps(assignment.name), points(assignment.max_score)
-    entries = (_entry(standing, feedback_names.get(standing.student)) for standing in standings)
+    entries = (_json_entry(s, feedback_names.get(s.student)) for s in standings)
     lines = ",".join(f"\n {json.dumps(entry)}" for entry in entries)
     return f'{{"assignment": {name}, "max_score": {max_score}, "submissions": [{lines}\n]}}\n'
 
@@ -167,7 +167,7 @@ def _grades_csv(assignment: Assignment, standings: Sequence[Standing]) -> bytes:
     headings = ["student", "name", "status", "score", *parts, "late_penalty", *remarks, "days_late"]
 
     def row(standing: Standing) -> list[object]:
-        scores: dict[str, float | None] = {mark.task: mark.score for mark in standing.tasks}
+        scores: dict[str, float | None] = {task.task: task.score for task in standing.tasks}
         scores |= {answer.question: answer.score for answer in standing.answers}
         numbers = [standing.score, *map(scores.get, parts), standing.late_penalty or None]
         notes = [standing.reason, "Excused." if standing.excused else ""]
@@ -191,7 +191,7 @@ def _grades_csv(assignment: Assignment, standings: Sequence[Standing]) -> bytes:
     return csv_bytes([headings, *map(row, standings)])
 
 
-def _entry(standing: Standing, feedback_name: str | None) -> dict[str, object]:
+def _json_entry(standing: Standing, feedback_name: str | None) -> dict[str, object]:
     return {
         "student": standing.student,
         "name": standing.name,
@@ -213,18 +213,18 @@ def _entry(standing: Standing, feedback_name: str | None) -> dict[str, object]:
         "confinement": standing.confinement,
         "tasks": [
             {
-                "task": mark.task,
-                "score": _number(mark.score),
-                "max_score": _number(mark.max_score),
-                "mistake": mark.mistake,
-                "line": mark.line,
-                "mend": mark.mend,
-                "hint": mark.hint or None,
-                "assisted_by": mark.assisted_by,
-                "mended": mark.mended,
-                "path": mark.path or None,
+                "task": task.task,
+                "score": _number(task.score),
+                "max_score": _number(task.max_score),
+                "mistake": task.mistake,
+                "line": task.line,
+                "mend": task.mend,
+                "hint": task.hint or None,
+                "assisted_by": task.assisted_by,
+                "mended": task.mended,
+                "path": task.path or None,
             }
-            for mark in standing.tasks
+            for task in standing.tasks
         ],
         "answers": [
             {

@@ -59,6 +59,14 @@ def test_the_files_are_found_however_they_come(files):
     assert files_of(source_of(files, CARDS)) == CARDS.reference_files
 
 
+def test_a_stub_with_a_place_for_a_written_answer_is_still_untouched():
+    place = 'WHY = """\n{}\n"""\n'
+    marked = place.format("### BEGIN SOLUTION\nBecause.\n### END SOLUTION")
+    cards = project({"src/cards/deck.py": DECK + marked})
+    files = {"src/cards/deck.py": STUB + place.format("YOUR ANSWER HERE"), "deck.py": OTHER_DECK}
+    assert files_of(source_of(files, cards)) == {"src/cards/deck.py": OTHER_DECK}
+
+
 def test_a_missing_file_is_named_and_the_rest_is_graded():
     source = source_of({"rules.py": SCORE}, CARDS)
     assert files_of(source) == {"src/cards/rules.py": SCORE}

@@ -33,7 +33,7 @@ CLASS = [*(standing(student, marked) for student, marked in MARKINGS.items()), M
 
 def test_failures_are_grouped_commonest_first_and_a_broken_function_counts_once():
     groups = failure_groups(ASSIGNMENT, CLASS)
-    assert [(g.mark.task, g.mark.mistake, [s.student for s in g.students]) for g in groups] == [
+    assert [(g.result.task, g.result.mistake, [s.student for s in g.students]) for g in groups] == [
         ("area", "sides_added", ["d", "e", "f"]),
         ("volume", None, ["b", "c"]),
         ("volume", None, ["a"]),

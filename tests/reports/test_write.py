@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 import weakref
 from dataclasses import replace
 
@@ -126,6 +128,22 @@ def test_an_unchanged_class_fetches_no_marking_and_keeps_its_pages(write, tmp_pa
     before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.html")}
     assert write(CLASS, MARKINGS) == []
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.html")} == before
+
+
+@pytest.mark.slow
+def test_an_unchanged_class_imports_nothing_heavy(write, tmp_path, kit):
+    write(CLASS[2:], {})
+    script = f"""
+import pathlib, sys
+from autograder.reports.write import write_reports
+assert 'pytest' not in sys.modules
+from tests.support.reports import ASSIGNMENT, DOUBTFUL, MISSING
+write_reports(pathlib.Path({str(tmp_path)!r}), ASSIGNMENT, [MISSING, DOUBTFUL], None)
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=kit.root, text=True)
+    assert "autograder.reports.student" in loaded.split()
+    assert not {"jinja2", "numpy"} & set(loaded.split())
 
 
 def test_the_class_pages_follow_a_change_and_a_departure(write, tmp_path):

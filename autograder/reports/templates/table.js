@@ -28,14 +28,14 @@ let sorts = [];
 
 // A typed word matches the start of a word. A status such as "late" matches only that whole word,
 // so it finds neither Slater nor Latella.
-function pattern(word) {
+function patternFor(word) {
   const start = /^[a-z]/.test(word) ? "(?<![a-z])" : "";
   const end = statusWords.has(word) ? "(?![a-z])" : "";
   return new RegExp(start + word.replace(/[^\w\s]/g, "\\$&") + end);
 }
 
-function show(count = limit) {
-  const patterns = searchable(filter.value).split(/\s+/).map(pattern);
+function showRows(count = limit) {
+  const patterns = searchable(filter.value).split(/\s+/).map(patternFor);
   const matches = rows.filter((row) => patterns.every((word) => word.test(row.text)));
   const body = document.createElement("tbody");
   for (const { element } of matches.slice(0, count)) {
@@ -51,7 +51,7 @@ function show(count = limit) {
 
 function sortBy([column, direction]) {
   const compare = isNumeric[column] ? (a, b) => a - b : collator.compare;
-  // An empty cell is no mark, not a low one, so it goes last either way.
+  // An empty cell means that there is no mark, so it goes last in both directions.
   rows.sort((one, other) => {
     const [a, b] = [one.cells[column], other.cells[column]];
     if (a && b) return direction * compare(a, b);
@@ -60,7 +60,7 @@ function sortBy([column, direction]) {
   });
   headings.forEach((heading) => heading.removeAttribute("aria-sort"));
   headings[column]?.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
-  // Earlier sorts settle ties, so they are part of the order too.
+  // Earlier sorts decide ties, so Back has to repeat them all to get the same order.
   sorts = [...sorts.filter(([earlier]) => earlier !== column), [column, direction]];
 }
 
@@ -78,7 +78,7 @@ function restoreState(state) {
   limit = state.limit;
   state.sorts.forEach(sortBy);
   disclosures.forEach((disclosure, index) => (disclosure.open = state.open[index]));
-  show();
+  showRows();
   const [top, ...inFrame] = state.place;
   frame.scrollTo(...inFrame);
   scrollTo(0, top);
@@ -86,16 +86,22 @@ function restoreState(state) {
 
 headings.forEach((heading, column) => heading.addEventListener("click", () => {
   sortBy([column, heading.getAttribute("aria-sort") === "ascending" ? -1 : 1]);
-  show();
+  showRows();
 }));
-filter.addEventListener("input", () => show((limit = rowsAtOnce)));
-more.addEventListener("click", () => show((limit += rowsAtOnce)));
+filter.addEventListener("input", () => {
+  limit = rowsAtOnce;
+  showRows();
+});
+more.addEventListener("click", () => {
+  limit += rowsAtOnce;
+  showRows();
+});
 addEventListener("click", saveState);
 addEventListener("input", saveState);
 // The table's own scrolling does not bubble up to the window.
 addEventListener("scrollend", saveState, { capture: true });
-addEventListener("beforeprint", () => show(rows.length));
-addEventListener("afterprint", () => show());
+addEventListener("beforeprint", () => showRows(rows.length));
+addEventListener("afterprint", () => showRows());
 document.querySelector(".controls").hidden = false;
 if (history.state) restoreState(history.state);
-else show();
+else showRows();
