@@ -1,7 +1,7 @@
-"""Reads the files of checks, without running them, for faults of which pytest says nothing.
+"""Finds faults in the files of checks that pytest would not report. It runs none of the files.
 
-These are a test that would never run or could not fail, a visible test whose two copies differ,
-and a hidden test that brings the reference within the student's reach.
+The faults are a test that never runs or cannot fail, a visible test whose public and private copies
+differ, and a hidden test that imports a copy of the reference, which student code could import too.
 """
 
 import ast
@@ -15,27 +15,27 @@ from autograder.model.assignment import FIXTURES_FILE, matches_test
 from autograder.source.statements import DEFINITIONS, FUNCTIONS, is_main_guard
 
 Fault = tuple[ast.AST, str]
-"""A place in a file, and what is wrong there with its remedy."""
+"""A node of a file, and a message that gives its fault and the remedy."""
 
 
 def check_file_findings(materials: Materials) -> list[str]:
-    """Give a sentence for each fault, with its place and its remedy."""
+    """Report the tests that never run, cannot fail, or differ between their two copies."""
     # The tests of a notebook are made from its cells.
     if materials.assignment.notebook:
         return []
-    return [*_idle_tests(materials), *_differing_copies(materials)]
+    return [*_useless_tests(materials), *_differing_copies(materials)]
 
 
 def reference_import_findings(materials: Materials, hidden_files: Collection[str]) -> Iterator[str]:
-    """Find copies of the reference that these files import. Student code could import them too."""
+    """Report each copy of the reference that a hidden file imports, directly or indirectly."""
     files = materials.files_beside_student(hidden=True)
     private = {path for path in files if path.endswith(".py") and path not in materials.public}
     for path in sorted(hidden_files):
-        # pytest loads a conftest.py for the tests, and fixtures.py takes its place.
+        # conftest.py and fixtures.py are loaded for every test, without any import line.
         seen = {path, *(file for file in files if file.endswith(("conftest.py", FIXTURES_FILE)))}
         waiting = list(seen)
         while waiting:
-            words = _module_words(files[waiting.pop()])
+            words = _words_on_import_lines(files[waiting.pop()])
             named = {module for module in private - seen if _module_name(module) in words}
             waiting += named
             seen |= named
@@ -49,21 +49,23 @@ def reference_import_findings(materials: Materials, hidden_files: Collection[str
                 )
 
 
-def _module_words(code: bytes) -> set[str]:
-    """Return the words on the lines that import, as `import a.b` and `import_module("a")` do."""
+def _words_on_import_lines(code: bytes) -> set[str]:
+    """Return every word on lines such as `import a.b` and `import_module("a")`."""
     lines = re.findall(r".*(?:import|run_path|run_module).*", code.decode(errors="replace"))
     return set(re.findall(r"\w+", " ".join(lines)))
 
 
 def _module_name(path: str) -> str:
+    """Return `deck` for `src/deck.py`, and for `src/deck/__init__.py`."""
     return path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
 
 
 def _differing_copies(materials: Materials) -> Iterator[str]:
-    """Find the visible tests that differ in their file's private copy, which marking uses."""
+    """Report each visible test that the private copy of its file has changed or left out."""
     name = materials.assignment.name
     for path in materials.visible_checks.keys() & materials.hidden_checks.keys():
-        private = set(map(ast.dump, filter(is_test, ast.walk(ast.parse(materials.private[path])))))
+        private_nodes = ast.walk(ast.parse(materials.private[path]))
+        private = {ast.dump(node) for node in private_nodes if is_test(node)}
         for node in ast.walk(ast.parse(materials.public[path])):
             if isinstance(node, FUNCTIONS) and is_test(node) and ast.dump(node) not in private:
                 yield (
@@ -72,24 +74,25 @@ def _differing_copies(materials: Materials) -> Iterator[str]:
                 )
 
 
-def _idle_tests(materials: Materials) -> Iterator[str]:
-    """Find the tests that never run or cannot fail, apart from those that are `left_out`."""
+def _useless_tests(materials: Materials) -> Iterator[str]:
+    """Report the tests that never run or cannot fail, unless `left_out` names them."""
     assignment = materials.assignment
-    # A private copy holds all that the public file of the same path does.
+    # Where a file has two copies, only the private one is read: it holds the visible tests too.
     files = materials.visible_checks | materials.hidden_checks
     trees = {path: ast.parse(code) for path, code in files.items()}
     nodes = [node for tree in trees.values() for node in ast.walk(tree)]
-    used = {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    used |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     for path, tree in trees.items():
         side = "solutions" if path in materials.hidden_checks else "assignments"
         for node, problem in [*_never_run(tree, used), *_cannot_fail(tree, used)]:
             line = getattr(node, "lineno", 1)
-            around = [
+            enclosing = [
                 each.name
                 for each in ast.walk(tree)
                 if isinstance(each, DEFINITIONS) and each.lineno <= line <= last_line(each)
             ]
-            if not matches_test(assignment.left_out, "::".join([path, *around])):
+            if not matches_test(assignment.left_out, "::".join([path, *enclosing])):
                 yield f"{side}/{assignment.name}/{path}:{line}: {problem}."
 
 
@@ -102,27 +105,29 @@ def is_test(node: ast.AST) -> bool:
 
 
 def _never_run(tree: ast.Module, used: set[str]) -> Iterator[Fault]:
-    """Find the tests that pytest would pass over. One that other code has `used` may yet run."""
+    """Find the tests that pytest would not collect. `used` has the names that any code mentions."""
     for scope in ast.walk(tree):
         body = scope.body if isinstance(scope, (ast.Module, ast.If, *DEFINITIONS)) else []
         definitions = [node for node in body if isinstance(node, DEFINITIONS)]
         latest = {node.name: node for node in definitions}
         for node in definitions:
-            is_class = isinstance(node, ast.ClassDef)
-            if not (any(map(is_test, node.body)) if is_class else is_test(node)):
+            parts = node.body if isinstance(node, ast.ClassDef) else [node]
+            if not any(map(is_test, parts)):
                 continue
+            # Another test may call this function, or inherit from this class.
             never, is_unused = f"{node.name} never runs", node.name not in used
-            if (later := latest[node.name]) is not node:
-                yield node, f"{never}, because line {later.lineno} uses its name again. Rename one"
+            if latest[node.name] is not node:
+                line = latest[node.name].lineno
+                yield node, f"{never}, because line {line} uses its name again. Rename one"
             elif is_main_guard(scope) or (isinstance(scope, FUNCTIONS) and is_unused):
                 yield node, f"{never}, because it is inside another block. Indent it less"
-            elif not is_class and not node.name.startswith("test"):
+            elif isinstance(node, FUNCTIONS) and not node.name.startswith("test"):
                 yield node, f"{never}. Begin its name with test_"
-            elif isinstance(node, ast.ClassDef) and is_unused and (remedy := _to_collect(node)):
-                yield node, f"{never}. {remedy}"
+            elif isinstance(node, ast.ClassDef) and is_unused and _how_to_get_collected(node):
+                yield node, f"{never}. {_how_to_get_collected(node)}"
 
 
-def _to_collect(node: ast.ClassDef) -> str:
+def _how_to_get_collected(node: ast.ClassDef) -> str:
     """Say what to do so that pytest collects this class, or return "" if it does already."""
     parts = [ast.unparse(part) for part in node.body]
     if "__test__ = False" in parts:
@@ -137,14 +142,13 @@ def _to_collect(node: ast.ClassDef) -> str:
 
 def _cannot_fail(tree: ast.Module, used: set[str]) -> Iterator[Fault]:
     """Find the statements that look like assertions, but never raise."""
-    # A statement that is run only to see whether it raises needs no assertion.
-    tried = {
-        statement
-        for node in ast.walk(tree)
-        if isinstance(node, ast.With | ast.Try)
-        and (isinstance(node, ast.Try) or "raises" in ast.unparse(node.items[0]).lower())
-        for statement in node.body
-    }
+    # Inside `try` or `with raises`, a statement is run to see whether it raises.
+    tried: set[ast.stmt] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Try):
+            tried.update(node.body)
+        if isinstance(node, ast.With) and "raises" in ast.unparse(node.items[0]).lower():
+            tried.update(node.body)
     for node in ast.walk(tree):
         match node:
             case ast.Assert(ast.Tuple([_, *_])):

@@ -1,8 +1,8 @@
-"""The handout, with the kit's instructions and the late policy, as Markdown and as one web page.
+"""Builds the handout as Markdown and as a web page, with instructions and the late policy added.
 
-A handout asks for instructions with `<!-- shared: start -->` or `<!-- shared: handing in -->`,
-closed by `<!-- /shared -->`. The text between the two is for someone who reads the course's own
-file. In a release, a notebook or a web page, it is replaced from templates/instructions.md.
+A *shared part* of a handout opens with `<!-- shared: start -->` or `<!-- shared: handing in -->`,
+and closes with `<!-- /shared -->`. In a release, a notebook or a web page, the text between those
+comments is replaced by the kit's own instructions, from templates/instructions.md.
 """
 
 import base64
@@ -36,17 +36,19 @@ from autograder.model.results import points
 from autograder.model.text import counted, listed
 
 NOT_A_FILE = re.compile("https?:|data:|//")
-"""Matches the start of an image's address that names no file of the assignment."""
+"""Matches the start of a web address or a data URI, as opposed to a file's path."""
+# The groups are the tag as far as `src=`, the quote, and the address.
 _IMAGE = re.compile(r"""(<img\b[^>]*?\ssrc=)(["'])(.*?)\2""", re.IGNORECASE)
 _IMAGE_TYPES = {".svg": "svg+xml", ".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg"}
-_OPENING = re.compile(r"^<!-- *shared:", re.MULTILINE)
-# This matches one whole shared part, as long as no other opens inside it.
-_SHARED = re.compile(
+_SHARED_OPENING = re.compile(r"^<!-- *shared:", re.MULTILINE)
+# This matches one whole shared part, unless a second one opens before it has closed.
+_SHARED_PART = re.compile(
     r"^<!-- *shared: *(start|handing in) *-->$(?:(?!^<!-- *shared:).)*?^<!-- */shared *-->",
     re.MULTILINE | re.DOTALL,
 )
 _DRAWING_MARKER = re.compile(r"^<!-- *(plot|explore)s? *-->", re.MULTILINE)
 _TEMPLATES = Environment(loader=FileSystemLoader(TEMPLATES), trim_blocks=True)
+# For each file that draws: the student's command that runs it, and what that command does.
 _DRAWINGS = {
     "plots.py": ("plot", "draw your code at work"),
     "explore.py": ("explore", "run the optional experiments"),
@@ -67,47 +69,49 @@ def handout_place(materials: Materials) -> str:
     return f"assignments/{materials.assignment.name}/{HANDOUT_FILE}"
 
 
-def handout_text(materials: Materials, place: Medium = Medium.RELEASE) -> str:
-    """Return the Markdown that students read: the handout, our instructions and the late policy."""
-    text = with_instructions(handout_as_written(materials), materials, place)
+def handout_text(materials: Materials, medium: Medium = Medium.RELEASE) -> str:
+    """Return the Markdown that students read: the handout, instructions and late policy."""
+    text = with_instructions(handout_as_written(materials), materials, medium)
     late = late_section(materials.assignment)
     return f"{text.rstrip()}\n\n{late}" if late else text
 
 
 def handout_as_written(materials: Materials) -> str:
-    """Return the author's own README.md, with plain line endings."""
+    """Return the author's own README.md, with `\\n` line endings."""
     try:
         return re.sub("\r\n?", "\n", materials.public[HANDOUT_FILE].decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise KitError(f"{handout_place(materials)} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def with_instructions(text: str, materials: Materials, place: Medium) -> str:
-    """Return `text`, a handout or a section of one, with the shared parts worded for `place`."""
-    if len(_OPENING.findall(text)) != len(_SHARED.findall(text)):
+def with_instructions(text: str, materials: Materials, medium: Medium) -> str:
+    """Return `text`, a handout or a section of one, with its shared parts filled in."""
+    if len(_SHARED_OPENING.findall(text)) != len(_SHARED_PART.findall(text)):
         raise KitError(
             f"{handout_place(materials)}: a shared part opens with <!-- shared: start --> or "
             "<!-- shared: handing in -->, and closes with <!-- /shared --> before the next "
             "heading. Correct the one that does not."
         )
-    parts: Any = _TEMPLATES.get_template("instructions.md").make_module(_facts(materials, place))
-    if not _SHARED.search(text):
-        return f"{parts.web_note()}\n{text}" if place is Medium.WEB else text
+    template = _TEMPLATES.get_template("instructions.md")
+    macros: Any = template.make_module(_template_variables(materials, medium))
+    if not _SHARED_PART.search(text):
+        return f"{macros.web_note()}\n{text}" if medium is Medium.WEB else text
     # Each shared part is a macro of the template: `start` or `handing_in`.
-    text = _SHARED.sub(lambda found: getattr(parts, found[1].replace(" ", "_"))().strip(), text)
-    return _DRAWING_MARKER.sub(lambda found: f"{parts.drawing(found[1])}\n{found[0]}", text)
+    text = _SHARED_PART.sub(
+        lambda found: getattr(macros, found[1].replace(" ", "_"))().strip(), text
+    )
+    return _DRAWING_MARKER.sub(lambda found: f"{macros.drawing(found[1])}\n{found[0]}", text)
 
 
-def _facts(materials: Materials, place: Medium) -> dict[str, object]:
-    """Gather what templates/instructions.md needs to know."""
+def _template_variables(materials: Materials, medium: Medium) -> dict[str, object]:
     assignment = materials.assignment
     has_much_data = len(assignment.data) > 5
     return {
         "assignment": assignment,
-        "place": place,
+        "place": medium,
         "name": assignment.name,
         "data": "those that came with it" if has_much_data else _quoted(assignment.data),
-        "work": _quoted(_own_files(assignment)),
+        "work": _quoted(_files_to_hand_in(assignment)),
         "hand_in": hand_in_sentence(assignment, "`"),
         "visible": "" if assignment.notebook else _quoted(sorted(materials.visible_checks)),
         "has_hidden": bool(materials.hidden_checks),
@@ -118,7 +122,7 @@ def _facts(materials: Materials, place: Medium) -> dict[str, object]:
 
 def hand_in_sentence(assignment: Assignment, quote: str = "") -> str:
     """Say in one sentence what students hand in, with `quote` around each file's name."""
-    files = _own_files(assignment)
+    files = _files_to_hand_in(assignment)
     if len(files) > 1:
         return f"Hand in a zip of your folder, with your {_quoted(files, quote)} in it."
     sentence = f"Hand in one file: your {_quoted(files, quote)}"
@@ -127,8 +131,8 @@ def hand_in_sentence(assignment: Assignment, quote: str = "") -> str:
     return f"{sentence}, or {quote}{assignment.name}.ipynb{quote} if you used the notebook."
 
 
-def _own_files(assignment: Assignment) -> list[str]:
-    return list(filter(None, [assignment.notebook, *assignment.student_files]))
+def _files_to_hand_in(assignment: Assignment) -> list[str]:
+    return [file for file in (assignment.notebook, *assignment.student_files) if file]
 
 
 def _quoted(files: Sequence[str], quote: str = "`") -> str:
@@ -144,7 +148,7 @@ def late_policy(assignment: Assignment) -> str:
     """State the late policy for students, as one paragraph of plain text."""
     if (policy := assignment.late) is None:
         return ""
-    sentences = [f"This is due on {_in_words(policy.due, policy)}."]
+    sentences = [f"This is due on {_time_in_words(policy.due, policy)}."]
     if policy.grace_minutes:
         sentences.append(f"Work up to {policy.grace_minutes:g} minutes late counts as on time.")
     if policy.percent_per_day and policy.max_percent:
@@ -157,12 +161,14 @@ def late_policy(assignment: Assignment) -> str:
     else:
         sentences.append("No points are taken off for lateness.")
     if policy.closes_at:
-        sentences.append(f"Work handed in after {_in_words(policy.closes_at, policy)} earns 0.")
+        sentences.append(
+            f"Work handed in after {_time_in_words(policy.closes_at, policy)} earns 0."
+        )
     attempt = "best mark, after any penalty," if policy.count == "best" else "latest attempt"
     return " ".join([*sentences, f"If you hand in more than once, your {attempt} counts."])
 
 
-def _in_words(moment: datetime, policy: LatePolicy) -> str:
+def _time_in_words(moment: datetime, policy: LatePolicy) -> str:
     """Write a time as in `Thursday 4 March 2027 at 23:59 (America/New York time)`."""
     moment = moment.astimezone(policy.due.tzinfo)
     zone = policy.zone.replace("_", " ") or moment.tzname()
@@ -189,17 +195,19 @@ hand_in, markdown = hand_in_sentence, markdown_parser
 
 
 def handout_html(materials: Materials) -> str:
+    """Return the release's handout.html, which needs no other file."""
     body = handout_body(materials, Medium.RELEASE)
     return _TEMPLATES.get_template("handout.html").render(materials=materials, body=body)
 
 
-def handout_body(materials: Materials, place: Medium) -> str:
-    """Render the handout as HTML, with its points, its contents and its figures inside it."""
+def handout_body(materials: Materials, medium: Medium) -> str:
+    """Render the handout as HTML, with the points, a list of contents and embedded figures."""
     parser = markdown_parser(materials)
-    tokens = parser.parse(handout_text(materials, place))
+    tokens = parser.parse(handout_text(materials, medium))
     body = parser.renderer.render(tokens, parser.options, {})
-    contents = f'<nav aria-label="Contents"><ul>\n{"".join(_contents(tokens))}</ul></nav>\n'
-    body = body.replace("<h2 ", f"{_points(materials.assignment)}{contents}<h2 ", 1)
+    contents = f'<nav aria-label="Contents"><ul>\n{"".join(_section_links(tokens))}</ul></nav>\n'
+    # The points and the contents go above the first section.
+    body = body.replace("<h2 ", f"{_points_paragraph(materials.assignment)}{contents}<h2 ", 1)
 
     def inline_image(image: re.Match[str]) -> str:
         name = figure_name(materials, html.unescape(image[3]))
@@ -226,15 +234,14 @@ def data_uri(name: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _points(assignment: Assignment) -> str:
+def _points_paragraph(assignment: Assignment) -> str:
     """List the points from assignment.toml, so that a handout need not repeat them."""
     parts: list[Task | Question] = [*assignment.tasks, *assignment.questions]
     each = ", ".join(f"{part.name}&nbsp;{points(part.points)}" for part in parts if part.points)
     return f'<p class="points">{counted(assignment.max_score, "point")}: {each}.</p>\n'
 
 
-def _contents(tokens: Sequence[Token]) -> Iterator[str]:
-    """Yield a link to each section."""
+def _section_links(tokens: Sequence[Token]) -> Iterator[str]:
     for opening, inline in pairwise(tokens):
         if opening.type == "heading_open" and opening.tag == "h2":
             title = html.escape("".join(part.content for part in inline.children or ()))

@@ -1,7 +1,8 @@
 """Looks for private material in what students are about to get.
 
-Text is compared word by word and sign by sign, so layout, HTML and JSON hide nothing. A short line
-such as `total = 0` proves nothing alone: it counts only together with its neighbours.
+Text is compared as *tokens*: its words and signs, with one space around each, as in ` a += 1 `. So
+layout, HTML and JSON hide nothing. A *secret* is a string of tokens that gives away an answer, a
+hidden check or a variant. A short line such as `total = 0` is a secret only with its neighbours.
 """
 
 import ast
@@ -23,14 +24,15 @@ from autograder.model.assignment import HIDDEN_FILES
 from autograder.model.errors import KitError
 from autograder.model.text import clipped
 
-# Runs of fewer words and signs than these could match by chance.
+# A line, a whole body or a `return` with fewer tokens than this could match by chance.
 _SHORTEST_LINE = 10
 _SHORTEST_BODY = 4
 _SHORTEST_RETURN = 8
 _QUOTED_CHARACTERS = 80
-# These two match a line as `_words` spells it, such as ` a , b = f ( x ) ` and ` ' Hello ' , `.
+# These two match the tokens of a line such as ` a , b = f ( x ) `, and of one such as ` 'Hi' , `.
 _PLAIN_CALL = re.compile(r" (\w+ (, \w+ )*= )?\w+ \( (\w+ (, \w+ )*)?\) ")
 _QUOTED_TEXT = re.compile(r""" (["']) .* \1 ([,)\]] )*""")
+_MARK = " BEGIN SOLUTION "
 _PRIVATE_NAMES = (HIDDEN_FILES, VARIANTS_FILE, STUB_DIGEST_FILE)
 
 
@@ -44,13 +46,13 @@ def leak_findings(materials: Materials, files: Mapping[str, bytes]) -> list[str]
         if any(map(PurePosixPath(name).match, _PRIVATE_NAMES)):
             findings.append(f"{name} is private. Take it out of what students get.")
         elif content not in kit:
-            words = _words(_text(name, content))
+            tokens = _tokens(_searchable_text(name, content))
             found: dict[str, str] = {}
             for secret, what in secrets.items():
-                # A line that the reference shares with its variants is one finding.
-                if secret in words:
+                # Removing a secret reports it once, even if a variant has the same line.
+                if secret in tokens:
                     found.setdefault(what, clipped(secret.strip(), _QUOTED_CHARACTERS))
-                    words = words.replace(secret, " ")
+                    tokens = tokens.replace(secret, " ")
             findings += [
                 f"{name} gives away {what}: `{quote}`. "
                 f"Reword or remove that part or, to allow it, put it in {allowed}."
@@ -60,84 +62,94 @@ def leak_findings(materials: Materials, files: Mapping[str, bytes]) -> list[str]
 
 
 def refuse_leaks(materials: Materials, files: Mapping[str, bytes], product: str) -> None:
-    """Raise `KitError` if `files` hold something private. The message names the `product`."""
+    """Raise `KitError` if `files` hold a secret. `product` is a word such as "release"."""
     if findings := leak_findings(materials, files):
         heading = f"The {product} of {materials.assignment.name} was not built"
         raise KitError("\n  ".join([f"{heading}, because it holds something private:", *findings]))
 
 
 def already_shown(materials: Materials) -> list[str]:
-    """List the private lines that the handout, the visible checks or given files hold anyway.
+    """List the secrets that the author's own public files hold, for `import` to allow.
 
-    A given module that is a copy of the answer does not count. It is a leak.
+    A public module that is a copy of the answer is left out, so that it is still reported.
     """
     checks = materials.visible_checks
     public = " ".join(
-        _words(_text(name, content))
+        _tokens(_searchable_text(name, content))
         for name, content in materials.public.items()
         if name in checks or not (name.endswith(".py") and holds_reference(materials, content))
     )
-    _the_mark, *secrets = _secrets(materials)
-    return [secret.strip() for secret in secrets if secret in public]
+    return [each.strip() for each in _secrets(materials) if each in public and each != _MARK]
 
 
 def holds_reference(materials: Materials, module: bytes) -> bool:
-    """Whether a module holds all of the answers, or holds one and defines a task's function."""
+    """Whether a module has every marked answer, or has one and also defines a task's function."""
     lines, code = materials.reference.split("\n"), module.decode("utf-8-sig", "replace")
     bodies = (lines[region.begin : region.end - 1] for region in regions(materials.reference))
-    answers = [words for body in bodies for words in _as_one_run(body)]
-    words = _words(code)
-    found = [answer for answer in answers if answer in words]
+    answers = [tokens for body in bodies for tokens in _block_secret(body)]
+    tokens = _tokens(code)
+    found = [answer for answer in answers if answer in tokens]
     defined = {name for name, _, _ in _functions(code)}.union(re.findall(r"class (\w+)", code))
     defines_a_task = not defined.isdisjoint(materials.assignment.functions)
     return bool(found) and (defines_a_task or found == answers)
 
 
 def _secrets(materials: Materials) -> dict[str, str]:
-    """Map each run of words that no release may hold to a description of where it comes from."""
+    """Map each secret to a description of its source. The stub and shown.txt hold no secrets."""
     source = materials.reference_code
     marked = {n for region in regions(source) for n in range(region.begin, region.end + 1)}
     given = [line for n, line in enumerate(source.split("\n"), 1) if n not in marked]
-    allowed = _words("\n".join(given)) + _words_in(materials.private.get(SHOWN_FILE, b""))
+    allowed = _tokens("\n".join(given)) + _tokens(materials.private.get(SHOWN_FILE, b""))
     secrets: dict[str, str] = {}
-    for what, runs in _private_parts(materials):
-        for words in runs:
-            if words not in allowed:
-                secrets.setdefault(words, what)
+    for what, candidates in (*_answer_secrets(materials), *_other_secrets(materials)):
+        for tokens in candidates:
+            if tokens not in allowed:
+                secrets.setdefault(tokens, what)
     return secrets
 
 
-def _private_parts(materials: Materials) -> Iterator[tuple[str, list[str]]]:
-    """Yield each answer, hidden check and variant, with the runs of words that give it away."""
-    folder, source = f"solutions/{materials.assignment.name}", materials.reference_code
-    public = _words_in(b"\n".join(v for k, v in materials.public.items() if k.endswith(".py")))
-    yield "a solution mark, and so perhaps an answer", [_words("BEGIN SOLUTION")]
+def _answer_secrets(materials: Materials) -> Iterator[tuple[str, list[str]]]:
+    """Yield a description of each marked answer, and the secrets that would give it away."""
+    source, public = materials.reference_code, _public_code(materials)
+    yield "a solution mark, and so perhaps an answer", [_MARK]
     for region in regions(source):
         body = source.split("\n")[region.begin : region.end - 1]
-        # A visible check has to spell out the text that it expects.
-        texts = filter(_QUOTED_TEXT.fullmatch, _telltale_lines(body))
-        expected = [text for text in texts if text.rstrip(" ,)]") in public]
-        parts = [part for part in _telltale_lines(body) if part not in expected]
-        yield f"the answer at {materials.reference_line(region.begin)}", _as_one_run(body) + parts
-    # Hidden checks and variants share lines with the public checks as a matter of course.
-    # An imported notebook is released without its marked lines, so only the marks are sought.
-    for file, hidden in ({} if materials.assignment.notebook else materials.hidden_checks).items():
+        secrets = _block_secret(body)
+        for line in _line_secrets(body):
+            # A visible check has to spell out the text that it expects, so that is no secret.
+            if not (_QUOTED_TEXT.fullmatch(line) and line.rstrip(" ,)]") in public):
+                secrets.append(line)
+        yield f"the answer at {materials.reference_line(region.begin)}", secrets
+
+
+def _other_secrets(materials: Materials) -> Iterator[tuple[str, list[str]]]:
+    """Yield the same for hidden checks and variants. Lines that public code has are no secret."""
+    folder, public = f"solutions/{materials.assignment.name}", _public_code(materials)
+    # An imported notebook's hidden tests lie between marks, and its release is made without them.
+    hidden_checks = {} if materials.assignment.notebook else materials.hidden_checks
+    for file, hidden in hidden_checks.items():
         # The private copy of a test file also holds its visible tests.
-        visible_copy = _words_in(materials.public.get(file, b""))
+        visible_copy = _tokens(materials.public.get(file, b""))
         for function, text, body in _functions(hidden.decode("utf-8-sig", "replace")):
-            if _words("\n".join(text)) not in visible_copy:
-                whole = _as_one_run(text) if function.startswith("test") else []
-                own = [words for words in _telltale_lines(body) if words not in public]
+            if _tokens("\n".join(text)) not in visible_copy:
+                whole = _block_secret(text) if function.startswith("test") else []
+                own = [tokens for tokens in _line_secrets(body) if tokens not in public]
                 yield f"{function} of {folder}/{file}", whole + own
     variants: list[Right | Wrong] = [*materials.variants.right, *materials.variants.wrong]
     for variant in variants:
         for _, text, body in _functions(variant.code):
-            own = [
-                words
-                for words in (*_as_one_run(body), *_telltale_lines(body))
-                if words not in public
-            ]
-            yield f"the variant {variant.name} of {folder}/{VARIANTS_FILE}", _as_one_run(text) + own
+            parts = [*_block_secret(body), *_line_secrets(body)]
+            own = [tokens for tokens in parts if tokens not in public]
+            yield (
+                f"the variant {variant.name} of {folder}/{VARIANTS_FILE}",
+                _block_secret(text) + own,
+            )
+
+
+def _public_code(materials: Materials) -> str:
+    """Return the tokens of all the Python files that students get."""
+    modules = [content for name, content in materials.public.items() if name.endswith(".py")]
+    return _tokens(b"\n".join(modules))
 
 
 def _functions(code: str) -> Iterator[tuple[str, list[str], list[str]]]:
@@ -155,43 +167,38 @@ def _functions(code: str) -> Iterator[tuple[str, list[str], list[str]]]:
             yield node.name, lines[node.lineno - 1 : last_line(node)], below
 
 
-def _as_one_run(lines: Sequence[str]) -> list[str]:
-    """Give all these lines as one run of words, unless that is too short to prove anything."""
-    words = _words("\n".join(lines))
-    return [words] if _count(words) >= _SHORTEST_BODY else []
+def _block_secret(lines: Sequence[str]) -> list[str]:
+    """Return a list of one secret made of all these lines, or no secret if they are too short."""
+    tokens = _tokens("\n".join(lines))
+    return [tokens] if len(tokens.split()) >= _SHORTEST_BODY else []
 
 
-def _telltale_lines(lines: Sequence[str]) -> Iterator[str]:
-    """Yield the lines, and pairs of lines, that are long enough not to match by chance."""
-    spelt = [_words(line) for line in lines if line.strip()]
-    for line, following in zip(spelt, [*spelt[1:], " "], strict=False):
+def _line_secrets(lines: Sequence[str]) -> Iterator[str]:
+    """Yield a secret for each line, or pair of lines, that is too long to match by chance."""
+    tokenised = [_tokens(line) for line in lines if line.strip()]
+    for line, following in zip(tokenised, [*tokenised[1:], " "], strict=False):
         # A handout has to show how a function is called: `a, b = f(x, y)`.
         if _PLAIN_CALL.fullmatch(line):
             continue
-        if line.startswith(" return ") and _count(line) >= _SHORTEST_RETURN:
+        pair = line + following.lstrip()
+        if line.startswith(" return ") and len(line.split()) >= _SHORTEST_RETURN:
             yield line.removeprefix(" return")
-        # Anyone who loops over the same data writes the same `for`.
-        elif _count(line) >= _SHORTEST_LINE and not line.startswith(" for "):
+        # Anyone who loops over the same data writes the same `for` line.
+        elif len(line.split()) >= _SHORTEST_LINE and not line.startswith(" for "):
             yield line
-        elif following.strip() and _count(pair := line + following[1:]) >= _SHORTEST_LINE:
+        elif following.strip() and len(pair.split()) >= _SHORTEST_LINE:
             yield pair
 
 
-def _words(text: str) -> str:
+def _tokens(text: str | bytes) -> str:
     """Put one space around each word and sign, so that `a+=1` becomes ` a += 1 `."""
+    if isinstance(text, bytes):
+        text = text.decode(errors="replace")
     return " ".join(["", *re.findall(r"\w+|[<>=!*/+-]=|\S", text), ""])
 
 
-def _words_in(content: bytes) -> str:
-    return _words(content.decode(errors="replace"))
-
-
-def _count(words: str) -> int:
-    return len(words.split())
-
-
 def _unpacked(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
-    """Yield each file with its name. A zip gives the files inside it."""
+    """Yield each file's name and content. A zip is replaced by the files inside it."""
     for name, content in sorted(files.items()):
         if name.endswith(".zip") and zipfile.is_zipfile(io.BytesIO(content)):
             yield from _unpacked({f"{name}/{n}": inner for n, inner in unzipped(content).items()})
@@ -199,8 +206,8 @@ def _unpacked(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
             yield name, content
 
 
-def _text(name: str, content: bytes) -> str:
-    """Return the text to search: for a page or a notebook, also what a reader would see of it."""
+def _searchable_text(name: str, content: bytes) -> str:
+    """Decode a file. HTML is also given without its tags, and JSON as the strings that it holds."""
     text = re.sub(r"base64,[\w+/=]+", "", content.decode(errors="replace"))
     if name.endswith((".html", ".svg", ".xml")):
         return f"{html.unescape(text)}\n{html.unescape(re.sub('<[^<>]*>', '', text))}"

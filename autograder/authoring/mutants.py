@@ -1,17 +1,18 @@
-"""Small changes to the reference's answers, to find out which ones no check notices.
+"""Makes *mutants*: copies of the reference with one small change, which some check should catch.
 
 We use no mutation-testing library, because those rewrite files and start pytest for each change.
-We need each change as a string to send to a worker, and only between the solution marks.
+We need each mutant as a string to send to a worker, changed only between the solution marks.
 """
 
 import ast
 import copy
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autograder.course.regions import regions
 
+# Each operator, and those that a mutant tries in its place.
 _OPERATORS: dict[type[ast.AST], tuple[type[ast.AST], ...]] = {
     ast.Add: (ast.Sub, ast.Mult),
     ast.Sub: (ast.Add,),
@@ -43,7 +44,7 @@ class Mutant:
     """The reference with one small change."""
 
     name: str
-    """An example is `step: return z >= 0  ->  return z > 0`. variants.toml refers to it."""
+    """How variants.toml refers to it, as in `step: return z >= 0  ->  return z > 0`."""
     path: str
     line: int
     code: str
@@ -51,32 +52,30 @@ class Mutant:
 
 def mutants(files: Mapping[str, str]) -> list[Mutant]:
     """Return every mutant of the reference's `files`, in the order of their lines."""
+    found = [mutant for path, code in files.items() for mutant in _mutants_of_file(path, code)]
+    # Where two mutants have the same name, the second gets " (2)" after it.
     seen = Counter[str]()
-    return [mutant for path, code in files.items() for mutant in _of_file(path, code, seen)]
+    for index, mutant in enumerate(found):
+        seen[mutant.name] += 1
+        if seen[mutant.name] > 1:
+            found[index] = replace(mutant, name=f"{mutant.name} ({seen[mutant.name]})")
+    return sorted(found, key=lambda mutant: (list(files).index(mutant.path), mutant.line))
 
 
-def _of_file(path: str, source: str, seen: Counter[str]) -> list[Mutant]:
-    """Make one file's mutants. `seen` counts their names, so that equal ones are numbered."""
+def _mutants_of_file(path: str, source: str) -> Iterator[Mutant]:
     tree, marked = ast.parse(source), regions(source)
-    found = []
     for top in tree.body:
-        for statement in list(ast.walk(top)):
-            if not isinstance(statement, ast.stmt):
-                continue
-            if not any(region.holds(statement) for region in marked):
-                continue
-            before = _first_line(statement)
-            for changed in _changed_statements(statement):
-                name = f"{getattr(top, 'name', 'top level')}: {before}  ->  {_first_line(changed)}"
-                seen[name] += 1
-                if seen[name] > 1:
-                    name += f" ({seen[name]})"
-                code = ast.unparse(_replace_node(tree, statement, changed))
-                found.append(Mutant(name, path, statement.lineno, code))
-    return sorted(found, key=lambda mutant: mutant.line)
+        owner = getattr(top, "name", "top level")
+        for node in ast.walk(top):
+            if isinstance(node, ast.stmt) and any(region.holds(node) for region in marked):
+                for changed in _changed_statements(node):
+                    name = f"{owner}: {_first_line(node)}  ->  {_first_line(changed)}"
+                    code = ast.unparse(_replace_node(tree, node, changed))
+                    yield Mutant(name, path, node.lineno, code)
 
 
 def _changed_statements(statement: ast.stmt) -> Iterator[ast.AST]:
+    """Yield `pass`, and then the statement with each small change to one of its parts."""
     if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
         return  # A docstring does nothing, so no check could notice a change to it.
     yield ast.Pass()
@@ -98,11 +97,11 @@ def _alternatives(node: ast.AST) -> Iterator[ast.AST]:
     match node:
         case ast.BinOp() | ast.BoolOp() | ast.AugAssign():
             for operator in _OPERATORS.get(type(node.op), ()):
-                yield _with(node, op=operator())
+                yield _copy_with(node, op=operator())
         case ast.Compare(ops=ops):
             for index, op in enumerate(ops):
                 for operator in _OPERATORS.get(type(op), ()):
-                    yield _with(node, ops=[*ops[:index], operator(), *ops[index + 1 :]])
+                    yield _copy_with(node, ops=[*ops[:index], operator(), *ops[index + 1 :]])
         case ast.Constant(value=bool(value)):
             yield ast.Constant(not value)
         case ast.Constant(value=int(value) | float(value)):
@@ -111,12 +110,12 @@ def _alternatives(node: ast.AST) -> Iterator[ast.AST]:
             yield inner
         case ast.Call(func=ast.Name(id="range"), args=[*first, last]):
             for op_kind in (ast.Add, ast.Sub):
-                yield _with(node, args=[*first, ast.BinOp(last, op_kind(), ast.Constant(1))])
+                yield _copy_with(node, args=[*first, ast.BinOp(last, op_kind(), ast.Constant(1))])
         case ast.Continue():
             yield ast.Break()
 
 
-def _with(node: ast.AST, **fields: object) -> ast.AST:
+def _copy_with(node: ast.AST, **fields: object) -> ast.AST:
     changed = copy.copy(node)
     vars(changed).update(fields)
     return changed

@@ -1,9 +1,12 @@
 """Builds the notebook in its three forms: nbgrader's source, the release, and the solution.
 
-An imported notebook is the instructor's own. Any other is made from the handout and the reference.
-There a cell's id is also its nbgrader `grade_id`: `code-<task>` for a stub, `given-<task>` for code
-that students get whole, and `check-<task>` for the graded cell that carries the task's points. The
-exception is a written answer, whose id is `answer-<question>` and whose `grade_id` is its name.
+An imported notebook is made from the instructor's own. Any other is made from the handout and the
+reference, and its cells have these ids, which are also their nbgrader `grade_id`s:
+
+    code-<task>        a stub to fill in
+    given-<task>       code that students get whole
+    check-<task>       the graded cell, which carries the task's points
+    answer-<question>  a written answer, whose `grade_id` is just the question's name
 """
 
 import hashlib
@@ -12,6 +15,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import distribution
 from itertools import chain, groupby
 from pathlib import Path
@@ -47,10 +51,11 @@ _METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
-_IMAGE = re.compile(r"""(?<=\]\()[^()\s]+(?=[)\s])|(?<=src=["'])[^"']+""")
+# This matches the address in `![text](address)` or `src="address"`.
+_IMAGE_ADDRESS = re.compile(r"""(?<=\]\()[^()\s]+(?=[)\s])|(?<=src=["'])[^"']+""")
 _FIGURE_ZOOM = 1.25
 _MARKER = re.compile(r"<!--\s*(?:(task|question)\s*:\s*(.*?)|(plots|explore))\s*-->", re.IGNORECASE)
-_DRAWINGS = {"plots": "Plots", "explore": "Further experiments"}
+_DRAWING_HEADINGS = {"plots": "Plots", "explore": "Further experiments"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ class Marker:
     """A comment in the handout that says where some of the notebook's cells go."""
 
     kind: str
-    """It is `task`, `question`, `plots` or `explore`."""
+    """One of `task`, `question`, `plots` and `explore`."""
     name: str = ""
 
     def __str__(self) -> str:
@@ -75,19 +80,22 @@ class Piece:
     is_given: bool
     """Whether students get it as it is, with nothing to write."""
     binds: frozenset[str]
+    """The global names that it defines."""
     reads: frozenset[str]
 
 
 def notebook_in_form(materials: Materials, form: Form) -> Json:
-    """Build the notebook. The marked form is for nbgrader, which locks the cells by itself."""
+    """Build the notebook. The `MARKED` form is left unlocked, since nbgrader locks it later."""
     if materials.assignment.notebook:
-        notebook = _imported(materials, form)
+        notebook = _imported_notebook(materials, form)
     else:
         cells = list(_new_cells(materials, form))
         notebook = {"cells": cells, "metadata": _METADATA, "nbformat": 4, "nbformat_minor": 5}
     is_instructors_own = materials.assignment.notebook and form is Form.MARKED
-    if (late := late_section(materials.assignment)) and not is_instructors_own:
+    late = late_section(materials.assignment)
+    if late and not is_instructors_own:
         notebook["cells"].append(text_cell(late, "text-0"))
+        # Cells may have ids only from format 4.5 on.
         if notebook.get("nbformat_minor", 0) < 5:
             del notebook["cells"][-1]["id"]
     if form is not Form.MARKED:
@@ -100,7 +108,7 @@ def notebook_file(materials: Materials, form: Form) -> bytes:
     return notebook_bytes(notebook_in_form(materials, form))
 
 
-def _imported(materials: Materials, form: Form) -> Json:
+def _imported_notebook(materials: Materials, form: Form) -> Json:
     notebook = without_outputs(json.loads(materials.private[materials.assignment.notebook]))
     if form is Form.MARKED:
         return notebook
@@ -108,7 +116,7 @@ def _imported(materials: Materials, form: Form) -> Json:
     for entry, cell in zip(notebook["cells"], source.cells, strict=True):
         text = source.released[cell.grade_id] if form is Form.STUB else answered_text(cell)
         entry["source"] = text
-        # A picture that only a solution showed would stay behind in the file.
+        # Drop each pasted picture that the new text does not show, since it may be an answer.
         pasted = entry.pop("attachments", {})
         if shown := {name: pasted[name] for name in pasted if name in unquote(text)}:
             entry["attachments"] = shown
@@ -117,23 +125,24 @@ def _imported(materials: Materials, form: Form) -> Json:
 
 def notebook_prose(materials: Materials) -> str:
     """Return the text cells of an imported notebook's release, with their pictures embedded."""
-    parts = []
-    for cell in notebook_in_form(materials, Form.STUB)["cells"]:
 
-        def embed(address: re.Match[str], cell: Json = cell) -> str:
-            name = unquote(address[0]).removeprefix("attachment:").removeprefix("./")
-            for kind, data in cell.get("attachments", {}).get(name, {}).items():
-                return f"data:{kind};base64,{''.join(''.join(data).split())}"
-            is_picture = name in materials.public and Path(name).suffix.lower() in FIGURE_SUFFIXES
-            return data_uri(name, materials.public[name]) if is_picture else address[0]
+    def embed(cell: Json, address: re.Match[str]) -> str:
+        name = unquote(address[0]).removeprefix("attachment:").removeprefix("./")
+        # An attachment maps a type such as `image/png` to its base64, which may be in lines.
+        for kind, lines in cell.get("attachments", {}).get(name, {}).items():
+            return f"data:{kind};base64,{''.join(''.join(lines).split())}"
+        is_picture = name in materials.public and Path(name).suffix.lower() in FIGURE_SUFFIXES
+        return data_uri(name, materials.public[name]) if is_picture else address[0]
 
-        if cell["cell_type"] == "markdown":
-            parts.append(_IMAGE.sub(embed, cell["source"]))
-    return "\n\n".join(parts)
+    cells = notebook_in_form(materials, Form.STUB)["cells"]
+    text_cells = [cell for cell in cells if cell["cell_type"] == "markdown"]
+    return "\n\n".join(
+        _IMAGE_ADDRESS.sub(partial(embed, cell), cell["source"]) for cell in text_cells
+    )
 
 
 def without_outputs(notebook: Json) -> Json:
-    """Clear all that running the notebook left in it, any of which could show an answer."""
+    """Remove the outputs and metadata that a run left in a notebook. They could show an answer."""
     for key in ("widgets", "celltoolbar"):
         notebook.setdefault("metadata", {}).pop(key, None)
     for cell in notebook["cells"]:
@@ -147,13 +156,13 @@ def without_outputs(notebook: Json) -> Json:
 
 def notebook_bytes(notebook: Json) -> bytes:
     """Write a notebook as Jupyter does, with each cell's text as a list of lines."""
-    cells = [cell | {"source": cell["source"].splitlines(True)} for cell in notebook["cells"]]
+    cells = [c | {"source": c["source"].splitlines(keepends=True)} for c in notebook["cells"]]
     text = json.dumps(notebook | {"cells": cells}, indent=1, sort_keys=True, ensure_ascii=False)
     return f"{text}\n".encode(errors="replace")
 
 
 def _lock(cell: Json) -> None:
-    """Lock a cell and add its checksum, as `nbgrader generate_assignment` does, but far sooner."""
+    """Lock a cell and add its checksum, as nbgrader does. Importing nbgrader would be slow."""
     entry = cell["metadata"].get("nbgrader", {})
     is_graded, is_answer = bool(entry.get("grade")), bool(entry.get("solution"))
     is_locked = not is_answer and (is_graded or bool(entry.get("locked")))
@@ -161,9 +170,9 @@ def _lock(cell: Json) -> None:
         cell["metadata"]["editable"] = False
     if is_locked or is_answer:
         cell["metadata"]["deletable"] = False
-        facts = [cell["source"], cell["cell_type"], is_graded, is_answer, is_locked]
-        facts += [entry.get("grade_id", ""), float(entry.get("points") or 0) if is_graded else ""]
-        content = "".join(map(str, facts)).encode(errors="replace")
+        hashed = [cell["source"], cell["cell_type"], is_graded, is_answer, is_locked]
+        hashed += [entry.get("grade_id", ""), float(entry.get("points") or 0) if is_graded else ""]
+        content = "".join(map(str, hashed)).encode(errors="replace")
         checksum = hashlib.md5(content, usedforsecurity=False).hexdigest()
         entry.update(checksum=checksum, cell_type=cell["cell_type"])
 
@@ -180,7 +189,7 @@ def code_cell(source: str, cell_id: str, metadata: Json | None = None) -> Json:
 def nbgrader_metadata(
     grade_id: str, *, solution: bool = False, points: float | None = None
 ) -> Json:
-    """Describe an answer cell, a test cell (which has points) or a read-only cell."""
+    """Return the metadata of an answer (`solution`), a test (`points`) or a read-only cell."""
     entry = {
         "schema_version": 3,
         "grade_id": grade_id,
@@ -210,18 +219,18 @@ def _new_cells(materials: Materials, form: Form) -> Iterator[Json]:
 
 
 def outline(materials: Materials) -> list[str | Marker]:
-    """Split the handout into sections, with every marker that the assignment needs exactly once."""
+    """List the handout's sections and markers. A missing marker is added, under a new heading."""
     assignment = materials.assignment
     headings = {Marker("task", task.name): task.title for task in assignment.tasks}
     headings |= {Marker("question", q.name): "Written answer" for q in assignment.questions}
     headings |= {
-        Marker(k): title for k, title in _DRAWINGS.items() if f"{k}.py" in materials.public
+        Marker(k): title for k, title in _DRAWING_HEADINGS.items() if f"{k}.py" in materials.public
     }
     order = list(headings)
-    parts = _as_written(materials, order)
+    parts = _split_handout(materials, order)
     for rank, marker in enumerate(order):
         if marker not in parts:
-            # Its new section goes below the earlier markers, and just above the next one's text.
+            # The new section goes after all earlier markers, and before the next marker's section.
             start = max((parts.index(earlier) + 1 for earlier in order[:rank]), default=0)
             place = next((i for i in range(start, len(parts)) if parts[i] in order), len(parts))
             if start < place < len(parts) and str(parts[place - 1]).startswith("##"):
@@ -230,12 +239,12 @@ def outline(materials: Materials) -> list[str | Marker]:
     return parts
 
 
-def _as_written(materials: Materials, known: list[Marker]) -> list[str | Marker]:
-    """Cut the handout at each heading and each marker."""
+def _split_handout(materials: Materials, known: list[Marker]) -> list[str | Marker]:
+    """Cut the handout at each heading and marker. Refuses a marker that is not in `known`."""
     text = handout_as_written(materials)
     lines = text.split("\n")
     parts: list[str | Marker] = []
-    allowed, done = list(known), 0
+    allowed, lines_used = list(known), 0
     for token in markdown_parser(materials).parse(text):
         if token.map is None:
             continue
@@ -249,14 +258,15 @@ def _as_written(materials: Materials, known: list[Marker]) -> list[str | Marker]
                     f"of order. Use each of these at most once: {', '.join(map(str, known))}."
                 )
             # Tasks have to keep their order, so a task's marker rules out those before it.
-            first = 0 if marker.kind == "task" else allowed.index(marker)
-            del allowed[first : allowed.index(marker) + 1]
-            parts += ["\n".join(lines[done:start]), marker]
-            done = end
+            if marker.kind == "task":
+                del allowed[: allowed.index(marker)]
+            allowed.remove(marker)
+            parts += ["\n".join(lines[lines_used:start]), marker]
+            lines_used = end
         elif token.type == "heading_open" and token.level == 0:
-            parts.append("\n".join(lines[done:start]))
-            done = start
-    parts.append("\n".join(lines[done:]))
+            parts.append("\n".join(lines[lines_used:start]))
+            lines_used = start
+    parts.append("\n".join(lines[lines_used:]))
     trimmed = [part.strip("\n") if isinstance(part, str) else part for part in parts]
     return [part for part in trimmed if str(part).strip()]
 
@@ -265,52 +275,54 @@ def _pieces_by_task(materials: Materials) -> dict[str, list[Piece]]:
     """Give each piece of the reference to the first task whose code could need it."""
     assignment, pieces = materials.assignment, _pieces(materials)
     stubs = [piece for piece in pieces if piece.binds.intersection(assignment.functions)]
-    left = set(pieces)
-    dealt: dict[str, list[Piece]] = {}
+    unplaced = set(pieces)
+    by_task: dict[str, list[Piece]] = {}
     for task in assignment.tasks:
         # Release 0.2 imported a notebook as one file, in which `x_at_TASK = x` ends each task.
         ends = [p for p in pieces if any(name.endswith(f"_at_{task.name}") for name in p.binds)]
         waiting = []
         for piece in pieces:
-            # What lies between two stubs goes with the first, and the top of the file with any.
+            # A piece goes with the nearest stub above it. The first task gets the top of the file.
             above = [stub for stub in stubs if stub <= piece]
             if ends or not above or above[-1].binds.intersection(task.functions):
                 waiting.append(piece)
         taken = []
         while waiting:
             piece = waiting.pop()
-            if piece in left and (not ends or piece <= ends[-1]):
-                left.remove(piece)
+            if piece in unplaced and (not ends or piece <= ends[-1]):
+                unplaced.remove(piece)
                 taken.append(piece)
+                # The pieces that this one uses come along, except for a later task's stub.
                 needed = [other for other in pieces if other.binds & piece.reads]
                 waiting += [other for other in needed if other not in stubs or other < piece]
-        dealt[task.name] = sorted(taken)
-    return dealt
+        by_task[task.name] = sorted(taken)
+    return by_task
 
 
 def _pieces(materials: Materials) -> list[Piece]:
+    """Cut the reference into pieces, without its written answers and its `__main__` demo."""
     marked = regions(materials.reference)
     answers = answer_strings(materials.tree, materials.assignment).values()
     pieces: list[Piece] = []
-    done = 0
+    start = 0
     for node in materials.tree.body:
         # A closing mark is a comment, so it lies just outside the statement's own lines.
         touching = [region for region in marked if region.touches(node)]
-        stop = max([done, last_line(node), *(region.end for region in touching)])
+        stop = max([start, last_line(node), *(region.end for region in touching)])
         names = Names(node)
         binds, reads = frozenset(names.binds), frozenset(names.reads)
-        if pieces and node.lineno < done:
-            # Several statements stand between one pair of marks.
+        if pieces and node.lineno < start:
+            # Statements between the same pair of marks make one piece.
             last = pieces.pop()
             pieces.append(replace(last, binds=last.binds | binds, reads=last.reads | reads))
-        # A notebook is always __main__, so it would run a script's demo on the unwritten stubs.
         elif node not in answers and (touching or not is_main_guard(node)):
-            pieces.append(Piece(done, stop, not touching, binds, reads))
-        done = stop
+            pieces.append(Piece(start, stop, is_given=not touching, binds=binds, reads=reads))
+        start = stop
     return pieces
 
 
 def _task_cells(task: Task, pieces: list[Piece], lines: list[str]) -> Iterator[Json]:
+    """Yield a cell for each run of given pieces or of stubs, and then the task's check cell."""
     seen: Counter[str] = Counter()
     for is_given, group in groupby(pieces, key=lambda piece: piece.is_given):
         kind = f"{'given' if is_given else 'code'}-{task.name}"
@@ -344,13 +356,13 @@ def _with_figures(materials: Materials, text: str) -> str:
         if not is_figure or (name := figure_name(materials, address[0])) is None:
             return address[0]
         if name.lower().endswith(".svg"):
-            return data_uri("figure.png", _png(materials, name))
+            return data_uri("figure.png", _svg_as_png(materials, name))
         return data_uri(name, materials.public[name])
 
-    return _IMAGE.sub(embed, text)
+    return _IMAGE_ADDRESS.sub(embed, text)
 
 
-def _png(materials: Materials, name: str) -> bytes:
+def _svg_as_png(materials: Materials, name: str) -> bytes:
     # matplotlib's fonts are on every machine, so the picture does not depend on who builds it.
     fonts = Path(str(distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf")))
     try:

@@ -1,7 +1,7 @@
-"""Builds the release, which is what students get, and the same folder answered.
+"""Builds the release, which is what students get, and the solution: the same with the answers.
 
-Both are made in memory, from nothing in the course but what `Materials.public` lists. They are then
-written under `build/`, and the stubs in `assignments/` are brought up to date.
+Both are made in memory, and no file is copied into them unless it is in `Materials.public`. They
+are then written under `build/`, and the stubs in `assignments/` are brought up to date.
 """
 
 import importlib.metadata
@@ -44,8 +44,8 @@ BUILT_FILES = (
     *(SPEC_FILE, HANDOUT_FILE, HANDOUT_PAGE, HINTS_FILE),
     *("requirements.txt", "Makefile", "grade.py", "pytest.ini"),
 )
-"""The names at the top of a release that an imported project's own files cannot have."""
-_DRAWINGS = ("plots.py", "explore.py")
+"""Names that a release needs for itself, so that an imported project's files cannot have them."""
+_DRAWING_FILES = ("plots.py", "explore.py")
 # This matches a key such as `checks = ["test_a", "test_b"]`, which may take several lines.
 _LIST_OF_TESTS = re.compile(
     r"""^(checks|left_out) *= *\[(?:[\s,]|"(?:[^"\\]|\\.)*"|'[^']*'|#.*\n)*\]""", re.MULTILINE
@@ -57,22 +57,24 @@ T = TypeVar("T")
 
 def release_files(materials: Materials) -> dict[str, bytes]:
     """Return the release by relative path. `release_zip` also scans it for leaks."""
-    return _folder(materials, work_files(materials, Form.STUB))
+    return _with_supporting_files(materials, work_files(materials, Form.STUB))
 
 
 def solution_files(materials: Materials) -> dict[str, bytes]:
-    return _folder(materials, work_files(materials, Form.ANSWERED))
+    return _with_supporting_files(materials, work_files(materials, Form.ANSWERED))
 
 
 def work_files(materials: Materials, form: Form, in_course: bool = False) -> dict[str, bytes]:
     """Return the files in which students work.
 
-    An assignment of one file also gets a notebook, which is not kept `in_course`.
+    A one-file assignment also gets a notebook, but not `in_course`, that is, in `assignments/`.
     """
     assignment = materials.assignment
     files = {path: code.encode() for path, code in files_in_form(materials, form).items()}
-    if assignment.notebook or not (assignment.files or in_course):
-        files[assignment.notebook or f"{assignment.name}.ipynb"] = notebook_file(materials, form)
+    if assignment.notebook:
+        files[assignment.notebook] = notebook_file(materials, form)
+    elif not (assignment.files or in_course):
+        files[f"{assignment.name}.ipynb"] = notebook_file(materials, form)
     return files
 
 
@@ -83,7 +85,7 @@ def release_zip(materials: Materials) -> bytes:
     return zipped({f"{name}/{path}": content for path, content in files.items()})
 
 
-def _folder(materials: Materials, work: Mapping[str, bytes]) -> dict[str, bytes]:
+def _with_supporting_files(materials: Materials, work: Mapping[str, bytes]) -> dict[str, bytes]:
     """Put the `work` files together with the public files, and the code that runs the checks."""
     assignment = materials.assignment
     built = {
@@ -120,7 +122,7 @@ def _pytest_settings(materials: Materials) -> dict[str, bytes]:
     tests = [path for path in materials.assignment.tests if path in materials.public]
     paths = " ".join([*(f'"{path}"' for path in tests), VISIBLE_FILES])
     settings = f"[pytest]\ntestpaths = {paths}\naddopts = -q -p no:cacheprovider"
-    # The instructor's own conftest.py is for the pytest that runs beside the student's code.
+    # A conftest.py of the instructor's may be loaded only by the pytest inside the sandbox.
     if materials.assignment.tests or "conftest.py" in materials.public:
         settings += " --noconftest -p autograder.student.plugin\npythonpath = ."
         return {"pytest.ini": f"{settings}\n".encode()}
@@ -129,20 +131,20 @@ def _pytest_settings(materials: Materials) -> dict[str, bytes]:
 
 
 def _without_hidden_names(materials: Materials) -> bytes:
-    """Return assignment.toml without the names of hidden tests, which may say what they try."""
+    """Return assignment.toml without the names of hidden tests, which could reveal inputs."""
     hidden_words = set(re.findall(rb"\w+", b" ".join(materials.hidden_checks.values())))
     for path, content in materials.public.items():
         if path.endswith(".py"):
             hidden_words.difference_update(re.findall(rb"\w+", content))
 
-    def shortened(found: re.Match[str]) -> str:
+    def without_hidden(found: re.Match[str]) -> str:
         [(key, patterns)] = tomllib.loads(found[0]).items()
         # The name in `test_deck.py::Shuffle::test_once[3]` is test_once.
         names = {pattern: pattern.partition("[")[0].rpartition("::")[2] for pattern in patterns}
         kept = [pattern for pattern in patterns if names[pattern].encode() not in hidden_words]
         return found[0] if kept == patterns else f"{key} = {json.dumps(kept, ensure_ascii=False)}"
 
-    return _LIST_OF_TESTS.sub(shortened, materials.public[SPEC_FILE].decode()).encode()
+    return _LIST_OF_TESTS.sub(without_hidden, materials.public[SPEC_FILE].decode()).encode()
 
 
 def _requirements(materials: Materials) -> str:
@@ -154,22 +156,22 @@ def _requirements(materials: Materials) -> str:
         # What is imported as sklearn is installed as scikit-learn.
         known = importlib.metadata.packages_distributions()
         wanted += dict.fromkeys(min(known.get(name, [name])) for name in extras)
-    if "matplotlib" not in wanted and any(name in materials.public for name in _DRAWINGS):
+    if "matplotlib" not in wanted and any(name in materials.public for name in _DRAWING_FILES):
         wanted.append(f"{bounds['matplotlib']}  # Only for plots.")
     return "".join(f"{line}\n" for line in wanted)
 
 
 @dataclass(frozen=True)
 class Release:
-    """What students get, as it has just been built."""
+    """The result of `build_release`."""
 
     folder: Path
     archive: Path
     files: Mapping[str, bytes]
     stubs_with_work: tuple[Path, ...]
-    """The stubs in `assignments/` that someone has filled in. The release never takes them."""
+    """The stubs in `assignments/` that someone has filled in. The release has fresh ones."""
     rescued: tuple[Path, ...]
-    """Copies of work that someone did inside the previous build."""
+    """The copies, in `build/kept/`, of files that someone had edited in the previous build."""
 
 
 def build_release(course: Course, materials: Materials) -> Release:
@@ -178,7 +180,7 @@ def build_release(course: Course, materials: Materials) -> Release:
     folder = course.build / "release" / materials.assignment.name
     archive, files = folder.with_suffix(".zip"), _files_in(content)
     with FileLock(course.build / _LOCK_FILE):
-        rescued = _rescue(course, materials, folder, files)
+        rescued = _rescue_edits(course, materials, folder, files)
         _replace_folder(folder, files)
         write_whole(archive, content)
     return Release(folder, archive, files, refresh_stubs(course, materials), rescued)
@@ -194,13 +196,13 @@ def build_solution(course: Course, materials: Materials) -> Path:
 
 
 def refresh_stubs(course: Course, materials: Materials) -> tuple[Path, ...]:
-    """Bring the stubs in `assignments/` up to date. Returns those left alone, which hold work."""
+    """Update the stubs in `assignments/`, except any that someone has edited. Returns those."""
     assignment = materials.assignment
     public = course.public_folder(assignment.name)
     # The course's own pytest.ini finds only files that are called test_visible*.py.
     if assignment.tests and not assignment.notebook:
         write_tree(public, _pytest_settings(materials))
-    # The record has the hash of each stub that we ever wrote. A file with another holds work.
+    # The record has the hash of each stub that we ever wrote. Any other hash means an edited file.
     record = course.private_folder(assignment.name) / STUB_DIGEST_FILE
     known = record.read_text("utf-8-sig", "replace").split() if record.exists() else []
     with_work = []
@@ -209,10 +211,9 @@ def refresh_stubs(course: Course, materials: Materials) -> tuple[Path, ...]:
             known.append(text_digest(stub))
             write_whole(record, "".join(f"{digest}\n" for digest in known))
         path = public / name
-        present = text_digest(path.read_bytes()) if path.exists() else None
-        if present and present not in known:
+        if path.exists() and text_digest(path.read_bytes()) not in known:
             with_work.append(path)
-        elif present != text_digest(stub):
+        elif not path.exists() or text_digest(path.read_bytes()) != text_digest(stub):
             write_whole(path, stub)
     return tuple(with_work)
 
@@ -229,10 +230,11 @@ side_by_side = in_parallel
 
 
 def _files_in(release: bytes) -> dict[str, bytes]:
+    """Unzip a release, and take the outer folder `<name>/` off each path."""
     return {name.partition("/")[2]: content for name, content in unzipped(release).items()}
 
 
-def _rescue(
+def _rescue_edits(
     course: Course, materials: Materials, folder: Path, fresh: Mapping[str, bytes]
 ) -> tuple[Path, ...]:
     """Copy to `build/kept/` whatever someone has written in the last build's stubs or notebook."""

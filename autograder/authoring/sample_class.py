@@ -25,10 +25,10 @@ _NAMES = """
     Bea Banana, Cato Coconut, Dev Durian, Esme Eggplant
 """
 _FIRST_ID = 4801
-# How many students make each of the first few mistakes that have a name, and that have none.
+# Four students make the first named mistake, three the second, and so on.
 _STUDENTS_PER_NAMED, _STUDENTS_PER_UNNAMED = (4, 3, 2, 1), (2, 1)
-_ANSWER_FOR_POINTS = 3
-"""How many students answer a question that has points. Their marks wait until staff read it."""
+# Only a few answer a question that has points, since their marks then wait for staff.
+_STUDENTS_WHO_ANSWER = 3
 
 
 class SampleWork(NamedTuple):
@@ -46,17 +46,17 @@ class SampleStudent(NamedTuple):
 
 
 def sample_class(materials: Materials, release: Mapping[str, bytes]) -> list[SampleStudent]:
-    """Return the same class each time. With fewer wrong variants, more students get it right."""
+    """Invent a class, the same each time. Whoever is not given a mistake has right work."""
     is_one_file = not (materials.assignment.files or materials.assignment.notebook)
-    works = _one_file_works if is_one_file else _project_works
+    invent = _one_file_works if is_one_file else _project_works
     names = [name.strip() for name in _NAMES.split(",")]
-    dealt = list(islice(works(materials, release), len(names)))
-    Random(0).shuffle(dealt)
-    return [SampleStudent(str(_FIRST_ID + i), name, dealt[i]) for i, name in enumerate(names)]
+    works = list(islice(invent(materials, release), len(names)))
+    Random(0).shuffle(works)
+    return [SampleStudent(str(_FIRST_ID + i), name, works[i]) for i, name in enumerate(names)]
 
 
 def _project_works(materials: Materials, release: Mapping[str, bytes]) -> Iterator[SampleWork]:
-    """Yield work on a project or an imported notebook, without end."""
+    """Yield a few kinds of work on a project or an imported notebook, then right work for ever."""
     right = materials.reference_submission
     yield SampleWork("the untouched stub", {path: release[path] for path in right})
     yield SampleWork("nothing handed in", {})
@@ -67,10 +67,10 @@ def _project_works(materials: Materials, release: Mapping[str, bytes]) -> Iterat
 
 
 def _one_file_works(materials: Materials, release: Mapping[str, bytes]) -> Iterator[SampleWork]:
-    """Yield work in unusual forms, then work with mistakes, and then right work without end."""
+    """Yield work in unusual forms, then work with mistakes, and then right work for ever."""
     name, filename = materials.assignment.name, materials.assignment.filename
     reference = without_marks(materials.reference)
-    code = _with_answers(materials, reference, _ANSWER_FOR_POINTS)
+    code = _with_answers(materials, reference, _STUDENTS_WHO_ANSWER)
     right, notebook = code.encode(), notebook_file(materials, Form.ANSWERED)
     folder = {f"{name}/{path}": content for path, content in {**release, filename: right}.items()}
     yield SampleWork("the untouched stub", {filename: release[filename]})
@@ -79,13 +79,15 @@ def _one_file_works(materials: Materials, release: Mapping[str, bytes]) -> Itera
     yield SampleWork("right, as a notebook", {f"{name}.ipynb": notebook})
     yield SampleWork("right, in a zip of the whole folder", {f"{name}.zip": zipped(folder)})
     scripts = {}
-    if names := [each for each in materials.assignment.functions if each in materials.definitions]:
+    names = [each for each in materials.assignment.functions if each in materials.definitions]
+    if names:
         first, middle, last = names[0], names[len(names) // 2], names[-1]
         draft = _with_endless_loop(code, first).encode()
         yield SampleWork("two different versions", {"final.py": draft, "really final.py": right})
         first_answer = ast.unparse(materials.definitions[first])
         scripts = {
             "only the first function written": with_code(release[filename].decode(), first_answer),
+            # These two drop the colon of a `def` line, and double the last letter of a name.
             "a syntax error": re.sub(rf"(?ms)^((def|class) {last}\b.*?):$", r"\1", code),
             "a misspelt name": re.sub(rf"(?m)^(def|class) {middle}\b", rf"\g<0>{middle[-1]}", code),
             "an endless loop": _with_endless_loop(code, last),
@@ -122,12 +124,12 @@ def _task_by_task(variants: Iterable[Wrong]) -> list[Wrong]:
 
 
 def _with_answers(materials: Materials, code: str, turn: int) -> str:
-    """Replace the reference's written answers. `turn` chooses how good the new ones are."""
+    """Replace the model answers with a student's: whole, partial or blank, by the `turn`."""
     for question in materials.assignment.questions:
         sentences = re.split(r"(?<=[.!?])\s+", materials.model_answers[question.name])
         unsure = ["I am not sure. Could we go over this in class?"]
         choices = [sentences, sentences[:1], unsure, sentences[:2], sentences[-1:], []]
-        is_blank = question.points and turn >= _ANSWER_FOR_POINTS
+        is_blank = question.points and turn >= _STUDENTS_WHO_ANSWER
         text = "" if is_blank else textwrap.fill(" ".join(choices[turn % len(choices)]), 90)
         node = answer_strings(ast.parse(code), materials.assignment)[question.name]
         lines, escaped = code.split("\n"), text.replace("\\", "\\\\").replace('"', '\\"')
@@ -137,7 +139,7 @@ def _with_answers(materials: Materials, code: str, turn: int) -> str:
 
 
 def _with_endless_loop(code: str, name: str) -> str:
-    """Put a loop above the last statement of a function, or of a class's last method."""
+    """Put an endless loop above the last statement of a function, or of a class's last method."""
     last = next(node for node in ast.parse(code).body if getattr(node, "name", "") == name)
     while isinstance(last, DEFINITIONS):
         last = last.body[-1]

@@ -19,6 +19,7 @@ from autograder.layout import KIT
 from autograder.model.errors import KitError
 
 _LONGEST_NAME = 64
+# Each file of a new course, and its template's name in templates/course/.
 _FROM_TEMPLATES = {"Makefile": "Makefile", "README.md": "README.md", ".gitignore": "gitignore"}
 _FROM_THE_KIT = ("assignments/conftest.py", "assignments/pytest.ini")
 
@@ -29,13 +30,14 @@ def bundled_course() -> Course:
 
 
 def create_course(folder: Path, bundle: Course) -> Course:
-    """Write the course into `folder`, which may exist. Writes nothing if anything is in the way."""
+    """Write the course into `folder`, which may exist. Refuses to overwrite any file."""
     course, files = Course(folder), _course_files(bundle)
     assignments = [bundle.materials(name) for name in bundle.names]
     paths = [folder / name for name in files]
     paths += [path for name in bundle.names for path in _folders(course, name)]
     parents = {parent for path in paths for parent in path.parents if not parent.is_dir()}
-    if blocked := sorted(str(path) for path in (*paths, *parents) if os.path.lexists(path)):
+    blocked = sorted(str(path) for path in (*paths, *parents) if os.path.lexists(path))
+    if blocked:
         raise KitError(
             f"Nothing was written, because it would overwrite {blocked[0]}. "
             "Name a new folder, or move what is in the way."
@@ -50,16 +52,17 @@ def _course_files(bundle: Course) -> dict[str, bytes]:
     """Return the files of a new course that belong to no assignment."""
     files = {name: (TEMPLATES / "course" / f).read_bytes() for name, f in _FROM_TEMPLATES.items()}
     files |= {name: (bundle.root / name).read_bytes() for name in _FROM_THE_KIT}
-    # A course's Makefile ends as the kit's own does, from the line after this comment.
+    # A course shares the end of the kit's Makefile: all that is below "# The targets of...".
     course_targets = (bundle.root / "Makefile").read_bytes().split(b"# The targets of")[1]
     files["Makefile"] += course_targets.partition(b"\n")[2]
+    # The Makefile runs the kit with this Python, whose path is quoted for the shell and for make.
     python = shlex.quote(sys.executable).replace("$", "$$").replace("#", r"\#")
     files[".installed.mk"] = os.fsencode(f"INSTALLED := {python} -m autograder\n")
     return files
 
 
 def create_assignment(course: Course, name: str) -> None:
-    """Write both of the assignment's folders. Writes nothing if either is already there."""
+    """Write the small sample assignment of `autograder new`. Refuses a name that is taken."""
     require_free_name(course, name)
     for side, folder in zip(("assignments", "solutions"), _folders(course, name), strict=True):
         for template in (TEMPLATES / "new" / side).glob("*.in"):
@@ -70,7 +73,7 @@ def create_assignment(course: Course, name: str) -> None:
 
 
 def require_free_name(course: Course, name: str, replacing: bool = False) -> None:
-    """Raise `KitError` unless a new assignment can have this name. `replacing` lets it exist."""
+    """Raise `KitError` if a name is unusable, or is taken and we are not `replacing` its owner."""
     if len(name) > _LONGEST_NAME or name.startswith("_"):
         raise KitError(f"Start the name with a letter, and use at most {_LONGEST_NAME} characters.")
     if problem := name_problem(name):
@@ -88,12 +91,12 @@ def require_free_name(course: Course, name: str, replacing: bool = False) -> Non
 
 
 def write_assignment(course: Course, materials: Materials) -> Path | None:
-    """Write both folders. Any that had this name are moved aside, and their new place returned."""
+    """Write an assignment's two folders. If old ones had to be moved aside, return where to."""
     name = materials.assignment.name
     # Faulty solution marks raise here, before anything is moved or written.
     lines_in_form(materials, Form.STUB)
     kept = course.build / "kept" / f"{name}-{datetime.now():%Y%m%d-%H%M%S-%f}"
-    # These are made afresh from an imported notebook whenever it is read.
+    # These two files are not stored: they are made from an imported notebook each time it is read.
     derived = (TESTS_FILE, f"{name}.py") if materials.assignment.notebook else ()
     sides = (materials.public, materials.private)
     for folder, files in zip(_folders(course, name), sides, strict=True):

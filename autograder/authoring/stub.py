@@ -22,20 +22,20 @@ class Form(Enum):
     """What becomes of the answers when a file or a notebook is made from the reference."""
 
     MARKED = auto()
-    """They stay between their solution marks, as nbgrader's `source/` folder has them."""
+    """The answers stay between their solution marks, for nbgrader's `source/` folder."""
     STUB = auto()
-    """They are replaced by a TODO and a placeholder."""
+    """Each answer is replaced by a TODO and a placeholder."""
     ANSWERED = auto()
-    """They stay, and the marks go."""
+    """The answers stay, and the marks are removed."""
 
 
 class _Gap(NamedTuple):
     """What the stub has in place of one marked answer."""
 
     placeholder: Sequence[str]
-    """Its lines, such as `RATE = ...`. A helper that only the answer uses leaves none."""
+    """Lines such as `RATE = ...`. There are none for a helper that only the answer uses."""
     names: Sequence[str] = ()
-    """The function or the values that its TODO asks for."""
+    """The names in its comment: `# TODO: write step.` or `# TODO: set RATE, EPOCHS.`"""
     verb: str = "set"
 
 
@@ -55,16 +55,16 @@ def files_in_form(materials: Materials, form: Form) -> dict[str, str]:
         files[path] = "".join(lines)
         if form is Form.STUB:
             files[path] = files[path].lstrip("\n")
-            # Nothing at all is left of a program that has no functions.
+            # A program with no functions would otherwise give a stub with no TODO at all.
             if regions(materials.reference_files[path]) and "TODO" not in files[path]:
                 files[path] = f"{files[path].rstrip()}\n\n# TODO: write this file.\n".lstrip()
     return files
 
 
 def lines_in_form(materials: Materials, form: Form) -> dict[str, list[str]]:
-    """For each line of each file of the reference, give the text that stands in its place.
+    """Convert each file of the reference line by line, so that line numbers still apply.
 
-    That is "" for a line that is left out. Raises `KitError` if the solution marks are faulty.
+    A line that is left out becomes "". Raises `KitError` if the solution marks are faulty.
     """
     if findings := mark_findings(materials):
         raise KitError("\n".join(findings))
@@ -79,13 +79,13 @@ def without_marks(source: str) -> str:
     return "".join(_answered_lines(source))
 
 
-def _split(source: str) -> list[str]:
+def _split_lines(source: str) -> list[str]:
     """Split code into lines as Python counts them, each with its line ending."""
     return [f"{line}\n" for line in source.removesuffix("\n").split("\n")]
 
 
 def _answered_lines(source: str) -> list[str]:
-    lines = _split(source)
+    lines = _split_lines(source)
     for region in regions(source):
         first = _todo_line(lines, region) or region.begin
         for number in (*range(first, region.begin + 1), region.end):
@@ -95,11 +95,12 @@ def _answered_lines(source: str) -> list[str]:
 
 def _lines_with_todos(materials: Materials, source: str, form: Form) -> list[str]:
     """Put a TODO above each answer and, for the stub, a placeholder where the answer was."""
-    tree, original = ast.parse(source), _split(source)
+    tree, original = ast.parse(source), _split_lines(source)
     lines, wanted = list(original), _wanted_names(materials, source)
     for region in regions(source):
-        gap = _gap(tree, original, region, wanted)
-        tasks = [task for task in materials.assignment.tasks if {*gap.names} & {*task.functions}]
+        gap = _gap_for(tree, original, region, wanted)
+        tasks = [t for t in materials.assignment.tasks if set(gap.names) & set(t.functions)]
+        # The stub states each task's forbidden names, in a comment.
         added = [f"# {rule}" for rule in dict.fromkeys(map(rule_in_words, tasks)) if rule]
         if gap.names and _todo_line(original, region) is None:
             added.insert(0, f"# TODO: {gap.verb} {', '.join(gap.names)}.")
@@ -116,46 +117,46 @@ def _lines_with_todos(materials: Materials, source: str, form: Form) -> list[str
 
 
 def _wanted_names(materials: Materials, source: str) -> set[str]:
-    """Return the names that a file's stub has to mention: the tasks', and those of given code."""
+    """Return the names that need a placeholder: those that tasks list, or given code uses."""
     assignment, marked = materials.assignment, regions(source)
     wanted = set(assignment.functions)
     for node in ast.parse(source).body:
         if not any(region.touches(node) for region in marked):
             wanted |= Names(node).reads
     if assignment.notebook:
-        # A notebook's tasks do not list what it takes from the modules beside it.
+        # An imported notebook may use any name of the modules that come with it.
         wanted.update(re.findall(r"\w+", materials.private[assignment.filename].decode()))
     return wanted
 
 
-def _gap(tree: ast.Module, lines: list[str], region: Region, wanted: set[str]) -> _Gap:
+def _gap_for(tree: ast.Module, lines: list[str], region: Region, wanted: set[str]) -> _Gap:
     """Choose what replaces an answer, by whether it is in a function, a string or a class."""
     touched = [node for node in tree.body if region.touches(node)]
     first = region.first_code_line(lines)
     # `ast.walk` gives outer statements before inner ones.
-    around = [
+    enclosing = [
         node
         for top in touched
         for node in ast.walk(top)
         if isinstance(node, ast.stmt) and node.lineno < region.begin and first <= last_line(node)
     ]
-    if functions := [node.name for node in around if isinstance(node, FUNCTIONS)]:
-        return _Gap([_UNWRITTEN], functions[-1:], "write")
-    if around and isinstance(around[-1], ast.Assign | ast.AnnAssign):
+    if functions := [node.name for node in enclosing if isinstance(node, FUNCTIONS)]:
+        return _Gap([_UNWRITTEN], names=[functions[-1]], verb="write")
+    if enclosing and isinstance(enclosing[-1], ast.Assign | ast.AnnAssign):
         return _Gap([TEXT_STUB])
-    if around and isinstance(around[0], ast.ClassDef):
-        is_emptied = all(map(region.holds, getattr(around[-1], "body", ())))
+    if enclosing and isinstance(enclosing[0], ast.ClassDef):
+        is_emptied = all(map(region.holds, getattr(enclosing[-1], "body", ())))
         return _Gap(["pass"] if is_emptied else [])
-    # `fib = cached(fib)` must not take the place of the stub of fib.
+    # An answer `fib = cached(fib)` must not become `fib = ...`, which would hide the stub of fib.
     shown = {getattr(node, "name", "") for node in tree.body if not region.holds(node)}
     written = dict.fromkeys(name for node in touched for name in sorted(region.names_set_by(node)))
     names = [name for name in written if name in wanted and name not in shown]
-    if around:
+    if enclosing:
         # The answer is part of a top-level block, such as a loop.
         return _Gap([_UNWRITTEN], names)
     bound = {name for node in touched for name in Names(node).binds}
     values = [f"{name} = ..." for name in names if name in bound]
-    # An answer such as `table.append(1)` alters a value, and binds no name.
+    # An answer such as `table.append(1)` binds no name, so it cannot become `name = ...`.
     return _Gap([_UNWRITTEN] if names and not values else values, names)
 
 

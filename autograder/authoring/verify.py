@@ -1,10 +1,13 @@
-"""Proves an assignment sound. Each finding names the place and the remedy."""
+"""`autograder verify`: marks the reference, the stub and each variant, to find an author's faults.
+
+A *finding* is a message about one fault. It names the place and the remedy.
+"""
 
 import ast
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -29,10 +32,12 @@ from autograder.source.statements import DEFINITIONS
 
 # All of this code is the instructor's own, so it may run where nothing confines it.
 _POLICY = ConfinementPolicy.OPTIONAL
+# Follow-through runs a check more than once, so each has to give the same verdict twice.
+_RUNS = 2
 _DETAILS = ("problem", "called", "returned", "expected", "printed")
 
 Trial = Callable[[Worker], Iterable[str]]
-"""A function that tries one thing on a worker, and gives its findings."""
+"""A function that uses a worker to try one thing, such as the stub, and gives its findings."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +46,9 @@ class Verification:
 
     findings: list[str]
     summary: str = ""
-    """A list of what was tried, for the line that says OK."""
+    """What was tried, in words, for the line that says OK."""
     remarks: Sequence[str] = ()
-    """What the author should know, though it is no fault."""
+    """Warnings for the author, which do not make `verify` fail."""
 
 
 def verify(
@@ -65,23 +70,8 @@ def require_full_marks(materials: Materials) -> None:
     """Raise `KitError` if the reference fails a check, which no student could then pass."""
     with closing(Worker(materials, _POLICY)) as worker:
         worker.prove(f"{materials.assignment.name} is not ready for students")
+        # This caches the hints, so that building the release need not start another worker.
         hints_file(materials, worker)
-
-
-@contextmanager
-def _running(materials: Materials, trials: Sequence[Trial]) -> Iterator[Iterator[list[str]]]:
-    """Run the trials on every core, and give their findings in order. Leaving ends the rest."""
-
-    def run(trial: Trial) -> list[str]:
-        with pool.borrow() as worker:
-            return list(trial(worker))
-
-    with closing(WorkerPool(materials, _POLICY)) as pool, ThreadPoolExecutor(cores()) as threads:
-        try:
-            yield threads.map(run, trials)
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
-            pool.dismiss()
 
 
 class _Verifier:
@@ -92,24 +82,37 @@ class _Verifier:
         self._assignment = materials.assignment
         self._variants = materials.variants
         self._variants_path = f"solutions/{self._assignment.name}/{VARIANTS_FILE}"
-        self._public = f"assignments/{self._assignment.name}"
+        self._folder = f"assignments/{self._assignment.name}"
         self._mutants = mutants(materials.reference_files) if with_mutants else []
         self._remarks: list[str] = []
 
     def run(self) -> Verification:
+        """Run all the trials in parallel, and gather their findings in order."""
         materials = self._materials
-        trials: list[Trial] = [self._reference, self._stub, self._release, self._visible_checks]
-        trials += [partial(self._right, variant) for variant in (None, *self._variants.right)]
-        trials += [partial(self._wrong, variant) for variant in self._variants.wrong]
-        trials += [partial(self._mutant, mutant) for mutant in self._mutants]
-        with _running(materials, trials) as results:
-            # The worked examples need no worker, so they run while the trials do.
-            in_handout = example_findings(materials)
-            of_reference = next(results)
-            findings = [*check_file_findings(materials), *of_reference, *in_handout]
-            # With a faulty reference, the other trials would only repeat its fault.
-            if not of_reference:
-                findings += chain(*results)
+        trials: list[Trial] = [self._try_reference, self._try_stub, self._try_release]
+        trials += [self._try_ordinary_tests, self._try_reference_at_home]
+        trials += [partial(self._try_right, variant) for variant in self._variants.right]
+        trials += [partial(self._try_wrong, variant) for variant in self._variants.wrong]
+        trials += [partial(self._try_mutant, mutant) for mutant in self._mutants]
+        pool = WorkerPool(materials, _POLICY)
+
+        def run_trial(trial: Trial) -> list[str]:
+            with pool.borrow() as worker:
+                return list(trial(worker))
+
+        with closing(pool), ThreadPoolExecutor(cores()) as threads:
+            try:
+                results = threads.map(run_trial, trials)
+                # The worked examples need no worker, so they run while the trials do.
+                in_handout = example_findings(materials)
+                of_reference = next(results)
+                findings = [*check_file_findings(materials), *of_reference, *in_handout]
+                # With a faulty reference, the other trials would only repeat its fault.
+                if not of_reference:
+                    findings += chain(*results)
+            finally:
+                threads.shutdown(wait=False, cancel_futures=True)
+                pool.dismiss()
         return Verification(findings, self._summary(), self._remarks)
 
     def _summary(self) -> str:
@@ -126,26 +129,31 @@ class _Verifier:
     def _mark(
         self, worker: Worker, changed: Mapping[str, str], place: str
     ) -> tuple[Feedback, Sequence[StaffCheck]]:
-        """Mark the reference, with the `changed` files. Also returns the checks that it fails."""
+        """Mark the reference with some files `changed`. Returns the feedback and failed checks."""
         files = {path: code.encode() for path, code in changed.items()}
         marking = worker.mark_unproven(self._materials.reference_submission | files)
         if marking.feedback is None:
             raise KitError(f"{place} could not be marked. {marking.problem}")
         return marking.feedback, marking.staff_checks
 
-    def _changed_by(self, variant: Right | Wrong) -> dict[str, str]:
+    def _files_changed_by(self, variant: Right | Wrong) -> dict[str, str]:
         """Apply a variant to the file of the reference that defines most of its names."""
         files, names = self._materials.reference_files, _defined_in(variant.code)
+        if not files:
+            raise KitError(
+                f"{self._variants_path}: a variant changes a Python file, and this assignment has "
+                "only a notebook. Remove the variants."
+            )
         path = max(files, key=lambda path: len(names & _defined_in(files[path])))
         return {path: with_code(files[path], variant.code)}
 
-    def _failing(self, place: str, check: StaffCheck) -> str:
+    def _failure_finding(self, place: str, check: StaffCheck) -> str:
         remedy = "Correct the code or the check"
         if self._assignment.tests:
             remedy += f", or name the check under `left_out` in {SPEC_FILE}"
         return f"{place} fails “{check.title}”. {remedy}.{_details(check)}"
 
-    def _reference(self, worker: Worker) -> Iterator[str]:
+    def _try_reference(self, worker: Worker) -> Iterator[str]:
         """The reference has to load whole, and to pass every check."""
         feedback, failed = self._mark(worker, {}, self._materials.reference_path)
         for note in feedback.notes:
@@ -155,15 +163,23 @@ class _Verifier:
                 self._remarks.append(said)
             else:
                 yield f"{said} Correct it, or remove it."
-        yield from (self._failing(self._materials.reference_path, check) for check in failed)
+        yield from (
+            self._failure_finding(self._materials.reference_path, check) for check in failed
+        )
 
-    def _release(self, worker: Worker) -> list[str]:
-        # The release needs the hints, and would otherwise start a worker of its own for them.
+    def _try_reference_at_home(self, worker: Worker) -> Iterator[str]:
+        if not self._assignment.tests:
+            place = self._materials.reference_path
+            feedback, _ = self._mark(worker, {}, place)
+            yield from self._compare_at_home(worker, {}, place, feedback.tasks * _RUNS)
+
+    def _try_release(self, worker: Worker) -> list[str]:
+        # This caches the hints, so that building the release need not start another worker.
         hints_file(self._materials, worker)
         return leak_findings(self._materials, release_files(self._materials))
 
-    def _visible_checks(self, worker: Worker) -> Iterator[str]:
-        """Check that hidden ordinary tests neither import the reference nor help visible ones."""
+    def _try_ordinary_tests(self, worker: Worker) -> Iterator[str]:
+        """Hidden tests must not import the reference, and visible ones must pass without them."""
         materials = self._materials
         beside = [c for c in worker.checks() if c.beside] if materials.hidden_checks else []
         hidden_files = {check.id.partition("::")[0] for check in beside if check.hidden}
@@ -173,41 +189,37 @@ class _Verifier:
                 _, failed = self._mark(alone, {}, materials.reference_path)
             for check in failed:
                 yield (
-                    f"{self._public}: the reference fails “{check.title}” when the hidden checks "
+                    f"{self._folder}: the reference fails “{check.title}” when the hidden checks "
                     "are not there, as on a student's machine. Make it need nothing that they do "
                     f"or use.{_details(check)}"
                 )
 
-    def _right(self, variant: Right | None, worker: Worker) -> Iterator[str]:
-        """Try a right variant, or with None the reference itself, when graded and at home."""
-        place, files = self._materials.reference_path, {}
-        if variant:
-            place = f"{self._variants_path}: the right variant {variant.name}"
-            files = self._changed_by(variant)
-        elif self._assignment.tests:
-            return
+    def _try_right(self, variant: Right, worker: Worker) -> Iterator[str]:
+        """A right variant has to pass every check, under the grader and at home."""
+        place = f"{self._variants_path}: the right variant {variant.name}"
+        files = self._files_changed_by(variant)
         feedback, failed = self._mark(worker, files, place)
-        yield from (self._failing(place, check) for check in failed)
+        yield from (self._failure_finding(place, check) for check in failed)
         if not failed:
-            # Follow-through runs a check more than once, so each has to give the same verdict.
-            yield from self._at_home(worker, files, place, feedback.tasks * 2)
+            yield from self._compare_at_home(worker, files, place, feedback.tasks * _RUNS)
 
-    def _at_home(
+    def _compare_at_home(
         self, worker: Worker, files: Mapping[str, str], place: str, graded: Sequence[TaskResult]
     ) -> Iterator[str]:
         """Run these tasks' checks as a student's own machine does, and compare the verdicts."""
-        # Ordinary tests run under pytest in both places, and need not bear being run twice.
+        # Ordinary tests run under the same pytest at home, and are not required to be repeatable.
         if self._assignment.tests:
             return
-        code = joined_files({**self._materials.reference_files, **files})[0]
+        code, _ = joined_files({**self._materials.reference_files, **files})
         try:
             verdicts = worker.direct_verdicts(code, [task.task for task in graded])
         except ChildProcessError as error:
             yield f"{place} cannot be run as on a student's machine: {error}. Correct it."
             return
         checks = [check for task in graded for check in task.checks]
-        # A verdict of None means that the check passed without calling the code.
-        for check, verdict in dict.fromkeys(zip(checks, chain(*verdicts), strict=True)):
+        pairs = zip(checks, chain(*verdicts), strict=True)
+        # A verdict of None means that the check passed without calling the student's code.
+        for check, verdict in dict.fromkeys(pairs):
             if check.passed != (verdict in (Verdict.PASSED, None)):
                 yield (
                     f"{place}: “{check.title}” is {check.verdict} when graded, but {verdict} when "
@@ -215,25 +227,26 @@ class _Verifier:
                     "need no files, network or chance."
                 )
                 return
+            # Say this once, for the reference, and not again for each variant.
             if verdict is None and not files:
                 yield (
-                    f"{self._public}: “{check.title}” never uses the student's code, so it cannot "
+                    f"{self._folder}: “{check.title}” never uses the student's code, so it cannot "
                     "fail. Have it call their code, or remove it."
                 )
 
-    def _stub(self, worker: Worker) -> Iterator[str]:
+    def _try_stub(self, worker: Worker) -> Iterator[str]:
         """The stub has to earn nothing or, with imported tests, less than everything."""
         stubs = work_files(self._materials, Form.STUB, in_course=True)
-        place = f"{self._public}/{next(iter(stubs)) if len(stubs) == 1 else ''}"
-        tasks = self._mark(worker, {p: stub.decode() for p, stub in stubs.items()}, place)[0].tasks
-        earning = [task for task in tasks if task.score or task.passed]
-        if not self._assignment.tests or all(task.passed for task in tasks):
+        place = f"{self._folder}/{next(iter(stubs)) if len(stubs) == 1 else ''}"
+        feedback, _ = self._mark(worker, {p: stub.decode() for p, stub in stubs.items()}, place)
+        earning = [task for task in feedback.tasks if task.score or task.passed]
+        if not self._assignment.tests or all(task.passed for task in feedback.tasks):
             for task in earning:
                 yield (
                     f"{place}: the untouched stub earns {points(task.score)} for {task.task}. "
                     "Make each of its checks call the student's code and test the result."
                 )
-        # An imported test keeps the points that its own tool gives, even for untouched code.
+        # An imported test that passes on the stub did so before the import too, so we only warn.
         elif earned := sum(task.score for task in earning):
             titles = "; ".join(c.title for task in earning for c in task.checks if c.passed)
             self._remarks.append(
@@ -241,11 +254,12 @@ class _Verifier:
                 f"To stop that, name those tests under `left_out` in {SPEC_FILE}."
             )
 
-    def _wrong(self, variant: Wrong, worker: Worker) -> Iterator[str]:
+    def _try_wrong(self, variant: Wrong, worker: Worker) -> Iterator[str]:
         """A wrong variant has to lose what it declares, and to be recognised as itself."""
         place = f"{self._variants_path}: the wrong variant {variant.name}"
-        files = self._changed_by(variant)
-        tasks = {task.task: task for task in self._mark(worker, files, place)[0].tasks}
+        files = self._files_changed_by(variant)
+        feedback, _ = self._mark(worker, files, place)
+        tasks = {task.task: task for task in feedback.tasks}
         lost = {name for name, task in tasks.items() if not task.passed}
         declared, own = {variant.task, *variant.also_loses}, tasks[variant.task]
         for task in sorted(declared - lost):
@@ -258,7 +272,7 @@ class _Verifier:
         if not own.passed and own.mistake != variant.mistake:
             yield (
                 f"{place} is diagnosed as {own.mistake or 'nothing'}, not "
-                f"{variant.mistake or 'nothing'}. Add a probe of {variant.task} to {self._public}/"
+                f"{variant.mistake or 'nothing'}. Add a probe of {variant.task} to {self._folder}/"
                 f"{PROBES_FILE} on which it differs from the reference and from every other "
                 "mistake, or make it a form of that mistake with same_as."
             )
@@ -268,17 +282,19 @@ class _Verifier:
                 f"{variant.task} that passes no function, and code that gives the same results "
                 "each time."
             )
-        yield from self._at_home(worker, files, place, [own])
+        yield from self._compare_at_home(worker, files, place, [own])
 
-    def _mutant(self, mutant: Mutant, worker: Worker) -> Iterator[str]:
+    def _try_mutant(self, mutant: Mutant, worker: Worker) -> Iterator[str]:
+        """A mutant has to fail a check, or be declared equivalent with a reason."""
         place = f"solutions/{self._assignment.name}/{mutant.path}:{mutant.line}"
         _, failed = self._mark(worker, {mutant.path: mutant.code}, place)
-        is_declared = any(each.mutant == mutant.name for each in self._variants.equivalent)
-        if not failed and not is_declared:
+        reasons = [each.reason for each in self._variants.equivalent if each.mutant == mutant.name]
+        if not failed and not any(reason.strip(". ") for reason in reasons):
             yield (
                 f"{place}: this change still earns full marks. Add a check that catches it or, "
-                f"if it is a right answer too, put this in {VARIANTS_FILE}:\n    [[equivalent]]\n"
-                f'    mutant = {json.dumps(mutant.name, ensure_ascii=False)}\n    reason = "..."'
+                f"if it is a right answer too, put this in {VARIANTS_FILE} with your reason:\n"
+                f"    [[equivalent]]\n    mutant = {json.dumps(mutant.name, ensure_ascii=False)}\n"
+                '    reason = "..."'
             )
 
 

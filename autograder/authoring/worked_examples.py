@@ -1,7 +1,8 @@
 """Runs the handout's worked examples against the reference.
 
 An example is a line of a Python block that ends in its value, as in `step(0.0)  # 1: zero fires`,
-or a `>>>` line with its value below. Only the code that the examples depend on is run.
+or a `>>>` line with its value below. That value is the example's *claim*. Of the handout's other
+code, only what the examples depend on is run.
 """
 
 import ast
@@ -29,7 +30,7 @@ from autograder.model.text import clipped
 from autograder.runner.processes import python_command, take_standard_streams
 from autograder.source.statements import Names, with_dependencies
 
-_SECONDS = 120
+_MAX_SECONDS = 120
 
 
 class Step(NamedTuple):
@@ -41,13 +42,14 @@ class Step(NamedTuple):
 
 
 def handout_steps(materials: Materials) -> list[Step]:
+    """List the statements of the handout's Python blocks."""
     steps: list[Step] = []
     for token in MarkdownIt().parse(handout_as_written(materials)):
         if token.type == "fence" and token.map and token.info.strip() in ("python", "py", "pycon"):
-            # A block may be an outline, and not Python at all.
+            # A block may hold pseudo-code, which is skipped.
             with suppress(SyntaxError, ValueError):
                 steps += _steps_in(token.content, token.map[0] + 1)
-    # A handout may also show the outline of a function that students have to write.
+    # A handout's sketch of a task's function must not replace the reference's version.
     return [step for step in steps if getattr(step.node, "name", "") not in materials.definitions]
 
 
@@ -74,7 +76,7 @@ def _value_in(remark: str) -> str | None:
 
 def example_findings(materials: Materials) -> list[str]:
     """Return a message for each worked example that the reference contradicts."""
-    # The examples run inside the reference's module, and a project or a notebook has no such one.
+    # The examples run with the names of one module, so projects and notebooks are left out.
     if materials.assignment.files or materials.assignment.notebook:
         return []
     steps = handout_steps(materials)
@@ -94,10 +96,10 @@ def example_findings(materials: Materials) -> list[str]:
                 input=pickle.dumps(request),
                 stderr=subprocess.DEVNULL,
                 cwd=folder,
-                timeout=_SECONDS,
+                timeout=_MAX_SECONDS,
             )
         except subprocess.SubprocessError:
-            return [f"{place}: its worked examples crash, or take over {_SECONDS} s. Correct them."]
+            return [f"{place}: its examples crash, or take over {_MAX_SECONDS} s. Correct them."]
     return [
         f"{place}:{step.line}: the handout says that {ast.unparse(step.node)} is {step.claim}, but "
         f"with the reference it {clipped(outcome, 200)}. Correct the example and the words around "
@@ -136,15 +138,18 @@ def _contradictions(module: str, reference: str, steps: list[Step]) -> Iterator[
                 exec(code, names)
             continue
         try:
+            # The value of `print(x)  # 3` is taken to be x.
             value = eval(code, names | {"print": lambda *values: values[0]})
         except Exception as error:
-            # A handout may say `mean(your_numbers)`, but every function that it calls must exist.
+            # We allow an undefined value, as in `mean(your_numbers)`, but no undefined function.
             if not isinstance(error, NameError) or f"{error.name}(" in code:
                 yield step, f"raises {type(error).__name__}: {error}"
             continue
+        # The claim may be rounded, so allow half of its last decimal place.
         decimals = max(map(len, re.findall(r"\.(\d+)", claim)), default=9)
         rounding = 0.501 / 10**decimals
         if not _agrees(value, ast.literal_eval(claim), rounding) and str(value) != claim:
+            # The legacy style writes 2.0 and not np.float64(2.0).
             with np.printoptions(legacy="1.25"):
                 yield step, f"is {value!r}"
 

@@ -26,10 +26,10 @@ HIDDEN_FILE = "test_hidden.py"
 PROBES_FILE = "probes.py"
 PICTURE_FILE = "picture.py"
 WEB_FOLDER = "web/"
-"""What an assignment adds to its web page, and to nothing else."""
+"""Holds the playground, which goes into the web page but not into the release."""
 STUB_DIGEST_FILE = "stub.sha256"
 SHOWN_FILE = "shown.txt"
-"""The lines of an answer that the instructor lets students see."""
+"""Lists the lines of an answer that the instructor lets students see."""
 
 _STAFF_FILES = (VARIANTS_FILE, STUB_DIGEST_FILE, SHOWN_FILE)
 _OPTIONAL_PUBLIC = (PROBES_FILE, PICTURE_FILE, "examples.py", "plots.py", "explore.py")
@@ -38,21 +38,21 @@ FIGURE_SUFFIXES = (".svg", ".png", ".jpg", ".jpeg")
 
 @dataclass(frozen=True)
 class Materials:
-    """One assignment as bytes, so that it can travel to a worker with no shared disk."""
+    """One assignment's settings and files, in memory, so that a worker needs no shared disk."""
 
     assignment: Assignment
     public: Mapping[str, bytes]
-    """The files of `assignments/<name>/` that students get, but for the stubs, which we make."""
+    """The files of `assignments/<name>/` that students get, without the generated stubs."""
     private: Mapping[str, bytes]
     """The files of `solutions/<name>/`."""
     variants: Variants
     visible_only: bool = False
     """Whether to mark as though there were no hidden checks."""
     cache: Path | None = field(default=None, compare=False)
-    """A folder in which workers may keep what they have worked out about the variants."""
+    """A folder in which workers may cache the variants' results."""
 
     def __getstate__(self) -> dict[str, object]:
-        # A copy, since another thread may fill in a cached property while this is pickled.
+        # Pickle a copy, since another thread may add a cached property meanwhile.
         return vars(self).copy()
 
     @property
@@ -73,7 +73,7 @@ class Materials:
     def files_beside_student(self, hidden: bool) -> dict[str, bytes]:
         """Return the folder in which ordinary tests run, without the student's own files.
 
-        With `hidden`, the private files lie over the public ones. The reference is never there.
+        `hidden` adds the private files, which replace public ones. The reference is never added.
         """
         if self.visible_only or not hidden:
             return dict(self.public)
@@ -97,7 +97,7 @@ class Materials:
 
     @cached_property
     def reference(self) -> str:
-        """The instructor's answer as one text, joined as a submission's files and cells are."""
+        """The instructor's whole answer as one text: the files, and then any notebook's cells."""
         if self.assignment.notebook:
             return self.reference_code + self.private[self.assignment.filename].decode()
         return self.reference_code
@@ -122,8 +122,8 @@ class Materials:
     @property
     def reference_submission(self) -> dict[str, bytes]:
         """The reference as a student would hand it in."""
-        paths = filter(None, [*self.assignment.student_files, self.assignment.notebook])
-        return {path: self.private[path] for path in paths}
+        paths = [*self.assignment.student_files, self.assignment.notebook]
+        return {path: self.private[path] for path in paths if path}
 
     def reference_line(self, line: int) -> str:
         """Say where a line of `reference` is in the course, as in `solutions/hw/src/deck.py:12`."""
@@ -136,7 +136,7 @@ class Materials:
 
     @property
     def reference_path(self) -> str:
-        """Where the reference is in the course, for messages."""
+        """The reference's path for messages: its file, or its folder if it has several files."""
         paths = list(self.reference_submission)
         return f"solutions/{self.assignment.name}/{paths[0] if len(paths) == 1 else ''}"
 
@@ -159,7 +159,7 @@ class Materials:
 
     @cached_property
     def tree(self) -> ast.Module:
-        """The reference, parsed. It is shared, so it must not be changed."""
+        """The reference, parsed. All callers get the same tree, so none may change it."""
         try:
             return ast.parse(self.reference)
         except (SyntaxError, ValueError):
@@ -200,7 +200,7 @@ class Course:
         return self.root / "solutions" / name
 
     def chosen(self, name: str | None) -> list[str]:
-        """List the assignment that was asked for, or else all of them."""
+        """Return `[name]`, or all names for None. Raises `KitError` for an unknown name."""
         if not self.names:
             raise KitError("This course has no assignments yet. Make one: autograder new NAME")
         if name is not None and name not in self.names:
@@ -213,7 +213,7 @@ class Course:
         # pydantic is slow to import, and workers need only the types above.
         from autograder.course.validation import valid_assignment, valid_variants
 
-        self.chosen(name)
+        self.chosen(name)  # This refuses an unknown name.
         public, private = self.public_folder(name), self.private_folder(name)
         assignment = valid_assignment(name, (public / SPEC_FILE).read_bytes())
         names = (SPEC_FILE, HANDOUT_FILE, *_OPTIONAL_PUBLIC, *assignment.data, *assignment.tests)
@@ -236,11 +236,12 @@ class Course:
 def _require_files(
     assignment: Assignment, public: Mapping[str, bytes], private: Mapping[str, bytes]
 ) -> None:
+    """Raise `KitError` if a file that the assignment needs is missing."""
     name = assignment.name
-    # An imported notebook's file of tests is made from it, and never stored.
+    # An imported notebook's test file is generated on reading, so it is never on disk.
     tests = [file for file in assignment.tests if not (assignment.notebook and file == TESTS_FILE)]
     given = [HANDOUT_FILE, *assignment.data, *(file for file in tests if file not in private)]
-    answers = filter(None, [*assignment.student_files, assignment.notebook])
+    answers = [file for file in (*assignment.student_files, assignment.notebook) if file]
     missing = [f"assignments/{name}/{file}" for file in given if file not in public]
     missing += [f"solutions/{name}/{file}" for file in answers if file not in private]
     if missing:
@@ -254,7 +255,7 @@ def _require_files(
 
 
 def _read(folder: Path, paths: list[Path]) -> dict[str, bytes]:
-    """Read those of `paths` that are files and are not hidden, by their path inside `folder`."""
+    """Read the files among `paths`, except dot files, keyed by their path inside `folder`."""
     named = {path.relative_to(folder): path for path in sorted(paths) if path.is_file()}
     return {
         name.as_posix(): path.read_bytes()
@@ -264,6 +265,7 @@ def _read(folder: Path, paths: list[Path]) -> dict[str, bytes]:
 
 
 def find_course(start: Path | None = None) -> Course:
+    """Find the course in or above `start`, which is the working directory by default."""
     here = (start or Path.cwd()).resolve()
     for folder in (here, *here.parents):
         if (folder / "assignments").is_dir() and (folder / "solutions").is_dir():

@@ -1,5 +1,6 @@
 """Finds the solution marks in the reference, and checks them.
 
+The marks are `### BEGIN SOLUTION` and `### END SOLUTION`, and the lines between are a *region*.
 A misspelt or unpaired mark would leave the answer in the stub, so the checks are strict.
 """
 
@@ -18,7 +19,7 @@ MARK = re.compile(r"\s*#+ *(BEGIN|END) SOLUTION[ #]*\s*")
 _MARK_WORDS = re.compile("(BEGIN|END) SOLUTION")
 
 Fault = tuple[int, str]
-"""A line number, and what is wrong there with its remedy."""
+"""A line number, and a message that gives its fault and the remedy."""
 
 
 @dataclass(frozen=True)
@@ -33,24 +34,25 @@ class Region:
         return self.begin < node.lineno < self.end
 
     def touches(self, node: ast.stmt) -> bool:
-        """Whether the statement holds the marks, or lies between them."""
+        """Whether the statement overlaps the region: it contains the marks, or is between them."""
         return self.begin < last_line(node) and node.lineno < self.end
 
     def names_set_by(self, node: ast.stmt) -> set[str]:
-        """Return the names that a top-level statement sets or alters, if it touches the marks."""
+        """Return the names that a statement sets or alters in this region, apart from imports."""
         is_import = isinstance(node, ast.Import | ast.ImportFrom)
         return Names(node).sets if self.touches(node) and not is_import else set()
 
     def first_code_line(self, lines: list[str]) -> int:
         """Return the line of the first code between the marks, or else that of the closing mark."""
         for number in range(self.begin + 1, self.end):
-            if lines[number - 1].strip()[:1] not in ("", "#"):
+            line = lines[number - 1].strip()
+            if line and not line.startswith("#"):
                 return number
         return self.end
 
 
 def regions(source: str) -> list[Region]:
-    """Pair the marks up in order. `mark_faults` reports those that do not belong together."""
+    """Pair the marks up in order. It is `mark_faults` that checks that the pairs are right."""
     marks = [n for n, line in enumerate(source.split("\n"), 1) if MARK.fullmatch(line)]
     return [Region(*pair) for pair in zip(marks[::2], marks[1::2], strict=False)]
 
@@ -85,6 +87,7 @@ def last_line(node: ast.stmt) -> int:
 
 
 def indent(line: str) -> str:
+    """Return the white space at the start of a line."""
     return line.removesuffix(line.lstrip())
 
 
@@ -101,19 +104,20 @@ def resembles_a_mark(comment: str) -> bool:
     words = re.findall("[a-z]+", comment.lower())
     if not 0 < len(words) <= 4 or words[0] == "todo":
         return False
-    edge = any(get_close_matches(w, ["begin", "end", "start", "stop"], cutoff=0.65) for w in words)
-    subject = any(get_close_matches(w, ["solution", "answer"], cutoff=0.7) for w in words)
+    verb = any(get_close_matches(w, ["begin", "end", "start", "stop"], cutoff=0.65) for w in words)
+    noun = any(get_close_matches(w, ["solution", "answer"], cutoff=0.7) for w in words)
     run_together = get_close_matches("".join(words), ["beginsolution", "endsolution"], cutoff=0.85)
-    shouted = comment.isupper() and (subject or words[0] in ("begin", "end"))
-    return (edge and subject) or shouted or bool(run_together)
+    shouted = comment.isupper() and (noun or words[0] in ("begin", "end"))
+    return (verb and noun) or shouted or bool(run_together)
 
 
 def mark_faults(source: str, assignment: Assignment) -> list[Fault]:
+    """List what is wrong with a reference's solution marks."""
     try:
         tree = ast.parse(source)
     except SyntaxError as error:
         return [(error.lineno or 1, f"this is not valid Python ({error.msg}). Correct it.")]
-    # Each stage relies on the one before, and one mistake should give one message.
+    # Stop at the first kind of fault, since it would confuse the later searches.
     return (
         list(_misspelt(source))
         or list(_unpaired(source))
@@ -147,12 +151,13 @@ def _unpaired(source: str) -> Iterator[Fault]:
 
 
 def _misplaced(source: str, tree: ast.Module, assignment: Assignment) -> Iterator[Fault]:
+    """Find marks that are in a stray string, hide a `def` line, or cut through a statement."""
     lines, comments, marked = source.split("\n"), comments_in(source), regions(source)
     answers = answer_strings(tree, assignment).values()
     definitions = [node for node in tree.body if isinstance(node, DEFINITIONS)]
-    # In a project, a private helper may share its name with a tested function of another file.
+    # A function may be hidden whole if another file of the project shows one of the same name.
     shown = {node.name for node in definitions if not any(r.holds(node) for r in marked)}
-    needed = [node for node in definitions if node.name in {*assignment.functions} - shown]
+    needed = [node for node in definitions if node.name in set(assignment.functions) - shown]
     for region in marked:
         if any(node.lineno < region.begin and region.end < last_line(node) for node in answers):
             continue
@@ -186,8 +191,8 @@ def _unmarked(source: str, tree: ast.Module, assignment: Assignment) -> Iterator
         return
     written = written_names(source)
     defined_at = {name: node.lineno for node in tree.body for name in Names(node).binds}
-    # Ordinary tests may run a whole program. Their task's name is then that of no function.
-    optional = [task.name for task in assignment.tasks if assignment.tests]
+    # Ordinary tests may run a whole program, so their task need not be named after a function.
+    optional = [task.name for task in assignment.tasks] if assignment.tests else []
     for name in assignment.functions:
         if name not in defined_at and name not in optional:
             yield 1, f"{name} is not defined. Define it, or correct `functions` in assignment.toml."
@@ -205,6 +210,7 @@ def _unmarked(source: str, tree: ast.Module, assignment: Assignment) -> Iterator
 
 
 def _is_wholly_marked(answer: ast.stmt, source: str) -> bool:
+    """Whether a model answer's marks are the first and last lines inside its triple quotes."""
     lines, quotes = source.split("\n"), ('"""', "'''")
     return (
         Region(answer.lineno + 1, last_line(answer) - 1) in regions(source)

@@ -1,4 +1,4 @@
-"""Checks the two TOML files. Each error gives the key, the cause and the remedy."""
+"""Checks assignment.toml and variants.toml. Each error gives the key, the cause and the remedy."""
 
 import ast
 import keyword
@@ -29,11 +29,19 @@ from autograder.model.errors import KitError
 
 T = TypeVar("T")
 Fault = tuple[str, str]
-"""A key, and what is wrong with its value, with the remedy."""
+"""A key, and the rest of a message about it, as in `("title", "is empty. Write...")`."""
 
 _RELEASE_MODULES = ("conftest", "grade", "plots", "probes", "examples", "explore", "picture")
 _TAKEN_NAMES = {*_RELEASE_MODULES, "autograder", "numpy", "pytest", *sys.stdlib_module_names}
-_SUFFIXES = {"files": ".py", "notebook": ".ipynb", "tests": ".py", "data": "", "python_path": ""}
+# The keys that hold paths, and how each one's paths have to end.
+_PATH_SUFFIXES = {
+    "files": ".py",
+    "notebook": ".ipynb",
+    "tests": ".py",
+    "data": "",
+    "python_path": "",
+}
+# For each of pydantic's type errors, what the author should have written.
 _EXPECTED = {
     "float_type": "a number, without quotes",
     "int_type": "a whole number, without quotes",
@@ -46,7 +54,7 @@ _A_DATE = "a date and time with its offset from UTC, and no quotes: 2027-03-04T2
 
 
 def name_problem(name: str) -> str | None:
-    """Say why `name` cannot name an assignment or a helper, which is the module `<name>.py`."""
+    """Say why `<name>.py` cannot be an assignment's or a helper's file, or return None."""
     if not (name.isascii() and name.isidentifier()) or keyword.iskeyword(name):
         return f"{name} cannot name a Python file. Use letters, digits and _, with a letter first."
     if name in _TAKEN_NAMES or name.startswith(("test_visible", "test_hidden")):
@@ -56,21 +64,22 @@ def name_problem(name: str) -> str | None:
 
 def valid_assignment(name: str, content: bytes) -> Assignment:
     place = f"assignments/{name}/{SPEC_FILE}"
-    table = _table(place, content)
-    _typed(place, Assignment, table)
+    table = _parse_toml(place, content)
+    # This only checks the types. `assignment_from` builds the value, as it does in a release.
+    _as_dataclass(place, Assignment, table)
     assignment = assignment_from(table["name"], table)
-    _refuse(place, _assignment_faults(name, assignment))
+    _raise_faults(place, _assignment_faults(name, assignment))
     return assignment
 
 
 def valid_variants(assignment: Assignment, content: bytes) -> Variants:
     place = f"solutions/{assignment.name}/{VARIANTS_FILE}"
-    variants = _typed(place, Variants, _table(place, content))
-    _refuse(place, _variant_faults(assignment, variants))
+    variants = _as_dataclass(place, Variants, _parse_toml(place, content))
+    _raise_faults(place, _variant_faults(assignment, variants))
     return variants
 
 
-def _table(place: str, content: bytes) -> dict[str, Any]:
+def _parse_toml(place: str, content: bytes) -> dict[str, Any]:
     try:
         return tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError:
@@ -80,24 +89,25 @@ def _table(place: str, content: bytes) -> dict[str, Any]:
         raise KitError(f"{place} is not valid TOML: {error}. Type that line again.") from None
 
 
-def _refuse(place: str, faults: Iterable[Fault]) -> None:
+def _raise_faults(place: str, faults: Iterable[Fault]) -> None:
     if lines := [f"{place}: {key} {cause}" for key, cause in faults]:
         raise KitError("\n".join(lines)) from None
 
 
-def _typed(place: str, kind: type[T], table: dict[str, Any]) -> T:
+def _as_dataclass(place: str, kind: type[T], table: dict[str, Any]) -> T:
     """Build the dataclass `kind` from a table, or raise `KitError` for each wrong type or key."""
     # Given JSON, pydantic's strict mode takes a list for a tuple, but still refuses "5" for 5.
     try:
         return pydantic.TypeAdapter(kind).validate_json(to_json(table), strict=True, extra="forbid")
     except pydantic.ValidationError as error:
-        _refuse(place, [_explained(kind, entry) for entry in error.errors()])
+        _raise_faults(place, [_fault_from(kind, entry) for entry in error.errors()])
         raise
 
 
-def _explained(kind: Any, error: ErrorDetails) -> Fault:
+def _fault_from(kind: Any, error: ErrorDetails) -> Fault:
     """Put one of pydantic's errors into an author's words."""
     path = error["loc"]
+    # The path ("tasks", 0, "points") is written as `tasks[1].points`.
     key = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
     if error["type"] == "missing":
         return key, "is missing. Add it."
@@ -107,7 +117,8 @@ def _explained(kind: Any, error: ErrorDetails) -> Fault:
         if len(path) > 1:
             # The key is inside a table such as `tasks: tuple[Task, ...]` or `limits: Limits`.
             table = typing.get_type_hints(kind)[str(path[0])]
-            kind = (*typing.get_args(table), table)[0]
+            item_types = typing.get_args(table)
+            kind = item_types[0] if item_types else table
         return key, f"is not a known key. {_choices(str(path[-1]), typing.get_type_hints(kind))}"
     expected = _EXPECTED.get(error["type"], error.get("ctx", {}).get("expected", error["msg"]))
     if path[-1] in ("due", "last_date"):
@@ -162,7 +173,7 @@ def _task_faults(assignment: Assignment) -> Iterator[Fault]:
                 if not all(part.isidentifier() for part in name.removeprefix(".").split(".")):
                     yield f"{key}.forbidden", f"holds {name!r}. Write a name, as in numpy.dot."
             for link in ("builds_on", "only_with"):
-                for name in sorted({*getattr(entry, link)} - {*earlier}):
+                for name in sorted(set(getattr(entry, link)) - set(earlier)):
                     remedy = _choices(name, earlier)
                     yield f"{key}.{link}", f"names {name}, which is not an earlier task. {remedy}"
         earlier.append(entry.name)
@@ -178,9 +189,11 @@ def _file_faults(assignment: Assignment) -> Iterator[Fault]:
         if problem := name_problem(name):
             yield key, f"is not usable: {problem}"
     built = {*assignment.student_files, assignment.notebook or f"{assignment.name}.ipynb"}
-    for key, suffix in _SUFFIXES.items():
+    for key, suffix in _PATH_SUFFIXES.items():
         value = getattr(assignment, key)
-        for name in [value] if value and isinstance(value, str) else value:
+        # `notebook` holds one path or none. The other keys hold lists.
+        paths = [value] if key == "notebook" and value else value
+        for name in paths:
             if any(part[:1] in ("", ".") for part in name.split("/")) or set(name) & set("\\:"):
                 yield key, f"holds {name}. Write a path inside the assignment's folder, with /."
             elif not name.endswith(suffix):
@@ -233,9 +246,6 @@ def _variant_faults(assignment: Assignment, variants: Variants) -> Iterator[Faul
         if not wrong.hint:
             yield f"{key}.earns", "belongs on the variant with the hint. Move it."
         elif any(other.judged_by for other in variants.wrong if other.mistake == wrong.name):
-            yield (
-                f"{key}.earns",
-                "is for a mistake that is judged_by probes. Remove either key.",
-            )
+            yield f"{key}.earns", "cannot be used together with judged_by. Remove either key."
         elif not 0 < wrong.earns < most or round(wrong.earns, 2) != wrong.earns:
             yield f"{key}.earns", f"is {wrong.earns}. Write more than 0 and less than {most}."

@@ -1,4 +1,4 @@
-"""What `variants.toml` says: other right answers, and wrong ones with their hints."""
+"""The types of `variants.toml`: other right answers, and wrong ones with their hints."""
 
 import ast
 from dataclasses import dataclass
@@ -39,7 +39,9 @@ class Wrong:
     @property
     def mistake(self) -> str | None:
         """The name of the mistake that this is, or is a form of. None if it has no name."""
-        return self.name if self.hint else self.same_as or None
+        if self.hint:
+            return self.name
+        return self.same_as or None
 
 
 @dataclass(frozen=True)
@@ -62,37 +64,33 @@ class Variants:
 def with_code(source: str, code: str) -> str:
     """Return `source` with the definitions in `code` in place of those of the same name.
 
-    Whatever else `code` holds goes in front of the first definition that it replaces. A class
-    that extends its namesake, as in `class Model(Model)`, comes after it and changes some methods.
+    The rest of `code`, such as imports and helpers, goes above the first replaced definition.
+    `class Model(Model)` goes below the original `Model`, so it overrides only its own methods.
     """
     lines, new_lines = source.split("\n"), code.split("\n")
-    places = {n.name: _span(n) for n in ast.parse(source).body if isinstance(n, DEFINITIONS)}
+    definitions = [node for node in ast.parse(source).body if isinstance(node, DEFINITIONS)]
+    places = {node.name: _span(node, lines) for node in definitions}
     edits: dict[tuple[int, int], list[str]] = {}
     extras: list[str] = []
     for node in ast.parse(code).body:
-        text = new_lines[slice(*_span(node))]
+        text = new_lines[first_line(node) - 1 : last_line(node)]
         if isinstance(node, DEFINITIONS) and node.name in places:
-            extends = node.name in map(ast.unparse, getattr(node, "bases", ()))
-            if extends:
-                start, end = _with_marks(lines, *places[node.name])
-                text = [*lines[start:end], "", "", *text]
-            edits[places[node.name]] = text
+            start, stop = places[node.name]
+            if isinstance(node, ast.ClassDef) and node.name in map(ast.unparse, node.bases):
+                text = [*lines[start:stop], "", "", *text]
+            edits[start, stop] = text
         else:
             extras += [*text, "", ""]
     first = min(edits, default=(len(lines), len(lines)))
     edits[first] = extras + edits.get(first, [])
-    for span, text in sorted(edits.items(), reverse=True):
-        lines[slice(*_with_marks(lines, *span))] = text
+    for (start, stop), text in sorted(edits.items(), reverse=True):
+        lines[start:stop] = text
     return "\n".join(lines)
 
 
-def _with_marks(lines: list[str], start: int, end: int) -> tuple[int, int]:
-    """Extend a definition's lines to its END SOLUTION, which as a comment lies just outside."""
-    while end < len(lines) and lines[end].startswith(" ") and lines[end].strip()[:1] == "#":
-        end += 1
-    return start, end
-
-
-def _span(node: ast.stmt) -> tuple[int, int]:
-    """Return the start and stop of a statement in the list of its file's lines."""
-    return first_line(node) - 1, last_line(node)
+def _span(node: ast.stmt, lines: list[str]) -> tuple[int, int]:
+    """Return the start and stop of a definition in `lines`, with any END SOLUTION below it."""
+    stop = last_line(node)
+    while stop < len(lines) and lines[stop].startswith(" ") and lines[stop].strip().startswith("#"):
+        stop += 1
+    return first_line(node) - 1, stop

@@ -16,12 +16,13 @@ def added_modules(
     paths: Collection[str],
     read: Callable[[str], str],
 ) -> dict[str, str]:
-    """Read those of the student's other files that the code in `texts` imports, directly or not.
+    """Read each extra file of the student's that `texts` import, directly or indirectly.
 
-    `paths` are those files' paths in the project. One counts if an import line has its name.
+    `texts` has the assignment's own files, and `paths` lists all that may be extra. A file counts
+    as imported if its name is a word on an import line.
     """
-    ours = (*assignment.files, *assignment.data, *assignment.tests)
-    taken = {PurePosixPath(path).stem for path in ours}
+    listed = (*assignment.files, *assignment.data, *assignment.tests)
+    taken = {PurePosixPath(path).stem for path in listed}
     taken |= {*sys.stdlib_module_names, *assignment.packages, "pytest", "conftest"}
     added: dict[str, str] = {}
     waiting = list(texts.values())

@@ -1,7 +1,8 @@
-"""What a student and a check touch: `expect`, the pytest plugin, `grade.py` and the notebook.
+"""The code that students run: `grade.py`, the pytest plugin, `expect` and the notebook's cells.
 
 Every release holds a copy. It may import only the standard library, NumPy and pytest (matplotlib
-only to plot), and it has to work on Windows. This file alone has to run on an old Python too.
+only to plot), and it has to work on Windows. This one file must even run on an old Python,
+so that it can ask for a newer one.
 """
 
 import importlib
@@ -14,7 +15,7 @@ INSTALL = "python -m pip install -r requirements.txt"
 
 
 class NotYet(Exception):
-    """Ends a notebook's cell as failed, which stops Run All at the thing to put right."""
+    """Tells the student what to put right first. In a notebook it also stops Run All."""
 
     def _render_traceback_(self) -> "list[str]":
         # IPython shows this in place of a traceback through code that the student did not write.

@@ -1,8 +1,8 @@
 """What to tell a student about one failed task, and in which order.
 
 The terminal, the notebook, the feedback page and the web page all show an `Advice` field by field,
-from the top. Its texts are finished, with each place named as this student finds it. They are
-plain text with `code` between backticks, and may quote the student, so a page must escape them.
+from the top. Its texts are ready to show, with places such as "line 3 of cell 12" filled in. They
+are plain text with `code` between backticks. They may quote the student, so HTML must escape them.
 """
 
 import re
@@ -16,13 +16,14 @@ from autograder.model.text import clipped
 Row = tuple[str, str]
 """A label and its text, such as `("called", "step(0.0)")`. The text may have several lines."""
 
+# The first three limits count characters.
 _LONGEST_SENTENCES = 1200
 _LONGEST_CODE = 200
 _LONGEST_EVIDENCE = 160
 _MOST_EVIDENCE_LINES = 4
 _MOST_FINDINGS = 3
-_ARRAY = re.compile(r"np\.array\([^()]*\)")
-_WARNING = re.compile(r"\bline (\d{1,9})(?=: \w*Warning: )")
+_ARRAY_ARGUMENT = re.compile(r"np\.array\([^()]*\)")
+_LINE_IN_A_WARNING = re.compile(r"\bline (\d{1,9})(?=: \w*Warning: )")
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Finding:
     """What to look at on that line. It goes beneath the line, and never gives the fix."""
 
     def repeats(self, other: "Finding") -> bool:
+        """Whether the two have the same cause, or quote the same line."""
         return self.cause == other.cause or (self.line is not None and self.line == other.line)
 
 
@@ -73,13 +75,13 @@ def advice_for(
     """Advise on a task. Returns None if no check failed, as for one that passed or is waiting.
 
     `code` is the submission's joined text, and `cells` says where its cells or files begin.
-    Its `notes` may hold the real reason why a function is missing.
+    The submission's `notes` may hold the real reason why a function is missing.
     """
     if (example := task.example) is None:
         return None
-    # The grader gives a hidden check no detail. Should one ever slip through, it stops here.
+    # The grader gives a hidden check no detail. As a second safeguard, we ignore any here.
     detail = example.detail if example.detail and not example.hidden else Detail()
-    detail = replace(detail, problem=_finished(detail.problem, cells))
+    detail = replace(detail, problem=_ready_to_show(detail.problem, cells))
     findings = _findings(task, example, detail, code, cells)
     if example.verdict is Verdict.UNWRITTEN:
         # A note such as "`step` is in cell 4, which is a Markdown cell" says why step is missing.
@@ -97,14 +99,14 @@ def advice_for(
         evidence=tuple(row for row in evidence if row[1]),
         general=task.hint if _needs_general_advice(task, example, detail) else "",
         details=tuple(row for row in details if row[1] and row not in evidence),
-        tables=tuple(replace(t, caption=_finished(t.caption, cells)) for t in detail.tables),
+        tables=tuple(replace(t, caption=_ready_to_show(t.caption, cells)) for t in detail.tables),
     )
 
 
 def notes_for(notes: Sequence[Note], code: str, cells: Sequence[CellStart] = ()) -> list[Finding]:
-    """Word the notes on a submission, such as that a demo was left out."""
+    """Turn notes on a submission, such as that a demo was left out, into findings."""
     return [
-        Finding(_finished(note.message, cells), quoted_line(note.line, code, cells))
+        Finding(_ready_to_show(note.message, cells), quoted_line(note.line, code, cells))
         for note in notes
     ]
 
@@ -113,14 +115,18 @@ def quoted_line(line: int | None, code: str, cells: Sequence[CellStart]) -> Code
     """Quote this line of the joined code, if there is a line."""
     if line is None:
         return None
-    text = "".join(code.split("\n", line)[line - 1 : line]).strip()
+    lines = code.split("\n", line)
+    text = lines[line - 1].strip() if 0 < line <= len(lines) else ""
     return CodeLine(line, line_in_words(cells, line), clipped(text, _LONGEST_CODE))
 
 
 def _findings(
     task: TaskResult, example: CheckResult, detail: Detail, code: str, cells: Sequence[CellStart]
 ) -> tuple[Finding, ...]:
-    """Choose the cause: a trap on the student's line, a named mistake, or what the check saw."""
+    """Choose the main cause: a trap on the blamed line, a named mistake, or what the check saw.
+
+    A trap is a line that does not do what it seems to, such as `w == w + 1`. Other traps follow.
+    """
     # A named mistake says more than a trap with no line does.
     traps = [trap for trap in detail.traps if trap.line or not task.mistake]
     trap = next((trap for trap in traps if trap.line == task.line), None)
@@ -130,7 +136,8 @@ def _findings(
         cause, line = detail.problem, None
     elif trap:
         traps.remove(trap)
-        cause, pointer = trap.message, task.hint if task.mistake else ""
+        cause = trap.message
+        pointer = task.hint if task.mistake else ""
     elif task.mistake:
         cause = task.hint
     else:
@@ -138,12 +145,12 @@ def _findings(
         advice = "" if example.verdict is Verdict.FAILED else example.hint
         cause = detail.problem or advice or f"{VERDICTS[example.verdict]}."
         pointer = _what_to_look_at(task, example, detail)
-    main = Finding(_finished(cause, cells), line, _finished(pointer, cells))
+    main = Finding(_ready_to_show(cause, cells), line, _ready_to_show(pointer, cells))
     return (main, *notes_for(traps, code, cells))[:_MOST_FINDINGS]
 
 
 def _may_cause_the_crash(line: CodeLine, task: TaskResult, detail: Detail) -> bool:
-    """Whether the search found this line, it was running, or it sets a name that the crash used."""
+    """Whether the search blamed this line, or it led to the crash, or set a name used there."""
     if task.pointer or task.mistake or any(link.line == line.number for link in detail.chain):
         return True
     targets, equals, _ = line.text.partition("=")
@@ -152,17 +159,17 @@ def _may_cause_the_crash(line: CodeLine, task: TaskResult, detail: Detail) -> bo
 
 
 def _what_to_look_at(task: TaskResult, example: CheckResult, detail: Detail) -> str:
-    """Return the search's pointer, unless the words for an error already explain that line."""
+    """Return the search's advice on the blamed line, unless the error's text already covers it."""
     if task.line is None:
         return detail.source_of_part
     is_error = example.verdict is not Verdict.FAILED
-    # A syntax error has no chain, and a second sentence only if the kit could explain it.
+    # A crash has a chain of calls. A syntax error is explained if it has a second sentence.
     is_explained = is_error and (detail.chain or ". " in detail.problem)
     return "" if is_explained and detail.line == task.line else task.pointer
 
 
 def _needs_general_advice(task: TaskResult, example: CheckResult, detail: Detail) -> bool:
-    """An author's hint is a guess about wrong values, so it gives way to anything surer."""
+    """Whether to show the check's hint: only for wrong values whose cause is unknown."""
     has_wrong_values = example.verdict is Verdict.FAILED and not detail.wrong_form
     has_cause = task.mistake or any(trap.line for trap in detail.traps)
     return has_wrong_values and not has_cause and detail.returned != "None"
@@ -174,7 +181,7 @@ def _evidence(
     """Give the call and what was wrong with it, without repeating the cause. A row may be empty."""
     cause = findings[0].cause
     rows = [("called", _short_call(detail.called))]
-    # Beneath a cause, the wrong value says all that the check's own sentences would.
+    # The check's own sentences are needed only if there is no wrong value to show.
     if detail.problem != cause and not (detail.parts or (detail.returned and detail.expected)):
         rows.append(("problem", detail.problem))
     if detail.chain:
@@ -198,7 +205,9 @@ def _details(detail: Detail, cause: str, cells: Sequence[CellStart]) -> list[Row
     values = detail.parts or _returned_and_expected(detail)
     is_said = len(values) == 1 and " ".join(values[0]) in detail.problem
     # Python's warnings count the lines of the joined code, which the student has never seen.
-    printed = _WARNING.sub(lambda match: line_in_words(cells, int(match[1])), detail.printed)
+    printed = _LINE_IN_A_WARNING.sub(
+        lambda match: line_in_words(cells, int(match[1])), detail.printed
+    )
     return [
         ("called", detail.called),
         ("problem", "" if detail.problem == cause else detail.problem),
@@ -210,7 +219,7 @@ def _details(detail: Detail, cause: str, cells: Sequence[CellStart]) -> list[Row
 
 
 def _returned_and_expected(detail: Detail) -> list[Row]:
-    """Write 1.0 as 1 in two values that are to be compared, unless either holds text."""
+    """Give the two values as rows, with 1.0 written as 1 so that equal numbers look equal."""
     rows = [("returned", detail.returned), ("expected", detail.expected)]
     if not detail.expected or "'" in detail.returned + detail.expected:
         return rows
@@ -225,18 +234,18 @@ def _short_value(text: str) -> str:
 
 
 def _short_call(called: str) -> str:
-    """Keep the last few calls that built up an object, and of a long call its shorter arguments."""
+    """Keep only the last few calls, and replace the longest arrays in a long call by `...`."""
     lines = called.split("\n")
     if len(lines) > _MOST_EVIDENCE_LINES:
         lines = ["...", *lines[1 - _MOST_EVIDENCE_LINES :]]
     for index, line in enumerate(lines):
-        for argument in sorted(_ARRAY.findall(line), key=len, reverse=True):
+        for argument in sorted(_ARRAY_ARGUMENT.findall(line), key=len, reverse=True):
             if len(line) > _LONGEST_EVIDENCE:
                 line = line.replace(argument, "...")
         lines[index] = clipped(line, _LONGEST_EVIDENCE)
     return "\n".join(lines)
 
 
-def _finished(text: str, cells: Sequence[CellStart]) -> str:
-    """Name the places that a text mentions, and cut it to length."""
+def _ready_to_show(text: str, cells: Sequence[CellStart]) -> str:
+    """Replace each `{line 17}` in a text by the place in words, and cut the text to length."""
     return clipped(with_places(text, cells), _LONGEST_SENTENCES)

@@ -41,27 +41,28 @@ def expect(
         return
     session = CURRENT.get()
     detail = session.detail(problem)
-    split = _split(actual, expected, tolerance, names, problem)
-    # The search's sessions report no call, and need only the names of the wrong parts.
-    if detail.called and (call := session.latest_call):
+    split = _result_parts(actual, expected, tolerance, names, problem)
+    # The search for the faulty line records no call, and needs only the wrong parts' names.
+    call = session.latest_call
+    if detail.called and call:
         parameters = session.parameters.get(call.label, ())
         arguments = dict(zip(parameters, call.arguments, strict=False))
         problem, rows, wrong_form = describe(split, tolerance, arguments)
-        detail = replace(detail, parts=rows, wrong_form=wrong_form)
-        detail = replace(detail, expected=clipped(shown(expected), _LONGEST_TEXT))
+        expected_text = clipped(shown(expected), _LONGEST_TEXT)
+        detail = replace(detail, parts=rows, wrong_form=wrong_form, expected=expected_text)
     else:
         detail = replace(detail, parts=tuple((p.name, p.problem) for p in split if p.problem))
     detail = replace(detail, problem=clipped(f"{note} {problem}".strip(), _LONGEST_TEXT))
     raise Failure(Verdict.FAILED, replace(detail, tables=(table,) if table else ()))
 
 
-def _split(
+def _result_parts(
     actual: Any, expected: Any, tolerance: float, names: Sequence[str], problem: str
 ) -> list[Part]:
     """Split a wrong result into the parts of the expected tuple or dict, if it has them."""
-    if isinstance(expected, tuple | dict) and not _wrong_layout(actual, expected, names):
+    if isinstance(expected, tuple | dict) and not _layout_problem(actual, expected, names):
         return list(_compared_parts(actual, expected, tolerance, names, "result"))
-    return [Part(_name(names), actual, expected, problem)]
+    return [Part(_result_name(names), actual, expected, problem)]
 
 
 def fail(problem: str, *, expected: str = "", table: Table | None = None) -> NoReturn:
@@ -70,7 +71,7 @@ def fail(problem: str, *, expected: str = "", table: Table | None = None) -> NoR
     raise Failure(Verdict.FAILED, replace(detail, tables=(table,) if table else ()))
 
 
-def _fail_for_its_form(problem: str) -> NoReturn:
+def _fail_for_wrong_form(problem: str) -> NoReturn:
     detail = CURRENT.get().detail(clipped(problem, _LONGEST_TEXT))
     raise Failure(Verdict.FAILED, replace(detail, wrong_form=True))
 
@@ -78,15 +79,16 @@ def _fail_for_its_form(problem: str) -> NoReturn:
 def numbers(value: Any, shape: tuple[int | None, ...], name: str) -> np.ndarray:
     """Return `value` as finite floats of this shape (None: any length), or fail the check."""
     array = numeric_array(value)
-    if (problem := _unusable(value, array, shape, name)) or array is None:
-        _fail_for_its_form(problem)
+    problem = _numbers_problem(value, array, shape, name)
+    if problem or array is None:
+        _fail_for_wrong_form(problem)
     return array
 
 
 def parts(value: Any, names: Sequence[str]) -> Sequence[Any]:
     """Return the parts of a result such as `(w, b)`, or fail the check."""
-    if problem := _not_in_parts(value, len(names), names):
-        _fail_for_its_form(problem)
+    if problem := _length_problem(value, len(names), names):
+        _fail_for_wrong_form(problem)
     return list(value)
 
 
@@ -103,18 +105,18 @@ def probe(task: str) -> Callable[[F], F]:
 def difference(
     actual: Any, expected: Any, *, tolerance: float = 1e-9, names: Sequence[str] = ()
 ) -> str | None:
-    """Say how `actual` differs, or return None. It is "" where the two values say it all."""
+    """Say how `actual` differs, or return None. One wrong number with no name gives ""."""
     if not 0 <= tolerance < math.inf:
         raise ValueError(f"a tolerance of {tolerance} cannot tell right from wrong")
     if type(actual) in _NUMBERS and type(expected) in _NUMBERS and actual == expected:
         return None
-    name = _name(names)
+    name = _result_name(names)
     if is_table(expected):
         return _table_difference(actual, expected, name, tolerance)
-    actual, expected = _unpacked(actual), _unpacked(expected)
+    actual, expected = _text_array_as_list(actual), _text_array_as_list(expected)
     wanted = None if isinstance(expected, tuple | dict) else _as_numbers(expected)
     if wanted is None and isinstance(expected, tuple | list | dict):
-        if problem := _wrong_layout(actual, expected, names):
+        if problem := _layout_problem(actual, expected, names):
             return problem
         compared = _compared_parts(actual, expected, tolerance, names, name)
         return next((part.problem for part in compared if part.problem is not None), None)
@@ -127,31 +129,35 @@ def difference(
     if not is_equal:
         if np.isnan(wanted).any():
             return "This check expects NaN, which equals nothing. Its author should use np.isnan."
-        finite = bool(np.isfinite(wanted).all())
-        if (problem := _unusable(actual, got, wanted.shape, name, finite)) or got is None:
+        problem = _numbers_problem(
+            actual, got, wanted.shape, name, finite=bool(np.isfinite(wanted).all())
+        )
+        if problem or got is None:
             return problem
-        if len(wrong := np.argwhere(wrong_items(got, wanted, tolerance))):
-            place = tuple(wrong[0])
+        wrong_places = np.argwhere(wrong_items(got, wanted, tolerance))
+        if len(wrong_places):
+            place = tuple(wrong_places[0])
+            # Show enough digits for the two numbers to look different.
             digits = 10 if f"{got[place]:.10g}" != f"{wanted[place]:.10g}" else 17
             texts = f"{got[place]:.{digits}g}", f"{wanted[place]:.{digits}g}"
             return _should_be(name, place, *texts) if names or place else ""
     return None if tolerance else _integer_difference(actual, expected, name)
 
 
-def _name(names: Sequence[str]) -> str:
+def _result_name(names: Sequence[str]) -> str:
     return names[0] if len(names) == 1 else "The result"
 
 
-def _wrong_layout(actual: Any, expected: Any, names: Sequence[str]) -> str:
+def _layout_problem(actual: Any, expected: Any, names: Sequence[str]) -> str:
     """Say why `actual` lacks the keys of an expected dict, or the length of an expected tuple."""
     if isinstance(expected, dict):
         has_keys = isinstance(actual, dict) and actual.keys() == expected.keys()
         keys = shown(list(expected))
-        return "" if has_keys else f"{_name(names)} should be a dict with the keys {keys}."
+        return "" if has_keys else f"{_result_name(names)} should be a dict with the keys {keys}."
     if isinstance(actual, np.ndarray) and actual.ndim == 1 and _as_numbers(expected) is None:
         # A lone w with two weights would otherwise be read as (w, b).
         actual = ()
-    return _not_in_parts(actual, len(expected), names)
+    return _length_problem(actual, len(expected), names)
 
 
 def _compared_parts(
@@ -188,19 +194,21 @@ def _table_difference(actual: Any, expected: Any, name: str, tolerance: float) -
         return f"{name} should be a {type(expected).__name__}, not {clipped(shown(actual), 80)}."
     compare = testing.assert_frame_equal if expected.ndim == 2 else testing.assert_series_equal
     try:
-        compare(actual, expected, False, False, check_names=False, rtol=tolerance, atol=tolerance)
+        ignored = {"check_dtype": False, "check_index_type": False, "check_names": False}
+        compare(actual, expected, rtol=tolerance, atol=tolerance, **ignored)
     except AssertionError as error:
         return " ".join(str(error).replace("[left]", "Got").replace("[right]", "Wanted").split())
     return None
 
 
-def _unpacked(value: Any) -> Any:
-    """An array of text or objects is compared as the list that it holds."""
-    is_other = isinstance(value, np.ndarray) and value.dtype.kind not in "biufc"
-    return value.tolist() if is_other else value
+def _text_array_as_list(value: Any) -> Any:
+    """Turn an array of text or objects into a list. Any other value is returned as it is."""
+    is_not_numeric = isinstance(value, np.ndarray) and value.dtype.kind not in "biufc"
+    return value.tolist() if is_not_numeric else value
 
 
-def _not_in_parts(value: Any, count: int, names: Sequence[str]) -> str:
+def _length_problem(value: Any, count: int, names: Sequence[str]) -> str:
+    """Say why `value` is not a sequence of `count` items. Returns "" if it is."""
     is_sequence = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim)
     if is_sequence and len(value) == count:
         return ""
@@ -216,7 +224,7 @@ def _as_numbers(value: Any) -> np.ndarray | None:
     return numeric_array(value, np.complex128) if real is None else real
 
 
-def _unusable(
+def _numbers_problem(
     value: Any,
     array: np.ndarray | None,
     shape: tuple[int | None, ...],
@@ -227,17 +235,16 @@ def _unusable(
     if value is None:
         return f"{name} {NO_RETURN}"
     if array is None:
-        return f"{name} should be {_described(shape)}, not {clipped(shown(value), 80)}."
-    if array.ndim != len(shape) or any(
-        n not in (None, m) for n, m in zip(shape, array.shape, strict=True)
-    ):
-        return f"{name} should be {_described(shape)}, but is {_described(array.shape)}."
+        return f"{name} should be {_shape_in_words(shape)}, not {clipped(shown(value), 80)}."
+    lengths = zip(shape, array.shape, strict=False)
+    if array.ndim != len(shape) or any(wanted not in (None, got) for wanted, got in lengths):
+        return f"{name} should be {_shape_in_words(shape)}, but is {_shape_in_words(array.shape)}."
     if finite and not np.isfinite(array).all():
-        return f"{name} holds NaN or infinity, where it should be {_described(shape)}."
+        return f"{name} holds NaN or infinity, where it should be {_shape_in_words(shape)}."
     return ""
 
 
-def _described(shape: tuple[int | None, ...]) -> str:
+def _shape_in_words(shape: tuple[int | None, ...]) -> str:
     if not shape:
         return "one number"
     if len(shape) > 1:

@@ -19,8 +19,8 @@ from autograder.student import NotYet, require
 if TYPE_CHECKING:
     from autograder.student.home import FrontEnd
 
-# Other plugins would only slow the checks down, or change them. An instructor's conftest.py is for
-# the pytest that runs beside the student's code.
+# Other plugins would only slow the checks down, or change them. An instructor's conftest.py may be
+# loaded only by the pytest inside the sandbox.
 _PYTEST_OPTIONS = (
     "--disable-plugin-autoload",
     "--noconftest",
@@ -33,6 +33,7 @@ _SCREENLESS_BACKENDS = ("agg", "pdf", "ps", "svg", "cairo", "template")
 
 
 def main(folder: Path, arguments: list[str]) -> int:
+    """Run the command in `arguments` on the release in `folder`, and return the exit status."""
     parser = argparse.ArgumentParser(prog="python grade.py", description=__doc__)
     parser.add_argument(
         "command", nargs="?", default="grade", choices=["grade", "watch", "plot", "explore"]
@@ -44,31 +45,34 @@ def main(folder: Path, arguments: list[str]) -> int:
     )
     options = parser.parse_args(arguments)
     folder = folder.resolve()
-    options.file = options.file and options.file.absolute()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A Windows console cannot show every character that student code may print.
         sys.stdout.reconfigure(errors="backslashreplace")
-    chosen = [f"--{name}={value}" for name in ("task", "file") if (value := vars(options)[name])]
+    pytest_options = [f"--task={options.task}"] if options.task else []
+    if options.file:
+        options.file = options.file.absolute()
+        pytest_options.append(f"--file={options.file}")
     if options.details:
-        chosen.append("--details")
+        pytest_options.append("--details")
     try:
         if options.command == "grade":
-            # NumPy and pytest stay to the end, so collecting garbage among them only wastes time.
+            # NumPy's and pytest's objects are never garbage, so keep the collector away from them.
             gc.disable()
             require("numpy", "pytest")
             gc.freeze()
             gc.enable()
-            return check(folder, options=chosen)
+            return check(folder, options=pytest_options)
         if options.command == "watch":
             from autograder.student.work import usual_files
 
             usual = [folder / name for name in usual_files(read_assignment(folder))]
-            command = [sys.executable, str(folder / "grade.py"), "grade", *chosen]
+            command = [sys.executable, str(folder / "grade.py"), "grade", *pytest_options]
             watch([options.file] if options.file else usual, lambda: subprocess.run(command))
             return 0
         module = "plots" if options.command == "plot" else "explore"
         return draw(folder, module, folder / "plots", options.file)
     except ModuleNotFoundError as error:
+        # This says how to install the package, in place of a traceback.
         require(error.name or "")
         raise
     except KeyboardInterrupt:
@@ -86,7 +90,7 @@ def check(folder: Path, front_end: "FrontEnd | None" = None, options: Sequence[s
     FRONT_END.set(front_end)
     status: int = pytest.ExitCode.NO_TESTS_COLLECTED
     if paths := CheckFiles(folder).paths:
-        # In a whole path, pytest would take a folder's [ or :: for part of a test's name.
+        # The paths are relative, since pytest would misread a folder's name that has [ or ::.
         with contextlib.chdir(folder):
             status = pytest.main([*paths, *_PYTEST_OPTIONS, *options], [plugin])
     if status == pytest.ExitCode.NO_TESTS_COLLECTED:
@@ -150,7 +154,7 @@ def figures_of(folder: Path, module_name: str, file: Path | None) -> dict[str, A
     from autograder.runner.local import Unloadable, load
     from autograder.student.work import Unreadable, read_work
 
-    # A breakpoint is for the checks. A drawing would meet it hundreds of times.
+    # Switch breakpoint() off, since a drawing would stop at it hundreds of times.
     os.environ["PYTHONBREAKPOINT"] = "0"
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
@@ -165,8 +169,8 @@ def figures_of(folder: Path, module_name: str, file: Path | None) -> dict[str, A
 
 
 def _passes(folder: Path, file: Path | None) -> bool:
-    """Run the visible checks with pytest, since a course's own folder has no grade.py."""
+    """Whether the visible checks pass. We run pytest, since `assignments/` has no grade.py."""
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload"]
     if file:
         command.append(f"--file={file}")
-    return not subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode
+    return subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode == 0

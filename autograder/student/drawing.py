@@ -1,16 +1,15 @@
-"""The parts that pictures share, as SVG text: importing matplotlib takes longer than grading.
+"""Helpers for an assignment's picture.py. They write SVG, since matplotlib is slow to import.
 
 A picture is 330 units wide, and one unit is about a pixel on a phone.
 """
 
-from collections.abc import Sequence
 from html import escape
 
 WIDTH = 330
 # These stand out on both a light and a dark page. Text takes the page's own colour.
 BLUE, RED, GREY = "#3d84dc", "#e5483d", "#8a8f98"
 SHADE = f'fill="{BLUE}" fill-opacity=".22"'
-_KEY_LINE = 19
+_LINE_HEIGHT = 19
 
 
 def svg(description: str, height: float, drawing: str) -> str:
@@ -22,6 +21,7 @@ def svg(description: str, height: float, drawing: str) -> str:
 
 
 def at(x: float, y: float, drawing: str) -> str:
+    """Move a drawing right by `x` and down by `y`."""
     return f'<g transform="translate({x:g} {y:g})">{drawing}</g>'
 
 
@@ -48,15 +48,15 @@ def point(x: float, y: float, target: int, wrong: bool = False) -> str:
 
 
 def key(ringed: str, shaded: str) -> str:
-    """Draw a key that says what `point` and `SHADE` mean, in four lines."""
-    rows: Sequence[tuple[str, str]] = [
+    """Draw a legend for `point` and `SHADE`. The arguments label the ring and the shading."""
+    rows = [
         (point(8, -4, 1), "should be 1"),
         (point(8, -4, 0), "should be 0"),
         (_ring(8, -4), ringed),
         (f'<rect x="2" y="-10" width="12" height="12" {SHADE} stroke="{BLUE}"/>', shaded),
     ]
     return "".join(
-        at(0, _KEY_LINE * line, symbol + text(22, 0, words))
+        at(0, _LINE_HEIGHT * line, symbol + text(22, 0, words))
         for line, (symbol, words) in enumerate(rows)
     )
 

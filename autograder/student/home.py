@@ -58,7 +58,7 @@ _SEARCH_CUT_SHORT = (
 
 @dataclass(frozen=True)
 class FrontEnd:
-    """Shows reports, as the terminal and the web page do."""
+    """Where the reports go: the terminal, or the web page."""
 
     show: Callable[[Report], object]
     search_sandbox: Callable[[LoadPlan, Path], Any] | None = None
@@ -66,7 +66,7 @@ class FrontEnd:
 
 
 FRONT_END: ContextVar[FrontEnd | None] = ContextVar("front_end", default=None)
-"""The front end that takes the terminal's place, if any."""
+"""How `cli.check` passes a front end to the pytest plugin. None means the terminal."""
 
 
 class CheckFiles:
@@ -83,7 +83,7 @@ class CheckFiles:
             for path in (*assignment.data, PROBES_FILE, "examples.py", *self.paths)
             if path.endswith(".py") and (folder / path).is_file()
         }
-        """Those files, and the modules that they may import."""
+        """The bytes of those files and of the modules that they may import, by path."""
         self.ordinary = tuple(beside_paths(assignment, self.paths, self.contents))
         """The paths of the files of ordinary tests, which run beside the student's code."""
 
@@ -94,13 +94,13 @@ class HomeRun:
     def __init__(self, files: CheckFiles, file: Path | None, stderr: int) -> None:
         """Load the work, or `file` in its place. Raises `Unreadable` if no check could run.
 
-        If the code gets stuck and cannot be stopped, its line is written to the file `stderr`.
+        If the code hangs and cannot be stopped, its line is written to the descriptor `stderr`.
         """
         self._files = files
         self._assignment = assignment = files.assignment
         self._path = files.folder / assignment.filename
         self._source = source = read_work(assignment, files.folder, file)
-        # A debugger can stop every thread, the watchdog's too.
+        # A debugger pauses the watchdog's thread too, which must not be taken for a hang.
         watchdog = Watchdog(assignment.limits, None if sys.gettrace() else stderr)
         # A debugger can list the code only if it is compiled under its file's own name.
         name = SUBMISSION if source.cells else str((file or self._path).resolve())
@@ -122,7 +122,7 @@ class HomeRun:
         """The use of a forbidden name, for each task that has one."""
 
     def tests_in(self, path: str) -> list[ListedTest]:
-        """List a file's ordinary tests. If the student's code keeps it from loading, read it."""
+        """List a file's ordinary tests, from its source if the student's code breaks its import."""
         listed = [test for test in self._listed if test.id.startswith(f"{path}::")]
         return listed or list(_tests_as_written(path, ast.parse(self._files.contents[path]).body))
 
@@ -151,7 +151,7 @@ class HomeRun:
         self._runner = CheckRunner(checks, self._session)
         self._checks = {task: [c for c in checks if c.task == task.name] for task in self.tasks}
         self._is_filtered = is_filtered
-        self._is_whole = task_name is None and not is_filtered
+        self._checks_everything = task_name is None and not is_filtered
         for task in self.tasks:
             if breach := find_breach(self._source.code, self._assignment, task):
                 self.breaches[task] = breach
@@ -203,6 +203,7 @@ class HomeRun:
         return [failure for failure in outcomes if failure]
 
     def _waiting_on(self, task: Task) -> tuple[str, ...]:
+        """Name the failed tasks that have to pass before this one is checked."""
         return tuple(other.name for other in self._prerequisites(task) if self._failures(other))
 
     def _result(self, task: Task) -> TaskResult:
@@ -231,7 +232,7 @@ class HomeRun:
             visible_only=has_hidden,
             unchecked=() if self._is_filtered else unchecked,
         )
-        if self._is_whole and all(result.passed for result in results.values()):
+        if self._checks_everything and all(result.passed for result in results.values()):
             steps = left_to_do(self._assignment, source)
             return replace(report, left_to_do=steps, hand_in=source.filename)
         return report
@@ -253,7 +254,7 @@ class HomeRun:
         needs_tests = any(check.beside for check in checks)
         plan = replace(self._sandbox.plan, tests=tests if needs_tests else None, follows=None)
         new_sandbox = front_end.search_sandbox or SubprocessSandbox
-        # Another process takes a while to start, which it does during the explanation.
+        # The search's process is slow to start, so start it before we work on the explanation.
         with closing(new_sandbox(plan.without_demos(), self._path)) as sandbox:
             tried = [t for t in self.tasks if self._checks[t] and not self._waiting_on(t)]
             failures = {each: self._failures(each) for each in tried}
@@ -277,7 +278,7 @@ def _signatures(folder: Path, task: Task) -> list[Signature]:
 
 
 def _tests_as_written(prefix: str, body: list[ast.stmt], task: str = "") -> Iterator[ListedTest]:
-    """Find the tests among these statements, without running any. `task` is their class's."""
+    """Find the tests in some source code. `task` is from the mark on the enclosing class."""
     for node in body:
         if not isinstance(node, (ast.ClassDef, *FUNCTIONS)):
             continue

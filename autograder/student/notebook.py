@@ -1,4 +1,4 @@
-"""What a notebook's check and plot cells call.
+"""The functions that a notebook's check cells and plot cells call.
 
 The code that the kernel has run is written to a file, and checked as `python grade.py` checks any
 file. So the report is the same, and nothing that the code does can take the kernel down.
@@ -24,6 +24,7 @@ from autograder.student.cli import figures_of
 from autograder.student.report import Terminal, left_to_do
 from autograder.student.work import save_kernel_code
 
+# Under one of these magics the rest of the cell is ordinary Python.
 _WRAPPING_MAGIC = re.compile(r"\A\s*%%(time|capture|prun)\b.*")
 
 
@@ -41,9 +42,10 @@ def check(task: str, details: bool = False) -> None:
     With `details`, the report also shows the whole call and the student's variables.
     """
     require("numpy", "pytest")
-    folder = _folder()
+    folder = _release_folder()
     assignment = read_assignment(folder)
-    if task not in (known := [each.name for each in assignment.tasks]):
+    known = [each.name for each in assignment.tasks]
+    if task not in known:
         raise NotYet(f"There is no task {task}. Choose from: {', '.join(known)}.")
     _require_defined(assignment, assignment.task(task))
     source = _kernel_source(assignment)
@@ -57,7 +59,7 @@ def check(task: str, details: bool = False) -> None:
             "Put right what the report names, run that function's cell, and then run this again."
         )
     if task == assignment.tasks[-1].name:
-        # The kernel sees neither the text cells, nor what a fresh run would make of the others.
+        # We cannot see the text cells, nor tell whether a fresh run would pass, so remind them.
         steps = [
             *left_to_do(assignment, source),
             "Restart the kernel and run all the cells, to see that every check still passes.",
@@ -67,7 +69,7 @@ def check(task: str, details: bool = False) -> None:
 
 
 def _run_and_print(command: list[str]) -> bool:
-    """Print each line as it comes, so that the scores need not wait for the search."""
+    """Run a command, print each line of output as it comes, and return whether it succeeded."""
     with subprocess.Popen(
         command,
         stdin=subprocess.DEVNULL,
@@ -84,7 +86,7 @@ def _run_and_print(command: list[str]) -> bool:
 
 def draw(module_name: str) -> None:
     """Show the `figures(student)` of one of the assignment's modules."""
-    folder = _folder()
+    folder = _release_folder()
     with tempfile.TemporaryDirectory() as scratch:
         file = save_kernel_code(_kernel_source(read_assignment(folder)), Path(scratch))
         figures = figures_of(folder, module_name, file)
@@ -98,6 +100,7 @@ def draw(module_name: str) -> None:
 
 
 def _shell() -> Any:
+    """Return the running IPython shell."""
     from IPython import get_ipython
 
     if (shell := get_ipython()) is None:
@@ -105,7 +108,7 @@ def _shell() -> Any:
     return shell
 
 
-def _folder() -> Path:
+def _release_folder() -> Path:
     """Find the unzipped release."""
     for folder in (Path(__file__).resolve().parents[2], Path.cwd()):
         if (folder / SPEC_FILE).exists() and (folder / "grade.py").exists():
@@ -135,7 +138,8 @@ def _cells() -> Iterator[_Cell]:
     for number, raw in enumerate(shell.history_manager.input_hist_raw):
         body = _WRAPPING_MAGIC.sub("", raw)
         # IPython drops blank lines from the top of a cell, but its editor still counts them.
-        blank = "\n" * body.removesuffix(body.lstrip()).count("\n")
+        leading_space = body.removesuffix(body.lstrip())
+        blank = "\n" * leading_space.count("\n")
         try:
             code = blank + shell.transform_cell(body).lstrip("\n")
             compile_program(code, "cell")
@@ -150,12 +154,15 @@ def _statements_in_force() -> list[tuple[_Cell, ast.stmt]]:
     valid = [cell for cell in _cells() if cell.is_valid]
     history = [(cell, node) for cell in valid for node in ast.parse(cell.code).body]
     latest = {node.name: node for _, node in history if isinstance(node, DEFINITIONS)}
+    # `from x import *` binds the name "*", and is always kept.
     alive = {"*", *_shell().user_ns}
 
     def is_in_force(node: ast.stmt) -> bool:
         if isinstance(node, DEFINITIONS):
             return latest[node.name] is node and node.name in alive
-        return not isinstance(node, ast.Import | ast.ImportFrom) or bool(Names(node).binds & alive)
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            return bool(Names(node).binds & alive)
+        return True
 
     return [(cell, node) for cell, node in history if is_in_force(node)]
 
@@ -173,7 +180,7 @@ def _joined(statements: Sequence[tuple[_Cell, ast.stmt]]) -> Source:
 
 
 def _kernel_source(assignment: Assignment) -> Source:
-    """Return the kernel's definitions and what they depend on. Experiments do not run again."""
+    """Return the kernel's definitions and what they depend on. Demos are left out."""
     statements = _statements_in_force()
     demos = LoadPlan.of(assignment, _joined(statements).code, "cells").demos
     return _joined([each for index, each in enumerate(statements) if index not in demos])

@@ -1,4 +1,4 @@
-"""The report on one student's work, as a value and as a terminal's text.
+"""The report on one student's work: the `Report` that every front end shows, and its plain text.
 
 It has a line for each task and the score, and then advice on the first unfinished task.
 """
@@ -21,11 +21,12 @@ from autograder.student.work import written_elsewhere
 
 _WIDTH, _NARROWEST = 100, 72
 _INDENT = " " * 6
-# The scores and the advice share these lines. That leaves room in 30 for the ending, and make's.
+# A report has to fit in 30 lines. The scores and advice get 26, and the closing lines the rest.
 _MOST_LINES = 26
 _FEWEST_ADVICE_LINES = 16
-_CAUSE_LINES = 8
-_ROW_LINES = 20
+_MOST_CAUSE_LINES = 8
+_MOST_ROW_LINES = 20
+# These are ANSI codes: green, red, yellow and dim.
 _COLOURS = {"PASS": "32", "FAIL": "31", "TODO": "33", "WAIT": "2"}
 _BOLD = "1"
 
@@ -35,7 +36,7 @@ class Report:
     """What every front end shows of one run of the checks, in this order."""
 
     filename: str
-    """What was checked."""
+    """The name of the file or files that were checked."""
     unreadable: Finding | None = None
     """Why no check could run. All the fields below are then empty."""
     tasks: tuple[TaskResult, ...] = ()
@@ -63,18 +64,18 @@ def report_of(
     visible_only: bool = False,
     unchecked: Sequence[str] = (),
 ) -> Report:
-    """Report on these results.
+    """Build the report on these results.
 
     `visible_only` says that there are hidden checks which were not run, and `unchecked` names the
-    tasks that have no others.
+    tasks that have only hidden checks.
     """
     focus = next((task for task in tasks if not task.passed and task.example), None)
     advice = advice_for(focus, source.text, source.cells, notes) if focus else None
     other_notes = notes_for(notes, source.text, source.cells)
-    # A note on the very line that the advice quotes, such as a syntax error, says no more.
-    for finding in advice.findings if advice else ():
-        other_notes = [note for note in other_notes if not note.repeats(finding)]
-    score = _score(tasks, clipped(source.filename, 120), visible_only) if tasks else ""
+    # Drop each note that repeats the advice, such as one on the same syntax error.
+    if advice:
+        other_notes = [note for note in other_notes if not any(map(note.repeats, advice.findings))]
+    score = _score_sentence(tasks, clipped(source.filename, 120), visible_only) if tasks else ""
     if unchecked:
         score += f" Not counted here, because all their checks are hidden: {', '.join(unchecked)}."
     return Report(
@@ -88,7 +89,7 @@ def report_of(
     )
 
 
-def _score(tasks: Sequence[TaskResult], filename: str, visible_only: bool) -> str:
+def _score_sentence(tasks: Sequence[TaskResult], filename: str, visible_only: bool) -> str:
     earned, most = sum(task.score for task in tasks), sum(task.max_score for task in tasks)
     score = f"Score: {points(earned)}/{points(most)}"
     if visible_only:
@@ -109,7 +110,8 @@ def with_other_file(
     if not (focus and focus.example and focus.example.verdict is Verdict.UNWRITTEN):
         return report
     functions = assignment.task(focus.task).functions
-    if not (other := written_elsewhere(assignment, folder, report.filename, functions)):
+    other = written_elsewhere(assignment, folder, report.filename, functions)
+    if other is None:
         return report
     remedy = remedy or f'To check that file, run:\n`python grade.py --file "{other}"`'
     cause = f"{focus.task} is not written in {report.filename}, but it is in {other}. {remedy}"
@@ -143,19 +145,15 @@ class Terminal:
     """Writes a report as text. Without `details`, eight tasks or fewer take under 30 lines."""
 
     def __init__(
-        self,
-        *,
-        details: bool = False,
-        offers_details: bool = True,
-        plain: bool = False,
+        self, *, details: bool = False, offers_details: bool = True, plain: bool = False
     ) -> None:
         """`offers_details` ends a short report with the command that gives the rest.
 
-        The text suits the colours and width of standard output, unless it is to be `plain`.
+        `plain` gives no colour and a fixed width, even if standard output is a terminal.
         """
         self._details = details
         self._offers_details = offers_details and not details
-        self._has_begun = False
+        self._has_shown_scores = False
         is_screen = not plain and sys.stdout.isatty()
         self._has_colour = is_screen and os.name != "nt" and not os.environ.get("NO_COLOR")
         columns = shutil.get_terminal_size().columns if is_screen else _WIDTH
@@ -165,14 +163,16 @@ class Terminal:
         print(self.next_part(report), end="", flush=True)
 
     def next_part(self, report: Report) -> str:
-        """Return as much of the report as is known, and has not been returned before."""
+        """Return the report's text. If an unfinished report came first, leave out the scores."""
         if report.unreadable:
             where = f" on {report.filename}" if report.filename else ""
             ending = f"No check can run{where} until this is put right."
             return _text([*self._finding(report.unreadable, ""), "", ending])
-        lines = [] if self._has_begun else self._scores(report)
-        self._has_begun = True
-        return _text(lines + self._rest(report) if report.finished else lines)
+        lines = [] if self._has_shown_scores else self._scores(report)
+        self._has_shown_scores = True
+        if report.finished:
+            lines += self._advice_and_notes(report)
+        return _text(lines)
 
     def _scores(self, report: Report) -> list[str]:
         lines = []
@@ -182,7 +182,7 @@ class Terminal:
             lines.append(f"{self._badge(task)}  {name}  {score:>5}  {_remark(task)}")
         return lines + self._wrapped(report.score, "")
 
-    def _rest(self, report: Report) -> list[str]:
+    def _advice_and_notes(self, report: Report) -> list[str]:
         """Write all that follows the score. What matters least comes last, so it may be cut."""
         advice, lines = report.advice, []
         if report.focus and advice:
@@ -218,8 +218,10 @@ class Terminal:
             lines += self._finding(replace(finding, cause=f"Also: {finding.cause}"), _INDENT)
         if advice.check:
             lines += ["", *self._wrapped(advice.check, _INDENT)]
-        # Where the details have a label of the evidence, they give that row in full.
-        rows = dict(advice.evidence + advice.details if self._details else advice.evidence)
+        # A row of the details replaces the shorter row of evidence that has the same label.
+        rows = dict(advice.evidence)
+        if self._details:
+            rows.update(advice.details)
         for row in rows.items():
             lines += self._row(row)
         if advice.general:
@@ -232,7 +234,7 @@ class Terminal:
         lines = self._wrapped(finding.cause, indent)
         if not self._details:
             # A test's own message can be a long diff, which must not crowd out the student's line.
-            lines = _cut(lines, _CAUSE_LINES, indent)
+            lines = _cut(lines, _MOST_CAUSE_LINES, indent)
         if finding.line:
             quote = f"{indent}    {finding.line.place}:  {finding.line.text}"
             lines.append(self._styled(quote, _BOLD))
@@ -243,7 +245,7 @@ class Terminal:
         opening = f"{_INDENT}{label:<9} "
         margin = " " * len(opening)
         if label != "called":
-            return _cut(self._wrapped(text, opening), _ROW_LINES, margin)
+            return _cut(self._wrapped(text, opening), _MOST_ROW_LINES, margin)
         # A call has to work when it is pasted, so one that holds a string is not wrapped.
         if "'" in text or '"' in text:
             return (opening + printable(text).replace("\n", f"\n{margin}")).split("\n")
@@ -264,7 +266,7 @@ class Terminal:
         return lines
 
     def _table(self, table: Table) -> list[str]:
-        """Set a table in columns. Those that do not fit the width go on in a table beneath."""
+        """Lay a table out. A wide one is cut into blocks, and each repeats the first column."""
         columns = []
         for cells in zip(table.columns, *table.rows, strict=True):
             texts = [printable(cell) for cell in cells]

@@ -20,8 +20,8 @@ from autograder.source.statements import DEFINITIONS, compile_program, is_unwrit
 from autograder.student.advice import Finding, quoted_line
 
 KERNEL_SUFFIX = ".kernel"
-"""Ends the name of a file that holds the code which a notebook's kernel has run."""
-_NOT_THEIRS = ("autograder", "venv", "__pycache__")
+"""The suffix of the JSON file in which a check cell hands the kernel's code to grade.py."""
+_SKIPPED_FOLDERS = ("autograder", "venv", "__pycache__")
 _MOST_FILES_TO_READ = 30
 
 
@@ -49,7 +49,8 @@ def read_work(assignment: Assignment, folder: Path, file: Path | None = None) ->
         compile_program(source.code, source.filename)
     except (SyntaxError, ValueError) as error:
         raise Unreadable(_syntax_finding(error, source), source.filename) from None
-    if found := too_new(source.code, python := marking_python()):
+    python = marking_python()
+    if found := too_new(source.code, python):
         line, advice = found
         cause = f"Your work is marked with Python {python}, which cannot read this line."
         finding = Finding(cause, quoted_line(line, source.text, source.cells), advice)
@@ -58,6 +59,7 @@ def read_work(assignment: Assignment, folder: Path, file: Path | None = None) ->
 
 
 def _read(assignment: Assignment, folder: Path, file: Path | None) -> Source:
+    """Read the work and join its files and cells into one text, without compiling it."""
     if file and file.suffix == KERNEL_SUFFIX:
         fields = json.loads(file.read_bytes())
         cells = tuple(CellStart(**cell) for cell in fields["cells"])
@@ -86,7 +88,9 @@ def _read(assignment: Assignment, folder: Path, file: Path | None) -> Source:
 def _python_files(folder: Path) -> Iterator[str]:
     """Yield the path of each Python file in a release, except the kit's and installed ones."""
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name.isidentifier() and name not in _NOT_THEIRS]
+        folders[:] = [
+            name for name in folders if name.isidentifier() and name not in _SKIPPED_FOLDERS
+        ]
         for name in names:
             if name.endswith(".py"):
                 yield Path(parent, name).relative_to(folder).as_posix()
@@ -167,14 +171,14 @@ def save_kernel_code(source: Source, folder: Path) -> Path:
 def written_elsewhere(
     assignment: Assignment, folder: Path, checked: str, functions: Sequence[str]
 ) -> str | None:
-    """Name another file in `folder` in which these unwritten functions have been written.
+    """Name a file in `folder`, other than the `checked` ones, that has any of these functions.
 
     Students work in the notebook, or in a second download such as `mlp (1).py`, and then check
     the untouched stub. Of several such files, this names the one that was saved last.
     """
-    ours = {*assignment.data, *assignment.tests, *checked.split(", ")}
+    skipped = {*assignment.data, *assignment.tests, *checked.split(", ")}
     files = [*folder.glob("[!.]*.py"), *folder.glob("[!.]*.ipynb")]
-    files = [file for file in files if file.is_file() and file.name not in ours]
+    files = [file for file in files if file.is_file() and file.name not in skipped]
     files.sort(key=lambda file: file.stat().st_mtime, reverse=True)
     for file in files[:_MOST_FILES_TO_READ]:
         with suppress(Unreadable, SyntaxError, ValueError, RecursionError):
