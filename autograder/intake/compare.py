@@ -130,7 +130,7 @@ def first_if_same_work(
 
 def _own_text(file: ParsedFile) -> str:
     """Return what staff compare. It includes text cells, since notebooks may differ only there."""
-    own_cells = [cell.source for cell in file.cells if not cell.is_put_back]
+    own_cells = [cell.source for cell in file.cells if not cell.is_instructors]
     return "\n\n".join(own_cells) or file.joined.text
 
 
@@ -143,7 +143,7 @@ def code_used_by(file: ParsedFile, functions: Sequence[str]) -> str:
         # A function that declares `global rate` counts as setting `rate`.
         found.binds |= found.globals
         # A demo such as `print(step.__doc__)` does not change a task's function.
-        found.changes -= set(functions) - found.alters
+        found.may_alter -= set(functions) - found.alters
     # A function with a syntax error is compared as it was typed.
     lines = file.joined.text.split("\n")
     broken = {index + 1: fault.span for fault in file.valid.faults for index in fault.span}
@@ -152,7 +152,7 @@ def code_used_by(file: ParsedFile, functions: Sequence[str]) -> str:
     # The order of statements matters only among those that set the same names.
     by_names: dict[str, list[str]] = {}
     for index in needed:
-        key = " ".join(sorted(names[index].binds or names[index].changes))
+        key = " ".join(sorted(names[index].binds or names[index].may_alter))
         texts, text = by_names.setdefault(key, []), without_layout(nodes[index])
         if span := broken.get(nodes[index].lineno):
             text = "\n".join(lines[span.start : span.stop])

@@ -53,7 +53,7 @@ def read_copy(
     work = tuple(
         cell.source.strip()
         for cell in matched
-        if not cell.is_put_back
+        if not cell.is_instructors
         and cell.source.split() != notebook.released.get(cell.grade_id, "").split()
     )
     joined = join_cells(matched, imported=True, script=script)

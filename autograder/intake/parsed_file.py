@@ -14,7 +14,13 @@ from autograder.intake.text import python_text
 from autograder.model.code import line_in_words
 from autograder.model.errors import NeedsAttention
 from autograder.model.results import Note
-from autograder.source.notebook import Cell, JoinedCells, as_source, read_cells, turned_to_text
+from autograder.source.notebook import (
+    Cell,
+    JoinedCells,
+    as_source,
+    defined_in_text_cells,
+    read_cells,
+)
 from autograder.source.statements import DEFINITIONS, Names, counting_definitions, is_unwritten
 
 _MAX_NOTES = 20
@@ -135,8 +141,8 @@ def notes_on(file: ParsedFile, functions: Sequence[str]) -> list[Note]:
         notes.append(Note(None, f"There are more syntax errors: {len(more):,} are not listed."))
     written = {name for name, node in file.definitions.items() if not is_unwritten(node)}
     missing = [name for name in functions if name not in written]
-    own_cells = [cell for cell in file.cells if not cell.is_put_back]
-    for name, number in turned_to_text(own_cells, missing).items():
+    own_cells = [cell for cell in file.cells if not cell.is_instructors]
+    for name, number in defined_in_text_cells(own_cells, missing).items():
         cause = f"`{name}` is in cell {number}, which is a Markdown cell, so it did not run."
         notes.append(Note(None, f"{cause} Change that cell's type to Code."))
     return notes

@@ -21,7 +21,7 @@ from autograder.model.errors import NeedsAttention
 from autograder.model.text import clipped
 from autograder.source.lines import Line, logical_lines
 from autograder.source.newer_syntax import this_python
-from autograder.source.notebook import laid_out
+from autograder.source.notebook import join_at_lines
 from autograder.source.statements import SUBMISSION, compile_program
 
 _RETURN = re.compile(r"return\b")
@@ -72,7 +72,7 @@ def isolate_errors(pieces: Sequence[str], first_lines: Sequence[int] = (1,)) -> 
         elif list(first_lines) == [1]:
             return ValidCode(piece, tree, ())  # A single valid file needs no second compilation.
         valid.append(piece)
-    code = laid_out(valid, first_lines)
+    code = join_at_lines(valid, first_lines)
     tree = check_syntax(code)
     if isinstance(tree, SyntaxError):
         raise NeedsAttention(
