@@ -226,9 +226,6 @@ def in_parallel(
         yield from zip(assignments, threads.map(work, assignments), strict=True)
 
 
-side_by_side = in_parallel
-
-
 def _files_in(release: bytes) -> dict[str, bytes]:
     """Unzip a release, and take the outer folder `<name>/` off each path."""
     return {name.partition("/")[2]: content for name, content in unzipped(release).items()}

@@ -181,10 +181,12 @@ class _Verifier:
     def _try_ordinary_tests(self, worker: Worker) -> Iterator[str]:
         """Hidden tests must not import the reference, and visible ones must pass without them."""
         materials = self._materials
-        beside = [c for c in worker.checks() if c.beside] if materials.hidden_checks else []
-        hidden_files = {check.id.partition("::")[0] for check in beside if check.hidden}
+        if not materials.hidden_checks:
+            return
+        ordinary = [check for check in worker.checks() if check.runs_in_sandbox]
+        hidden_files = {check.id.partition("::")[0] for check in ordinary if check.hidden}
         yield from reference_import_findings(materials, hidden_files)
-        if any(not check.hidden for check in beside):
+        if any(not check.hidden for check in ordinary):
             with closing(Worker(replace(materials, visible_only=True), _POLICY)) as alone:
                 _, failed = self._mark(alone, {}, materials.reference_path)
             for check in failed:

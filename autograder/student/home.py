@@ -34,8 +34,8 @@ from autograder.runner.judging import (
     add_last_call,
     checks_from,
     list_tests,
-    stops_task,
     task_result,
+    too_many_hangs,
 )
 from autograder.runner.limits import Watchdog
 from autograder.runner.load_plan import LoadPlan
@@ -43,7 +43,7 @@ from autograder.runner.local import InProcessClient, Unloadable
 from autograder.runner.messages import PytestFiles
 from autograder.runner.proxy import Session, TwoSandboxes
 from autograder.search.patching import PatchingRuntime
-from autograder.source.check_files import beside_paths
+from autograder.source.check_files import sandbox_test_paths
 from autograder.source.forbidden import Breach, find_breach, with_breach
 from autograder.source.statements import FUNCTIONS, SUBMISSION
 from autograder.student.advice import Finding
@@ -84,7 +84,7 @@ class CheckFiles:
             if path.endswith(".py") and (folder / path).is_file()
         }
         """The bytes of those files and of the modules that they may import, by path."""
-        self.ordinary = tuple(beside_paths(assignment, self.paths, self.contents))
+        self.ordinary = tuple(sandbox_test_paths(assignment, self.paths, self.contents))
         """The paths of the files of ordinary tests, which run beside the student's code."""
 
 
@@ -163,7 +163,7 @@ class HomeRun:
         if waiting := self._waiting_on(task):
             return f"waiting on {' and '.join(waiting)}"
         verdicts = [failure.verdict for failure in self._failures(task)]
-        if stops_task(task, check, verdicts.count(Verdict.OVER_LIMIT)):
+        if too_many_hangs(task, check, verdicts.count(Verdict.OVER_LIMIT)):
             return "an earlier check of this task ran out of time"
         return ""
 
@@ -221,7 +221,7 @@ class HomeRun:
 
     def _report(self, results: Mapping[Task, TaskResult]) -> Report:
         source, sandbox = self._source, self._sandbox
-        left_out = [note for remarks in self._runner.remarks.values() for note in remarks.notes]
+        left_out = [note for report in self._runner.reports.values() for note in report.notes]
         notes = [*source.notes, *(sandbox.notes or ()), *sandbox.plan.notes(left_out)]
         has_hidden = not (self._files.folder / ALL_VISIBLE_FILE).exists()
         unchecked = [task.name for task in self.tasks if not self._checks[task]]
@@ -251,7 +251,7 @@ class HomeRun:
         folder, session = self._files.folder, self._session
         checks = [check for each in self.tasks for check in self._checks[each]]
         tests = PytestFiles(self._files.contents, self._files.paths)
-        needs_tests = any(check.beside for check in checks)
+        needs_tests = any(check.runs_in_sandbox for check in checks)
         plan = replace(self._sandbox.plan, tests=tests if needs_tests else None, follows=None)
         new_sandbox = front_end.search_sandbox or SubprocessSandbox
         # The search's process is slow to start, so start it before we work on the explanation.

@@ -112,7 +112,12 @@ def _read_file(assignment: Assignment, file: Path) -> Source:
     if file.suffix != ".ipynb" and not assignment.notebook:
         return Source(file.name, text, _with_raw_answers(text, assignment))
     # Most work is a plain file, which should not wait for this import.
-    from autograder.source.notebook import is_script, notebook_source, read_cells, turned_to_text
+    from autograder.source.notebook import (
+        defined_in_text_cells,
+        is_script,
+        notebook_source,
+        read_cells,
+    )
 
     if file.suffix != ".ipynb" and not is_script(text):
         return Source(file.name, text, text)
@@ -123,7 +128,7 @@ def _read_file(assignment: Assignment, file: Path) -> Source:
         raise Unreadable(Finding(cause)) from None
     missing = [name for name in assignment.functions if f"def {name}(" not in source.code]
     said = "`{}` is in cell {}, which is a Markdown cell, so it did not run. Change it to Code."
-    in_text = turned_to_text(read_cells(text), missing)
+    in_text = defined_in_text_cells(read_cells(text), missing)
     notes = [Note(None, said.format(name, cell)) for name, cell in in_text.items()]
     return replace(source, notes=(*source.notes, *notes))
 

@@ -6,9 +6,10 @@ One run lists all that it finds, so the faults share two runs: those of the refe
 import pytest
 
 from autograder.authoring.release import in_parallel
-from autograder.authoring.scaffold import create_assignment
+from autograder.authoring.scaffold import create_assignment, write_assignment
 from autograder.authoring.verify import require_full_marks, verify
 from autograder.model.errors import KitError
+from tests.support.notebooks import imported
 from tests.support.walkthrough import empty_course, findings
 
 REFERENCE = "solutions/stats/stats.py"
@@ -94,6 +95,8 @@ def other_findings(tmp_path_factory):
     )
     add(course, HIDDEN, CHECK.format("mean", "it", "It.", "pass").replace("test_", "check_"))
     add(course, VARIANTS, FAULTY_VARIANTS)
+    no_reason = '[[equivalent]]\nmutant = "variance: unused = None  ->  pass"\nreason = "..."\n'
+    add(course, VARIANTS, no_reason)
     add(course, "assignments/stats/README.md", "\n    return sum(values) / len(values)\n")
     return findings(course, "stats", with_mutants=True)
 
@@ -140,6 +143,14 @@ OTHER_FAULTS = {
 @pytest.mark.parametrize("fault", OTHER_FAULTS)
 def test_a_fault_elsewhere(other_findings, fault):
     assert has(other_findings, *OTHER_FAULTS[fault]), other_findings
+
+
+@pytest.mark.slow
+def test_a_variant_of_an_imported_notebook_is_refused(tmp_path):
+    course = empty_course(tmp_path / "course")
+    write_assignment(course, imported(tmp_path / "source").materials)
+    add(course, "solutions/week1/variants.toml", '[[right]]\nname = "other"\ncode = "x = 1"')
+    assert has(findings(course, "week1"), "solutions/week1/variants.toml", "only a notebook")
 
 
 def test_each_assignment_has_its_own_outcome(tmp_path):
