@@ -18,8 +18,7 @@ from autograder.model.results import points
 from autograder.model.text import clipped, some
 
 if TYPE_CHECKING:
-    from autograder.lms.canvas.pull import CanvasClass
-    from autograder.lms.canvas.push import Push
+    from autograder.lms.canvas.pull_push import CanvasClass, Push
 
 commands = typer.Typer(
     help="Publish, fetch and mark through Canvas's API. The token comes from CANVAS_TOKEN.",
@@ -77,18 +76,18 @@ def publish(
     """
     from autograder.authoring.verify import require_full_marks
     from autograder.lms.canvas.api import connect
-    from autograder.lms.canvas.package import late_policy_step, with_canvas_policy
-    from autograder.lms.canvas.publish import Publication
+    from autograder.lms.canvas.package import Publication, late_policy_step, with_canvas_policy
 
     course = find_course()
     materials = course.materials(name)
     with resumable(), connect(url) as canvas:
         require_full_marks(materials)
-        shown = with_canvas_policy(materials)
+        for_canvas = with_canvas_policy(materials)
         address = canvas.address
-        plan = Publication(canvas, shown, web_page_if(web, course, shown), usage_rights or "")
-        if changes := [f"  {change}" for change in plan.changes()]:
-            say(f"In {address.site}/courses/{address.course}:", *changes)
+        web_page = web_page_if(web, course, for_canvas)
+        plan = Publication(canvas, for_canvas, web_page, usage_rights or "")
+        if changes := plan.changes():
+            say(f"In {address.site}/courses/{address.course}:", *(f"  {line}" for line in changes))
             if not apply:
                 say(_DRY_RUN)
                 return
@@ -115,7 +114,7 @@ def pull(name: Name, url: Url = "", out: Out = None) -> None:
     rows = pulled.submissions.values()
     fetched = sum(bool(row.attempt) for row in rows) - len(failures)
     say(f"Fetched the work of {fetched:,} of {len(rows):,} students into {pulled.folder}.")
-    _list("Not fetched, so it will need attention:", failures, pulled)
+    _say_by_student("Not fetched, so it will need attention:", failures, pulled)
     inputs = [pulled.folder / "submissions", "--roster", pulled.folder / "roster.csv"]
     place = ["--out", out] if out else []
     say(
@@ -145,7 +144,7 @@ def push(
     Exits with 1 if a mark was held back or did not arrive.
     """
     from autograder.classrun import open_marks
-    from autograder.lms.canvas.push import Push
+    from autograder.lms.canvas.pull_push import Push
 
     failures = {}
     with _opened(name, url, out) as (materials, pulled), open_marks(materials, pulled.out) as marks:
@@ -158,22 +157,23 @@ def push(
                 failures = plan.apply(progress)
             arrived = len(plan.to_post) - len(failures)
             say(f"Posted and read back: {arrived:,} of {len(plan.to_post):,}.")
-            _list("Not in Canvas:", failures, pulled)
+            _say_by_student("Not in Canvas:", failures, pulled)
     raise typer.Exit(1 if failures or plan.held else 0)
 
 
 def _show_push(plan: "Push", pulled: "CanvasClass") -> None:
-    theirs = pulled.theirs
-    say(f'"{theirs.name}", out of {points(theirs.points_possible or 0)}: {pulled.address}')
-    _list(f"To post ({len(plan.to_post):,}):", plan.to_post, pulled)
-    if up_to_date := plan.wanted.keys() - plan.to_post.keys() - plan.held.keys():
+    in_canvas = pulled.in_canvas
+    say(f'"{in_canvas.name}", out of {points(in_canvas.points_possible or 0)}: {pulled.address}')
+    _say_by_student(f"To post ({len(plan.to_post):,}):", plan.to_post, pulled)
+    if up_to_date := plan.postings.keys() - plan.to_post.keys() - plan.held.keys():
         say(f"Already in Canvas: {len(up_to_date):,}.")
     for reason, students in plan.left_alone.items():
-        say(f"Left alone: {some([_who(student, pulled) for student in students])}. {reason}")
-    _list("Held back:", plan.held, pulled)
+        names = [_id_and_name(student, pulled) for student in students]
+        say(f"Left alone: {some(names)}. {reason}")
+    _say_by_student("Held back:", plan.held, pulled)
     if not plan.to_post:
         say("There is nothing to post.")
-    elif theirs.post_manually:
+    elif in_canvas.post_manually:
         say("Students see nothing until you choose Post Grades in the gradebook.")
     else:
         say("Students see each mark as soon as it is posted.")
@@ -184,7 +184,7 @@ def _opened(name: str, url: str, out: Path | None) -> Iterator[tuple[Materials, 
     """Connect to Canvas, and find the assignment both there and in this course."""
     from autograder.classrun import check_places
     from autograder.lms.canvas.api import connect
-    from autograder.lms.canvas.pull import CanvasClass
+    from autograder.lms.canvas.pull_push import CanvasClass
 
     course = find_course()
     materials = course.materials(name)
@@ -194,15 +194,15 @@ def _opened(name: str, url: str, out: Path | None) -> Iterator[tuple[Materials, 
         yield materials, CanvasClass(canvas, materials.assignment, out)
 
 
-def _list(heading: str, by_student: Mapping[str, str], pulled: "CanvasClass") -> None:
+def _say_by_student(heading: str, by_student: Mapping[str, str], pulled: "CanvasClass") -> None:
     """Print a line for each student under the heading, or nothing if there are none."""
     if by_student:
         say(heading)
     for student, text in by_student.items():
-        say(wrapped(f"{_who(student, pulled)}: {clipped(text, 600)}", "  ", "      "))
+        say(wrapped(f"{_id_and_name(student, pulled)}: {clipped(text, 600)}", "  ", "      "))
 
 
-def _who(student: str, pulled: "CanvasClass") -> str:
+def _id_and_name(student: str, pulled: "CanvasClass") -> str:
     row = pulled.submissions.get(student)
     name = " ".join(row.user.name.split()) if row else ""
     return clipped(f"{student} ({name})" if name else student, 80)

@@ -1,4 +1,4 @@
-"""`autograder publish`."""
+"""The command `autograder publish`, which builds the files that an LMS imports."""
 
 from pathlib import Path
 from typing import Annotated
@@ -53,8 +53,9 @@ def publish(
     materials = course.materials(name)
     require_full_marks(materials)
     folder = folder or shortened(course.build / target)
-    shown = with_canvas_policy(materials) if target == "canvas" else materials
-    steps = lms_named(target).publish(materials, folder, web_page_if(web, course, shown))
+    if target == "canvas":
+        materials = with_canvas_policy(materials)
+    steps = lms_named(target).publish(materials, folder, web_page_if(web, course, materials))
 
     if target == "nbgrader":
         say("\n".join(steps))
@@ -64,7 +65,7 @@ def publish(
         first, *table = step.split("\n")
         say(wrapped(first, f"  {number}. ", "     "))
         for row in table:
-            say(f"     {row}")  # It is not wrapped, so that a value can be copied whole.
+            say(f"     {row}")  # A row is not wrapped, so that its value can be copied whole.
 
 
 def web_page_if(wanted: bool, course: Course, materials: Materials) -> bytes:

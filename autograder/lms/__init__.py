@@ -1,8 +1,8 @@
 """Reads what each learning management system (LMS) exports, and writes what it imports.
 
-Each LMS has a file that ends with an `Lms` record. To add one, copy `brightspace.py`, and put the
-new name in `NAMES`. A large LMS has a folder: its `__init__.py` is that same file, and its
-`package.py` does the publishing.
+Each LMS has a module that ends with an `Lms` record called `LMS`. To add one, copy
+`brightspace.py`, and put the new name in `NAMES`. A large LMS has a folder instead, with the record
+in `__init__.py` and the function `publish` in `package.py`.
 """
 
 from __future__ import annotations
@@ -20,21 +20,21 @@ if TYPE_CHECKING:
     from autograder.lms.upload import Upload
 
 NAMES = ("moodle", "brightspace", "blackboard", "canvas", "gradescope", "nbgrader")
-"""The order in which to try them on a download. The most distinctive file names come first."""
+"""The LMSs, in the order of trying them on a download: the most distinctive file names first."""
 PLAIN = "plain"
 """The name for a plain folder of work, with no LMS behind it."""
 
 
 @dataclass(frozen=True)
 class RosterFormat:
-    """The gradebook file that an LMS exports, and the upload that is made from it."""
+    """The functions that read an LMS's gradebook file (the roster), and write its upload."""
 
     label: str
     """What messages call the file, such as "Moodle's grading worksheet"."""
     recognises: Callable[[RosterFile], bool]
     read: Callable[[RosterFile], Roster]
     write_upload: Callable[[Upload], list[str]]
-    """Writes the files, and returns the steps that staff take next."""
+    """Writes the files, and returns the steps that staff take next. Empty steps are skipped."""
     imports_grades: bool = True
     """False if the LMS takes no grades, so that the upload is only for staff's records."""
 
@@ -52,16 +52,16 @@ class Lms:
     """Sorts the reader's files into submissions, and adds each one to the reader."""
     roster: RosterFormat | None = None
     has_own_ids: bool = True
-    """False if staff choose the ids, as in Gradescope. Any LMS's roster can then match them."""
+    """False if staff choose the students' ids, as in Gradescope, so any LMS's roster will do."""
     has_serial_ids: bool = False
-    """Its ids are numbers that never start with a zero."""
+    """True if the LMS numbers its users 1, 2, 3..., so that no id has a leading zero to lose."""
     gives_own_zeros: bool = True
-    """It can give a 0 for missing work by itself."""
+    """True if the LMS can give a 0 for missing work automatically."""
 
     def publish(self, materials: Materials, folder: Path, web_page: bytes = b"") -> list[str]:
         """Write what the LMS imports into `folder`, and return the steps that staff take next."""
         module = import_module(f"{__name__}.{self.name}")
-        if hasattr(module, "__path__"):
+        if hasattr(module, "__path__"):  # This LMS has a folder.
             module = import_module(f"{module.__name__}.package")
         return list(module.publish(materials, folder, web_page))
 

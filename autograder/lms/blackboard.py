@@ -3,7 +3,6 @@
 import codecs
 import csv
 import re
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -23,21 +22,22 @@ from autograder.model.submission import IdKind, Origin, Submission
 from autograder.model.text import some
 from autograder.tables import TableRow, heading_key
 
-# A name looks like `Lab_1_sokafor_attempt_2026-03-04-21-07-55_perceptron.py`. Its `head` is the
+# A name looks like `Lab_1_sokafor_attempt_2026-03-04-21-07-55_perceptron.py`. Its `prefix` is the
 # assignment's title and the username. Other languages translate "attempt".
 _FILE_NAME = re.compile(
-    r"(?P<key>(?P<head>[^/]+?_[^/]+?)_[^\W\d_]+_(?P<time>\d{4}(-\d\d){5}))(\.txt|_(?P<file>.+))",
+    r"(?P<key>(?P<prefix>[^/]+?_[^/]+?)_[^\W\d_]+_(?P<time>\d{4}(-\d\d){5}))(\.txt|_(?P<file>.+))",
     re.DOTALL,
 )
-_NAME_LINE = re.compile(r"[^:]+: *(?P<name>.*) \((?P<username>[^()]+)\)\s*")
-_FILE_PAIR = re.compile(r"^\s+Original filename: (.+?)\r?\n\s+Filename: (.+?)\r?$", re.MULTILINE)
+_RECEIPT_NAME = re.compile(r"[^:]+: *(?P<name>.*) \((?P<username>[^()]+)\)\s*")
+_RECEIPT_FILE = re.compile(r"(?m)^\s+Original filename: (.+?)\r?\n\s+Filename: (.+?)\r?$")
+# A heading looks like `Perceptron [Total Pts: 50 Score] |660123`.
 _GRADE_HEADING = re.compile(
     r"(?P<title>.+?) \[[^\[\]:]+: *(?P<maximum>\d[\d.,]*) *(?P<display>[^\[\]]*)\] *\|\d+",
     re.DOTALL,
 )
-_NOT_POINTS = ("percentage", "letter", "text", "complete/incomplete")
-_NOTES = ("Grading Notes", "Notes Format")
-_COMMENTS = ("Feedback to Learner", "Feedback Format")
+_DISPLAYS_NOT_IN_POINTS = ("percentage", "letter", "text", "complete/incomplete")
+_NOTE_HEADINGS = ("Grading Notes", "Notes Format")
+_COMMENT_HEADINGS = ("Feedback to Learner", "Feedback Format")
 _UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
@@ -57,15 +57,15 @@ def is_download(reader: DownloadReader) -> bool:
 
 
 def read_download(reader: DownloadReader) -> None:
-    groups = reader.grouped(_FILE_NAME)
-    receipts = [_receipt(parts, files) for parts, files in groups]
+    groups = reader.group_files(_FILE_NAME)
+    receipts = [_read_receipt(parts, files) for parts, files in groups]
     titles = sorted({receipt.title for receipt in receipts if receipt.title})
     if len(titles) > 1:
         raise KitError(
             f"The download holds several assignments: {some(titles)}. Give each its own folder."
         )
-    heads = {parts["head"] for parts, _ in groups}
-    title = titles[0] if titles else _title_without_receipts(heads, reader)
+    prefixes = {parts["prefix"] for parts, _ in groups}
+    title = titles[0] if titles else _title_without_receipts(prefixes, reader)
     reader.title = title
 
     # Blackboard garbles some names so much that only the receipt says whose the file is.
@@ -73,8 +73,8 @@ def read_download(reader: DownloadReader) -> None:
     for (parts, named), receipt in zip(groups, receipts, strict=True):
         garbled = [others.pop(name) for name in receipt.originals if name in others]
         work = _attempt(parts, [*named, *garbled], receipt, reader.assignment)
-        if title and parts["head"].startswith(f"{title}_"):
-            username = parts["head"].removeprefix(f"{title}_")
+        if title and parts["prefix"].startswith(f"{title}_"):
+            username = parts["prefix"].removeprefix(f"{title}_")
             origin = replace(work.origin, owner=username)
             reader.add_by_id(replace(work, student=username, origin=origin), IdKind.LMS)
         else:
@@ -83,47 +83,49 @@ def read_download(reader: DownloadReader) -> None:
     reader.add_strays(others.values())
 
 
-def _receipt(parts: re.Match[str], files: Files) -> _Receipt:
-    """Read an attempt's receipt. Students write its middle, so we trust only its top and end."""
+def _read_receipt(parts: re.Match[str], files: Files) -> _Receipt:
+    """Read a receipt's first lines and its list of files. A student can type the text between."""
     try:
         text = "".join(decoded(file.read()) for file in files if file.name == f"{parts['key']}.txt")
     except NeedsAttention:
         return _Receipt()
-    first_line, _, date_line, *_ = [*text.split("\n", 3), "", ""]
-    who = _NAME_LINE.fullmatch(first_line[:500])
-    if not who or not parts["head"].casefold().endswith(f"_{who['username']}".casefold()):
+    lines = text.split("\n", 3)
+    date = lines[2].partition(":")[2].strip() if len(lines) > 2 else ""
+    who = _RECEIPT_NAME.fullmatch(lines[0][:500])
+    if not who or not parts["prefix"].casefold().endswith(f"_{who['username']}".casefold()):
         return _Receipt()
-    title = parts["head"][: -len(who["username"]) - 1]
-    pairs = _FILE_PAIR.findall(text.rpartition("\nFiles:")[2]) if "\nFiles:" in text else []
+    title = parts["prefix"][: -len(who["username"]) - 1]
+    pairs = _RECEIPT_FILE.findall(text.rpartition("\nFiles:")[2]) if "\nFiles:" in text else []
     originals = {stored: original for original, stored in pairs}
-    return _Receipt(who["name"], title, date_line.partition(":")[2].strip(), originals)
+    return _Receipt(name=who["name"], title=title, date=date, originals=originals)
 
 
-def _title_without_receipts(heads: set[str], reader: DownloadReader) -> str:
-    """Find where the title ends in `Lab_1_s_okafor`, or return "" if that is not certain.
+def _title_without_receipts(prefixes: set[str], reader: DownloadReader) -> str:
+    """Return the title in prefixes such as `Lab_1_s_okafor`, or "" if it is not certain.
 
-    Both the title and the username may hold underscores. The title starts every head, and the best
-    guess at it leaves the most usernames that are on the roster.
+    Both the title and the username may hold underscores, so `Lab`, `Lab_1` and `Lab_1_s` are all
+    possible. The best title starts every prefix, and leaves the most usernames on the roster.
     """
     roster = reader.roster
-    starts = Counter(head[: cut.start()] for head in heads for cut in re.finditer("_", head))
+    first = min(prefixes)
+    possible = [first[: underscore.start()] for underscore in re.finditer("_", first)]
     on_roster = {}
-    for start, uses in starts.items():
-        if uses == len(heads):
-            usernames = [head.removeprefix(f"{start}_") for head in heads]
-            on_roster[start] = sum(bool(roster and roster.find(name)) for name in usernames)
-    best = [start for start in on_roster if on_roster[start] == max(on_roster.values())]
+    for title in possible:
+        if all(prefix.startswith(f"{title}_") for prefix in prefixes):
+            usernames = [prefix.removeprefix(f"{title}_") for prefix in prefixes]
+            on_roster[title] = sum(1 for name in usernames if roster and roster.find(name))
+    best = [title for title in on_roster if on_roster[title] == max(on_roster.values())]
 
     known_titles = [reader.assignment.name, reader.assignment.title]
     if roster and (heading := _GRADE_HEADING.fullmatch(roster.grade_heading)):
         known_titles.insert(0, heading["title"])
-    # A lone student's `j_smith` must not pass for a classmate's `smith`, who is on the roster.
-    candidates = list(on_roster) if len(heads) == 1 else best
+    # With one student the roster proves nothing: `j_smith` could pass for a classmate's `smith`.
+    candidates = list(on_roster) if len(prefixes) == 1 else best
     for known in known_titles:
-        for start in candidates:
-            if heading_key(start) == heading_key(known):
-                return start
-    is_certain = len(best) == 1 or (roster is None and len(heads) > 1)
+        for title in candidates:
+            if heading_key(title) == heading_key(known):
+                return title
+    is_certain = len(best) == 1 or (roster is None and len(prefixes) > 1)
     return max(best, key=len, default="") if is_certain else ""
 
 
@@ -147,7 +149,8 @@ def _attempt(
     lost = sorted(filter(kinds.is_named_as_work, absent))
     if lost and len(files) < len(originals):
         problem = f"The receipt lists {some(lost)}, which the download lacks. Download it again."
-    return Submission(parts["head"], receipt.name, tuple(files), time, problem, Origin(keys=(key,)))
+    work = Submission(parts["prefix"], receipt.name, tuple(files), origin=Origin(keys=(key,)))
+    return replace(work, submitted_at=time, problem=problem)
 
 
 def _time_in_name(text: str, assignment: Assignment) -> datetime | None:
@@ -164,8 +167,8 @@ def is_roster(sheet: RosterFile) -> bool:
 
 def read_roster(sheet: RosterFile) -> Roster:
     grade = sheet.grade_column(sheet.titles(_GRADE_HEADING))
-    [(title, maximum, display)] = _GRADE_HEADING.findall(sheet.headings[grade])
-    if display.casefold() in _NOT_POINTS:
+    title, maximum, display = _GRADE_HEADING.findall(sheet.headings[grade])[0]
+    if display.casefold() in _DISPLAYS_NOT_IN_POINTS:
         raise KitError(
             f'The column "{title}" is shown as {display}, so Blackboard would not read points as '
             "points. Set its Primary Display to Score, and download it again."
@@ -173,20 +176,22 @@ def read_roster(sheet: RosterFile) -> Roster:
 
     username = sheet.column("Username")
     names = sheet.columns("First Name", "Last Name")
+    surname_first = sheet.columns("Last Name", "First Name")
     public = sheet.columns("Username", "Student ID", "Email", "Email Address")
     # Notes and feedback come only with a download of one column, and follow that column.
-    notes = [column for column in sheet.columns(*_NOTES) if grade < column <= grade + 4]
-    comments = [column for column in sheet.columns(*_COMMENTS) if grade < column <= grade + 4]
+    following = range(grade + 1, grade + 5)
+    notes = [column for column in sheet.columns(*_NOTE_HEADINGS) if column in following]
+    comments = [column for column in sheet.columns(*_COMMENT_HEADINGS) if column in following]
 
     def entry(row: TableRow) -> RosterEntry:
-        student = sheet.id(row, username)
+        student = sheet.student_id(row, username)
         # In any language, words such as `Needs Grading(17.00)` stand for an attempt.
         has_attempt = re.search(r"[^\W\d]", row[grade]) and not is_excused(row[grade])
         return RosterEntry(
             student,
             row.joined(names),
-            (*map(text_cell, row.at(names[::-1])), student, *row.at(notes)),
-            row.ids(public),
+            cells=(*map(text_cell, row.at(surname_first)), student, *row.at(notes)),
+            public_ids=row.ids(public),
             excused=is_excused(row[grade]),
             comment=row.joined(comments[:1]),
             grade_cell=row[grade],
@@ -196,11 +201,11 @@ def read_roster(sheet: RosterFile) -> Roster:
     return Roster(
         "blackboard",
         sheet.entries(sheet.student_rows(username), entry),
-        (*sheet.headings_at(names[::-1]), "Username", *sheet.headings_at(notes)),
-        sheet.headings[grade],
+        headings=(*sheet.headings_at(surname_first), "Username", *sheet.headings_at(notes)),
+        grade_heading=sheet.headings[grade],
         # Blackboard never writes three decimals that are all zero, so `1,000` is a thousand.
-        sheet.maximum(re.sub(r"[.,]000$", "000", maximum)),
-        _COMMENTS[0] if comments else "",
+        maximum=sheet.maximum(re.sub(r"[.,]000$", "000", maximum)),
+        comment_heading=_COMMENT_HEADINGS[0] if comments else "",
     )
 
 
@@ -208,7 +213,7 @@ def write_upload(upload: Upload) -> list[str]:
     """Write the grades with the encoding and the separator of Blackboard's own file."""
     roster = upload.roster
     grade_column = roster.headings.index("Username") + 1
-    headings = [*roster.headings, *(_COMMENTS if roster.comment_heading else ())]
+    headings = [*roster.headings, *(_COMMENT_HEADINGS if roster.comment_heading else ())]
     headings.insert(grade_column, roster.grade_heading)
     rows = []
     for row in upload.rows:
@@ -236,7 +241,7 @@ def write_upload(upload: Upload) -> list[str]:
     if roster.comment_heading:
         return [step]
     advice = "To send feedback too, give --roster a download of this one column with its comments."
-    return [step, advice, *upload.unsent_comments()]
+    return [step, advice, upload.unsent_comments()]
 
 
 def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[str]:

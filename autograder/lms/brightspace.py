@@ -20,7 +20,7 @@ from autograder.model.text import some
 from autograder.tables import TableRow
 
 # A name looks like `51234-80077 - Sam Okafor - Mar 4, 2026 907 PM - perceptron.py`.
-_IN_PART = r"(?:(?! - )[^/])"
+_IN_PART = r"(?:(?! - )[^/])"  # This is one character between two ` - ` of such a name.
 _FILE_NAME = re.compile(
     r"(?P<key>(?P<user>[0-9]+)-(?P<assignment>[0-9]+) - (?P<name>[^/]+?) - "
     rf"(?P<time>{_IN_PART}{{0,30}}(?<!\d)20\d\d(?!\d){_IN_PART}{{0,20}} \d{_IN_PART}{{0,12}}))"
@@ -30,7 +30,7 @@ _FILE_NAME = re.compile(
 _NUMBER_IN_NAME = re.compile(r"[^\s(),]*\d[^\s(),]*")
 _GRADE_HEADING = re.compile(r"(?P<title>.+?) Points Grade\s*(<.*>)?", re.IGNORECASE | re.DOTALL)
 _MAXIMUM = re.compile(r"Max ?Points: ?([^\s>]+)", re.IGNORECASE)
-_KEYS = ("OrgDefinedId", "Username")
+_ID_HEADINGS = ("OrgDefinedId", "Username")
 _LAST_HEADING = "End-of-Line Indicator"
 
 
@@ -39,7 +39,7 @@ def is_download(reader: DownloadReader) -> bool:
 
 
 def read_download(reader: DownloadReader) -> None:
-    groups = reader.grouped(_FILE_NAME)
+    groups = reader.group_files(_FILE_NAME)
     numbers = {parts["assignment"] for parts, _ in groups}
     if len(numbers) == 1:
         reader.title = f"assignment {numbers.pop()}"
@@ -55,27 +55,32 @@ def read_download(reader: DownloadReader) -> None:
 
 def _attempt(parts: re.Match[str], files: Files, assignment: Assignment) -> Submission:
     time = written_time(parts["time"], assignment)
-    problem = "" if time else unreadable_time(parts["time"], assignment)
-    origin = Origin(keys=(parts["key"],), owner=parts["user"])
-    # The number that starts a file's name is in no export, so a real id replaces it later.
-    matching = MatchingFacts(kind=IdKind.NONE, provisional=True)
-    return Submission(parts["user"], parts["name"], tuple(files), time, problem, origin, matching)
+    return Submission(
+        parts["user"],
+        parts["name"],
+        tuple(files),
+        submitted_at=time,
+        problem="" if time else unreadable_time(parts["time"], assignment),
+        origin=Origin(keys=(parts["key"],), owner=parts["user"]),
+        # No roster has the number that starts a file's name, so a real id replaces it later.
+        matching=MatchingFacts(kind=IdKind.NONE, provisional=True),
+    )
 
 
 def _add_with_owners(reader: DownloadReader, roster: Roster, attempts: list[Submission]) -> None:
-    """Match each attempt by a student number beside the name. A name alone gives only a guess."""
+    """Match attempts by a student number, as in `Sam Okafor 00102`. A name alone is a guess."""
     by_name: dict[frozenset[str], list[RosterEntry]] = defaultdict(list)
     for entry in roster.entries:
-        by_name[_bare_name(entry.name)].append(entry)
-    senders = {(work.student, _bare_name(work.name)) for work in attempts}
+        by_name[_name_without_numbers(entry.name)].append(entry)
+    senders = {(work.student, _name_without_numbers(work.name)) for work in attempts}
     namesakes = Counter(name for _, name in senders)
 
     matched_numbers = []
     for work in attempts:
-        name = _bare_name(work.name)
+        name = _name_without_numbers(work.name)
         numbers = _NUMBER_IN_NAME.findall(work.name)
         numbered = roster.matches(IdKind.PUBLIC, *numbers)
-        certain = [entry for entry in numbered if _is_theirs(entry, name, numbers)]
+        certain = [entry for entry in numbered if _is_certain_match(entry, name, numbers)]
         guesses = by_name[name] if name else []
         why = "Brightspace's download lacks the id that its grade import needs."
         if len(certain) == 1:
@@ -90,18 +95,18 @@ def _add_with_owners(reader: DownloadReader, roster: Roster, attempts: list[Subm
     reader.roster = roster.with_zeros_of(matched_numbers)
 
 
-def _bare_name(name: str) -> frozenset[str]:
+def _name_without_numbers(name: str) -> frozenset[str]:
     """Return the words of a name, without any student number among them."""
     return frozenset(word for word in name_words(name) if not re.search(r"\d", word))
 
 
-def _is_theirs(entry: RosterEntry, name: frozenset[str], numbers: Sequence[str]) -> bool:
+def _is_certain_match(entry: RosterEntry, name: frozenset[str], numbers: Sequence[str]) -> bool:
     """Whether a match by number can be trusted: `Group 7` must not pass for student 7.
 
     The name has to agree too. If the roster has no names, the number has to be long.
     """
     if entry.name:
-        return _bare_name(entry.name) == name
+        return _name_without_numbers(entry.name) == name
     return min(map(len, numbers)) > 4
 
 
@@ -111,27 +116,28 @@ def is_roster(sheet: RosterFile) -> bool:
 
 def read_roster(sheet: RosterFile) -> Roster:
     grade = sheet.grade_column(sheet.titles(_GRADE_HEADING))
-    if not (keys := sheet.columns(*_KEYS)):
+    if not (id_columns := sheet.columns(*_ID_HEADINGS)):
         raise KitError(
             f"{sheet.label} has neither OrgDefinedId nor Username. Export the grades again, with "
             "Both as the key field."
         )
-    rows = sheet.student_rows(keys[0])
+    rows = sheet.student_rows(id_columns[0])
 
     # The import needs only one of the two ids, so leave out one that may have lost leading zeros.
-    intact = [key for key in keys if all(row[key] and not row[key].isdecimal() for row in rows)]
-    has_bare_numbers = any(row[key].isdecimal() for key in keys for row in rows)
-    sent = intact if intact and has_bare_numbers else keys
+    numeric = [key for key in id_columns if any(row[key].isdecimal() for row in rows)]
+    intact = [key for key in id_columns if key not in numeric and all(row[key] for row in rows)]
+    uploaded_ids = intact if intact and numeric else id_columns
     names = sheet.columns("First Name", "Last Name")
     email = sheet.columns("Email")
 
     def entry(row: TableRow) -> RosterEntry:
-        key = keys[-1] if row[keys[-1]].strip("#") else keys[0]
+        # The username is the student's id, unless that cell is empty.
+        id_column = id_columns[-1] if row[id_columns[-1]].strip("#") else id_columns[0]
         return RosterEntry(
-            sheet.id(row, key),
+            sheet.student_id(row, id_column),
             row.joined(names),
-            row.at(sent),
-            row.ids(keys + email),
+            cells=row.at(uploaded_ids),
+            public_ids=row.ids(id_columns + email),
             excused=is_excused(row[grade]),
             grade_cell=row[grade],
         )
@@ -140,9 +146,9 @@ def read_roster(sheet: RosterFile) -> Roster:
     return Roster(
         "brightspace",
         sheet.entries(rows, entry),
-        tuple(key for key in _KEYS if sheet.column(key) in sent),
-        sheet.headings[grade],
-        sheet.maximum(maximum[1]) if maximum else None,
+        headings=tuple(name for name in _ID_HEADINGS if sheet.column(name) in uploaded_ids),
+        grade_heading=sheet.headings[grade],
+        maximum=sheet.maximum(maximum[1]) if maximum else None,
     )
 
 
@@ -155,7 +161,7 @@ def write_upload(upload: Upload) -> list[str]:
         "its list of errors before you confirm. Students see the marks at once.",
         "The import has no place for feedback. Attach each student's page in feedback/ to their "
         "submission.",
-        *upload.unsent_comments(),
+        upload.unsent_comments(),
     ]
 
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autograder.intake.archive import class_files
-from autograder.intake.listing import shown
+from autograder.intake.archive import class_files, storable_name
 from autograder.lms import PLAIN, Lms, every_lms, lms_named
 from autograder.lms.nbgrader import submitted_folder
 from autograder.lms.reader import DownloadReader, Files, inside, lone_folder
@@ -17,7 +16,7 @@ from autograder.model.submission import IdKind, Submission
 from autograder.tables import loose_id
 
 _MOST_WRAPPING_FOLDERS = 4
-_TABLES = (".csv", ".tsv", ".xls", ".xlsx", ".ods")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xls", ".xlsx", ".ods")
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Download:
     title: str = ""
     """What the download's names or receipts call the assignment, if they do."""
     mapping: Path | None = None
-    """The gradebook reads this file, and applies it to earlier downloads too."""
+    """The --mapping file. The gradebook reads it, and applies it to earlier downloads too."""
 
 
 def read_download(
@@ -44,26 +43,28 @@ def read_download(
     column: str | None = None,
     out: Path | None = None,
 ) -> Download:
-    """Read a class, or one submission. Raise `KitError` if it, or the roster, cannot be used.
+    """Read a class, or one submission. Raise `KitError` if `path` or `roster` cannot be used.
 
-    `out` is the results' folder, which is nobody's work even if it lies inside `path`.
+    `out` is the folder for the results. If it lies inside `path`, it is not taken for a student.
     """
     if column and not roster:
         raise KitError("--column names a column of the roster, so give --roster too.")
-    if path.suffix.lower() in _TABLES and path.is_file():
+    shown = storable_name(str(path))
+    if path.suffix.lower() in _TABLE_SUFFIXES and path.is_file():
         raise KitError(
-            f"{shown(str(path))} is a table, not students' work. Give the zip or folder of "
+            f"{shown} is a table, not students' work. Give the zip or folder of "
             "submissions here, and the gradebook file with --roster (for make, ROSTER=)."
         )
     class_list = read_roster(roster, assignment, column) if roster else None
 
     path = submitted_folder(path)
-    whole = DownloadReader(assignment, class_list, path, path.resolve().name, _files(path, out))
-    lms, reader = _recognised(whole)
-    if class_list and lms.has_own_ids and class_list.lms != lms.name:
+    files = _list_files(path, out)
+    reader = DownloadReader(assignment, class_list, path, folder=path.resolve().name, files=files)
+    lms, reader = _recognise_lms(reader)
+    if class_list and lms.roster and lms.has_own_ids and class_list.lms != lms.name:
         raise KitError(
-            f"{shown(str(path))} comes from {lms.label}, but the roster is "
-            f"{lms_named(class_list.lms).label}'s. Give {lms.roster and lms.roster.label}."
+            f"{shown} comes from {lms.label}, but the roster is "
+            f"{lms_named(class_list.lms).label}'s. Give {lms.roster.label}."
         )
     if class_list and class_list.table.encoding_note:
         reader.notes.append(class_list.table.encoding_note)
@@ -71,29 +72,29 @@ def read_download(
     lms.read(reader)
     if not reader.submissions and not class_list:
         raise KitError(
-            f"{shown(str(path))} holds no submissions. Give an LMS's download, or a folder with a "
+            f"{shown} holds no submissions. Give an LMS's download, or a folder with a "
             "subfolder or a .py, .ipynb or .zip file for each student."
         )
     _keep_similar_ids_apart(reader)
-    _restore_zeros(reader)
+    _restore_leading_zeros(reader)
     return Download(
         lms.name, reader.submissions, reader.roster, reader.notes, reader.title, mapping
     )
 
 
-def _files(path: Path, out: Path | None) -> Files:
+def _list_files(path: Path, out: Path | None) -> Files:
     """List the download, without the results' own folder and the folders that lead to it."""
     files = class_files(path)
     if out is None or not out.resolve().is_relative_to(path.resolve()):
         return files
-    results = shown(out.resolve().relative_to(path.resolve()).as_posix()) + "/"
+    results = storable_name(out.resolve().relative_to(path.resolve()).as_posix()) + "/"
     files = [file for file in files if not file.name.startswith(results)]
     return [file for file in files if not (file.is_folder and results.startswith(file.name))]
 
 
-def _recognised(whole: DownloadReader) -> tuple[Lms, DownloadReader]:
-    """Look for an LMS's file names, first at the top and then inside any lone folder."""
-    reader = whole
+def _recognise_lms(top_reader: DownloadReader) -> tuple[Lms, DownloadReader]:
+    """Return the LMS whose file names these are, and a reader for the folder that holds them."""
+    reader = top_reader
     for _ in range(_MOST_WRAPPING_FOLDERS):
         for lms in every_lms():
             if lms.recognises(reader):
@@ -101,7 +102,7 @@ def _recognised(whole: DownloadReader) -> tuple[Lms, DownloadReader]:
         if not (folder := lone_folder(reader.files)):
             break
         reader = replace(reader, folder=folder, files=inside(folder, reader.files))
-    return lms_named(PLAIN), whole
+    return lms_named(PLAIN), top_reader
 
 
 def _keep_similar_ids_apart(reader: DownloadReader) -> None:
@@ -124,12 +125,12 @@ def _keep_similar_ids_apart(reader: DownloadReader) -> None:
         reader.submissions.append(work)
 
 
-def _restore_zeros(reader: DownloadReader) -> None:
+def _restore_leading_zeros(reader: DownloadReader) -> None:
     """Put back the leading zeros that a spreadsheet took from the roster's ids."""
     if reader.roster is None:
         return
     matched = [work.matching for work in reader.submissions if not work.origin.unmatched]
-    ids = [facts.written_id for facts in matched if not facts.provisional]
+    ids = [matching.written_id for matching in matched if not matching.provisional]
     reader.roster = reader.roster.with_zeros_of(ids)
     for place, work in enumerate(reader.submissions):
         if entry := reader.roster.find(work.student):

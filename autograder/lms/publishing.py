@@ -1,7 +1,7 @@
-"""What publishing shares between LMSs: the assignment's page, and Common Cartridge packages.
+"""Builds the assignment's page for any LMS, and Common Cartridges: zips that most LMSs import.
 
-An LMS cleans the HTML that it is given. Style sheets go, and so may images held in `data:`
-addresses, so figures travel as files. Moodle's editor breaks MathML, but its pages typeset TeX.
+An LMS removes style sheets from a page, and may remove images in `data:` addresses. So styles are
+inline, and figures are separate files. Moodle's editor breaks MathML, so Moodle gets TeX.
 """
 
 import html
@@ -13,15 +13,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from markdown_it.token import Token
 
-from autograder.authoring.handout import (
-    Medium,
-    figure_name,
-    hand_in,
-    handout_as_written,
-    late_policy,
-    markdown,
-    with_instructions,
-)
+from autograder.authoring import handout
 from autograder.authoring.leaks import refuse_leaks
 from autograder.authoring.release import HANDOUT_PAGE, release_zip
 from autograder.course import Materials
@@ -33,21 +25,21 @@ from autograder.model.text import printable
 Xml = Mapping[str, object]
 """Describes an XML element: `{"@id": 1, "a": ["x", "y"]}` has an attribute and two children `a`."""
 
-_ADDRESS = re.compile(
+_LINK_OR_IMAGE = re.compile(
     r"""(?P<start><(?P<tag>img|a)\b[^>]*?)\s(?:src|href)=(["'])(?P<address>.*?)\3""", re.IGNORECASE
 )
-_NEEDS_NO_FILE = re.compile(r"[a-z]+:|//|#", re.IGNORECASE)
-_OUR_FILE = re.compile(r'(?<=="){file:([^"]+)}(?=")')
+_URL_OR_ANCHOR = re.compile(r"[a-z]+:|//|#", re.IGNORECASE)
+_FILE_PLACEHOLDER = re.compile(r'(?<=="){file:([^"]+)}(?=")')
 _TITLE = re.compile(r"\A<h1\b.*?</h1>\n", re.DOTALL)
-_STYLES = {
+_INLINE_STYLES = {
     "<img ": '<img style="max-width: 100%; background: #fff" ',
     "<table>": '<table border="1" cellpadding="6" style="border-collapse:collapse; margin:1em 0">',
 }
-# Moodle rewrites a linked file's address wherever that text occurs, even in prose. So linked files
-# lie in a folder, whose name the prose does not use.
+# Moodle rewrites a linked file's address wherever that text occurs, even in a sentence. With a
+# folder in the address, a mere mention of the file's name is left alone.
 LINKED = "linked"
 LINKED_FOLDER = f"web_resources/{LINKED}"
-_DOCUMENT = """<!doctype html>
+_HTML_DOCUMENT = """<!doctype html>
 <html lang="en">
 <head><meta charset="utf-8"><title>{title}</title></head>
 <body>
@@ -70,7 +62,7 @@ class LmsHandout:
 
     def html(self, address_of: Callable[[str], str]) -> str:
         """Return the page's body in ASCII, given the address at which each file will be."""
-        body = _OUR_FILE.sub(lambda file: html.escape(address_of(file[1])), self.template)
+        body = _FILE_PLACEHOLDER.sub(lambda file: html.escape(address_of(file[1])), self.template)
         return body.encode("ascii", "xmlcharrefreplace").decode()
 
 
@@ -82,21 +74,21 @@ class Resource:
     files: dict[str, bytes]
     """The contents of its files, by their paths in the cartridge. The main file is first."""
     title: str = ""
-    """With a title, it is listed in the course's contents."""
+    """Only a resource with a title is listed in the course's contents."""
     kind: str = "webcontent"
 
 
 def lms_handout(materials: Materials, web_page: bytes = b"", *, tex: bool = False) -> LmsHandout:
     """Build the page and its files, with formulas in TeX if `tex`, and otherwise in MathML.
 
-    Raise `KitError` if they hold anything private.
+    Raise `KitError` if the page or the files would give away an answer or a hidden check.
     """
     assignment = materials.assignment
     release = f"{assignment.name}.zip"
     files = {release: release_zip(materials)}
     in_browser = ""
     if web_page:
-        # It goes as a download, since an LMS blocks the scripts of a page that it shows.
+        # The web page is a download, since an LMS blocks the scripts of a page that it shows.
         name = f"{assignment.name}.html"
         files[name] = web_page
         in_browser = (
@@ -112,46 +104,48 @@ def lms_handout(materials: Materials, web_page: bytes = b"", *, tex: bool = Fals
         address = html.unescape(link["address"])
         if link["tag"].lower() == "a":
             # A link to another file of the release leads nowhere from here.
-            return link[0] if _NEEDS_NO_FILE.match(address) else link["start"]
-        if (figure := figure_name(materials, address)) is None:
+            return link[0] if _URL_OR_ANCHOR.match(address) else link["start"]
+        if (figure := handout.figure_name(materials, address)) is None:
             return link[0]
         suffix = PurePosixPath(figure).suffix.lower()
         name = figures.setdefault(figure, f"{assignment.name}-figure-{len(figures) + 1}{suffix}")
         files[name] = materials.public[figure]
         return f'{link["start"]} src="{{file:{name}}}"'
 
-    body = _ADDRESS.sub(relinked, _rendered(materials, tex))
-    for plain, styled in _STYLES.items():
+    body = _LINK_OR_IMAGE.sub(relinked, _handout_html(materials, tex))
+    for plain, styled in _INLINE_STYLES.items():
         body = body.replace(plain, styled)
-    late = f"<p>{html.escape(late_policy(assignment))}</p>" if assignment.late else ""
+    late = f"<p>{html.escape(handout.late_policy(assignment))}</p>" if assignment.late else ""
     template = (
         f'<p><strong>Start here: download <a href="{{file:{release}}}">{release}</a> and unzip '
         f"it.</strong> It holds the work to do, the checks, and this text as {HANDOUT_PAGE}. "
         f"{in_browser}The work is marked out of {points(assignment.max_score)}.</p>"
-        f"<p>{html.escape(hand_in(assignment))}</p>{late}\n{body}"
+        f"<p>{html.escape(handout.hand_in_sentence(assignment))}</p>{late}\n{body}"
     )
     refuse_leaks(materials, {"The handout as a page.html": template.encode()}, "LMS page")
     return LmsHandout(template, files, downloads)
 
 
-def _rendered(materials: Materials, tex: bool) -> str:
+def _handout_html(materials: Materials, tex: bool) -> str:
     """Return the handout as HTML, without its title, which the LMS shows itself."""
-    parser = markdown(materials)
+    parser = handout.markdown_parser(materials)
     if tex:
         for rule in ("math_inline", "math_block", "math_block_label"):
             parser.add_render_rule(rule, _as_tex)
-    text = with_instructions(handout_as_written(materials), materials, Medium.RELEASE)
+    written = handout.handout_as_written(materials)
+    text = handout.with_instructions(written, materials, handout.Medium.RELEASE)
     return _TITLE.sub("", parser.render(text))
 
 
 def _as_tex(renderer: object, tokens: Sequence[Token], place: int, *rest: object) -> str:
+    """Render a formula as TeX. markdown-it calls this, with these arguments."""
     formula = html.escape(tokens[place].content.strip())
     return rf"\({formula}\)" if tokens[place].type == "math_inline" else f"<p>\\[{formula}\\]</p>\n"
 
 
 def instructions(assignment: Assignment) -> str:
-    """Return the text for an assignment that the instructor creates by hand."""
-    return f"{hand_in(assignment)} {late_policy(assignment)}".strip()
+    """Say what to hand in and by when, for an assignment that the instructor creates by hand."""
+    return f"{handout.hand_in_sentence(assignment)} {handout.late_policy(assignment)}".strip()
 
 
 def settings_step(action: str, assignment: Assignment, settings: dict[str, str]) -> str:
@@ -168,13 +162,13 @@ def write_handout_cartridge(materials: Materials, folder: Path, web_page: bytes)
     assignment = materials.assignment
     page = lms_handout(materials, web_page)
     body = page.html(lambda name: f"{LINKED}/{name}")
-    document = _DOCUMENT.format(title=html.escape(assignment.title), body=body)
+    document = _HTML_DOCUMENT.format(title=html.escape(assignment.title), body=body)
     files = {f"{LINKED_FOLDER}/{name}": content for name, content in page.files.items()}
     release = f"{LINKED_FOLDER}/{page.downloads[0]}"
     downloads = {release: files.pop(release)}
-    handout = {f"web_resources/{assignment.name}-handout.html": document.encode(), **files}
+    page_files = {f"web_resources/{assignment.name}-handout.html": document.encode(), **files}
     resources = [
-        Resource("handout", handout, f"{assignment.title}: handout"),
+        Resource("handout", page_files, f"{assignment.title}: handout"),
         Resource(page.downloads[0], downloads, f"{assignment.title}: files to download"),
     ]
     path = folder / f"{assignment.name}.imscc"
@@ -239,5 +233,6 @@ def _fill(element: Element, content: object) -> None:
         elif key.startswith("@"):
             element.set(key[1:], str(value))
         else:
-            for item in value if isinstance(value, list) else [value]:
-                _fill(SubElement(element, key), item)
+            children = value if isinstance(value, list) else [value]
+            for child in children:
+                _fill(SubElement(element, key), child)

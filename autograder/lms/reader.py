@@ -35,17 +35,18 @@ class DownloadReader:
     title: str = ""
     """What the download calls the assignment, if it says."""
 
-    def is_mostly_named(self, fits: Callable[[str], object]) -> bool:
-        """Whether at least half of the files and folders at the top have a name that `fits`."""
-        tops = by_top_name(self.files)
-        fitting = {top for top in tops if fits(top)}
-        other_work = [top for top in tops if top not in fitting and is_work(top)]
+    def is_mostly_named(self, is_lms_name: Callable[[str], object]) -> bool:
+        """Whether at least half of the top-level files and folders are named as an LMS does it."""
+        names = by_top_name(self.files)
+        fitting = {name for name in names if is_lms_name(name)}
+        other_work = [name for name in names if name not in fitting and may_be_work(name)]
         return len(fitting) >= max(1, len(other_work))
 
-    def grouped(self, pattern: re.Pattern[str]) -> list[tuple[re.Match[str], Files]]:
-        """Group the files whose names fit `pattern` by its part `key`, with one match for each.
+    def group_files(self, pattern: re.Pattern[str]) -> list[tuple[re.Match[str], Files]]:
+        """Return each submission's files, with the match of `pattern` on the first file's name.
 
-        Each file is renamed to the pattern's part `file`, which is the student's own name for it.
+        `pattern` has two named groups. `key` is the same for all the files of one submission.
+        `file` is the student's own name for the file, and the returned file has that name.
         """
         groups: dict[str, tuple[re.Match[str], list[HandedInFile]]] = {}
         for file in self.files:
@@ -55,16 +56,16 @@ class DownloadReader:
         return list(groups.values())
 
     def add(self, work: Submission, members: Sequence[RosterEntry] = ()) -> None:
-        """Give the work to each of these students. With none, it keeps the id in the download."""
-        work = self._with_facts(work)
+        """Add a copy of the work for each member. With no members, add it under its present id."""
+        work = self._with_matching_facts(work)
         if not members:
             self.submissions.append(work)
         for entry in members:
-            theirs = replace(work, student=entry.student, name=entry.name or work.name)
+            copy = replace(work, student=entry.student, name=entry.name or work.name)
             if work.origin.timed_by_roster:
                 problem = work.problem or entry.problem
-                theirs = replace(theirs, submitted_at=entry.submitted_at, problem=problem)
-            self.submissions.append(theirs)
+                copy = replace(copy, submitted_at=entry.submitted_at, problem=problem)
+            self.submissions.append(copy)
 
     def add_by_id(self, work: Submission, kind: IdKind, *other_ids: str) -> None:
         """Give the work to the one student on the roster who has its id, or one of `other_ids`."""
@@ -83,17 +84,17 @@ class DownloadReader:
                 f"The id {work.student} is not on the roster. Export it again if they are new, or "
                 "excuse them in adjustments.csv if they have left."
             )
-            self.add_unmatched(work, why, later_by=kind)
+            self.add_unmatched(work, why, match_later_by=kind)
 
     def add_unmatched(
         self,
         work: Submission,
         why: str,
         guesses: Sequence[RosterEntry] = (),
-        later_by: IdKind = IdKind.NONE,
+        match_later_by: IdKind = IdKind.NONE,
     ) -> None:
-        """Add work with no certain owner. `later_by` is how a later roster may still match it."""
-        work = self._with_facts(work)
+        """Add work whose owner is unknown. A later roster may match it by `match_later_by` ids."""
+        work = self._with_matching_facts(work)
         # The work is listed under a name of its own, which must not be a real student's id.
         key = work.origin.keys[0]
         for listed_as in (work.student, key, f"{key} (owner unknown)"):
@@ -101,42 +102,40 @@ class DownloadReader:
                 break
         origin = replace(work.origin, unmatched=True)
         guessed = tuple(entry.student for entry in guesses)
-        matching = replace(work.matching, kind=later_by, guesses=guessed)
+        matching = replace(work.matching, kind=match_later_by, guesses=guessed)
         self.submissions.append(
             replace(work, student=listed_as, problem=why, origin=origin, matching=matching)
         )
 
     def add_strays(self, files: Iterable[HandedInFile]) -> None:
-        """Add, as unmatched, any work among files that are not named as the LMS names them."""
+        """Add files whose names do not follow the LMS's pattern, as work whose owner is unknown."""
         groups = by_top_name(files)
-        self.note_left_out([top for top in groups if not is_work(top)])
+        self.note_left_out([top for top in groups if not may_be_work(top)])
         why = "This is not named as the rest of the download is, so nothing says whose it is."
-        for top, theirs in groups.items():
-            if is_work(top) and not all(file.is_folder for file in theirs):
-                self.add_unmatched(filed_by_hand(top.removesuffix("/"), theirs), why)
+        for top, group in groups.items():
+            if may_be_work(top) and not all(file.is_folder for file in group):
+                self.add_unmatched(filed_by_hand(top.removesuffix("/"), group), why)
 
     def note_left_out(self, names: Sequence[str]) -> None:
         if names:
             self.notes.append(f"Not taken as anyone's work: {some(names)}.")
 
-    def _with_facts(self, work: Submission) -> Submission:
+    def _with_matching_facts(self, work: Submission) -> Submission:
         """Record what a later roster or mapping file needs in order to match the work."""
+        paths = tuple(self._original_paths[file.read] for file in work.files if not file.is_folder)
         matching = replace(
-            work.matching,
-            written_id=work.student,
-            paths=tuple(self._paths[file.read] for file in work.files if not file.is_folder),
-            problem_once_matched=work.problem,
+            work.matching, written_id=work.student, paths=paths, problem_once_matched=work.problem
         )
         return replace(work, matching=matching)
 
     @cached_property
-    def _paths(self) -> dict[Callable[[], bytes], str]:
-        """Each file's path in the download. A renamed file keeps its `read`, so that is the key."""
+    def _original_paths(self) -> dict[Callable[[], bytes], str]:
+        """Each file's path in the download, by its `read` function, which renaming keeps."""
         return {file.read: file.name for file in self.files}
 
 
-def filed_by_hand(name: str, files: Files, alone: bool = False) -> Submission:
-    """Return work whose file or folder a person named, as in a plain class folder."""
+def filed_by_hand(name: str, files: Files, *, alone: bool = False) -> Submission:
+    """Make a submission from a file or folder that a person named, and not an LMS."""
     origin = Origin(keys=(name,), filed_by_hand=True, alone=alone)
     return Submission(name, files=tuple(files), origin=origin)
 
@@ -150,19 +149,22 @@ def by_top_name(files: Iterable[HandedInFile]) -> dict[str, list[HandedInFile]]:
     return dict(groups)
 
 
-def is_work(top_name: str) -> bool:
+def may_be_work(name: str) -> bool:
     """Whether a name from `by_top_name` could be a student's work: a folder, or a file of code."""
-    return top_name.endswith("/") or kinds.is_named_as_work(top_name)
+    return name.endswith("/") or kinds.is_named_as_work(name)
 
 
 def lone_folder(files: Files) -> str:
-    """Return the name of the one folder that holds all the work, or "" if there is no such one."""
-    tops = [top for top in by_top_name(files) if is_work(top)]
+    """If one top-level folder holds all the work, return its name. Otherwise return ""."""
+    tops = [top for top in by_top_name(files) if may_be_work(top)]
     return tops[0][:-1] if len(tops) == 1 and tops[0].endswith("/") else ""
 
 
 def inside(folder: str, files: Iterable[HandedInFile]) -> list[HandedInFile]:
-    """Return the files of `folder`, named from there. An unreadable folder keeps its own name."""
+    """Return the files in `folder`, with names relative to it.
+
+    A folder that cannot be read is listed as a file, and stays in the result under its own name.
+    """
     start = f"{folder}/"
     return [
         replace(file, name=file.name.removeprefix(start) or start)

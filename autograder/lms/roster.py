@@ -16,9 +16,9 @@ from autograder.model.text import clipped, some
 from autograder.tables import IdIndex, TableFile, TableRow, bare_id, heading_key, number, read_table
 
 _MOST_TITLE_ROWS = 10
-_TOTAL = re.compile(r"\b(totals?|sum|average|mean|median)\b:?$", re.IGNORECASE)
-_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
-_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_TOTAL_LABEL = re.compile(r"\b(totals?|sum|average|mean|median)\b:?$", re.IGNORECASE)
+_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)  # 1.23E+11
+_AMBIGUOUS_NUMBER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1.000 is one, or a thousand.
 # These are the letters that Unicode does not take apart into a plain one and an accent.
 _LOOK_ALIKES = str.maketrans("łđðıħŧø", "lddihto")
 
@@ -30,7 +30,7 @@ class RosterEntry:
     student: str
     name: str
     cells: tuple[str, ...] = ()
-    """The cells of this row that the upload copies, under `Roster.headings`."""
+    """The cells that the upload copies from this row. `Roster.headings` has their headings."""
     public_ids: tuple[str, ...] = ()
     """The ids that mean something outside the LMS: student number, login, e-mail address."""
     excused: bool = False
@@ -38,7 +38,7 @@ class RosterEntry:
     """The grade that the LMS has now: a number on its own scale, or words such as `EX`."""
     comment: str = ""
     """The feedback that the LMS holds already, as HTML."""
-    closed: str = ""
+    why_closed: str = ""
     """Why the LMS would ignore a mark for this student. Empty if it would take one."""
     group: str = ""
     problem: str = ""
@@ -71,24 +71,24 @@ class Roster:
     """The LMS's full mark. None where the file gives none."""
     comment_heading: str = ""
     due_date_doubt: str = ""
-    """What to check, if the LMS has either a later due date than ours or none at all."""
+    """A warning for staff, if the LMS's due date seems to be later than the policy's, or unset."""
     last_step: str = ""
     """A step for staff to take after the upload, such as releasing Moodle's grades."""
     table: TableFile = field(default_factory=lambda: TableFile("", []))
     """The file's encoding and separator. Its rows are not kept."""
 
     def find(self, student: str) -> RosterEntry | None:
-        """Look up the LMS's own id, which may have lost its leading zeros on either side."""
+        """Return the one student with this LMS id, if there is one. Leading zeros may differ."""
         found = self.matches(IdKind.LMS, student)
         return found[0] if len(found) == 1 else None
 
     def matches(self, kind: IdKind, *ids: str) -> list[RosterEntry]:
-        """Return everyone who has one of these ids, as an id of this kind."""
+        """Return the students who have any of `ids`. Only their ids of this `kind` count."""
         found = [entry for some_id in ids for entry in self._indexes[kind].find(some_id)]
         return list(dict.fromkeys(found))
 
     def with_zeros_of(self, students: Iterable[str]) -> "Roster":
-        """Put back the leading zeros that a spreadsheet took, going by the ids in a download."""
+        """Put back leading zeros that a spreadsheet took: `42` is `0042` if `students` has that."""
         numbers = {student for student in students if student.isdecimal()}
         full_ids = {}
         for full_id in sorted(numbers):
@@ -103,7 +103,7 @@ class Roster:
         entries = []
         for entry in self.entries:
             old = entry.student
-            new = full_ids.get(old, old.zfill(width) if old.isdecimal() else old)
+            new = full_ids.get(old, old.zfill(width)) if old.isdecimal() else old
             cells = tuple(new if cell == old else cell for cell in entry.cells)
             entries.append(replace(entry, student=new, cells=cells))
         return replace(self, entries=tuple(entries))
@@ -141,12 +141,12 @@ class RosterFile:
         return tuple(self.headings[column] for column in columns)
 
     def titles(self, pattern: re.Pattern[str]) -> dict[int, str]:
-        """For each column whose heading fits `pattern`, return the part that it calls `title`."""
+        """Return the pattern's named group `title`, for each column whose heading matches."""
         matches = enumerate(map(pattern.fullmatch, self.headings))
         return {column: match["title"] for column, match in matches if match}
 
     def grade_column(self, titles: Mapping[int, str]) -> int:
-        """Among the columns that take grades, choose by --column or else by the assignment."""
+        """Choose the column in `titles` that --column names, or else the assignment's own."""
         wanted = self.wanted_column or self.assignment.name
         keys = {heading_key(wanted), heading_key(self.wanted_column or self.assignment.title)}
         found = [column for column in titles if heading_key(titles[column]) in keys]
@@ -166,8 +166,10 @@ class RosterFile:
                 f"{self.label} has no column for grades. Create the assignment in the LMS, with "
                 "points, and export the file again."
             )
-        near_first = sorted(titles, key=lambda c: heading_key(wanted) not in heading_key(titles[c]))
-        choices = some([f'"{heading}"' for heading in self.headings_at(found or near_first)], 20)
+        # The message lists only so many columns, so those with a similar title go first.
+        alike = [column for column in titles if heading_key(wanted) in heading_key(titles[column])]
+        listed = found or alike + [column for column in titles if column not in alike]
+        choices = some([f'"{heading}"' for heading in self.headings_at(listed)], 20)
         count = "several grade columns" if found else "no grade column"
         raise KitError(
             f'{self.label} has {count} titled "{wanted}". Name one with --column: {choices}.'
@@ -175,10 +177,10 @@ class RosterFile:
 
     def student_rows(self, id_column: int | None) -> list[TableRow]:
         """Return the rows without the remarks and totals that someone added to the table."""
-        has_names = any(len(_words(row)) > 1 for row in self.rows[:_MOST_TITLE_ROWS])
+        has_names = any(len(_text_cells(row)) > 1 for row in self.rows[:_MOST_TITLE_ROWS])
         return [row for row in self.rows if _is_student(row, id_column, has_names)]
 
-    def id(self, row: TableRow, column: int | None) -> str:
+    def student_id(self, row: TableRow, column: int | None) -> str:
         """Return the student's id, or raise `KitError` if it is empty or was rounded."""
         student = bare_id(row[column])
         if not student:
@@ -190,7 +192,7 @@ class RosterFile:
     def maximum(self, cell: str) -> float:
         """Read the LMS's full mark. `1.000` is refused, since it may be 1 or a thousand."""
         place = f"{self.label} gives the maximum grade as {clipped(cell, 40)!r}"
-        if _THOUSANDS_OR_DECIMALS.fullmatch(cell):
+        if _AMBIGUOUS_NUMBER.fullmatch(cell):
             raise KitError(f"{place}, which has two readings. Write it with two decimals, or none.")
         if (value := number(cell)) is None or value < 0:
             raise KitError(f"{place}, which is not a number of points. Export the file again.")
@@ -251,20 +253,21 @@ def name_words(name: str) -> frozenset[str]:
 
 
 def _is_student(row: TableRow, id_column: int | None, others_have_names: bool) -> bool:
-    words = _words(row)
+    """Whether the row is a student's, and not a remark or a total that someone added."""
+    words = _text_cells(row)
     if not any(row.cells[1:]) and (id_column != 0 or " " in row[0]):
         return False  # This is a remark, alone in the first cell.
     if not words:
         return bool(row[id_column].strip("#"))
     if len(words) > 1 or words[0] != next(filter(None, row.cells)):
         return True
-    # The row is one word and then numbers. In any language that is a total, if the other rows
-    # have more words and this one has nothing like an id.
+    # What is left is one cell of text followed by numbers. Whatever its language, such a row is a
+    # total if the other rows have names and this one has nothing like an id.
     has_id = re.search(r"[\d@#]", words[0]) or row[id_column].isdecimal()
-    return not _TOTAL.search(words[0]) and bool(has_id or not others_have_names)
+    return not _TOTAL_LABEL.search(words[0]) and bool(has_id or not others_have_names)
 
 
-def _words(row: TableRow) -> list[str]:
+def _text_cells(row: TableRow) -> list[str]:
     """Return the cells that are neither empty nor numbers."""
     return [cell for cell in row.cells if cell.strip("#-") and number(cell.rstrip("%")) is None]
 

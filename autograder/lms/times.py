@@ -1,6 +1,6 @@
 """Reads the times that an LMS writes for people: in their language, and seldom with a zone.
 
-A time is read rightly or not at all. Under a late policy, work with an unread time needs attention.
+A time that could mean two things is not read. Under a late policy, that work then needs attention.
 """
 
 import re
@@ -18,13 +18,14 @@ from autograder.model.text import clipped
 _YEAR = re.compile(r"(?<!\d)20\d\d(?!\d)")
 # The last digits are the clock. A file's name cannot hold a colon, so it may be `907` or `21 h 07`.
 _TIME = re.compile(r"(?P<day>.*\D)(?P<hour>\d\d?)(?: ?[:.h] ?)?(?P<minute>\d\d)(?P<words>\D*)")
-_ABBREVIATION = re.compile(r"\b(?![AP]M$)[A-Z]{3,5}$")
+_ZONE_ABBREVIATION = re.compile(r"\b(?![AP]M$)[A-Z]{3,5}$")
 _SECONDS = re.compile(r"(?<=\d[:.]\d\d)[:.](\d\d)(?=\D*$)")
-_DAY_OR_MONTH_FIRST = re.compile(r"(?<!\d)(0?\d|1[012])[./-] ?(?!\1\D)(0?\d|1[012])[./-] ?20\d\d")
+# In 3/4/2026, either number may be the month. In 4/4/2026 that makes no difference.
+_AMBIGUOUS_DATE = re.compile(r"(?<!\d)(0?\d|1[012])[./-] ?(?!\1\D)(0?\d|1[012])[./-] ?20\d\d")
 _WEEKDAY_IN_BRACKETS = re.compile(r"\(\D*\)")
-_FILLER = re.compile(r"o'clock|\bu(hr|ur)\b|[.\s]", re.IGNORECASE)
-_STAMP = re.compile(r"(?P<time>.+?\d)(?: +(?P<zone>[A-Za-z][\w/+-]*))?")
-_LONGEST = 100
+_O_CLOCK = re.compile(r"o'clock|\bu(hr|ur)\b|[.\s]", re.IGNORECASE)
+_TIMESTAMP = re.compile(r"(?P<time>.+?\d)(?: +(?P<zone>[A-Za-z][\w/+-]*))?")
+_MOST_CHARACTERS = 100
 _MONTHS = "january february march april may june july august september october november december"
 # LMSs write these abbreviations, but the time zone database lacks them. A key is hours from UTC.
 _OTHER_ABBREVIATIONS = {
@@ -43,27 +44,27 @@ _OTHER_ABBREVIATIONS = {
 
 def written_time(text: str, assignment: Assignment) -> datetime | None:
     """Read `Mar 4, 2026 907 PM` or `4 de março de 2026, 21:07`. Return None if it is uncertain."""
-    text, offset = split_offset(text[:_LONGEST])
-    time = clock_time(_ABBREVIATION.sub("", text))
+    text, offset = split_offset(text[:_MOST_CHARACTERS])
+    time = clock_time(_ZONE_ABBREVIATION.sub("", text))
     if time is None:
         return None
     if offset:
         return time.replace(tzinfo=offset)
-    if abbreviation := _ABBREVIATION.search(text):
+    if abbreviation := _ZONE_ABBREVIATION.search(text):
         return _in_zone_called(abbreviation[0], time, assignment)
     return in_course_zone(time, assignment)
 
 
 def clock_time(text: str) -> datetime | None:
     """Read a date and a time of day that name no zone. The result has none either."""
-    text = text[:_LONGEST]
+    text = text[:_MOST_CHARACTERS]
     seconds = _SECONDS.search(text)
     parts = _TIME.fullmatch(_SECONDS.sub("", text))
-    if not parts or not _YEAR.search(parts["day"]) or _DAY_OR_MONTH_FIRST.search(parts["day"]):
+    if not parts or not _YEAR.search(parts["day"]) or _AMBIGUOUS_DATE.search(parts["day"]):
         return None
     day = _WEEKDAY_IN_BRACKETS.sub(" ", parts["day"])
-    # The library takes milliseconds, so it is asked once for each hour, not for each student.
-    hour = _certain_hour(f"{day} {parts['hour']}:00 {_FILLER.sub('', parts['words'])}")
+    # dateparser is slow. Leaving out the minutes lets all the times in one hour share a call.
+    hour = _unambiguous_hour(f"{day} {parts['hour']}:00 {_O_CLOCK.sub('', parts['words'])}")
     minute = int(parts["minute"])
     second = int(seconds[1]) if seconds else 0
     if hour is None or max(minute, second) > 59:
@@ -72,27 +73,27 @@ def clock_time(text: str) -> datetime | None:
 
 
 @cache
-def _certain_hour(text: str) -> datetime | None:
+def _unambiguous_hour(text: str) -> datetime | None:
     """Read the text, unless another language would read it as another date.
 
     `listopada` is November in Polish and October in Croatian. A weekday beside it settles which.
     """
-    if english := _parsed(text, "en"):
+    if english := _parse_date(text, "en"):
         return english
-    if (time := _parsed(text)) is None:
+    if (time := _parse_date(text)) is None:
         return None
     words = re.findall(r"[^\s\d.,]+", text.casefold())
     meanings = [meaning for word in words for meaning in _month_names().get(word, ())]
     for language, month in meanings:
-        if month != time.month and _parsed(text, language) not in (None, time):
+        if month != time.month and _parse_date(text, language) not in (None, time):
             return None
     return time
 
 
-def _parsed(text: str, *languages: str) -> datetime | None:
+def _parse_date(text: str, *languages: str) -> datetime | None:
     import dateparser
 
-    # Left to normalise, the library drops accents, which turns March into January in Thai.
+    # With NORMALIZE on, dateparser drops accents, which turns March into January in Thai.
     time = dateparser.parse(
         unicodedata.normalize("NFC", text),
         languages=list(languages) or None,
@@ -151,7 +152,7 @@ def _offsets_called(name: str, year: int) -> set[timedelta]:
 
 def stamped_time(stamp: str, assignment: Assignment) -> datetime | None:
     """Read a program's timestamp, such as `2027-03-04 21:07:55.12 UTC`. With no zone, it is UTC."""
-    if not (parts := _STAMP.fullmatch(stamp.removesuffix("Z").strip())):
+    if not (parts := _TIMESTAMP.fullmatch(stamp.removesuffix("Z").strip())):
         return None
     zone = parts["zone"] or "UTC"
     try:
@@ -166,8 +167,8 @@ def stamped_time(stamp: str, assignment: Assignment) -> datetime | None:
 
 
 def is_in_another_zone(text: str, assignment: Assignment) -> bool:
-    """Whether the time could be read, were its abbreviation not for another zone than ours."""
-    without_zone = _ABBREVIATION.sub("", text[:_LONGEST])
+    """Whether the time is unreadable only because it names a zone that is not the course's."""
+    without_zone = _ZONE_ABBREVIATION.sub("", text[:_MOST_CHARACTERS])
     return clock_time(without_zone) is not None and written_time(text, assignment) is None
 
 

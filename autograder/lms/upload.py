@@ -32,18 +32,18 @@ _NEEDS_ATTENTION = "They need attention."
 _STAFF_GRADE = "Staff set their grade by hand in the LMS."
 
 # These are notes on the grades that the LMS has already.
-_KEPT = (
+_KEPT_NOTE = (
     "Staff set these grades by hand in {lms}, or it lowered them for lateness, so the upload "
     "leaves them alone: {students}. To send feedback with that mark, enter it under `override` in "
     "adjustments.csv. To send the kit's mark, clear the grade there and download the roster again."
 )
-_REPLACED = (
+_REPLACED_NOTE = (
     "The upload REPLACES grades in {lms} that did not come from the kit: {students}. To keep one, "
     "enter it under `override` in adjustments.csv and run this again first."
 )
-_REGRADED = "The upload changes the kit's earlier grades for: {students}."
+_REGRADED_NOTE = "The upload changes the kit's earlier grades for: {students}."
 
-_CENT = Decimal("0.01")
+_TWO_DECIMALS = Decimal("0.01")
 _MOST_NAMED = 50
 
 
@@ -82,21 +82,16 @@ class Upload:
         feedback = feedback_text(self.assignment, row.standing, self.feedback(row.standing))
         text = f"{feedback}\n{END_OF_COMMENT}"
         self.history.add_comment(text)
-        theirs = self.history.staff_words(row.entry.comment, self.assignment)
-        # Moodle's worksheet drops each <br>, and the space keeps our lines apart there.
-        ours = html.escape(text, quote=False).replace("\n", " <br>")
+        from_staff = self.history.staff_words(row.entry.comment, self.assignment)
+        # Moodle's worksheet drops each <br>, so only the space keeps the lines apart there.
+        from_kit = html.escape(text, quote=False).replace("\n", " <br>")
         # PHP's CSV reader takes a backslash for an escape.
-        return f"{theirs} <p>{ours}</p>".lstrip().replace("\\", "&#92;")
+        return f"{from_staff} <p>{from_kit}</p>".lstrip().replace("\\", "&#92;")
 
-    def unsent_comments(self) -> list[str]:
+    def unsent_comments(self) -> str:
         """Ask staff to send their comments by hand, for an upload that has no place for them."""
-        students = [named(row.standing) for row in self.rows if staff_comments(row.standing)]
-        if not students:
-            return []
-        return [
-            "Staff comments are not in this upload. Paste them in, or send their page in "
-            f"feedback/, for: {some(students)}."
-        ]
+        commented = [row.standing for row in self.rows if staff_comments(row.standing)]
+        return send_pages_by_hand("Staff comments are not in this upload.", commented)
 
     def write_grades(
         self,
@@ -107,6 +102,7 @@ class Upload:
         byte_order_mark: bytes = b"",
         **csv_options: Any,
     ) -> Path:
+        """Write the CSV file of grades, and return its path."""
         text = io.StringIO()
         csv.writer(text, **csv_options).writerows([headings, *rows])
         content = text.getvalue().encode(encoding, "xmlcharrefreplace")
@@ -114,7 +110,7 @@ class Upload:
         return self.folder / name
 
     def write_feedback(self, entries: Iterable[tuple[str, bytes]]) -> Path:
-        """Write the zip with one student's feedback in memory at a time."""
+        """Write feedback.zip from (name, content) pairs, with only one in memory at a time."""
         path = self.folder / "feedback.zip"
         with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
             for name, content in entries:
@@ -140,7 +136,7 @@ def write_upload(
         history.lms = roster.lms
         differing = _compare_with_lms(assignment, roster, rows, history)
         notes += [_note_on_grades(note, changed, lms.label) for note, changed in differing.items()]
-        kept = {row.entry.student: row.standing for row in differing[_KEPT]}
+        kept = {row.entry.student: row.standing for row in differing[_KEPT_NOTE]}
         for student, standing in kept.items():
             left_out[_STAFF_GRADE].append(standing)
             history.with_marks.pop(student, None)
@@ -160,14 +156,14 @@ def write_upload(
 def select_rows(
     assignment: Assignment, roster: Roster, standings: Sequence[Standing]
 ) -> tuple[list[UploadRow], dict[str, list[Standing]]]:
-    """Return the marks that may go to the LMS and, under each reason, the students left out."""
+    """Return the rows that may go to the LMS, and the students who are left out, by reason."""
     entries = {entry.student: entry for entry in roster.entries}
-    has_groups = any(standing.origin.unlisted_group for standing in standings)
+    has_unlisted_groups = any(standing.origin.unlisted_group for standing in standings)
     rows = []
     left_out = defaultdict(list)
     for standing in standings:
         entry = entries.get(standing.student)
-        if reason := _why_no_row(standing, entry, has_groups):
+        if reason := _why_no_row(standing, entry, has_unlisted_groups):
             left_out[reason].append(standing)
         elif entry and standing.score is not None:
             grade = scale_mark(standing.score, assignment, roster.maximum)
@@ -176,16 +172,16 @@ def select_rows(
 
 
 def scale_mark(score: float, assignment: Assignment, maximum: float | None) -> str:
-    """Put a mark on the LMS's scale. It is never rounded past the maximum, which Moodle skips."""
+    """Put a mark on the LMS's scale. Never round above the maximum: Moodle skips such a grade."""
     if not maximum or not assignment.max_score:
         return points(score)
     full = Decimal(str(maximum))
     grade = Decimal(str(score)) * full / Decimal(str(assignment.max_score))
-    rounded = min(grade.quantize(_CENT, ROUND_HALF_UP), full.quantize(_CENT, ROUND_DOWN))
-    return points(float(rounded))
+    highest = full.quantize(_TWO_DECIMALS, ROUND_DOWN)
+    return points(float(min(grade.quantize(_TWO_DECIMALS, ROUND_HALF_UP), highest)))
 
 
-def _why_no_row(standing: Standing, entry: RosterEntry | None, has_groups: bool) -> str:
+def _why_no_row(standing: Standing, entry: RosterEntry | None, has_unlisted_groups: bool) -> str:
     """Say why this student gets no row in the upload, or return "" if they get one."""
     has_no_work = not standing.attempts and not standing.override_reason
     if standing.excused or (entry and entry.excused):
@@ -197,7 +193,7 @@ def _why_no_row(standing: Standing, entry: RosterEntry | None, has_groups: bool)
             "The LMS shows an attempt, but the gradebook has no work of theirs. Grade a download "
             "that has it, or give an override in adjustments.csv."
         )
-    if has_no_work and has_groups:
+    if has_no_work and has_unlisted_groups:
         return "No file is known to be theirs, but they may be in a group that handed in."
     if standing.score is None:
         return MISSING
@@ -206,8 +202,8 @@ def _why_no_row(standing: Standing, entry: RosterEntry | None, has_groups: bool)
             "They have a mark, but are not on this roster. Say whose work it is in mapping.csv, "
             "or export the roster again with no filter on."
         )
-    if entry.closed:
-        return entry.closed
+    if entry.why_closed:
+        return entry.why_closed
     if has_no_work and not entry.takes_zero:
         return "No zero was sent, because the LMS has a grade for them."
     if standing.origin.needs_roster and not standing.override_reason:
@@ -221,28 +217,28 @@ def _why_no_row(standing: Standing, entry: RosterEntry | None, has_groups: bool)
 def _compare_with_lms(
     assignment: Assignment, roster: Roster, rows: Sequence[UploadRow], history: UploadHistory
 ) -> dict[str, list[UploadRow]]:
-    """Sort the rows that differ from a grade in the LMS by whether to keep or replace that grade.
+    """Return the rows whose grade differs from the LMS's, by the note that applies to each.
 
-    Each key is the note that tells staff so.
+    Rows under `_KEPT_NOTE` must not be uploaded. The roster's grades are added to `history`.
     """
     differing = defaultdict(list)
     for row in rows:
         entry = row.entry
-        is_staffs = history.is_staff_grade(entry, assignment, roster)
-        history.learn_from(entry, is_staffs, has_work=bool(row.standing.attempts))
+        set_by_staff = history.is_staff_grade(entry, assignment, roster)
+        has_work = row.standing.attempts > 0
+        history.add_roster_entry(entry, set_by_staff=set_by_staff, has_work=has_work)
         if entry.grade is None or not row.changes_grade:
             continue
-        # A new override beats a grade typed in the LMS. If our comment there shows the override
-        # already, then it is the typed grade that is newer.
-        is_new_override = row.standing.override_reason and (
-            grade_in_comment(entry, assignment, roster) != float(row.grade)
-        )
-        if not is_staffs:
-            differing[_REGRADED].append(row)
+        # An override beats a grade typed in the LMS. But if the kit's comment there shows the
+        # override already, then staff typed the grade after it, and their grade stays.
+        was_uploaded = grade_in_comment(entry, assignment, roster) == float(row.grade)
+        is_new_override = row.standing.override_reason and not was_uploaded
+        if not set_by_staff:
+            differing[_REGRADED_NOTE].append(row)
         elif is_new_override or history.is_automatic_zero(entry):
-            differing[_REPLACED].append(row)
+            differing[_REPLACED_NOTE].append(row)
         else:
-            differing[_KEPT].append(row)
+            differing[_KEPT_NOTE].append(row)
     return differing
 
 
@@ -260,12 +256,14 @@ def withdrawn_marks(
         if not standing.excused and (standing.attempts or standing.score is not None)
     }
     withdrawn = []
-    for student in [student for student in history.with_marks if student not in still_marked]:
+    for student in list(history.with_marks):
+        if student in still_marked:
+            continue
         entry = roster.find(student) if roster else None
-        is_staffs = entry and entry.grade is not None and not history.has_written(entry)
-        if not is_staffs:
+        set_by_staff = entry and entry.grade is not None and not history.has_written(entry)
+        if not set_by_staff:
             withdrawn.append(history.with_marks[student])
-        if is_staffs or not (entry and entry.grade):
+        if set_by_staff or not (entry and entry.grade):
             del history.with_marks[student]
     if not withdrawn:
         return []
@@ -278,17 +276,21 @@ def withdrawn_marks(
 
 def named(standing: Standing, detail: str = "") -> str:
     """Name a student in a note for staff, as in `Ada Byron (id 4, 18 -> 14)`."""
+    student = printable(standing.student)
     name = clipped(" ".join(standing.name.split()), 40)
     if name in ("", standing.student):
-        name = printable(standing.student)
-        facts = [detail]
-    else:
-        facts = [f"id {printable(standing.student)}", detail]
-    return f"{name} ({', '.join(filter(None, facts))})" if any(facts) else name
+        return f"{student} ({detail})" if detail else student
+    return f"{name} (id {student}, {detail})" if detail else f"{name} (id {student})"
+
+
+def send_pages_by_hand(why: str, standings: Sequence[Standing]) -> str:
+    """Return the step for students whom the upload's feedback misses, or "" if there are none."""
+    students = some([named(standing) for standing in standings])
+    return f"{why} Send their page in feedback/ another way to: {students}." if standings else ""
 
 
 def staff_comments(standing: Standing) -> str:
-    """Return what staff wrote to this student, on the whole and on each written answer."""
+    """Return staff's general comment to this student, and then those on written answers."""
     on_answers = [f"{a.question}: {a.comment}" for a in standing.answers if a.comment]
     return "\n\n".join(filter(None, [standing.comment, *on_answers]))
 
@@ -297,12 +299,13 @@ def _report_left_out(folder: Path, left_out: Mapping[str, Sequence[Standing]]) -
     """Write not-uploaded.txt, and return the notes on who has no row."""
     lines, notes = [], []
     for reason, standings in left_out.items():
-        lines += [reason[:-1] + ":", *(f"  {_with_mark(standing)}" for standing in standings)]
+        lines.append(reason.removesuffix(".") + ":")
+        lines += [f"  {_named_with_mark(standing)}" for standing in standings]
         if reason in (EXCUSED, MISSING, _NEEDS_ATTENTION):
-            # Whoever simply has no mark is in the run's summary already.
+            # The run's summary already names the students who have no mark.
             standings = [standing for standing in standings if standing.score is not None]
         if standings and reason != _STAFF_GRADE:
-            students = some([_with_mark(standing) for standing in standings])
+            students = some([_named_with_mark(standing) for standing in standings])
             notes.append(f"The upload has no row for {students}. {reason}")
     if left_out:
         path = folder / LEFT_OUT_FILE
@@ -312,13 +315,13 @@ def _report_left_out(folder: Path, left_out: Mapping[str, Sequence[Standing]]) -
     return notes
 
 
-def _with_mark(standing: Standing) -> str:
+def _named_with_mark(standing: Standing) -> str:
     return named(standing, "" if standing.score is None else f"mark {points(standing.score)}")
 
 
 def _note_on_grades(note: str, rows: Sequence[UploadRow], lms: str) -> str:
-    """Fill in one of the notes above with each student, their grade in the LMS and ours."""
-    both = "{} there, {} here" if note == _KEPT else "{} -> {}"
+    """Fill in a note such as `_KEPT_NOTE` with each student's grade in the LMS and in the kit."""
+    both = "{} there, {} here" if note == _KEPT_NOTE else "{} -> {}"
     students = [
         named(row.standing, both.format(points(row.entry.grade or 0), row.grade)) for row in rows
     ]
@@ -326,9 +329,9 @@ def _note_on_grades(note: str, rows: Sequence[UploadRow], lms: str) -> str:
 
 
 def _note_on_scale(assignment: Assignment, roster: Roster) -> str:
-    ours = points(assignment.max_score)
+    total = points(assignment.max_score)
     if not roster.maximum:
-        return f"The roster gives no maximum, so the marks are out of {ours}. Set that in the LMS."
-    if (theirs := points(roster.maximum)) != ours:
-        return f"The marks are scaled from {ours} to {lms_named(roster.lms).label}'s {theirs}."
-    return ""
+        return f"The roster gives no maximum, so the marks are out of {total}. Set that in the LMS."
+    maximum = points(roster.maximum)
+    label = lms_named(roster.lms).label
+    return "" if maximum == total else f"The marks are scaled from {total} to {label}'s {maximum}."

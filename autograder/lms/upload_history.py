@@ -1,7 +1,7 @@
 """Remembers earlier uploads, to tell the kit's grades and comments from those that staff typed.
 
-An upload replaces whatever grade and comment the LMS has. So before writing one, the kit has to
-know which of those it put there itself. It never learns whether a file was really uploaded.
+An upload replaces whatever grade and comment the LMS has, so the kit must know which ones are its
+own. It knows only which files it wrote, and never whether staff really uploaded them.
 """
 
 import html
@@ -17,7 +17,7 @@ from autograder.tables import number
 
 END_OF_COMMENT = "(End of the automatic feedback.)"
 
-_OUT_OF = r":\s+(?P<score>\d+(?:\.\d+)?)\s+/\s+(?P<full>\d+(?:\.\d+)?)"
+_SCORE = r":\s+(?P<score>\d+(?:\.\d+)?)\s+/\s+(?P<full>\d+(?:\.\d+)?)"  # `: 18 / 20`
 _LINE_BREAK = re.compile(r"<br\s*/?>|</p>")
 _TAG = re.compile(r"<[^<>]*>")
 
@@ -32,9 +32,9 @@ class UploadHistory:
     with_marks: dict[str, str] = field(default_factory=dict)
     """Each student's last mark, in words for a note: `Ada Byron (id 4, given 18)`."""
     comments: dict[str, list[str]] = field(default_factory=dict)
-    """Every comment written, as plain text, under its first line."""
+    """Every comment written, as plain text. The key is the comment's first line."""
     had_no_zero: dict[str, bool] = field(default_factory=dict)
-    """The students for whom a roster showed no 0 at a time when the kit had marked their work."""
+    """The students whose work the kit marked while the LMS had no 0 for them."""
 
     def add_grade(self, student: str, grade: float) -> None:
         if grade not in self.grades.setdefault(student, []):
@@ -46,13 +46,13 @@ class UploadHistory:
             alike.append(text)
 
     def add_comments_in(self, cells: Iterable[str], assignment: Assignment) -> None:
-        """Learn the kit's comments from the cells of an upload that this history lacks."""
+        """Add the kit's comments from the cells of an upload that was never recorded here."""
         for cell in cells:
-            if ours := _our_comment_in(cell, assignment):
-                self.add_comment(_without_tags(ours[0]))
+            if found := _find_kit_comment(cell, assignment):
+                self.add_comment(_without_tags(found[0]))
 
     def add_grades_in(self, table: Sequence[Sequence[str]], roster: Roster) -> None:
-        """Learn the kit's grades from an upload that this history lacks. Row 0 is headings."""
+        """Add the grades of an upload that was never recorded here. Row 0 has the headings."""
         students = {entry.cells: entry.student for entry in roster.entries}
         for cells in table[1:]:
             row = dict(zip(table[0], cells, strict=False))
@@ -61,16 +61,16 @@ class UploadHistory:
             if student and grade is not None:
                 self.add_grade(student, grade)
 
-    def learn_from(self, entry: RosterEntry, is_staffs: bool, has_work: bool) -> None:
-        """Remember what a roster shows for a student who has a mark."""
-        if entry.grade is not None and not is_staffs:
+    def add_roster_entry(self, entry: RosterEntry, *, set_by_staff: bool, has_work: bool) -> None:
+        """Record the grade that the LMS shows if it is the kit's, and note if it is not a 0."""
+        if entry.grade is not None and not set_by_staff:
             self.add_grade(entry.student, entry.grade)
         if entry.grade != 0 and has_work:
             self.had_no_zero[entry.student] = True
 
     def has_written(self, entry: RosterEntry) -> bool:
         """Whether an upload from this folder had the grade that the LMS shows for this student."""
-        return any(_shows(entry, grade) for grade in self.grades.get(entry.student, ()))
+        return any(_roster_shows(entry, grade) for grade in self.grades.get(entry.student, ()))
 
     def is_staff_grade(self, entry: RosterEntry, assignment: Assignment, roster: Roster) -> bool:
         """Whether the LMS holds a grade that is not the kit's.
@@ -81,42 +81,43 @@ class UploadHistory:
         evidence = []
         if entry.student in self.grades:
             evidence.append(self.has_written(entry))
-        if (stated := grade_in_comment(entry, assignment, roster)) is not None:
-            evidence.append(_shows(entry, stated))
+        stated = grade_in_comment(entry, assignment, roster)
+        if stated is not None:
+            evidence.append(_roster_shows(entry, stated))
         return entry.grade is not None and not (evidence and all(evidence))
 
     def is_automatic_zero(self, entry: RosterEntry) -> bool:
-        """Whether this may be the LMS's own 0. It gives none to work that has come in already."""
+        """Whether the LMS may have given a 0 for missing work, before the work came in."""
         came_later = entry.student in self.had_no_zero
         return lms_named(self.lms).gives_own_zeros and entry.grade == 0 and not came_later
 
     def staff_words(self, comment: str, assignment: Assignment) -> str:
         """Return an LMS's comment, which is HTML, without the lines that the kit wrote."""
-        if not (ours := _our_comment_in(comment, assignment)):
+        if not (found := _find_kit_comment(comment, assignment)):
             return comment.strip()
-        text = _single_spaced(_without_tags(ours[0]))
-        earlier = self.comments.get(_single_spaced(html.unescape(ours["heading"])), [])
-        # Of our comments that start alike, the one that the LMS has is the one that leaves least.
+        text = _single_spaced(_without_tags(found[0]))
+        earlier = self.comments.get(_single_spaced(html.unescape(found["heading"])), [])
+        # Several earlier comments may have this first line. Take out the one that matches best.
         rest = min((_without_lines(text, written) for written in earlier), key=len, default=text)
         # Lines with a mark are the kit's, even in a comment that was written from another folder.
         for name in (assignment.title, *(task.name for task in assignment.tasks)):
-            rest = re.sub(_as_pattern(name) + _OUT_OF, "\n", rest, count=1)
+            rest = re.sub(_with_any_spacing(name) + _SCORE, "\n", rest, count=1)
         lines = map(str.strip, rest.replace(END_OF_COMMENT, "\n").split("\n"))
         between = [html.escape(line, quote=False) for line in lines if line]
-        parts = (comment[: ours.start()].strip(), *between, comment[ours.end() :].strip())
+        parts = (comment[: found.start()].strip(), *between, comment[found.end() :].strip())
         return " <br>".join(filter(None, parts))
 
 
 def grade_in_comment(entry: RosterEntry, assignment: Assignment, roster: Roster) -> float | None:
     """Return the mark at the top of the kit's comment in the LMS, on the LMS's scale."""
-    ours = _our_comment_in(entry.comment, assignment)
-    if ours is None or not float(ours["full"]):
+    found = _find_kit_comment(entry.comment, assignment)
+    if found is None or not float(found["full"]):
         return None
     full = roster.maximum or assignment.max_score
-    return float(points(float(ours["score"]) * full / float(ours["full"])))
+    return float(points(float(found["score"]) * full / float(found["full"])))
 
 
-def _shows(entry: RosterEntry, grade: float) -> bool:
+def _roster_shows(entry: RosterEntry, grade: float) -> bool:
     """Whether the roster's cell is this grade. An LMS may show it with fewer decimals."""
     decimals = len(re.split("[.,]", f"{entry.grade_cell}.")[1])
     # Allow half of the last digit shown, and a little for our own rounding to two decimals.
@@ -124,17 +125,17 @@ def _shows(entry: RosterEntry, grade: float) -> bool:
     return entry.grade is not None and abs(entry.grade - grade) <= tolerance
 
 
-def _our_comment_in(comment: str, assignment: Assignment) -> re.Match[str] | None:
+def _find_kit_comment(comment: str, assignment: Assignment) -> re.Match[str] | None:
     """Find the kit's comment, from its line `Perceptron: 18 / 20` to its closing line."""
-    title = _as_pattern(html.escape(assignment.title, quote=False))
+    title = _with_any_spacing(html.escape(assignment.title, quote=False))
     title = title.replace("'", "(?:'|&#x27;|&#0?39;)").replace('"', '(?:"|&quot;)')
-    end = _as_pattern(END_OF_COMMENT)
-    pattern = rf"(<p>)?(?P<heading>{title}{_OUT_OF})(.*{end}(</p>)?|.*)"
+    end = _with_any_spacing(END_OF_COMMENT)
+    pattern = rf"(<p>)?(?P<heading>{title}{_SCORE})(.*{end}(</p>)?|.*)"
     return re.search(pattern, comment, re.DOTALL)
 
 
 def _without_lines(text: str, written: str) -> str:
-    """Put a line break in place of each line of `written`. A line that staff changed stays."""
+    """Replace each line of `written` in `text` by a line break. A line that staff changed stays."""
     lines = [_single_spaced(line) for line in written.split("\n") if line.strip()]
     for line in sorted(lines, key=len, reverse=True):
         text = text.replace(line, "\n", 1)
@@ -149,6 +150,6 @@ def _single_spaced(text: str) -> str:
     return " ".join(text.split())
 
 
-def _as_pattern(text: str) -> str:
-    """Return a pattern that fits `text` however an LMS has wrapped it."""
+def _with_any_spacing(text: str) -> str:
+    """Return a regular expression that matches `text` wherever an LMS has broken its lines."""
     return r"\s+".join(map(re.escape, text.split()))

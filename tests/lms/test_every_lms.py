@@ -200,7 +200,7 @@ def test_a_staff_comment_is_sent_or_its_student_is_named(read, upload, lms):
     sent = upload(download, [replace(first, comment="Come <by> on Monday"), *others])
     text = html.unescape(repr([sent.rows, sent.feedback]))
     if lms in ("blackboard", "brightspace"):
-        assert f"in feedback/, for: Sam Okafor (id {students[0]})." in sent.steps
+        assert f"another way to: Sam Okafor (id {students[0]})." in sent.steps
     else:
         assert "Come <by> on Monday" in text
 

@@ -1,7 +1,7 @@
 """Canvas: its submissions.zip, its gradebook export, and the files that go back to it.
 
-`package.py` builds the assignment as a file. `publish.py`, `pull.py` and `push.py` do all these
-jobs through Canvas's API instead, by way of `api.py`.
+`package.py` puts the assignment into Canvas. `pull_push.py` fetches the work and posts the marks
+with no downloading or uploading by hand, through the client in `api.py`.
 """
 
 import json
@@ -16,11 +16,10 @@ from autograder.intake import kinds
 from autograder.lms import Lms, RosterFormat
 from autograder.lms.reader import DownloadReader, by_top_name
 from autograder.lms.roster import Roster, RosterEntry, RosterFile, is_excused, name_words
-from autograder.lms.upload import Upload, named, staff_comments
+from autograder.lms.upload import Upload, send_pages_by_hand, staff_comments
 from autograder.model.errors import KitError
 from autograder.model.standing import Standing
 from autograder.model.submission import HandedInFile, IdKind, Origin, Submission
-from autograder.model.text import some
 from autograder.reports.plain import feedback_text
 from autograder.tables import TableRow
 
@@ -30,20 +29,21 @@ _ANONYMOUS = re.compile(rf"(?:LATE_)?(?P<user>anon_(?![0-9]+_)[A-Za-z0-9]+)_{_FI
 _AFTER_NAME = re.compile(rf"(?:_LATE|_late)?_(?P<user>[1-9][0-9]*)_{_FILE}")
 _FIRST_NUMBER = re.compile(r"(?P<late>_LATE|_late)?_[0-9]+(?=_)")
 _GRADE_HEADING = re.compile(r"(?P<title>.+) \(\d+\)", re.DOTALL)
-_BARE_HEADING = re.compile(
+# This matches any heading except those of a student's details and of Canvas's totals.
+_HEADING_WITHOUT_ID = re.compile(
     r"(?!(Student|(Last|First)Name|(.+ )?ID|Root Account|Section|.*(Current|Final) \w+)$)"
     r"(?P<title>.+)"
 )
-_TOTAL = re.compile(r"(Current|Final) (Score|Points|Grade)|Override (Score|Grade)")
+_TOTAL_HEADING = re.compile(r"(Current|Final) (Score|Points|Grade)|Override (Score|Grade)")
 _TEST_STUDENT = ("studenttest", "teststudent")
 _NOT_ASSIGNED = "Canvas shows N/A: the assignment is not theirs, or is anonymous and unposted."
 ATTACHMENT_KEY = "attachment "
-"""With an attachment's id after it, this is a name that stays the same if Canvas renames a file."""
+"""The start of a key such as `attachment 4711`, which stays the same if Canvas renames the file."""
 
 
 @dataclass(frozen=True)
 class _NameParts:
-    """One way to take a file's name apart."""
+    """The parts of a file's name, such as `okaforsam_LATE_4821_990017_perceptron.py`."""
 
     key: str
     """The start of the name, up to the end of the user id."""
@@ -56,15 +56,16 @@ class _NameParts:
 
 def is_download(reader: DownloadReader) -> bool:
     """Whether these are Canvas's names, and not ones like `lab_1_2_alice.py` with two numbers."""
-    if not reader.is_mostly_named(_readings):
+    if not reader.is_mostly_named(_ways_to_split):
         return False
     if reader.roster and reader.roster.lms == "canvas":
         return True
-    certain = [found[0] for found in map(_readings, by_top_name(reader.files)) if len(found) == 1]
+    all_splits = [_ways_to_split(name) for name in by_top_name(reader.files)]
+    certain = [splits[0] for splits in all_splits if len(splits) == 1]
     users = {parts.user for parts in certain}
     named_users = {(parts.name, parts.user) for parts in certain}
     if len(users) > 1:
-        # In Canvas each user id has one name. In a lab's folder, many names share the "id" 1.
+        # In Canvas each user id has one name. In `ann_1_2_a.py` and `bob_1_2_a.py`, two share it.
         return 2 * len(users) > len(named_users)
     # With only one user, each file needs its own attachment id, too long to be a day or a version.
     attachments = [parts.attachment for parts in certain if parts.attachment]
@@ -76,20 +77,20 @@ def read_download(reader: DownloadReader) -> None:
     roster = reader.roster
     files = []
     for file in reader.files:
-        readings = _readings(file.name)
-        on_roster = [parts for parts in readings if roster and roster.find(parts.user)]
-        files.append((file, on_roster or readings))
-    reader.add_strays(file for file, readings in files if not readings)
+        splits = _ways_to_split(file.name)
+        on_roster = [parts for parts in splits if roster and roster.find(parts.user)]
+        files.append((file, on_roster or splits))
+    reader.add_strays(file for file, splits in files if not splits)
 
-    # One of a student's files may have two readings, and another of theirs settle which is right.
-    certain = {readings[0].key for _, readings in files if len(readings) == 1}
+    # If a name splits in two ways, another file of the same student may show which is right.
+    certain = {splits[0].key for _, splits in files if len(splits) == 1}
     groups: dict[str, dict[HandedInFile, _NameParts]] = defaultdict(dict)
-    for file, readings in files:
-        readings = [parts for parts in readings if parts.key in certain] or readings
-        if len(readings) == 1:
-            groups[readings[0].key][file] = readings[0]
-        elif readings:
-            users = [parts.user for parts in readings]
+    for file, splits in files:
+        splits = [parts for parts in splits if parts.key in certain] or splits
+        if len(splits) == 1:
+            groups[splits[0].key][file] = splits[0]
+        elif splits:
+            users = [parts.user for parts in splits]
             why = f"The user id in this file's name could be {' or '.join(users)}."
             why += "" if roster else " Give --roster, which usually tells."
             origin = Origin(keys=(file.name,), lms_deducts=True)
@@ -99,10 +100,11 @@ def read_download(reader: DownloadReader) -> None:
         _add_work(reader, group)
 
 
-def _readings(name: str) -> list[_NameParts]:
-    """Return every way to take the name apart. A group such as `team_3` gives two."""
+def _ways_to_split(name: str) -> list[_NameParts]:
+    """Return every way to split a file's name. In `team_3_4821_9_a.py` the user is 3 or 4821."""
     matches = [_ANONYMOUS.fullmatch(name)]
-    if not matches[0] and (number := _FIRST_NUMBER.search(name, 1)):
+    number = _FIRST_NUMBER.search(name, 1)
+    if number and not any(matches):
         # A student's or group's name may end in a number, so the id is the first or the second.
         starts = [number.start()] if number["late"] else [number.start(), number.end()]
         matches = [_AFTER_NAME.fullmatch(name, start) for start in starts]
@@ -120,7 +122,7 @@ def _readings(name: str) -> list[_NameParts]:
 
 
 def _add_work(reader: DownloadReader, group: dict[HandedInFile, _NameParts]) -> None:
-    """Add the files that start with one name and user id."""
+    """Add one submission: the files whose names start with the same name and user id."""
     first = next(iter(group.values()))
     attached = [parts for parts in group.values() if parts.attachment]
     entry = reader.roster.find(first.user) if reader.roster else None
@@ -131,7 +133,7 @@ def _add_work(reader: DownloadReader, group: dict[HandedInFile, _NameParts]) -> 
         lms_deducts=True,
         unlisted_group=bool(entry and not _is_name_of(first.name, entry)),
         owner=first.user,
-        return_names=tuple(map(_return_name, attached)),
+        return_names=tuple(map(_feedback_file_name, attached)),
     )
     files = tuple(replace(file, name=parts.filename) for file, parts in group.items())
     work = Submission(first.user, first.name, files, origin=origin)
@@ -148,13 +150,13 @@ def _add_work(reader: DownloadReader, group: dict[HandedInFile, _NameParts]) -> 
         reader.add_by_id(work, IdKind.LMS)
 
 
-def _is_name_of(squeezed: str, entry: RosterEntry) -> bool:
-    """Whether `squeezed`, such as `okaforsam`, is this student's name and not a group's."""
-    letters = "".join(name_words(squeezed.replace("_", "")))
+def _is_name_of(name_in_file: str, entry: RosterEntry) -> bool:
+    """Whether `name_in_file`, such as `okaforsam`, is this student's name and not a group's."""
+    letters = "".join(name_words(name_in_file.replace("_", "")))
     return all(word in letters for word in name_words(entry.name))
 
 
-def _return_name(parts: _NameParts) -> str:
+def _feedback_file_name(parts: _NameParts) -> str:
     """Return the name under which Canvas takes feedback on this file.
 
     Canvas reads the first two numbers in it, and ignores a file whose last part starts `link`.
@@ -171,9 +173,9 @@ def is_roster(sheet: RosterFile) -> bool:
 
 
 def read_roster(sheet: RosterFile) -> Roster:
-    # Canvas exports a column's id with its title, and imports the title alone too.
-    grade = sheet.grade_column(sheet.titles(_GRADE_HEADING) or sheet.titles(_BARE_HEADING))
-    if total := _TOTAL.search(sheet.headings[grade]):
+    # Canvas exports headings such as `Perceptron (7731)`, but also imports a bare `Perceptron`.
+    grade = sheet.grade_column(sheet.titles(_GRADE_HEADING) or sheet.titles(_HEADING_WITHOUT_ID))
+    if total := _TOTAL_HEADING.search(sheet.headings[grade]):
         raise KitError(
             f'Canvas drops a column whose title holds "{total[0]}" when it imports grades. '
             "Rename the assignment there, and export the gradebook again."
@@ -185,22 +187,22 @@ def read_roster(sheet: RosterFile) -> Roster:
     public = sheet.columns("SIS User ID", "SIS Login ID", "Integration ID")
 
     def entry(row: TableRow) -> RosterEntry:
-        student = sheet.id(row, user)
+        student = sheet.student_id(row, user)
         name = row.joined(names)
         if not student.isdecimal():
             raise sheet.fault(row, "the ID is not a number")
         return RosterEntry(
             student,
             name,
-            (text_cell(name), student, text_cell(row[section])),
-            row.ids(public),
+            cells=(text_cell(name), student, text_cell(row[section])),
+            public_ids=row.ids(public),
             excused=is_excused(row[grade]),
             grade_cell=row[grade],
-            closed=_NOT_ASSIGNED if row[grade].upper() == "N/A" else "",
+            why_closed=_NOT_ASSIGNED if row[grade].upper() == "N/A" else "",
         )
 
-    # Above the students come a row on posting, which has no name, and the row of points, whose
-    # name may be translated. Sorting the sheet moves them.
+    # Two rows without an id come above the students: "Manual Posting", which has no name, and
+    # "Points Possible", whose name may be translated. In a sorted sheet they may be anywhere.
     first_student = next((row.number for row in sheet.rows if row[user]), math.inf)
     listed = {row.number for row in sheet.student_rows(user)}
     maximum = ""
@@ -216,9 +218,9 @@ def read_roster(sheet: RosterFile) -> Roster:
     return Roster(
         "canvas",
         sheet.entries(students, entry),
-        ("Student", "ID", "Section"),
-        sheet.headings[grade],
-        sheet.maximum(maximum) if maximum else None,
+        headings=("Student", "ID", "Section"),
+        grade_heading=sheet.headings[grade],
+        maximum=sheet.maximum(maximum) if maximum else None,
     )
 
 
@@ -233,23 +235,19 @@ def write_upload(upload: Upload) -> list[str]:
         if standing.origin.return_names and standing.origin.owner == standing.student:
             reached.append(standing)
         elif standing.attempts or staff_comments(standing):
-            unreached.append(named(standing))
+            unreached.append(standing)
     if reached:
         feedback = upload.write_feedback(_feedback_files(upload, reached))
         steps.append(
             f"On the assignment's page, choose Re-Upload Submissions and pick {feedback}. Canvas "
             "skips anyone who has resubmitted since the download."
         )
-    if unreached:
-        steps.append(
-            "Canvas takes feedback only on a file that the student handed in there. Send their "
-            f"page in feedback/ another way to: {some(unreached)}."
-        )
-    return steps
+    why = "Canvas takes feedback only on a file that the student handed in there."
+    return [*steps, send_pages_by_hand(why, unreached)]
 
 
 def _feedback_files(upload: Upload, standings: Sequence[Standing]) -> Iterator[tuple[str, bytes]]:
-    """Yield each student's feedback. It has their file's name, so it must have its format too."""
+    """Yield each student's feedback. Canvas needs their own file's name, and so its format too."""
     for standing in standings:
         feedback = upload.feedback(standing)
         names = standing.origin.return_names
@@ -260,7 +258,7 @@ def _feedback_files(upload: Upload, standings: Sequence[Standing]) -> Iterator[t
         if kinds.suffix(name) == "zip":
             yield name, zipped({"feedback.html": upload.page_of(standing)})
         elif kinds.suffix(name) == "ipynb":
-            yield name, _notebook(lines, feedback.text if feedback else "")
+            yield name, _feedback_notebook(lines, feedback.text if feedback else "")
         else:
             # The comments go below the code, so that the line numbers in them stay true.
             comments = "".join(f"# {line}".rstrip() + "\n" for line in lines)
@@ -268,7 +266,7 @@ def _feedback_files(upload: Upload, standings: Sequence[Standing]) -> Iterator[t
             yield name, f"{code}# Feedback\n#\n{comments}".encode(errors="replace")
 
 
-def _notebook(feedback: Sequence[str], code: str) -> bytes:
+def _feedback_notebook(feedback: Sequence[str], code: str) -> bytes:
     indented = "".join(f"    {line}\n" for line in feedback)
     never_run: dict[str, object] = {"outputs": [], "execution_count": None}
     cells = [

@@ -1,6 +1,5 @@
 """The calls that the kit makes to Canvas's API, and the parts of the replies that it reads."""
 
-import ipaddress
 import mimetypes
 import os
 import re
@@ -20,19 +19,15 @@ from autograder.model.results import points
 from autograder.model.text import clipped
 
 T = TypeVar("T")
-Progress = Callable[[str, int, int], object]
+Progress = Callable[[str, int, int], object]  # It takes the stage, the number done and the total.
 
 _COURSE_PATH = re.compile(r"/courses/([0-9]+)(?:/assignments/([0-9]+))?(?:/.*)?")
-_SUBMISSION_PARTS = ["user", "submission_comments"]
+_SUBMISSION_PARTS = ["user", "submission_comments"]  # Canvas sends these only if asked.
 _CHUNK_BYTES = 2**16
 _TIMEOUT_SECONDS = 60
-_WAITS_SECONDS = (1, 2, 4, 8, 16, 32, 60)
+_SECONDS_BEFORE_RETRIES = (1, 2, 4, 8, 16, 32, 60)
 _RETRIES_OF_A_READ = 2
-_FAILURES_IN_A_ROW = 3
-_NO_CONNECTION = (
-    "The connection to {site} failed ({cause}). Check the address and, if your campus has its own "
-    "certificate authority, name its file in REQUESTS_CA_BUNDLE."
-)
+_MOST_FAILURES_IN_A_ROW = 3
 _CHECK_RIGHTS = (
     "Check the address, that CANVAS_TOKEN has not expired, and that you may edit assignments and "
     "grades in this course. Where groups share a mark, you also need the right to manage groups."
@@ -43,8 +38,12 @@ class CanvasError(KitError):
     """Canvas refused a request, or what it holds or sends cannot be used."""
 
 
+class CanvasNotFound(CanvasError):
+    """Canvas has nothing at that address."""
+
+
 class CanvasUnavailable(CanvasError):
-    """A failure that a request about any other student would be likely to meet too."""
+    """Canvas is down or rejects the token, so requests about other students will fail too."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class Address:
         return f"{self.site}/courses/{self.course}/assignments/{assignment}"
 
     def allows(self, url: str) -> bool:
-        """Whether a request may go there: by HTTPS anywhere, and by HTTP only on this machine.
+        """Whether `url` may be requested: HTTPS on any host, and HTTP only on this machine.
 
         Other hosts are allowed because Canvas keeps files elsewhere. They never get the token.
         """
@@ -158,7 +157,7 @@ class _UploadPermit(BaseModel):
 
 
 class _Session(requests.Session):
-    """Adds the token to requests for Canvas's own host. Redirects pass through `send` too."""
+    """A session that sends the token to Canvas's own host and to no other, even on a redirect."""
 
     def __init__(self, address: Address, token: str) -> None:
         super().__init__()
@@ -178,11 +177,11 @@ class _Session(requests.Session):
             options["proxies"] = {}  # A proxy would see the token, since HTTP does not hide it.
         return super().send(request, **options)
 
-    def refusal(self, response: requests.Response) -> str:
+    def describe_error(self, response: requests.Response) -> str:
         """Say what Canvas answered, without the token, which an error may quote."""
         is_page = "html" in response.headers.get("Content-Type", "")
-        said = "" if is_page else " ".join(response.text.replace(self._token, "[token]").split())
-        return f"Canvas answered {response.status_code} ({clipped(said or response.reason, 200)})."
+        text = "" if is_page else " ".join(response.text.replace(self._token, "[token]").split())
+        return f"Canvas answered {response.status_code} ({clipped(text or response.reason, 200)})."
 
 
 class Canvas:
@@ -194,24 +193,24 @@ class Canvas:
         self._api = f"{address.site}/api/v1"
         self._course = f"{self._api}/courses/{address.course}"
 
-    def call(self, kind: type[T], method: str, path: str, /, **fields: Any) -> T:
-        """Send one request with these fields, and read the reply as a `kind`."""
-        form = {"params" if method == "GET" else "data": list(_flattened(fields))}
-        return _parsed(kind, self._send(method, f"{self._course}/{path}", **form))
+    def call(self, reply_type: type[T], method: str, path: str, /, **fields: Any) -> T:
+        """Send one request with these fields, and read the reply as a `reply_type`."""
+        form = {"params" if method == "GET" else "data": list(_form_fields(fields))}
+        return _read_reply(reply_type, self._send(method, f"{self._course}/{path}", **form))
 
-    def find_assignment(self, ours: Assignment) -> CanvasAssignment | None:
-        """Find the assignment that the address names, or else the one with our title or name."""
+    def find_assignment(self, assignment: Assignment) -> CanvasAssignment | None:
+        """Find Canvas's assignment by the id in the address, or else by its title or name."""
         # This asks for the class's own due date, whatever dates some students have.
         fields = {"override_assignment_dates": False}
         if self.address.assignment:
             path = f"assignments/{self.address.assignment}"
             return self.call(CanvasAssignment, "GET", path, **fields)
-        names = (ours.name.casefold(), ours.title.strip().casefold())
+        names = (assignment.name.casefold(), assignment.title.strip().casefold())
         listed = self._list(list[CanvasAssignment], f"{self._course}/assignments", **fields)
-        found = {theirs.id: theirs for theirs in listed if theirs.name.strip().casefold() in names}
+        found = {other.id: other for other in listed if other.name.strip().casefold() in names}
         if len(found) > 1:
             raise KitError(
-                f'Several assignments in Canvas are called "{ours.title}". Give --url the '
+                f'Several assignments in Canvas are called "{assignment.title}". Give --url the '
                 f"address of the right one: {', '.join(map(self.address.of_assignment, found))}"
             )
         return next(iter(found.values()), None)
@@ -236,19 +235,18 @@ class Canvas:
 
     def upload(self, path: str, name: str, content: bytes, **fields: Any) -> CanvasFile:
         """Upload a file in Canvas's three steps: ask for a permit, send the file, and confirm."""
-        kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
-        permit = self.call(
-            _UploadPermit, "POST", path, name=name, size=len(content), content_type=kind, **fields
-        )
+        mime_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
+        fields |= {"name": name, "size": len(content), "content_type": mime_type}
+        permit = self.call(_UploadPermit, "POST", path, **fields)
         form = {key: value for key, value in permit.upload_params.items() if key != "file"}
-        files = {"file": (name, content, kind)}
+        files = {"file": (name, content, mime_type)}
         response = self._send("POST", permit.upload_url, data=form, files=files)
         if response.status_code == 201 and "Location" in response.headers:
             response = self._send("GET", response.headers["Location"])
-        return _parsed(CanvasFile, response)
+        return _read_reply(CanvasFile, response)
 
     def download(self, file: CanvasFile) -> bytes:
-        """Fetch a file. Reading stops once more has come than the size that Canvas gave."""
+        """Fetch a file, and stop reading if it is longer than Canvas said it would be."""
         content = bytearray()
         if file.url and file.size is not None:
             try:
@@ -264,9 +262,9 @@ class Canvas:
             raise CanvasError("Canvas did not send the whole file. It may have been deleted.")
         return bytes(content)
 
-    def _list(self, kind: type[list[T]], url: str, **fields: Any) -> Iterator[T]:
+    def _list(self, reply_type: type[list[T]], url: str, **fields: Any) -> Iterator[T]:
         """Yield the entries of a list, over all of its pages."""
-        query = list(_flattened(fields | {"per_page": 100}))
+        query = list(_form_fields(fields | {"per_page": 100}))
         while url:
             if _site_of(url) != self.address.site:
                 raise CanvasError(
@@ -274,34 +272,38 @@ class Canvas:
                     "browser shows once you are in the course."
                 )
             response = self._send("GET", url, params=query)
-            yield from _parsed(kind, response)
+            yield from _read_reply(reply_type, response)
             url = response.links.get("next", {}).get("url", "")
             query = []
 
     def _send(self, method: str, url: str, **content: Any) -> requests.Response:
-        """Send a request, and try again if Canvas throttled it, or if it failed and only reads.
+        """Send a request. Repeat any that Canvas throttles, and a GET that fails.
 
-        A write that failed may have taken effect, so it is never repeated.
+        A POST or PUT that failed may have taken effect, so it is never repeated.
         """
-        waits = list(_WAITS_SECONDS)
+        waits = list(_SECONDS_BEFORE_RETRIES)
         retries = _RETRIES_OF_A_READ if method == "GET" else 0
         while True:
             try:
                 response = self._session.request(method, url, timeout=_TIMEOUT_SECONDS, **content)
             except requests.RequestException as error:
                 # The error's own text may hold a file's address, which lets anyone read the file.
-                failure = _NO_CONNECTION.format(site=_site_of(url), cause=type(error).__name__)
+                failure = (
+                    f"The connection to {_site_of(url)} failed ({type(error).__name__}). Check the "
+                    "address and, if your campus has its own certificate authority, name its file "
+                    "in REQUESTS_CA_BUNDLE."
+                )
                 retries -= 1
             else:
                 status = response.status_code
                 if status < 400:
                     return response
-                failure = self._session.refusal(response)
+                failure = self._session.describe_error(response)
                 if status >= 500:
                     retries -= 1
                 elif status != 429 and "Rate Limit Exceeded" not in response.text:
-                    kind = CanvasUnavailable if status == 401 else CanvasError
-                    raise kind(f"{failure} {_CHECK_RIGHTS}")
+                    error_types = {401: CanvasUnavailable, 404: CanvasNotFound}
+                    raise error_types.get(status, CanvasError)(f"{failure} {_CHECK_RIGHTS}")
             if retries < 0 or not waits:
                 raise CanvasUnavailable(f"{failure} Run this again later: it does nothing twice.")
             sleep(waits.pop(0))
@@ -312,7 +314,7 @@ def connect(url: str) -> Iterator[Canvas]:
     """Open the course at this address, with the token from the environment."""
     address = course_address(url)
     token = os.environ.get("CANVAS_TOKEN", "").strip()
-    if not re.fullmatch("[!-~]+", token):
+    if not re.fullmatch("[!-~]+", token):  # A token is printable ASCII, without spaces.
         cause = "has a space or another character that no token has" if token else "is not set"
         raise KitError(
             f"CANVAS_TOKEN {cause}. In Canvas, open Account, Settings, New Access Token, and put "
@@ -325,7 +327,7 @@ def connect(url: str) -> Iterator[Canvas]:
 def try_each(
     students: Collection[str], action: Callable[[str], object], stage: str, progress: Progress
 ) -> Iterator[tuple[str, str]]:
-    """Do the action for each student, and yield those for whom it failed, with the cause.
+    """Call `action` for each student, and yield (student, cause) for each call that fails.
 
     Once Canvas has been unavailable for three students in a row, raise `CanvasUnavailable`.
     """
@@ -338,7 +340,7 @@ def try_each(
             yield student, str(error)
             if isinstance(error, CanvasUnavailable):
                 failures_in_a_row += 1
-            if failures_in_a_row == _FAILURES_IN_A_ROW:
+            if failures_in_a_row == _MOST_FAILURES_IN_A_ROW:
                 raise
         progress(stage, done, len(students))
 
@@ -365,9 +367,10 @@ def course_address(url: str) -> Address:
     return address
 
 
-def _parsed(kind: type[T], response: requests.Response) -> T:
+def _read_reply(reply_type: type[T], response: requests.Response) -> T:
+    """Read the JSON. Canvas may put `while(1);` before it, so that no browser runs it."""
     try:
-        return TypeAdapter(kind).validate_json(response.content.removeprefix(b"while(1);"))
+        return TypeAdapter(reply_type).validate_json(response.content.removeprefix(b"while(1);"))
     except ValidationError:
         raise CanvasError(
             f"The reply from {_site_of(response.url)} is not what Canvas's API sends. Check the "
@@ -375,14 +378,14 @@ def _parsed(kind: type[T], response: requests.Response) -> T:
         ) from None
 
 
-def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Spell nested fields as Canvas's forms do: `comment[file_ids][]`."""
+def _form_fields(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Flatten nested fields: `{"a": {"b": [1]}}` gives the pair `("a[b][]", "1")`."""
     if isinstance(value, dict):
         for key, part in value.items():
-            yield from _flattened(part, f"{name}[{key}]" if name else key)
+            yield from _form_fields(part, f"{name}[{key}]" if name else key)
     elif isinstance(value, list):
         for part in value:
-            yield from _flattened(part, f"{name}[]")
+            yield from _form_fields(part, f"{name}[]")
     else:
         yield name, str(value).lower() if isinstance(value, bool) else str(value)
 
@@ -397,8 +400,4 @@ def _site_of(url: str) -> str:
 
 
 def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")

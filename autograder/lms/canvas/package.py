@@ -1,26 +1,32 @@
-"""Builds a Common Cartridge 1.3, which Canvas imports as a gradable assignment."""
+"""Puts the assignment into Canvas: as a Common Cartridge 1.3 to import, or through the API."""
 
+import hashlib
+import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
+from typing import Any
 
 from autograder.course import Materials
 from autograder.files import write_whole
+from autograder.gradebook.late import require_same_due_date
 from autograder.lms import publishing
-from autograder.lms.publishing import LINKED, LINKED_FOLDER, LmsHandout, Resource, Xml
+from autograder.lms.canvas.api import Canvas, CanvasAssignment, CanvasFile, CanvasNotFound
+from autograder.lms.publishing import LINKED, LINKED_FOLDER, LmsHandout, Resource
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
 
-FILE_TYPES = ("py", "ipynb", "zip")
-"""What Canvas should let students hand in."""
+_FILE_TYPES = ["py", "ipynb", "zip"]
+_TAKE_FILES = {"submission_types": ["online_upload"], "allowed_extensions": _FILE_TYPES}
 
 
 def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterator[str]:
     assignment = materials.assignment
     path = folder / f"{assignment.name}.imscc"
-    shown = with_canvas_policy(materials)
-    write_whole(path, canvas_cartridge(shown.assignment, publishing.lms_handout(shown, web_page)))
+    page = publishing.lms_handout(with_canvas_policy(materials), web_page)
+    write_whole(path, canvas_cartridge(assignment, page))
     yield "In the Canvas course, open Settings, then Import Course Content."
     yield f'Choose "Common Cartridge 1.x Package", pick {path}, keep "All content" and import.'
     dates = "check the due date" if assignment.late else "set a due date"
@@ -52,6 +58,17 @@ def canvas_cartridge(assignment: Assignment, page: LmsHandout) -> bytes:
     identifier = publishing.identifier(assignment, "assignment")
     release = {"@href": f"../{LINKED_FOLDER}/{page.downloads[0]}", "@role": "Learner"}
     description = page.html(lambda name: f"$IMS-CC-FILEBASE$/{LINKED}/{name}")
+    settings = {
+        "@xmlns": "http://canvas.instructure.com/xsd/cccv1p0",
+        "@identifier": identifier,
+        "title": assignment.title,
+        "points_possible": points(assignment.max_score),
+        "grading_type": "points",
+        "submission_types": "online_upload",
+        "allowed_extensions": ",".join(_FILE_TYPES),
+        "workflow_state": "unpublished",
+        **_dates(assignment),
+    }
     document = {
         "@xmlns": "http://www.imsglobal.org/xsd/imscc_extensions/assignment",
         "@identifier": identifier,
@@ -61,7 +78,7 @@ def canvas_cartridge(assignment: Assignment, page: LmsHandout) -> bytes:
         "gradable": {"@points_possible": points(assignment.max_score), "#text": "true"},
         "attachments": {"attachment": release},
         "submission_formats": {"format": {"@type": "file"}},
-        "extensions": {"assignment": _canvas_settings(assignment, identifier)},
+        "extensions": {"assignment": settings},
     }
     xml = {"assignment/assignment.xml": publishing.xml_document("assignment", document)}
     resources = [Resource("assignment", xml, assignment.title, kind="assignment_xmlv1p0")]
@@ -70,20 +87,102 @@ def canvas_cartridge(assignment: Assignment, page: LmsHandout) -> bytes:
     return publishing.cartridge(assignment, "1.3", resources)
 
 
-def _canvas_settings(assignment: Assignment, identifier: str) -> Xml:
-    settings = {
-        "@xmlns": "http://canvas.instructure.com/xsd/cccv1p0",
-        "@identifier": identifier,
-        "title": assignment.title,
-        "points_possible": points(assignment.max_score),
-        "grading_type": "points",
-        "submission_types": "online_upload",
-        "allowed_extensions": ",".join(FILE_TYPES),
-        "workflow_state": "unpublished",
-    }
-    if late := assignment.late:
-        # Canvas's late policy has no last date, but it takes no work once an assignment locks.
-        for name, date in (("due_at", late.due), ("lock_at", late.closes_at)):
-            if date:
-                settings[name] = f"{date.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-    return settings
+def _dates(assignment: Assignment) -> dict[str, str]:
+    """Return Canvas's dates. It takes no work after `lock_at`, the policy's last date."""
+    late = assignment.late
+    dates = {"due_at": late.due, "lock_at": late.closes_at} if late else {}
+    return {key: f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" for key, at in dates.items() if at}
+
+
+class Publication:
+    """Creates or updates the assignment through the API. Nothing changes there until `apply`."""
+
+    def __init__(self, canvas: Canvas, materials: Materials, web_page: bytes, rights: str) -> None:
+        """`rights` is the value of --usage-rights, to declare for any file that Canvas locks."""
+        self._canvas = canvas
+        self._usage_rights = rights
+        self._page = publishing.lms_handout(materials, web_page)
+        # Canvas rewrites a description's HTML but keeps its ids, so the version goes into an id.
+        content = self._page.template.encode() + b"".join(self._page.files.values())
+        self._version = f"autograder-{hashlib.sha256(content).hexdigest()[:16]}"
+        self._existing = canvas.find_assignment(materials.assignment)
+        self._settings_to_send = _settings_to_send(materials.assignment, self._existing)
+        self._files = self._files_in_canvas()
+        self.folder = f"autograder/{materials.assignment.name}"
+
+    @property
+    def locked_files(self) -> list[int]:
+        """The ids of the files that students cannot open."""
+        return [file.id for file in self._files if file.locked]
+
+    def changes(self) -> list[str]:
+        """Say what `apply` would change, with a line for each change."""
+        lines = []
+        if not self._existing:
+            lines.append("create the assignment")
+        if not self._files:
+            lines.append(f"upload {', '.join(self._page.files)} to Files, in {self.folder}/")
+            lines.append("replace the description with the handout")
+        if self._usage_rights and (self.locked_files or not self._files):
+            lines.append(f"publish any locked file, with the usage rights {self._usage_rights}")
+        for name, value in self._settings_to_send.items():
+            lines.append(f"set {name.replace('_', ' ')} to {json.dumps(value, ensure_ascii=False)}")
+        return lines
+
+    def apply(self) -> CanvasAssignment:
+        """Make the changes. The assignment is saved last, so it never links to a missing file."""
+        canvas = self._canvas
+        settings = dict(self._settings_to_send)
+        if not self._files:
+            settings["description"] = self._upload_page()
+        if self._usage_rights and self.locked_files:
+            fields = {"file_ids": self.locked_files, "publish": True}
+            rights = {"use_justification": self._usage_rights}
+            canvas.call(object, "PUT", "usage_rights", **fields, usage_rights=rights)
+            self._files = [canvas.call(CanvasFile, "GET", f"files/{f.id}") for f in self._files]
+        if self._existing is None:
+            return canvas.call(CanvasAssignment, "POST", "assignments", assignment=settings)
+        if not settings:
+            return self._existing
+        path = f"assignments/{self._existing.id}"
+        return canvas.call(CanvasAssignment, "PUT", path, assignment=settings)
+
+    def _upload_page(self) -> str:
+        """Upload the page's files, and return the description that links to them."""
+        canvas = self._canvas
+        addresses = {}
+        for name, content in self._page.files.items():
+            file = canvas.upload(
+                "files", name, content, parent_folder_path=self.folder, on_duplicate="overwrite"
+            )
+            self._files.append(file)
+            action = "download" if name in self._page.downloads else "preview"
+            addresses[name] = f"/courses/{canvas.address.course}/files/{file.id}/{action}"
+        return f'<div id="{self._version}">\n{self._page.html(addresses.__getitem__)}</div>'
+
+    def _files_in_canvas(self) -> list[CanvasFile]:
+        """Return the page's files, or none if the page is out of date or a file is gone."""
+        description = self._existing.description if self._existing else None
+        if not description or self._version not in description:
+            return []
+        paths = re.findall(rf"/courses/{self._canvas.address.course}/(files/\d+)", description)
+        try:
+            return [self._canvas.call(CanvasFile, "GET", path) for path in sorted(set(paths))]
+        except CanvasNotFound:
+            return []
+
+
+def _settings_to_send(assignment: Assignment, existing: CanvasAssignment | None) -> dict[str, Any]:
+    """Return the settings to send. An existing assignment keeps its dates and its visibility."""
+    total = points(assignment.max_score)
+    if existing is None:
+        new = {"name": assignment.title, "points_possible": total, "grading_type": "points"}
+        return {**new, **_dates(assignment), **_TAKE_FILES, "published": False}
+    require_same_due_date(assignment, existing.due_at, "Canvas")
+    changed: dict[str, Any] = {}
+    # Canvas does not rescale the marks that it has, so the points stay once anyone has a mark.
+    if points(existing.points_possible or 0) != total and not existing.graded_submissions_exist:
+        changed["points_possible"] = total
+    if "online_upload" not in existing.submission_types and not existing.has_submitted_submissions:
+        changed |= _TAKE_FILES
+    return changed

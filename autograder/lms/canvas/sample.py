@@ -1,7 +1,5 @@
 """The demo's invented class, as Canvas would hand it out."""
 
-import csv
-import io
 import re
 from collections.abc import Sequence
 
@@ -9,6 +7,7 @@ from autograder.authoring.sample_class import SampleStudent
 from autograder.files import zipped
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
+from autograder.tables import csv_bytes
 
 
 def sample_download(students: Sequence[SampleStudent]) -> bytes:
@@ -21,13 +20,11 @@ def sample_download(students: Sequence[SampleStudent]) -> bytes:
     return zipped(entries)
 
 
-def sample_roster(assignment: Assignment, students: Sequence[SampleStudent]) -> str:
-    text = io.StringIO()
-    sheet = csv.writer(text)
-    sheet.writerow(["Student", "ID", "Section", f"{assignment.title} (7731)"])
-    sheet.writerow(["    Points Possible", "", "", points(assignment.max_score)])
-    sheet.writerows([_surname_first(s), s.id, "Sample class", ""] for s in students)
-    return text.getvalue()
+def sample_roster(assignment: Assignment, students: Sequence[SampleStudent]) -> bytes:
+    headings = ["Student", "ID", "Section", f"{assignment.title} (7731)"]
+    maximum = ["    Points Possible", "", "", points(assignment.max_score)]
+    rows = [[_surname_first(student), student.id, "Sample class", ""] for student in students]
+    return csv_bytes([headings, maximum, *rows])
 
 
 def _surname_first(student: SampleStudent) -> str:

@@ -11,8 +11,8 @@ from itertools import takewhile
 from typing import Any
 
 from autograder.files import text_cell
+from autograder.intake.archive import ZIP_FAULTS
 from autograder.intake.limits import FILE_BYTES, MIB
-from autograder.intake.listing import ZIP_FAULTS
 from autograder.lms import Lms, RosterFormat
 from autograder.lms.reader import DownloadReader, by_top_name, inside
 from autograder.lms.roster import Roster, RosterEntry, RosterFile
@@ -26,7 +26,7 @@ from autograder.tables import TableRow
 _METADATA_FILE = "submission_metadata.yml"
 _METADATA_BYTES = 2048 * MIB
 # A submission's keys, such as `:results:`, are indented by two spaces, and their contents by more.
-_KEY = re.compile(rb"(  )?:?(?P<name>[\w.-]+):\s")
+_TOP_KEY = re.compile(rb"(  )?:?(?P<name>[\w.-]+):\s")
 
 
 def is_download(reader: DownloadReader) -> bool:
@@ -37,17 +37,17 @@ def read_download(reader: DownloadReader) -> None:
     if export := re.match(r"assignment_(\d+)_export", reader.folder):
         reader.title = f"assignment {export[1]}"
     groups = by_top_name(reader.files)
-    for key, facts in _metadata(groups.pop(_METADATA_FILE)[0]).items():
+    for key, details in _metadata(groups.pop(_METADATA_FILE)[0]).items():
         files = inside(key, groups.pop(f"{key}/", [])) + groups.pop(key, [])
-        written = _text(facts, "created_at")
+        written = _text(details, "created_at")
         time = stamped_time(written, reader.assignment)
         problem = unreadable_time(written, reader.assignment) if written and not time else ""
         if not files:
             problem = f"The export has no files for {key}. Export it again."
-        work = Submission(key, "", tuple(files), time, problem)
-        submitters = facts.get("submitters") if isinstance(facts, dict) else None
+        work = Submission(key, files=tuple(files), submitted_at=time, problem=problem)
+        submitters = details.get("submitters") if isinstance(details, dict) else None
         if not (isinstance(submitters, list) and submitters):
-            submitters = [None]
+            submitters = [None]  # The work is then added once, as unmatched.
         # Each member of a group is matched separately, so that an unknown one holds up no other.
         for submitter in submitters:
             _add_for(reader, work, submitter, in_group=len(submitters) > 1)
@@ -55,7 +55,7 @@ def read_download(reader: DownloadReader) -> None:
 
 
 def _add_for(reader: DownloadReader, work: Submission, submitter: object, in_group: bool) -> None:
-    """Add the work, which so far is named after its folder, for one of those who handed it in."""
+    """Add a copy of the work for one submitter. So far, `work.student` is its folder's name."""
     name = _text(submitter, "name")
     ids = [text for text in (_text(submitter, "sid"), _text(submitter, "email")) if text]
     key = work.student
@@ -69,13 +69,13 @@ def _add_for(reader: DownloadReader, work: Submission, submitter: object, in_gro
         reader.add_unmatched(work, f"{_METADATA_FILE} gives no SID or e-mail address for this.")
 
 
-def _text(facts: object, key: str) -> str:
-    text = facts.get(key) if isinstance(facts, dict) else None
+def _text(details: object, key: str) -> str:
+    text = details.get(key) if isinstance(details, dict) else None
     return text.strip() if isinstance(text, str) and text not in ("~", "null") else ""
 
 
 def _metadata(file: HandedInFile) -> dict[str, Any]:
-    """Return the facts about each submission, by the name of its folder."""
+    """Return each submission's entry in the metadata file, by the name of its folder."""
     import yaml  # It is slow to import, and no other download needs it.
 
     try:
@@ -100,7 +100,7 @@ def _without_results(file: HandedInFile) -> bytes:
     with file.open() if file.open else io.BytesIO(file.read()) as stream:
         buffered = io.BufferedReader(stream)  # type: ignore[type-var]
         while line := buffered.readline(MIB):
-            if not line.startswith(b"   ") and (key := _KEY.match(line)):
+            if not line.startswith(b"   ") and (key := _TOP_KEY.match(line)):
                 is_results = key["name"] in (b"results", b"history")
             if not is_results:
                 kept += line
@@ -116,7 +116,7 @@ def _without_results(file: HandedInFile) -> bytes:
 def _yaml_value(event: Any, events: Iterator[Any], anchors: dict[str, Any]) -> Any:
     """Build the value that starts at `event`, with scalars as text and `:sid` as the key `sid`.
 
-    Unlike PyYAML's loader, this accepts an alias whose anchor went with the dropped results.
+    PyYAML's loader would refuse an alias (`*1`) whose anchor (`&1`) was in the dropped results.
     """
     kind = type(event).__name__
     if kind == "AliasEvent":
@@ -138,16 +138,17 @@ def is_roster(sheet: RosterFile) -> bool:
 
 
 def read_roster(sheet: RosterFile) -> Roster:
-    sid, email = ids = sheet.columns("SID", "Email")
+    sid, email = sheet.columns("SID", "Email")
     names = sheet.columns("Name") or sheet.columns("First Name", "Last Name")
     score, maximum, status = map(sheet.column, ("Total Score", "Max Points", "Status"))
 
     def entry(row: TableRow) -> RosterEntry:
+        ids = row.ids([sid, email])
         return RosterEntry(
-            sheet.id(row, sid if row[sid] else email),
+            sheet.student_id(row, sid if row[sid] else email),
             row.joined(names),
-            tuple(map(text_cell, (row.joined(names), *row.ids(ids)))),
-            row.ids(ids),
+            cells=tuple(map(text_cell, (row.joined(names), *ids))),
+            public_ids=ids,
             grade_cell=row[score],
             handed_in=row[status].casefold() != "missing" if row[status] else None,
         )
@@ -156,9 +157,9 @@ def read_roster(sheet: RosterFile) -> Roster:
     return Roster(
         "gradescope",
         sheet.entries(sheet.student_rows(sid), entry),
-        ("Name", "SID", "Email"),
-        "Total Score",
-        sheet.maximum(cell) if cell else sheet.assignment.max_score,
+        headings=("Name", "SID", "Email"),
+        grade_heading="Total Score",
+        maximum=sheet.maximum(cell) if cell else sheet.assignment.max_score,
     )
 
 

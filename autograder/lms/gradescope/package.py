@@ -7,13 +7,13 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from autograder.authoring.handout import hand_in, late_policy
+from autograder.authoring.handout import hand_in_sentence, late_policy
 from autograder.authoring.release import release_zip
 from autograder.course import Materials
 from autograder.course.folder import PICTURE_FILE
 from autograder.files import write_whole, zipped
 from autograder.layout import MARKING, source_files
-from autograder.lms.gradescope.run import POLICY_FILE, encoded, no_mark
+from autograder.lms.gradescope.run import POLICY_FILE, as_json, no_mark
 from autograder.lms.publishing import settings_step
 from autograder.model.assignment import ANY_PACKAGE
 from autograder.model.errors import KitError
@@ -21,7 +21,7 @@ from autograder.model.results import points
 from autograder.source.check_files import imported_modules
 
 _SCRIPTS = ("setup.sh", "run_autograder")
-_CODE = (
+_KIT_FILES = (
     *MARKING,
     "gradebook/__init__.py",
     "gradebook/late.py",
@@ -30,9 +30,9 @@ _CODE = (
     "lms/__init__.py",
     "lms/gradescope/run.py",
 )
-_GRADER_NEEDS = ("chardet", "numpy", "packaging", "psutil", "pydantic", "pytest", "ruff")
+_GRADER_PACKAGES = ("chardet", "numpy", "packaging", "psutil", "pydantic", "pytest", "ruff")
 _GRADER_MIB = 256
-_DRAWINGS = ("plots.py", "explore.py", PICTURE_FILE)
+_PLOT_FILES = ("plots.py", "explore.py", PICTURE_FILE)
 
 
 def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterator[str]:
@@ -63,8 +63,8 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
         "the run fails, the autograder's output says why."
     )
     yield (
-        f'Give students {release}, and tell them: "{hand_in(assignment)}" They see hidden checks '
-        "and marks once you publish grades."
+        f'Give students {release}, and tell them: "{hand_in_sentence(assignment)}" They see '
+        "hidden checks and marks once you publish grades."
     )
     if web_page:
         page = folder / f"{assignment.name}.html"
@@ -76,19 +76,20 @@ def autograder_zip(materials: Materials) -> bytes:
     name = materials.assignment.name
     course: dict[str, bytes] = {}
     for side, files in (("assignments", materials.public), ("solutions", materials.private)):
-        course |= {f"{side}/{name}/{path}": files[path] for path in files if path not in _DRAWINGS}
-    # A checkout on Windows may have given the scripts line ends that bash cannot read.
+        for path in sorted(files.keys() - _PLOT_FILES):
+            course[f"{side}/{name}/{path}"] = files[path]
+    # Reading as text removes the \r that a checkout on Windows may add, which bash cannot read.
     scripts = {s: Path(__file__).with_name(s).read_text("utf-8").encode() for s in _SCRIPTS}
     files = {
         **scripts,
         **course,
-        **source_files(_CODE),
+        **source_files(_KIT_FILES),
         # This is left empty, because the real file imports packages that Gradescope's image lacks.
         "autograder/lms/gradescope/__init__.py": b"",
         "python-version": f"{sys.version_info.major}.{sys.version_info.minor}\n".encode(),
         "requirements.txt": _requirements(materials).encode(),
         POLICY_FILE: late_policy(materials.assignment).encode(),
-        "no-mark.json": encoded(no_mark()),
+        "no-mark.json": as_json(no_mark()),
     }
     return zipped(files, executable=_SCRIPTS)
 
@@ -108,10 +109,11 @@ def _requirements(materials: Materials) -> str:
     needed = set(packages)
     own_modules = {"autograder"}
     for path, content in {**materials.public, **materials.private}.items():
-        if path.endswith(".py") and path not in _DRAWINGS:
+        if path.endswith(".py") and path not in _PLOT_FILES:
             own_modules.update(path.removesuffix(".py").split("/"))
             if path not in assignment.student_files:
                 needed.update(name.partition(".")[0] for name in imported_modules([content]))
     needed -= own_modules | sys.stdlib_module_names
-    names = {*_GRADER_NEEDS, *(min(providers[module]) for module in needed if module in providers)}
+    names = {min(providers[module]) for module in needed if module in providers}
+    names.update(_GRADER_PACKAGES)
     return "".join(f"{name}=={Version(metadata.version(name)).public}\n" for name in sorted(names))

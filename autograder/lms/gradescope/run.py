@@ -16,7 +16,7 @@ from autograder.course import Course, Materials
 from autograder.files import write_whole
 from autograder.gradebook import late
 from autograder.grading.pool import Job, mark_all
-from autograder.intake.archive import contents, folder_files
+from autograder.intake.archive import folder_files, read_submission
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.marking import Confinement, ConfinementPolicy, Feedback
@@ -28,7 +28,7 @@ from autograder.student.report import task_report
 
 Results = dict[str, Any]
 
-_NOW = "visible"
+_AT_ONCE = "visible"
 _ONCE_PUBLISHED = "after_published"
 _MAX_NOTES = 20
 _MAX_CHARACTERS = 10_000
@@ -52,23 +52,24 @@ def results_of(
     """
     notes = [f"Line {n.line}: {n.message}" if n.line else n.message for n in visible.notes]
     has_hidden = any(check.hidden for task in full.tasks for check in task.checks)
-    also = "also depends on hidden checks, which try other inputs, and " if has_hidden else ""
+    hidden = "also depends on hidden checks, which try other inputs, and " if has_hidden else ""
     output = [
         f"Graded file: {visible.filename}",
-        f"The visible checks show at once. Your mark {also}shows when the grades are published.",
+        f"The visible checks show at once. Your mark {hidden}shows when the grades are published.",
         policy,
         *notes[:_MAX_NOTES],
     ]
 
     tests = []
-    for task, text in _explained(assignment, visible):
-        tests.append(_test(f"{task.task}: visible checks", _NOW, wording.earned(task), text))
-    for task, text in _explained(assignment, full):
+    for task, text in _task_reports(assignment, visible):
+        tests.append(_test(f"{task.task}: visible checks", _AT_ONCE, wording.earned(task), text))
+    for task, text in _task_reports(assignment, full):
         test = _test(f"{task.task}: {task.title}", _ONCE_PUBLISHED, wording.earned(task), text)
-        facts = {"task": task.task, "mistake": task.mistake}
-        tests.append(test | {"score": task.score, "max_score": task.max_score, "extra_data": facts})
+        extra = {"task": task.task, "mistake": task.mistake}
+        tests.append(test | {"score": task.score, "max_score": task.max_score, "extra_data": extra})
     if standing.late_penalty:
-        test = _test("Lateness", _ONCE_PUBLISHED, False, "\n".join(wording.adjustments(standing)))
+        text = "\n".join(wording.adjustments(standing))
+        test = _test("Lateness", _ONCE_PUBLISHED, passed=False, output=text)
         tests.append(test | {"score": -standing.late_penalty})
     return _AS_TEXT | {
         "score": standing.score,
@@ -81,7 +82,7 @@ def results_of(
 def no_mark(problem: str = "") -> Results:
     """Build a results.json with no score, which Gradescope records as a failed run, not as a 0.
 
-    `problem` is what is wrong with the student's own files. Without one, the fault is ours.
+    `problem` says what is wrong with the student's files. If it is empty, the grader failed.
     """
     advice = (
         f"Hand it in again if you can mend this, or else show it to the course staff:\n\n{problem}"
@@ -92,7 +93,7 @@ def no_mark(problem: str = "") -> Results:
     return _AS_TEXT | {"output": text, "extra_data": {"status": Status.NEEDS_ATTENTION}}
 
 
-def encoded(results: Results) -> bytes:
+def as_json(results: Results) -> bytes:
     return json.dumps(results, indent=1, allow_nan=False).encode()
 
 
@@ -106,7 +107,7 @@ def _test(name: str, visibility: str, passed: bool, output: str) -> Results:
     }
 
 
-def _explained(assignment: Assignment, feedback: Feedback) -> Iterator[tuple[TaskResult, str]]:
+def _task_reports(assignment: Assignment, feedback: Feedback) -> Iterator[tuple[TaskResult, str]]:
     """Yield each task with the text that the student reads about it."""
     repeats = wording.repeats(assignment, feedback.tasks)
     for task in feedback.tasks:
@@ -121,14 +122,14 @@ def _explained(assignment: Assignment, feedback: Feedback) -> Iterator[tuple[Tas
 
 
 def main() -> None:
-    """Take the folder with source/ and submission/, after `--self-test` to mark the reference."""
+    """Mark ROOT/submission/, given `[--self-test] ROOT`. The option marks the reference instead."""
     root = Path(sys.argv[-1])
     course = Course(root / "source")
     materials = course.materials(course.names[0])
     if "--self-test" not in sys.argv:
-        write_whole(root / "results" / "results.json", encoded(_results(materials, root)))
+        write_whole(root / "results" / "results.json", as_json(_results(materials, root)))
         return
-    # The machine that builds the image may lack confinement, and this is the instructor's code.
+    # The reference is safe to run unconfined, and the machine that builds the image may need that.
     feedback, confinement = _mark(
         materials, materials.reference_submission, ConfinementPolicy.OPTIONAL
     )
@@ -138,7 +139,7 @@ def main() -> None:
 def _results(materials: Materials, root: Path) -> Results:
     assignment = materials.assignment
     try:
-        files = contents(folder_files(root / "submission"))
+        files = read_submission(folder_files(root / "submission"))
         full, confinement = _mark(materials, files, ConfinementPolicy.REQUIRED)
         # Hints and later tasks' marks depend on the hidden checks' verdicts, and would give them
         # away. So what students see at once comes from a second marking, with no hidden check.
@@ -160,7 +161,7 @@ def _results(materials: Materials, root: Path) -> Results:
 def _mark(
     materials: Materials, files: Mapping[str, bytes], policy: ConfinementPolicy
 ) -> tuple[Feedback, Confinement | None]:
-    """Mark the files. Raise `NeedsAttention` if they are at fault, and `KitError` if we are."""
+    """Mark the files. Raise `NeedsAttention` for bad files, or `KitError` if the grader fails."""
     [(_, marking)] = mark_all(materials, [Job("", files)], workers=1, confinement=policy)
     if marking.feedback is None:
         error = KitError if marking.grader_fault else NeedsAttention
@@ -173,13 +174,14 @@ def _standing(assignment: Assignment, earned: float, root: Path) -> Standing:
     lateness = late.Lateness()
     penalty = 0.0
     if policy := assignment.late:
-        lateness = late.lateness(policy, *_times(assignment, root / "submission_metadata.json"))
+        submitted_at, extension = _times(assignment, root / "submission_metadata.json")
+        lateness = late.lateness(policy, submitted_at, extension)
         penalty = late.penalty(policy, lateness, earned, assignment.max_score)
     return Standing(
-        "",
-        "",
-        Status.GRADED,
-        round(earned - penalty, 2),
+        student="",
+        name="",
+        status=Status.GRADED,
+        score=round(earned - penalty, 2),
         late_penalty=penalty,
         days_late=lateness.days,
         past_last_date=lateness.past_last_date,
@@ -193,10 +195,10 @@ def _times(assignment: Assignment, path: Path) -> tuple[datetime, datetime | Non
     Raise `KitError` if Gradescope's due date for the class is not the late policy's.
     """
     try:
-        facts = json.loads(path.read_bytes())
-        submitted_at = _time(facts["created_at"])
-        for_class = _due_date(facts)
-        extension = max(filter(None, map(_due_date, facts.get("users", ()))), default=None)
+        metadata = json.loads(path.read_bytes())
+        submitted_at = _zoned_time(metadata["created_at"])
+        for_class = _due_date(metadata)
+        extension = max(filter(None, map(_due_date, metadata.get("users", ()))), default=None)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise KitError(
             f"There is a late policy, but {path.name} does not say when this came in ({error!r})."
@@ -206,12 +208,12 @@ def _times(assignment: Assignment, path: Path) -> tuple[datetime, datetime | Non
     return submitted_at, extension
 
 
-def _due_date(facts: dict[str, Any]) -> datetime | None:
-    written = (facts.get("assignment") or {}).get("due_date")
-    return _time(written) if written else None
+def _due_date(metadata: dict[str, Any]) -> datetime | None:
+    written = (metadata.get("assignment") or {}).get("due_date")
+    return _zoned_time(written) if written else None
 
 
-def _time(text: str) -> datetime:
+def _zoned_time(text: str) -> datetime:
     if (time := datetime.fromisoformat(text)).tzinfo is None:
         raise ValueError(f"{text} has no time zone")
     return time

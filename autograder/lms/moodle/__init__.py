@@ -1,6 +1,6 @@
 """Moodle: its "Download all submissions" in each layout, and its two uploads.
 
-`worksheet.py` and `due_date.py` read its roster, and `package.py` builds the assignment.
+`worksheet.py` reads its roster, and `package.py` builds the assignment.
 """
 
 import re
@@ -14,7 +14,7 @@ from autograder.lms import Lms, RosterFormat
 from autograder.lms.moodle.worksheet import NEVER, PARTICIPANT, is_roster, read_roster
 from autograder.lms.reader import DownloadReader, Files
 from autograder.lms.roster import Roster, RosterEntry, name_words
-from autograder.lms.upload import Upload, UploadRow, named, staff_comments
+from autograder.lms.upload import Upload, UploadRow, send_pages_by_hand, staff_comments
 from autograder.model.errors import KitError
 from autograder.model.standing import Standing
 from autograder.model.submission import IdKind, MatchingFacts, Origin, Submission
@@ -31,7 +31,7 @@ _FILE_NAME = re.compile(
 # Moodle names the zip COURSE-ASSIGNMENT-NUMBER. A name with a date in it was chosen by a person.
 _ZIP_NAME = re.compile(r"(?!.*\d{4}(-\d\d){1,2}\b).+-.+-(?P<number>\d{2,})( ?\(\d+\))?(\.zip)?")
 _NOT_IN_FILE_NAMES = re.compile(r"""[\x00-\x1f\x7f`&<>"|':\\/]""")
-_IN_FOLDERS = 'Tick "Download submissions in folders" in Moodle, and download them again.'
+_DOWNLOAD_IN_FOLDERS = 'Tick "Download submissions in folders" in Moodle, and download them again.'
 _USUAL_UPLOAD_LIMIT_BYTES = 2 * 2**20
 
 
@@ -42,47 +42,47 @@ def is_download(reader: DownloadReader) -> bool:
 def read_download(reader: DownloadReader) -> None:
     if zip_name := _ZIP_NAME.fullmatch(reader.folder):
         reader.title = f"assignment {zip_name['number']}"
-    groups = reader.grouped(_FILE_NAME)
+    groups = reader.group_files(_FILE_NAME)
     if any(parts["separator"] == "_" for parts, _ in groups):
         reader.notes.append(
             "This download has no folders, and then Moodle lets a file in a student's subfolder "
-            f"replace one of the same name. Is more than one file allowed? {_IN_FOLDERS}"
+            f"replace one of the same name. Is more than one file allowed? {_DOWNLOAD_IN_FOLDERS}"
         )
 
-    works = [_work(parts, files) for parts, files in groups]
+    submissions = [_submission(parts, files) for parts, files in groups]
     if (roster := reader.roster) is None:
-        _add_without_worksheet(reader, works)
-    elif _is_group_work(works, roster):
-        _add_group_work(reader, roster, works)
+        _add_without_worksheet(reader, submissions)
+    elif _is_group_work(submissions, roster):
+        _add_by_group(reader, roster, submissions)
     else:
-        _add_individual_work(reader, roster, works)
+        _add_by_student(reader, roster, submissions)
     reader.add_strays(file for file in reader.files if not _FILE_NAME.fullmatch(file.name))
 
 
-def _work(parts: re.Match[str], files: Files) -> Submission:
+def _submission(parts: re.Match[str], files: Files) -> Submission:
     label = parts["label"]
     number = parts["number"] or ""
     uses = Counter(file.name for file in files if not file.is_folder)
-    twice = [name for name in uses if uses[name] > 1]
-    problem = f"The download has several files named {some(twice)}. {_IN_FOLDERS}" if twice else ""
+    repeated = [name for name in uses if uses[name] > 1]
+    problem = f"The download has several files named {some(repeated)}. {_DOWNLOAD_IN_FOLDERS}"
     return Submission(
         number or label,
         "" if label == "Participant" else label,
         tuple(files),
-        problem=problem,
+        problem=problem if repeated else "",
         origin=Origin(keys=(parts["key"],), owner=number, label=label, timed_by_roster=True),
         # Each assignment numbers its participants afresh, so no other roster may match by number.
         matching=MatchingFacts(kind=IdKind.NONE),
     )
 
 
-def _add_without_worksheet(reader: DownloadReader, works: Sequence[Submission]) -> None:
+def _add_without_worksheet(reader: DownloadReader, submissions: Sequence[Submission]) -> None:
     reader.notes.append(
         "Without the grading worksheet as --roster, drafts look like submissions and a group "
         "counts as one student."
     )
-    uses = Counter(work.student for work in works)
-    for work in works:
+    uses = Counter(work.student for work in submissions)
+    for work in submissions:
         origin = replace(work.origin, owner="", label="", needs_roster=True)
         if uses[work.student] > 1:
             why = "Another name in this download has the same number. Are two downloads mixed?"
@@ -91,69 +91,73 @@ def _add_without_worksheet(reader: DownloadReader, works: Sequence[Submission]) 
             reader.add(replace(work, origin=origin))
 
 
-def _add_individual_work(
-    reader: DownloadReader, roster: Roster, works: Sequence[Submission]
-) -> None:
-    """Match by number and name together. Another assignment's numbers would swap the marks."""
-    unfit = []
-    for work in works:
+def _add_by_student(reader: DownloadReader, roster: Roster, submissions: list[Submission]) -> None:
+    """Match by number and name together, since another assignment's worksheet has other numbers."""
+    unmatched = []
+    for work in submissions:
         if participant := _participant(work, roster):
             reader.add(work, [participant])
             continue
-        unfit.append(work.origin)
+        unmatched.append(work.origin)
         entry = roster.find(work.student)
-        theirs = (entry.name or "anonymous") if entry else "absent. Download the worksheet again"
-        why = f"{work.origin.label} has number {work.student}, who in the worksheet is {theirs}."
-        reader.add_unmatched(work, why, [entry] if entry else [])
+        why = f"{work.origin.label} has number {work.student}, who in the worksheet is"
+        if entry:
+            reader.add_unmatched(work, f"{why} {entry.name or 'anonymous'}.", guesses=[entry])
+        else:
+            reader.add_unmatched(work, f"{why} absent. Download the worksheet again.")
 
     names = {name_words(entry.name) for entry in roster.entries}
-    renumbered = [origin for origin in unfit if name_words(origin.label) in names]
-    if len(renumbered) > 1 or len(unfit) == len(works):
-        raise _other_worksheet(renumbered or unfit, roster)
+    renumbered = [origin for origin in unmatched if name_words(origin.label) in names]
+    if len(renumbered) > 1 or len(unmatched) == len(submissions):
+        raise _wrong_worksheet_error(renumbered or unmatched, roster)
 
 
-def _is_group_work(works: Sequence[Submission], roster: Roster) -> bool:
-    """Whether the worksheet has groups, and the download's names are not all students' own.
+def _is_group_work(submissions: Sequence[Submission], roster: Roster) -> bool:
+    """Whether the worksheet has groups, and some work in the download is not one student's.
 
-    In some languages the worksheet's column of markers can pass for groups, so we look at both.
+    The worksheet alone is no proof: outside English, its "Marker" column can be taken for "Group".
     """
     groups = tuple({_as_in_file_names(entry.group) for entry in roster.entries} - {""})
     return bool(groups) and any(
-        work.origin.label.startswith(groups) or not _participant(work, roster) for work in works
+        work.origin.label.startswith(groups) or not _participant(work, roster)
+        for work in submissions
     )
 
 
-def _add_group_work(reader: DownloadReader, roster: Roster, works: Sequence[Submission]) -> None:
+def _add_by_group(reader: DownloadReader, roster: Roster, submissions: list[Submission]) -> None:
     """Match by the group's name. Before Moodle 4.1, each member has their own copy instead."""
     groups: dict[str, list[RosterEntry]] = defaultdict(list)
     for entry in roster.entries:
         groups[_as_in_file_names(entry.group)].append(entry)
-    uses = Counter(_as_in_file_names(work.origin.label) for work in works)
+    uses = Counter(_as_in_file_names(work.origin.label) for work in submissions)
 
-    unfit = []
-    for work in works:
+    unmatched = []
+    for work in submissions:
         name = _as_in_file_names(work.origin.label)
-        # Only the default group has no number, and the worksheet may give it no name.
-        members = groups[name] or ([] if work.origin.owner else groups[""])
-        # Two groups' names can differ only in what Moodle drops, or not differ at all.
+        members = groups[name]
+        if not members and not work.origin.owner:
+            # Only the default group has no number, and the worksheet may give it no name.
+            members = groups[""]
+        # Two groups can have one name here: `Team_A` and `Team A`, or the very same name.
         is_one_group = len({(member.group, member.handed_in) for member in members}) == 1
         unowned = replace(work, student=work.origin.keys[0])
+        member = _participant(work, roster)
         if is_one_group and uses[name] == 1:
             reader.add(work, members)
         elif members:
             why = f"Several groups seem to have the same name in this download: {name}."
             reader.add_unmatched(unowned, why, members)
-        elif (member := _participant(work, roster)) and _starts_with_group(name, member):
+        elif member and _starts_with_group(name, member):
             reader.add(work, [member])
         else:
-            unfit.append(work.origin)
+            unmatched.append(work.origin)
             reader.add_unmatched(unowned, f"The worksheet has no group or member {name}.")
-    if len(unfit) == len(works):
-        raise _other_worksheet(unfit, roster)
+    if len(unmatched) == len(submissions):
+        raise _wrong_worksheet_error(unmatched, roster)
 
 
 def _participant(work: Submission, roster: Roster) -> RosterEntry | None:
-    """Return the student with the work's number, if the work bears their name too."""
+    """Return the student with the work's number, if the work's label has their name too."""
     if (entry := roster.find(work.origin.owner)) is None:
         return None
     # Anonymous work is labelled "Participant", in the worksheet's language or in English.
@@ -169,8 +173,8 @@ def _starts_with_group(label: str, member: RosterEntry) -> bool:
     return not group or label.startswith((f"{group}-", f"{group} -"))
 
 
-def _other_worksheet(unfit: Sequence[Origin], roster: Roster) -> KitError:
-    keys = some([origin.keys[0] for origin in unfit], 3)
+def _wrong_worksheet_error(unmatched: Sequence[Origin], roster: Roster) -> KitError:
+    keys = some([origin.keys[0] for origin in unmatched], 3)
     return KitError(
         "The worksheet seems to be another assignment's: its names and numbers do not fit the "
         f"download ({keys}). Download the grading worksheet and the submissions from the same "
@@ -189,7 +193,7 @@ def write_upload(upload: Upload) -> list[str]:
     headings = [roster.headings[0], roster.grade_heading, roster.headings[1]]
     if roster.comment_heading:
         headings.append(roster.comment_heading)
-    grades = upload.write_grades(headings, (_cells(upload, row) for row in upload.rows))
+    grades = upload.write_grades(headings, (_upload_cells(upload, row) for row in upload.rows))
     changing = sum(row.changes_grade for row in upload.rows)
     return [
         "If anyone has uploaded or typed grades or comments in Moodle since you downloaded the "
@@ -205,26 +209,27 @@ def write_upload(upload: Upload) -> list[str]:
     ]
 
 
-def size_warning(path: Path, remedy: str) -> list[str]:
-    """Return a step on what to do if Moodle refuses this file, unless every site would take it."""
-    if (size := path.stat().st_size) <= _USUAL_UPLOAD_LIMIT_BYTES:
-        return []
-    return [
+def size_warning(path: Path, remedy: str) -> str:
+    """Say what to do if the file is over Moodle's usual limit on uploads. Otherwise return ""."""
+    size = path.stat().st_size
+    if size <= _USUAL_UPLOAD_LIMIT_BYTES:
+        return ""
+    return (
         f"{path.name} is {size / 2**20:.1f} MB, and some sites take no more than 2 MB. If the "
         f"upload form shows a lower limit, ask the site's administrator to raise it, or {remedy}."
-    ]
+    )
 
 
-def _cells(upload: Upload, row: UploadRow) -> list[str]:
+def _upload_cells(upload: Upload, row: UploadRow) -> list[str]:
     identifier, graded_at = row.entry.cells
     grade = row.grade
     if float(grade) == 0 and row.entry.grade is None and graded_at != NEVER:
-        # Moodle has a comment with no grade. It would skip 0 as no change, since PHP finds null
-        # equal to 0. It stores five decimals, so this arrives as 0.
+        # If Moodle has a comment but no grade, it skips a 0 as unchanged, since in PHP null == 0.
+        # Moodle keeps five decimals, so this number is a change and is then stored as 0.
         grade = "0.000001"
     if not upload.roster.comment_heading:
         return [identifier, grade, graded_at]
-    # The class keeps Moodle from making a smiley of `len(y)`, or a link of a file's name.
+    # `nolink` keeps Moodle from making a smiley of `len(y)`, or a link of a file's name.
     comment = upload.html_comment(row).replace("<p>", '<p><span class="nolink">')
     return [identifier, grade, graded_at, comment.replace("</p>", "</span></p>")]
 
@@ -237,7 +242,7 @@ def _feedback_steps(upload: Upload) -> Iterator[str]:
             # With groups, Moodle may read a student's number as a group's, so use the download's.
             number = row.standing.origin.owner if in_groups else row.entry.student
             recipients[number].append(row.standing)
-    unreached = [named(standing) for standing in recipients.pop("", [])]
+    unreached = recipients.pop("", [])
     if recipients:
         feedback = upload.write_feedback(_feedback_files(upload, recipients))
         yield (
@@ -245,21 +250,19 @@ def _feedback_steps(upload: Upload) -> Iterator[str]:
             '"Import feedback file(s)", then Confirm, then Continue. This needs "Feedback files" '
             "ticked in the assignment's settings."
         )
-        yield from size_warning(feedback, "unzip it and upload its folders in several zips")
-    if unreached:
-        yield (
-            "The zip cannot reach the default group, or a group's work that came another way. "
-            f"Send their page in feedback/ another way to: {some(unreached)}."
-        )
+        yield size_warning(feedback, "unzip it and upload its folders in several zips")
+    why = "The zip cannot reach the default group, or a group's work that came another way."
+    yield send_pages_by_hand(why, unreached)
     if in_groups and not upload.roster.comment_heading:
-        yield from upload.unsent_comments()
+        yield upload.unsent_comments()
 
 
 def _feedback_files(
     upload: Upload, recipients: Mapping[str, Sequence[Standing]]
 ) -> Iterator[tuple[str, bytes]]:
     groups = {_as_in_file_names(entry.group) for entry in upload.roster.entries if entry.group}
-    for number, (standing, *_) in recipients.items():
+    for number, members in recipients.items():
+        standing = members[0]
         label = _as_in_file_names(standing.origin.label or standing.name)
         if label in groups:
             # Every member gets this page, so it holds no member's own mark or comment.

@@ -27,7 +27,7 @@ _CONTEXT_ID = 3
 _NULL = "$@NULL@$"
 _MAX_NAME = 255
 _MAX_GRADE = 100
-_CODE = re.compile(r"(<code\b[^>]*>)(.*?)</code>", re.DOTALL)
+_CODE_ELEMENT = re.compile(r"(<code\b[^>]*>)(.*?)</code>", re.DOTALL)
 _MAX_FILES = 20
 _PLUGIN_SETTINGS = (
     ("assignsubmission", "file", "enabled", 1),
@@ -38,6 +38,18 @@ _PLUGIN_SETTINGS = (
     ("assignfeedback", "file", "enabled", 1),
     ("assignfeedback", "offline", "enabled", 1),
 )
+# This puts the assignment, visibly, in the top section of the course.
+_MODULE = {
+    "@id": 1,
+    "@version": _VERSION,
+    "modulename": "assign",
+    "sectionid": 1,
+    "sectionnumber": 0,
+    "idnumber": "",
+    "visible": 1,
+    "groupingid": 0,
+    "completionexpected": 0,
+}
 _EMPTY_FILES = {
     "groups.xml": "groups",
     "outcomes.xml": "outcomes_definition",
@@ -51,12 +63,13 @@ _EMPTY_FILES = {
 def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterator[str]:
     assignment = materials.assignment
     path = folder / f"{assignment.name}.mbz"
-    # Moodle shows this date. Without the time, building twice gives the same file.
+    # Moodle shows this date. With a fixed time of day, building twice gives the same file.
     today = datetime.now(UTC).replace(hour=12, minute=0, second=0, microsecond=0)
     write_whole(path, backup(assignment, lms_handout(materials, web_page, tex=True), today))
     yield f"In the Moodle course, open More, Course reuse, Restore, and upload {path}."
     smaller = "publish without --web, and share the page from `autograder web` another way"
-    yield from size_warning(path, smaller if web_page else "shrink the figures and data files")
+    if warning := size_warning(path, smaller if web_page else "shrink the figures and data files"):
+        yield warning
     yield (
         "Choose Restore, Continue, your course, and Continue. Change nothing on the next pages, "
         'and end with Perform restore. "Pending" means that it arrives in a minute or so.'
@@ -66,12 +79,12 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> Iterat
         f'"{assignment.title}" is then in the course\'s top section, where students can see it, '
         f"and {dates}. Restoring again would add a second one."
     )
-    ours = points(assignment.max_score)
-    theirs = points(maximum_grade(assignment))
-    if ours != theirs:
+    total = points(assignment.max_score)
+    maximum = points(maximum_grade(assignment))
+    if total != maximum:
         yield (
-            f"Moodle takes only a whole maximum grade up to 100, so it is out of {theirs} there. "
-            f"The kit scales the marks from {ours} when it writes the upload."
+            f"Moodle takes only a whole maximum grade up to 100, so it is out of {maximum} there. "
+            f"The kit scales the marks from {total} when it writes the upload."
         )
 
 
@@ -83,47 +96,47 @@ def maximum_grade(assignment: Assignment) -> int:
 
 def backup(assignment: Assignment, page: LmsHandout, made_at: datetime) -> bytes:
     title = clipped(assignment.title, _MAX_NAME)
-    files = [{"@id": n, **file} for n, file in enumerate(_files(page), 1)]
+    files = [{"@id": n, **file} for n, file in enumerate(_file_records(page), 1)]
     file_ids = [{"id": file["@id"]} for file in files]
     documents = {
-        "moodle_backup.xml": xml_document("moodle_backup", _information(title, made_at)),
+        "moodle_backup.xml": xml_document("moodle_backup", _backup_information(title, made_at)),
         "files.xml": xml_document("files", {"file": files}),
         f"{_FOLDER}/inforef.xml": xml_document("inforef", {"fileref": {"file": file_ids}}),
-        f"{_FOLDER}/module.xml": xml_document("module", _module()),
+        f"{_FOLDER}/module.xml": xml_document("module", _MODULE),
         f"{_FOLDER}/assign.xml": xml_document("activity", _activity(assignment, title, page)),
         f"{_FOLDER}/grades.xml": xml_document("activity_gradebook", _grade_item(assignment, title)),
         **{path: xml_document(root, {}) for path, root in _EMPTY_FILES.items()},
     }
     for content in page.files.values():
-        digest = _digest(content)
+        digest = _sha1(content)
         documents[f"files/{digest[:2]}/{digest}"] = content
     return zipped(documents)
 
 
 def _description(page: LmsHandout) -> str:
-    """Fold the handout away, or it would put the button for handing in many screens down."""
+    """Return the page with the handout collapsed, so that "Add submission" stays in sight."""
     opening, handout = page.html(lambda name: f"@@PLUGINFILE@@/{name}").split("\n", 1)
     summary = '<summary class="mb-3"><strong>Read the handout</strong></summary>'
-    return _CODE.sub(_protected_code, f"{opening}\n<details>\n{summary}\n{handout}</details>")
+    return _CODE_ELEMENT.sub(_with_nolink, f"{opening}\n<details>\n{summary}\n{handout}</details>")
 
 
-def _protected_code(code: re.Match[str]) -> str:
+def _with_nolink(code: re.Match[str]) -> str:
     """Keep Moodle from making a link of an activity's name in code, or a smiley of `(y)`."""
-    # The protection ends at the first `</span>`, so those that colour the code have to go.
+    # Moodle ends `nolink` at the first `</span>`, so the spans that colour the code have to go.
     text = re.sub("</?span[^>]*>", "", code[2])
     return f'{code[1]}<span class="nolink">{text}</span></code>'
 
 
-def _information(title: str, made_at: datetime) -> Xml:
+def _backup_information(title: str, made_at: datetime) -> Xml:
     """Describe the backup as a whole: where it claims to come from, and what it holds."""
     activity = {"moduleid": 1, "sectionid": 1, "modulename": "assign", "title": title}
     root = {"level": "root"}
-    ours = {"level": "activity", "activity": "assign_1"}
+    in_activity = {"level": "activity", "activity": "assign_1"}
     settings = [
         {**root, "name": "activities", "value": 1},
         {**root, "name": "users", "value": 0},
-        {**ours, "name": "assign_1_included", "value": 1},
-        {**ours, "name": "assign_1_userinfo", "value": 0},
+        {**in_activity, "name": "assign_1_included", "value": 1},
+        {**in_activity, "name": "assign_1_userinfo", "value": 0},
     ]
     detail = {"@backup_id": "autograder", "type": "activity", "format": "moodle2", "mode": 10}
     return {
@@ -132,7 +145,7 @@ def _information(title: str, made_at: datetime) -> Xml:
             "moodle_release": _RELEASE,
             "backup_version": _VERSION,
             "backup_release": _RELEASE,
-            "backup_date": _seconds(made_at),
+            "backup_date": _unix_time(made_at),
             "mnet_remoteusers": 0,
             "original_wwwroot": "https://autograder.invalid",
             "original_site_identifier_hash": "autograder",
@@ -146,21 +159,6 @@ def _information(title: str, made_at: datetime) -> Xml:
             "contents": {"activities": {"activity": {**activity, "directory": _FOLDER}}},
             "settings": {"setting": settings},
         }
-    }
-
-
-def _module() -> Xml:
-    """Place the assignment, visibly, in the top section of the course."""
-    return {
-        "@id": 1,
-        "@version": _VERSION,
-        "modulename": "assign",
-        "sectionid": 1,
-        "sectionnumber": 0,
-        "idnumber": "",
-        "visible": 1,
-        "groupingid": 0,
-        "completionexpected": 0,
     }
 
 
@@ -180,8 +178,8 @@ def _activity(assignment: Assignment, title: str, page: LmsHandout) -> Xml:
         "introformat": 1,
         "alwaysshowdescription": 1,
         "allowsubmissionsfromdate": 0,
-        "duedate": _seconds(late.due if late else None),
-        "cutoffdate": _seconds(late.closes_at if late else None),
+        "duedate": _unix_time(late.due if late else None),
+        "cutoffdate": _unix_time(late.closes_at if late else None),
         "grade": maximum_grade(assignment),
         "teamsubmission": 0,
         "blindmarking": 0,
@@ -213,7 +211,7 @@ def _grade_item(assignment: Assignment, title: str) -> Xml:
     return {"grade_items": {"grade_item": item}}
 
 
-def _files(page: LmsHandout) -> Iterator[Xml]:
+def _file_records(page: LmsHandout) -> Iterator[Xml]:
     """List the files that the description links to, and the downloads once more as attachments."""
     places = [
         *(("intro", name) for name in page.files),
@@ -221,7 +219,7 @@ def _files(page: LmsHandout) -> Iterator[Xml]:
     ]
     for area, name in places:
         yield {
-            "contenthash": _digest(page.files[name]),
+            "contenthash": _sha1(page.files[name]),
             "contextid": _CONTEXT_ID,
             "component": "mod_assign",
             "filearea": area,
@@ -229,7 +227,7 @@ def _files(page: LmsHandout) -> Iterator[Xml]:
             "filepath": "/",
             "filename": name,
             "filesize": len(page.files[name]),
-            # We make our own table, because on Windows the module's comes from the registry.
+            # On Windows, `mimetypes.guess_type` reads the registry. A new `MimeTypes` does not.
             "mimetype": mimetypes.MimeTypes().guess_type(name)[0],
             "sortorder": 0,
             **dict.fromkeys(("timecreated", "timemodified"), _NULL),  # Moodle puts in its own time.
@@ -237,9 +235,9 @@ def _files(page: LmsHandout) -> Iterator[Xml]:
         }
 
 
-def _seconds(moment: datetime | None) -> int:
+def _unix_time(moment: datetime | None) -> int:
     return int(moment.timestamp()) if moment else 0
 
 
-def _digest(content: bytes) -> str:
+def _sha1(content: bytes) -> str:
     return hashlib.sha1(content, usedforsecurity=False).hexdigest()

@@ -4,25 +4,33 @@ In English, columns are found by heading. In other languages they are found by t
 
     Identifier, [Full name, ids...], Status, [three dates], [Group], [Marker], Grade, Maximum,
     [Workflow state], Grade can be changed, Submitted, [Online text], Graded, [Feedback comments]
+
+The worksheet has a "Due date" column only once some student or group has an override. Without it,
+the date shows only in the status, as in "Submitted for grading - 2 hours 5 mins late". The times
+are in the zone of the teacher's profile, so a wrong zone there looks like a wrong due date.
 """
 
 import html
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from operator import attrgetter
 
-from autograder.lms.moodle.due_date import Timing, check_due_date, doubt_on_due_date
+from autograder.gradebook.late import course_zones, other_due_date, require_same_due_date
 from autograder.lms.roster import Roster, RosterEntry, RosterFile
 from autograder.lms.times import clock_time, unreadable_time, written_time
-from autograder.model.assignment import Assignment
+from autograder.model.assignment import Assignment, LatePolicy
 from autograder.model.errors import KitError
+from autograder.model.text import clipped
 from autograder.tables import TableRow, number
 
-PARTICIPANT = re.compile(r"(?P<word>\D+?)\s*(?P<number>[0-9]+)")
+PARTICIPANT = re.compile(r"(?P<word>\D+?)\s*(?P<number>[0-9]+)")  # `Participant 4`
 NEVER = "-"
 """What the worksheet has in place of a time, for something that has not happened."""
 
-_TIME = re.compile(r"\d{4}\D.*\d ?[:.h] ?\d\d")
+_YEAR_THEN_CLOCK = re.compile(r"\d{4}\D.*\d ?[:.h] ?\d\d")
 _MAIN_HEADINGS = (
     "Identifier",
     "Status",
@@ -30,10 +38,10 @@ _MAIN_HEADINGS = (
     "Last modified (submission)",
     "Last modified (grade)",
 )
-_LONGEST_TIME = 60
-# This is "No" in the languages that we know of.
+_MOST_TIME_CHARACTERS = 60
+# This matches Moodle's "No" in many languages. `n.{0,3}` covers no, non, nein, nej, não and so on.
 _NO = re.compile(r"n.{0,3}|false|ei|hayır|không|tidak|όχι|не|нет|ні|לא|لا|否|いいえ|아니[오요]")
-_LOCKED = "Moodle says that their grade cannot be changed: it is locked or overridden there."
+_GRADE_LOCKED = "Moodle says that their grade cannot be changed: it is locked or overridden there."
 _DRAFT = (
     "Moodle has this as a draft that was never submitted. To mark it all the same, put its number "
     "under `attempt` in adjustments.csv."
@@ -45,6 +53,17 @@ _REOPENED = (
 _RELEASE = (
     "Marking workflow is on, so nobody sees a grade until it is released. Select everyone on the "
     'Submissions tab, choose "Change marking state" and pick Released.'
+)
+# An extension is the only part of a status with a year. Its date follows a colon or the words.
+_EXTENSION = re.compile(r" - [^\d:：]*[:：]?((?:(?! - ).)*\d{4}.*?)[ -]*$")
+_NUMBER_AND_UNIT = re.compile(r"(\d{1,3}) ?([^\d\s]*)")
+_UNITS = ("year", "day", "hour", "min", "sec", "")
+_UNIT_SECONDS = (365 * 86_400, 86_400, 3_600, 60, 1, 0)  # These go with `_UNITS`.
+_MINUTE = timedelta(minutes=1)
+_TIME_FORMAT = "%a %d %b %Y %H:%M"
+_DUE_DATE_REMEDY = (
+    "If the two agree, your Moodle profile is in another time zone than the course: set it to the "
+    "course's. After any change in Moodle, download the grading worksheet again."
 )
 
 
@@ -68,7 +87,41 @@ class _Columns:
     comments: int | None
 
 
-def _by_heading(sheet: RosterFile) -> _Columns:
+@dataclass(frozen=True)
+class _Timing:
+    """What one row of the worksheet says about time."""
+
+    name: str
+    status: str
+    submitted_at: datetime | None
+    due_cell: str | None
+    """The "Due date" cell, or None without that column. An override with no date leaves it ""."""
+
+    @property
+    def late_remark(self) -> str:
+        """The part of the status such as `2 hours 5 mins late`, or "" if there is none."""
+        remarks = _EXTENSION.sub("", self.status).split(" - ")[1:]
+        return next((text.strip("- ") for text in remarks if _NUMBER_AND_UNIT.search(text)), "")
+
+    @property
+    def extension_text(self) -> str:
+        """The date in "... - Extension granted until: DATE", as it is written."""
+        match = _EXTENSION.search(self.status)
+        return match[1].strip() if match else ""
+
+    def own_due_date(self, assignment: Assignment) -> datetime | None:
+        """Return this student's later due date. As in Moodle, an extension beats an override."""
+        if self.extension_text:
+            return written_time(self.extension_text, assignment)
+        if self.due_cell == "" and not self.late_remark:
+            due = self.submitted_at  # Their override has no due date, so nothing is late.
+        else:
+            due = written_time(self.due_cell or "", assignment)
+        is_later = due and assignment.late and due > assignment.late.due
+        return due if is_later else None
+
+
+def _columns_by_heading(sheet: RosterFile) -> _Columns:
     def needed(name: str) -> int:
         if (column := sheet.column(name)) is None:
             raise KitError(
@@ -95,8 +148,8 @@ def _by_heading(sheet: RosterFile) -> _Columns:
     )
 
 
-def _by_order(sheet: RosterFile) -> _Columns | None:
-    """Find the columns by their order and contents. Return None if this is no worksheet."""
+def _columns_by_order(sheet: RosterFile) -> _Columns | None:
+    """Find the columns by their order and contents. Return None for any other file."""
     rows = sheet.student_rows(None)
     identifiers = [PARTICIPANT.fullmatch(row[0]) for row in rows]
     if not all(identifiers) or len({match["word"] for match in identifiers if match}) != 1:
@@ -104,10 +157,10 @@ def _by_order(sheet: RosterFile) -> _Columns | None:
     cells = [{row[column] for row in rows} for column in range(len(sheet.headings))]
 
     def columns_of(is_value: Callable[[str], bool], blank: str, first: int) -> set[int]:
-        """Return the columns from `first` on in which every cell is such a value, or blank."""
+        """Return the columns, from `first` on, whose cells all pass `is_value` or are `blank`."""
         return {c for c in range(first, len(cells)) if all(map(is_value, cells[c] - {blank}))}
 
-    # Find "Submitted" first. It is the first time that comes three or four columns after a grade.
+    # Start from "Submitted": the first column of times that is three or four after a numeric one.
     numbers = columns_of(lambda cell: number(cell) is not None, blank="", first=2)
     times = columns_of(_is_time, blank=NEVER, first=0)
     after_a_grade = [c for c in times if {c - 3, c - 4} & numbers and c - 1 not in times]
@@ -134,7 +187,7 @@ def _by_order(sheet: RosterFile) -> _Columns | None:
         graded_at=graded,
         maximum=grade + 1 if grade + 1 in numbers else None,
         name=1 if status > 1 else None,
-        public_ids=[c for c in range(2, status) if _differs_for_each(rows, c)],
+        public_ids=[c for c in range(2, status) if _has_no_repeats(rows, c)],
         due=status + 2 if has_dates else None,
         group=group if group < grade and "" not in cells[group] else None,
         has_workflow=has_workflow,
@@ -145,7 +198,7 @@ def _by_order(sheet: RosterFile) -> _Columns | None:
 
 
 def _state(status: str) -> str:
-    """Return the status without what Moodle appends on lateness, grading and extensions."""
+    """Return the first part of a status: `Submitted - 2 hours late` gives `submitted`."""
     return status.partition(" -")[0].casefold()
 
 
@@ -167,49 +220,50 @@ def _likeness_to_status(rows: Sequence[TableRow], column: int, submitted: int) -
     return is_possible, -states, any(" -" in cell for cell in cells), column
 
 
-def _differs_for_each(rows: Sequence[TableRow], column: int) -> bool:
+def _has_no_repeats(rows: Sequence[TableRow], column: int) -> bool:
     filled = [row[column] for row in rows if row[column]]
     return len(filled) == len(set(filled))
 
 
 def _is_time(cell: str) -> bool:
     """Whether the cell looks like a time, in any calendar and whether or not it can be read."""
-    return len(cell) <= _LONGEST_TIME and " - " not in cell and bool(_TIME.search(cell))
+    is_short = len(cell) <= _MOST_TIME_CHARACTERS
+    return is_short and " - " not in cell and bool(_YEAR_THEN_CLOCK.search(cell))
 
 
 def is_roster(sheet: RosterFile) -> bool:
     in_english = sheet.columns("Last modified (grade)", "Grade can be changed", "Identifier")
-    return bool(in_english) or _by_order(sheet) is not None
+    return bool(in_english) or _columns_by_order(sheet) is not None
 
 
 def read_roster(sheet: RosterFile) -> Roster:
     """Read the worksheet. Raise `KitError` if it shows a due date other than the late policy's."""
     # An incomplete language pack leaves some headings in English, so one or two prove nothing.
     is_translated = len(sheet.columns(*_MAIN_HEADINGS)) < len(_MAIN_HEADINGS) - 1
-    at = _by_order(sheet) if is_translated else None
-    at = at or _by_heading(sheet)
+    by_order = _columns_by_order(sheet) if is_translated else None
+    at = by_order or _columns_by_heading(sheet)
     rows = sheet.student_rows(None)
     assignment = sheet.assignment
     timings = [_timing(row, at, assignment) for row in rows]
-    is_zone_known = check_due_date(timings, assignment)
+    is_zone_known = _check_due_date(timings, assignment)
     return Roster(
         "moodle",
         sheet.entries(rows, lambda row: _entry(sheet, row, at, is_zone_known)),
-        sheet.headings_at([at.identifier, at.graded_at]),
-        sheet.headings[at.grade],
-        _maximum(sheet, rows, at.maximum),
-        "" if at.comments is None else sheet.headings[at.comments],
-        due_date_doubt=doubt_on_due_date(timings, assignment),
+        headings=sheet.headings_at([at.identifier, at.graded_at]),
+        grade_heading=sheet.headings[at.grade],
+        maximum=_maximum(sheet, rows, at.maximum),
+        comment_heading="" if at.comments is None else sheet.headings[at.comments],
+        due_date_doubt=_due_date_warning(timings, assignment),
         last_step=_RELEASE if at.has_workflow else "",
     )
 
 
-def _timing(row: TableRow, at: _Columns, assignment: Assignment) -> Timing:
-    return Timing(
-        row[at.name] or row[at.identifier],
-        row[at.status].replace("–", "-"),
-        written_time(row[at.submitted_at], assignment),
-        None if at.due is None else row[at.due],
+def _timing(row: TableRow, at: _Columns, assignment: Assignment) -> _Timing:
+    return _Timing(
+        name=row[at.name] or row[at.identifier],
+        status=row[at.status].replace("–", "-"),
+        submitted_at=written_time(row[at.submitted_at], assignment),
+        due_cell=None if at.due is None else row[at.due],
     )
 
 
@@ -235,12 +289,12 @@ def _entry(sheet: RosterFile, row: TableRow, at: _Columns, is_zone_known: bool) 
     return RosterEntry(
         participant["number"],
         row[at.name],
-        (row[at.identifier], _for_import(row[at.graded_at], assignment, is_zone_known)),
-        row.ids(at.public_ids),
+        cells=(row[at.identifier], _time_for_upload(row[at.graded_at], assignment, is_zone_known)),
+        public_ids=row.ids(at.public_ids),
         grade_cell=row[at.grade],
         # The worksheet has the comment as plain text, but leaves an apostrophe's entity as it is.
         comment=html.escape(re.sub("&#(x27|0?39);", "'", row[at.comments]), quote=False),
-        closed=_LOCKED if _NO.fullmatch(row[at.changeable].casefold()) else "",
+        why_closed=_GRADE_LOCKED if _NO.fullmatch(row[at.changeable].casefold()) else "",
         group=row[at.group],
         problem=problem,
         handed_in=bool(problem) or not is_absent,
@@ -249,14 +303,14 @@ def _entry(sheet: RosterFile, row: TableRow, at: _Columns, is_zone_known: bool) 
     )
 
 
-def _for_import(graded_at: str, assignment: Assignment, is_zone_known: bool) -> str:
+def _time_for_upload(graded_at: str, assignment: Assignment, is_zone_known: bool) -> str:
     """Rewrite "Last modified (grade)" so that Moodle can read it back.
 
     Moodle skips a row that it has changed since this time. It reads the time only in English, and
     by default in the server's zone, although it wrote it in the teacher's language and zone.
     """
     time = written_time(graded_at, assignment) if is_zone_known else clock_time(graded_at)
-    return time.isoformat(" ", "minutes") if time else graded_at or NEVER
+    return time.isoformat(" ", "minutes") if time else (graded_at or NEVER)
 
 
 def _maximum(sheet: RosterFile, rows: Sequence[TableRow], column: int | None) -> float:
@@ -270,3 +324,84 @@ def _maximum(sheet: RosterFile, rows: Sequence[TableRow], column: int | None) ->
         if number(row[column]) != maximum:
             raise sheet.fault(row, "the maximum grade differs from the first row's")
     return maximum
+
+
+def _check_due_date(timings: Sequence[_Timing], assignment: Assignment) -> bool:
+    """Raise `KitError` if the class's due date in Moodle is not the late policy's.
+
+    Return True if the worksheet shows that they agree. Its times are then in the course's zone.
+    """
+    policy = assignment.late
+    if policy is None or not _shows_a_due_date(timings):
+        return False
+    dates = Counter(filter(None, (written_time(t.due_cell or "", assignment) for t in timings)))
+    if dates:
+        # Any number of students may have a later date than the class's, but few an earlier one.
+        # Take the commonest date. In a tie prefer the policy's, and then the earliest.
+        usual = min(dates, key=lambda date: (-dates[date], date != policy.due, date))
+        if usual < policy.due or all(abs(date - policy.due) >= _MINUTE for date in dates):
+            require_same_due_date(assignment, usual, "Moodle", _DUE_DATE_REMEDY)
+        return True
+    rows = [t for t in timings if t.submitted_at and t.due_cell is None and not t.extension_text]
+    # A row with a remark on lateness comes first, since it gives Moodle's date.
+    for timing in sorted(rows, key=lambda timing: not timing.late_remark):
+        if mismatch := _describe_mismatch(timing, policy):
+            raise other_due_date(assignment, "Moodle", mismatch, _DUE_DATE_REMEDY)
+    return any(timing.late_remark for timing in rows)
+
+
+def _due_date_warning(timings: Sequence[_Timing], assignment: Assignment) -> str:
+    """Return a warning if work is late by the policy, but the worksheet shows no due date at all.
+
+    Moodle writes the same worksheet if it has no due date, and if its date has not yet come.
+    """
+    if assignment.late is None or _shows_a_due_date(timings):
+        return ""
+    rows = [timing for timing in timings if timing.submitted_at and not timing.extension_text]
+    last = max(rows, key=attrgetter("submitted_at"), default=None)
+    mismatch = _describe_mismatch(last, assignment.late) if last else ""
+    return str(other_due_date(assignment, "Moodle", mismatch, _DUE_DATE_REMEDY)) if mismatch else ""
+
+
+def _shows_a_due_date(timings: Sequence[_Timing]) -> bool:
+    return any(timing.due_cell is not None or timing.late_remark for timing in timings)
+
+
+def _describe_mismatch(timing: _Timing, policy: LatePolicy) -> str:
+    """Finish the sentence "Moodle's due date ...", or return "" if this row fits the policy."""
+    time = timing.submitted_at
+    remark = timing.late_remark
+    assert time
+    work = f"the work of {clipped(timing.name, 60)}, handed in on {time:{_TIME_FORMAT}},"
+    if not remark:
+        mismatch = f"is {time:{_TIME_FORMAT}} or later, or not set ({work} is on time there)"
+        return mismatch if time > policy.due else ""
+    durations = _possible_durations(remark)
+    for zone in course_zones(policy):
+        late = time.replace(tzinfo=zone).astimezone(UTC) - policy.due
+        if any(least - _MINUTE < late < most + _MINUTE for least, most in durations):
+            return ""
+    due = (time.astimezone(UTC) - durations[0][0]).astimezone(time.tzinfo)
+    mismatch = f"about {due:{_TIME_FORMAT}}" if len(durations) == 1 else "another"
+    return f"is {mismatch} ({work} is {clipped(remark, 60)!r} there)"
+
+
+def _possible_durations(remark: str) -> list[tuple[timedelta, timedelta]]:
+    """Return the least and the most that "2 days 5 hours" can mean. Moodle drops smaller units.
+
+    Outside English we cannot read the units, so we return a range for each unit that it could be.
+    """
+    amounts = _NUMBER_AND_UNIT.findall(remark)
+    first = int(amounts[0][0])
+    second = int(amounts[1][0]) if len(amounts) > 1 else 0
+    unit = amounts[0][1].removesuffix("s")
+    if unit in _UNITS[:-1] and remark.endswith(" late"):
+        places = [_UNITS.index(unit)]
+    else:
+        places = list(range(len(_UNITS) - min(len(amounts), 2)))
+    ranges = []
+    for place in places:
+        large, small = _UNIT_SECONDS[place : place + 2]
+        least = timedelta(seconds=first * large + second * small)
+        ranges.append((least, least + timedelta(seconds=small)))
+    return ranges

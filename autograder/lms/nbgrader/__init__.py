@@ -25,7 +25,7 @@ _BAD_TIMESTAMP = f"{TIMESTAMP_FILE} is not a time such as 2027-03-04 21:07:55 UT
 
 
 def notebook_name(assignment: Assignment) -> str:
-    """nbgrader knows a notebook by the name of its file, without `.ipynb`."""
+    """Return nbgrader's name for the notebook, which is its file's name without `.ipynb`."""
     return assignment.notebook.removesuffix(".ipynb") or assignment.name
 
 
@@ -51,14 +51,14 @@ def read_download(reader: DownloadReader) -> None:
     if folder != reader.assignment.name:
         reader.notes.append(f"nbgrader's assignment {folder} was graded.")
     left_out = []
-    for top, theirs in by_top_name(reader.files).items():
+    for top, group in by_top_name(reader.files).items():
         student = top.removesuffix("/")
-        if any(file.name.startswith(f"{student}/{folder}/") for file in theirs):
-            work = _work(student, inside(f"{student}/{folder}", theirs), reader.assignment)
+        if any(file.name.startswith(f"{student}/{folder}/") for file in group):
+            work = _submission(student, inside(f"{student}/{folder}", group), reader.assignment)
             reader.add_by_id(work, IdKind.ANY)
-        elif theirs[0].name == f"{student}/" and not theirs[0].is_folder:
+        elif group[0].name == f"{student}/" and not group[0].is_folder:
             # The student's folder could not be read. Adding it makes their work need attention.
-            reader.add_by_id(filed_by_hand(student, theirs), IdKind.ANY)
+            reader.add_by_id(filed_by_hand(student, group), IdKind.ANY)
         else:
             left_out.append(student)
     if left_out:
@@ -66,20 +66,20 @@ def read_download(reader: DownloadReader) -> None:
 
 
 def _submitted_in_course(files: Files) -> Files:
-    """Return the files of submitted/ if these are a whole course's, as in a zip of one."""
+    """If `files` are a whole course, return the ones in submitted/. Otherwise return none."""
     is_course = any(file.name.partition("/")[0] in _COURSE_PARTS for file in files)
     return inside(_SUBMITTED, files) if is_course else []
 
 
 def _assignment_folder(files: Files, assignment: Assignment) -> str:
-    """Find the folder with the assignment's name, or else the only one that holds its file."""
+    """Return the assignment's name in nbgrader: the kit's, or that of the folder with its file."""
     paths = [file.name.split("/") for file in files if file.name.count("/") > 1]
     folders = sorted({parts[1] for parts in paths})
     if assignment.name in folders:
         return assignment.name
-    own = (assignment.filename.casefold(), f"{notebook_name(assignment)}.ipynb".casefold())
+    file_names = (assignment.filename.casefold(), f"{notebook_name(assignment)}.ipynb".casefold())
     found = {folder for folder in folders if folder.casefold() == assignment.name.casefold()}
-    found = found or {parts[1] for parts in paths if parts[-1].casefold() in own}
+    found = found or {parts[1] for parts in paths if parts[-1].casefold() in file_names}
     if len(found) == 1:
         return found.pop()
     raise KitError(
@@ -88,7 +88,7 @@ def _assignment_folder(files: Files, assignment: Assignment) -> str:
     )
 
 
-def _work(student: str, files: Files, assignment: Assignment) -> Submission:
+def _submission(student: str, files: Files, assignment: Assignment) -> Submission:
     work = filed_by_hand(student, [file for file in files if file.name != TIMESTAMP_FILE])
     try:
         stamp = "".join(decoded(file.read()) for file in files if file.name == TIMESTAMP_FILE)

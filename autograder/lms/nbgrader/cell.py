@@ -1,10 +1,10 @@
 """The functions that a notebook's check cells call in an nbgrader course. Students get this file.
 
-For a student, a check cell runs the visible checks. Under `nbgrader autograde` it has the saved
-work marked by the grader in the course's private folder, and tells nbgrader its task's score.
+For a student, a check cell runs the visible checks. Under `nbgrader autograde`, it asks the grader
+in the course's private folder to mark the saved work, and gives nbgrader the score of its task.
 
-This file is copied beside the notebook as nbgrader_cell.py. The private folder has it too, and runs
-it as a program to do the marking.
+One copy of this file lies beside the notebook, as nbgrader_cell.py. To mark the work, that copy
+runs the copy in the private folder as a program.
 """
 
 import io
@@ -30,13 +30,13 @@ PRIVATE_FOLDER = "autograder-private"
 CELL_FILE = "nbgrader_cell.py"
 
 # nbgrader sets this to autograde or validate.
-_MODE = "NBGRADER_EXECUTION"
-_WORK = Path(__file__).resolve().parent
+_MODE_VARIABLE = "NBGRADER_EXECUTION"
+_WORK_FOLDER = Path(__file__).resolve().parent
 
 
 def check(task: str) -> float | None:
     """Check one task. nbgrader reads an error as 0, a number as part marks, and None as full."""
-    mode = os.environ.get(_MODE)
+    mode = os.environ.get(_MODE_VARIABLE)
     is_staff = mode == "autograde" or (mode == "validate" and _private_folder() is not None)
     if not is_staff:
         with warnings.catch_warnings(action="ignore"):
@@ -47,7 +47,8 @@ def check(task: str) -> float | None:
     marking = _marking()
     # A late warning from the student's code would land in this cell, and nbgrader would give it 0.
     clear_output()
-    if (result := marking.get("tasks", {}).get(task)) is None:
+    result = marking.get("tasks", {}).get(task)
+    if result is None:
         cause = marking.get("problem", f"There is no task {task}. Run generate_assignment again.")
         if mode != "autograde":
             raise NotYet(cause)
@@ -62,13 +63,13 @@ def check(task: str) -> float | None:
 
 def draw(module_name: str) -> None:
     """Draw plots for a student. Under nbgrader they are skipped, since they carry no marks."""
-    if _MODE not in os.environ:
+    if _MODE_VARIABLE not in os.environ:
         notebook.draw(module_name)
 
 
 def _private_folder() -> Path | None:
-    name = read_assignment(_WORK).name
-    places = (folder / PRIVATE_FOLDER / name for folder in _WORK.parents)
+    name = read_assignment(_WORK_FOLDER).name
+    places = (folder / PRIVATE_FOLDER / name for folder in _WORK_FOLDER.parents)
     return next((place for place in places if place.is_dir()), None)
 
 
@@ -79,7 +80,7 @@ def _marking() -> dict[str, Any]:
         return {"problem": f"The course has no {PRIVATE_FOLDER}/. Publish the assignment again."}
     try:
         run = subprocess.run(
-            [sys.executable, "-m", "autograder.lms.nbgrader.cell", str(_WORK)],
+            [sys.executable, "-m", "autograder.lms.nbgrader.cell", str(_WORK_FOLDER)],
             cwd=private,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -88,9 +89,9 @@ def _marking() -> dict[str, Any]:
     except KeyboardInterrupt:
         return {"problem": "nbgrader's time for one cell ran out. Add --Execute.timeout=600."}
     if run.returncode:
-        said = run.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        last_line = run.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         remedy = f"For {sys.executable}, install {private / 'requirements.txt'}."
-        return {"problem": f"The grader failed ({said}). {remedy}"}
+        return {"problem": f"The grader failed ({last_line}). {remedy}"}
     marking: dict[str, Any] = json.loads(run.stdout)
     return marking
 
@@ -106,7 +107,7 @@ def _no_mark(cause: str) -> float:
         terminal = sys.stderr.fileno()
     except io.UnsupportedOperation:
         terminal = 2
-    os.write(terminal, f"No mark for {_WORK}: {cause}\n".encode(errors="backslashreplace"))
+    os.write(terminal, f"No mark for {_WORK_FOLDER}: {cause}\n".encode(errors="backslashreplace"))
     return math.inf
 
 
@@ -120,16 +121,16 @@ def cell_report(feedback: Feedback, task: TaskResult) -> str:
 
 def _mark_folder(folder: Path) -> dict[str, Any]:
     """Mark the work in `folder`. The result may reach the student, so it holds nothing hidden."""
-    # Only the private copy of the kit has these.
+    # Only the private copy of the kit has these modules.
     from autograder.course import Course
     from autograder.grading.pool import Job, mark_all
     from autograder.intake.archive import folder_files
 
     try:
         materials = Course(Path.cwd()).materials(Path.cwd().name)
-        ours = {*materials.public, CELL_FILE}
-        job = Job("", [file for file in folder_files(folder) if file.name not in ours])
-        # nbgrader has already run this code with all of the instructor's rights.
+        published = {*materials.public, CELL_FILE}
+        job = Job("", [file for file in folder_files(folder) if file.name not in published])
+        # Requiring confinement would protect nothing: nbgrader has run this code unconfined.
         policy = ConfinementPolicy.OPTIONAL
         [(_, marking)] = mark_all(materials, [job], workers=1, confinement=policy)
     except (KitError, NeedsAttention) as error:

@@ -9,7 +9,7 @@ from typing import Any
 from nbgrader.apps.exportapp import ExportApp
 from nbgrader.plugins import CsvExportPlugin
 
-_PRIVATE = Path(__file__).parents[4]
+_PRIVATE = Path(__file__).parents[4]  # This is the course's autograder-private/.
 
 
 class ExportWithoutFalseZeros(CsvExportPlugin):  # type: ignore[misc]
@@ -23,7 +23,7 @@ class ExportWithoutFalseZeros(CsvExportPlugin):  # type: ignore[misc]
         for row in rows:
             if self._has_no_mark(assignment=row[0], student=row[3]):
                 self.log.warning("%s has no mark for %s yet.", row[3], row[0])
-                row[-4:-1] = ["", "", ""]
+                row[-4:-1] = ["", "", ""]  # These are raw_score, late_submission_penalty and score.
         path.write_text("".join(",".join(row) + "\n" for row in rows))
 
     def _has_no_mark(self, assignment: str, student: str) -> bool:
@@ -35,5 +35,5 @@ class ExportWithoutFalseZeros(CsvExportPlugin):  # type: ignore[misc]
         return (_PRIVATE / assignment).is_dir() and submitted and not marked
 
 
-# As a default, so that an exporter named in any of the course's settings still comes first.
+# This changes only the default, so an exporter that the course's settings name is still used.
 ExportApp.plugin_class.default_value = ExportWithoutFalseZeros

@@ -39,30 +39,30 @@ from autograder.model.text import counted, some
 from autograder.source.notebook import name_for
 
 _CodeByTask = dict[str, list[tuple[str, str]]]
-"""Holds the cells of code to show above each task's report: the id of each, and its text."""
+"""For each task, the cells of code to show above its report, as (nbgrader's id, text)."""
 
 # `nbgrader release_feedback` finds the submission that a page belongs to by these files.
 _EXCHANGE_FILES = (TIMESTAMP_FILE, "submission_secret.txt")
 _DEFINITION = re.compile(r"^(?:@.*\n)*(?:def|class) +(\w+)", re.MULTILINE)
-_BY_HAND = "Staff changed this mark by hand. The last cells make up the difference."
+_CHANGED_BY_STAFF = "Staff changed this mark by hand. The last cells make up the difference."
 
 
 def check_course(assignment: Assignment, folder: Path, lms: str) -> None:
     """Raise `KitError` unless the course in `folder` can take marks with ids from `lms`."""
-    with _opened(assignment, folder, lms):
+    with _open_course(assignment, folder, lms):
         pass
 
 
 def write_marks(assignment: Assignment, folder: Path, marks: ClassMarks) -> list[str]:
     """Write each mark, and the notebook that shows it. Return what to tell staff."""
     written = 0
-    strangers, waiting, different = [], [], []
-    with _opened(assignment, folder, marks.lms) as course:
+    unknown, waiting, different = [], [], []
+    with _open_course(assignment, folder, marks.lms) as course:
         for standing in marks.standings:
             if standing.excused or not (standing.attempts or standing.override_reason):
                 continue
-            if not course.knows(standing.student):
-                strangers.append(standing.student)
+            if not course.has_student(standing.student):
+                unknown.append(standing.student)
             elif standing.status is not Status.GRADED:
                 waiting.append(standing.student)
                 course.flag(standing.student)
@@ -85,16 +85,16 @@ def write_marks(assignment: Assignment, folder: Path, marks: ClassMarks) -> list
             f"No mark was written for {some(waiting)}. Settle them before you export. Any earlier "
             "mark stays, and is flagged for manual grading."
         )
-    if strangers:
+    if unknown:
         lines.append(
-            f"Left out, since that course has no such student: {some(strangers)}. Say whose the "
+            f"Left out, since that course has no such student: {some(unknown)}. Say whose the "
             "work is in mapping.csv, or add them with `nbgrader db student add`."
         )
     return lines
 
 
 @contextmanager
-def _opened(assignment: Assignment, folder: Path, lms: str) -> Iterator["_Course"]:
+def _open_course(assignment: Assignment, folder: Path, lms: str) -> Iterator["_Course"]:
     from nbgrader.api import Gradebook, InvalidEntry
     from sqlalchemy import make_url
     from sqlalchemy.exc import SAWarning, SQLAlchemyError
@@ -110,12 +110,12 @@ def _opened(assignment: Assignment, folder: Path, lms: str) -> Iterator["_Course
     directory = course_directory(folder)
     root = Path(directory.root)
     try:
-        # nbgrader's own `add_submission` sets these warnings off.
+        # nbgrader's own `add_submission` causes SQLAlchemy's warnings.
         with in_course(root), warnings.catch_warnings(action="ignore", category=SAWarning):
             address = make_url(directory.db_url)
             # Opening a gradebook that is not there would make an empty one.
             if address.drivername == "sqlite" and not Path(address.database or "").is_file():
-                raise _not_generated(assignment, "has no gradebook")
+                raise _not_generated_error(assignment, "has no gradebook")
             with Gradebook(directory.db_url, directory.course_id) as book:
                 # Otherwise each of nbgrader's many commits makes it read every cell again.
                 book.db().expire_on_commit = False
@@ -128,7 +128,7 @@ def _opened(assignment: Assignment, folder: Path, lms: str) -> Iterator["_Course
         ) from None
 
 
-def _not_generated(assignment: Assignment, fact: str) -> KitError:
+def _not_generated_error(assignment: Assignment, fact: str) -> KitError:
     return KitError(
         f"The nbgrader course {fact}. Publish the assignment to it, or import the course's "
         f"notebook again with --replace. Then run `nbgrader generate_assignment {assignment.name} "
@@ -143,25 +143,25 @@ class _Course:
         self._assignment = assignment
         self._directory = directory
         self._book = book
-        # Of several notebooks with our notebook's name, take the one in the assignment of our name.
-        name = notebook_name(assignment)
-        found = [n for entry in book.assignments for n in entry.notebooks if n.name == name]
-        found = [n for n in found if n.assignment.name == assignment.name] or found
+        # Several assignments may have a notebook of this name. Prefer the one that is named alike.
+        notebooks = [notebook for entry in book.assignments for notebook in entry.notebooks]
+        found = [notebook for notebook in notebooks if notebook.name == notebook_name(assignment)]
+        found = [each for each in found if each.assignment.name == assignment.name] or found
         if len(found) != 1:
-            raise _not_generated(assignment, f"has no assignment {assignment.name}")
+            raise _not_generated_error(assignment, f"has no assignment {assignment.name}")
         self._notebook = found[0]
         self._name = found[0].assignment.name
         self._cells = _graded_cells(assignment, self._notebook)
         self._enrolled = {student.id for student in book.students}
 
-    def knows(self, student: str) -> bool:
+    def has_student(self, student: str) -> bool:
         # The id will be used as a folder's name, so it must not lead to another folder.
         if Path(student).name != student or student == "..":
             return False
-        return student in self._enrolled or self._submitted(student).is_dir()
+        return student in self._enrolled or self._submitted_folder(student).is_dir()
 
     def flag(self, student: str) -> None:
-        """Leave any earlier mark, but have the formgrader show that it needs looking at."""
+        """Flag the student's cells as needing a manual grade. Any earlier scores stay."""
         from nbgrader.api import MissingEntry
 
         with suppress(MissingEntry):
@@ -176,12 +176,13 @@ class _Course:
         book = self._book
         student = standing.student
         book.update_or_create_student(student)
-        dated = {"timestamp": self._timestamp(standing)} if standing.submitted_at else {}
+        time = standing.submitted_at
+        dated = {"timestamp": self._timestamp(student, time)} if time else {}
         submission = book.update_or_create_submission(self._name, student, **dated)
         notebook = book.find_submission_notebook(self._notebook.name, self._name, student)
         scores = self._scores(standing)
         for grade in notebook.grades:
-            # A cell with no points is no task of ours, and must not wait for a marker.
+            # A cell that is worth no points gets 0, or nbgrader would wait for staff to mark it.
             score = scores.get(grade.name, None if grade.max_score else 0)
             if score is None:
                 continue
@@ -206,9 +207,9 @@ class _Course:
         """
         cells = []
         if standing.override_reason or standing.adjustment:
-            cells.append(text_cell(_BY_HAND, ""))
+            cells.append(text_cell(_CHANGED_BY_STAFF, ""))
         if comments := staff_comments(standing):
-            cells.append(text_cell(f"From the course staff:\n\n{_as_text(comments)}", ""))
+            cells.append(text_cell(f"From the course staff:\n\n{_as_code_block(comments)}", ""))
         if feedback:
             cells += [*self._task_cells(feedback), *self._question_cells(feedback)]
         for number, cell in enumerate(cells):
@@ -221,26 +222,25 @@ class _Course:
         folder = Path(self._directory.format_path(step, standing.student, self._name))
         write_whole(folder / f"{self._notebook.name}.ipynb", notebook_bytes(content))
         for name in _EXCHANGE_FILES:
-            path = self._submitted(standing.student) / name
+            path = self._submitted_folder(standing.student) / name
             if path.is_file() and not path.is_symlink():
                 write_whole(folder / name, path.read_bytes())
 
-    def _submitted(self, student: str) -> Path:
+    def _submitted_folder(self, student: str) -> Path:
         step = self._directory.submitted_directory
         return Path(self._directory.format_path(step, student, self._name))
 
-    def _timestamp(self, standing: Standing) -> datetime:
+    def _timestamp(self, student: str, time: datetime) -> datetime:
         """Return the time of submission as nbgrader itself reads it from timestamp.txt.
 
-        The formgrader hides a mark with any other time. nbgrader's reading differs from ours for a
-        zone such as -0500, which it takes for seconds.
+        nbgrader misreads a zone such as -0500 as seconds. We copy that mistake, because the
+        formgrader hides a mark whose time differs from its own reading.
         """
         from nbgrader.utils import parse_utc
 
-        time = standing.submitted_at
-        assert time
+        path = self._submitted_folder(student) / TIMESTAMP_FILE
         with suppress(OSError, ValueError, OverflowError):
-            stamp = (self._submitted(standing.student) / TIMESTAMP_FILE).read_text("utf-8").strip()
+            stamp = path.read_text("utf-8").strip()
             if stamped_time(stamp, self._assignment) == time:
                 time = parse_utc(stamp).replace(tzinfo=UTC)
         return time.astimezone(UTC)
@@ -269,8 +269,8 @@ class _Course:
             return 0
         if policy and standing.days_late and standing.submitted_at:
             extended = replace(policy, due=policy.due + (submission.extension or timedelta()))
-            ours = late.Lateness(standing.past_last_date, standing.days_late)
-            lateness = min(ours, late.lateness(extended, standing.submitted_at))
+            in_kit = late.Lateness(standing.past_last_date, standing.days_late)
+            lateness = min(in_kit, late.lateness(extended, standing.submitted_at))
             return late.penalty(policy, lateness, earned, self._assignment.max_score)
         if policy or submission.assignment.duedate is None or not submission.total_seconds_late:
             return 0
@@ -305,34 +305,37 @@ class _Course:
             metadata = nbgrader_metadata(cell.name, solution=True, points=question.points)
             yield text_cell(question.prompt, "")
             if any(cell.name == other.name for other in self._notebook.solution_cells):
-                yield text_cell(_as_text(answer), "", metadata)
+                yield text_cell(_as_code_block(answer), "", metadata)
             elif cell in self._notebook.task_cells:
                 metadata["nbgrader"].update(task=True, grade=False, solution=False, locked=True)
-                yield text_cell(_as_text(answer), "", metadata)
+                yield text_cell(_as_code_block(answer), "", metadata)
             else:
                 yield code_cell(answer, "", nbgrader_metadata(cell.name, points=question.points))
 
 
 def _graded_cells(assignment: Assignment, notebook: Any) -> dict[str, Any]:
     """Find each task's and question's cell in nbgrader's gradebook, with the same points."""
-    theirs = {name_for(cell.name): cell for cell in (*notebook.grade_cells, *notebook.task_cells)}
+    by_label = {name_for(cell.name): cell for cell in (*notebook.grade_cells, *notebook.task_cells)}
     wanted = {}
     for task in assignment.tasks:
         # In an imported notebook, the last check of the cell `q1` is `test_q1` or `test_q1_hidden`.
         label = task.checks[-1].removeprefix("test_") if assignment.notebook else ""
-        if label not in theirs:
+        if label not in by_label:
             label = label.removesuffix("_hidden")
         wanted[task.name] = label or f"check-{task.name}", task.points
     wanted |= {q.name: (q.cell or q.name, q.points) for q in assignment.questions}
     for label, worth in wanted.values():
-        if name_for(label) not in theirs or theirs[name_for(label)].max_score != worth:
+        if name_for(label) not in by_label or by_label[name_for(label)].max_score != worth:
             fact = f"has no cell {label} worth {points(worth)} in {notebook.name}.ipynb"
-            raise _not_generated(assignment, fact)
-    return {name: theirs[name_for(label)] for name, (label, _) in wanted.items()}
+            raise _not_generated_error(assignment, fact)
+    return {name: by_label[name_for(label)] for name, (label, _) in wanted.items()}
 
 
 def _code_by_cell(feedback: Feedback, graded: dict[str, str], answers: list[str]) -> _CodeByTask:
-    """Put each answer cell of an imported notebook with the first task below it."""
+    """Put each answer cell of an imported notebook with the first task below it.
+
+    `graded` gives the task for each graded cell's id, and `answers` has the answer cells' ids.
+    """
     lines = feedback.text.split("\n")
     code: _CodeByTask = {task.task: [] for task in feedback.tasks}
     task = feedback.tasks[-1].task
@@ -350,7 +353,7 @@ def _code_by_cell(feedback: Feedback, graded: dict[str, str], answers: list[str]
 def _code_by_function(
     feedback: Feedback, assignment: Assignment, answers: list[str]
 ) -> _CodeByTask:
-    """Cut the code where each task's function starts. No line is left out."""
+    """Split the code into a piece for each task, cutting where one of its functions starts."""
     owners = {name: task.name for task in reversed(assignment.tasks) for name in task.functions}
     pieces = {task.name: "" for task in assignment.tasks}
     task = assignment.tasks[0].name
@@ -366,10 +369,11 @@ def _code_by_function(
     for task, piece in pieces.items():
         # Every answer cell has to be there, or staff's comments on it would not be shown.
         ids = sorted(name for name in answers if name.split("-")[:2] == ["code", task])
-        code[task] = list(zip_longest(ids, filter(None, [piece.strip("\n")]), fillvalue=""))
+        texts = [piece.strip("\n")] if piece.strip("\n") else []
+        code[task] = list(zip_longest(ids, texts, fillvalue=""))
     return code
 
 
-def _as_text(text: str) -> str:
+def _as_code_block(text: str) -> str:
     """Indent the text as a code block, so that it is not read as Markdown or HTML."""
     return "\n".join(f"    {line}" for line in text.splitlines())

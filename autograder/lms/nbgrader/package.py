@@ -1,8 +1,8 @@
 """Puts an assignment into an nbgrader course.
 
 nbgrader copies every file of `source/<name>/` into the release and the feedback, and shows a cell's
-hidden tests in the feedback. So the hidden checks are in neither: they lie, with a copy of the
-grader, in a private folder beside `source/`, and the check cells call that.
+hidden tests in the feedback. So the hidden checks go into a private folder beside `source/`, with
+a copy of the grader. The notebook's check cells call that grader.
 """
 
 import contextlib
@@ -30,11 +30,11 @@ from autograder.model.errors import KitError
 CONFIG_FILE = "nbgrader_config.py"
 _RECORD_FILE = "published.json"
 _USUAL_CALL = "from autograder.student import notebook\n\nnotebook."
-# The module is outside the `autograder` package, where an installed kit would shadow it.
+# nbgrader_cell is not in the `autograder` package, because an installed kit would hide it there.
 _NBGRADER_CALL = "import nbgrader_cell\n\nnbgrader_cell."
-_GRADER_NEEDS = b"chardet>=7.8\npackaging>=24\npsutil>=6\npydantic>=2.12\nruff>=0.17\n"
+_GRADER_REQUIREMENTS = b"chardet>=7.8\npackaging>=24\npsutil>=6\npydantic>=2.12\nruff>=0.17\n"
 # `update` adds to whatever the course has set, in this file or in another.
-_SETTINGS = """
+_CONFIG_BLOCK = """
 # BEGIN autograder publish {name}
 # Without this, autograde would put the stub in place of the student's own code.
 get_config().Autograde.exclude_overwriting.update({{"{name}": {files}}})
@@ -58,7 +58,7 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
     directory = course_directory(folder)
     source = Path(directory.format_path(directory.source_directory, ".", name))
     private = root / PRIVATE_FOLDER / name
-    earlier = _record(private)
+    earlier = _read_record(private)
     if not earlier and any(source.glob("*")):
         raise KitError(
             f"{source} already holds files that the kit did not put there, so nothing was "
@@ -71,7 +71,7 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
     entries = (cell["metadata"].get("nbgrader", {}) for cell in notebook["cells"])
     cells = sorted(entry["grade_id"] for entry in entries if "grade_id" in entry)
 
-    # Write the record first, so that if this run is cut short, the next knows the files as ours.
+    # Write the record first, so that after an interruption the next run knows the kit's files.
     record = {"cells": cells, "source": _digests(public), "private": _digests(hidden)}
     write_whole(private / _RECORD_FILE, json.dumps(record, indent=1))
     edits = _replace_files(private, earlier.get("private", {}), hidden, root)
@@ -136,12 +136,12 @@ def _private_files(materials: Materials, requirements: bytes) -> dict[str, bytes
         **{f"assignments/{name}/{file}": text for file, text in materials.public.items()},
         **{f"solutions/{name}/{file}": text for file, text in answers.items()},
         **{path.relative_to(KIT.parent).as_posix(): path.read_bytes() for path in code},
-        "requirements.txt": requirements + _GRADER_NEEDS,
+        "requirements.txt": requirements + _GRADER_REQUIREMENTS,
     }
 
 
-def _record(private: Path) -> dict[str, Any]:
-    """Read what the last run wrote. Without it, no file in the course is known to be ours."""
+def _read_record(private: Path) -> dict[str, Any]:
+    """Read published.json, which lists the cells and files that the last `publish` wrote."""
     try:
         return dict(json.loads((private / _RECORD_FILE).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
@@ -155,16 +155,17 @@ def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
 def _replace_files(
     folder: Path, digests: Mapping[str, str], fresh: Mapping[str, bytes], root: Path
 ) -> list[str]:
-    """Put `fresh` in place of the files that we wrote last time, which had these `digests`.
+    """Write `fresh` in place of the files that the kit wrote last time, which had these `digests`.
 
-    Files that staff added stay. Any of ours that they edited is saved, and the result says where.
+    Files that staff added stay. If they edited one of the kit's, save a copy and return a note.
     """
     present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
     notes = []
     for name in sorted(present & {*digests, *fresh}):
         path = folder / name
         content = path.read_bytes()
-        if content != fresh.get(name) and (digest := text_digest(content)) != digests.get(name):
+        digest = text_digest(content)
+        if content != fresh.get(name) and digest != digests.get(name):
             copy = root / PRIVATE_FOLDER / "kept-edits" / digest[:8] / path.name
             write_whole(copy, content)
             notes.append(f"{path} was edited in the course, and is replaced. Your copy is {copy}")
@@ -212,25 +213,21 @@ def in_course(root: Path) -> Iterator[None]:
 
 
 def _add_settings(path: Path, assignment: Assignment) -> None:
-    """Write in place to keep the file's permissions, since a config can hold a password."""
-    path.touch()
-    with path.open("r+b") as file:
-        settings = with_settings(file.read(), assignment)
-        file.seek(0)
-        file.write(settings)
-        file.truncate()
+    """Edit the config in place, which keeps its permissions: it may hold a password."""
+    config = path.read_bytes() if path.exists() else b""
+    edited = with_settings(config, assignment)
+    if edited != config:
+        path.write_bytes(edited)
 
 
 def with_settings(config: bytes, assignment: Assignment) -> bytes:
     """Put the assignment's settings last in a config file, where no later line undoes them."""
     name = assignment.name
-    earlier = (
-        rf"(?s)\r?\n# BEGIN autograder publish {name}\s.*?# END autograder publish {name}\b\r?\n?"
-    )
-    own = re.sub(earlier.encode(), b"", config)
-    settings = _SETTINGS.format(
-        private=PRIVATE_FOLDER, name=name, files=json.dumps(assignment.student_files)
-    ).encode()
-    if own and not own.endswith(b"\n"):
-        settings = b"\n" + settings
-    return own + (settings.replace(b"\n", b"\r\n") if b"\r\n" in own else settings)
+    marker = f"autograder publish {name}"
+    earlier_block = rf"(?s)\r?\n# BEGIN {marker}\s.*?# END {marker}\b\r?\n?"
+    config = re.sub(earlier_block.encode(), b"", config)
+    files = json.dumps(assignment.student_files)
+    block = _CONFIG_BLOCK.format(private=PRIVATE_FOLDER, name=name, files=files).encode()
+    if config and not config.endswith(b"\n"):
+        block = b"\n" + block
+    return config + (block.replace(b"\n", b"\r\n") if b"\r\n" in config else block)

@@ -56,6 +56,16 @@ def test_a_deleted_file_is_put_back(autograder, canvas, release):
     assert linked(canvas)["perceptron.zip"] == release
 
 
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_file_that_cannot_be_checked_does_not_cost_staff_their_edits(autograder, canvas, status):
+    autograder(*PUBLISH, "--apply")
+    [assignment] = canvas.assignments.values()
+    assignment["description"] += "<p>Bring a pencil.</p>"
+    canvas.faults.append(Fault(r"GET .*/courses/7/files/\d+", (status, b"", {}), times=3))
+    assert autograder(*PUBLISH, "--apply").status == 2
+    assert "Bring a pencil" in assignment["description"]
+
+
 @pytest.mark.parametrize("step", ["POST /upload", "POST .*/assignments"])
 def test_a_rerun_after_a_lost_reply_makes_one_assignment(autograder, canvas, step):
     canvas.faults.append(Fault(step, None, after=True))

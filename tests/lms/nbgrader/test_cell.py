@@ -18,7 +18,7 @@ TASKS = {
 @pytest.fixture
 def cell(monkeypatch, root):
     monkeypatch.setenv("NBGRADER_EXECUTION", "autograde")
-    monkeypatch.setattr(nbgrader_cell, "_WORK", root / "release" / "perceptron")
+    monkeypatch.setattr(nbgrader_cell, "_WORK_FOLDER", root / "release" / "perceptron")
     nbgrader_cell._marking.cache_clear()
     nbgrader_cell._no_mark.cache_clear()
     return nbgrader_cell
