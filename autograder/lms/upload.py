@@ -256,9 +256,8 @@ def withdrawn_marks(
         if not standing.excused and (standing.attempts or standing.score is not None)
     }
     withdrawn = []
-    for student in list(history.with_marks):
-        if student in still_marked:
-            continue
+    unmarked = [student for student in history.with_marks if student not in still_marked]
+    for student in unmarked:
         entry = roster.find(student) if roster else None
         set_by_staff = entry and entry.grade is not None and not history.has_written(entry)
         if not set_by_staff:

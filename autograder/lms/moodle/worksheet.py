@@ -396,12 +396,12 @@ def _possible_durations(remark: str) -> list[tuple[timedelta, timedelta]]:
     second = int(amounts[1][0]) if len(amounts) > 1 else 0
     unit = amounts[0][1].removesuffix("s")
     if unit in _UNITS[:-1] and remark.endswith(" late"):
-        places = [_UNITS.index(unit)]
+        first_units = [_UNITS.index(unit)]
     else:
-        places = list(range(len(_UNITS) - min(len(amounts), 2)))
+        first_units = list(range(len(_UNITS) - min(len(amounts), 2)))
     ranges = []
-    for place in places:
-        large, small = _UNIT_SECONDS[place : place + 2]
-        least = timedelta(seconds=first * large + second * small)
-        ranges.append((least, least + timedelta(seconds=small)))
+    for index in first_units:
+        unit_seconds, next_unit_seconds = _UNIT_SECONDS[index : index + 2]
+        least = timedelta(seconds=first * unit_seconds + second * next_unit_seconds)
+        ranges.append((least, least + timedelta(seconds=next_unit_seconds)))
     return ranges

@@ -246,7 +246,7 @@ class _Course:
         return time.astimezone(UTC)
 
     def _scores(self, standing: Standing) -> dict[str, float]:
-        """Share the student's mark among nbgrader's cells, by their ids."""
+        """Return the score for each of nbgrader's cells, by its id. They add up to the mark."""
         scores = dict.fromkeys(self._cells, 0.0)
         scores |= {mark.task: mark.score for mark in standing.tasks}
         scores |= {answer.question: answer.score or 0.0 for answer in standing.answers}

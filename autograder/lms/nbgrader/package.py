@@ -52,6 +52,11 @@ def publish(materials: Materials, folder: Path, web_page: bytes = b"") -> list[s
     if web_page:
         raise KitError("An nbgrader course has no place for the web page. Leave out --web.")
     name = materials.assignment.name
+    if materials.assignment.files and not materials.assignment.notebook:
+        raise KitError(
+            f"Students of nbgrader work in a notebook, and {name} is a project without one. Hand "
+            f"out the zip from `autograder release {name}`, and mark it with `autograder grade`."
+        )
     root = folder.resolve()
     if root.is_file():
         raise KitError(f"{folder} is a file. Give --course (for make, COURSE=) a folder.")

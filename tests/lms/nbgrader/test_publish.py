@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import replace
 
 import pytest
@@ -15,7 +16,7 @@ def publish(perceptron, generated, monkeypatch):
     source = generated / "source/perceptron"
     hints = (source / "hints.json").read_bytes()
     monkeypatch.setattr("autograder.authoring.release.hints_file", lambda materials: hints)
-    monkeypatch.setattr("autograder.authoring.notebook._png", lambda materials, name: b"")
+    monkeypatch.setattr("autograder.authoring.notebook._svg_as_png", lambda materials, name: b"")
     return lambda folder, materials=perceptron: "\n".join(package.publish(materials, folder))
 
 
@@ -46,8 +47,10 @@ def test_a_new_course_and_publishing_twice(publish, tmp_path):
     root = tmp_path / "new/course"
     assert "nbgrader generate_assignment perceptron\n" in publish(root)
     first = files_in(root)
+    config = root / "nbgrader_config.py"
+    os.utime(config, (0, 0))
     assert "generate_assignment perceptron --force" in publish(root)
-    assert files_in(root) == first
+    assert files_in(root) == first and config.stat().st_mtime == 0
     directory = course_directory(root)
     kept = Autograde(directory, config=directory.config).exclude_overwriting
     assert kept == {"perceptron": ["perceptron.py"]}
@@ -90,6 +93,13 @@ def test_nothing_is_written_where_something_is_amiss(publish, tmp_path, name, co
     with pytest.raises(KitError, match=said):
         publish(tmp_path)
     assert list(files_in(tmp_path)) == [name]
+
+
+def test_a_project_is_refused_since_work_in_a_notebook_would_earn_0(publish, perceptron, tmp_path):
+    project = replace(perceptron.assignment, files=("perceptron.py", "more.py"))
+    with pytest.raises(KitError, match=r"a project without one.*autograder release perceptron"):
+        publish(tmp_path, replace(perceptron, assignment=project))
+    assert files_in(tmp_path) == {}
 
 
 def test_a_leak_stops_it(publish, perceptron, tmp_path):
