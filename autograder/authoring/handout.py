@@ -191,9 +191,6 @@ def markdown_parser(materials: Materials) -> MarkdownIt:
     return parser.use(anchors_plugin, max_level=3)
 
 
-hand_in, markdown = hand_in_sentence, markdown_parser
-
-
 def handout_html(materials: Materials) -> str:
     """Return the release's handout.html, which needs no other file."""
     body = handout_body(materials, Medium.RELEASE)
