@@ -18,8 +18,8 @@ from autograder.model.text import clipped
 _YEAR = re.compile(r"(?<!\d)20\d\d(?!\d)")
 # The last digits are the clock. A file's name cannot hold a colon, so it may be `907` or `21 h 07`.
 _TIME = re.compile(r"(?P<day>.*\D)(?P<hour>\d\d?)(?: ?[:.h] ?)?(?P<minute>\d\d)(?P<words>\D*)")
-_ZONE_ABBREVIATION = re.compile(r"\b(?![AP]M$)[A-Z]{3,5}$")
-_SECONDS = re.compile(r"(?<=\d[:.]\d\d)[:.](\d\d)(?=\D*$)")
+_ZONE_ABBREVIATION = re.compile(r"\b(?![AP]M$)[A-Z]{3,5}$")  # A last word such as CET.
+_SECONDS = re.compile(r"(?<=\d[:.]\d\d)[:.](\d\d)(?=\D*$)")  # The `:55` of `21:07:55 CET`.
 # In 3/4/2026, either number may be the month. In 4/4/2026 that makes no difference.
 _AMBIGUOUS_DATE = re.compile(r"(?<!\d)(0?\d|1[012])[./-] ?(?!\1\D)(0?\d|1[012])[./-] ?20\d\d")
 _WEEKDAY_IN_BRACKETS = re.compile(r"\(\D*\)")

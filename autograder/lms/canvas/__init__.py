@@ -24,10 +24,10 @@ from autograder.reports.plain import feedback_text
 from autograder.tables import TableRow
 
 # A name looks like `okaforsam_LATE_4821_990017_perceptron.py`, or `anon_x7Kq2_990017_a.py`.
-_FILE = r"(?:(?P<attachment>[1-9][0-9]*)_(?P<file>[^/]+)|(?P<entry>(?:text|link)\.html))"
-_ANONYMOUS = re.compile(rf"(?:LATE_)?(?P<user>anon_(?![0-9]+_)[A-Za-z0-9]+)_{_FILE}")
-_AFTER_NAME = re.compile(rf"(?:_LATE|_late)?_(?P<user>[1-9][0-9]*)_{_FILE}")
-_FIRST_NUMBER = re.compile(r"(?P<late>_LATE|_late)?_[0-9]+(?=_)")
+_AFTER_USER = r"(?:(?P<attachment>[1-9][0-9]*)_(?P<file>[^/]+)|(?P<entry>(?:text|link)\.html))"
+_ANONYMOUS = re.compile(rf"(?:LATE_)?(?P<user>anon_(?![0-9]+_)[A-Za-z0-9]+)_{_AFTER_USER}")
+_AFTER_NAME = re.compile(rf"(?:_LATE|_late)?_(?P<user>[1-9][0-9]*)_{_AFTER_USER}")
+_FIRST_NUMBER = re.compile(r"(?P<late>_LATE|_late)?_[0-9]+(?=_)")  # The user id may start here.
 _GRADE_HEADING = re.compile(r"(?P<title>.+) \(\d+\)", re.DOTALL)
 # This matches any heading except those of a student's details and of Canvas's totals.
 _HEADING_WITHOUT_ID = re.compile(

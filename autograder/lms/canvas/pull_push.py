@@ -32,7 +32,7 @@ from autograder.model.text import some
 from autograder.reports.student import student_page
 from autograder.tables import csv_bytes
 
-_UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|]+')
+_UNSAFE_IN_FILE_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|]+')
 _MOST_NAME_BYTES = 100
 _KIT_COMMENT = re.compile(
     r"Mark: (?P<grade>[0-9]+(\.[0-9]+)?)\. .* \(autograder (?P<digest>[0-9a-f]{12})\)", re.DOTALL
@@ -161,7 +161,7 @@ def _name_prefix(row: CanvasSubmission) -> str:
 
 
 def _safe_name(name: str) -> str:
-    name = _UNSAFE_IN_NAMES.sub("_", name).strip(". ")
+    name = _UNSAFE_IN_FILE_NAMES.sub("_", name).strip(". ")
     name = name.encode()[-_MOST_NAME_BYTES:].decode(errors="ignore")
     # A name such as `12_a.py` or `text.html` would be misread as part of Canvas's own prefix.
     return re.sub(r"^(?:([0-9]+)_|(?=text\.html$|link\.html$))", r"\1-", name) or "file"

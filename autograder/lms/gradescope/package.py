@@ -31,7 +31,7 @@ _KIT_FILES = (
     "lms/gradescope/run.py",
 )
 _GRADER_PACKAGES = ("chardet", "numpy", "packaging", "psutil", "pydantic", "pytest", "ruff")
-_GRADER_MIB = 256
+_GRADER_MIB = 256  # The grader needs this much memory besides the student's.
 _PLOT_FILES = ("plots.py", "explore.py", PICTURE_FILE)
 
 

@@ -28,7 +28,7 @@ from autograder.student.report import task_report
 
 Results = dict[str, Any]
 
-_AT_ONCE = "visible"
+_AT_ONCE = "visible"  # This and the next are Gradescope's words for when students see a result.
 _ONCE_PUBLISHED = "after_published"
 _MAX_NOTES = 20
 _MAX_CHARACTERS = 10_000

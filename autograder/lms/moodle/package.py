@@ -23,8 +23,8 @@ from autograder.model.text import clipped
 _VERSION = 2022112800
 _RELEASE = "4.1"
 _FOLDER = "activities/assign_1"
-_CONTEXT_ID = 3
-_NULL = "$@NULL@$"
+_CONTEXT_ID = 3  # This is the assignment's. The site's is 1, and the course's is 2.
+_NULL = "$@NULL@$"  # A backup writes this for an empty database field.
 _MAX_NAME = 255
 _MAX_GRADE = 100
 _CODE_ELEMENT = re.compile(r"(<code\b[^>]*>)(.*?)</code>", re.DOTALL)
