@@ -16,13 +16,14 @@ from autograder.runner.proxy import NotPlain, Session, Student
 HUNG = "hung"
 PROBES_FILE = "probes.py"
 PROBED_TASK = "probed_task"
+"""The attribute in which a probe function keeps the name of its task."""
 
 Probe = Callable[[Student], Any]
 
 
 @dataclass(frozen=True)
 class Signature:
-    """What one wrong variant, which is a form of a named mistake, does on the probes."""
+    """The results that one of the instructor's wrong variants gives on a task's probes."""
 
     task: str
     mistake: str
@@ -30,7 +31,7 @@ class Signature:
     digests: Mapping[str, str]
     """The digest of each probe's result, by the probe's name."""
     exact: bool
-    """Whether it covers every probe of the task, and not just those of its `judged_by`."""
+    """Whether `digests` has all the task's probes, not just those in the mistake's `judged_by`."""
 
 
 def read_probes(folder: Path) -> dict[str, dict[str, Probe]]:
@@ -56,11 +57,8 @@ def observe(probe: Probe, session: Session) -> str:
             return str(session.sandbox.perform(request).value)
         except Interrupted:
             return HUNG
-    return (
-        HUNG
-        if session.final_failure and session.final_failure.verdict is Verdict.OVER_LIMIT
-        else observed
-    )
+    failure = session.final_failure
+    return HUNG if failure and failure.verdict is Verdict.OVER_LIMIT else observed
 
 
 def diagnose(
@@ -74,13 +72,13 @@ def diagnose(
     fitting = [] if Verdict.UNWRITTEN in verdicts else signatures
     if Verdict.OVER_LIMIT in verdicts:
         # A probe would probably hang too, so only a mistake that predicts that is worth the wait.
-        fitting = [s for s in fitting if HUNG in s.digests.values()]
+        fitting = [each for each in fitting if HUNG in each.digests.values()]
     for name, probe in probes.items():
         if any(name in signature.digests for signature in fitting):
             observed = observe(probe, session)
             # A mistake that is not judged by this probe still fits, unless the probe hung.
             default = None if observed == HUNG else observed
-            fitting = [s for s in fitting if s.digests.get(name, default) == observed]
+            fitting = [each for each in fitting if each.digests.get(name, default) == observed]
     best = [signature for signature in fitting if signature.exact] or fitting
     if len({signature.mistake for signature in best}) != 1:
         return result

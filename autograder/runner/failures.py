@@ -13,6 +13,7 @@ from autograder.model.text import clipped
 from autograder.runner.messages import Raised, SentRequest
 from autograder.source.statements import LEFT_IN
 
+# A check can expect these errors from the student's code, with `pytest.raises`.
 _CATCHABLE = {
     kind.__name__: kind
     for kind in (
@@ -26,7 +27,8 @@ _ADVICE = {
     "EOFError": " Nobody is at the keyboard during a check: use the arguments, not input().",
     "NameError": " Check the spelling, and that the name gets a value before this line.",
 }
-# The first is a line number that may be of another cell. The second misleads a beginner.
+# We cut "on line 3, " from a message, as it may mean another cell, and NumPy's "Use a.any()",
+# which is seldom what a beginner needs.
 _UNHELPFUL = re.compile(r"^on line \d+, | Use a\.(any\(\)|empty).*")
 
 
@@ -42,7 +44,7 @@ class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
         self.function = function
         """The student's function in which it happened, where that is known."""
         self.advice = advice
-        """Advice that holds only our own words, so that it may be shown for a hidden check."""
+        """Fixed advice that quotes nothing from the run, so it may be shown for a hidden check."""
         self.raised = ""
         """The name of the exception, if student code raised one that can be explained."""
         self.endless = False
@@ -50,6 +52,7 @@ class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
         self.sent_requests: Sequence[SentRequest] = ()
         """What the check had asked of the sandbox, so that `explain/` can repeat it."""
         self.explained: Detail | None = None
+        """A fuller detail, once `explain/` has found the cause."""
         self.credit = 0.0
         """The share of its points that the check awarded itself, with `set_score`."""
 
@@ -63,9 +66,10 @@ class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
 
     @property
     def for_student(self) -> Detail:
-        """The detail to show. Unexplained, a crash blames no line: the fault is often elsewhere."""
+        """The detail to show to the student."""
         if self.explained or not self.raised:
             return self.explained or self.detail
+        # Say where it crashed, but do not blame that line: the mistake is often on another.
         line = self.detail.line
         chain = (ChainLink(self.function, line, ""),) if line else ()
         return replace(self.detail, line=None, chain=chain)
@@ -75,7 +79,7 @@ def failure_for(error: Raised, subject: str, evidence: Detail, limits: Limits) -
     """Turn what the student's code raised, in a call to `subject`, into the check's failure."""
     kinds, function = error.kinds, error.function or subject
     message = clipped(_UNHELPFUL.sub("", error.message), 400).rstrip(".")
-    verdict, failure_class, explainable = Verdict.ERROR, Failure, ""
+    verdict, failure_class, raised = Verdict.ERROR, Failure, ""
     if "NotImplementedError" in kinds and message == LEFT_IN:
         problem = (
             f"{function} still has the stub's raise. It ends the function, so the code "
@@ -97,12 +101,14 @@ def failure_for(error: Raised, subject: str, evidence: Detail, limits: Limits) -
         problem = f"{function} has a syntax error: {message}{'' if message.endswith('?') else '.'}"
     else:
         advice = next((_ADVICE[kind] for kind in kinds if kind in _ADVICE), "")
-        said, explainable = f": {message}" if message else "", kinds[0]
-        problem = f"{function} raised {clipped(kinds[0], 60)}{said}.{advice}"
+        raised = kinds[0]
+        said = f": {message}" if message else ""
+        problem = f"{function} raised {clipped(raised, 60)}{said}.{advice}"
         if "RecursionError" not in kinds:
-            failure_class = _catchable(next((kind for kind in kinds if kind in _CATCHABLE), ""))
+            nearest_kind = next((kind for kind in kinds if kind in _CATCHABLE), "")
+            failure_class = _catchable(nearest_kind)
     failure = failure_class(verdict, replace(evidence, problem=problem, line=error.line), function)
-    failure.raised, failure.endless = explainable, "MemoryError" in kinds
+    failure.raised, failure.endless = raised, "MemoryError" in kinds
     return failure
 
 

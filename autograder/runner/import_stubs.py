@@ -24,6 +24,7 @@ _UNAVAILABLE_MODULES = {
     *("tkinter", "turtle", "turtledemo", "idlelib", "curses", "readline", "ssl", "crypt", "nis"),
     *("test", "ensurepip", "lib2to3", "msilib", "msvcrt", "nt", "winreg", "winsound"),
 }
+# `from matplotlib.pyplot import *` gives these names.
 _PLOTTING_NAMES = (
     *("figure", "subplot", "subplots", "plot", "scatter", "bar", "hist", "contour", "contourf"),
     *("imshow", "axhline", "axvline", "title", "xlabel", "ylabel", "xlim", "ylim", "axis", "grid"),
@@ -45,6 +46,7 @@ class ImportRule:
     def allows_package(self, module: str) -> bool:
         """Whether this module is part of an installed package that the assignment allows."""
         package = module.partition(".")[0]
+        # tqdm is always replaced, because it starts a thread.
         if package in self.local_names or package == "tqdm":
             return False
         if package in ("mpl_toolkits", "pylab"):
@@ -58,7 +60,8 @@ class ImportRule:
         package = name.partition(".")[0]
         is_local = level > 0 or package in self.local_names
         is_allowed = is_local or package in sys.stdlib_module_names or self.allows_package(package)
-        if not is_allowed and (dummy := _dummy_for(package)) is not None:
+        dummy = None if is_allowed else _dummy_for(package)
+        if dummy is not None:
             return dummy
         if not self.is_strict:
             return _real_import(name, globals, locals, fromlist, level)
@@ -72,8 +75,9 @@ class ImportRule:
                 f"standard library and {', '.join(self.packages)}"
             )
         module = _real_import(name, globals, locals, fromlist, level)
-        whole = module.__name__ if level else name
-        refusals.refuse_private_modules([whole, *(f"{whole}.{n}" for n in fromlist or ())])
+        full_name = module.__name__ if level else name
+        submodules = [f"{full_name}.{part}" for part in fromlist or ()]
+        refusals.refuse_private_modules([full_name, *submodules])
         return module
 
 
@@ -88,17 +92,28 @@ def apply_import_rules() -> None:
         return caller.f_globals.get(IMPORT_RULE) if caller else None
 
     def checked_import(*args: Any, **kwargs: Any) -> Any:
-        return (callers_rule() or _real_import)(*args, **kwargs)
+        do_import = callers_rule() or _real_import
+        return do_import(*args, **kwargs)
 
     def import_module(name: str, package: str | None = None) -> Any:
         if rule := callers_rule():
+            # With a `fromlist`, importing `a.b` returns `a.b` and not `a`.
             return rule(resolve_name(name, package), fromlist=["__name__"])
         return real_import_module(name, package)
 
     builtins.__import__, importlib.import_module = checked_import, import_module
 
 
-class Absent:
+def unattended_builtins() -> dict[str, Any]:
+    """Return builtins that never wait for a person, even in Jupyter, which has its own `input`."""
+
+    def no_input(prompt: object = "") -> NoReturn:
+        raise EOFError("input() has nothing to read")
+
+    return vars(builtins) | {"input": no_input, "exit": sys.exit, "quit": sys.exit, "help": Dummy()}
+
+
+class Unavailable:
     """Stands for a failed import or definition, and raises the error only when it is used."""
 
     def __init__(self, message: str, refused: bool = False) -> None:
@@ -120,7 +135,7 @@ class Absent:
     __truediv__ = __rtruediv__ = __lt__ = __le__ = __gt__ = __ge__ = _fail
 
     def __bool__(self) -> bool:
-        # Without this, asking whether a name is set would call `__len__`.
+        # Without this, `if value:` would call `__len__`, and fail.
         return True
 
 

@@ -1,7 +1,7 @@
 """Turns tests into checks, runs them and scores tasks, alike at home and under the grader.
 
-`checks_from` gives each test its task. `run_check` runs one check, either here with the `student`
-fixture or beside the student's code. `task_result` turns the verdicts into a score.
+`checks_from` gives each test its task. `run_check` runs one check: in this process if it uses only
+the `student` fixture, and otherwise in the sandbox. `task_result` turns the verdicts into a score.
 """
 
 import inspect
@@ -33,36 +33,37 @@ LIST_TESTS = "::tests"
 PICTURES = "::pictures"
 """The target of the request for the plots of a notebook's hand-marked cells."""
 
+# unittest's `@skip` and `@expectedFailure` set these attributes.
 _SKIP_FLAGS = ("__unittest_skip__", "__unittest_expecting_failure__")
 _UNNEEDED_PLUGINS = (
     *("terminal", "cacheprovider", "faulthandler", "junitxml", "doctest", "unraisableexception"),
     *("threadexception", "stepwise", "pastebin", "debugging", "subtests", "setuponly", "setupplan"),
     "terminalprogress",
 )
-_HANGS_IN_A_SPLIT_TASK = 3
+_MOST_HANGS_IN_A_SPLIT_TASK = 3
 
 
 def quiet_options() -> list[str]:
-    """Return the options for a pytest whose results we read ourselves."""
-    unplugged = [f"-pno:{name}" for name in _UNNEEDED_PLUGINS]
-    return ["--capture=no", "--disable-plugin-autoload", *unplugged]
+    """Return the options that keep pytest from printing, caching and loading other plugins."""
+    disabled = [f"-pno:{name}" for name in _UNNEEDED_PLUGINS]
+    return ["--capture=no", "--disable-plugin-autoload", *disabled]
 
 
 class Fixtures:
-    """The pytest plugin that every session of checks needs."""
+    """The pytest plugin that gives checks their marks and the `student` fixture."""
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.addinivalue_line("markers", MARKER)
         config.addinivalue_line("markers", "hidden: students do not get this test")
-        # pytest reads these options of its terminal and its debugger, which may be switched off.
+        # pytest reads these options even when `quiet_options` disables the plugins that add them.
         for name in ("trace", "usepdb", "showlocals", "fulltrace", "verbose"):
             vars(config.option).setdefault(name, False)
         vars(config.option).setdefault("tbstyle", "short")
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        owner = getattr(item, "cls", None)
-        if owner and issubclass(owner, unittest.TestCase):
-            owner.subTest = staticmethod(_sub_test)
+        test_class = getattr(item, "cls", None)
+        if test_class and issubclass(test_class, unittest.TestCase):
+            test_class.subTest = staticmethod(_sub_test)
 
     @pytest.fixture
     def student(self) -> Student:
@@ -76,13 +77,14 @@ class Fixtures:
 
 @contextmanager
 def _sub_test(msg: object = None, **parameters: object) -> Iterator[None]:
-    """Takes the place of `subTest`. A check has one verdict, so its first failure ends it."""
+    """Stand in for `subTest`. A check has one verdict, so its first failing case ends it."""
     try:
         yield
     except AssertionError as error:
-        named = [f"{name}={shown(value)}" for name, value in parameters.items()]
-        if case := ", ".join(named if msg is None else [str(msg), *named]):
-            error.add_note(f"Case: {case}")
+        labels = [] if msg is None else [str(msg)]
+        labels += [f"{name}={shown(value)}" for name, value in parameters.items()]
+        if any(labels):
+            error.add_note(f"Case: {', '.join(labels)}")
         raise
 
 
@@ -103,8 +105,8 @@ class ListedTest(NamedTuple):
 
 
 def describe_test(item: pytest.Item) -> ListedTest:
-    function, owner = getattr(item, "function", None), getattr(item, "cls", None)
-    flags = [getattr(part, flag, False) for part in (function, owner) for flag in _SKIP_FLAGS]
+    function, test_class = getattr(item, "function", None), getattr(item, "cls", None)
+    flags = [getattr(part, flag, False) for part in (function, test_class) for flag in _SKIP_FLAGS]
     marks = list(item.iter_markers("task"))
     tasks = [mark.args[0] for mark in marks if mark.args and isinstance(mark.args[0], str)]
     options = marks[0].kwargs if marks else {}
@@ -143,14 +145,16 @@ class Check:
     item: pytest.Item | None = None
     """The test itself, if this process has collected it."""
     runs_in_sandbox: bool = True
-    """Whether it runs in a sandbox, beside the student's code. Otherwise it is judged here."""
+    """Whether the whole test runs beside the student's code, and not just the calls it makes."""
 
     def result(self, failure: Failure | None, detail: Detail | None) -> CheckResult:
+        """Return this check's result. `detail` is as much of the failure as may be shown."""
         if failure is None:
             return CheckResult(self.title, Verdict.PASSED, self.hidden, weight=self.weight)
-        # An author's hint is about wrong answers. A limit's advice is in the detail, if any.
-        advice = "" if detail else failure.advice
-        hint = self.hint if failure.verdict is Verdict.FAILED else advice
+        # The author's hint is about wrong answers, so a crash or a limit gets our advice instead.
+        hint = self.hint
+        if failure.verdict is not Verdict.FAILED:
+            hint = "" if detail else failure.advice
         return CheckResult(
             self.title, failure.verdict, self.hidden, hint, detail, self.weight, failure.credit
         )
@@ -175,14 +179,14 @@ def checks_from(
 ) -> list[Check]:
     """Give each test its task, title and weight. Raises `UsageError` if one cannot be a check.
 
-    `items` holds the tests that are judged in this process, and `hidden` the hidden ones, by id.
+    `items` has the tests that this process collected, by id. `hidden` has the hidden tests' ids.
     """
     tests = [test for test in tests if not matches_test(assignment.left_out, test.id)]
     has_points = bool(assignment.tests) and any(test.points is not None for test in tests)
     checks = []
     for test in tests:
         if test.is_excused:
-            raise _unusable(
+            raise _usage_error(
                 test,
                 "is marked to be skipped or to fail, but every check has to run and pass. "
                 "Remove the mark, or the check.",
@@ -190,22 +194,23 @@ def checks_from(
         task, is_hidden = _task_of(test, assignment), test.id in hidden
         weight = (test.points or 0) if has_points else _marked_weight(test, task)
         title, item = _title_of(test, is_hidden), items.get(test.id)
+        in_sandbox = item is None
         checks.append(
-            Check(test.id, task.name, title, test.hint, is_hidden, weight, item, item is None)
+            Check(test.id, task.name, title, test.hint, is_hidden, weight, item, in_sandbox)
         )
     return checks
 
 
-def _unusable(test: ListedTest, reason: str) -> pytest.UsageError:
+def _usage_error(test: ListedTest, reason: str) -> pytest.UsageError:
     path, _, name = test.id.partition("::")
     return pytest.UsageError(f"{path}: {name} {reason}")
 
 
 def _marked_weight(test: ListedTest, task: Task) -> float:
     if type(test.weight) not in (int, float) or not 0 < test.weight < math.inf:
-        raise _unusable(test, "has a weight that is not a number above 0.")
+        raise _usage_error(test, "has a weight that is not a number above 0.")
     if test.weight != 1 and not task.split:
-        raise _unusable(
+        raise _usage_error(
             test,
             f"has a weight, but {task.name} is all or nothing. "
             f"Give that task `split = true` in {SPEC_FILE}, or remove the weight.",
@@ -215,6 +220,7 @@ def _marked_weight(test: ListedTest, task: Task) -> float:
 
 
 def _title_of(test: ListedTest, hidden: bool) -> str:
+    """Make a title from the first paragraph of the test's docstring, or else from its name."""
     name, bracket, parameters = test.id.partition("[")
     title = " ".join(test.docstring.partition("\n\n")[0].split())
     title = title or _in_words(name.rpartition("::")[2])
@@ -236,10 +242,12 @@ def _task_of(test: ListedTest, assignment: Assignment) -> Task:
     tasks = assignment.tasks
     if test.task:
         found = [task for task in tasks if task.name == test.task]
+    elif len(tasks) == 1:
+        return tasks[0]
     else:
-        found = [task for task in tasks if len(tasks) == 1 or matches_test(task.checks, test.id)]
+        found = [task for task in tasks if matches_test(task.checks, test.id)]
     if not found:
-        raise _unusable(
+        raise _usage_error(
             test,
             'belongs to no task. Put @pytest.mark.task("...") above it, with one of: '
             f"{', '.join(task.name for task in tasks)}. "
@@ -251,33 +259,35 @@ def _task_of(test: ListedTest, assignment: Assignment) -> Task:
 def run_check(check: Check, session: Session) -> Failure | None:
     """Run a check wherever it has to run, and return its failure, if it fails."""
     if check.item and not check.runs_in_sandbox:
-        failure = _run_here(check.item, session)
+        failure = _run_in_this_process(check.item, session)
         if not session.must_run_in_sandbox:
             return failure
         check.runs_in_sandbox = True
-    return _run_beside(check.id, session)
+    return _run_in_sandbox(check.id, session)
 
 
-def _run_beside(test_id: str, session: Session) -> Failure | None:
+def _run_in_sandbox(test_id: str, session: Session) -> Failure | None:
     """Have the sandbox run one of its tests."""
     session.start_check()
-    session.latest_report, request = SandboxReport(), Request.for_test(test_id)
+    session.latest_report = SandboxReport()
+    request, limits = Request.for_test(test_id), session.assignment.limits
     session.sent_requests.append(SentRequest(request))
     try:
         reply = session.sandbox.perform(request)
     except Interrupted as stop:
-        return session.stopped("Your code", stop)
-    session.latest_report, limits = read_report(reply.extra), session.assignment.limits
+        return session.failure_from("Your code", stop)
+    session.latest_report = read_report(reply.extra)
     score, printed = session.latest_report.score, clipped(reply.printed, 1000)
-    # As on Gradescope, a score that the test has set stands however the test then ends.
-    if score == 1 or (score is None and reply.value is True):
+    has_passed = reply.value is True
+    # As on Gradescope, a score from `set_score` counts whether or not the test then passes.
+    if score == 1 or (score is None and has_passed):
         return None
     if reply.error and RanOutOfTime.__name__ in reply.error.kinds:
-        # A limit is told in our words alone, so it may be shown from beside hidden tests too.
-        failure, printed = session.stopped("Your code", out_of_cpu(limits)), ""
+        # This failure is shown for hidden tests too, so it must hold nothing that the code printed.
+        failure, printed = session.failure_from("Your code", out_of_cpu(limits)), ""
     elif reply.error:
         failure = failure_for(reply.error, "Your code", Detail(""), limits)
-    elif reply.value is True:
+    elif has_passed:
         failure = Failure(Verdict.FAILED, Detail(f"The test gave {score:.0%} of its points."))
     else:
         failure = Failure(Verdict.FAILED, read_detail(reply.value))
@@ -286,8 +296,8 @@ def _run_beside(test_id: str, session: Session) -> Failure | None:
     return failure
 
 
-def _run_here(item: Any, session: Session) -> Failure | None:
-    """Run a check as pytest does, but build no reports."""
+def _run_in_this_process(item: Any, session: Session) -> Failure | None:
+    """Run a check's test function here, with `student` sending its calls to the sandbox."""
     error = None
     with session.check(session.known_hang):
         try:
@@ -295,7 +305,7 @@ def _run_here(item: Any, session: Session) -> Failure | None:
         except KeyboardInterrupt:
             raise
         except BaseException as raised:
-            # Its frames would keep the student's results alive, however large.
+            # The traceback's frames would keep the student's results alive, however large.
             error = raised.with_traceback(None)
         if session.grader_error:
             raise session.grader_error
@@ -303,6 +313,7 @@ def _run_here(item: Any, session: Session) -> Failure | None:
 
 
 def _run_with_fixtures(item: Any) -> None:
+    """Set up, call and tear down a test as pytest does, without pytest's slow reports."""
     item._initrequest()
     vars(item).pop("_excinfo", None)
     try:
@@ -312,7 +323,7 @@ def _run_with_fixtures(item: Any) -> None:
         for caught in vars(item).pop("_excinfo", None) or ():
             raise caught.value
     finally:
-        # `tmp_path` reads how its test went, which only a report would have recorded.
+        # The teardown of `tmp_path` expects this entry, which pytest's reports would have made.
         item.stash.setdefault(tmppath_result_key, {})
         item.session._setupstate.teardown_exact(None)
 
@@ -322,13 +333,14 @@ def failure_of(error: BaseException | None, session: Session) -> Failure | None:
     if session.final_failure or error is None:
         return session.final_failure
     if not isinstance(error, Failure):
-        said = clipped(str(error).partition("\n +")[0], 400)
+        # pytest adds lines that begin with " +" to explain an assert. A beginner is spared those.
+        problem = clipped(str(error).partition("\n +")[0], 400)
         if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
-            said = f"The check was skipped, and a skip is not a pass. {said}"
+            problem = f"The check was skipped, and a skip is not a pass. {problem}"
         elif not isinstance(error, AssertionError | pytest.fail.Exception):
-            said = f"The check could not use this result ({type(error).__name__}: {said})."
+            problem = f"The check could not use this result ({type(error).__name__}: {problem})."
         notes = [clipped(str(note), 400) for note in getattr(error, "__notes__", ())]
-        error = Failure(Verdict.FAILED, session.detail("\n".join([said.rstrip(), *notes])))
+        error = Failure(Verdict.FAILED, session.detail("\n".join([problem.rstrip(), *notes])))
     error.sent_requests = error.sent_requests or tuple(session.sent_requests)
     return error
 
@@ -340,14 +352,14 @@ class CheckRunner:
         self.hung_tasks: set[str] = set()
         """The names of the tasks in which a check has met a limit."""
         self.avoided_tasks: set[str] = set()
-        """The names of other tasks whose tests would probably meet a limit too."""
+        """The names of the tasks that the caller expects to hang, from an earlier run."""
         self.reports: dict[Check, SandboxReport] = {}
-        """What the sandbox said about each test that has run."""
+        """What the sandbox problem about each test that has run."""
         self._session = session
-        self._tests = [check for check in checks if check.item is None]
+        self._sandbox_tests = [check for check in checks if check.item is None]
         self._failures: dict[Check, Failure | None] = {}
-        self._next = 0
-        """The position of the first ordinary test that the sandbox has not run or skipped."""
+        self._next_test = 0
+        """The index in `_sandbox_tests` of the first test that has not been run or skipped."""
 
     # forward
 
@@ -374,34 +386,33 @@ class CheckRunner:
     # end forward
 
     def failure(self, check: Check) -> Failure | None:
-        """Return this check's failure, if any. The tests before it run first, unless they hang."""
+        """Return this check's failure, if any, after running the sandbox's tests before it."""
         if check not in self._failures and check.item is None:
-            self.run_tests(before=self._tests.index(check))
-            self._next = max(self._next, self._tests.index(check) + 1)
+            index = self._sandbox_tests.index(check)
+            self.run_tests(before=index)
+            self._next_test = max(self._next_test, index + 1)
         if check not in self._failures:
             self._run(check)
         return self._failures[check]
 
     def run_tests(self, before: int | None = None) -> None:
-        """Run the remaining tests, up to this position, except those that would probably hang."""
-        for check in self._tests[self._next : before]:
-            self._next += 1
-            if not self._may_hang(check):
+        """Run the sandbox's remaining tests, up to this index, unless they would probably hang."""
+        for check in self._sandbox_tests[self._next_test : before]:
+            self._next_test += 1
+            if not self._would_probably_hang(check):
                 self._run(check)
 
     def start_again(self) -> None:
-        """The sandbox has been ended, so a later test needs the earlier ones to run again."""
-        if len(self._failures.keys() & self._tests) < len(self._tests):
-            self._next = 0
+        """Note that the sandbox has closed, so any test yet to run needs the earlier ones again."""
+        if any(test not in self._failures for test in self._sandbox_tests):
+            self._next_test = 0
 
-    def _may_hang(self, check: Check) -> bool:
-        if not (self.hung_tasks or self.avoided_tasks):
-            return False
+    def _would_probably_hang(self, check: Check) -> bool:
+        if check.task in self.hung_tasks | self.avoided_tasks:
+            return True
         assignment = self._session.assignment
-        foundations = {task.name for task in assignment.foundations(assignment.task(check.task))}
-        return check.task in self.hung_tasks | self.avoided_tasks or not foundations.isdisjoint(
-            self.hung_tasks
-        )
+        foundations = assignment.foundations(assignment.task(check.task))
+        return any(task.name in self.hung_tasks for task in foundations)
 
     def _run(self, check: Check) -> None:
         failure = run_check(check, self._session)
@@ -413,14 +424,15 @@ class CheckRunner:
 
 
 def add_last_call(failure: Failure, task: Task, session: Session) -> None:
-    """Run a failed test again, to add which call of the student's it failed on, and the result."""
-    tests = [exchange.request for exchange in failure.sent_requests if exchange.request.is_test]
+    """Run a failed test again, to learn its last call of the student's code and the result."""
+    tests = [sent.request for sent in failure.sent_requests if sent.request.is_test]
     if not tests or failure.verdict is not Verdict.FAILED or failure.detail.called:
         return
     # A notebook would run again from the top, which is wasted on a task that has no function.
     if session.assignment.notebook and session.parameters.keys().isdisjoint(task.functions):
         return
     with suppress(Interrupted):
+        # The argument asks the sandbox to answer with the last call, in place of a verdict.
         match session.sandbox.perform(tests[0]._replace(arguments=[True])).value:
             case [str(called), str(returned)]:
                 called, returned = clipped(called, 2000), clipped(returned, 600)
@@ -428,16 +440,19 @@ def add_last_call(failure: Failure, task: Task, session: Session) -> None:
 
 
 def too_many_hangs(task: Task, check: Check, hangs: int) -> bool:
-    """Whether this check is not run, after so many of its task's checks have met a limit."""
+    """Whether to skip this check, because `hangs` of its task's checks have met a limit."""
     # Each of an imported suite's tests has its own points, so one slow test must not cost them all.
-    return hangs >= (_HANGS_IN_A_SPLIT_TASK if task.split and check.runs_in_sandbox else 1)
+    most = _MOST_HANGS_IN_A_SPLIT_TASK if task.split and check.runs_in_sandbox else 1
+    return hangs >= most
 
 
 def task_result(task: Task, checks: Sequence[CheckResult]) -> TaskResult:
     """Score a task: all or nothing or, if it is `split`, by the weights of its checks."""
     total = sum(check.weight for check in checks)
     if task.split and total:
-        share = sum(c.weight * (1 if c.passed else c.credit) for c in checks) / total
+        share = (
+            sum(check.weight * (1 if check.passed else check.credit) for check in checks) / total
+        )
     else:
         share = 1 if checks and all(check.passed for check in checks) else 0
     score = round(task.points * share, 2)

@@ -19,9 +19,9 @@ from autograder.source.statements import STOP
 T = TypeVar("T")
 _really_sleep = time.sleep
 _SHORTENED_SECONDS = 0.001
-_PAUSES_PER_LIMIT = 100
-_TICK_SECONDS = 0.02
-_STUCK_SECONDS = 15
+_LIMITS_FOR_ALL_PAUSES = 100
+_SECONDS_BETWEEN_LOOKS = 0.02
+_SECONDS_UNTIL_STUCK = 15
 
 
 class Stop(BaseException):
@@ -43,30 +43,30 @@ class Interrupted(Exception):
 
 def out_of_cpu(limits: Limits) -> Interrupted:
     what = f"used more than {limits.cpu_seconds:g} s of CPU time and was stopped"
-    return Interrupted(
-        Verdict.OVER_LIMIT, what, "Can every loop in it end, whatever the data?", True
-    )
+    advice = "Can every loop in it end, whatever the data?"
+    return Interrupted(Verdict.OVER_LIMIT, what, advice, endless=True)
 
 
 def overslept(limits: Limits) -> Interrupted:
     what = f"waited for more than {limits.asleep_seconds:g} s and was stopped"
-    return Interrupted(
-        Verdict.OVER_LIMIT, what, "Take out time.sleep and anything else that waits."
-    )
+    advice = "Take out time.sleep and anything else that waits."
+    return Interrupted(Verdict.OVER_LIMIT, what, advice)
 
 
 def out_of_memory(limits: Limits) -> Interrupted:
     what = f"used more than {limits.memory_mib} MiB of memory and was stopped"
-    return Interrupted(Verdict.OVER_LIMIT, what, "Does a list or array grow without end?", True)
+    advice = "Does a list or array grow without end?"
+    return Interrupted(Verdict.OVER_LIMIT, what, advice, endless=True)
 
 
 def out_of_space() -> Interrupted:
     what = f"wrote more than {MAX_MIB} MiB or {MAX_ENTRIES:,} files and was stopped"
-    return Interrupted(Verdict.OVER_LIMIT, what, "Does a loop write to a file at every step?", True)
+    advice = "Does a loop write to a file at every step?"
+    return Interrupted(Verdict.OVER_LIMIT, what, advice, endless=True)
 
 
 class Pauses:
-    """Takes the place of `time.sleep`. It all but skips short pauses, and calls `stop` at a limit.
+    """Takes the place of `time.sleep`. It cuts each pause to 1 ms, and calls `stop` at a limit.
 
     A loop that pauses at each epoch, so that its author can watch, is still right. We add up the
     seconds that the code asks for, which are the same on an idle machine and a busy one.
@@ -84,23 +84,23 @@ class Pauses:
         self._asked = self._waited = 0.0
 
     def sleep(self, seconds: float) -> None:
-        # Tests sleep too, and so does a debugger on the student's machine.
+        # Only the student's modules have this global. Tests and debuggers sleep as usual.
         if STOP not in sys._getframe(1).f_globals:
             _really_sleep(seconds)
             return
         wait = seconds if Pauses.are_timed else min(seconds, _SHORTENED_SECONDS)
         self._asked += seconds
         self._waited += wait
-        if max(seconds, self._waited, self._asked / _PAUSES_PER_LIMIT) > self._limit:
+        if max(seconds, self._waited, self._asked / _LIMITS_FOR_ALL_PAUSES) > self._limit:
             self._stop()
         _really_sleep(wait)
 
 
 class Watchdog:
-    """Holds work to the limits. It counts CPU time, so a pause in a debugger costs nothing.
+    """Stops code that exceeds a limit. It counts CPU time, so a pause in a debugger costs nothing.
 
-    One long operation inside C cannot be interrupted. If `stderr` is a file descriptor, the process
-    then writes there which line was running, and ends.
+    One long operation inside C, such as `10**10**10`, cannot be interrupted. If `stderr` is a file
+    descriptor, the process then writes there which line was running, and exits.
     """
 
     def __init__(self, limits: Limits, stderr: int | None = None) -> None:
@@ -144,9 +144,9 @@ class Watchdog:
         return time.process_time()
 
     def _watched(self, work: Callable[[], T], start: float) -> T:
-        """Do the work, raising Stop in it at a limit. The web page has its own, with no thread."""
-        done, target = threading.Event(), threading.get_ident()
-        watcher = threading.Thread(target=self._watch, args=(target, done, start), daemon=True)
+        """Do the work while a thread watches the limits. The web page replaces this method."""
+        done, thread_id = threading.Event(), threading.get_ident()
+        watcher = threading.Thread(target=self._watch, args=(thread_id, done, start), daemon=True)
         self._postpone_exit()
         try:
             try:
@@ -163,22 +163,24 @@ class Watchdog:
                 faulthandler.cancel_dump_traceback_later()
 
     def _excess(self, cpu_seconds: float) -> Interrupted | None:
+        """Return the interruption for the limit that has been exceeded, if one has."""
         if _peak_mib() - self._peak_before > self._limits.memory_mib:
             return out_of_memory(self._limits)
         return out_of_cpu(self._limits) if cpu_seconds > self._limits.cpu_seconds else None
 
-    def _watch(self, target: int, done: threading.Event, start: float) -> None:
-        while not done.wait(_TICK_SECONDS):
+    def _watch(self, thread_id: int, done: threading.Event, start: float) -> None:
+        while not done.wait(_SECONDS_BETWEEN_LOOKS):
             self._postpone_exit()
             with self._lock:
                 excess = self._excess(self._cpu_seconds + self._clock() - start)
                 if excess and not done.is_set():
                     self._reason = excess
-                    _raise_stop_in(target)
+                    _raise_stop_in(thread_id)
 
     def _postpone_exit(self) -> None:
+        """Restart the timer that ends the process if code in C keeps the watcher from running."""
         if self._stderr is not None:
-            seconds = _STUCK_SECONDS + self._limits.cpu_seconds
+            seconds = _SECONDS_UNTIL_STUCK + self._limits.cpu_seconds
             faulthandler.dump_traceback_later(seconds, exit=True, file=self._stderr)
 
     def _overslept(self) -> NoReturn:

@@ -1,7 +1,7 @@
 """Gets a submission loaded although some of its top-level statements hang or crash Python.
 
 A sandbox says which statement it is about to run. If it then meets a limit, the `LoadPlan` leaves
-that statement out, and the `BaseClient` starts again.
+that statement out, and the client loads the code again in a new sandbox.
 """
 
 import re
@@ -33,17 +33,18 @@ from autograder.source.statements import Program, compile_program, needed_for
 SECONDS_TO_START = 60
 """CPU time for importing packages and starting pytest, before any of the student's code runs."""
 
-_HANGS_BEFORE_NO_DEMOS = 3
-_HANGS_BEFORE_ONLY_DEFINITIONS = 4
-_MOST_HANGS = 6
+# Each hang costs a whole time limit, so the more there are, the more of the file we skip.
+_HANGS_TO_SKIP_ALL_DEMOS = 3
+_HANGS_TO_LOAD_ONLY_DEFINITIONS = 4
+_HANGS_TO_GIVE_UP = 6
 _MOST_HANGS_IN_TEST_CELLS = 30
-_LIMITS_FOR_ALL_STATEMENTS = 10
+_CPU_LIMITS_FOR_A_WHOLE_FILE = 10
 _WAYS_TO_RUN_A_SCRIPT = {"subprocess", "runpy", "reload", "import_module", "exec_module"}
 
 
 @dataclass
 class LoadPlan:
-    """How to load one submission. It remembers what hung, so that a hang is paid for once."""
+    """How to load one submission. It remembers what hung, so that we wait for a hang only once."""
 
     assignment: Assignment
     program: Program
@@ -54,9 +55,9 @@ class LoadPlan:
     """The files for a sandbox that runs tests beside the code. None for one that answers calls."""
     skip: set[Position] = field(default_factory=set)
     """The statements that are left out."""
-    stopped: list[Note] = field(default_factory=list)
+    hang_notes: list[Note] = field(default_factory=list)
     """A note for each of the student's statements that hung."""
-    hopeless: Interrupted | None = None
+    gave_up: Interrupted | None = None
     """Why we gave up loading this code, if we have."""
     follows: "LoadPlan | None" = None
     """Another plan for the same code. We skip every statement that hung there."""
@@ -75,30 +76,32 @@ class LoadPlan:
         return cls(assignment, compile_program(code, filename, starts), cells)
 
     def with_tests(self, tests: PytestFiles | None) -> "LoadPlan":
-        """Return a plan for another sandbox. It learns from this one, and passes nothing back."""
-        return replace(self, tests=tests, skip=set(), stopped=[], follows=self)
+        """Return a plan for another sandbox. Hangs there do not change this plan."""
+        return replace(self, tests=tests, skip=set(), hang_notes=[], follows=self)
 
     def without_demos(self) -> "LoadPlan":
-        """Return a plan of its own for the search, which loads the code many times."""
-        # A constant stays: the function that was meant to read it may be the one with the slip.
+        """Return a copy that skips the demos, for the search, which loads the code many times."""
+        # An unused constant such as `RATE = 2` stays, as an edit may make a function read it.
         demos = {position for position in self.demos if self.program.steps[position].names.reads}
-        return replace(self, skip=self.skip | demos, stopped=[])
+        return replace(self, skip=self.skip | demos, hang_notes=[])
 
     @cached_property
     def demos(self) -> frozenset[int]:
-        """The positions of the steps that no check needs."""
+        """The positions of the steps that no check needs, such as `print(train(X, y))`."""
         program, assignment = self.program, self.assignment
+        wanted = set(assignment.functions)
         # Notebooks imported by release 0.2 copy each value that a test reads to `x_at_task`.
         endings = tuple(f"_at_{task.name}" for task in assignment.tasks)
-        values = {name for found in program.names for name in found.binds if name.endswith(endings)}
-        values |= set(assignment.functions)
+        wanted |= {name for step in program.steps for name in step.binds if name.endswith(endings)}
         if self.tests and runs_as_written(assignment):
+            # Any word in the tests may be the name of a global that they read.
             text = b"\n".join(self._python_files()).decode(errors="replace")
-            values |= set(re.findall(r"\w+", text))
-            if values & _WAYS_TO_RUN_A_SCRIPT and not assignment.notebook:
+            wanted |= set(re.findall(r"\w+", text))
+            if wanted & _WAYS_TO_RUN_A_SCRIPT and not assignment.notebook:
                 return frozenset()
-        values -= {step.defines for step in program.steps}
-        return program.demos - needed_for(values, program.names)
+        # `program.demos` already excludes all that the definitions need.
+        wanted -= {step.defines for step in program.steps}
+        return program.demos - needed_for(wanted, program.names)
 
     def _python_files(self) -> list[bytes]:
         files = self.tests.contents if self.tests else {}
@@ -108,12 +111,12 @@ class LoadPlan:
         """Return the message that loads the code. Raises `Interrupted` if we have given up."""
         if self.follows:
             self.skip |= self.follows.skip
-            self.hopeless = self.hopeless or self.follows.hopeless
-        if self.hopeless:
-            raise self.hopeless
+            self.gave_up = self.gave_up or self.follows.gave_up
+        if self.gave_up:
+            raise self.gave_up
         rule = ImportRule(self.assignment.packages, local_names(self.assignment))
-        files = [self.program.code.encode(errors="replace"), *self._python_files()]
-        imports = sorted(filter(rule.allows_package, imported_modules(files)))
+        imports = [text.encode() for each in self.program.names for text in each.import_statements]
+        imported = imported_modules([*imports, *self._python_files()])
         return LoadRequest(
             # A due date can hold a time zone that the sandbox does not know.
             assignment=replace(self.assignment, late=None),
@@ -123,49 +126,62 @@ class LoadPlan:
             tests=self.tests,
             skip=frozenset(self.skip),
             stand_in=stand_in,
-            imports=tuple(imports),
+            imports=tuple(sorted(filter(rule.allows_package, imported))),
         )
 
-    def leave_out(self, position: Position, interruption: Interrupted, hangs: int) -> None:
-        """Change the plan after the statement at `position` hung. `hangs` counts such failures."""
-        steps = range(len(self.program.steps))
+    def record_hang(self, position: Position, interruption: Interrupted, hangs: int) -> None:
+        """Skip more, after the statement at `position` hung. `hangs` counts the hangs so far."""
+        all_steps = range(len(self.program.steps))
         if isinstance(position, str):
-            if position in self.skip or len(self.skip) > len(steps) + _MOST_HANGS_IN_TEST_CELLS:
-                self.hopeless = interruption
+            # The statement is the instructor's, in a notebook's test cell.
+            if position in self.skip or len(self.skip) > len(all_steps) + _MOST_HANGS_IN_TEST_CELLS:
+                self.gave_up = interruption
             self.skip.add(position)
-            return
-        if hangs >= _MOST_HANGS or position not in steps:
-            self.hopeless = interruption
-            return
-        shares_a_limit = not runs_as_written(self.assignment)
-        # Earlier demos may have used up the time, so a needed statement gets another chance.
-        is_after_demos = any(demo < position for demo in self.demos - self.skip)
-        if position in self.demos or not (shares_a_limit and is_after_demos):
-            self.skip.add(position)
-            message = f"This statement was left out, because it {interruption}."
-            self.stopped.append(Note(self.program.steps[position].line, message))
-        if shares_a_limit or hangs == _HANGS_BEFORE_NO_DEMOS:
+        elif hangs >= _HANGS_TO_GIVE_UP or position not in all_steps:
+            self.gave_up = interruption
+        elif runs_as_written(self.assignment):
+            # Each statement has its own limits, so the one that was running is to blame.
+            self._skip_step(position, interruption)
+            if hangs == _HANGS_TO_SKIP_ALL_DEMOS:
+                self.skip |= self.demos
+        else:
+            # The whole file shares one limit, which earlier demos may have used up. So all demos
+            # go, and a needed statement that ran after one gets another chance.
+            ran_after_a_demo = any(demo < position for demo in self.demos - self.skip)
+            if position in self.demos or not ran_after_a_demo:
+                self._skip_step(position, interruption)
             self.skip |= self.demos
-        if shares_a_limit and hangs == _HANGS_BEFORE_ONLY_DEFINITIONS:
-            self.skip |= set(steps) - self.program.definitions
+            if hangs == _HANGS_TO_LOAD_ONLY_DEFINITIONS:
+                self.skip |= set(all_steps) - self.program.definitions
+
+    def _skip_step(self, position: int, interruption: Interrupted) -> None:
+        self.skip.add(position)
+        message = f"This statement was left out, because it {interruption}."
+        self.hang_notes.append(Note(self.program.steps[position].line, message))
 
     def notes(self, dropped: Sequence[tuple[int, str]]) -> list[Note]:
         """Return the notes on the statements that hung, and on those that a sandbox `dropped`."""
-        notes = [*self.stopped, *(Note(line, clipped(message, 400)) for line, message in dropped)]
+        notes = [
+            *self.hang_notes,
+            *(Note(line, clipped(message, 400)) for line, message in dropped),
+        ]
         return sorted(notes, key=lambda note: note.line or 0)
 
 
 class BaseClient(ABC):
-    """Our end of one sandbox. It loads the code when first needed, and again after a hang."""
+    """The checks' end of one sandbox. It loads the code when first needed, and again after a hang.
+
+    `SandboxClient` does so in a confined process, and `InProcessClient` in this one.
+    """
 
     def __init__(self, plan: LoadPlan, stand_in: StandIn = NO_STAND_IN) -> None:
         self.plan = plan
         self.stand_in = stand_in
         self.notes: list[Note] | None = None
-        """What the first load left out."""
+        """The notes on the statements that were left out when the code first loaded."""
         self.is_starting = False
         """Whether the sandbox is loading, and has run none of the student's code yet."""
-        self._running: Position = FINISHED
+        self._running_statement: Position = FINISHED
         self._hangs = 0
         self._seconds_at_request = 0.0
 
@@ -193,15 +209,15 @@ class BaseClient(ABC):
     def _restart_limits(self) -> None: ...
 
     def start(self) -> None:
-        """Load the code. Raises `Interrupted` if that fails whatever is left out."""
+        """Load the code, skipping what hangs. Raises `Interrupted` if the plan gives up."""
         while True:
             request = self.plan.request(self.stand_in)
-            self._running, self.is_starting = FINISHED, True
+            self._running_statement, self.is_starting = FINISHED, True
             try:
                 dropped = self._load(request)
                 break
             except Interrupted as interruption:
-                self._leave_out(interruption)
+                self._record_hang(interruption)
         self.is_starting = False
         if self.notes is None:
             self.notes = self.plan.notes(dropped)
@@ -214,34 +230,35 @@ class BaseClient(ABC):
                 return reply
             except Interrupted as interruption:
                 # A test can import a file or run a notebook's cells, and a demo there can hang.
-                if self._running == FINISHED or self.plan.hopeless:
+                if self._running_statement == FINISHED or self.plan.gave_up:
                     raise
-                self._leave_out(interruption)
+                self._record_hang(interruption)
 
     def perform_all(self, requests: Sequence[Request]) -> Iterator[Reply]:
         """Send the requests at once. The caller has to take every reply."""
         if not self.is_loaded:
             self.start()
             requests = [requests[0]._replace(first=True), *requests[1:]]
-        self._running, self._seconds_at_request = FINISHED, self.cpu_seconds
+        self._running_statement, self._seconds_at_request = FINISHED, self.cpu_seconds
         yield from self._replies(requests)
 
     def _on_progress(self, position: Position) -> None:
-        self._running = position
+        """Note which statement the sandbox is about to run, and restart its limits if due."""
+        self._running_statement = position
         if self.is_starting:
             # The generous limit for starting ends before the student's first statement.
             self.is_starting, self._seconds_at_request = False, self.cpu_seconds
             self._restart_limits()
         elif runs_as_written(self.plan.assignment):
-            # Each statement has its own limits, up to a total that no sandbox can talk us out of.
-            total = _LIMITS_FOR_ALL_STATEMENTS * self.plan.assignment.limits.cpu_seconds
+            # Each statement has its own limits. Code can fake these reports, so we cap the total.
+            total = _CPU_LIMITS_FOR_A_WHOLE_FILE * self.plan.assignment.limits.cpu_seconds
             if self.cpu_seconds - self._seconds_at_request < total:
                 self._restart_limits()
 
-    def _leave_out(self, interruption: Interrupted) -> None:
-        if not isinstance(self._running, str):
+    def _record_hang(self, interruption: Interrupted) -> None:
+        if not isinstance(self._running_statement, str):
             self._hangs += 1
-        self.plan.leave_out(self._running, interruption, self._hangs)
+        self.plan.record_hang(self._running_statement, interruption, self._hangs)
 
 
 # forward

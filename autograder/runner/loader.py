@@ -18,26 +18,19 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from autograder.runner import refusals
-from autograder.runner.import_stubs import IMPORT_RULE, Absent, Dummy, ImportRule
+from autograder.runner import import_stubs, messages, refusals
+from autograder.runner.import_stubs import IMPORT_RULE, Dummy, ImportRule, Unavailable
 from autograder.runner.limits import Stop
-from autograder.runner.messages import (
-    FINISHED,
-    MAX_NOTES,
-    LoadRequest,
-    Notes,
-    Position,
-    Progress,
-    message_of,
-)
+from autograder.runner.messages import FINISHED, MAX_NOTES, LoadRequest, Notes, Position, Progress
 from autograder.runner.scratch import Scratch
 from autograder.source.check_files import local_names, module_paths, runs_as_written
-from autograder.source.statements import ABSENT, STOP, Step, compile_program
+from autograder.source.statements import FAILED_IMPORT, STOP, Step, compile_program
 
 Steps = Sequence[tuple[int, Step]]
 """Some of a program's steps, each with its position."""
 
-_REASONS: dict[type[BaseException], str] = {
+_PAST_THE_END = 2**30
+_PLAIN_REASONS: dict[type[BaseException], str] = {
     NotImplementedError: "calls a function that is not written yet",
     SystemExit: "tried to end the program",
     EOFError: "asked for input",
@@ -67,19 +60,19 @@ class Loader:
         """What the latest statement gave, if it was an expression."""
         self._progress = progress
         self._globals = vars(module)
-        self._globals.update({STOP: Stop, ABSENT: self._failed_import})
+        self._globals.update({STOP: Stop, FAILED_IMPORT: self._failed_import})
         self._demo_values: dict[str, Any] = {}
         """The values that demos have put under protected names, as in `sum = 0`."""
 
-    def run_as_written(self, steps: Steps, ours: Mapping[str, Any]) -> None:
-        """Run each step once, in order. The names in `ours` keep those values throughout."""
-        self._globals.update(ours)
+    def run_as_written(self, steps: Steps, stand_ins: Mapping[str, Any]) -> None:
+        """Run each step once, in order. No step can replace one of the `stand_ins`."""
+        self._globals.update(stand_ins)
         for position, step in steps:
-            if (error := self._run_protecting(position, step, (), ours)) is not None:
-                self._drop(step, error)
+            if (error := self._run_protecting(position, step, (), stand_ins)) is not None:
+                self._note_failure(step, error)
 
     def run_cell(self, steps: Steps, leave_out: Collection[str]) -> dict[str, BaseException]:
-        """Run a notebook's cell, except the steps that set `leave_out`.
+        """Run a notebook's cell, except the steps that set a name in `leave_out`.
 
         Returns each name that the cell failed to set, with the error that is to blame. A step that
         reads such a name is skipped. A `raise` ends the cell, and is returned under "*".
@@ -87,56 +80,64 @@ class Loader:
         unset: dict[str, BaseException] = {}
         self.value = None
         for position, step in steps:
-            sets = [n for n in step.names.sets if not inspect.ismodule(self._globals.get(n))]
+            # A failed `plt.show()` does not spoil `plt`.
+            sets = [name for name in step.names.sets if not inspect.ismodule(self._value_of(name))]
             causes = [unset[name] for name in unset if name in step.names.reads]
             if causes and not step.defines:
                 unset |= dict.fromkeys(sets, causes[0])
             elif step.names.sets.isdisjoint(leave_out) and (error := self._execute(position, step)):
-                # The report says already which answers are not written.
+                # An unwritten answer needs no note, because its task's result says so.
                 if not isinstance(error, NotImplementedError):
-                    self._drop(step, error)
+                    self._note_failure(step, error)
                 if step.kind is ast.Raise:
                     return unset | {"*": error}
                 unset |= dict.fromkeys(sets, error)
         return unset
 
     def run_forgivingly(
-        self, steps: Steps, protected: Collection[str], ours: Mapping[str, Any]
+        self, steps: Steps, protected: Collection[str], stand_ins: Mapping[str, Any]
     ) -> None:
         """Run the steps with three allowances for a file that grew in a notebook or an editor.
 
         A leftover stub does not replace a written function. A statement that came before what it
         needs is tried again at the end. A demo cannot overwrite a `protected` function or module.
         """
-        self._globals.update(ours)
+        self._globals.update(stand_ins)
         written = {step.defines for _, step in steps if not step.is_stub}
         bound_at: dict[str, int] = {}
         too_early = []
         for position, step in steps:
-            if step.is_stub and step.defines in written.union(self._globals):
+            if step.is_stub and (step.defines in written or step.defines in self._globals):
                 continue
-            error = self._run_protecting(position, step, protected, ours)
+            error = self._run_protecting(position, step, protected, stand_ins)
             if isinstance(error, NameError):
                 too_early.append((position, step, error))
             elif error is not None:
-                self._drop(step, error)
+                self._note_failure(step, error)
             else:
                 bound_at.update(dict.fromkeys(step.binds, position))
         for position, step, first_error in too_early:
             is_replaced = any(bound_at.get(name, -1) > position for name in step.binds)
-            if is_replaced or self._run_protecting(position, step, protected, ours) is not None:
-                self._drop(step, first_error)
+            if (
+                is_replaced
+                or self._run_protecting(position, step, protected, stand_ins) is not None
+            ):
+                self._note_failure(step, first_error)
 
     def _run_protecting(
-        self, position: int, step: Step, protected: Collection[str], ours: Mapping[str, Any]
+        self, position: int, step: Step, protected: Collection[str], stand_ins: Mapping[str, Any]
     ) -> BaseException | None:
-        """Run a step. After `sum = 0`, only later top-level statements see that value."""
+        """Run a step, and put back any `protected` function or module that it overwrites.
+
+        After `sum = 0`, later top-level statements see 0, but functions still see the built-in.
+        """
         names = step.names
-        # A call can rebind any name, through `global`.
+        # Any statement but a definition may call a function that rebinds a name through `global`.
         at_risk = names.binds.intersection(protected) if step.defines else protected
         before = {name: self._value_of(name) for name in at_risk}
         if not step.defines:
-            for name in self._demo_values.keys() & (names.reads | names.binds) - names.calls:
+            used_as_values = (names.reads | names.binds) - names.calls
+            for name in used_as_values.intersection(self._demo_values):
                 self._globals[name] = self._demo_values[name]
         error = self._execute(position, step)
         for name, old in before.items():
@@ -145,7 +146,7 @@ class Loader:
                 self._globals[name], self._demo_values[name] = old, new
             elif name in names.binds:
                 self._demo_values.pop(name, None)
-        self._globals.update(ours)
+        self._globals.update(stand_ins)
         return error
 
     def _value_of(self, name: str) -> Any:
@@ -162,31 +163,35 @@ class Loader:
             return error
         return None
 
-    def _drop(self, step: Step, error: BaseException) -> None:
-        said = f"{type(error).__name__}: {message_of(error)[:200]}".rstrip(".: ")
-        reason = _REASONS.get(type(error), f"raised {said}")
+    def _note_failure(self, step: Step, error: BaseException) -> None:
+        """Note that a step failed and was left out."""
+        said = f"{type(error).__name__}: {messages.message_of(error)[:200]}".rstrip(".: ")
+        reason = _PLAIN_REASONS.get(type(error), f"raised {said}")
         self.notes.append((step.line, f"This statement was left out, because it {reason}."))
         if refused := refusals.withdraw(error):
             self.refused_lines.append((step.line, refused))
         if step.defines:
-            # A decorator or a default failed. Whoever calls it should hear that, not "undefined".
+            # A decorator or a default value failed. A call should say so, and not "undefined".
             cause = f"{step.defines} could not be defined, because its definition {reason}"
-            self._globals.setdefault(step.defines, Absent(cause, bool(refused)))
+            self._globals.setdefault(step.defines, Unavailable(cause, bool(refused)))
 
-    def _failed_import(self, line: int) -> Absent:
-        """Return the placeholder for the import that has just failed on this line."""
+    def _failed_import(self, line: int, name: str) -> object:
+        """Return the value for `name`, whose import has just failed on this line."""
         error: Any = sys.exception()
-        # The path of the package would only say how this machine is laid out.
-        said = str(error).partition(" (")[0]
-        note = line, f"This import failed, which matters only if you use it: {said[:200]}."
+        # Leave off the package's path, which would only say how this machine is laid out.
+        message = str(error).partition(" (")[0]
+        note = line, f"This import failed, which matters only if you use it: {message[:200]}."
         if note not in self.notes:
             self.notes.append(note)
-        return Absent(said, refused=bool(refusals.withdraw(error)))
+        if refusals.withdraw(error):
+            return Unavailable(message, refused=True)
+        # As in Python, a name that has a value keeps it, such as `os` after `import os.paths`.
+        return sys._getframe(1).f_locals.get(name, Unavailable(message))
 
 
 def _is_function_or_module(value: object) -> bool:
     is_usable = callable(value) or inspect.ismodule(value)
-    return is_usable and not isinstance(value, Absent | Dummy)
+    return is_usable and not isinstance(value, Unavailable | Dummy)
 
 
 class StudentCode:
@@ -199,11 +204,11 @@ class StudentCode:
         self.filename = request.program.filename
         self.our_cells = dict(request.stand_in.cells)
         self.modules: list[tuple[ModuleType, str]] = []
-        """Each module that has been loaded, with its path. It follows those that it imports."""
+        """Each loaded module with its path. A module comes after the modules that it imports."""
         self.is_traced = False
-        """Whether lines are being counted, which makes it safe to repeat a statement that hung."""
+        """Whether a tracer limits the lines run, so that a statement that hung can be repeated."""
         self._request = request
-        self._running: Position = FINISHED
+        self._running_statement: Position = FINISHED
         self._import_rule = ImportRule(self.assignment.packages, local_names(self.assignment))
         steps = enumerate(request.program.steps)
         self.use_steps([(at, step) for at, step in steps if at not in request.skip], progress)
@@ -246,40 +251,45 @@ class StudentCode:
     def _lines_of(self, path: str) -> range:
         """Return the lines of the joined text that hold this file, which may be none."""
         if path not in self.assignment.files:
-            return range(1, 2**30)
-        stops = [*(cell.first_line for cell in self.cells[1:]), 2**30]
-        spans = zip(self.cells, stops, strict=False)
-        return next((range(c.first_line, stop) for c, stop in spans if c.path == path), range(0))
+            return range(1, _PAST_THE_END)
+        stops = [*(cell.first_line for cell in self.cells[1:]), _PAST_THE_END]
+        for cell, stop in zip(self.cells, stops, strict=False):
+            if cell.path == path:
+                return range(cell.first_line, stop)
+        return range(0)
 
     def _steps_in(self, lines: range) -> Steps:
         return [(position, step) for position, step in self._steps if step.line in lines]
 
     def only_module(self) -> ModuleType:
-        """Load all of the code as one module, for checks that are judged outside the sandbox."""
+        """Load all of the code as one module, for the checks that use the `student` fixture."""
         module = ModuleType(self.assignment.name)
         module.__file__ = f"./{self.assignment.filename}"
         # dataclasses and pickle look a class's module up by name.
         sys.modules[module.__name__] = module
-        # No file of a project has the empty path, so there too the whole text is run.
+        # For a project, `_lines_of` takes the empty path to mean all the files together.
         self.execute(module, "" if self.assignment.files else f"{self.assignment.module}.py")
         return module
 
     def execute(self, module: ModuleType, path: str) -> None:
-        """Run the student's file at `path` in `module`, with our stand-ins in place."""
+        """Run the student's file at `path` in `module`, with any stand-ins in place."""
         steps = self._steps_in(self._lines_of(path))
         with self._top_level():
-            ours, reference = self._stand_ins(module, path)
+            stand_ins, reference = self._load_stand_ins(module, path)
             loader = self._loader_for(module)
             if runs_as_written(self.assignment):
-                loader.run_as_written(steps, ours)
-                _share_classes(module, reference, ours)
+                loader.run_as_written(steps, stand_ins)
+                _share_classes(module, reference, stand_ins)
             else:
-                for step in _our_steps(self._request.given):
+                for step in _instructors_steps(self._request.given):
                     exec(step.code, vars(module))
-                given = vars(module).keys()
-                # A given function with a syntax error would cost every task that calls it.
-                steps = [(at, s) for at, s in steps if not (s.is_broken and s.defines in given)]
-                loader.run_forgivingly(steps, self._protected, ours)
+                # Keep the stub's ready-made function if the student's copy has a syntax error.
+                steps = [
+                    (position, step)
+                    for position, step in steps
+                    if not (step.is_broken and step.defines in vars(module))
+                ]
+                loader.run_forgivingly(steps, self._protected, stand_ins)
         if self._request.tests and (module, path) not in self.modules:
             self.modules.append((module, path))
 
@@ -287,7 +297,7 @@ class StudentCode:
     def _protected(self) -> set[str]:
         """The tasks' names, and the functions and modules that the student's definitions use."""
         steps = self._request.program.steps
-        modules = {name for s in steps if s.kind is ast.Import for name in s.binds}
+        modules = {name for step in steps if step.kind is ast.Import for name in step.binds}
         protected = set(self.assignment.functions)
         for step in steps:
             if step.names.has_definition:
@@ -297,20 +307,21 @@ class StudentCode:
     def has_stand_ins(self, path: str) -> bool:
         return path in dict(self._request.stand_in.files)
 
-    def _stand_ins(self, module: ModuleType, path: str) -> tuple[dict[str, Any], ModuleType]:
-        """Load our part of this file. Returns the stand-ins by name, and their own module."""
+    def _load_stand_ins(self, module: ModuleType, path: str) -> tuple[dict[str, Any], ModuleType]:
+        """Load the reference's part of this file. Returns the stand-ins, and their module."""
         stand_in, parameters = self._request.stand_in, self._request.program.parameters
         reference = ModuleType(module.__name__)
         vars(reference).update(__package__=module.__package__, __file__=module.__file__)
-        self._prepare(reference, self._import_rule)
-        steps = _our_steps(dict(stand_in.files).get(path, ""))
-        Loader(reference, lambda position: None).run_forgivingly([*enumerate(steps)], (), {})
-        ours = {
+        self._add_globals(reference, self._import_rule)
+        steps = _instructors_steps(dict(stand_in.files).get(path, ""))
+        loader = Loader(reference, progress=lambda position: None)
+        loader.run_forgivingly(list(enumerate(steps)), protected=(), stand_ins={})
+        stand_ins = {
             name: _with_parameter_names(vars(reference)[name], parameters.get(name, []))
             for name in stand_in.replaced
             if name in vars(reference)
         }
-        return ours, reference
+        return stand_ins, reference
 
     def main(self) -> ModuleType:
         """Return the module in which a notebook's cells run."""
@@ -330,9 +341,9 @@ class StudentCode:
 
     @contextmanager
     def statement(self, key: str) -> Iterator[bool]:
-        """Give a statement of the instructor's its own limits. Yields False if it has hung."""
+        """Give an instructor's statement its own limits. Yields False if it has hung before."""
         with self._top_level():
-            self._report(key)
+            self._announce(key)
             yield self.is_traced or key not in self._request.skip
 
     def run_program(self, module: ModuleType, path: str) -> None:
@@ -346,34 +357,39 @@ class StudentCode:
             exec(step.code, vars(module))
 
     def _loader_for(self, module: ModuleType) -> Loader:
-        self._prepare(module, self._import_rule)
-        self._loaders[module] = Loader(module, self._report)
+        self._add_globals(module, self._import_rule)
+        self._loaders[module] = Loader(module, self._announce)
         return self._loaders[module]
 
-    def _prepare(self, module: ModuleType, rule: ImportRule) -> None:
+    def _add_globals(self, module: ModuleType, rule: ImportRule) -> None:
+        """Give a module its import rule, and harmless versions of what waits for a person."""
         vars(module)[IMPORT_RULE] = rule
+        if not self._request.tests:
+            # Where tests run, the builtins stay real, because a test may patch `builtins.input`.
+            vars(module)["__builtins__"] = import_stubs.unattended_builtins()
         if self.assignment.notebook or not runs_as_written(self.assignment):
-            # Jupyter defines these for every notebook. A task may have one's name, though.
+            # Jupyter defines these for every notebook. We do too, unless a task has that name.
             for name in {"display", "get_ipython"}.difference(self.assignment.functions):
                 vars(module)[name] = Dummy()
 
-    def _report(self, position: Position) -> None:
-        self._running = position
+    def _announce(self, position: Position) -> None:
+        self._running_statement = position
         self._progress(position)
 
     @contextmanager
     def _top_level(self) -> Iterator[None]:
-        """When these statements end, report that the one which imported their file runs again."""
-        outer = self._running
+        """Wrap a file's statements. Afterwards, announce the statement that imported the file."""
+        outer = self._running_statement
         try:
             yield
         finally:
-            self._running = outer
+            self._running_statement = outer
             # At a limit, the client has to learn which of these statements was running.
             if not isinstance(sys.exception(), Stop | MemoryError):
                 self._progress(outer)
 
     def _take_over_imports(self) -> None:
+        """Have `import` load the student's files and the helpers through this object."""
         scratch = Scratch.current
         assert scratch is not None
         if not runs_as_written(self.assignment):
@@ -394,7 +410,9 @@ class StudentCode:
     def _execute_helper(self, module: ModuleType) -> None:
         """Run one of the instructor's `helpers`, which gets the student's dummies for plotting."""
         own_modules = {*local_names(self.assignment), "autograder"}
-        self._prepare(module, ImportRule(self.assignment.packages, own_modules, is_strict=False))
+        self._add_globals(
+            module, ImportRule(self.assignment.packages, own_modules, is_strict=False)
+        )
         path = Path(str(module.__file__))
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
 
@@ -418,29 +436,29 @@ def _hook_source_loader() -> None:
 
 
 @functools.cache
-def _our_steps(code: str) -> tuple[Step, ...]:
+def _instructors_steps(code: str) -> tuple[Step, ...]:
     return compile_program(code, "<our version>").steps
 
 
-def _share_classes(module: ModuleType, reference: ModuleType, ours: Collection[str]) -> None:
-    """Have our functions use the student's classes, so that `isinstance` and `except` match."""
+def _share_classes(module: ModuleType, reference: ModuleType, stand_ins: Collection[str]) -> None:
+    """Have stand-ins use the student's classes, so that `isinstance` and `except` match."""
     for name, value in vars(reference).items():
         theirs = vars(module).get(name)
-        if name not in ours and isinstance(value, type) and isinstance(theirs, type):
+        if name not in stand_ins and isinstance(value, type) and isinstance(theirs, type):
             vars(reference)[name] = theirs
 
 
-def _with_parameter_names(ours: Any, theirs: list[str]) -> Any:
-    """Let our function take the student's names for its parameters, and any that they added."""
-    if not inspect.isfunction(ours):
-        return ours
-    names = inspect.getfullargspec(ours).args
-    if len(theirs) < len(names) or set(theirs) == set(names):
-        return ours
+def _with_parameter_names(stand_in: Any, student_names: list[str]) -> Any:
+    """Let a stand-in take the student's names for its parameters, and ignore any added ones."""
+    if not inspect.isfunction(stand_in):
+        return stand_in
+    names = inspect.getfullargspec(stand_in).args
+    if len(student_names) < len(names) or set(student_names) == set(names):
+        return stand_in
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        given = dict(zip(theirs, args, strict=False)) | kwargs
-        pairs = zip(names, theirs, strict=False)
-        return ours(**{name: given[their] for name, their in pairs if their in given})
+        given = dict(zip(student_names, args, strict=False)) | kwargs
+        pairs = zip(names, student_names, strict=False)
+        return stand_in(**{name: given[theirs] for name, theirs in pairs if theirs in given})
 
     return call

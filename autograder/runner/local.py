@@ -1,4 +1,4 @@
-"""Runs code in this very process, so that debuggers work. Only honest code is held back here."""
+"""Runs student code in this very process, so that debuggers work. This is no security barrier."""
 
 import os
 import sys
@@ -25,7 +25,7 @@ from autograder.runner.scratch import Scratch, is_loaded_from
 from autograder.source.check_files import local_names
 
 T = TypeVar("T")
-_PLOT_ALLOWANCE = 5
+_CPU_LIMITS_FOR_A_PLOT = 5
 
 
 class Unloadable(Exception):
@@ -42,7 +42,7 @@ class InProcessClient(BaseClient):
         watchdog: Watchdog,
         new_runtime: Callable[[], Runtime] = Runtime,
     ) -> None:
-        """The assignment's data files lie beside `path`."""
+        """`path` is the student's file. The assignment's data files are in the same folder."""
         super().__init__(plan)
         self._watchdog = watchdog
         self._new_runtime = new_runtime
@@ -62,11 +62,11 @@ class InProcessClient(BaseClient):
         return self._is_loaded
 
     def close(self) -> None:
-        """Remove the scratch folder, which otherwise goes with this object or the process."""
+        """Remove the scratch folder now, and not when this object or the process ends."""
         self._remove_scratch()
 
     def lend(self, value: Any) -> Handle:
-        """Let the caller pass any object, such as a function, since the code runs beside it."""
+        """Return a handle by which the student's code can be given any object of the caller's."""
         return self._runtime.lend(value)
 
     def start_or_explain(self, filename: str) -> None:
@@ -84,7 +84,7 @@ class InProcessClient(BaseClient):
         self.close()
         self._scratch = Scratch.create(self._data_folder, request.assignment.data)
         self._remove_scratch = weakref.finalize(self, _remove, self._scratch, os.getpid())
-        self._imports = _OwnImports(request)
+        self._imports = _PrivateImports(request)
         self._runtime = self._new_runtime()
         # The runtime must not keep this object, and with it the scratch folder, alive.
         client = weakref.proxy(self)
@@ -110,6 +110,7 @@ class InProcessClient(BaseClient):
         except Interrupted:
             # pytest cannot go on from the middle of a test, so the rest get a new session.
             self._is_loaded = self.plan.tests is None
+            # If the limit was found only after the last request, that request takes the blame.
             yield from replies[: len(requests) - 1]
             raise
         yield from replies
@@ -126,13 +127,13 @@ class InProcessClient(BaseClient):
             raise out_of_space()
 
 
-def _remove(scratch: Scratch, owner: int) -> None:
+def _remove(scratch: Scratch, owner_pid: int) -> None:
     # A forked process has copies of its parent's objects, but the folders are still the parent's.
-    if os.getpid() == owner:
+    if os.getpid() == owner_pid:
         scratch.remove()
 
 
-class _OwnImports:
+class _PrivateImports:
     """Gives one in-process sandbox its own modules, import path and settings, while it runs.
 
     This process may hold other modules of the same names: its own copy of a helper, or those of
@@ -150,6 +151,7 @@ class _OwnImports:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
+        """Use the sandbox's modules and settings inside the `with`, and the usual ones after it."""
         added = refusals.ENVIRONMENT.keys() - os.environ.keys() if self._has_tests else set()
         os.environ.update({name: refusals.ENVIRONMENT[name] for name in added})
         wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
@@ -163,7 +165,7 @@ class _OwnImports:
                 os.environ.pop(name, None)
 
     def _swap(self) -> None:
-        """Put the modules and paths that we hold in place, and hold those that were there."""
+        """Exchange the modules and paths that this object keeps with those in `sys`."""
         # Only a sandbox with tests can hold packages, and looking for their modules takes time.
         candidates = list(sys.modules) if self._has_tests else self._names & sys.modules.keys()
         names = [name for name in candidates if name.partition(".")[0] in self._names]
@@ -176,17 +178,17 @@ class _OwnImports:
 
 
 def _is_installed(name: str) -> bool:
-    """A folder such as `src/numpy/` must not make us unload the installed package."""
+    """Whether a module is installed. A student's `src/numpy/` must not make us unload NumPy."""
     folders = [Path(folder) for folder in sys.path if folder.endswith("-packages")]
     return any(is_loaded_from(sys.modules[name], folder) for folder in folders)
 
 
 class _ClientForPlots(InProcessClient):
-    """Gives each call its own limits, for plots that make a great many."""
+    """Gives each call its own limits, because a plot calls the student's code many times."""
 
     def perform(self, request: Request) -> Reply:
         if Scratch.current is self._scratch:
-            # A function that the plot passed is calling back, within a call that is being watched.
+            # This request comes from a callback, inside an outer call whose limits still apply.
             return self._runtime.perform(request)
         self._watchdog.reset()
         return super().perform(request)
@@ -201,11 +203,14 @@ class _SessionForPlots(Session):
 
 
 def load(folder: Path, source: Source) -> Student:
-    """Return the student's code as checks get it, with room for the longer runs of a plot."""
+    """Return a `student` object for drawing plots, which gets more CPU time than a check."""
     assignment = read_assignment(folder)
     plan = LoadPlan.of(assignment, source.code, source.filename, source.cells)
-    limits = replace(assignment.limits, cpu_seconds=_PLOT_ALLOWANCE * assignment.limits.cpu_seconds)
+    limits = replace(
+        assignment.limits, cpu_seconds=_CPU_LIMITS_FOR_A_PLOT * assignment.limits.cpu_seconds
+    )
     client = _ClientForPlots(plan, folder / assignment.filename, Watchdog(limits))
     client.start_or_explain(source.filename)
-    CURRENT.set(session := _SessionForPlots(client, assignment, plan.program.parameters))
+    session = _SessionForPlots(client, assignment, plan.program.parameters)
+    CURRENT.set(session)
     return session.student

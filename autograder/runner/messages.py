@@ -21,21 +21,21 @@ _LONGEST_TEXT = 1000
 Notes = list[tuple[int, str]]
 """The statements that loading left out: each one's line, and the reason."""
 Position = int | str
-"""A top-level statement: a step's position in the student's code, or the key of an instructor's."""
+"""Identifies a top-level statement: the student's by its index, the instructor's by a string."""
 FINISHED = -1
-"""The position that says that no top-level statement is running."""
+"""This position means that no top-level statement is running."""
 Progress = Callable[[Position], None]
-"""A function that is told of each statement before it runs, so that a hang can be traced to it."""
+"""A function that is called before each statement, so that we know which statement hung."""
 
 
 class StandIn(NamedTuple):
-    """Our version of some functions, to take the place of the student's."""
+    """The instructor's version of the `replaced` functions, to use instead of the student's."""
 
     replaced: tuple[str, ...] = ()
     files: tuple[tuple[str, str], ...] = ()
     """The path of each of the student's files, with the part of the reference that goes there."""
     cells: tuple[tuple[str, Any], ...] = ()
-    """For a notebook, our answer cells by `grade_id`. See `runner/cells.py`."""
+    """For a notebook, the instructor's answer cells by `grade_id`. See `runner/cells.py`."""
 
 
 NO_STAND_IN = StandIn()
@@ -50,7 +50,7 @@ class PytestFiles(NamedTuple):
 
 
 class LoadRequest(NamedTuple):
-    """The first message to a sandbox, which answers with `Notes`. `LoadPlan` explains it."""
+    """The first message to a sandbox, which answers with `Notes`. See `LoadPlan` for the fields."""
 
     assignment: Assignment
     program: Program
@@ -67,15 +67,16 @@ class Request(NamedTuple):
     """One thing that a check does with the student's code, such as a call."""
 
     operation: str
+    """A name such as "call" or "get", from `_OPERATIONS` in `runtime.py`."""
     target: Any
     """A function's name, a `Handle`, a test's id, or None for the student's module."""
     arguments: list[Any]
     keywords: list[str]
-    """The names of the last arguments."""
+    """The names of the keyword arguments, whose values come last in `arguments`."""
     first: bool
-    """The first request of a check starts the limits and the random numbers afresh."""
+    """Whether it is a check's first request, which resets the limits and the random numbers."""
     all_output: bool = False
-    """Whether the check reads what is printed, so that it needs more than the start of it."""
+    """Whether to send back all that is printed, for `capsys`, and not just the start."""
 
     @classmethod
     def for_test(cls, test_id: str) -> "Request":
@@ -99,19 +100,19 @@ class Raised(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """What came of a request."""
+    """A sandbox's answer to a `Request`."""
 
     value: Any
     error: Raised | None
     changed: list[tuple[int, Any]]
-    """The arguments that the call may have altered, by position."""
+    """The index and new value of each argument that the call may have changed."""
     printed: str
     extra: tuple[Any, ...] = ()
-    """For a test, its `SandboxReport`. With `all_output`, standard output and standard error."""
+    """For a test, the fields of its `SandboxReport`. With `all_output`, stdout and stderr."""
 
 
 class SandboxReport(NamedTuple):
-    """What a sandbox says about a test, beside whether it passed."""
+    """What a sandbox reports about a test that it ran, apart from whether the test passed."""
 
     score: float | None = None
     """The share of its points that the test awarded with `set_score`, if it called that."""
@@ -122,21 +123,22 @@ class SandboxReport(NamedTuple):
     notes: Sequence[tuple[int, str]] = ()
     """The statements that have been left out so far."""
     refused_lines: Sequence[tuple[int, str]] = ()
-    """Those statements that were left out because of a refusal, each with what was refused."""
+    """The line of each statement that failed on a refused action, with that action."""
 
 
 class SentRequest(NamedTuple):
-    """A request that a check has made, and the `Handle` that came back, if one did."""
+    """A request that a check made, kept so that it can be repeated, and any `Handle` it gave."""
 
     request: Request
     handle: Any = None
 
 
 PerformAll = Callable[[Sequence[Request]], Iterator[Reply]]
-"""Yields a sandbox's replies in order, and raises `Interrupted` at a request that stopped it."""
+"""The type of `BaseClient.perform_all`, which sends several requests at once."""
 
 
 def message_of(error: BaseException) -> str:
+    """Return an exception's message, or "" if the student's own `__str__` fails."""
     try:
         return str(error.msg if isinstance(error, SyntaxError) else error)
     except Exception:
@@ -148,11 +150,12 @@ def describe(error: BaseException, filename: str) -> Raised:
     function, line = "", None
     for frame, number in traceback.walk_tb(error.__traceback__):
         if frame.f_code.co_filename == filename:
+            # Code in `train.<locals>.helper` counts as part of `train`.
             function, line = frame.f_code.co_qualname.partition(".<")[0], number
     if isinstance(error, SyntaxError):
         line = error.lineno or line
     if isinstance(error, MemoryError):
-        # The frames hold whatever filled the memory.
+        # The frames' variables hold whatever filled the memory, so free them.
         traceback.clear_frames(error.__traceback__)
     return Raised(
         kinds=[kind.__name__ for kind in type(error).__mro__],
@@ -165,9 +168,9 @@ def describe(error: BaseException, filename: str) -> Raised:
 def read_reply(fields: Any) -> Reply | None:
     """Read a sandbox's reply. Returns None if it does not have that form."""
     match fields:
-        case [value, said, list(changed), str(printed), tuple(extra)]:
-            error = _read_raised(said)
-            if (error or said is None) and all(map(_is_change, changed)):
+        case [value, error_fields, list(changed), str(printed), tuple(extra)]:
+            error = _read_raised(error_fields)
+            if (error or error_fields is None) and all(map(_is_change, changed)):
                 return Reply(value, error, changed, printed, extra)
     return None
 
@@ -180,15 +183,13 @@ def _read_raised(fields: Any) -> Raised | None:
     """Read what a sandbox says was raised. Returns None if it does not have that form."""
     match fields:
         case ([_, *_] as kinds, str(message), str(function), line):
-            line = line if is_line(line) else None
-            return Raised(
-                [*map(str, kinds)], message[:_LONGEST_TEXT], function[:_LONGEST_TEXT], line
-            )
+            message, function = message[:_LONGEST_TEXT], function[:_LONGEST_TEXT]
+            return Raised(list(map(str, kinds)), message, function, line if is_line(line) else None)
     return None
 
 
 def read_report(fields: Any) -> SandboxReport:
-    """Read what a sandbox says about a test. Anything of the wrong form counts as nothing."""
+    """Read a sandbox's report on a test. A report of the wrong form is taken as empty."""
     match fields:
         case (None | float() as score, str(refused), list(tampering), notes, refused_lines):
             if score is not None:
@@ -219,16 +220,17 @@ def read_detail(fields: Any) -> Detail:
 def _read_table(fields: Any) -> Table | None:
     match fields:
         case (str(caption), [*columns], [*rows]):
-            whole = [row for row in rows[:100] if type(row) is tuple and len(row) == len(columns)]
-            heads, *cells = [tuple(clipped(str(c), 80) for c in row) for row in [columns, *whole]]
-            return Table(clipped(caption, 300), heads, tuple(cells))
+            rows = [row for row in rows[:100] if type(row) is tuple and len(row) == len(columns)]
+            texts = [tuple(clipped(str(cell), 80) for cell in row) for row in [columns, *rows]]
+            return Table(clipped(caption, 300), texts[0], tuple(texts[1:]))
     return None
 
 
 def are_notes(notes: Any) -> bool:
+    """Whether a value from a sandbox has the form of `Notes`."""
     if type(notes) is not list or len(notes) > MAX_NOTES:
         return False
-    return all(type(note) is tuple and [*map(type, note)] == [int, str] for note in notes)
+    return all(type(note) is tuple and list(map(type, note)) == [int, str] for note in notes)
 
 
 def is_line(value: Any) -> bool:
@@ -239,7 +241,7 @@ def fingerprint(value: Any) -> bytes:
     """Return bytes that are equal only for plain data of the same types and values."""
     buffer = io.BytesIO()
     pickler = pickle.Pickler(buffer, 5)
-    # Without a memo, it does not matter which equal parts are one object.
+    # This turns off pickle's memo, with which `[a, a]` would differ from `[a, copy_of_a]`.
     pickler.fast = True
     pickler.dump(value)
     return buffer.getvalue()

@@ -1,7 +1,7 @@
 """Plain data: the only thing that passes between a check and student code.
 
-Both sides see copies made here, on the student's machine as under the grader. That is why a
-check behaves the same in both places, and why no student object can overrule `==`.
+Plain data is numbers, text, numeric arrays and built-in collections of those. Both sides see only
+copies, so a check behaves the same at home and when graded, and no student object can fake `==`.
 """
 
 import hashlib
@@ -24,12 +24,14 @@ MAX_DEPTH = 32
 MAX_ITEMS = 200_000
 MAX_BYTES = 32 * 2**20
 ARRAY_TYPES = "?bBhHiIlLqQefdgFDG"
+"""The `dtype.char` of each type of array that is plain data: booleans and numbers."""
 TABLE = "table"
 """The tag of a DataFrame or a Series. pandas is imported only once one of those turns up."""
 # This is one more than `shown` writes, so that a longer table ends in dots.
 _SHOWN_ROWS = 25
-_LISTED_ITEMS = 10_000
+_LARGEST_ARRAY_AS_LIST = 10_000
 _COLLECTIONS = (list, tuple, deque, range, array, dict, set, frozenset)
+_TIME_KINDS = "Mm"
 _MAX_INT_BITS = 4096
 _DIGEST_DECIMALS = 7
 
@@ -61,22 +63,23 @@ class TooLarge(ValueError):
     """A value is too large to pass between a check and student code."""
 
 
-def plain(value: Any, keep: Callable[[Any], Any]) -> Any:
-    """Copy `value` as built-in types and numeric arrays. `keep` deals with any other object."""
-    items = size = 0
+def plain(value: Any, convert_other: Callable[[Any], Any]) -> Any:
+    """Copy `value` as built-in types and numeric arrays. `convert_other` gets other objects."""
+    item_count = byte_count = 0
 
     def copy(part: Any, depth: int) -> Any:
-        nonlocal items, size
+        nonlocal item_count, byte_count
         kind = type(part)
         if kind is float or kind is bool or part is None or (kind is int and abs(part) < 2**63):
             return part
         if isinstance(part, np.ndarray):
-            size += max(part.nbytes, *part.shape, 0)
+            # An empty array can still have a huge shape, such as (10**12, 0).
+            byte_count += max(part.nbytes, *part.shape, 0)
         elif isinstance(part, (str, bytes)):
-            size += len(part)
+            byte_count += len(part)
         elif isinstance(part, _COLLECTIONS):
-            items += len(part)
-        if items > MAX_ITEMS or size > MAX_BYTES or depth > MAX_DEPTH:
+            item_count += len(part)
+        if item_count > MAX_ITEMS or byte_count > MAX_BYTES or depth > MAX_DEPTH:
             raise TooLarge("it is too large, or contains itself")
         if kind is str or kind is bytes:
             return part
@@ -92,14 +95,18 @@ def plain(value: Any, keep: Callable[[Any], Any]) -> Any:
             return {copy(k, depth + 1): copy(v, depth + 1) for k, v in part.items()}
         if isinstance(part, (set, frozenset)):
             return frozenset(copy(item, depth + 1) for item in part)
-        return _scalar(part, keep)
+        return _scalar(part, convert_other)
 
     return copy(value, 0)
 
 
-def _scalar(value: Any, keep: Callable[[Any], Any]) -> Any:
+def _scalar(value: Any, convert_other: Callable[[Any], Any]) -> Any:
+    """Turn a value such as `np.float32(1)` or `Fraction(1, 2)` into Python's own type."""
     if isinstance(value, np.bool_):
         return bool(value)
+    # NumPy counts its durations as whole numbers.
+    if isinstance(value, np.timedelta64):
+        return convert_other(value)
     if isinstance(value, Integral):
         if int(value).bit_length() > _MAX_INT_BITS:
             raise TooLarge("the number has too many digits")
@@ -109,8 +116,9 @@ def _scalar(value: Any, keep: Callable[[Any], Any]) -> Any:
     if isinstance(value, complex | np.complexfloating):
         return complex(value)
     if isinstance(value, str):
+        # For a subclass, `str(value)` would call the student's own `__str__`.
         return "".join(value)
-    return keep(value)
+    return convert_other(value)
 
 
 def map_items(value: Any, convert: Callable[[Any], Any]) -> Any:
@@ -177,7 +185,8 @@ def digest(value: Any) -> str:
 
 
 def _canonical(value: Any) -> Any:
-    if isinstance(value, np.ndarray) and max(value.size, *value.shape, 0) > _LISTED_ITEMS:
+    """Return the one form that equal values share. Adding 0.0 below turns -0.0 into 0.0."""
+    if isinstance(value, np.ndarray) and max(value.size, *value.shape, 0) > _LARGEST_ARRAY_AS_LIST:
         rounded = np.round(value.real.astype(float), _DIGEST_DECIMALS) + 0.0
         return value.shape, hashlib.sha256(rounded.tobytes()).hexdigest()
     if isinstance(value, np.ndarray | np.generic):
@@ -227,18 +236,23 @@ def table_from(data: Tagged) -> Any:
 def _table_as_python(table: Any) -> str:
     """Write a table on one line for a report, as the Python that makes it."""
     start = table.iloc[:_SHOWN_ROWS]
-    columns = start.tolist() if table.ndim == 1 else {n: c.tolist() for n, c in start.items()}
+    if table.ndim == 1:
+        columns = start.tolist()
+    else:
+        columns = {name: column.tolist() for name, column in start.items()}
     labels = start.index.tolist()
     index = "" if labels == list(range(len(labels))) else f", index={shown(labels)}"
     return f"pd.{type(table).__name__}({shown(columns)}{index})"
 
 
 def _index_as_data(index: Any) -> tuple[Any, ...]:
+    """Take labels apart, into the arguments of `_index_from`."""
     kind = type(index).__name__
     if kind == "RangeIndex":
         return kind, list(index.names), [index.start, index.stop, index.step], None
     levels = [_column_as_data(index.get_level_values(i)) for i in range(index.nlevels)]
-    return kind, list(index.names), levels, index.freqstr if index.dtype.kind in "Mm" else None
+    frequency = index.freqstr if index.dtype.kind in _TIME_KINDS else None
+    return kind, list(index.names), levels, frequency
 
 
 def _index_from(kind: str, names: list[Any], parts: list[Any], frequency: str | None) -> Any:
@@ -259,7 +273,7 @@ def _column_as_data(column: Any) -> tuple[str, Any]:
     dtype, values = column.dtype, column.array
     if dtype.name == "category":
         return "category", (values.codes, _index_as_data(dtype.categories), dtype.ordered)
-    if dtype.kind in "Mm" and hasattr(values, "asi8"):
+    if dtype.kind in _TIME_KINDS and hasattr(values, "asi8"):
         # Times travel as the whole numbers in which pandas keeps them.
         return str(dtype), values.asi8
     return str(dtype), column.to_numpy() if isinstance(dtype, np.dtype) else list(column)
@@ -274,7 +288,7 @@ def _column_from(dtype: str, values: Any) -> Any:
     if type(values) is list:
         return pd.Series(values, dtype=_dtype_from(dtype))
     column = pd.Series(values, copy=True)
-    return column.astype(dtype) if _dtype_from(dtype).kind in "Mm" else column
+    return column.astype(dtype) if _dtype_from(dtype).kind in _TIME_KINDS else column
 
 
 def _dtype_from(name: str) -> Any:
@@ -288,7 +302,7 @@ def _dtype_from(name: str) -> Any:
 
 
 def _cell_as_data(cell: Any) -> Tagged:
-    for tag, (kind, take_apart, _) in _cell_recipes().items():
+    for tag, (kind, take_apart, _) in _cell_converters().items():
         if isinstance(cell, kind):
             return Tagged(tag, plain(take_apart(cell), _cell_as_data))
     raise TypeError(f"a {type(cell).__name__} is not plain data")
@@ -297,13 +311,13 @@ def _cell_as_data(cell: Any) -> Tagged:
 def _cell_from(cell: Any) -> Any:
     if not isinstance(cell, Tagged):
         return cell
-    _, _, rebuild = _cell_recipes()[cell.tag]
+    _, _, rebuild = _cell_converters()[cell.tag]
     return rebuild(*map_items(cell.parts, _cell_from))
 
 
 @cache
-def _cell_recipes() -> dict[str, tuple[Any, Callable[[Any], Any], Callable[..., Any]]]:
-    """Give each other type of cell a function that takes one apart, and one that rebuilds it."""
+def _cell_converters() -> dict[str, tuple[Any, Callable[[Any], Any], Callable[..., Any]]]:
+    """For each tag, return the cell's type, and functions to take it apart and to rebuild it."""
     import pandas as pd
 
     def text(cell: Any) -> tuple[str]:
@@ -312,7 +326,7 @@ def _cell_recipes() -> dict[str, tuple[Any, Callable[[Any], Any], Callable[..., 
     return {
         "NA": (type(pd.NA), text, lambda _: pd.NA),
         "Timestamp": (pd.Timestamp | type(pd.NaT) | np.datetime64, text, pd.Timestamp),
-        "Timedelta": (timedelta, text, pd.Timedelta),
+        "Timedelta": (timedelta | np.timedelta64, text, pd.Timedelta),
         "Period": (pd.Period, lambda cell: (str(cell), cell.freqstr), pd.Period),
         "Interval": (pd.Interval, lambda cell: (cell.left, cell.right, cell.closed), pd.Interval),
         "datetime": (datetime, text, datetime.fromisoformat),

@@ -32,13 +32,14 @@ from autograder.source.check_files import module_paths
 from autograder.source.statements import STOP
 
 _REAL_POPEN, _REAL_SYSTEM = subprocess.Popen, os.system
+# This finds code that reads standard input by its number, as in `open(0).read()`.
 _READS_DESCRIPTOR_0 = re.compile(r"(open|read)\(\s*0\b")
 _HARMLESS_OPTIONS = {"-u", "-B", "-s", "-E", "-I", "-q"}
 
 
 @contextmanager
 def programs_of(code: StudentCode) -> Iterator[list[BaseException]]:
-    """Let tests start programs and threads. Yields a list of the exceptions that ended those."""
+    """Let tests start programs and threads. Yields a list that collects their uncaught errors."""
     PythonProcess.code, PythonProcess.crashes = code, []
     subprocess.Popen, os.system = PythonProcess, _system  # type: ignore[assignment,misc]
     try:
@@ -57,14 +58,19 @@ def _system(command: str) -> int:
 class _Pipe(io.BytesIO):
     """A program's input or output. It can still be read after its writer has closed it."""
 
-    is_final = False
+    is_locked = False
+    """True once the program has run, after which more input would never be read."""
 
     def write(self, data: Any) -> int:
-        if self.is_final:
+        if self.is_locked:
             raise RuntimeError(
                 "a test cannot hold a dialogue with a running program. Give all its input at once"
             )
         return super().write(data.encode() if isinstance(data, str) else data)
+
+    def writelines(self, lines: Any) -> None:
+        for line in lines:
+            self.write(line)
 
     def close(self) -> None:
         pass
@@ -86,19 +92,20 @@ class PythonProcess(subprocess.Popen):  # type: ignore[type-arg]
         self._input = _Pipe()
         self._output_file = ""
         self._pipes: dict[str, IO[Any]] = {}
-        words = [os.fsdecode(word) for word in ([args] if isinstance(args, str | Path) else args)]
+        command = [args] if isinstance(args, str | Path) else args
+        words = [os.fsdecode(word) for word in command]
         if options.get("shell"):
             words = self._without_redirections(shlex.split(words[0], posix=os.name != "nt"))
         is_python = words[0] == sys.executable or Path(words[0]).name.startswith("python")
         if not is_python or {"|", ">", "&&", ";"}.intersection(words):
             raise PermissionError("a test may start only a Python file, as in `python main.py`")
-        self._words = words[1:]
-        while self._words and self._words[0] in _HARMLESS_OPTIONS:
-            del self._words[0]
-        given = options.get("stdin")
-        if given is not None and not isinstance(given, int):
-            self._input.write(given.read())
-        self.stdin = self._input if given == subprocess.PIPE else None
+        self._arguments = words[1:]
+        while self._arguments and self._arguments[0] in _HARMLESS_OPTIONS:
+            del self._arguments[0]
+        stdin: Any = options.get("stdin")
+        if hasattr(stdin, "read"):
+            self._input.write(stdin.read())
+        self.stdin = self._input if stdin == subprocess.PIPE else None
 
     def _without_redirections(self, words: list[str]) -> list[str]:
         """Act on a shell line such as `cat 1.in | python a.py > 1.out`, and return its command."""
@@ -136,17 +143,17 @@ class PythonProcess(subprocess.Popen):  # type: ignore[type-arg]
         """Run the program, if it has not run yet. `timeout` is taken as a limit on its CPU time."""
         if self.returncode is not None:
             return self.returncode
-        self._input.is_final = True
+        self._input.is_locked = True
         out = _Pipe()
         err = out if self._options.get("stderr") == subprocess.STDOUT else _Pipe()
-        # If it is stopped at a limit, leaving a `with` must not start it again.
+        # Set a status now, so that a program that is stopped at a limit is not run again.
         self.returncode, start = 1, time.process_time()
         with (
             chdir(self._folder),
             patch.dict(os.environ, self._options.get("env") or {}),
             _with_fresh_modules(),
             _with_streams(self._input.getvalue(), out, err),
-            _with_own_exit(),
+            _with_exit_handling(),
         ):
             self.returncode = self._exit_status()
         if timeout is not None and time.process_time() - start > timeout:
@@ -175,6 +182,7 @@ class PythonProcess(subprocess.Popen):  # type: ignore[type-arg]
             stream.flush()
 
     def _exit_status(self) -> int:
+        """Run the program, and end it as Python would after an exit or an error."""
         try:
             self._run_main()
             return 0
@@ -191,18 +199,20 @@ class PythonProcess(subprocess.Popen):  # type: ignore[type-arg]
         return 1
 
     def _run_main(self) -> None:
-        first, *rest = self._words
+        first, *rest = self._arguments
         sys.modules["__main__"] = main = ModuleType("__main__")
         if first == "-c":
             sys.argv = [first, *rest[1:]]
             exec(rest[0], vars(main))
         elif first == "-m":
-            sys.argv, sys.path[:0] = rest, [str(self._folder)]
+            sys.argv = rest
+            sys.path.insert(0, str(self._folder))
             runpy.run_module(rest[0], run_name="__main__", alter_sys=True)
         else:
             assert Scratch.current is not None
             file, root = Path(os.path.normpath(self._folder / first)), Scratch.current.folder
-            sys.argv, sys.path[:0], main.__file__ = self._words, [str(file.parent)], str(file)
+            sys.argv, main.__file__ = self._arguments, str(file)
+            sys.path.insert(0, str(file.parent))
             paths = [path for path in module_paths(self.code.assignment) if root / path == file]
             if paths and file.exists():
                 self.code.run_program(main, paths[0])
@@ -225,7 +235,7 @@ def _with_fresh_modules() -> Iterator[None]:
         with patch.multiple(sys, argv=[], path=list(sys.path)):
             yield
     finally:
-        # This module remembers the input that it was reading.
+        # `fileinput` would otherwise go on reading this program's input in the next program.
         sys.modules.pop("fileinput", None)
         take_modules_from(folder)
         sys.modules.update(modules)
@@ -249,7 +259,8 @@ def _with_streams(given: bytes, out: io.BytesIO, err: io.BytesIO) -> Iterator[No
         undo.enter_context(patch.object(os, "write", write))
         undo.enter_context(patch.object(logging.root, "handlers", []))
         if _READS_DESCRIPTOR_0.search(PythonProcess.code.text):
-            undo.callback(os.close, real_input := os.dup(0))
+            real_input = os.dup(0)
+            undo.callback(os.close, real_input)
             undo.callback(os.dup2, real_input, 0)
             with tempfile.TemporaryFile() as file:
                 file.write(given)
@@ -259,12 +270,12 @@ def _with_streams(given: bytes, out: io.BytesIO, err: io.BytesIO) -> Iterator[No
 
 
 @contextmanager
-def _with_own_exit() -> Iterator[None]:
+def _with_exit_handling() -> Iterator[None]:
     """Let `os._exit` end only the program, and call its `atexit` functions when it ends."""
     at_exit = ExitStack()
 
     def register(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> object:
-        # A library that is imported meanwhile outlives the program, so it must not tidy up yet.
+        # Only the student's functions run. A library outlives the program, and must not tidy up.
         if STOP in sys._getframe(1).f_globals:
             at_exit.callback(function, *args, **kwargs)
         return function

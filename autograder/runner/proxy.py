@@ -19,21 +19,11 @@ import numpy as np
 from autograder.model.assignment import Assignment
 from autograder.model.results import Detail, Verdict
 from autograder.model.text import clipped
+from autograder.runner import plain_data
 from autograder.runner.failures import Failure, failure_for
 from autograder.runner.limits import Interrupted, Stop
 from autograder.runner.messages import Reply, Request, SandboxReport, SentRequest
-from autograder.runner.plain_data import (
-    Handle,
-    Tagged,
-    copy_back,
-    digest,
-    is_table,
-    map_items,
-    plain,
-    refill,
-    table_as_data,
-    table_from,
-)
+from autograder.runner.plain_data import Handle, Tagged
 from autograder.runner.seeding import seed_generators
 from autograder.runner.values import as_python, shown
 from autograder.source.statements import SUBMISSION
@@ -43,7 +33,7 @@ _MOST_EARLIER_CALLS = 12
 
 
 class Sandbox(Protocol):
-    """Wherever the student's code runs. One in this very process also has `lend(object)`."""
+    """Anything that answers requests about the student's code, such as a `BaseClient`."""
 
     def perform(self, request: Request) -> Reply:
         """Answer as `Runtime.perform` does, or raise `Interrupted`."""
@@ -60,19 +50,20 @@ class TwoSandboxes(NamedTuple):
 
 
 class NotPlain(BaseException):
-    """A check passed an object that cannot be copied, so it has to run beside the code."""
+    """A check passed an argument that is not plain data, so the check must run in the sandbox."""
 
 
 @dataclass
 class Call:
-    """One use of the student's code, and what came of it. A report shows the latest."""
+    """One use of the student's code, with its result. A report shows a check's latest `Call`."""
 
     label: str
+    """What was used, as a report writes it, such as `step` or `deck.draw`."""
     arguments: list[Any]
     names: list[str] | None
-    """The name to show for each argument, or "". It is None for no call, such as `deck.top`."""
+    """The name to show for each argument, or "". None if nothing is called, as in `deck.top`."""
     earlier: Sequence["Call"] = ()
-    """If an object takes part: the check's earlier calls, which gave the object its state."""
+    """The check's earlier calls, if this one uses an object whose state depends on them."""
     variable: str = ""
     """The name by which later calls know the result, such as `deck` in `deck = Deck()`."""
     result: Any = _NO_RESULT
@@ -81,21 +72,22 @@ class Call:
     @property
     def key(self) -> str:
         """A hash that is equal for two calls that should end in the same way."""
-        return digest([[call.label, call.arguments] for call in (*self.earlier, self)])
+        return plain_data.digest([[call.label, call.arguments] for call in (*self.earlier, self)])
 
     def __str__(self) -> str:
         if self.names is None:
             return self.label
         named = zip(self.names, map(as_python, self.arguments), strict=True)
-        return f"{self.label}({', '.join(f'{n}={v}' if n else v for n, v in named)})"
+        arguments = [f"{name}={value}" if name else value for name, value in named]
+        return f"{self.label}({', '.join(arguments)})"
 
 
-Refusal = Callable[[Call], Failure | None]
-"""A function that can fail a call before it is made."""
+CallGuard = Callable[[Call], Failure | None]
+"""A function that sees each call before it is sent, and returns a `Failure` to prevent it."""
 
 
 class Session:
-    """The calls made to one sandbox, check by check."""
+    """Sends the checks' calls to one sandbox, and keeps what a report needs to describe them."""
 
     def __init__(
         self, sandbox: Sandbox, assignment: Assignment, parameters: Mapping[str, Sequence[str]]
@@ -110,40 +102,42 @@ class Session:
         self.hung_calls: dict[str, Failure] = {}
         """The failures of the calls that met a limit, by `Call.key`."""
         self.latest_report = SandboxReport()
-        """What the sandbox said about the latest ordinary test."""
+        """What the sandbox reported about the latest test that ran inside it."""
         self._in_check = False
         self.start_check()
 
-    def start_check(self, refusal: Refusal | None = None) -> None:
+    def start_check(self, guard: CallGuard | None = None) -> None:
+        """Forget the previous check."""
         self.latest_call: Call | None = None
         self.sent_requests: list[SentRequest] = []
         """All that this check has asked of the sandbox."""
         self.final_failure: Failure | None = None
-        """A failure of this check that must stand even if the check catches it."""
+        """A failure, such as a timeout, that counts even if the check catches it."""
         self.grader_error: BaseException | None = None
-        """What went wrong on our side during this check, which then has no verdict."""
+        """An error of the grader's own during this check, which then has no verdict."""
         self.must_run_in_sandbox = False
-        """Whether this check stopped at an object that it could not pass, such as a function."""
-        self._refusal = refusal
+        """Whether this check stopped at an argument that is not plain data, such as a function."""
+        self._guard = guard
         self._streams = sys.stdout, sys.stderr
-        self._history: list[Call] = []
+        self._function_calls: list[Call] = []
         self._variables: dict[Handle, str] = {}
         self._originals: dict[int, tuple[Any, Any]] = {}
-        self._lent: dict[Handle, Any] = {}
+        """Each argument that a call has changed, with a copy from before, by its `id`."""
+        self._lent_objects: dict[Handle, Any] = {}
 
     @contextmanager
-    def check(self, refusal: Refusal | None = None) -> Iterator[None]:
+    def check(self, guard: CallGuard | None = None) -> Iterator[None]:
         """Run the `with` block as one check."""
         seed_generators()
-        self.start_check(refusal)
+        self.start_check(guard)
         token, self._in_check = CURRENT.set(self), True
         try:
             yield
         finally:
             CURRENT.reset(token)
-            # The check will run again, and its inputs may be a module's constants.
+            # Undo the changes to arguments, which may be constants that other checks use too.
             for container, original in self._originals.values():
-                refill(container, original)
+                plain_data.refill(container, original)
             self._in_check, self._originals = False, {}
 
     # forward
@@ -163,17 +157,18 @@ class Session:
     # end forward
 
     def known_hang(self, call: Call) -> Failure | None:
+        """A `CallGuard` that fails a call at once if the same call has hung before."""
         return self.hung_calls.get(call.key) if self.hung_calls else None
 
     def latest_digest(self) -> str:
         """Return the digest of what this check's latest call returned."""
-        return digest([self.latest_call.result] if self.latest_call else [])
+        return plain_data.digest([self.latest_call.result] if self.latest_call else [])
 
     def detail(self, problem: str, expected: str = "") -> Detail:
         """Describe a failure in terms of this check's latest call."""
         if (call := self.latest_call) is None:
             return Detail(problem, expected=expected)
-        lines = [f"{c.variable} = {c}" if c.variable else str(c) for c in call.earlier]
+        lines = [f"{old.variable} = {old}" if old.variable else str(old) for old in call.earlier]
         if len(lines) == _MOST_EARLIER_CALLS:
             lines.insert(0, "...")
         return Detail(
@@ -181,20 +176,22 @@ class Session:
             called="\n".join(clipped(line, 4000) for line in [*lines, str(call)]),
             returned="" if call.result is _NO_RESULT else clipped(shown(call.result), 600),
             expected=expected,
-            # A warning opens with the name that the code was compiled under, which nobody knows.
+            # A warning begins "<submission>:12:", which would mean nothing to the student.
             printed=call.printed.replace(f"{SUBMISSION}:", "line "),
         )
 
     def request(self, operation: str, target: Any, label: str, /, *args: Any, **kwargs: Any) -> Any:
         """Have the sandbox do `operation`, such as "call", to `target`. Reports call it `label`."""
         originals = [*args, *kwargs.values()]
-        arguments = plain(originals, self._as_data)
+        arguments = plain_data.plain(originals, self._as_data)
         # A check that has replaced the streams, as `capsys` does, is given all that is printed.
-        listens = self._in_check and (sys.stdout, sys.stderr) != self._streams
-        request = Request(operation, target, arguments, [*kwargs], not self.sent_requests, listens)
+        captures_output = self._in_check and (sys.stdout, sys.stderr) != self._streams
+        request = Request(
+            operation, target, arguments, [*kwargs], not self.sent_requests, captures_output
+        )
         call = self._call_for(request, label)
         reply = self._send(request, call)
-        if listens:
+        if captures_output:
             for stream, text in zip((sys.stdout, sys.stderr), reply.extra, strict=False):
                 stream.write(str(text))
         self._copy_back(reply, originals, label)
@@ -204,21 +201,24 @@ class Session:
         name = label if operation == "get" else f"{label}(...)"
         if type(reply.value) is Handle:
             self.sent_requests[-1] = SentRequest(request, reply.value)
-            name = self._variable_for(reply.value, call) if operation == "call" else name
+            if operation == "call":
+                name = self._variable_for(reply.value, call)
         if operation == "get":
             self._record(call)
         return self._from_data(reply.value, name, writable=operation != "get")
 
     def _call_for(self, request: Request, label: str) -> Call:
-        uses_an_object = Handle in map(type, [request.target, *request.arguments])
-        earlier = self._history[-_MOST_EARLIER_CALLS:] if uses_an_object else []
+        """Describe a request for reports. A call of a function becomes the latest call."""
+        uses_an_object = any(type(part) is Handle for part in [request.target, *request.arguments])
+        earlier = self._function_calls[-_MOST_EARLIER_CALLS:] if uses_an_object else []
         call = Call(label, request.arguments, None, earlier)
         if request.operation == "call":
             known = self.parameters.get(label, ())
             positional = len(request.arguments) - len(request.keywords)
+            # Two or more arguments are easier to read with the names of their parameters.
             names = known[:positional] if 1 < positional <= len(known) else [""] * positional
             call.names = [*names, *request.keywords]
-            self._history.append(call)
+            self._function_calls.append(call)
             self._record(call)
         return call
 
@@ -242,25 +242,26 @@ class Session:
         """Get the sandbox's reply, or fail the check because there can be none."""
         if self.final_failure and self.final_failure.verdict is Verdict.OVER_LIMIT:
             raise self.final_failure
-        if self._refusal and (refused := self._refusal(call)):
+        if self._guard and (refused := self._guard(call)):
             self._fail(refused)
         self.sent_requests.append(SentRequest(request))
         try:
             reply = self.sandbox.perform(request)
         except Interrupted as stop:
-            failure = self.stopped(call.label, stop)
+            failure = self.failure_from(call.label, stop)
             if stop.verdict is Verdict.OVER_LIMIT:
                 self.hung_calls[call.key] = failure
             self._fail(failure)
         except (Exception, KeyboardInterrupt, Stop):
             raise
-        except BaseException as fault:
-            self.grader_error = fault
+        except BaseException as error:
+            # The grader's own errors are no `Exception`, and a check must not swallow one.
+            self.grader_error = error
             raise
         call.printed = clipped(reply.printed, 1000)
         return reply
 
-    def stopped(self, subject: str, stop: Interrupted) -> Failure:
+    def failure_from(self, subject: str, stop: Interrupted) -> Failure:
         """Return the failure of a check whose call of `subject` gave no answer."""
         detail = self.detail(f"{subject} {stop}. {stop.advice}".strip())
         failure = Failure(stop.verdict, detail, advice=stop.advice)
@@ -269,6 +270,7 @@ class Session:
 
     def _fail(self, failure: Failure) -> NoReturn:
         failure.sent_requests = failure.sent_requests or tuple(self.sent_requests)
+        # Only the failures that `pytest.raises` may catch are instances of `Exception`.
         if not isinstance(failure, Exception):
             self.final_failure = self.final_failure or failure
         raise failure
@@ -280,24 +282,27 @@ class Session:
             if id(container) not in self._originals and self._in_check:
                 self._originals[id(container)] = container, copy.copy(container)
 
-        for index, value in reply.changed:
-            if index < len(originals):
-                now = copy_back(originals[index], self._from_data(value, label), keep_original)
-                if isinstance(now, np.ndarray) and now is not originals[index]:
-                    problem = f"{label} changed the size of an array that it was given."
-                    self._fail(Failure(Verdict.ERROR, self.detail(f"{problem} Make a new array.")))
+        for index, data in reply.changed:
+            if index >= len(originals):
+                continue
+            changed = self._from_data(data, label)
+            result = plain_data.copy_back(originals[index], changed, keep_original)
+            if isinstance(result, np.ndarray) and result is not originals[index]:
+                problem = f"{label} changed the size of an array that it was given."
+                self._fail(Failure(Verdict.ERROR, self.detail(f"{problem} Make a new array.")))
 
     def _as_data(self, value: Any) -> Handle | Tagged:
         """Turn an argument that is not a built-in value into something that a request can hold."""
         if isinstance(value, Remote):
             target = value._target
             return target if isinstance(target, Handle) else Tagged("function", (target,))
-        if is_table(value):
+        if plain_data.is_table(value):
             with suppress(TypeError):
-                return table_as_data(value)
+                return plain_data.table_as_data(value)
+        # Only a sandbox in this very process can be given any object.
         if lend := getattr(self.sandbox, "lend", None):
             handle: Handle = lend(value)
-            self._lent[handle] = value
+            self._lent_objects[handle] = value
             return handle
         self.must_run_in_sandbox = True
         raise NotPlain
@@ -307,21 +312,22 @@ class Session:
 
         def convert(value: Any) -> Any:
             if isinstance(value, Handle):
-                return self._lent[value] if value in self._lent else Remote(self, value, label)
+                return self._lent_objects.get(value, Remote(self, value, label))
             if isinstance(value, Tagged):
                 with suppress(Exception):
-                    return table_from(value)
+                    return plain_data.table_from(value)
                 raise Failure(Verdict.ERROR, self.detail(f"The table from {label} cannot be read."))
             if isinstance(value, np.ndarray):
                 value = value.copy()
-                # `model.w[0] = 5` would change only this copy, so make it fail aloud.
+                # `model.w[0] = 5` would change only this copy, so make that an error.
                 value.flags.writeable = writable
             return value
 
-        return map_items(data, convert)
+        return plain_data.map_items(data, convert)
 
 
 CURRENT: ContextVar[Session] = ContextVar("session")
+"""The session of the check that is running."""
 
 
 class Student:
@@ -338,7 +344,7 @@ class Student:
         session = self._session
         if name not in session.assignment.functions:
             return session.request("get", None, name, name)
-        # Only the sandbox knows whether a name that no `def` made is a class, a value or missing.
+        # If no `def` made this name, it may hold a value, such as the answer to a question.
         if name not in session.parameters and session.request("is_value", None, name, name):
             return session.request("get", None, name, name)
         return Remote(session, name, name)
@@ -351,7 +357,7 @@ class Student:
 
 
 class Remote:
-    """A function or object of the student's. It equals nothing but itself."""
+    """Stands for a function or object in the sandbox. It equals nothing but itself."""
 
     _session: Session
     _target: str | Handle
@@ -367,7 +373,7 @@ class Remote:
         return self._request("call", *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        # A check has to write `a.__sub__(1)`. If `a - 1` worked, an object could always give 0.
+        # Operators work only by name, as `a.__sub__(1)`, or an object could pass `a - 1 == 0`.
         if name.startswith("__") and not callable(getattr(operator, name, None)):
             raise AttributeError(name)
         return self._session.request("get", self._target, f"{self._label}.{name}", name)
@@ -389,8 +395,9 @@ class Remote:
         return iter(items)
 
     def __eq__(self, other: object) -> bool:
-        is_remote = isinstance(other, Remote) and other._session is self._session
-        return is_remote and vars(other)["_target"] == self._target
+        if not isinstance(other, Remote):
+            return False
+        return other._session is self._session and other._target == self._target
 
     def __hash__(self) -> int:
         return hash(self._target)

@@ -15,20 +15,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from autograder.runner import plain_data
 from autograder.runner.limits import Stop
 from autograder.runner.loader import StudentCode, Undefined
 from autograder.runner.messages import LoadRequest, Notes, Progress, Reply, Request, describe
-from autograder.runner.plain_data import (
-    TABLE,
-    Handle,
-    Tagged,
-    TooLarge,
-    is_table,
-    map_items,
-    plain,
-    table_as_data,
-    table_from,
-)
+from autograder.runner.plain_data import Handle, Tagged
 from autograder.runner.seeding import seed_generators
 from autograder.source.statements import Step
 
@@ -65,10 +56,10 @@ _OPERATIONS: Operations = {
 
 
 class Runtime:
-    """One submission, and the objects of the student's to which a check holds handles."""
+    """Loads one submission, answers requests, and keeps the objects that handles refer to."""
 
     def __init__(self, operations: Operations | None = None) -> None:
-        """`operations` are further things to do with a target, such as to replay a call."""
+        """`operations` adds to the usual ones. The explanations and the search add their own."""
         self._operations = {**_OPERATIONS, **(operations or {})}
         self.capture = Capture()
         self.tests: PytestSession | None = None
@@ -92,7 +83,7 @@ class Runtime:
         return self._code.notes
 
     def reload(self, steps: Sequence[Step], progress: Progress) -> None:
-        """Load an edited copy of the same code, as cheaply as possible."""
+        """Load an edited copy of the same code, for the search for the faulty line."""
         seed_generators()
         self._code.use_steps(list(enumerate(steps)), progress)
         self._code.is_traced = True
@@ -102,10 +93,10 @@ class Runtime:
                 self.tests.reload()
 
     def use_module(self, module: ModuleType | None) -> None:
-        """Answer for this module from now on, and forget every object that was handed out."""
+        """Make this module the one that requests refer to, and forget all handles."""
         self._module = module
         self._objects: list[Any] = []
-        self._numbers: dict[int, int] = {}
+        self._handle_numbers: dict[int, int] = {}
         self._changed_globals: dict[str, Any] = {}
 
     # forward
@@ -122,21 +113,22 @@ class Runtime:
 
     def lend(self, value: Any) -> Handle:
         """Return the handle by which requests can refer to this object."""
-        # One handle for one object, so that a check can tell that `fit` returned `self`.
-        number = self._numbers.setdefault(id(value), len(self._objects))
+        # An object keeps its handle, so that a check can tell that `fit` returned `self`.
+        number = self._handle_numbers.setdefault(id(value), len(self._objects))
         if number == len(self._objects):
             self._objects.append(value)
         return Handle(number, type(value).__name__[:60])
 
     def perform(self, request: Request, tracer: Tracer | None = None) -> Reply:
-        """Answer a request. A `tracer` follows the student's code, and is then switched off."""
+        """Answer a request. A `tracer` is given to `sys.settrace` while the operation runs."""
         if self.tests and request.is_test:
-            was_watched = self._code.is_traced
-            self._code.is_traced = was_watched or request.operation not in _OPERATIONS
+            was_traced = self._code.is_traced
+            # The operations that the explanations and the search add all trace the code.
+            self._code.is_traced = was_traced or request.operation not in _OPERATIONS
             try:
                 return self._reply(request, tracer)._replace(extra=tuple(self.tests.remarks()))
             finally:
-                self._code.is_traced = was_watched
+                self._code.is_traced = was_traced
         if request.first:
             seed_generators()
             self._restore_globals()
@@ -154,6 +146,7 @@ class Runtime:
                 del vars(self.module)[name]
 
     def _reply(self, request: Request, tracer: Tracer | None) -> Reply:
+        """Run a request's operation, and gather its result or error, changes and output."""
         value = error = None
         arguments: list[Any] = []
         streams = (io.StringIO(), io.StringIO()) if request.all_output else ()
@@ -161,8 +154,10 @@ class Runtime:
             if streams:
                 sys.stdout, sys.stderr = streams
             try:
-                arguments = map_items(request.arguments, self._from_data)
-                value = plain(self._operate(request, arguments, tracer), self._as_data)
+                arguments = plain_data.map_items(request.arguments, self._from_data)
+                value = plain_data.plain(
+                    self._run_operation(request, arguments, tracer), self._as_data
+                )
             except (Stop, KeyboardInterrupt):
                 raise
             except BaseException as raised:
@@ -171,16 +166,18 @@ class Runtime:
                     self.tests.note_crash(raised)
             try:
                 changed = [
-                    (index, plain(now, self._as_data))
+                    (index, plain_data.plain(now, self._as_data))
                     for index, now in enumerate(arguments)
                     if _may_have_changed(request.arguments[index], now)
                 ]
             except Exception as raised:
-                value, changed, error = None, [], error or describe(raised, self._code.filename)
-        output = tuple(s.getvalue()[:_ALL_OUTPUT_CHARACTERS] for s in streams if not s.closed)
-        return Reply(value, error, changed, self.capture.printed, output)
+                # The code has made an argument too large to send back.
+                value, changed = None, []
+                error = error or describe(raised, self._code.filename)
+        output = [each.getvalue()[:_ALL_OUTPUT_CHARACTERS] for each in streams if not each.closed]
+        return Reply(value, error, changed, self.capture.printed, tuple(output))
 
-    def _operate(self, request: Request, arguments: list[Any], tracer: Tracer | None) -> Any:
+    def _run_operation(self, request: Request, arguments: list[Any], tracer: Tracer | None) -> Any:
         operation, target = self._operations[request.operation], self._target(request)
         positional = len(arguments) - len(request.keywords)
         named = dict(zip(request.keywords, arguments[positional:], strict=True))
@@ -198,24 +195,27 @@ class Runtime:
             return self.tests.function_for(target)
         if not isinstance(target, str):
             return self.module if target is None else self._from_data(target)
-        if not callable(function := getattr(self.module, target, None)):
+        function = getattr(self.module, target, None)
+        if not callable(function):
             raise Undefined.missing(target)
         return function
 
     def _from_data(self, value: Any) -> Any:
         """Turn an item of an argument into what the student's code is given."""
         if type(value) is Tagged:
+            if value.tag == plain_data.TABLE:
+                return plain_data.table_from(value)
             # The only other tag is for one of the student's own functions, by name.
-            return table_from(value) if value.tag == TABLE else getattr(self.module, value.parts[0])
+            return getattr(self.module, value.parts[0])
         if type(value) is Handle:
             return self._objects[value.number]
         return value.copy() if type(value) is np.ndarray else value
 
     def _as_data(self, value: Any) -> Handle | Tagged:
-        if is_table(value):
-            # One that holds other objects, or is too large to copy, is used through a handle.
-            with suppress(TypeError, TooLarge):
-                return table_as_data(value)
+        if plain_data.is_table(value):
+            # A table that holds other objects, or is too large to copy, is used through a handle.
+            with suppress(TypeError, plain_data.TooLarge):
+                return plain_data.table_as_data(value)
         return self.lend(value)
 
 
@@ -226,7 +226,7 @@ def _may_have_changed(sent: Any, now: Any) -> bool:
     return type(sent) in (list, tuple, dict, Tagged)
 
 
-class _Sink(io.BytesIO):
+class _OutputBuffer(io.BytesIO):
     """Keeps the start of what is printed, and drops the rest as it comes."""
 
     name = "<output>"
@@ -239,35 +239,39 @@ class _Sink(io.BytesIO):
         pass
 
 
-class _Screen(io.TextIOWrapper):
+class _OutputStream(io.TextIOWrapper):
     def getvalue(self) -> str:
-        """Gradescope keeps the output in a StringIO, and tests that were written for it read it."""
+        """Return the output. Tests written for Gradescope expect `sys.stdout` to be a StringIO."""
         self.flush()
         return bytes(self.buffer.getvalue()).decode(errors="replace")  # type: ignore[attr-defined]
 
 
 class Capture:
-    """Takes the place of the keyboard and the screen, inside its `with`."""
+    """Inside its `with`, standard input is empty and what is printed is kept here."""
 
     def __init__(self) -> None:
-        self._sink = _Sink()
-        self._screen = _Screen(self._sink, "utf-8", "backslashreplace", "\n")
+        self._buffer = _OutputBuffer()
+        self._stream = self._new_stream()
         self._outer_streams: list[tuple[Any, Any, Any]] = []
+
+    def _new_stream(self) -> _OutputStream:
+        return _OutputStream(self._buffer, "utf-8", errors="backslashreplace", newline="\n")
 
     @property
     def printed(self) -> str:
         """The start of what was printed during the latest `with`."""
-        return self._sink.getvalue().decode(errors="replace")
+        return self._buffer.getvalue().decode(errors="replace")
 
     def __enter__(self) -> None:
         self._outer_streams.append((sys.stdin, sys.stdout, sys.stderr))
-        self._sink.truncate(self._sink.seek(0))
-        sys.stdin, sys.stdout, sys.stderr = io.StringIO(), self._screen, self._screen
+        self._buffer.seek(0)
+        self._buffer.truncate()
+        sys.stdin, sys.stdout, sys.stderr = io.StringIO(), self._stream, self._stream
 
     def __exit__(self, *exception: object) -> None:
         sys.stdin, sys.stdout, sys.stderr = self._outer_streams.pop()
         try:
-            self._screen.flush()
+            self._stream.flush()
         except ValueError:
             # Student code has detached the stream, to wrap it in an encoding of its own.
-            self._screen = _Screen(self._sink, "utf-8", "backslashreplace", "\n")
+            self._stream = self._new_stream()

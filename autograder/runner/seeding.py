@@ -13,6 +13,7 @@ import numpy.random
 from autograder.runner.refusals import calling_frame, is_students
 from autograder.runner.scratch import Scratch
 
+# This takes the place of the system's source of random bytes.
 _entropy = random.Random(0)
 # We keep the functions themselves, because beginners overwrite them with `np.random.seed = 42`.
 _seed_python, _seed_numpy = random.seed, np.random.seed
@@ -26,7 +27,7 @@ def seed_generators() -> None:
 
 @functools.cache
 def seed_the_unseeded() -> None:
-    """From now on, graded code that asks the system for random bytes gets ours, which are fixed."""
+    """From now on, give graded code fixed numbers even from an unseeded `default_rng()`."""
     real_urandom, real_seed = os.urandom, random.Random.seed
 
     def urandom(size: int) -> bytes:
@@ -44,7 +45,7 @@ def seed_the_unseeded() -> None:
 
 
 def _is_for_graded_code() -> bool:
-    """Whether the student's code or a test is asking, and not the kit or an import."""
+    """Whether the request for random bytes comes from the student's code or from a test."""
     folder = str(Scratch.current.folder) if Scratch.current else ""
 
     def is_graded(frame: FrameType) -> bool:

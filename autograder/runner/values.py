@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_MOST_SHOWN = 24
+_MOST_ITEMS_SHOWN = 24
 _LONGEST_SHOWN = 200
 _LONGEST_SOURCE = 2500
 
@@ -16,11 +16,11 @@ def shown(value: Any, depth: int = 0, digits: int = 12) -> str:
     """Write a value for a beginner to read: arrays as lists, and long ones cut short."""
     if isinstance(value, np.ndarray | np.generic):
         is_small = max(value.size, *value.shape, 0) <= 200
-        value = value.tolist() if is_small else list(np.atleast_1d(value)[: _MOST_SHOWN + 1])
+        value = value.tolist() if is_small else list(np.atleast_1d(value)[: _MOST_ITEMS_SHOWN + 1])
     if isinstance(value, float):
         return repr(float(f"{value:.{digits}g}")) if abs(value) > 1e-300 else repr(value)
     if isinstance(value, list | tuple | dict | set | frozenset):
-        most = _MOST_SHOWN if depth < 3 else 3
+        most = _MOST_ITEMS_SHOWN if depth < 3 else 3
         return _collection(value, lambda item: shown(item, depth + 1, digits), most)
     text = repr(value)
     return text if len(text) <= _LONGEST_SHOWN else f"{text[: _LONGEST_SHOWN - 3]}..."
@@ -31,8 +31,10 @@ def as_python(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.size < _LONGEST_SOURCE // 3:
         is_usual = value.dtype in (float, int, np.int64, bool)
         dtype = "" if is_usual and value.size else f", dtype='{value.dtype.name}'"
-        text = f"np.array({as_python(value.tolist())}" if value.size else f"np.zeros({value.shape}"
-        text += f"{dtype})"
+        if value.size:
+            text = f"np.array({as_python(value.tolist())}{dtype})"
+        else:
+            text = f"np.zeros({value.shape}{dtype})"
     elif isinstance(value, list | tuple | dict | set | frozenset):
         text = _collection(value, as_python, _LONGEST_SOURCE)
     elif isinstance(value, float) and not math.isfinite(value):
@@ -43,7 +45,7 @@ def as_python(value: Any) -> str:
 
 
 def _collection(value: Any, write: Callable[[Any], str], most: int) -> str:
-    """Write at most so many items of a collection, inside its own kind of brackets."""
+    """Write the first `most` items of a collection, inside its own kind of brackets."""
     if isinstance(value, dict):
         parts = [f"{write(key)}: {write(item)}" for key, item in islice(value.items(), most)]
     elif isinstance(value, list | tuple):
@@ -69,7 +71,7 @@ def numeric_array(value: Any, kind: type = np.float64) -> np.ndarray | None:
 
 
 def _only_numbers(value: Any, kinds: str) -> bool:
-    # NumPy alone would turn "1" and None into floats.
+    """Whether all items are numbers of these `dtype.kind` letters. NumPy would accept "1" too."""
     if isinstance(value, (list, tuple)):
         is_flat = {bool, int, float}.issuperset(map(type, value))
         return is_flat or all(_only_numbers(item, kinds) for item in value)

@@ -1,4 +1,4 @@
-"""Reads an assignment's files of checks, to tell which checks have to run beside student code.
+"""Reads an assignment's files of checks, to tell which checks have to run in the sandbox.
 
 A check can be judged outside the sandbox only if it reaches the student's code through the
 `student` fixture alone. One that imports the student's module needs the real objects.
@@ -14,10 +14,12 @@ from importlib.util import find_spec
 from autograder.model.assignment import ANY_PACKAGE, FIXTURES_FILE, Assignment
 from autograder.source.statements import FUNCTIONS, Names, first_line
 
+# Regular expressions are much quicker than parsing, and work on a file with a syntax error.
 _FROM_IMPORT = re.compile(rb"(?m)(?:^|;)[ \t]*from +([\w.]+) +import +(\([\w,\s]*|[\w, ]*)")
 _IMPORT = re.compile(rb"(?m)(?:^|;)[ \t]*import +([\w., ]+)")
-_FIRST_WORDS = re.compile(rb"(?:^|[(,])\s*([\w.]+)")
-_FIXTURE = re.compile(rb"\bstudent\b")
+# This finds `a` and `c` in `a as b, c`.
+_LISTED_NAMES = re.compile(rb"(?:^|[(,])\s*([\w.]+)")
+_STUDENT_FIXTURE = re.compile(rb"\bstudent\b")
 
 
 def runs_as_written(assignment: Assignment) -> bool:
@@ -48,9 +50,9 @@ def imported_modules(files: Iterable[bytes]) -> set[str]:
     """List what these Python files import. `from a import b` gives both `a` and `a.b`."""
     code, found = b"\n".join(files), set()
     for modules in _IMPORT.findall(code):
-        found.update(_FIRST_WORDS.findall(modules))
+        found.update(_LISTED_NAMES.findall(modules))
     for package, names in _FROM_IMPORT.findall(code):
-        found |= {package, *(package + b"." + name for name in _FIRST_WORDS.findall(names))}
+        found |= {package, *(package + b"." + name for name in _LISTED_NAMES.findall(names))}
     return {name.decode() for name in found}
 
 
@@ -64,16 +66,16 @@ def imports_module(code: bytes, module: str) -> bool:
 def sandbox_test_paths(
     assignment: Assignment, paths: Iterable[str], files: Mapping[str, bytes]
 ) -> list[str]:
-    """Choose those of the files of checks at `paths` that have to be collected in a sandbox."""
-    if assignment.files or assignment.notebook or _helpers_import_it(assignment, files):
+    """Return those `paths` of files of checks that have to be collected in a sandbox."""
+    if assignment.files or assignment.notebook or _helpers_import_student_code(assignment, files):
         return list(paths)
-    has_fixture = bool(_FIXTURE.search(files.get(FIXTURES_FILE, b"")))
+    has_fixture = bool(_STUDENT_FIXTURE.search(files.get(FIXTURES_FILE, b"")))
     return [
         path
         for path in paths
         if path in assignment.tests
         or imports_module(files[path], assignment.module)
-        or not (has_fixture or _FIXTURE.search(files[path]))
+        or not (has_fixture or _STUDENT_FIXTURE.search(files[path]))
     ]
 
 
@@ -82,20 +84,23 @@ def with_sandbox_tests(
 ) -> Assignment:
     """Return the assignment with `tests` and `packages` covering all that runs in a sandbox.
 
-    A test beside the student's code may import packages that the code itself may not.
+    Tests in the sandbox may import packages that the assignment's own `packages` does not list.
     """
-    beside = sandbox_test_paths(assignment, paths, files)
-    if not beside:
+    in_sandbox = sandbox_test_paths(assignment, paths, files)
+    if not in_sandbox:
         return assignment
-    own = local_names(assignment, files) | sys.stdlib_module_names | {"autograder", "pytest"}
-    tests = [files.get(path, b"") for path in (*beside, FIXTURES_FILE, "conftest.py")]
-    imported = {name.partition(".")[0] for name in imported_modules(tests)} - own - {"", "_pytest"}
+    kit = {"autograder", "pytest", "_pytest"}
+    always_allowed = local_names(assignment, files) | sys.stdlib_module_names | kit
+    tests = [files.get(path, b"") for path in (*in_sandbox, FIXTURES_FILE, "conftest.py")]
+    imported = {name.partition(".")[0] for name in imported_modules(tests)} - always_allowed
+    # A relative import, such as `from . import x`, has no package name.
+    imported.discard("")
     needed = [] if ANY_PACKAGE in assignment.packages else filter(find_spec, sorted(imported))
     packages = tuple(dict.fromkeys([*assignment.packages, *needed]))
-    return replace(assignment, tests=tuple(beside), packages=packages)
+    return replace(assignment, tests=tuple(in_sandbox), packages=packages)
 
 
-def _helpers_import_it(assignment: Assignment, files: Mapping[str, bytes]) -> bool:
+def _helpers_import_student_code(assignment: Assignment, files: Mapping[str, bytes]) -> bool:
     helpers = (files.get(path, b"") for path in assignment.helpers)
     return any(imports_module(code, assignment.module) for code in helpers)
 
@@ -103,11 +108,11 @@ def _helpers_import_it(assignment: Assignment, files: Mapping[str, bytes]) -> bo
 def without_sandbox_tests(assignment: Assignment, path: str, files: Mapping[str, bytes]) -> bytes:
     """Blank out all that depends on the student's module, in a file that has both kinds of check.
 
-    The `student` checks that are left can then be judged outside. Returns b"" if none can.
+    The `student` checks that remain can run outside the sandbox. Returns b"" if none can.
     """
     code, module = files[path], assignment.module
-    is_mixed = path not in assignment.tests and _FIXTURE.search(code)
-    if not is_mixed or assignment.files or _helpers_import_it(assignment, files):
+    is_mixed = path not in assignment.tests and _STUDENT_FIXTURE.search(code)
+    if not is_mixed or assignment.files or _helpers_import_student_code(assignment, files):
         return b""
     try:
         statements = [(node, Names(node)) for node in ast.parse(code).body]
@@ -115,7 +120,7 @@ def without_sandbox_tests(assignment: Assignment, path: str, files: Mapping[str,
         return b""
     lines = code.splitlines(keepends=True)
     blanked_names: set[str] = set()
-    # Blanking out a helper can make more statements depend on what is gone, so we repeat.
+    # Blanking out a helper makes the statements that use it unusable too, so we repeat.
     while dependent := [
         (node, names)
         for node, names in statements

@@ -14,22 +14,26 @@ from dataclasses import dataclass, field, replace
 from autograder.model.assignment import Assignment, Task
 from autograder.model.results import CheckResult, Detail, TaskResult, Verdict
 from autograder.source.statements import (
+    COMPREHENSIONS,
     DEFINITIONS,
+    FUNCTIONS,
     Names,
     bound_by,
     counting_definitions,
     is_main_guard,
+    parameters_of,
     with_dependencies,
     with_guarded_definitions,
 )
 
 _USUAL_ALIASES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib"}
+# A rule such as `list.sort` or `.sort` is about a method of any object.
 _TYPES_WITH_METHODS = ("", "list", "str", "dict", "set", "tuple", "ndarray", "DataFrame", "Series")
 _IMPORTERS = {"builtins.__import__", "importlib.import_module"}
-# This stands for a name that is worked out as the code runs, and so could be any.
+# This stands for a name that is only known as the code runs, as in `getattr(np, name)`.
 _ANY_NAME = "*"
 # Without a limit, many lines of `a = a.b` would make the meaning of `a` ever longer.
-_MOST_PARTS = 4
+_MOST_DOTTED_PARTS = 4
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ def find_breach(code: str, assignment: Assignment, task: Task) -> Breach | None:
     # An earlier task answers for its own code, and a mistake is charged once.
     earlier = {name for other in assignment.foundations(task) for name in other.functions}
     roots = [index for index, found in enumerate(names) if found.sets.intersection(task.functions)]
-    used = with_dependencies(roots, names, earlier.difference(task.functions), surely=True)
+    used = with_dependencies(roots, names, earlier.difference(task.functions), only_certain=True)
 
     meanings = Meanings()
     uses: list[tuple[int, str]] = []
@@ -83,7 +87,7 @@ def find_breach(code: str, assignment: Assignment, task: Task) -> Breach | None:
             uses += meanings.used_in(statements[index])
     for line, meaning in sorted(uses):
         for rule in task.forbidden:
-            if _covers(rule, meaning):
+            if _rule_covers(rule, meaning):
                 return Breach(rule, line)
     return None
 
@@ -102,10 +106,10 @@ def _loaded_statements(nodes: list[ast.stmt]) -> list[ast.stmt]:
                 defined_later |= names.binds - names.reads
         elif not (names.sets and names.sets <= defined_later):
             kept.append(node)
-    return kept[::-1]
+    return list(reversed(kept))
 
 
-def _covers(rule: str, meaning: str) -> bool:
+def _rule_covers(rule: str, meaning: str) -> bool:
     """Whether a forbidden name such as `np.dot` covers a meaning such as `numpy.ma.dot`."""
     owner, dot, name = rule.rpartition(".")
     if dot and owner.rpartition(".")[2] in _TYPES_WITH_METHODS:
@@ -131,54 +135,74 @@ class Meanings:
     known: ChainMap[str, set[str]] = field(default_factory=ChainMap)
     starred_modules: set[str] = field(default_factory=set)
 
-    def _with(self, inner: dict[str, set[str]]) -> "Meanings":
+    def _with_names(self, inner: dict[str, set[str]]) -> "Meanings":
         return Meanings(self.known.new_child(inner), self.starred_modules)
 
     def learn_globals(self, statement: ast.stmt) -> None:
         """Take note of the names that a top-level statement sets."""
-        is_own = isinstance(statement, (*DEFINITIONS, ast.Assign, ast.AnnAssign))
+        is_students_own = isinstance(statement, (*DEFINITIONS, ast.Assign, ast.AnnAssign))
         aliases = self._aliases_in(statement)
         for name in Names(statement).binds:
-            if is_own or name in aliases:
+            if is_students_own or name in aliases:
                 self.known[name] = aliases.get(name, set())
 
     def within(self, statement: ast.stmt) -> "Meanings":
         """Return the meanings inside a statement, which may have its own variables and imports."""
         mentioned = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
         variables = mentioned - Names(statement).reads
-        return self._with({name: set[str]() for name in variables} | self._aliases_in(statement))
+        return self._with_names(
+            {name: set[str]() for name in variables} | self._aliases_in(statement)
+        )
 
     def used_in(self, statement: ast.stmt) -> Iterator[tuple[int, str]]:
         """Yield the line and meaning of each library name and method that a statement uses."""
-        inside = self.within(statement)
-        for node in _expressions_in(statement):
-            meanings = inside.of(node)
-            yield from ((node.lineno, meaning) for meaning in meanings)
-            # `np.sort` is no list's method, though `list.sort` and `x.sort` are.
-            is_method = all(meaning.startswith("builtins.") for meaning in meanings)
-            if is_method and (member := _member_in(node)):
-                yield node.lineno, f".{member[1]}"
-            match node:
-                case ast.Call(ast.Name("eval" | "exec"), [ast.Constant(str(code)), *_]):
-                    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-                        for inner in ast.parse(code).body:
-                            yield from ((node.lineno, used) for _, used in inside.used_in(inner))
+        return self._with_names(self._aliases_in(statement))._uses_below(statement)
 
-    def _aliases_in(self, statement: ast.stmt) -> dict[str, set[str]]:
+    def _uses_below(self, node: ast.AST) -> Iterator[tuple[int, str]]:
+        if isinstance(node, ast.expr):
+            yield from ((node.lineno, meaning) for meaning in self._uses_of(node))
+        inside = self
+        if variables := _variables_of(node):
+            aliases = self._aliases_in(node)
+            inside = self._with_names({name: aliases.get(name, set()) for name in variables})
+        for part, value in ast.iter_fields(node):
+            # Default values and decorators are worked out outside their function.
+            scope = self if part in ("args", "decorator_list") else inside
+            for child in value if isinstance(value, list) else [value]:
+                if isinstance(child, ast.AST) and part not in ("annotation", "returns"):
+                    yield from scope._uses_below(child)
+
+    def _uses_of(self, node: ast.expr) -> Iterator[str]:
+        """Yield the meanings of one expression, and of any code that it gives to `eval`."""
+        meanings = self.of(node)
+        yield from meanings
+        # `np.sort` is no list's method, though `list.sort` and `x.sort` are.
+        member = _member_in(node)
+        if member and all(meaning.startswith("builtins.") for meaning in meanings):
+            yield f".{member[1]}"
+        match node:
+            case ast.Call(ast.Name("eval" | "exec"), [ast.Constant(str(code)), *_]):
+                with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+                    for statement in ast.parse(code).body:
+                        yield from (meaning for _, meaning in self.used_in(statement))
+
+    def _aliases_in(self, statement: ast.AST) -> dict[str, set[str]]:
         """Find the names that a statement gives to parts of libraries, as `la = np.linalg` does."""
         aliases: dict[str, set[str]] = {}
-        inside = self._with(aliases)
+        inside = self._with_names(aliases)
         for node in ast.walk(statement):
             match node:
                 case ast.ImportFrom(module, [ast.alias("*")]):
                     self.starred_modules.add(str(module))
                 case ast.ImportFrom(module, imported):
-                    aliases.update({bound_by(a): {f"{module}.{a.name}"} for a in imported})
+                    for alias in imported:
+                        aliases.setdefault(bound_by(alias), set()).add(f"{module}.{alias.name}")
                 case ast.Import(imported):
                     for alias in imported:
-                        aliases[bound_by(alias)] = {alias.name if alias.asname else bound_by(alias)}
+                        meaning = alias.name if alias.asname else bound_by(alias)
+                        aliases.setdefault(bound_by(alias), set()).add(meaning)
                 case ast.Assign() | ast.AnnAssign() | ast.NamedExpr() if node.value:
-                    # Only a module's new name matters: giving one to a function is itself a use.
+                    # `s = sorted` is itself a use of `sorted`, so only modules are followed.
                     modules = set(filter(self._may_be_module, inside.of(node.value)))
                     for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                         if modules and isinstance(target, ast.Name):
@@ -186,6 +210,7 @@ class Meanings:
         return aliases
 
     def _may_be_module(self, meaning: str) -> bool:
+        """Whether a meaning may be a module. Builtins and names from `import *` are not."""
         root, dot, _ = meaning.partition(".")
         return not dot or root not in {"builtins", *self.starred_modules}
 
@@ -208,7 +233,7 @@ class Meanings:
                 return {name}
         if member := _member_in(node):
             owner, name = member
-            owners = [meaning.split(".")[:_MOST_PARTS] for meaning in self.of(owner)]
+            owners = [meaning.split(".")[:_MOST_DOTTED_PARTS] for meaning in self.of(owner)]
             return {".".join([*parts, name]) for parts in owners}
         return set()
 
@@ -228,11 +253,12 @@ def _member_in(node: ast.expr) -> tuple[ast.expr, str] | None:
     return None
 
 
-def _expressions_in(node: ast.AST) -> Iterator[ast.expr]:
-    """Yield every expression in a statement, except its annotations."""
-    if isinstance(node, ast.expr):
-        yield node
-    annotations = getattr(node, "annotation", None), getattr(node, "returns", None)
-    for child in ast.iter_child_nodes(node):
-        if child not in annotations:
-            yield from _expressions_in(child)
+def _variables_of(node: ast.AST) -> set[str]:
+    """Return the local variables of a function or a comprehension. Other nodes have none."""
+    if isinstance(node, COMPREHENSIONS):
+        targets = [part for loop in node.generators for part in ast.walk(loop.target)]
+        return {part.id for part in targets if isinstance(part, ast.Name)}
+    if isinstance(node, FUNCTIONS):
+        body = Names(ast.Module(node.body, []))
+        return parameters_of(node) | (body.binds - body.globals)
+    return parameters_of(node) if isinstance(node, ast.Lambda) else set()

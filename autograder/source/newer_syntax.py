@@ -9,7 +9,7 @@ from pathlib import Path
 
 VERSION_FILE = "autograder/runner/marking_python.txt"
 """In a release, this file holds the version of the Python that built it, such as 3.11."""
-_FREER_F_STRINGS = (3, 12)
+_FIRST_WITH_NESTED_F_STRINGS = (3, 12)
 
 
 def this_python() -> str:
@@ -17,6 +17,7 @@ def this_python() -> str:
 
 
 def marking_python() -> str:
+    """Return the version of Python that will mark the work, such as "3.11"."""
     file = Path(__file__).parents[2] / VERSION_FILE
     return file.read_text().strip() if file.exists() else this_python()
 
@@ -32,11 +33,11 @@ def too_new(code: str, python: str) -> tuple[int, str] | None:
     except SyntaxError as error:
         return error.lineno or 1, f"{error.msg}. Write it another way."
     # The parser does not hold f-strings to an older version's rules.
-    return _newer_f_string(code) if (major, minor) < _FREER_F_STRINGS else None
+    return _newer_f_string(code) if (major, minor) < _FIRST_WITH_NESTED_F_STRINGS else None
 
 
 def _newer_f_string(code: str) -> tuple[int, str] | None:
-    """Before Python 3.12, what stood between an f-string's braces was part of the string."""
+    """Find an f-string that needs Python 3.12, such as one that reuses its own quotes."""
     quotes: list[str] = []
     for token in tokenize.generate_tokens(io.StringIO(code).readline):
         kind, text, line = tokenize.tok_name[token.type], token.string, token.start[0]

@@ -33,24 +33,24 @@ _HEADING = re.compile(
 _LINE_ENDING = re.compile(r"\r\r?\n|\r")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PICTURE_TYPES = ("image/png", "image/jpeg")
-_PICTURE = re.compile(r"(?:iVBORw0KGgo|/9j/)[A-Za-z0-9+/]*+={0,2}")
+_BASE64_PICTURE = re.compile(r"(?:iVBORw0KGgo|/9j/)[A-Za-z0-9+/]*+={0,2}")
 # These two limits are for one written answer.
 MOST_PICTURES = 6
 _PICTURE_CHARACTERS = 2_000_000
 
-# These recognise what IPython adds to Python.
+# These recognise what IPython adds to Python, such as `%%time`, `x = !ls` and `np.dot?`.
 _CELL_MAGIC = re.compile(r"(?:[ \t]*+(?:#.*)?\n)*+[ \t]*+%%(\w+)(.*)")
 _RUNS_ITS_BODY = {"time", "timeit", "capture", "prun", "memit", "debug", "python", "python3"}
 _WRITES_ITS_BODY = {"writefile", "file"}
 _PYTHON_FILE = re.compile(r"\.py['\"]?(?:\s|$)", re.IGNORECASE)
-_TARGETS = r"(?:[\w., \t]++=[ \t]*+)?"
+_ASSIGNED_NAMES = r"(?:[\w., \t]++=[ \t]*+)?"
 _LINE_MAGIC = re.compile(
-    rf"[ \t]*+(?:{_TARGETS}[%!]|\?|[\w.*]++\?\??[ \t]*+$|(?:pip3?|conda) +(?:un)?install\b)"
+    rf"[ \t]*+(?:{_ASSIGNED_NAMES}[%!]|\?|[\w.*]++\?\??[ \t]*+$|(?:pip3?|conda) +(?:un)?install\b)"
     r"(?:\\\n|.)*+",
     re.MULTILINE,
 )
-_MAGIC_PARTS = re.compile(rf"({_TARGETS})(?:%(\w+)|!)(.*)", re.DOTALL)
-_TIMED = re.compile(rf"({_TARGETS})%time[ \t]+")
+_MAGIC_PARTS = re.compile(rf"({_ASSIGNED_NAMES})(?:%(\w+)|!)(.*)", re.DOTALL)
+_TIMED = re.compile(rf"({_ASSIGNED_NAMES})%time[ \t]+")
 _PROMPT = re.compile(r"^(?:>>>|\.\.\.)(?: |$)", re.MULTILINE)
 _FUTURE = re.compile(r"^from __future__ import [\w, ]+", re.MULTILINE)
 
@@ -91,7 +91,7 @@ class Cell:
 
     @property
     def is_instructors(self) -> bool:
-        """Whether the instructor's version runs in its place, in an imported notebook."""
+        """Whether the cell is read-only or a test, so that the instructor's copy runs instead."""
         return self.role in (Role.GIVEN, Role.TEST)
 
     # forward
@@ -143,14 +143,14 @@ def cell_from(entry: Mapping[str, Any], number: int) -> Cell:
     roles = {"task": Role.TASK, "solution": Role.ANSWER, "grade": Role.TEST, "locked": Role.GIVEN}
     points = None
     if nbgrader.get("grade") or nbgrader.get("task"):
-        points = _number(nbgrader.get("points"))
+        points = _points_from(nbgrader.get("points"))
     return Cell(
         number,
         is_code=entry.get("cell_type", "code") == "code",
         source=as_source(source).rstrip("\n"),
         role=next((role for key, role in roles.items() if nbgrader.get(key)), Role.PLAIN),
-        grade_id=_word(nbgrader.get("grade_id")),
-        cell_id=_word(metadata.get("id")) or _word(entry.get("id")),
+        grade_id=_id_from(nbgrader.get("grade_id")),
+        cell_id=_id_from(metadata.get("id")) or _id_from(entry.get("id")),
         points=points,
         pictures=tuple(_pictures(entry)),
     )
@@ -160,11 +160,11 @@ def _as_dict(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _word(value: object) -> str:
+def _id_from(value: object) -> str:
     return re.sub(r"\s", "_", as_source(value)) if isinstance(value, str) else ""
 
 
-def _number(value: Any) -> float:
+def _points_from(value: Any) -> float:
     try:
         return round(float(value), 2)
     except (TypeError, ValueError, OverflowError):
@@ -172,6 +172,7 @@ def _number(value: Any) -> float:
 
 
 def _pictures(entry: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the base64 text of each picture in a cell's outputs and attachments."""
     outputs = entry.get("outputs")
     bundles = [_as_dict(output).get("data") for output in outputs] if type(outputs) is list else []
     for bundle in map(_as_dict, [*bundles, *_as_dict(entry.get("attachments")).values()]):
@@ -187,7 +188,7 @@ def pictures_to_show(pictures: Iterable[str]) -> tuple[str, ...]:
     kept: list[str] = []
     for picture in pictures:
         fits = sum(map(len, kept)) + len(picture) <= _PICTURE_CHARACTERS
-        if fits and len(kept) < MOST_PICTURES and _PICTURE.fullmatch(picture):
+        if fits and len(kept) < MOST_PICTURES and _BASE64_PICTURE.fullmatch(picture):
             kept.append(picture)
     return tuple(kept)
 
@@ -211,7 +212,7 @@ def _script_cells(script: str) -> Iterator[tuple[Cell, int]]:
     headings = list(_HEADING.finditer(script))
     opening = script[: headings[0].start()]
     if opening.strip():
-        yield Cell(1, True, opening.rstrip("\n")), 1
+        yield Cell(1, is_code=True, source=opening.rstrip("\n")), 1
     first_line = opening.count("\n") + 2
     ends = [*(heading.start() for heading in headings[1:]), len(script)]
     for heading, end in zip(headings, ends, strict=True):
@@ -235,7 +236,7 @@ def without_duplicates(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def as_python(cell: str, keep_magics: bool = False) -> str:
-    """Return the cell as Python, line for line. A magic or a shell line then does nothing.
+    """Return the cell as Python, line for line. A magic or a shell line becomes `pass`.
 
     With `keep_magics` each becomes the call of `get_ipython()` that IPython makes of it.
     """
@@ -253,17 +254,17 @@ def as_python(cell: str, keep_magics: bool = False) -> str:
     if cell.lstrip().startswith(">>>"):
         cell = _PROMPT.sub("", cell)
     # Any cell may begin with this import, but a file of joined cells may have it only at the top.
-    cell = _FUTURE.sub(_in_place_of_future, _dedent(cell))
+    cell = _FUTURE.sub(_statement_for_future, _dedent(cell))
     lines = cell.split("\n")
-    for line in logical_lines(cell, opaque=_LINE_MAGIC):
+    for line in logical_lines(cell, not_python=_LINE_MAGIC):
         if _LINE_MAGIC.match(line.text):
-            statement = _in_place_of(line.text, keep_magics).split("\n")
+            statement = _statement_for_magic(line.text, keep_magics).split("\n")
             padding = [""] * (line.stop - line.first - len(statement))
             lines[line.first : line.stop] = [line.margin + statement[0], *statement[1:], *padding]
     return "\n".join(lines)
 
 
-def _in_place_of_future(found: re.Match[str]) -> str:
+def _statement_for_future(found: re.Match[str]) -> str:
     return FUTURE_IN_A_CELL if "annotations" in found[0] else "pass"
 
 
@@ -278,7 +279,7 @@ def _dedent(cell: str) -> str:
     return "\n".join(line.removeprefix(margin) for line in lines)
 
 
-def _in_place_of(magic: str, keep_magics: bool) -> str:
+def _statement_for_magic(magic: str, keep_magics: bool) -> str:
     """Return the Python statement that replaces a line such as `%time f()` or `!ls`."""
     if timed := _TIMED.match(magic):
         return timed[1] + magic[timed.end() :]
@@ -308,7 +309,7 @@ class JoinedCells:
 
 
 def join_at_lines(pieces: Sequence[str], first_lines: Sequence[int]) -> str:
-    """Join pieces of code so that each starts on its own line, with blank lines between them."""
+    """Join pieces of code, adding blank lines so that each starts at its line in `first_lines`."""
     lines: list[str] = []
     for piece, first_line in zip(pieces, first_lines, strict=True):
         lines += [""] * (first_line - 1 - len(lines))
@@ -319,12 +320,12 @@ def join_at_lines(pieces: Sequence[str], first_lines: Sequence[int]) -> str:
 def join_cells(cells: Sequence[Cell], imported: bool, script: str = "") -> JoinedCells:
     """Join the code cells. If they were read from a `script`, every line stays where it was.
 
-    In an `imported` notebook, a cell that is put back keeps its place but has no code.
+    In an `imported` notebook, an instructor's cell keeps its place but has no code.
     """
     if script:
         text = as_source(script)
         first_lines = [line for _, line in _script_cells(text)]
-        placed = [pair for pair in zip(cells, first_lines, strict=True) if pair[0].is_code]
+        placed = [(c, line) for c, line in zip(cells, first_lines, strict=True) if c.is_code]
     else:
         placed, line = [], 1
         for cell in cells:
@@ -337,7 +338,7 @@ def join_cells(cells: Sequence[Cell], imported: bool, script: str = "") -> Joine
         starts.append(CellStart(cell.number, line, grade_id=cell.grade_id))
         code = as_python(cell.source, keep_magics=imported)
         if imported and cell.is_instructors:
-            # This one line decides how the student's cells below it are compiled.
+            # Keep only a `__future__` import, which changes how the student's later cells compile.
             code = FUTURE_IN_A_CELL if FUTURE_IN_A_CELL in code else ""
         pieces.append(code)
     return JoinedCells(text, tuple(starts), tuple(pieces))
@@ -398,13 +399,13 @@ def lines_between_marks(text: str, kind: str) -> set[int]:
 
 def clear_solutions(text: str, stub: str) -> str:
     """Put `stub` in place of each marked solution, indented as its opening mark is."""
-    # This file is in every release, which must not hold the words of a whole solution mark.
+    # A release is searched for solution marks and holds this file, so none is spelt out here.
     kind = "SOLUTION"
-    secret, kept = lines_between_marks(text, kind), []
+    solution_lines, kept = lines_between_marks(text, kind), []
     for number, line in enumerate(text.split("\n"), 1):
         if f"BEGIN {kind}" in line:
             kept.append(textwrap.indent(stub, line.removesuffix(line.lstrip())))
-        elif number not in secret:
+        elif number not in solution_lines:
             kept.append(line)
     return "\n".join(kept)
 

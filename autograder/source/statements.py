@@ -21,8 +21,8 @@ T = TypeVar("T")
 
 STOP = "__stop__"
 """The global that marks a module as the student's. It holds the exception that stops their code."""
-ABSENT = "__absent__"
-"""The global function that makes the placeholder for an import that failed."""
+FAILED_IMPORT = "__failed_import__"
+"""The global function that gives a name its value when its import fails. See `_rewrite`."""
 SUBMISSION = "<submission>"
 """The file name under which the grader compiles any student's code."""
 LEFT_IN = "the code below this line never runs"
@@ -43,16 +43,17 @@ class Names:
 
     def __init__(self, statement: ast.stmt | ast.Module) -> None:
         self.may_alter: set[str] = set()
-        """The names whose attributes or items it uses, and so might alter."""
+        """The names whose attributes or items it uses, as in `x = a.pop()`, and so may alter."""
         self.alters: set[str] = set()
-        """The names that it plainly alters, as in `a[0] = 1`, `b.size = 1` or `c.append(1)`."""
+        """The names that it certainly alters, as in `a[0] = 1`, `b.size = 1` or `c.append(1)`."""
         self.calls: set[str] = set()
         self.globals: set[str] = set()
         """The names that it declares `global`."""
         self.imported: set[str] = set()
+        self.import_statements: list[str] = []
         self.has_definition = False
         """Whether it holds a def, a class, a lambda or an import, at any depth."""
-        self.reads, self.binds = self._scope([statement])
+        self.reads, self.binds = self._reads_and_binds([statement])
         self.reads |= self.globals
         self.calls &= self.reads
         # A definition changes no other name, though it may mention `list[int]` or `X.T`.
@@ -62,6 +63,7 @@ class Names:
 
     @property
     def sets(self) -> set[str]:
+        """The names that it binds, as in `a = 1`, or alters."""
         return self.binds | self.alters
 
     # forward
@@ -80,7 +82,7 @@ class Names:
 
     # end forward
 
-    def _scope(self, nodes: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
+    def _reads_and_binds(self, nodes: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
         """Return the names that these nodes read, inner scopes included, and those they bind."""
         reads: set[str] = set()
         binds: set[str] = set()
@@ -88,20 +90,21 @@ class Names:
         while waiting:
             node = waiting.pop()
             if type(node) is ast.Name:
-                (reads if type(node.ctx) is ast.Load else binds).add(node.id)
+                names = reads if type(node.ctx) is ast.Load else binds
+                names.add(node.id)
             elif type(node) in _SCOPES:
-                waiting += self._enter(node, reads, binds)
+                waiting += self._visit_scope(node, reads, binds)
             else:
-                self._note(node, binds)
+                self._visit(node, binds)
                 waiting += ast.iter_child_nodes(node)
         return reads, binds
 
-    def _enter(self, node: ast.AST, reads: set[str], binds: set[str]) -> list[ast.AST]:
+    def _visit_scope(self, node: ast.AST, reads: set[str], binds: set[str]) -> list[ast.AST]:
         """Add the names that an inner scope reads. Return its parts that run in the outer one."""
         parts = list(ast.iter_child_nodes(node))
         if isinstance(node, COMPREHENSIONS):
-            inner_reads, inner_binds = self._scope(parts)
-            _, variables = self._scope(loop.target for loop in node.generators)
+            inner_reads, inner_binds = self._reads_and_binds(parts)
+            _, variables = self._reads_and_binds(loop.target for loop in node.generators)
             reads |= inner_reads - variables
             # `:=` binds outside the comprehension.
             binds |= inner_binds - variables
@@ -109,19 +112,20 @@ class Names:
         assert isinstance(node, (*DEFINITIONS, ast.Lambda))
         self.has_definition = True
         body = [node.body] if isinstance(node, ast.Lambda) else node.body
-        inner_reads, variables = self._scope(body)
+        inner_reads, variables = self._reads_and_binds(body)
         if isinstance(node, ast.ClassDef):
             # Methods do not see a class's names, and `rate = rate` there reads the global.
             variables = set()
         else:
-            variables.update(a.arg for a in ast.iter_child_nodes(node.args) if type(a) is ast.arg)
+            variables |= parameters_of(node)
         reads |= inner_reads - variables
         if not isinstance(node, ast.Lambda):
             binds.add(node.name)
         # The rest are decorators, defaults, annotations and base classes.
         return list(set(parts).difference(body))
 
-    def _note(self, node: ast.AST, binds: set[str]) -> None:
+    def _visit(self, node: ast.AST, binds: set[str]) -> None:
+        """Record what one node calls, alters, imports or binds."""
         match node:
             case ast.Call(ast.Name(name)):
                 self.calls.add(name)
@@ -137,8 +141,13 @@ class Names:
                 self.has_definition = True
                 self.imported.update(map(bound_by, node.names))
                 binds.update(map(bound_by, node.names))
+                self.import_statements.append(ast.unparse(node))
             case ast.ExceptHandler() | ast.MatchAs() | ast.MatchStar() if node.name:
                 binds.add(node.name)
+
+
+def parameters_of(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> set[str]:
+    return {part.arg for part in ast.iter_child_nodes(node.args) if type(part) is ast.arg}
 
 
 def _root_of(node: ast.expr) -> str:
@@ -165,17 +174,21 @@ def names_needed_for(wanted: Iterable[str], names: list[Names]) -> set[str]:
 
 
 def with_dependencies(
-    roots: Iterable[int], names: list[Names], ignored: Collection[str] = (), surely: bool = False
+    roots: Iterable[int],
+    names: list[Names],
+    ignored: Collection[str] = (),
+    only_certain: bool = False,
 ) -> set[int]:
     """Return these statements' positions, and those of all the statements that they depend on.
 
     A statement depends on each one that binds a name which it reads, or that might alter that
-    name's value. With `surely`, only plain alterations count. `ignored` names are not followed.
+    name's value. `only_certain` counts `Names.alters` alone. `ignored` names are not followed.
     """
     imported = {name for found in names for name in found.imported & found.binds}
     providers: dict[str, list[int]] = {}
     for index, found in enumerate(names):
-        altered = found.alters if surely else found.may_alter
+        altered = found.alters if only_certain else found.may_alter
+        # Using a module, as in `np.zeros(3)`, does not count as altering it.
         for name in found.binds | (altered - imported):
             providers.setdefault(name, []).append(index)
 
@@ -241,7 +254,7 @@ def _is_constant(node: ast.stmt) -> TypeGuard[ast.Expr]:
 
 
 def counting_definitions(named: Iterable[tuple[str, ast.stmt]]) -> dict[str, ast.stmt]:
-    """Choose each name's definition: the last one, unless that is the bare stub."""
+    """Choose the definition that counts for each name: the last, unless that is the bare stub."""
     found: dict[str, ast.stmt] = {}
     for name, node in named:
         if name not in found or not is_unwritten(node):
@@ -261,7 +274,7 @@ class Step(NamedTuple):
     is_stub: bool = False
     """Whether it is a definition that is still unwritten."""
     is_broken: bool = False
-    """Whether it only raises SyntaxError, in the place of a function that had such an error."""
+    """Whether it stands in for a function that has a syntax error, and only raises that error."""
 
     @property
     def binds(self) -> set[str]:
@@ -279,10 +292,10 @@ class Program:
     parameters: dict[str, list[str]]
     """The names of the parameters of each top-level function."""
     written: frozenset[str]
-    """The names of the functions and classes that hold some work."""
+    """The names of the functions and classes that are neither the stub nor blank."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # pickle cannot hold compiled code, but marshal can. Both only go towards a sandbox.
+        # pickle cannot hold compiled code, but marshal can. This is sent only to a sandbox.
         steps = [(marshal.dumps(code), *rest) for code, *rest in self.steps]
         return _unpickled, (sys.hexversion, vars(self) | {"steps": steps})
 
@@ -297,7 +310,9 @@ class Program:
         # Calling a function that has a `global` statement can set what other functions read.
         setters = {name for found in names if found.globals for name in found.binds}
         roots = [
-            i for i, found in enumerate(names) if found.has_definition or found.calls & setters
+            position
+            for position, found in enumerate(names)
+            if found.has_definition or found.calls & setters
         ]
         return frozenset(range(len(names))) - with_dependencies(roots, names)
 
@@ -349,7 +364,7 @@ def with_guarded_definitions(nodes: list[ast.stmt]) -> list[ast.stmt]:
 def _steps_as_imported(
     nodes: list[ast.stmt], filename: str, file_starts: tuple[int, ...]
 ) -> Iterator[Step]:
-    """Give each file its own docstring, and its own `from __future__ import annotations`."""
+    """Compile joined files, each with its own docstring and its own `__future__` import."""
     file, flags = None, 0
     for node in nodes:
         previous, file = file, bisect(file_starts, node.lineno)
@@ -364,7 +379,7 @@ def _steps_as_imported(
 def _step(node: ast.stmt, filename: str, flags: int, opens_a_file: bool = False) -> Step:
     names = Names(node)
     if isinstance(node, ast.Expr) and not (opens_a_file and _is_constant(node)):
-        # A notebook keeps the value of a cell's last expression.
+        # Compile it for `eval`, because a notebook keeps the value of a cell's last expression.
         code = compile(ast.Expression(node.value), filename, "eval", flags, dont_inherit=True)
     else:
         module = ast.Module([node], [])
@@ -378,8 +393,9 @@ def _step(node: ast.stmt, filename: str, flags: int, opens_a_file: bool = False)
 def _rewrite(node: ast.AST, is_in_try: bool = False) -> None:
     """Make three changes in the statements that `node` holds, at any depth.
 
-    A failed import matters only where it is used, unless the code has its own `try` around it.
-    No `except` can catch the stop at a limit. A stub's `raise` above an answer gets a message.
+    1. An import that fails raises only when its name is used, unless it is inside a `try`.
+    2. No `except` can catch the `Stop` that ends the code at a limit.
+    3. A stub's `raise` that was left above an answer gets the message `LEFT_IN`.
     """
     is_in_try = is_in_try or isinstance(node, ast.Try)
     for field in ("body", "orelse", "finalbody", "handlers", "cases"):
@@ -389,11 +405,12 @@ def _rewrite(node: ast.AST, is_in_try: bool = False) -> None:
         if not is_in_try:
             block[:] = [new for old in block for new in _with_imports_guarded(old)]
     if isinstance(node, ast.Try) and node.handlers:
-        node.handlers[:0] = _parsed(f"try: pass\nexcept {STOP}: raise", node).handlers
+        lets_stop_through = _parse_at(f"try: pass\nexcept {STOP}: raise", node)
+        node.handlers = lets_stop_through.handlers + node.handlers
     if isinstance(node, ast.FunctionDef):
         for index, (statement, below) in enumerate(pairwise(node.body)):
             if _is_raise_left_in(statement, below):
-                node.body[index] = _parsed(f"raise NotImplementedError({LEFT_IN!r})", statement)
+                node.body[index] = _parse_at(f"raise NotImplementedError({LEFT_IN!r})", statement)
 
 
 def _with_imports_guarded(node: Any) -> list[ast.stmt]:
@@ -407,20 +424,21 @@ def _with_imports_guarded(node: Any) -> list[ast.stmt]:
     guarded = []
     for alias in node.names:
         single = f"{opening} import {ast.unparse(alias)}"
-        instead = f"{bound_by(alias)} = {ABSENT}({node.lineno})"
-        guarded.append(_parsed(f"try: {single}\nexcept Exception: {instead}", node))
+        instead = f"{bound_by(alias)} = {FAILED_IMPORT}({node.lineno}, {bound_by(alias)!r})"
+        guarded.append(_parse_at(f"try: {single}\nexcept Exception: {instead}", node))
     return guarded
 
 
 def _is_raise_left_in(statement: ast.stmt, below: ast.stmt) -> bool:
+    """Whether this is the stub's `raise`, and the statement `below` it is the student's answer."""
     # A stub may itself end in `return result`.
     is_given = isinstance(below, ast.Return) and isinstance(below.value, ast.Name | ast.Tuple)
     text = ast.unparse(statement) if isinstance(statement, ast.Raise) else ""
     return text.startswith("raise NotImplementedError") and not is_given
 
 
-def _parsed(statement: str, place: ast.AST) -> Any:
-    """Parse a statement of ours, and give it the line number of `place`."""
+def _parse_at(statement: str, place: ast.AST) -> Any:
+    """Parse a statement that we add, and give it the line number of `place`."""
     node = ast.parse(statement).body[0]
     for part in ast.walk(node):
         ast.copy_location(part, place)

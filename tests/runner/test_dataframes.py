@@ -45,6 +45,7 @@ def student(load):
         FRAME["naive"].diff(),
         FRAME["naive"].describe(),
         FRAME.iloc[::2],
+        pd.Series([np.timedelta64(1, "D"), "a"]),
     ],
 )
 def test_a_table_crosses_whole(student, table):

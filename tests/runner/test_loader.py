@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from autograder.model.assignment import Assignment, Task
 from autograder.model.results import Verdict
 from autograder.runner.failures import Failure
+from autograder.runner.load_plan import LoadPlan
 from autograder.source.statements import compile_program
 
 STUB = "def f():\n    raise NotImplementedError"
@@ -106,6 +108,25 @@ def test_a_missing_package_is_named_where_it_is_used(load):
 def test_each_name_of_an_import_stands_alone_even_inside_a_function(load):
     code = "def f():\n    import no, math\n    from math import no, e\n    return math.floor(e)"
     assert load(code)[0].student.f() == 2
+
+
+def test_a_failed_import_leaves_the_name_as_it_was(load):
+    code = "from math import e\nfrom cmath import no as e\ndef f():\n    import os, os.no\n"
+    assert load(f"{code}    return round(e), os.curdir")[0].student.f() == (3, ".")
+
+
+def test_nothing_waits_for_the_keyboard_where_input_is_replaced_as_in_jupyter(load, monkeypatch):
+    monkeypatch.setattr("builtins.input", lambda prompt="": "typed")
+    monkeypatch.delattr("builtins.exit")
+    _, notes = load("name = input('Name? ')\nexit()")
+    assert "asked for input" in notes[0].message
+    assert "tried to end the program" in notes[1].message
+
+
+def test_packages_are_imported_ahead_however_the_import_is_written():
+    code = '''"""\nimport numpy.ma\n"""\ntry: from numpy import fft\nfinally: import scipy'''
+    plan = LoadPlan.of(Assignment("work", "Work", (Task("f", 1),)), code, "work.py")
+    assert plan.request().imports == ("numpy", "numpy.fft")
 
 
 def test_a_raise_that_was_left_above_the_answer_is_named(load):

@@ -48,6 +48,10 @@ def breach_in(code):
         ("R = {}\nfor k in sorted('ba'): R.update({k: 1})\ndef f(): return R", "sorted", 2),
         ("class f:\n def run(self, x): x.sort()", "list.sort", 2),
         ("from itertools import chain\ndef f(x): return chain(x)", "itertools", 2),
+        ("class f:\n def a(self, sum): return sum\n def b(self, x): return sum(x)", "sum", 3),
+        ("def f(x):\n x = [sum for sum in x]\n return sum(x)", "sum", 3),
+        ("import math\nclass f:\n def a(_): x = math.e\n def b(_, x): x.sort()", "list.sort", 4),
+        ("try: import numpy as n\nexcept: import math as n\ndef f(x): n.dot(x, x)", "np.dot", 3),
     ],
 )
 def test_a_forbidden_name_is_found_under_any_name(code, name, line):
@@ -60,6 +64,7 @@ def test_a_forbidden_name_is_found_under_any_name(code, name, line):
         "def f(x):\n 'No sorted here.'\n return x  # sorted(x)",
         "def f(x):\n sum = 0\n for n in x: sum += n\n return sum",
         "def f(sorted): return [sum for sum in sorted]",
+        "def f(sum: sum): return sum",
         "def sorted(x): return x\ndef f(x): return sorted(x)",
         "def f(x): return x\nassert f([1]) == sorted([1])\nprint(f.__doc__, sum([1]))",
         "def f(x): return sorted(x)\ndef f(x): return x",
