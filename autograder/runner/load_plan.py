@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart
@@ -49,8 +50,8 @@ class LoadPlan:
     assignment: Assignment
     program: Program
     cells: tuple[CellStart, ...] = ()
-    given: str = ""
-    """The code of the stub's ready-made functions, which are defined first."""
+    given: Any = None
+    """The stub's ready-made functions, which are defined before the student's code runs."""
     tests: PytestFiles | None = None
     """The files for a sandbox that runs tests beside the code. None for one that answers calls."""
     skip: set[Position] = field(default_factory=set)
@@ -122,7 +123,9 @@ class LoadPlan:
             assignment=replace(self.assignment, late=None),
             program=self.program,
             cells=self.cells,
-            given=self.given,
+            given=compile_program(self.given, "<our version>")
+            if type(self.given) is str
+            else self.given,
             tests=self.tests,
             skip=frozenset(self.skip),
             stand_in=stand_in,

@@ -281,7 +281,7 @@ class StudentCode:
                 loader.run_as_written(steps, stand_ins)
                 _share_classes(module, reference, stand_ins)
             else:
-                for step in _instructors_steps(self._request.given):
+                for step in self._request.given.steps if self._request.given else ():
                     exec(step.code, vars(module))
                 # Keep the stub's ready-made function if the student's copy has a syntax error.
                 steps = [

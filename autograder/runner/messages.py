@@ -55,7 +55,7 @@ class LoadRequest(NamedTuple):
     assignment: Assignment
     program: Program
     cells: tuple[CellStart, ...]
-    given: str
+    given: Program | None
     tests: PytestFiles | None
     skip: frozenset[Position]
     stand_in: StandIn
