@@ -105,6 +105,3 @@ def command_line(*words: object) -> str:
     """Quote a command for the user to paste into their shell, on Windows or elsewhere."""
     arguments = [str(word) for word in words]
     return subprocess.list2cmdline(arguments) if os.name == "nt" else shlex.join(arguments)
-
-
-explained = error_message

@@ -337,10 +337,11 @@ def _tar_as_zip(path: Path, label: str) -> IO[bytes]:
 
 
 def _read_within_limit(file: IO[bytes], size: int, name: str) -> bytes:
-    """Read a file that claims to have `size` bytes. It is read in pieces, since a zip can lie."""
+    """Read a file that claims to have `size` bytes, and stop soon after if it has more."""
     limit = limits.ZIP_BYTES if kinds.suffix(name) == "zip" else limits.FILE_BYTES
     _check_limit(size / MIB, limit // MIB, f"MiB in {name}")
     content = io.BytesIO()
+    # `_BoundedZip` would take one large read for a huge index, so the file is read in pieces.
     while content.tell() <= size and (piece := file.read(min(size + 1, MIB))):
         content.write(piece)
     return content.getvalue()
@@ -357,6 +358,3 @@ def _check_limit(amount: float, limit: int, unit: str) -> None:
 
 def _refuse(name: str, why: str) -> NoReturn:
     raise NeedsAttention(f"{name} {why}") from None
-
-
-contents = read_submission

@@ -78,7 +78,7 @@ def _choose_file(
     candidates = [file for file in files if _is_candidate(file, materials)]
     ours = [file for file in candidates if _is_ours(file, materials)]
     if len(ours) == len(candidates) == 1 and not unreadable:
-        return ours[0], files
+        return ours[0], files  # This is the usual case, and it needs no comparison with the stub.
     edited = [file for file in ours if _is_edited(file, materials)]
     foreign = [file for file in candidates if file not in ours]
     # An nbgrader assignment may have several notebooks, so others beside ours are no surprise.

@@ -58,21 +58,17 @@ def _has_a_third_in_common(file: ParsedFile, materials: Materials) -> bool:
         defined = {name for name, node in theirs.items() if name in ours or not _is_demo(node)}
     else:
         # The answers are variables. Any script may have a `total`, so all its names are compared.
-        defined = _top_level_names(file.valid.tree)
+        defined = Names(file.valid.tree).binds
     altered = {
         name for name in theirs if name in ours and not _is_similar(theirs[name], ours[name])
     }
-    common = (defined & _top_level_names(materials.tree)) - altered
+    common = (defined & Names(materials.tree).binds) - altered
     return bool(common) and 3 * len(common) >= len(defined)
 
 
 def _is_demo(node: ast.stmt) -> bool:
     """Whether this is a function with no parameters, such as `main`, which any file may have."""
     return isinstance(node, ast.FunctionDef) and not _parameters(node)
-
-
-def _top_level_names(tree: ast.Module) -> set[str]:
-    return {name for node in tree.body for name in Names(node).binds}
 
 
 def _takes_our_arguments(theirs: ast.stmt, ours: ast.stmt) -> bool:

@@ -201,10 +201,10 @@ def _shared_ending(name: str, path: str) -> int:
 
 def _common_start(first: list[str], second: list[str]) -> int:
     """Count the items that are equal at the start of two lists."""
-    count = 0
-    while count < min(len(first), len(second)) and first[count] == second[count]:
-        count += 1
-    return count
+    for count, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return count
+    return min(len(first), len(second))
 
 
 def _defined_names(text: str) -> set[str]:

@@ -224,6 +224,3 @@ def read_assignment(folder: Path) -> Assignment:
     """Read a release's assignment. The name is in the file because students rename folders."""
     table = tomllib.loads((folder / SPEC_FILE).read_text("utf-8-sig"))
     return assignment_from(table["name"], table)
-
-
-names_test = matches_test

@@ -51,6 +51,11 @@ class TaskScore:
     path: str = ""
     """In a project, the file that holds `line`."""
 
+    @property
+    def passed(self) -> bool:
+        # A task that carries no points scores 0 either way. It has a symptom only if it failed.
+        return self.score >= self.max_score if self.max_score else not self.symptom
+
 
 @dataclass(frozen=True)
 class Answer:

@@ -66,12 +66,12 @@ def class_page(
         # Everyone in the group failed alike, so the first student's advice stands for all.
         feedback = _feedback_of(group.students[0], marking_of)
         task = next((task for task in feedback.tasks if task.task == group.result.task), None)
-        if task and task.example and task.example.verdict is Verdict.UNWRITTEN:
-            unwritten[task.task] += group.students
-        elif task:
-            unnamed.append((group, advice_for(task, feedback.text, feedback.cells, feedback.notes)))
-        else:
+        if task is None:
             unnamed.append((group, None))
+        elif task.example and task.example.verdict is Verdict.UNWRITTEN:
+            unwritten[task.task] += group.students
+        else:
+            unnamed.append((group, advice_for(task, feedback.text, feedback.cells, feedback.notes)))
     return render(
         "class.html",
         assignment=assignment,
@@ -90,7 +90,6 @@ def class_page(
         named=[group for group in groups if group.result.mistake],
         unnamed=unnamed,
         unwritten={task: students for task, students in unwritten.items() if students},
-        passed=_passed,
         results_of=lambda standing: {result.task: result for result in standing.tasks},
         script=asset("table.js"),
     )
@@ -115,7 +114,7 @@ def pass_rates(standings: Sequence[Standing]) -> dict[str, PassRate]:
         for result in standing.tasks:
             rate = rates[result.task]
             rate.marked += 1
-            if _passed(result):
+            if result.passed:
                 rate.passed += 1
                 if result.assisted_by or result.mended:
                     rate.helped += 1
@@ -129,7 +128,7 @@ def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> lis
     for standing in standings:
         broken: set[str] = set()
         for result in standing.tasks:
-            if result.task not in functions or _passed(result):
+            if result.task not in functions or result.passed:
                 continue
             # A task that only tests a broken function again is not a failure of its own.
             if result.mistake or not broken.issuperset(functions[result.task]):
@@ -144,13 +143,6 @@ def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> lis
 def _namesakes(standings: Sequence[Standing]) -> set[str]:
     """Return the names that several students have. A page adds the id to those."""
     return {name for name, count in Counter(s.name for s in standings).items() if count > 1}
-
-
-def _passed(result: TaskScore) -> bool:
-    if result.max_score:
-        return result.score >= result.max_score
-    # A task that carries no points scores 0 either way. It has a symptom only if it failed.
-    return not result.symptom
 
 
 def staff_page(
