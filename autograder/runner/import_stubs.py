@@ -104,13 +104,15 @@ def apply_import_rules() -> None:
     builtins.__import__, importlib.import_module = checked_import, import_module
 
 
-def unattended_builtins() -> dict[str, Any]:
+def private_builtins(rule: ImportRule) -> dict[str, Any]:
     """Return builtins that never wait for a person, even in Jupyter, which has its own `input`."""
 
     def no_input(prompt: object = "") -> NoReturn:
         raise EOFError("input() has nothing to read")
 
-    return vars(builtins) | {"input": no_input, "exit": sys.exit, "quit": sys.exit, "help": Dummy()}
+    replaced = {"input": no_input, "exit": sys.exit, "quit": sys.exit, "help": Dummy()}
+    # Code that is given to `exec` may have other globals, but it has these builtins.
+    return vars(builtins) | replaced | {"__import__": rule}
 
 
 class Unavailable:

@@ -366,7 +366,7 @@ class StudentCode:
         vars(module)[IMPORT_RULE] = rule
         if not self._request.tests:
             # Where tests run, the builtins stay real, because a test may patch `builtins.input`.
-            vars(module)["__builtins__"] = import_stubs.unattended_builtins()
+            vars(module)["__builtins__"] = import_stubs.private_builtins(rule)
         if self.assignment.notebook or not runs_as_written(self.assignment):
             # Jupyter defines these for every notebook. We do too, unless a task has that name.
             for name in {"display", "get_ipython"}.difference(self.assignment.functions):

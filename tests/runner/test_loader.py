@@ -105,6 +105,16 @@ def test_a_missing_package_is_named_where_it_is_used(load):
         session.student.f()
 
 
+@pytest.mark.parametrize(
+    "call",
+    ["__import__('pytest')", "importlib.import_module('pytest')", "exec('import pytest', {})"],
+)
+def test_an_installed_package_is_refused_however_it_is_imported(load, call):
+    session, _ = load(f"import importlib\ndef f(): {call}")
+    with pytest.raises(Failure, match="pytest is not available"):
+        session.student.f()
+
+
 def test_each_name_of_an_import_stands_alone_even_inside_a_function(load):
     code = "def f():\n    import no, math\n    from math import no, e\n    return math.floor(e)"
     assert load(code)[0].student.f() == 2
