@@ -68,8 +68,9 @@ class Loader:
         """Run each step once, in order. No step can replace one of the `stand_ins`."""
         self._globals.update(stand_ins)
         for position, step in steps:
-            if (error := self._run_protecting(position, step, (), stand_ins)) is not None:
+            if (error := self._execute(position, step)) is not None:
                 self._note_failure(step, error)
+            self._globals.update(stand_ins)
 
     def run_cell(self, steps: Steps, leave_out: Collection[str]) -> dict[str, BaseException]:
         """Run a notebook's cell, except the steps that set a name in `leave_out`.
@@ -118,10 +119,7 @@ class Loader:
                 bound_at.update(dict.fromkeys(step.binds, position))
         for position, step, first_error in too_early:
             is_replaced = any(bound_at.get(name, -1) > position for name in step.binds)
-            if (
-                is_replaced
-                or self._run_protecting(position, step, protected, stand_ins) is not None
-            ):
+            if is_replaced or self._run_protecting(position, step, protected, stand_ins):
                 self._note_failure(step, first_error)
 
     def _run_protecting(
@@ -153,6 +151,7 @@ class Loader:
         return self._globals.get(name, vars(builtins).get(name))
 
     def _execute(self, position: int, step: Step) -> BaseException | None:
+        """Run one step, and return what it raised, if anything."""
         self._progress(position)
         self.value = None
         try:
@@ -164,7 +163,6 @@ class Loader:
         return None
 
     def _note_failure(self, step: Step, error: BaseException) -> None:
-        """Note that a step failed and was left out."""
         said = f"{type(error).__name__}: {messages.message_of(error)[:200]}".rstrip(".: ")
         reason = _PLAIN_REASONS.get(type(error), f"raised {said}")
         self.notes.append((step.line, f"This statement was left out, because it {reason}."))
@@ -211,7 +209,7 @@ class StudentCode:
         self._running_statement: Position = FINISHED
         self._import_rule = ImportRule(self.assignment.packages, local_names(self.assignment))
         steps = enumerate(request.program.steps)
-        self.use_steps([(at, step) for at, step in steps if at not in request.skip], progress)
+        self.use_steps([(i, step) for i, step in steps if i not in request.skip], progress)
         self._take_over_imports()
 
     def use_steps(self, steps: Steps, progress: Progress) -> None:
@@ -281,7 +279,8 @@ class StudentCode:
                 loader.run_as_written(steps, stand_ins)
                 _share_classes(module, reference, stand_ins)
             else:
-                for step in self._request.given.steps if self._request.given else ():
+                given = self._request.given.steps if self._request.given else ()
+                for step in given:
                     exec(step.code, vars(module))
                 # Keep the stub's ready-made function if the student's copy has a syntax error.
                 steps = [
@@ -410,9 +409,8 @@ class StudentCode:
     def _execute_helper(self, module: ModuleType) -> None:
         """Run one of the instructor's `helpers`, which gets the student's dummies for plotting."""
         own_modules = {*local_names(self.assignment), "autograder"}
-        self._add_globals(
-            module, ImportRule(self.assignment.packages, own_modules, is_strict=False)
-        )
+        rule = ImportRule(self.assignment.packages, own_modules, is_strict=False)
+        self._add_globals(module, rule)
         path = Path(str(module.__file__))
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
 

@@ -186,9 +186,8 @@ class Session:
         arguments = plain_data.plain(originals, self._as_data)
         # A check that has replaced the streams, as `capsys` does, is given all that is printed.
         captures_output = self._in_check and (sys.stdout, sys.stderr) != self._streams
-        request = Request(
-            operation, target, arguments, [*kwargs], not self.sent_requests, captures_output
-        )
+        is_first = not self.sent_requests
+        request = Request(operation, target, arguments, list(kwargs), is_first, captures_output)
         call = self._call_for(request, label)
         reply = self._send(request, call)
         if captures_output:
@@ -211,7 +210,7 @@ class Session:
         """Describe a request for reports. A call of a function becomes the latest call."""
         uses_an_object = any(type(part) is Handle for part in [request.target, *request.arguments])
         earlier = self._function_calls[-_MOST_EARLIER_CALLS:] if uses_an_object else []
-        call = Call(label, request.arguments, None, earlier)
+        call = Call(label, request.arguments, names=None, earlier=earlier)
         if request.operation == "call":
             known = self.parameters.get(label, ())
             positional = len(request.arguments) - len(request.keywords)
@@ -232,6 +231,7 @@ class Session:
     def _variable_for(self, handle: Handle, call: Call) -> str:
         """Name the object that a call returned after its class: `deck`, then `deck_2`."""
         if handle not in self._variables:
+            # `CardDeck` becomes `card_deck`.
             name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", handle.kind).lower()
             if name in self._variables.values():
                 name += f"_{len(self._variables) + 1}"
