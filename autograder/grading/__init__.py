@@ -1,1 +1,1 @@
-"""Marks submissions. `pool` and `workers` run the processes, and `marker` decides one mark."""
+"""Marks submissions. Start with `marker`, which decides one mark. `pool` marks a whole class."""

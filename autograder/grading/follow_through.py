@@ -2,11 +2,11 @@
 
 Say that `step` uses `>` for `>=`, and `train` returns from inside its loop.
 
-- `step` fails as written. It builds on nothing, so it is lost.
-- `update` fails as written, since it calls `step`. With our `step` standing in, it is earned.
-- `train` fails as written, and with our `step` too. It is lost, for a mistake of its own.
-- `gates` tests `train` again, so our `train` cannot stand in. But one small edit mends theirs. With
-  `mend_credit`, it is tried on the mended file, and earned.
+- `step` fails as submitted. It builds on nothing, so it is lost.
+- `update` fails as submitted, since it calls `step`. With our `step` standing in, it is earned.
+- `train` fails as submitted, and with our `step` too. It is lost, for a mistake of its own.
+- `gates` tests `train` again, so our `train` cannot stand in. But one small edit mends the
+  student's. With `mend_credit`, `gates` is tried on the mended file, and earned.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,6 @@ from itertools import chain
 from autograder.grading.mends import Mends
 from autograder.grading.versions import TaskRun, Versions
 from autograder.model.assignment import Task
-from autograder.model.results import Verdict
 
 
 class FollowThrough:
@@ -25,54 +24,64 @@ class FollowThrough:
         self._assignment = versions.suite.assignment
         self._versions = versions
         self._mends = mends
-        self.own = {task: TaskRun(task, versions.own) for task in self._assignment.tasks}
-        """Each task on the code as the student wrote it."""
 
     def best_runs(self, task: Task, failed: list[Task]) -> list[TaskRun]:
         """Return a run that passes, or else runs that show the task's own fault, the best first.
 
-        `failed` are the tasks that it builds on and that were not earned.
+        `failed` lists the tasks that this task builds on and that were not earned.
         """
-        own, assisted = self.own[task], self._with_ours(task, failed)
-        in_order = [*assisted, own] if self.would_hang(task) else [own, *assisted]
-        for run in in_order:
+        submitted = self._versions.submitted_runs[task]
+        assisted = self._with_stand_ins(task, failed)
+        first_tries = [*assisted, submitted] if self.would_hang(task) else [submitted, *assisted]
+        for run in first_tries:
             if run.passes():
                 return [run]
+
         mended = []
         if self._assignment.mend_credit and self._mends.mended_among(failed):
             mended = self._mends.runs(task, failed)
-        for run in chain(mended, self._with_other_replacements(task, failed, assisted)):
+        for run in chain(mended, self._with_other_tasks_replaced(task, failed, assisted)):
             if run.passes():
                 return [run]
-        # A `split` task earns a share on any of these runs. Any other is explained with our help.
-        runs = [*assisted, own, *mended] if task.split else assisted or [own]
-        return sorted(runs, key=lambda run: (-run.merit(), run.count(Verdict.ERROR) > 0))
+
+        # A `split` task can earn a share of its points on any of these runs. For other tasks, a
+        # run with stand-ins is preferred, since it shows this task's mistake and no earlier one.
+        if task.split:
+            return _best_first([*assisted, submitted, *mended])
+        return _best_first(assisted or [submitted])
 
     def would_hang(self, task: Task) -> bool:
         """Whether an earlier function, which this task probably calls, ran out of time."""
-        return any(self.own[each].count(Verdict.OVER_LIMIT) for each in self._replaceable(task))
+        runs = self._versions.submitted_runs
+        return any(runs[earlier].met_a_limit for earlier in self._replaceable_foundations(task))
 
-    def _replaceable(self, task: Task) -> list[Task]:
-        """List the tasks that this one builds on, except those that test the same code."""
-        earlier = self._assignment.foundations(task)
-        return [each for each in earlier if set(each.functions).isdisjoint(task.functions)]
+    def _replaceable_foundations(self, task: Task) -> list[Task]:
+        """List the tasks that this one builds on, except any that test the same function."""
+        foundations = self._assignment.foundations(task)
+        return [each for each in foundations if set(each.functions).isdisjoint(task.functions)]
 
-    def _with_ours(self, task: Task, replaced: Sequence[Task]) -> list[TaskRun]:
+    def _with_stand_ins(self, task: Task, replaced: Sequence[Task]) -> list[TaskRun]:
+        """Return a run of `task` for each of our versions of the `replaced` tasks' functions."""
         stand_ins = self._versions.stand_ins(task, replaced)
         return [TaskRun(task, self._versions.with_stand_in(stand_in)) for stand_in in stand_ins]
 
-    def _with_other_replacements(
+    def _with_other_tasks_replaced(
         self, task: Task, failed: list[Task], assisted: Sequence[TaskRun]
     ) -> Iterator[TaskRun]:
-        """Yield runs with other tasks replaced, when replacing the `failed` ones did not help."""
-        # Code that breaks on all our versions may rely on a quirk of the student's latest function.
-        if all(run.count(Verdict.ERROR) for run in assisted):
-            for fewer in reversed(range(len(failed))):
-                yield from self._with_ours(task, failed[:fewer])
-        # A function that passes alone may be what spoiled a failed task, and now this one too.
+        """Yield runs with fewer tasks replaced than the `failed` ones, and then with more."""
+        # Code that raises with all our stand-ins may rely on a quirk of the student's own function.
+        if all(run.raised for run in assisted):
+            for count in reversed(range(len(failed))):
+                yield from self._with_stand_ins(task, failed[:count])
+        # A function can pass its own checks and yet spoil a failed task, and now this task too.
         suspects = set(failed)
-        for earlier in suspects.intersection(self._replaceable(task)):
+        for earlier in suspects.intersection(self._replaceable_foundations(task)):
             suspects.update(self._assignment.foundations(earlier))
-        if suspects != set(failed) and not any(run.count(Verdict.OVER_LIMIT) for run in assisted):
-            more = [each for each in self._assignment.foundations(task) if each in suspects]
-            yield from self._with_ours(task, more)
+        if suspects != set(failed) and not any(run.met_a_limit for run in assisted):
+            in_order = [each for each in self._assignment.foundations(task) if each in suspects]
+            yield from self._with_stand_ins(task, in_order)
+
+
+def _best_first(runs: list[TaskRun]) -> list[TaskRun]:
+    """Sort failed runs by how far they got. In a tie, a wrong answer comes before a crash."""
+    return sorted(runs, key=lambda run: (-run.progress(), run.raised))

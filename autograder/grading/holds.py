@@ -1,64 +1,88 @@
-"""Decides when tests that ran beside the student's code cannot be trusted with the mark.
+"""Decides when to hold a submission, because its ordinary tests may have given the wrong mark.
 
-Such work gets no mark, and staff are told why. Either the sandbox refused something that the
-student's own machine would have allowed, or the code does something that can fake a pass.
+Ordinary tests run in the sandbox, beside the student's code. The mark may be too low if the sandbox
+refused something that the student's own machine allows, such as reading a file. It may be too high
+if the code interferes with the tests. Held work gets no mark, and staff are told why.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from autograder.grading.versions import TaskRun, Version, Versions
 from autograder.model.code import place_of
 from autograder.model.results import Verdict
 from autograder.model.text import clipped
 from autograder.runner.faked_passes import find_fakes
+from autograder.runner.load_plan import LoadPlan
 from autograder.source.check_files import runs_as_written
 
+Refusal = tuple[int | None, str]
+"""The student's line, if it is known, and a sentence on what the sandbox refused to do there."""
 
-def reasons_to_hold(versions: Versions, runs: Sequence[TaskRun]) -> Iterator[str]:
-    """Yield each reason to doubt the mark that these runs, one for each task, have given."""
-    cells, materials = versions.source.cells, versions.suite.materials
-    if runs_as_written(materials.assignment):
+
+def reason_to_hold(versions: Versions, runs: Sequence[TaskRun]) -> str:
+    """Say why the mark is in doubt, or return "". `runs` are those that gave the tasks' scores."""
+    if runs_as_written(versions.suite.assignment):
         for run in runs:
-            for line, refused in _costly_refusals(run):
-                place = f" on {place_of(cells, line)}" if line else ""
-                yield (
+            if refusal := _refusal_behind_a_failure(run):
+                line, refused = refusal
+                place = f" on {place_of(versions.source.cells, line)}" if line else ""
+                return (
                     f"The sandbox refused something{place}: {clipped(refused, 300)}. "
                     f"The task {run.task.name} is lost by that, and may well be right."
                 )
-
-    # A pass can be faked only in a test that ran beside the code and earned something.
-    failures = [run.failure(check) for run in runs for check in run.checks if check.beside]
-    if all(failure and not failure.credit for failure in failures):
-        return
-    # Whatever the reference does too is no sign of faking.
-    for fake, line in find_fakes(versions.source.code).items():
-        if fake not in find_fakes(materials.reference):
-            yield f"This code could fake a pass: on {place_of(cells, line)}, {fake}."
-    if tampering := {way for version in versions.all for way in _tampering(version)}:
-        reference = versions.of_ours(materials.reference)
-        reference.runner.run_tests()
-        for way in sorted(tampering - _tampering(reference)):
-            yield f"This code could fake a pass: {clipped(way, 200)}."
+    if any(map(_earned_from_an_ordinary_test, runs)):
+        sign = _sign_of_faking(versions)
+        return f"This code could fake a pass: {sign}." if sign else ""
+    return ""
 
 
-def _costly_refusals(run: TaskRun) -> Iterator[tuple[int | None, str]]:
-    """Yield the line and the text of each refusal that may be why one of the run's tests failed."""
-    plan = run.version.tests.plan
+def _refusal_behind_a_failure(run: TaskRun) -> Refusal | None:
+    """Return the first refusal that may be why one of the run's tests failed."""
+    plan = run.version.test_sandbox.plan
     for check, failure in run.failures().items():
         remarks = run.version.runner.remarks.get(check)
         if not remarks or failure.verdict in (Verdict.UNWRITTEN, Verdict.NOT_RUN):
             continue
         if remarks.refused:
-            yield failure.detail.line, remarks.refused
-        for position, step in enumerate(plan.program.steps):
-            is_import = position in plan.program.definitions and not step.defines
-            if is_import and position in plan.skip:
-                yield step.line, "the import needs more time or memory than the limits allow"
-            refused = dict(remarks.refused_lines).get(step.line, "")
-            # `table.to_csv(path)` looks as if it might alter `table`, but only saves it.
-            only_saves = "may not write to" in refused and not step.binds
-            if refused and position not in plan.demos and not only_saves:
-                yield step.line, refused
+            return failure.detail.line, remarks.refused
+        if refusal := _refusal_while_loading(plan, dict(remarks.refused_lines)):
+            return refusal
+    return None
+
+
+def _refusal_while_loading(plan: LoadPlan, refused_by_line: dict[int, str]) -> Refusal | None:
+    """Return the first refusal of a top-level statement that a test may depend on."""
+    for position, step in enumerate(plan.program.steps):
+        is_import = position in plan.program.definitions and not step.defines
+        if is_import and position in plan.skip:
+            return step.line, "the import needs more time or memory than the limits allow"
+        refused = refused_by_line.get(step.line, "")
+        # `table.to_csv(path)` looks as if it might alter `table`, but only saves it.
+        only_saves = "may not write to" in refused and not step.binds
+        if refused and position not in plan.demos and not only_saves:
+            return step.line, refused
+    return None
+
+
+def _earned_from_an_ordinary_test(run: TaskRun) -> bool:
+    """Whether a test passed, wholly or partly, beside the code. Only such a pass can be faked."""
+    failures = [run.failure(check) for check in run.checks if check.beside]
+    return any(failure is None or failure.credit > 0 for failure in failures)
+
+
+def _sign_of_faking(versions: Versions) -> str:
+    """Say what the code does that can fake a pass and that the reference does not, or return ""."""
+    reference_code = versions.suite.materials.reference
+    # First we read the code, and then we look at what it was seen to do while the tests ran.
+    for fake, line in find_fakes(versions.source.code).items():
+        if fake not in find_fakes(reference_code):
+            return f"on {place_of(versions.source.cells, line)}, {fake}"
+    tampering = {way for version in versions.all for way in _tampering(version)}
+    if tampering:
+        reference = versions.of_instructor_code(reference_code)
+        reference.runner.run_tests()
+        tampering -= _tampering(reference)
+    return clipped(min(tampering, default=""), 200)
 
 
 def _tampering(version: Version) -> set[str]:

@@ -1,8 +1,8 @@
-"""Explains a submission's failures and searches for its slips, and keeps what mends each task.
+"""Explains a submission's failures, and searches for the small edits that make its tasks pass.
 
-This is the only module through which grading reaches `explain` and `search`. The student's line
-comes from the visible checks, in a sandbox that sees no others. Whether an edit mends a task is
-then decided as any mark is: by all of its checks, on the whole edited file.
+A *slip* is a small mistake, such as `>` for `>=`, and a *mend* is the edit that undoes it. An edit
+counts as a mend only if the whole edited file then passes all the task's checks. This is the only
+module through which grading reaches `explain` and `search`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,16 +24,16 @@ from autograder.search.slips import Case, Slip, find_slip
 from autograder.search.trials import BACKSTOP_SECONDS
 from autograder.source.forbidden import find_breach
 
-# With more failed tasks than this, the rest can wait for the next attempt.
-_MOST_TASKS = 8
+_MAX_SEARCHED_TASKS = 8
 
 
 def explain_failures(visible: Version, failures: Mapping[Task, Mapping[Check, Failure]]) -> None:
     """Add an explanation to the first of each task's visible failures."""
     by_task = {task: list(found.values()) for task, found in failures.items()}
-    explainer, explained = Explainer(visible.session, visible.plan, by_task), set()
+    explainer = Explainer(visible.session, visible.plan, by_task)
+    explained = set()
     for task, found in by_task.items():
-        # A later task that tests the same code would only tell the same story.
+        # A later task that tests the same code would only repeat the explanation.
         if found and task.functions not in explained:
             add_last_call(found[0], task, visible.session)
             explainer.explain(found)
@@ -50,21 +50,28 @@ class Mends:
         self._versions = versions
         self._assignment = versions.suite.assignment
         self._cells = versions.source.cells
-        self._code, self._written = Code(versions.source.code), Code(versions.source.text)
-        self._searches = 0
-        self._sandboxes: dict[tuple[bool, bool, StandIn], SandboxClient] = {}
-        self._passing_at_home: set[Task] = set()
-        """The failed tasks that only hidden checks catch."""
+        self._code = Code(versions.source.code)
+        self._written = Code(versions.source.text)
+        self._searched_tasks = 0
+        self._sandboxes: dict[tuple[Version, StandIn], SandboxClient] = {}
+        self._caught_only_by_hidden: set[Task] = set()
+        """The failed tasks that pass all their visible checks."""
         self._edits: dict[Task, Edit] = {}
         """For each task that one small edit mends, that edit."""
         self.descriptions: dict[str, str] = {}
-        """For staff: the edits that make each task pass, in words."""
+        """For staff: the edits that make each task pass, such as "line 89: unindent it"."""
 
     def mended_among(self, tasks: Sequence[Task]) -> list[Task]:
         return [task for task in tasks if task in self._edits]
 
+    def _unmended_among(self, tasks: Sequence[Task]) -> list[Task]:
+        return [task for task in tasks if task not in self._edits]
+
     def runs(self, task: Task, failed: Sequence[Task], edit: Edit | None = None) -> list[TaskRun]:
-        """Try `task` with each `failed` task mended or, if it cannot be, replaced by ours."""
+        """Return runs of `task` on the file with the `failed` tasks mended, and with `edit` made.
+
+        A failed task that has no mend gets a stand-in. Edits that cannot be used give no run.
+        """
         splices = [*self._splices(failed), *(edit.splices if edit else ())]
         if overlap(splices):
             return []
@@ -76,66 +83,82 @@ class Mends:
         except (SyntaxError, ValueError, RecursionError):
             return []
         mended = tuple(earlier.name for earlier in self.mended_among(failed))
-        unmended = [earlier for earlier in failed if earlier not in self._edits]
-        stand_ins = [*self._versions.stand_ins(task, unmended), NO_STAND_IN]
-        return [TaskRun(task, self._versions.mended(plan, each), mended) for each in stand_ins]
+        stand_ins = [*self._versions.stand_ins(task, self._unmended_among(failed)), NO_STAND_IN]
+        return [TaskRun(task, self._versions.edited(plan, each), mended) for each in stand_ins]
 
-    def search(self, run: TaskRun, failed: Sequence[Task], is_named: bool) -> Slip | None:
-        """Look for what mends this failed run's task. Returns what the student may be shown."""
+    def search(self, run: TaskRun, failed: list[Task], *, has_named_mistake: bool) -> Slip | None:
+        """Look for a mend for this failed run's task. Return the slip to show the student, if any.
+
+        A slip is shown only if the visible checks alone lead to it.
+        """
         task = run.task
         if all(check.hidden for check in run.failures()):
-            self._passing_at_home.add(task)
-        if (mended := self.mended_among(failed)) and self._passes(task, failed):
-            # The task has no slip of its own.
+            self._caught_only_by_hidden.add(task)
+        mended, unmended = self.mended_among(failed), self._unmended_among(failed)
+        if mended and self._passes(task, failed):
+            # The earlier tasks' mends make this task pass too, so it has no slip of its own.
             edits = [self.descriptions[earlier.name] for earlier in mended]
             self.descriptions[task.name] = "; ".join(edits)
             return None
-        self._searches += 1
-        if self._searches > _MOST_TASKS:
+        self._searched_tasks += 1
+        if self._searched_tasks > _MAX_SEARCHED_TASKS:
             return None
 
-        # First search with the visible checks, as the student's own machine would.
+        # The visible checks can find a slip if they catch this task, and no unmended earlier one.
         shown = None
-        unmended = [earlier for earlier in failed if earlier not in self._edits]
-        if task not in self._passing_at_home and self._passing_at_home.issuperset(unmended):
-            failed_at_home = [each for each in failed if each not in self._passing_at_home]
-            case = self._case(run, failed_at_home, hidden=False)
-            shown = find_slip(case, self._sandbox(hidden=False), pairs=not is_named)
+        hidden_only = self._caught_only_by_hidden
+        if task not in hidden_only and hidden_only.issuperset(unmended):
+            visible = self._versions.visible
+            # A mend that hidden checks led to stays out, or its line could reach the student.
+            case = self._case(run, visible, [each for each in mended if each not in hidden_only])
+            shown = find_slip(case, self._sandbox(visible), pairs=not has_named_mistake)
             if self._keep_if_it_mends(shown, task, failed):
                 return shown
-            if not (shown and shown.mends) and not unmended:
+            passes_visible_checks = shown is not None and shown.mends
+            if not passes_visible_checks and not unmended:
                 # No edit passes the visible checks, so none can pass them all.
                 return shown
-
-        # Then search with all the checks, which can give staff a mend, but the student no line.
-        if all(set(task.functions).isdisjoint(earlier.functions) for earlier in unmended):
-            stand_in = [*self._versions.stand_ins(task, unmended), NO_STAND_IN][0]
-            case = self._case(run, failed, hidden=True)
-            slip = find_slip(case, self._sandbox(hidden=True, stand_in=stand_in), pairs=False)
-            self._keep_if_it_mends(slip, task, failed)
+        self._search_with_all_checks(run, failed)
         return shown
 
-    def _case(self, run: TaskRun, failed: Sequence[Task], hidden: bool) -> Case:
-        checks = (self._versions.own if hidden else self._versions.visible).checks
-        verdicts = [failure.verdict for check, failure in run.failures().items() if check in checks]
-        hangs = Verdict.OVER_LIMIT in verdicts
-        splices = self._splices(failed)
-        return Case(self._assignment, run.task, self._code, self._written, checks, hangs, splices)
+    def _search_with_all_checks(self, run: TaskRun, failed: Sequence[Task]) -> None:
+        """Look for a mend for staff and for `mend_credit`. The student is not shown its line."""
+        task, unmended = run.task, self._unmended_among(failed)
+        if any(set(task.functions) & set(earlier.functions) for earlier in unmended):
+            # An earlier task tests the same function, and the search found no mend for it there.
+            return
+        stand_ins = self._versions.stand_ins(task, unmended)
+        stand_in = stand_ins[0] if stand_ins else NO_STAND_IN
+        sandbox = self._sandbox(self._versions.submitted, stand_in)
+        slip = find_slip(self._case(run, self._versions.submitted, failed), sandbox, pairs=False)
+        self._keep_if_it_mends(slip, task, failed)
 
-    def _sandbox(self, hidden: bool, stand_in: StandIn = NO_STAND_IN) -> PerformAll:
-        """Return a sandbox for edited copies. The one that finds lines sees nothing `hidden`."""
-        with_tests = any(check.beside for check in self._versions.suite.checks)
-        key = hidden, with_tests, stand_in
+    def _case(self, run: TaskRun, version: Version, to_mend: Sequence[Task]) -> Case:
+        """Describe a search that uses `version`'s checks, once the tasks `to_mend` are mended."""
+        failures = [failure for check, failure in run.failures().items() if check in version.checks]
+        return Case(
+            assignment=self._assignment,
+            task=run.task,
+            code=self._code,
+            written=self._written,
+            checks=version.checks,
+            hangs=any(failure.verdict is Verdict.OVER_LIMIT for failure in failures),
+            mended=self._splices(to_mend),
+        )
+
+    def _sandbox(self, version: Version, stand_in: StandIn = NO_STAND_IN) -> PerformAll:
+        """Return a sandbox in which to try edits. It sees only the files that `version` sees."""
+        key = version, stand_in
         if key not in self._sandboxes:
-            version = self._versions.own if hidden else self._versions.visible
-            plan = version.tests.plan if with_tests else version.plan
+            has_ordinary_tests = any(check.beside for check in self._versions.suite.checks)
+            plan = version.test_sandbox.plan if has_ordinary_tests else version.plan
             self._sandboxes[key] = self._versions.new_sandbox(plan.without_demos(), stand_in)
         return partial(self._within_cpu_limit, self._sandboxes[key])
 
     def _within_cpu_limit(
         self, sandbox: SandboxClient, requests: Sequence[Request]
     ) -> Iterator[Reply]:
-        """Yield the replies. A search counts lines and not time, so all share one CPU limit too."""
+        """Yield the sandbox's replies, until this submission's searches use up their CPU time."""
         replies = sandbox.perform_all(requests)
         for _ in requests:
             if sum(each.cpu_seconds for each in self._sandboxes.values()) > BACKSTOP_SECONDS:
@@ -144,6 +167,7 @@ class Mends:
             yield next(replies)
 
     def _keep_if_it_mends(self, slip: Slip | None, task: Task, failed: Sequence[Task]) -> bool:
+        """Record the slip's edit if the task passes with it, and return whether it does."""
         if not (slip and slip.mends and self._passes(task, failed, slip.edit)):
             return False
         self.descriptions[task.name] = self._code.account(slip.edit, self._cells)
@@ -156,7 +180,7 @@ class Mends:
         return bool(runs) and runs[0].passes()
 
     def _splices(self, tasks: Sequence[Task]) -> tuple[Splice, ...]:
-        """Return the changes to the text that mend these tasks, as far as any do."""
+        """Return the changes to the text that the mends of these tasks make, each change once."""
         edits = [self._edits[task] for task in self.mended_among(tasks)]
         return tuple(dict.fromkeys(splice for edit in edits for splice in edit.splices))
 

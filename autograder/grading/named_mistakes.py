@@ -1,4 +1,7 @@
-"""What the author's named mistakes do on the probes, and the part marks that some of them earn."""
+"""Runs the author's wrong answers, so as to recognise a student who makes the same mistake.
+
+A mistake's *signature* is a digest of its result on each of the task's probes.
+"""
 
 import json
 import sys
@@ -18,13 +21,13 @@ from autograder.runner.limits import Interrupted
 from autograder.runner.messages import Request
 from autograder.runner.plain_data import digest
 
-# A variant that is this much slower than all of the reference's probes is taken never to end.
+# A wrong answer is taken to hang if a probe takes this many times as long as all the reference's.
 _HANG_FACTOR = 10
-_LEAST_HANG_SECONDS = 0.1
+_MIN_HANG_SECONDS = 0.1
 
 
 def signatures(suite: Suite, task: str) -> list[Signature]:
-    """Return what each of a task's named mistakes does on its probes.
+    """Return the signature of each of a task's named mistakes.
 
     The result is kept in a file, since nothing in memory lasts from one submission to the next.
     """
@@ -46,7 +49,7 @@ def _run_probes(suite: Suite, task: str) -> list[Signature]:
     reference = suite.unconfined_session(materials.reference)
     start = time.process_time()
     right = {name: observe(probe, reference) for name, probe in probes.items()}
-    patience = max(_HANG_FACTOR * (time.process_time() - start), _LEAST_HANG_SECONDS)
+    seconds = max(_HANG_FACTOR * (time.process_time() - start), _MIN_HANG_SECONDS)
     found = []
     for wrong in materials.variants.wrong:
         if wrong.task != task or not wrong.mistake:
@@ -56,37 +59,38 @@ def _run_probes(suite: Suite, task: str) -> list[Signature]:
                 f"variants.toml: {wrong.name} is judged_by {min(unknown)}, which is no probe "
                 f"of {task}. Use one of: {', '.join(probes)}."
             )
-        session = suite.unconfined_session(with_code(materials.reference, wrong.code), patience)
+        session = suite.unconfined_session(with_code(materials.reference, wrong.code), seconds)
         digests = {name: observe(probes[name], session) for name in wrong.judged_by or probes}
         # A mistake that the probes cannot tell from a right answer would be named for anybody.
-        if not digests.items() <= right.items():
-            hint, exact = hints[wrong.mistake], not wrong.judged_by
-            found.append(Signature(task, wrong.mistake, hint, digests, exact))
+        if any(digests[name] != right[name] for name in digests):
+            hint = hints[wrong.mistake]
+            found.append(Signature(task, wrong.mistake, hint, digests, exact=not wrong.judged_by))
     return found
 
 
 def partial_credit(versions: Versions, run: TaskRun, mistake: str) -> float:
-    """Return what the `mistake` earns, if this run's code does just what a form of it does.
+    """Return the points that variants.toml says the `mistake` earns, or 0.
 
-    Probes are public, so the results on the hidden checks' inputs have to agree too.
+    Probes are public, so code could be written to match them. The student's results therefore have
+    to equal those of one of our wrong answers on the hidden checks' inputs too.
     """
     materials = versions.suite.materials
-    forms = [wrong for wrong in materials.variants.wrong if wrong.mistake == mistake]
-    earns = max(form.earns for form in forms)
+    variants = [wrong for wrong in materials.variants.wrong if wrong.mistake == mistake]
+    earns = max(variant.earns for variant in variants)
     if not (earns and any(check.hidden for check in run.checks)):
         return 0
-    # A check stops at its first wrong answer. On the reference, it makes all of its calls.
-    session = versions.of_ours(materials.reference).session
+    # A check stops at the first wrong result, so we record all of its calls on the reference.
+    session = versions.of_instructor_code(materials.reference).session
     requests: list[Request] = []
     for check in run.checks:
         if run_check(check, session):
             return 0
         requests += [exchange.request for exchange in session.exchanges]
     fresh_copy = versions.fresh(run.version.plan.with_tests(None), run.version.stand_in)
-    theirs = _results_digest(fresh_copy, requests)
-    for form in forms:
-        ours = versions.of_ours(with_code(materials.reference, form.code))
-        if _results_digest(ours, requests) == theirs:
+    student_digest = _results_digest(fresh_copy, requests)
+    for variant in variants:
+        wrong_answer = versions.of_instructor_code(with_code(materials.reference, variant.code))
+        if _results_digest(wrong_answer, requests) == student_digest:
             return earns
     return 0
 

@@ -10,24 +10,24 @@ from functools import partial
 from typing import Any
 
 from autograder.course import Materials
-from autograder.grading.workers import WorkerPool, cores
+from autograder.grading.workers import WorkerPool, cores, grader_failed
 from autograder.intake.archive import read_submission
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.marking import ConfinementPolicy, Marking
 from autograder.model.submission import HandedInFile
 
 Submit = Callable[[Mapping[str, bytes], bool], Future[Marking]]
-"""Takes the arguments of `Worker.mark`, and has some worker make that call."""
+"""A function that takes the arguments of `Worker.mark`, and has some worker make that call."""
 
 # Submissions are read ahead only this far, so that a whole class never sits in memory.
-_MOST_WAITING_JOBS = 500
-_MOST_WAITING_BYTES = 128 * 2**20
+_MAX_WAITING_JOBS = 500
+_MAX_WAITING_BYTES = 128 * 2**20
 # What a worker and its sandboxes usually hold, with some room for the student's own data.
 _WORKER_MIB = 250
 _WASM_WORKER_MIB = 1000
 
 _pools_by_run: dict[str, WorkerPool] = {}
-"""In a process of a Dask cluster: its own workers, for each call of `mark_all`."""
+"""Used only inside a Dask worker: the pool that it keeps for each call of `mark_all`."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ def mark_all(
 
     Raises `KitError` if the reference does not pass, or if student code cannot be confined.
     """
+    # For each job that has been sent to a worker, this holds its key and its size in bytes.
     waiting: dict[Future[Marking], tuple[str, int]] = {}
 
     def finished() -> Iterator[tuple[str, Marking]]:
@@ -75,8 +76,8 @@ def mark_all(
                 continue
             waiting[submit(files, job.accept)] = job.key, sum(map(len, files.values()))
             while (
-                len(waiting) >= _MOST_WAITING_JOBS
-                or sum(size for _, size in waiting.values()) > _MOST_WAITING_BYTES
+                len(waiting) >= _MAX_WAITING_JOBS
+                or sum(size for _, size in waiting.values()) > _MAX_WAITING_BYTES
             ):
                 yield from finished()
         while waiting:
@@ -140,12 +141,17 @@ def _on_a_cluster(
             yield submit
         finally:
             with suppress(OSError):
-                client.run(_end_in_the_cluster, run, on_error="ignore")
+                client.run(_close_pool_in_the_cluster, run, on_error="ignore")
 
 
 def _pass_on_result(future: Future[Marking], dask_task: Any) -> None:
+    from distributed import KilledWorker
+
     try:
         future.set_result(dask_task.result())
+    except KilledWorker:
+        # This submission may be the cause. If it stopped the run, it would stop every later run.
+        future.set_result(grader_failed("several workers died while marking it"))
     except KitError as error:
         future.set_exception(error)
     except BaseException as error:
@@ -170,7 +176,7 @@ def _mark_in_the_cluster(
     return _pools_by_run.setdefault(run, WorkerPool(materials, confinement)).mark(files, accept)
 
 
-def _end_in_the_cluster(run: str) -> None:
+def _close_pool_in_the_cluster(run: str) -> None:
     if pool := _pools_by_run.pop(run, None):
         pool.dismiss()
         pool.close()

@@ -19,12 +19,12 @@ from autograder.sandbox import ON_LINUX
 def mark(suite: Suite, contents: Mapping[str, bytes], accept: bool, search: bool) -> Marking:
     """Choose the code among one submission's files, and mark it."""
     confinement = suite.spawner.confinement
-    # A doubt that is left from earlier work is not about this submission.
+    # Discard any doubt about WebAssembly that was noted before this submission.
     suite.spawner.take_doubt()
     try:
         source = choose_source(contents, suite.materials, accept)
         with Versions(suite, source) as versions:
-            marking = Marker(versions, search).marking()
+            marking = Marker(versions, search=search).marking()
     except NeedsAttention as error:
         candidates = error.candidates if isinstance(error, DifferentWork) else {}
         return Marking(problem=str(error), confinement=confinement, candidates=candidates)
@@ -37,12 +37,14 @@ def mark(suite: Suite, contents: Mapping[str, bytes], accept: bool, search: bool
 
 
 def hints(suite: Suite) -> list[dict[str, Any]]:
-    """Return what each named mistake does on its task's probes."""
+    """Return the signatures of all the named mistakes, as a release's `hints.json` holds them."""
     return [vars(signature) for task in suite.probes for signature in signatures(suite, task)]
 
 
 def checks(suite: Suite) -> list[Check]:
-    """List the checks. Each `student` check is run once, to see whether it passes a function."""
+    """List the checks, with `Check.beside` saying where each of them runs."""
+    # A `student` check that passes a function as an argument has to run beside the student's code.
+    # That is only found out by running the check.
     session = suite.unconfined_session(suite.materials.reference)
     for check in suite.checks:
         if check.item:
@@ -51,7 +53,7 @@ def checks(suite: Suite) -> list[Check]:
 
 
 def direct_verdicts(suite: Suite, code: str, tasks: Sequence[str]) -> list[list[Verdict | None]]:
-    """Run these tasks' checks on `code`. None stands for a check that passed without calling it."""
+    """Return each task's verdicts on trusted `code`. None means "passed, but called nothing"."""
     tests = CheckRunner(suite.checks, suite.unconfined_session(code))
     by_task = []
     for task in map(suite.assignment.task, tasks):

@@ -1,4 +1,4 @@
-"""Our versions of functions, cut out of the reference so that a sandbox receives no more of it."""
+"""Cuts stand-ins out of the reference, so that a sandbox receives only the functions it needs."""
 
 import ast
 from collections.abc import Collection
@@ -19,8 +19,8 @@ def stand_ins_for(
 ) -> list[StandIn]:
     """List what may replace the `failed` tasks' code: the reference, then each `stand_in` variant.
 
-    A variant replaces only functions that the student has `written`. One that is missing or blank
-    has no style on which their other code could rely.
+    A variant replaces only functions that the student has `written`. The student's other code
+    cannot rely on the style of a function that is missing or blank.
     """
     assignment = materials.assignment
     reference = dict(zip(module_paths(assignment), materials.reference_files.values(), strict=True))
@@ -30,10 +30,12 @@ def stand_ins_for(
     if assignment.notebook and failed:
         # A notebook reuses its names, as in `df = df.dropna()`, so whole answers are replaced.
         cell_names, cells = our_cells(materials.source_notebook, assignment, task, failed)
-        parts = _parts(reference, replaced, task)
-        replaced = tuple(dict.fromkeys([*cell_names, *(replaced if parts else ())]))
+        parts = _cut_out(reference, replaced, task)
+        if not (cells or parts):
+            return []
+        all_names = [*cell_names, *replaced] if parts else cell_names
         hashable = tuple((cell, (tuple(sets), code)) for cell, (sets, code) in cells.items())
-        return [StandIn(replaced, parts, hashable)] if cells or parts else []
+        return [StandIn(tuple(dict.fromkeys(all_names)), parts, hashable)]
     if not replaced:
         return []
 
@@ -43,7 +45,7 @@ def stand_ins_for(
         blank = frozenset(replaced).difference(written)
         variants = [right.code for right in materials.variants.right if right.stand_in]
         answers += [{path: _with_variant(text, variant, blank)} for variant in variants]
-    distinct = dict.fromkeys(_parts(files, replaced, task) for files in answers)
+    distinct = dict.fromkeys(_cut_out(files, replaced, task) for files in answers)
     return [StandIn(replaced, parts) for parts in distinct if parts]
 
 
@@ -61,17 +63,18 @@ def given_functions(materials: Materials) -> str:
     return _source(given)
 
 
-def _parts(
+def _cut_out(
     files: dict[str, str], wanted: tuple[str, ...], task: Task
 ) -> tuple[tuple[str, str], ...]:
-    """Cut out of each file what the `wanted` names need. Returns nothing if that is unsafe."""
+    """Return each file's path and the code that the `wanted` names need. () means it is unsafe."""
     parts = []
     for path, source in files.items():
         statements = _statements(source)
+        # The name "*" keeps any `from module import *`, which may define what the code uses.
         needed = needed_for([*wanted, "*"], list(statements.values()))
         kept = [node for place, node in enumerate(statements) if place in needed]
-        own = [node for node in kept if not isinstance(node, ast.Import | ast.ImportFrom)]
-        defined = {name for node in own for name in statements[node].binds}
+        not_imports = [node for node in kept if not isinstance(node, ast.Import | ast.ImportFrom)]
+        defined = {name for node in not_imports for name in statements[node].binds}
         # A sandbox that held our version of the function under test could pass with it.
         if defined.intersection(task.functions):
             return ()
@@ -82,6 +85,7 @@ def _parts(
 
 @cache
 def _with_variant(reference: str, variant: str, except_for: frozenset[str]) -> str:
+    """Return the reference with the variant's functions in place, except for the named ones."""
     kept = [node for node in _statements(variant) if getattr(node, "name", "") not in except_for]
     return with_code(reference, _source(kept))
 

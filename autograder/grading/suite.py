@@ -1,7 +1,7 @@
 """An assignment's checks, which are collected once and then run as often as needed.
 
-This process collects those that it judges itself. The rest, which run beside the student's code,
-are listed by a sandbox that holds the reference, so that no student has a say in the list.
+The worker itself collects the `student` checks. Ordinary tests, which run beside the student's
+code, are listed by a sandbox that holds the reference, so that no student can change the list.
 """
 
 import importlib
@@ -41,7 +41,7 @@ from autograder.source.check_files import beside_paths, part_for_outside
 from autograder.source.statements import SUBMISSION
 
 _listings: dict[bool, list[ListedTest]] = {}
-"""What `Suite._listed` has returned, since a worker that cannot fork makes many `Suite`s."""
+"""Caches `Suite._ordinary_tests`, since a worker that cannot fork makes many `Suite`s."""
 
 
 class Suite:
@@ -60,17 +60,17 @@ class Suite:
         self._import_settings = list(sys.path), list(sys.meta_path)
         self._config: pytest.Config | None = None
         files = materials.files_beside_student(hidden=True)
-        self._beside = beside_paths(self.assignment, self.all_files.paths, files)
-        """The paths of the files whose tests run beside the student's code."""
-        outside = self._write_folder(files)
+        self._ordinary_paths = beside_paths(self.assignment, self.all_files.paths, files)
+        """The paths of the files that hold ordinary tests."""
+        paths = self._write_folder(files)
         try:
-            items = self._collect_here(outside)
+            items = self._collect_here(paths)
             self.probes = read_probes(folder)
             has_picture = (folder / PICTURE_FILE).exists()
             self.picture: Any = importlib.import_module("picture").picture if has_picture else None
         except KitError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise self._unloadable(repr(error)) from None
         self.spawner = guards.spawner
         self.checks = self._all_checks(items)
@@ -98,41 +98,43 @@ class Suite:
         return Session(TwoSandboxes(calls, tests), assignment, plan.program.parameters)
 
     def _write_folder(self, files: dict[str, bytes]) -> list[str]:
-        """Write the checks, and return the paths of the files with some that are judged here."""
-        outside = {path: files[path] for path in self.all_files.paths if path not in self._beside}
-        for path in self._beside:
+        """Write the checks to `folder`, and return the paths of the files with `student` checks."""
+        paths = [path for path in self.all_files.paths if path not in self._ordinary_paths]
+        to_collect = {path: files[path] for path in paths}
+        for path in self._ordinary_paths:
+            # Of a file with both kinds of test, the worker imports only the `student` checks.
             if part := part_for_outside(self.assignment, path, files):
-                outside[path] = part
+                to_collect[path] = part
         if not self.folder.exists():
-            write_tree(self.folder, {**files, **outside, "pytest.ini": b""})
-        return list(outside)
+            write_tree(self.folder, {**files, **to_collect, "pytest.ini": b""})
+        return list(to_collect)
 
-    def _collect_here(self, outside: list[str]) -> dict[str, pytest.Item]:
-        """Have pytest collect these files, and return the checks that are judged here, by id."""
-        if not outside:
+    def _collect_here(self, paths: list[str]) -> dict[str, pytest.Item]:
+        """Have pytest collect these files, and return their `student` checks, by id."""
+        if not paths:
             sys.path.append(str(self.folder))
             return {}
-        sys.path.insert(0, str(self.folder))
-        arguments = [str(self.folder / path) for path in outside]
+        arguments = [str(self.folder / path) for path in paths]
         arguments += [*quiet_options(), "-pno:logging", "-pno:warnings"]
-        if self._beside:
+        if self._ordinary_paths:
             # A conftest.py may import the student's module, which is only in the sandbox.
             arguments.append("--noconftest")
 
         # These are the steps of `pytest.main`, up to where it would run the tests.
         config = self._config = _prepareconfig(arguments, [self, Fixtures()])
-        if FIXTURES_FILE in self.assignment.helpers:
-            module = importlib.import_module(Path(FIXTURES_FILE).stem)
-            config.pluginmanager.register(module, FIXTURES_FILE)
         session = pytest.Session.from_config(config)
         config._do_configure()
         config.hook.pytest_sessionstart(session=session)
+        # Any earlier, a helper such as `code.py` would hide a module that pytest itself imports.
+        sys.path.insert(0, str(self.folder))
+        if FIXTURES_FILE in self.assignment.helpers:
+            module = importlib.import_module(Path(FIXTURES_FILE).stem)
+            config.pluginmanager.register(module, FIXTURES_FILE)
         config.hook.pytest_collection(session=session)
         items = {}
         for item in session.items:
-            # A file may mix `student` checks with tests that run beside the code.
             uses_student = "student" in getattr(item, "fixturenames", ())
-            if uses_student or _path_of(item.nodeid) not in self._beside:
+            if uses_student or _path_of(item.nodeid) not in self._ordinary_paths:
                 items[item.nodeid] = item
         return items
 
@@ -144,7 +146,7 @@ class Suite:
     def _all_checks(self, items: dict[str, pytest.Item]) -> list[Check]:
         """Join the checks that were collected here with those that a sandbox lists."""
         visible_paths, hidden_paths = self.materials.visible_checks, self.materials.hidden_checks
-        by_id = {test.id: test for test in self._listed(hidden=True)}
+        by_id = {test.id: test for test in self._ordinary_tests(hidden=True)}
         by_id |= {test_id: describe_test(item) for test_id, item in items.items()}
         tests = list(by_id.values())
         if items:
@@ -152,7 +154,7 @@ class Suite:
         hidden = {test_id for test_id in by_id if _path_of(test_id) in hidden_paths}
         # A private file may replace a public one. Then only the tests that it adds are hidden.
         if visible_paths.keys() & hidden_paths.keys():
-            hidden -= {test.id for test in self._listed(hidden=False)}
+            hidden -= {test.id for test in self._ordinary_tests(hidden=False)}
         try:
             checks = checks_from(tests, self.assignment, items, frozenset(hidden))
         except pytest.UsageError as error:
@@ -168,13 +170,14 @@ class Suite:
                 )
         return checks
 
-    def _listed(self, hidden: bool) -> list[ListedTest]:
-        """List the tests that run beside the code, as pytest collects them with the reference."""
-        if not self._beside:
+    def _ordinary_tests(self, *, hidden: bool) -> list[ListedTest]:
+        """List the ordinary tests, with or without the `hidden` files, by loading the reference."""
+        if not self._ordinary_paths:
             return []
         if hidden in _listings:
             return _listings[hidden]
-        materials, files = self.materials, self.all_files if hidden else self.visible_files
+        materials = self.materials
+        files = self.all_files if hidden else self.visible_files
         if sum(map(len, files.contents.values())) > MAX_MIB * 2**20:
             raise self._unloadable(
                 f"the files in solutions/{self.assignment.name} take more than {MAX_MIB} MiB, and "
@@ -184,7 +187,7 @@ class Suite:
         plan = LoadPlan.of(
             self.assignment, materials.reference, SUBMISSION, materials.reference_cells
         )
-        paths = tuple(path for path in files.paths if path in self._beside)
+        paths = tuple(path for path in files.paths if path in self._ordinary_paths)
         plan.tests = files._replace(paths=paths)
         try:
             with closing(SandboxClient(self.spawner, plan)) as sandbox:
@@ -192,8 +195,8 @@ class Suite:
         except Interrupted as stop:
             raise self._unloadable(f"importing them {stop}.") from None
         if problems:
-            said = (f"{path}: {problem}" if path else problem for path, problem in problems.items())
-            raise self._unloadable("\n".join(said))
+            lines = (f"{path}: {text}" if path else text for path, text in problems.items())
+            raise self._unloadable("\n".join(lines))
         _listings[hidden] = tests
         return tests
 
@@ -202,7 +205,7 @@ class Suite:
 
 
 def _files_for_a_sandbox(materials: Materials, hidden: bool) -> PytestFiles:
-    """Return the files for a sandbox that runs tests. It has the public data files already."""
+    """Return the files to send to a sandbox that runs tests, which has the public data already."""
     contents = {
         path: content
         for path, content in materials.files_beside_student(hidden).items()

@@ -1,7 +1,8 @@
 """The versions of one submission that get marked, and the sandboxes in which they run.
 
-A version is the code as written, or that code with some functions of ours in place, or with a slip
-mended. Each version has a sandbox for calls and another for tests, which start when first needed.
+A version is the submitted code, or that code with stand-ins (our own right functions) in place of
+failed ones, or with a slip mended. Each version has two sandboxes, which start when first needed.
+One answers the calls of `student` checks, and the other runs ordinary tests.
 """
 
 from collections.abc import Sequence
@@ -26,8 +27,8 @@ class Version:
 
     def __init__(self, calls: SandboxClient, tests: SandboxClient, checks: Sequence[Check]) -> None:
         self.plan, self.stand_in = calls.plan, calls.stand_in
-        self.calls = calls
-        self.tests = tests
+        self.call_sandbox = calls
+        self.test_sandbox = tests
         self.checks = checks
         sandboxes = TwoSandboxes(calls, tests)
         self.session = Session(sandboxes, self.plan.assignment, self.plan.program.parameters)
@@ -38,7 +39,7 @@ class Versions(AbstractContextManager["Versions"]):
     """Makes the versions of one submission. Leaving the `with` ends all their sandboxes.
 
     Only two sandboxes are alive at once, since in WebAssembly each takes much memory: the one for
-    calls to the student's own code, and the latest other one.
+    calls to the submitted code, and whichever other sandbox started last.
     """
 
     def __init__(self, suite: Suite, source: Source) -> None:
@@ -47,21 +48,25 @@ class Versions(AbstractContextManager["Versions"]):
         self._plan = plan = self.plan_for(source.code, source.cells)
         self._latest_sandbox: SandboxClient | None = None
         calls = SandboxClient(suite.spawner, plan)
-        self.own = Version(calls, self.new_sandbox(plan.with_tests(suite.all_files)), suite.checks)
+        tests = self.new_sandbox(plan.with_tests(suite.all_files))
+        self.submitted = Version(calls, tests, suite.checks)
         """The code as the student wrote it."""
-        self.visible = self.own
-        """The same code, with a sandbox for tests that never holds a hidden file."""
+        tasks = suite.assignment.tasks
+        self.submitted_runs = {task: TaskRun(task, self.submitted) for task in tasks}
+        self.visible = self.submitted
+        """The same code, with only the visible checks and their files."""
         if suite.materials.hidden_checks:
             tests = self.new_sandbox(plan.with_tests(suite.visible_files))
             visible_checks = [check for check in suite.checks if not check.hidden]
             self.visible = Version(calls, tests, visible_checks)
-            self.visible.session.calls = self.own.session.calls
-            self.visible.runner.hung = self.own.runner.hung
-        self.all = [self.own, self.visible]
-        self._by_code = {(source.code, NO_STAND_IN): self.own}
+            # Both versions run the same code, so they share what is known of its calls and hangs.
+            self.visible.session.calls = self.submitted.session.calls
+            self.visible.runner.hung = self.submitted.runner.hung
+        self.all = [self.submitted, self.visible]
+        self._by_code = {(source.code, NO_STAND_IN): self.submitted}
 
     def __exit__(self, *error: object) -> None:
-        self.own.calls.close()
+        self.submitted.call_sandbox.close()
         if self._latest_sandbox:
             self._latest_sandbox.close()
 
@@ -79,24 +84,24 @@ class Versions(AbstractContextManager["Versions"]):
         key = self.source.code, stand_in
         if key not in self._by_code:
             version = self._by_code[key] = self.fresh(self._plan.with_tests(None), stand_in)
-            # The student's statements that hung, which have numbers, stay out. Our own test cells
-            # get another chance, since they may well finish with our functions.
-            hung_statements = self.own.tests.plan.skip
-            version.tests.plan.skip = {place for place in hung_statements if type(place) is int}
+            # The student's statements that hung (whose positions are integers) stay out. Our test
+            # cells (whose positions are strings) get another try, as they may finish now.
+            hung = self.submitted.test_sandbox.plan.skip
+            version.test_sandbox.plan.skip = {each for each in hung if type(each) is int}
             version.runner.avoided = self._still_hanging(stand_in)
         return self._by_code[key]
 
     def _still_hanging(self, stand_in: StandIn) -> set[str]:
-        """Name the tasks that hung on the student's code, and that use nothing that is replaced."""
+        """Name the tasks that hung on the submitted code, and that this stand-in cannot help."""
         assignment, names = self.suite.assignment, set()
-        for task in map(assignment.task, self.own.runner.hung):
+        for task in map(assignment.task, self.submitted.runner.hung):
             tasks = [task, *assignment.foundations(task)]
-            if not any(name in each.functions for each in tasks for name in stand_in.replaced):
+            if all(set(each.functions).isdisjoint(stand_in.replaced) for each in tasks):
                 names.add(task.name)
         return names
 
-    def mended(self, plan: LoadPlan, stand_in: StandIn) -> Version:
-        """Return an edited copy of the student's code, with our functions in place of some."""
+    def edited(self, plan: LoadPlan, stand_in: StandIn) -> Version:
+        """Return the version for an edited copy of the student's code, which `plan` loads."""
         key = plan.program.code, stand_in
         if key not in self._by_code:
             # If a demo hung in the student's code, it would hang here too.
@@ -104,7 +109,7 @@ class Versions(AbstractContextManager["Versions"]):
             self._by_code[key] = self.fresh(plan, stand_in)
         return self._by_code[key]
 
-    def of_ours(self, code: str) -> Version:
+    def of_instructor_code(self, code: str) -> Version:
         """Return a version of the reference or of a variant."""
         return self.fresh(self.plan_for(code, self.suite.materials.reference_cells), NO_STAND_IN)
 
@@ -119,17 +124,17 @@ class Versions(AbstractContextManager["Versions"]):
         return SandboxClient(self.suite.spawner, plan, stand_in, self._make_room_for)
 
     def _make_room_for(self, sandbox: SandboxClient) -> None:
-        """End the previous sandbox, as this one is about to start."""
+        """End the previous sandbox, because `sandbox` is about to start."""
         previous, self._latest_sandbox = self._latest_sandbox, sandbox
         if previous and previous is not sandbox:
             previous.close()
             for version in self.all:
-                if version.tests is previous:
+                if version.test_sandbox is previous:
                     version.runner.start_again()
 
 
 class TaskRun:
-    """One task's checks on one version. Each is run only when its verdict is needed."""
+    """One task's checks on one version. A check is run only when its verdict is needed."""
 
     def __init__(self, task: Task, version: Version, mended: tuple[str, ...] = ()) -> None:
         self.task = task
@@ -138,43 +143,53 @@ class TaskRun:
         self.mended = mended
         """The names of the earlier tasks whose slips are mended in this version."""
         self.checks = [check for check in version.checks if check.task == task.name]
-        self.behaviours: dict[Check, str] = {}
-        """For each check that ran and failed: text that is equal for equal wrong results."""
+        self.outcomes: dict[Check, str] = {}
+        """For each check that ran and failed: its message, or a digest of the wrong result."""
         self._failures: dict[Check, Failure | None] = {}
 
     def failure(self, check: Check) -> Failure | None:
-        """Return None if the check passes. After a timeout, the verdict may be `NOT_RUN`."""
+        """Return the check's failure, or None if it passes. After a timeout it may be `NOT_RUN`."""
         if check in self._failures:
             return self._failures[check]
         failure: Failure | None
-        if stops_task(self.task, check, self.count(Verdict.OVER_LIMIT)):
+        if stops_task(self.task, check, self._count(Verdict.OVER_LIMIT)):
             failure = Failure(Verdict.NOT_RUN, Detail(""))
-        elif failure := self.version.runner.failure(check):
-            session = self.version.session
-            behaviour = failure.detail.problem if check.beside else session.latest_digest()
-            self.behaviours[check] = behaviour
+        else:
+            failure = self.version.runner.failure(check)
+            if failure and check.beside:
+                self.outcomes[check] = failure.detail.problem
+            elif failure:
+                self.outcomes[check] = self.version.session.latest_digest()
         self._failures[check] = failure
         return failure
 
     def failures(self) -> dict[Check, Failure]:
-        """Run all the checks, and return the failures of those that do not pass."""
+        """Run all the checks, and return the failure of each check that does not pass."""
         return {check: failure for check in self.checks if (failure := self.failure(check))}
 
     def passes(self) -> bool:
         return not any(map(self.failure, self.checks))
 
-    def count(self, verdict: Verdict) -> int:
-        """Count the checks that have failed with this verdict so far."""
-        return sum(failure.verdict is verdict for failure in self._failures.values() if failure)
+    @property
+    def met_a_limit(self) -> bool:
+        """Whether the code has run out of time, memory or space in any check so far."""
+        return self._count(Verdict.OVER_LIMIT) > 0
 
-    def earned(self, check: Check) -> float:
-        """Return the part of its weight that the check has earned."""
+    @property
+    def raised(self) -> bool:
+        """Whether the code has raised an error, or crashed, in any check so far."""
+        return self._count(Verdict.ERROR) > 0
+
+    def _count(self, verdict: Verdict) -> int:
+        return [failure.verdict for failure in self._failures.values() if failure].count(verdict)
+
+    def progress(self) -> float:
+        """Return the weight earned in a `split` task, or else the first failed check's index."""
+        if self.task.split:
+            return sum(map(self._weight_earned, self.checks))
+        failed = (position for position, check in enumerate(self.checks) if self.failure(check))
+        return next(failed, len(self.checks))
+
+    def _weight_earned(self, check: Check) -> float:
         failure = self.failure(check)
         return check.weight * failure.credit if failure else check.weight
-
-    def merit(self) -> float:
-        """Rank this run against others that fail: by the weight earned, or by how far it got."""
-        if self.task.split:
-            return sum(map(self.earned, self.checks))
-        failed = (place for place, check in enumerate(self.checks) if self.failure(check))
-        return next(failed, len(self.checks))

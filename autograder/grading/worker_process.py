@@ -33,6 +33,7 @@ from autograder.source.check_files import as_sandbox_needs_it
 
 _FORK_CPU_SECONDS = 600
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+# Importing these runs none of an assignment's code, so the worker itself may import them.
 _STATELESS_PACKAGES = ("numpy", "autograder", *sys.stdlib_module_names)
 
 
@@ -43,21 +44,21 @@ def main() -> None:
     # Forks end without tidying up, so their temporary files have to go with this folder.
     tempfile.tempdir = str(private)
 
-    def leave(*signal_arguments: object) -> NoReturn:
+    def clean_up_and_exit(*signal_arguments: object) -> NoReturn:
         shutil.rmtree(private, ignore_errors=True)
         if sys.platform != "win32" and os.getpgrp() == os.getpid():
             # A sandbox in an endless loop would not notice that we had gone.
             os.killpg(os.getpid(), signal.SIGKILL)
         os._exit(0)
 
-    signal.signal(signal.SIGTERM, leave)
+    signal.signal(signal.SIGTERM, clean_up_and_exit)
     tie_children_to_this_process()
     if sys.platform == "linux":
         linux.die_with(os.getppid(), signal.SIGTERM)
     try:
         _send_result(partial(_serve, materials, policy, private, requests, replies), replies)
     finally:
-        leave()
+        clean_up_and_exit()
 
 
 def _serve(
@@ -83,6 +84,7 @@ def _serve(
     from autograder.grading.suite import Suite
 
     suite = Suite(materials, private / "suite", guards)
+    # A fork soon ends and takes its garbage with it, so garbage is collected only rarely.
     gc.freeze()
     gc.enable()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

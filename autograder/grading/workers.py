@@ -32,7 +32,7 @@ _UNWANTED_VARIABLES = ("PYTEST_", "PYTHONOPTIMIZE", "PYTHONWARNINGS", "PYTHONINS
 _MESSAGES_PER_PROCESS = 300
 
 _started_early: list[_Process] = []
-_hints_files: dict[object, bytes] = {}
+_hints_cache: dict[object, bytes] = {}
 
 
 class _Process(subprocess.Popen[bytes]):
@@ -108,18 +108,17 @@ class Worker:
     def mark_unproven(
         self, contents: Mapping[str, bytes], accept: bool = False, search: bool = False
     ) -> Marking:
-        """Mark files without first proving the checks, as `verify` does with the author's code.
+        """Mark files without first testing the reference, as `verify` does with its variants.
 
-        Without `search`, the marking has no lines, mends or mend credit. If the grader itself
-        fails, the files are tried once more in a new process.
+        `accept` takes the files even if they look like work on another assignment. `search` looks
+        for faulty lines and mends. If the grader itself fails, it tries once more in a new process.
         """
         for _ in range(2):
             try:
                 return cast(Marking, self._ask("mark", contents, accept, search))
             except ChildProcessError as fault:
                 cause = str(fault).rstrip(".")
-        problem = f"The grader failed, so there is no mark yet: {cause}. Run it again."
-        return Marking(problem=problem, grader_fault=True)
+        return grader_failed(cause)
 
     def prove(self, consequence: str) -> None:
         """Raise `KitError` unless the reference earns full marks. `consequence` opens the message.
@@ -151,10 +150,11 @@ class Worker:
         return list(self._ask("direct_verdicts", code, tasks))
 
     def dismiss(self) -> None:
-        """Make the worker give up any work in hand. Any thread may call this."""
+        """Stop the worker's current request, and refuse later ones. Any thread may call this."""
         self._is_dismissed = True
         # On Windows this would leave its files behind, so there it finishes the submission.
-        if (process := self._process) and self._is_busy and os.name != "nt":
+        process = self._process
+        if process and self._is_busy and os.name != "nt":
             process.terminate()
 
     def close(self) -> None:
@@ -166,9 +166,10 @@ class Worker:
         """Have the process call one of the functions of `grading.server`, and return its result."""
         if self._is_dismissed:
             raise ChildProcessError("the run was stopped")
-        if (process := self._process) is None:
-            process = self._process = _started_early.pop() if _started_early else _Process()
-            process.send((self._materials, self._confinement))
+        if self._process is None:
+            self._process = _started_early.pop() if _started_early else _Process()
+            self._process.send((self._materials, self._confinement))
+        process = self._process
         self._is_busy = True
         process.send((function, arguments))
         reply = process.receive()
@@ -195,7 +196,8 @@ class WorkerPool:
         try:
             worker = self._idle.pop()
         except IndexError:
-            self._all.append(worker := self._new_worker())
+            worker = self._new_worker()
+            self._all.append(worker)
         try:
             yield worker
         finally:
@@ -214,6 +216,12 @@ class WorkerPool:
             worker.close()
 
 
+def grader_failed(cause: str) -> Marking:
+    """Return the marking that holds a submission until the next run."""
+    problem = f"The grader failed, so there is no mark yet: {cause}. Run it again."
+    return Marking(problem=problem, grader_fault=True)
+
+
 def cores() -> int:
     """Return the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -227,8 +235,8 @@ def hints_file(materials: Materials, worker: Worker | None = None) -> bytes:
     if not any(wrong.mistake for wrong in materials.variants.wrong):
         return b"[]\n"
     key = materials.digest, materials.variants
-    if key not in _hints_files:
+    if key not in _hints_cache:
         with closing(Worker(materials, ConfinementPolicy.OPTIONAL)) as spare:
             hints = (worker or spare)._ask("hints")
-        _hints_files[key] = json.dumps(hints, indent=1).encode() + b"\n"
-    return _hints_files[key]
+        _hints_cache[key] = json.dumps(hints, indent=1).encode() + b"\n"
+    return _hints_cache[key]

@@ -1,7 +1,7 @@
 """Runs student code in a process of its own, confined, and talks to it in plain data.
 
-In the worker, `guards` chooses one of the `spawners`, and `remote` talks to each sandbox that it
-starts. `child` is the sandbox's own end. On Linux the `launcher` forks and confines that.
+In the worker, `guards` chooses how to confine, `spawners` starts each sandbox, and `remote` talks
+to it. `child` runs inside the sandbox. On Linux, `launcher` forks and confines each sandbox.
 """
 
 ON_LINUX = "Grade on Linux: on Windows use WSL2, and on macOS a container or a virtual machine."

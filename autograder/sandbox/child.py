@@ -39,10 +39,10 @@ READY = "ready"
 OVERSLEPT_STATUS = 113
 OUT_OF_MEMORY_STATUS = 114
 OUT_OF_SPACE_STATUS = 115
-# Importing these ahead saves time, and spares a sandbox from opening the system's libraries.
+# These are imported ahead, to save time and because a sandbox may not open all system libraries.
 _COMMONLY_USED = ("copy", "dataclasses", "fractions", "logging", "statistics", "numpy.linalg")
 _WITH_SYSTEM_LIBRARIES = ("bz2", "hashlib", "lzma", "zlib", "_sqlite3", "_ssl")
-_PRIVATE_MODULES = ("_", "test", "conftest", "setup")
+_PRIVATE_MODULE_PREFIXES = ("_", "test", "conftest", "setup")
 _SAMPLE_TESTS = b"""
 import unittest, unittest.mock, pytest, sample
 @pytest.mark.parametrize("n", [1])
@@ -62,7 +62,7 @@ class Settings(NamedTuple):
 
 
 def main() -> None:
-    """Be one unconfined sandbox, on a system that has no launcher. See `PortableSpawner`."""
+    """Run as one unconfined sandbox on macOS or Windows. `PortableSpawner` starts this."""
     reader, writer = take_standard_streams()
     settings, scratch_folder = pickle.loads(Path(sys.argv[-1]).read_bytes())
     assignment = settings.assignment
@@ -91,16 +91,16 @@ def prepare(
     seeding.seed_the_unseeded()
     if runs_tests:
         _warm_up_pytest()
-    # The collector was off for the imports. It must not touch, and so copy, them in each sandbox.
+    # Without the freeze, garbage collection would make each fork copy the imported modules' memory.
     gc.freeze()
     gc.enable()
 
 
 class _ListedFolder:
-    """Finds modules in a folder that a sandbox may not list, from the listing that was made here.
+    """An import finder that lists its folder in advance, since a confined process may not.
 
-    With `names`, it hides every other module. A package's optional import then fails in the usual
-    way, with ModuleNotFoundError.
+    With `names`, it finds only those modules. If a package tries an optional import of any other,
+    it gets the usual ModuleNotFoundError, and not a PermissionError.
     """
 
     def __init__(self, finder: FileFinder, names: Sequence[str] | None) -> None:
@@ -139,10 +139,10 @@ def _preload(packages: Sequence[str], import_path: Mapping[str, Sequence[str]]) 
     for package in named:
         folders = getattr(importlib.import_module(package), "__path__", [])
         for module in pkgutil.iter_modules(folders):
-            if not module.name.startswith(_PRIVATE_MODULES):
+            if not module.name.startswith(_PRIVATE_MODULE_PREFIXES):
                 import_if_present([f"{package}.{module.name}"])
     if len(packages) > 1:
-        # Packages look up each other's versions. importlib keeps the listing that this makes.
+        # Packages look up each other's versions, which needs a folder listing. This call caches it.
         from importlib import metadata
 
         list(metadata.distributions())
@@ -177,30 +177,32 @@ def _warm_up_pytest() -> None:
 def serve(reader: IO[bytes], writer: IO[bytes], settings: Settings, folder: str) -> NoReturn:
     """Say that the guards are on, load the code that arrives, and answer calls to it."""
     # Student code may replace `os._exit`, so we keep the real one.
-    leave, assignment = os._exit, settings.assignment
+    real_exit, assignment = os._exit, settings.assignment
     scratch = Scratch(Path(folder), Path(settings.data_folder), assignment.data)
-    pauses = Pauses(assignment.limits.asleep_seconds, stop=lambda: leave(OVERSLEPT_STATUS))
+    pauses = Pauses(assignment.limits.asleep_seconds, stop=lambda: real_exit(OVERSLEPT_STATUS))
 
     def send(value: Any) -> None:
         if scratch.has_overflowed():
-            leave(OUT_OF_SPACE_STATUS)
+            real_exit(OUT_OF_SPACE_STATUS)
         writer.write(codec.encode(value))
         writer.flush()
 
     def receive() -> Any:
-        if not (start := reader.read(codec.HEADER.size)):
-            leave(0)
-        return codec.decode(start + reader.read(codec.message_size(start) - len(start)))
+        header = reader.read(codec.HEADER.size)
+        if not header:
+            real_exit(0)
+        return codec.decode(header + reader.read(codec.message_size(header) - len(header)))
 
     time.sleep = pauses.sleep  # type: ignore[assignment]
-    # Nobody is there to debug, and at home a forgotten breakpoint() costs nothing.
+    # A forgotten breakpoint() must not cost a mark.
     sys.breakpointhook = lambda *args, **kwargs: None
 
     runtime = PatchingRuntime()
     try:
         with scratch.in_use():
             send(READY)
-            send(plain(runtime.load(pickle.loads(receive()), send), str))
+            notes = runtime.load(pickle.loads(receive()), send)
+            send(plain(notes, str))
             while True:
                 for request in map(Request._make, receive()):
                     if request.first:
@@ -210,6 +212,6 @@ def serve(reader: IO[bytes], writer: IO[bytes], settings: Settings, folder: str)
                             scratch.make_room()
                     send(list(runtime.perform(request)))
     except MemoryError:
-        leave(OUT_OF_MEMORY_STATUS)
+        real_exit(OUT_OF_MEMORY_STATUS)
     finally:
-        leave(1)
+        real_exit(1)

@@ -3,7 +3,7 @@
 A value that JSON lacks is written as an object with one tag, such as `{"tuple": [1, 2]}`. Student
 code can send any bytes it likes, so decoding runs nothing and checks every size first.
 
-A submission takes hundreds of small messages, so setting up the json module for each would show.
+The JSON is written by hand because `json.dumps` is slow to set up for hundreds of small messages.
 """
 
 import json
@@ -29,7 +29,7 @@ MAX_HEAD_BYTES = 16 * 2**20
 MAX_TAIL_BYTES = 2 * MAX_BYTES + 2**20
 _LONG_TEXT = 200
 _CONSTANTS = {None: "null", True: "true", False: "false"}
-_GROUPS = (list, tuple, frozenset)
+_CONTAINERS = (list, tuple, frozenset)
 _DTYPES = {name: np.dtype(name) for name in (np.dtype(code).str for code in ARRAY_TYPES)}
 
 
@@ -116,12 +116,14 @@ class _Decoder:
             self._message = b""
 
     def _take(self, size: int) -> bytes | bytearray:
+        """Return the next `size` bytes of the tail."""
         start, self._position = self._position, self._position + size
         if not start <= self._position <= len(self._message):
             raise Garbled("a part runs past the end")
         return self._message[start : self._position]
 
     def _untagged(self, pairs: list[tuple[str, Any]]) -> Any:
+        """Rebuild the value that a JSON object such as `{"tuple": [1, 2]}` stands for."""
         [(tag, parts)] = pairs
         if type(parts) is not list:
             raise Garbled("a tag has no list")
@@ -148,12 +150,13 @@ class _Decoder:
 
     def _array(self, dtype: np.dtype, shape: list[Any]) -> np.ndarray:
         # An array of shape (10**9, 0) takes no bytes here, but `tolist` would fill the memory.
-        items = listed = 1
+        items = items_as_lists = 1
         for length in shape:
             if type(length) is not int or length < 0:
                 raise Garbled("an array has no proper shape")
-            items, listed = items * length, listed * (length or 1)
-            if listed > MAX_BYTES:
+            items *= length
+            items_as_lists *= max(length, 1)
+            if items_as_lists > MAX_BYTES:
                 raise Garbled("an array is too large")
         return np.ndarray(shape, dtype, self._take(items * dtype.itemsize)).copy()
 
@@ -166,8 +169,9 @@ def _check_parts_and_levels(value: Any) -> None:
     level, items = [value], 0
     for _ in range(MAX_DEPTH + 5):
         groups = [[*part, *part.values()] if isinstance(part, dict) else part for part in level]
-        level = [item for group in groups if isinstance(group, _GROUPS) for item in group]
-        if (items := items + len(level)) > 3 * MAX_ITEMS:
+        level = [item for group in groups if isinstance(group, _CONTAINERS) for item in group]
+        items += len(level)
+        if items > 3 * MAX_ITEMS:
             break
         if not level:
             return

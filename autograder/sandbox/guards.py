@@ -1,4 +1,4 @@
-"""Chooses the strongest confinement that really holds here, by testing each.
+"""Chooses the strongest kind of confinement that works on this machine, by testing each kind.
 
 A self-test runs as if it were a student's code. It tries what must be impossible, such as reading
 a decoy file of ours, and reports whatever worked.
@@ -56,6 +56,7 @@ def change_mode(path):
     os.chmod(path, mode ^ 0o010)
     return os.stat(path).st_mode != mode
 """
+# WebAssembly reuses a process. One sandbox leaves traces, and the next must not find them.
 _REWIND_SELF_TEST = """
 import os, sys
 
@@ -93,7 +94,7 @@ def run_javascript():
 
 
 class GuardChoice:
-    """Chooses a spawner. Sandboxes may read `data_folder`, and other files go in `private`."""
+    """Chooses a spawner. Sandboxes may read `data_folder`, but not the `private` folder."""
 
     def __init__(
         self, assignment: Assignment, data_folder: Path, private: Path, policy: ConfinementPolicy
@@ -105,7 +106,7 @@ class GuardChoice:
         self._policy = policy
         self._with_landlock = None
         if sys.platform == "linux" and policy is not ConfinementPolicy.WASM:
-            # Its launcher gets ready while our caller does other things.
+            # Starting now lets the launcher get ready while the worker imports pytest.
             self._with_landlock = self._on_linux(Confinement.LANDLOCK)
 
     @cached_property
@@ -115,7 +116,8 @@ class GuardChoice:
             return self._in_webassembly()
         reasons = [] if self._with_landlock else ["this is not Linux"]
         for candidate in self._linux_candidates():
-            if not (reason := self._weakness_on_linux(candidate)):
+            reason = self._weakness_on_linux(candidate)
+            if not reason:
                 return candidate
             candidate.close()
             reasons.append(f"{candidate.confinement}: {reason}")
@@ -150,7 +152,8 @@ class GuardChoice:
         from autograder.sandbox.wasm.spawner import DenoSpawner
 
         spawner = DenoSpawner(self._assignment, self.data_folder)
-        if reason := spawner.weakness_of_deno(self._private) or self._weakness_of_rewind(spawner):
+        reason = spawner.weakness_of_deno(self._private) or self._weakness_of_rewind(spawner)
+        if reason:
             spawner.close()
             raise KitError(
                 f"Nothing was marked, because WebAssembly does not confine student code here: "

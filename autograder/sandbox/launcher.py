@@ -31,7 +31,7 @@ def main() -> None:
     with reader, writer:
         requests = socket.fromfd(reader.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
     settings, sandboxes, readable, jail = pickle.loads(Path(sys.argv[-1]).read_bytes())
-    assignment, launcher = settings.assignment, os.getpid()
+    assignment, launcher_pid = settings.assignment, os.getpid()
     child.prepare(assignment.packages, settings.import_path, runs_tests=bool(assignment.tests))
     guards = _Guards(assignment.limits.memory_mib, sandboxes, readable, jail)
     while True:
@@ -42,7 +42,7 @@ def main() -> None:
             answer = os.fork()
             if answer == 0:
                 requests.close()
-                _become_sandbox(sockets[0], launcher, guards, settings)
+                _become_sandbox(sockets[0], launcher_pid, guards, settings)
             os.close(sockets[0])
         else:
             os.kill(int(message), signal.SIGKILL)
@@ -62,9 +62,9 @@ class _Guards:
         self._ruleset = linux.landlock_ruleset(readable, [sandboxes, os.devnull]) if readable else 0
         self._top_folders = {_top_folder(path, apart_from=sandboxes) for path in readable}
         self._filter = linux.seccomp_filter() if readable or jail else b""
-        mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        pages_in_use = int(Path("/proc/self/statm").read_text().split()[0])
         self._limits = {
-            resource.RLIMIT_AS: mapped + memory_mib * 2**20,
+            resource.RLIMIT_AS: pages_in_use * resource.getpagesize() + memory_mib * 2**20,
             resource.RLIMIT_FSIZE: MAX_MIB * 2**20 + 1,
             resource.RLIMIT_NOFILE: _OPEN_FILES,
             resource.RLIMIT_CORE: 0,
@@ -97,7 +97,7 @@ class _Guards:
 
 
 def _top_folder(path: str, apart_from: str) -> str:
-    """Return the highest folder that holds `path` but not `apart_from`."""
+    """Return the outermost folder that holds `path` but not `apart_from`, such as `/usr`."""
     real = Path(path).resolve()
     shared = Path(os.path.commonpath([real, apart_from]))
     return str(Path(*real.parts[: len(shared.parts) + 1]))

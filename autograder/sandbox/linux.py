@@ -13,6 +13,7 @@ NOBODY = 65534
 # Landlock's calls have the same numbers on every architecture.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1
+# These are the kernel's LANDLOCK_ACCESS_FS_* flags. _REMOVE and _MAKE_PLAIN have two bits each.
 _WRITE_FILE, _READ_FILE, _READ_FOLDER = 1 << 1, 1 << 2, 1 << 3
 _REMOVE, _MAKE_PLAIN, _MOVE, _TRUNCATE = 0b11 << 4, 0b11 << 7, 1 << 13, 1 << 14
 _READ = _READ_FILE | _READ_FOLDER
@@ -21,6 +22,7 @@ _FOR_A_FILE = _READ_FILE | _WRITE_FILE | _TRUNCATE
 # How many rights over files each version of Landlock knows. Later versions know all 16.
 _FILE_RIGHTS_BY_VERSION = {1: 13, 2: 14, 3: 15, 4: 15}
 _ALL_FILE_RIGHTS = 16
+# These are the options of prctl that we use.
 _SET_DEATH_SIGNAL, _SET_DUMPABLE, _SET_SECCOMP, _NO_NEW_PRIVILEGES = 1, 4, 22, 38
 _SECCOMP_FILTER = 2
 _CAPABILITY_VERSION = 0x20080522
@@ -146,7 +148,8 @@ def _libc() -> ctypes.CDLL:
 
 
 def _call(function: str, *arguments: int | bytes | None) -> int:
-    words = [ctypes.c_long(a) if isinstance(a, int) else a for a in arguments]
+    """Call a function of the C library, and raise `OSError` if it fails."""
+    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
     result: int = getattr(_libc(), function)(*words)
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -157,6 +160,7 @@ def landlock_ruleset(readable: Iterable[str], writable: Iterable[str]) -> int:
     """Return a ruleset that allows these files and folders, and nothing else."""
     version = _call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION)
     file_rights = (1 << _FILE_RIGHTS_BY_VERSION.get(version, _ALL_FILE_RIGHTS)) - 1
+    # A ruleset refuses each right that it "handles", unless a rule allows it.
     tcp = 0b11 if version >= 4 else 0
     signals_and_sockets = 0b11 if version >= 6 else 0
     handled = struct.pack("QQQ", file_rights, tcp, signals_and_sockets)
@@ -191,7 +195,7 @@ def drop_capabilities() -> None:
 
 
 def forbid_core_dumps() -> None:
-    """Forbid them outright. A size limit is ignored where a crash reporter takes the dump."""
+    """Make this process undumpable. RLIMIT_CORE is ignored where a crash reporter takes dumps."""
     _call("prctl", _SET_DUMPABLE, 0, 0, 0, 0)
 
 
@@ -238,9 +242,9 @@ def seccomp_filter() -> bytes:
         # The last argument is the length of an address, so 0 means the other end of that pair.
         (_SENDTO, [_argument(5), *_when(0, [_ALLOW]), _REFUSE]),
     ]
-    for numbers, verdict in rules:
+    for numbers, instructions in rules:
         if (number := numbers[column]) is not None:
-            program += _when(number, verdict)
+            program += _when(number, instructions)
     return b"".join(struct.pack("HBBI", *instruction) for instruction in [*program, _REFUSE])
 
 

@@ -1,7 +1,7 @@
 """What student code may read: Python, the allowed packages, and a few of the system's files.
 
-Whole folders such as site-packages are never listed, because a course, or the kit's own bundled
-answers, can lie inside them.
+A whole folder such as site-packages is never allowed, because a course, or the kit's own bundled
+answers, can lie inside it.
 """
 
 import importlib.util
@@ -28,7 +28,7 @@ _WHEEL_LIBRARIES = ("c", "m", "dl", "rt", "util", "pthread", "z", "gcc_s", "stdc
 
 
 def import_path(packages: Sequence[str]) -> dict[str, list[str]]:
-    """The folders that a sandbox imports packages from, and the packages in each."""
+    """Return the folders that a sandbox imports packages from, and the packages in each."""
     folders: dict[str, list[str]] = {}
     for path in [KIT, *_package_paths(tuple(packages))]:
         folders.setdefault(str(path.parent), []).append(path.name.partition(".")[0])
@@ -36,7 +36,7 @@ def import_path(packages: Sequence[str]) -> dict[str, list[str]]:
 
 
 def readable_paths(packages: Sequence[str]) -> list[str]:
-    """Every file and folder that a sandbox may read, apart from the assignment's own."""
+    """List every file and folder that a sandbox may read, apart from the assignment's own."""
     library = Path(os.__file__).parent
     paths = [
         path
@@ -56,7 +56,7 @@ def readable_paths(packages: Sequence[str]) -> list[str]:
 
 @cache
 def _package_paths(packages: tuple[str, ...]) -> list[Path]:
-    """The top-level files and folders of pytest, of these packages, and of all that they need."""
+    """List the top-level files and folders of pytest, these packages and their requirements."""
     named = [package for package in packages if package != ANY_PACKAGE]
     for package in named:
         if importlib.util.find_spec(package) is None:
@@ -77,14 +77,14 @@ def _package_paths(packages: tuple[str, ...]) -> list[Path]:
 
 
 def _is_published(distribution: metadata.Distribution) -> bool:
-    """A package that was installed from a folder or a repository may be a course, with answers."""
+    """Whether a package is from an index. One from a folder or repository may hold answers."""
     # conda records the folder in which each of its packages was built.
     from_conda = (distribution.read_text("INSTALLER") or "").strip() == "conda"
     return from_conda or distribution.read_text("direct_url.json") is None
 
 
 def _with_requirements(packages: Sequence[str]) -> list[metadata.Distribution]:
-    """The distributions that provide these import names, and all that those require."""
+    """List the distributions that provide these import names, and all that those require."""
     if not packages:
         return []
     from packaging.requirements import Requirement
@@ -93,7 +93,8 @@ def _with_requirements(packages: Sequence[str]) -> list[metadata.Distribution]:
     waiting = [name for package in packages for name in owners.get(package, ())]
     found: dict[str, metadata.Distribution] = {}
     while waiting:
-        if (name := waiting.pop()) in found:
+        name = waiting.pop()
+        if name in found:
             continue
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.distribution(name)
@@ -104,7 +105,7 @@ def _with_requirements(packages: Sequence[str]) -> list[metadata.Distribution]:
 
 
 def _top_level_paths(distribution: metadata.Distribution) -> list[Path]:
-    # Asking for `files` makes a path of each of tens of thousands of lines, which takes seconds.
+    # `distribution.files` takes seconds for a large package, so we read RECORD where there is one.
     record = distribution.read_text("RECORD")
     files = record.splitlines() if record else map(str, distribution.files or ())
     tops = {file.partition("/")[0].partition(",")[0].strip('"') for file in files}
@@ -113,23 +114,28 @@ def _top_level_paths(distribution: metadata.Distribution) -> list[Path]:
 
 
 def build_jail(jail: Path, paths: Iterable[str]) -> None:
-    """Make a root folder that holds only `paths`, each in its usual place, for anyone to read."""
+    """Make a read-only folder for `chroot` that holds only `paths`, each in its usual place."""
     for path in map(Path, paths):
-        place = jail / path.relative_to(path.anchor)
-        place.parent.mkdir(parents=True, exist_ok=True)
+        target = jail / path.relative_to(path.anchor)
+        target.parent.mkdir(parents=True, exist_ok=True)
         if str(path) in SYSTEM_LIBRARIES:
             # The whole folder can be gigabytes.
-            place.mkdir(exist_ok=True)
+            target.mkdir(exist_ok=True)
             for name in _WHEEL_LIBRARIES:
                 for library in path.glob(f"lib{name}.so.?"):
-                    _share(str(library), str(place / library.name))
+                    _place(str(library), str(target / library.name))
         elif path.is_dir():
             shutil.copytree(
-                path, place, copy_function=_share, dirs_exist_ok=True, ignore_dangling_symlinks=True
+                path,
+                target,
+                copy_function=_place,
+                dirs_exist_ok=True,
+                ignore_dangling_symlinks=True,
             )
         else:
-            _share(str(path), str(place))
-    (null := jail / os.devnull.lstrip("/")).parent.mkdir(exist_ok=True)
+            _place(str(path), str(target))
+    null = jail / os.devnull.lstrip("/")
+    null.parent.mkdir(exist_ok=True)
     # Some containers may not make devices.
     with suppress(OSError):
         os.mknod(null, stat.S_IFCHR, Path(os.devnull).stat().st_rdev)
@@ -138,14 +144,15 @@ def build_jail(jail: Path, paths: Iterable[str]) -> None:
         Path(folder).chmod(0o555)
 
 
-def _share(source: str, target: str) -> None:
+def _place(source: str, target: str) -> None:
     """Put a file in the jail, as a hard link where that is safe, and otherwise as a copy."""
     original, copy = Path(source).resolve(), Path(target)
     if copy.exists():
         return
     status = original.stat()
-    # A link is the file itself, so it must be one that the other user cannot change.
-    if status.st_uid == 0 and status.st_mode & 0o026 == stat.S_IROTH:
+    # A link is the file itself, so the user `nobody` must be able to read it but not to change it.
+    others_may_write = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    if status.st_uid == 0 and status.st_mode & stat.S_IROTH and not others_may_write:
         # A link cannot cross file systems.
         with suppress(OSError):
             copy.hardlink_to(original)

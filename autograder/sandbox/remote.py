@@ -30,12 +30,13 @@ from autograder.runner.messages import (
 from autograder.sandbox import GraderFault, child, codec, linux
 from autograder.sandbox.spawners import CHUNK_BYTES, KILLED, Spawner
 
-_LONGEST_POSITION = 200
+_MAX_POSITION = 200
+"""The most characters that are kept of a test cell's name, in a sandbox's progress report."""
 _START_SECONDS = 300
 _TICK_SECONDS = 0.02
-_BYTES_PER_CHECK = 4 * codec.MAX_TAIL_BYTES
-# The sandbox measures its own sleep and files exactly. Our rougher measures only have to catch
-# code that gets round that, so they allow this many times the limit.
+_MAX_BYTES_PER_CHECK = 4 * codec.MAX_TAIL_BYTES
+# A sandbox measures its own sleep and files exactly, but hostile code could switch that off. So we
+# also measure them roughly from outside, and allow this many times the limit.
 _MARGIN = 1.5
 # The machine is too busy if a sandbox waits this many times its CPU limit without using that up.
 _STARVED_FACTOR = 100
@@ -43,7 +44,7 @@ _STOPPED_FROM_OUTSIDE = {KILLED, -signal.SIGTERM, -getattr(signal, "SIGHUP", sig
 
 
 class Supervisor:
-    """Starts a sandbox and exchanges messages with it. After any `Interrupted`, it has ended.
+    """Starts a sandbox and exchanges messages with it. At a limit, it ends the sandbox and raises.
 
     A tick is one short wait in which the sandbox sent nothing. Waiting is counted in ticks and not
     by the clock, so the time for which a laptop is suspended counts against no student.
@@ -65,7 +66,7 @@ class Supervisor:
         except (OSError, codec.Garbled):
             greeting = ""
         if greeting != child.READY:
-            self._end(at_rest=False)
+            self._end(is_idle=False)
             cause = greeting or self._process.last_error() or "it ended before it was ready"
             raise GraderFault(f"a process for student code could not start: {cause}")
         self._process.channel.settimeout(_TICK_SECONDS)
@@ -98,14 +99,14 @@ class Supervisor:
             except TimeoutError:
                 self._tick()
             except OSError:
-                raise self._cut_off() from None
+                raise self._why_it_closed() from None
         self._is_sending = False
 
     def receive(self) -> Any:
         try:
-            self._fill(codec.HEADER.size)
+            self._receive_at_least(codec.HEADER.size)
             size = codec.message_size(self._buffer)
-            self._fill(size)
+            self._receive_at_least(size)
             message, self._buffer = self._buffer[:size], self._buffer[size:]
             return codec.decode(message)
         except codec.Garbled:
@@ -118,24 +119,25 @@ class Supervisor:
 
     def end(self) -> None:
         """End a sandbox that is no longer needed."""
-        # After half a message, student code would take whatever we sent next for the other half.
-        self._end(at_rest=not self._is_sending)
+        # If a message is only half sent, the process cannot be reused: student code would read
+        # our secret token for rewinding it as the rest of that message.
+        self._end(is_idle=not self._is_sending)
 
-    def _end(self, at_rest: bool) -> int:
-        """End the process, and return its exit status. `at_rest` says that it met no limit."""
+    def _end(self, is_idle: bool) -> int:
+        """End the process, and return its exit status. An idle process may be reused."""
         if self.alive:
             self.alive = False
-            self._status = self._process.end(at_rest)
+            self._status = self._process.end(is_idle)
             self._process.channel.close()
             if self._process.scratch:
                 self._process.scratch.remove()
         return self._status
 
     def _stop(self, interruption: Interrupted) -> Interrupted:
-        self._end(at_rest=False)
+        self._end(is_idle=False)
         return interruption
 
-    def _fill(self, size: int) -> None:
+    def _receive_at_least(self, size: int) -> None:
         """Wait until the buffer holds `size` bytes."""
         while len(self._buffer) < size:
             try:
@@ -146,10 +148,10 @@ class Supervisor:
             except OSError:
                 chunk = b""
             if not chunk:
-                raise self._cut_off()
+                raise self._why_it_closed()
             self._buffer += chunk
             self._received += len(chunk)
-            if self._received > _BYTES_PER_CHECK:
+            if self._received > _MAX_BYTES_PER_CHECK:
                 raise self.garbled()
             self._check_cpu_and_files()
 
@@ -180,7 +182,7 @@ class Supervisor:
         if self._ticks_asleep * _TICK_SECONDS > _MARGIN * self._limits.asleep_seconds:
             raise self._stop(overslept(self._limits))
         if self._ticks * _TICK_SECONDS > 60 + _STARVED_FACTOR * self._cpu_limit:
-            self._end(at_rest=False)
+            self._end(is_idle=False)
             raise GraderFault("the machine was too busy to run the student's code")
 
     def _count_sleep(self) -> None:
@@ -201,12 +203,12 @@ class Supervisor:
         except psutil.NoSuchProcess:
             return psutil.STATUS_DEAD
 
-    def _cut_off(self) -> Interrupted:
+    def _why_it_closed(self) -> Interrupted:
         """Return the error for a closed channel. The sandbox's exit status says why it closed."""
         while self._state() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
             time.sleep(_TICK_SECONDS)
             self._tick()
-        status = self._end(at_rest=False)
+        status = self._end(is_idle=False)
         if status in _STOPPED_FROM_OUTSIDE:
             raise GraderFault("the student's process was stopped from outside")
         if status == child.OVERSLEPT_STATUS:
@@ -222,7 +224,7 @@ class Supervisor:
 
 
 class SandboxClient(Client):
-    """What `proxy.Session` talks to under the grader."""
+    """Sends a `Session`'s requests to a confined process, and checks the form of each reply."""
 
     def __init__(
         self,
@@ -277,16 +279,17 @@ class SandboxClient(Client):
     def _replies(self, requests: Sequence[Request]) -> Iterator[Reply]:
         supervisor = self._supervisor
         assert supervisor is not None
-        for place, request in enumerate(requests):
+        for index, request in enumerate(requests):
             if not supervisor.alive:
-                # We ended it below, after an earlier request of this batch.
+                # An earlier request of this batch ran out of memory, so we ended the sandbox.
                 raise out_of_memory(self.plan.assignment.limits)
             if request.first:
                 supervisor.reset()
-            if place == 0:
+            if index == 0:
                 supervisor.send([list(each) for each in requests])
             fields = self._receive(supervisor, allows_progress=self.plan.tests is not None)
-            if (reply := read_reply(fields)) is None:
+            reply = read_reply(fields)
+            if reply is None:
                 raise supervisor.garbled()
             if reply.error and "MemoryError" in reply.error.kinds:
                 # Whatever filled the memory may still be there, and would fail other tasks.
@@ -294,7 +297,9 @@ class SandboxClient(Client):
             yield reply
 
     def _receive(self, supervisor: Supervisor, allows_progress: bool) -> Any:
-        """Return the next message that is not the position of a statement about to run."""
-        while type(message := supervisor.receive()) in (int, str) and allows_progress:
-            self._on_progress(message[:_LONGEST_POSITION] if type(message) is str else message)
-        return message
+        """Return the next reply. Before it, a sandbox may report each statement that it runs."""
+        while True:
+            message = supervisor.receive()
+            if not allows_progress or type(message) not in (int, str):
+                return message
+            self._on_progress(message[:_MAX_POSITION] if type(message) is str else message)

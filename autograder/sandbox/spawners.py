@@ -1,6 +1,6 @@
 """Starts native sandboxes: forked from a launcher on Linux, or unconfined on other systems.
 
-Every process that is started here, or for WebAssembly, is a `SocketProcess`.
+It also has what they share with WebAssembly's spawner: `Spawner` and `SocketProcess`.
 """
 
 import ctypes
@@ -36,9 +36,10 @@ SHARES_SOCKETS = os.name != "nt"
 CHUNK_BYTES = 2**16
 _NEEDED_VARIABLES = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "SYSTEMROOT")
 _ORPHAN_CPU_SECONDS = 3600
+"""On macOS, a sandbox whose worker was killed ends after this much CPU time."""
 # Windows reports a crash, such as a stack overflow, as one of these statuses.
 _WINDOWS_CRASHES = range(0xC0000001, 0xC0000100)
-_JOB_LIMITS, _KILL_ON_JOB_CLOSE = 9, 0x2000
+_WINDOWS_JOB_LIMITS, _KILL_ON_JOB_CLOSE = 9, 0x2000
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class SandboxProcess:
     scratch: Scratch | None
     """Its working folder, or None if its files are in its memory."""
     end: Callable[[bool], int]
-    """Ends the sandbox and returns its exit status. Pass True if it is waiting for a request."""
+    """Ends the sandbox and returns its exit status. The argument says whether it is idle."""
     last_error: Callable[[], str] = str
     """Returns what it last wrote to standard error, once it has ended."""
 
@@ -68,14 +69,14 @@ class Spawner(ABC):
     def start(self) -> SandboxProcess: ...
 
     def take_doubt(self, code: str = "") -> str:
-        """Say why marks lost since the last call may be the sandbox's fault, and not `code`'s.
+        """Say why the student's `code` might get a better mark on Linux, or return "".
 
-        Only WebAssembly has such doubts, where it differs from Linux. With none, return "".
+        Only WebAssembly has such doubts. This returns and forgets all noted since the last call.
         """
         return ""
 
     def close(self) -> None:  # noqa: B027
-        """End the processes that it keeps."""
+        """End any process that is kept for starting sandboxes."""
 
 
 class LinuxSpawner(Spawner):
@@ -87,8 +88,9 @@ class LinuxSpawner(Spawner):
         readable = [*readable_paths(settings.assignment.packages), settings.data_folder]
         self._root, self._sandboxes, jail = Path("/"), private / "sandboxes", ""
         if confinement is Confinement.OTHER_USER:
-            build_jail(root := private / "jail", readable)
-            self._root, self._sandboxes, jail = root, root / "scratch", str(root)
+            self._root = private / "jail"
+            build_jail(self._root, readable)
+            self._sandboxes, jail = self._root / "scratch", str(self._root)
         self._sandboxes.mkdir(exist_ok=True)
         self._sandboxes.chmod(0o711)
         for_landlock = readable if confinement is Confinement.LANDLOCK else []
@@ -101,15 +103,16 @@ class LinuxSpawner(Spawner):
             for folder, _, _ in os.walk(scratch.folder):
                 os.chown(folder, linux.NOBODY, linux.NOBODY)
         ours, theirs = socket.socketpair()
+        # The new sandbox first reads its folder's path, as seen from inside any jail.
         ours.send(b"/" + bytes(scratch.folder.relative_to(self._root)))
         with theirs:
-            pid = self._ask(0, [theirs.fileno()])
-        return SandboxProcess(pid, ours, scratch, end=lambda at_rest: self._ask(pid, []))
+            pid = self._ask(sockets=[theirs.fileno()])
+        return SandboxProcess(pid, ours, scratch, end=lambda is_idle: self._ask(pid))
 
-    def _ask(self, number: int, sockets: list[int]) -> int:
-        """Send the launcher a socket, to get a new sandbox's pid, or a pid, to get its status."""
+    def _ask(self, pid: int = 0, sockets: Sequence[int] = ()) -> int:
+        """Send the launcher a socket, to get a new sandbox's pid, or a pid, to end that sandbox."""
         with suppress(OSError):
-            socket.send_fds(self._launcher.channel, [b"%d" % number], sockets)
+            socket.send_fds(self._launcher.channel, [b"%d" % pid], sockets)
             if answer := self._launcher.channel.recv(CHUNK_BYTES):
                 return int(answer)
         self.close()
@@ -143,7 +146,7 @@ def _new_scratch(settings: Settings, parent: Path) -> Scratch:
 def _start_python(module: str, private: Path, settings: Settings, *more: object) -> "SocketProcess":
     """Run a module of this package in a Python that has no site-packages, and no secret.
 
-    The last word on its command line is the path of a pickle of `settings` and `more`.
+    It gets `settings` and `more` in a pickle file, whose path is its last argument.
     """
     arguments = private / f"{module}.pickle"
     arguments.write_bytes(pickle.dumps([settings, *more]))
@@ -160,7 +163,7 @@ class SocketProcess:
     """Runs `command` with the far end of `channel` as its standard input and output.
 
     A process that ends by its own choice first writes a line such as "exit 113" to standard error.
-    On Windows nothing else tells that from being killed, since the killer chooses the status.
+    On Windows the exit status alone cannot show that, since a killer may choose any status.
     """
 
     def __init__(self, command: Sequence[str], folder: Path | str, env: Mapping[str, str]) -> None:
@@ -178,15 +181,15 @@ class SocketProcess:
             stdout=ends,
             stderr=subprocess.PIPE,
             bufsize=0,
-            preexec_fn=None if os.name == "nt" else partial(_limit_life, os.getpid()),
+            preexec_fn=None if os.name == "nt" else partial(_end_with_parent, os.getpid()),
         )
         assert self._process.stderr is not None
         self.pid, self.errors = self._process.pid, self._process.stderr
         self.last_lines: list[str] = []
         """The lines of its standard error that were still unread when it was closed."""
         if self._process.stdin and self._process.stdout:
-            in_a_thread(_pass_in, theirs, self._process.stdin)
-            in_a_thread(_pass_out, self._process.stdout, theirs)
+            in_a_thread(_copy_to_pipe, theirs, self._process.stdin)
+            in_a_thread(_copy_to_socket, self._process.stdout, theirs)
         else:
             theirs.close()
 
@@ -215,14 +218,14 @@ def in_a_thread(work: Callable[..., None], *arguments: object) -> None:
     threading.Thread(target=work, args=arguments, daemon=True).start()
 
 
-def _pass_in(source: socket.socket, pipe: IO[bytes]) -> None:
+def _copy_to_pipe(source: socket.socket, pipe: IO[bytes]) -> None:
     """Copy from a socket to a pipe. Windows can neither share sockets, nor time out on pipes."""
     with suppress(OSError, ValueError), source, pipe:
         while chunk := source.recv(CHUNK_BYTES):
             pipe.write(chunk)
 
 
-def _pass_out(pipe: IO[bytes], sink: socket.socket) -> None:
+def _copy_to_socket(pipe: IO[bytes], sink: socket.socket) -> None:
     with suppress(OSError, ValueError):
         while chunk := pipe.read(CHUNK_BYTES):
             sink.sendall(chunk)
@@ -230,8 +233,8 @@ def _pass_out(pipe: IO[bytes], sink: socket.socket) -> None:
         sink.shutdown(socket.SHUT_WR)
 
 
-def _limit_life(parent: int) -> None:
-    """See that a busy sandbox ends if its worker is killed. An idle one ends with its input."""
+def _end_with_parent(parent: int) -> None:
+    """Make a busy sandbox end if its worker is killed. An idle one ends when its input closes."""
     import resource
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -247,5 +250,5 @@ def tie_children_to_this_process() -> None:
         kernel, this_process = ctypes.WinDLL("kernel32"), ctypes.c_void_p(-1)
         job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
         limits = struct.pack("16xI124x", _KILL_ON_JOB_CLOSE)
-        kernel.SetInformationJobObject(job, _JOB_LIMITS, limits, len(limits))
+        kernel.SetInformationJobObject(job, _WINDOWS_JOB_LIMITS, limits, len(limits))
         kernel.AssignProcessToJobObject(job, this_process)

@@ -1,7 +1,7 @@
 """The whole exercise as one HTML file: the handout, an editor, and the release under Pyodide.
 
 Each build first tries the page's own Python under Deno. That shows that a right answer passes
-there, and which modules a run imports. Compiling those ahead spares most of the page's start-up.
+there. It also shows which modules a run imports, and those are compiled ahead for a fast start.
 """
 
 import base64
@@ -47,7 +47,7 @@ _BROWSER = _HERE / "browser"
 _ANCHOR = re.compile(r'<[^<>]*\s(id="|href="#)')
 _PLAYGROUND = f"{WEB_FOLDER}playground"
 # The page leaves out these files of its packages.
-_UNUSED = re.compile(
+_UNUSED_FILES = re.compile(
     r".*/tests/|.*\.(pyi|pxd|h|c|a)$|.*\.dist-info/|numpy/(f2py|_pyinstaller)/"
     r"|pygments/lexers/(?!__init__|_mapping|python|diff)"
 )
@@ -75,7 +75,8 @@ def web_page(materials: Materials, course: str = "") -> bytes:
             "Give students its zip: autograder release."
         )
     handout = _handout(materials)
-    playground = {n: code for n, code in materials.public.items() if n.startswith(_PLAYGROUND)}
+    public = materials.public
+    playground = {name: public[name] for name in public if name.startswith(_PLAYGROUND)}
     refuse_leaks(materials, playground | {"The handout.html": handout.encode()}, "page")
 
     editor, release = downloads.fetch("editor"), release_zip(materials)
@@ -110,8 +111,7 @@ def web_page(materials: Materials, course: str = "") -> bytes:
         style=Markup(b"".join(styles).decode()),
         settings=settings,
         has_picture=PICTURE_FILE in materials.public,
-        # With a data: address each, the modules can import each other with no server.
-        imports={n: f"data:text/javascript;base64,{_base64(code)}" for n, code in modules.items()},
+        imports={name: _module_address(code) for name, code in modules.items()},
         files={
             name: _base64(gzip.compress(content, 6, mtime=0)) for name, content in files.items()
         },
@@ -149,6 +149,11 @@ def _editor_files(materials: Materials, form: Form) -> dict[str, str]:
     return files
 
 
+def _module_address(code: bytes) -> str:
+    """Return a data: address, from which a page can import this module with no server."""
+    return f"data:text/javascript;base64,{_base64(code)}"
+
+
 def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
@@ -158,14 +163,14 @@ def _runtime_files(
 ) -> dict[str, bytes]:
     """Return the files that `python.js` needs besides `assignment_files`.
 
-    `reference` is tried in place of the student's files. Nothing of it is returned.
+    `reference` is run once, in place of the student's files. It is not among the returned files.
     """
     (pyodide,) = downloads.fetch("pyodide")
     files = {name: (pyodide.folder / name).read_bytes() for name in pyodide.files}
     files["in_browser.py"] = (_HERE / "in_browser.py").read_bytes()
     reports = source_files(f"reports/{name}" for name in (*_REPORTS, *_TEMPLATES))
     files["reports.zip"] = _uncompressed_zip(reports)
-    packages = {name: code for name, code in _packages().items() if not _UNUSED.match(name)}
+    packages = {name: code for name, code in _packages().items() if not _UNUSED_FILES.match(name)}
     trial = {
         "packages.zip": _uncompressed_zip(packages),
         "answer.json": json.dumps(reference).encode(),

@@ -43,17 +43,20 @@ from autograder.student.report import Report, Terminal
 from autograder.student.work import Unreadable, read_work
 
 # WebAssembly is slower, and cannot measure CPU time. Three seconds on the clock count as one.
-_SLOWNESS = 3
+_SLOWDOWN = 3
 _ADVICE: dict[type[BaseException], str] = {
     EOFError: "Your program asked for more input. Type it in the box above, and run it again.",
     ModuleNotFoundError: "This page has NumPy and Python's standard library, and no other package.",
 }
-# Student code can overwrite names in these, so they are put back before each run.
+# Student code can overwrite names in these modules, so the names are restored before each run.
 _SHARED_MODULES = ("builtins", "math", "random", "numpy", "numpy.random", "numpy.linalg")
 
 
 class _SignalWatcher:
-    """Does the job of the `Watchdog`'s thread, at each signal that `python.js` sends."""
+    """Checks the limits at each signal from `python.js`, since a browser has no thread for that.
+
+    It replaces the parts of `Watchdog` that need a thread, a CPU clock or the process's size.
+    """
 
     def __init__(self, alive: Callable[[], None], heap_mib: Callable[[], float]) -> None:
         self.hangs_left = math.inf
@@ -62,27 +65,29 @@ class _SignalWatcher:
         self._running: tuple[Watchdog, float] | None = None
         """The watchdog whose call is running, and the time at which that call started."""
         watchdog_class: Any = Watchdog
-        watchdog_class._clock = staticmethod(lambda: time.perf_counter() / _SLOWNESS)
-        watchdog_class._watched = lambda dog, work, start: self._watched(dog, work, start)
+        watchdog_class._clock = staticmethod(lambda: time.perf_counter() / _SLOWDOWN)
+        watchdog_class._watched = lambda *arguments: self._watched(*arguments)
         vars(limits)["_peak_mib"] = heap_mib
         signal.signal(signal.SIGINT, self._on_signal)
 
-    def _watched(self, dog: Watchdog, work: Callable[[], Any], start: float) -> Any:
+    def _watched(self, watchdog: Watchdog, work: Callable[[], Any], start: float) -> Any:
         if not self.hangs_left:
             raise Stop
-        self._running = dog, start
+        self._running = watchdog, start
         try:
             return work()
         finally:
             self._running = None
-            if dog._reason:
+            if watchdog._reason:
                 self.hangs_left -= 1
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        """Stop a call that is past a limit. Otherwise tell the page that Python is not stuck."""
         if self._running:
-            dog, start = self._running
-            dog._reason = dog._reason or dog._excess(dog._cpu_seconds + dog._clock() - start)
-            if dog._reason:
+            watchdog, start = self._running
+            seconds = watchdog._cpu_seconds + watchdog._clock() - start
+            watchdog._reason = watchdog._reason or watchdog._excess(seconds)
+            if watchdog._reason:
                 if any(_may_be_stopped(caller) for caller, _ in traceback.walk_stack(frame)):
                     raise Stop
                 return
@@ -113,7 +118,7 @@ class Page:
         self._assignment = read_assignment(self._folder)
         self._files: dict[str, str] = {}
         self._watcher = _SignalWatcher(alive, heap_mib)
-        # A drawing's longer allowance would hold up the whole page.
+        # At home, code that draws plots gets extra time. Here that would block the whole page.
         vars(local).update(_PLOT_ALLOWANCE=1)
         self._loaded: tuple[contextvars.Context, Any] | None = None
         """The student's code as the playground last loaded it, and the context that it ran in."""
@@ -129,7 +134,7 @@ class Page:
         self._recursion_limit = sys.getrecursionlimit()
 
     def answer(self, request: str) -> str:
-        """Do a request's `task`: `check`, `run`, or else the function of that dotted name."""
+        """Answer in JSON. The `task` is "check", "run", or a function such as "picture.picture"."""
         asked = json.loads(request)
         task, files = asked["task"], asked["files"]
         self._watcher.hangs_left = math.inf
@@ -154,11 +159,12 @@ class Page:
         def show(report: Report) -> None:
             html = render("web_report.html", report=report)
             text = Terminal(plain=True).next_part(report)
-            self._send_report(json.dumps({"html": html, "text": text, "starts": self._starts()}))
+            message = {"html": html, "text": text, "starts": self._first_lines()}
+            self._send_report(json.dumps(message))
 
         return cli.check(self._folder, FrontEnd(show, _search_sandbox)) == 0
 
-    def _starts(self) -> list[tuple[str, int]]:
+    def _first_lines(self) -> list[tuple[str, int]]:
         """Return each file's name and first line in the joined code, as reports number it."""
         return [(start.path, start.first_line) for start in joined_files(self._files)[1]]
 
@@ -218,7 +224,7 @@ class Page:
 
     def _print_error(self, error: BaseException, source: Source) -> Finding:
         """Print the student's part of the traceback, and return the error with its line."""
-        first_lines = {str(self._path(name)): first for name, first in self._starts()}
+        first_lines = {str(self._path(name)): first for name, first in self._first_lines()}
         trace = traceback.TracebackException.from_exception(error)
         trace.stack[:] = [frame for frame in trace.stack if frame.filename in first_lines]
         places = [(frame.filename, frame.lineno) for frame in trace.stack]
@@ -235,7 +241,7 @@ class Page:
 
     def _error_report(self, finding: Finding) -> dict[str, object]:
         html = render("web_report.html", report=Report("", finding), heading="The run stopped")
-        return {"html": html, "starts": self._starts()}
+        return {"html": html, "starts": self._first_lines()}
 
     def _call(self, files: dict[str, str], function: str, arguments: list[Any]) -> Any:
         """Call a function of the playground or the picture, with the student's code first."""
@@ -274,7 +280,7 @@ def _execute(code: str, path: Path, names: dict[str, Any]) -> None:
 
 
 def _may_be_stopped(frame: FrameType) -> bool:
-    """Whether the frame is the student's or a test's. Our own code is left to finish its step."""
+    """Whether the frame is the student's or a test's. The kit's own code is never interrupted."""
     if STOP in frame.f_globals:
         return True
     scratch = Scratch.current
@@ -309,6 +315,6 @@ def _file_of(module: object) -> Path:
 
 
 def _compile(source: bytes, path: Path) -> bytes:
-    # The flag 1 and a hash of zeros say that the source need not be checked for changes.
+    # In a .pyc file's header, the flag 1 says that the source need not be checked for changes.
     header = importlib.util.MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
     return header + marshal.dumps(compile(source, path, "exec", dont_inherit=True))

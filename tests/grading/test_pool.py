@@ -4,6 +4,7 @@ import signal
 import threading
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import psutil
@@ -55,6 +56,7 @@ def test_order_and_workers_change_no_marking(perceptron, jobs, local):
     ("addition", "message"),
     [
         (b"\nimport absent_module\n", "cannot be loaded"),
+        (b"\nraise SystemExit\n", "cannot be loaded: SystemExit"),
         (
             b'\n@pytest.fixture(autouse=True)\ndef set_up():\n    raise OSError("no data")',
             "does not earn full marks",
@@ -108,7 +110,8 @@ def test_a_sandbox_killed_from_outside_is_tried_again_and_never_a_lost_mark(perc
     for process in set(psutil.Process().children(recursive=True)) - others:
         # The fork that did the marking may be just ending.
         with suppress(psutil.NoSuchProcess):
-            launchers += [process] * ("autograder.sandbox.launcher" in process.cmdline())
+            if "autograder.sandbox.launcher" in process.cmdline():
+                launchers.append(process)
     [launcher] = launchers
 
     def kill_the_first_sandbox():
@@ -123,6 +126,31 @@ def test_a_sandbox_killed_from_outside_is_tried_again_and_never_a_lost_mark(perc
     killer.join()
     worker.close()
     assert not launcher.is_running()
+
+
+@pytest.mark.slow
+def test_work_on_which_every_cluster_worker_dies_is_held_and_the_run_goes_on(perceptron, jobs):
+    distributed = pytest.importorskip("distributed")
+    dask = pytest.importorskip("dask")
+
+    class EndsAWorker(dict):
+        def __reduce_ex__(self, protocol):
+            # Dask unpickles the files first. They are pickled again for our own worker.
+            if distributed.worker.Worker._instances:
+                os._exit(1)
+            return EndsAWorker, ()
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **loopback) as cluster,
+    ):
+        mark = partial(mark_all, perceptron, confinement=ConfinementPolicy.OPTIONAL)
+        work = [jobs[0], Job("fatal", EndsAWorker())]
+        found = dict(mark(work, scheduler=cluster.scheduler_address))
+    assert found["fatal"].grader_fault
+    assert "several workers died" in found["fatal"].problem
+    assert set(found) == {jobs[0].key, "fatal"}
 
 
 @pytest.mark.slow

@@ -10,12 +10,15 @@ from enum import StrEnum
 USUAL_SLOWDOWN = 12
 """Plain Python and small arrays take at most this many times longer than they do on Linux."""
 SLOWDOWN = 20
-"""A sandbox gets this many times the CPU limit. The difference is for what is slower still."""
+"""A sandbox gets this many times the CPU limit. The excess is for slow NumPy operations."""
 SETTINGS_FILE = "/settings.pickle"
 
 
 class Doubt(StrEnum):
-    """Why marks that were lost in WebAssembly might not have been lost on Linux."""
+    """Why marks that were lost in WebAssembly might not have been lost on Linux.
+
+    Each value completes the sentence "WebAssembly cannot mark this code fairly: it ...".
+    """
 
     OVERFLOW = "needs integers of more than 32 bits, which NumPy does not default to there"
     SLOW = "ran out of time in NumPy operations that are far slower there"

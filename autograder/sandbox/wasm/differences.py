@@ -2,8 +2,8 @@
 
 NumPy's default integer has 32 bits here, and overflows in silence. So each operation that gives
 such "narrow" integers is repeated with 64 bits, to see whether the answer fits. NumPy has no fast
-routines for large arrays here, so the time spent on those is added up. Errors are looked at too,
-in case the instructor's own Python or NumPy would not have raised them.
+routines for large arrays here, so the time spent on those is added up. Each error is examined too,
+in case the instructor's own Python or NumPy would not have raised it.
 """
 
 import ctypes
@@ -27,18 +27,19 @@ from autograder.sandbox.wasm import Doubt
 from autograder.sandbox.wasm.native import NativePython
 
 _NARROW = frozenset(np.dtype(code).type for code in "il")
-_LIMIT = 2**31
+_INT32_LIMIT = 2**31
 # Operations on arrays with more items than _LARGE are timed. One on a _HUGE array is always slow.
 _LARGE, _HUGE = 63, 100_000
 _WATCHING_SECONDS = 2e-6
-"""What being watched adds to the quickest operations. Timing those would cost more."""
+"""The time that our wrappers add to a quick operation. Measuring it would take longer still."""
+# This finds the errors that Python and NumPy raise for a number that needs more than 32 bits.
 _TOO_WIDE = re.compile(
     r"bounds for int32|convert to C (long|ssize_t)|index-sized|'int64'\) to dtype\('int32"
     r"|<= sys\.maxsize|Maximum allowed (size|dimension)|format requires -2147483648"
 )
 _SMALL = 2**15
 """The product of two integers below this still fits in 32 bits."""
-# A type's flag that refuses new methods, and where its flags lie in CPython's memory.
+# These are CPython's Py_TPFLAGS_IMMUTABLETYPE, and the offset of `tp_flags` in a type object.
 _IMMUTABLE, _FLAGS_OFFSET = 1 << 8, 84
 _MONITORING_TOOL = 4
 _DOUBTS_DESCRIPTOR = 4
@@ -50,7 +51,7 @@ class State:
     """What the watching has to remember. A process holds one sandbox at a time."""
 
     native: NativePython | None = None
-    """Nothing is noted until a sandbox starts and sets this."""
+    """What the instructor's Python can do. Nothing is noted until a sandbox starts and sets it."""
     spare_seconds = 0.0
     """How much more time NumPy may take here before a timeout could be WebAssembly's fault."""
     is_repeating = False
@@ -58,6 +59,7 @@ class State:
 
 
 def note(doubt: Doubt) -> None:
+    """Tell the worker about a doubt."""
     # With a tracer set, the kit is running the code again to explain it, which earns no mark.
     if State.native and not sys.gettrace():
         os.write(_DOUBTS_DESCRIPTOR, bytes([list(Doubt).index(doubt)]))
@@ -92,9 +94,12 @@ def _on_error(code: CodeType, offset: int, error: BaseException) -> None:
         return
     # `str(error)` could run a student's own `__str__`.
     message = error.args[0] if error.args and type(error.args[0]) is str else ""
+    # The kit enforces a test's `timeout=`. A student's or a mock's own TimeoutError is no doubt.
+    is_first_frame = error.__traceback__ is None or error.__traceback__.tb_next is None
+    kit_raised_it = is_first_frame and "/autograder/runner/" in code.co_filename
     if _TOO_WIDE.search(message):
         note(Doubt.OVERFLOW)
-    elif isinstance(error, subprocess.TimeoutExpired | TimeoutError) and _is_library(code):
+    elif isinstance(error, subprocess.TimeoutExpired | TimeoutError) and kit_raised_it:
         note(Doubt.TIMED)
     elif not _is_library(code) and State.native.might_not_raise(error, message):
         note(Doubt.MISSING)
@@ -110,10 +115,10 @@ def _watch_arithmetic() -> None:
         return array
 
     def watched_assign(array: Any, key: Any, value: Any) -> None:
-        if array.dtype.type in _NARROW and isinstance(value, np.ndarray) and _exceeds(value):
+        if array.dtype.type in _NARROW and isinstance(value, np.ndarray) and _overflows(value):
             note(Doubt.OVERFLOW)
         assign(array, key, value)
-        _spend(_WATCHING_SECONDS)
+        _count_extra_time(_WATCHING_SECONDS)
 
     # These are the functions that can give a narrow integer, or that are slow on large arrays.
     operators = [f"__{side}{name}__" for name in ("pow", "lshift") for side in ("", "r")]
@@ -124,7 +129,7 @@ def _watch_arithmetic() -> None:
         np.generic: ["astype"],
         np: ["array", "asarray", "full"],
     }
-    # Types that are written in C refuse new methods while they have this flag.
+    # A type that is written in C refuses new methods, so we clear that flag in its memory.
     for owner in [*methods.keys() - {np}, np.dtype]:
         flags = ctypes.c_uint32.from_address(id(owner) + _FLAGS_OFFSET)
         assert flags.value == owner.__flags__
@@ -158,14 +163,14 @@ def _watched_comparison(compare: Callable[[Any, Any], bool]) -> Callable[[Any, A
 
 
 def _watched_operator(method: Any, exact: Callable[[int, int], int], reflected: bool) -> Any:
-    """Wrap +, - or * of a narrow integer. Python's own integers check these cheaply."""
+    """Wrap +, - or * of a narrow integer, to check its result with Python's `exact` operator."""
 
     def call(own: Any, other: Any) -> Any:
         result = method(own, other)
         if type(result) in _NARROW:
-            _spend(_WATCHING_SECONDS)
+            _count_extra_time(_WATCHING_SECONDS)
             answer = exact(int(other), int(own)) if reflected else exact(int(own), int(other))
-            if not -_LIMIT <= answer < _LIMIT:
+            if not -_INT32_LIMIT <= answer < _INT32_LIMIT:
                 note(Doubt.OVERFLOW)
         return result
 
@@ -205,11 +210,11 @@ def _timed(work: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return work(*arguments)
     finally:
-        _spend(time.perf_counter() - start)
+        _count_extra_time(time.perf_counter() - start)
 
 
-def _spend(seconds: float) -> None:
-    """Count time that Linux would not have needed."""
+def _count_extra_time(seconds: float) -> None:
+    """Count time that Linux would not have needed, and note a doubt once there is too much."""
     State.spare_seconds -= seconds
     if State.spare_seconds < 0:
         note(Doubt.SLOW)
@@ -237,12 +242,12 @@ def _repeat_wider(function: Callable[..., Any], args: Any, kwargs: dict[str, Any
         return
     State.is_repeating = True
     try:
-        # Some arguments have to be narrow, such as an array of indices. Those do not overflow.
+        # The repeat fails where an argument has to be narrow, as indices do. That is no overflow.
         with suppress(Exception):
             if getattr(function, "__objclass__", None) in _NARROW:
                 function = getattr(np.int64, function.__name__)
             wide_kwargs = {name: _wider(value) for name, value in kwargs.items()}
-            if _exceeds(function(*_wider(args), **wide_kwargs)):
+            if _overflows(function(*_wider(args), **wide_kwargs)):
                 note(Doubt.OVERFLOW)
     finally:
         State.is_repeating = False
@@ -264,11 +269,11 @@ def _is_narrow(value: Any) -> bool:
     return (value.dtype.type if isinstance(value, np.ndarray) else type(value)) in _NARROW
 
 
-def _exceeds(value: Any) -> bool:
+def _overflows(value: Any) -> bool:
     """Whether an array holds a number that does not fit in 32 bits."""
     if value.size == 0 or value.dtype.kind not in "iuf":
         return False
-    return bool(value.max() >= _LIMIT or value.min() < -_LIMIT)
+    return bool(value.max() >= _INT32_LIMIT or value.min() < -_INT32_LIMIT)
 
 
 def as_on_linux(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Fetches Python, NumPy, pytest and an editor for WebAssembly once, and checks and caches them.
+"""Downloads Pyodide, NumPy, pytest and the web page's editor, checks their hashes, and caches them.
 
 The web page and WebAssembly confinement share them. `pins.toml` says exactly which files they are.
 """
@@ -20,7 +20,7 @@ from autograder.files import command_line, write_whole
 from autograder.model.errors import KitError
 
 INSTALL = f'{command_line(sys.executable)} -m pip install "perceptron-kit[wasm]"'
-"""The command that adds the `wasm` extra. This Python has the kit, so pip fetches only that."""
+"""The command that adds the `wasm` extra. The kit is installed, so pip adds only Deno."""
 QUIET_DENO = {"DENO_NO_UPDATE_CHECK": "1", "NO_COLOR": "1"}
 _FOR_PYODIDE = ("--platform=pyemscripten_2026_0_wasm32", "--python-version=3.14")
 _HERE = Path(__file__).parent
@@ -47,7 +47,7 @@ class Pin:
         """Where the files are cached."""
         from platformdirs import user_cache_path
 
-        cache = os.environ.get("AUTOGRADER_CACHE") or user_cache_path("autograder", False)
+        cache = os.getenv("AUTOGRADER_CACHE") or user_cache_path("autograder", appauthor=False)
         return Path(cache).absolute() / f"{self.name.replace('/', '+')}-{self.version}"
 
     @property
@@ -93,7 +93,7 @@ def fetch(group: str) -> list[Pin]:
 
 
 def run_in(folder: Path, command: Sequence[str], seconds: float | None = None) -> str:
-    """Run pip or Deno, with Deno's own files kept in `folder`. Returns its output if it fails."""
+    """Run pip or Deno, keeping its files in `folder`. Return its output only if it fails."""
     env = os.environ | QUIET_DENO | {"DENO_DIR": str(folder / "deno")}
     try:
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, timeout=seconds)

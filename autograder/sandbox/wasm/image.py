@@ -19,10 +19,11 @@ from autograder.files import replacing
 from autograder.model.errors import KitError
 from autograder.sandbox.wasm import downloads
 
-_CODE = (*layout.SHIPPED, "sandbox")
-_KEPT_SECONDS = 24 * 3600
+_KIT_PARTS = (*layout.SHIPPED, "sandbox")
+_UNUSED_IMAGE_SECONDS = 24 * 3600
+"""An image of another version of the kit is deleted when it has not been used for this long."""
 # These flags close every way by which Deno could load code from elsewhere, or ask for more rights.
-_CLOSED = (
+_DENO_FLAGS = (
     "--no-prompt",
     "--no-remote",
     "--no-npm",
@@ -42,10 +43,10 @@ _A_TABLE, _A_VARIABLE = 1, 3
 
 
 def deno_command(
-    arguments: Sequence[object], engine: Sequence[str] = ()
+    arguments: Sequence[object], v8_flags: Sequence[str] = ()
 ) -> tuple[list[str], dict[str, str]]:
     """Return the command and environment for `sandbox.mjs`, which may only read the image."""
-    flags = [*_CLOSED, "--allow-read=.", f"--v8-flags={','.join([*_V8_FLAGS, *engine])}"]
+    flags = [*_DENO_FLAGS, "--allow-read=.", f"--v8-flags={','.join([*_V8_FLAGS, *v8_flags])}"]
     variables = {name: os.environ[name] for name in ["SYSTEMROOT"] if name in os.environ}
     variables |= downloads.QUIET_DENO | {"DENO_DIR": str(_NOWHERE)}
     command = [downloads.find_deno(), "run", *flags, str(_SCRIPT), *map(str, arguments)]
@@ -57,7 +58,7 @@ def find_image() -> Path:
     [pyodide] = downloads.fetch("pyodide")
     wheels = [*downloads.fetch("numpy"), *downloads.fetch("pytest")]
     images = pyodide.folder.with_name("images").resolve()
-    image = images / layout.source_digest(_CODE).hex()[:16]
+    image = images / layout.source_digest(_KIT_PARTS).hex()[:16]
     try:
         images.mkdir(exist_ok=True)
         with FileLock(images / "lock"):
@@ -65,7 +66,7 @@ def find_image() -> Path:
                 _build(image, pyodide, wheels)
             os.utime(image)
             for other in images.glob("*/"):
-                if other.is_dir() and other.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                if other.is_dir() and time.time() - other.stat().st_mtime > _UNUSED_IMAGE_SECONDS:
                     shutil.rmtree(other, ignore_errors=True)
     except OSError as error:
         raise KitError(
@@ -79,7 +80,7 @@ def _build(image: Path, pyodide: downloads.Pin, wheels: Sequence[downloads.Pin])
     shutil.copytree(pyodide.folder, image, dirs_exist_ok=True)
     module = image / "pyodide.asm.wasm"
     module.write_bytes(_with_state_exported(module.read_bytes()))
-    files, libraries = layout.source_files(_CODE), []
+    files, libraries = layout.source_files(_KIT_PARTS), []
     for pin in wheels:
         with zipfile.ZipFile(pin.path) as wheel:
             for name in wheel.namelist():
@@ -110,13 +111,13 @@ def _with_state_exported(module: bytes) -> bytes:
     """
     sections, position = {}, 8
     while position < len(module):
-        size, start = _read_number(module, position + 1)
+        size, start = _read_leb128(module, position + 1)
         sections[module[position]] = position, start, start + size
         position = start + size
 
     def entries(kind: int) -> tuple[int, bytes]:
         _, start, end = sections[kind]
-        count, first = _read_number(module, start)
+        count, first = _read_leb128(module, start)
         return count, module[first:end]
 
     # Imported variables are numbered first. All of Pyodide's come from its "GOT.func" module.
@@ -124,16 +125,16 @@ def _with_state_exported(module: bytes) -> bytes:
     added = [(_A_VARIABLE, index) for index in range(variables)]
     added += [(_A_TABLE, index) for index in range(entries(_TABLES)[0])]
     count, exports = entries(_EXPORTS)
-    body = bytearray(_number(count + len(added)) + exports)
+    body = bytearray(_leb128(count + len(added)) + exports)
     for kind, index in added:
         name = f"state {kind} {index}".encode()
-        body += _number(len(name)) + name + bytes([kind]) + _number(index)
+        body += _leb128(len(name)) + name + bytes([kind]) + _leb128(index)
     position, _, end = sections[_EXPORTS]
-    return module[: position + 1] + _number(len(body)) + body + module[end:]
+    return module[: position + 1] + _leb128(len(body)) + body + module[end:]
 
 
-def _read_number(module: bytes, position: int) -> tuple[int, int]:
-    """Return a number and the position after it. Each byte has 7 bits, and a flag for "more"."""
+def _read_leb128(module: bytes, position: int) -> tuple[int, int]:
+    """Read a number in LEB128, WebAssembly's format. Return it, and the position after it."""
     value = shift = 0
     while True:
         byte = module[position]
@@ -143,8 +144,8 @@ def _read_number(module: bytes, position: int) -> tuple[int, int]:
             return value, position
 
 
-def _number(value: int) -> bytes:
-    """Write a number as `_read_number` reads it."""
+def _leb128(value: int) -> bytes:
+    """Write a number as `_read_leb128` reads it."""
     if value < 0x80:
         return bytes([value])
-    return bytes([value & 0x7F | 0x80]) + _number(value >> 7)
+    return bytes([value & 0x7F | 0x80]) + _leb128(value >> 7)

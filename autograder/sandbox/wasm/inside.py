@@ -21,11 +21,11 @@ _COMMON_MODULES = (
     *("pytest", "unittest.mock", "argparse", "csv", "datetime", "decimal", "doctest", "heapq"),
     *("getpass", "pprint", "queue", "runpy", "string", "timeit", "tomllib", "uuid"),
 )
-_NOT_FOR_USE = ("numpy.f2py", "numpy.distutils", "numpy._pyinstaller", "numpy.conftest")
+_SKIPPED_MODULES = ("numpy.f2py", "numpy.distutils", "numpy._pyinstaller", "numpy.conftest")
 
 
 def prepare() -> None:
-    """Import all that a sandbox may need, since the snapshot keeps memory but not these files."""
+    """Import all that a sandbox may need. The snapshot keeps memory, but no package's files."""
     child.import_if_present(_COMMON_MODULES)
     for name in _WHOLE_PACKAGES:
         _import_all(name)
@@ -40,7 +40,7 @@ def prepare() -> None:
 def _import_all(name: str) -> None:
     child.import_if_present([name])
     for module in pkgutil.iter_modules(getattr(sys.modules.get(name), "__path__", []), f"{name}."):
-        if not module.name.startswith(_NOT_FOR_USE):
+        if not module.name.startswith(_SKIPPED_MODULES):
             _import_all(module.name)
 
 
@@ -56,13 +56,14 @@ def hide_javascript() -> None:
 
 
 def main() -> NoReturn:
-    """Be one sandbox. sandbox.mjs calls this afresh after each rewind."""
+    """Run as one sandbox. sandbox.mjs calls this afresh after each rewind."""
     settings, differences.State.native = pickle.loads(Path(SETTINGS_FILE).read_bytes())
     cpu_seconds = settings.assignment.limits.cpu_seconds
     differences.State.spare_seconds = (SLOWDOWN - USUAL_SLOWDOWN) * cpu_seconds
     real_exit, encode = os._exit, codec.encode
 
     def exit_now(status: int) -> NoReturn:
+        # `child.serve` exits with 1 on an error in the kit, which Linux might not have raised.
         if status == 1 and isinstance(sys.exception(), Exception):
             differences.note(Doubt.CRASH)
         real_exit(status)

@@ -1,7 +1,7 @@
 """Says what the instructor's own Python and NumPy can do, which those in WebAssembly may not.
 
-WebAssembly's are pinned, and are usually newer. If code fails there because it uses something that
-only the instructor has, staff are asked to look and no marks are taken.
+The versions in WebAssembly are pinned, and are usually newer. Code that fails there because it uses
+something that only the instructor's versions have is held, and not marked down.
 """
 
 import copy
@@ -31,7 +31,7 @@ _COMPARED_MODULES = (
     *("heapq", "itertools", "json", "math", "operator", "os", "posixpath", "random", "re"),
     *("statistics", "string", "sys", "time", "typing"),
 )
-_NUMPY: Any = np
+_NUMPY: Any = np  # This name hides the outdated uses below from mypy.
 # Each pattern matches WebAssembly's error for a use that older versions accept. The text that it
 # is matched against starts with the name of the function that was called. Each lambda tries that
 # use, to see whether the instructor's versions accept it.
@@ -58,11 +58,11 @@ MACHINE_DEPENDENT = re.compile(
     r"\b(iinfo|itemsize|nbytes|tobytes|getsizeof|calcsize|longdouble|float128|uint|uintp)\b"
     r"|\b(isinstance|type)\(.*int64|\b(errstate|seterr)\(.*raise|except RuntimeWarning|\bhash\(.*%"
 )
-"""Finds code that asks about something which differs in WebAssembly without any error."""
+"""Finds code whose result can differ in WebAssembly with no error, such as `array.nbytes`."""
 
 
 class NativePython:
-    """What this Python can do. The worker makes one, and each sandbox gets a copy."""
+    """What the instructor's own Python can do. The worker makes one, and each sandbox gets a copy."""
 
     def __init__(self, allowed_packages: Collection[str]) -> None:
         self._packages = {*sys.stdlib_module_names, "numpy"}
@@ -80,7 +80,7 @@ class NativePython:
                 self._errors.append(pattern)
 
     def might_not_raise(self, error: BaseException, message: str) -> bool:
-        """Whether this Python may have what an error in WebAssembly says is lacking."""
+        """Whether the code that raised `error` in WebAssembly might work in the native Python."""
         # Two frames reach the library function that the student called, if there is one.
         frames = itertools.islice(traceback.walk_tb(error.__traceback__), 2)
         said = " ".join([*(frame.f_code.co_name for frame, _ in frames), message])

@@ -36,17 +36,18 @@ from autograder.sandbox.wasm.image import deno_command, find_image
 from autograder.sandbox.wasm.native import MACHINE_DEPENDENT, NativePython
 
 _DATA_FOLDER = "/data"
-_PAGE_BYTES, _MOST_PAGES = 2**16, 2**16 - 1
+_PAGE_BYTES, _MAX_PAGES = 2**16, 2**16 - 1
 # WebAssembly's memory is one block that never shrinks, so the same code can need more of it.
 _FRAGMENTATION = 1.5
 _RUNTIME_MIB = 400
-# A sandbox that needs more than this much memory, and some for the data, is not rewound.
+# Each process starts with this much free memory, plus room for some copies of the data files. If a
+# sandbox needs more, the memory grows, and the process cannot be rewound.
 _SPARE_MIB = 24
 _COPIES_OF_THE_DATA = 4
-_MOST_IDLE_PROCESSES = 2
+_MAX_IDLE_PROCESSES = 2
 _REWIND_SECONDS = 2
 _SELF_TEST_MIB = 120
-_LOOK_SECONDS = 0.04
+_MEMORY_POLL_SECONDS = 0.04
 
 
 class DenoSpawner(Spawner):
@@ -71,7 +72,7 @@ class DenoSpawner(Spawner):
         for name in assignment.data:
             files[f"{_DATA_FOLDER}/{name}"] = (data_folder / name).read_bytes()
         contents = [json.dumps(list(files)).encode(), *files.values()]
-        self._starting_files = b"".join(map(_for_the_script, contents))
+        self._starting_files = b"".join(map(_script_message, contents))
         """The messages that give a new process the files with which every sandbox starts."""
 
         data_mib = len(self._starting_files) / 2**20
@@ -90,27 +91,28 @@ class DenoSpawner(Spawner):
             deno.channel.settimeout(None)
             if not deno.has_files:
                 deno.channel.sendall(self._starting_files)
-            deno.channel.sendall(_for_the_script(b""))  # An empty message starts a sandbox.
+            deno.channel.sendall(_script_message(b""))  # An empty message starts a sandbox.
         deno.has_files = True
         end = partial(self._end, deno)
         return SandboxProcess(deno.pid, deno.channel.dup(), None, end, deno.last_error)
 
-    def _end(self, deno: "_Deno", at_rest: bool) -> int:
-        is_clean = at_rest and deno.rewind()
+    def _end(self, deno: "_Deno", is_idle: bool) -> int:
+        """End a sandbox, gather its doubts, and keep its process for reuse if that is safe."""
+        is_clean = is_idle and deno.rewind()
         lines = deno.lines_before_rewind() if is_clean else []
         # A process that has grown is not reused, since that would count against the next sandbox.
-        if is_clean and deno.mib() < self._resting_mib and len(self._idle) < _MOST_IDLE_PROCESSES:
+        if is_clean and deno.mib() < self._resting_mib and len(self._idle) < _MAX_IDLE_PROCESSES:
             self._idle.append(deno)
             status = 0
         else:
             status = deno.close()
 
         doubts = {doubt for doubt in Doubt if doubt.name in [*lines, *deno.last_lines]}
-        if at_rest:
+        if is_idle:
             # Slow arrays have cost nothing, since the sandbox met no limit.
             doubts.discard(Doubt.SLOW)
         self._doubts |= doubts
-        return OUT_OF_MEMORY_STATUS if deno.overfull else status
+        return OUT_OF_MEMORY_STATUS if deno.used_too_much_memory else status
 
     def take_doubt(self, code: str = "") -> str:
         doubts, self._doubts = self._doubts, set()
@@ -123,7 +125,7 @@ class DenoSpawner(Spawner):
             self._idle.pop().close()
 
     def weakness_of_deno(self, private: Path) -> str:
-        """Say what `self_test.mjs` could do when run as a sandbox is, or return an empty string."""
+        """Run `self_test.mjs` with a sandbox's rights, and say what it could do, if anything."""
         decoy = private / "decoy.json"
         decoy.write_text('"Student code must not be able to read this."')
         with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -137,13 +139,13 @@ class DenoSpawner(Spawner):
                 said.read()
         if breaches is None:
             return f"the self-test failed: {deno.last_error() or 'it gave no answer'}"
-        if not deno.overfull:
+        if not deno.used_too_much_memory:
             breaches.append("use any amount of memory")
         return f"student code could {', '.join(breaches)}" if breaches else ""
 
     def _launch(self) -> "_Deno":
         most_bytes = (self._image / "snapshot").stat().st_size + self._memory_mib * 2**20
-        pages = min(int(most_bytes / _PAGE_BYTES), _MOST_PAGES)
+        pages = min(int(most_bytes / _PAGE_BYTES), _MAX_PAGES)
         spare_bytes = int(min(self._spare_mib, self._memory_mib) * 2**20)
         arguments = ["serve", spare_bytes, *(doubt.name for doubt in Doubt)]
         deno = _Deno(self._image, arguments, f"--wasm-max-mem-pages={pages}")
@@ -151,7 +153,7 @@ class DenoSpawner(Spawner):
         return deno
 
 
-def _for_the_script(content: bytes) -> bytes:
+def _script_message(content: bytes) -> bytes:
     """Return a message for `sandbox.mjs` itself. Its empty head says that it is not for Python."""
     return codec.HEADER.pack(0, len(content)) + content
 
@@ -159,15 +161,14 @@ def _for_the_script(content: bytes) -> bytes:
 class _Deno(SocketProcess):
     """One Deno process."""
 
-    def __init__(self, image: Path, arguments: Sequence[object], *engine: str) -> None:
-        command, env = deno_command(arguments, engine)
+    def __init__(self, image: Path, arguments: Sequence[object], *v8_flags: str) -> None:
+        command, env = deno_command(arguments, v8_flags)
         try:
             super().__init__(command, image, env)
         except OSError as error:
             raise KitError(f"Deno could not be started ({error}). Install it again.") from error
         self.has_files = False
-        self.overfull = False
-        """Whether it was killed for using too much memory."""
+        self.used_too_much_memory = False
         self._watched = psutil.Process(self.pid)
 
     def rewind(self) -> bool:
@@ -180,7 +181,7 @@ class _Deno(SocketProcess):
         deadline = time.monotonic() + _REWIND_SECONDS
         with suppress(OSError):
             self.channel.settimeout(_REWIND_SECONDS)
-            self.channel.sendall(_for_the_script(token))
+            self.channel.sendall(_script_message(token))
             while time.monotonic() < deadline and (chunk := self.channel.recv(CHUNK_BYTES)):
                 latest = (latest + chunk)[-len(token) :]
                 if latest == token:
@@ -207,8 +208,8 @@ class _Deno(SocketProcess):
         def watch() -> None:
             while not self.errors.closed:
                 if self.mib() > mib:
-                    self.overfull = True
+                    self.used_too_much_memory = True
                     self.kill()
-                time.sleep(_LOOK_SECONDS)
+                time.sleep(_MEMORY_POLL_SECONDS)
 
         in_a_thread(watch)

@@ -357,6 +357,15 @@ def test_a_test_s_own_timeout_is_doubted(spawner):
     assert spawner.take_doubt() == Doubt.TIMED
 
 
+@pytest.mark.parametrize(
+    "statement",
+    ["raise TimeoutError", "__import__('unittest.mock').mock.Mock(side_effect=TimeoutError)()"],
+)
+def test_a_timeout_error_that_the_code_or_a_mock_raises_is_not_doubted(spawner, statement):
+    assert "TimeoutError" in answers(spawner, program(statement))[0]
+    assert spawner.take_doubt() == ""
+
+
 def test_a_sandbox_that_ends_itself_says_why(spawner):
     assert "ended the program" in answers(spawner, program("os._exit(0)"))[0]
     assert "waited for more" in answers(spawner, program("import time; time.sleep(9)"))[0]
