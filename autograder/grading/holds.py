@@ -40,12 +40,12 @@ def _refusal_behind_a_failure(run: TaskRun) -> Refusal | None:
     """Return the first refusal that may be why one of the run's tests failed."""
     plan = run.version.test_sandbox.plan
     for check, failure in run.failures().items():
-        remarks = run.version.runner.remarks.get(check)
-        if not remarks or failure.verdict in (Verdict.UNWRITTEN, Verdict.NOT_RUN):
+        report = run.version.runner.reports.get(check)
+        if not report or failure.verdict in (Verdict.UNWRITTEN, Verdict.NOT_RUN):
             continue
-        if remarks.refused:
-            return failure.detail.line, remarks.refused
-        if refusal := _refusal_while_loading(plan, dict(remarks.refused_lines)):
+        if report.refused:
+            return failure.detail.line, report.refused
+        if refusal := _refusal_while_loading(plan, dict(report.refused_lines)):
             return refusal
     return None
 
@@ -66,7 +66,7 @@ def _refusal_while_loading(plan: LoadPlan, refused_by_line: dict[int, str]) -> R
 
 def _earned_from_an_ordinary_test(run: TaskRun) -> bool:
     """Whether a test passed, wholly or partly, beside the code. Only such a pass can be faked."""
-    failures = [run.failure(check) for check in run.checks if check.beside]
+    failures = [run.failure(check) for check in run.checks if check.runs_in_sandbox]
     return any(failure is None or failure.credit > 0 for failure in failures)
 
 
@@ -87,4 +87,4 @@ def _sign_of_faking(versions: Versions) -> str:
 
 def _tampering(version: Version) -> set[str]:
     """Return the ways in which the code was seen to interfere with its tests."""
-    return {way for remarks in version.runner.remarks.values() for way in remarks.tampering}
+    return {way for report in version.runner.reports.values() for way in report.tampering}

@@ -175,7 +175,7 @@ class Marker:
         # no second run: it is about a limit, and the kit wrote all of its text.
         for check in self._suite.checks:
             failures = by_task.get(self._assignment.task(check.task), {})
-            if check.beside and check in failures and not failures[check].advice:
+            if check.runs_in_sandbox and check in failures and not failures[check].advice:
                 if safe_failure := self._versions.visible.runner.failure(check):
                     failures[check] = safe_failure
                 else:
@@ -197,7 +197,9 @@ def _details_to_show(run: TaskRun, examples: Mapping[Check, Failure]) -> dict[Ch
         if example.function in run.replaced:
             continue
         detail = example.for_student
-        has_same_message = check.beside and failure.detail.problem == example.detail.problem
+        has_same_message = (
+            check.runs_in_sandbox and failure.detail.problem == example.detail.problem
+        )
         if has_same_message or failure.detail == example.detail:
             unaffected[check] = detail
         elif run.replaced:
@@ -222,7 +224,7 @@ def _notes(versions: Versions) -> tuple[Note, ...]:
 
 
 def _left_out_by_test_sandbox(version: Version) -> list[Note]:
-    dropped = (note for remarks in version.runner.remarks.values() for note in remarks.notes)
+    dropped = (note for report in version.runner.reports.values() for note in report.notes)
     return version.test_sandbox.plan.notes(list(dict.fromkeys(dropped))[:MAX_NOTES])
 
 
@@ -249,7 +251,9 @@ def _picture(versions: Versions) -> str:
         return ""
     session = versions.submitted.session
     has_hung = any(run.met_a_limit for run in versions.submitted_runs.values())
-    known_to_return = {call.key for call in session.calls} - set(session.hung) if has_hung else ()
+    known_to_return = (
+        {call.key for call in session.calls} - set(session.hung_calls) if has_hung else ()
+    )
 
     def refuse_if_it_may_hang(call: Call) -> Failure | None:
         if has_hung and call.key not in known_to_return:

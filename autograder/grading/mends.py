@@ -150,7 +150,7 @@ class Mends:
         """Return a sandbox in which to try edits. It sees only the files that `version` sees."""
         key = version, stand_in
         if key not in self._sandboxes:
-            has_ordinary_tests = any(check.beside for check in self._versions.suite.checks)
+            has_ordinary_tests = any(check.runs_in_sandbox for check in self._versions.suite.checks)
             plan = version.test_sandbox.plan if has_ordinary_tests else version.plan
             self._sandboxes[key] = self._versions.new_sandbox(plan.without_demos(), stand_in)
         return partial(self._within_cpu_limit, self._sandboxes[key])

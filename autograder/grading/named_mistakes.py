@@ -85,7 +85,7 @@ def partial_credit(versions: Versions, run: TaskRun, mistake: str) -> float:
     for check in run.checks:
         if run_check(check, session):
             return 0
-        requests += [exchange.request for exchange in session.exchanges]
+        requests += [exchange.request for exchange in session.sent_requests]
     fresh_copy = versions.fresh(run.version.plan.with_tests(None), run.version.stand_in)
     student_digest = _results_digest(fresh_copy, requests)
     for variant in variants:

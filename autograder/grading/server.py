@@ -12,7 +12,7 @@ from autograder.intake.choose import choose_source
 from autograder.model.errors import DifferentWork, NeedsAttention
 from autograder.model.marking import Marking
 from autograder.model.results import Verdict
-from autograder.runner.judging import Check, CheckRunner, run_check, stops_task
+from autograder.runner.judging import Check, CheckRunner, run_check, too_many_hangs
 from autograder.sandbox import ON_LINUX
 
 
@@ -60,13 +60,13 @@ def direct_verdicts(suite: Suite, code: str, tasks: Sequence[str]) -> list[list[
         session = suite.unconfined_session(code)
         verdicts: list[Verdict | None] = []
         for check in suite.checks_of(task):
-            if stops_task(task, check, verdicts.count(Verdict.OVER_LIMIT)):
+            if too_many_hangs(task, check, verdicts.count(Verdict.OVER_LIMIT)):
                 verdicts.append(Verdict.NOT_RUN)
                 continue
             failure = run_check(check, session) if check.item else tests.failure(check)
             if failure:
                 verdicts.append(failure.verdict)
-            elif check.item and not session.exchanges:
+            elif check.item and not session.sent_requests:
                 verdicts.append(None)
             else:
                 verdicts.append(Verdict.PASSED)

@@ -37,7 +37,7 @@ from autograder.runner.proxy import Session, TwoSandboxes
 from autograder.runner.scratch import MAX_MIB, take_modules_from
 from autograder.sandbox.guards import GuardChoice
 from autograder.sandbox.remote import SandboxClient
-from autograder.source.check_files import beside_paths, part_for_outside
+from autograder.source.check_files import sandbox_test_paths, without_sandbox_tests
 from autograder.source.statements import SUBMISSION
 
 _listings: dict[bool, list[ListedTest]] = {}
@@ -60,7 +60,7 @@ class Suite:
         self._import_settings = list(sys.path), list(sys.meta_path)
         self._config: pytest.Config | None = None
         files = materials.files_beside_student(hidden=True)
-        self._ordinary_paths = beside_paths(self.assignment, self.all_files.paths, files)
+        self._ordinary_paths = sandbox_test_paths(self.assignment, self.all_files.paths, files)
         """The paths of the files that hold ordinary tests."""
         paths = self._write_folder(files)
         try:
@@ -103,7 +103,7 @@ class Suite:
         to_collect = {path: files[path] for path in paths}
         for path in self._ordinary_paths:
             # Of a file with both kinds of test, the worker imports only the `student` checks.
-            if part := part_for_outside(self.assignment, path, files):
+            if part := without_sandbox_tests(self.assignment, path, files):
                 to_collect[path] = part
         if not self.folder.exists():
             write_tree(self.folder, {**files, **to_collect, "pytest.ini": b""})

@@ -14,7 +14,7 @@ from autograder.model.assignment import Task
 from autograder.model.code import CellStart, Source
 from autograder.model.results import Detail, Verdict
 from autograder.runner.failures import Failure
-from autograder.runner.judging import Check, CheckRunner, stops_task
+from autograder.runner.judging import Check, CheckRunner, too_many_hangs
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.messages import NO_STAND_IN, StandIn
 from autograder.runner.proxy import Session, TwoSandboxes
@@ -61,7 +61,7 @@ class Versions(AbstractContextManager["Versions"]):
             self.visible = Version(calls, tests, visible_checks)
             # Both versions run the same code, so they share what is known of its calls and hangs.
             self.visible.session.calls = self.submitted.session.calls
-            self.visible.runner.hung = self.submitted.runner.hung
+            self.visible.runner.hung_tasks = self.submitted.runner.hung_tasks
         self.all = [self.submitted, self.visible]
         self._by_code = {(source.code, NO_STAND_IN): self.submitted}
 
@@ -88,13 +88,13 @@ class Versions(AbstractContextManager["Versions"]):
             # cells (whose positions are strings) get another try, as they may finish now.
             hung = self.submitted.test_sandbox.plan.skip
             version.test_sandbox.plan.skip = {each for each in hung if type(each) is int}
-            version.runner.avoided = self._still_hanging(stand_in)
+            version.runner.avoided_tasks = self._still_hanging(stand_in)
         return self._by_code[key]
 
     def _still_hanging(self, stand_in: StandIn) -> set[str]:
         """Name the tasks that hung on the submitted code, and that this stand-in cannot help."""
         assignment, names = self.suite.assignment, set()
-        for task in map(assignment.task, self.submitted.runner.hung):
+        for task in map(assignment.task, self.submitted.runner.hung_tasks):
             tasks = [task, *assignment.foundations(task)]
             if all(set(each.functions).isdisjoint(stand_in.replaced) for each in tasks):
                 names.add(task.name)
@@ -152,11 +152,11 @@ class TaskRun:
         if check in self._failures:
             return self._failures[check]
         failure: Failure | None
-        if stops_task(self.task, check, self._count(Verdict.OVER_LIMIT)):
+        if too_many_hangs(self.task, check, self._count(Verdict.OVER_LIMIT)):
             failure = Failure(Verdict.NOT_RUN, Detail(""))
         else:
             failure = self.version.runner.failure(check)
-            if failure and check.beside:
+            if failure and check.runs_in_sandbox:
                 self.outcomes[check] = failure.detail.problem
             elif failure:
                 self.outcomes[check] = self.version.session.latest_digest()

@@ -29,7 +29,7 @@ from autograder.sandbox import GraderFault, linux
 from autograder.sandbox.child import import_if_present
 from autograder.sandbox.guards import GuardChoice
 from autograder.sandbox.spawners import tie_children_to_this_process
-from autograder.source.check_files import as_sandbox_needs_it
+from autograder.source.check_files import with_sandbox_tests
 
 _FORK_CPU_SECONDS = 600
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -69,7 +69,7 @@ def _serve(
     replies: BinaryIO,
 ) -> None:
     """Answer requests until the pipe closes. All the worker's files are kept in `private`."""
-    assignment = as_sandbox_needs_it(
+    assignment = with_sandbox_tests(
         materials.assignment,
         [*materials.visible_checks, *materials.hidden_checks],
         materials.files_beside_student(hidden=True),

@@ -16,7 +16,7 @@ import psutil
 from autograder.model.assignment import Limits
 from autograder.model.results import Verdict
 from autograder.runner.limits import Interrupted, out_of_cpu, out_of_memory, out_of_space, overslept
-from autograder.runner.load_plan import SECONDS_TO_START, Client, LoadPlan
+from autograder.runner.load_plan import SECONDS_TO_START, BaseClient, LoadPlan
 from autograder.runner.messages import (
     NO_STAND_IN,
     LoadRequest,
@@ -223,7 +223,7 @@ class Supervisor:
         return Interrupted(Verdict.ERROR, "ended the program", "Use return to leave a function.")
 
 
-class SandboxClient(Client):
+class SandboxClient(BaseClient):
     """Sends a `Session`'s requests to a confined process, and checks the form of each reply."""
 
     def __init__(

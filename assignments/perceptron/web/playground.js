@@ -6,7 +6,7 @@ const ROWS = [[0, 0], [0, 1], [1, 0], [1, 1]];
 const GATES = { OR: [0, 1, 1, 1], AND: [0, 0, 0, 1], XOR: [0, 1, 1, 0] };
 // The plane from LOW to HIGH fills a square of SIDE units.
 const [LOW, HIGH, SIDE] = [-0.8, 1.8, 260];
-const [MOVE_MS, PAUSE_MS, MOST_EPOCHS_SHOWN] = [350, 250, 24];
+const [MOVE_MS, PAUSE_MS, MAX_EPOCHS_SHOWN] = [350, 250, 24];
 const INVITATION =
   "Drag the arrow to turn the line, and drag the line to change the bias. Can you get all four?\n" +
   "Then press Step or Play, and your own update takes over.";
@@ -48,40 +48,41 @@ const snap = (value) => Math.round(value * 20) * TWENTIETH;
 const exact = (value) => (Math.abs(value - snap(value)) < 1e-9 ? snap(value) : value);
 const exactly = ({ w, b }) => ({ w: w.map(exact), b: exact(b) });
 const number = (value) => String(Number(value.toPrecision(3))).replace("-", "−");
-const spell = ({ w, b }) => `w = (${w.map(number).join(", ")}), b = ${number(b)}`;
+const describe = ({ w, b }) => `w = (${w.map(number).join(", ")}), b = ${number(b)}`;
 const same = (one, other) =>
   [...one.w, one.b].every((value, i) => Math.abs(value - [...other.w, other.b][i]) < 1e-9);
-const place = (x) => [(SIDE * (x[0] - LOW)) / (HIGH - LOW), (SIDE * (HIGH - x[1])) / (HIGH - LOW)];
-const path = (points) => points.map(place).join(" ");
+const toScreen = (x) => [(SIDE * (x[0] - LOW)) / (HIGH - LOW), (SIDE * (HIGH - x[1])) / (HIGH - LOW)];
+const svgPoints = (points) => points.map(toScreen).join(" ");
 const wait = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-// The part of the view where the neuron fires, and the two ends of its line.
-function divide(neuron) {
+// Returns the corners of the region where the neuron fires, and the two ends of its line.
+function decisionRegion(neuron) {
   const view = [[LOW, LOW], [HIGH, LOW], [HIGH, HIGH], [LOW, HIGH]];
   const [fires, line] = [[], []];
   view.forEach((from, index) => {
     const to = view[(index + 1) % 4];
     const [here, there] = [sum(neuron, from), sum(neuron, to)];
     if (here >= 0) fires.push(from);
-    if (here >= 0 === there >= 0) return;
+    if ((here >= 0) === (there >= 0)) return;
+    // The line crosses this edge of the view.
     line.push(from.map((value, axis) => value + ((to[axis] - value) * here) / (here - there)));
     fires.push(line.at(-1));
   });
   return { fires, line };
 }
 
-// The weights as an arrow from (0, 0), shortened if it would leave the view.
+// Returns the tip of the weights' arrow from (0, 0), which is shortened to stay in view.
 function tipOf({ w }) {
   const excess = Math.max(1, ...w.map((value) => value / (value < 0 ? LOW + 0.1 : HIGH - 0.1)));
   return w.map((value) => value / excess);
 }
 
 function drawing(neuron, before, targets, visited) {
-  const { fires, line } = divide(neuron);
-  const [[left, bottom], [tipX, tipY]] = [place([0, 0]), place(tipOf(neuron))];
+  const { fires, line } = decisionRegion(neuron);
+  const [[left, bottom], [tipX, tipY]] = [toScreen([0, 0]), toScreen(tipOf(neuron))];
   const turn = (-Math.atan2(neuron.w[1], neuron.w[0]) * 180) / Math.PI;
   const rows = ROWS.map((x, row) =>
-    `<g transform="translate(${place(x)})">
+    `<g transform="translate(${toScreen(x)})">
     ${targets[row] ? '<circle r="6"/>' : '<path class="zero" d="M-5-5h10v10h-10z"/>'}
     ${output(neuron, x) === targets[row] ? "" : '<circle class="ring" r="12"/>'}
     <text x="${x[0] ? 14 : -14}" y="${x[1] ? -13 : 21}" text-anchor="${x[0] ? "start" : "end"}">(${
@@ -91,12 +92,12 @@ function drawing(neuron, before, targets, visited) {
   const missing = neuron.w.some(Boolean)
     ? "The line is out of view"
     : "No line: both weights are 0";
-  return `<polygon class="fires" points="${path(fires)}"/>
+  return `<polygon class="fires" points="${svgPoints(fires)}"/>
     <path class="axes" d="M0 ${bottom}H${SIDE}M${left} 0V${SIDE}"/>
     <text x="${SIDE - 16}" y="${bottom - 5}">x₁</text><text x="${left + 5}" y="13">x₂</text>
-    ${visited ? `<circle class="visited" r="17" transform="translate(${place(visited)})"/>` : ""}
-    <polyline class="before" points="${path(before ? divide(before).line : [])}"/>
-    <polyline class="line" points="${path(line)}"/>${rows.join("")}
+    ${visited ? `<circle class="visited" r="17" transform="translate(${toScreen(visited)})"/>` : ""}
+    <polyline class="before" points="${svgPoints(before ? decisionRegion(before).line : [])}"/>
+    <polyline class="line" points="${svgPoints(line)}"/>${rows.join("")}
     <path class="arrow" d="M${left} ${bottom}L${tipX} ${tipY}"/>
     <path class="tip" d="M5 0l-12 6v-12z" transform="translate(${tipX} ${tipY}) rotate(${turn})"/>
     <text class="tip" x="${tipX + 7}" y="${tipY - 7}" font-weight="bold">w</text>
@@ -137,22 +138,16 @@ class Run {
     if (y !== t) this.mistakes[this.mistakes.length - 1] += 1;
     this.moved ||= moved;
     Object.assign(this, { before, visited: x, neuron: after, row: (this.row + 1) % 4 });
-    const total = number(z);
-    this.visits.push([
-      `(${x.join(", ")})`,
-      t,
-      total,
-      y,
-      `(${after.w.map(number).join(", ")})`,
-      number(after.b),
-    ]);
-    const did = moved ? `gave ${spell(after)}` : "changed nothing";
+    const [row, total] = [`(${x.join(", ")})`, number(z)];
+    this.visits.push([row, t, total, y, `(${after.w.map(number).join(", ")})`, number(after.b)]);
+    const isRight = y === t;
+    // An update should change the weights if, and only if, the output was wrong.
+    const subject = moved === isRight ? "Yet your" : "Your";
+    const did = moved ? `gave ${describe(after)}` : "changed nothing";
     return (
-      `Epoch ${this.mistakes.length}, row (${
-        x.join(", ")
-      }). The sum is ${total}, so the output is ` +
-      `${y}, and the target is ${t}: ${y === t ? "right" : "wrong"}.\n` +
-      `${moved === (y !== t) ? "Your" : "Yet your"} update ${did}.${this.#verdict()}`
+      `Epoch ${this.mistakes.length}, row ${row}. The sum is ${total}, so the output is ${y}, ` +
+      `and the target is ${t}: ${isRight ? "right" : "wrong"}.\n` +
+      `${subject} update ${did}.${this.#verdict()}`
     );
   }
 
@@ -174,24 +169,25 @@ class Run {
   }
 }
 
+// Builds the playground in `root`. `call(name, ...values)` runs that function of playground.py.
 export function start(root, call) {
   root.innerHTML = LAYOUT;
   const find = (selector) => root.querySelector(selector);
   const control = (name) => find(`[name=${name}]`);
   const [plane, said] = [find(".plane"), find(".said")];
-  let run, own, player;
+  let run, chosenStart, player;
   let stepping = Promise.resolve();
 
   function draw(neuron = run.neuron) {
     plane.firstElementChild.innerHTML = drawing(neuron, run.before, run.targets, run.visited);
-    find("[data-drags=b]").setAttribute("points", path(divide(neuron).line));
-    find("[data-drags=w]").setAttribute("transform", `translate(${place(tipOf(neuron))})`);
+    find("[data-drags=b]").setAttribute("points", svgPoints(decisionRegion(neuron).line));
+    find("[data-drags=w]").setAttribute("transform", `translate(${toScreen(tipOf(neuron))})`);
   }
 
   function show(words) {
     draw();
     said.textContent = words;
-    plane.ariaLabel = `${spell(run.neuron)}. Wrong rows: ${
+    plane.ariaLabel = `${describe(run.neuron)}. Wrong rows: ${
       run.wrong.map((x) => `(${x})`).join(" ") || "none"
     }.`;
     Object.entries({ w1: run.neuron.w[0], w2: run.neuron.w[1], b: run.neuron.b }).forEach(
@@ -204,11 +200,11 @@ export function start(root, call) {
       run.visits[row] ?? [`(${x.join(", ")})`, run.targets[row], "", "", "", ""]
     );
     find("tbody").innerHTML = rows.map((cells) => `<tr><td>${cells.join("<td>")}`).join("");
-    const many = run.mistakes.length > MOST_EPOCHS_SHOWN;
+    const many = run.mistakes.length > MAX_EPOCHS_SHOWN;
     find(".count").textContent = many
-      ? `: the last ${MOST_EPOCHS_SHOWN} of ${run.mistakes.length}`
+      ? `: the last ${MAX_EPOCHS_SHOWN} of ${run.mistakes.length}`
       : "";
-    find(".epochs").innerHTML = run.mistakes.slice(-MOST_EPOCHS_SHOWN).map((count) =>
+    find(".epochs").innerHTML = run.mistakes.slice(-MAX_EPOCHS_SHOWN).map((count) =>
       `<li class="${count ? "" : "clean"}" style="border-width: ${2 + 8 * count}px">${count}</li>`
     ).join("");
   }
@@ -220,20 +216,23 @@ export function start(root, call) {
   }
 
   function restart() {
-    const chance = () => snap(Math.random() - 0.5) || 0.25;
-    const starts = { zeros: { w: [0, 0], b: 0 }, random: { w: [chance(), chance()], b: chance() } };
-    begin(starts[control("start").value] ?? (own ??= run.neuron));
+    const randomWeight = () => snap(Math.random() - 0.5) || 0.25;
+    const starts = { zeros: { w: [0, 0], b: 0 }, random: { w: [randomWeight(), randomWeight()], b: randomWeight() } };
+    const choice = control("start").value;
+    if (choice === "own") chosenStart ??= run.neuron;
+    begin(choice === "own" ? chosenStart : starts[choice]);
   }
 
-  function put(change) {
+  function setByHand(change) {
     control("start").value = "own";
-    begin(own = { ...run.neuron, ...change });
+    chosenStart = { ...run.neuron, ...change };
+    begin(chosenStart);
   }
 
-  async function glide(mine) {
-    const [from, to, began] = [mine.before, mine.neuron, performance.now()];
+  async function animateStep(thisRun) {
+    const [from, to, began] = [thisRun.before, thisRun.neuron, performance.now()];
     if (same(from, to) || matchMedia("(prefers-reduced-motion: reduce)").matches) return;
-    for (let share = 0; share < 1 && run === mine; share = (performance.now() - began) / MOVE_MS) {
+    for (let share = 0; share < 1 && run === thisRun; share = (performance.now() - began) / MOVE_MS) {
       const mix = (a, z) => a + (z - a) * share * (2 - share);
       draw({ w: from.w.map((value, axis) => mix(value, to.w[axis])), b: mix(from.b, to.b) });
       await wait(16);
@@ -243,11 +242,11 @@ export function start(root, call) {
 
   // Steps wait their turn, and one that belongs to an earlier start is dropped.
   function step() {
-    const mine = run;
+    const thisRun = run;
     return (stepping = stepping.then(async () => {
-      if (run !== mine) return;
-      mine.hasUsedCode = true;
-      const { row, targets, neuron } = mine;
+      if (run !== thisRun) return;
+      thisRun.hasUsedCode = true;
+      const { row, targets, neuron } = thisRun;
       try {
         const after = await call(
           "update",
@@ -257,12 +256,12 @@ export function start(root, call) {
           neuron.b,
           exact(Number(control("lr").value)),
         );
-        if (run !== mine) return;
-        show(mine.visit(exactly(after)));
-        if (mine.isOver) setPlaying(false);
-        await glide(mine);
+        if (run !== thisRun) return;
+        show(thisRun.visit(exactly(after)));
+        if (thisRun.isOver) setPlaying(false);
+        await animateStep(thisRun);
       } catch (error) {
-        if (run !== mine) return;
+        if (run !== thisRun) return;
         setPlaying(false);
         said.textContent = `The line needs your update (tasks 1 to 3).\n${error.message}`;
       }
@@ -270,10 +269,12 @@ export function start(root, call) {
   }
 
   async function setPlaying(playing) {
-    const me = (player = playing ? {} : null);
+    // Each call has its own token, so the loop of an earlier call ends when `player` changes.
+    const token = playing ? {} : null;
+    player = token;
     control("play").textContent = playing ? "Pause" : "Play";
     said.ariaLive = playing ? "off" : "polite";
-    while (me && player === me) {
+    while (token && player === token) {
       await step();
       await wait(PAUSE_MS);
       if (!root.offsetParent) setPlaying(false);
@@ -295,9 +296,9 @@ export function start(root, call) {
   };
   control("restart").onclick = control("start").onchange = restart;
   control("gate").onchange = control("lr").onchange = () => begin(run.starts[0] ?? run.neuron);
-  control("w1").oninput = ({ target }) => put({ w: [target.valueAsNumber, run.neuron.w[1]] });
-  control("w2").oninput = ({ target }) => put({ w: [run.neuron.w[0], target.valueAsNumber] });
-  control("b").oninput = ({ target }) => put({ b: target.valueAsNumber });
+  control("w1").oninput = ({ target }) => setByHand({ w: [target.valueAsNumber, run.neuron.w[1]] });
+  control("w2").oninput = ({ target }) => setByHand({ w: [run.neuron.w[0], target.valueAsNumber] });
+  control("b").oninput = ({ target }) => setByHand({ b: target.valueAsNumber });
   for (const grip of root.querySelectorAll(".grip")) {
     grip.onpointerdown = ({ pointerId }) => grip.setPointerCapture(pointerId);
     grip.onpointermove = ({ pointerId, clientX, clientY }) => {
@@ -305,8 +306,8 @@ export function start(root, call) {
       const at = new DOMPoint(clientX, clientY).matrixTransform(plane.getScreenCTM().inverse());
       const within = (share) => LOW + (HIGH - LOW) * Math.max(0.04, Math.min(share, 0.96));
       const x = [within(at.x / SIDE), within(1 - at.y / SIDE)];
-      if (grip.dataset.drags === "w") put({ w: x.map(snap) });
-      else put({ b: snap(run.neuron.b - sum(run.neuron, x)) });
+      if (grip.dataset.drags === "w") setByHand({ w: x.map(snap) });
+      else setByHand({ b: snap(run.neuron.b - sum(run.neuron, x)) });
     };
   }
   // Browsers ignore touch-action on the parts of an SVG.

@@ -62,7 +62,7 @@ MACHINE_DEPENDENT = re.compile(
 
 
 class NativePython:
-    """What the instructor's own Python can do. The worker makes one, and each sandbox gets a copy."""
+    """What the instructor's Python can do. The worker makes one, and each sandbox gets a copy."""
 
     def __init__(self, allowed_packages: Collection[str]) -> None:
         self._packages = {*sys.stdlib_module_names, "numpy"}

@@ -26,7 +26,7 @@ async function startPython(options) {
     ...options,
     indexURL: Deno.cwd(),
     lockFileContents: Deno.readTextFileSync("pyodide-lock.json"),
-    // These lie in memory before NumPy, so they must not vary with the kit's folder or the locale.
+    // These strings lie in memory before NumPy, whose address must not vary from machine to machine.
     _sysExecutable: "/python",
     env: { PYTHONHASHSEED: "0", LANG: "C.UTF-8" },
     createPyodideModule(module) {
@@ -130,7 +130,7 @@ class Inbox {
   }
 
   // Returns the tail of the next message, which has to be one for this script.
-  takeOurs() {
+  takeScriptMessage() {
     const { head, tail } = this.#peekSizes();
     if (head) crash("a message out of turn");
     this.#start += HEADER_BYTES;
@@ -143,7 +143,7 @@ class Inbox {
   readForPython(target) {
     if (!this.#leftOfMessage) {
       const { head, tail } = this.#peekSizes();
-      if (!head) throw new Finished(this.takeOurs());
+      if (!head) throw new Finished(this.takeScriptMessage());
       this.#leftOfMessage = HEADER_BYTES + head + tail;
     }
     const size = this.#moveInto(target.subarray(0, this.#leftOfMessage));
@@ -175,20 +175,20 @@ async function serve(spareBytes, ...doubts) {
   // This frees the snapshot's memory now, where the garbage collector might never do so.
   snapshot.buffer.transfer(0);
   dropPrivileges();
-  // At other addresses NumPy may still run, and give wrong answers.
+  // If NumPy is not at the address that the snapshot expects, it may run and give wrong answers.
   if (python.globals.get("end_of_libraries") !== endOfLibraries) crash("a shifted snapshot");
 
   const module = python._module;
   const inbox = new Inbox();
-  const paths = JSON.parse(new TextDecoder().decode(inbox.takeOurs()));
-  const files = paths.map((path) => [path, inbox.takeOurs()]);
+  const paths = JSON.parse(new TextDecoder().decode(inbox.takeScriptMessage()));
+  const files = paths.map((path) => [path, inbox.takeScriptMessage()]);
   files.push([STANDARD_LIBRARY, python.FS.readFile(STANDARD_LIBRARY)]);
   const view = (heap, start, size) => new Uint8Array(heap.buffer, heap.byteOffset + start, size);
   const noted = new Set();
   const devices = {
     worker: {
-      read: (stream, ...place) => inbox.readForPython(view(...place.slice(0, 3))),
-      write: (stream, ...place) => write(Deno.stdout, view(...place.slice(0, 3))),
+      read: (stream, heap, start, size) => inbox.readForPython(view(heap, start, size)),
+      write: (stream, heap, start, size) => write(Deno.stdout, view(heap, start, size)),
     },
     // Python writes a doubt's number. It cannot put words of its own on standard error.
     doubts: {
@@ -208,7 +208,7 @@ async function serve(spareBytes, ...doubts) {
   for (;;) {
     noted.clear();
     newFileSystem(module, files, devices);
-    inbox.takeOurs();
+    inbox.takeScriptMessage();
     try {
       module._PyRun_SimpleString(program);
       crash("Python's return");

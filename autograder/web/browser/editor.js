@@ -27,7 +27,8 @@ import { classHighlighter } from "@lezer/highlight";
 // A notebook is edited as one file, in which a line such as `# %% cell 3` starts each cell.
 const CELL_HEADING = /^# %% (\[markdown\] )?cell \d/;
 
-// The marks are kept as positions in the text, so they move with their lines.
+// A mark highlights a line that the report points to. It is a position in the text, so it moves
+// with its line.
 const setMarks = StateEffect.define();
 const marks = StateField.define({
   create: () => [],

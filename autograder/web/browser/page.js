@@ -1,10 +1,10 @@
-// Joins the editor, Python and the panes.
+// The page's main script. It connects the buttons to the editor, to Python and to the saved work.
 import { gunzipSync } from "fflate";
 import { Editor } from "editor";
 import { setUpDivider, setUpTabs } from "panes";
-import { Findings } from "report";
+import { ReportPanel } from "report";
 import { embeddedFiles, Runner } from "runner";
-import { belongsHere, download, Draft, readWork, same, saveWork } from "work";
+import { looksLikeThisAssignment, download, Draft, readWork, sameFiles, saveWork } from "work";
 
 const STATES = {
   starting: "Python is starting",
@@ -12,19 +12,19 @@ const STATES = {
   running: "Running…",
   failed: "Python could not start",
 };
-const part = (id) => document.getElementById(id);
-const settings = JSON.parse(part("settings").textContent);
+const byId = (id) => document.getElementById(id);
+const settings = JSON.parse(byId("settings").textContent);
 
 const draft = new Draft(settings, (work) => (editor.files = work));
-const editor = new Editor(part("editor"), draft.work, settings.notebook, onChange);
-const report = new Findings(part("report"), goTo);
-const outcome = new Findings(part("outcome"), goTo);
+const editor = new Editor(byId("editor"), draft.work, settings.notebook, onChange);
+const report = new ReportPanel(byId("report"), goTo);
+const outcome = new ReportPanel(byId("outcome"), goTo);
 const runner = new Runner((state, why) => {
   document.body.dataset.python = state;
-  part("state").textContent = STATES[state];
-  if (why) report.showWords(why);
+  byId("state").textContent = STATES[state];
+  if (why) report.showText(why);
 });
-// The work that the report is about, and the work that the picture shows.
+// The files as they were when the checks last ran, and when the picture was last drawn.
 let checked = null;
 let drawn = null;
 let wantsAnotherCheck = false;
@@ -36,17 +36,17 @@ function onChange() {
   showStatus();
   report.renumber();
   outcome.renumber();
-  part("playground").dispatchEvent(new Event("codechange"));
+  byId("playground").dispatchEvent(new Event("codechange"));
 }
 
 function showStatus() {
   const { saved, isKept, isUntouched } = draft;
   let words = isKept ? "Kept in this browser" : "";
   if (saved) words = saved.isCurrent ? `Saved as ${saved.filename}` : "Save again before you hand in";
-  part("saved").textContent = words;
-  part("saved").className = saved && !saved.isCurrent ? "warning" : "";
-  part("not-kept").hidden = isKept;
-  part("outdated").hidden = checked === null || same(checked, editor.files);
+  byId("saved").textContent = words;
+  byId("saved").className = saved && !saved.isCurrent ? "warning" : "";
+  byId("not-kept").hidden = isKept;
+  byId("outdated").hidden = checked === null || sameFiles(checked, editor.files);
   onbeforeunload = isKept || isUntouched ? null : (event) => event.preventDefault();
 }
 
@@ -58,11 +58,11 @@ function button(words, action) {
 function notify(...content) {
   const words = document.createElement("span");
   words.append(...content);
-  part("notice").replaceChildren(...(content.length ? [words, button("Close", () => notify())] : []));
+  byId("notice").replaceChildren(...(content.length ? [words, button("Close", () => notify())] : []));
   isNoticeAboutThisCode = false;
 }
 
-// Shows a notice that the next change to the code makes untrue, and so takes down.
+// Shows a banner that is taken down when the code next changes.
 function notifyUntilChange(...content) {
   notify(...content);
   isNoticeAboutThisCode = true;
@@ -71,11 +71,11 @@ function notifyUntilChange(...content) {
 // A narrow screen shows only one of "lesson", "code" and "results".
 function showView(name) {
   document.body.dataset.view = name;
-  for (const view of part("views").children) view.setAttribute("aria-pressed", view.value === name);
+  for (const view of byId("views").children) view.setAttribute("aria-pressed", view.value === name);
 }
 
 function showFile(name) {
-  [...part("files").children].find((tab) => tab.value === name).click();
+  [...byId("files").children].find((tab) => tab.value === name).click();
 }
 
 function goTo(place) {
@@ -92,16 +92,17 @@ function markLines(places) {
 // Running the checks, and the file
 
 async function check() {
-  const panel = part("report");
+  const panel = byId("report");
   showView("results");
-  part("report-tab").click();
+  byId("report-tab").click();
   stopFile();
-  // The scores show while the cause is still being looked for, so a check may have to wait.
+  // The last run may still be searching for a faulty line. If so, this run starts when it ends.
   wantsAnotherCheck = panel.ariaBusy === "true";
   if (wantsAnotherCheck) return;
   panel.ariaBusy = "true";
   panel.classList.add("stale");
-  const files = (checked = editor.files);
+  const files = editor.files;
+  checked = files;
   const locate = editor.snapshot("check");
   showStatus();
   const show = (news) => {
@@ -113,14 +114,14 @@ async function check() {
     const current = panel.querySelector(".strip .current");
     current?.parentElement.scrollTo(0, current.offsetTop - current.offsetHeight);
   };
-  await runner.ask({ task: "check", files }, show).catch((error) => report.showWords(error.message));
+  await runner.ask({ task: "check", files }, show).catch((error) => report.showText(error.message));
   panel.classList.remove("stale");
   panel.ariaBusy = "false";
-  if (wantsAnotherCheck && !same(editor.files, checked)) check();
+  if (wantsAnotherCheck && !sameFiles(editor.files, checked)) check();
   else drawPicture();
 }
 
-// The student's own run has no time limit, so it gives way to whatever they ask for next.
+// "Run file" has no time limit, so it is stopped whenever the student asks for something else.
 function stopFile() {
   if (runner.task === "run") runner.stop();
 }
@@ -130,21 +131,22 @@ let latestRun = null;
 function clearOutput() {
   stopFile();
   latestRun = null;
-  part("output").textContent = "";
-  part("output-panel").ariaBusy = "false";
-  outcome.showWords("Press Run file to see what your code prints.");
+  byId("output").textContent = "";
+  byId("output-panel").ariaBusy = "false";
+  outcome.showText("Press Run file to see what your code prints.");
 }
 
 async function runFile() {
-  const [panel, output, files] = [part("output-panel"), part("output"), editor.files];
+  const [panel, output, files] = [byId("output-panel"), byId("output"), editor.files];
   showView("results");
-  part("output-tab").click();
+  byId("output-tab").click();
   clearOutput();
-  const run = (latestRun = { printed: "", isDrawing: false });
+  const run = { printed: "", isDrawing: false };
+  latestRun = run;
   const locate = editor.snapshot("run");
-  part("asks-for-input").hidden = !/\binput\(|\bstdin\b/.test(Object.values(files).join());
+  byId("asks-for-input").hidden = !/\binput\(|\bstdin\b/.test(Object.values(files).join());
   panel.ariaBusy = "true";
-  outcome.showWords("");
+  outcome.showText("");
   const draw = () => {
     run.isDrawing = false;
     if (run !== latestRun) return;
@@ -156,20 +158,20 @@ async function runFile() {
     if (!run.isDrawing) requestAnimationFrame(draw);
     run.isDrawing = true;
   };
-  const request = { task: "run", files, file: editor.shown, input: part("input").value };
+  const request = { task: "run", files, file: editor.shown, input: byId("input").value };
   const ending = await runner.ask(request, show).catch((error) => error);
   if (run !== latestRun) return;
-  if (ending instanceof Error) outcome.showWords(ending.message);
+  if (ending instanceof Error) outcome.showText(ending.message);
   else if (ending) markLines(outcome.show(ending, locate));
-  else if (run.printed) outcome.showWords(`${request.file} ran to its end.`);
-  else outcome.showWords(`${request.file} printed nothing. To see a value, add print(…) at its end.`);
+  else if (run.printed) outcome.showText(`${request.file} ran to its end.`);
+  else outcome.showText(`${request.file} printed nothing. To see a value, add print(…) at its end.`);
   draw();
   panel.ariaBusy = "false";
 }
 
 async function drawPicture() {
-  const [panel, files] = [part("picture"), editor.files];
-  if (!panel || panel.hidden || same(files, drawn)) return;
+  const [panel, files] = [byId("picture"), editor.files];
+  if (!panel || panel.hidden || sameFiles(files, drawn)) return;
   drawn = files;
   const [image, caption] = panel.querySelectorAll("img, figcaption");
   panel.classList.add("stale");
@@ -178,7 +180,7 @@ async function drawPicture() {
     if (!svg) throw new Error("There is nothing to draw yet. Come back when more tasks pass.");
     const root = new DOMParser().parseFromString(svg, "text/html").querySelector("svg");
     root.setAttribute("style", "color-scheme: light dark; color: CanvasText; font-family: sans-serif");
-    // As an image it can run nothing, whatever values from the student's code it holds.
+    // The SVG holds values from the student's code. Shown as an image, it cannot run any script.
     const source = encodeURIComponent(new XMLSerializer().serializeToString(root));
     Object.assign(image, { src: `data:image/svg+xml,${source}`, alt: root.ariaLabel, hidden: false });
     caption.textContent = "Drawn from your code, and again each time that you run the checks.";
@@ -204,8 +206,8 @@ function save() {
 }
 
 function confirmed(question) {
-  const dialog = part("replace");
-  part("replace-words").textContent = question;
+  const dialog = byId("replace");
+  byId("replace-words").textContent = question;
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue !== "")));
@@ -213,14 +215,14 @@ function confirmed(question) {
 
 function replaceWith(files, words) {
   const before = editor.files;
-  const canGoBack = !draft.isUntouched && !same(files, before);
+  const canGoBack = !draft.isUntouched && !sameFiles(files, before);
   if (canGoBack) draft.setAside();
   checked = null;
   editor.files = files;
   editor.mark([]);
-  report.showWords("Press Run checks to see what to do next.");
+  report.showText("Press Run checks to see what to do next.");
   clearOutput();
-  part("picture")?.querySelector("img").toggleAttribute("hidden", true);
+  byId("picture")?.querySelector("img").toggleAttribute("hidden", true);
   drawn = null;
   drawPicture();
   const undo = button("Bring back what was there", () => replaceWith(before, "Your work is back."));
@@ -233,10 +235,10 @@ async function open(file) {
     const files = await readWork(file, settings, editor.shown);
     const names = Object.keys(files).join(", ");
     let question = "";
-    if (!belongsHere(files, settings)) {
+    if (!looksLikeThisAssignment(files, settings)) {
       question = `${file.name} does not look like work on ${settings.title}: it lacks most of the ` +
         `functions. Replace ${names} with it all the same?`;
-    } else if (!draft.isUntouched && !draft.saved?.isCurrent && !same(files, editor.files)) {
+    } else if (!draft.isUntouched && !draft.saved?.isCurrent && !sameFiles(files, editor.files)) {
       question = `${file.name} will replace ${names} in the editor, where you have unsaved work.`;
     }
     if (question && !(await confirmed(question))) return;
@@ -251,37 +253,37 @@ function showMore() {
   const items = [...draft.earlier, ...draft.inOtherPages].map(({ label, work }) => {
     const item = document.createElement("li");
     item.append(`${label} `, button("Bring it back", () => {
-      part("about").close();
+      byId("about").close();
       replaceWith(work, "Your earlier work is back.");
     }));
     return item;
   });
-  part("earlier").hidden = !items.length;
-  part("earlier").querySelector("ul").replaceChildren(...items);
-  part("about").showModal();
+  byId("earlier").hidden = !items.length;
+  byId("earlier").querySelector("ul").replaceChildren(...items);
+  byId("about").showModal();
 }
 
 // The controls
 
-part("run").onclick = check;
-part("run-file").onclick = runFile;
-part("stop").onclick = () => {
+byId("run").onclick = check;
+byId("run-file").onclick = runFile;
+byId("stop").onclick = () => {
   runner.stop();
-  part("run").focus();
+  byId("run").focus();
 };
-part("save").onclick = save;
-part("open").onclick = () => part("file").click();
-part("file").onchange = async ({ target }) => {
+byId("save").onclick = save;
+byId("open").onclick = () => byId("file").click();
+byId("file").onchange = async ({ target }) => {
   await open(target.files[0]);
   target.value = "";
 };
-part("more").onclick = showMore;
-part("reset").onclick = () => replaceWith(Object.fromEntries(settings.stubs), "You have a fresh start.");
-part("zip").onclick = async () => {
+byId("more").onclick = showMore;
+byId("reset").onclick = () => replaceWith(Object.fromEntries(settings.stubs), "You have a fresh start.");
+byId("zip").onclick = async () => {
   const packed = atob((await embeddedFiles())["release.zip"]);
   download(`${settings.name}.zip`, gunzipSync(Uint8Array.from(packed, (c) => c.charCodeAt())));
 };
-for (const view of part("views").children) view.onclick = () => showView(view.value);
+for (const view of byId("views").children) view.onclick = () => showView(view.value);
 // The dialogs have no forms, because a frame that allows only scripts would not submit them.
 for (const choice of document.querySelectorAll("dialog button")) {
   choice.addEventListener("click", () => choice.closest("dialog").close(choice.value));
@@ -297,7 +299,7 @@ addEventListener("keydown", (event) => {
   else if (event.shiftKey) runFile();
   else check();
 });
-// A dropped file is opened. Left alone, the editor would paste it, and the browser would show it.
+// A dropped file is opened. By default the editor would paste it, or the browser would show it.
 for (const type of ["dragover", "drop"]) {
   addEventListener(type, (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;
@@ -308,8 +310,8 @@ for (const type of ["dragover", "drop"]) {
 }
 
 document.querySelectorAll(".divider").forEach(setUpDivider);
-setUpTabs(part("files"), (tab) => editor.show(tab.value));
-setUpTabs(part("result-tabs"), () => {});
+setUpTabs(byId("files"), (tab) => editor.show(tab.value));
+setUpTabs(byId("result-tabs"), () => {});
 showStatus();
 if (draft.isUntouched && draft.inOtherPages.length) {
   const words = `This browser has work from another page for ${settings.name}. `;
@@ -317,11 +319,11 @@ if (draft.isUntouched && draft.inOtherPages.length) {
 }
 if (settings.hasPlayground) {
   const playground = await import("playground");
-  Object.assign(part("playground-tab"), { textContent: playground.title, hidden: false });
-  playground.start(part("playground"), (name, ...values) => {
+  Object.assign(byId("playground-tab"), { textContent: playground.title, hidden: false });
+  playground.start(byId("playground"), (name, ...values) => {
     stopFile();
     const task = `page_of_assignment.playground.${name}`;
     return runner.ask({ task, files: editor.files, arguments: values });
   });
 }
-setUpTabs(part("tabs"), drawPicture);
+setUpTabs(byId("tabs"), drawPicture);

@@ -5,7 +5,7 @@ const LINK = /^#line-(\d+)$/;
 
 // The student's code runs in the Python that wrote this HTML, and may be a file from someone else.
 // So only the elements and attributes that our templates use get into the page.
-function harmless(html) {
+function sanitize(html) {
   const template = Object.assign(document.createElement("template"), { innerHTML: html });
   for (const element of template.content.querySelectorAll("*")) {
     if (!TAGS.split(" ").includes(element.localName)) element.remove();
@@ -17,7 +17,7 @@ function harmless(html) {
   return template.content;
 }
 
-export class Findings {
+export class ReportPanel {
   #links = [];
 
   // `goTo` takes a place in the editor.
@@ -26,17 +26,17 @@ export class Findings {
     this.goTo = goTo;
   }
 
-  showWords(words) {
+  showText(words) {
     this.#links = [];
     const paragraph = Object.assign(document.createElement("p"), { className: "cause" });
     paragraph.textContent = words;
     this.parent.replaceChildren(paragraph);
   }
 
-  // Python numbers the lines through all the files, and `starts` gives each file's first line.
-  // `locate` is the editor's snapshot of the code that ran. Returns the places to mark.
+  // Python numbers the lines as if the files were joined, and `starts` gives each file's first line.
+  // `locate` comes from `Editor.snapshot`, for the code that ran. Returns the places to highlight.
   show({ html, starts }, locate) {
-    this.parent.replaceChildren(harmless(html));
+    this.parent.replaceChildren(sanitize(html));
     this.#links = [...this.parent.querySelectorAll("a[href]")].map((link) => {
       const number = Number(LINK.exec(link.getAttribute("href"))[1]);
       const [name, first] = starts.findLast(([, first]) => first <= number) ?? starts[0];
@@ -51,6 +51,7 @@ export class Findings {
     return this.#links.filter(({ link }) => link.matches(".code-line")).map(({ place }) => place());
   }
 
+  // Updates the line number in each link, after the student has added or removed lines.
   renumber() {
     for (const { link, place } of this.#links) {
       const label = link.querySelector("span") ?? link;

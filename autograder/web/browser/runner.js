@@ -1,8 +1,8 @@
-// The page's side of the worker: one request at a time, and a new worker when one is lost.
+// Sends requests to Python in worker.js, one at a time, and starts a new worker if one is lost.
 const START_SECONDS = 180;
 const STUCK_SECONDS = 15;
 // WebAssembly never gives memory back, so a worker that has grown this far is replaced.
-const MOST_HEAP_MIB = 400;
+const MAX_HEAP_MIB = 400;
 const STUCK =
   `Your code was stuck in one operation for ${STUCK_SECONDS} s and was stopped. Does it add up, ` +
   "sort or build something huge, such as sum(range(10**12))? Can every loop in it end?";
@@ -38,7 +38,7 @@ export class Runner {
     this.#start();
   }
 
-  // Resolves to what the task returns, or rejects with words for the student.
+  // Resolves to what the task returns, or rejects with a message for the student.
   // Meanwhile `onNews` gets each { printed } and { report } that Python sends.
   ask(request, onNews) {
     const reply = this.#queue.then(() => this.#run(request, onNews));
@@ -83,7 +83,7 @@ export class Runner {
     } finally {
       this.task = null;
     }
-    if (reply.heapMib > MOST_HEAP_MIB) this.#start();
+    if (reply.heapMib > MAX_HEAP_MIB) this.#start();
     else this.onState("ready");
     if ("problem" in reply) throw new Error(reply.problem);
     return reply.value;

@@ -2,14 +2,14 @@
 // "Work" is always an object that maps each file's name to its text.
 import { strToU8, unzipSync, zipSync } from "fflate";
 
-const MOST_BYTES = 1_000_000;
-const MOST_ZIP_BYTES = 30_000_000;
-const MOST_EARLIER = 8;
+const MAX_FILE_BYTES = 1_000_000;
+const MAX_ZIP_BYTES = 30_000_000;
+const MAX_EARLIER_VERSIONS = 8;
 
-// Whether `other` has the same text for each file in `one`. It may be null, or have more files.
-export const same = (one, other) => Object.keys(one).every((name) => one[name] === other?.[name]);
+// Whether `other` has the same text for each file in `one`. `other` may be null, or have more files.
+export const sameFiles = (one, other) => Object.keys(one).every((name) => one[name] === other?.[name]);
 
-function stored(key) {
+function readStorage(key) {
   try {
     // A page from disk that uses local storage before Chromium has registered it sometimes gets an
     // empty store, whose contents are then lost. Reading cookies waits for the browser.
@@ -29,15 +29,15 @@ export class Draft {
   #record;
   isKept = true;
 
-  // `onElsewhere` gets the work when another tab changes it, so this tab never puts older work back.
+  // `onElsewhere` is called with the work when another tab changes it, so that both tabs agree.
   constructor(settings, onElsewhere) {
     this.#settings = settings;
     this.#stubs = Object.fromEntries(settings.stubs);
     this.#key = `autograder:${settings.name}:${settings.course}`;
-    this.#record = JSON.parse(stored(this.#key)) ?? this.#firstRecord();
+    this.#record = JSON.parse(readStorage(this.#key)) ?? this.#firstRecord();
     this.#store();
     const follow = () => {
-      const record = JSON.parse(stored(this.#key));
+      const record = JSON.parse(readStorage(this.#key));
       // Work that could not be stored exists only in this tab, so nothing may replace it.
       if (!record || !this.isKept) return;
       this.#record = record;
@@ -46,32 +46,32 @@ export class Draft {
     addEventListener("storage", ({ key }) => {
       if (key === this.#key) follow();
     });
-    // A page that Back brings up again was not told what other tabs did meanwhile.
+    // A page that the Back button restores has missed the storage events from other tabs.
     addEventListener("pageshow", ({ persisted }) => {
       if (persisted) follow();
     });
   }
 
   get work() {
-    return this.#whole(this.#record.changed);
+    return this.#withStubs(this.#record.changed);
   }
 
   set work(work) {
     // Writing what another tab has just sent would undo whatever it has typed since.
-    if (same(work, this.work)) return;
+    if (sameFiles(work, this.work)) return;
     this.#record.changed = this.#changed(work);
     this.#store();
   }
 
   get isUntouched() {
-    return same(this.#stubs, this.work);
+    return sameFiles(this.#stubs, this.work);
   }
 
   // The last download, as { filename, isCurrent }, or null.
   get saved() {
     const { saved } = this.#record;
     if (!saved) return null;
-    return { filename: saved.filename, isCurrent: same(this.work, this.#whole(saved.changed)) };
+    return { filename: saved.filename, isCurrent: sameFiles(this.work, this.#withStubs(saved.changed)) };
   }
 
   noteSaved(filename) {
@@ -79,18 +79,19 @@ export class Draft {
     this.#store();
   }
 
-  // Work that Open or Start again replaced, the latest first. A page cannot tell whether a
-  // download arrived, so saved work is kept too.
+  // Lists the work that "Open" or "Start again" replaced, the latest first. Even work that was
+  // saved is kept, because a page cannot tell whether a download arrived.
   get earlier() {
-    return this.#record.earlier.map(({ label, changed }) => ({ label, work: this.#whole(changed) }));
+    return this.#record.earlier.map(({ label, changed }) => ({ label, work: this.#withStubs(changed) }));
   }
 
+  // Adds the current work to `earlier`.
   setAside() {
     if (this.isUntouched) return;
     const { changed, earlier } = this.#record;
     const when = new Date().toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
-    const others = earlier.filter((entry) => !same(this.work, this.#whole(entry.changed)));
-    this.#record.earlier = [{ label: `Replaced on ${when}`, changed }, ...others].slice(0, MOST_EARLIER);
+    const others = earlier.filter((entry) => !sameFiles(this.work, this.#withStubs(entry.changed)));
+    this.#record.earlier = [{ label: `Replaced on ${when}`, changed }, ...others].slice(0, MAX_EARLIER_VERSIONS);
     this.#store();
   }
 
@@ -99,21 +100,21 @@ export class Draft {
     const prefix = `autograder:${this.#settings.name}:`;
     const keys = this.isKept ? Object.keys(localStorage) : [];
     return keys.filter((key) => key.startsWith(prefix) && key !== this.#key)
-      .map((key) => JSON.parse(stored(key)))
-      .map(({ title, changed }) => ({ label: `From another page, “${title}”`, work: this.#whole(changed) }))
-      .filter(({ work }) => !same(this.#stubs, work) && belongsHere(work, this.#settings));
+      .map((key) => JSON.parse(readStorage(key)))
+      .map(({ title, changed }) => ({ label: `From another page, “${title}”`, work: this.#withStubs(changed) }))
+      .filter(({ work }) => !sameFiles(this.#stubs, work) && looksLikeThisAssignment(work, this.#settings));
   }
 
   // A page built by version 0.2 kept its one file as plain text, under the assignment's name.
   #firstRecord() {
     const { name, title } = this.#settings;
-    const text = stored(`autograder:${name}`);
+    const text = readStorage(`autograder:${name}`);
     const old = { [`${name}.py`]: text };
-    const changed = text && belongsHere(old, this.#settings) ? old : {};
+    const changed = text && looksLikeThisAssignment(old, this.#settings) ? old : {};
     return { changed, saved: null, earlier: [], title };
   }
 
-  #whole(changed) {
+  #withStubs(changed) {
     return Object.fromEntries(this.#settings.stubs.map(([name, stub]) => [name, changed[name] ?? stub]));
   }
 
@@ -134,7 +135,7 @@ export class Draft {
 const definedIn = (text) => [...text.matchAll(/^(?:def|class) +(\w+)/gm)].map((match) => match[1]);
 
 // Whether these files define at least half of the functions and classes that their stubs do.
-export function belongsHere(files, { stubs }) {
+export function looksLikeThisAssignment(files, { stubs }) {
   const wanted = stubs.filter(([name]) => name in files).flatMap(([, stub]) => definedIn(stub));
   const defined = Object.values(files).flatMap(definedIn);
   return 2 * wanted.filter((name) => defined.includes(name)).length >= wanted.length;
@@ -161,7 +162,8 @@ export function saveWork(work, { name, savesZip }) {
   return filename;
 }
 
-// Resolves to those of the student's files that `file` holds. `shown` is the one in the editor.
+// Reads a .py or .zip that the student has opened. A .py whose name fits none of the assignment's
+// files is taken to be `shown`, the file that the editor is showing.
 export async function readWork(file, { stubs, savesZip }, shown) {
   const names = stubs.map(([name]) => name);
   const refusal = (cause) => new Error(`${file.name} was not opened: ${cause}`);
@@ -169,7 +171,7 @@ export async function readWork(file, { stubs, savesZip }, shown) {
   if (!isZip && !/\.(py|txt)$/i.test(file.name)) {
     throw refusal(`this page takes a .py file${savesZip ? ", or a zip that it saved" : ""}.`);
   }
-  const limit = isZip ? MOST_ZIP_BYTES : MOST_BYTES;
+  const limit = isZip ? MAX_ZIP_BYTES : MAX_FILE_BYTES;
   if (file.size > limit) throw refusal(`it is over ${limit / 1e6} MB, far more than this work needs.`);
   const bytes = new Uint8Array(await file.arrayBuffer());
   const found = isZip ? filesInZip(bytes, names) : [[closestName(file.name, names) ?? shown, bytes]];
@@ -183,7 +185,7 @@ export async function readWork(file, { stubs, savesZip }, shown) {
   }
 }
 
-// `deck (1).py` stands for `src/deck.py`.
+// Finds the assignment's file that a download is a copy of: `deck (1).py` gives `src/deck.py`.
 function closestName(filename, names) {
   const stem = (name) => name.split("/").at(-1).replace(/\.py$/, "");
   const fitting = names.filter((name) => filename.startsWith(stem(name)));
@@ -192,7 +194,7 @@ function closestName(filename, names) {
 
 function filesInZip(bytes, names) {
   const isCopyOf = (path, name) => `/${path}`.endsWith(`/${name}`);
-  const filter = (entry) => entry.originalSize <= MOST_BYTES && names.some((n) => isCopyOf(entry.name, n));
+  const filter = (entry) => entry.originalSize <= MAX_FILE_BYTES && names.some((n) => isCopyOf(entry.name, n));
   try {
     const entries = unzipSync(bytes, { filter });
     const paths = Object.keys(entries).sort((one, other) => one.length - other.length);

@@ -246,9 +246,9 @@ def test_grading_stops_if_rewinding_is_unsound(folder, tmp_path, monkeypatch, sc
 @pytest.mark.parametrize(
     ("module", "name", "value", "breach"),
     [
-        (image, "_CLOSED", ("--allow-net=127.0.0.1",), "could open a socket"),
-        (image, "_CLOSED", ("--allow-env",), "could read the environment"),
-        (image, "_CLOSED", ("--no-such-flag",), "the self-test failed"),
+        (image, "_DENO_FLAGS", ("--allow-net=127.0.0.1",), "could open a socket"),
+        (image, "_DENO_FLAGS", ("--allow-env",), "could read the environment"),
+        (image, "_DENO_FLAGS", ("--no-such-flag",), "the self-test failed"),
         (image, "_NOWHERE", None, "could leave data for the next sandbox in localStorage"),
         (deno, "_SELF_TEST_MIB", 10_000, "could use any amount of memory"),
     ],
