@@ -38,7 +38,7 @@ from autograder.runner.scratch import MAX_MIB, take_modules_from
 from autograder.sandbox.guards import GuardChoice
 from autograder.sandbox.remote import SandboxClient
 from autograder.source.check_files import sandbox_test_paths, without_sandbox_tests
-from autograder.source.statements import SUBMISSION
+from autograder.source.statements import SUBMISSION, compile_program
 
 _listings: dict[bool, list[ListedTest]] = {}
 """Caches `Suite._ordinary_tests`, since a worker that cannot fork makes many `Suite`s."""
@@ -51,7 +51,7 @@ class Suite:
         self.materials = materials
         self.assignment = materials.assignment
         self.digest = materials.digest
-        self.given_functions = given_functions(materials)
+        self.given_functions = compile_program(given_functions(materials), "<our version>")
         self.folder = folder
         """Where the checks are written. It has no reference, which a check might import."""
         self.all_files = _files_for_a_sandbox(materials, hidden=True)

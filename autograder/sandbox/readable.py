@@ -123,17 +123,17 @@ def build_jail(jail: Path, paths: Iterable[str]) -> None:
             target.mkdir(exist_ok=True)
             for name in _WHEEL_LIBRARIES:
                 for library in path.glob(f"lib{name}.so.?"):
-                    _place(str(library), str(target / library.name))
+                    _link_or_copy(str(library), str(target / library.name))
         elif path.is_dir():
             shutil.copytree(
                 path,
                 target,
-                copy_function=_place,
+                copy_function=_link_or_copy,
                 dirs_exist_ok=True,
                 ignore_dangling_symlinks=True,
             )
         else:
-            _place(str(path), str(target))
+            _link_or_copy(str(path), str(target))
     null = jail / os.devnull.lstrip("/")
     null.parent.mkdir(exist_ok=True)
     # Some containers may not make devices.
@@ -144,7 +144,7 @@ def build_jail(jail: Path, paths: Iterable[str]) -> None:
         Path(folder).chmod(0o555)
 
 
-def _place(source: str, target: str) -> None:
+def _link_or_copy(source: str, target: str) -> None:
     """Put a file in the jail, as a hard link where that is safe, and otherwise as a copy."""
     original, copy = Path(source).resolve(), Path(target)
     if copy.exists():

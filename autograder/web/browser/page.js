@@ -4,7 +4,7 @@ import { Editor } from "editor";
 import { setUpDivider, setUpTabs } from "panes";
 import { ReportPanel } from "report";
 import { embeddedFiles, Runner } from "runner";
-import { looksLikeThisAssignment, download, Draft, readWork, sameFiles, saveWork } from "work";
+import { download, Draft, looksLikeThisAssignment, readWork, sameFiles, saveWork } from "work";
 
 const STATES = {
   starting: "Python is starting",
