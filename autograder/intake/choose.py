@@ -102,7 +102,8 @@ def _choose_file(
         edited = [file for file in edited if len(file.cells) > 1] or edited
     if len(edited) > 1:
         return compare.first_if_same_work(edited, lambda file: _work_in(file, materials)), files
-    return (edited or ours or foreign)[0], files
+    best_first = edited + ours + foreign
+    return best_first[0], files
 
 
 def _ask_for(wanted: Sequence[str], found: Mapping[str, bytes]) -> str:
@@ -120,7 +121,7 @@ def _code_files(
         return kinds.is_backup(path), kinds.basename(path) != usual_name, len(path), path
 
     given = {kinds.basename(path) for path in (*assignment.data, *assignment.tests)} - {usual_name}
-    files: dict[bytes, ParsedFile] = {}
+    files: dict[bytes, ParsedFile] = {}  # By content, so that identical copies are read once.
     unreadable, budget = [], ParsingBudget()
     for path in sorted(found, key=preference):
         name, content = clipped(path, _MAX_NAME_LENGTH), found[path]
