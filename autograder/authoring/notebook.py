@@ -59,7 +59,7 @@ _DRAWING_HEADINGS = {"plots": "Plots", "explore": "Further experiments"}
 
 
 @dataclass(frozen=True)
-class Marker:
+class CellPlace:
     """A comment in the handout that says where some of the notebook's cells go."""
 
     kind: str
@@ -210,21 +210,23 @@ def _new_cells(materials: Materials, form: Form) -> Iterator[Json]:
             case str():
                 text = with_instructions(part, materials, Medium.NOTEBOOK)
                 yield text_cell(_with_figures(materials, text), f"text-{number}")
-            case Marker("task", name):
+            case CellPlace("task", name):
                 yield from _task_cells(materials.assignment.task(name), pieces[name], lines)
-            case Marker("question", name):
+            case CellPlace("question", name):
                 yield from _question_cells(materials, name, form)
-            case Marker(module):
+            case CellPlace(module):
                 yield code_cell(f'{_IMPORT}notebook.draw("{module}")', module)
 
 
-def outline(materials: Materials) -> list[str | Marker]:
+def outline(materials: Materials) -> list[str | CellPlace]:
     """List the handout's sections and markers. A missing marker is added, under a new heading."""
     assignment = materials.assignment
-    headings = {Marker("task", task.name): task.title for task in assignment.tasks}
-    headings |= {Marker("question", q.name): "Written answer" for q in assignment.questions}
+    headings = {CellPlace("task", task.name): task.title for task in assignment.tasks}
+    headings |= {CellPlace("question", q.name): "Written answer" for q in assignment.questions}
     headings |= {
-        Marker(k): title for k, title in _DRAWING_HEADINGS.items() if f"{k}.py" in materials.public
+        CellPlace(k): title
+        for k, title in _DRAWING_HEADINGS.items()
+        if f"{k}.py" in materials.public
     }
     order = list(headings)
     parts = _split_handout(materials, order)
@@ -239,11 +241,11 @@ def outline(materials: Materials) -> list[str | Marker]:
     return parts
 
 
-def _split_handout(materials: Materials, known: list[Marker]) -> list[str | Marker]:
+def _split_handout(materials: Materials, known: list[CellPlace]) -> list[str | CellPlace]:
     """Cut the handout at each heading and marker. Refuses a marker that is not in `known`."""
     text = handout_as_written(materials)
     lines = text.split("\n")
-    parts: list[str | Marker] = []
+    parts: list[str | CellPlace] = []
     allowed, lines_used = list(known), 0
     for token in markdown_parser(materials).parse(text):
         if token.map is None:
@@ -251,7 +253,7 @@ def _split_handout(materials: Materials, known: list[Marker]) -> list[str | Mark
         start, end = token.map
         found = _MARKER.fullmatch(token.content.strip()) if token.type == "html_block" else None
         if found:
-            marker = Marker((found[1] or found[3]).lower(), found[2] or "")
+            marker = CellPlace((found[1] or found[3]).lower(), found[2] or "")
             if marker not in allowed:
                 raise KitError(
                     f"{handout_place(materials)}:{start + 1}: {marker} is unknown, repeated or out "

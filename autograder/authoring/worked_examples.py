@@ -33,7 +33,7 @@ from autograder.source.statements import Names, with_dependencies
 _MAX_SECONDS = 120
 
 
-class Step(NamedTuple):
+class ExampleStatement(NamedTuple):
     """One statement of the handout's code, and the value that the handout claims for it, if any."""
 
     line: int
@@ -41,9 +41,9 @@ class Step(NamedTuple):
     claim: str | None
 
 
-def handout_steps(materials: Materials) -> list[Step]:
+def handout_steps(materials: Materials) -> list[ExampleStatement]:
     """List the statements of the handout's Python blocks."""
-    steps: list[Step] = []
+    steps: list[ExampleStatement] = []
     for token in MarkdownIt().parse(handout_as_written(materials)):
         if token.type == "fence" and token.map and token.info.strip() in ("python", "py", "pycon"):
             # A block may hold pseudo-code, which is skipped.
@@ -53,7 +53,7 @@ def handout_steps(materials: Materials) -> list[Step]:
     return [step for step in steps if getattr(step.node, "name", "") not in materials.definitions]
 
 
-def _steps_in(block: str, lines_above: int) -> Iterator[Step]:
+def _steps_in(block: str, lines_above: int) -> Iterator[ExampleStatement]:
     # A block with `>>>` prompts has a piece of code for each. Any other block is one piece.
     pieces = [(e.source, e.lineno, e.want) for e in DocTestParser().get_examples(block)]
     for code, offset, output in pieces or [(block, 0, "")]:
@@ -61,7 +61,7 @@ def _steps_in(block: str, lines_above: int) -> Iterator[Step]:
         for node in nodes:
             said = output or comments.get(last_line(node), "").removeprefix("#")
             claim = _value_in(said) if isinstance(node, ast.Expr) else None
-            yield Step(lines_above + offset + last_line(node), node, claim)
+            yield ExampleStatement(lines_above + offset + last_line(node), node, claim)
 
 
 def _value_in(remark: str) -> str | None:
@@ -123,7 +123,9 @@ def _agrees(value: Any, shown: Any, tolerance: float) -> bool:
     return bool(value == shown)
 
 
-def _contradictions(module: str, reference: str, steps: list[Step]) -> Iterator[tuple[Step, str]]:
+def _contradictions(
+    module: str, reference: str, steps: list[ExampleStatement]
+) -> Iterator[tuple[ExampleStatement, str]]:
     """Run the steps, and yield each whose claim is false, with its outcome, such as "is 3"."""
     import numpy as np
 

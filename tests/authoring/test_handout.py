@@ -3,11 +3,11 @@ import re
 import pytest
 
 from autograder.authoring.handout import handout_html
-from autograder.authoring.notebook import Marker, outline
+from autograder.authoring.notebook import CellPlace, outline
 from autograder.model.errors import KitError
 from tests.support.authoring import with_public
 
-SUMMARY, FIT, REAL = (Marker("task", name) for name in ("summary", "fit", "real_data"))
+SUMMARY, FIT, REAL = (CellPlace("task", name) for name in ("summary", "fit", "real_data"))
 
 
 def page(materials, text):
@@ -72,7 +72,7 @@ def test_missing_markers_get_sections_and_examples_of_markers_are_prose(scaler):
     parts = outline(with_public(scaler, "README.md", text))
     assert parts == [
         *(f"# A\n{fenced}", "## summary", SUMMARY, "## B\nText", FIT, "More", "## End"),
-        *("## Real heights", REAL, "## Written answer", Marker("question", "why")),
+        *("## Real heights", REAL, "## Written answer", CellPlace("question", "why")),
     ]
 
 
