@@ -225,17 +225,19 @@ def _compare_with_lms(
     for row in rows:
         entry = row.entry
         set_by_staff = history.is_staff_grade(entry, assignment, roster)
-        has_work = row.standing.attempts > 0
-        history.add_roster_entry(entry, set_by_staff=set_by_staff, has_work=has_work)
+        if entry.grade is not None and not set_by_staff:
+            history.add_grade(entry.student, entry.grade)
         if entry.grade is None or not row.changes_grade:
             continue
         # An override beats a grade typed in the LMS. But if the kit's comment there shows the
         # override already, then staff typed the grade after it, and their grade stays.
         was_uploaded = grade_in_comment(entry, assignment, roster) == float(row.grade)
         is_new_override = row.standing.override_reason and not was_uploaded
+        # The LMS may give its 0 after the kit has marked the work: to an e-mailed file, say.
+        may_be_automatic = entry.grade == 0 and lms_named(roster.lms).gives_own_zeros
         if not set_by_staff:
             differing[_REGRADED_NOTE].append(row)
-        elif is_new_override or history.is_automatic_zero(entry):
+        elif is_new_override or may_be_automatic:
             differing[_REPLACED_NOTE].append(row)
         else:
             differing[_KEPT_NOTE].append(row)

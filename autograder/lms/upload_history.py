@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from autograder.lms import lms_named
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
@@ -33,8 +32,6 @@ class UploadHistory:
     """Each student's last mark, in words for a note: `Ada Byron (id 4, given 18)`."""
     comments: dict[str, list[str]] = field(default_factory=dict)
     """Every comment written, as plain text. The key is the comment's first line."""
-    had_no_zero: dict[str, bool] = field(default_factory=dict)
-    """The students whose work the kit marked while the LMS had no 0 for them."""
 
     def add_grade(self, student: str, grade: float) -> None:
         if grade not in self.grades.setdefault(student, []):
@@ -61,13 +58,6 @@ class UploadHistory:
             if student and grade is not None:
                 self.add_grade(student, grade)
 
-    def add_roster_entry(self, entry: RosterEntry, *, set_by_staff: bool, has_work: bool) -> None:
-        """Record the grade that the LMS shows if it is the kit's, and note if it is not a 0."""
-        if entry.grade is not None and not set_by_staff:
-            self.add_grade(entry.student, entry.grade)
-        if entry.grade != 0 and has_work:
-            self.had_no_zero[entry.student] = True
-
     def has_written(self, entry: RosterEntry) -> bool:
         """Whether an upload from this folder had the grade that the LMS shows for this student."""
         return any(_roster_shows(entry, grade) for grade in self.grades.get(entry.student, ()))
@@ -85,11 +75,6 @@ class UploadHistory:
         if stated is not None:
             evidence.append(_roster_shows(entry, stated))
         return entry.grade is not None and not (evidence and all(evidence))
-
-    def is_automatic_zero(self, entry: RosterEntry) -> bool:
-        """Whether the LMS may have given a 0 for missing work, before the work came in."""
-        came_later = entry.student in self.had_no_zero
-        return lms_named(self.lms).gives_own_zeros and entry.grade == 0 and not came_later
 
     def staff_words(self, comment: str, assignment: Assignment) -> str:
         """Return an LMS's comment, which is HTML, without the lines that the kit wrote."""

@@ -160,7 +160,7 @@ def send_over(request, read, upload):
     [
         (25, {}, True, r"the kit's earlier grades for: .*Okafor.*25 -> 50"),
         (40, {}, False, r"leaves them alone: .*Okafor.*40 there, 50 here"),
-        (0, {}, False, r"leaves them alone: .*Okafor.*0 there, 50 here"),
+        (0, {}, True, r"not come from the kit: .*Okafor.*0 -> 50"),
         (40, {"override_reason": "Agreed"}, True, r"not come from the kit: .*Okafor.*40 -> 50"),
     ],
 )
