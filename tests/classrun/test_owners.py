@@ -162,6 +162,24 @@ def test_written_marks_that_are_copied_to_a_new_folder_count(tmp_path, marked, n
     assert new.grade(second) == {"ann": 7, "bob": later}
 
 
+@pytest.mark.parametrize("mark", ["two", "30", "[check] 1 or 2"])
+def test_a_bad_mark_for_an_answer_not_yet_found_changes_nothing(tmp_path, marked, mark):
+    materials = replace(MATERIALS, assignment=WRITTEN.assignment)
+    old, new = Staff(tmp_path / "old", materials), Staff(tmp_path / "new", materials)
+    old.grade({"ann.py": "5 Because."})
+    old.decide("ann", notes="Seen")
+    old.grade({"ann.py": "5 Because."})
+    new.grade({"bob.py": "9 Unsure."}, ROSTER)
+    rows = [row | {"mark": mark} for row in read_rows(old.out / "answers.csv")]
+    write_rows(new.out / "answers-al.csv", rows)
+    with pytest.raises(KitError, match="Nothing was changed"):
+        new.grade({"ann.py": "5 Because."}, ROSTER)
+    assert (new.out / "upload").exists()
+    (new.out / "answers-al.csv").unlink()
+    new.grade({"bob.py": "9 Unsure."}, ROSTER)
+    assert not new.row("1")["attempts"]
+
+
 def test_a_mark_waits_while_an_unmatched_login_has_decisions_that_may_be_theirs(staff):
     staff.grade({"ann.py": "5", "bob.py": "9"})
     staff.decide("ann", override="17")

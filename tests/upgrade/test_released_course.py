@@ -7,6 +7,7 @@ Moodle downloads and a file sent by e-mail into it, and took one decision of eac
 """
 
 import json
+import os
 import runpy
 import sqlite3
 import tarfile
@@ -15,6 +16,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import openpyxl
 import pytest
 from typer.testing import CliRunner
 
@@ -89,6 +91,19 @@ def test_an_edit_to_the_old_sheet_counts_and_the_old_sheet_then_undoes_nothing(m
     assert appeal() == 22
     edit_sheet(OUT, "4", {}, old_sheet)
     assert appeal() == 22
+
+
+@pytest.mark.parametrize(("seconds_newer", "score"), [(-60, 19), (60, 21)])
+def test_a_workbook_that_the_old_version_ignored_stays_ignored(materials, seconds_newer, score):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["student", "override"])
+    workbook.active.append(["4", 21])
+    workbook.save(OUT / "adjustments.xlsx")
+    saved = (OUT / "adjustments.csv").stat().st_mtime + seconds_newer
+    os.utime(OUT / "adjustments.xlsx", (saved, saved))
+    for _ in range(2):
+        with open_marks(materials, OUT) as held:
+            assert held.standings[3].score == score
 
 
 def test_an_old_override_means_the_old_maximum(materials):

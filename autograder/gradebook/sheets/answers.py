@@ -140,9 +140,12 @@ def read_answers(merge: Merge, table: TableFile) -> int:
             if question not in writers:
                 writers[question] = _writers(book, question)
             students = writers[question].get(version.answer.partition(".")[0], {})
+            blank = Decision("", Field.ANSWER_MARK, "", question, out_of=out_of, shared=True)
             if not students and any(entries.values()):
                 unplaced += 1
-            blank = Decision("", Field.ANSWER_MARK, "", question, out_of=out_of, shared=True)
+                seen = book.decisions_seen(version.state)
+                for column, cell in entries.items():
+                    merge.check(replace(blank, field=column), cell, seen)
             for student, fingerprint in students.items():
                 entry = replace(blank, student=student, files=fingerprint, editor=editor)
                 _take_row(merge, entry, version, entries)

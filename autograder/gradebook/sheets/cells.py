@@ -31,6 +31,7 @@ CHECK = "[check]"
 _POINTS = (Field.OVERRIDE, Field.ADJUST, Field.ANSWER_MARK)
 _TEXTS = (Field.COMMENT, Field.ANSWER_COMMENT, Field.NOTES, Field.REASON)
 _YES, _NO = ("yes", "y", "x", "ex", "excused", "true", "1"), ("no", "n", "false", "0")
+_UNSETTLED = "is not settled. Write what is to count."
 # A personal copy, such as adjustments-ada.csv. Browsers and Finder add `-copy` or `-2` for anyone.
 _OWN_COPY = re.compile(r"[a-z]+-(?!copy\b|\d{1,2}\.)\w", re.IGNORECASE)
 
@@ -124,7 +125,7 @@ class Merge:
         if _is_unsettled(entry, cell, shown, seen):
             if history or seen is not None:
                 return None
-            raise CellFault(entry.subject, cell, "is not settled. Write what is to count.")
+            raise CellFault(entry.subject, cell, _UNSETTLED)
         value = self.value(entry, cell)
         original = shown or (history[-1] if history else None)
         if original and _is_garbled(value, original.value):
@@ -154,6 +155,14 @@ class Merge:
             if seen is None or (last.number > seen and last.source == self.source):
                 self.overruled.append(f"{entry.student} ({entry.subject})")
         return decision
+
+    def check(self, entry: Decision, cell: str, seen: int | None) -> None:
+        """Raise `CellFault` now for a cell that `take` would refuse once its work is marked."""
+        if not _is_unsettled(entry, cell, None, seen):
+            value = self.value(entry, cell)
+            _check_range(replace(entry, value=value, out_of=self._scale(entry, value)))
+        elif seen is None:
+            raise CellFault(entry.subject, cell, _UNSETTLED)
 
     def value(self, entry: Decision, cell: str) -> str:
         """Return a cell as a decision's value (`1.5` for `1,50`), or raise `CellFault`."""

@@ -86,12 +86,24 @@ def _saved_sheets(folder: Path, *prefixes: str) -> Iterator[Path]:
             yield path
         elif path.suffix.lower() in (".xls", ".ods", ".numbers") and path.stem in prefixes:
             # Staff may work in such a file and export it. Then the CSV file is the newer one.
-            exported = path.with_suffix(".csv")
-            if not exported.exists() or exported.stat().st_mtime < path.stat().st_mtime:
+            if not _has_newer_csv(path):
                 raise KitError(
                     f"{path} is not read, so what you entered there would not count. Save it as "
-                    f"CSV, named {exported.name}, or move it out of the folder."
+                    f"CSV, named {path.stem}.csv, or move it out of the folder."
                 )
+
+
+def _has_newer_csv(workbook: Path) -> bool:
+    """Whether the CSV file of the same name was saved since this workbook was."""
+    csv = workbook.with_suffix(".csv")
+    return csv != workbook and csv.exists() and csv.stat().st_mtime >= workbook.stat().st_mtime
+
+
+def _needs_no_version(book: Gradebook, path: Path) -> bool:
+    """Whether this file is read even if it has no `version` column."""
+    # Format 1 ignored a workbook that was older than its CSV file, so its cells may be out of date.
+    was_ignored = book.settings.old_copy and _has_newer_csv(path)
+    return path.stem in (_ADJUSTMENTS, _ANSWERS) and not was_ignored
 
 
 def _read_sheet(book: Gradebook, path: Path, after_marking: bool) -> Iterator[str]:
@@ -106,7 +118,7 @@ def _read_sheet(book: Gradebook, path: Path, after_marking: bool) -> Iterator[st
     if table.encoding_note:
         yield table.encoding_note
     has_version = any(VERSION in map(heading_key, row) for row in table.rows)
-    if not has_version and path.stem not in (_ADJUSTMENTS, _ANSWERS):
+    if not (has_version or _needs_no_version(book, path)):
         yield f"{path.name} was not read, as it has no `{VERSION}` column."
     elif path.name.casefold().startswith(_ADJUSTMENTS):
         adjustments.read_adjustments(merge, table)
