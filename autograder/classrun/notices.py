@@ -44,11 +44,15 @@ class Change:
 def changes(book: Gradebook, standings: Sequence[Standing]) -> Iterator[Change]:
     """Yield a `Change` for each student whose mark, or its basis, differs from the last run's."""
     for now in standings:
-        known = [student for student in book.record(now.student).ids if student in book.reported]
-        if known:
-            change = Change(book.reported[known[0]], now)
-            if mark_text(change.before) != mark_text(now) or change.cause:
+        ids = book.record(now.student).ids
+        known = [book.reported[student] for student in ids if student in book.reported]
+        # Two ids may have turned out to be one student, who had a mark under each.
+        other_marks = [before for before in known[1:] if before.score is not None]
+        for before in known[:1] + other_marks:
+            change = Change(before, now)
+            if mark_text(before) != mark_text(now) or change.cause:
                 yield change
+                break
 
 
 def remember_reported(book: Gradebook, standings: Sequence[Standing]) -> None:

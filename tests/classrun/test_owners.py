@@ -180,6 +180,16 @@ def test_a_bad_mark_for_an_answer_not_yet_found_changes_nothing(tmp_path, marked
     assert not new.row("1")["attempts"]
 
 
+def test_a_mark_that_gives_way_when_two_ids_become_one_student_is_listed(staff):
+    staff.grade({"ann.py": "7", "bob.py": "9"})
+    staff.grade({"1.py": "2", "2.py": "9 again"})
+    staff.decide("1", override="2")
+    staff.grade({"1.py": "2", "2.py": "9 again"})
+    assert staff.grade({"1.py": "2", "2.py": "9 again"}, ROSTER)["1"] == 2
+    listed = {c.now.student: (c.before.score, c.now.score) for c in staff.result.changes}
+    assert listed["1"] == (7, 2)
+
+
 def test_a_mark_waits_while_an_unmatched_login_has_decisions_that_may_be_theirs(staff):
     staff.grade({"ann.py": "5", "bob.py": "9"})
     staff.decide("ann", override="17")

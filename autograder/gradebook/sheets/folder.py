@@ -82,15 +82,15 @@ def _saved_sheets(folder: Path, *prefixes: str) -> Iterator[Path]:
     """Yield the .csv and .xlsx files whose names start in one of these ways, the oldest first."""
     named = (path for path in folder.iterdir() if path.name.casefold().startswith(prefixes))
     for path in sorted(filter(Path.is_file, named), key=os.path.getmtime):
+        is_unreadable = path.suffix.lower() in (".xls", ".ods", ".numbers")
+        # Staff may work in such a file and export it. Then the CSV file is the newer one.
+        if is_unreadable and path.stem in prefixes and not _has_newer_csv(path):
+            raise KitError(
+                f"{path} is not read, so what you entered there would not count. Save it as "
+                f"CSV, named {path.stem}.csv, or move it out of the folder."
+            )
         if path.suffix.lower() in (".csv", ".xlsx"):
             yield path
-        elif path.suffix.lower() in (".xls", ".ods", ".numbers") and path.stem in prefixes:
-            # Staff may work in such a file and export it. Then the CSV file is the newer one.
-            if not _has_newer_csv(path):
-                raise KitError(
-                    f"{path} is not read, so what you entered there would not count. Save it as "
-                    f"CSV, named {path.stem}.csv, or move it out of the folder."
-                )
 
 
 def _has_newer_csv(workbook: Path) -> bool:
