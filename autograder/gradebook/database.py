@@ -59,7 +59,7 @@ class Database:
         self._connection.execute("DELETE FROM entries WHERE kind=? AND key=?", [kind, key])
 
 
-class Table(dict[str, T]):
+class StoredTable(dict[str, T]):
     """A dict of the entries of one kind. Change it by `put` and `remove`, which also save."""
 
     def __init__(self, database: Database, kind: str, type_: type[T]) -> None:

@@ -13,7 +13,7 @@ from functools import cache, cached_property
 from typing import TypeVar
 
 from autograder.gradebook.attempts import Attempt, attempts_of
-from autograder.gradebook.database import Database, Table, dump, load
+from autograder.gradebook.database import Database, StoredTable, dump, load
 from autograder.gradebook.owners import Owners, Person
 from autograder.gradebook.records import (
     ABOUT_FILES,
@@ -58,16 +58,16 @@ class Gradebook:
         self.checks = checks
         """The digest of the present checks. A marking made with other checks does not count."""
         self.database = database
-        self._imports = Table(database, "import", _StoredImport)
-        self._mapping = Table(database, "mapping", tuple[MappingRow, ...])
-        self._settings = Table(database, "settings", Settings)
+        self._imports = StoredTable(database, "import", _StoredImport)
+        self._mapping = StoredTable(database, "mapping", tuple[MappingRow, ...])
+        self._settings = StoredTable(database, "settings", Settings)
         self.settings = deepcopy(self._settings.get("", Settings()))
-        self.log = Table(database, "decision", Decision)
+        self.log = StoredTable(database, "decision", Decision)
         """Every decision, by its number. Add to it with `decide`."""
-        self.numbers = Table(database, "attempt numbers", tuple[str, ...])
+        self.numbers = StoredTable(database, "attempt numbers", tuple[str, ...])
         """By student, the fingerprint of their attempt 1, then that of attempt 2, and so on."""
-        self.summaries = Table(database, "summary", Summary)
-        self.reported = Table(database, "reported", Reported)
+        self.summaries = StoredTable(database, "summary", Summary)
+        self.reported = StoredTable(database, "reported", Reported)
 
     def commit(self) -> None:
         self._settings.put("", self.settings)
