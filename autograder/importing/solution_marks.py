@@ -184,7 +184,9 @@ def _secret_statements(
             is_shown = bool(names.binds & {*needed, "*"}) or "__future__" in ast.unparse(node)
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             # A signature may need a setting, such as a default value or a type's alias.
-            is_work = names.defines or names.reads & functions or names.binds.intersection(tested)
+            is_work = (
+                names.has_definition or names.reads & functions or names.binds.intersection(tested)
+            )
             is_shown = bool(names.binds & needed) and not is_work
         else:
             is_shown = is_program and bool(_CALLS_MAIN.fullmatch(ast.unparse(node)))

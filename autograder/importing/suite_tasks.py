@@ -10,7 +10,7 @@ from autograder.course.regions import written_names
 from autograder.importing.suite_files import SuiteFiles
 from autograder.importing.trial_run import CollectedTest
 from autograder.model.assignment import Task, matches_test
-from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names, names_behind, reachable
+from autograder.source.statements import DEFINITIONS, FUNCTIONS, Names, names_needed_for, reachable
 
 
 def tasks_for(
@@ -70,7 +70,9 @@ def _needed_by(name: str, names: list[Names], calls: Collection[tuple[str, str]]
     """Find what a name depends on: by the text of the answer, and by the calls that it made."""
 
     def needed_directly_by(user: str) -> set[str]:
-        return names_behind([user], names) | {callee for caller, callee in calls if caller == user}
+        return names_needed_for([user], names) | {
+            callee for caller, callee in calls if caller == user
+        }
 
     return reachable([name], needed_directly_by)
 

@@ -106,7 +106,7 @@ class Notebook:
         """
         # A partly hidden cell has two checks, and both are answered from one run.
         check = grade_id, hidden_lines is None
-        shortened_for = grade_id if self._code.is_watched else ""
+        shortened_for = grade_id if self._code.is_traced else ""
         # Later cells may have changed what the test saw, so a second run starts from the top.
         if not self._steps or check in self._asked or shortened_for != self._shortened_for:
             self._start(cells, shortened_for)
@@ -229,7 +229,7 @@ class Notebook:
         is_test = step.original.role == Role.TEST
         if is_test:
             self._replaced = set()
-            if not self._code.is_watched:
+            if not self._code.is_traced:
                 report_replaced_functions(_names_in(code).calls, self._names, self._code.filename)
         # What a read-only cell prints would be reported as the student's own output.
         output = _failing_on_stderr(filename) if is_test else redirect_stdout(io.StringIO())

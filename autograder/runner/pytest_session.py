@@ -40,7 +40,7 @@ from autograder.runner.faked_passes import Tripwires
 from autograder.runner.judging import LIST_TESTS, PICTURES, Fixtures, describe_test, quiet_options
 from autograder.runner.limits import Pauses, Stop
 from autograder.runner.loader import StudentCode, Undefined
-from autograder.runner.messages import LoadRequest, Remarks
+from autograder.runner.messages import LoadRequest, SandboxReport
 from autograder.runner.programs import programs_of
 from autograder.runner.proxy import Sandbox, Session
 from autograder.runner.scratch import Scratch, is_loaded_from, take_modules_from
@@ -111,7 +111,7 @@ class PytestSession:
         self._calls = Session(runtime, self._assignment, request.program.parameters)
         """Serves the `student` fixture, for a check that runs here since it passes a function."""
         self._notebook: Notebook | None = None
-        self._remarks = Remarks()
+        self._remarks = SandboxReport()
         self._crash: BaseException | None = None
         written = code.files()
         self._missing = [path for path in module_paths(self._assignment) if path not in written]
@@ -213,7 +213,7 @@ class PytestSession:
 
     def function_for(self, target: str) -> Callable[..., Any]:
         """Return the function that a request for this target calls."""
-        self._remarks, self._crash, self._scratch.refusals = Remarks(), None, []
+        self._remarks, self._crash, self._scratch.refusals = SandboxReport(), None, []
         path, _, name = target.partition("::")
         if target == LIST_TESTS:
             return self._listing
@@ -237,7 +237,7 @@ class PytestSession:
         """Keep what a call through the `student` fixture raised. The fixture only describes it."""
         self._crash = error
 
-    def remarks(self) -> Remarks:
+    def remarks(self) -> SandboxReport:
         """Return what goes back with a test's result, such as its score and any tampering."""
         return self._remarks._replace(
             tampering=sorted(self._scratch.tampering),
@@ -298,11 +298,11 @@ class PytestSession:
         for error in self._errors:
             if isinstance(error, Stop):
                 raise error
-        if not self._code.is_watched:
+        if not self._code.is_traced:
             self._tripwires.check_classes()
         score, points = getattr(test, "__score__", None), getattr(test, "__weight__", 0)
         with suppress(TypeError, ValueError, ZeroDivisionError):
-            self._remarks = Remarks(score=float(score) / points)  # type: ignore[arg-type]
+            self._remarks = SandboxReport(score=float(score) / points)  # type: ignore[arg-type]
         # If a program crashed, that is the cause of whatever the test found wrong in its output.
         if crashes and self._errors:
             return crashes[0]
@@ -317,8 +317,8 @@ class PytestSession:
         if len(definitions) == 1 or not runs_as_written(self._assignment):
             with self._calls.check():
                 runtestprotocol(item, log=False, nextitem=nextitem)
-                if self._calls.fatal:
-                    self._errors.insert(0, self._calls.fatal)
+                if self._calls.final_failure:
+                    self._errors.insert(0, self._calls.final_failure)
         else:
             runtestprotocol(item, log=False, nextitem=nextitem)
         return True
