@@ -125,7 +125,6 @@ class Suite:
         session = pytest.Session.from_config(config)
         config._do_configure()
         config.hook.pytest_sessionstart(session=session)
-        # Any earlier, a helper such as `code.py` would hide a module that pytest itself imports.
         sys.path.insert(0, str(self.folder))
         if FIXTURES_FILE in self.assignment.helpers:
             module = importlib.import_module(Path(FIXTURES_FILE).stem)

@@ -52,7 +52,7 @@ class Tests(unittest.TestCase):
 """
 
 
-class Settings(NamedTuple):
+class SandboxSettings(NamedTuple):
     """What a sandbox knows before any code arrives. It holds no secret."""
 
     assignment: Assignment
@@ -174,7 +174,7 @@ def _warm_up_pytest() -> None:
     start_pytest_ahead()
 
 
-def serve(reader: IO[bytes], writer: IO[bytes], settings: Settings, folder: str) -> NoReturn:
+def serve(reader: IO[bytes], writer: IO[bytes], settings: SandboxSettings, folder: str) -> NoReturn:
     """Say that the guards are on, load the code that arrives, and answer calls to it."""
     # Student code may replace `os._exit`, so we keep the real one.
     real_exit, assignment = os._exit, settings.assignment

@@ -20,7 +20,7 @@ from autograder.runner.limits import Interrupted
 from autograder.runner.load_plan import LoadPlan
 from autograder.runner.messages import Request
 from autograder.sandbox import ON_LINUX, GraderFault
-from autograder.sandbox.child import Settings
+from autograder.sandbox.child import SandboxSettings
 from autograder.sandbox.readable import import_path
 from autograder.sandbox.remote import SandboxClient
 from autograder.sandbox.spawners import LinuxSpawner, PortableSpawner, Spawner
@@ -141,9 +141,9 @@ class GuardChoice:
             if os.geteuid() == 0:
                 yield self._on_linux(Confinement.OTHER_USER)
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> SandboxSettings:
         assignment = self._assignment
-        return Settings(assignment, str(self.data_folder), import_path(assignment.packages))
+        return SandboxSettings(assignment, str(self.data_folder), import_path(assignment.packages))
 
     def _on_linux(self, confinement: Confinement) -> Spawner:
         return LinuxSpawner(self._settings(), confinement, self._private)

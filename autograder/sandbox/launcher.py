@@ -104,7 +104,7 @@ def _top_folder(path: str, apart_from: str) -> str:
 
 
 def _become_sandbox(
-    descriptor: int, parent: int, guards: _Guards, settings: child.Settings
+    descriptor: int, parent: int, guards: _Guards, settings: child.SandboxSettings
 ) -> NoReturn:
     try:
         channel = socket.socket(fileno=descriptor)

@@ -26,7 +26,7 @@ from autograder.runner import ONE_THREAD
 from autograder.runner.processes import python_command
 from autograder.runner.scratch import Scratch
 from autograder.sandbox import GraderFault, linux
-from autograder.sandbox.child import Settings
+from autograder.sandbox.child import SandboxSettings
 from autograder.sandbox.readable import build_jail, readable_paths
 
 KILLED = -9
@@ -82,7 +82,7 @@ class Spawner(ABC):
 class LinuxSpawner(Spawner):
     """The worker's end of `launcher.py`. It keeps its own files in the `private` folder."""
 
-    def __init__(self, settings: Settings, confinement: Confinement, private: Path) -> None:
+    def __init__(self, settings: SandboxSettings, confinement: Confinement, private: Path) -> None:
         self.confinement = confinement
         self._settings = settings
         readable = [*readable_paths(settings.assignment.packages), settings.data_folder]
@@ -127,7 +127,7 @@ class PortableSpawner(Spawner):
 
     confinement = Confinement.NONE
 
-    def __init__(self, settings: Settings, private: Path) -> None:
+    def __init__(self, settings: SandboxSettings, private: Path) -> None:
         self._settings = settings
         self._private = private
 
@@ -139,11 +139,13 @@ class PortableSpawner(Spawner):
         )
 
 
-def _new_scratch(settings: Settings, parent: Path) -> Scratch:
+def _new_scratch(settings: SandboxSettings, parent: Path) -> Scratch:
     return Scratch.create(Path(settings.data_folder), settings.assignment.data, parent)
 
 
-def _start_python(module: str, private: Path, settings: Settings, *more: object) -> "SocketProcess":
+def _start_python(
+    module: str, private: Path, settings: SandboxSettings, *more: object
+) -> "SocketProcess":
     """Run a module of this package in a Python that has no site-packages, and no secret.
 
     It gets `settings` and `more` in a pickle file, whose path is its last argument.

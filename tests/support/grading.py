@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from autograder.sandbox.child import Settings
+from autograder.sandbox.child import SandboxSettings
 from autograder.sandbox.readable import import_path
 from autograder.sandbox.spawners import LinuxSpawner
 
@@ -17,7 +17,7 @@ def with_limit(materials, cpu_seconds):
 
 
 def sandbox_settings(assignment, data_folder):
-    return Settings(assignment, str(data_folder), import_path(assignment.packages))
+    return SandboxSettings(assignment, str(data_folder), import_path(assignment.packages))
 
 
 def linux_spawner(assignment, confinement, data_folder, private):

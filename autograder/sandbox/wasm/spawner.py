@@ -23,7 +23,7 @@ from autograder.model.errors import KitError
 from autograder.model.marking import Confinement
 from autograder.runner.import_stubs import ImportRule
 from autograder.sandbox import ON_LINUX, codec
-from autograder.sandbox.child import OUT_OF_MEMORY_STATUS, Settings
+from autograder.sandbox.child import OUT_OF_MEMORY_STATUS, SandboxSettings
 from autograder.sandbox.spawners import (
     CHUNK_BYTES,
     SandboxProcess,
@@ -67,7 +67,7 @@ class DenoSpawner(Spawner):
             )
         self._image = find_image()
 
-        settings = Settings(assignment, _DATA_FOLDER, {}), NativePython(assignment.packages)
+        settings = SandboxSettings(assignment, _DATA_FOLDER, {}), NativePython(assignment.packages)
         files = {SETTINGS_FILE: pickle.dumps(settings)}
         for name in assignment.data:
             files[f"{_DATA_FOLDER}/{name}"] = (data_folder / name).read_bytes()
