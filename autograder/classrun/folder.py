@@ -57,7 +57,9 @@ def check_places(
     if work and place.is_relative_to(work.resolve()):
         holds_other_files = any(out.glob("[!.]*")) and not (out / GRADEBOOK_FILE).exists()
         if place == work.resolve() or holds_other_files:
-            raise KitError(f"{out} is part of {work}, and may hold a student's work. {_ELSEWHERE}")
+            raise KitError(
+                f"{out} may hold a student's work, so is no place for marks. {_ELSEWHERE}"
+            )
     for path in filter(None, [work, *others]):
         if any(path.resolve().is_relative_to(place / name) for name in _OUTPUTS):
             raise KitError(f"{path} would be overwritten by the results. Rename it or move it.")
