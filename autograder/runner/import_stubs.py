@@ -4,14 +4,18 @@ import builtins
 import dis
 import functools
 import importlib
+import os
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
 from importlib.util import resolve_name
+from types import ModuleType
 from typing import Any, NoReturn
 
 from autograder.model.assignment import ANY_PACKAGE
 from autograder.runner import refusals
+from autograder.runner.scratch import Scratch
 
 IMPORT_RULE = "__import_rule__"
 """The global under which a module keeps the `ImportRule` that applies to it."""
@@ -102,6 +106,24 @@ def apply_import_rules() -> None:
         return real_import_module(name, package)
 
     builtins.__import__, importlib.import_module = checked_import, import_module
+
+
+@functools.cache
+def hook_source_loader() -> None:
+    """From now on, importing a file in `Scratch.loaders` calls that function to run it.
+
+    Unlike a finder on `sys.meta_path`, this also covers `spec_from_file_location`.
+    """
+    usual: Callable[..., None] = SourceFileLoader.exec_module
+
+    def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
+        loaders = Scratch.current.loaders if Scratch.current else {}
+        if load := loaders.get(os.path.abspath(loader.path)):  # noqa: PTH100
+            load(module)
+        else:
+            usual(loader, module)
+
+    SourceFileLoader.exec_module = exec_module  # type: ignore[assignment,method-assign]
 
 
 def private_builtins(rule: ImportRule) -> dict[str, Any]:

@@ -159,14 +159,6 @@ class Check:
             self.title, failure.verdict, self.hidden, hint, detail, self.weight, failure.credit
         )
 
-    # forward
-
-    @property
-    def beside(self) -> Any:
-        return self.runs_in_sandbox
-
-    # end forward
-
     def not_run(self) -> CheckResult:
         return CheckResult(self.title, Verdict.NOT_RUN, self.hidden, weight=self.weight)
 
@@ -361,30 +353,6 @@ class CheckRunner:
         self._next_test = 0
         """The index in `_sandbox_tests` of the first test that has not been run or skipped."""
 
-    # forward
-
-    @property
-    def remarks(self) -> Any:
-        return self.reports
-
-    @property
-    def hung(self) -> Any:
-        return self.hung_tasks
-
-    @hung.setter
-    def hung(self, value: Any) -> None:
-        self.hung_tasks = value
-
-    @property
-    def avoided(self) -> Any:
-        return self.avoided_tasks
-
-    @avoided.setter
-    def avoided(self, value: Any) -> None:
-        self.avoided_tasks = value
-
-    # end forward
-
     def failure(self, check: Check) -> Failure | None:
         """Return this check's failure, if any, after running the sandbox's tests before it."""
         if check not in self._failures and check.item is None:
@@ -460,8 +428,3 @@ def task_result(task: Task, checks: Sequence[CheckResult]) -> TaskResult:
     if (example := result.example) is None:
         return result
     return replace(result, hint=example.hint, line=example.detail.line if example.detail else None)
-
-
-# forward
-stops_task = too_many_hangs
-# end forward

@@ -9,7 +9,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from autograder.model.assignment import Assignment
 from autograder.model.code import CellStart
@@ -50,7 +49,7 @@ class LoadPlan:
     assignment: Assignment
     program: Program
     cells: tuple[CellStart, ...] = ()
-    given: Any = None
+    given: Program | None = None
     """The stub's ready-made functions, which are defined before the student's code runs."""
     tests: PytestFiles | None = None
     """The files for a sandbox that runs tests beside the code. None for one that answers calls."""
@@ -123,9 +122,7 @@ class LoadPlan:
             assignment=replace(self.assignment, late=None),
             program=self.program,
             cells=self.cells,
-            given=compile_program(self.given, "<our version>")
-            if type(self.given) is str
-            else self.given,
+            given=self.given,
             tests=self.tests,
             skip=frozenset(self.skip),
             stand_in=stand_in,
@@ -262,8 +259,3 @@ class BaseClient(ABC):
         if not isinstance(self._running_statement, str):
             self._hangs += 1
         self.plan.record_hang(self._running_statement, interruption, self._hangs)
-
-
-# forward
-Client = BaseClient
-# end forward

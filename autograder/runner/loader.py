@@ -9,11 +9,9 @@ import builtins
 import functools
 import inspect
 import linecache
-import os
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -229,14 +227,6 @@ class StudentCode:
         found = (line for loader in self._loaders.values() for line in loader.refused_lines)
         return list(dict.fromkeys(found))[:MAX_NOTES]
 
-    # forward
-
-    @property
-    def is_watched(self) -> Any:
-        return self.is_traced
-
-    # end forward
-
     def files(self) -> dict[str, str]:
         """Split the joined text into the files that the student handed in, by path."""
         lines = self.text.split("\n")
@@ -402,7 +392,7 @@ class StudentCode:
             lines = self.text.splitlines(keepends=True)
             linecache.cache[self.filename] = len(self.text), None, lines, self.filename
         if scratch.loaders:
-            _hook_source_loader()
+            import_stubs.hook_source_loader()
             roots = [scratch.folder / root for root in ("", *self.assignment.python_path)]
             sys.path[:0] = [str(root) for root in roots if str(root) not in sys.path]
 
@@ -413,24 +403,6 @@ class StudentCode:
         self._add_globals(module, rule)
         path = Path(str(module.__file__))
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-
-
-@functools.cache
-def _hook_source_loader() -> None:
-    """From now on, importing a file in `Scratch.loaders` calls that function to run it.
-
-    Unlike a finder on `sys.meta_path`, this also covers `spec_from_file_location`.
-    """
-    usual: Callable[..., None] = SourceFileLoader.exec_module
-
-    def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
-        loaders = Scratch.current.loaders if Scratch.current else {}
-        if load := loaders.get(os.path.abspath(loader.path)):  # noqa: PTH100
-            load(module)
-        else:
-            usual(loader, module)
-
-    SourceFileLoader.exec_module = exec_module  # type: ignore[assignment,method-assign]
 
 
 @functools.cache

@@ -245,8 +245,3 @@ def fingerprint(value: Any) -> bytes:
     pickler.fast = True
     pickler.dump(value)
     return buffer.getvalue()
-
-
-# forward
-Remarks = SandboxReport
-# end forward

@@ -140,22 +140,6 @@ class Session:
                 plain_data.refill(container, original)
             self._in_check, self._originals = False, {}
 
-    # forward
-
-    @property
-    def exchanges(self) -> Any:
-        return self.sent_requests
-
-    @property
-    def fatal(self) -> Any:
-        return self.final_failure
-
-    @property
-    def hung(self) -> Any:
-        return self.hung_calls
-
-    # end forward
-
     def known_hang(self, call: Call) -> Failure | None:
         """A `CallGuard` that fails a call at once if the same call has hung before."""
         return self.hung_calls.get(call.key) if self.hung_calls else None

@@ -142,10 +142,3 @@ def _sets_tests_up(node: ast.stmt) -> bool:
         return False
     is_fixture = any("fixture" in ast.unparse(decorator) for decorator in node.decorator_list)
     return is_fixture or node.name.lower().startswith(("setup", "teardown"))
-
-
-# forward
-beside_paths = sandbox_test_paths
-as_sandbox_needs_it = with_sandbox_tests
-part_for_outside = without_sandbox_tests
-# end forward

@@ -94,13 +94,6 @@ class Cell:
         """Whether the cell is read-only or a test, so that the instructor's copy runs instead."""
         return self.role in (Role.GIVEN, Role.TEST)
 
-    # forward
-    @property
-    def is_put_back(self) -> bool:
-        return self.is_instructors
-
-    # end forward
-
 
 def name_for(label: str) -> str:
     """Make a cell's `grade_id` into a name for a task or question: `1-a` becomes `q1_a`."""
@@ -408,9 +401,3 @@ def clear_solutions(text: str, stub: str) -> str:
         elif number not in solution_lines:
             kept.append(line)
     return "\n".join(kept)
-
-
-# forward
-laid_out = join_at_lines
-turned_to_text = defined_in_text_cells
-# end forward

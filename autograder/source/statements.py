@@ -67,22 +67,6 @@ class Names:
         """The names that it binds, as in `a = 1`, or alters."""
         return self.binds | self.alters
 
-    # forward
-
-    @property
-    def changes(self) -> Any:
-        return self.may_alter
-
-    @changes.setter
-    def changes(self, value: Any) -> None:
-        self.may_alter = value
-
-    @property
-    def defines(self) -> Any:
-        return self.has_definition
-
-    # end forward
-
     def _reads_and_binds(self, nodes: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
         """Return the names that these nodes read, inner scopes included, and those they bind."""
         reads: set[str] = set()
@@ -446,8 +430,3 @@ def _parse_at(statement: str, place: ast.AST) -> Any:
     for part in ast.walk(node):
         ast.copy_location(part, place)
     return node
-
-
-# forward
-names_behind = names_needed_for
-# end forward
