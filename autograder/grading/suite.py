@@ -140,7 +140,10 @@ class Suite:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         """pytest calls this hook for each file and class that it has tried to collect."""
         if not report.passed:
-            raise self._unloadable(str(report.longrepr).replace(f"{self.folder}/", ""))
+            text = str(report.longrepr).replace(f"{self.folder}/", "")
+            # For a syntax error, pytest lists its own frames before the file and the line.
+            start = max(text.find("\nE     File "), 0)
+            raise self._unloadable(text[start:])
 
     def _all_checks(self, items: dict[str, pytest.Item]) -> list[Check]:
         """Join the checks that were collected here with those that a sandbox lists."""

@@ -57,6 +57,7 @@ def test_order_and_workers_change_no_marking(perceptron, jobs, local):
     [
         (b"\nimport absent_module\n", "cannot be loaded"),
         (b"\nraise SystemExit\n", "cannot be loaded: SystemExit"),
+        (b"\ndef broken(:\n", 'cannot be loaded: \nE +File "test_hidden.py", line'),
         (
             b'\n@pytest.fixture(autouse=True)\ndef set_up():\n    raise OSError("no data")',
             "does not earn full marks",
