@@ -50,6 +50,7 @@ from autograder.student.advice import Finding
 from autograder.student.report import Report, left_to_do, report_of, with_other_file
 from autograder.student.work import Unreadable, read_work
 
+NO_SCORE = "Stopped before the checks had finished, so there is no score."
 _SEARCH_CUT_SHORT = (
     "The search for the line at fault was cut short, because this computer is slow or busy. "
     "Close other programs, and check again."
@@ -116,6 +117,8 @@ class HomeRun:
         self._session = Session(TwoSandboxes(calls, tests), assignment, plan.program.parameters)
         self._listed = list_tests(tests)[0] if files.ordinary else []
         self._outcomes: dict[Check, Failure | None] = {}
+        self.stopped_early = False
+        """Whether pytest's `-x` or `--maxfail` ended the run before its last check."""
         self.tasks: list[Task] = []
         """The tasks that the student has asked to check."""
         self.breaches: dict[Task, Breach] = {}
@@ -232,6 +235,8 @@ class HomeRun:
             visible_only=has_hidden,
             unchecked=() if self._is_filtered else unchecked,
         )
+        if self.stopped_early:
+            return replace(report, tasks=(), score=NO_SCORE)
         if self._checks_everything and all(result.passed for result in results.values()):
             steps = left_to_do(self._assignment, source)
             return replace(report, left_to_do=steps, hand_in=source.filename)

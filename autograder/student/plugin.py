@@ -18,7 +18,7 @@ import pytest
 
 from autograder.model.assignment import FIXTURES_FILE, SPEC_FILE
 from autograder.runner.judging import Check, Fixtures, ListedTest, describe_test
-from autograder.student.home import FRONT_END, CheckFiles, FrontEnd, HomeRun
+from autograder.student.home import FRONT_END, NO_SCORE, CheckFiles, FrontEnd, HomeRun
 from autograder.student.report import Report, Terminal
 from autograder.student.work import Unreadable
 
@@ -73,6 +73,8 @@ class VisibleChecks:
         self._files: CheckFiles | None = None
         self._run: HomeRun | None = None
         self._checks: dict[pytest.Item, Check] = {}
+        self._checks_started = 0
+        self._has_own_tests = False
         self._unreadable: Unreadable | None = None
         self._interrupted = False
         self._has_deselected = False
@@ -139,6 +141,7 @@ class VisibleChecks:
         if not tests:
             # Any other tests are the student's own, which pytest reports in its usual way.
             return
+        self._has_own_tests = len(tests) < len(items)
         if run := self._load():
             collected = {k: v for k, v in items_by_id.items() if not isinstance(v, _OrdinaryTest)}
             checks = run.choose(tests, collected, self._config.option.task, self._is_filtered())
@@ -160,6 +163,7 @@ class VisibleChecks:
         """Run a check in place of pytest, and tell pytest how it ended."""
         if item not in self._checks or self._config.option.setuponly:
             return None
+        self._checks_started += 1
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         capture: Any = self._config.pluginmanager.getplugin("capturemanager")
         with capture.item_capture("call", item) if capture else nullcontext():
@@ -219,9 +223,12 @@ class VisibleChecks:
             front_end.show(Report(self._unreadable.filename, self._unreadable.finding))
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         elif self._interrupted:
-            print("Stopped before the checks had finished, so there is no score.")
+            print(NO_SCORE)
         elif self._run and self._run.tasks:
+            self._run.stopped_early = self._checks_started < len(self._checks)
             self._run.give_report(front_end)
             # A forbidden name fails the run, even if every check passed.
             if session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
                 session.exitstatus = 1 if self._run.breaches else 0
+        if self._has_own_tests:
+            print("\nYour own tests were not run. To run them, give pytest only their files.")

@@ -104,6 +104,15 @@ def pytest_says(folder, *options, typed=""):
 def test_a_students_own_tests_are_left_to_pytest(release, tmp_path):
     write_tree(tmp_path, release | {"test_mine.py": b"def test_it():\n    assert 1 + 1 == 3\n"})
     assert ">       assert 1 + 1 == 3" in pytest_says(tmp_path, "test_mine.py")
+    assert "own tests were not run" in pytest_says(tmp_path, "test_mine.py", "test_visible.py")
+
+
+def test_a_run_that_stops_at_the_first_failure_has_advice_but_no_score(release, tmp_path):
+    write_tree(tmp_path, release)
+    said = pytest_says(tmp_path, "-x")
+    assert "step is not written yet" in said
+    assert "there is no score" in said
+    assert " 0/" not in said
 
 
 def test_pdb_opens_the_debugger_where_a_check_failed(release, tmp_path):
