@@ -25,6 +25,7 @@ from autograder.files import write_tree
 from autograder.importing.project import Project
 from autograder.model.errors import KitError
 from autograder.runner.processes import python_command, take_standard_streams
+from autograder.runner.seeding import seed_generators
 
 _MOST_MINUTES = 15
 _LINES_OF_ERROR = 30
@@ -120,6 +121,8 @@ def main() -> None:
     observer = _Observer(folder, project.answers)
     sys.addaudithook(observer.audit)
     options = ["-pno:cacheprovider", "--disable-plugin-autoload", "--tb=short", "-qq", "-rN"]
+    # Random parameters are part of a test's id, which has to be the same in every run.
+    seed_generators()
     status = pytest.main([*project.tests, *options, f"--rootdir={folder}"], [observer])
     if status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR):
         observer.run.is_loaded = False

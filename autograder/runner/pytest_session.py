@@ -12,7 +12,7 @@ import os
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import astuple
 from functools import partial
 from itertools import pairwise
@@ -44,6 +44,7 @@ from autograder.runner.messages import LoadRequest, SandboxReport
 from autograder.runner.programs import programs_of
 from autograder.runner.proxy import Sandbox, Session
 from autograder.runner.scratch import Scratch, is_loaded_from, take_modules_from
+from autograder.runner.seeding import generators_unchanged
 from autograder.source.check_files import imported_modules, module_paths, runs_as_written
 
 _CLOCK_MODULES = {"time", "timeit", "datetime"}
@@ -175,7 +176,10 @@ class PytestSession:
                     (self._scratch.folder / path).unlink(missing_ok=True)
 
     def _load_with_placeholders(self, load: Callable[[Any], None], module: ModuleType) -> None:
-        load(module)
+        # Random parameters are part of a test's id, so the student's code must not affect them.
+        is_random = any(b"parametrize" in t and b"random" in t for t in self._files.values())
+        with generators_unchanged() if is_random else nullcontext():
+            load(module)
         if path := dict(self._code.modules).get(module):
             vars(module).setdefault("__getattr__", partial(self._placeholder, path))
 

@@ -4,6 +4,8 @@ import functools
 import os
 import random
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
@@ -23,6 +25,19 @@ def seed_generators() -> None:
     _seed_python(0)
     _seed_numpy(0)
     _entropy.seed(1)
+
+
+@contextmanager
+def generators_unchanged() -> Iterator[None]:
+    """Undo whatever the block does to the random generators, by drawing from or seeding them."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    entropy_state = _entropy.getstate()
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        _entropy.setstate(entropy_state)
 
 
 @functools.cache

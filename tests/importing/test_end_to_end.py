@@ -62,6 +62,20 @@ def test_a_project_from_import_to_marks(tmp_path):
 ANSWER = "def twice(x):\n    return sum([x, x])\n"
 
 
+def test_random_parameters_are_the_same_whatever_the_students_file_draws(tmp_path):
+    tests = (
+        "import random\nimport pytest\nfrom a import twice\n\n"
+        "@pytest.mark.parametrize('n', random.sample(range(9999), 2))\n"
+        "def test_any(n):\n    assert twice(n) == 2 * n\n\n"
+        "def test_hidden():\n    assert twice(4) == 8\n"
+    )
+    course = imported(tmp_path, {"a.py": ANSWER, "test_a.py": tests}, "a.py", hide=["test_hidden"])
+    materials = course.materials("hw")
+    (path,) = materials.reference_submission
+    seeded = f"import random\nrandom.seed(42)\n{ANSWER}".encode()
+    assert scores(materials, {path: ANSWER.encode()}, {path: seeded}) == [3, 3]
+
+
 def test_a_hidden_test_may_not_import_the_reference(tmp_path):
     tests = "import a, model\n\ndef test_same():\n    assert a.twice(3) == model.twice(3)\n"
     files = {"a.py": ANSWER, "model.py": ANSWER, "test_hidden.py": tests}
