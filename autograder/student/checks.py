@@ -36,7 +36,7 @@ def expect(
     `names` says what the result is called, or each part of an expected tuple. `note` goes in
     front of the explanation, and `table` is shown with the details.
     """
-    problem = difference(actual, expected, tolerance=tolerance, names=names)
+    problem = _problem(actual, expected, tolerance, names)
     if problem is None:
         return
     session = CURRENT.get()
@@ -105,7 +105,14 @@ def probe(task: str) -> Callable[[F], F]:
 def difference(
     actual: Any, expected: Any, *, tolerance: float = 1e-9, names: Sequence[str] = ()
 ) -> str | None:
-    """Say how `actual` differs, or return None. One wrong number with no name gives ""."""
+    """Say how `actual` differs, or return None."""
+    problem = _problem(actual, expected, tolerance, names)
+    # An empty text would let `assert not difference(...)` pass a wrong number.
+    return f"The result should be {shown(expected)}." if problem == "" else problem
+
+
+def _problem(actual: Any, expected: Any, tolerance: float, names: Sequence[str]) -> str | None:
+    """Do the work of `difference`. One wrong number gives "", since the report shows both."""
     if not 0 <= tolerance < math.inf:
         raise ValueError(f"a tolerance of {tolerance} cannot tell right from wrong")
     if type(actual) in _NUMBERS and type(expected) in _NUMBERS and actual == expected:
@@ -168,7 +175,7 @@ def _compared_parts(
     is_named = len(names) == len(keys) and not isinstance(expected, dict)
     for key in keys:
         name = names[key] if is_named else f"{whole}[{key!r}]"
-        problem = difference(actual[key], expected[key], tolerance=tolerance, names=[name])
+        problem = _problem(actual[key], expected[key], tolerance, [name])
         yield Part(name, actual[key], expected[key], problem)
 
 

@@ -12,6 +12,7 @@ from autograder.model.results import (
     Verdict,
 )
 from autograder.student.advice import advice_for
+from autograder.student.checks import difference
 from autograder.student.report import Terminal, left_to_do, report_of, task_report
 
 ASSIGNMENT = Assignment("sums", "Sums", (Task("f", 1),), (Question("why", "Why is that?"),))
@@ -129,3 +130,7 @@ def test_a_named_mistake_has_its_line_and_one_piece_of_evidence():
     assert (finding.cause, finding.line.number, finding.pointer) == (named["hint"], 2, "")
     assert advice.evidence == (("called", "f()"), ("b", "is 1, but should be 2"))
     assert ("problem", "b is wrong.") in advice.details
+
+
+def test_the_difference_of_a_wrong_number_is_never_an_empty_text():
+    assert difference(0, 6) == "The result should be 6."
