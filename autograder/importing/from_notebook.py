@@ -256,7 +256,9 @@ def _with_autotests(document: Json, path: Path) -> Json:
             notebook, {"metadata": {"path": str(path.parent)}}
         )
     except Exception as error:
-        cause = clipped(str(error).strip().rpartition("\n")[2], _QUOTED_CHARACTERS)
+        # `str` fails on nbgrader's error for a cell that raised, so take its `evalue`.
+        said = getattr(error, "evalue", error)
+        cause = clipped(str(said).strip().rpartition("\n")[2], _QUOTED_CHARACTERS)
         raise KitError(f"nbgrader cannot run the AUTOTEST lines of {path}: {cause}") from None
     return {**document, "cells": notebook.cells}
 

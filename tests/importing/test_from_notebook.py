@@ -39,6 +39,7 @@ from tests.support.notebooks import (
     plain,
     text,
 )
+from tests.support.walkthrough import empty_course
 
 CONFINED = ConfinementPolicy.OPTIONAL
 WRONG_SQUARES = "def squares(n):\n    return [i * i for i in range(1, n - 1)]"
@@ -437,3 +438,17 @@ def test_an_answer_cannot_read_its_test_in_the_history(mark, right):
 def test_a_demo_that_crashes_is_not_given_as_the_cause_of_a_wrong_answer(mark, right):
     marking = mark(changed(right, a_total="1 / 0\ndef total(n):\n    return 0"))
     assert "is 0, but should be 5" in task(marking, "total").example.detail.problem
+
+
+@pytest.mark.slow
+def test_a_cell_that_raises_before_an_autotest_is_reported(tmp_path):
+    snippets = "{setup: '', hash: '', dispatch: '', normalize: '', check: '', templates: {}}"
+    cells = [answer("a", "x = 1 / 0"), checks("t", 1, "### AUTOTEST x")]
+    templates = f"python3: {snippets}".encode()
+    write_tree(tmp_path, {"mine/ps.ipynb": notebook(cells), "mine/autotests.yml": templates})
+    empty_course(tmp_path)
+    # nbgrader leaves its sockets open after an error, so it gets a process of its own.
+    command = [sys.executable, "-m", "autograder", "import", "ps", "mine/ps.ipynb"]
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert "cannot run the AUTOTEST lines of mine/ps.ipynb: division by zero" in said
+    assert "Traceback" not in said
