@@ -49,7 +49,8 @@ def choose_source(found: Mapping[str, bytes], materials: Materials, accept: bool
     elif assignment.files:
         texts, notes = project.project_files(found, materials)
         if not texts:
-            raise NeedsAttention(f"There is no code to grade. {_ask_for(assignment.files, found)}")
+            cause = "None of the project's files was found."
+            raise NeedsAttention(f"{cause} {_ask_for(assignment.files, found)}")
         if not accept:
             project.hold_another_project(texts, materials)
         file = project.joined_project(texts)

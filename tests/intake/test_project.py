@@ -79,6 +79,7 @@ def test_a_missing_file_may_be_in_an_archive_that_cannot_be_opened():
 
 def test_a_submission_without_any_of_the_files_is_held():
     assert "Ask for src/cards/deck.py" in refusal({"essay.pdf": b"%PDF-1"}, CARDS)
+    assert "None of the project's files was found" in refusal({"mine.py": "print(1)"}, CARDS)
 
 
 def test_another_assignments_file_of_the_same_name_is_held_until_staff_accept_it():
