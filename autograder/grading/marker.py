@@ -6,13 +6,13 @@ checks and our stand-ins run, and from those the student gets nothing but verdic
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 from autograder.grading.follow_through import FollowThrough
 from autograder.grading.holds import reason_to_hold
 from autograder.grading.mends import Mends, explain_failures
 from autograder.grading.named_mistakes import partial_credit, signatures
+from autograder.grading.picture import Picture
 from autograder.grading.versions import TaskRun, Version, Versions
 from autograder.model.assignment import Task
 from autograder.model.errors import NeedsAttention
@@ -24,11 +24,8 @@ from autograder.runner.judging import PICTURES, Check, task_result
 from autograder.runner.limits import Interrupted
 from autograder.runner.messages import MAX_NOTES, Request
 from autograder.runner.plain_data import digest
-from autograder.runner.proxy import Call, NotPlain
 from autograder.source.forbidden import find_breach, with_breach
 from autograder.source.notebook import pictures_to_show
-
-_MAX_PICTURE_CHARACTERS = 60_000
 
 
 class Marker:
@@ -52,11 +49,12 @@ class Marker:
         versions, source = self._versions, self._versions.source
 
         # Stage 1 gathers what the student will be shown.
+        picture = Picture(versions)
         versions.submitted.runner.run_tests()
         examples = self._visible_failures()
         notes, plots = _notes(versions), _plots(versions)
         explain_failures(versions.visible, examples)
-        picture = _picture(versions)
+        svg = picture.draw()
 
         # Stage 2 scores each task with all of its checks.
         for task in self._assignment.tasks:
@@ -73,7 +71,7 @@ class Marker:
             tasks=tuple(self._results.values()),
             notes=notes,
             answers=source.answers,
-            picture=picture,
+            picture=svg,
             cells=source.cells,
             answer_pictures={**source.answer_pictures, **plots},
         )
@@ -243,25 +241,3 @@ def _plots(versions: Versions) -> dict[str, tuple[str, ...]]:
         if type(drawn) is dict and isinstance(drawn.get(name), list | tuple):
             plots[name] = pictures_to_show([plot for plot in drawn[name] if type(plot) is str])
     return plots
-
-
-def _picture(versions: Versions) -> str:
-    """Return the SVG that the assignment's picture.py draws from the student's results, or ""."""
-    if not versions.suite.picture:
-        return ""
-    session = versions.submitted.session
-    has_hung = any(run.met_a_limit for run in versions.submitted_runs.values())
-    known_to_return = (
-        {call.key for call in session.calls} - set(session.hung_calls) if has_hung else ()
-    )
-
-    def refuse_if_it_may_hang(call: Call) -> Failure | None:
-        if has_hung and call.key not in known_to_return:
-            return Failure(Verdict.NOT_RUN, Detail("This call might never end."))
-        return None
-
-    picture = ""
-    # A picture that cannot be drawn from what the student returns is no reason to hold a mark.
-    with session.check(refuse_if_it_may_hang), suppress(Failure, NotPlain, Exception):
-        picture = str(versions.suite.picture(session.student))
-    return picture if len(picture) <= _MAX_PICTURE_CHARACTERS else ""
