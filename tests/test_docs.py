@@ -23,7 +23,8 @@ STEP = re.compile(
 
 def follow(tutorial, folder):
     """Do each step of a tutorial but the installing. Returns the folder in which it ends."""
-    printed = ""
+    printed, folder = "", folder / "kit"
+    folder.mkdir()
     for step in STEP.finditer((ROOT / "docs/tutorials" / tutorial).read_text("utf-8")):
         if step["path"]:
             with (folder / step["path"]).open("a", encoding="utf-8") as file:
@@ -35,7 +36,7 @@ def follow(tutorial, folder):
         elif "pip install" not in step["lines"]:
             for program, *arguments in map(shlex.split, step["lines"].splitlines()):
                 if program == "cd":
-                    folder /= arguments[0]
+                    folder = (folder / arguments[0]).resolve()
                     continue
                 command = [sys.executable, "-m", program, *arguments]
                 done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
