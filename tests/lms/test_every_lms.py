@@ -1,4 +1,4 @@
-"""What holds for all five: each mark goes to its own student, however the files were saved."""
+"""What holds for every LMS: each mark goes to its own student, however the files were saved."""
 
 import csv
 import html
