@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autograder.explain.frame import Frame
-from autograder.explain.outline import callee, quoted, stored, unused_parameters
+from autograder.explain.outline import callee, names_assigned, quoted, unused_parameters
 from autograder.explain.words import brief, is_number, kind
 from autograder.model.code import mention
 from autograder.model.text import counted, listed
@@ -194,7 +194,7 @@ def _name_that_was_meant(frame: Frame, name: str, text: str) -> str:
     parameters = [argument.arg for argument in function.args.args]
     has = f"Its parameters are {listed(parameters)}." if parameters else "It has no parameters."
     for other in (each for each in frame.outline.statements if isinstance(each, ast.FunctionDef)):
-        if name in (*stored(other), *(argument.arg for argument in other.args.args)):
+        if name in (*names_assigned(other), *(argument.arg for argument in other.args.args)):
             return f"{other.name} has one, but {function.name} cannot see it. {has}"
     if len(unused) == 1 and not nearest:
         return f"Did you mean `{unused[0]}`? {function.name} never uses that parameter."

@@ -14,10 +14,10 @@ from autograder.explain.frame import MOST_COLUMNS, MOST_ROWS
 from autograder.explain.outline import (
     Outline,
     is_empty_start,
-    loaded,
+    names_assigned,
+    names_read,
     outline_of,
     returned_parts,
-    stored,
     variables,
 )
 from autograder.explain.replay import ENDLESS, MOST_LINKS, Trace, call_refused
@@ -216,8 +216,8 @@ def _source_of_part(detail: Detail, trace: Trace, outline: Outline) -> str:
     if trace.values and not detail.wrong_form:
         words += f" At the end, {listed(trace.values[:4])}."
     assignments = [step for step in function.body if isinstance(step, ast.Assign)]
-    own = [variable for step in assignments for variable in stored(step.targets[0])]
-    if unused := [variable for variable in own if variable not in ("_", *loaded(function))]:
+    own = [variable for step in assignments for variable in names_assigned(step.targets[0])]
+    if unused := [variable for variable in own if variable not in ("_", *names_read(function))]:
         words += f" No line uses `{unused[0]}`."
     return words.strip()
 

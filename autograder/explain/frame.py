@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from autograder.explain.outline import Loop, Outline, own_lines, quoted, stored, variables
+from autograder.explain.outline import Loop, Outline, names_assigned, own_lines, quoted, variables
 from autograder.explain.words import brief, is_tool, kind
 from autograder.model.code import mention
 from autograder.model.results import Table
@@ -78,7 +78,7 @@ class Frame:
     @property
     def loops(self) -> list[Loop]:
         """The loops around the statement, the innermost first."""
-        return [node for node in self.outline.around(self.statement) if isinstance(node, Loop)]
+        return [node for node in self.outline.ancestors(self.statement) if isinstance(node, Loop)]
 
     @property
     def operands(self) -> list[ast.expr]:
@@ -232,7 +232,10 @@ class LoopTable:
         """Choose the variables that change or that a loop sets, the narrowest first."""
         seen = {name: {row[name] for _, row in self._rows if name in row} for name in self._names}
         tests = [loop.test for loop in self._loops if isinstance(loop, ast.While)]
-        watched = {*variables(*tests), *(name for loop in self._loops for name in stored(loop))}
+        watched = {
+            *variables(*tests),
+            *(name for loop in self._loops for name in names_assigned(loop)),
+        }
         changing = {name for name, cells in seen.items() if len(cells) > 1}
         wanted = [name for name in seen if seen[name] and name in changing | watched]
         width = {name: max(map(len, [name, *seen[name]])) + 2 for name in wanted}

@@ -10,11 +10,11 @@ from autograder.explain.frame import Frame
 from autograder.explain.outline import (
     Loop,
     callee,
-    inside,
+    find_nodes,
     is_empty_start,
-    loaded,
+    names_assigned,
+    names_read,
     quoted,
-    stored,
     target_of,
     variables,
 )
@@ -27,11 +27,11 @@ def loop_variable_changed(frame: Frame, node: ast.Assign | ast.AugAssign) -> str
     target, loop = target_of(node), next(iter(frame.loops), None)
     if not (isinstance(target, ast.Name) and isinstance(loop, ast.For)):
         return None
-    if target.id not in stored(loop.target) or callee(loop.iter) == "range":
+    if target.id not in names_assigned(loop.target) or callee(loop.iter) == "range":
         return None
     # `+=` changes an array or a list in place, but never a number or a text.
     is_in_place = type(node) is ast.AugAssign and type(frame.peek(target)) in (np.ndarray, list)
-    below = [each for each in inside(loop, ast.stmt) if each.lineno > node.lineno]
+    below = [each for each in find_nodes(loop, ast.stmt) if each.lineno > node.lineno]
     if is_in_place or any(re.search(rf"\b{target.id}\b", ast.unparse(each)) for each in below):
         return None
     opening = "On a plain number, this" if isinstance(node, ast.AugAssign) else "This"
@@ -49,16 +49,20 @@ def overwritten_in_loop(frame: Frame, node: ast.Assign) -> str | None:
     is_chosen = isinstance(parent, ast.If) and not parent.orelse
     if is_chosen or isinstance(node.value, ast.Constant) or is_empty_start(node.value):
         return None
+
     # If a loop or an assignment sets one of the indices, each pass stores in another place.
+    def sets_an_index(node: ast.AST) -> bool:
+        return not set(indices).isdisjoint(names_assigned(node))
+
     for_loops = [loop for loop in frame.loops if isinstance(loop, ast.For)]
-    loop = next((each for each in for_loops if set(indices).isdisjoint(stored(each.target))), None)
-    if loop is None or inside(loop, ast.Break | ast.Return):
+    loop = next((each for each in for_loops if not sets_an_index(each.target)), None)
+    if loop is None or find_nodes(loop, ast.Break | ast.Return):
         return None
-    assignments = inside(frame.function, ast.Assign | ast.AugAssign)
-    if any(set(indices).intersection(stored(each)) for each in assignments):
+    assignments = find_nodes(frame.function, ast.Assign | ast.AugAssign)
+    if any(map(sets_an_index, assignments)) or _is_read_in(loop, name):
         return None
-    earlier = [each for each in assignments if each.lineno < loop.lineno and name in stored(each)]
-    if _is_read_in(loop, name) or not any(map(_starts_empty, earlier)):
+    above = [each for each in assignments if each.lineno < loop.lineno]
+    if not any(name in names_assigned(each) and _starts_empty(each) for each in above):
         return None
     return (
         f"Each pass of the loop on {mention(loop.lineno)} replaces {quoted(target)}, "
@@ -68,8 +72,8 @@ def overwritten_in_loop(frame: Frame, node: ast.Assign) -> str | None:
 
 def _is_read_in(loop: ast.For, name: str) -> bool:
     """Whether a loop uses `name` anywhere but on the left of an `=`."""
-    uses = [each for each in inside(loop, ast.Name) if each.id == name]
-    targets = [each for each in inside(loop, ast.Assign) if name in variables(each.targets[0])]
+    uses = [each for each in find_nodes(loop, ast.Name) if each.id == name]
+    targets = [each for each in find_nodes(loop, ast.Assign) if name in variables(each.targets[0])]
     return len(uses) > len(targets)
 
 
@@ -85,7 +89,7 @@ def started_afresh_in_loop(frame: Frame, node: ast.Assign) -> str | None:
     if not (isinstance(loop, Loop) and is_empty_start(node.value)):
         return None
     uses = [each for each in loop.body if each is not node and name in variables(each)]
-    below = [s for s in inside(frame.function, ast.stmt) if s.lineno > (loop.end_lineno or 0)]
+    below = [s for s in find_nodes(frame.function, ast.stmt) if s.lineno > (loop.end_lineno or 0)]
     if len(uses) == 1 and _adds_to(uses[0], name) and name in variables(*below):
         return f"This starts `{name}` afresh on every pass of its loop, so only the last counts."
     return None
@@ -105,7 +109,7 @@ def _adds_to(statement: ast.stmt, name: str) -> bool:
 def condition_never_changes(frame: Frame, node: ast.While) -> str | None:
     names = variables(node.test)
     are_numbers = all(is_number(frame.locals.get(name)) for name in names)
-    if not names or not are_numbers or set(names) & set(stored(node)):
+    if not names or not are_numbers or set(names) & set(names_assigned(node)):
         return None
     either = " or ".join(f"`{name}`" for name in names)
     return f"Nothing in this loop changes {either}, so its condition stays as it is."
@@ -115,7 +119,7 @@ def return_on_first_pass(frame: Frame, node: ast.Return) -> str | None:
     if not frame.loops:
         return None
     loop = frame.loops[-1]
-    if not _always_returns(loop.body) or inside(loop, ast.Continue):
+    if not _always_returns(loop.body) or find_nodes(loop, ast.Continue):
         return None
     # If there is only one item, the early return is not why this call went wrong.
     items = loop.iter if isinstance(loop, ast.For) else None
@@ -139,7 +143,7 @@ def counter_reused(frame: Frame, node: ast.For) -> str | None:
     name = ast.unparse(node.target)
     for outer in (loop for loop in frame.loops if isinstance(loop, ast.For)):
         later = [s for s in outer.body if s.lineno > node.lineno and not isinstance(s, ast.For)]
-        if ast.unparse(outer.target) == name and any(name in loaded(each) for each in later):
+        if ast.unparse(outer.target) == name and any(name in names_read(each) for each in later):
             return f"This overwrites the `{name}` that the loop on {mention(outer.lineno)} uses."
     return None
 
@@ -150,6 +154,6 @@ def shortened_while_looping(frame: Frame, node: ast.Call) -> str | None:
     items = frame.peek(node.func.value)
     for loop in frame.loops:
         is_over_items = isinstance(loop, ast.For) and frame.peek(loop.iter) is items
-        if type(items) is list and is_over_items and not inside(loop, ast.Break | ast.Return):
+        if type(items) is list and is_over_items and not find_nodes(loop, ast.Break | ast.Return):
             return "This shortens the list that its loop goes through, so the loop skips items."
     return None

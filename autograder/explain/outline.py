@@ -27,7 +27,7 @@ class Outline:
     def parents(self) -> dict[ast.AST, ast.AST]:
         return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
 
-    def around(self, node: ast.AST) -> Iterator[ast.AST]:
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         """Yield the nodes that hold this one, from its parent out to its function or the file."""
         while node in self.parents:
             yield (node := self.parents[node])
@@ -35,7 +35,7 @@ class Outline:
                 return
 
     def function_of(self, node: ast.AST) -> ast.FunctionDef | None:
-        return next((n for n in self.around(node) if isinstance(n, ast.FunctionDef)), None)
+        return next((n for n in self.ancestors(node) if isinstance(n, ast.FunctionDef)), None)
 
     def text(self, line: int) -> str:
         """Return the statement on this line, without the block beneath it."""
@@ -81,7 +81,7 @@ def variables(*nodes: ast.AST) -> list[str]:
     return list(dict.fromkeys(name for _, _, name in sorted(found)))
 
 
-def inside(node: ast.AST, kind: Any) -> list[Any]:
+def find_nodes(node: ast.AST, kind: Any) -> list[Any]:
     """Return the nodes of this kind that are anywhere inside `node`."""
     return [part for part in ast.walk(node) if isinstance(part, kind)]
 
@@ -90,19 +90,19 @@ def target_of(node: ast.Assign | ast.AugAssign) -> ast.expr:
     return node.targets[0] if isinstance(node, ast.Assign) else node.target
 
 
-def stored(node: ast.AST) -> list[str]:
+def names_assigned(node: ast.AST) -> list[str]:
     """Return the variables that are given a value inside a node."""
-    return [name.id for name in inside(node, ast.Name) if isinstance(name.ctx, ast.Store)]
+    return [name.id for name in find_nodes(node, ast.Name) if isinstance(name.ctx, ast.Store)]
 
 
-def loaded(node: ast.AST) -> list[str]:
+def names_read(node: ast.AST) -> list[str]:
     """Return the names that are read inside a node."""
-    return [name.id for name in inside(node, ast.Name) if isinstance(name.ctx, ast.Load)]
+    return [name.id for name in find_nodes(node, ast.Name) if isinstance(name.ctx, ast.Load)]
 
 
 def unused_parameters(function: ast.FunctionDef) -> list[str]:
-    grown = [statement.target for statement in inside(function, ast.AugAssign)]
-    used = {"self", "cls", *loaded(function), *variables(*grown)}
+    grown = [statement.target for statement in find_nodes(function, ast.AugAssign)]
+    used = {"self", "cls", *names_read(function), *variables(*grown)}
     return [argument.arg for argument in function.args.args if argument.arg not in used]
 
 

@@ -18,11 +18,11 @@ from autograder.explain import loop_traps
 from autograder.explain.frame import Frame
 from autograder.explain.outline import (
     callee,
-    inside,
+    find_nodes,
     is_empty_start,
-    loaded,
+    names_assigned,
+    names_read,
     quoted,
-    stored,
     target_of,
     variables,
 )
@@ -157,8 +157,8 @@ def _may_be_called_later(frame: Frame) -> bool:
     """Whether this line stores in an attribute, or its function calls a variable or an item."""
     if any("." in name for name in variables(*getattr(frame.statement, "targets", ()))):
         return True
-    own = {*frame.locals, *stored(frame.function)}
-    called = [call.func for call in inside(frame.function, ast.Call)]
+    own = {*frame.locals, *names_assigned(frame.function)}
+    called = [call.func for call in find_nodes(frame.function, ast.Call)]
     return any(isinstance(each, ast.Subscript) or ast.unparse(each) in own for each in called)
 
 
@@ -196,7 +196,7 @@ def _compared_with_itself(frame: Frame, node: ast.expr) -> str | None:
     if not (isinstance(value, list | dict | np.ndarray) and value is frame.peek(other)):
         return None
     names = {ast.unparse(one), ast.unparse(other)}
-    for step in inside(frame.function, ast.Assign):
+    for step in find_nodes(frame.function, ast.Assign):
         is_alias = names == {ast.unparse(step.targets[0]), ast.unparse(step.value)}
         if is_alias and _changes_in_place(frame, names):
             return (
@@ -208,7 +208,7 @@ def _compared_with_itself(frame: Frame, node: ast.expr) -> str | None:
 
 def _changes_in_place(frame: Frame, names: set[str]) -> bool:
     """Whether the file sets an item, or uses `+=` on one of these. If not, it needs no copy."""
-    for statement in inside(frame.outline.tree, ast.Assign | ast.AugAssign):
+    for statement in find_nodes(frame.outline.tree, ast.Assign | ast.AugAssign):
         target = target_of(statement)
         is_grown = isinstance(statement, ast.AugAssign) and ast.unparse(target) in names
         if is_grown or isinstance(target, ast.Subscript):
@@ -299,20 +299,20 @@ def _list_outlives_the_call(frame: Frame, node: ast.Call) -> Trap | None:
     if isinstance(function, ast.FunctionDef) and any(items is default for default in defaults):
         return Trap(function.lineno, f"The default for `{name}` is made only once. {effect}")
     is_of_class = any(items is value for value in vars(type(frame.locals.get("self"))).values())
-    is_returned = any(name in loaded(each) for each in inside(function, ast.Return))
+    is_returned = any(name in names_read(each) for each in find_nodes(function, ast.Return))
     if is_of_class or (is_returned and name not in frame.locals):
         owners = "for all the objects of its class" if is_of_class else f"outside {frame.name}"
         for made in frame.outline.statements:
             is_outside = isinstance(made, ast.Assign) and not frame.outline.function_of(made)
-            if is_outside and stored(made) == [name.removeprefix("self.")]:
+            if is_outside and names_assigned(made) == [name.removeprefix("self.")]:
                 return Trap(made.lineno, f"`{name}` is made only once, {owners}. {effect}")
     return None
 
 
 def _never_read(frame: Frame, node: ast.Assign) -> str | None:
     """Spot a forgotten `self.` in `__init__`, and results that are unpacked and then ignored."""
-    target, names = node.targets[0], stored(node.targets[0])
-    used = {"_", *loaded(frame.function), *frame.globals}
+    target, names = node.targets[0], names_assigned(node.targets[0])
+    used = {"_", *names_read(frame.function), *frame.globals}
     if not names or used.intersection(names):
         return None
     if frame.name.endswith(".__init__"):

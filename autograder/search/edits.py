@@ -7,11 +7,11 @@ from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import StrEnum
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from autograder.explain.outline import loaded, stored
+from autograder.explain.outline import find_nodes, names_assigned, names_read
 from autograder.model.code import CellStart, mention, with_places
 from autograder.model.text import clipped
 from autograder.source.statements import COMPREHENSIONS, FUNCTIONS, first_line
@@ -19,7 +19,11 @@ from autograder.source.statements import COMPREHENSIONS, FUNCTIONS, first_line
 RAREST = 6.5
 """An edit that is rarer still passes by coincidence more often than it finds a slip."""
 _ATOMS = (ast.Name, ast.Constant, ast.Call, ast.Attribute, ast.Subscript, ast.List, ast.Dict)
-_UNUSED_BONUS = 2
+"""The expressions that never need brackets beside an operator."""
+
+Node = ast.expr | ast.stmt | ast.keyword
+Span = tuple[int, int]
+"""The positions in a file's text at which something starts and ends."""
 
 
 class Aspect(StrEnum):
@@ -65,8 +69,8 @@ class Edit(NamedTuple):
     aspect: Aspect
     splices: tuple[Splice, ...]
     pattern: str = ""
-    """Edits with one pattern, such as "> to >=", are also tried all together."""
-    account: str = ""
+    """Edits with the same pattern, such as "> to >=", are also tried together, as one edit."""
+    description: str = ""
     """A description for staff, if the old and the new text would not make a good one."""
 
 
@@ -91,7 +95,8 @@ class Code:
     def __init__(self, text: str) -> None:
         self.text = text
         self.lines = text.split("\n")
-        self._starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
+        self._line_starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
+        self.span = cache(self._span)
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -100,27 +105,33 @@ class Code:
 
     @cached_property
     def segments(self) -> list[range]:
-        """The lines of each top-level statement, with those below it up to the next one."""
+        """The file's lines, divided where each top-level statement begins."""
         starts = sorted({1, *map(first_line, self.tree.body), len(self.lines) + 1})
         return [range(start, stop) for start, stop in pairwise(starts)]
 
     def offset(self, line: int, column: int = 0) -> int:
-        """Return the position in `text` of a line, and of a column that counts bytes."""
-        if column and not (text := self.lines[line - 1]).isascii():
-            column = len(text.encode()[:column].decode())
-        return min(self._starts[line - 1] + column, len(self.text))
+        """Return the position in `text` of a line and column. A column counts bytes."""
+        if column and not self.lines[line - 1].isascii():
+            column = len(self.lines[line - 1].encode()[:column].decode())
+        return min(self._line_starts[line - 1] + column, len(self.text))
 
     def line_at(self, offset: int) -> int:
-        return min(bisect(self._starts, offset), len(self.lines))
+        return min(bisect(self._line_starts, offset), len(self.lines))
 
-    def span(self, node: ast.expr | ast.stmt | ast.keyword) -> tuple[int, int]:
-        """Return the positions in `text` at which a node starts and ends."""
+    def _span(self, node: Node) -> Span:
         end = self.offset(node.end_lineno or 0, node.end_col_offset or 0)
         return self.offset(node.lineno, node.col_offset), end
 
-    def text_of(self, node: ast.expr | ast.stmt | ast.keyword) -> str:
+    def between(self, left: Node, right: Node) -> Span:
+        return self.span(left)[1], self.span(right)[0]
+
+    def text_of(self, node: Node) -> str:
         start, end = self.span(node)
         return self.text[start:end]
+
+    def text_with(self, node: Node, part: Node, new: str) -> str:
+        """Return a node's text, with `new` in place of one of its parts."""
+        return self.spliced([Splice(*self.span(part), new)], *self.span(node))
 
     def margin(self, line: int) -> str:
         """Return the spaces with which a line is indented."""
@@ -150,21 +161,26 @@ class Code:
             patches.append((lines[0], lines[-1], text))
         return patches
 
-    def account(self, edit: Edit, cells: Sequence[CellStart] = ()) -> str:
+    def describe(self, edit: Edit, cells: Sequence[CellStart] = ()) -> str:
         """Describe an edit for staff, as in `line 17: > to >=`."""
         return clipped(with_places(f"{mention(edit.line)}: {self.changes(edit)}", cells), 300)
 
+    account = describe
+
     def changes(self, edit: Edit) -> str:
         """Say what an edit changes. A change on another line than the edit's own names its line."""
-        if edit.account:
-            return edit.account
+        if edit.description:
+            return edit.description
         changes = []
-        # The sort is stable, so this puts the edit's own line first and keeps the rest in order.
-        splices = sorted(sorted(edit.splices), key=lambda s: self.line_at(s.start) != edit.line)
-        for start, end, text in splices:
+        on_its_line = [each for each in edit.splices if self.line_at(each.start) == edit.line]
+        elsewhere = [each for each in edit.splices if each not in on_its_line]
+        for start, end, text in sorted(on_its_line) + sorted(elsewhere):
             old, new = " ".join(self.text[start:end].split()), " ".join(text.split())
-            change = f"add {new}" if new else f"drop {old}"
-            if old and new:
+            if not old:
+                change = f"add {new}"
+            elif not new:
+                change = f"drop {old}"
+            else:
                 change = f"{old} to {new}"
             line = self.line_at(start)
             changes.append(change if line == edit.line else f"{mention(line)}: {change}")
@@ -178,94 +194,139 @@ class Globals:
         self.functions: dict[str, list[str]] = {}
         """The parameters of each function."""
         self.values: dict[str, ast.Assign] = {}
+        """The statement that last sets each variable."""
         self.numpy = ""
         """The name under which NumPy is imported, if it is."""
         self.names = dir(builtins)
+        """Every name that a function can use without setting it."""
         for node in tree.body:
             match node:
                 case ast.FunctionDef(name=name):
                     self.functions[name] = [argument.arg for argument in node.args.args]
-                case ast.Assign(targets=[ast.Name(id=name), *_]):
-                    self.values[name] = node
+                case ast.Assign(targets=targets):
+                    self.values |= {each.id: node for each in targets if isinstance(each, ast.Name)}
                 case ast.Import(names=aliases):
-                    for alias in (alias for alias in aliases if alias.name == "numpy"):
-                        self.numpy = alias.asname or alias.name
-            self.names += [node.name] if isinstance(node, FUNCTIONS) else _defined(node)
+                    for alias in aliases:
+                        if alias.name == "numpy":
+                            self.numpy = alias.asname or alias.name
+            self.names += [node.name] if isinstance(node, FUNCTIONS) else _defined_names(node)
 
 
 class Scope:
     """One function or top-level statement, with its nodes, blocks and variables."""
 
-    def __init__(self, code: Code, root: ast.stmt, outside: Globals) -> None:
+    def __init__(self, code: Code, root: ast.stmt, file_globals: Globals) -> None:
         self.code = code
         self.root = root
         self.name = getattr(root, "name", "")
-        self.outside = outside
+        self.globals = file_globals
         self.nodes: list[ast.stmt | ast.expr] = []
-        """What may be edited: all but the docstrings and the annotations."""
+        """The nodes that may be edited, which are all but the docstrings and the annotations."""
         self.parents: dict[ast.AST, ast.AST] = {}
         self.block_of: dict[ast.stmt, list[ast.stmt]] = {}
         """For each inner statement, the list of statements that it stands in."""
         self._collect(root)
-        self.parameters = [a.arg for a in root.args.args] if isinstance(root, FUNCTIONS) else []
+        arguments = root.args.args if isinstance(root, FUNCTIONS) else []
+        self.parameters = [argument.arg for argument in arguments]
         self.names = [node for node in self.nodes if isinstance(node, ast.Name)]
-        self._stores = [name for name in self.names if isinstance(name.ctx, ast.Store)]
-        self.variables = list(dict.fromkeys([*self.parameters, *(s.id for s in self._stores)]))
+        self._targets = [name for name in self.names if isinstance(name.ctx, ast.Store)]
+        self.variables = list(dict.fromkeys(self.parameters + [name.id for name in self._targets]))
         self.reads = Counter(name.id for name in self.names if isinstance(name.ctx, ast.Load))
-        known = {*outside.names, *_defined(root)}
+        known = {*file_globals.names, *_defined_names(root)}
         self.undefined = [name for name in self.reads if name not in known]
+        self.loop_variables = cache(self._loop_variables)
+        self.available = cache(self._available)
 
     def _collect(self, node: ast.AST) -> None:
+        """Add this node, and all that are inside it, to `nodes`, `parents` and `block_of`."""
         if isinstance(node, ast.stmt | ast.expr):
             self.nodes.append(node)
         # The parts of an f-string have no true place of their own before Python 3.12.
         if isinstance(node, ast.JoinedStr):
             return
         for field, value in ast.iter_fields(node):
+            if field in ("annotation", "returns", "ctx"):
+                continue
             for child in value if isinstance(value, list) else [value]:
-                is_annotation = field in ("annotation", "returns")
-                if isinstance(child, ast.AST) and not (is_annotation or is_docstring(child)):
+                if isinstance(child, ast.AST) and not is_docstring(child):
                     self.parents[child] = node
                     if isinstance(child, ast.stmt):
                         self.block_of[child] = value
                     self._collect(child)
 
-    def around(self, node: ast.AST) -> Iterator[ast.AST]:
+    @cached_property
+    def texts(self) -> list[str]:
+        """The different quoted texts that are written here."""
+        values = [node.value for node in self.nodes if isinstance(node, ast.Constant)]
+        return sorted({value for value in values if isinstance(value, str)})
+
+    @cached_property
+    def copies(self) -> dict[str, str]:
+        """The variable that is made from each parameter, as in `weights = list(w)`."""
+        copies = {}
+        for statement in getattr(self.root, "body", ()):
+            if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+                sources = [name for name in names_read(statement) if name in self.parameters]
+                if len(sources) == 1 and sources[0] != statement.targets[0].id:
+                    copies[sources[0]] = statement.targets[0].id
+        return copies
+
+    @cached_property
+    def variables_in(self) -> dict[ast.AST, set[str]]:
+        """The variables that appear in each statement, or in any other node."""
+        found = defaultdict(set)
+        for name in self.names:
+            if name.id in self.variables:
+                for outer in self.ancestors(name):
+                    found[outer].add(name.id)
+        return found
+
+    def variables_read(self, node: ast.AST) -> list[str]:
+        return [name for name in dict.fromkeys(names_read(node)) if name in self.variables]
+
+    def ancestors(self, node: ast.AST) -> Iterator[Any]:
         """Yield the nodes that hold this one, from the inside out."""
         while node in self.parents:
-            yield (node := self.parents[node])
+            node = self.parents[node]
+            yield node
 
     def statement_of(self, node: ast.AST) -> ast.stmt:
-        return next(part for part in (node, *self.around(node)) if isinstance(part, ast.stmt))
+        while not isinstance(node, ast.stmt):
+            node = self.parents[node]
+        return node
 
-    def counters(self, node: ast.AST) -> list[str]:
+    def is_called(self, node: ast.expr) -> bool:
+        """Whether this node is the `f` of an `f(x)`."""
+        return getattr(self.parents[node], "func", None) is node
+
+    def _loop_variables(self, node: ast.AST) -> list[str]:
         """Return the variables of the loops around this node, the innermost first."""
         names = []
-        path = [node, *self.around(node)]
+        path = [node, *self.ancestors(node)]
         for outer in path[1:]:
             if isinstance(outer, ast.For) and outer.iter not in path:
-                names += stored(outer.target)
+                names += names_assigned(outer.target)
             elif isinstance(outer, COMPREHENSIONS):
-                names += [name for loop in outer.generators for name in stored(loop.target)]
+                names += [name for loop in outer.generators for name in names_assigned(loop.target)]
             elif isinstance(outer, ast.While):
-                names += [name for name in loaded(outer.test) if name in self.variables][:1]
+                # These are the condition's first variable, and any other that the loop steps.
+                tested = self.variables_read(outer.test)
+                steps = [
+                    self.code.text_of(each.target) for each in find_nodes(outer, ast.AugAssign)
+                ]
+                names += tested[:1] + [name for name in tested if name in steps]
         return list(dict.fromkeys(names))
 
-    def available(self, node: ast.AST) -> list[str]:
+    def _available(self, node: ast.AST) -> list[str]:
         """Return the variables that have a value by the time that this node runs."""
         line = self.statement_of(node).lineno
-        before = [store.id for store in self._stores if store.lineno < line]
-        names = dict.fromkeys([*self.counters(node), *self.parameters, *before])
+        set_above = [target.id for target in self._targets if target.lineno < line]
+        names = dict.fromkeys([*self.loop_variables(node), *self.parameters, *set_above])
         return [name for name in names if name not in ("_", "self")]
-
-    def variables_in(self, statement: ast.stmt) -> set[str]:
-        """Return the variables that appear on the lines of a statement."""
-        first, last = statement.lineno, statement.end_lineno or 0
-        return {name.id for name in self.names if first <= name.lineno <= last} & {*self.variables}
 
     def rarity_with(self, name: str, rarity: float) -> float:
         """Lower the rarity of an edit if it uses a variable that nothing else reads."""
-        return rarity if self.reads[name] else rarity - _UNUSED_BONUS
+        return rarity if self.reads[name] else rarity - 2
 
     def term(self, node: ast.expr) -> str:
         """Return a node's text, in brackets if it needs them beside an operator."""
@@ -273,17 +334,20 @@ class Scope:
         return text if isinstance(node, _ATOMS) else f"({text})"
 
     def edit(
-        self, node: ast.expr | ast.stmt, text: str, aspect: Aspect, rarity: float, pattern: str = ""
+        self, place: Node | Span, text: str, aspect: Aspect, *, rarity: float, pattern: str = ""
     ) -> Edit:
-        """Return the edit that puts `text` in a node's place."""
-        start, end = self.code.span(node)
+        """Return the edit that puts `text` in place of a node, or of a span of the file."""
+        if isinstance(place, tuple):
+            (start, end), line = place, self.code.line_at(place[0])
+        else:
+            (start, end), line = self.code.span(place), place.lineno
         pattern = pattern or f"{self.code.text[start:end]} to {text}"
-        return Edit(rarity, node.lineno, aspect, (Splice(start, end, text),), pattern)
+        return Edit(rarity, line, aspect, (Splice(start, end, text),), pattern)
 
 
-def _defined(root: ast.AST) -> list[str]:
+def _defined_names(root: ast.AST) -> list[str]:
     """Return every name that is assigned, imported or defined anywhere inside a node."""
-    names = stored(root)
+    names = names_assigned(root)
     for node in ast.walk(root):
         match node:
             case ast.alias(name=name, asname=other_name):

@@ -1,16 +1,25 @@
 """The sandbox's side of the search: loads edited code afresh, and counts the lines that it runs."""
 
+import hashlib
 import pickle
 import sys
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from autograder.runner.limits import Stop
-from autograder.runner.messages import LoadRequest, Notes, Progress, Raised, Reply, Request
+from autograder.runner.messages import (
+    LoadRequest,
+    Notes,
+    Progress,
+    Raised,
+    Reply,
+    Request,
+    fingerprint,
+)
 from autograder.runner.runtime import Runtime, Tracer
 from autograder.source.check_files import runs_as_written
 from autograder.source.statements import LAZY_ANNOTATIONS, Step, compile_program
@@ -21,7 +30,7 @@ STEPS_REQUEST = Request("steps", None, [], [], False)
 
 # A batch shares the time limit of one check, so a slow one is answered in parts.
 _SECONDS_AT_ONCE = 0.05
-_CALLS_PER_STEP = 3
+_LIBRARY_CALLS_PER_STEP = 3
 
 Patches = Sequence[tuple[int, int, str]]
 """Each has a first line, a last line, and new text for the top-level statements on those lines."""
@@ -32,12 +41,22 @@ def patch_request(patches: Patches, steps: int) -> Request:
     return Request("patch", None, [list(patches), steps], [], True)
 
 
-def screen_request(batch: Sequence[Patches], steps: int, requests: Sequence[Request]) -> Request:
+def screen_request(
+    batch: Sequence[Patches], steps: int, requests: Sequence[Request], known: Iterable[str]
+) -> Request:
     """Put the same requests to each of these versions, or to as many as there is time for.
 
-    The reply has a pair for each version: the steps that it used, and its replies.
+    For each version, the reply has the steps that it used, its `outcome` and its replies. Most
+    versions end alike, so the replies are left out if their outcome is `known`, or is a repeat.
     """
-    return Request("screen", None, [list(batch), steps, pickle.dumps(requests, 4)], [], True)
+    arguments = [list(batch), steps, pickle.dumps(requests, 4), " ".join(known)]
+    return Request("screen", None, arguments, [], True)
+
+
+def outcome(replies: Sequence[Reply]) -> str:
+    """Hash some replies. A crash counts only by its kind, since checks rarely read its message."""
+    results = [reply.error.kinds if reply.error else tuple(reply) for reply in replies]
+    return hashlib.sha256(fingerprint(results)).hexdigest()[:16]
 
 
 def _replay(*args: Any, **kwargs: Any) -> Any:
@@ -57,8 +76,13 @@ class PatchingRuntime(Runtime):
     def __init__(self) -> None:
         super().__init__({"replay": _replay})
         self._is_patched = False
-        self._used = self._ceiling = self._steps_per_check = self._library_calls = 0
-        self._lines: set[int] = set()
+        self._steps_per_check = 0
+        self._used = 0
+        """The lines of the student's that have run since the latest patch."""
+        self._ceiling = 0
+        """The code is stopped once `_used` is above this."""
+        self._library_calls = 0
+        self._lines_run: set[int] = set()
 
     def load(self, request: LoadRequest, progress: Progress) -> Notes:
         self._request = request
@@ -71,7 +95,7 @@ class PatchingRuntime(Runtime):
                 self._patch(*request.arguments)
                 return _answer(None)
             case "steps":
-                return _answer([self._cost, sorted(self._lines)])
+                return _answer([self._cost, sorted(self._lines_run)])
             case "screen":
                 return _answer(self._screen(*request.arguments))
         # A test that is already being counted may make requests of its own.
@@ -84,10 +108,13 @@ class PatchingRuntime(Runtime):
     @property
     def _cost(self) -> int:
         """The steps since the latest patch. An ordinary test also pays for pytest and pandas."""
-        return self._used + (self._library_calls // _CALLS_PER_STEP if self.tests else 0)
+        if self.tests:
+            return self._used + self._library_calls // _LIBRARY_CALLS_PER_STEP
+        return self._used
 
     @cached_property
     def _unedited(self) -> list[Step]:
+        """The file's compiled top-level statements, without those that the plan skips."""
         steps = enumerate(self._request.program.steps)
         return [step for place, step in steps if place not in self._request.skip]
 
@@ -99,37 +126,44 @@ class PatchingRuntime(Runtime):
         module = self.module
         names = dict(vars(module))
         own = [name for name in names if not name.startswith("__")]
-        return (module, names) if all(_keeps_nothing(module, name) for name in own) else None
+        return (module, names) if all(_is_stateless(module, name) for name in own) else None
 
-    def _screen(self, batch: list[Patches], steps: int, requests: bytes) -> list[Any]:
-        runs, deadline = [], time.monotonic() + _SECONDS_AT_ONCE
+    def _screen(self, batch: list[Patches], steps: int, requests: bytes, known: str) -> list[Any]:
+        """Answer a `screen_request`."""
+        runs, seen = [], set(known.split())
+        deadline = time.monotonic() + _SECONDS_AT_ONCE
         for patches in batch:
             self._patch(patches, steps)
             # Each version gets arguments that no other has touched.
             replies = [self.perform(request) for request in pickle.loads(requests)]
-            runs.append((self._cost, replies))
+            name = outcome(replies)
+            runs.append([self._cost, name, [] if name in seen else replies])
+            seen.add(name)
             if time.monotonic() > deadline:
                 break
         return runs
 
     def _patch(self, patches: Patches, steps: int) -> None:
+        """Answer a `patch_request`."""
         self._is_patched = True
         self._used = self._library_calls = 0
         self._steps_per_check = self._ceiling = steps
         if self._counted(lambda: self._load_edited(patches)).error:
             # A version that cannot be loaded gets no steps, so every request to it fails.
             self._steps_per_check, self._ceiling = 0, -1
-        self._lines.clear()
+        self._lines_run.clear()
 
     def _load_edited(self, patches: Patches) -> Reply:
         assignment, code = self._request.assignment, self._request.program.code
         as_written = runs_as_written(assignment) and "__future__" not in code
+        is_notebook = bool(assignment.notebook)
         steps = self._unedited
         edited: list[Step] = []
         for first, last, text in patches:
-            new = _compile(first, text, self._filename, as_written, bool(assignment.notebook))
+            new = _compile(first, text, self._filename, as_written, is_notebook)
             above = [step for step in steps if step.line < first]
-            steps = [*above, *new, *(step for step in steps if step.line > last)]
+            below = [step for step in steps if step.line > last]
+            steps = [*above, *new, *below]
             edited += new
         if self._snapshot and all(text.startswith("def ") for _, _, text in patches):
             # Putting the globals back is several times as fast as a new load.
@@ -146,7 +180,7 @@ class PatchingRuntime(Runtime):
         return _answer(None)
 
     def _counted(self, work: Callable[[], Reply]) -> Reply:
-        """Do `work` within the step limit. It starts the tracer itself, which slows all code."""
+        """Do `work` within the step limit. `work` starts the tracer, as late as it can."""
         if self._used > self._ceiling:
             return _failure(OUT_OF_STEPS)
         previous = sys.gettrace()
@@ -172,11 +206,11 @@ class PatchingRuntime(Runtime):
         self._used += 1
         if self._used > self._ceiling:
             raise _OutOfSteps
-        self._lines.add(frame.f_lineno)
+        self._lines_run.add(frame.f_lineno)
         return self._on_step
 
 
-def _keeps_nothing(module: ModuleType, name: str) -> bool:
+def _is_stateless(module: ModuleType, name: str) -> bool:
     """Whether a global holds no state, and is no second name for one of the file's functions."""
     value = vars(module)[name]
     if isinstance(value, FunctionType) and value.__globals__ is vars(module):
@@ -204,8 +238,9 @@ def _failure(kind: str) -> Reply:
 def _compile(
     line: int, text: str, filename: str, as_written: bool, is_notebook: bool
 ) -> tuple[Step, ...]:
+    """Compile the top-level statements in `text`, which begins on this line of the file."""
     source = "\n" * (line - 1) + text
-    # Only these need `compile_program`, which takes ten times as long.
+    # `compile_program` takes ten times as long, and changes only notebooks, handlers and imports.
     if is_notebook or "except" in source or "import" in source:
         return compile_program(source, filename, (1,) if as_written else ()).steps
     flags = 0 if as_written else LAZY_ANNOTATIONS

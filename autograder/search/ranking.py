@@ -22,8 +22,9 @@ from autograder.search.rewrites import rewrites_of
 from autograder.search.statements import statement_edits
 from autograder.source.statements import DEFINITIONS, FUNCTIONS, first_line
 
-_MOST_NODES = 1200
+_MOST_NODES = 1500
 _CRASH_BONUS = 1.5
+"""How much lower the rarity of an edit is on the line that raised."""
 
 
 @dataclass(frozen=True)
@@ -32,41 +33,48 @@ class Evidence:
 
     ran: Collection[int]
     """The lines that it ran."""
-    crashed: int | None
+    crash_line: int | None
     """The line that raised, if one did."""
-    cleared: Collection[str]
+    passing: Collection[str]
     """The functions and classes that pass the checks of other tasks."""
 
 
 def ranked_edits(code: Code, evidence: Evidence) -> list[Edit]:
     """Return single edits, and the same edit in several places, in an order that never varies."""
-    reached: list[Edit] = []
-    alike = defaultdict(list)
+    singles: list[Edit] = []
+    groups = defaultdict(list)
     for edit, has_run in _single_edits(code, evidence):
-        if edit.line == evidence.crashed:
+        if edit.line == evidence.crash_line:
             edit = edit._replace(rarity=edit.rarity - _CRASH_BONUS)
-        for likeness in _likenesses(edit):
-            alike[likeness].append(edit)
+        for key in _group_keys(edit):
+            groups[key].append(edit)
         # A line that never ran can still be in the wrong place.
         if has_run or edit.aspect in (Aspect.INDENTATION, Aspect.ORDER):
-            reached.append(edit)
-    likenesses = {likeness for edit in reached for likeness in _likenesses(edit)}
-    repeated = [edit for likeness in likenesses for edit in _repeated(alike[likeness])]
+            singles.append(edit)
+    # An edit is also repeated on lines that never ran, if at least one of its places did run.
+    keys = {key for edit in singles for key in _group_keys(edit)}
+    repeated = [edit for key in keys if len(groups[key]) > 1 for edit in _repeated(groups[key])]
+    return [edit for edit in _commonest_first(singles + repeated) if edit.rarity <= RAREST]
+
+
+def _commonest_first(edits: list[Edit]) -> list[Edit]:
+    """Sort edits by rarity. Of those that make the same change, keep only the first."""
     unique: dict[object, Edit] = {}
-    for edit in sorted([*reached, *repeated]):
+    for edit in sorted(edits):
         unique.setdefault(edit.splices, edit)
-    return [edit for edit in unique.values() if edit.rarity <= RAREST]
+    return list(unique.values())
 
 
 def _single_edits(code: Code, evidence: Evidence) -> Iterator[tuple[Edit, bool]]:
     """Yield each edit, and whether the example ran the statement that it changes."""
     nodes_left = _MOST_NODES
     for scope in _suspects(code, evidence):
-        if (nodes_left := nodes_left - len(scope.nodes)) < 0:
+        nodes_left -= len(scope.nodes)
+        if nodes_left < 0:
             break
+        ran = {scope.root, *(each for each in scope.block_of if _has_run(each, evidence))}
         for node in scope.nodes:
-            statement = scope.statement_of(node)
-            has_run = statement is scope.root or _has_run(statement, evidence)
+            has_run = scope.statement_of(node) in ran
             if isinstance(node, ast.stmt):
                 edits = statement_edits(scope, node)
             else:
@@ -82,15 +90,18 @@ def _has_run(statement: ast.stmt, evidence: Evidence) -> bool:
 
 def _suspects(code: Code, evidence: Evidence) -> list[Scope]:
     """Return the functions that the example ran, and the top-level values that they read."""
-    outside = Globals(code.tree)
-    top = [node for node in code.tree.body if getattr(node, "name", "") not in evidence.cleared]
+    file_globals = Globals(code.tree)
+    top = [node for node in code.tree.body if getattr(node, "name", "") not in evidence.passing]
     members = [part for node in top if isinstance(node, ast.ClassDef) for part in node.body]
-    functions = [node for node in [*top, *members] if isinstance(node, FUNCTIONS)]
-    scopes = [Scope(code, node, outside) for node in functions if _has_run(node, evidence)]
+    functions = [node for node in top + members if isinstance(node, FUNCTIONS)]
+    scopes = [Scope(code, node, file_globals) for node in functions if _has_run(node, evidence)]
     read = {name for scope in scopes for name in scope.reads if name not in scope.variables}
-    values = [node for name, node in outside.values.items() if name in read or not evidence.ran]
+    # If no line ran, the check has looked at a top-level value itself.
+    values = [
+        node for name, node in file_globals.values.items() if name in read or not evidence.ran
+    ]
     statements = dict.fromkeys([*values, *_top_level_answer(code, evidence)])
-    return scopes + [Scope(code, node, outside) for node in statements]
+    return scopes + [Scope(code, node, file_globals) for node in statements]
 
 
 def _top_level_answer(code: Code, evidence: Evidence) -> Iterator[ast.stmt]:
@@ -103,20 +114,30 @@ def _top_level_answer(code: Code, evidence: Evidence) -> Iterator[ast.stmt]:
         node = ran.pop()
         if not isinstance(node, (*DEFINITIONS, ast.Import, ast.ImportFrom)):
             yield node
-        if ran and "\n" * 4 in code.text[code.span(ran[-1])[1] : code.span(node)[0]]:
-            return
+        if ran:
+            start, end = code.between(ran[-1], node)
+            if "\n" * 4 in code.text[start:end]:
+                return
 
 
-def _likenesses(edit: Edit) -> list[tuple[str, str]]:
-    """Adding `[i]` to `x` is like adding it to any variable, and more like adding it to an `x`."""
-    return [(edit.pattern, ""), (edit.pattern, edit.splices[0].text)] if edit.pattern else []
+def _group_keys(edit: Edit) -> list[tuple[str, str]]:
+    """Name the two groups of similar edits that this one is in.
+
+    Changing `x` to `x[i]` is in one group with all edits that add `[i]`, and in a smaller group
+    with those that add it to an `x`.
+    """
+    if not edit.pattern:
+        return []
+    return [(edit.pattern, ""), (edit.pattern, edit.splices[0].text.strip("()"))]
 
 
-def _repeated(alike: list[Edit]) -> Edits:
+def _repeated(group: list[Edit]) -> Edits:
     """Make the same change in all its places at once, and if they are few, in each two of them."""
-    alike = sorted(set(alike))
-    rarity = alike[-1].rarity
-    groups = [combined(alike, rarity + 1)] if len(alike) > 1 and rarity < RAREST else []
-    if 2 < len(alike) <= 4 and rarity + 2 <= RAREST:
-        groups += [combined(pair, rarity + 2) for pair in combinations(alike, 2)]
-    return (edit for edit in groups if not overlap(edit.splices))
+    group = _commonest_first(group)
+    rarity = group[-1].rarity
+    repeats = []
+    if len(group) > 1 and rarity + 1 <= RAREST:
+        repeats.append(combined(group, rarity + 1))
+    if 2 < len(group) <= 4 and rarity + 2 <= RAREST:
+        repeats += [combined(pair, rarity + 2) for pair in combinations(group, 2)]
+    return (edit for edit in repeats if not overlap(edit.splices))

@@ -1,7 +1,7 @@
-"""The edits that can be written as a table: code of one form, and what may have been meant.
+"""Edits that add what may be missing around an expression, and others that fit in a table.
 
-In a form, each capital letter stands for any expression. In what was meant, `NAME` stands for each
-variable in turn, `COUNTER` for a loop's variable, and `HELPER` for a function of the student's.
+What may be missing depends on the expression's `Role`. For example, a loop over `n` may have been
+meant as a loop over `range(n)`, and a result may lack a sign, an index or a factor.
 """
 
 import ast
@@ -9,38 +9,49 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache
-from itertools import product
 from typing import Any, NamedTuple
 
-from autograder.explain.outline import loaded
-from autograder.search.edits import Aspect, Edits, Scope
+from autograder.explain.outline import names_read
+from autograder.search.edits import RAREST, Aspect, Edit, Edits, Scope
 
-_PLACEHOLDER = re.compile(r"\b(?:[A-F]|NAME|COUNTER|HELPER|np)\b")
+_PLACEHOLDER = re.compile(r"\b[A-C]\b")
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Attribute, ast.Subscript)
-_WORKED_OUT = (ast.Assign, ast.AugAssign, ast.Return)
+_STORES_OR_RETURNS = (ast.Assign, ast.AugAssign, ast.Return)
+_UNUSED_TERM_BONUS = 3
+"""A variable that nothing reads is so much more likely to be a formula's missing term."""
 
 
 class Role(Enum):
-    """What a piece of code is used for, which decides what may be missing around it."""
+    """What a piece of code is used for. One piece can have several roles."""
 
-    ANY = auto()
+    EXPRESSION = auto()
+    STATEMENT = auto()
     CONDITION = auto()
+    BARE_CONDITION = auto()
+    """A condition that compares nothing, as in `if count:`."""
     LOOPED_OVER = auto()
     RANGE_BOUND = auto()
     POSITION = auto()
+    """An index, or a bound of a slice."""
     COMPARED = auto()
-    OPERAND = auto()
-    RESULT = auto()
-    """All that a line stores or returns."""
-    FORMULA = auto()
-    """A result, or a part of one such as `lr * x`."""
+    RETURNED = auto()
     VARIABLE = auto()
     """A variable, an item of one, or a call."""
-    STATEMENT = auto()
+    TERM = auto()
+    """Any operand, argument or result, even a constant."""
+    RESULT = auto()
+    """All that a line stores or returns, or one item of a tuple that it stores or returns."""
+    FORMULA = auto()
+    """A result, or a piece of arithmetic such as `lr * x`."""
+    OPERAND = auto()
+    """An operand or an argument that is not itself a formula."""
 
 
 class Rewrite(NamedTuple):
-    """Code of the form `old`, in the given role, may have been meant as any of `new`."""
+    """Code of the form `old`, in the given role, may have been meant as any of `new`.
+
+    In these forms, each of `A`, `B` and `C` stands for any expression.
+    """
 
     role: Role
     old: str
@@ -50,65 +61,41 @@ class Rewrite(NamedTuple):
 
 
 _REWRITES = [
-    Rewrite(Role.ANY, "-1", ["0"], Aspect.VALUE, 2),
-    Rewrite(Role.ANY, "-A", ["A"], Aspect.ARITHMETIC, 2),
-    Rewrite(Role.ANY, "not A", ["A"], Aspect.CONDITION, 2),
-    Rewrite(Role.ANY, "A if B else C", ["C if B else A"], Aspect.CONDITION, 2.5),
-    Rewrite(Role.ANY, "A - F(B)", ["F(A - B)"], Aspect.BRACKETS, 3.5),
-    Rewrite(Role.ANY, "F(A) + B", ["F(A + B)"], Aspect.BRACKETS, 3.5),
-    Rewrite(Role.ANY, "F(A + B)", ["A + F(B)", "F(A) + B"], Aspect.BRACKETS, 3.5),
-    Rewrite(Role.ANY, "F(A - B)", ["A - F(B)", "F(A) - B"], Aspect.BRACKETS, 3.5),
-    Rewrite(Role.ANY, "A[B][C]", ["A[C][B]"], Aspect.INDEX, 2.5),
-    Rewrite(Role.ANY, "A[B]", ["A", "B"], Aspect.INDEX, 3.5),
-    Rewrite(Role.ANY, "A[B]", ["A(B)"], Aspect.BRACKETS, 4),
-    Rewrite(Role.ANY, "A[B]", ["A[B:]", "A[:B]"], Aspect.INDEX, 5.5),
-    Rewrite(Role.ANY, "A.shape", ["A.shape[0]", "A.shape[1]"], Aspect.INDEX, 4),
-    Rewrite(Role.ANY, "A.append(B, C)", ["A.append((B, C))"], Aspect.CALL, 2),
-    Rewrite(Role.ANY, "range(len(A))", ["A"], Aspect.LOOP, 3),
-    Rewrite(Role.ANY, "range(A)", ["range(1, A)"], Aspect.LOOP, 4),
-    Rewrite(Role.ANY, "[A]", ["A", "(A,)"], Aspect.SHAPE, 4),
-    Rewrite(Role.ANY, "A[B:]", ["A[B]"], Aspect.INDEX, 4),
-    Rewrite(Role.ANY, "A[:B]", ["A[B]"], Aspect.INDEX, 4),
+    Rewrite(Role.EXPRESSION, "A if B else C", ["C if B else A"], Aspect.CONDITION, 2.5),
+    Rewrite(Role.EXPRESSION, "A[B][C]", ["A[C][B]"], Aspect.INDEX, 2.5),
+    Rewrite(Role.EXPRESSION, "A[B:]", ["A[B]"], Aspect.INDEX, 4),
+    Rewrite(Role.EXPRESSION, "A[:B]", ["A[B]"], Aspect.INDEX, 4),
+    Rewrite(Role.EXPRESSION, "A[::B]", ["A[:B]"], Aspect.INDEX, 4),
+    Rewrite(Role.EXPRESSION, "A[:, B]", ["A[B]"], Aspect.INDEX, 4),
+    Rewrite(Role.EXPRESSION, "range(A)", ["range(1, A)"], Aspect.LOOP, 4),
+    Rewrite(Role.EXPRESSION, "range(A, B)", ["range(1, A, B)"], Aspect.LOOP, 4),
+    Rewrite(Role.EXPRESSION, "[A]", ["A", "(A,)"], Aspect.SHAPE, 4),
     Rewrite(Role.CONDITION, "A", ["not A"], Aspect.CONDITION, 3.5),
-    Rewrite(Role.CONDITION, "A", ["A == 0", "A > 0", "True"], Aspect.CONDITION, 4.5),
+    Rewrite(Role.BARE_CONDITION, "A", ["A == 0", "A > 0", "A == 1"], Aspect.CONDITION, 4.5),
     Rewrite(Role.LOOPED_OVER, "A, B", ["zip(A, B)"], Aspect.LOOP, 1),
+    Rewrite(Role.LOOPED_OVER, "A, B, C", ["zip(A, B, C)"], Aspect.LOOP, 1),
     Rewrite(Role.LOOPED_OVER, "A", ["range(A)", "range(len(A))"], Aspect.LOOP, 2.5),
-    Rewrite(Role.LOOPED_OVER, "A", ["enumerate(A)", "list(A)"], Aspect.LOOP, 2.5),
+    Rewrite(Role.LOOPED_OVER, "A", ["enumerate(A)", "list(A)", "zip(*A)"], Aspect.LOOP, 2.5),
     Rewrite(Role.LOOPED_OVER, "A", ["reversed(A)", "A[1:]", "A.items()"], Aspect.LOOP, 4.5),
     Rewrite(Role.RANGE_BOUND, "A", ["A + 1", "A - 1", "len(A)"], Aspect.LOOP, 2.5),
     Rewrite(Role.POSITION, "A", ["A + 1", "A - 1", "len(A)"], Aspect.INDEX, 4),
     Rewrite(Role.COMPARED, "A", ["A + 1", "A - 1", "len(A)"], Aspect.COMPARISON, 4),
-    Rewrite(Role.VARIABLE, "A", ["A[COUNTER]"], Aspect.INDEX, 4),
+    Rewrite(Role.RETURNED, "A", ["A + 1", "A - 1"], Aspect.RETURN, 4),
     Rewrite(Role.VARIABLE, "A", ["A[0]", "A[1]", "A[-1]"], Aspect.INDEX, 5.5),
+    Rewrite(Role.TERM, "A", ["[A]", "(A,)"], Aspect.SHAPE, 5.5),
     Rewrite(Role.OPERAND, "A", ["A.T"], Aspect.SHAPE, 5),
     Rewrite(Role.OPERAND, "A", ["-A"], Aspect.ARITHMETIC, 5.5),
-    Rewrite(Role.OPERAND, "A", ["[A]", "(A,)", "sum(A)", "len(A)"], Aspect.SHAPE, 6),
+    Rewrite(Role.OPERAND, "A", ["sum(A)", "len(A)", "list(A)"], Aspect.SHAPE, 6.5),
     Rewrite(Role.FORMULA, "A", ["-A"], Aspect.ARITHMETIC, 3.5),
     Rewrite(Role.FORMULA, "A", ["sum(A)", "len(A)", "list(A)"], Aspect.SHAPE, 4.5),
-    Rewrite(Role.FORMULA, "A", ["HELPER(A)"], Aspect.UNFINISHED, 4.5),
-    Rewrite(Role.FORMULA, "A", ["np.array(A)", "np.mean(A)", "np.sum(A)"], Aspect.SHAPE, 5),
-    Rewrite(Role.FORMULA, "A", ["A * NAME", "A + NAME", "A / len(NAME)"], Aspect.ARITHMETIC, 6),
-    Rewrite(Role.FORMULA, "A", ["A * NAME[COUNTER]"], Aspect.ARITHMETIC, 6.5),
-    Rewrite(Role.RESULT, "A", ["A + 1", "A - 1"], Aspect.ARITHMETIC, 5),
-    Rewrite(Role.RESULT, "A", ["[A]", "(A,)", "A.T", "A.copy()", "A[::-1]"], Aspect.SHAPE, 5.5),
+    Rewrite(Role.FORMULA, "A", ["A.T", "np.array(A)", "np.mean(A)", "np.sum(A)"], Aspect.SHAPE, 5),
+    Rewrite(Role.RESULT, "A", ["A.copy()", "A[::-1]"], Aspect.SHAPE, 5.5),
     Rewrite(Role.RESULT, "A", ["abs(A)", "int(A)", "float(A)", "str(A)"], Aspect.UNFINISHED, 6),
     Rewrite(Role.RESULT, "A", ["tuple(A)", "sorted(A)"], Aspect.UNFINISHED, 6),
-    Rewrite(Role.RESULT, "A", ["A - NAME", "A / NAME"], Aspect.ARITHMETIC, 6.5),
     Rewrite(Role.STATEMENT, "A == B", ["A = B"], Aspect.ASSIGNMENT, 0.5),
     Rewrite(Role.STATEMENT, "++A", ["A += 1"], Aspect.OPERATOR, 0.5),
     Rewrite(Role.STATEMENT, "--A", ["A -= 1"], Aspect.OPERATOR, 0.5),
-    Rewrite(Role.STATEMENT, "print(A)", ["return A"], Aspect.RESULT, 1.5),
-    Rewrite(Role.STATEMENT, "A = B", ["B = A"], Aspect.ASSIGNMENT, 4.5),
-    Rewrite(Role.STATEMENT, "A = B", ["return B"], Aspect.RESULT, 5),
-    Rewrite(Role.STATEMENT, "A = B", ["A[COUNTER] = B"], Aspect.INDEX, 5),
     Rewrite(Role.STATEMENT, "A = B", ["A.append(B)"], Aspect.ASSIGNMENT, 5.5),
-    Rewrite(Role.STATEMENT, "A += B", ["A = A + B", "A.append(B)"], Aspect.ASSIGNMENT, 3.5),
-    Rewrite(Role.STATEMENT, "A -= B", ["A = A - B"], Aspect.ASSIGNMENT, 3.5),
-    Rewrite(Role.STATEMENT, "A *= B", ["A = A * B"], Aspect.ASSIGNMENT, 3.5),
-    Rewrite(Role.STATEMENT, "return A", ["break"], Aspect.STATEMENT, 5),
-    Rewrite(Role.STATEMENT, "return A", ["return NAME"], Aspect.RETURN, 5),
-    Rewrite(Role.STATEMENT, "return A", ["return 0", "return []"], Aspect.RETURN, 6),
-    Rewrite(Role.STATEMENT, "return A", ["return True", "return False"], Aspect.RETURN, 6),
     Rewrite(Role.STATEMENT, "break", ["continue"], Aspect.STATEMENT, 2.5),
     Rewrite(Role.STATEMENT, "continue", ["break"], Aspect.STATEMENT, 2.5),
     Rewrite(Role.STATEMENT, "pass", ["break"], Aspect.STATEMENT, 2.5),
@@ -116,100 +103,89 @@ _REWRITES = [
 
 
 def rewrites_of(scope: Scope, node: ast.expr | ast.stmt) -> Edits:
-    """Yield the edits from every row of the table that fits this node."""
-    for role in _roles(scope, node):
-        for form, rewrite in _forms(role):
+    """Yield this node's edits from the table, and then those that add one of the file's names."""
+    roles = [Role.STATEMENT] if isinstance(node, ast.stmt) else list(_roles(scope, node))
+    for role in roles:
+        for form, rewrite in _rows_for(role, type(node)):
             parts: dict[str, ast.expr] = {}
             if _matches(form, node, parts):
                 yield from _rewritten(scope, node, rewrite, parts)
-
-
-def _rewritten(
-    scope: Scope, node: ast.expr | ast.stmt, rewrite: Rewrite, parts: dict[str, ast.expr]
-) -> Edits:
-    for template in rewrite.new:
-        is_operation = " " in template or template.startswith("-")
-        needs_brackets = is_operation and isinstance(scope.parents.get(node), _OPERATIONS)
-        for words in _choices(scope, node, template):
-            text, rarity = _filled(scope, template, parts, words), rewrite.rarity
-            if needs_brackets:
-                text = f"({text})"
-            if variable := words.get("NAME") or words.get("COUNTER"):
-                rarity = scope.rarity_with(variable, rarity)
-            yield scope.edit(node, text, rewrite.aspect, rarity, pattern=f"{template} {words}")
-
-
-@cache
-def _forms(role: Role) -> list[tuple[ast.AST, Rewrite]]:
-    """Return the rows for one role, each after the syntax tree of its form."""
-    rows = [row for row in _REWRITES if row.role is role]
-    if role is Role.STATEMENT:
-        return [(ast.parse(row.old).body[0], row) for row in rows]
-    return [(ast.parse(row.old, mode="eval").body, row) for row in rows]
-
-
-def _roles(scope: Scope, node: ast.expr | ast.stmt) -> Iterator[Role]:
-    """Yield each role that a node has. The `t` in `w = t - y` is a variable and an operand."""
     if isinstance(node, ast.stmt):
-        yield Role.STATEMENT
         return
-    yield Role.ANY
+    if Role.VARIABLE in roles:
+        yield from _missing_index(scope, node)
+    if Role.FORMULA in roles:
+        yield from _missing_helper(scope, node, rarity=4.5)
+        is_whole_formula = Role.RESULT in roles and isinstance(node, ast.BinOp)
+        yield from _missing_term(scope, node, rarity=5.5 if is_whole_formula else 6.5)
+    elif Role.OPERAND in roles:
+        yield from _missing_helper(scope, node, rarity=6.5)
+
+
+def _roles(scope: Scope, node: ast.expr) -> Iterator[Role]:
+    """Yield each role that a node has. The `t` in `w = t - y` is a variable, term and operand."""
+    yield Role.EXPRESSION
     parent = scope.parents[node]
     if not _is_a_value(scope, node):
         return
     if getattr(parent, "test", None) is node or isinstance(parent, ast.BoolOp):
         yield Role.CONDITION
+        if not isinstance(node, ast.Compare | ast.BoolOp):
+            yield Role.BARE_CONDITION
         return
     if getattr(parent, "iter", None) is node:
         yield Role.LOOPED_OVER
         return
     if isinstance(node, ast.Name | ast.Subscript | ast.Call):
         yield Role.VARIABLE
-    match parent:
-        case ast.Call(func=ast.Name(id="range")):
-            yield Role.RANGE_BOUND
-        case ast.Slice() | ast.Subscript() if getattr(parent, "value", None) is not node:
-            yield Role.POSITION
-        case ast.Compare():
-            yield Role.COMPARED
-        case ast.BinOp() | ast.Call():
-            yield Role.OPERAND
-            if isinstance(node, ast.BinOp):
-                yield Role.FORMULA
-    holder = scope.parents[parent] if isinstance(parent, ast.Tuple) else parent
-    if isinstance(holder, _WORKED_OUT):
-        yield from (Role.RESULT, Role.FORMULA)
+    if not isinstance(node, ast.Constant | ast.Tuple | ast.List):
+        match parent:
+            case ast.Call(func=ast.Name(id="range")):
+                yield Role.RANGE_BOUND
+            case ast.Slice() | ast.Subscript() if getattr(parent, "value", None) is not node:
+                yield Role.POSITION
+            case ast.Compare():
+                yield Role.COMPARED
+            case ast.Return():
+                yield Role.RETURNED
+    outer = scope.parents[parent] if isinstance(parent, ast.Tuple) else parent
+    is_result = isinstance(outer, _STORES_OR_RETURNS)
+    if not (is_result or isinstance(parent, ast.BinOp | ast.Call)):
+        return
+    yield Role.TERM
+    if isinstance(node, ast.Constant):
+        return
+    if is_result:
+        yield Role.RESULT
+    yield Role.FORMULA if is_result or isinstance(node, ast.BinOp) else Role.OPERAND
 
 
 def _is_a_value(scope: Scope, node: ast.expr) -> bool:
-    """Whether a value is worked out here. A constant, a target or a function's name is not."""
-    match node:
-        case ast.Constant() | ast.Slice() | ast.Starred() | ast.Lambda():
-            return False
-        case ast.Name(id=name) if name not in (*scope.variables, *scope.outside.values):
-            return False
-    is_called = getattr(scope.parents[node], "func", None) is node
-    return not is_called and not isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+    """Whether this is data that the line uses, and not a target or a function that it calls."""
+    if isinstance(node, ast.Slice | ast.Starred | ast.Lambda | ast.JoinedStr):
+        return False
+    if isinstance(node, ast.Name) and node.id not in (*scope.variables, *scope.globals.values):
+        return False
+    is_target = isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+    return not (is_target or scope.is_called(node))
 
 
-def _choices(scope: Scope, node: ast.AST, template: str) -> list[dict[str, str]]:
-    """Return each way to choose what a template's `NAME`, `COUNTER`, `HELPER` and `np` mean."""
-    options = {}
-    if "NAME" in template or "COUNTER" in template:
-        used = loaded(node) if isinstance(node, ast.expr) else []
-        options["NAME"] = [name for name in scope.available(node) if name not in used]
-        options["COUNTER"] = [name for name in scope.counters(node)[:2] if name not in used]
-    if "HELPER" in template:
-        functions = scope.outside.functions
-        options["HELPER"] = [f for f in functions if len(functions[f]) == 1 and f != scope.name]
-    options["np"] = [scope.outside.numpy] if scope.outside.numpy else []
-    words = [word for word in options if word in template]
-    combinations = product(*(options[word] for word in words))
-    return [dict(zip(words, chosen, strict=True)) for chosen in combinations]
+@cache
+def _rows_for(role: Role, node_type: type) -> list[tuple[ast.AST, Rewrite]]:
+    """Return the table's rows that may fit such a node, each with the syntax tree of its `old`."""
+    return [(form, row) for form, row in _parsed_rows(role) if type(form) in (ast.Name, node_type)]
+
+
+@cache
+def _parsed_rows(role: Role) -> list[tuple[ast.AST, Rewrite]]:
+    rows = [row for row in _REWRITES if row.role is role]
+    if role is Role.STATEMENT:
+        return [(ast.parse(row.old).body[0], row) for row in rows]
+    return [(ast.parse(row.old, mode="eval").body, row) for row in rows]
 
 
 def _matches(form: Any, node: Any, parts: dict[str, ast.expr]) -> bool:
-    """Whether a node has this form. `parts` is told what each capital letter stands for."""
+    """Whether a node has this form. Stores in `parts` what each capital letter stands for."""
     if isinstance(form, ast.Name) and form.id.isupper():
         parts[form.id] = node
         return isinstance(node, ast.expr)
@@ -224,15 +200,72 @@ def _matches(form: Any, node: Any, parts: dict[str, ast.expr]) -> bool:
     return bool(form == node)
 
 
-def _filled(scope: Scope, template: str, parts: dict[str, ast.expr], words: dict[str, str]) -> str:
-    """Put the student's own text in place of a template's capitals."""
+def _rewritten(
+    scope: Scope, node: ast.expr | ast.stmt, rewrite: Rewrite, parts: dict[str, ast.expr]
+) -> Edits:
+    """Yield an edit for each new form of a row, with the student's text in place of its letters."""
+    numpy = scope.globals.numpy
+    texts = {"np": numpy}
+    for letter, part in parts.items():
+        texts[letter], texts[letter.lower()] = scope.term(part), scope.code.text_of(part)
+    is_operand = isinstance(scope.parents.get(node), _OPERATIONS)
+    for new in rewrite.new:
+        if not numpy and (new.startswith("np.") or new.endswith(".T")):
+            continue
+        text = _as_format_string(new).format_map(texts)
+        if is_operand and (" " in new or new.startswith("-")):
+            text = f"({text})"
+        pattern = f"{rewrite.old} to {new}"
+        yield scope.edit(node, text, rewrite.aspect, rarity=rewrite.rarity, pattern=pattern)
 
-    def text_for(placeholder: re.Match[str]) -> str:
-        if placeholder[0] in words:
-            return words[placeholder[0]]
-        part = parts[placeholder[0]]
-        before, after = template[: placeholder.start()], template[placeholder.end() :]
-        stands_alone = before.endswith(("(", "[", "= ", "return ")) and after[:1] in ")]"
-        return scope.code.text_of(part) if stands_alone else scope.term(part)
 
-    return _PLACEHOLDER.sub(text_for, template)
+@cache
+def _as_format_string(form: str) -> str:
+    """Turn `A.append(B)` into `{A}.append({b})`. A small letter's text needs no brackets."""
+
+    def field(letter: re.Match[str]) -> str:
+        before, after = form[: letter.start()], form[letter.end() :]
+        stands_alone = before.endswith(("(", "[", "= ")) and after[:1] in ("", ")", "]")
+        return "{" + (letter[0].lower() if stands_alone else letter[0]) + "}"
+
+    return _PLACEHOLDER.sub(field, form.replace("np.", "{np}."))
+
+
+def _missing_index(scope: Scope, node: ast.expr) -> Edits:
+    """Change `x` to `x[i]`, for each of the two innermost loops' variables."""
+    for counter in scope.loop_variables(node)[:2]:
+        if counter not in names_read(node):
+            text, rarity = f"{scope.term(node)}[{counter}]", scope.rarity_with(counter, 4)
+            yield scope.edit(node, text, Aspect.INDEX, rarity=rarity, pattern=f"add [{counter}]")
+
+
+def _missing_helper(scope: Scope, node: ast.expr, rarity: float) -> Edits:
+    """Change `z` to `step(z)`, for each other function of the student's that has one parameter."""
+    for name, parameters in scope.globals.functions.items():
+        if len(parameters) == 1 and name != scope.name:
+            text = f"{name}({scope.code.text_of(node)})"
+            yield scope.edit(node, text, Aspect.UNFINISHED, rarity=rarity, pattern=f"add {name}")
+
+
+def _missing_term(scope: Scope, node: ast.expr, rarity: float) -> Edits:
+    """Change `w * x` to `w * x + b`, `w * x * lr`, `w * x / len(t)` and so on."""
+    formula = scope.term(node)
+    is_operand = isinstance(scope.parents[node], _OPERATIONS)
+
+    def followed_by(ending: str, rarity: float) -> Edit:
+        text = f"({formula} {ending})" if is_operand else f"{formula} {ending}"
+        return scope.edit(node, text, Aspect.ARITHMETIC, rarity=rarity, pattern=f"add {ending}")
+
+    used, innermost = names_read(node), scope.loop_variables(node)[:1]
+    for name in scope.available(node):
+        if name in used:
+            continue
+        with_name = rarity if scope.reads[name] else rarity - _UNUSED_TERM_BONUS
+        for term in [name, *(f"{name}[{counter}]" for counter in innermost if counter != name)]:
+            yield followed_by(f"* {term}", with_name)
+            yield followed_by(f"+ {term}", with_name)
+        if with_name + 1 <= RAREST:
+            yield followed_by(f"- {name}", with_name + 1)
+            yield followed_by(f"/ {name}", with_name + 1)
+    for name in scope.parameters[:2]:
+        yield followed_by(f"/ len({name})", rarity=6)

@@ -1,6 +1,6 @@
 """Searches for a slip: a small mistake that one edit undoes, or failing that, two edits."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, islice
@@ -23,10 +23,13 @@ _STEPS_FOR_PAIRS = 120_000
 _MOST_CHARACTERS = 100_000
 _MOST_BROKEN_SEGMENTS = 3
 _MOST_REPAIRS = 30
-_MOST_EXAMPLES = 4
+_MOST_LATER_EXAMPLES = 3
 _FIRST_BATCH, _LARGEST_BATCH = 6, 64
-_FIRST_EDITS, _SECOND_EDITS, _BLINDLY_PAIRED = 4, 150, 25
-# The less sure the other evidence is, the lower the rarity that an edit may have.
+# For pairs, so many first edits are each followed by so many second ones.
+_FIRST_EDITS, _SECOND_EDITS = 4, 150
+_EDITS_PAIRED_BLINDLY = 25
+_LEAST_SHARE_MENDED = 0.3
+# Bounds on an edit's rarity. The weaker the evidence for an edit, the commoner it has to be.
 _COMMONEST, _COMMON, _UNCOMMON, _RARE = 2, 3, 4, 5.5
 
 
@@ -45,7 +48,8 @@ class Slip:
     def shown_in(self, result: TaskResult) -> TaskResult:
         """Send the student to this slip's line, unless the explanation has a better one."""
         # A crash or a trap that points elsewhere is better evidence than a far-fetched edit.
-        is_weak = self.edit.rarity > _UNCOMMON or not (self.mends or self.single)
+        mends_only_a_part = not self.mends and not self.single
+        is_weak = self.edit.rarity > _UNCOMMON or mends_only_a_part
         if is_weak and result.line not in (None, self.edit.line):
             return result
         example, pointer = result.example, str(self.edit.aspect)
@@ -54,8 +58,8 @@ class Slip:
         traps = tuple(trap for trap in example.detail.traps if trap.line)
         if self.mends:
             # An unused parameter, the one trap without a line, does no harm once the checks pass.
-            cleared = replace(example, detail=replace(example.detail, traps=traps))
-            checks = tuple(cleared if check is example else check for check in result.checks)
+            trimmed = replace(example, detail=replace(example.detail, traps=traps))
+            checks = tuple(trimmed if check is example else check for check in result.checks)
             result = replace(result, checks=checks)
         for trap in traps:
             if self.lines & {trap.line, *mentioned_lines(trap.message)}:
@@ -68,7 +72,7 @@ class Slip:
 
 @dataclass(frozen=True)
 class Case:
-    """One failed task to search."""
+    """One failed task, and all that the search needs to know about it."""
 
     assignment: Assignment
     task: Task
@@ -121,22 +125,23 @@ class _Search:
         new_session = partial(_QuietSession, assignment=case.assignment, parameters=functions)
         self._trials = Trials(perform_all, new_session, _STEPS_FOR_ONE_EDIT)
         self._got_further: list[tuple[Edit, Example]] = []
-        """The edits that get past the first failure, and where each then fails."""
+        """The edits that get past the first failure, each with the failure that it meets next."""
         self._got_closer: list[tuple[Edit, float]] = []
-        """The edits that put right some wrong parts of the first failure, and what share."""
+        """The edits that put right only some parts of the first wrong result, and their scores."""
 
     def slip(self, pairs: bool) -> Slip | None:
         if (example := self._first_failure()) is None:
             return None
         if slip := self._syntax_slip(example):
             return slip
-        cleared = {name for task in self._foundations for name in task.functions}
-        evidence = Evidence(example.ran, example.crash_line, cleared - {*self._case.task.functions})
+        earlier = {name for task in self._foundations for name in task.functions}
+        evidence = Evidence(example.ran, example.crash_line, earlier - {*self._case.task.functions})
         edits = ranked_edits(self._case.code, evidence)
         if edit := self._first_passing(edits, example):
             return Slip(edit, mends=True)
         if not pairs:
             return None
+        # This has to be chosen before the pairs add to `_got_further`.
         furthest = self._furthest(example)
         if edit := self._pair(edits, example, evidence):
             return Slip(edit, mends=True, single=False)
@@ -145,9 +150,10 @@ class _Search:
         return None
 
     def _first_failure(self) -> Example | None:
+        """Return the first check that the unedited code fails."""
         unedited = self._patches(())
         example = self._trials.failure(unedited, self._checks)
-        # A long check that the code really finishes is of no use here.
+        # A check may run out of steps here although the code passes it in time. Leave it out.
         while example and example.endless and not self._case.hangs and self._trials.steps_left > 0:
             self._checks.remove(example.check)
             example = self._trials.failure(unedited, self._checks)
@@ -156,12 +162,11 @@ class _Search:
         return example
 
     def _syntax_slip(self, example: Example) -> Slip | None:
-        """Repair a syntax error. If it is what stops the check, its line is given in any case."""
-        loaded, written = self._case.code.lines, self._case.written.lines
-        segments = self._case.code.segments
-        broken = [s for s in segments if loaded[s[0] - 1 : s[-1]] != written[s[0] - 1 : s[-1]]]
+        """Repair a syntax error. One that stops the check is a slip even if more is wrong."""
         is_unreadable = example.error is not None and "SyntaxError" in example.error.kinds
-        for segment in sorted(broken, key=example.ran.isdisjoint)[:_MOST_BROKEN_SEGMENTS]:
+        # The segments that the example ran are sorted first.
+        broken = sorted(_broken_segments(self._case), key=example.ran.isdisjoint)
+        for segment in broken[:_MOST_BROKEN_SEGMENTS]:
             found = list(islice(_repairs(self._case, segment), _MOST_REPAIRS))
             if edit := self._first_passing(found, example):
                 return Slip(edit, mends=True)
@@ -171,65 +176,79 @@ class _Search:
 
     def _first_passing(self, edits: Sequence[Edit], example: Example) -> Edit | None:
         """Return the first edit that passes every check."""
-        examples, trials = [example], self._trials
+        trials = self._trials
+        later_examples: list[Example] = []
         usable = (edit for edit in edits if not overlap([*self._case.mended, *edit.splices]))
         size = _FIRST_BATCH
         while trials.steps_left > 0 and (batch := list(islice(usable, size))):
             size = min(2 * size, _LARGEST_BATCH)
-            for each in examples:
-                batch = self._screened(batch, each, note_closer=each is example)
+            batch = self._screened(batch, example, note_closer=True)
+            for later in later_examples:
+                batch = self._screened(batch, later, note_closer=False)
             while batch and trials.steps_left > 0:
                 edit, *batch = batch
                 patches = self._patches(edit.splices)
-                if (failure := trials.failure(patches, self._checks_after(edit))) is None:
+                failure = trials.failure(patches, self._checks_after(edit))
+                if failure is None:
                     return edit
                 self._got_further.append((edit, failure))
-                if len(examples) < _MOST_EXAMPLES:
+                if len(later_examples) < _MOST_LATER_EXAMPLES:
                     # What catches one wrong edit tends to catch those like it.
                     trials.prepare_to_screen(failure, patches)
-                    examples.append(failure)
+                    later_examples.append(failure)
                     batch = self._screened(batch, failure, note_closer=False)
         return None
 
     def _screened(self, edits: list[Edit], example: Example, note_closer: bool) -> list[Edit]:
         """Keep the edits that get past the example's failure."""
         scores = self._trials.screen(example, [self._patches(edit.splices) for edit in edits])
-        scored = list(zip(edits, scores, strict=False))
-        if note_closer:
-            self._got_closer += [(edit, score) for edit, score in scored if 0.3 < score < 1]
-        return [edit for edit, score in scored if score == 1]
+        kept = []
+        for edit, score in zip(edits, scores, strict=False):
+            if score == 1:
+                kept.append(edit)
+            elif note_closer and score > _LEAST_SHARE_MENDED:
+                self._got_closer.append((edit, score))
+        return kept
 
     def _pair(self, edits: list[Edit], example: Example, evidence: Evidence) -> Edit | None:
         """Follow each edit that got past the first failure with a second, then try likely pairs."""
         self._trials.steps_left = _STEPS_FOR_PAIRS
-        promising = sorted(self._got_further, key=lambda each: each[0].rarity - each[1].passed)
+
+        def rank(progress: tuple[Edit, Example]) -> float:
+            edit, next_failure = progress
+            return edit.rarity - next_failure.passed
+
+        promising = sorted(self._got_further, key=rank)
         for first, later in promising[:_FIRST_EDITS]:
             self._trials.prepare_to_screen(later, self._patches(first.splices))
-            more = Evidence({*evidence.ran, *later.ran}, later.crash_line, evidence.cleared)
+            more = Evidence({*evidence.ran, *later.ran}, later.crash_line, evidence.passing)
             seconds = ranked_edits(self._case.code, more)[:_SECOND_EDITS]
             if edit := self._first_passing([_both(first, second) for second in seconds], later):
                 # The student is shown the failure that `first` gets past, so its line is given.
                 return edit._replace(line=first.line, aspect=first.aspect)
-        blind = [_both(*pair) for pair in combinations(edits[:_BLINDLY_PAIRED], 2)]
+        blind = [_both(*pair) for pair in combinations(edits[:_EDITS_PAIRED_BLINDLY], 2)]
         return self._first_passing(sorted(blind), example)
 
     def _furthest(self, example: Example) -> Edit | None:
         """Choose the commonest edit that mends most, unless one on another line does as well."""
-        # Passing one more check can be luck, unless it ends a crash on the edit's own line.
-        further = [
-            (edit, float(later.passed))
-            for edit, later in self._got_further
-            if later.passed > example.passed + (0 if edit.line == example.crash_line else 1)
-        ]
-        if not (scored := further or self._got_closer):
+        further = []
+        for edit, later in self._got_further:
+            # Passing one more check can be luck, unless it ends a crash on the edit's own line.
+            checks_needed = 1 if edit.line == example.crash_line else 2
+            if later.passed >= example.passed + checks_needed:
+                further.append((edit, float(later.passed)))
+        scored = further or self._got_closer
+        if not scored:
             return None
         top_score = max(score for _, score in scored)
         best, *others = sorted(edit for edit, score in scored if score == top_score)
-        has_rival = any(e.line != best.line and e.rarity < best.rarity + 1 for e in others)
-        return None if has_rival or best.rarity > _RARE else best
+        as_likely = [other for other in others if other.rarity < best.rarity + 1]
+        if best.rarity > _RARE or any(other.line != best.line for other in as_likely):
+            return None
+        return best
 
     def _is_convincing(self, edit: Edit, example: Example) -> bool:
-        """A rare edit can hit a right value by luck, so it must mend a part in every check."""
+        """Whether an edit is common, or else makes some wrong part right in every check."""
         if edit.rarity <= _COMMON:
             return True
         self._trials.steps_left = _STEPS_FOR_PAIRS
@@ -246,7 +265,7 @@ class _Search:
         return [check for check in self._case.checks if check.task in names]
 
     def _checks_after(self, edit: Edit) -> list[Check]:
-        """An edit outside the task's own functions must also pass the earlier tasks' checks."""
+        """Return the checks for an edit. If it is in a helper, earlier tasks' checks count too."""
         code, functions = self._case.code, self._case.task.functions
         own = {node.lineno for node in code.tree.body if getattr(node, "name", "") in functions}
         if all(first in own for first, _, _ in code.patches(edit.splices)):
@@ -258,11 +277,20 @@ def _both(first: Edit, second: Edit) -> Edit:
     return combined([first, second], first.rarity + second.rarity)
 
 
+def _broken_segments(case: Case) -> Iterator[range]:
+    """Yield the segments that were not loaded as they are written, because of a syntax error."""
+    for segment in case.code.segments:
+        lines = slice(segment.start - 1, segment.stop - 1)
+        if case.code.lines[lines] != case.written.lines[lines]:
+            yield segment
+
+
 def _repairs(case: Case, segment: range) -> Edits:
     """Yield each repair of these lines, as an edit that replaces what was loaded for them."""
     lines = case.written.lines[segment.start - 1 : segment.stop - 1]
+    # Blank lines in front keep the numbers of the lines.
     part = Code("\n" * (segment.start - 1) + "\n".join(lines) + "\n")
     start, end = case.code.offset(segment.start), case.code.offset(segment.stop)
     for edit in repairs(part.text, segment.start):
         text = part.spliced(edit.splices, segment.start - 1)
-        yield edit._replace(splices=(Splice(start, end, text),), account=part.changes(edit))
+        yield edit._replace(splices=(Splice(start, end, text),), description=part.changes(edit))

@@ -25,12 +25,12 @@ from autograder.search.patching import PatchingRuntime
 from autograder.search.trials import limits_for_a_batch
 
 WALL_SECONDS = 90
-"""For a whole search, which needs a few. After that the student is told that it was cut short."""
+"""The time for a whole search, which needs a few seconds. After it, the search is cut short."""
 _STUCK_CPU_SECONDS = 3
 
 
 class SubprocessSandbox:
-    """Starts its process at once, so that it is ready by the time that the search begins."""
+    """A process for edited code. It starts at once, so that it is ready when the search begins."""
 
     def __init__(self, plan: LoadPlan, path: Path) -> None:
         self._plan = plan
@@ -61,6 +61,7 @@ class SubprocessSandbox:
             self._process.stdin.flush()
 
     def perform_all(self, requests: Sequence[Request]) -> Iterator[Reply]:
+        """Yield each request's reply. If the process dies, the next batch starts another."""
         limits = self._plan.assignment.limits
         if self.ran_out_of_time:
             raise out_of_cpu(limits)
@@ -79,9 +80,9 @@ class SubprocessSandbox:
             backstop.cancel()
 
     def close(self) -> None:
-        if process := self._process:
-            self._process = None
-            # With its input closed it leaves, and removes its scratch folder.
+        process, self._process = self._process, None
+        if process:
+            # Leaving `with` closes the process's input, and waits for it to tidy up and end.
             with suppress(OSError), process:
                 pass
 
@@ -117,10 +118,11 @@ def _limit_cpu(seconds: float) -> None:
 
 
 def _limit_memory(memory_mib: int) -> None:
-    """Only Linux says what is mapped already, and holds a process to such a limit."""
+    """Limit how much more memory this process may map. Only Linux enforces such a limit."""
     if sys.platform == "linux":
         import resource
 
         mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        limit = mapped + 2 * memory_mib * 2**20
         with suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_AS, (mapped + 2 * memory_mib * 2**20,) * 2)
+            resource.setrlimit(resource.RLIMIT_AS, (limit, limit))

@@ -6,18 +6,46 @@ import warnings
 from autograder.model.code import mention
 from autograder.search.edits import Aspect, Code, Edit, Edits, Splice, combined
 
+# Python's own tokenizer stops at the first error, and knows no `=>`, `++` or `else if`.
 _TOKEN = re.compile(r"""#.*|"[^"]*"|'[^']*'|else\s+if|\w+|\+\+|--|&&|\|\||[=<>!]=?[=<>]?|\S""")
 # What may have been meant in place of each token.
 _MEANT = {
-    **{"=": ("==", ":"), "=>": (">=",), "=<": ("<=",), "<>": ("!=",), "===": ("==",)},
-    **{"==": ("=",), "++": (" += 1",), "--": (" -= 1",), "&&": (" and ",), "||": (" or ",)},
-    **{"!": (" not ",), "else if": ("elif",), "elseif": ("elif",), "elsif": ("elif",)},
-    **{"else": ("elif",), "elif": ("else",), ";": (":", ","), ":": (",",), ".": (",",)},
-    **{")": ("]", "}"), "]": (")", "}"), "}": (")", "]"), "(": ("[",), "[": ("(",)},
-    **{"≥": (">=",), "≤": ("<=",), "≠": ("!=",), "×": ("*",), "·": ("*",), "−": ("-",)},
-    **{"–": ("-",), "“": ('"',), "”": ('"',), "‘": ("'",), "’": ("'",)},
-    **{"of": ("in",), "then": (":",), "retrun": ("return",), "function": ("def",)},
+    "=": ["==", ":"],
+    "==": ["="],
+    "else": ["elif"],
+    "elif": ["else"],
+    ";": [":", ","],
+    ":": [","],
+    ".": [","],
+    "(": ["["],
+    "[": ["("],
+    ")": ["]", "}"],
+    "]": [")", "}"],
+    "}": [")", "]"],
 }
+# Python's spelling of what other languages, word processors and typing mistakes produce.
+_SPELLINGS = {
+    ">=": ["=>", "≥"],
+    "<=": ["=<", "≤"],
+    "!=": ["<>", "≠"],
+    "==": ["==="],
+    " += 1": ["++"],
+    " -= 1": ["--"],
+    " and ": ["&&"],
+    " or ": ["||"],
+    " not ": ["!"],
+    "*": ["×", "·"],
+    "-": ["−", "–"],
+    '"': ["“", "”"],
+    "'": ["‘", "’"],
+    ":": ["then"],
+    "elif": ["else if", "elseif", "elsif"],
+    "in": ["of"],
+    "def": ["function"],
+    "return": ["retrun"],
+}
+_MEANT |= {wrong: [right] for right, wrongs in _SPELLINGS.items() for wrong in wrongs}
+# What may be missing after a token, the likeliest first.
 _MISSING = (":", ")", "]", ",", "*", "(", "[", "}", '"', "'", "+", " in ", "=", '"""')
 _PUNCTUATION = re.compile(r"""[][(){}:;,.“”‘’"']+""")
 _MOST_TOKENS = 60
@@ -28,7 +56,8 @@ def repairs(text: str, first_line: int = 1) -> Edits:
     """Yield the edits that make `text` valid, the likeliest first. None is above `first_line`."""
     code = Code(text)
     if error := _first_error(text):
-        for edit in _edits_near(code, error[0], first_line):
+        error_line, _ = error
+        for edit in _edits_near(code, error_line, first_line):
             if repair := _until_valid(code, edit, error):
                 yield repair
 
@@ -41,11 +70,14 @@ def _until_valid(code: Code, edit: Edit, error: tuple[int, int]) -> Edit | None:
             return edit
         if later_error <= error or not edit.pattern:
             return None
-        error, line = later_error, later_error[0]
-        near = _edits_near(code, line, line)
-        again = [e for e in near if e.pattern == edit.pattern and e.splices[0] > edit.splices[-1]]
-        for both in (combined([edit, other], edit.rarity) for other in again[:3]):
-            if (left := _first_error(code.spliced(both.splices))) is None or left > error:
+        error = later_error
+        line, _ = error
+        same = [other for other in _edits_near(code, line, line) if other.pattern == edit.pattern]
+        further_on = [other for other in same if other.splices[0] > edit.splices[-1]]
+        for other in further_on[:3]:
+            both = combined([edit, other], edit.rarity)
+            next_error = _first_error(code.spliced(both.splices))
+            if next_error is None or next_error > error:
                 edit = both._replace(pattern=edit.pattern)
                 break
     return None
@@ -68,11 +100,12 @@ def _first_error(text: str) -> tuple[int, int] | None:
     return None
 
 
-def _edits_near(code: Code, error: int, first_line: int) -> list[Edit]:
+def _edits_near(code: Code, error_line: int, first_line: int) -> list[Edit]:
     """Edit the line of the error and the one before it, since Python often notices a slip late."""
-    written = [n for n in range(first_line, error + 1) if code.lines[n - 1].strip()[:1] not in "#"]
+    lines = range(first_line, error_line + 1)
+    with_code = [line for line in lines if code.lines[line - 1].partition("#")[0].strip()]
     edits = []
-    for distance, line in enumerate(reversed(written[-2:])):
+    for distance, line in enumerate(reversed(with_code[-2:])):
         for edit in [*_other_margins(code, line), *_other_tokens(code, line)]:
             edits.append(edit._replace(rarity=edit.rarity + 2 * distance))
     return sorted(edits)
@@ -83,17 +116,20 @@ def _other_margins(code: Code, line: int) -> Edits:
     old, lines = code.margin(line), code.lines
     above = [code.margin(n) for n in range(line - 1, max(line - 30, 0), -1) if lines[n - 1].strip()]
     nearest = above[0] if above else ""
-    margins = [m for m in dict.fromkeys([nearest, f"{nearest}    ", *above, "    "]) if m != old]
+    likeliest_first = dict.fromkeys([nearest, f"{nearest}    ", *above, "    "])
+    margins = [margin for margin in likeliest_first if margin != old]
     starts = []
     for last in range(line, min(len(lines), line + 12) + 1):
         if not (lines[last - 1].startswith(old) and lines[last - 1].strip()):
             break
         starts.append(code.offset(last))
-        account = "change its indentation" + (f", down to {mention(last)}" if last > line else "")
+        description = "change its indentation" + (
+            f", down to {mention(last)}" if last > line else ""
+        )
         for rank, margin in enumerate(margins):
             splices = tuple(Splice(start, start + len(old), margin) for start in starts)
             rarity = 1 + rank / 10 + len(starts) / 20
-            yield Edit(rarity, line, Aspect.INDENTATION, splices, account=account)
+            yield Edit(rarity, line, Aspect.INDENTATION, splices, description=description)
 
 
 def _other_tokens(code: Code, line: int) -> Edits:
@@ -101,7 +137,8 @@ def _other_tokens(code: Code, line: int) -> Edits:
     found = _TOKEN.finditer(code.text, code.offset(line), code.offset(line + 1))
     tokens = [token for token in found if not token[0].startswith("#")][:_MOST_TOKENS]
     for token in tokens:
-        old, (start, end) = " ".join(token[0].split()), token.span()
+        old = " ".join(token[0].split())
+        start, end = token.span()
         for new in _MEANT.get(old, ()):
             yield Edit(1, line, _aspect_of(old), (Splice(start, end, new),), f"{old} to {new}")
         rarity = 4.0 if old.isalnum() else 3.0

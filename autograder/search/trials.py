@@ -8,6 +8,8 @@ different reply. Only an edit that gets past this has all the checks run in full
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import cycle
 
 from autograder.model.assignment import Limits
 from autograder.model.results import Verdict
@@ -27,6 +29,7 @@ from autograder.search.patching import (
     OUT_OF_STEPS,
     STEPS_REQUEST,
     Patches,
+    outcome,
     patch_request,
     screen_request,
 )
@@ -58,7 +61,7 @@ class Example:
 
     check: Check
     passed: int
-    """How many checks came before it."""
+    """How many checks passed before this one."""
     calls: list[Call]
     wrong_parts: frozenset[str]
     """The parts of the result that are wrong, such as `dW1` and `db2`."""
@@ -68,8 +71,17 @@ class Example:
     """The last calls, which give the same failure by themselves. Empty if none do."""
     steps: int = 0
     """How many steps an edited version may use for those calls."""
-    scores: dict[bytes, float] = field(default_factory=dict)
-    """The score of each `_outcome` of those calls that has been seen."""
+    scores: dict[str, float] = field(default_factory=dict)
+    """The score of each `outcome` of those calls that has been seen."""
+
+    @cached_property
+    def repeated_places(self) -> list[int]:
+        """The places in `calls` at which an edited version's replies are put."""
+        if len(self.to_repeat) > 1:
+            return list(range(len(self.calls)))
+        # A check may make its last call more than once, and the same reply serves each time.
+        requests = [fingerprint(request._replace(first=False)) for request, _ in self.calls]
+        return [place for place, request in enumerate(requests) if request == requests[-1]]
 
     @property
     def error(self) -> Raised | None:
@@ -90,8 +102,10 @@ class _Recorder:
     def __init__(self, perform_all: PerformAll, patch: Request) -> None:
         self._perform_all = perform_all
         self._waiting = [patch]
+        """The patch is sent along with the first call, which saves a round trip."""
         self.calls: list[Call] = []
         self.is_lost = False
+        """Whether the sandbox has been ended, as at a limit on time or memory."""
 
     def perform(self, request: Request) -> Reply:
         if len(self.calls) == _MOST_CALLS:
@@ -109,16 +123,21 @@ class _Recorder:
 class _Playback:
     """Answers a check from recorded calls, for as long as it asks what it asked before."""
 
-    def __init__(self, calls: list[Call]) -> None:
-        self._calls = iter(calls)
+    def __init__(self, calls: list[Call], first_changed: int) -> None:
+        """Up to the reply at `first_changed`, the check has no reason to ask anything else."""
+        self._calls = calls
+        self._first_changed = first_changed
+        self._place = -1
         self.has_left_the_record = False
 
     def perform(self, request: Request) -> Reply:
-        call = next(self._calls, None)
-        if call is None or not _is_same_call(request, call[0]):
-            self.has_left_the_record = True
-            raise Interrupted(Verdict.NOT_RUN, "was not recorded")
-        return call[1]
+        self._place += 1
+        if self._place < len(self._calls):
+            recorded, reply = self._calls[self._place]
+            if self._place <= self._first_changed or fingerprint(request) == fingerprint(recorded):
+                return reply
+        self.has_left_the_record = True
+        raise Interrupted(Verdict.NOT_RUN, "was not recorded")
 
 
 class Trials:
@@ -149,7 +168,7 @@ class Trials:
         return None
 
     def prepare_to_screen(self, example: Example, patches: Patches) -> None:
-        """Find the calls that repeat the failure of this version: the last alone, or else all."""
+        """Find the calls that repeat this version's failure: the last one, or else all of them."""
         if not example.calls or self._can_repeat(example, patches, example.calls[-1:]):
             return
         # Objects are numbered from the load on, so the record has to begin there too.
@@ -168,13 +187,13 @@ class Trials:
             self.steps_left -= _COST_OF_A_LOST_SANDBOX
             return False
         used, ran = self._charge_steps()
-        if _outcome(replies) != _outcome([reply for _, reply in calls]):
+        if outcome(replies) != outcome([reply for _, reply in calls]):
             return False
         # An edited version may take four times as long as this one.
         least = _STEPS_FOR_AN_UNFINISHED_CALL if example.error else _LEAST_STEPS_FOR_A_CALL
         example.steps = least if example.endless else max(least, 4 * used)
         example.to_repeat, example.ran = requests, ran
-        example.scores[_outcome(replies)] = 0
+        example.scores[outcome(replies)] = 0
         return True
 
     def screen(self, example: Example, batch: Sequence[Patches]) -> list[float]:
@@ -186,62 +205,61 @@ class Trials:
             return [1] * len(batch)
         scores: list[float] = []
         at_once = len(batch)
+        overhead = _COST_OF_A_LOAD + _COST_OF_A_REQUEST * (len(example.to_repeat) - 1)
         while len(scores) < len(batch) and self.steps_left > 0:
-            runs = self._repeat(example, batch[len(scores) :][:at_once])
-            if not runs and at_once == 1:
+            done = len(scores)
+            if runs := self._repeat(example, batch[done : done + at_once]):
+                # Each version is charged in turn, so it does not matter how a batch was divided.
+                for used, score in runs:
+                    if self.steps_left > 0:
+                        self.steps_left -= used + overhead
+                        scores.append(score)
+            elif at_once > 1:
+                # Some version has met a limit. Trying them one at a time shows which.
+                at_once = 1
+            else:
                 self.steps_left -= _COST_OF_A_LOST_SANDBOX
                 scores.append(0)
-            # One at a time, we find which version it was that met a limit.
-            if not runs:
-                at_once = 1
-            for used, replies in runs:
-                # Each version is charged in turn, so it does not matter how a batch was divided.
-                if self.steps_left > 0:
-                    self.steps_left -= used + _COST_OF_A_LOAD
-                    self.steps_left -= _COST_OF_A_REQUEST * (len(replies) - 1)
-                    scores.append(self._score(example, replies))
         return scores
 
-    def _repeat(self, example: Example, batch: Sequence[Patches]) -> list[tuple[int, list[Reply]]]:
-        """Repeat the failing calls on each version, and return its steps and its replies.
+    def _repeat(self, example: Example, batch: Sequence[Patches]) -> list[tuple[int, float]]:
+        """Repeat the failing calls on each version, and return the steps it used and its score.
 
         The list is shorter than `batch` if time ran out, and empty if the sandbox's process died.
         """
+        request = screen_request(batch, example.steps, example.to_repeat, known=example.scores)
         try:
-            [answer] = self._perform_all([screen_request(batch, example.steps, example.to_repeat)])
+            [answer] = self._perform_all([request])
         except Interrupted:
             return []
-        runs: list[tuple[int, list[Reply]]] = []
+        runs = []
         # Student code can make a sandbox say anything.
         said = answer.value if isinstance(answer.value, list) else []
         for run in said[: len(batch)]:
             match run:
-                case (int(used), list(fields)) if used >= 0:
-                    replies = [reply for reply in map(read_reply, fields) if reply]
-                    if len(replies) == len(example.to_repeat):
-                        runs.append((used, replies))
+                case [int(used), str(name), list(fields)] if used >= 0:
+                    if name not in example.scores:
+                        replies = [reply for reply in map(read_reply, fields) if reply]
+                        example.scores[name] = self._score(example, replies)
+                    runs.append((used, example.scores[name]))
         return runs
 
     def _score(self, example: Example, replies: list[Reply]) -> float:
-        """Run the check on the recorded calls, with these replies in place of the last ones."""
-        outcome = _outcome(replies)
-        if outcome in example.scores:
-            return example.scores[outcome]
-        if len(example.to_repeat) == 1:
-            # A check may make the same call twice, and the new version would answer both alike.
-            [last] = example.to_repeat
-            calls = [(r, replies[0] if _is_same_call(r, last) else old) for r, old in example.calls]
-        else:
-            calls = list(zip(example.to_repeat, replies, strict=False))
-        sandbox = _Playback(calls)
+        """Run the check on the recorded calls, with these new replies to the repeated ones."""
+        if len(replies) != len(example.to_repeat):
+            return 0
+        calls = list(example.calls)
+        for place, reply in zip(example.repeated_places, cycle(replies)):
+            request, _ = calls[place]
+            calls[place] = request, reply
+        sandbox = _Playback(calls, first_changed=example.repeated_places[0])
         failure = run_check(example.check, self._new_session(sandbox))
-        score = 0.0
         if failure is None or sandbox.has_left_the_record:
-            score = 1
-        elif (still_wrong := _wrong_parts(failure)) and still_wrong < example.wrong_parts:
-            score = 1 - len(still_wrong) / len(example.wrong_parts)
-        example.scores[outcome] = score
-        return score
+            return 1
+        still_wrong = _wrong_parts(failure)
+        if still_wrong and still_wrong < example.wrong_parts:
+            return 1 - len(still_wrong) / len(example.wrong_parts)
+        return 0
 
     def _charge_steps(self) -> tuple[int, frozenset[int]]:
         """Charge the steps run since the latest patch. Returns their number and their lines."""
@@ -253,16 +271,6 @@ class Trials:
                     return used, frozenset(line for line in lines if type(line) is int)
         self.steps_left = 0
         return 0, frozenset()
-
-
-def _outcome(replies: Sequence[Reply]) -> bytes:
-    """Fingerprint some replies. A crash counts only by its kind: checks rarely read its message."""
-    return fingerprint([reply.error.kinds if reply.error else tuple(reply) for reply in replies])
-
-
-def _is_same_call(one: Request, other: Request) -> bool:
-    """Whether two requests differ at most in which of them is a check's first."""
-    return one is other or fingerprint(one._replace(first=other.first)) == fingerprint(other)
 
 
 def _wrong_parts(failure: Failure) -> frozenset[str]:
