@@ -60,7 +60,7 @@ class Explainer:
     def explain(self, failures: Sequence[Failure]) -> None:
         """Explain the first of one task's failures, by setting its `explained`."""
         first = failures[0]
-        if not first.exchanges:
+        if not first.sent_requests:
             return
         if first.raised or first.endless:
             first.explained = self._crash_or_hang(first)
@@ -94,7 +94,7 @@ class Explainer:
             detail = replace(detail, problem=problem, parts=parts, wrong_form=wrong_form)
         result, trace = self._replay(failure)
         # An ordinary test is repeated whole, so its result is not what the student's code returned.
-        is_test = failure.exchanges[-1].request.is_test
+        is_test = failure.sent_requests[-1].request.is_test
         # A test may be looking at what the function prints, and then printing is no trap.
         may_print = is_test and NO_RETURN not in detail.problem
         traps = [trap for trap in trace.traps if not (may_print and trap[1].startswith("print"))]
@@ -108,13 +108,13 @@ class Explainer:
             source = _source_of_part(detail, trace, self._outline)
             tables = detail.tables or self._smaller_run(detail, failures) or trace.tables
             return replace(detail, source_of_part=source, tables=tables)
-        if len(failure.exchanges) <= _MOST_REQUESTS and _ends_in_a_plain_call(failure):
+        if len(failure.sent_requests) <= _MOST_REQUESTS and _ends_in_a_plain_call(failure):
             return replace(detail, problem=f"{detail.problem} {_UNSTEADY}".strip())
         return detail
 
     def _smaller_run(self, detail: Detail, failures: Sequence[Failure]) -> tuple[Table, ...]:
         """Tabulate another failing call, if one is under half as long when written out."""
-        wrong = [each for each in failures if each.detail.returned and each.exchanges]
+        wrong = [each for each in failures if each.detail.returned and each.sent_requests]
         smaller = [each for each in wrong if 0 < 2 * len(each.detail.called) < len(detail.called)]
         for failure in sorted(smaller, key=lambda each: len(each.detail.called))[:2]:
             (result, trace), other = self._replay(failure), failure.detail
@@ -127,7 +127,7 @@ class Explainer:
 
     def _replay(self, failure: Failure) -> tuple[Any, Trace]:
         """Repeat what the check did, and watch its calls. Returns the last result, and a trace."""
-        exchanges, is_plain = failure.exchanges, _ends_in_a_plain_call(failure)
+        exchanges, is_plain = failure.sent_requests, _ends_in_a_plain_call(failure)
         # Earlier calls may build up a state, so they are repeated too unless they are very many.
         if len(exchanges) > _MOST_REQUESTS:
             exchanges = exchanges[-1:] if is_plain else ()
@@ -181,7 +181,7 @@ def _is_what_was_returned(result: Any, detail: Detail) -> bool:
 
 def _ends_in_a_plain_call(failure: Failure) -> bool:
     """Whether the check's last request is a call of a function, with no object in it."""
-    last = failure.exchanges[-1].request
+    last = failure.sent_requests[-1].request
     return isinstance(last.target, str) and Handle not in map(type, last.arguments)
 
 

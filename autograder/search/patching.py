@@ -170,7 +170,7 @@ class PatchingRuntime(Runtime):
             module, names = self._snapshot
             vars(module).clear()
             vars(module).update(names)
-            self.hold(module)
+            self.use_module(module)
             with self.capture:
                 sys.settrace(self._on_call)
                 for step in edited:

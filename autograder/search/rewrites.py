@@ -1,6 +1,6 @@
 """Edits that add what may be missing around an expression, and others that fit in a table.
 
-What may be missing depends on the expression's `Role`. For example, a loop over `n` may have been
+What may be missing depends on the expression's `Usage`. For example, a loop over `n` may have been
 meant as a loop over `range(n)`, and a result may lack a sign, an index or a factor.
 """
 
@@ -21,8 +21,8 @@ _UNUSED_TERM_BONUS = 3
 """A variable that nothing reads is so much more likely to be a formula's missing term."""
 
 
-class Role(Enum):
-    """What a piece of code is used for. One piece can have several roles."""
+class Usage(Enum):
+    """What a piece of code is used for. One piece can have several usages."""
 
     EXPRESSION = auto()
     STATEMENT = auto()
@@ -48,12 +48,12 @@ class Role(Enum):
 
 
 class Rewrite(NamedTuple):
-    """Code of the form `old`, in the given role, may have been meant as any of `new`.
+    """Code of the form `old`, in the given usage, may have been meant as any of `new`.
 
     In these forms, each of `A`, `B` and `C` stands for any expression.
     """
 
-    role: Role
+    usage: Usage
     old: str
     new: list[str]
     aspect: Aspect
@@ -61,103 +61,103 @@ class Rewrite(NamedTuple):
 
 
 _REWRITES = [
-    Rewrite(Role.EXPRESSION, "A if B else C", ["C if B else A"], Aspect.CONDITION, 2.5),
-    Rewrite(Role.EXPRESSION, "A[B][C]", ["A[C][B]"], Aspect.INDEX, 2.5),
-    Rewrite(Role.EXPRESSION, "A[B:]", ["A[B]"], Aspect.INDEX, 4),
-    Rewrite(Role.EXPRESSION, "A[:B]", ["A[B]"], Aspect.INDEX, 4),
-    Rewrite(Role.EXPRESSION, "A[::B]", ["A[:B]"], Aspect.INDEX, 4),
-    Rewrite(Role.EXPRESSION, "A[:, B]", ["A[B]"], Aspect.INDEX, 4),
-    Rewrite(Role.EXPRESSION, "range(A)", ["range(1, A)"], Aspect.LOOP, 4),
-    Rewrite(Role.EXPRESSION, "range(A, B)", ["range(1, A, B)"], Aspect.LOOP, 4),
-    Rewrite(Role.EXPRESSION, "[A]", ["A", "(A,)"], Aspect.SHAPE, 4),
-    Rewrite(Role.CONDITION, "A", ["not A"], Aspect.CONDITION, 3.5),
-    Rewrite(Role.BARE_CONDITION, "A", ["A == 0", "A > 0", "A == 1"], Aspect.CONDITION, 4.5),
-    Rewrite(Role.LOOPED_OVER, "A, B", ["zip(A, B)"], Aspect.LOOP, 1),
-    Rewrite(Role.LOOPED_OVER, "A, B, C", ["zip(A, B, C)"], Aspect.LOOP, 1),
-    Rewrite(Role.LOOPED_OVER, "A", ["range(A)", "range(len(A))"], Aspect.LOOP, 2.5),
-    Rewrite(Role.LOOPED_OVER, "A", ["enumerate(A)", "list(A)", "zip(*A)"], Aspect.LOOP, 2.5),
-    Rewrite(Role.LOOPED_OVER, "A", ["reversed(A)", "A[1:]", "A.items()"], Aspect.LOOP, 4.5),
-    Rewrite(Role.RANGE_BOUND, "A", ["A + 1", "A - 1", "len(A)"], Aspect.LOOP, 2.5),
-    Rewrite(Role.POSITION, "A", ["A + 1", "A - 1", "len(A)"], Aspect.INDEX, 4),
-    Rewrite(Role.COMPARED, "A", ["A + 1", "A - 1", "len(A)"], Aspect.COMPARISON, 4),
-    Rewrite(Role.RETURNED, "A", ["A + 1", "A - 1"], Aspect.RETURN, 4),
-    Rewrite(Role.VARIABLE, "A", ["A[0]", "A[1]", "A[-1]"], Aspect.INDEX, 5.5),
-    Rewrite(Role.TERM, "A", ["[A]", "(A,)"], Aspect.SHAPE, 5.5),
-    Rewrite(Role.OPERAND, "A", ["A.T"], Aspect.SHAPE, 5),
-    Rewrite(Role.OPERAND, "A", ["-A"], Aspect.ARITHMETIC, 5.5),
-    Rewrite(Role.OPERAND, "A", ["sum(A)", "len(A)", "list(A)"], Aspect.SHAPE, 6.5),
-    Rewrite(Role.FORMULA, "A", ["-A"], Aspect.ARITHMETIC, 3.5),
-    Rewrite(Role.FORMULA, "A", ["sum(A)", "len(A)", "list(A)"], Aspect.SHAPE, 4.5),
-    Rewrite(Role.FORMULA, "A", ["A.T", "np.array(A)", "np.mean(A)", "np.sum(A)"], Aspect.SHAPE, 5),
-    Rewrite(Role.RESULT, "A", ["A.copy()", "A[::-1]"], Aspect.SHAPE, 5.5),
-    Rewrite(Role.RESULT, "A", ["abs(A)", "int(A)", "float(A)", "str(A)"], Aspect.UNFINISHED, 6),
-    Rewrite(Role.RESULT, "A", ["tuple(A)", "sorted(A)"], Aspect.UNFINISHED, 6),
-    Rewrite(Role.STATEMENT, "A == B", ["A = B"], Aspect.ASSIGNMENT, 0.5),
-    Rewrite(Role.STATEMENT, "++A", ["A += 1"], Aspect.OPERATOR, 0.5),
-    Rewrite(Role.STATEMENT, "--A", ["A -= 1"], Aspect.OPERATOR, 0.5),
-    Rewrite(Role.STATEMENT, "A = B", ["A.append(B)"], Aspect.ASSIGNMENT, 5.5),
-    Rewrite(Role.STATEMENT, "break", ["continue"], Aspect.STATEMENT, 2.5),
-    Rewrite(Role.STATEMENT, "continue", ["break"], Aspect.STATEMENT, 2.5),
-    Rewrite(Role.STATEMENT, "pass", ["break"], Aspect.STATEMENT, 2.5),
+    Rewrite(Usage.EXPRESSION, "A if B else C", ["C if B else A"], Aspect.CONDITION, 2.5),
+    Rewrite(Usage.EXPRESSION, "A[B][C]", ["A[C][B]"], Aspect.INDEX, 2.5),
+    Rewrite(Usage.EXPRESSION, "A[B:]", ["A[B]"], Aspect.INDEX, 4),
+    Rewrite(Usage.EXPRESSION, "A[:B]", ["A[B]"], Aspect.INDEX, 4),
+    Rewrite(Usage.EXPRESSION, "A[::B]", ["A[:B]"], Aspect.INDEX, 4),
+    Rewrite(Usage.EXPRESSION, "A[:, B]", ["A[B]"], Aspect.INDEX, 4),
+    Rewrite(Usage.EXPRESSION, "range(A)", ["range(1, A)"], Aspect.LOOP, 4),
+    Rewrite(Usage.EXPRESSION, "range(A, B)", ["range(1, A, B)"], Aspect.LOOP, 4),
+    Rewrite(Usage.EXPRESSION, "[A]", ["A", "(A,)"], Aspect.SHAPE, 4),
+    Rewrite(Usage.CONDITION, "A", ["not A"], Aspect.CONDITION, 3.5),
+    Rewrite(Usage.BARE_CONDITION, "A", ["A == 0", "A > 0", "A == 1"], Aspect.CONDITION, 4.5),
+    Rewrite(Usage.LOOPED_OVER, "A, B", ["zip(A, B)"], Aspect.LOOP, 1),
+    Rewrite(Usage.LOOPED_OVER, "A, B, C", ["zip(A, B, C)"], Aspect.LOOP, 1),
+    Rewrite(Usage.LOOPED_OVER, "A", ["range(A)", "range(len(A))"], Aspect.LOOP, 2.5),
+    Rewrite(Usage.LOOPED_OVER, "A", ["enumerate(A)", "list(A)", "zip(*A)"], Aspect.LOOP, 2.5),
+    Rewrite(Usage.LOOPED_OVER, "A", ["reversed(A)", "A[1:]", "A.items()"], Aspect.LOOP, 4.5),
+    Rewrite(Usage.RANGE_BOUND, "A", ["A + 1", "A - 1", "len(A)"], Aspect.LOOP, 2.5),
+    Rewrite(Usage.POSITION, "A", ["A + 1", "A - 1", "len(A)"], Aspect.INDEX, 4),
+    Rewrite(Usage.COMPARED, "A", ["A + 1", "A - 1", "len(A)"], Aspect.COMPARISON, 4),
+    Rewrite(Usage.RETURNED, "A", ["A + 1", "A - 1"], Aspect.RETURN, 4),
+    Rewrite(Usage.VARIABLE, "A", ["A[0]", "A[1]", "A[-1]"], Aspect.INDEX, 5.5),
+    Rewrite(Usage.TERM, "A", ["[A]", "(A,)"], Aspect.SHAPE, 5.5),
+    Rewrite(Usage.OPERAND, "A", ["A.T"], Aspect.SHAPE, 5),
+    Rewrite(Usage.OPERAND, "A", ["-A"], Aspect.ARITHMETIC, 5.5),
+    Rewrite(Usage.OPERAND, "A", ["sum(A)", "len(A)", "list(A)"], Aspect.SHAPE, 6.5),
+    Rewrite(Usage.FORMULA, "A", ["-A"], Aspect.ARITHMETIC, 3.5),
+    Rewrite(Usage.FORMULA, "A", ["sum(A)", "len(A)", "list(A)"], Aspect.SHAPE, 4.5),
+    Rewrite(Usage.FORMULA, "A", ["A.T", "np.array(A)", "np.mean(A)", "np.sum(A)"], Aspect.SHAPE, 5),
+    Rewrite(Usage.RESULT, "A", ["A.copy()", "A[::-1]"], Aspect.SHAPE, 5.5),
+    Rewrite(Usage.RESULT, "A", ["abs(A)", "int(A)", "float(A)", "str(A)"], Aspect.UNFINISHED, 6),
+    Rewrite(Usage.RESULT, "A", ["tuple(A)", "sorted(A)"], Aspect.UNFINISHED, 6),
+    Rewrite(Usage.STATEMENT, "A == B", ["A = B"], Aspect.ASSIGNMENT, 0.5),
+    Rewrite(Usage.STATEMENT, "++A", ["A += 1"], Aspect.OPERATOR, 0.5),
+    Rewrite(Usage.STATEMENT, "--A", ["A -= 1"], Aspect.OPERATOR, 0.5),
+    Rewrite(Usage.STATEMENT, "A = B", ["A.append(B)"], Aspect.ASSIGNMENT, 5.5),
+    Rewrite(Usage.STATEMENT, "break", ["continue"], Aspect.STATEMENT, 2.5),
+    Rewrite(Usage.STATEMENT, "continue", ["break"], Aspect.STATEMENT, 2.5),
+    Rewrite(Usage.STATEMENT, "pass", ["break"], Aspect.STATEMENT, 2.5),
 ]
 
 
 def rewrites_of(scope: Scope, node: ast.expr | ast.stmt) -> Edits:
     """Yield this node's edits from the table, and then those that add one of the file's names."""
-    roles = [Role.STATEMENT] if isinstance(node, ast.stmt) else list(_roles(scope, node))
-    for role in roles:
-        for form, rewrite in _rows_for(role, type(node)):
+    usages = [Usage.STATEMENT] if isinstance(node, ast.stmt) else list(_usages(scope, node))
+    for usage in usages:
+        for form, rewrite in _rows_for(usage, type(node).__name__):
             parts: dict[str, ast.expr] = {}
             if _matches(form, node, parts):
                 yield from _rewritten(scope, node, rewrite, parts)
     if isinstance(node, ast.stmt):
         return
-    if Role.VARIABLE in roles:
+    if Usage.VARIABLE in usages:
         yield from _missing_index(scope, node)
-    if Role.FORMULA in roles:
+    if Usage.FORMULA in usages:
         yield from _missing_helper(scope, node, rarity=4.5)
-        is_whole_formula = Role.RESULT in roles and isinstance(node, ast.BinOp)
+        is_whole_formula = Usage.RESULT in usages and isinstance(node, ast.BinOp)
         yield from _missing_term(scope, node, rarity=5.5 if is_whole_formula else 6.5)
-    elif Role.OPERAND in roles:
+    elif Usage.OPERAND in usages:
         yield from _missing_helper(scope, node, rarity=6.5)
 
 
-def _roles(scope: Scope, node: ast.expr) -> Iterator[Role]:
-    """Yield each role that a node has. The `t` in `w = t - y` is a variable, term and operand."""
-    yield Role.EXPRESSION
+def _usages(scope: Scope, node: ast.expr) -> Iterator[Usage]:
+    """Yield each usage that a node has. The `t` in `w = t - y` is a variable, term and operand."""
+    yield Usage.EXPRESSION
     parent = scope.parents[node]
     if not _is_a_value(scope, node):
         return
     if getattr(parent, "test", None) is node or isinstance(parent, ast.BoolOp):
-        yield Role.CONDITION
+        yield Usage.CONDITION
         if not isinstance(node, ast.Compare | ast.BoolOp):
-            yield Role.BARE_CONDITION
+            yield Usage.BARE_CONDITION
         return
     if getattr(parent, "iter", None) is node:
-        yield Role.LOOPED_OVER
+        yield Usage.LOOPED_OVER
         return
     if isinstance(node, ast.Name | ast.Subscript | ast.Call):
-        yield Role.VARIABLE
+        yield Usage.VARIABLE
     if not isinstance(node, ast.Constant | ast.Tuple | ast.List):
         match parent:
             case ast.Call(func=ast.Name(id="range")):
-                yield Role.RANGE_BOUND
+                yield Usage.RANGE_BOUND
             case ast.Slice() | ast.Subscript() if getattr(parent, "value", None) is not node:
-                yield Role.POSITION
+                yield Usage.POSITION
             case ast.Compare():
-                yield Role.COMPARED
+                yield Usage.COMPARED
             case ast.Return():
-                yield Role.RETURNED
+                yield Usage.RETURNED
     outer = scope.parents[parent] if isinstance(parent, ast.Tuple) else parent
     is_result = isinstance(outer, _STORES_OR_RETURNS)
     if not (is_result or isinstance(parent, ast.BinOp | ast.Call)):
         return
-    yield Role.TERM
+    yield Usage.TERM
     if isinstance(node, ast.Constant):
         return
     if is_result:
-        yield Role.RESULT
-    yield Role.FORMULA if is_result or isinstance(node, ast.BinOp) else Role.OPERAND
+        yield Usage.RESULT
+    yield Usage.FORMULA if is_result or isinstance(node, ast.BinOp) else Usage.OPERAND
 
 
 def _is_a_value(scope: Scope, node: ast.expr) -> bool:
@@ -171,15 +171,16 @@ def _is_a_value(scope: Scope, node: ast.expr) -> bool:
 
 
 @cache
-def _rows_for(role: Role, node_type: type) -> list[tuple[ast.AST, Rewrite]]:
+def _rows_for(usage: Usage, node_type: str) -> list[tuple[ast.AST, Rewrite]]:
     """Return the table's rows that may fit such a node, each with the syntax tree of its `old`."""
-    return [(form, row) for form, row in _parsed_rows(role) if type(form) in (ast.Name, node_type)]
+    fitting = ("Name", node_type)
+    return [(form, row) for form, row in _parsed_rows(usage) if type(form).__name__ in fitting]
 
 
 @cache
-def _parsed_rows(role: Role) -> list[tuple[ast.AST, Rewrite]]:
-    rows = [row for row in _REWRITES if row.role is role]
-    if role is Role.STATEMENT:
+def _parsed_rows(usage: Usage) -> list[tuple[ast.AST, Rewrite]]:
+    rows = [row for row in _REWRITES if row.usage is usage]
+    if usage is Usage.STATEMENT:
         return [(ast.parse(row.old).body[0], row) for row in rows]
     return [(ast.parse(row.old, mode="eval").body, row) for row in rows]
 
