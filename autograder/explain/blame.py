@@ -11,15 +11,15 @@ from typing import Any
 
 from autograder.explain.errors import Cause, explain_error
 from autograder.explain.frame import Frame, Unknown
-from autograder.explain.outline import callee, quoted, variables
+from autograder.explain.outline import called_name, quoted, variables
 from autograder.explain.watcher import Watcher
-from autograder.explain.words import TABLE, brief, family, is_sequence, is_tool, kind
+from autograder.explain.words import TABLE, brief, family, is_code, is_sequence, kind
 from autograder.model.code import mention
 
 
 def blame(error: Exception, frames: list[Frame], watcher: Watcher) -> tuple[Cause, Frame]:
     """Explain a crash in the last of these frames. Also returns the frame to show values from."""
-    cause, trusted = explain_error(error, frames[-1]), watcher.setting.trusted
+    cause, trusted = explain_error(error, frames[-1]), watcher.options.trusted
     for place, frame in enumerate(frames):
         # No argument can make a name exist, so a NameError is never the caller's fault.
         if place > 0 and frame.name in trusted and not isinstance(error, NameError):
@@ -28,7 +28,7 @@ def blame(error: Exception, frames: list[Frame], watcher: Watcher) -> tuple[Caus
 
 
 def _blame_an_operand(cause: Cause, frame: Frame, watcher: Watcher) -> Cause:
-    """Follow what the failed operation was given back to where it went wrong."""
+    """Find the line on which an operand of the failed operation got its wrong value."""
     if cause.line:
         return cause
     suspects = cause.suspects or frame.operands
@@ -38,7 +38,7 @@ def _blame_an_operand(cause: Cause, frame: Frame, watcher: Watcher) -> Cause:
                 return Cause(f"{cause.words} {found.words}", suspects, found.line)
     # If nothing but this line has touched what the check itself passed, this line is at fault.
     names = [n.id for node in suspects for n in ast.walk(node) if isinstance(n, ast.Name)]
-    is_certain = suspects and all(_is_beyond_doubt(frame, name) for name in names)
+    is_certain = bool(suspects) and all(_is_beyond_doubt(frame, name) for name in names)
     return Cause(cause.words, suspects, frame.line if is_certain else None)
 
 
@@ -47,7 +47,7 @@ def _is_beyond_doubt(frame: Frame, name: str) -> bool:
     if name not in frame.locals:
         value = frame.globals.get(name, getattr(builtins, name, None))
         made_in = getattr(getattr(value, "__code__", None), "co_filename", "")
-        return is_tool(value) and made_in != frame.filename
+        return is_code(value) and made_in != frame.filename
     is_as_given = name in frame.arguments and frame.arguments[name] is frame.locals[name]
     return is_as_given and frame.caller is None and name != "self"
 
@@ -59,12 +59,12 @@ def _blame_the_caller(cause: Cause, frames: list[Frame], watcher: Watcher) -> tu
     # An earlier call on the same line may have let a wrong argument through, as `f` in `g(f(x))`.
     calls = [each for each in watcher.frames.values() if each.caller is frame]
     on_this_line = [each for each in calls if each.called_from == frame.statement.lineno]
-    called = next((each for each in on_this_line if _odd_arguments(each, watcher)), called)
-    odd = _odd_arguments(called, watcher)
-    if not odd:
+    called = next((each for each in on_this_line if _unexpected_arguments(each, watcher)), called)
+    unexpected = _unexpected_arguments(called, watcher)
+    if not unexpected:
         advice = f"{called.name} passes its own checks, so look first at what {mention(frame.line)}"
         return Cause(f"{cause.words} {advice} gives it.", frame.operands), frame
-    parameter, value, wanted = odd[0]
+    parameter, value, wanted = unexpected[0]
     # A function that only hands the value on did not choose it.
     while callers and any(value is given for given in frame.arguments.values()):
         frame = callers.pop()
@@ -74,9 +74,9 @@ def _blame_the_caller(cause: Cause, frames: list[Frame], watcher: Watcher) -> tu
         f"{called.name} needs {' or '.join(wanted)} as its {parameter}, but "
         f"{mention(frame.line)} passes {given}{kind(value)}."
     )
-    origin = frame.origin(argument) if argument else None
+    origin = frame.last_assignment(argument) if argument else None
     suspects = [argument] if argument else []
-    if any(family(other) in wanted for _, other, _ in odd):
+    if any(family(other) in wanted for _, other, _ in unexpected):
         if isinstance(origin, ast.Assign):
             where = f"here, and on {mention(origin.lineno)}"
             return Cause(f"{words} Are the names in the right order, {where}?", suspects), frame
@@ -90,12 +90,12 @@ def _blame_the_caller(cause: Cause, frames: list[Frame], watcher: Watcher) -> tu
     return Cause(words, suspects, frame.line), frame
 
 
-def _odd_arguments(called: Frame, watcher: Watcher) -> list[tuple[str, Any, Sequence[str]]]:
+def _unexpected_arguments(called: Frame, watcher: Watcher) -> list[tuple[str, Any, Sequence[str]]]:
     """Find the arguments of a sort that the function's checks never pass, such as a list for `z`.
 
     Returns the parameter, its value, and the sorts that the checks do pass.
     """
-    expected = watcher.setting.trusted.get(called.name, ())
+    expected = watcher.options.trusted.get(called.name, ())
     pairs = zip(called.arguments.items(), expected, strict=False)
     return [(name, value, sorts) for (name, value), sorts in pairs if family(value) not in sorts]
 
@@ -103,7 +103,7 @@ def _odd_arguments(called: Frame, watcher: Watcher) -> list[tuple[str, Any, Sequ
 def _argument_with(frame: Frame, value: Any) -> ast.expr | None:
     """Find the argument on the failed line that has this value."""
     arguments = [each for part in frame.parts if isinstance(part, ast.Call) for each in part.args]
-    # A variable holds the very object, and any other expression makes an equal one.
+    # Variables come first. One must hold the very object, but an expression makes a new, equal one.
     for argument in sorted(arguments, key=lambda each: not isinstance(each, ast.Name)):
         with suppress(Unknown):
             found = frame.value(argument)
@@ -114,14 +114,20 @@ def _argument_with(frame: Frame, value: Any) -> ast.expr | None:
 
 def _origin_of_value(frame: Frame, suspect: ast.expr, watcher: Watcher) -> Cause | None:
     """Say how `suspect` came by the wrong sort of value, if the run shows it."""
-    value, made, origin = frame.value(suspect), frame.behind(suspect), frame.origin(suspect)
-    name, function = ast.unparse(suspect), callee(made)
+    value, made, origin = (
+        frame.value(suspect),
+        frame.expression_behind(suspect),
+        frame.last_assignment(suspect),
+    )
+    name, function = ast.unparse(suspect), called_name(made)
     calls = [each for each in watcher.frames.values() if each.name.split(".")[-1] == function]
     if value is None and calls:
         words = f"{function} gave back None, as a function does when it ends without a return."
         last = calls[-1].statement
-        drops = isinstance(last, ast.Expr) and not isinstance(last.value, ast.Call | ast.Constant)
-        return Cause(words, line=last.lineno if drops else None)
+        drops_a_value = isinstance(last, ast.Expr) and not isinstance(
+            last.value, ast.Call | ast.Constant
+        )
+        return Cause(words, line=last.lineno if drops_a_value else None)
     if value is None and function:
         words = f"{function} does its work and gives back None, which {mention(made.lineno)} uses."
         return Cause(words, line=None if function == "get" else made.lineno)
@@ -133,7 +139,8 @@ def _origin_of_value(frame: Frame, suspect: ast.expr, watcher: Watcher) -> Cause
     if isinstance(value, tuple) and calls:
         words = f"{function} returns {len(value)} values, and {place} puts them all into `{name}`."
         return Cause(words, line=origin.lineno)
-    if family(before := frame.arguments.get(name, value)) != family(value):
+    before = frame.arguments.get(name, value)
+    if family(before) != family(value):
         # The line may only have passed on the wrong shape of another variable.
         others = [other for other in variables(made) if other not in frame.arguments]
         is_certain = not any(is_sequence(frame.locals.get(other)) for other in others)

@@ -19,15 +19,18 @@ from autograder.runner.values import numeric_array, shown
 
 NO_RETURN = "is None. Does every path through the function end in a return?"
 WRONG_PARTS = "The result should have"
+# Matches `assert 3 == 4` from pytest, and `3 != 4 : note` from unittest.
 _FAILED_EQUALITY = re.compile(
     r"assert (?P<left>.+) (?:==|is) (?P<right>.+?)(?: ± \S+)?"
     r"|(?:\w+ differ: )?(?P<first>.+?) != (?P<second>.+?)(?: within .*?)?(?: : (?P<note>.*))?"
 )
 _NUMPY_WRAPPER = re.compile(r"(?:np\.\w+|array)\(([^()]*)\)")
 _VERY_CLOSE = 0.002
+"""A relative error below this is taken to come from rounding."""
 _FEWEST_DIGITS, _MOST_DIGITS = 6, 17
 _MOST_PARTS = 8
 _LONGEST_VALUE, _LONGEST_EVIDENCE = 600, 100
+# A logarithm to the wrong base is out by one of these factors.
 _LOGARITHMS = {"0.4343": ", as with a logarithm to base 10", "1.443": ", as with log2"}
 
 
@@ -52,16 +55,22 @@ class Description(NamedTuple):
 def describe(parts: Sequence[Part], tolerance: float, arguments: Mapping[str, Any]) -> Description:
     """Describe a result with at least one wrong part. `arguments` are the call's, by name."""
     wrong = [part for part in parts if part.problem is not None]
-    misshapen = [part for part in wrong if not _has_the_form(part)]
+    misshapen = [part for part in wrong if not _has_right_form(part)]
     with np.errstate(all="ignore"):
-        patterns = [(p, _pattern(p, parts, tolerance, arguments)) for p in misshapen or wrong]
-    main, pattern = next((each for each in patterns if each[1]), patterns[0])
+        described = misshapen or wrong
+        patterns = [(part, _pattern(part, parts, tolerance, arguments)) for part in described]
+    # The report is about the first part that has a pattern, or else the first wrong part.
+    main, pattern = next(((part, found) for part, found in patterns if found), patterns[0])
     if misshapen:
         sentences = [main.problem or "", pattern.replace("{}", main.name, 1)]
     else:
         alike = [part.name for part, other in patterns if other == pattern][:_MOST_PARTS]
-        subject = main.name if len(alike) == 1 else f"Each of {listed(alike)}"
-        subject = "Each" if len(alike) == len(wrong) > 1 else subject
+        if len(alike) == 1:
+            subject = main.name
+        elif len(alike) == len(wrong):
+            subject = "Each"
+        else:
+            subject = f"Each of {listed(alike)}"
         how = pattern.replace("{}", subject, 1) or _first_wrong_item(main, tolerance)
         sentences = [_right_and_wrong(parts), how]
     ordered = [main, *(part for part in parts if part is not main)][:_MOST_PARTS]
@@ -98,18 +107,20 @@ def describe_assertion(message: str, returned: str) -> Description | None:
     whole = Part("The result", got, wanted, "The result should be another value.")
     if got is None:
         whole = whole._replace(problem=f"The result {NO_RETURN}")
-    elif not _has_the_form(whole):
+    elif not _has_right_form(whole):
         whole = whole._replace(problem=f"The result is {kind(got)}, but should be {kind(wanted)}.")
     problem, rows, wrong_form = describe([whole], 0, {})
     return Description(f"{problem} {authors}".strip(), rows, wrong_form)
 
 
 def _is_cut_from(whole: str, text: str) -> bool:
+    """Whether `text` is `whole` with `...` in place of its middle."""
     start, dots, end = text.partition("...")
     return bool(dots) and whole.startswith(start) and whole.endswith(end)
 
 
-def _has_the_form(part: Part) -> bool:
+def _has_right_form(part: Part) -> bool:
+    """Whether a part has the expected type and shape, whatever its contents are."""
     got, wanted = numeric_array(part.got), numeric_array(part.wanted)
     if isinstance(part.wanted, tuple) and wanted is None:
         return isinstance(part.got, tuple | list) and len(part.got) == len(part.wanted)
@@ -121,6 +132,7 @@ def _has_the_form(part: Part) -> bool:
 
 
 def _right_and_wrong(parts: Sequence[Part]) -> str:
+    """Say which parts are right, as in "w is right. b is not."."""
     if not 1 < len(parts) <= _MOST_PARTS:
         return ""
     right = [part.name for part in parts if part.problem is None]
@@ -136,7 +148,7 @@ def _pattern(
 ) -> str:
     """Find a pattern in how one part is wrong. `{}` stands for its name. "" if there is none."""
     same = partial(_same, tolerance=tolerance)
-    if (part.problem or "").startswith(WRONG_PARTS) and not _has_the_form(part):
+    if (part.problem or "").startswith(WRONG_PARTS) and not _has_right_form(part):
         return f"It is {kind(part.got)}."
     got, wanted = numeric_array(part.got), numeric_array(part.wanted)
     if got is None or wanted is None or not (np.isfinite(got).all() and np.isfinite(wanted).all()):
@@ -144,7 +156,8 @@ def _pattern(
     for other in (other for other in parts if other is not part):
         if same(got, other.wanted) and same(other.got, wanted):
             return f"{part.name} and {other.name} have changed places."
-        if got.shape == _shape(other.wanted) != wanted.shape == _shape(other.got):
+        fits_the_other = got.shape == _shape(other.wanted) and _shape(other.got) == wanted.shape
+        if fits_the_other and got.shape != wanted.shape:
             return f"{part.name} and {other.name} have each other's shapes. Is their order right?"
     if got.shape != wanted.shape:
         return _shape_pattern(got, wanted, same)
@@ -237,13 +250,13 @@ def _length_pattern(got: list[Any], wanted: list[Any]) -> str:
     if not got:
         return "Nothing was put into it."
     short, long = sorted((got, wanted), key=len)
-    waiting, left_over = short[::-1], []
+    matched, left_over = 0, []
     for item in long:
-        if waiting and waiting[-1] == item:
-            waiting.pop()
+        if matched < len(short) and short[matched] == item:
+            matched += 1
         else:
             left_over.append(item)
-    if waiting or not short:
+    if not short or matched < len(short):
         return ""
     items = clipped(_plain_numbers(np.array(left_over), _FEWEST_DIGITS)[1:-1], _LONGEST_EVIDENCE)
     place = " at its end" if long[: len(short)] == short else ""
@@ -254,6 +267,7 @@ def _factor(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
     """Return the one factor by which `got` is out, such as "0.25", unless it may be chance."""
     if not (wanted.any() and got.any()) or np.abs(got).max() > 1e9:
         return ""
+    # This is the factor that fits best, by least squares.
     factor = float(np.vdot(got, wanted) / np.vdot(wanted, wanted))
     fits = np.allclose(got, factor * wanted, rtol=1e-3, atol=max(tolerance / 10, 1e-12))
     if not (fits and 1e-6 < abs(factor) < math.inf) or abs(factor - 1) < 10 * _VERY_CLOSE:
@@ -280,7 +294,8 @@ def _wrong_item(part: Part, tolerance: float) -> Part | None:
     got, wanted = numeric_array(part.got), numeric_array(part.wanted)
     if got is None or wanted is None or got.shape != wanted.shape:
         return None
-    if isinstance(part.wanted, bool) or not (wrong := wrong_items(got, wanted, tolerance)).any():
+    wrong = wrong_items(got, wanted, tolerance)
+    if isinstance(part.wanted, bool) or not wrong.any():
         return None
     place = tuple(np.argwhere(wrong)[0])
     name = f"{_label(part)}[{', '.join(map(str, place))}]" if place else part.name

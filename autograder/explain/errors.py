@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autograder.explain.frame import Frame
-from autograder.explain.outline import callee, names_assigned, quoted, unused_parameters
+from autograder.explain.outline import called_name, names_assigned, quoted, unused_parameters
 from autograder.explain.words import brief, is_number, kind
 from autograder.model.code import mention
 from autograder.model.text import counted, listed
@@ -30,7 +30,7 @@ class Cause(NamedTuple):
     """The line at fault, where the kind of error settles that."""
 
 
-# For these errors it is enough to say what the operands are, and to add a sentence.
+# Each key is a pattern in Python's message. The advice follows a sentence on what the operands are.
 _ADVICE = {
     "truth value of an (empty )?array": (
         "Python needs a single yes or no here, but an array gives one for each of its items. "
@@ -76,10 +76,10 @@ _ALWAYS_ON_THE_LINE = {
     ),
 }
 # What other languages, and textbooks, call things.
-_ELSEWHERE = {"null": "None", "numpy": "np", "this": "self", "ln": "log", "push": "append"}
+_PYTHON_NAMES = {"null": "None", "numpy": "np", "this": "self", "ln": "log", "push": "append"}
 
 Rule = Callable[[Frame, str], Cause | None]
-"""Is given the frame that raised, and the last name that the error's message has in quotes."""
+"""A rule explains one kind of error, from the frame and the last quoted name in the message."""
 
 
 def explain_error(error: Exception, frame: Frame) -> Cause:
@@ -120,7 +120,7 @@ def _cause(message: str, frame: Frame) -> Cause | None:
     for pattern, advice in _ADVICE.items():
         if re.search(pattern, message):
             advice = _closer_advice(message, frame) or advice
-            return Cause(f"{frame.about(*suspects)}. {advice}", suspects)
+            return Cause(f"{frame.describe(*suspects)}. {advice}", suspects)
     return None
 
 
@@ -147,20 +147,21 @@ def _closer_advice(message: str, frame: Frame) -> str:
     return ""
 
 
-def _nearest(name: str, known: Iterable[str]) -> str:
+def _suggestion(name: str, known: Iterable[str]) -> str:
     """Suggest the known name that `name` may stand for. Returns "" if none is near."""
     names = sorted(other for other in known if other.isidentifier() and other[0] != "_")
     if same := [other for other in names if other.lower() == name.lower()]:
         return f"Capitals matter. Did you mean `{same[0]}`?"
-    if _ELSEWHERE.get(name) in names:
-        return f"Here it is called `{_ELSEWHERE[name]}`."
+    if _PYTHON_NAMES.get(name) in names:
+        return f"Here it is called `{_PYTHON_NAMES[name]}`."
     # Python has so many short names of its own that one is near almost anything.
     own = [other for other in names if other not in vars(builtins)]
-    near = get_close_matches(name, own, 1, 0.75) or get_close_matches(name, names, 1, 0.9)
+    near = get_close_matches(name, own, cutoff=0.75) or get_close_matches(name, names, cutoff=0.9)
     return f"Did you mean `{near[0]}`?" if near else ""
 
 
 def _undefined(frame: Frame, name: str) -> Cause:
+    """Explain a NameError."""
     text = frame.outline.text(frame.line)
     if name == "np" or (name in sys.stdlib_module_names and f"{name}." in text):
         return Cause(f"`{name}` is used, but has not been imported.")
@@ -176,10 +177,10 @@ def _name_that_was_meant(frame: Frame, name: str, text: str) -> str:
     is_called = f"{name}(" in text
     known = vars(builtins) | frame.globals | frame.locals
     # A name that is called stands for a function, and one that is not stands for a value.
-    nearest = _nearest(name, [other for other in known if callable(known[other]) == is_called])
+    nearest = _suggestion(name, [other for other in known if callable(known[other]) == is_called])
     if isinstance(function, ast.Module) or (nearest and not nearest.startswith("Did you mean")):
         return nearest
-    in_numpy = _ELSEWHERE.get(name, name)
+    in_numpy = _PYTHON_NAMES.get(name, name)
     if in_numpy in np.__all__ and (is_called or name in ("e", "pi")):
         return nearest or f"NumPy has `np.{in_numpy}`."
     # Text is not compared with a number, so in `x1 == 1` quotes cannot be what is missing.
@@ -202,8 +203,9 @@ def _name_that_was_meant(frame: Frame, name: str, text: str) -> str:
 
 
 def _unbound(frame: Frame, name: str) -> Cause:
+    """Explain a variable that is read before its function has given it a value."""
     words = f"`{name}` has no value yet: no line that gives it one has run."
-    if frame.is_a_function_outside(name) and name in map(callee, frame.parts):
+    if frame.is_a_function_outside(name) and name in map(called_name, frame.parts):
         words = (
             f"{frame.name} has a variable called `{name}`, which hides the function `{name}` "
             "on every line of it. One name cannot be both."
@@ -216,7 +218,7 @@ def _unbound(frame: Frame, name: str) -> Cause:
 def _no_attribute(frame: Frame, name: str) -> Cause | None:
     owner = next(n.value for n in frame.parts if isinstance(n, ast.Attribute) and n.attr == name)
     value = frame.value(owner)
-    words, methods = f"{frame.about(owner)}, which has no `.{name}`.", vars(type(value))
+    words, methods = f"{frame.describe(owner)}, which has no `.{name}`.", vars(type(value))
     if "__init__" not in methods and (near := get_close_matches("__init__", methods, 1, 0.8)):
         words += f" Its `{near[0]}` never ran: `__init__` has two underscores on each side."
         return Cause(words, [owner], methods[near[0]].__code__.co_firstlineno)
@@ -225,7 +227,7 @@ def _no_attribute(frame: Frame, name: str) -> Cause | None:
     if isinstance(value, np.ndarray | list | tuple) and name in (*dir(list), *dir(np.ndarray)):
         holder = "a list" if hasattr(list, name) else "an array"
         return Cause(f"{words} Only {holder} has that.", [owner])
-    nearest = "" if value is None else _nearest(name, dir(value))
+    nearest = "" if value is None else _suggestion(name, dir(value))
     is_certain = nearest or isinstance(value, ModuleType)
     return Cause(f"{words} {nearest}".strip(), [owner], frame.line if is_certain else None)
 
@@ -233,8 +235,10 @@ def _no_attribute(frame: Frame, name: str) -> Cause | None:
 def _not_callable(frame: Frame, _: str) -> Cause:
     called = frame.failed.func
     value = frame.value(called)
-    if frame.is_a_function_outside(ast.unparse(called)) and (origin := frame.origin(called)):
-        words = f"{frame.about(called)} here, and so hides the function of the same name."
+    if frame.is_a_function_outside(ast.unparse(called)) and (
+        origin := frame.last_assignment(called)
+    ):
+        words = f"{frame.describe(called)} here, and so hides the function of the same name."
         return Cause(words, [called], origin.lineno)
     advice = "Items are picked with square brackets."
     if is_number(value) or isinstance(called, ast.BinOp):
@@ -274,7 +278,9 @@ def _bad_index(frame: Frame, _: str) -> Cause | None:
     indices = item.slice.elts if isinstance(item.slice, ast.Tuple) else [item.slice]
     sizes = whole.shape if isinstance(whole, np.ndarray) else (len(whole),)
     if len(indices) > 1 and not isinstance(whole, np.ndarray):
-        return Cause(f"{frame.about(item.value)}, which takes one index at a time.", [item.value])
+        return Cause(
+            f"{frame.describe(item.value)}, which takes one index at a time.", [item.value]
+        )
     for axis, (index, size) in enumerate(zip(indices, sizes, strict=False)):
         position = None if isinstance(index, ast.Slice) else frame.value(index)
         # With slices, lists or many axes, Python's own words say it better.
@@ -283,7 +289,7 @@ def _bad_index(frame: Frame, _: str) -> Cause | None:
         if not isinstance(position, int | np.integer):
             words = "A position has to be a whole number, "
             words += f"but {quoted(index)} is the float {brief(position)}."
-            if any(isinstance(part, ast.Div) for part in ast.walk(frame.behind(index))):
+            if any(isinstance(part, ast.Div) for part in ast.walk(frame.expression_behind(index))):
                 words += " Dividing with / always gives a float."
         elif not -size <= position < size:
             noun = ("row", "column")[axis] if len(sizes) == 2 else "item"
@@ -306,7 +312,7 @@ def _with_its_loop(frame: Frame, index: ast.expr, cause: Cause) -> Cause:
         if ast.unparse(loop.target) != ast.unparse(index):
             continue
         items, line = quoted(loop.iter), loop.iter.lineno
-        if callee(loop.iter) == "range":
+        if called_name(loop.iter) == "range":
             more = f"{quoted(index)} counts through {items}, on {mention(line)}."
             return cause._replace(words=f"{cause.words} {more}")
         more = f"The loop on {mention(line)} hands out the items of {items}, not their positions."
@@ -315,7 +321,8 @@ def _with_its_loop(frame: Frame, index: ast.expr, cause: Cause) -> Cause:
 
 
 def _no_key(frame: Frame, _: str) -> Cause | None:
-    if not ((item := _subscript(frame)) and frame.is_a(item.value, dict)):
+    item = _subscript(frame)
+    if item is None or not frame.is_a(item.value, dict):
         return None
     keys = list(frame.value(item.value))
     words = f"{quoted(item.value)} has no key {brief(frame.value(item.slice))}. "
@@ -326,7 +333,9 @@ def _no_key(frame: Frame, _: str) -> Cause | None:
 
 
 def _set_for_dict(frame: Frame, _: str) -> Cause | None:
-    if not (sets := [part for part in frame.parts if isinstance(part, ast.Set)]):
+    """Explain `{"a", [1]}`, where `{"a": [1]}` was meant."""
+    sets = [part for part in frame.parts if isinstance(part, ast.Set)]
+    if not sets:
         return None
     words = "Braces without colons make a set, which cannot hold lists. A dict has `key: value`."
     return Cause(words, line=sets[0].elts[0].lineno)

@@ -21,7 +21,7 @@ from autograder.explain.outline import (
     variables,
 )
 from autograder.explain.replay import ENDLESS, MOST_LINKS, Trace, call_refused
-from autograder.explain.watcher import Setting, Trusted
+from autograder.explain.watcher import Trusted, WatchOptions
 from autograder.explain.words import family
 from autograder.model.assignment import Task
 from autograder.model.code import mention
@@ -36,7 +36,7 @@ from autograder.runner.values import shown
 
 _MOST_REQUESTS = 30
 _UNKNOWN = Trace("unknown")
-_UNSTEADY = (
+_NOT_REPEATABLE = (
     "When the check was run again, it gave another result. So your code keeps something "
     "from one call to the next, or uses chance."
 )
@@ -81,13 +81,17 @@ class Explainer:
             values=tuple(trace.values),
             tables=trace.tables,
         )
-        # An unused parameter explains no crash.
-        return _with_traps(detail, [trap for trap in trace.traps if trap[0] or failure.endless])
+        if failure.endless:
+            return _with_traps(detail, trace.traps)
+        # An unused parameter, which is the one trap without a line, explains no crash.
+        return _with_traps(detail, [(line, words) for line, words in trace.traps if line])
 
     def _wrong_answer(self, failure: Failure, failures: Sequence[Failure]) -> Detail:
+        """Say how the result differs, which traps the call met, and where the result was made."""
         detail = failure.detail
         said = detail.problem.partition("stopped with TypeError: ")[2].partition("\n")[0]
-        if (refusal := call_refused("TypeError", said.rstrip("."), self._outline)).problem:
+        refusal = call_refused("TypeError", said.rstrip("."), self._outline)
+        if refusal.problem:
             return replace(detail, problem=refusal.problem, line=refusal.line, wrong_form=True)
         if described := describe_assertion(detail.problem, detail.returned):
             problem, parts, wrong_form = described
@@ -96,8 +100,9 @@ class Explainer:
         # An ordinary test is repeated whole, so its result is not what the student's code returned.
         is_test = failure.sent_requests[-1].request.is_test
         # A test may be looking at what the function prints, and then printing is no trap.
-        may_print = is_test and NO_RETURN not in detail.problem
-        traps = [trap for trap in trace.traps if not (may_print and trap[1].startswith("print"))]
+        traps = trace.traps
+        if is_test and NO_RETURN not in detail.problem:
+            traps = [(line, words) for line, words in traps if not words.startswith("print")]
         detail = _with_traps(detail, traps)
         if trace.ending or not (detail.returned or is_test):
             return detail
@@ -109,7 +114,7 @@ class Explainer:
             tables = detail.tables or self._smaller_run(detail, failures) or trace.tables
             return replace(detail, source_of_part=source, tables=tables)
         if len(failure.sent_requests) <= _MOST_REQUESTS and _ends_in_a_plain_call(failure):
-            return replace(detail, problem=f"{detail.problem} {_UNSTEADY}".strip())
+            return replace(detail, problem=f"{detail.problem} {_NOT_REPEATABLE}".strip())
         return detail
 
     def _smaller_run(self, detail: Detail, failures: Sequence[Failure]) -> tuple[Table, ...]:
@@ -117,7 +122,8 @@ class Explainer:
         wrong = [each for each in failures if each.detail.returned and each.sent_requests]
         smaller = [each for each in wrong if 0 < 2 * len(each.detail.called) < len(detail.called)]
         for failure in sorted(smaller, key=lambda each: len(each.detail.called))[:2]:
-            (result, trace), other = self._replay(failure), failure.detail
+            result, trace = self._replay(failure)
+            other = failure.detail
             if _is_what_was_returned(result, other) and trace.tables and trace.tables[0].rows:
                 call = other.called.replace("\n", "; ")
                 instead = f" in place of {other.expected}" if other.expected else ""
@@ -131,7 +137,7 @@ class Explainer:
         # Earlier calls may build up a state, so they are repeated too unless they are very many.
         if len(exchanges) > _MOST_REQUESTS:
             exchanges = exchanges[-1:] if is_plain else ()
-        setting = tuple(self._setting(failure))
+        options = tuple(self._options(failure))
         new_handles: dict[Handle, Any] = {}
         result, trace = None, _UNKNOWN
         for number, (request, old_handle) in enumerate(exchanges, 1):
@@ -142,8 +148,9 @@ class Explainer:
             request = request._replace(target=target, arguments=arguments, first=number == 1)
             # What an object holds may have been worked out by any call before the last.
             matters = number == len(exchanges) or not (is_plain or failure.endless)
-            if is_watched := matters and request.operation == "call":
-                request = request._replace(operation="replay", arguments=[setting, *arguments])
+            is_watched = matters and request.operation == "call"
+            if is_watched:
+                request = request._replace(operation="replay", arguments=[options, *arguments])
             try:
                 result = self._session.sandbox.perform(request).value
             except Interrupted:
@@ -156,11 +163,13 @@ class Explainer:
                 new_handles[old_handle] = result
         return result, trace
 
-    def _setting(self, failure: Failure) -> Setting:
-        [task, *_] = [task for task, found in self._failures.items() if failure in found]
+    def _options(self, failure: Failure) -> WatchOptions:
+        task = next(task for task, found in self._failures.items() if failure in found)
         others = [name for name in self._plan.assignment.functions if name not in task.functions]
         program = self._plan.program
-        return Setting(program.filename, program.code, self._trusted(), failure.endless, others)
+        return WatchOptions(
+            program.filename, program.code, self._trusted(), failure.endless, others
+        )
 
     def _trusted(self) -> Trusted:
         """Find the functions that pass their checks, and what sorts of value they were given."""

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from autograder.explain.outline import Loop, Outline, names_assigned, own_lines, quoted, variables
-from autograder.explain.words import brief, is_tool, kind
+from autograder.explain.words import brief, is_code, kind
 from autograder.model.code import mention
 from autograder.model.results import Table
 
@@ -69,6 +69,7 @@ class Frame:
 
     @property
     def parts(self) -> list[ast.AST]:
+        """Every node of the running statement, but not of the block beneath it."""
         return self.outline.parts(self.line)
 
     @property
@@ -115,7 +116,7 @@ class Frame:
             if all(map(self._is_harmless, called)):
                 # A function may change its arguments, which have yet to be shown.
                 given = [name for name in variables(node) if called and name in scope]
-                scope |= {name: deepcopy(scope[name]) for name in given if not is_tool(scope[name])}
+                scope |= {name: deepcopy(scope[name]) for name in given if not is_code(scope[name])}
                 return eval(f"({ast.unparse(node)})", scope)
         raise Unknown
 
@@ -136,7 +137,7 @@ class Frame:
             return isinstance(self.value(node), sort)
         return False
 
-    def about(self, *nodes: ast.AST) -> str:
+    def describe(self, *nodes: ast.AST) -> str:
         """Say what some expressions are, as in "`x` is text and `n` is one number"."""
         said = (f"{quoted(node)} is {kind(self.value(node))}" for node in nodes)
         return " and ".join(dict.fromkeys(said))
@@ -147,14 +148,14 @@ class Frame:
         targets = [node for node in parts if isinstance(getattr(node, "ctx", None), ast.Store)]
         return name in map(ast.unparse, targets)
 
-    def origin(self, node: ast.expr) -> ast.stmt | None:
+    def last_assignment(self, node: ast.expr) -> ast.stmt | None:
         """Find the statement of this call that last gave this variable a value."""
         lines = [line for line in self.finished if self.assigns(line, ast.unparse(node))]
         return self.outline.at[max(lines, key=self.finished.__getitem__)] if lines else None
 
-    def behind(self, node: ast.expr) -> ast.expr:
+    def expression_behind(self, node: ast.expr) -> ast.expr:
         """Return the expression that this variable was last set to, or else `node` itself."""
-        origin = self.origin(node)
+        origin = self.last_assignment(node)
         if isinstance(origin, ast.Assign) and not isinstance(origin.targets[0], ast.Tuple):
             return origin.value
         return node
@@ -245,8 +246,9 @@ class LoopTable:
         return [name for name in wanted if name in fitting]
 
     def _begin_pass(self) -> None:
-        if self.running and not (loop := self.running[-1]).in_pass:
-            loop.passes, loop.in_pass = loop.passes + 1, True
+        if self.running and not self.running[-1].in_pass:
+            self.running[-1].passes += 1
+            self.running[-1].in_pass = True
 
     def _end_pass(self, how: str = "") -> None:
         if self.running[-1].in_pass and len(self.running) <= 2:
@@ -254,6 +256,7 @@ class LoopTable:
         self.running[-1].in_pass = False
 
     def _label(self) -> str:
+        """Name the current pass: "1.2" is the outer loop's first and the inner loop's second."""
         return ".".join(str(loop.passes) for loop in self.running)
 
     def _add_row(self, label: str) -> None:
@@ -270,7 +273,7 @@ class LoopTable:
         own = getattr(scope.get("self"), "__dict__", {})
         if isinstance(own, dict):
             scope.update({f"self.{name}": value for name, value in own.items()})
-        known = [name for name in self._names if name in scope and not is_tool(scope[name])]
+        known = [name for name in self._names if name in scope and not is_code(scope[name])]
         return {name: brief(scope[name], _CELL_LENGTH) for name in known if name != "_"}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from autograder.explain.frame import Frame
 from autograder.explain.outline import (
     Loop,
-    callee,
+    called_name,
     find_nodes,
     is_empty_start,
     names_assigned,
@@ -27,7 +27,7 @@ def loop_variable_changed(frame: Frame, node: ast.Assign | ast.AugAssign) -> str
     target, loop = target_of(node), next(iter(frame.loops), None)
     if not (isinstance(target, ast.Name) and isinstance(loop, ast.For)):
         return None
-    if target.id not in names_assigned(loop.target) or callee(loop.iter) == "range":
+    if target.id not in names_assigned(loop.target) or called_name(loop.iter) == "range":
         return None
     # `+=` changes an array or a list in place, but never a number or a text.
     is_in_place = type(node) is ast.AugAssign and type(frame.peek(target)) in (np.ndarray, list)

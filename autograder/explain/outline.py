@@ -20,6 +20,7 @@ class Outline:
             self.tree = ast.parse(code)
         self.statements = list(_statements(self.tree))
         self.at = {line: node for node in self.statements for line in own_lines(node)}
+        """The statement that each line belongs to."""
         self.parts = cache(self._parts)
         self.loops = {node.lineno: node for node in self.statements if isinstance(node, Loop)}
 
@@ -30,7 +31,8 @@ class Outline:
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         """Yield the nodes that hold this one, from its parent out to its function or the file."""
         while node in self.parents:
-            yield (node := self.parents[node])
+            node = self.parents[node]
+            yield node
             if isinstance(node, ast.FunctionDef):
                 return
 
@@ -115,10 +117,12 @@ def returned_parts(statement: ast.stmt | None) -> list[ast.expr]:
 
 def is_empty_start(node: ast.expr) -> bool:
     """Whether this is what a total or a collection starts from: 0, [], "" or np.zeros(...)."""
-    return ast.unparse(node) in ("0", "0.0", "[]", "{}", "''") or callee(node).startswith("zeros")
+    return ast.unparse(node) in ("0", "0.0", "[]", "{}", "''") or called_name(node).startswith(
+        "zeros"
+    )
 
 
-def callee(node: ast.AST) -> str:
+def called_name(node: ast.AST) -> str:
     """Return "print" for `print(x)`, "append" for `items.append(x)`, and "" for what is no call."""
     match node:
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):

@@ -19,8 +19,8 @@ from autograder.explain.outline import (
     unused_parameters,
     variables,
 )
-from autograder.explain.watcher import STEPS, OutOfSteps, Setting, Watcher
-from autograder.explain.words import brief, is_number, is_tool, statement_about
+from autograder.explain.watcher import STEPS, OutOfSteps, Watcher, WatchOptions
+from autograder.explain.words import brief, is_code, is_number, statement_about
 from autograder.model.code import mention
 from autograder.model.text import listed
 from autograder.runner.limits import Stop
@@ -51,10 +51,10 @@ class Trace(NamedTuple):
 
 
 def replay(
-    function: Callable[..., Any], setting: Sequence[Any], /, *args: Any, **kwargs: Any
+    function: Callable[..., Any], options: Sequence[Any], /, *args: Any, **kwargs: Any
 ) -> tuple[Any, Trace]:
-    """Return what the call returns, and its trace. `setting` has the fields of a `Setting`."""
-    watcher, result = Watcher(Setting(*setting)), None
+    """Return what the call returns, and its trace. `options` has the fields of a `WatchOptions`."""
+    watcher, result = Watcher(WatchOptions(*options)), None
     with warnings.catch_warnings(action="ignore"):
         try:
             result = watcher.run(lambda: function(*args, **kwargs))
@@ -71,6 +71,7 @@ def replay(
 
 def _traps(watcher: Watcher) -> list[tuple[int, str]]:
     """List each trap's sentence once. With no trap, name the parameters that are never used."""
+    # Sentences that differ only in their quoted names count as the same.
     lines = defaultdict(list)
     for trap in watcher.traps.values():
         lines[re.sub("`.*?`", "", trap.sentence)].append(trap.line)
@@ -79,8 +80,9 @@ def _traps(watcher: Watcher) -> list[tuple[int, str]]:
         same = f" The same goes for {listed([*map(mention, others[:3])])}." if others else ""
         traps.append((first, watcher.traps[first].sentence + same))
     frames = [frame for frame in watcher.frames.values() if frame.line]
-    own = [frame.function for frame in frames if frame.name not in watcher.setting.other_tasks]
-    if traps or not (own and isinstance(function := own[0], ast.FunctionDef)):
+    own = [frame.function for frame in frames if frame.name not in watcher.options.other_tasks]
+    function = own[0] if own else None
+    if traps or not isinstance(function, ast.FunctionDef):
         return traps
     unused = [f"`{name}`" for name in unused_parameters(function) if name[0] != "_"]
     noun = "parameter" if len(unused) == 1 else "parameters"
@@ -118,7 +120,7 @@ def _crashed(error: Exception, watcher: Watcher) -> Trace:
     values = []
     for text in dict.fromkeys([*suspects, *variables(*read)]):
         with suppress(Unknown, SyntaxError):
-            if not is_tool(value := frame.value(ast.parse(text, mode="eval").body)):
+            if not is_code(value := frame.value(ast.parse(text, mode="eval").body)):
                 values.append(statement_about(text, value))
     return Trace(name, cause.words, cause.line, _chain(frames), values)
 
@@ -137,7 +139,9 @@ def call_refused(error: str, said: str, outline: Outline) -> Trace:
 
 
 def _recursion(frames: list[Frame]) -> Trace:
-    [((function, line), _)] = Counter((frame.name, frame.line) for frame in frames).most_common(1)
+    """Explain a RecursionError by the line that called most often, and by its first calls."""
+    places = Counter((frame.name, frame.line) for frame in frames)
+    function, line = max(places, key=lambda place: places[place])
     given = [frame.arguments.values() for frame in frames if frame.name == function][:6]
     calls = [f"{function}({', '.join(brief(value, 30) for value in each)})" for each in given]
     words = (
@@ -162,7 +166,7 @@ def _endless(frames: list[Frame], watcher: Watcher) -> Trace:
     frames, line, why = frames[:depth], loop.node.lineno, _why_endless(loop.node)
     frames[-1].line = line
     words = f"The loop on {mention(line)} was still going after {loop.passes} passes. {why}"
-    is_blamed = why and not any(frame.name in watcher.setting.trusted for frame in frames[1:])
+    is_blamed = why and not any(frame.name in watcher.options.trusted for frame in frames[1:])
     tables = _first_table(frames[-1].loop_table)
     return Trace(ENDLESS, words.strip(), line if is_blamed else None, _chain(frames), tables=tables)
 
@@ -182,5 +186,8 @@ def _chain(frames: list[Frame]) -> list[tuple[int, str]]:
 
 
 def _first_table(*loop_tables: LoopTable | None) -> tuple[Any, ...]:
-    tables = (each.table() for each in loop_tables if each)
-    return tuple(astuple(table) for table in tables if table)[:1]
+    """Return the first table that has anything to show, in the form of `Trace.tables`."""
+    for loop_table in loop_tables:
+        if loop_table and (table := loop_table.table()):
+            return (astuple(table),)
+    return ()

@@ -35,7 +35,8 @@ _BY_MESSAGE = {
 
 
 def syntax_advice(message: str, line: str) -> str:
-    """A sentence for Python's `message` about this line of code."""
+    """Return advice on a syntax error, from Python's `message` or else from the line of code."""
+    # Comments are dropped and quoted texts are emptied, so that the patterns see only code.
     bare = _QUOTED_OR_COMMENT.sub(lambda text: "" if text[0][0] == "#" else '""', line)
     for rules, text in ((_BY_MESSAGE, message), (_BY_LINE, bare)):
         for pattern, advice in rules.items():

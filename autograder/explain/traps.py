@@ -17,7 +17,7 @@ import numpy as np
 from autograder.explain import loop_traps
 from autograder.explain.frame import Frame
 from autograder.explain.outline import (
-    callee,
+    called_name,
     find_nodes,
     is_empty_start,
     names_assigned,
@@ -42,7 +42,7 @@ _RETURNS_A_NEW_VALUE = re.compile(
 
 
 class Trap(NamedTuple):
-    """A trap that has sprung, and the line to which the student is sent."""
+    """A trap that the code ran into, and the line to which the student is sent."""
 
     line: int
     sentence: str
@@ -73,7 +73,7 @@ def _rules_for(node_type: str) -> list[Rule]:
 def printed_for_returned(frame: Frame, result: Any) -> Iterator[Trap]:
     """Spot a function that ends in `print`, although its caller wants a result."""
     last, call = frame.statement, frame.outline.at.get(frame.called_from)
-    ends_in_print = isinstance(last, ast.Expr) and callee(last.value) == "print"
+    ends_in_print = isinstance(last, ast.Expr) and called_name(last.value) == "print"
     is_wanted = frame.name != "<module>" and not isinstance(call, ast.Expr)
     if result is None and ends_in_print and is_wanted:
         yield Trap(frame.line, f"print only shows a value. {frame.name} then gives back None.")
@@ -82,7 +82,7 @@ def printed_for_returned(frame: Frame, result: Any) -> Iterator[Trap]:
 def result_dropped(frame: Frame, result: Any) -> Iterator[Trap]:
     """Spot a call of the student's own function whose result nothing keeps."""
     call = frame.outline.at.get(frame.called_from)
-    if isinstance(call, ast.Expr) and callee(call.value) == frame.name:
+    if isinstance(call, ast.Expr) and called_name(call.value) == frame.name:
         parts = result if type(result) is tuple else [result]
         # A function may change a list in place, and also return it.
         harmless = {id(None), *map(id, frame.arguments.values())}
@@ -107,7 +107,7 @@ def _stores_nothing(frame: Frame, node: ast.Expr) -> str | None:
 
 
 def _changes_nothing(frame: Frame, call: ast.Call) -> bool:
-    name = callee(call)
+    name = called_name(call)
     # A third argument of a NumPy function may be where its result goes.
     if {"out", "inplace"} & {keyword.arg for keyword in call.keywords} or len(call.args) > 2:
         return False
@@ -127,6 +127,7 @@ def _sign_after_equals(frame: Frame, node: ast.Assign) -> str | None:
 
 
 def _none_kept(frame: Frame, node: ast.Assign | ast.Return) -> str | None:
+    """Spot `items = items.append(x)` and `return items.sort()`."""
     match node.value:
         case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in _IN_PLACE:
             if type(frame.peek(owner)) in (list, np.ndarray):
@@ -140,7 +141,7 @@ def _never_called(frame: Frame, node: ast.Name | ast.Attribute) -> str | None:
     is_condition = node in (getattr(parent, "test", None), getattr(parent, "iter", None))
     is_compared = isinstance(parent, ast.Compare) and type(parent.ops[0]) not in (ast.Is, ast.IsNot)
     is_operand = is_condition or is_compared or isinstance(parent, _OPERATIONS)
-    is_appended = callee(parent) == "append" and node in getattr(parent, "args", ())
+    is_appended = called_name(parent) == "append" and node in getattr(parent, "args", ())
     is_kept = is_appended or isinstance(parent, _KEEPERS)
     is_variable = getattr(node, "id", "") in frame.locals or not isinstance(node.ctx, ast.Load)
     if is_variable or not (is_operand or is_kept):
@@ -166,7 +167,7 @@ def _misleading_form(frame: Frame, node: ast.AST) -> str | None:
     """Spot `[[0] * h] * n`, `x ^ 2`, `a = b = []` and `x == 1 or 2`."""
     match node:
         case ast.BinOp(op=ast.Mult(), left=ast.List(elts=[row])):
-            is_list = ast.unparse(row).startswith("[") or callee(row) == "zeros"
+            is_list = ast.unparse(row).startswith("[") or called_name(row) == "zeros"
             if is_list and any(map(_CHANGES_A_ROW.search, frame.outline.lines)):
                 return "Every row of this is the same list, so changing one row changes them all."
         case ast.BinOp(op=ast.BitXor(), right=ast.Constant(value=2 | 3)):
@@ -188,7 +189,7 @@ def _compared_with_itself(frame: Frame, node: ast.expr) -> str | None:
             pass
         case ast.BinOp(left=one, op=ast.Sub(), right=other):
             pass
-        case ast.Call(args=[one, other]) if callee(node) in ("array_equal", "allclose"):
+        case ast.Call(args=[one, other]) if called_name(node) in ("array_equal", "allclose"):
             pass
         case _:
             return None
@@ -217,6 +218,7 @@ def _changes_in_place(frame: Frame, names: set[str]) -> bool:
 
 
 def _never_equal(frame: Frame, node: ast.Compare) -> str | None:
+    """Spot `is` between numbers, and `==` between a list and a number."""
     one, other = frame.peek(node.left), frame.peek(node.comparators[0])
     if isinstance(node.ops[0], ast.Is | ast.IsNot) and one is not None and other is not None:
         if isinstance(one, float | np.generic) or isinstance(other, float | np.generic):
@@ -238,6 +240,7 @@ def _list_repeated(frame: Frame, node: ast.BinOp) -> str | None:
 
 
 def _list_grows(frame: Frame, node: ast.AugAssign) -> str | None:
+    """Spot `w += change` on a list, where adding item by item was meant."""
     items, more = frame.peek(node.target), frame.peek(node.value)
     is_pairwise = isinstance(more, np.ndarray) or isinstance(node.value, ast.ListComp)
     if type(items) is list and is_pairwise and len(items) == len(more) > 1 and not frame.loops:
@@ -253,7 +256,7 @@ def _fraction_in_integer_array(frame: Frame, node: ast.Assign | ast.AugAssign) -
     if not np.any(np.asarray(frame.value(node.value)) % 1):
         return None
     name = variables(target)[0]
-    made = frame.origin(ast.Name(name)) or node
+    made = frame.last_assignment(ast.Name(name)) or node
     said = f"`{name}` is an array of integers, so {mention(node.lineno)} loses its fractions."
     return Trap(made.lineno, said)
 
@@ -268,6 +271,7 @@ def _key_twice(frame: Frame, node: ast.Dict) -> Trap | None:
 
 
 def _texts_joined(frame: Frame, node: ast.Constant) -> str | None:
+    """Spot `["a" "b"]`, which lacks a comma."""
     text = frame.outline.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset]
     if node.value and re.fullmatch(rb"""(["'])\w*\1\s*(["'])\w*\2""", text):
         return f"With no comma between them, Python joins two texts into one: {node.value!r}."
@@ -317,7 +321,7 @@ def _never_read(frame: Frame, node: ast.Assign) -> str | None:
         return None
     if frame.name.endswith(".__init__"):
         return f"Without `self.`, `{names[0]}` belongs to this call alone, and ends with it."
-    if isinstance(target, ast.Tuple) and len(target.elts) == len(names) and callee(node.value):
+    if isinstance(target, ast.Tuple) and len(target.elts) == len(names) and called_name(node.value):
         return f"Nothing ever reads {listed([*map(quoted, target.elts)])}, so this result is lost."
     return None
 

@@ -14,14 +14,14 @@ from autograder.runner.limits import Stop
 
 STEPS = 20_000
 """How many lines are watched. It is a count, so that every machine tells the same story."""
-_RUNS_LOOKED_AT = 12
+_RUNS_CHECKED_FOR_TRAPS = 12
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 Trusted = Mapping[str, Sequence[Sequence[str]]]
 """For each function that passes its checks, the families of value that they give each parameter."""
 
 
-class Setting(NamedTuple):
+class WatchOptions(NamedTuple):
     """What a sandbox has to be told in order to watch a call."""
 
     filename: str
@@ -40,9 +40,9 @@ class OutOfSteps(Stop):
 class Watcher:
     """Watches one call from a check, and all of the student's calls beneath it."""
 
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
-        self.outline = outline_of(setting.code)
+    def __init__(self, options: WatchOptions) -> None:
+        self.options = options
+        self.outline = outline_of(options.code)
         self.steps = 0
         self.frames: dict[FrameType, Frame] = {}
         """Every call of one of the student's functions, in the order in which they began."""
@@ -54,7 +54,7 @@ class Watcher:
         """By depth of call, the first loops that ran outside the functions that pass."""
         self._stack: list[Frame] = []
         self._runs: Counter[int] = Counter()
-        self._at_raise: dict[FrameType, dict[str, Any]] = {}
+        self._locals_at_raise: dict[FrameType, dict[str, Any]] = {}
 
     def run(self, call: Callable[[], Any]) -> Any:
         before = sys.gettrace(), sys.breakpointhook
@@ -73,18 +73,18 @@ class Watcher:
         entry = error.__traceback__
         while entry:
             raw, caller = entry.tb_frame, frames[-1] if frames else None
-            is_theirs = raw.f_code.co_filename == self.setting.filename
+            is_theirs = raw.f_code.co_filename == self.options.filename
             if is_theirs and entry.tb_lineno in self.outline.at:
                 # A comprehension counts as a part of the function that it is in.
                 if not (frames and raw.f_code.co_name in _COMPREHENSIONS):
                     frames.append(self.frames.get(raw) or Frame(raw, self.outline, caller))
-                frames[-1].locals |= self._at_raise.get(raw, raw.f_locals)
+                frames[-1].locals |= self._locals_at_raise.get(raw, raw.f_locals)
                 frames[-1].stop_at(entry)
             entry = entry.tb_next
         return frames
 
     def _on_call(self, raw: FrameType, event: str, value: Any) -> Any:
-        if raw.f_code.co_filename != self.setting.filename:
+        if raw.f_code.co_filename != self.options.filename:
             return None
         if raw.f_code.co_name not in _COMPREHENSIONS:
             if raw not in self.frames:
@@ -97,12 +97,12 @@ class Watcher:
     def _on_event(self, raw: FrameType, event: str, value: Any) -> Any:
         frame = self.frames.get(raw)
         if event == "exception":
-            self._at_raise[raw] = dict(raw.f_locals)
+            self._locals_at_raise[raw] = dict(raw.f_locals)
         elif event == "return" and frame:
             self._on_return(frame, raw, value)
         elif event == "line":
             self.steps += 1
-            if self.steps > STEPS and self.setting.endless:
+            if self.steps > STEPS and self.options.endless:
                 raise OutOfSteps
             if self.steps > STEPS:
                 sys.settrace(None)
@@ -116,12 +116,12 @@ class Watcher:
                 frame.finished[frame.line] = self.steps
             frame.line = first_line
             self._runs[first_line] += 1
-            if self._runs[first_line] <= _RUNS_LOOKED_AT and self._is_in_this_task():
+            if self._runs[first_line] <= _RUNS_CHECKED_FOR_TRAPS and self._is_in_this_task():
                 frame.locals = dict(raw.f_locals)
                 self._note(traps_in_statement(frame))
         loop = self.outline.loops.get(raw.f_lineno)
         if loop and not frame.loop_table:
-            is_trusted = any(each.name in self.setting.trusted for each in self._stack[1:])
+            is_trusted = any(each.name in self.options.trusted for each in self._stack[1:])
             record = len(self._stack) not in self.tables and not is_trusted
             frame.loop_table = LoopTable(raw, record)
             if record:
@@ -131,7 +131,7 @@ class Watcher:
 
     def _on_return(self, frame: Frame, raw: FrameType, value: Any) -> None:
         self.returned, frame.locals = frame, dict(raw.f_locals)
-        has_returned = frame.line and raw not in self._at_raise
+        has_returned = frame.line and raw not in self._locals_at_raise
         if has_returned and self._is_in_this_task():
             self._note(printed_for_returned(frame, value))
         self._stack.pop()
@@ -146,4 +146,4 @@ class Watcher:
 
     def _is_in_this_task(self) -> bool:
         running = (frame.name.partition(".")[0] for frame in self._stack)
-        return not any(name in self.setting.other_tasks for name in running)
+        return not any(name in self.options.other_tasks for name in running)

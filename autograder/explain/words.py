@@ -23,7 +23,7 @@ def is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple | range | np.ndarray) and not is_number(value)
 
 
-def is_tool(value: Any) -> bool:
+def is_code(value: Any) -> bool:
     """Whether it is a function, a class or a module, and so no value worth showing."""
     return callable(value) or isinstance(value, ModuleType)
 
@@ -70,7 +70,7 @@ def kind(value: Any) -> str:
         return f"a {name} of {counted(len(value), 'item')}" if value else f"an empty {name}"
     if isinstance(value, type):
         return "a class"
-    if is_tool(value):
+    if is_code(value):
         return "a function" if callable(value) else "a module"
     return f"an object of the class {name}"
 
