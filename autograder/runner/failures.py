@@ -56,14 +56,6 @@ class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
         self.credit = 0.0
         """The share of its points that the check awarded itself, with `set_score`."""
 
-    # forward
-
-    @property
-    def exchanges(self) -> Sequence[SentRequest]:
-        return self.sent_requests
-
-    # end forward
-
     @property
     def for_student(self) -> Detail:
         """The detail to show to the student."""

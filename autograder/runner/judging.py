@@ -346,7 +346,7 @@ class CheckRunner:
         self.avoided_tasks: set[str] = set()
         """The names of the tasks that the caller expects to hang, from an earlier run."""
         self.reports: dict[Check, SandboxReport] = {}
-        """What the sandbox problem about each test that has run."""
+        """What the sandbox reported about each test that has run."""
         self._session = session
         self._sandbox_tests = [check for check in checks if check.item is None]
         self._failures: dict[Check, Failure | None] = {}

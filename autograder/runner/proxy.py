@@ -322,22 +322,26 @@ class Student:
     def __init__(self, session: Session) -> None:
         vars(self)["_session"] = session
 
+    def _request(self, operation: str, name: str, *args: Any) -> Any:
+        """Do `operation` to a global of the student's. The name also serves as the label."""
+        return self._session.request(operation, None, name, name, *args)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         session = self._session
         if name not in session.assignment.functions:
-            return session.request("get", None, name, name)
+            return self._request("get", name)
         # If no `def` made this name, it may hold a value, such as the answer to a question.
-        if name not in session.parameters and session.request("is_value", None, name, name):
-            return session.request("get", None, name, name)
-        return Remote(session, name, name)
+        if name not in session.parameters and self._request("is_value", name):
+            return self._request("get", name)
+        return Remote(session, target=name, label=name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._session.request("set", None, name, name, value)
+        self._request("set", name, value)
 
     def __delattr__(self, name: str) -> None:
-        self._session.request("delete", None, name, name)
+        self._request("delete", name)
 
 
 class Remote:

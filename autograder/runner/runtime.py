@@ -99,10 +99,6 @@ class Runtime:
         self._handle_numbers: dict[int, int] = {}
         self._changed_globals: dict[str, Any] = {}
 
-    # forward
-    hold = use_module
-    # end forward
-
     @property
     def module(self) -> ModuleType:
         """The module that the `student` fixture stands for."""
