@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from autograder.lms.upload import Upload
 
 NAMES = ("moodle", "brightspace", "blackboard", "canvas", "gradescope", "nbgrader")
-"""The LMSs, in the order of trying them on a download: the most distinctive file names first."""
+"""A download is tried against each LMS in this order: the most distinctive file names first."""
 PLAIN = "plain"
 """The name for a plain folder of work, with no LMS behind it."""
 
@@ -44,7 +44,7 @@ class Lms:
     """The functions that read and write one LMS's files, and the ways in which it differs."""
 
     name: str
-    """The name of its file or folder, which `--lms` takes and the gradebook stores."""
+    """The name of the LMS's module. `--lms` takes this name, and the gradebook stores it."""
     label: str
     recognises: Callable[[DownloadReader], bool]
     """Says whether the reader's files came from this LMS."""
@@ -54,7 +54,7 @@ class Lms:
     has_own_ids: bool = True
     """False if staff choose the students' ids, as in Gradescope, so any LMS's roster will do."""
     has_serial_ids: bool = False
-    """True if the LMS numbers its users 1, 2, 3..., so that no id has a leading zero to lose."""
+    """True if the LMS numbers its users 1, 2, 3..., so that no id starts with a zero."""
     gives_own_zeros: bool = True
     """True if the LMS can give a 0 for missing work automatically."""
 

@@ -49,7 +49,7 @@ class _Receipt:
     title: str = ""
     date: str = ""
     originals: dict[str, str] = field(default_factory=dict)
-    """The student's own name for each file, by its name in the download."""
+    """Maps each file's name in the download to the name that the student gave the file."""
 
 
 def is_download(reader: DownloadReader) -> bool:
@@ -84,7 +84,7 @@ def read_download(reader: DownloadReader) -> None:
 
 
 def _read_receipt(parts: re.Match[str], files: Files) -> _Receipt:
-    """Read a receipt's first lines and its list of files. A student can type the text between."""
+    """Read only a receipt's first lines and last list of files. Students can type the rest."""
     try:
         text = "".join(decoded(file.read()) for file in files if file.name == f"{parts['key']}.txt")
     except NeedsAttention:
@@ -119,7 +119,7 @@ def _title_without_receipts(prefixes: set[str], reader: DownloadReader) -> str:
     known_titles = [reader.assignment.name, reader.assignment.title]
     if roster and (heading := _GRADE_HEADING.fullmatch(roster.grade_heading)):
         known_titles.insert(0, heading["title"])
-    # With one student the roster proves nothing: `j_smith` could pass for a classmate's `smith`.
+    # With one student, distrust the roster: `Lab_j_smith` could be j_smith's work or smith's.
     candidates = list(on_roster) if len(prefixes) == 1 else best
     for known in known_titles:
         for title in candidates:
@@ -132,14 +132,14 @@ def _title_without_receipts(prefixes: set[str], reader: DownloadReader) -> str:
 def _attempt(
     parts: re.Match[str], files: Files, receipt: _Receipt, assignment: Assignment
 ) -> Submission:
-    """Return one attempt, under the student's own names for its files and without its receipt."""
+    """Return one attempt. Its files get back their original names, and the receipt is left out."""
     key = parts["key"]
     problem = ""
     originals = {name.removeprefix(f"{key}_"): own for name, own in receipt.originals.items()}
     files = [file for file in files if file.name != f"{key}.txt"]
     files = [replace(file, name=originals.get(file.name, file.name)) for file in files]
 
-    # The receipt's time may name its zone. The one in the file's name never does.
+    # Prefer the receipt's time, which may name a time zone. The time in a file's name never does.
     time = times.written_time(receipt.date, assignment) or _time_in_name(parts["time"], assignment)
     if assignment.late and times.is_in_another_zone(receipt.date, assignment):
         time = None
@@ -185,7 +185,7 @@ def read_roster(sheet: RosterFile) -> Roster:
 
     def entry(row: TableRow) -> RosterEntry:
         student = sheet.student_id(row, username)
-        # In any language, words such as `Needs Grading(17.00)` stand for an attempt.
+        # Words in a grade cell, such as `Needs Grading(17.00)`, mean that work was handed in.
         has_attempt = re.search(r"[^\W\d]", row[grade]) and not is_excused(row[grade])
         return RosterEntry(
             student,

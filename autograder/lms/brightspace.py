@@ -20,7 +20,7 @@ from autograder.model.text import some
 from autograder.tables import TableRow
 
 # A name looks like `51234-80077 - Sam Okafor - Mar 4, 2026 907 PM - perceptron.py`.
-_IN_PART = r"(?:(?! - )[^/])"  # This is one character between two ` - ` of such a name.
+_IN_PART = r"(?:(?! - )[^/])"  # This matches a character that is not `/` and starts no ` - `.
 _FILE_NAME = re.compile(
     r"(?P<key>(?P<user>[0-9]+)-(?P<assignment>[0-9]+) - (?P<name>[^/]+?) - "
     rf"(?P<time>{_IN_PART}{{0,30}}(?<!\d)20\d\d(?!\d){_IN_PART}{{0,20}} \d{_IN_PART}{{0,12}}))"
@@ -62,7 +62,7 @@ def _attempt(parts: re.Match[str], files: Files, assignment: Assignment) -> Subm
         submitted_at=time,
         problem="" if time else unreadable_time(parts["time"], assignment),
         origin=Origin(keys=(parts["key"],), owner=parts["user"]),
-        # No roster has the number that starts a file's name, so a real id replaces it later.
+        # The user number in a file's name is on no roster, so it is only a temporary id.
         matching=MatchingFacts(kind=IdKind.NONE, provisional=True),
     )
 
@@ -123,7 +123,7 @@ def read_roster(sheet: RosterFile) -> Roster:
         )
     rows = sheet.student_rows(id_columns[0])
 
-    # The import needs only one of the two ids, so leave out one that may have lost leading zeros.
+    # Brightspace needs only one id column. Avoid a numeric one, which may have lost leading zeros.
     numeric = [key for key in id_columns if any(row[key].isdecimal() for row in rows)]
     intact = [key for key in id_columns if key not in numeric and all(row[key] for row in rows)]
     uploaded_ids = intact if intact and numeric else id_columns

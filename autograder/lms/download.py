@@ -29,7 +29,7 @@ class Download:
     roster: Roster | None = None
     notes: Sequence[str] = ()
     title: str = ""
-    """What the download's names or receipts call the assignment, if they do."""
+    """The assignment's title in the LMS, or "" if the download does not show it."""
     mapping: Path | None = None
     """The --mapping file. The gradebook reads it, and applies it to earlier downloads too."""
 
@@ -45,7 +45,7 @@ def read_download(
 ) -> Download:
     """Read a class, or one submission. Raise `KitError` if `path` or `roster` cannot be used.
 
-    `out` is the folder for the results. If it lies inside `path`, it is not taken for a student.
+    `out` is the folder for the results. If it lies inside `path`, its files are skipped.
     """
     if column and not roster:
         raise KitError("--column names a column of the roster, so give --roster too.")

@@ -25,7 +25,7 @@ _COPY_SUFFIX = r"( ?\(\d+\)|[ -]\d|[ -]+copy|-main|-master)*"  # GitHub adds the
 
 
 def read_download(reader: DownloadReader) -> None:
-    """Read a class, or a single submission. The name of a single one is the student's id."""
+    """Read a class, or one submission, whose file or folder name is then the student's id."""
     files = reader.files
     assignment = reader.assignment
     is_zip = reader.path.is_file()
@@ -33,7 +33,7 @@ def read_download(reader: DownloadReader) -> None:
     download_name = _stem(name) if is_zip else name
     is_one_file = is_zip and [file.name for file in files] == [name]
 
-    # Step into lone folders until we reach one student's work or a class.
+    # While one folder wraps everything, step into it, until we reach one student's work or a class.
     while not (is_one_file or _is_one_submission(files, assignment, is_zip)):
         folder = lone_folder(files)
         within = inside(folder, files)
@@ -53,7 +53,7 @@ def _read_class(reader: DownloadReader, files: Files) -> None:
     students: dict[str, list[HandedInFile]] = defaultdict(list)
     left_out = []
     for top, group in by_top_name(files).items():
-        # A PDF or RAR with a student's id is kept, so that they need attention and are not missing.
+        # Keep even a PDF named with a student's id, so the work needs attention and is not missing.
         is_on_roster = reader.roster and reader.roster.matches(IdKind.ANY, _stem(top))
         if top.endswith("/"):
             students[top[:-1]] += inside(top[:-1], group)
@@ -87,7 +87,7 @@ def _wraps_a_class(folder: str, within: Files, download_name: str, is_zip: bool)
 
 
 def _is_one_submission(files: Files, assignment: Assignment, is_zip: bool) -> bool:
-    """Whether these are one student's files: the assignment's at the top, and no classmate's."""
+    """Whether the assignment's files are at the top level, and no classmate's work is here too."""
     groups = by_top_name(files)
     is_release = SPEC_FILE in groups
     others = []

@@ -103,7 +103,7 @@ def lms_handout(materials: Materials, web_page: bytes = b"", *, tex: bool = Fals
         """Rewrite the address in an `<a>` or `<img>` tag, and add any figure to `files`."""
         address = html.unescape(link["address"])
         if link["tag"].lower() == "a":
-            # A link to another file of the release leads nowhere from here.
+            # Drop a link to another file of the release, since that file is not in the LMS.
             return link[0] if _URL_OR_ANCHOR.match(address) else link["start"]
         if (figure := handout.figure_name(materials, address)) is None:
             return link[0]

@@ -33,7 +33,7 @@ class DownloadReader:
     notes: list[str] = field(default_factory=list)
     """What the instructor should know about the download."""
     title: str = ""
-    """What the download calls the assignment, if it says."""
+    """The assignment's title in the LMS, or "" if the download does not show it."""
 
     def is_mostly_named(self, is_lms_name: Callable[[str], object]) -> bool:
         """Whether at least half of the top-level files and folders are named as an LMS does it."""
@@ -93,9 +93,9 @@ class DownloadReader:
         guesses: Sequence[RosterEntry] = (),
         match_later_by: IdKind = IdKind.NONE,
     ) -> None:
-        """Add work whose owner is unknown. A later roster may match it by `match_later_by` ids."""
+        """Add work with no known owner. `match_later_by` is the kind of id for a later roster."""
         work = self._with_matching_facts(work)
-        # The work is listed under a name of its own, which must not be a real student's id.
+        # List the work under the first of these labels that is not a real student's id.
         key = work.origin.keys[0]
         for listed_as in (work.student, key, f"{key} (owner unknown)"):
             if not (self.roster and self.roster.find(listed_as)):
@@ -130,7 +130,7 @@ class DownloadReader:
 
     @cached_property
     def _original_paths(self) -> dict[Callable[[], bytes], str]:
-        """Each file's path in the download, by its `read` function, which renaming keeps."""
+        """Maps each file's `read` function to its original path. A renamed file keeps `read`."""
         return {file.read: file.name for file in self.files}
 
 

@@ -1,4 +1,4 @@
-"""The class as an LMS's gradebook file lists it, and the parts that reading any such file needs."""
+"""The class as an LMS's gradebook file lists it, and helpers for reading any such file."""
 
 import re
 import unicodedata
@@ -261,8 +261,8 @@ def _is_student(row: TableRow, id_column: int | None, others_have_names: bool) -
         return bool(row[id_column].strip("#"))
     if len(words) > 1 or words[0] != next(filter(None, row.cells)):
         return True
-    # What is left is one cell of text followed by numbers. Whatever its language, such a row is a
-    # total if the other rows have names and this one has nothing like an id.
+    # This row is one cell of text and then numbers, as in `Moyenne, 14, 12`. In any language, it is
+    # a total if the other rows have names and this one has nothing like an id.
     has_id = re.search(r"[\d@#]", words[0]) or row[id_column].isdecimal()
     return not _TOTAL_LABEL.search(words[0]) and bool(has_id or not others_have_names)
 

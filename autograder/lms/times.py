@@ -74,7 +74,7 @@ def clock_time(text: str) -> datetime | None:
 
 @cache
 def _unambiguous_hour(text: str) -> datetime | None:
-    """Read the text, unless another language would read it as another date.
+    """Read a date and an hour. Return None if two languages would read different dates.
 
     `listopada` is November in Polish and October in Croatian. A weekday beside it settles which.
     """
@@ -115,7 +115,7 @@ def _month_names() -> dict[str, set[tuple[str, int]]]:
 
 
 def in_course_zone(time: datetime, assignment: Assignment) -> datetime:
-    """Put a time with no zone in the due date's zone, or failing that in this computer's."""
+    """Give a time the due date's zone or, if there is no late policy, this computer's zone."""
     if assignment.late:
         return time.replace(tzinfo=assignment.late.due.tzinfo)
     return time.astimezone()

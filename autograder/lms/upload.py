@@ -85,7 +85,7 @@ class Upload:
         from_staff = self.history.staff_words(row.entry.comment, self.assignment)
         # Moodle's worksheet drops each <br>, so only the space keeps the lines apart there.
         from_kit = html.escape(text, quote=False).replace("\n", " <br>")
-        # PHP's CSV reader takes a backslash for an escape.
+        # Encode each backslash, which Moodle's CSV reader would take for an escape character.
         return f"{from_staff} <p>{from_kit}</p>".lstrip().replace("\\", "&#92;")
 
     def unsent_comments(self) -> str:
@@ -229,11 +229,11 @@ def _compare_with_lms(
             history.add_grade(entry.student, entry.grade)
         if entry.grade is None or not row.changes_grade:
             continue
-        # An override beats a grade typed in the LMS. But if the kit's comment there shows the
-        # override already, then staff typed the grade after it, and their grade stays.
+        # A new override in adjustments.csv replaces a grade typed in the LMS. If the kit's comment
+        # there already shows the override, the typed grade is the newer of the two, and stays.
         was_uploaded = grade_in_comment(entry, assignment, roster) == float(row.grade)
         is_new_override = row.standing.override_reason and not was_uploaded
-        # The LMS may give its 0 after the kit has marked the work: to an e-mailed file, say.
+        # A 0 may be the LMS's automatic grade for missing work, if the work came by e-mail, say.
         may_be_automatic = entry.grade == 0 and lms_named(roster.lms).gives_own_zeros
         if not set_by_staff:
             differing[_REGRADED_NOTE].append(row)
@@ -247,10 +247,10 @@ def _compare_with_lms(
 def withdrawn_marks(
     history: UploadHistory, standings: Sequence[Standing], roster: Roster | None = None
 ) -> list[str]:
-    """Name the students whose mark was in an upload and has been withdrawn since, as by `undo`.
+    """Return a note on students who had a mark in an upload but have none now, as after `undo`.
 
-    An upload cannot empty a grade, so staff must. A student is named once, and again for as long
-    as the roster shows that mark. A 0 is often meant to stay, so it is named only once.
+    An upload cannot clear a grade, so staff must. Later runs repeat the note for as long as the
+    roster still shows that mark, unless it is a 0, which staff often mean to keep.
     """
     still_marked = {
         standing.student
@@ -285,7 +285,7 @@ def named(standing: Standing, detail: str = "") -> str:
 
 
 def send_pages_by_hand(why: str, standings: Sequence[Standing]) -> str:
-    """Return the step for students whom the upload's feedback misses, or "" if there are none."""
+    """Ask staff to send these students' feedback pages by hand. With no students, return ""."""
     students = some([named(standing) for standing in standings])
     return f"{why} Send their page in feedback/ another way to: {students}." if standings else ""
 

@@ -59,7 +59,7 @@ class UploadHistory:
                 self.add_grade(student, grade)
 
     def has_written(self, entry: RosterEntry) -> bool:
-        """Whether an upload from this folder had the grade that the LMS shows for this student."""
+        """Whether any earlier upload had the grade that the LMS shows for this student."""
         return any(_roster_shows(entry, grade) for grade in self.grades.get(entry.student, ()))
 
     def is_staff_grade(self, entry: RosterEntry, assignment: Assignment, roster: Roster) -> bool:
@@ -82,9 +82,9 @@ class UploadHistory:
             return comment.strip()
         text = _single_spaced(_without_tags(found[0]))
         earlier = self.comments.get(_single_spaced(html.unescape(found["heading"])), [])
-        # Several earlier comments may have this first line. Take out the one that matches best.
+        # Several earlier comments may start alike. Remove the one that leaves the least text.
         rest = min((_without_lines(text, written) for written in earlier), key=len, default=text)
-        # Lines with a mark are the kit's, even in a comment that was written from another folder.
+        # A line such as `step: 2 / 2` is the kit's, even if this history lacks the comment.
         for name in (assignment.title, *(task.name for task in assignment.tasks)):
             rest = re.sub(_with_any_spacing(name) + _SCORE, "\n", rest, count=1)
         lines = map(str.strip, rest.replace(END_OF_COMMENT, "\n").split("\n"))

@@ -55,7 +55,7 @@ class _NameParts:
 
 
 def is_download(reader: DownloadReader) -> bool:
-    """Whether these are Canvas's names, and not ones like `lab_1_2_alice.py` with two numbers."""
+    """Whether Canvas named these files. `lab_1_2_alice.py` only happens to fit its pattern."""
     if not reader.is_mostly_named(_ways_to_split):
         return False
     if reader.roster and reader.roster.lms == "canvas":
@@ -65,9 +65,9 @@ def is_download(reader: DownloadReader) -> bool:
     users = {parts.user for parts in certain}
     named_users = {(parts.name, parts.user) for parts in certain}
     if len(users) > 1:
-        # In Canvas each user id has one name. In `ann_1_2_a.py` and `bob_1_2_a.py`, two share it.
+        # A real user id has one name. In `ann_1_2_a.py` and `bob_1_2_a.py`, the 1 is no user id.
         return 2 * len(users) > len(named_users)
-    # With only one user, each file needs its own attachment id, too long to be a day or a version.
+    # With one user, require a different attachment id per file, too long for a day or a version.
     attachments = [parts.attachment for parts in certain if parts.attachment]
     numbers = {attachment for attachment in attachments if len(attachment) > 2}
     return len(named_users) < 2 and len(numbers) == len(attachments)
@@ -159,7 +159,7 @@ def _is_name_of(name_in_file: str, entry: RosterEntry) -> bool:
 def _feedback_file_name(parts: _NameParts) -> str:
     """Return the name under which Canvas takes feedback on this file.
 
-    Canvas reads the first two numbers in it, and ignores a file whose last part starts `link`.
+    Canvas reads its first two numbers as ids, and skips the file if `link` follows the last `_`.
     """
     name = f"{parts.name.replace('_', '')}_" if parts.name else ""
     if name[:-1].isdecimal():
@@ -247,7 +247,7 @@ def write_upload(upload: Upload) -> list[str]:
 
 
 def _feedback_files(upload: Upload, standings: Sequence[Standing]) -> Iterator[tuple[str, bytes]]:
-    """Yield each student's feedback. Canvas needs their own file's name, and so its format too."""
+    """Yield each feedback file. Canvas needs it named like the work, so we match the format too."""
     for standing in standings:
         feedback = upload.feedback(standing)
         names = standing.origin.return_names

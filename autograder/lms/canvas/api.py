@@ -51,7 +51,7 @@ class Address:
     """A course in Canvas, and perhaps one of its assignments."""
 
     site: str
-    """The scheme, host and port. This is the only place that the token goes."""
+    """The scheme, host and port. The API token is sent to no other site."""
     course: int
     assignment: int | None = None
 
@@ -80,7 +80,7 @@ class CanvasFile(CanvasObject):
     size: int | None = None
     url: str | None = None
     locked: bool = False
-    """Whether it is unpublished, as every new file is in a course that requires usage rights."""
+    """Whether the file is unpublished. A course that requires usage rights locks each new file."""
 
 
 class CanvasAssignment(CanvasObject):
@@ -168,7 +168,7 @@ class _Session(requests.Session):
         url = request.url or ""
         if not self._address.allows(url):
             raise CanvasError(f"Canvas pointed to {_site_of(url)}, which is not HTTPS. Not sent.")
-        # An upload carries its own permit, and must have no token even on Canvas's own host.
+        # A file upload is authorised by its `_UploadPermit`, and must never carry the token.
         is_upload = str(request.headers.get("Content-Type")).startswith("multipart/")
         request.headers.pop("Authorization", None)
         if _site_of(url) == self._address.site and not is_upload:
@@ -200,7 +200,7 @@ class Canvas:
 
     def find_assignment(self, assignment: Assignment) -> CanvasAssignment | None:
         """Find Canvas's assignment by the id in the address, or else by its title or name."""
-        # This asks for the class's own due date, whatever dates some students have.
+        # Ask for the due date of the whole class, and not one that only some students have.
         fields = {"override_assignment_dates": False}
         if self.address.assignment:
             path = f"assignments/{self.address.assignment}"
@@ -225,7 +225,7 @@ class Canvas:
         return self.call(CanvasSubmission, "GET", path, include=_SUBMISSION_PARTS)
 
     def groups_sharing_a_mark(self, assignment: CanvasAssignment) -> Iterator[list[str]]:
-        """Yield who is in each group now, if Canvas passes one member's mark on to the rest."""
+        """Yield each group's user ids, if Canvas gives one member's mark to the whole group."""
         if assignment.group_category_id is None or assignment.grade_group_students_individually:
             return
         url = f"{self._api}/group_categories/{assignment.group_category_id}/groups"
@@ -277,7 +277,7 @@ class Canvas:
             query = []
 
     def _send(self, method: str, url: str, **content: Any) -> requests.Response:
-        """Send a request. Repeat any that Canvas throttles, and a GET that fails.
+        """Send a request. Retry if Canvas's rate limit refuses it, or if it is a GET that fails.
 
         A POST or PUT that failed may have taken effect, so it is never repeated.
         """

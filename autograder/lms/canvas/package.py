@@ -88,7 +88,7 @@ def canvas_cartridge(assignment: Assignment, page: LmsHandout) -> bytes:
 
 
 def _dates(assignment: Assignment) -> dict[str, str]:
-    """Return Canvas's dates. It takes no work after `lock_at`, the policy's last date."""
+    """Return the late policy's dates as Canvas's fields. Canvas takes no work after `lock_at`."""
     late = assignment.late
     dates = {"due_at": late.due, "lock_at": late.closes_at} if late else {}
     return {key: f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" for key, at in dates.items() if at}
@@ -102,7 +102,7 @@ class Publication:
         self._canvas = canvas
         self._usage_rights = rights
         self._page = publishing.lms_handout(materials, web_page)
-        # Canvas rewrites a description's HTML but keeps its ids, so the version goes into an id.
+        # This hash shows if Canvas is up to date. It goes in an HTML id, which Canvas never edits.
         content = self._page.template.encode() + b"".join(self._page.files.values())
         self._version = f"autograder-{hashlib.sha256(content).hexdigest()[:16]}"
         self._existing = canvas.find_assignment(materials.assignment)

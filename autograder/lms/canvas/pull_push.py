@@ -1,8 +1,8 @@
 """`canvas pull` and `canvas push`: fetching a class, and posting its marks and feedback.
 
-A pull lays the class out as Canvas's own download and gradebook export would be. A push keeps no
-record of what it posted, except the kit's comment in Canvas. Unlike a file, that comment survives
-a crash here, always agrees with Canvas, and is seen from a colleague's machine.
+A pull saves files in the format of Canvas's own download and gradebook export. A push's only record
+of what it posted is the comment that it leaves on each submission. Unlike a local file, a comment
+survives a crash here, always agrees with Canvas, and can be seen from a colleague's machine.
 """
 
 import hashlib
@@ -42,7 +42,7 @@ _NOT_GRADED = "The work that was pulled last has not been graded. Run `autograde
 
 
 class _PullRecord(BaseModel):
-    """The contents of pull.json, which `push` compares with what Canvas has by then."""
+    """The contents of pull.json, which `push` uses to notice who has resubmitted since."""
 
     address: str
     attempts: dict[str, int | None]
@@ -90,7 +90,7 @@ class CanvasClass:
         return results.exists() and results.stat().st_mtime >= record.stat().st_mtime
 
     def pull(self, progress: Progress) -> dict[str, str]:
-        """Fetch the class. Return, by student, why their work could not be fetched."""
+        """Fetch the class's work. Return the cause for each student whose work is not fetched."""
         require_same_due_date(self.assignment, self.in_canvas.due_at, "Canvas")
         if not self.submissions:
             raise KitError(f"Canvas lists no students for {self.address}. Publish it first.")
@@ -185,7 +185,7 @@ class Push:
     """
 
     def __init__(self, pulled: CanvasClass, marks: ClassMarks, overwrite: Collection[str]) -> None:
-        """`overwrite` has the ids of the students whose marks from staff may be replaced."""
+        """For the student ids in `overwrite`, a mark that staff typed in Canvas is replaced."""
         self._pulled = pulled
         self._marks = marks
         self._overwrite = overwrite
@@ -209,7 +209,7 @@ class Push:
                 self.to_post[student] = changes
 
     def apply(self, progress: Progress) -> dict[str, str]:
-        """Post the marks. Return, by student, why Canvas does not show their mark and feedback."""
+        """Post the marks. Return the cause for each student whose mark or feedback is missing."""
         reasons = dict.fromkeys(self.to_post, "Canvas does not show it. Run this again.")
         # If Canvas keeps failing we stop posting, but still read back what has arrived.
         with suppress(CanvasError):
@@ -226,7 +226,7 @@ class Push:
         }
 
     def _choose_marks(self) -> None:
-        """Put each student in `postings`, `left_alone` or `held`, by the same rules as upload/."""
+        """Put each student in `postings`, `left_alone` or `held`, by a file upload's rules."""
         entries = tuple(
             RosterEntry(
                 student,
@@ -344,7 +344,7 @@ class Push:
         file = None
         path = f"assignments/{self._pulled.in_canvas.id}/submissions/{student}"
         if self._lacks_feedback(self._rows[student]):
-            # Nobody sees the file until a comment names it.
+            # Uploading first is safe: nobody sees the file until it is attached to a comment.
             page = self._feedback_page(posting.standing)
             file = canvas.upload(f"{path}/comments/files", "feedback.html", page)
         # A large class takes minutes, so check that nothing has changed since the push began.

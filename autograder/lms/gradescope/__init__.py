@@ -48,7 +48,7 @@ def read_download(reader: DownloadReader) -> None:
         submitters = details.get("submitters") if isinstance(details, dict) else None
         if not (isinstance(submitters, list) and submitters):
             submitters = [None]  # The work is then added once, as unmatched.
-        # Each member of a group is matched separately, so that an unknown one holds up no other.
+        # Each member of a group is matched separately, so an unknown member delays nobody else.
         for submitter in submitters:
             _add_for(reader, work, submitter, in_group=len(submitters) > 1)
     reader.add_strays(file for files in groups.values() for file in files)
@@ -63,7 +63,7 @@ def _add_for(reader: DownloadReader, work: Submission, submitter: object, in_gro
         key += f" ({ids[0] if ids else name})"
     work = replace(work, student=ids[0] if ids else key, name=name, origin=Origin(keys=(key,)))
     if ids:
-        # A SID is compared only with public ids, since it may equal an LMS's own id by chance.
+        # Match the SID (student number) only to public ids. It may equal an LMS's id by chance.
         reader.add_by_id(work, IdKind.PUBLIC, *ids[1:])
     else:
         reader.add_unmatched(work, f"{_METADATA_FILE} gives no SID or e-mail address for this.")

@@ -105,7 +105,7 @@ def _requirements(materials: Materials) -> str:
             f"its version is unknown. Install it for {sys.executable}."
         )
 
-    # A student's code has only the allowed packages, but checks may import others.
+    # Students may import only the allowed packages, but the checks may need others too.
     needed = set(packages)
     own_modules = {"autograder"}
     for path, content in {**materials.public, **materials.private}.items():

@@ -122,14 +122,14 @@ def _task_reports(assignment: Assignment, feedback: Feedback) -> Iterator[tuple[
 
 
 def main() -> None:
-    """Mark ROOT/submission/, given `[--self-test] ROOT`. The option marks the reference instead."""
+    """Mark ROOT/submission/, where ROOT is the last argument. --self-test marks the reference."""
     root = Path(sys.argv[-1])
     course = Course(root / "source")
     materials = course.materials(course.names[0])
     if "--self-test" not in sys.argv:
         write_whole(root / "results" / "results.json", as_json(_results(materials, root)))
         return
-    # The reference is safe to run unconfined, and the machine that builds the image may need that.
+    # The machine that builds the image may be unable to confine code. The reference is safe anyway.
     feedback, confinement = _mark(
         materials, materials.reference_submission, ConfinementPolicy.OPTIONAL
     )

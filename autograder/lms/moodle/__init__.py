@@ -1,4 +1,4 @@
-"""Moodle: its "Download all submissions" in each layout, and its two uploads.
+"""Moodle: its "Download all submissions" in each layout, and uploads of grades and feedback.
 
 `worksheet.py` reads its roster, and `package.py` builds the assignment.
 """
@@ -71,7 +71,7 @@ def _submission(parts: re.Match[str], files: Files) -> Submission:
         tuple(files),
         problem=problem if repeated else "",
         origin=Origin(keys=(parts["key"],), owner=number, label=label, timed_by_roster=True),
-        # Each assignment numbers its participants afresh, so no other roster may match by number.
+        # Each assignment numbers its participants afresh, so never match them on a later roster.
         matching=MatchingFacts(kind=IdKind.NONE),
     )
 
@@ -168,7 +168,7 @@ def _participant(work: Submission, roster: Roster) -> RosterEntry | None:
 
 
 def _starts_with_group(label: str, member: RosterEntry) -> bool:
-    """Whether this labels a member's own copy of their group's work, as `Team A-Zoë Núñez` does."""
+    """Whether `label` starts with the member's group, if any, as `Team A-Zoë Núñez` does."""
     group = _as_in_file_names(member.group)
     return not group or label.startswith((f"{group}-", f"{group} -"))
 
@@ -239,7 +239,7 @@ def _feedback_steps(upload: Upload) -> Iterator[str]:
     recipients: dict[str, list[Standing]] = defaultdict(list)
     for row in upload.rows:
         if row.standing.attempts or (staff_comments(row.standing) and not in_groups):
-            # With groups, Moodle may read a student's number as a group's, so use the download's.
+            # Moodle may mistake a student's number for a group's, so reuse the download's number.
             number = row.standing.origin.owner if in_groups else row.entry.student
             recipients[number].append(row.standing)
     unreached = recipients.pop("", [])

@@ -1,7 +1,7 @@
 """Builds a Moodle backup (.mbz) that restores as one finished Assignment.
 
-It is the backup of an activity, not of a course, so restoring it offers no choice that deletes.
-Every element here is needed: without it, Moodle fails, warns or silently loses something.
+The backup is of an activity, not a course, so no option in Moodle's restore can delete anything.
+Every XML element here is needed: without it, Moodle fails, warns or silently loses something.
 """
 
 import hashlib
@@ -19,11 +19,11 @@ from autograder.model.assignment import Assignment
 from autograder.model.results import points
 from autograder.model.text import clipped
 
-# A site warns of any version newer than its own, so the backup claims to be from an old one.
+# Moodle warns about a backup from a newer Moodle, so ours claims to be from an old version.
 _VERSION = 2022112800
 _RELEASE = "4.1"
 _FOLDER = "activities/assign_1"
-_CONTEXT_ID = 3  # This is the assignment's. The site's is 1, and the course's is 2.
+_CONTEXT_ID = 3  # Moodle's context ids here are 1 for the site, 2 the course, 3 the assignment.
 _NULL = "$@NULL@$"  # A backup writes this for an empty database field.
 _MAX_NAME = 255
 _MAX_GRADE = 100
@@ -152,7 +152,7 @@ def _backup_information(title: str, made_at: datetime) -> Xml:
             "original_course_id": 1,
             "original_course_fullname": title,
             "original_course_shortname": title,
-            "original_course_startdate": 0,  # With any other, a restore may shift the due date.
+            "original_course_startdate": 0,  # With a real date, a restore may shift the due date.
             "original_course_contextid": 2,
             "original_system_contextid": 1,
             "details": {"detail": detail},
@@ -163,7 +163,7 @@ def _backup_information(title: str, made_at: datetime) -> Xml:
 
 
 def _activity(assignment: Assignment, title: str, page: LmsHandout) -> Xml:
-    # A project may come as separate files. Otherwise a second file leaves unclear which to grade.
+    # A project may come as separate files. Otherwise allow one, so it is clear which to grade.
     most_files = _MAX_FILES if assignment.files else 1
     plugins = [*_PLUGIN_SETTINGS, ("assignsubmission", "file", "maxfilesubmissions", most_files)]
     settings = [

@@ -5,9 +5,9 @@ In English, columns are found by heading. In other languages they are found by t
     Identifier, [Full name, ids...], Status, [three dates], [Group], [Marker], Grade, Maximum,
     [Workflow state], Grade can be changed, Submitted, [Online text], Graded, [Feedback comments]
 
-The worksheet has a "Due date" column only once some student or group has an override. Without it,
-the date shows only in the status, as in "Submitted for grading - 2 hours 5 mins late". The times
-are in the zone of the teacher's profile, so a wrong zone there looks like a wrong due date.
+The worksheet has a "Due date" column only once a student or group has dates of their own, which
+Moodle calls an override. Otherwise only a status such as "... - 2 hours 5 mins late" shows the due
+date. Times are in the teacher's time zone, so a wrong zone in Moodle looks like a wrong due date.
 """
 
 import html
@@ -54,11 +54,11 @@ _RELEASE = (
     "Marking workflow is on, so nobody sees a grade until it is released. Select everyone on the "
     'Submissions tab, choose "Change marking state" and pick Released.'
 )
-# An extension is the only part of a status with a year. Its date follows a colon or the words.
+# This finds the date in ` - Extension granted until: DATE`. No other part of a status has a year.
 _EXTENSION = re.compile(r" - [^\d:：]*[:：]?((?:(?! - ).)*\d{4}.*?)[ -]*$")
 _NUMBER_AND_UNIT = re.compile(r"(\d{1,3}) ?([^\d\s]*)")
 _UNITS = ("year", "day", "hour", "min", "sec", "")
-_UNIT_SECONDS = (365 * 86_400, 86_400, 3_600, 60, 1, 0)  # These go with `_UNITS`.
+_UNIT_SECONDS = (365 * 86_400, 86_400, 3_600, 60, 1, 0)  # The length of each of `_UNITS`.
 _MINUTE = timedelta(minutes=1)
 _TIME_FORMAT = "%a %d %b %Y %H:%M"
 _DUE_DATE_REMEDY = (
@@ -95,7 +95,7 @@ class _Timing:
     status: str
     submitted_at: datetime | None
     due_cell: str | None
-    """The "Due date" cell, or None without that column. An override with no date leaves it ""."""
+    """The "Due date" cell: None without that column, or "" if the student has no due date."""
 
     @property
     def late_remark(self) -> str:
@@ -110,7 +110,7 @@ class _Timing:
         return match[1].strip() if match else ""
 
     def own_due_date(self, assignment: Assignment) -> datetime | None:
-        """Return this student's later due date. As in Moodle, an extension beats an override."""
+        """Return the student's extension. With none, return an override that gives more time."""
         if self.extension_text:
             return written_time(self.extension_text, assignment)
         if self.due_cell == "" and not self.late_remark:
@@ -160,7 +160,7 @@ def _columns_by_order(sheet: RosterFile) -> _Columns | None:
         """Return the columns, from `first` on, whose cells all pass `is_value` or are `blank`."""
         return {c for c in range(first, len(cells)) if all(map(is_value, cells[c] - {blank}))}
 
-    # Start from "Submitted": the first column of times that is three or four after a numeric one.
+    # Find "Submitted" first: the leftmost column of times with numbers 3 or 4 columns before it.
     numbers = columns_of(lambda cell: number(cell) is not None, blank="", first=2)
     times = columns_of(_is_time, blank=NEVER, first=0)
     after_a_grade = [c for c in times if {c - 3, c - 4} & numbers and c - 1 not in times]
@@ -292,7 +292,7 @@ def _entry(sheet: RosterFile, row: TableRow, at: _Columns, is_zone_known: bool) 
         cells=(row[at.identifier], _time_for_upload(row[at.graded_at], assignment, is_zone_known)),
         public_ids=row.ids(at.public_ids),
         grade_cell=row[at.grade],
-        # The worksheet has the comment as plain text, but leaves an apostrophe's entity as it is.
+        # The worksheet has the comment as plain text, except that an apostrophe may be `&#39;`.
         comment=html.escape(re.sub("&#(x27|0?39);", "'", row[at.comments]), quote=False),
         why_closed=_GRADE_LOCKED if _NO.fullmatch(row[at.changeable].casefold()) else "",
         group=row[at.group],
@@ -306,8 +306,8 @@ def _entry(sheet: RosterFile, row: TableRow, at: _Columns, is_zone_known: bool) 
 def _time_for_upload(graded_at: str, assignment: Assignment, is_zone_known: bool) -> str:
     """Rewrite "Last modified (grade)" so that Moodle can read it back.
 
-    Moodle skips a row that it has changed since this time. It reads the time only in English, and
-    by default in the server's zone, although it wrote it in the teacher's language and zone.
+    Moodle skips a row whose grade has changed since this time. Moodle writes the time in the
+    teacher's language and zone, but reads it only in English, and by default in the server's zone.
     """
     time = written_time(graded_at, assignment) if is_zone_known else clock_time(graded_at)
     return time.isoformat(" ", "minutes") if time else (graded_at or NEVER)
@@ -329,7 +329,7 @@ def _maximum(sheet: RosterFile, rows: Sequence[TableRow], column: int | None) ->
 def _check_due_date(timings: Sequence[_Timing], assignment: Assignment) -> bool:
     """Raise `KitError` if the class's due date in Moodle is not the late policy's.
 
-    Return True if the worksheet shows that they agree. Its times are then in the course's zone.
+    Return True if the two dates are seen to agree, which proves that the time zones agree too.
     """
     policy = assignment.late
     if policy is None or not _shows_a_due_date(timings):
@@ -343,7 +343,7 @@ def _check_due_date(timings: Sequence[_Timing], assignment: Assignment) -> bool:
             require_same_due_date(assignment, usual, "Moodle", _DUE_DATE_REMEDY)
         return True
     rows = [t for t in timings if t.submitted_at and t.due_cell is None and not t.extension_text]
-    # A row with a remark on lateness comes first, since it gives Moodle's date.
+    # Check rows that say "2 hours late" first, since Moodle's due date can be worked out from them.
     for timing in sorted(rows, key=lambda timing: not timing.late_remark):
         if mismatch := _describe_mismatch(timing, policy):
             raise other_due_date(assignment, "Moodle", mismatch, _DUE_DATE_REMEDY)
@@ -353,7 +353,7 @@ def _check_due_date(timings: Sequence[_Timing], assignment: Assignment) -> bool:
 def _due_date_warning(timings: Sequence[_Timing], assignment: Assignment) -> str:
     """Return a warning if work is late by the policy, but the worksheet shows no due date at all.
 
-    Moodle writes the same worksheet if it has no due date, and if its date has not yet come.
+    That happens both if Moodle has no due date, and if Moodle's due date has not come yet.
     """
     if assignment.late is None or _shows_a_due_date(timings):
         return ""

@@ -72,7 +72,7 @@ def _submitted_in_course(files: Files) -> Files:
 
 
 def _assignment_folder(files: Files, assignment: Assignment) -> str:
-    """Return the assignment's name in nbgrader: the kit's, or that of the folder with its file."""
+    """Find the folder that is named after the assignment, or else holds the assignment's file."""
     paths = [file.name.split("/") for file in files if file.name.count("/") > 1]
     folders = sorted({parts[1] for parts in paths})
     if assignment.name in folders:

@@ -29,7 +29,7 @@ from autograder.student.report import Terminal, report_of
 PRIVATE_FOLDER = "autograder-private"
 CELL_FILE = "nbgrader_cell.py"
 
-# nbgrader sets this to autograde or validate.
+# nbgrader sets this environment variable to "autograde" or "validate".
 _MODE_VARIABLE = "NBGRADER_EXECUTION"
 _WORK_FOLDER = Path(__file__).resolve().parent
 
@@ -45,7 +45,7 @@ def check(task: str) -> float | None:
     from IPython.display import clear_output
 
     marking = _marking()
-    # A late warning from the student's code would land in this cell, and nbgrader would give it 0.
+    # A delayed warning from student code may appear in this cell. nbgrader would then score it 0.
     clear_output()
     result = marking.get("tasks", {}).get(task)
     if result is None:
@@ -112,7 +112,7 @@ def _no_mark(cause: str) -> float:
 
 
 def cell_report(feedback: Feedback, task: TaskResult) -> str:
-    """Write what a task's check cell shows. The first cell also has the file's notes."""
+    """Return the text of a task's check cell. The first task's also has notes on the whole file."""
     source = Source(feedback.filename, feedback.text, feedback.text, cells=feedback.cells)
     notes = feedback.notes if task is feedback.tasks[0] else ()
     report = report_of(source, [task], notes, visible_only=False)

@@ -18,7 +18,7 @@ class ExportWithoutFalseZeros(CsvExportPlugin):  # type: ignore[misc]
     def export(self, gradebook: Any) -> None:
         super().export(gradebook)
         path = Path(self.to or "grades.csv")
-        # nbgrader quotes nothing, and only the names in the middle can hold a comma.
+        # nbgrader quotes no cell, and a student's name may hold a comma, so count from either end.
         rows = [line.split(",") for line in path.read_text().splitlines()]
         for row in rows:
             if self._has_no_mark(assignment=row[0], student=row[3]):

@@ -1,7 +1,7 @@
 """Writes marks into an nbgrader course's gradebook, through nbgrader's API.
 
-It sets what `nbgrader autograde` sets. Manual scores, extra credit, comments, flags and extensions
-are staff's, and are never changed.
+This module sets only the fields that `nbgrader autograde` sets. Manual scores, extra credit,
+comments, flags and extensions belong to staff, and are never changed.
 """
 
 import json
@@ -143,7 +143,7 @@ class _Course:
         self._assignment = assignment
         self._directory = directory
         self._book = book
-        # Several assignments may have a notebook of this name. Prefer the one that is named alike.
+        # If several assignments have a notebook of this name, prefer the one with our name too.
         notebooks = [notebook for entry in book.assignments for notebook in entry.notebooks]
         found = [notebook for notebook in notebooks if notebook.name == notebook_name(assignment)]
         found = [each for each in found if each.assignment.name == assignment.name] or found

@@ -30,10 +30,10 @@ from autograder.model.errors import KitError
 CONFIG_FILE = "nbgrader_config.py"
 _RECORD_FILE = "published.json"
 _USUAL_CALL = "from autograder.student import notebook\n\nnotebook."
-# nbgrader_cell is not in the `autograder` package, because an installed kit would hide it there.
+# nbgrader_cell is a top-level module, as an installed `autograder` could shadow the course's copy.
 _NBGRADER_CALL = "import nbgrader_cell\n\nnbgrader_cell."
 _GRADER_REQUIREMENTS = b"chardet>=7.8\npackaging>=24\npsutil>=6\npydantic>=2.12\nruff>=0.17\n"
-# `update` adds to whatever the course has set, in this file or in another.
+# This block is added to nbgrader_config.py. It uses `update`, to keep the course's own settings.
 _CONFIG_BLOCK = """
 # BEGIN autograder publish {name}
 # Without this, autograde would put the stub in place of the student's own code.
@@ -133,7 +133,7 @@ def _source_files(materials: Materials, notebook: Json) -> dict[str, bytes]:
 
 
 def _private_files(materials: Materials, requirements: bytes) -> dict[str, bytes]:
-    """Make a course of one assignment, with the kit, so nbgrader's machine need not install it."""
+    """Return a one-assignment course with a copy of the kit, so the kit need not be installed."""
     name = materials.assignment.name
     code = (path for path in KIT.rglob("*.py") if not path.is_relative_to(KIT / "bundled"))
     answers = {file: text for file, text in materials.private.items() if file != PICTURE_FILE}
@@ -160,9 +160,9 @@ def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
 def _replace_files(
     folder: Path, digests: Mapping[str, str], fresh: Mapping[str, bytes], root: Path
 ) -> list[str]:
-    """Write `fresh` in place of the files that the kit wrote last time, which had these `digests`.
+    """Replace the files that the kit wrote last time, whose hashes are `digests`, with `fresh`.
 
-    Files that staff added stay. If they edited one of the kit's, save a copy and return a note.
+    Files that staff added stay. If staff edited a file of ours, save a copy and return a note.
     """
     present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
     notes = []
