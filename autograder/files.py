@@ -89,7 +89,7 @@ def zipped(files: Mapping[str, bytes], executable: Collection[str] = ()) -> byte
 
 
 def unzipped(content: bytes) -> dict[str, bytes]:
-    """Read a zip that the kit or the instructor made. `intake` reads those of students."""
+    """Read a trusted zip, made by the kit or the instructor. For students' zips, use `intake`."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         return {name: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
 

@@ -19,14 +19,14 @@ OWN_WORK = {
 }
 """The packages that are needed to grade one's own work in assignments/."""
 _BULKY = {"nbgrader", "matplotlib", "sqlalchemy"}
-"""These bring most of the download, JupyterLab included. Grading a class uses none of them."""
+"""The largest packages to install (nbgrader brings JupyterLab). Grading a class needs none."""
 _MADE_BY_MAKE = Path(sys.prefix, ".kit")  # The Makefile puts this file in the `.venv` it creates.
 _PIP = (sys.executable, "-m", "pip", "install", "--disable-pip-version-check", "--no-input")
 _ERROR_LINES = 8
 
 
 def declared(extra: str = "") -> dict[str, str]:
-    """Return the kit's requirements by package name, or else those that one extra adds."""
+    """Return the kit's requirements by package name. With `extra`, return only that extra's."""
     from importlib.metadata import requires  # This is slow, and most runs do without it.
 
     found = {}
@@ -40,7 +40,7 @@ def declared(extra: str = "") -> dict[str, str]:
 
 
 def install_what_is_needed(arguments: Sequence[str]) -> None:
-    """Add what this command line needs. An environment that make did not set up is left alone."""
+    """Install the packages that this command needs, but only into a `.venv` that make set up."""
     if _MADE_BY_MAKE.exists() and (wanted := needed_by(arguments)):
         requirements = declared() | declared("wasm")
         if missing := [requirements[name] for name in sorted(wanted) if not _is_installed(name)]:
@@ -88,7 +88,7 @@ def _pip(heading: str, arguments: Sequence[str]) -> None:
 
 
 def _set_up(extra: str) -> None:
-    """Install the kit from this folder: with all packages and `extra`, or else only OWN_WORK."""
+    """Install the kit. With an `extra`, add every dependency. Without one, add only OWN_WORK."""
     if extra:
         _pip("Adding the development tools to .venv. This happens once.", ["-e", f".[{extra}]"])
         return

@@ -36,7 +36,7 @@ def main() -> None:
         print(printable(error_message(error)), file=sys.stderr)
         sys.exit(2)
     except Exception:
-        # Python's own status for this is 1, which here would mean that the class was graded.
+        # An uncaught error would exit with 1, which means "graded, but some work needs attention".
         traceback.print_exc()
         sys.exit(2)
 

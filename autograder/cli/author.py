@@ -49,7 +49,7 @@ def demo(name: Name) -> None:
         options = Options(Purpose.DEMO, progress=progress)
         result = grade_class(materials, download, folder / "grades", options)
 
-    # There is no Canvas to upload to, so a tour takes the place of those steps.
+    # A demo has no Canvas, so the summary lists things to look at in place of upload steps.
     example = max(result.standings, key=_value_as_example)
     tour = [
         f"See what a student gets: {result.out / 'feedback' / page_name(example.student)}",
@@ -140,7 +140,7 @@ def release(name: NameOrAll = None) -> None:
 
 @app.command()
 def solution(name: NameOrAll = None) -> None:
-    """Build the same folder with the answers in it, in build/solution/."""
+    """Build a copy of the release that has the answers filled in, in build/solution/."""
     from autograder.authoring.release import build_solution
 
     course, chosen = _course_and_materials(name)
@@ -205,6 +205,6 @@ def _course_and_materials(name: str | None) -> tuple[Course, list[Materials]]:
 
 
 def _value_as_example(standing: Standing) -> tuple[bool, bool, float]:
-    """Rank students for the tour. The best has a named mistake, charged once, in good work."""
+    """Rank the demo's students: prefer a named mistake, then follow-through, then a high score."""
     is_named = any(task.mistake for task in standing.tasks)
     return is_named, any(task.assisted_by for task in standing.tasks), standing.score or 0

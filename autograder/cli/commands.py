@@ -1,4 +1,4 @@
-"""Gathers every command. Each imports what it needs inside its body, which keeps `--help` quick."""
+"""Gathers the commands. To keep `--help` quick, each command has its imports inside its body."""
 
 import typer
 

@@ -1,4 +1,4 @@
-"""Grades the work in assignments/ as a class of one, for `autograder grade NAME` and `watch`."""
+"""Grades the user's own work in assignments/, for `autograder grade NAME` and `watch`."""
 
 from dataclasses import replace
 from pathlib import Path

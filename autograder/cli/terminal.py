@@ -49,7 +49,7 @@ def resumable() -> Iterator[None]:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """Give a function that takes a stage's name, the number done and the total, and draws a bar."""
+    """Yield a function `advance(stage, done, total)`, which draws a progress bar."""
     is_terminal = sys.stderr.isatty()
 
     def redraw(line: str) -> None:

@@ -1,4 +1,4 @@
-"""Finds written answers, in the string or notebook cell that is meant for each, and near it."""
+"""Finds each written answer in its string or notebook cell, and in the lines or cells nearby."""
 
 import ast
 import re
@@ -15,7 +15,7 @@ from autograder.model.assignment import Question
 from autograder.source.notebook import Cell, Role, as_source, name_for, pictures_to_show
 from autograder.source.statements import DEFINITIONS
 
-# This matches the text that an answer's place holds before the student writes in it.
+# This matches the text that the stub has where the student is to write an answer.
 _PLACEHOLDER = re.compile(
     r"YOUR ANSWER HERE|### (?:BEGIN|END) SOLUTION|\*Double-click the next cell.*?\*"
     r"|^[ \t]*+(?:# YOUR CODE HERE|raise NotImplementedError(?:\(\))?)[ \t]*+$",
@@ -26,14 +26,14 @@ _DEFINITION = re.compile(r"^(?:def|class|import) ", re.MULTILINE)
 _TRIPLE_QUOTES = re.compile("[\"“”]{3}|['‘’]{3}")
 _ASSIGNMENT = re.compile(r"\A\s*+(\w++)\s*+(?::\s*str\s*)?\+?=")
 _MAX_ASSIGNMENTS_READ = 20
-# Python makes these of the LaTeX \alpha, \beta, \theta, \vec, \frac and \rho in a plain string.
+# In a plain string, LaTeX's \alpha, \beta, \theta and so on begin with these control characters.
 _CONTROL_CHARACTER = re.compile("[\a\b\t\v\f\r]")
 
 
 def written_answers(files: Sequence[ParsedFile], materials: Materials) -> dict[str, str]:
-    """Return each question's answer: "" if it is blank, and no entry if its place is gone.
+    """Return the answers by question. A blank one is "". A deleted cell or variable gives no entry.
 
-    A person marks the answers, so if the files hold different ones, all of them are kept.
+    A person marks the answers, so if the files answer a question differently, all are kept.
     """
     answers = {}
     for question in materials.assignment.questions:
@@ -60,7 +60,7 @@ def pictures_in(cells: Sequence[Cell], materials: Materials) -> dict[str, tuple[
 
 
 def _without_placeholders(answer: str) -> str:
-    """Remove the placeholders that the answer came with, and cut it to the limit."""
+    """Remove placeholders such as YOUR ANSWER HERE, and cut an answer that is too long."""
     words = textwrap.dedent(_PLACEHOLDER.sub("", answer[:ANSWER_CHARACTERS])).strip()
     is_cut = len(answer) > ANSWER_CHARACTERS
     return f"{words} [The rest is in the handed-in file.]" if is_cut else words
@@ -104,7 +104,7 @@ def _answer_cells(question: Question, cells: Sequence[Cell], materials: Material
     for index in labelled or asking[-1:]:
         cell, above = cells[index], cells[:index]
         if cell.role is Role.TEST:
-            # The question is a test that staff judge by hand, about the nearest answer above it.
+            # This is a hand-marked test cell, so use the nearest answer cell above it.
             found += [other for other in above if other.role is Role.ANSWER][-1:]
             continue
         answer = []
@@ -118,7 +118,7 @@ def _answer_cells(question: Question, cells: Sequence[Cell], materials: Material
 
 
 def _without_demos(below: Sequence[Cell], answer: Sequence[Cell]) -> list[Cell]:
-    """Leave out the code cells below an answer in words, unless the student wrote only code."""
+    """If the answer has prose, stop at the first code cell. If not, at a def, class or import."""
     prose = list(takewhile(lambda cell: not cell.is_code, below))
     if any(_without_placeholders(cell.source) for cell in (*answer, *prose)):
         return prose
@@ -140,12 +140,12 @@ def _answers_in_code(question: Question, file: ParsedFile, materials: Materials)
         if answer is not None:
             yield answer
         beside = _lines_beside(span, lines, statements, materials)
-        # Comments beside an answer are taken for part of it only if it is blank without them.
+        # Nearby comments count as the answer only if the string is blank.
         if _without_placeholders(answer or ""):
             beside = [line for line in beside if not line.lstrip().startswith("#")]
         if words := _TRIPLE_QUOTES.sub("", "\n".join(beside)).strip():
             yield words
-    # If its quotes are broken, the answer reaches down to the next function or class.
+    # If the string has a syntax error, look for the answer as far as the next function or class.
     broken = [fault.span.start for fault in file.valid.faults if sets_answer(fault.span.start)]
     if broken:
         start = broken[-1]
@@ -180,7 +180,7 @@ def _lines_beside(
     span: range, lines: Sequence[str], statements: Sequence[ast.stmt], materials: Materials
 ) -> list[str]:
     """Return the student's lines above and below the answer's, up to the nearest real code."""
-    # Python takes `"Because..."` and `w1 + b >= 0` for statements, though they are prose.
+    # Prose such as `"Because..."` or `w1 + b >= 0` parses as an expression, but is not real code.
     code = [n for n in statements if not isinstance(n, ast.Expr) or isinstance(n.value, ast.Call)]
     start = max((n.end_lineno or 0 for n in code if (n.end_lineno or 0) <= span.start), default=0)
     stop = min((n.lineno - 1 for n in code if n.lineno > span.stop), default=len(lines))

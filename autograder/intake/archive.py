@@ -110,7 +110,7 @@ class _SubmissionReader:
     def __init__(self) -> None:
         self.found: dict[str, bytes] = {}
         self.skipped: list[NeedsAttention] = []
-        """The errors of files that could not be read, but whose names suggest no code."""
+        """The errors from unreadable files that were skipped, since they are not named as code."""
         self._files = self._file_bytes = self._zip_bytes = self._zip_entries = 0
 
     def add(self, files: Sequence[HandedInFile], prefix: str, zip_depth: int) -> None:
@@ -140,7 +140,7 @@ class _SubmissionReader:
             return b""
 
     def _add_file(self, name: str, content: bytes) -> None:
-        # Bytes count even if they are not kept, so that a zip cannot cost endless time.
+        # Discarded bytes count towards the limit too, or unpacking a zip could take endless time.
         self._file_bytes += len(content)
         _check_limit(len(content) / MIB, limits.FILE_BYTES // MIB, f"MiB in {name}")
         _check_limit(self._file_bytes / MIB, limits.SUBMISSION_BYTES // MIB, "MiB of files")
@@ -237,14 +237,14 @@ def _file_on_disk(path: Path, name: str) -> HandedInFile:
 
 
 def _is_zip_file(path: Path) -> bool:
-    """Whether a file is named `.zip`, or starts as a zip and is no `.docx`, `.xlsx` or the like."""
+    """Whether a file is a zip, by its name or first bytes. A `.docx` or `.xlsx` does not count."""
     with path.open("rb") as file:
         starts_as_zip = kinds.is_zip(file.read(4))
     return kinds.suffix(path.name) == "zip" or (starts_as_zip and not kinds.kind_by_name(path.name))
 
 
 def zip_entries(raw: IO[bytes], allowed: ListingLimits, label: str) -> Iterator[HandedInFile]:
-    """Yield the files and folders in a zip, which messages call `label`.
+    """Yield the files and folders in a zip. `label` is the zip's name in error messages.
 
     `raw` stays open for reading the entries, and is closed when the last of them is discarded.
     """
@@ -295,7 +295,7 @@ def _file_in_zip(
 
 
 class _BoundedZip(io.BufferedReader):
-    """A stream that refuses a zip's huge index, which zipfile would fetch in a single `read`."""
+    """A stream that refuses a huge zip index. It can tell, as zipfile reads the index in one go."""
 
     def __init__(self, raw: IO[bytes], allowed: ListingLimits, label: str) -> None:
         super().__init__(raw)  # type: ignore[arg-type]
@@ -341,7 +341,7 @@ def _read_within_limit(file: IO[bytes], size: int, name: str) -> bytes:
     limit = limits.ZIP_BYTES if kinds.suffix(name) == "zip" else limits.FILE_BYTES
     _check_limit(size / MIB, limit // MIB, f"MiB in {name}")
     content = io.BytesIO()
-    # `_BoundedZip` would take one large read for a huge index, so the file is read in pieces.
+    # Read in pieces, because `_BoundedZip` would mistake one large read for a huge index.
     while content.tell() <= size and (piece := file.read(min(size + 1, MIB))):
         content.write(piece)
     return content.getvalue()

@@ -41,7 +41,7 @@ def has_our_tests(cells: Sequence[Cell], materials: Materials) -> bool:
 
 
 def has_other_tests(cells: Sequence[Cell], materials: Materials) -> bool:
-    """Whether test cells have our ids, such as q1, but fewer than 1 in 4 asserts are ours."""
+    """Whether the tests are another assignment's: the ids match, but under 1 in 4 asserts do."""
     tests = "\n".join(cell.source for cell in cells if _has_our_test_id(cell, materials))
     asserted = [words_of(line) for line in _ASSERTION.findall(tests)]
     if not asserted:
@@ -57,7 +57,7 @@ def words_of(text: str) -> str:
 
 
 def without_tests(cells: Sequence[Cell], materials: Materials) -> list[Cell]:
-    """Put each test cell's checkpoint in its place, so that the test does not run twice.
+    """Replace each test cell by its imports and checkpoint, since the checks repeat its tests.
 
     Raises `NeedsAttention` if two answers define different helper functions with one name. In
     Jupyter each test used the helper above it, but in one module the last would serve them all.
@@ -89,7 +89,7 @@ def without_tests(cells: Sequence[Cell], materials: Materials) -> list[Cell]:
 def lost_checkpoints(text: str, materials: Materials) -> str:
     """Return the checkpoint lines that `text` lacks, to be added at its end.
 
-    Raises `NeedsAttention` if the variable is set again later, so that its last value is wrong.
+    Raises `NeedsAttention` if the reference later reuses a variable that such a line copies.
     """
     lines: list[str] = []
     checkpoints = [found[0] for found in _CHECKPOINT.finditer(materials.reference)]

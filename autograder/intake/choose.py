@@ -72,7 +72,7 @@ def choose_source(found: Mapping[str, bytes], materials: Materials, accept: bool
 def _choose_file(
     found: Mapping[str, bytes], materials: Materials, accept: bool
 ) -> tuple[ParsedFile, list[ParsedFile]]:
-    """Return the file to grade, and all the files read. Edited work beats stubs and backups."""
+    """Return the file to grade and all the parsed files. Prefer edited work to stubs or backups."""
     assignment = materials.assignment
     usual_name = assignment.notebook or assignment.filename
     files, unreadable = _code_files(found, materials)
@@ -99,7 +99,7 @@ def _choose_file(
         raise NeedsAttention(f"There is no code to grade. {_ask_for([usual_name], found)}")
     edited = _without_backups(edited)
     if assignment.notebook:
-        # An export as plain Python has lost its cells, so it counts only if there is nothing else.
+        # A notebook exported as plain Python has lost its cells, so use it only as a last resort.
         edited = [file for file in edited if len(file.cells) > 1] or edited
     if len(edited) > 1:
         return compare.first_if_same_work(edited, lambda file: _work_in(file, materials)), files
@@ -114,7 +114,7 @@ def _ask_for(wanted: Sequence[str], found: Mapping[str, bytes]) -> str:
 def _code_files(
     found: Mapping[str, bytes], materials: Materials
 ) -> tuple[list[ParsedFile], list[str]]:
-    """Return the files of code, the likeliest name first, and a phrase on each unreadable file."""
+    """Return the code files, likeliest first, and a phrase like `x is a PDF` per unreadable one."""
     assignment = materials.assignment
     usual_name = assignment.notebook or assignment.filename
 
@@ -162,7 +162,7 @@ def _may_hold_work(text: str, materials: Materials) -> bool:
     """Search the text for the assignment's names, so that unrelated files are never parsed."""
     assignment = materials.assignment
     functions = "|".join(map(re.escape, assignment.functions))
-    # The `f` is the end of a `def` that may be misspelt.
+    # A bare `f` matches the end of `def`, and also of misspellings such as `deff`.
     signs = [rf"(?i:f|define|function|class)[\s\\]++(?:{functions})\b"]
     signs.append(rf"(?:{functions})\s*+=\s*+lambda")
     signs += [re.escape(name) for name in assignment.functions if name not in materials.definitions]
@@ -171,7 +171,7 @@ def _may_hold_work(text: str, materials: Materials) -> bool:
 
 
 def _is_candidate(file: ParsedFile, materials: Materials) -> bool:
-    """Whether a file defines a task's name, or is our notebook with nothing filled in."""
+    """Whether a file defines something that a task asks for, or may be our notebook."""
     if isinstance(file, NotebookCopy) or file.task_statements(materials):
         return True
     answers = [cell.source for cell in file.cells if cell.is_code and cell.role is Role.ANSWER]

@@ -29,7 +29,7 @@ def other_assignment_error(file: ParsedFile, materials: Materials) -> OtherAssig
 
 def resembles_stub(file: ParsedFile, materials: Materials) -> bool:
     """Whether the file is work on this assignment, however poor, and not some other program."""
-    # With imported tests, students may have started from a nearly empty file, so we trust the name.
+    # With ordinary tests the stub may be nearly empty, so the right file name is proof enough.
     assignment = materials.assignment
     usual_names = (assignment.filename, f"{assignment.module}.py")
     if assignment.tests and kinds.basename(file.name) in usual_names:
@@ -38,7 +38,7 @@ def resembles_stub(file: ParsedFile, materials: Materials) -> bool:
 
 
 def _has_most_tasks(file: ParsedFile, materials: Materials) -> bool:
-    """Whether a file has most of the tasks' names, even misspelt, and one takes our arguments."""
+    """Whether a file has most task functions, even misspelt, and one has fitting parameters."""
     ours, theirs = materials.definitions, file.task_statements(materials)
     asked_for = materials.assignment.functions
     names = [name.lower() for name in (*theirs, *file.definitions)]
@@ -57,7 +57,7 @@ def _has_a_third_in_common(file: ParsedFile, materials: Materials) -> bool:
     if any(name in ours for name in file.task_statements(materials)):
         defined = {name for name, node in theirs.items() if name in ours or not _is_demo(node)}
     else:
-        # The answers are variables. Any script may have a `total`, so all its names are compared.
+        # The answers are variables, and any script may have a `total`. So compare every name.
         defined = Names(file.valid.tree).binds
     altered = {
         name for name in theirs if name in ours and not _is_similar(theirs[name], ours[name])
@@ -79,7 +79,7 @@ def _takes_our_arguments(theirs: ast.stmt, ours: ast.stmt) -> bool:
 
 
 def _is_similar(theirs: ast.stmt, ours: ast.stmt) -> bool:
-    """Whether a function has mostly our parameters' names, or a class has one of our methods."""
+    """Whether a function shares most parameter names with ours, or a class shares a method."""
     if isinstance(theirs, ast.FunctionDef) and theirs.args.vararg:
         return True  # A definition with a syntax error has become `def name(*args, **kwargs)`.
     if isinstance(ours, ast.ClassDef):
@@ -125,13 +125,13 @@ def first_if_same_work(
 
 
 def _own_text(file: ParsedFile) -> str:
-    """Return what staff compare. It includes text cells, since notebooks may differ only there."""
+    """Return the text that staff see when choosing between files, with Markdown cells included."""
     own_cells = [cell.source for cell in file.cells if not cell.is_instructors]
     return "\n\n".join(own_cells) or file.joined.text
 
 
 def code_used_by(file: ParsedFile, functions: Sequence[str]) -> str:
-    """Return a text of these functions and all they use, without comments, layout or demos."""
+    """Return a key for comparing files: these functions and the code they use, in one layout."""
     in_force = set(file.definitions.values())
     nodes = [n for n in file.valid.tree.body if n in in_force or not isinstance(n, DEFINITIONS)]
     names = [Names(node) for node in nodes]
@@ -152,7 +152,7 @@ def code_used_by(file: ParsedFile, functions: Sequence[str]) -> str:
         texts, text = by_names.setdefault(key, []), without_layout(nodes[index])
         if span := broken.get(nodes[index].lineno):
             text = "\n".join(lines[span.start : span.stop])
-        if texts[-1:] != [text]:  # A duplicated cell says nothing new.
+        if texts[-1:] != [text]:  # A duplicated cell is counted once.
             texts.append(text)
     return repr(sorted(by_names.items()))
 
@@ -170,7 +170,7 @@ def without_layout(node: ast.AST) -> str:
 
 
 def is_untouched(statements: Iterable[ast.stmt], reference: str) -> bool:
-    """Whether each statement is blank, or is as the stub of this reference gives it."""
+    """Whether each statement is blank, or unchanged from the stub that is made from `reference`."""
     return all(_is_blank_or_given(node, reference) for node in statements)
 
 

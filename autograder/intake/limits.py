@@ -12,7 +12,7 @@ TAR_BYTES = 4096 * MIB
 """The largest size of a class's tar archive, once it is unpacked."""
 ZIP_NESTING = 4
 UNREADABLE_FILES = 20
-"""How many files that are not named as code may fail to be read before the work is held."""
+"""The most unreadable files that are skipped. One more, or one named as code, holds the work."""
 
 # These two limits are for all the code that is parsed in one submission.
 CODE_CHARACTERS = 4_000_000

@@ -104,7 +104,7 @@ def _text_key(is_code: bool, source: str) -> object:
 def _is_ours(cells: Sequence[Cell], materials: Materials) -> bool:
     """Whether these cells come from this assignment's notebook.
 
-    They must have half the lines of our exercises, half the lines of the whole notebook, or half
+    They must have half the lines of our answer and test cells, or of the whole notebook, or half
     the tasks' names. Matching ids prove nothing, since two weeks' notebooks may both have a `q1`.
     """
     notebook = materials.source_notebook

@@ -48,7 +48,7 @@ class ParsedFile:
 
     @cached_property
     def definitions(self) -> dict[str, ast.stmt]:
-        """Each function or class by its name. The last one counts, unless it is the bare stub."""
+        """Each function or class by name. If one is defined twice, the last non-stub counts."""
         return counting_definitions(_named_definitions(self.valid.tree))
 
     def task_statements(self, materials: Materials) -> dict[str, ast.stmt]:
@@ -133,7 +133,7 @@ def hold_if_encoding_is_in_doubt(file: ParsedFile, content: bytes) -> None:
 
 def notes_on(file: ParsedFile, functions: Sequence[str]) -> list[Note]:
     """Tell the student of syntax errors, and of any of `functions` that are in Markdown cells."""
-    # Only so many errors are listed, and the errors that break a function matter most.
+    # The list is cut short, so put the errors that break a function or class first.
     faults = sorted(file.valid.faults, key=lambda fault: not fault.name)
     notes = [Note(fault.line, _syntax_error_note(fault, file)) for fault in faults[:_MAX_NOTES]]
     notes.sort(key=lambda note: note.line or 0)

@@ -1,8 +1,8 @@
 """Finds a project's files in a submission, wherever they lie, and joins them.
 
-A handed-in file stands for the assignment's file of the same name. If several could, the folders
-decide, and then the functions that it defines. So `hw1/src/deck.py` and a loose `deck (1).py`
-both serve as `src/deck.py`. Here `name` is the student's file name, and `path` is the assignment's.
+A handed-in file is matched to the assignment's file of the same name. A tie is settled by the
+folders, and then by the functions that the file defines. So `hw1/src/deck.py` and `deck (1).py`
+both match `src/deck.py`. Here `name` is the student's file name, and `path` is the assignment's.
 """
 
 import re
@@ -66,7 +66,7 @@ def joined_project(texts: Mapping[str, str], notebook: ParsedFile | None = None)
 
 
 def hold_another_project(texts: Mapping[str, str], materials: Materials) -> None:
-    """Hold files that define none of the reference's names. Two projects may share a main.py."""
+    """Hold work that defines none of the reference's names: any project may have a main.py."""
     expected = {name for path in texts for name in _names_in_our_file(path, materials)}
     defined = _defined_names("\n".join(texts.values()))
     has_tasks = not expected.isdisjoint(materials.assignment.functions)
@@ -77,16 +77,16 @@ def hold_another_project(texts: Mapping[str, str], materials: Materials) -> None
 def as_staff_chose(
     found: Mapping[str, bytes], chosen: str, materials: Materials
 ) -> dict[str, bytes]:
-    """Return the files to grade once staff have named one of them under `file`.
+    """Return the files to grade once staff have chosen one, in adjustments.csv's `file` column.
 
-    Of a project's other files, the copy that lies nearest to the chosen one counts.
+    If a project's other files have several copies, keep those nearest to the chosen file's folder.
     """
     if not materials.assignment.files:
         return {chosen: found[chosen]}
     passed_over = set()
     if kinds.suffix(chosen) == "ipynb":
         passed_over = {name for name in found if kinds.suffix(name) == "ipynb" and name != chosen}
-    # Marking reads these files again, and reports any such problem for this one student.
+    # Ignore problems here, because marking reads these files again and then holds this student.
     with suppress(NeedsAttention):
         for files in _candidates(_python_files(found, materials), materials).values():
             nearness = {f.name: _common_start(f.name.split("/"), chosen.split("/")) for f in files}
@@ -109,7 +109,7 @@ def _python_files(found: Mapping[str, bytes], materials: Materials) -> list[Pars
 
 
 def _candidates(files: Sequence[ParsedFile], materials: Materials) -> dict[str, list[ParsedFile]]:
-    """List, for each file that students write, the handed-in files that may be it."""
+    """Map the path of each file that students write to the handed-in files that may match it."""
     candidates: dict[str, list[ParsedFile]] = {path: [] for path in materials.assignment.files}
     unknown = []
     for file in files:
@@ -126,7 +126,7 @@ def _candidates(files: Sequence[ParsedFile], materials: Materials) -> dict[str, 
     for path, named in candidates.items():
         if not unknown or any(_is_edited(file, path, materials) for file in named):
             continue
-        # A renamed file is recognised by its functions, or by being the only file on both sides.
+        # Recognise a renamed file by its functions, or as the only script of a one-file project.
         ours = _names_in_our_file(path, materials)
         is_lone_program = len(candidates) == len(unknown) == 1 and not ours
         for file in unknown:
@@ -146,7 +146,7 @@ def _best_paths(file: ParsedFile, materials: Materials) -> list[str]:
 
 
 def _choose(path: str, candidates: Sequence[ParsedFile], materials: Materials) -> ParsedFile:
-    """Edited work wins over a stub, and then the file that lies in the right folders."""
+    """Choose the file to grade as `path`. Prefer edited work, then the best match of folders."""
     if len(candidates) == 1:
         return candidates[0]
     edited = [file for file in candidates if _is_edited(file, path, materials)]

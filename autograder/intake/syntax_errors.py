@@ -1,4 +1,4 @@
-"""Makes code valid line for line, so that a syntax error costs only the statement it is in.
+"""Removes each statement that has a syntax error, so the rest can run. Lines keep their numbers.
 
 The code is split into statements by its indentation, and each is compiled by itself. Nothing is
 ever corrected. A broken function becomes one that raises its error when it is called, and any
@@ -26,27 +26,27 @@ from autograder.source.statements import SUBMISSION, compile_program
 
 _RETURN = re.compile(r"return\b")
 _NEVER_IN_A_FUNCTION = re.compile(r"(?:import|from|if\s+__name__)\b")
-# This forgives a misspelt keyword, so that the error lands on the function that was meant.
+# This also matches a misspelt `def`, so that the error is reported for the intended function.
 _DEFINITION = re.compile(
     r"(?:async\s+)?(?i:de?f+|define|function|class)\s+(\w+)|(\w+)\s*=\s*lambda\b"
 )
 _HAS_BODY = re.compile(r"(?:if|for|while|try|with|async|match)\b|.*?:[ \t]*+(?:#|\Z)", re.DOTALL)
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
-# This captures the line of a finding and, if the syntax is merely too new, the version that has it.
+# This captures the line of a Ruff error and, if the syntax is only too new, the Python it needs.
 _RUFF_FINDING = re.compile(r"^-:(\d+):\d+: (?:.*added in Python (3\.\d+))?", re.MULTILINE)
 _RUFF_SECONDS = 30
 
 
 @dataclass(frozen=True)
 class SyntaxFault:
-    """A syntax error, and how much of the code it costs."""
+    """A syntax error, and the code that was removed because of it."""
 
     line: int
     message: str
     span: range
-    """The lines that it costs, counted from 0."""
+    """The removed lines, counted from 0."""
     name: str = ""
-    """The function, class or `Class.method` that it costs, if any."""
+    """The function, class or `Class.method` that has the error, if any."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class ValidCode:
 
 
 def isolate_errors(pieces: Sequence[str], first_lines: Sequence[int] = (1,)) -> ValidCode:
-    """Take the syntax errors out of each cell or file, and join them, each at its first line."""
+    """Remove the broken statements of each cell or file, and join the pieces at `first_lines`."""
     valid: list[str] = []
     faults: list[SyntaxFault] = []
     for piece, first_line in zip(pieces, first_lines, strict=True):
@@ -145,7 +145,7 @@ class _Block:
         if line.text.startswith((")", "]", "}")) and not line.blanks_before:
             return True
         if line.indent <= indent:
-            # At the margin, only a clause such as `else:` continues a statement.
+            # Without further indent, only a clause such as `else:` continues the statement.
             return self.takes_body and not self.name and bool(_CLAUSE.match(line.text))
         if not self.takes_body:
             # Several lines that are all indented by mistake make one error.
@@ -213,14 +213,14 @@ class _Isolator:
             if isinstance(result, ast.Module):
                 self._copy(block.span)
             elif not margin and (inner_margin := self._margin_of_methods(block)):
-                # The error is inside a class, so it need only cost one of the methods.
+                # The error is inside a class, so remove only the broken methods.
                 self._copy(range(block.span.start, block.head.stop))
                 self.keep_valid(block.body, inner_margin, block.name)
             else:
                 self._replace(block, result, margin, class_name)
 
     def _statements(self, lines: Sequence[Line], margin: str) -> list[_Block]:
-        """Split lines into statements, and give lines that lost their indent to their function."""
+        """Split lines into statements. Wrongly unindented lines join the function above them."""
         indent = len(margin.expandtabs())
         found: list[_Block] = []
         unfinished: _Block | None = None  # A definition that later lines may belong to.
@@ -253,7 +253,7 @@ class _Isolator:
         return result
 
     def _margin_of_methods(self, block: _Block) -> str:
-        """Return the margin of most of a class's methods, or "" if this is no valid class."""
+        """Return the usual indent of a class's methods, or "" if there is no valid `class` line."""
         if not (block.is_class and block.body):
             return ""
         margins = Counter(
@@ -305,7 +305,7 @@ def _always_returns(body: Sequence[ast.stmt]) -> bool:
 
 def hold_newer_syntax(name: str, text: str, faults: Sequence[SyntaxFault]) -> None:
     """Raise `NeedsAttention` if a newer Python would read one of the broken statements."""
-    # Someone who grades only their own work has no Ruff, and writes for this very Python anyway.
+    # Ruff is not installed for grading one's own work, which is written for this Python anyway.
     if not faults or importlib.util.find_spec("ruff") is None:
         return
     from ruff import find_ruff_bin

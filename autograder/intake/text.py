@@ -21,7 +21,7 @@ def encoding_of(content: bytes) -> str:
     guesses = chardet.detect_all(
         content, ignore_threshold=True, max_bytes=len(content) + 1, include_encodings=_ENCODINGS
     )
-    # A few accented letters fit several encodings almost equally, so the commonest gets a bonus.
+    # A few accented letters fit several encodings almost equally, so favour Windows-1252.
     best = max(guesses, key=lambda g: g["confidence"] * (1.1 if g["encoding"] == _WESTERN else 1))
     return best["encoding"] or "utf-8"
 

@@ -17,7 +17,7 @@ ALL_VISIBLE_FILE = "autograder/no_hidden_checks"
 VISIBLE_FILES = "test_visible*.py"
 HIDDEN_FILES = "test_hidden*.py"
 FIXTURES_FILE = "fixtures.py"
-"""If `helpers` lists this module, it does for the checks what a conftest.py would."""
+"""If `helpers` lists this module, the checks use it as their conftest.py."""
 ANY_PACKAGE = "*"
 """If `packages` lists this, student code may import every installed package."""
 
@@ -47,7 +47,7 @@ class Task:
     builds_on: tuple[str, ...] = ()
     """The earlier tasks whose functions this task's code may call."""
     only_with: tuple[str, ...] = ()
-    """Tasks that must be earned before this one counts."""
+    """Earlier tasks that must pass before this one can earn points."""
     split: bool = False
     """Whether the checks share the points by weight, in place of all or nothing."""
     checks: tuple[str, ...] = ()
@@ -89,7 +89,7 @@ class LatePolicy:
     """A time zone such as America/New_York. If it is given, `due` is local time there."""
     max_percent: float = 100
     last_date: datetime | None = None
-    """Work that comes after it earns nothing."""
+    """Work that is handed in after this date earns nothing."""
     count: Literal["latest", "best"] = "latest"
 
     def __post_init__(self) -> None:
@@ -132,7 +132,7 @@ class Assignment:
     hidden_checks: bool = True
     """Whether there are hidden checks. If true, a missing file of hidden checks is an error."""
     mend_credit: bool = False
-    """Whether a task is also tried after one small edit has corrected a task that it builds on."""
+    """Whether the grader may mend a slip in an earlier task, to mark a task that builds on it."""
     files: tuple[str, ...] = ()
     """For a project, the paths of the Python files that students write, such as `src/deck.py`."""
     notebook: str = ""
@@ -140,8 +140,8 @@ class Assignment:
     tests: tuple[str, ...] = ()
     """The paths of ordinary pytest or unittest files, in the order in which they run.
 
-    The copy in `assignments/` holds the visible tests. A copy in `solutions/` takes its place
-    under the grader, and the tests that only that copy has are the hidden ones.
+    The file in `assignments/` holds the visible tests. If `solutions/` has the same file, the
+    grader runs that version instead, and its extra tests are the hidden ones.
     """
     left_out: tuple[str, ...] = ()
     """Patterns for tests in those files that are not run and do not count."""
@@ -169,7 +169,7 @@ class Assignment:
 
     @property
     def functions(self) -> tuple[str, ...]:
-        """Everything that the student writes, in the order of the tasks."""
+        """The names of the functions, classes and values that students write, in task order."""
         return tuple(dict.fromkeys(name for task in self.tasks for name in task.functions))
 
     def task(self, name: str) -> Task:

@@ -39,7 +39,7 @@ class Source:
     """`text` without its syntax errors and magics. Every line keeps its number."""
     notes: tuple[Note, ...] = ()
     answers: Mapping[str, str] = field(default_factory=dict)
-    """Written answers, by question. Empty if left blank, absent if its place is gone."""
+    """Answers by question: "" if left blank, and no entry if the cell or variable was deleted."""
     cells: tuple[CellStart, ...] = ()
     """For a notebook or a project, where each of its cells or files begins in `text`."""
     answer_pictures: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

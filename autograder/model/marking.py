@@ -14,7 +14,7 @@ class Confinement(StrEnum):
     LANDLOCK = "landlock"
     """Landlock, seccomp and rlimits."""
     OTHER_USER = "other-user"
-    """Another user in a private root folder, seccomp and rlimits."""
+    """The code runs as another user, in a private root folder, under seccomp and rlimits."""
     WASM = "wasm"
     """Python compiled to WebAssembly, in a Deno process that has no permissions."""
     NONE = "none"

@@ -79,9 +79,9 @@ class Detail:
     wrong_form: bool = False
     """Whether the result has the wrong type or shape, so that its values were never compared."""
     source_of_part: str = ""
-    """Sentences on how the code computed the first of `parts`. They blame no line."""
+    """Sentences that say how the code computed `parts[0]`, without claiming a line is wrong."""
     traps: tuple[Note, ...] = ()
-    """Notes on code that this check ran and that is valid but misleading, as `w <- w + 1` is."""
+    """Notes on valid but misleading code that this check ran, such as `w <- w + 1`."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class CheckResult:
     hint: str = ""
     """The author's advice for anyone who fails this check."""
     detail: Detail | None = None
-    """Why it failed. Only a sandbox that saw no hidden input and no reference may supply this."""
+    """Why it failed. Never fill this from a sandbox that saw hidden inputs or the reference."""
     weight: float = 1
     credit: float = 0
     """The share of its weight, from 0 to 1, that a check still earns when it does not pass."""

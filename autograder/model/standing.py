@@ -78,7 +78,7 @@ class Standing:
     name: str
     status: Status
     score: float | None = None
-    """The final mark. Only `graded` has one."""
+    """The final mark. It is None unless the status is `graded`."""
     reason: str = ""
     """Why the submission needs attention."""
     filename: str = ""
@@ -99,9 +99,9 @@ class Standing:
     """Points already taken off `score`."""
     days_late: int = 0
     past_last_date: bool = False
-    """Whether the work came after the last date, so that the penalty is all that it earned."""
+    """Whether the work came after the last date, so that the penalty takes all its points."""
     override_reason: str = ""
-    """Why staff set `score` by hand. It is empty only if they did not."""
+    """Why staff set `score` by hand. Every override has a reason, so "" means no override."""
     excused: bool = False
     submitted_at: datetime | None = None
     attempts: int = 0

@@ -1,4 +1,4 @@
-"""What a student handed in, and what its download says about whose it is."""
+"""The files that a student handed in, and what the download says about their owner."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ class Origin:
     unlisted_group: bool = False
     """The work seems to be a group's, and nothing says who else is in the group."""
     owner: str = ""
-    """The id in the download, which may be a group's. Feedback goes back under it."""
+    """The student's or group's id in the download. Feedback is uploaded under this id."""
     label: str = ""
     """The student's or group's name that the download gives with `owner`."""
     return_names: tuple[str, ...] = ()
@@ -68,13 +68,13 @@ class IdKind(StrEnum):
 
 @dataclass(frozen=True)
 class MatchingFacts:
-    """What a later roster or mapping file needs in order to say whose a submission is."""
+    """The facts that are kept so that a later roster or mapping file can find the work's owner."""
 
     written_id: str = ""
     """The id as the download has it, such as a file's stem or a Canvas user id."""
     kind: IdKind = IdKind.ANY
     provisional: bool = False
-    """`written_id` is an LMS's internal number that appears on no roster, as in Brightspace."""
+    """Whether `written_id` is an LMS's internal number that no roster has, as in Brightspace."""
     paths: tuple[str, ...] = ()
     """The whole paths of the files in the download. A mapping row may use any part of one."""
     guesses: tuple[str, ...] = ()
@@ -94,6 +94,6 @@ class Submission:
     submitted_at: datetime | None = None
     """A time with a zone, or None where the download does not say."""
     problem: str = ""
-    """Why this must not be marked as it stands: a draft, say, or a doubt about whose it is."""
+    """Why the work must not be marked yet: for example, it is a draft, or its owner is in doubt."""
     origin: Origin = field(default_factory=Origin)
     matching: MatchingFacts = field(default_factory=MatchingFacts)

@@ -50,7 +50,7 @@ def _code_feedback(assignment: Assignment, feedback: Feedback) -> Iterator[str]:
 
 
 def _remarks(task: TaskResult, feedback: Feedback, in_full: bool) -> Iterator[str]:
-    """Yield the advice on a task. Only the first task to fix gets its evidence."""
+    """Yield the advice on a task. With `in_full`, add an example of the failure."""
     yield from (wording.assistance(task), wording.waiting(task))
     if not (advice := advice_for(task, feedback.text, feedback.cells, feedback.notes)):
         return

@@ -48,10 +48,10 @@ def class_page(
 ) -> str:
     """Return index.html. `names` gives the file name of each student's page."""
     by_category = {kind: [s for s in standings if s.category is kind] for kind in Category}
-    # Code is marked whether or not the written answers beside it are.
+    # A student who is waiting for written answers to be marked already has marks for code.
     marked = [s for s in standings if s.category in (Category.GRADED, Category.AWAITING_MARKS)]
     if by_category[Category.AWAITING_MARKS]:
-        # So far, only students who left the questions blank may have totals. Chart the code alone.
+        # Totals may so far exist only for those who wrote no answers, so chart the marks for code.
         scores = [round(sum(result.score for result in s.tasks), 2) for s in marked if s.tasks]
         maximum = sum(task.points for task in assignment.tasks)
     else:
@@ -132,7 +132,7 @@ def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> lis
                 continue
             # A task that only tests a broken function again is not a failure of its own.
             if result.mistake or not broken.issuperset(functions[result.task]):
-                # A failure with no recorded behaviour cannot be compared, so it stands alone.
+                # A failure with no recorded behaviour cannot be compared, so it has its own group.
                 key = result.task, result.mistake or result.behaviour or f"only {standing.student}"
                 groups.setdefault(key, FailureGroup(result, [])).students.append(standing)
             broken.update(functions[result.task])
@@ -141,7 +141,7 @@ def failure_groups(assignment: Assignment, standings: Sequence[Standing]) -> lis
 
 
 def _namesakes(standings: Sequence[Standing]) -> set[str]:
-    """Return the names that several students have. A page adds the id to those."""
+    """Return the names that several students share. Pages show an id beside such a name."""
     return {name for name, count in Counter(s.name for s in standings).items() if count > 1}
 
 

@@ -107,7 +107,7 @@ def listing(text: str, remarks: Mapping[int, str], cells: Sequence[CellStart] = 
 
     `remarks` maps a line's number to a remark that is written under it. An empty remark only
     highlights its line. Each cell or file is numbered from its own top.
-    Of very long code, only the lines near a remark are shown, and as much of its start as fits.
+    If the code is very long, show the lines near a remark, and then as many opening lines as fit.
     """
     text = text.rstrip("\n")
     lines = _coloured(text) or _excerpt(text.split("\n"), remarks)
@@ -197,7 +197,7 @@ def _safe_element(element: ElementTree.Element, depth: int) -> str:
         for name, value in element.items()
         if _SAFE_ATTRIBUTE.fullmatch(name) and not _URL_OR_BACKSLASH.search(value)
     )
-    # A browser reads what is inside these two as HTML, so they keep their text alone.
+    # A browser reads the inside of <title> and <desc> as HTML, so drop their child elements.
     children = () if tag in ("title", "desc") else element
     inside = "".join(_safe_element(c, depth + 1) + html.escape(c.tail or "") for c in children)
     return f"<{tag}{attributes}>{html.escape(element.text or '')}{inside}</{tag}>"

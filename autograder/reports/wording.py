@@ -41,9 +41,9 @@ def first_to_fix(tasks: Sequence[TaskResult]) -> TaskResult | None:
 
 
 def repeats(assignment: Assignment, tasks: Sequence[TaskResult]) -> dict[str, str]:
-    """Return a sentence for each failed task that only tests functions which failed earlier.
+    """Return "fix that first" for each failed task whose functions all failed in earlier tasks.
 
-    It is shown in place of that task's advice, which would repeat the earlier task's.
+    This sentence replaces the task's advice, which would only repeat the earlier advice.
     """
     functions = {task.name: task.functions for task in assignment.tasks}
     broken: set[str] = set()
@@ -78,7 +78,7 @@ def shows_work(standing: Standing) -> bool:
 
 
 def _why_no_mark(standing: Standing) -> str:
-    """Tell a student why they have no mark. `reason` is not used, since it may name others."""
+    """Tell a student why they have no mark. Avoid `standing.reason`: it may name other students."""
     if standing.excused:
         return "You are excused from this assignment."
     if standing.category is Category.MISSING:
@@ -97,7 +97,7 @@ def adjustments(standing: Standing) -> list[str]:
         return [_why_no_mark(standing)]
     sentences = []
     if standing.override_reason:
-        # The reason stays with staff, who may have written it for one another.
+        # The reason is not shown, since staff may have written it only for other staff.
         sentences.append(
             "The course staff set this mark by hand. Ask them if you want to know why."
         )

@@ -26,7 +26,7 @@ _STAMP = "\n<!-- autograder {} -->\n"
 _STAMPED = re.compile(_STAMP.format("[0-9a-f]{32}").encode())
 _STAMP_BYTES = len(_STAMP.format("0" * 32))
 
-# Windows forbids these in a file name. We forbid "~" too, and keep it for names with a digest.
+# Windows forbids these characters in a file name, except "~", which marks our names with a digest.
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*~]')
 _WINDOWS_DEVICE = re.compile(r"(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³]) *(\.|$)", re.I)
 _MAX_NAME_BYTES = 200
@@ -80,13 +80,13 @@ def write_reports(
         page = staff_page(assignment, standing, marking, feedback_name)
         write_whole(staff / name, page + stamps[name])
 
-    # Last, because Windows refuses to replace it while a spreadsheet has it open.
+    # This comes last, because Windows cannot replace grades.csv while a spreadsheet has it open.
     write_whole(out / "grades.csv", _grades_csv(assignment, standings))
     return lambda standing: (feedback / names[standing.student]).read_bytes()[:-_STAMP_BYTES]
 
 
 def page_name(student: str) -> str:
-    """Return `<id>.html`. An id that is no safe file name, such as `a/b`, gets `a_b~<digest>`."""
+    """Return `<id>.html`. An unsafe id, such as `a/b`, becomes `a_b~<digest>`."""
     is_safe = (
         student[:1] not in ("", ".", " ")
         and student.isprintable()
@@ -98,7 +98,7 @@ def page_name(student: str) -> str:
 
 
 def page_names(students: Iterable[str], *, disk_ignores_case: bool) -> dict[str, str]:
-    """Name a class's pages. Ids that the disk would take for one another all get a digest."""
+    """Name every page. Student ids that clash on disk, as `Al` and `al` may, get a digest."""
 
     def on_disk(name: str) -> str:
         return unicodedata.normalize("NFD", name.upper().casefold() if disk_ignores_case else name)
@@ -119,7 +119,7 @@ def _gets_feedback(standing: Standing) -> bool:
 
 
 def _ignores_case(folder: Path) -> bool:
-    """Whether the disk takes `STAFF` for `staff`, as those of macOS and Windows do."""
+    """Whether file names in this folder ignore case, as is usual on macOS and Windows."""
     return folder.with_name(folder.name.upper()).exists()
 
 
