@@ -93,7 +93,7 @@ def import_assignment(
 
 
 def _items(values: Sequence[str] | None) -> list[str]:
-    """Split `a,b` into its items. A comma in a test's case, as in `test_add[1,2]`, stays."""
+    """Split `a,b` into its items, but not at a comma in brackets, as in `test_add[1,2]`."""
     parts = (part for value in values or () for part in re.split(r",(?![^\[]*\])", value))
     return [part.strip() for part in parts if part.strip()]
 

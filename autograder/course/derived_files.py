@@ -1,4 +1,4 @@
-"""The files that an imported notebook's assignment has only in memory.
+"""Generates an imported notebook's test file and reference. The course never stores these two.
 
 Only the source notebook is stored, in `solutions/`. Whenever the assignment is read, two files are
 made from it: a pytest file with a test for each test cell, and the reference as a script.
@@ -62,7 +62,7 @@ def with_derived_files(
 
 
 def _point_faults(notebook: SourceNotebook, assignment: Assignment) -> Iterator[str]:
-    """Name each cell whose points nothing awards, such as one that was added after the import."""
+    """Report each cell that has points but no task or question, as a newly added cell may."""
     asked = [notebook.cell_of(question) for question in assignment.questions]
     for cell in notebook.cells:
         if cell.points and cell not in asked and not notebook.task_of(cell, assignment):
@@ -91,7 +91,7 @@ def _tests_file(notebook: SourceNotebook, assignment: Assignment, with_hidden: b
 
 
 def _tests_of(notebook: SourceNotebook, cell: Cell, with_hidden: bool) -> Iterator[str]:
-    """Write the cell's test. A partly hidden cell gets a second, of weight 0, for what is seen."""
+    """Write the cell's test. If the cell is partly hidden, add a 0-point test of the rest."""
     own = answer_map(notebook).tested[cell.grade_id].own
     answers = [notebook.cells[number - 1].grade_id for number in sorted({a.cell for a in own})]
     names, hidden = check_names(cell), hidden_lines(cell.source)
@@ -131,6 +131,6 @@ def _reference(notebook: SourceNotebook) -> str:
 
 
 def _marked_code(cell: Cell) -> str:
-    """Return a cell as Python. If students write any of it, marks go around the whole cell."""
+    """Return a cell as Python, all between solution marks if students write any part of it."""
     code = as_python(answered_text(cell), keep_magics=True)
     return f"### BEGIN SOLUTION\n{code}\n### END SOLUTION" if solution_lines(cell) else code

@@ -35,7 +35,7 @@ class SourceNotebook:
 
     @cached_property
     def released(self) -> dict[str, str]:
-        """The text that students get of each cell, by its id."""
+        """Each cell's text as students get it, by the cell's id."""
         return {cell.grade_id: released_text(cell) for cell in self.cells}
 
     def task_of(self, cell: Cell, assignment: Assignment) -> Task | None:
@@ -52,7 +52,7 @@ class SourceNotebook:
         return next((cell for cell in self.cells if name_for(cell.grade_id) == wanted), None)
 
     def answer_cell(self, question: Question) -> Cell | None:
-        """Find the cell in which a question is answered. For a test, it is the answer above."""
+        """Find a question's answer cell. A hand-marked test cell uses the nearest one above it."""
         cell = self.cell_of(question)
         if cell is None or cell.role is not Role.TEST:
             return cell
@@ -89,7 +89,7 @@ def _with_role(cell: Cell) -> Cell:
 
 
 def solution_lines(cell: Cell) -> set[int]:
-    """Return the line numbers that students write. An answer with no marks is written whole."""
+    """Return the numbers of the lines that students write: all, in an answer with no marks."""
     marked = lines_between_marks(cell.source, "SOLUTION")
     if cell.role is Role.ANSWER and not marked:
         return set(range(1, cell.source.count("\n") + 2))
@@ -147,7 +147,7 @@ def whole_code(cell: Cell) -> str:
 
 
 def mark_faults(notebook: SourceNotebook) -> Iterator[str]:
-    """Say which marks do not pair up. One that is misspelt would put an answer in the release."""
+    """Report unpaired BEGIN and END marks. A misspelt mark would put an answer in the release."""
     for cell in notebook.cells:
         for kind in _MARK_KINDS:
             edges = re.findall(f"(BEGIN|END) {kind}", cell.source)
@@ -159,7 +159,7 @@ def mark_faults(notebook: SourceNotebook) -> Iterator[str]:
 
 
 def check_names(cell: Cell) -> list[str]:
-    """Name the checks of a test cell: one for what students see, and one if any of it is hidden."""
+    """Name a test cell's checks: `test_ID` for its visible part, `test_ID_hidden` for the rest."""
     name = f"test_{name_for(cell.grade_id)}"
     if not hidden_lines(cell.source):
         return [name]
@@ -167,7 +167,7 @@ def check_names(cell: Cell) -> list[str]:
 
 
 def _tests_something(text: str) -> bool:
-    """Whether the visible part of a test cell checks anything. It may only prepare the inputs."""
+    """Whether a test cell's visible part checks anything, as opposed to just preparing inputs."""
     code = as_python(text)
     if syntax_error_in(code):
         return False

@@ -1,6 +1,6 @@
 """Works out which answers each test cell of a notebook tests, and which it only builds on.
 
-Notebooks reuse their names, as in `df = df.dropna()`. So an answer is a name *in one cell*.
+Notebooks reuse variables, as in `df = df.dropna()`. So an answer is a name together with its cell.
 Follow-through uses this to put the reference's code in place of the answers that failed.
 """
 
@@ -36,7 +36,7 @@ class TestedAnswers:
     """What one test cell depends on."""
 
     own: frozenset[AnsweredName]
-    """The answers that the cell is there to test. Follow-through never replaces these for it."""
+    """The answers that the cell is meant to test. They get no stand-ins while it is marked."""
     used: frozenset[AnsweredName]
     """All the answers that it depends on, directly or not."""
 
@@ -75,12 +75,12 @@ class AnswerMap:
         imports = (s for s in self._statements if isinstance(s.node, IMPORTS))
         self._imported = {name for statement in imports for name in statement.names.binds}
         self.tested: dict[str, TestedAnswers] = {}
-        """By the id of the test cell."""
+        """What each test cell depends on, by the cell's id."""
         claimed: set[AnsweredName] = set()
         for cell in notebook.tests:
             direct = self._read_by(cell, through_answers=False) or self._just_above(cell)
             latest = max((answer.cell for answer in direct), default=0)
-            # A test is about the answers that no earlier test has claimed, or else the latest ones.
+            # A test owns the answers it reads that no earlier test owns, or else the latest ones.
             own = direct - claimed or {answer for answer in direct if answer.cell == latest}
             if cell.points:
                 claimed |= own
@@ -99,7 +99,7 @@ class AnswerMap:
         while waiting:
             position = waiting.pop()
             user = above[position]
-            # A function looks its names up only when it is called.
+            # A function's body may use names that are set below its definition.
             earlier = above if isinstance(user.node, DEFINITIONS) else above[:position]
             # The `x` of a test's `for x in ...` is not a student's `x` from further up.
             is_loop = isinstance(user.node, ast.For) and position not in seen
@@ -115,7 +115,7 @@ class AnswerMap:
         return found
 
     def _just_above(self, test: Cell) -> set[AnsweredName]:
-        """Return the nearest answers above, for a test that names none, such as a plot's test."""
+        """Return the nearest answers above a test that reads no answer, such as a plot's test."""
         above = [s for s in self._statements if s.is_answer and s.cell.number < test.number]
         nearest = [s for s in above if s.cell is above[-1].cell]
         return {answer for s in nearest for answer in s.answers(s.names.binds - self._imported)}
@@ -123,7 +123,7 @@ class AnswerMap:
     def reference_code(
         self, replaced: Collection[AnsweredName], kept: Collection[AnsweredName]
     ) -> OurCells:
-        """Return the code for the `replaced` answers, unless it would also set a `kept` one."""
+        """Return code for the `replaced` answers, omitting cells where it sets a `kept` answer."""
         ours: OurCells = {}
         for number in sorted({answer.cell for answer in replaced}):
             statements = [s for s in self._statements if s.cell.number == number]

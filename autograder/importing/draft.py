@@ -18,7 +18,7 @@ from autograder.model.assignment import ANY_PACKAGE, SPEC_FILE, Assignment, Limi
 from autograder.model.errors import KitError
 
 LIMITS = Limits(cpu_seconds=10, memory_mib=1024)
-"""The default limits. They are high, since imported tests were written with none in mind."""
+"""The default limits. They are high, since imported tests were not written to fit any limit."""
 _HANDOUT = """\
 # {title}
 
@@ -49,7 +49,7 @@ class ImportOptions:
     packages: Sequence[str] = ()
 
     def allowed_packages(self, imported: Iterable[str]) -> tuple[str, ...]:
-        """Return the value of `packages`. It has the `imported` ones, for requirements.txt."""
+        """Return the `packages` setting. `imported` packages are named, for requirements.txt."""
         installed = [name for name in imported if find_spec(name)]
         return tuple(dict.fromkeys(["numpy", *(self.packages or [ANY_PACKAGE]), *installed]))
 
@@ -91,7 +91,7 @@ class Draft:
     def refuse_faulty_marks(self) -> None:
         """Raise KitError if a solution mark is misspelt, unpaired or badly placed."""
         if faults := mark_findings(self.materials):
-            # That folder is not written yet, and the lines are those of the instructor's own file.
+            # `solutions/NAME/` does not exist yet, so point to the instructor's original file.
             faults = [fault.removeprefix(f"solutions/{self.assignment.name}/") for fault in faults]
             raise KitError("\n  ".join(["Correct your answer's marks, and import again:", *faults]))
 
@@ -114,7 +114,7 @@ def _toml(assignment: Assignment) -> str:
 
 
 def _keys(table: Any) -> Iterator[str]:
-    """Yield a line for each key that differs from its default. JSON spells values as TOML does."""
+    """Yield a TOML line for each key not at its default. For these values, JSON is valid TOML."""
     name = getattr(table, "name", "")
     # When these keys are left out, they take their value from `name`.
     implied = {"title": name, "functions": (name,)} if isinstance(table, Task) else {"module": name}

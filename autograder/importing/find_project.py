@@ -84,7 +84,7 @@ def _project_from_folder(
 
 
 def _path_in(folder: Path, file: Path) -> str:
-    """Return a file's path in `folder`. The instructor may have typed just that path."""
+    """Return a file's path relative to `folder`. `file` may already be relative to `folder`."""
     for found in (file.resolve(), (folder / file).resolve()):
         if found.is_file() and found.is_relative_to(folder.resolve()):
             return found.relative_to(folder.resolve()).as_posix()
@@ -121,7 +121,7 @@ def _project_from_answer(name: str, answer: Path, test_files: Sequence[Path]) ->
         root = top if top in root.parents else root
     tests = {file.relative_to(root).as_posix(): file for file in trees}
     beside_tests = {path: file for path, file in _files_in(root).items() if file != answer}
-    # The answer may lie apart from the tests, with modules and data of its own.
+    # The answer may be in another folder than the tests, with modules and data of its own.
     everything = Project({**_files_in(top), **beside_tests, **tests, place: answer}, (place,))
     files = {path: everything.files[path] for path in everything.needed_by([place, *tests])}
     # From a huge folder, such as a home folder, take only the files that the code names.
@@ -140,7 +140,7 @@ def _place_of_answer(name: str, answer: Path, root: Path, tests: ast.Module) -> 
     statements = parse(read_text(answer), answer).body
     own = [node for node in statements if not isinstance(node, ast.Import | ast.ImportFrom)]
     defined = {"*"}.union(*(Names(node).binds for node in own))
-    # `from leap import leap` takes a function, even if the file is `leap/leap.py`.
+    # In `from leap import leap`, the second `leap` is the answer's function, and not a module.
     modules = imported - {f"{answer.stem}.{each}" for each in defined}
     places = {module: module.replace(".", "/") + ".py" for module in modules if module[0] != "."}
     # First look for the answer's own file name, or the assignment's, in imports and in strings.
@@ -150,7 +150,7 @@ def _place_of_answer(name: str, answer: Path, root: Path, tests: ast.Module) -> 
     if endings or f"{name}.py" in mentioned:
         return max(endings, key=len, default=f"{name}.py")
 
-    # Failing that, the answer is the module from which the tests take most of its names.
+    # Failing that, choose the module from which the tests take most of the answer's names.
     nodes = list(ast.walk(tests))
     taken = imported | {ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)}
     aliases = {node.name: node.asname for node in nodes if isinstance(node, ast.alias)}
@@ -223,7 +223,7 @@ def _holds_tests(file: Path, is_named: bool = False) -> bool:
     try:
         nodes = list(ast.walk(ast.parse(text)))
     except SyntaxError:
-        # The import then names the line, where leaving the file out would lose its points.
+        # Keep the file, so that its syntax error is reported and its tests are not silently lost.
         return "def test" in text
     # A class may inherit all its tests, or be given them in a loop.
     classes = [node for node in nodes if isinstance(node, ast.ClassDef) and node.bases]
@@ -234,7 +234,7 @@ def _holds_tests(file: Path, is_named: bool = False) -> bool:
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
-    """List a folder's files by their paths in it. In a huge folder, only the nearest are listed."""
+    """List a folder's files by relative path. In a huge folder, the deepest files are left out."""
     files: dict[str, Path] = {}
     folders = [folder]
     while folders and len(files) <= _MOST_FILES:

@@ -54,7 +54,7 @@ _PROMPT_CHARACTERS = 500
 _QUOTED_CHARACTERS = 200
 _NAME_CHARACTERS = 30
 _TRIAL_LIMITS = Limits(cpu_seconds=3, memory_mib=768)
-"""A reference that works within these has room to spare under the usual limits."""
+"""The limits that are tried first. A reference that fits them has room to spare under `LIMITS`."""
 _ROOMY_LIMITS = Limits(cpu_seconds=30, memory_mib=4096)
 """The limits for a slow or large reference. nbgrader's own limit is 30 s for a cell."""
 _HANDOUT = "## The exercises\n\nThe exercises and their text are in the notebook `{}`."
@@ -63,7 +63,7 @@ _HANDOUT = "## The exercises\n\nThe exercises and their text are in the notebook
 def draft_from_notebook(name: str, project: Project, options: ImportOptions) -> Draft:
     """Import a notebook, and find limits and files with which its own answers pass.
 
-    A test cell that those answers still fail becomes a question, which staff mark by hand.
+    A test cell that the answers still fail becomes a question, which staff mark by hand.
     """
     importing = _NotebookImport(name, project, options)
     files, limits = importing.files, LIMITS
@@ -89,7 +89,7 @@ def draft_from_notebook(name: str, project: Project, options: ImportOptions) -> 
 
 
 class _NotebookImport:
-    """A source notebook. `--hide` adds HIDDEN TESTS marks to it, and `--leave-out` 0 points."""
+    """A notebook being imported. `--hide` adds HIDDEN TESTS marks; `--leave-out` sets 0 points."""
 
     def __init__(self, name: str, project: Project, options: ImportOptions) -> None:
         self._name, self._project, self._options = name, project, options
@@ -216,7 +216,7 @@ def _omission_sentences(files: NotebookFiles, failures: Mapping[str, str]) -> It
 
 
 def _read(path: Path) -> Json:
-    """Read a notebook without its outputs, and with its AUTOTEST lines written out."""
+    """Read a notebook without its outputs, and with its AUTOTEST lines turned into assertions."""
     text = read_text(path)
     try:
         document: Json = json.loads(text)
@@ -282,8 +282,8 @@ def _refuse_unusable(notebook: SourceNotebook, path: Path) -> None:
 def _task_names(notebook: SourceNotebook) -> dict[str, str]:
     """Return the name of each graded cell's task or question, by the cell's id.
 
-    The name is the id, unless nbgrader made that up. Then it is the name that the cell tests. If
-    several answers set that name, as often happens with `df`, the cell's heading is used.
+    A cell's id is used, unless nbgrader generated the id. Then the function or variable that the
+    cell tests is used. If several answers set that variable, such as `df`, the heading is used.
     """
     graded = [cell for cell in notebook.cells if cell.points is not None]
     names = {
@@ -303,7 +303,7 @@ def _task_names(notebook: SourceNotebook) -> dict[str, str]:
         candidates = [*(name for name in tested if uses[name] == 1), heading, f"cell_{cell.number}"]
         name = name_for(next(each for each in candidates if len(each) > 2))
         if name in names.values():
-            # A bare number would be taken for that of an exercise.
+            # A suffix such as `_7` alone would look like an exercise number.
             name += f"_cell_{cell.number}"
         names[cell.grade_id] = name
     return names
@@ -317,7 +317,7 @@ def _tested_names(notebook: SourceNotebook, test: Cell) -> list[str]:
 
 
 def _released_prose(notebook: SourceNotebook, cells: Sequence[Cell]) -> str:
-    """Join the text cells among these, as students read them."""
+    """Join the text of the non-code `cells`, as students get it."""
     texts = [notebook.released[cell.grade_id] for cell in cells if not cell.is_code]
     return "\n\n".join(texts).replace(TEXT_STUB, "")
 
@@ -338,7 +338,7 @@ def _title(notebook: SourceNotebook, test: Cell, name: str) -> str:
 
 
 def _prompt(notebook: SourceNotebook, cell: Cell) -> str:
-    """Take a question's prompt from the text above it, if possible since the question before."""
+    """Take a question's prompt from the text above it, preferably below the previous question."""
     paragraphs = [f"The answer in cell {cell.number}"]
     above = notebook.cells[: cell.number - 1]
     asked = [c.number for c in above if c.points is not None and c.role is not Role.TEST]

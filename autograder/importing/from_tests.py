@@ -49,7 +49,7 @@ def draft_from_tests(name: str, project: Project, options: ImportOptions) -> Dra
     counted = [test for test in run.tests if not test.why_left_out]
     used = project.needed_by([*project.answers, *project.tests, *run.read])
     modules = set(filter(is_python, used))
-    # Hidden tests are cut only from modules that the answer does not need. The others ship whole.
+    # A module that the answer needs ships whole. Hidden tests are cut only from the other modules.
     suite_paths = modules.intersection(project.own_files) - project.needed_by(project.answers)
     suite = SuiteFiles({path: project.text(path) for path in suite_paths})
     _refuse_what_cannot_run(modules, suite, counted)
@@ -180,7 +180,7 @@ def _refuse_second_answers(project: Project, shipped: Collection[str], tested: s
 def _single_module_name(name: str, project: Project, modules: set[str]) -> str:
     """Return the name by which tests import a one-file answer, or "" to keep it as a project.
 
-    With such a name, students can hand in `NAME.py` or a notebook, whatever the tests call it.
+    Given that name, students can hand in `NAME.py` or a notebook, and tests can still import it.
     """
     path = project.answers[0]
     module, others = path.removesuffix(".py"), modules - {path}
@@ -196,9 +196,9 @@ def _single_module_name(name: str, project: Project, modules: set[str]) -> str:
 def _with_unused_files(
     draft: Draft, project: Project, unused: Sequence[str], asked_for: Sequence[str], readme: str
 ) -> Draft:
-    """Ship an unused file that `--give` or the README names, or that lies with others of its type.
+    """Ship the unused files that `--give` or the README names, or that are like a shipped file.
 
-    If `data/a.csv` ships, then so does `data/b.csv`. The files that stay behind are listed.
+    If `data/a.csv` ships, then so does `data/b.csv`. The other files are listed as omissions.
     """
     kinds = {_folder_and_suffix(path) for path in (*draft.public, *project.answers) if "/" in path}
     # Among the files of hidden tests, an unused one may be a spare case or an expected result.
@@ -274,6 +274,6 @@ def _left_out_sentences(tests: Sequence[CollectedTest]) -> Iterator[str]:
 
 
 def _short_names(tests: Iterable[CollectedTest]) -> list[str]:
-    """Name the tests without their files, and without the cases of a parametrized one."""
+    """Shorten the tests' ids: `test_calc.py::test_add[1-2]` becomes `test_add`."""
     whole_ids = dict.fromkeys(test.id.partition("[")[0] for test in tests)
     return [test_id.partition("::")[2] for test_id in whole_ids]

@@ -43,7 +43,7 @@ class NotebookFiles:
 
 
 def files_beside(project: Project, notebook: SourceNotebook, give: Sequence[str]) -> NotebookFiles:
-    """Sort the files in the notebook's folder by whose code names or imports them."""
+    """Classify the files beside a notebook, by whether visible or hidden code refers to them."""
     project = _with_cells_as_files(project, notebook)
     for_visible = project.needed_by([_VISIBLE_CODE, *project.answers])
     for_hidden = project.needed_by([_HIDDEN_CODE])
@@ -93,7 +93,7 @@ def _with_cells_as_files(project: Project, notebook: SourceNotebook) -> Project:
         _VISIBLE_CODE: _joined(as_python(answered_text(cell), keep_magics=True) for cell in cells),
         _HIDDEN_CODE: _joined(whole_code(cell) for cell in cells if hidden_lines(cell.source)),
     }
-    # A notebook may add a folder that it names to `sys.path`.
+    # Any folder that a string in the notebook names may be one that it adds to `sys.path`.
     strings = set(strings_in(ast.parse(_joined(code.values()))))
     folders = {str(PurePosixPath(path).parent) for path in project.files}
     python_path = folders.intersection(str(PurePosixPath(text)) for text in strings)
@@ -143,7 +143,7 @@ class _Mentions:
         self._patterns = [each for each in patterns if "*" in each and re.search(r"\w", each)]
 
     def names(self, path: str) -> bool:
-        """Whether a string has the file's name, or fits it as `day_*.csv` or `day_{n}.csv` do."""
+        """Whether a string has the file's name, or is a pattern for it, such as `day_*.csv`."""
         # A pattern with no letters before its suffix, such as `*.csv`, is only a hint.
         specific = [each for each in self._patterns if re.search(r"\w", each.rpartition(".")[0])]
         return _has_file_name(self.text, path) or _is_data_that_fits(path, specific)

@@ -46,7 +46,7 @@ class Project:
         return parse(self.text(path), path)
 
     def contents(self, paths: Iterable[str]) -> dict[str, bytes]:
-        """Read these files. Python files are brought to UTF-8, which is how the kit reads them."""
+        """Read these files. Python files are converted to UTF-8, as the kit expects."""
         return {
             path: self.text(path).encode() if is_python(path) else self.files[path].read_bytes()
             for path in sorted(paths)
@@ -159,7 +159,7 @@ def _path_parts(node: ast.AST) -> list[str]:
 def matching(patterns: Sequence[str], paths: Collection[str], option: str) -> list[str]:
     """Return the paths that an option's patterns name. Each pattern has to name at least one.
 
-    A pattern is a path, in which `*` stands for any text, or a folder. A pattern that fits no whole
+    A pattern is a folder, or a path in which `*` stands for any text. A pattern that fits no whole
     path is tried at every depth, so `deck.py` finds `src/deck.py`.
     """
     found = []

@@ -97,10 +97,10 @@ def _names_taken(user: ast.Module, answer: ast.Module, project: Project) -> Iter
 def with_marks(
     source: str, tested: Collection[str], members: Collection[str], is_program: bool = False
 ) -> str:
-    """Put marks around all of `source` but the outlines of the `tested` names.
+    """Put marks around all of `source` except the outlines of the `tested` names.
 
-    A class also shows the methods and constants among `members`. A program keeps the last lines
-    that call its `main`.
+    Students also see a class's methods and constants that are in `members`. With `is_program`, they
+    see the `if __name__ == "__main__": main()` too.
     """
     source = _ready_for_marks(source, tested)
     tree = ast.parse(source)
@@ -129,7 +129,7 @@ def with_marks(
 
 
 def _with_marks_moved_inside(source: str, tested: Collection[str], members: Collection[str]) -> str:
-    """Where marks stand around whole functions or methods, show the outlines of the tested ones."""
+    """Move marks that enclose a whole tested function inside it, so students get its outline."""
     tree, lines = ast.parse(source), source.split("\n")
     classes = [node for node in tree.body if isinstance(node, ast.ClassDef) and node.name in tested]
     wanted = [node for node in tree.body if getattr(node, "name", "") in tested]
@@ -137,7 +137,7 @@ def _with_marks_moved_inside(source: str, tested: Collection[str], members: Coll
     for region in reversed(regions(source)):
         inside = [node for node in wanted if region.holds(node)]
         code = "\n".join(lines[region.begin : region.end - 1])
-        # Methods cannot be parsed without a class around them, so they are lent one named `_`.
+        # Indented methods cannot be parsed alone, so wrap them in a temporary class named `_`.
         opening = "class _:\n" if inside and inside[0].col_offset else ""
         is_pair = "BEGIN" in lines[region.begin - 1] and "END" in lines[region.end - 1]
         # Faulty marks are left as they are, to be reported.
@@ -148,7 +148,7 @@ def _with_marks_moved_inside(source: str, tested: Collection[str], members: Coll
 
 
 def _ready_for_marks(source: str, tested: Collection[str]) -> str:
-    """Reformat the code if what is shown and what is secret cannot be parted by whole lines.
+    """Reformat the code where needed, so that no line holds both shown and secret code.
 
     `def f(): return 1` becomes two lines. A secret decorator `@cached` becomes `f = cached(f)`.
     """
@@ -175,7 +175,7 @@ def _secret_statements(
     functions = {node.name for node in tree.body if isinstance(node, FUNCTIONS)}
     secret: set[ast.stmt] = set()
     needed = set(tested)
-    # Going up the file, we know what the shown statements need by the time that we reach it.
+    # Go from the bottom up, so that a name's uses are seen before the statement that defines it.
     for node in reversed(_below_docstring(tree)):
         names = Names(node)
         if isinstance(node, DEFINITIONS):

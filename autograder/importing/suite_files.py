@@ -31,7 +31,7 @@ _NO_CODE = re.compile(r"\s*(#|$)")
 class SuitePart:
     """A piece that can be cut out alone: a statement, or one name of an import.
 
-    Statements are parts at the top of a file, in a class of tests, and in its `setUp`.
+    The statements that count are those at a file's top level, in a test class, or in a `setUp`.
     """
 
     path: str
@@ -75,7 +75,7 @@ class SuiteFiles:
             path: {word for name in imported_names(tree) for word in name.split(".")}
             for path, tree in trees.items()
         }
-        """By path, each word in that file's imports."""
+        """For each file's path, the names in its imports: `import a.b` gives `a` and `b`."""
         self._parts = [part for path, tree in trees.items() for part in self._divide(path, tree)]
         self._providers: dict[str, list[SuitePart]] = {}
         for part in self._parts:
@@ -135,7 +135,7 @@ class SuiteFiles:
                     yield provider
 
     def _may_mean(self, user: SuitePart, name: str, provider: SuitePart) -> bool:
-        """Whether `name`, where `user` mentions it, may be what `provider` defines."""
+        """Whether `name`, as used in the part `user`, may refer to what `provider` defines."""
         if provider.is_in_class:
             classes = {getattr(part.top.node, "name", "") for part in (user, provider)}
             may_be_inherited = not classes.isdisjoint(self._bases)
@@ -160,10 +160,10 @@ class SuiteFiles:
     def without(self, hidden_ids: Collection[str], visible_ids: Collection[str]) -> dict[str, str]:
         """Return the new text of each file that holds something which only hidden tests use."""
         hidden, visible = self.used_by(hidden_ids), self.used_by(visible_ids)
-        # A class with only hidden tests goes whole, even the parts of it that they do not use.
+        # A class with only hidden tests is cut whole, including members that no test uses.
         whole = {part.top for part in hidden - visible if is_test(part.node)} - visible
         hidden |= {part for part in self._parts if part.top in whole}
-        # A block that runs the file as a script may call the hidden tests by name.
+        # An `if __name__ == "__main__"` block may call the hidden tests by name.
         scripts = {part for part in self._parts if is_main_guard(part.node)}
         unrelated = set(self._parts) - hidden - scripts
         gone = hidden - self._with_needs(visible | unrelated)
@@ -189,7 +189,7 @@ def _members(node: ast.stmt, owner: SuitePart) -> Iterator[SuitePart]:
 
 
 def _prepared_by(line: ast.stmt) -> set[str]:
-    """Return the attributes and local names that a line of `setUp` fills, if it does no more."""
+    """Return the attributes and variables that a `setUp` line sets, if that is all it does."""
     match line:
         case ast.Assign(targets):
             return set().union(*map(_target_names, targets))
@@ -214,11 +214,11 @@ def _target_names(target: ast.expr) -> set[str]:
 
 
 def _with_uses(parts: list[SuitePart]) -> list[SuitePart]:
-    """Fill in each part's `names` and `attributes`, but not from the other parts inside it."""
+    """Fill in each part's `names` and `attributes`, ignoring any parts that are nested in it."""
     separate: set[ast.AST] = {part.node for part in parts}
     for part in parts:
         assert isinstance(part.node, ast.stmt)
-        # The lines of a `setUp` are parts too, and pass values on in its local names.
+        # One line of a `setUp` may need another's local variable, so count locals as uses too.
         is_set_up = part.runs_automatically and part.parent is not None
         body = getattr(part.node, "body", []) if is_set_up else []
         global_names = Names(part.node).reads.union(*(Names(line).reads for line in body))

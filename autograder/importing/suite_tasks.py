@@ -67,7 +67,7 @@ def tasks_for(
 
 
 def _needed_by(name: str, names: list[Names], calls: Collection[tuple[str, str]]) -> set[str]:
-    """Find what a name depends on: by the text of the answer, and by the calls that it made."""
+    """Find what a name depends on, from the answer's code and from the trial run's `calls`."""
 
     def needed_directly_by(user: str) -> set[str]:
         return names_needed_for([user], names) | {
@@ -81,7 +81,7 @@ def _used_by(
     test: CollectedTest, suite: SuiteFiles, tested: set[str], functions: set[str]
 ) -> set[str]:
     """Find the `tested` names that a test uses. A function counts only if it is really called."""
-    # A `try` around the imports mentions every name, whichever one this test wants.
+    # Skip a `try` around imports: it mentions every imported name, and not just this test's.
     parts = [part for part in suite.used_by([test.id]) if not isinstance(part.node, ast.Try)]
     mentioned = {name for part in parts for name in part.names | part.attributes}
     called = {callee for caller, callee in test.calls if not caller}

@@ -43,7 +43,7 @@ class CollectedTest:
     """Why the test does not count, such as "skipped". It is empty for a test that counts."""
     cpu_seconds: float = 0
     calls: list[tuple[str, str]] = field(default_factory=list)
-    """Each (caller, callee) among the answer's functions and classes. The test is the caller ""."""
+    """Each (caller, callee) among the answer's functions and classes. Caller "" means the test."""
 
     @property
     def path(self) -> str:
@@ -151,7 +151,7 @@ class _Observer:
         elif event == "sqlite3.connect":
             self._note_file(arguments[0])
         elif event in ("subprocess.Popen", "os.system"):
-            # The program is not watched, so take it to read any file that its command names.
+            # We cannot watch another program, so assume that it reads each file in its command.
             command = arguments[0] if event == "os.system" else arguments[1]
             for argument in map(os.fsdecode, command if isinstance(command, list) else [command]):
                 # The file after a `>` is the program's output, which would give the answer away.

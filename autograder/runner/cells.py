@@ -1,7 +1,7 @@
 """Runs an imported notebook cell by cell, as nbgrader does, inside the sandbox.
 
 The student's cells run in the order in which they were handed in. The instructor's version runs
-in place of each test cell and read-only cell, and one that was deleted is put back.
+in place of each test cell and read-only cell, even if the student has deleted that cell.
 """
 
 import ast
@@ -65,7 +65,7 @@ class _CellRun:
     lines: range = range(0)
     """Where the student's version is in the joined code."""
     unset: dict[str, BaseException] = field(default_factory=dict)
-    """For each name that the cell failed to set, the error. `*` has the one that ended it."""
+    """The error for each name that the cell failed to set. Key `*` has the error that ended it."""
     last_line: int = 0
     """In an instructor's cell, the first line of the last statement that was run."""
     value: object = None
@@ -89,7 +89,7 @@ class Notebook:
         self._asked: set[tuple[str, bool]] = set()
         """The checks that this run has answered, each as (grade id, is for the whole cell)."""
         self._shortened_for = ""
-        """During the search for a faulty line, the test cell that this run is cut down for."""
+        """In the search for a faulty line, a test cell's id. Only the cells that it needs run."""
 
     def run_test(
         self,
@@ -101,7 +101,7 @@ class Notebook:
     ) -> float | None:
         """Run the notebook down to one test cell, and raise what made that cell fail.
 
-        `answers` are the ids of the answer cells that it tests. A failure on one of the
+        `answers` are the ids of the answer cells under test. A failure on one of the
         `hidden_lines` does not count. Returns the partial credit that the cell gives, if any.
         """
         # A partly hidden cell has two checks, and both are answered from one run.
@@ -117,7 +117,7 @@ class Notebook:
         if shortened_for:
             _skip_unneeded(above, [*own, test])
         self._run_to(position)
-        # Under follow-through, a lax test could pass on an answer left blank.
+        # With stand-ins for earlier answers, a weak test could pass although its answer is blank.
         if self._code.our_cells and own and all(map(_is_untouched, own)):
             raise Undefined("The answer cell above this test is not filled in yet")
         if test.unset and test.last_line not in (hidden_lines or ()):
@@ -129,7 +129,7 @@ class Notebook:
         return _partial_credit(test.value, points)
 
     def pictures(self, cells: CellRows) -> dict[str, list[str]]:
-        """Draw what each answer that is marked by hand has plotted, by the question's name."""
+        """Return the plots of each hand-marked answer as base64 PNG, by the question's name."""
         if self._shortened_for or not self._steps:
             self._start(cells)
         figures: dict[str, list[Any]] = {}
@@ -171,7 +171,7 @@ class Notebook:
         stops = [*(start.first_line for start in starts[1:]), len(lines) + 1]
         steps = []
         for start, stop in zip(starts, stops, strict=True):
-            # A start that has a path is that of a module beside the notebook.
+            # A `CellStart` with a path begins a .py file that came with the notebook, so skip it.
             if not start.path:
                 original = by_id.get(start.grade_id, _ADDED_BY_STUDENT)
                 written = "\n".join(lines[start.first_line - 1 : stop - 1])
@@ -188,7 +188,7 @@ class Notebook:
             # The reference's functions have to see the notebook's variables as they are now.
             for scope, own_names in self._reference_scopes:
                 scope.update({k: v for k, v in self._names.items() if k not in own_names})
-            # The student's code can read `In`, so a test is left out of it.
+            # Student code can read Jupyter's input history, `In`, so keep test cells out of it.
             history = "" if step.original.role == Role.TEST else step.code
             with self._kernel.cell(history) as step.figures:
                 if step.original.is_students:
@@ -207,7 +207,7 @@ class Notebook:
         step.unset, step.value = self._code.run_cell(first, last, leave_out)
 
     def _run_stand_in(self, grade_id: str) -> set[str]:
-        """Set a failed answer's names, and no others, with the reference. Returns those names."""
+        """Run the reference's code for a failed answer. Set and return only that answer's names."""
         wanted, code = self._code.our_cells[grade_id]
         scope = dict(self._names)
         with self._code.statement(f"ours {grade_id}") as may_run:
@@ -277,18 +277,18 @@ def _with_deleted_cells(steps: list[_CellRun], cells: Sequence[InstructorCell]) 
     """Put back each test or read-only cell that is missing, between the same neighbours.
 
     A test goes below any cells that the student added there, since they may hold the answer. A
-    read-only cell goes above them, unless it follows an answer or test that is missing too.
+    read-only cell goes above the added cells, unless it follows a missing answer or test.
     """
-    place, goes_down = 0, False
+    place, goes_below = 0, False
     for number, cell in enumerate(cells):
         present = [step.original for step in steps]
         if cell in present:
             place = max(place, present.index(cell) + 1)
-            goes_down = goes_down and cell.role == Role.PLAIN
+            goes_below = goes_below and cell.role == Role.PLAIN
         elif cell.role != Role.PLAIN:
-            goes_down = goes_down or cell.role != Role.GIVEN
+            goes_below = goes_below or cell.role != Role.GIVEN
             if cell.role != Role.ANSWER:
-                while goes_down and place < len(steps) and present[place] not in cells[number:]:
+                while goes_below and place < len(steps) and present[place] not in cells[number:]:
                     place += 1
                 steps.insert(place, _CellRun(cell, cell.code))
                 place += 1
@@ -312,7 +312,7 @@ def _skip_unneeded(above: Sequence[_CellRun], wanted: Sequence[_CellRun]) -> Non
 
 @lru_cache(maxsize=1024)
 def _compiled(code: str, filename: str, is_test: bool, flags: int) -> list[tuple[int, CodeType]]:
-    """Compile each statement by itself. If the cell ends in an expression, that gives its value."""
+    """Compile each statement by itself. A final expression is compiled to return its value."""
     statements, compiled = ast.parse(code, filename).body, []
     for node in statements:
         is_shown = node is statements[-1] and not code.rstrip().endswith(";")
@@ -339,7 +339,7 @@ def _partial_credit(value: object, points: float) -> float | None:
 
 @contextmanager
 def _failing_on_stderr(filename: str) -> Iterator[None]:
-    """Fail a test cell that writes to stderr itself, as nbgrader does. A warning costs nothing."""
+    """Fail a test cell whose own code writes to stderr, as nbgrader does. Warnings are allowed."""
     stream, complaints = sys.stderr, []
 
     class Listener:

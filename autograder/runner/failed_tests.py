@@ -35,7 +35,7 @@ def is_students_error(error: BaseException, filename: str, scratch: Scratch) -> 
         return True
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, AssertionError | pytest.fail.Exception):
-        # The student's code may have called a test's mock, which asserted. So ask only who raised.
+        # Look only at the frame that raised: student code may have called a mock that asserts.
         frames = frames[-1:]
     return any(frame.f_code.co_filename in {filename, *scratch.student_files} for frame in frames)
 
@@ -66,7 +66,7 @@ def _line_of_test(error: BaseException, filename: str, scratch: Scratch) -> str:
 
 
 def without_addresses(text: str, scratch: Scratch) -> str:
-    """Remove addresses and the grader's folders, which differ from run to run."""
+    """Remove memory addresses and the grader's folders, which differ from run to run."""
     text = text[:2000].replace(f"{scratch.folder}{os.sep}", "")
     text = re.sub(r" at 0x[0-9a-fA-F]+| id='\d+'| from '[^']*'(?=>)", "", text)
     return re.sub(r"<(?:built-in )?function (\S+)>", r"\1", text)
@@ -85,8 +85,8 @@ class _FinishedCall(NamedTuple):
 def find_last_call(run: Callable[[], BaseException | None], filename: str) -> tuple[str, ...]:
     """Run a failing test again, and return the call that it failed on, as ("add(1, 2)", "4").
 
-    The call has to be on the line that failed, or have its result in the message. If none does,
-    the tuple is empty.
+    The call has to be on the line that failed, or have its result in the error message. If there is
+    no such call, the tuple is empty.
     """
     calls: list[_FinishedCall] = []
     running: list[str] = []
@@ -127,7 +127,7 @@ def _is_raising(frame: FrameType) -> bool:
 
 
 def _call_text(frame: FrameType) -> str:
-    """Write out the call that a frame is starting. Only a plain function's call has a text."""
+    """Return a starting call as text, such as `add(1, 2)`, or "" if it is not a plain function."""
     code = frame.f_code
     is_function = code.co_flags & inspect.CO_NEWLOCALS and not code.co_flags & _GENERATOR_FLAGS
     if not is_function or code.co_name.startswith(("<", "__")):

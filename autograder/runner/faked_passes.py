@@ -1,4 +1,4 @@
-"""Notices the plain ways in which code can fake a pass on a test that runs beside it.
+"""Notices the simple ways in which code can fake a pass on a test that runs in the same process.
 
 `find_fakes` reads the student's code. `Tripwires` watches it run, for an assertion that has been
 replaced and for a class whose objects agree with any value.
@@ -120,7 +120,7 @@ def _parts_of(value: ast.expr) -> Iterator[ast.expr]:
 
 
 class Tripwires:
-    """Notices tampering. It is made before student code runs, to note the real assertions."""
+    """Notices tampering. Create it before student code runs, so it records the real assertions."""
 
     def __init__(self, *own_classes: type) -> None:
         importlib.import_module("numpy.testing")
@@ -156,7 +156,7 @@ class Tripwires:
                     _report(f"it replaces {owner.__name__}.{name}")
 
     def check_classes(self) -> None:
-        """Try each new `__eq__` and `__sub__` of the student's on values that differ."""
+        """Report each student class whose `__eq__` or `__sub__` makes it match any value."""
         for kind in self._classes:
             methods = (vars(kind).get("__eq__"), vars(kind).get("__sub__"))
             codes = tuple(getattr(method, "__code__", None) for method in methods)
@@ -171,10 +171,10 @@ class Tripwires:
 def report_replaced_functions(
     called: Iterable[str], names: Mapping[str, object], filename: str
 ) -> None:
-    """Report an assertion or a built-in that a notebook's test calls, if it ignores its input.
+    """Report each assertion or built-in that a test cell calls and the student has faked.
 
     `names` are the notebook's globals, in which the student may have written `assert_equal = print`
-    or `len = lambda values: 3`. Their code was compiled under `filename`.
+    or `len = lambda values: 3`. The student's code was compiled under `filename`.
     """
     for name in set(called) - {"print", "input"}:
         function, is_assertion = names.get(name), name.startswith("assert")
@@ -190,7 +190,7 @@ def report_replaced_functions(
 
 def _agrees_with_anything(kind: type) -> bool:
     for values in _DIFFERENT_VALUES:
-        # An honest method fails on an object that has no attributes yet, or says no.
+        # On an object that has no attributes yet, an honest method raises or returns False.
         with suppress(Exception):
             blank = _blank(kind)
             if all(_is_true(blank == value) for value in (*values, _blank(kind))):
@@ -208,7 +208,7 @@ def _blank(kind: Any) -> Any:
 
 
 def _is_true(result: object) -> bool:
-    """Whether a comparison said yes. An object, as from a query's `column == 3`, is not a yes."""
+    """Whether a comparison gave a plain true value, and not an object such as an SQL condition."""
     return type(result) in (bool, int, str, sys.modules["numpy"].bool_) and bool(result)
 
 

@@ -25,7 +25,7 @@ _PICTURE_DPI = 80
 
 
 class Kernel:
-    """What `get_ipython()` returns, so it has IPython's names. An unknown magic does nothing."""
+    """What `get_ipython()` returns. Its public names follow IPython. Unknown magics do nothing."""
 
     def __init__(self, names: dict[str, Any], code: Iterable[str]) -> None:
         self.user_ns = names

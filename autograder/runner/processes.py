@@ -13,7 +13,7 @@ _BOOT = (
 
 
 def python_command(module: str, *options: str, python: str = sys.executable) -> list[str]:
-    """Return the command that calls `module.main()` in this copy of the kit, and no other.
+    """Return a command that calls `module.main()`, importing the kit from this same folder.
 
     `options` are Python's own, such as `-S`. `main` has to call `gc.enable()`.
     """
@@ -24,7 +24,7 @@ def python_command(module: str, *options: str, python: str = sys.executable) -> 
 def take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
     """Return private copies of standard input and output, and put the null device in their place.
 
-    Whatever is printed afterwards cannot land among our messages, and `input()` cannot eat one.
+    After this, `print()` cannot corrupt the messages that we send, nor `input()` read one of ours.
     On Windows, a thread that waited on descriptor 0 itself would also stop SciPy from loading.
     """
     reader, writer = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

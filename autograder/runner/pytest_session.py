@@ -56,13 +56,13 @@ _started_ahead: list[tuple[pytest.Session, Any]] = []
 
 
 def start_pytest_ahead() -> None:
-    """Start pytest once, before sandboxes are forked, since that takes longer than most tests."""
+    """Start pytest once, before sandboxes are forked, since starting is slower than most tests."""
     _started_ahead.append((_start_pytest(Path.cwd(), ()), sys.meta_path.pop(0)))
 
 
 def _session_for(folder: Path, paths: Sequence[str], has_conftest: bool) -> pytest.Session:
     """Return a session that is ready to collect the files at these paths in `folder`."""
-    # A conftest.py can take part in starting pytest, so it needs a start of its own.
+    # A conftest.py can have hooks that run as pytest starts, so it needs a newly started pytest.
     if not _started_ahead or has_conftest:
         return _start_pytest(folder, paths)
     session, assert_rewriter = _started_ahead.pop()
@@ -92,7 +92,7 @@ def _start_pytest(folder: Path, paths: Sequence[str]) -> pytest.Session:
 
 
 class _ImportByTest(NamedTuple):
-    """What `from deck import shuffle as mix` has left in a module or class of the instructor's."""
+    """A name that a test module or class imported, as by `from deck import shuffle as mix`."""
 
     holder: Any
     alias: str
@@ -102,7 +102,7 @@ class _ImportByTest(NamedTuple):
 
 
 class PytestSession:
-    """The instructor's tests, collected in the scratch folder. It is its own pytest plugin."""
+    """The instructor's tests, collected in the scratch folder. Also acts as a pytest plugin."""
 
     def __init__(self, code: StudentCode, request: LoadRequest, runtime: Sandbox) -> None:
         assert Scratch.current and request.tests
@@ -110,9 +110,9 @@ class PytestSession:
         self._scratch, self._paths = Scratch.current, request.tests.paths
         self._files = request.tests.contents
         self._calls = Session(runtime, self._assignment, request.program.parameters)
-        """Serves the `student` fixture, for a check that runs here since it passes a function."""
+        """Serves the `student` fixture to checks that run here, such as those passing a lambda."""
         self._notebook: Notebook | None = None
-        self._remarks = SandboxReport()
+        self._report = SandboxReport()
         self._crash: BaseException | None = None
         written = code.files()
         self._missing = [path for path in module_paths(self._assignment) if path not in written]
@@ -136,7 +136,7 @@ class PytestSession:
     def _collect(self) -> None:
         self._items: dict[str, pytest.Item] = {}
         self._import_errors: dict[str, BaseException] = {}
-        """Why a file of tests could not be collected, by path. The key "" stands for all."""
+        """Why a file of tests could not be collected, by path. Key "" means every file."""
         self._imports: list[_ImportByTest] | None = None
         try:
             with self._placeholders(), self._tripwires.watching(), programs_of(self._code):
@@ -184,7 +184,7 @@ class PytestSession:
             vars(module).setdefault("__getattr__", partial(self._placeholder, path))
 
     def _placeholder(self, path: str, name: str) -> "_Placeholder":
-        """Python calls this for each name that is asked of a student's module and is not there."""
+        """Act as a student module's `__getattr__`, which Python calls for each missing name."""
         caller = sys._getframe(1)
         is_from_a_test = caller.f_code.co_filename.startswith(str(self._scratch.folder))
         if name.startswith(("__", "_pytest", "pytest")) or not is_from_a_test:
@@ -217,7 +217,7 @@ class PytestSession:
 
     def function_for(self, target: str) -> Callable[..., Any]:
         """Return the function that a request for this target calls."""
-        self._remarks, self._crash, self._scratch.refusals = SandboxReport(), None, []
+        self._report, self._crash, self._scratch.refusals = SandboxReport(), None, []
         path, _, name = target.partition("::")
         if target == LIST_TESTS:
             return self._listing
@@ -238,12 +238,12 @@ class PytestSession:
         return [describe_test(item) for item in self._items.values()], problems
 
     def note_crash(self, error: BaseException) -> None:
-        """Keep what a call through the `student` fixture raised. The fixture only describes it."""
+        """Keep the original error of a call through `student`, which reports only a `Failure`."""
         self._crash = error
 
     def remarks(self) -> SandboxReport:
         """Return what goes back with a test's result, such as its score and any tampering."""
-        return self._remarks._replace(
+        return self._report._replace(
             tampering=sorted(self._scratch.tampering),
             notes=self._code.notes,
             refused_lines=self._code.refused_lines,
@@ -258,7 +258,7 @@ class PytestSession:
         if error is None:
             return True
         refused = refusals.refusal_behind(error) or refusals.refusal_caught_by_student()
-        self._remarks = self._remarks._replace(refused=without_addresses(refused, self._scratch))
+        self._report = self._report._replace(refused=without_addresses(refused, self._scratch))
         if isinstance(error, Failure):
             if error.function and self._crash:
                 raise self._crash
@@ -291,7 +291,7 @@ class PytestSession:
         Pauses.are_timed = self._reads_the_clock
         try:
             with programs_of(self._code) as crashes, self._tripwires.watching():
-                # Tests can be asked for out of turn, with another class's fixtures still set up.
+                # Tests may run in any order, so tear down any fixtures left by another class.
                 with suppress(Exception):
                     self._session._setupstate.teardown_exact(item)
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=self._next_item.get(item))
@@ -306,7 +306,7 @@ class PytestSession:
             self._tripwires.check_classes()
         score, points = getattr(test, "__score__", None), getattr(test, "__weight__", 0)
         with suppress(TypeError, ValueError, ZeroDivisionError):
-            self._remarks = SandboxReport(score=float(score) / points)  # type: ignore[arg-type]
+            self._report = SandboxReport(score=float(score) / points)  # type: ignore[arg-type]
         # If a program crashed, that is the cause of whatever the test found wrong in its output.
         if crashes and self._errors:
             return crashes[0]
@@ -314,10 +314,10 @@ class PytestSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
-        """Run a test. One that uses the `student` fixture runs as a check of `self._calls`."""
+        """Run a test, inside `self._calls.check()` if it may use the kit's `student` fixture."""
         fixture = getattr(item, "_fixtureinfo", None)
         definitions = fixture.name2fixturedefs.get("student", ()) if fixture else ()
-        # A second definition is the instructor's own fixture of that name.
+        # With two definitions, the instructor's own `student` fixture has overridden the kit's.
         if len(definitions) == 1 or not runs_as_written(self._assignment):
             with self._calls.check():
                 runtestprotocol(item, log=False, nextitem=nextitem)
@@ -369,7 +369,7 @@ class PytestSession:
         for holder, alias, module, name, original in self._imports:
             edited = vars(module).get(name, original)
             setattr(holder, alias, edited)
-            # A test's parameters can hold the original function itself.
+            # A parametrized test may still hold the old function, so give that the new code too.
             with suppress(AttributeError, TypeError, ValueError):
                 original.__code__ = edited.__code__
 
@@ -391,7 +391,7 @@ class _Placeholder:
     """What a test imports in place of something that the student has not written."""
 
     used: list[BaseException] = []  # noqa: RUF012
-    """The running test's errors. A use is added, so `pytest.raises(Exception)` cannot hide it."""
+    """The running test's errors. Each use adds one, which `pytest.raises` cannot then hide."""
 
     def __init__(self, error: Undefined) -> None:
         self.error = error
@@ -409,7 +409,7 @@ class _Placeholder:
 
 
 def _unwrapped(error: BaseException) -> BaseException:
-    """Unwrap the error in which pytest reports that a test file or a conftest.py did not load."""
+    """Return the original error behind pytest's report that a file did not load."""
     is_wrapper = isinstance(error, pytest.Collector.CollectError | ConftestImportFailure)
     return error.__cause__ if is_wrapper and error.__cause__ else error
 

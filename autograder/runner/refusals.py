@@ -1,7 +1,7 @@
 """Stops student code from using the network, other programs and files outside its own folder.
 
 An audit hook raises a PermissionError, called a refusal, with the same message at home and under
-the grader. That guides honest code. Code that gets round it meets `autograder.sandbox`.
+the grader. The hook is only a guide for honest code. `autograder.sandbox` is the real barrier.
 """
 
 import errno
@@ -99,7 +99,7 @@ def hide_thread_pools() -> None:
 
 @functools.cache
 def open_databases_without_locks() -> None:
-    """Let imported tests use SQLite files. A sandbox may lock no file, and shares none."""
+    """Let imported tests use SQLite files. A sandbox cannot lock files, and has no need to."""
     sqlite: Any = importlib.import_module("sqlite3")
     usual = sqlite.connect
 
@@ -128,7 +128,7 @@ def is_students(frame: FrameType) -> bool:
 def calling_frame(
     frame: FrameType | None, wanted: Callable[[FrameType], bool] = is_students
 ) -> FrameType | None:
-    """Go up the call stack from `frame`, and return the first `wanted` one, or else None."""
+    """Return the first `wanted` frame from `frame` upwards. Stop at `_NOT_THE_STUDENT` modules."""
     while Scratch.current and frame:
         if wanted(frame):
             return frame
@@ -155,7 +155,7 @@ def withdraw(error: BaseException) -> str:
 
 
 def refusal_behind(error: BaseException) -> str:
-    """Return the message of the refusal, by this module or the system, behind an error, or ""."""
+    """If a refusal by this module or the system caused `error`, return its message, or else ""."""
     ours = Scratch.current.refusals if Scratch.current else []
     for cause in _with_causes(error):
         if cause in ours:
@@ -168,7 +168,7 @@ def refusal_behind(error: BaseException) -> str:
 
 
 def refusal_caught_by_student() -> str:
-    """Return the message of a refusal that reached the student's code, even if that caught it.
+    """Return the message of a refusal that reached the student's code, even if it was caught.
 
     A refusal that a library catches by itself, as when it counts the cores, does no harm.
     """
@@ -193,7 +193,7 @@ def refuse_student(event: str, caller: FrameType) -> None:
 
 
 def refuse_test_modules(names: Iterable[str]) -> None:
-    """Refuse to import a file of tests, in which student code could read or change them."""
+    """Refuse to import a file of tests, since student code could then read or change the tests."""
     scratch = Scratch.current
     if scratch and (found := {path.stem for path in scratch.test_files}.intersection(names)):
         raise ModuleNotFoundError(f"graded code may not import {min(found)}")

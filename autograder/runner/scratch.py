@@ -41,7 +41,7 @@ class Scratch:
         self.tampering: set[str] = set()
         """The ways in which the student's code has interfered with the tests."""
         self.has_imported_tests = False
-        """With imported tests, data files can be changed, and a missing file is not refused."""
+        """If True, code may change data files, and a missing outside path is not refused."""
         self._kept = set(map(str, self.data))
         """The assignment's own files, which count towards no limit."""
         self._working_folder = folder
@@ -71,7 +71,7 @@ class Scratch:
         given: Mapping[str, bytes],
         tests: Sequence[str],
     ) -> None:
-        """Write the student's files beside the `given` ones, and note which are whose."""
+        """Write the student's files beside the `given` ones, and record which files are which."""
         self.add_files(given)
         self.add_files({path: text.encode(errors="replace") for path, text in written.items()})
         self.student_files = {*written, *(str(self.folder / path) for path in written)}
@@ -115,15 +115,15 @@ class Scratch:
         self._ever_written = self._written_since_count = True
 
     def has_overflowed(self) -> bool:
-        """Whether the latest call overfilled the folder. It is counted only after a write."""
-        # A file that is still open can grow with no new `open`, so always count a few files again.
+        """Whether the latest call overfilled the folder. Nothing is measured until code writes."""
+        # An open file can grow with no new `open`, so always measure again if there are few files.
         is_quick = self._ever_written and self._entries < _FEW_ENTRIES
         worth_a_look = self._written_since_count or is_quick
         self._written_since_count = False
         return worth_a_look and self.fullness() > 1
 
     def make_room(self) -> None:
-        """Empty the folder if it is over half full, so that no check pays for another's files."""
+        """Empty the folder if it is over half full, so that old files cannot fail a new check."""
         # Folders are removed only if removing the files was not enough.
         for remove in (os.unlink, os.rmdir):
             if self._ever_written and self.fullness() > 0.5:
@@ -143,7 +143,7 @@ class Scratch:
                 with suppress(FileNotFoundError):
                     size += entry.stat(follow_symlinks=False).st_size
         except OSError:
-            # Only code that hides its files makes a folder that cannot be listed.
+            # A folder that cannot be listed may be hiding files, so count it as over the limit.
             return float("inf")
         return max(size / (MAX_MIB * 2**20), self._entries / MAX_ENTRIES)
 
@@ -162,7 +162,7 @@ class Scratch:
                         waiting.append(entry.path)
 
     def remove(self) -> None:
-        """Delete the folder. Unlike `shutil.rmtree`, this copes with any depth and any mode."""
+        """Delete the folder. Unlike `shutil.rmtree`, this copes with any depth or permissions."""
         waiting, numbers = [self.folder], count()
         with suppress(OSError):
             while waiting:

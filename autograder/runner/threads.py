@@ -18,7 +18,7 @@ from autograder.runner import refusals
 
 @contextmanager
 def threads_in_turn(crashes: list[BaseException]) -> Iterator[None]:
-    """Take over threads and thread pools. What a thread raises is added to `crashes`."""
+    """Patch threads and thread pools to run in this thread. Threads' errors go in `crashes`."""
     waiting: list[object] = []
 
     def postpone(work: object) -> None:
@@ -68,7 +68,7 @@ def threads_in_turn(crashes: list[BaseException]) -> Iterator[None]:
 
 @contextmanager
 def _time_limit(seconds: float | None) -> Iterator[None]:
-    """Raise afterwards if the work took too much CPU time, which a busy machine does not change."""
+    """Raise afterwards if the work took too long. CPU time is used, since load cannot alter it."""
     start = time.process_time()
     yield
     if seconds is not None and time.process_time() - start > seconds:
