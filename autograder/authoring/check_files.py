@@ -15,12 +15,12 @@ from autograder.model.assignment import FIXTURES_FILE, matches_test
 from autograder.source.statements import DEFINITIONS, FUNCTIONS, is_main_guard
 
 Fault = tuple[ast.AST, str]
-"""A node of a file, and a message that gives its fault and the remedy."""
+"""A syntax node, and a message that says what is wrong with it and how to fix it."""
 
 
 def check_file_findings(materials: Materials) -> list[str]:
     """Report the tests that never run, cannot fail, or differ between their two copies."""
-    # The tests of a notebook are made from its cells.
+    # An imported notebook's test file is generated from its cells, so there is none to inspect.
     if materials.assignment.notebook:
         return []
     return [*_useless_tests(materials), *_differing_copies(materials)]
@@ -142,7 +142,7 @@ def _how_to_get_collected(node: ast.ClassDef) -> str:
 
 def _cannot_fail(tree: ast.Module, used: set[str]) -> Iterator[Fault]:
     """Find the statements that look like assertions, but never raise."""
-    # Inside `try` or `with raises`, a statement is run to see whether it raises.
+    # A bare comparison inside `try` or `with raises` is fine: it is run to see whether it raises.
     tried: set[ast.stmt] = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Try):

@@ -37,7 +37,7 @@ from autograder.model.text import counted, listed
 
 NOT_A_FILE = re.compile("https?:|data:|//")
 """Matches the start of a web address or a data URI, as opposed to a file's path."""
-# The groups are the tag as far as `src=`, the quote, and the address.
+# This matches an <img> tag. Its groups are the text up to `src=`, the quote mark and the address.
 _IMAGE = re.compile(r"""(<img\b[^>]*?\ssrc=)(["'])(.*?)\2""", re.IGNORECASE)
 _IMAGE_TYPES = {".svg": "svg+xml", ".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg"}
 _SHARED_OPENING = re.compile(r"^<!-- *shared:", re.MULTILINE)
@@ -186,7 +186,7 @@ def markdown_parser(materials: Materials) -> MarkdownIt:
             raise KitError(f"{handout_place(materials)}: {cause}. Correct its LaTeX.") from None
 
     parser = MarkdownIt("commonmark", {"highlight": _highlight}).enable("table")
-    # A formula may have no space or digit beside its dollars, so "$5 or $6" stays prose.
+    # "$5 or $6" stays prose: a formula has no space just inside its dollars, or digit just outside.
     parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, renderer=mathml)
     return parser.use(anchors_plugin, max_level=3)
 

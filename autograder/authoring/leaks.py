@@ -1,7 +1,7 @@
 """Looks for private material in what students are about to get.
 
-Text is compared as *tokens*: its words and signs, with one space around each, as in ` a += 1 `. So
-layout, HTML and JSON hide nothing. A *secret* is a string of tokens that gives away an answer, a
+Text is compared as *tokens*: words and symbols with one space around each, as in ` a += 1 `, so
+that layout cannot hide a match. A *secret* is a string of tokens that gives away an answer, a
 hidden check or a variant. A short line such as `total = 0` is a secret only with its neighbours.
 """
 
@@ -29,7 +29,7 @@ _SHORTEST_LINE = 10
 _SHORTEST_BODY = 4
 _SHORTEST_RETURN = 8
 _QUOTED_CHARACTERS = 80
-# These two match the tokens of a line such as ` a , b = f ( x ) `, and of one such as ` 'Hi' , `.
+# `_PLAIN_CALL` matches a line such as ` a , b = f ( x ) `, and `_QUOTED_TEXT` one like ` 'Hi' , `.
 _PLAIN_CALL = re.compile(r" (\w+ (, \w+ )*= )?\w+ \( (\w+ (, \w+ )*)?\) ")
 _QUOTED_TEXT = re.compile(r""" (["']) .* \1 ([,)\]] )*""")
 _MARK = " BEGIN SOLUTION "
@@ -49,7 +49,7 @@ def leak_findings(materials: Materials, files: Mapping[str, bytes]) -> list[str]
             tokens = _tokens(_searchable_text(name, content))
             found: dict[str, str] = {}
             for secret, what in secrets.items():
-                # Removing a secret reports it once, even if a variant has the same line.
+                # Remove each match, so that a line that a variant shares is reported only once.
                 if secret in tokens:
                     found.setdefault(what, clipped(secret.strip(), _QUOTED_CHARACTERS))
                     tokens = tokens.replace(secret, " ")
@@ -69,7 +69,7 @@ def refuse_leaks(materials: Materials, files: Mapping[str, bytes], product: str)
 
 
 def already_shown(materials: Materials) -> list[str]:
-    """List the secrets that the author's own public files hold, for `import` to allow.
+    """List the secrets that are already in the public files, so that `import` can allow them.
 
     A public module that is a copy of the answer is left out, so that it is still reported.
     """
@@ -83,7 +83,7 @@ def already_shown(materials: Materials) -> list[str]:
 
 
 def holds_reference(materials: Materials, module: bytes) -> bool:
-    """Whether a module has every marked answer, or has one and also defines a task's function."""
+    """Whether a module contains every solution, or contains one and defines a task's function."""
     lines, code = materials.reference.split("\n"), module.decode("utf-8-sig", "replace")
     bodies = (lines[region.begin : region.end - 1] for region in regions(materials.reference))
     answers = [tokens for body in bodies for tokens in _block_secret(body)]
@@ -95,7 +95,7 @@ def holds_reference(materials: Materials, module: bytes) -> bool:
 
 
 def _secrets(materials: Materials) -> dict[str, str]:
-    """Map each secret to a description of its source. The stub and shown.txt hold no secrets."""
+    """Map each secret to where it is from. Text that is in the stub or shown.txt is no secret."""
     source = materials.reference_code
     marked = {n for region in regions(source) for n in range(region.begin, region.end + 1)}
     given = [line for n, line in enumerate(source.split("\n"), 1) if n not in marked]
@@ -123,9 +123,9 @@ def _answer_secrets(materials: Materials) -> Iterator[tuple[str, list[str]]]:
 
 
 def _other_secrets(materials: Materials) -> Iterator[tuple[str, list[str]]]:
-    """Yield the same for hidden checks and variants. Lines that public code has are no secret."""
+    """Yield a description and the secrets of each hidden check and variant, except public lines."""
     folder, public = f"solutions/{materials.assignment.name}", _public_code(materials)
-    # An imported notebook's hidden tests lie between marks, and its release is made without them.
+    # Skip an imported notebook's hidden tests, which are cut out when its release is made.
     hidden_checks = {} if materials.assignment.notebook else materials.hidden_checks
     for file, hidden in hidden_checks.items():
         # The private copy of a test file also holds its visible tests.
@@ -177,13 +177,13 @@ def _line_secrets(lines: Sequence[str]) -> Iterator[str]:
     """Yield a secret for each line, or pair of lines, that is too long to match by chance."""
     tokenised = [_tokens(line) for line in lines if line.strip()]
     for line, following in zip(tokenised, [*tokenised[1:], " "], strict=False):
-        # A handout has to show how a function is called: `a, b = f(x, y)`.
+        # A plain call such as `a, b = f(x, y)` is no secret, since a handout has to show it.
         if _PLAIN_CALL.fullmatch(line):
             continue
         pair = line + following.lstrip()
         if line.startswith(" return ") and len(line.split()) >= _SHORTEST_RETURN:
             yield line.removeprefix(" return")
-        # Anyone who loops over the same data writes the same `for` line.
+        # A `for` line alone is no secret: anyone who loops over the same data would write it.
         elif len(line.split()) >= _SHORTEST_LINE and not line.startswith(" for "):
             yield line
         elif following.strip() and len(pair.split()) >= _SHORTEST_LINE:
@@ -191,7 +191,7 @@ def _line_secrets(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _tokens(text: str | bytes) -> str:
-    """Put one space around each word and sign, so that `a+=1` becomes ` a += 1 `."""
+    """Put one space around each word and symbol, so that `a+=1` becomes ` a += 1 `."""
     if isinstance(text, bytes):
         text = text.decode(errors="replace")
     return " ".join(["", *re.findall(r"\w+|[<>=!*/+-]=|\S", text), ""])
@@ -207,7 +207,7 @@ def _unpacked(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
 
 
 def _searchable_text(name: str, content: bytes) -> str:
-    """Decode a file. HTML is also given without its tags, and JSON as the strings that it holds."""
+    """Return a file's text: for HTML both with and without tags, and for JSON only its strings."""
     text = re.sub(r"base64,[\w+/=]+", "", content.decode(errors="replace"))
     if name.endswith((".html", ".svg", ".xml")):
         return f"{html.unescape(text)}\n{html.unescape(re.sub('<[^<>]*>', '', text))}"

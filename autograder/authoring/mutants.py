@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from autograder.course.regions import regions
 
-# Each operator, and those that a mutant tries in its place.
+# For each operator, the operators that mutants put in its place.
 _OPERATORS: dict[type[ast.AST], tuple[type[ast.AST], ...]] = {
     ast.Add: (ast.Sub, ast.Mult),
     ast.Sub: (ast.Add,),
@@ -44,7 +44,7 @@ class Mutant:
     """The reference with one small change."""
 
     name: str
-    """How variants.toml refers to it, as in `step: return z >= 0  ->  return z > 0`."""
+    """The name that variants.toml uses, such as `step: return z >= 0  ->  return z > 0`."""
     path: str
     line: int
     code: str
@@ -75,7 +75,7 @@ def _mutants_of_file(path: str, source: str) -> Iterator[Mutant]:
 
 
 def _changed_statements(statement: ast.stmt) -> Iterator[ast.AST]:
-    """Yield `pass`, and then the statement with each small change to one of its parts."""
+    """Yield replacements for a statement: `pass`, and then copies with one small change each."""
     if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
         return  # A docstring does nothing, so no check could notice a change to it.
     yield ast.Pass()

@@ -1,7 +1,7 @@
 """Builds the notebook in its three forms: nbgrader's source, the release, and the solution.
 
-An imported notebook is made from the instructor's own. Any other is made from the handout and the
-reference, and its cells have these ids, which are also their nbgrader `grade_id`s:
+For an imported assignment we start from the instructor's notebook. Otherwise we build one from the
+handout and the reference, and its cells have these ids, which are also their nbgrader `grade_id`s:
 
     code-<task>        a stub to fill in
     given-<task>       code that students get whole
@@ -60,7 +60,7 @@ _DRAWING_HEADINGS = {"plots": "Plots", "explore": "Further experiments"}
 
 @dataclass(frozen=True)
 class CellPlace:
-    """A comment in the handout that says where some of the notebook's cells go."""
+    """A *marker*: a comment in the handout, such as `<!-- task: step -->`, where cells go."""
 
     kind: str
     """One of `task`, `question`, `plots` and `explore`."""
@@ -116,7 +116,7 @@ def _imported_notebook(materials: Materials, form: Form) -> Json:
     for entry, cell in zip(notebook["cells"], source.cells, strict=True):
         text = source.released[cell.grade_id] if form is Form.STUB else answered_text(cell)
         entry["source"] = text
-        # Drop each pasted picture that the new text does not show, since it may be an answer.
+        # Drop each attached image that the new text does not show, since it may be an answer.
         pasted = entry.pop("attachments", {})
         if shown := {name: pasted[name] for name in pasted if name in unquote(text)}:
             entry["attachments"] = shown
@@ -128,7 +128,7 @@ def notebook_prose(materials: Materials) -> str:
 
     def embed(cell: Json, address: re.Match[str]) -> str:
         name = unquote(address[0]).removeprefix("attachment:").removeprefix("./")
-        # An attachment maps a type such as `image/png` to its base64, which may be in lines.
+        # An attachment maps a type such as `image/png` to base64 text, or to a list of its lines.
         for kind, lines in cell.get("attachments", {}).get(name, {}).items():
             return f"data:{kind};base64,{''.join(''.join(lines).split())}"
         is_picture = name in materials.public and Path(name).suffix.lower() in FIGURE_SUFFIXES
@@ -259,7 +259,7 @@ def _split_handout(materials: Materials, known: list[CellPlace]) -> list[str | C
                     f"{handout_place(materials)}:{start + 1}: {marker} is unknown, repeated or out "
                     f"of order. Use each of these at most once: {', '.join(map(str, known))}."
                 )
-            # Tasks have to keep their order, so a task's marker rules out those before it.
+            # Tasks have to stay in order, so from now on refuse the markers of earlier tasks.
             if marker.kind == "task":
                 del allowed[: allowed.index(marker)]
             allowed.remove(marker)
@@ -280,7 +280,7 @@ def _pieces_by_task(materials: Materials) -> dict[str, list[Piece]]:
     unplaced = set(pieces)
     by_task: dict[str, list[Piece]] = {}
     for task in assignment.tasks:
-        # Release 0.2 imported a notebook as one file, in which `x_at_TASK = x` ends each task.
+        # In a notebook imported by version 0.2 of the kit, a line `x_at_TASK = x` ends each task.
         ends = [p for p in pieces if any(name.endswith(f"_at_{task.name}") for name in p.binds)]
         waiting = []
         for piece in pieces:
@@ -294,7 +294,7 @@ def _pieces_by_task(materials: Materials) -> dict[str, list[Piece]]:
             if piece in unplaced and (not ends or piece <= ends[-1]):
                 unplaced.remove(piece)
                 taken.append(piece)
-                # The pieces that this one uses come along, except for a later task's stub.
+                # Also take the pieces that this piece uses, except for a stub that is further down.
                 needed = [other for other in pieces if other.binds & piece.reads]
                 waiting += [other for other in needed if other not in stubs or other < piece]
         by_task[task.name] = sorted(taken)
@@ -324,7 +324,7 @@ def _pieces(materials: Materials) -> list[Piece]:
 
 
 def _task_cells(task: Task, pieces: list[Piece], lines: list[str]) -> Iterator[Json]:
-    """Yield a cell for each run of given pieces or of stubs, and then the task's check cell."""
+    """Yield a task's cells, with given code and stubs kept apart, and then its check cell."""
     seen: Counter[str] = Counter()
     for is_given, group in groupby(pieces, key=lambda piece: piece.is_given):
         kind = f"{'given' if is_given else 'code'}-{task.name}"

@@ -1,7 +1,7 @@
-"""Builds the release, which is what students get, and the solution: the same with the answers.
+"""Builds the release, which students get, and the solution, which is a release with the answers.
 
-Both are made in memory, and no file is copied into them unless it is in `Materials.public`. They
-are then written under `build/`, and the stubs in `assignments/` are brought up to date.
+Both are built in memory, and then written under `build/`. Of the course's files, only those in
+`Materials.public` are copied. Each build also updates the stubs in `assignments/`.
 """
 
 import importlib.metadata
@@ -44,19 +44,19 @@ BUILT_FILES = (
     *(SPEC_FILE, HANDOUT_FILE, HANDOUT_PAGE, HINTS_FILE),
     *("requirements.txt", "Makefile", "grade.py", "pytest.ini"),
 )
-"""Names that a release needs for itself, so that an imported project's files cannot have them."""
+"""The files that we generate for a release. An imported project may not use these names."""
 _DRAWING_FILES = ("plots.py", "explore.py")
 # This matches a key such as `checks = ["test_a", "test_b"]`, which may take several lines.
 _LIST_OF_TESTS = re.compile(
     r"""^(checks|left_out) *= *\[(?:[\s,]|"(?:[^"\\]|\\.)*"|'[^']*'|#.*\n)*\]""", re.MULTILINE
 )
-# Builds take turns, as under `make -j`, or one would empty a folder while another fills it.
+# Builds lock this file. Otherwise, under `make -j`, one could empty a folder that another fills.
 _LOCK_FILE = ".lock"
 T = TypeVar("T")
 
 
 def release_files(materials: Materials) -> dict[str, bytes]:
-    """Return the release by relative path. `release_zip` also scans it for leaks."""
+    """Return the release's files by path. Unlike `release_zip`, this does not look for leaks."""
     return _with_supporting_files(materials, work_files(materials, Form.STUB))
 
 
@@ -67,7 +67,7 @@ def solution_files(materials: Materials) -> dict[str, bytes]:
 def work_files(materials: Materials, form: Form, in_course: bool = False) -> dict[str, bytes]:
     """Return the files in which students work.
 
-    A one-file assignment also gets a notebook, but not `in_course`, that is, in `assignments/`.
+    A one-file assignment also gets a notebook, unless `in_course` (the copy in `assignments/`).
     """
     assignment = materials.assignment
     files = {path: code.encode() for path, code in files_in_form(materials, form).items()}
@@ -122,7 +122,7 @@ def _pytest_settings(materials: Materials) -> dict[str, bytes]:
     tests = [path for path in materials.assignment.tests if path in materials.public]
     paths = " ".join([*(f'"{path}"' for path in tests), VISIBLE_FILES])
     settings = f"[pytest]\ntestpaths = {paths}\naddopts = -q -p no:cacheprovider"
-    # A conftest.py of the instructor's may be loaded only by the pytest inside the sandbox.
+    # Only the pytest in the sandbox may load an instructor's conftest.py, so use --noconftest.
     if materials.assignment.tests or "conftest.py" in materials.public:
         settings += " --noconftest -p autograder.student.plugin\npythonpath = ."
         return {"pytest.ini": f"{settings}\n".encode()}
@@ -153,7 +153,7 @@ def _requirements(materials: Materials) -> str:
     wanted = [bounds["numpy"], bounds["pytest"]]
     extras = [name for name in materials.assignment.packages if name not in ("numpy", ANY_PACKAGE)]
     if extras:
-        # What is imported as sklearn is installed as scikit-learn.
+        # Turn each import name into its name for pip, such as sklearn into scikit-learn.
         known = importlib.metadata.packages_distributions()
         wanted += dict.fromkeys(min(known.get(name, [name])) for name in extras)
     if "matplotlib" not in wanted and any(name in materials.public for name in _DRAWING_FILES):
@@ -196,10 +196,10 @@ def build_solution(course: Course, materials: Materials) -> Path:
 
 
 def refresh_stubs(course: Course, materials: Materials) -> tuple[Path, ...]:
-    """Update the stubs in `assignments/`, except any that someone has edited. Returns those."""
+    """Update the unedited stubs in `assignments/`, and return the paths of the edited ones."""
     assignment = materials.assignment
     public = course.public_folder(assignment.name)
-    # The course's own pytest.ini finds only files that are called test_visible*.py.
+    # Listed test files need their own pytest.ini, since the course's finds only test_visible*.py.
     if assignment.tests and not assignment.notebook:
         write_tree(public, _pytest_settings(materials))
     # The record has the hash of each stub that we ever wrote. Any other hash means an edited file.

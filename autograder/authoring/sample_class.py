@@ -16,7 +16,7 @@ from autograder.course.variants import Wrong, with_code
 from autograder.files import zipped
 from autograder.source.statements import DEFINITIONS
 
-# Two share a name, as in a real class: only their ids tell them apart.
+# Two students share a name, as in a real class: only their ids tell them apart.
 _NAMES = """
     Ada Apricot, Bo Blueberry, Chidi Cherry, Dara Damson, Emeka Elderberry, Farah Fig, Gus Guava,
     Hana Honeydew, Inés Icaco, Jun Jackfruit, Kofi Kumquat, Lena Lychee, Mei Mango, Nils Nectarine,
@@ -27,7 +27,7 @@ _NAMES = """
 _FIRST_ID = 4801
 # Four students make the first named mistake, three the second, and so on.
 _STUDENTS_PER_NAMED, _STUDENTS_PER_UNNAMED = (4, 3, 2, 1), (2, 1)
-# Only a few answer a question that has points, since their marks then wait for staff.
+# Only a few students answer a question that has points, since staff must mark each answer.
 _STUDENTS_WHO_ANSWER = 3
 
 
@@ -35,7 +35,7 @@ class SampleWork(NamedTuple):
     """What one invented student hands in."""
 
     story: str
-    """What it is an example of, such as `a syntax error`."""
+    """What this work is an example of, such as `a syntax error`."""
     files: Mapping[str, bytes]
 
 
@@ -46,16 +46,16 @@ class SampleStudent(NamedTuple):
 
 
 def sample_class(materials: Materials, release: Mapping[str, bytes]) -> list[SampleStudent]:
-    """Invent a class, the same each time. Whoever is not given a mistake has right work."""
+    """Invent a class, the same each time. Students who are given no mistake hand in right work."""
     is_one_file = not (materials.assignment.files or materials.assignment.notebook)
-    invent = _one_file_works if is_one_file else _project_works
+    invent = _one_file_samples if is_one_file else _project_samples
     names = [name.strip() for name in _NAMES.split(",")]
     works = list(islice(invent(materials, release), len(names)))
     Random(0).shuffle(works)
     return [SampleStudent(str(_FIRST_ID + i), name, works[i]) for i, name in enumerate(names)]
 
 
-def _project_works(materials: Materials, release: Mapping[str, bytes]) -> Iterator[SampleWork]:
+def _project_samples(materials: Materials, release: Mapping[str, bytes]) -> Iterator[SampleWork]:
     """Yield a few kinds of work on a project or an imported notebook, then right work for ever."""
     right = materials.reference_submission
     yield SampleWork("the untouched stub", {path: release[path] for path in right})
@@ -66,7 +66,7 @@ def _project_works(materials: Materials, release: Mapping[str, bytes]) -> Iterat
     yield from repeat(SampleWork("right", right))
 
 
-def _one_file_works(materials: Materials, release: Mapping[str, bytes]) -> Iterator[SampleWork]:
+def _one_file_samples(materials: Materials, release: Mapping[str, bytes]) -> Iterator[SampleWork]:
     """Yield work in unusual forms, then work with mistakes, and then right work for ever."""
     name, filename = materials.assignment.name, materials.assignment.filename
     reference = without_marks(materials.reference)
@@ -87,7 +87,7 @@ def _one_file_works(materials: Materials, release: Mapping[str, bytes]) -> Itera
         first_answer = ast.unparse(materials.definitions[first])
         scripts = {
             "only the first function written": with_code(release[filename].decode(), first_answer),
-            # These two drop the colon of a `def` line, and double the last letter of a name.
+            # The syntax error is a `def` without its colon. The misspelling doubles a last letter.
             "a syntax error": re.sub(rf"(?ms)^((def|class) {last}\b.*?):$", r"\1", code),
             "a misspelt name": re.sub(rf"(?m)^(def|class) {middle}\b", rf"\g<0>{middle[-1]}", code),
             "an endless loop": _with_endless_loop(code, last),
@@ -104,8 +104,8 @@ def _one_file_works(materials: Materials, release: Mapping[str, bytes]) -> Itera
 
 def _mistakes(materials: Materials) -> Iterator[tuple[str, str]]:
     """Yield the story and the changed functions of each student who writes a wrong variant."""
-    named = _task_by_task(wrong for wrong in materials.variants.wrong if wrong.hint)
-    unnamed = _task_by_task(wrong for wrong in materials.variants.wrong if not wrong.mistake)
+    named = _interleave_tasks(wrong for wrong in materials.variants.wrong if wrong.hint)
+    unnamed = _interleave_tasks(wrong for wrong in materials.variants.wrong if not wrong.mistake)
     for wrong, count in zip(named, _STUDENTS_PER_NAMED, strict=False):
         yield from repeat((f"named mistake: {wrong.name}", wrong.code), count)
     for wrong, count in zip(unnamed, _STUDENTS_PER_UNNAMED, strict=False):
@@ -115,7 +115,7 @@ def _mistakes(materials: Materials) -> Iterator[tuple[str, str]]:
         yield f"two mistakes: {one.name} and {other.name}", f"{one.code}\n{other.code}"
 
 
-def _task_by_task(variants: Iterable[Wrong]) -> list[Wrong]:
+def _interleave_tasks(variants: Iterable[Wrong]) -> list[Wrong]:
     """Reorder the variants: each task's first, then each task's second, and so on."""
     by_task: dict[str, list[Wrong]] = {}
     for wrong in variants:
@@ -124,7 +124,7 @@ def _task_by_task(variants: Iterable[Wrong]) -> list[Wrong]:
 
 
 def _with_answers(materials: Materials, code: str, turn: int) -> str:
-    """Replace the model answers with a student's: whole, partial or blank, by the `turn`."""
+    """Replace each model answer with a student's. `turn` picks a whole, partial or blank one."""
     for question in materials.assignment.questions:
         sentences = re.split(r"(?<=[.!?])\s+", materials.model_answers[question.name])
         unsure = ["I am not sure. Could we go over this in class?"]

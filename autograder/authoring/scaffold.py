@@ -52,7 +52,7 @@ def _course_files(bundle: Course) -> dict[str, bytes]:
     """Return the files of a new course that belong to no assignment."""
     files = {name: (TEMPLATES / "course" / f).read_bytes() for name, f in _FROM_TEMPLATES.items()}
     files |= {name: (bundle.root / name).read_bytes() for name in _FROM_THE_KIT}
-    # A course shares the end of the kit's Makefile: all that is below "# The targets of...".
+    # Copy the part of the kit's Makefile that is between its two "# The targets of" headings.
     course_targets = (bundle.root / "Makefile").read_bytes().split(b"# The targets of")[1]
     files["Makefile"] += course_targets.partition(b"\n")[2]
     # The Makefile runs the kit with this Python, whose path is quoted for the shell and for make.
@@ -73,7 +73,7 @@ def create_assignment(course: Course, name: str) -> None:
 
 
 def require_free_name(course: Course, name: str, replacing: bool = False) -> None:
-    """Raise `KitError` if a name is unusable, or is taken and we are not `replacing` its owner."""
+    """Raise `KitError` if a name is unusable or taken. `replacing` allows an exact match."""
     if len(name) > _LONGEST_NAME or name.startswith("_"):
         raise KitError(f"Start the name with a letter, and use at most {_LONGEST_NAME} characters.")
     if problem := name_problem(name):
@@ -91,9 +91,9 @@ def require_free_name(course: Course, name: str, replacing: bool = False) -> Non
 
 
 def write_assignment(course: Course, materials: Materials) -> Path | None:
-    """Write an assignment's two folders. If old ones had to be moved aside, return where to."""
+    """Write an assignment's two folders. Returns where any old ones were moved to, or None."""
     name = materials.assignment.name
-    # Faulty solution marks raise here, before anything is moved or written.
+    # This call raises if the solution marks are faulty, before anything is moved or written.
     lines_in_form(materials, Form.STUB)
     kept = course.build / "kept" / f"{name}-{datetime.now():%Y%m%d-%H%M%S-%f}"
     # These two files are not stored: they are made from an imported notebook each time it is read.

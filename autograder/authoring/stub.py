@@ -33,14 +33,14 @@ class _Gap(NamedTuple):
     """What the stub has in place of one marked answer."""
 
     placeholder: Sequence[str]
-    """Lines such as `RATE = ...`. There are none for a helper that only the answer uses."""
+    """Lines such as `RATE = ...`. Empty if the marked code is a helper that only answers use."""
     names: Sequence[str] = ()
-    """The names in its comment: `# TODO: write step.` or `# TODO: set RATE, EPOCHS.`"""
+    """The names to put in the TODO, as in `# TODO: write step.` or `# TODO: set RATE, EPOCHS.`"""
     verb: str = "set"
 
 
 def mark_findings(materials: Materials) -> list[str]:
-    """Say what is wrong with the solution marks. An imported notebook's are checked on reading."""
+    """Say what is wrong with the solution marks in the reference's Python files."""
     try:
         faults = mark_faults(materials.reference_code, materials.assignment)
     except UnicodeDecodeError:
@@ -62,7 +62,7 @@ def files_in_form(materials: Materials, form: Form) -> dict[str, str]:
 
 
 def lines_in_form(materials: Materials, form: Form) -> dict[str, list[str]]:
-    """Convert each file of the reference line by line, so that line numbers still apply.
+    """Convert each file of the reference to `form`, as a list with one item per original line.
 
     A line that is left out becomes "". Raises `KitError` if the solution marks are faulty.
     """
@@ -96,7 +96,7 @@ def _answered_lines(source: str) -> list[str]:
 def _lines_with_todos(materials: Materials, source: str, form: Form) -> list[str]:
     """Put a TODO above each answer and, for the stub, a placeholder where the answer was."""
     tree, original = ast.parse(source), _split_lines(source)
-    lines, wanted = list(original), _wanted_names(materials, source)
+    lines, wanted = list(original), _placeholder_names(materials, source)
     for region in regions(source):
         gap = _gap_for(tree, original, region, wanted)
         tasks = [t for t in materials.assignment.tasks if set(gap.names) & set(t.functions)]
@@ -116,8 +116,8 @@ def _lines_with_todos(materials: Materials, source: str, form: Form) -> list[str
     return lines
 
 
-def _wanted_names(materials: Materials, source: str) -> set[str]:
-    """Return the names that need a placeholder: those that tasks list, or given code uses."""
+def _placeholder_names(materials: Materials, source: str) -> set[str]:
+    """Return the names that need a placeholder: the tasks' functions, and names given code uses."""
     assignment, marked = materials.assignment, regions(source)
     wanted = set(assignment.functions)
     for node in ast.parse(source).body:

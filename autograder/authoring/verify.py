@@ -32,7 +32,7 @@ from autograder.source.statements import DEFINITIONS
 
 # All of this code is the instructor's own, so it may run where nothing confines it.
 _POLICY = ConfinementPolicy.OPTIONAL
-# Follow-through runs a check more than once, so each has to give the same verdict twice.
+# Follow-through repeats checks, so we run each task this many times to see that verdicts agree.
 _RUNS = 2
 _DETAILS = ("problem", "called", "returned", "expected", "printed")
 
@@ -129,7 +129,7 @@ class _Verifier:
     def _mark(
         self, worker: Worker, changed: Mapping[str, str], place: str
     ) -> tuple[Feedback, Sequence[StaffCheck]]:
-        """Mark the reference with some files `changed`. Returns the feedback and failed checks."""
+        """Mark the reference with `changed` files swapped in. Return feedback and failed checks."""
         files = {path: code.encode() for path, code in changed.items()}
         marking = worker.mark_unproven(self._materials.reference_submission | files)
         if marking.feedback is None:
@@ -154,11 +154,11 @@ class _Verifier:
         return f"{place} fails “{check.title}”. {remedy}.{_details(check)}"
 
     def _try_reference(self, worker: Worker) -> Iterator[str]:
-        """The reference has to load whole, and to pass every check."""
+        """The reference has to load with no statement left out, and to pass every check."""
         feedback, failed = self._mark(worker, {}, self._materials.reference_path)
         for note in feedback.notes:
             said = f"{self._materials.reference_line(note.line or 1)}: {note.message}"
-            # An imported answer may well have a statement that is left out, such as a demo.
+            # An imported reference often has a statement that we leave out, such as a demo.
             if self._assignment.tests and not failed:
                 self._remarks.append(said)
             else:
@@ -179,7 +179,7 @@ class _Verifier:
         return leak_findings(self._materials, release_files(self._materials))
 
     def _try_ordinary_tests(self, worker: Worker) -> Iterator[str]:
-        """Hidden tests must not import the reference, and visible ones must pass without them."""
+        """Hidden tests must not import the reference, and visible tests must pass on their own."""
         materials = self._materials
         if not materials.hidden_checks:
             return
@@ -257,7 +257,7 @@ class _Verifier:
             )
 
     def _try_wrong(self, variant: Wrong, worker: Worker) -> Iterator[str]:
-        """A wrong variant has to lose what it declares, and to be recognised as itself."""
+        """A wrong variant must lose just the tasks it declares, and get its own mistake's name."""
         place = f"{self._variants_path}: the wrong variant {variant.name}"
         files = self._files_changed_by(variant)
         feedback, _ = self._mark(worker, files, place)
@@ -278,7 +278,8 @@ class _Verifier:
                 f"{PROBES_FILE} on which it differs from the reference and from every other "
                 "mistake, or make it a form of that mistake with same_as."
             )
-        if any(own.score < w.earns for w in self._variants.wrong if w.name == variant.mistake):
+        promised = {wrong.name: wrong.earns for wrong in self._variants.wrong}
+        if variant.mistake and own.score < promised.get(variant.mistake, 0):
             yield (
                 f"{place} does not get the points that it `earns`. That needs a hidden check of "
                 f"{variant.task} that passes no function, and code that gives the same results "

@@ -48,13 +48,13 @@ def handout_steps(materials: Materials) -> list[ExampleStatement]:
         if token.type == "fence" and token.map and token.info.strip() in ("python", "py", "pycon"):
             # A block may hold pseudo-code, which is skipped.
             with suppress(SyntaxError, ValueError):
-                steps += _steps_in(token.content, token.map[0] + 1)
+                steps += _statements_in(token.content, token.map[0] + 1)
     # A handout's sketch of a task's function must not replace the reference's version.
     return [step for step in steps if getattr(step.node, "name", "") not in materials.definitions]
 
 
-def _steps_in(block: str, lines_above: int) -> Iterator[ExampleStatement]:
-    # A block with `>>>` prompts has a piece of code for each. Any other block is one piece.
+def _statements_in(block: str, lines_above: int) -> Iterator[ExampleStatement]:
+    # Each `>>>` prompt starts a piece of code. A block without prompts is all one piece.
     pieces = [(e.source, e.lineno, e.want) for e in DocTestParser().get_examples(block)]
     for code, offset, output in pieces or [(block, 0, "")]:
         nodes, comments = ast.parse(code).body, comments_in(code)
@@ -76,7 +76,7 @@ def _value_in(remark: str) -> str | None:
 
 def example_findings(materials: Materials) -> list[str]:
     """Return a message for each worked example that the reference contradicts."""
-    # The examples run with the names of one module, so projects and notebooks are left out.
+    # The examples run inside the reference's one module, so skip projects and notebooks.
     if materials.assignment.files or materials.assignment.notebook:
         return []
     steps = handout_steps(materials)
@@ -126,7 +126,7 @@ def _agrees(value: Any, shown: Any, tolerance: float) -> bool:
 def _contradictions(
     module: str, reference: str, steps: list[ExampleStatement]
 ) -> Iterator[tuple[ExampleStatement, str]]:
-    """Run the steps, and yield each whose claim is false, with its outcome, such as "is 3"."""
+    """Run the statements. Yield each one whose claim is false, with an outcome such as "is 3"."""
     import numpy as np
 
     sys.modules[module] = ModuleType(module)
@@ -143,7 +143,7 @@ def _contradictions(
             # The value of `print(x)  # 3` is taken to be x.
             value = eval(code, names | {"print": lambda *values: values[0]})
         except Exception as error:
-            # We allow an undefined value, as in `mean(your_numbers)`, but no undefined function.
+            # Allow a made-up variable, as in `mean(your_numbers)`, but not an undefined function.
             if not isinstance(error, NameError) or f"{error.name}(" in code:
                 yield step, f"raises {type(error).__name__}: {error}"
             continue
@@ -158,7 +158,7 @@ def _contradictions(
 
 def main() -> None:
     """Run the examples. `example_findings` starts this in a process of its own."""
-    gc.enable()
+    gc.enable()  # `python_command` starts this process with the collector off.
     request, reply = take_standard_streams()
     sys.path.insert(0, "")
     os.environ["MPLBACKEND"] = "Agg"

@@ -57,7 +57,7 @@ class Materials:
 
     @property
     def visible_checks(self) -> dict[str, bytes]:
-        """The files of checks that students get, by path."""
+        """The files that hold visible checks, by path."""
         return self._checks_among(self.public, VISIBLE_FILES)
 
     @property
@@ -71,7 +71,7 @@ class Materials:
         return {path: files[path] for path in (*listed, *named)}
 
     def files_beside_student(self, hidden: bool) -> dict[str, bytes]:
-        """Return the folder in which ordinary tests run, without the student's own files.
+        """Return the files of the folder where ordinary tests run, apart from the student's own.
 
         `hidden` adds the private files, which replace public ones. The reference is never added.
         """
@@ -84,7 +84,7 @@ class Materials:
 
     @cached_property
     def reference_files(self) -> dict[str, str]:
-        """The instructor's version of each Python file that students write, with its marks."""
+        """The instructor's version of each Python file that students write, with solution marks."""
         return {
             path: self.private[path].decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
             for path in self.assignment.student_files
@@ -92,7 +92,7 @@ class Materials:
 
     @property
     def reference_code(self) -> str:
-        """`reference_files` as one text. An imported notebook is no part of it."""
+        """`reference_files` joined into one text. An imported notebook's cells are not included."""
         return joined_files(self.reference_files)[0]
 
     @cached_property
@@ -210,7 +210,7 @@ class Course:
 
     def materials(self, name: str) -> Materials:
         """Read and validate an assignment. Raises `KitError` with the cause and the remedy."""
-        # pydantic is slow to import, and workers need only the types above.
+        # pydantic is slow to import, and workers use this module without calling this method.
         from autograder.course.validation import valid_assignment, valid_variants
 
         self.chosen(name)  # This refuses an unknown name.
@@ -238,7 +238,7 @@ def _require_files(
 ) -> None:
     """Raise `KitError` if a file that the assignment needs is missing."""
     name = assignment.name
-    # An imported notebook's test file is generated on reading, so it is never on disk.
+    # An imported notebook's test file is generated when the assignment is read, and never saved.
     tests = [file for file in assignment.tests if not (assignment.notebook and file == TESTS_FILE)]
     given = [HANDOUT_FILE, *assignment.data, *(file for file in tests if file not in private)]
     answers = [file for file in (*assignment.student_files, assignment.notebook) if file]

@@ -19,12 +19,12 @@ MARK = re.compile(r"\s*#+ *(BEGIN|END) SOLUTION[ #]*\s*")
 _MARK_WORDS = re.compile("(BEGIN|END) SOLUTION")
 
 Fault = tuple[int, str]
-"""A line number, and a message that gives its fault and the remedy."""
+"""A line number, and a message that says what is wrong there and how to fix it."""
 
 
 @dataclass(frozen=True)
 class Region:
-    """The line numbers, from 1, of an opening mark and its closing mark."""
+    """The line numbers of a BEGIN SOLUTION and its END SOLUTION. The first line is 1."""
 
     begin: int
     end: int
@@ -52,7 +52,7 @@ class Region:
 
 
 def regions(source: str) -> list[Region]:
-    """Pair the marks up in order. It is `mark_faults` that checks that the pairs are right."""
+    """Pair up the solution marks in order, without checking them. `mark_faults` checks them."""
     marks = [n for n, line in enumerate(source.split("\n"), 1) if MARK.fullmatch(line)]
     return [Region(*pair) for pair in zip(marks[::2], marks[1::2], strict=False)]
 
@@ -69,7 +69,7 @@ def written_names(source: str) -> list[str]:
 def answer_strings(
     tree: ast.Module, assignment: Assignment
 ) -> dict[str, ast.Assign | ast.AnnAssign]:
-    """Find the top-level assignment that holds each written answer, by the question's name."""
+    """Find the statement, such as `WHY = "..."`, that holds each written answer, by question."""
     questions = {question.variable: question.name for question in assignment.questions}
     found: dict[str, ast.Assign | ast.AnnAssign] = {}
     for node in tree.body:
@@ -151,11 +151,11 @@ def _unpaired(source: str) -> Iterator[Fault]:
 
 
 def _misplaced(source: str, tree: ast.Module, assignment: Assignment) -> Iterator[Fault]:
-    """Find marks that are in a stray string, hide a `def` line, or cut through a statement."""
+    """Find marks that cut a statement, hide a `def` line, or are in a string that is no answer."""
     lines, comments, marked = source.split("\n"), comments_in(source), regions(source)
     answers = answer_strings(tree, assignment).values()
     definitions = [node for node in tree.body if isinstance(node, DEFINITIONS)]
-    # A function may be hidden whole if another file of the project shows one of the same name.
+    # Marks may hide a whole function if another file defines the same name outside its marks.
     shown = {node.name for node in definitions if not any(r.holds(node) for r in marked)}
     needed = [node for node in definitions if node.name in set(assignment.functions) - shown]
     for region in marked:
@@ -173,7 +173,7 @@ def _misplaced(source: str, tree: ast.Module, assignment: Assignment) -> Iterato
 
 
 def _is_whole_statements(lines: list[str], region: Region) -> bool:
-    """Whether the marks hold one block, indented as they are, that `pass` could replace."""
+    """Whether the marked code is one block, level with its marks, that `pass` could replace."""
     first, margin = region.first_code_line(lines), indent(lines[region.begin - 1])
     if first == region.end or indent(lines[first - 1]) != margin:
         return False

@@ -33,7 +33,7 @@ Fault = tuple[str, str]
 
 _RELEASE_MODULES = ("conftest", "grade", "plots", "probes", "examples", "explore", "picture")
 _TAKEN_NAMES = {*_RELEASE_MODULES, "autograder", "numpy", "pytest", *sys.stdlib_module_names}
-# The keys that hold paths, and how each one's paths have to end.
+# The keys of assignment.toml that hold paths, and the suffix that each key's paths must have.
 _PATH_SUFFIXES = {
     "files": ".py",
     "notebook": ".ipynb",
@@ -85,7 +85,7 @@ def _parse_toml(place: str, content: bytes) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise KitError(f"{place} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        # A space pasted from a web page looks like any other, so retyping is the sure remedy.
+        # The cause may be an invisible character pasted from a web page, so we suggest retyping.
         raise KitError(f"{place} is not valid TOML: {error}. Type that line again.") from None
 
 
@@ -96,7 +96,7 @@ def _raise_faults(place: str, faults: Iterable[Fault]) -> None:
 
 def _as_dataclass(place: str, kind: type[T], table: dict[str, Any]) -> T:
     """Build the dataclass `kind` from a table, or raise `KitError` for each wrong type or key."""
-    # Given JSON, pydantic's strict mode takes a list for a tuple, but still refuses "5" for 5.
+    # We go through JSON so that strict mode accepts a list as a tuple, but still refuses "5" for 5.
     try:
         return pydantic.TypeAdapter(kind).validate_json(to_json(table), strict=True, extra="forbid")
     except pydantic.ValidationError as error:
@@ -105,7 +105,7 @@ def _as_dataclass(place: str, kind: type[T], table: dict[str, Any]) -> T:
 
 
 def _fault_from(kind: Any, error: ErrorDetails) -> Fault:
-    """Put one of pydantic's errors into an author's words."""
+    """Reword one of pydantic's errors for the author of the TOML file."""
     path = error["loc"]
     # The path ("tasks", 0, "points") is written as `tasks[1].points`.
     key = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
@@ -127,7 +127,7 @@ def _fault_from(kind: Any, error: ErrorDetails) -> Fault:
 
 
 def _choices(word: str, known: Collection[str]) -> str:
-    """Give the remedy for an unknown word: the nearest known one, or else all of them."""
+    """Suggest the known word that is closest to `word`. If none is close, list them all."""
     if nearest := get_close_matches(word, list(known), n=1):
         return f"Did you mean {nearest[0]}?"
     return f"Use one of: {', '.join(known)}." if known else "Remove it."

@@ -16,7 +16,7 @@ class Right:
     name: str
     code: str
     stand_in: bool = False
-    """Whether follow-through also tries this version, for code that relies on its style."""
+    """Whether follow-through also tries this as a stand-in, for later code that needs its style."""
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,16 @@ class Wrong:
     hint: str = ""
     """A wrong answer with a hint is a named mistake, which the grader recognises."""
     same_as: str = ""
-    """The named mistake of which this is another form."""
+    """The name of another wrong variant, which has a hint and makes the same mistake."""
     also_loses: tuple[str, ...] = ()
     judged_by: tuple[str, ...] = ()
-    """The probes that identify this mistake, if its exact outputs vary. By default, all do."""
+    """The only probes to compare, if this mistake's exact outputs vary. Empty means all probes."""
     earns: float = 0
-    """The points of its task that this named mistake is still worth."""
+    """The partial credit, in points, for a student who makes this named mistake."""
 
     @property
     def mistake(self) -> str | None:
-        """The name of the mistake that this is, or is a form of. None if it has no name."""
+        """The named mistake that this variant makes: its own name, its `same_as`, or else None."""
         if self.hint:
             return self.name
         return self.same_as or None
@@ -54,7 +54,7 @@ class Equivalent:
 
 @dataclass(frozen=True)
 class Variants:
-    """The answers other than the reference that an author has written down."""
+    """The contents of one `variants.toml`."""
 
     right: tuple[Right, ...] = ()
     wrong: tuple[Wrong, ...] = ()

@@ -15,9 +15,9 @@ import numpy.random
 from autograder.runner.refusals import calling_frame, is_students
 from autograder.runner.scratch import Scratch
 
-# This takes the place of the system's source of random bytes.
+# Graded code gets its random bytes from this generator, in place of `os.urandom`.
 _entropy = random.Random(0)
-# We keep the functions themselves, because beginners overwrite them with `np.random.seed = 42`.
+# Save the real functions, because beginners overwrite them by writing `np.random.seed = 42`.
 _seed_python, _seed_numpy = random.seed, np.random.seed
 
 
@@ -53,7 +53,7 @@ def seed_the_unseeded() -> None:
             a = _entropy.getrandbits(128)
         real_seed(self, a, version)
 
-    # Through `random.SystemRandom`, this seeds every generator of NumPy's that was given no seed.
+    # NumPy seeds an unseeded generator from `random.SystemRandom`, which calls `random._urandom`.
     os.urandom = random._urandom = urandom  # type: ignore[attr-defined]
     random.Random.seed = seed  # type: ignore[method-assign]
     random.seed = random._inst.seed

@@ -18,8 +18,8 @@ def added_modules(
 ) -> dict[str, str]:
     """Read each extra file of the student's that `texts` import, directly or indirectly.
 
-    `texts` has the assignment's own files, and `paths` lists all that may be extra. A file counts
-    as imported if its name is a word on an import line.
+    `texts` has the files that the assignment asks for, and `paths` lists the possible extra files.
+    A file counts as imported if its name is a word on an import line.
     """
     listed = (*assignment.files, *assignment.data, *assignment.tests)
     taken = {PurePosixPath(path).stem for path in listed}

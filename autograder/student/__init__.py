@@ -1,8 +1,8 @@
 """The code that students run: `grade.py`, the pytest plugin, `expect` and the notebook's cells.
 
-Every release holds a copy. It may import only the standard library, NumPy and pytest (matplotlib
-only to plot), and it has to work on Windows. This one file must even run on an old Python,
-so that it can ask for a newer one.
+Every release holds a copy of this package. It has to work on Windows, and may import only the
+standard library, NumPy, pytest and (to plot) matplotlib. This file must also run on an old Python,
+so that it can tell the student to install a newer one.
 """
 
 import importlib

@@ -31,7 +31,7 @@ class CodeLine:
     """One line of the student's code, quoted."""
 
     number: int
-    """Its number in the joined code, for a link or an editor's mark."""
+    """The line's number in the joined code, used to link to it or highlight it in an editor."""
     place: str
     """`line 17`, `line 3 of cell 12` or `line 3 of src/deck.py`."""
     text: str
@@ -44,7 +44,7 @@ class Finding:
     cause: str
     line: CodeLine | None = None
     pointer: str = ""
-    """What to look at on that line. It goes beneath the line, and never gives the fix."""
+    """A sentence, shown beneath the line, on what to look at there. It never gives the fix."""
 
     def repeats(self, other: "Finding") -> bool:
         """Whether the two have the same cause, or quote the same line."""
@@ -64,9 +64,9 @@ class Advice:
     general: str = ""
     """The author's hint for anyone who fails this check. Label it as general advice."""
     details: tuple[Row, ...] = ()
-    """The whole call, its output and a crash's values, for `--details` or a disclosure."""
+    """The whole call, its output and the variables at a crash. Shown only if the student asks."""
     tables: tuple[Table, ...] = ()
-    """The student's variables, pass by pass. They go after `details`, in the same place."""
+    """The student's variables on each pass of a loop. They are shown just below `details`."""
 
 
 def advice_for(
@@ -79,7 +79,7 @@ def advice_for(
     """
     if (example := task.example) is None:
         return None
-    # The grader gives a hidden check no detail. As a second safeguard, we ignore any here.
+    # A hidden check's detail should already have been removed. Ignore it in case it was not.
     detail = example.detail if example.detail and not example.hidden else Detail()
     detail = replace(detail, problem=_ready_to_show(detail.problem, cells))
     findings = _findings(task, example, detail, code, cells)
@@ -104,7 +104,7 @@ def advice_for(
 
 
 def notes_for(notes: Sequence[Note], code: str, cells: Sequence[CellStart] = ()) -> list[Finding]:
-    """Turn notes on a submission, such as that a demo was left out, into findings."""
+    """Turn notes on a submission, such as "this line was not run", into findings."""
     return [
         Finding(_ready_to_show(note.message, cells), quoted_line(note.line, code, cells))
         for note in notes
@@ -123,11 +123,11 @@ def quoted_line(line: int | None, code: str, cells: Sequence[CellStart]) -> Code
 def _findings(
     task: TaskResult, example: CheckResult, detail: Detail, code: str, cells: Sequence[CellStart]
 ) -> tuple[Finding, ...]:
-    """Choose the main cause: a trap on the blamed line, a named mistake, or what the check saw.
+    """List the main cause first: a trap on the blamed line, a named mistake, or the check's error.
 
     A trap is a line that does not do what it seems to, such as `w == w + 1`. Other traps follow.
     """
-    # A named mistake says more than a trap with no line does.
+    # If the mistake has a name, drop the traps that have no line, since its hint says more.
     traps = [trap for trap in detail.traps if trap.line or not task.mistake]
     trap = next((trap for trap in traps if trap.line == task.line), None)
     line, pointer = quoted_line(task.line, code, cells), ""
@@ -141,7 +141,7 @@ def _findings(
     elif task.mistake:
         cause = task.hint
     else:
-        # Unless the answer was wrong, a check's hint is the kit's own advice on an error or limit.
+        # After a crash or a limit, the hint is the kit's own advice, and can serve as the cause.
         advice = "" if example.verdict is Verdict.FAILED else example.hint
         cause = detail.problem or advice or f"{VERDICTS[example.verdict]}."
         pointer = _what_to_look_at(task, example, detail)
@@ -150,7 +150,7 @@ def _findings(
 
 
 def _may_cause_the_crash(line: CodeLine, task: TaskResult, detail: Detail) -> bool:
-    """Whether the search blamed this line, or it led to the crash, or set a name used there."""
+    """Whether the line was blamed by the search, is in the traceback, or sets a name used there."""
     if task.pointer or task.mistake or any(link.line == line.number for link in detail.chain):
         return True
     targets, equals, _ = line.text.partition("=")
@@ -163,7 +163,7 @@ def _what_to_look_at(task: TaskResult, example: CheckResult, detail: Detail) -> 
     if task.line is None:
         return detail.source_of_part
     is_error = example.verdict is not Verdict.FAILED
-    # A crash has a chain of calls. A syntax error is explained if it has a second sentence.
+    # A crash is explained by its chain of calls, and a syntax error by a second sentence, if any.
     is_explained = is_error and (detail.chain or ". " in detail.problem)
     return "" if is_explained and detail.line == task.line else task.pointer
 
@@ -178,10 +178,10 @@ def _needs_general_advice(task: TaskResult, example: CheckResult, detail: Detail
 def _evidence(
     detail: Detail, findings: Sequence[Finding], code: str, cells: Sequence[CellStart]
 ) -> list[Row]:
-    """Give the call and what was wrong with it, without repeating the cause. A row may be empty."""
+    """Return rows for the call and its wrong result, not repeating the cause. Some may be empty."""
     cause = findings[0].cause
     rows = [("called", _short_call(detail.called))]
-    # The check's own sentences are needed only if there is no wrong value to show.
+    # Show the check's own message only if there is no wrong value to show.
     if detail.problem != cause and not (detail.parts or (detail.returned and detail.expected)):
         rows.append(("problem", detail.problem))
     if detail.chain:

@@ -41,17 +41,18 @@ def expect(
         return
     session = CURRENT.get()
     detail = session.detail(problem)
-    split = _result_parts(actual, expected, tolerance, names, problem)
-    # The search for the faulty line records no call, and needs only the wrong parts' names.
+    result_parts = _result_parts(actual, expected, tolerance, names, problem)
+    # The search for the faulty line records no call, so it skips the full description below.
     call = session.latest_call
     if detail.called and call:
         parameters = session.parameters.get(call.label, ())
         arguments = dict(zip(parameters, call.arguments, strict=False))
-        problem, rows, wrong_form = describe(split, tolerance, arguments)
+        problem, rows, wrong_form = describe(result_parts, tolerance, arguments)
         expected_text = clipped(shown(expected), _LONGEST_TEXT)
         detail = replace(detail, parts=rows, wrong_form=wrong_form, expected=expected_text)
     else:
-        detail = replace(detail, parts=tuple((p.name, p.problem) for p in split if p.problem))
+        rows = tuple((part.name, part.problem) for part in result_parts if part.problem)
+        detail = replace(detail, parts=rows)
     detail = replace(detail, problem=clipped(f"{note} {problem}".strip(), _LONGEST_TEXT))
     raise Failure(Verdict.FAILED, replace(detail, tables=(table,) if table else ()))
 
@@ -107,12 +108,12 @@ def difference(
 ) -> str | None:
     """Say how `actual` differs, or return None."""
     problem = _problem(actual, expected, tolerance, names)
-    # An empty text would let `assert not difference(...)` pass a wrong number.
+    # Never return "", or `assert not difference(...)` would pass for a wrong number.
     return f"The result should be {shown(expected)}." if problem == "" else problem
 
 
 def _problem(actual: Any, expected: Any, tolerance: float, names: Sequence[str]) -> str | None:
-    """Do the work of `difference`. One wrong number gives "", since the report shows both."""
+    """Like `difference`, but "" means a single wrong number, which the report shows anyway."""
     if not 0 <= tolerance < math.inf:
         raise ValueError(f"a tolerance of {tolerance} cannot tell right from wrong")
     if type(actual) in _NUMBERS and type(expected) in _NUMBERS and actual == expected:
@@ -162,7 +163,7 @@ def _layout_problem(actual: Any, expected: Any, names: Sequence[str]) -> str:
         keys = shown(list(expected))
         return "" if has_keys else f"{_result_name(names)} should be a dict with the keys {keys}."
     if isinstance(actual, np.ndarray) and actual.ndim == 1 and _as_numbers(expected) is None:
-        # A lone w with two weights would otherwise be read as (w, b).
+        # Refuse a flat array here, or a result `w` with two weights would be read as `(w, b)`.
         actual = ()
     return _length_problem(actual, len(expected), names)
 
@@ -170,7 +171,7 @@ def _layout_problem(actual: Any, expected: Any, names: Sequence[str]) -> str:
 def _compared_parts(
     actual: Any, expected: Any, tolerance: float, names: Sequence[str], whole: str
 ) -> Iterator[Part]:
-    """Compare each item. Without `names`, they are called after the `whole`, as in `result[0]`."""
+    """Compare item by item. Without `names`, the items are labelled as in `whole[0]`."""
     keys = list(expected) if isinstance(expected, dict) else range(len(expected))
     is_named = len(names) == len(keys) and not isinstance(expected, dict)
     for key in keys:

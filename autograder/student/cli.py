@@ -19,8 +19,8 @@ from autograder.student import NotYet, require
 if TYPE_CHECKING:
     from autograder.student.home import FrontEnd
 
-# Other plugins would only slow the checks down, or change them. An instructor's conftest.py may be
-# loaded only by the pytest inside the sandbox.
+# Other pytest plugins would slow the checks down or change them, so none is loaded. Nor is an
+# instructor's conftest.py, which is only for the pytest that runs inside the sandbox.
 _PYTEST_OPTIONS = (
     "--disable-plugin-autoload",
     "--noconftest",
@@ -56,7 +56,7 @@ def main(folder: Path, arguments: list[str]) -> int:
         pytest_options.append("--details")
     try:
         if options.command == "grade":
-            # NumPy's and pytest's objects are never garbage, so keep the collector away from them.
+            # For speed, hide NumPy's and pytest's long-lived objects from the garbage collector.
             gc.disable()
             require("numpy", "pytest")
             gc.freeze()
@@ -72,7 +72,7 @@ def main(folder: Path, arguments: list[str]) -> int:
         module = "plots" if options.command == "plot" else "explore"
         return draw(folder, module, folder / "plots", options.file)
     except ModuleNotFoundError as error:
-        # This says how to install the package, in place of a traceback.
+        # `require` exits with advice on installing the package, so no traceback is shown.
         require(error.name or "")
         raise
     except KeyboardInterrupt:
@@ -124,7 +124,7 @@ def _saved_at(path: Path) -> int | None:
 
 
 def draw(folder: Path, module_name: str, out_folder: Path, file: Path | None = None) -> int:
-    """Save the `figures(student)` of one of the assignment's modules, and show them."""
+    """Call `figures(student)` in plots.py or explore.py, and save and show the figures."""
     if not (folder / f"{module_name}.py").exists():
         print(f"This assignment has no {module_name}.py, so there is nothing to draw.")
         return 2
@@ -145,7 +145,7 @@ def draw(folder: Path, module_name: str, out_folder: Path, file: Path | None = N
 
 
 def figures_of(folder: Path, module_name: str, file: Path | None) -> dict[str, Any]:
-    """Draw the student's work with one of the assignment's modules, or raise `NotYet`.
+    """Return the figures that plots.py or explore.py draws of the work, or raise `NotYet`.
 
     Experiments on faulty code would teach wrong lessons, so `explore` warns if a check fails.
     """

@@ -6,7 +6,7 @@ A picture is 330 units wide, and one unit is about a pixel on a phone.
 from html import escape
 
 WIDTH = 330
-# These stand out on both a light and a dark page. Text takes the page's own colour.
+# These colours stand out on both a light and a dark page. Text takes the page's own colour.
 BLUE, RED, GREY = "#3d84dc", "#e5483d", "#8a8f98"
 SHADE = f'fill="{BLUE}" fill-opacity=".22"'
 _LINE_HEIGHT = 19
@@ -38,7 +38,7 @@ def panel(name: str, remark: str, width: float, height: float, drawing: str = ""
 
 
 def point(x: float, y: float, target: int, wrong: bool = False) -> str:
-    """Draw a dot for a target of 1 or a square for 0, ringed if the output there is wrong."""
+    """Draw a dot if `target` is 1 or a square if it is 0, with a ring around it if `wrong`."""
     if target:
         mark = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4"/>'
     else:

@@ -84,7 +84,7 @@ class CheckFiles:
             for path in (*assignment.data, PROBES_FILE, "examples.py", *self.paths)
             if path.endswith(".py") and (folder / path).is_file()
         }
-        """The bytes of those files and of the modules that they may import, by path."""
+        """The bytes of the files of checks, and of the modules that they may import, by path."""
         self.ordinary = tuple(sandbox_test_paths(assignment, self.paths, self.contents))
         """The paths of the files of ordinary tests, which run beside the student's code."""
 
@@ -95,7 +95,7 @@ class HomeRun:
     def __init__(self, files: CheckFiles, file: Path | None, stderr: int) -> None:
         """Load the work, or `file` in its place. Raises `Unreadable` if no check could run.
 
-        If the code hangs and cannot be stopped, its line is written to the descriptor `stderr`.
+        If the code hangs and cannot be stopped, its line is printed to file descriptor `stderr`.
         """
         self._files = files
         self._assignment = assignment = files.assignment
@@ -125,7 +125,7 @@ class HomeRun:
         """The use of a forbidden name, for each task that has one."""
 
     def tests_in(self, path: str) -> list[ListedTest]:
-        """List a file's ordinary tests, from its source if the student's code breaks its import."""
+        """List a file's ordinary tests. If the file could not be imported, read its source."""
         listed = [test for test in self._listed if test.id.startswith(f"{path}::")]
         return listed or list(_tests_as_written(path, ast.parse(self._files.contents[path]).body))
 
@@ -138,8 +138,8 @@ class HomeRun:
     ) -> list[Check]:
         """Make the tests into checks, and return those to run, task by task.
 
-        `items` has the tests that this process collected, by id. `task_name` is that of `--task`,
-        and `is_filtered` says that the student has had pytest leave some tests out.
+        `items` has pytest's collected tests by id, without ordinary tests. `task_name` comes from
+        `--task`. `is_filtered` is true if the student chose only some tests, as with `-k`.
         """
         checks = checks_from(tests, self._assignment, items)
         known = [task.name for task in self._assignment.tasks]
@@ -283,7 +283,7 @@ def _signatures(folder: Path, task: Task) -> list[Signature]:
 
 
 def _tests_as_written(prefix: str, body: list[ast.stmt], task: str = "") -> Iterator[ListedTest]:
-    """Find the tests in some source code. `task` is from the mark on the enclosing class."""
+    """Find tests without running their file. `task` is from the enclosing class's `mark.task`."""
     for node in body:
         if not isinstance(node, (ast.ClassDef, *FUNCTIONS)):
             continue

@@ -24,7 +24,7 @@ from autograder.student.cli import figures_of
 from autograder.student.report import Terminal, left_to_do
 from autograder.student.work import save_kernel_code
 
-# Under one of these magics the rest of the cell is ordinary Python.
+# In a cell that starts with one of these IPython magics, the rest is ordinary Python.
 _WRAPPING_MAGIC = re.compile(r"\A\s*%%(time|capture|prun)\b.*")
 
 
@@ -59,7 +59,7 @@ def check(task: str, details: bool = False) -> None:
             "Put right what the report names, run that function's cell, and then run this again."
         )
     if task == assignment.tasks[-1].name:
-        # We cannot see the text cells, nor tell whether a fresh run would pass, so remind them.
+        # We cannot see the text cells or know that a fresh run would pass, so remind the student.
         steps = [
             *left_to_do(assignment, source),
             "Restart the kernel and run all the cells, to see that every check still passes.",
@@ -85,7 +85,7 @@ def _run_and_print(command: list[str]) -> bool:
 
 
 def draw(module_name: str) -> None:
-    """Show the `figures(student)` of one of the assignment's modules."""
+    """Call `figures(student)` in plots.py or explore.py, and show the figures under the cell."""
     folder = _release_folder()
     with tempfile.TemporaryDirectory() as scratch:
         file = save_kernel_code(_kernel_source(read_assignment(folder)), Path(scratch))
@@ -100,7 +100,6 @@ def draw(module_name: str) -> None:
 
 
 def _shell() -> Any:
-    """Return the running IPython shell."""
     from IPython import get_ipython
 
     if (shell := get_ipython()) is None:
@@ -109,7 +108,6 @@ def _shell() -> Any:
 
 
 def _release_folder() -> Path:
-    """Find the unzipped release."""
     for folder in (Path(__file__).resolve().parents[2], Path.cwd()):
         if (folder / SPEC_FILE).exists() and (folder / "grade.py").exists():
             return folder
@@ -149,7 +147,7 @@ def _cells() -> Iterator[_Cell]:
             yield _Cell(number, code, is_valid=True)
 
 
-def _statements_in_force() -> list[tuple[_Cell, ast.stmt]]:
+def _current_statements() -> list[tuple[_Cell, ast.stmt]]:
     """List what the kernel has run, without failed imports and replaced or deleted definitions."""
     valid = [cell for cell in _cells() if cell.is_valid]
     history = [(cell, node) for cell in valid for node in ast.parse(cell.code).body]
@@ -157,14 +155,14 @@ def _statements_in_force() -> list[tuple[_Cell, ast.stmt]]:
     # `from x import *` binds the name "*", and is always kept.
     alive = {"*", *_shell().user_ns}
 
-    def is_in_force(node: ast.stmt) -> bool:
+    def is_current(node: ast.stmt) -> bool:
         if isinstance(node, DEFINITIONS):
             return latest[node.name] is node and node.name in alive
         if isinstance(node, ast.Import | ast.ImportFrom):
             return bool(Names(node).binds & alive)
         return True
 
-    return [(cell, node) for cell, node in history if is_in_force(node)]
+    return [(cell, node) for cell, node in history if is_current(node)]
 
 
 def _joined(statements: Sequence[tuple[_Cell, ast.stmt]]) -> Source:
@@ -181,6 +179,6 @@ def _joined(statements: Sequence[tuple[_Cell, ast.stmt]]) -> Source:
 
 def _kernel_source(assignment: Assignment) -> Source:
     """Return the kernel's definitions and what they depend on. Demos are left out."""
-    statements = _statements_in_force()
+    statements = _current_statements()
     demos = LoadPlan.of(assignment, _joined(statements).code, "cells").demos
     return _joined([each for index, each in enumerate(statements) if index not in demos])

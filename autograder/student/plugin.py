@@ -27,7 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     try:
         parser.addoption("--task", help="Check only this task, and those that it builds on.")
     except ValueError:
-        # Another assignment's conftest.py has added --task. The two assignments' modules may clash.
+        # A second assignment has already added --task. Refuse, since their modules may clash.
         raise pytest.UsageError("Run pytest inside the folder of one assignment.") from None
     parser.addoption("--file", type=Path, help="Check this file in place of the usual one.")
     parser.addoption("--details", action="store_true", help="Show the whole call and variables.")
@@ -36,7 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(VisibleChecks(config))
     config.pluginmanager.register(Fixtures())
-    # pytest's debugger reads these, but grade.py leaves out the plugin that sets them.
+    # pytest's debugger reads these options, but grade.py leaves out the plugin that sets them.
     vars(config.option).setdefault("color", "auto")
     vars(config.option).setdefault("code_highlight", "yes")
     # With no terminal to type in, a breakpoint() would wait for ever.
@@ -45,7 +45,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 class _OrdinaryFile(pytest.File):
-    """A file of ordinary tests. Only the sandbox imports it, and lists its tests for us."""
+    """A file of ordinary tests. We do not import it: the sandbox does, and lists its tests."""
 
     list_tests: Callable[[], list[ListedTest]]
 
@@ -85,7 +85,7 @@ class VisibleChecks:
         self._stderr = os.dup(2)
 
     def _load(self) -> HomeRun | None:
-        """Load the student's work, unless that has been tried. Returns None if it is unreadable."""
+        """Load the student's work, on the first call only. Returns None if it is unreadable."""
         if self._files and not (self._run or self._unreadable):
             try:
                 self._run = HomeRun(self._files, self._config.option.file, self._stderr)
@@ -133,7 +133,7 @@ class VisibleChecks:
         for item in items:
             path = self._path_in_assignment(item.path)
             if self._files and path in self._files.paths:
-                # A check's id starts at the assignment's folder, wherever pytest was started.
+                # The path in an id is relative to the assignment's folder, wherever pytest started.
                 test_id = f"{path}::{item.nodeid.partition('::')[2]}"
                 test = item.test if isinstance(item, _OrdinaryTest) else describe_test(item)
                 tests.append(test._replace(id=test_id))
@@ -160,7 +160,7 @@ class VisibleChecks:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
-        """Run a check in place of pytest, and tell pytest how it ended."""
+        """Run a check ourselves, instead of letting pytest run it, and tell pytest the result."""
         if item not in self._checks or self._config.option.setuponly:
             return None
         self._checks_started += 1

@@ -1,6 +1,6 @@
 """The report on one student's work: the `Report` that every front end shows, and its plain text.
 
-It has a line for each task and the score, and then advice on the first unfinished task.
+A report has a line for each task, then the score, and then advice on the first unfinished task.
 """
 
 import os
@@ -66,8 +66,8 @@ def report_of(
 ) -> Report:
     """Build the report on these results.
 
-    `visible_only` says that there are hidden checks which were not run, and `unchecked` names the
-    tasks that have only hidden checks.
+    `visible_only` is true if the assignment has hidden checks that were not run. `unchecked` names
+    the tasks that have only hidden checks.
     """
     focus = next((task for task in tasks if not task.passed and task.example), None)
     advice = advice_for(focus, source.text, source.cells, notes) if focus else None
@@ -121,7 +121,7 @@ def with_other_file(
 def left_to_do(assignment: Assignment, source: Source) -> tuple[str, ...]:
     """Ask for each written answer that may still be blank."""
     if any(not cell.path for cell in source.cells):
-        # A notebook has its answers in text cells, which are no part of its code.
+        # A notebook's answers are in text cells, which we may not have been able to read.
         return tuple(
             f"If you have not yet, answer in its cell: {question.prompt}"
             for question in assignment.questions
@@ -147,7 +147,7 @@ class Terminal:
     def __init__(
         self, *, details: bool = False, offers_details: bool = True, plain: bool = False
     ) -> None:
-        """`offers_details` ends a short report with the command that gives the rest.
+        """With `offers_details`, a shortened report ends by saying how to see the details.
 
         `plain` gives no colour and a fixed width, even if standard output is a terminal.
         """
@@ -163,7 +163,7 @@ class Terminal:
         print(self.next_part(report), end="", flush=True)
 
     def next_part(self, report: Report) -> str:
-        """Return the report's text. If an unfinished report came first, leave out the scores."""
+        """Return the report's text, without the scores if an earlier call has returned them."""
         if report.unreadable:
             where = f" on {report.filename}" if report.filename else ""
             ending = f"No check can run{where} until this is put right."
@@ -183,7 +183,7 @@ class Terminal:
         return lines + self._wrapped(report.score, "")
 
     def _advice_and_notes(self, report: Report) -> list[str]:
-        """Write all that follows the score. What matters least comes last, so it may be cut."""
+        """Write all that follows the score. Long text is cut at the end, which matters least."""
         advice, lines = report.advice, []
         if report.focus and advice:
             lines += ["", *self.advice(report.focus, advice)]
@@ -246,7 +246,7 @@ class Terminal:
         margin = " " * len(opening)
         if label != "called":
             return _cut(self._wrapped(text, opening), _MOST_ROW_LINES, margin)
-        # A call has to work when it is pasted, so one that holds a string is not wrapped.
+        # Students paste the call into Python, and wrapping inside a string would break it.
         if "'" in text or '"' in text:
             return (opening + printable(text).replace("\n", f"\n{margin}")).split("\n")
         return self._wrapped(text, opening)

@@ -70,7 +70,7 @@ def _read(assignment: Assignment, folder: Path, file: Path | None) -> Source:
     if not assignment.files:
         [path] = paths.values()
         return _read_file(assignment, path)
-    # As under the grader, a missing file of a project costs only the checks that need it.
+    # If a project's file is missing, only the checks that need it fail, as under the grader.
     present = [name for name in assignment.files if paths[name].exists() or paths[name] == file]
     texts = {name: _text_of(paths[name]) for name in present}
     others = list(_python_files(folder))
@@ -111,7 +111,7 @@ def _read_file(assignment: Assignment, file: Path) -> Source:
     text = _text_of(file)
     if file.suffix != ".ipynb" and not assignment.notebook:
         return Source(file.name, text, _with_raw_answers(text, assignment))
-    # Most work is a plain file, which should not wait for this import.
+    # This import is here so that checking a plain Python file need not wait for it.
     from autograder.source.notebook import (
         defined_in_text_cells,
         is_script,
@@ -178,7 +178,7 @@ def written_elsewhere(
 ) -> str | None:
     """Name a file in `folder`, other than the `checked` ones, that has any of these functions.
 
-    Students work in the notebook, or in a second download such as `mlp (1).py`, and then check
+    Some students write in the notebook, or in a second download such as `mlp (1).py`, but check
     the untouched stub. Of several such files, this names the one that was saved last.
     """
     skipped = {*assignment.data, *assignment.tests, *checked.split(", ")}
