@@ -1,12 +1,12 @@
 """The central rule: a mistake is charged once. A task passes if any fair version of the code does.
 
-Say that `step` uses `>` for `>=`, and `train` returns from inside its loop.
+In the perceptron assignment, say that `step` uses `>` for `>=`, and `train` returns too early.
 
 - `step` fails as submitted. It builds on nothing, so it is lost.
 - `update` fails as submitted, since it calls `step`. With our `step` standing in, it is earned.
 - `train` fails as submitted, and with our `step` too. It is lost, for a mistake of its own.
-- `gates` tests `train` again, so our `train` cannot stand in. But one small edit mends the
-  student's. With `mend_credit`, `gates` is tried on the mended file, and earned.
+- The task `gates` also tests `train`, so our `train` cannot stand in. But one small edit mends
+  the student's `train`. With `mend_credit`, `gates` is tried on the mended file, and earned.
 """
 
 from collections.abc import Iterator, Sequence
@@ -68,12 +68,12 @@ class FollowThrough:
     def _with_other_tasks_replaced(
         self, task: Task, failed: list[Task], assisted: Sequence[TaskRun]
     ) -> Iterator[TaskRun]:
-        """Yield runs with fewer tasks replaced than the `failed` ones, and then with more."""
+        """Yield runs with stand-ins for only some `failed` tasks, then for what those build on."""
         # Code that raises with all our stand-ins may rely on a quirk of the student's own function.
         if all(run.raised for run in assisted):
             for count in reversed(range(len(failed))):
                 yield from self._with_stand_ins(task, failed[:count])
-        # A function can pass its own checks and yet spoil a failed task, and now this task too.
+        # A function may pass its own checks, yet be the reason that the later tasks fail.
         suspects = set(failed)
         for earlier in suspects.intersection(self._replaceable_foundations(task)):
             suspects.update(self._assignment.foundations(earlier))

@@ -20,7 +20,7 @@ Refusal = tuple[int | None, str]
 
 
 def reason_to_hold(versions: Versions, runs: Sequence[TaskRun]) -> str:
-    """Say why the mark is in doubt, or return "". `runs` are those that gave the tasks' scores."""
+    """Say why the mark is in doubt, or return "". `runs` has the run that scored each task."""
     if runs_as_written(versions.suite.assignment):
         for run in runs:
             if refusal := _refusal_behind_a_failure(run):
@@ -65,13 +65,13 @@ def _refusal_while_loading(plan: LoadPlan, refused_by_line: dict[int, str]) -> R
 
 
 def _earned_from_an_ordinary_test(run: TaskRun) -> bool:
-    """Whether a test passed, wholly or partly, beside the code. Only such a pass can be faked."""
+    """Whether an ordinary test earned any credit. Student code can fake no other kind of check."""
     failures = [run.failure(check) for check in run.checks if check.runs_in_sandbox]
     return any(failure is None or failure.credit > 0 for failure in failures)
 
 
 def _sign_of_faking(versions: Versions) -> str:
-    """Say what the code does that can fake a pass and that the reference does not, or return ""."""
+    """Say how the student's code could fake a pass, or "". What the reference does is allowed."""
     reference_code = versions.suite.materials.reference
     # First we read the code, and then we look at what it was seen to do while the tests ran.
     for fake, line in find_fakes(versions.source.code).items():

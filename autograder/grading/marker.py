@@ -59,7 +59,7 @@ class Marker:
         # Stage 2 scores each task with all of its checks.
         for task in self._assignment.tasks:
             self._results[task.name] = self._mark_task(task, examples.get(task, {}))
-        # Part marks run checks on the reference, so they wait until the student's have all run.
+        # Partial credit runs checks on the reference, so it waits until every task has been scored.
         for run, mistake in self._runs_with_mistakes:
             result = self._results[run.task.name]
             earned = partial_credit(versions, run, mistake)
@@ -140,7 +140,7 @@ class Marker:
         return result
 
     def _record_for_staff(self, run: TaskRun) -> None:
-        """Keep the failures in full, and a digest that is equal for students who fail alike."""
+        """Record the failures in full, and a digest for grouping students who fail the same way."""
         task, outcomes = run.task.name, []
         for check, failure in run.failures().items():
             verdict = failure.verdict
@@ -184,8 +184,8 @@ class Marker:
 def _details_to_show(run: TaskRun, examples: Mapping[Check, Failure]) -> dict[Check, Detail]:
     """Choose the examples that illustrate the failures of `run`, which gave the task its score.
 
-    The run may have had stand-ins, but the `examples` ran on the submitted code. An example that
-    an earlier mistake affects is shown only if there is no other, and then it says so.
+    `run` may have used stand-ins, but the `examples` come from the submitted code. An example that
+    an earlier task's mistake has changed is shown only if there is no other, with a warning.
     """
     unaffected, affected = {}, {}
     for check, failure in run.failures().items():
@@ -214,7 +214,7 @@ def _notes(versions: Versions) -> tuple[Note, ...]:
     """Return the notes for the student, such as which top-level statements were left out."""
     left_out = versions.submitted.call_sandbox.notes
     if left_out is None and _left_out_by_test_sandbox(versions.submitted):
-        # Only ordinary tests have run. Their sandbox could quote hidden files, so we ask another.
+        # Only ordinary tests have run. Their notes could quote hidden files, so rerun without them.
         versions.visible.runner.run_tests()
         left_out = _left_out_by_test_sandbox(versions.visible)
     notes = [*versions.source.notes, *(left_out or ())]

@@ -51,7 +51,7 @@ class Mends:
         self._assignment = versions.suite.assignment
         self._cells = versions.source.cells
         self._code = Code(versions.source.code)
-        self._written = Code(versions.source.text)
+        self._code_with_syntax_errors = Code(versions.source.text)
         self._searched_tasks = 0
         self._sandboxes: dict[tuple[Version, StandIn], SandboxClient] = {}
         self._caught_only_by_hidden: set[Task] = set()
@@ -68,9 +68,9 @@ class Mends:
         return [task for task in tasks if task not in self._edits]
 
     def runs(self, task: Task, failed: Sequence[Task], edit: Edit | None = None) -> list[TaskRun]:
-        """Return runs of `task` on the file with the `failed` tasks mended, and with `edit` made.
+        """Return runs of `task` on the code after the `failed` tasks' mends and any extra `edit`.
 
-        A failed task that has no mend gets a stand-in. Edits that cannot be used give no run.
+        A failed task with no mend gets a stand-in. If the edits overlap or are invalid, return [].
         """
         splices = [*self._splices(failed), *(edit.splices if edit else ())]
         if overlap(splices):
@@ -104,14 +104,14 @@ class Mends:
         if self._searched_tasks > _MAX_SEARCHED_TASKS:
             return None
 
-        # The visible checks can find a slip if they catch this task, and no unmended earlier one.
+        # Use the visible checks only if this task fails one, and no unmended earlier task does.
         shown = None
         hidden_only = self._caught_only_by_hidden
         if task not in hidden_only and hidden_only.issuperset(unmended):
             visible = self._versions.visible
-            # A mend that hidden checks led to stays out, or its line could reach the student.
+            # Leave out mends found through hidden checks, or their lines could reach the student.
             case = self._case(run, visible, [each for each in mended if each not in hidden_only])
-            shown = find_slip(case, self._sandbox(visible), pairs=not has_named_mistake)
+            shown = find_slip(case, self._perform_all_for(visible), pairs=not has_named_mistake)
             if self._keep_if_it_mends(shown, task, failed):
                 return shown
             passes_visible_checks = shown is not None and shown.mends
@@ -129,25 +129,25 @@ class Mends:
             return
         stand_ins = self._versions.stand_ins(task, unmended)
         stand_in = stand_ins[0] if stand_ins else NO_STAND_IN
-        sandbox = self._sandbox(self._versions.submitted, stand_in)
-        slip = find_slip(self._case(run, self._versions.submitted, failed), sandbox, pairs=False)
+        perform = self._perform_all_for(self._versions.submitted, stand_in)
+        slip = find_slip(self._case(run, self._versions.submitted, failed), perform, pairs=False)
         self._keep_if_it_mends(slip, task, failed)
 
     def _case(self, run: TaskRun, version: Version, to_mend: Sequence[Task]) -> Case:
-        """Describe a search that uses `version`'s checks, once the tasks `to_mend` are mended."""
+        """Return the input for `find_slip`: `version`'s checks, and the code with earlier mends."""
         failures = [failure for check, failure in run.failures().items() if check in version.checks]
         return Case(
             assignment=self._assignment,
             task=run.task,
             code=self._code,
-            written=self._written,
+            written=self._code_with_syntax_errors,
             checks=version.checks,
             hangs=any(failure.verdict is Verdict.OVER_LIMIT for failure in failures),
             mended=self._splices(to_mend),
         )
 
-    def _sandbox(self, version: Version, stand_in: StandIn = NO_STAND_IN) -> PerformAll:
-        """Return a sandbox in which to try edits. It sees only the files that `version` sees."""
+    def _perform_all_for(self, version: Version, stand_in: StandIn = NO_STAND_IN) -> PerformAll:
+        """Return a function that runs requests in a sandbox with only `version`'s files."""
         key = version, stand_in
         if key not in self._sandboxes:
             has_ordinary_tests = any(check.runs_in_sandbox for check in self._versions.suite.checks)
@@ -170,7 +170,7 @@ class Mends:
         """Record the slip's edit if the task passes with it, and return whether it does."""
         if not (slip and slip.mends and self._passes(task, failed, slip.edit)):
             return False
-        self.descriptions[task.name] = self._code.account(slip.edit, self._cells)
+        self.descriptions[task.name] = self._code.describe(slip.edit, self._cells)
         if slip.single:
             self._edits[task] = slip.edit
         return True

@@ -21,7 +21,7 @@ from autograder.runner.limits import Interrupted
 from autograder.runner.messages import Request
 from autograder.runner.plain_data import digest
 
-# A wrong answer is taken to hang if a probe takes this many times as long as all the reference's.
+# A wrong answer counts as hung if one probe takes this many times the reference's total time.
 _HANG_FACTOR = 10
 _MIN_HANG_SECONDS = 0.1
 
@@ -61,7 +61,7 @@ def _run_probes(suite: Suite, task: str) -> list[Signature]:
             )
         session = suite.unconfined_session(with_code(materials.reference, wrong.code), seconds)
         digests = {name: observe(probes[name], session) for name in wrong.judged_by or probes}
-        # A mistake that the probes cannot tell from a right answer would be named for anybody.
+        # Skip a mistake whose probe results equal the reference's, as it would match right code.
         if any(digests[name] != right[name] for name in digests):
             hint = hints[wrong.mistake]
             found.append(Signature(task, wrong.mistake, hint, digests, exact=not wrong.judged_by))
@@ -79,7 +79,7 @@ def partial_credit(versions: Versions, run: TaskRun, mistake: str) -> float:
     earns = max(variant.earns for variant in variants)
     if not (earns and any(check.hidden for check in run.checks)):
         return 0
-    # A check stops at the first wrong result, so we record all of its calls on the reference.
+    # A check stops at the first wrong result, so run it on the reference to learn all its calls.
     session = versions.of_instructor_code(materials.reference).session
     requests: list[Request] = []
     for check in run.checks:

@@ -18,7 +18,7 @@ _MAX_RECORDED_BYTES = 2**20
 
 
 class Picture:
-    """One submission's picture. Make this before the visible checks run, and draw it after."""
+    """One submission's picture. Create it before the visible checks run, and call `draw` after."""
 
     def __init__(self, versions: Versions) -> None:
         self._versions = versions
@@ -28,7 +28,7 @@ class Picture:
             self._session.sandbox = self._recorder
 
     def draw(self) -> str:
-        """Return the SVG, or "" if there is none. Later calls reach the real sandbox again."""
+        """Return the SVG, or "" if there is none. This also stops the recording of replies."""
         draw, session = self._versions.suite.picture, self._session
         if not draw:
             return ""
@@ -44,7 +44,7 @@ class Picture:
 
         svg = ""
         self._recorder.is_replaying = True
-        # A picture that cannot be drawn from what the student returns is no reason to hold a mark.
+        # If the student's results cannot be drawn, leave the picture out and go on marking.
         with session.check(refuse_if_it_may_hang), suppress(Failure, NotPlain, Exception):
             svg = str(draw(session.student))
         session.sandbox = self._recorder.sandbox
@@ -64,7 +64,7 @@ class _RecordingSandbox:
         key = fingerprint(request._replace(first=False))
         if not self.is_replaying:
             reply = self.sandbox.perform(request)
-            # A reply about one of the student's objects depends on that object's state.
+            # Do not record calls that involve a student's object (a `Handle`), as it may change.
             exchange = key + fingerprint(reply)
             if len(exchange) < _MAX_RECORDED_BYTES and Handle.__name__.encode() not in exchange:
                 self._replies[key] = reply

@@ -17,12 +17,12 @@ from autograder.model.marking import ConfinementPolicy, Marking
 from autograder.model.submission import HandedInFile
 
 Submit = Callable[[Mapping[str, bytes], bool], Future[Marking]]
-"""A function that takes the arguments of `Worker.mark`, and has some worker make that call."""
+"""A function that hands a submission to any free worker. Its arguments are `Worker.mark`'s."""
 
 # Submissions are read ahead only this far, so that a whole class never sits in memory.
 _MAX_WAITING_JOBS = 500
 _MAX_WAITING_BYTES = 128 * 2**20
-# What a worker and its sandboxes usually hold, with some room for the student's own data.
+# The memory that a worker and its sandboxes usually need, with room for the student's own data.
 _WORKER_MIB = 250
 _WASM_WORKER_MIB = 1000
 
@@ -127,7 +127,7 @@ def _on_a_cluster(
             "Check the address, and for tls:// the certificates in Dask's configuration."
         ) from None
     run = uuid.uuid4().hex
-    # As a task's result, the materials travel once to each machine, and survive a worker's death.
+    # Make the materials a task's result: Dask sends it once per machine, and remakes it if lost.
     shared = client.submit(replace, materials, key=f"materials-{run}")
 
     def submit(files: Mapping[str, bytes], accept: bool) -> Future[Marking]:
@@ -150,7 +150,7 @@ def _pass_on_result(future: Future[Marking], dask_task: Any) -> None:
     try:
         future.set_result(dask_task.result())
     except KilledWorker:
-        # This submission may be the cause. If it stopped the run, it would stop every later run.
+        # Hold only this submission. It may be the cause, and would then stop every later run too.
         future.set_result(grader_failed("several workers died while marking it"))
     except KitError as error:
         future.set_exception(error)
@@ -167,7 +167,7 @@ def _mark_in_the_cluster(
     accept: bool,
     materials: Materials,
 ) -> Marking:
-    # The digest covers the kit's own code, and a copy of the materials works it out anew.
+    # The digest covers the kit's code. `replace` drops the cached one, so we get this machine's.
     if run not in _pools_by_run and replace(materials).digest != digest:
         raise KitError(
             "A worker has another version of the kit, and might give other marks. "

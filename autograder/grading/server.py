@@ -1,4 +1,4 @@
-"""The requests that a worker answers. `grading.workers.Worker` asks for each of these by name."""
+"""The functions that a worker process runs. `grading.workers.Worker` requests each by its name."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

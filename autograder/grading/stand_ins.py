@@ -19,8 +19,8 @@ def stand_ins_for(
 ) -> list[StandIn]:
     """List what may replace the `failed` tasks' code: the reference, then each `stand_in` variant.
 
-    A variant replaces only functions that the student has `written`. The student's other code
-    cannot rely on the style of a function that is missing or blank.
+    A variant is another right style, such as updating in place, that the student's other code may
+    rely on. So it replaces only functions that the student has `written`, and not blank ones.
     """
     assignment = materials.assignment
     reference = dict(zip(module_paths(assignment), materials.reference_files.values(), strict=True))
@@ -66,7 +66,7 @@ def given_functions(materials: Materials) -> str:
 def _cut_out(
     files: dict[str, str], wanted: tuple[str, ...], task: Task
 ) -> tuple[tuple[str, str], ...]:
-    """Return each file's path and the code that the `wanted` names need. () means it is unsafe."""
+    """Return (path, code) pairs that define `wanted`, or () if they would give away `task`."""
     parts = []
     for path, source in files.items():
         statements = _statements(source)

@@ -53,7 +53,7 @@ class Suite:
         self.digest = materials.digest
         self.given_functions = compile_program(given_functions(materials), "<our version>")
         self.folder = folder
-        """Where the checks are written. It has no reference, which a check might import."""
+        """The folder that holds the checks. It lacks the reference, so no check can import that."""
         self.all_files = _files_for_a_sandbox(materials, hidden=True)
         self.visible_files = _files_for_a_sandbox(materials, hidden=False)
         self._data_folder = guards.data_folder
@@ -77,7 +77,7 @@ class Suite:
         """Every check, in the order in which pytest would run them."""
 
     def close(self) -> None:
-        """Forget the checks' modules, and with them all that the checks have remembered."""
+        """Unload the checks' modules, so that no state in them reaches the next submission."""
         if self._config:
             self._config._ensure_unconfigure()
         sys.path[:], sys.meta_path[:] = self._import_settings
@@ -173,7 +173,7 @@ class Suite:
         return checks
 
     def _ordinary_tests(self, *, hidden: bool) -> list[ListedTest]:
-        """List the ordinary tests, with or without the `hidden` files, by loading the reference."""
+        """Have a sandbox with the reference list the ordinary tests, and hidden ones if asked."""
         if not self._ordinary_paths:
             return []
         if hidden in _listings:
@@ -207,7 +207,7 @@ class Suite:
 
 
 def _files_for_a_sandbox(materials: Materials, hidden: bool) -> PytestFiles:
-    """Return the files to send to a sandbox that runs tests, which has the public data already."""
+    """Return the files that a sandbox needs to run tests, except the public data that it has."""
     contents = {
         path: content
         for path, content in materials.files_beside_student(hidden).items()

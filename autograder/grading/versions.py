@@ -84,8 +84,8 @@ class Versions(AbstractContextManager["Versions"]):
         key = self.source.code, stand_in
         if key not in self._by_code:
             version = self._by_code[key] = self.fresh(self._plan.with_tests(None), stand_in)
-            # The student's statements that hung (whose positions are integers) stay out. Our test
-            # cells (whose positions are strings) get another try, as they may finish now.
+            # Keep skipping the student's statements that hung. Our test cells may finish now, so
+            # they run again. In `skip`, a statement is an int and a test cell is a str.
             hung = self.submitted.test_sandbox.plan.skip
             version.test_sandbox.plan.skip = {each for each in hung if type(each) is int}
             version.runner.avoided_tasks = self._still_hanging(stand_in)
@@ -104,7 +104,7 @@ class Versions(AbstractContextManager["Versions"]):
         """Return the version for an edited copy of the student's code, which `plan` loads."""
         key = plan.program.code, stand_in
         if key not in self._by_code:
-            # If a demo hung in the student's code, it would hang here too.
+            # If loading the submitted code hung, skip demos such as `print(train(X, y))` here too.
             plan = plan.without_demos() if self._plan.skip else plan
             self._by_code[key] = self.fresh(plan, stand_in)
         return self._by_code[key]
@@ -184,7 +184,7 @@ class TaskRun:
         return [failure.verdict for failure in self._failures.values() if failure].count(verdict)
 
     def progress(self) -> float:
-        """Return the weight earned in a `split` task, or else the first failed check's index."""
+        """Say how far the run got: the weight earned if `split`, else the first failure's index."""
         if self.task.split:
             return sum(map(self._weight_earned, self.checks))
         failed = (position for position, check in enumerate(self.checks) if self.failure(check))

@@ -3,8 +3,8 @@
 `grading.workers` starts it and sends it requests, and `grading.server` works out the answers. The
 two ends trust each other and take turns to send a pickle. Nothing from a sandbox is unpickled.
 
-Checks may keep state, and none of it may pass from one student to the next. With Linux's guards,
-each request is therefore answered in a fork. Elsewhere the checks are collected again for each.
+Checks may keep state, which must not pass from one student to the next. So on Linux each request is
+answered in a fork. On other systems, or with WebAssembly, the checks are collected again each time.
 """
 
 import gc
@@ -41,7 +41,7 @@ def main() -> None:
     requests, replies = take_standard_streams()
     materials, policy = pickle.load(requests)
     private = Path(tempfile.mkdtemp(prefix="autograder-")).resolve()
-    # Forks end without tidying up, so their temporary files have to go with this folder.
+    # A fork exits without deleting its temporary files, so put them where we will delete them.
     tempfile.tempdir = str(private)
 
     def clean_up_and_exit(*signal_arguments: object) -> NoReturn:
@@ -89,8 +89,8 @@ def _serve(
     gc.enable()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
-    # macOS's own NumPy can crash after a fork, and Windows has no fork. WebAssembly goes without
-    # on Linux too, so that our tests take the path that a laptop takes.
+    # On macOS NumPy can crash after a fork, and Windows has no fork. With WebAssembly we do not
+    # fork even on Linux, so that our tests cover the path that laptops take.
     can_fork = sys.platform == "linux" and suite.spawner.confinement is not Confinement.WASM
     checks_have_run = False
     with closing(suite.spawner), suppress(EOFError):
@@ -146,5 +146,5 @@ def _in_a_fork(work: Callable[[], None]) -> None:
         imported = pipe.read().split()
     if os.waitpid(child, 0)[1] != 0:
         raise ChildProcessError("the worker's process was stopped")
-    # What one fork had to import, such as `numpy.testing`, the next will need too.
+    # Import what the fork had to import, such as `numpy.testing`, so later forks start with it.
     import_if_present(name for name in imported if name.partition(".")[0] in _STATELESS_PACKAGES)

@@ -49,7 +49,7 @@ class _Process(subprocess.Popen[bytes]):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
-            # Ctrl-C is for the command alone, so the worker and its sandboxes get their own group.
+            # A separate process group keeps Ctrl-C from reaching the worker and its sandboxes.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
@@ -110,8 +110,8 @@ class Worker:
     ) -> Marking:
         """Mark files without first testing the reference, as `verify` does with its variants.
 
-        `accept` takes the files even if they look like work on another assignment. `search` looks
-        for faulty lines and mends. If the grader itself fails, it tries once more in a new process.
+        `accept` marks the files even if they look like work on another assignment. `search` looks
+        for faulty lines and mends. If the worker process fails, a new one tries once more.
         """
         for _ in range(2):
             try:
@@ -146,13 +146,13 @@ class Worker:
         return list(self._ask("checks"))
 
     def direct_verdicts(self, code: str, tasks: Sequence[str]) -> list[list[Verdict | None]]:
-        """Run trusted code as a student's own machine would."""
+        """Return each task's verdicts on trusted `code`, which runs unconfined, as at home."""
         return list(self._ask("direct_verdicts", code, tasks))
 
     def dismiss(self) -> None:
         """Stop the worker's current request, and refuse later ones. Any thread may call this."""
         self._is_dismissed = True
-        # On Windows this would leave its files behind, so there it finishes the submission.
+        # On Windows, `terminate` would leave the worker's files behind, so let the worker finish.
         process = self._process
         if process and self._is_busy and os.name != "nt":
             process.terminate()

@@ -1,7 +1,7 @@
 """The process that holds a student's code. It only ever answers requests.
 
-`prepare` imports the assignment's packages before any such code arrives. On Linux that happens
-once, in the launcher, so no student's time limit pays for it. `serve` then answers the worker.
+`prepare` imports the assignment's packages before student code arrives. On Linux that happens once,
+in the launcher, so it counts against no student's time limit. `serve` then answers the worker.
 """
 
 import gc
@@ -119,7 +119,7 @@ def _preload(packages: Sequence[str], import_path: Mapping[str, Sequence[str]]) 
     """Import the named `packages`. `import_path` gives the importable names in each folder."""
     os.environ.pop("PYTHONPATH", None)
     os.environ.update(refusals.ENVIRONMENT)
-    # Packages belong after Python's own modules.
+    # Search the standard library before the folders of installed packages.
     sys.path.sort(key=lambda folder: folder in import_path)
     for folder in [*sys.path, *sys.modules["autograder"].__path__]:
         if isinstance(finder := pkgutil.get_importer(folder), FileFinder):
@@ -175,7 +175,7 @@ def _warm_up_pytest() -> None:
 
 
 def serve(reader: IO[bytes], writer: IO[bytes], settings: SandboxSettings, folder: str) -> NoReturn:
-    """Say that the guards are on, load the code that arrives, and answer calls to it."""
+    """Send `READY`, load the student code that arrives, and then answer requests until the end."""
     # Student code may replace `os._exit`, so we keep the real one.
     real_exit, assignment = os._exit, settings.assignment
     scratch = Scratch(Path(folder), Path(settings.data_folder), assignment.data)
@@ -207,7 +207,7 @@ def serve(reader: IO[bytes], writer: IO[bytes], settings: SandboxSettings, folde
                 for request in map(Request._make, receive()):
                     if request.first:
                         pauses.reset()
-                        # Tests share their files, as they do under pytest.
+                        # Ordinary tests keep each other's files, as they do under pytest.
                         if not request.is_test:
                             scratch.make_room()
                     send(list(runtime.perform(request)))

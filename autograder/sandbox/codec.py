@@ -65,7 +65,7 @@ def _as_json(value: Any, tail: list[bytes]) -> str:
 
 
 def _parts(value: Any, tail: list[bytes]) -> list[Any]:
-    """Return the list that follows the tag of a value which JSON lacks."""
+    """Return the list that encodes a value of a non-JSON type: `[real, imag]` for a complex."""
     match value:
         case tuple() | frozenset():
             return list(value)
@@ -165,7 +165,7 @@ decode = _Decoder().decode
 
 
 def _check_parts_and_levels(value: Any) -> None:
-    """Refuse a message with more parts or levels than a result and its arguments can have."""
+    """Raise `Garbled` if a message has more items or deeper nesting than any real reply."""
     level, items = [value], 0
     for _ in range(MAX_DEPTH + 5):
         groups = [[*part, *part.values()] if isinstance(part, dict) else part for part in level]

@@ -100,7 +100,7 @@ class GuardChoice:
         self, assignment: Assignment, data_folder: Path, private: Path, policy: ConfinementPolicy
     ) -> None:
         self.data_folder = data_folder
-        # A due date can hold a time zone that a sandbox does not know.
+        # Drop the late policy, since a sandbox may be unable to load its due date's time zone.
         self._assignment = replace(assignment, late=None)
         self._private = private
         self._policy = policy
@@ -184,7 +184,7 @@ class GuardChoice:
             try:
                 call("run_javascript")
             except Interrupted:
-                # This is right if gate.mjs ended the process, which it reports as a crash.
+                # The test passes if gate.mjs, which blocks JavaScript, made the process crash.
                 if spawner.take_doubt() == Doubt.CRASH:
                     return ""
         except (GraderFault, Interrupted) as fault:

@@ -53,8 +53,8 @@ def main() -> None:
 class _Guards:
     """Linux's guards. They are prepared once, and switched on in each fork.
 
-    The scratch folders lie in `sandboxes`. Landlock is used if `readable` lists anything, and
-    `chroot` if there is a `jail`.
+    `sandboxes` is the parent of every scratch folder. Landlock is used if `readable` lists any
+    paths, and `chroot` is used if `jail` names a folder.
     """
 
     def __init__(self, memory_mib: int, sandboxes: str, readable: list[str], jail: str) -> None:
@@ -89,7 +89,7 @@ class _Guards:
             ceiling = resource.getrlimit(kind)[1]
             limit = limit if ceiling == resource.RLIM_INFINITY else min(limit, ceiling)
             resource.setrlimit(kind, (limit, limit))
-        # Changing user clears both of these, so they come after it.
+        # `setuid` would undo the next two settings, so they come after it.
         linux.forbid_core_dumps()
         linux.die_with(parent, signal.SIGKILL)
         if self._filter:
@@ -115,7 +115,7 @@ def _become_sandbox(
         except OSError as error:
             channel.send(codec.encode(str(error)))
         else:
-            # The socket is written as a file: `send` can name an address, so seccomp forbids it.
+            # Write to the socket as a file, since seccomp restricts the calls for sending.
             child.serve(channel.makefile("rb"), os.fdopen(descriptor, "wb"), settings, scratch)
     finally:
         os._exit(1)

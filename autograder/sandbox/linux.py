@@ -61,7 +61,7 @@ _ALLOWED = {
     "readlink": (89, None),
     "readlinkat": (267, 78),
     "chdir": (80, 49),
-    # Landlock, or the other user's rights, keep these inside the scratch folder.
+    # These change files. Landlock, or running as `nobody`, limits them to the scratch folder.
     "pwrite64": (18, 68),
     "ftruncate": (77, 46),
     "mkdir": (83, None),
@@ -134,7 +134,7 @@ Instruction = tuple[int, int, int, int]
 """Classic BPF: the operation, how far to jump if true and if false, and the operand."""
 
 _LOAD, _IF_EQUAL, _AND, _RETURN = 0x20, 0x15, 0x54, 0x06
-# Where the kernel puts the facts about a call, in bytes.
+# The byte offsets of the fields in the kernel's `struct seccomp_data`.
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
 _ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
 _IGNORE = (_RETURN, 0, 0, 0x00050000)
@@ -213,7 +213,7 @@ def cpu_clock(pid: int) -> int:
 
 def seccomp_filter() -> bytes:
     """Return the seccomp filter for this machine, as the BPF program that the kernel takes."""
-    # Windows lacks these two modules, and imports this one too.
+    # These are imported here because Windows lacks them, and must be able to import this file.
     import fcntl
     import termios
 
@@ -232,14 +232,14 @@ def seccomp_filter() -> bytes:
         *((numbers, [_IGNORE]) for numbers in _IGNORED.values()),
         (_OPEN, _opening(flags_argument=1)),
         (_OPENAT, _opening(flags_argument=2)),
-        # Path.touch gives no times, and creates the file only if this call fails.
+        # Ignore setting a file's times. But `Path.touch` passes none, and must fail to make a file.
         (_UTIMENSAT, [_argument(2), *_when(0, [_REFUSE]), _IGNORE]),
-        # FIONBIO makes a socket non-blocking. For the rest, this error has Python try fcntl.
+        # FIONBIO makes a socket non-blocking. Other ioctls get ENOTTY, so Python tries fcntl.
         (_IOCTL, [_argument(1), *_when(termios.FIONBIO, [_ALLOW]), _NOT_A_TERMINAL]),
         (_FCNTL, [_argument(1), *commands, _REFUSE]),
         # asyncio wakes itself through a pair of stream sockets, which can reach only each other.
         (_SOCKETPAIR, [_argument(0), *_when(socket.AF_UNIX, is_stream), _REFUSE]),
-        # The last argument is the length of an address, so 0 means the other end of that pair.
+        # Allow sending only with no address (its length is 0), which reaches the socket's own pair.
         (_SENDTO, [_argument(5), *_when(0, [_ALLOW]), _REFUSE]),
     ]
     for numbers, instructions in rules:

@@ -77,8 +77,8 @@ def _package_paths(packages: tuple[str, ...]) -> list[Path]:
 
 
 def _is_published(distribution: metadata.Distribution) -> bool:
-    """Whether a package is from an index. One from a folder or repository may hold answers."""
-    # conda records the folder in which each of its packages was built.
+    """Whether a package came from an index such as PyPI. A local or git one may hold answers."""
+    # conda's packages have a direct_url.json too, although they are published.
     from_conda = (distribution.read_text("INSTALLER") or "").strip() == "conda"
     return from_conda or distribution.read_text("direct_url.json") is None
 
@@ -119,7 +119,7 @@ def build_jail(jail: Path, paths: Iterable[str]) -> None:
         target = jail / path.relative_to(path.anchor)
         target.parent.mkdir(parents=True, exist_ok=True)
         if str(path) in SYSTEM_LIBRARIES:
-            # The whole folder can be gigabytes.
+            # Take only the libraries that wheels need, since the whole folder can be gigabytes.
             target.mkdir(exist_ok=True)
             for name in _WHEEL_LIBRARIES:
                 for library in path.glob(f"lib{name}.so.?"):
@@ -136,7 +136,7 @@ def build_jail(jail: Path, paths: Iterable[str]) -> None:
             _link_or_copy(str(path), str(target))
     null = jail / os.devnull.lstrip("/")
     null.parent.mkdir(exist_ok=True)
-    # Some containers may not make devices.
+    # Some containers forbid creating a device such as /dev/null.
     with suppress(OSError):
         os.mknod(null, stat.S_IFCHR, Path(os.devnull).stat().st_rdev)
         null.chmod(0o666)
@@ -157,6 +157,6 @@ def _link_or_copy(source: str, target: str) -> None:
         with suppress(OSError):
             copy.hardlink_to(original)
             return
-    # Compiled modules are only used while their source keeps its date.
+    # `copy2` keeps the modification time. Without that, Python would ignore the .pyc files.
     shutil.copy2(original, copy)
     copy.chmod(0o444)

@@ -30,15 +30,15 @@ from autograder.runner.messages import (
 from autograder.sandbox import GraderFault, child, codec, linux
 from autograder.sandbox.spawners import CHUNK_BYTES, KILLED, Spawner
 
-_MAX_POSITION = 200
-"""The most characters that are kept of a test cell's name, in a sandbox's progress report."""
+_MAX_POSITION_LENGTH = 200
+"""A sandbox names the statement or test cell that it is running. Longer names are cut."""
 _START_SECONDS = 300
 _TICK_SECONDS = 0.02
 _MAX_BYTES_PER_CHECK = 4 * codec.MAX_TAIL_BYTES
 # A sandbox measures its own sleep and files exactly, but hostile code could switch that off. So we
 # also measure them roughly from outside, and allow this many times the limit.
 _MARGIN = 1.5
-# The machine is too busy if a sandbox waits this many times its CPU limit without using that up.
+# A sandbox still within its CPU limit after this many times that long shows an overloaded machine.
 _STARVED_FACTOR = 100
 _STOPPED_FROM_OUTSIDE = {KILLED, -signal.SIGTERM, -getattr(signal, "SIGHUP", signal.SIGTERM)}
 
@@ -86,7 +86,7 @@ class Supervisor:
 
     @property
     def cpu_seconds(self) -> float:
-        """The CPU time used when we last measured it, scaled to a sandbox of ordinary speed."""
+        """The CPU time used at the last measurement, divided by any slowdown of WebAssembly's."""
         return (self._cpu_latest - self._cpu_when_ready) / self._spawner.slowdown
 
     def send(self, value: Any) -> None:
@@ -119,8 +119,8 @@ class Supervisor:
 
     def end(self) -> None:
         """End a sandbox that is no longer needed."""
-        # If a message is only half sent, the process cannot be reused: student code would read
-        # our secret token for rewinding it as the rest of that message.
+        # A process is reset for reuse by sending it a secret token. After a half-sent message,
+        # student code would receive that token, so the process is not reused.
         self._end(is_idle=not self._is_sending)
 
     def _end(self, is_idle: bool) -> int:
@@ -262,14 +262,14 @@ class SandboxClient(BaseClient):
         self._cpu_of_ended_processes, self._supervisor = self.cpu_seconds, None
         self._supervisor = supervisor = Supervisor(self._spawner, limits)
         supervisor.reset(factor=1 + SECONDS_TO_START / limits.cpu_seconds)
-        # A pickle only ever goes towards a sandbox.
+        # Sending a pickle is safe. Nothing that comes back from a sandbox is unpickled.
         supervisor.send(pickle.dumps(request, 4))
         try:
             notes: Notes = self._receive(supervisor, allows_progress=True)
         except Interrupted as stop:
             packages = {name.partition(".")[0] for name in request.imports} - {"numpy"}
             if self.is_starting and packages:
-                # None of the student's code has run yet, so this costs them nothing.
+                # None of the student's code has run yet, so this is the grader's fault.
                 raise GraderFault(f"importing {', '.join(sorted(packages))} {stop}") from None
             raise
         if not are_notes(notes):
@@ -302,4 +302,4 @@ class SandboxClient(BaseClient):
             message = supervisor.receive()
             if not allows_progress or type(message) not in (int, str):
                 return message
-            self._on_progress(message[:_MAX_POSITION] if type(message) is str else message)
+            self._on_progress(message[:_MAX_POSITION_LENGTH] if type(message) is str else message)

@@ -1,6 +1,6 @@
 """Starts native sandboxes: forked from a launcher on Linux, or unconfined on other systems.
 
-It also has what they share with WebAssembly's spawner: `Spawner` and `SocketProcess`.
+`Spawner` and `SocketProcess` are also used by the spawner for WebAssembly.
 """
 
 import ctypes
@@ -32,7 +32,7 @@ from autograder.sandbox.readable import build_jail, readable_paths
 KILLED = -9
 """The exit status of a sandbox that was killed, on any system."""
 SHARES_SOCKETS = os.name != "nt"
-"""Whether a socket can be a child's standard input. If not, threads copy it to and from pipes."""
+"""Whether a socket can be a child's standard input. If not, threads relay its data over pipes."""
 CHUNK_BYTES = 2**16
 _NEEDED_VARIABLES = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "SYSTEMROOT")
 _ORPHAN_CPU_SECONDS = 3600
@@ -71,7 +71,7 @@ class Spawner(ABC):
     def take_doubt(self, code: str = "") -> str:
         """Say why the student's `code` might get a better mark on Linux, or return "".
 
-        Only WebAssembly has such doubts. This returns and forgets all noted since the last call.
+        Only WebAssembly has such doubts. Each is returned once, and then forgotten.
         """
         return ""
 
@@ -165,7 +165,7 @@ class SocketProcess:
     """Runs `command` with the far end of `channel` as its standard input and output.
 
     A process that ends by its own choice first writes a line such as "exit 113" to standard error.
-    On Windows the exit status alone cannot show that, since a killer may choose any status.
+    On Windows, the exit status alone looks the same as that of a process that was killed.
     """
 
     def __init__(self, command: Sequence[str], folder: Path | str, env: Mapping[str, str]) -> None:

@@ -1,7 +1,7 @@
 """The whole exercise as one HTML file: the handout, an editor, and the release under Pyodide.
 
-Each build first tries the page's own Python under Deno. That shows that a right answer passes
-there. It also shows which modules a run imports, and those are compiled ahead for a fast start.
+Each build first runs the reference in the page's Python, under Deno, to confirm that it passes.
+The modules that this run imports are compiled in advance, so that the page starts quickly.
 """
 
 import base64
@@ -64,7 +64,7 @@ def missing_packages(materials: Materials) -> list[str]:
 
 
 def web_page(materials: Materials, course: str = "") -> bytes:
-    """Build the page. Refuses if it would hold anything private, or fail a right answer.
+    """Build the page. Raises `KitError` if it would leak private files or fail the reference.
 
     `course` is any name for the course. It keeps two courses' work apart in a student's browser.
     """
@@ -202,7 +202,7 @@ def _licences() -> str:
 
 
 def _packages() -> dict[str, bytes]:
-    """Return the files of NumPy, pytest and Jinja. Jinja's are those that are installed here."""
+    """Return the files of NumPy, pytest and Jinja. Jinja is copied from this installation."""
     files: dict[str, bytes] = {}
     for pin in (*downloads.fetch("numpy"), *downloads.fetch("pytest")):
         files |= unzipped(pin.path.read_bytes())

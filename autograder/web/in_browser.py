@@ -95,7 +95,7 @@ class _SignalWatcher:
 
 
 def _search_sandbox(plan: LoadPlan, path: Path) -> local.InProcessClient:
-    """Start a sandbox for the search for the line at fault. A page has only this one process."""
+    """Return a client in which the search tries edits. It runs in the page's only process."""
     watchdog = Watchdog(limits_for_a_batch(plan.assignment.limits))
     return local.InProcessClient(plan, path, watchdog, PatchingRuntime)
 
@@ -127,7 +127,7 @@ class Page:
         with redirect_stdout(StringIO()):
             contextvars.copy_context().run(self._check)
         self._send_report = send_report
-        # The import rules change the builtins only once, so they come before those are recorded.
+        # `apply_import_rules` changes the builtins, so call it before their values are saved.
         apply_import_rules()
         modules = (vars(importlib.import_module(name)) for name in _SHARED_MODULES)
         self._original_names = [(names, dict(names)) for names in modules]
@@ -165,11 +165,11 @@ class Page:
         return cli.check(self._folder, FrontEnd(show, _search_sandbox)) == 0
 
     def _first_lines(self) -> list[tuple[str, int]]:
-        """Return each file's name and first line in the joined code, as reports number it."""
+        """Return each file's name, and the line at which it starts when all files are joined."""
         return [(start.path, start.first_line) for start in joined_files(self._files)[1]]
 
     def _path(self, name: str) -> Path:
-        """Return where a file of the editor's is written. A notebook is edited as NAME.py."""
+        """Return the path at which to save an editor file. A notebook is edited as NAME.py."""
         is_notebook = self._assignment.notebook and name == self._assignment.filename
         return self._folder / (self._assignment.notebook if is_notebook else name)
 
@@ -244,7 +244,7 @@ class Page:
         return {"html": html, "starts": self._first_lines()}
 
     def _call(self, files: dict[str, str], function: str, arguments: list[Any]) -> Any:
-        """Call a function of the playground or the picture, with the student's code first."""
+        """Call a playground or picture function, passing the student's module as first argument."""
         if self._loaded is None or self._files != files:
             context = self._start_afresh(files)
             source = read_work(self._assignment, self._folder)

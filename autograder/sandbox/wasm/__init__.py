@@ -1,8 +1,8 @@
 """Confinement for any system: Python in WebAssembly, inside a Deno process with no permissions.
 
-In the worker, `image` builds the runtime once and `spawner` starts sandboxes from it. In the Deno
-process, `sandbox.mjs` starts Python and rewinds it after each sandbox, `inside` serves requests,
-and `differences` notes where Linux might have given another answer.
+In the worker, `image` takes a snapshot of Python's memory, and `spawner` starts sandboxes from it.
+In Deno, `sandbox.mjs` starts Python and *rewinds* it to a clean state after each sandbox. `inside`
+serves requests, and `differences` notes where Linux might have given another answer.
 """
 
 from enum import StrEnum
@@ -10,7 +10,7 @@ from enum import StrEnum
 USUAL_SLOWDOWN = 12
 """Plain Python and small arrays take at most this many times longer than they do on Linux."""
 SLOWDOWN = 20
-"""A sandbox gets this many times the CPU limit. The excess is for slow NumPy operations."""
+"""A sandbox gets this many times the CPU limit, which leaves room for slow NumPy operations."""
 SETTINGS_FILE = "/settings.pickle"
 
 

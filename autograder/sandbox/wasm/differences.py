@@ -28,10 +28,10 @@ from autograder.sandbox.wasm.native import NativePython
 
 _NARROW = frozenset(np.dtype(code).type for code in "il")
 _INT32_LIMIT = 2**31
-# Operations on arrays with more items than _LARGE are timed. One on a _HUGE array is always slow.
+# Operations on arrays above _LARGE items are timed. Above _HUGE items, they count as slow at once.
 _LARGE, _HUGE = 63, 100_000
 _WATCHING_SECONDS = 2e-6
-"""The time that our wrappers add to a quick operation. Measuring it would take longer still."""
+"""An estimate of the time that our wrappers add to a quick operation. Measuring would cost more."""
 # This finds the errors that Python and NumPy raise for a number that needs more than 32 bits.
 _TOO_WIDE = re.compile(
     r"bounds for int32|convert to C (long|ssize_t)|index-sized|'int64'\) to dtype\('int32"
@@ -43,15 +43,15 @@ _SMALL = 2**15
 _IMMUTABLE, _FLAGS_OFFSET = 1 << 8, 84
 _MONITORING_TOOL = 4
 _DOUBTS_DESCRIPTOR = 4
-"""The device in sandbox.mjs that passes a doubt's number on to the worker."""
+"""The file descriptor through which sandbox.mjs passes a doubt's number on to the worker."""
 _LIBRARY_FILES = ("/lib/", "<frozen ")
 
 
 class State:
-    """What the watching has to remember. A process holds one sandbox at a time."""
+    """The state that this module's wrappers share. A process holds one sandbox at a time."""
 
     native: NativePython | None = None
-    """What the instructor's Python can do. Nothing is noted until a sandbox starts and sets it."""
+    """What the instructor's Python can do. While this is None, no doubt is noted."""
     spare_seconds = 0.0
     """How much more time NumPy may take here before a timeout could be WebAssembly's fault."""
     is_repeating = False
@@ -60,7 +60,7 @@ class State:
 
 def note(doubt: Doubt) -> None:
     """Tell the worker about a doubt."""
-    # With a tracer set, the kit is running the code again to explain it, which earns no mark.
+    # A tracer means that the kit is rerunning the code to explain it, which cannot change the mark.
     if State.native and not sys.gettrace():
         os.write(_DOUBTS_DESCRIPTOR, bytes([list(Doubt).index(doubt)]))
 
@@ -89,12 +89,12 @@ def _is_library(code: CodeType) -> bool:
 
 
 def _on_error(code: CodeType, offset: int, error: BaseException) -> None:
-    """Look at an error. Python calls this for each frame that the error passes through."""
+    """Note a doubt if Linux might not raise this error. Called for each frame that it unwinds."""
     if not State.native or State.is_repeating or sys.gettrace():
         return
     # `str(error)` could run a student's own `__str__`.
     message = error.args[0] if error.args and type(error.args[0]) is str else ""
-    # The kit enforces a test's `timeout=`. A student's or a mock's own TimeoutError is no doubt.
+    # Only a timeout that the kit raised, for a test's `timeout=`, can be WebAssembly's fault.
     is_first_frame = error.__traceback__ is None or error.__traceback__.tb_next is None
     kit_raised_it = is_first_frame and "/autograder/runner/" in code.co_filename
     if _TOO_WIDE.search(message):
@@ -223,7 +223,7 @@ def _count_extra_time(seconds: float) -> None:
 def _call_large_or_narrow(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Make a call that has a large array, or one of narrow integers, among its arguments."""
     if any(type(value) is np.ndarray and value.size > _HUGE for value in args):
-        # This one call may use up all the time.
+        # Note the doubt first, since the sandbox may be killed at its time limit during this call.
         note(Doubt.SLOW)
     # The call may change its arguments, and the repeat needs them as they were.
     before = [value.copy() if _is_narrow(value) else value for value in args]
@@ -235,7 +235,7 @@ def _call_large_or_narrow(function: Callable[..., Any], args: Any, kwargs: dict[
 
 def _repeat_wider(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
     """Repeat a call with 64-bit integers, and note if the result does not fit in 32 bits."""
-    # A function of the student's must not run twice, and an empty array may hold anything.
+    # Do not repeat a call that runs a student's function, or that returns uninitialised memory.
     has_a_function = any(callable(value) and not isinstance(value, type) for value in args[1:])
     makes_an_empty_array = len(args) > 0 and args[0] is np.empty_like
     if State.is_repeating or has_a_function or makes_an_empty_array:

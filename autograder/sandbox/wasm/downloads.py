@@ -52,7 +52,7 @@ class Pin:
 
     @property
     def path(self) -> Path:
-        """The cached wheel, or main script."""
+        """The path of the first cached file, which is the wheel or the package's main script."""
         return self.folder / self.files[0]
 
     def is_in(self, folder: Path) -> bool:
@@ -79,7 +79,7 @@ def find_deno() -> str:
 
 
 def fetch(group: str) -> list[Pin]:
-    """Return a group of pins.toml, such as `numpy`, once its files are cached and checked."""
+    """Return the pins of one group in pins.toml, such as `numpy`, downloading any missing files."""
     find_deno()
     pins = [Pin(**pin) for pin in tomllib.loads((_HERE / "pins.toml").read_text())[group]]
     with _ONE_AT_A_TIME:

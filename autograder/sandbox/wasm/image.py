@@ -34,8 +34,8 @@ _DENO_FLAGS = (
 # V8's flags. More compiling threads, or more room for new objects, would only take more memory.
 _V8_FLAGS = ("--stack-size=3500", "--wasm-num-compilation-tasks=1", "--max-semi-space-size=1")
 _SCRIPT = Path(__file__).with_name("sandbox.mjs")
-# localStorage and caches need no permission, and outlive a sandbox. Deno keeps them in DENO_DIR,
-# so we name a folder that cannot be made: one below a plain file.
+# Deno lets any script use localStorage and caches, which it keeps in DENO_DIR for later sandboxes
+# to read. To prevent that, DENO_DIR is a folder that cannot exist: one below a plain file.
 _NOWHERE = _SCRIPT / "none"
 # WebAssembly's numbers for the kinds of section, and for the kinds of export.
 _IMPORTS, _TABLES, _VARIABLES, _EXPORTS = 2, 4, 6, 7
@@ -104,10 +104,10 @@ def _build(image: Path, pyodide: downloads.Pin, wheels: Sequence[downloads.Pin])
 
 
 def _with_state_exported(module: bytes) -> bytes:
-    """Return a WebAssembly module that also exports all its variables and tables, for rewind.mjs.
+    """Return the module with all its variables and tables exported, for rewind.mjs to restore.
 
-    After eight bytes, a module is a row of sections. Each has a byte for its kind, its size, the
-    number of its entries, and the entries.
+    A module is an eight-byte header followed by sections. Each section has a byte for its kind,
+    its size, the number of its entries, and the entries.
     """
     sections, position = {}, 8
     while position < len(module):

@@ -14,7 +14,7 @@ from autograder.sandbox import child, codec
 from autograder.sandbox.wasm import SETTINGS_FILE, SLOWDOWN, USUAL_SLOWDOWN, Doubt, differences
 
 _WORKER_DESCRIPTOR = 3
-"""The device in sandbox.mjs that carries messages to and from the worker."""
+"""The file descriptor through which sandbox.mjs carries messages to and from the worker."""
 _WHOLE_PACKAGES = ("numpy", "autograder", "_pytest", "pluggy", "packaging")
 # The rest of the standard library can still be imported, but is compiled anew in each sandbox.
 _COMMON_MODULES = (
@@ -25,7 +25,7 @@ _SKIPPED_MODULES = ("numpy.f2py", "numpy.distutils", "numpy._pyinstaller", "nump
 
 
 def prepare() -> None:
-    """Import all that a sandbox may need. The snapshot keeps memory, but no package's files."""
+    """Import all that a sandbox may need, since the packages' files are gone after the snapshot."""
     child.import_if_present(_COMMON_MODULES)
     for name in _WHOLE_PACKAGES:
         _import_all(name)
@@ -45,9 +45,9 @@ def _import_all(name: str) -> None:
 
 
 def hide_javascript() -> None:
-    """Drop the modules that stand for JavaScript's objects. This runs before gate.mjs shuts.
+    """Remove the modules that wrap JavaScript objects, before gate.mjs blocks all JavaScript.
 
-    `inspect` and pytest look at every module, and a look at one of these would end the process.
+    `inspect` and pytest examine every module, and touching one of these would then end the process.
     """
     sys.meta_path[:] = [hook for hook in sys.meta_path if type(hook).__name__ != "JsFinder"]
     for name, module in list(sys.modules.items()):

@@ -1,4 +1,4 @@
-"""Says what the instructor's own Python and NumPy can do, which those in WebAssembly may not.
+"""Records the features of the instructor's own Python and NumPy, which WebAssembly's may lack.
 
 The versions in WebAssembly are pinned, and are usually newer. Code that fails there because it uses
 something that only the instructor's versions have is held, and not marked down.
@@ -23,8 +23,8 @@ import numpy as np
 
 from autograder.model.assignment import ANY_PACKAGE
 
-# These modules are compared name by name, so that a misspelling such as `np.zeroes` is still the
-# student's mistake. A name that is missing from any other module of Python or NumPy is doubted.
+# We list the names in these modules, so that a misspelling such as `np.zeroes` is still the
+# student's mistake. A name missing from any other module of Python or NumPy may be our fault.
 _COMPARED_MODULES = (
     *("numpy", "numpy.fft", "numpy.linalg", "numpy.ma", "numpy.random", "numpy.testing"),
     *("collections", "copy", "csv", "dataclasses", "datetime", "decimal", "fractions", "functools"),
@@ -32,9 +32,9 @@ _COMPARED_MODULES = (
     *("statistics", "string", "sys", "time", "typing"),
 )
 _NUMPY: Any = np  # This name hides the outdated uses below from mypy.
-# Each pattern matches WebAssembly's error for a use that older versions accept. The text that it
-# is matched against starts with the name of the function that was called. Each lambda tries that
-# use, to see whether the instructor's versions accept it.
+# These are usages that older versions accept and WebAssembly's versions refuse. Each key matches
+# the error, written as the called function's name and then the message. Each value tries the usage,
+# to see whether the instructor's versions accept it.
 _DROPPED_USES: dict[str, Callable[[], object]] = {
     r"only 0-dimensional arrays can be converted": lambda: float(np.ones(1)),
     r"setting an array element with a sequence": lambda: np.ones(1).__setitem__(0, np.ones(1)),
@@ -81,13 +81,13 @@ class NativePython:
 
     def might_not_raise(self, error: BaseException, message: str) -> bool:
         """Whether the code that raised `error` in WebAssembly might work in the native Python."""
-        # Two frames reach the library function that the student called, if there is one.
+        # The first frame is the student's, and the second is any library function that it called.
         frames = itertools.islice(traceback.walk_tb(error.__traceback__), 2)
         said = " ".join([*(frame.f_code.co_name for frame, _ in frames), message])
         if any(re.search(pattern, said) for pattern in self._errors):
             return True
         if isinstance(error, ImportError):
-            # `from numpy import trapz` has both names, and `import imp` has only the first.
+            # `from numpy import trapz` sets `name` and `name_from`. `import imp` sets only `name`.
             return self._may_have(error.name or "", getattr(error, "name_from", None))
         if type(error) is AttributeError and isinstance(error.obj, ModuleType):
             return self._may_have(error.obj.__name__, error.name)

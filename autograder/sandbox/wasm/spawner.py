@@ -81,7 +81,7 @@ class DenoSpawner(Spawner):
         self._resting_mib = _RUNTIME_MIB + data_mib + self._spare_mib
         """The most memory that a process should hold between two sandboxes."""
         self._doubts: set[Doubt] = set()
-        # The first process gets ready during the self-test.
+        # Start a process now, so that it loads while the self-test runs.
         self._idle = [self._launch()]
 
     def start(self) -> SandboxProcess:
@@ -109,7 +109,7 @@ class DenoSpawner(Spawner):
 
         doubts = {doubt for doubt in Doubt if doubt.name in [*lines, *deno.last_lines]}
         if is_idle:
-            # Slow arrays have cost nothing, since the sandbox met no limit.
+            # The sandbox ended within its limits, so slow NumPy operations cost no marks.
             doubts.discard(Doubt.SLOW)
         self._doubts |= doubts
         return OUT_OF_MEMORY_STATUS if deno.used_too_much_memory else status
@@ -174,8 +174,8 @@ class _Deno(SocketProcess):
     def rewind(self) -> bool:
         """Ask the process to rewind, and return whether it proved that it has.
 
-        The proof is a random token that Python never sees, and that the script returns last of all.
-        Replies that nobody waited for may come before it.
+        The proof is a random token that Python never sees. `sandbox.mjs` sends it back once the
+        rewind is complete. Unread replies from the old sandbox may arrive before the token.
         """
         token, latest = os.urandom(16), b""
         deadline = time.monotonic() + _REWIND_SECONDS
@@ -189,7 +189,7 @@ class _Deno(SocketProcess):
         return False
 
     def lines_before_rewind(self) -> list[str]:
-        """Return what a process that has just rewound wrote to standard error for that sandbox."""
+        """Return the lines that the sandbox which was just rewound wrote to standard error."""
         said = b""
         while not said.endswith(b"\nrewound\n") and (chunk := self.errors.read(CHUNK_BYTES)):
             said += chunk
@@ -203,7 +203,7 @@ class _Deno(SocketProcess):
             return 0
 
     def limit_memory(self, mib: float) -> None:
-        """Kill the process if it grows past `mib`. Deno sets no limit on the memory of files."""
+        """Kill the process if it grows past `mib`. Deno does not limit its in-memory files."""
 
         def watch() -> None:
             while not self.errors.closed:
