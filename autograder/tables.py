@@ -41,7 +41,7 @@ _GROUPED_NUMBER = re.compile(
 
 @dataclass(frozen=True)
 class TableRow:
-    """A row's cells, and its number in a spreadsheet. A missing column, or None, reads as ""."""
+    """A row's number in a spreadsheet, and its cells. `row[None]` and missing cells are ""."""
 
     number: int
     cells: list[str]
@@ -108,7 +108,7 @@ class TableFile:
 
 
 def read_table(source: Path | bytes, label: str = "The table") -> TableFile:
-    """Read a table's cells as text, or raise `KitError`. Messages use `label` if given bytes."""
+    """Read a table's cells as text, or raise `KitError`. `label` names a `source` that is bytes."""
     if isinstance(source, Path):
         label = storable_name(str(source))
         source = _content(source, label)
@@ -229,7 +229,7 @@ def _workbook_rows(content: bytes, label: str) -> list[list[str]]:
         if cells > _MAX_WORKBOOK_CELLS:
             raise too_large
         for cell, typed in zip(row, with_formulas, strict=True):
-            # Type "f" is a formula. If its stored value is empty text, that has the type "str".
+            # Type "f" is a formula. A formula that gave empty text has value None and type "str".
             if typed.data_type == "f" and cell.value is None and cell.data_type != "str":
                 raise KitError(
                     f"{label}, cell {cell.coordinate}: the file holds a formula there, but not its "
@@ -250,7 +250,7 @@ def _first_sheet(content: bytes, formulas: bool) -> Iterator[Sequence[Any]]:
 
 
 def _as_typed(cell: Any) -> str:
-    """Spell a workbook's cell as someone would type it into a CSV file."""
+    """Return a workbook's cell as someone would type it into a CSV file."""
     value = cell.value
     if value is None:
         return ""

@@ -1,4 +1,4 @@
-"""Opens an output folder, and refuses a folder or a download that does not fit its marks."""
+"""Opens the output folder, and refuses a wrong folder or another assignment's download."""
 
 import os
 import re
@@ -110,7 +110,7 @@ def open_marks(materials: Materials, out: Path) -> Iterator[ClassMarks]:
 
 
 def claim_folder(book: Gradebook, out: Path, purpose: Purpose, lms: str) -> None:
-    """Record the folder's assignment and purpose. Refuse another purpose, or another LMS's ids."""
+    """Record the folder's assignment and purpose. Refuse a change of purpose or of LMS."""
     held = book.settings.purpose
     if held not in ("", purpose.name):
         raise KitError(
@@ -129,7 +129,7 @@ def claim_folder(book: Gradebook, out: Path, purpose: Purpose, lms: str) -> None
 def refuse_wrong_download(
     book: Gradebook, materials: Materials, imported: Import, confirm: bool
 ) -> Import:
-    """Refuse a download of another assignment, or return it marked as confirmed by staff.
+    """Return the import, or refuse it as another assignment's unless staff gave `--confirm`.
 
     We go by its title and a sample of its code. If only a few files are another assignment's, the
     download is accepted, and just those students need attention.
@@ -158,9 +158,9 @@ def refuse_wrong_download(
 
 @contextmanager
 def private_files(out: Path) -> Iterator[None]:
-    """Close the results to all but their owner and group, and remove half-written files."""
+    """Let only the file owner and group use the results, old or new. Remove half-written files."""
     for name in (*_OUTPUTS, ADJUSTMENTS_FILE, GRADEBOOK_FILE):
-        # An earlier version left these readable by all. Only their owner can change that.
+        # Older kits left these files readable by all. Only a file's owner can change its mode.
         with suppress(FileNotFoundError, PermissionError):
             if (mode := (out / name).stat().st_mode) & stat.S_IRWXO:
                 (out / name).chmod(mode & ~stat.S_IRWXO)
@@ -182,7 +182,7 @@ def _lms_of(book: Gradebook) -> Lms:
 
 
 def _are_mostly_foreign(book: Gradebook, digests: Sequence[str], materials: Materials) -> bool:
-    """Whether most of these submissions are another assignment's. It stops once it is sure."""
+    """Whether at least `_FOREIGN_SHARE` of these submissions are another assignment's work."""
     from autograder.intake.choose import choose_source
 
     not_foreign = 0

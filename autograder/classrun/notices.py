@@ -1,4 +1,4 @@
-"""Says whose mark has moved since the last run, and what else staff should know about this one."""
+"""Lists the marks that have changed since the last run, and writes this run's notes for staff."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,14 +19,14 @@ from autograder.tables import csv_bytes
 
 @dataclass(frozen=True)
 class Change:
-    """A student as the last finished run left them, and as they stand now."""
+    """A student's mark as the last finished run reported it, and their standing now."""
 
     before: Reported
     now: Standing
 
     @property
     def cause(self) -> str:
-        """A note if another attempt counts, or if overridden or adjusted work scores otherwise."""
+        """A note if another attempt counts now, or overridden or adjusted work has a new score."""
         before, now = self.before, self.now
         if now.score is None:
             return ""
@@ -42,7 +42,7 @@ class Change:
 
 
 def changes(book: Gradebook, standings: Sequence[Standing]) -> Iterator[Change]:
-    """Yield a `Change` for each student whose mark, or its basis, differs from the last run's."""
+    """Yield a `Change` for each student with a new mark or a `cause` to note since the last run."""
     for now in standings:
         ids = book.record(now.student).ids
         known = [book.reported[student] for student in ids if student in book.reported]
@@ -75,7 +75,7 @@ def changes_csv(moved: Sequence[Change]) -> bytes:
 
 
 def import_notes(book: Gradebook, imported: Import) -> Iterator[str]:
-    """Name the students whose work in this download is older than work that is here already."""
+    """Name the students for whom the gradebook already has later work than this download does."""
     in_download, behind = work_in([imported]), []
     for student, record in book.records.items():
         if len(record.attempts) > 1:
@@ -136,7 +136,7 @@ def class_notes(book: Gradebook, standings: Sequence[Standing]) -> Iterator[str]
 
 
 def _has_lapsed_adjustment(book: Gradebook, standing: Standing) -> bool:
-    """Whether the student has an adjustment for other files, and none for those that count."""
+    """Whether staff adjusted another attempt of this student, but not the attempt that counts."""
     record = book.record(standing.student)
     if not any(d.field is Field.ADJUST and d.value != "0" for d in record.all_in_force()):
         return False

@@ -33,7 +33,7 @@ class Options:
     purpose: Purpose = Purpose.CLASS
     workers: int | None = None
     confinement: ConfinementPolicy = ConfinementPolicy.REQUIRED
-    """How student code must be confined. For own work and the demo, `REQUIRED` is `OPTIONAL`."""
+    """How to confine student code. Unless `purpose` is `CLASS`, `REQUIRED` acts as `OPTIONAL`."""
     scheduler: str | None = None
     missing_zero: bool = False
     regrade: bool = False
@@ -57,11 +57,11 @@ class RunResult:
     marked: int
     """How many students' work this run had to mark."""
     unchanged: int
-    """How many kept the marking of an earlier run."""
+    """How many students kept the marking of an earlier run."""
     changes: list[notices.Change]
     notes: list[str]
     upload_steps: list[str]
-    """What to do with upload/. It is empty without a roster."""
+    """Instructions for giving upload/ to the LMS. The list is empty if the run had no roster."""
 
     @property
     def needing_attention(self) -> list[Standing]:
@@ -80,7 +80,7 @@ def grade_class(
     with folder.open_folder(materials, out, may_be_new=True) as book:
         book.settings.missing_zero = options.missing_zero
         if options.purpose is not Purpose.CLASS:
-            book.clear_imports()  # The files count as they are now, whatever they were before.
+            book.clear_imports()  # Own work and the demo keep no earlier attempts.
         return _run(book, materials, download, out, options)
 
 
@@ -128,7 +128,7 @@ def _run(
         else:
             notes += upload.discard_upload(out, present)
 
-    # This comes last, so that a run which is cut short leaves its changes for the next to list.
+    # Do this last, so that if the run is interrupted, the next run still lists the changed marks.
     notices.remember_reported(book, present)
     book.settings.unfinished_undo = book.settings.old_copy = ""
     book.commit()
@@ -137,7 +137,7 @@ def _run(
 
 
 def _with_known_zeros(download: Download, book: Gradebook) -> Download:
-    """Give the roster's ids back their leading zeros, going by the ids in all downloads so far."""
+    """Restore leading zeros to the roster's ids: `42` becomes `0042` if a download has `0042`."""
     if download.roster is None:
         return download
     earlier = (s.student for imported in book.live_imports for s in imported.submissions)
@@ -193,7 +193,7 @@ def _mark(book: Gradebook, materials: Materials, out: Path, options: Options) ->
     }
     if not waiting:
         return set()
-    # Imported only here, so that a rerun with nothing to mark does not pay for it.
+    # These modules are slow to load, and a rerun with nothing to mark does not need them.
     from autograder.grading.pool import Job, mark_all
     from autograder.intake.project import as_staff_chose
 
@@ -216,7 +216,7 @@ def _mark(book: Gradebook, materials: Materials, out: Path, options: Options) ->
     with closing(markings):
         for done, (key, marking) in enumerate(markings, 1):
             if done == 1:
-                # The checks can run, so we keep the import. Until now, a failure changed nothing.
+                # The first marking shows that the checks can run, so only now is the import saved.
                 upload.set_upload_aside(out)
                 book.commit()
             options.on_marking(marking)

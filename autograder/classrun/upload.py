@@ -1,4 +1,4 @@
-"""Writes upload/, hides it whenever it may be out of date, and remembers the grades it has held."""
+"""Writes upload/, hides it while it may be out of date, and records the grades in past uploads."""
 
 import hashlib
 import json
@@ -39,9 +39,9 @@ class _Record:
 
 
 def refuse_moved_due_date(download: Download, assignment: Assignment, build: Path) -> None:
-    """Stop if the LMS calls no work late although the package that we built for it set a due date.
+    """Stop if the roster suggests that staff moved the due date which our LMS package had set.
 
-    An assignment that staff made by hand may have no due date. Then the upload's steps ask.
+    If we built no package, the LMS may have no due date at all, so the upload's steps only warn.
     """
     roster = download.roster
     if roster and roster.due_date_doubt and any((build / roster.lms).glob(f"{assignment.name}.*")):
@@ -49,7 +49,7 @@ def refuse_moved_due_date(download: Download, assignment: Assignment, build: Pat
 
 
 def set_upload_aside(out: Path) -> None:
-    """Hide the last run's files before any mark changes, so an interruption leaves none stale."""
+    """Hide upload/ before any mark changes, so that an interrupted run leaves no stale upload."""
     if (out / UPLOAD_FOLDER).exists():
         _remove(out / _SET_ASIDE)
         (out / UPLOAD_FOLDER).rename(out / _SET_ASIDE)
@@ -68,7 +68,7 @@ def renew_upload(
     if not record.digest:
         _learn_last_upload(record.history, earlier, assignment, roster)
     _remove(earlier, unfinished)
-    # The folder gets its name only when it is whole, so marks never go up without their feedback.
+    # Build under a temporary name, so that staff cannot upload marks without their feedback.
     unfinished.mkdir()
     steps = write_upload(
         unfinished, assignment, roster, standings, book.marking_of, page_of, record.history
@@ -92,7 +92,7 @@ def discard_upload(out: Path, standings: Sequence[Standing]) -> list[str]:
 
 
 def _read_record(out: Path) -> _Record:
-    """Read .uploads.json. Without it, grades in the LMS count as staff's own, and are kept."""
+    """Read .uploads.json. If it is lost, we assume that staff entered the grades in the LMS."""
     try:
         stored = json.loads((out / _RECORD_FILE).read_bytes())
         return _Record(UploadHistory(**stored["history"]), stored["digest"], stored["steps"])

@@ -1,4 +1,4 @@
-"""Makes one person's submissions into numbered attempts, and finds the latest.
+"""Groups one person's submissions into numbered attempts, and finds the latest attempt.
 
 Two attempts are ordered by their times if both have one, else by the LMS's sequence numbers, else
 by the order of import. A file that staff grade by itself comes after all earlier imports.
@@ -51,7 +51,7 @@ def attempts_of(copies: Sequence[ImportedCopy], numbered: list[str]) -> list[Att
     attempts that have been undone. New ones are appended to it.
     """
     if copies and all(copy.submission is copies[0].submission for copy in copies):
-        groups = [list(copies)]  # This shortcut serves most students in most runs.
+        groups = [list(copies)]  # The usual case: every import held the same submission.
     else:
         groups = _by_attempt(_without_wrong_times(copies))
     attempts: dict[int, Attempt] = {}
@@ -69,8 +69,8 @@ def attempts_of(copies: Sequence[ImportedCopy], numbered: list[str]) -> list[Att
 def latest_attempts(attempts: Sequence[Attempt]) -> list[Attempt]:
     """Return the attempts that nothing shows to have been replaced, in the order of import.
 
-    Usually there is one. If there are several, only the order of import makes the last of them
-    the latest, so `standings` holds the student if that one earns less.
+    Usually there is one. If there are several, the last to be imported is taken as the latest. That
+    is a guess, so `standings` holds the student if that attempt earns less than another.
     """
     if len(attempts) < 2:
         return list(attempts)
@@ -79,7 +79,7 @@ def latest_attempts(attempts: Sequence[Attempt]) -> list[Attempt]:
     alone = {a.graded_alone_in: a for a in reversed(attempts) if a.graded_alone_in is not None}
     if not alone:
         return latest
-    # By grading these files alone, staff chose them over all that had been imported until then.
+    # By grading an attempt alone, staff chose it over every attempt imported before that.
     chosen = alone[max(alone)]
     since = [attempt for attempt in latest if attempt.first_import > max(alone)]
     if any(_is_earlier(chosen, attempt) for attempt in since):
@@ -96,7 +96,7 @@ def is_order_in_doubt(attempts: Sequence[Attempt]) -> bool:
         return True
     if last.submitted_at and any(other.submitted_at == last.submitted_at for other in others):
         return True
-    # If the same files have a new time, the roster may be timing a resubmission that the zip lacks.
+    # If unchanged files have a new time, it may be the time of a resubmission that the zip lacks.
     times = [a.submitted_at for a in attempts if a.submitted_at and a is not last]
     if not (times and last.submitted_at and last.origin.timed_by_roster):
         return False
@@ -110,13 +110,13 @@ def _is_earlier(one: Attempt, other: Attempt) -> bool:
         if one.submitted_at != other.submitted_at:
             return one.submitted_at < other.submitted_at
         if bool(one.problem) != bool(other.problem):
-            return bool(one.problem)  # An incomplete download gives way to a whole one.
+            return bool(one.problem)  # If the times are equal, prefer the one with no problem.
     first, second = one.origin.sequence, other.origin.sequence
     return first is not None and second is not None and first < second
 
 
 def _without_wrong_times(copies: Sequence[ImportedCopy]) -> list[ImportedCopy]:
-    """Drop each time that came from grading a zip with the roster of another day.
+    """Remove submission times that are wrong because zip and roster are from different days.
 
     Say that file A has only ever come with Monday, and file B has come with Monday and with Friday.
     Then Monday is A's time, and B was handed in on Friday.
@@ -141,7 +141,7 @@ def _by_attempt(copies: Sequence[ImportedCopy]) -> list[list[ImportedCopy]]:
     The same files are one attempt, unless their times or sequence numbers differ.
     """
     groups: list[list[ImportedCopy]] = []
-    # Copies with a time or a sequence number go first. Each other copy joins its latest equal.
+    # Copies with no time or sequence number go last, and join the latest attempt with their files.
     for copy in sorted(
         copies, key=lambda copy: (_time_and_sequence(copy) == (0, 0), copy.position)
     ):
@@ -169,7 +169,7 @@ def _is_repeat(copy: ImportedCopy, attempt: Sequence[ImportedCopy]) -> bool:
     known = [s.submitted_at for _, _, s in attempt if s.submitted_at]
     if copy.imported.corrects_clock or time is None or not known:
         return True
-    # A download's clock is read in the due date's zone, so a new due date can change the zone.
+    # Times in a download are read in the due date's zone, which staff may have changed since.
     return any(time in (old, old.replace(tzinfo=time.tzinfo)) for old in known)
 
 
@@ -183,7 +183,7 @@ def _attempt(number: int, copies: Sequence[ImportedCopy]) -> Attempt:
     """Make one attempt of these copies, with the details of the most reliable copy."""
 
     def reliability(copy: ImportedCopy) -> tuple[bool, bool, int]:
-        """Only an LMS's download with its roster tells a draft or a group from the rest."""
+        """Rank highest an LMS's download with its roster, as only that shows drafts and groups."""
         from_lms = not copy.submission.origin.filed_by_hand
         return from_lms, from_lms and bool(copy.imported.roster), copy.position
 

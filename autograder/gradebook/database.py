@@ -1,4 +1,4 @@
-"""The SQLite file: one table of checksummed entries, which only one run may have open."""
+"""The SQLite file, which is one table of checksummed entries. One run at a time may open it."""
 
 import json
 import os
@@ -70,7 +70,7 @@ class StoredTable(dict[str, T]):
         if self.get(key) != value:
             content = dump(self._type, value)
             self._database.put(self._kind, key, content)
-            # Loading turns 2 into 2.0. If the next run saw other values, it would rewrite pages.
+            # Use the value as later runs will load it (2.0 for 2), or they would rewrite the pages.
             self[key] = load(self._type, content)
 
     def remove(self, keys: Iterable[str]) -> None:
@@ -84,7 +84,7 @@ def dump(type_: Any, value: object) -> bytes:
     try:
         return _adapter(type_).dump_json(value)
     except ValueError:
-        # Only the slower json module can spell the lone surrogates of an undecodable file name.
+        # An undecodable file name has lone surrogates, which only the slower json module can write.
         return json.dumps(_adapter(type_).dump_python(value, mode="json")).encode()
 
 

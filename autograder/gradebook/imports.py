@@ -37,7 +37,7 @@ def save_submission(book: Gradebook, submission: Submission) -> StoredSubmission
 
 
 def with_fixed_offset(time: datetime | None) -> datetime | None:
-    """Swap a named zone for its offset. Python misorders times in a zone whose clocks go back."""
+    """Replace a named zone by its UTC offset, or Python misorders times as summer time ends."""
     return datetime.fromisoformat(time.isoformat()) if time else None
 
 
@@ -63,7 +63,7 @@ def add_import(book: Gradebook, imported: Import) -> None:
 def undo_import(book: Gradebook, number: int | None) -> str:
     """Undo import `number`, or by default the last that brought work. Return a note for staff.
 
-    Any later run on the same download is undone with it.
+    Any later import of the same download is undone too.
     """
     live = {imported.number: imported for imported in book.live_imports if imported.number}
     if not live:
@@ -92,7 +92,7 @@ def _is_same_download(one: Import, other: Import) -> bool:
 
 
 def _is_repeat(imported: Import, live: Sequence[Import]) -> bool:
-    """Whether the import adds nothing: it has the latest roster, and a download graded as now."""
+    """Whether the import only repeats the latest roster, and a download as it was last imported."""
     rosters = [old.roster for old in live if old.roster]
     if imported.roster and rosters[-1:] != [imported.roster]:
         return False
@@ -106,7 +106,7 @@ def _is_repeat(imported: Import, live: Sequence[Import]) -> bool:
 
 
 def _corrects_clock(imported: Import, live: Sequence[Import]) -> bool:
-    """Whether the download is in another time zone: all known files have moved by one offset."""
+    """Whether the time zone has changed: the times of all files seen before have shifted alike."""
     earlier = (submission for old in live for submission in old.submissions)
     before = {(s.key, s.digest): s.submitted_at for s in earlier if s.submitted_at}
     shifts = [

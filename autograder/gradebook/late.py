@@ -1,6 +1,6 @@
 """The late policy, and extensions as staff type them.
 
-Gradescope's autograder gets this file without the rest of the gradebook, so it imports none of it.
+This file is copied into Gradescope's autograder, so it must import no other gradebook module.
 """
 
 import math
@@ -18,7 +18,7 @@ from autograder.model.errors import KitError
 Extension = float | datetime
 """Extra days, or a new due date. A date with no zone is in the zone of the due date."""
 
-# The offset that ends a time. A bare `-05` must follow a time of day, as `2027-03-05` ends so too.
+# A UTC offset at the end of a time. A bare `-05` counts only after a time, not in `2027-03-05`.
 _OFFSET = re.compile(
     r"(?:(?<=\d)Z| ?(?<![A-Z])(?:UTC|GMT)| Z|(?:(?<=:\d\d)|(?<=[AP]M)) ?(?=[-−+]))"
     r" ?(?:(?P<sign>[-−+])(?P<hours>0?\d|1[0-4])(?::?(?P<minutes>00|30|45))?)?$",
@@ -47,7 +47,7 @@ class Lateness:
 
     past_last_date: bool = False
     days: int = 0
-    """Days started since the deadline."""
+    """The days since the deadline, rounded up."""
 
 
 def lateness(policy: LatePolicy, submitted_at: datetime, *extensions: Extension | None) -> Lateness:
@@ -77,7 +77,7 @@ def require_same_due_date(
 
 
 def other_due_date(assignment: Assignment, lms: str, theirs: str, remedy: str = "") -> KitError:
-    """Return the error for another due date. `theirs` describes it, as in "is Fri 05 Mar 2027"."""
+    """Return the error that the LMS's due date is not ours. `theirs` is like "is Fri 05 Mar"."""
     assert assignment.late
     due = assignment.late.due
     return KitError(
@@ -98,7 +98,7 @@ def split_offset(text: str) -> tuple[str, tzinfo | None]:
 
 
 def course_zones(policy: LatePolicy) -> Iterator[tzinfo | None]:
-    """Yield the due date's zone and, if that is a bare offset, every zone that it could mean."""
+    """Yield the due date's zone. If that is only an offset, also yield each zone that has it."""
     yield policy.due.tzinfo
     if not policy.zone:
         yield from _zones_with_offset(policy.due, policy.due.utcoffset())
@@ -117,7 +117,7 @@ def _zones_with_offset(moment: datetime, offset: timedelta | None) -> list[ZoneI
 def _zones_to_try(
     policy: LatePolicy, submitted_at: datetime, extension: Extension | None
 ) -> list[tzinfo | None]:
-    """Return the due date's zone or, if summer time could matter, each zone that it could mean."""
+    """Return the due date's zone, or all `course_zones` if an hour of summer time could matter."""
     zone, hour_sooner = policy.due.tzinfo, submitted_at.astimezone(UTC) - timedelta(hours=1)
     results = {_lateness(policy, zone, at, extension) for at in (submitted_at, hour_sooner)}
     return list(course_zones(policy)) if len(results) > 1 else [zone]
@@ -167,7 +167,7 @@ def read_extension(cell: str, policy: LatePolicy | None) -> str:
 
 
 def date_cell(moment: datetime) -> str:
-    """Spell a date with a T in it, which spreadsheets leave alone."""
+    """Write a date as `2027-03-06T23:59`. The T stops spreadsheets from reformatting it."""
     return moment.isoformat(timespec="seconds" if moment.second else "minutes")
 
 

@@ -32,7 +32,7 @@ def saved_mapping(folder: Path) -> Path | None:
 
 
 def proposed_mapping(book: Gradebook) -> bytes | None:
-    """Return the mapping's rows and a row for each unmatched file, as CSV. None if none waits."""
+    """Return the mapping as CSV, plus a row per unmatched file. None if no file needs an owner."""
     unmatched = {f.name_for_mapping: f for f in book.owners.files if f.why_unmatched}
     if all(book.record(files.owners[0].student).is_excused for files in unmatched.values()):
         return None
@@ -78,7 +78,7 @@ class _MappingUpdate:
     def __init__(
         self, book: Gradebook, typed: Sequence[MappingRow], source: str, work: set[tuple[str, str]]
     ) -> None:
-        """`typed` has the rows of the file `source`. `work` is `work_in` this run's download."""
+        """`typed` has the rows of the file `source`. `work` identifies this download's files."""
         self._book, self._source, self._work = book, source, work
         self._typed = {self._meaning(row): row for row in typed}
         self._typed_by_file = IdIndex((row.file, row) for row in typed)
@@ -147,7 +147,7 @@ class _MappingUpdate:
         meant = best[0] if self._is_waiting(best[0]) else best[-1]
         if name and self._covers_later_work(row, meant):
             return replace(row, name=name)
-        # Earlier versions that are listed together with these files go along with them.
+        # The row also covers other versions of these files that have the same owners and rows.
         together = [meant]
         if meant.rows or self._is_waiting(meant) or not meant.last.origin.filed_by_hand:
             together = [f for f in named if (f.owners, f.rows) == (meant.owners, meant.rows)]
@@ -178,14 +178,14 @@ class _MappingUpdate:
         return IdIndex(pairs)
 
     def _rank(self, files: FileSet) -> tuple[bool, ...]:
-        """Return a sort key. If several files fit a new row, it means the highest in rank."""
+        """Return a sort key. If several files fit a new row, the row means the highest in rank."""
         in_download, is_waiting = self._is_in_download(files), self._is_waiting(files)
         is_corrected = not self._deleted.isdisjoint(files.rows)
-        # The first of these that tells two files apart decides.
+        # The most important criterion comes first.
         return (
-            # Staff changed these files' row. But after an e-mail, the change may be for the next.
+            # Staff edited these files' row, unless that edit may be for a newer e-mailed file.
             is_corrected and (in_download or not files.last.origin.alone),
-            # The class list shows them under this very name, with no `#3fa9c1d2` after it.
+            # The files need an owner, and are listed under the plain name, with no `#3fa9c1d2`.
             is_waiting and files.owners[0].student != files.unique_name,
             in_download and not files.rows,
             is_corrected,
@@ -194,7 +194,7 @@ class _MappingUpdate:
         )
 
     def _covers_later_work(self, row: MappingRow, files: FileSet) -> bool:
-        """Whether a row names the people behind an LMS's id or group, and so covers later work."""
+        """Whether a row covers later work: the name is not generic, and each member has a row."""
         rows = self._typed_by_file.find(row.file)
         named = {person for r in rows for person in self._book.owners.named_in_row(r.student)}
         return named.issuperset(files.members) and not files.last.name_may_be_anyones

@@ -1,4 +1,4 @@
-"""Opens a gradebook, and first converts one of format 1 or 2. No other file knows those formats.
+"""Opens a gradebook, converting it if it has format 1 or 2. No other module reads those formats.
 
 Format 1 had a table for each kind of thing. Format 2 had today's one table of entries, but stored
 each student's attempts, where format 3 stores the imports that brought them. Format 1 is read
@@ -107,7 +107,7 @@ def _convert(entries: Entries, book: Gradebook, source: str) -> None:
     unmatched = {s.student for s in submissions.values() if s.why_unmatched}
     unmatched |= {row.name for row in book.mapping} - {s.student for s in submissions.values()}
     if any(record["enrolment"] for record in students.values()):
-        # Work under a login joins its student now, and may have been excused only as a duplicate.
+        # Work filed under a login now joins its student. Staff may have excused it as a duplicate.
         unmatched |= {student for student, _ in submissions if not students[student]["enrolment"]}
     for key, old in entries["decision"].items():
         student, field = old["student"], old["topic"]
@@ -133,7 +133,7 @@ def _submission(record: Json, attempt: Json, cohort: Json) -> StoredSubmission:
     origin["lms_deducts"] = bool(cohort.get("lms_deducts")) and not by_hand
     origin["timed_by_roster"] = len(latest) > 1 and attempt["number"] in latest and not by_hand
     if by_hand and not attempt.get("imported_at") and latest == [attempt["number"]]:
-        # Format 1 did not record e-mails. As a file graded by itself, this attempt still counts.
+        # Format 1 had no `alone` flag. Setting it keeps this attempt as the one that counts.
         origin["alone"] = len(record["attempts"]) > 1
     matching = {
         "written_id": origin["owner"] or (student if origin["unmatched"] else ""),
@@ -195,7 +195,7 @@ def _roster(students: Mapping[str, Json]) -> tuple[records.Enrolment, ...] | Non
 def _mapping_rows(
     students: Mapping[str, Json], book: Gradebook, source: str
 ) -> Iterator[records.MappingRow]:
-    """Bind the rows of the mapping to the files that they have given to each student so far."""
+    """Rebuild the mapping rows, each with the fingerprints of the files that it has assigned."""
     for student, record in students.items():
         meant: dict[tuple[str, str], list[str]] = defaultdict(list)
         for attempt in record["attempts"]:
@@ -205,7 +205,7 @@ def _mapping_rows(
             key = origin["keys"][0]
             cells = {row["file"] for row in origin.get("mapped_by", ())}
             if origin["filed_by_hand"] and key != student and not attempt.get("imported_at"):
-                # Format 1 kept no rows, but one may have named this by its stem or its whole name.
+                # Format 1 stored no mapping rows, so allow for both `ann` and `ann.py` in a row.
                 names = book.files(attempt["digest"])
                 cells |= {key, *(name for name in names if name.startswith(f"{key}."))}
             for cell in cells:

@@ -1,7 +1,7 @@
 """Works out, from the imports and the mapping alone, who is in the class and whose each file is.
 
-Nothing here is stored. So a corrected mapping row, a new roster or an undone import takes effect
-by being a different input to `Owners`. The first of these that applies says who owns a file:
+Nothing here is stored, so a corrected mapping row, a new roster or an undone import takes effect
+as soon as `Owners` is built again. The first of these that applies says who owns a file:
 
 1. the mapping rows that cover it;
 2. the roster that it was imported with, or a later one that it was imported with again;
@@ -24,7 +24,7 @@ from autograder.model.submission import IdKind
 from autograder.model.text import clipped, printable
 from autograder.tables import IdIndex, loose_id
 
-SHOWN_DIGITS = 8  # Of a digest, as in `perceptron#3fa9c1d2`.
+SHOWN_DIGITS = 8  # How much of a digest is shown in a name such as `perceptron#3fa9c1d2`.
 NO_PUBLIC_IDS = "0"  # The `Identity.roster_ids` of a student whose rosters give no public id.
 
 
@@ -55,7 +55,7 @@ class Person:
 
     @property
     def roster_ids(self) -> str:
-        """See `Identity.roster_ids`."""
+        """Checksums of their public ids, in the form of `Identity.roster_ids`."""
         checksums = ".".join(map(_checksum, self.public_ids))
         return (checksums or NO_PUBLIC_IDS) if self.rows else ""
 
@@ -75,7 +75,7 @@ class FileSet:
     rows: list[MappingRow] = field(default_factory=list)
     """The mapping rows that cover these files."""
     passed_over_by: MappingRow | None = None
-    """A mapping row that has their name, but was written for other contents."""
+    """A mapping row that names these files, but was written for other files of the same name."""
     owners: list[Person] = field(default_factory=list)
     """Who gets the mark, once the mapping has been applied."""
     why_unmatched: str = ""
@@ -104,9 +104,9 @@ class Owners:
         self.people: dict[str, Person] = {}
         self.notes: list[str] = []
         self._on_roster: dict[int, dict[str, Person]] = defaultdict(dict)
-        """By the position of an import, the people on its roster under their ids there."""
+        """Maps an import's position, and then an id on that import's roster, to the person."""
         self._first_unmatched: dict[str, str] = {}
-        """By name, the digest of the first unmatched files to have it."""
+        """Maps a name to the digest of the first unmatched files that had that name."""
         for position, imported in enumerate(imports):
             # Undone imports count here too, so that a name never comes to mean other files.
             for submission in imported.submissions:
@@ -130,7 +130,7 @@ class Owners:
                 person.copies += self._copies_for(person, files)
 
     def named_in_row(self, student: str) -> list[Person]:
-        """Return the students on a roster who have this id: as their present id, or else at all."""
+        """Return the enrolled student with this present id, or else all who have it as any id."""
         person = self.people.get(student)
         return [person] if person and person.rows else self._enrolled[IdKind.ANY].find(student)
 
@@ -242,7 +242,7 @@ class Owners:
             for copy in files.copies:
                 person, position = self._matched(copy), copy.position
                 if person or copy.submission.origin.unmatched:
-                    # Groups change, so drop each earlier member whom this import's roster lists.
+                    # Groups change, so an earlier member who is on this roster must match again.
                     for member, matched_in in list(members.items()):
                         if matched_in != position and position in member.rows:
                             del members[member]
@@ -318,12 +318,12 @@ class Owners:
                 )
         if not owners:
             return self._unmatched(files, refusals[0])
-        # One student who has left holds up neither the class nor the rest of their group.
+        # The files have other owners, so a bad row (for a student who left, say) is just a note.
         self.notes += refusals
         return list(dict.fromkeys(owners))
 
     def _unmatched(self, files: FileSet, cause: str) -> list[Person]:
-        """Note why the files have no owner, and return the `Person` that stands in for one."""
+        """Note why the files have no owner, and return a placeholder `Person` for them."""
         last = files.last
         first = self._first_unmatched.get(last.key) if last.origin.unmatched else last.digest
         has_taken_name = last.name_may_be_anyones and first != last.digest
@@ -335,7 +335,7 @@ class Owners:
             listed_as, files.name_for_mapping = printable(last.key), files.owner_key
             if listed_as in self.people and self.people[listed_as].rows:
                 listed_as += " (owner unknown)"
-        # The summary groups equal reasons, so we leave out the number that would make each differ.
+        # Say "this number" in place of the id, so that the summary can group equal reasons.
         is_number = last.matching.provisional and files.name_for_mapping == last.student
         named = "this number" if is_number else files.name_for_mapping
         remedy = "" if files.rows else f" To say whose it is, put {named} in mapping.csv."
@@ -369,7 +369,7 @@ class Owners:
 
 
 def plain_name(name: str) -> str:
-    """Return a name in the form that is compared, whether it was typed or listed by macOS."""
+    """Normalise a file name for comparison, since macOS encodes accents unlike typed text."""
     return unicodedata.normalize("NFKC", name)
 
 
@@ -382,8 +382,8 @@ def _file_sets(imports: Sequence[Import]) -> list[FileSet]:
         for submission in imported.submissions:
             copy = ImportedCopy(position, imported, submission)
             found[submission.name_and_contents].copies.append(copy)
-    # Canvas's `team_2_1_990017_a.py` may be user 2's or user 1's, until a roster has only one.
-    # The files then come again, with the unmatched name as a third key, and replace that entry.
+    # Canvas's `team_2_1_990017_a.py` may be user 2's or user 1's, until a later import decides.
+    # That import has the old name as a third key, so we drop the unmatched entry of that name.
     settled = {key for files in found.values() for key in files.last.origin.keys[2:]}
     return [f for f in found.values() if not (f.last.origin.unmatched and f.last.key in settled)]
 
@@ -393,6 +393,6 @@ def _checksum(public_id: str) -> str:
 
 
 def _named_only_files(student: str, files: FileSet) -> bool:
-    """Whether the id named only these files, as an unmatched name or a group's number does."""
+    """Whether the id was a label for these files, such as a group's number, and not a student's."""
     origins = [s.origin for _, _, s in files.copies if s.student == student]
     return any(origin.unmatched or origin.needs_roster for origin in origins)

@@ -93,7 +93,7 @@ class Import:
     confirmed: bool = False
     """Staff have said that the work is this assignment's, although it looks like another's."""
     corrects_clock: bool = False
-    """The times are an earlier import's in another time zone, so they make no new attempts."""
+    """The times differ from an earlier import's only by time zone, so they are not new attempts."""
     source: str = ""
     by: str = ""
     new_attempts: int = 0
@@ -107,15 +107,15 @@ class MappingRow:
     file: str
     student: str
     place: str = ""
-    """Where the row stands, for messages: `mapping.csv, row 3`."""
+    """The row's location, for messages: `mapping.csv, row 3`."""
     source: str | None = None
-    """The path of its mapping file, or empty for mapping.csv. None if staff have retyped it."""
+    """Its file's path, or "" for mapping.csv. None once staff reuse the row for a newer file."""
     name: str = ""
     """The files' key or id in downloads. It is empty until a download has held the files."""
     fingerprints: tuple[str, ...] | None = None
     """The contents that the row covers. None if it covers later attempts too."""
     since: int | None = None
-    """The position of an import. From that one on, other files of this name are unmatched."""
+    """From the import at this position on, new files of this name are left unmatched."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ class Settings:
     mapping_source: str = ""
     """The path of the mapping file that was used last. It is empty for the folder's own."""
     old_copy: str = ""
-    """The name of the backup made on converting an old format. It is cleared once staff know."""
+    """The name of the backup made on converting an old format. It is cleared once a run says so."""
     unfinished_undo: str = ""
     """The note on the last `undo`. It is cleared when a run finishes and prints it."""
     delimiter: str = ","
@@ -177,7 +177,7 @@ class Settings:
     identity: str = ""
     """A random name under which answers.html keeps this class's unsaved marks in the browser."""
     saves: dict[str, int] = field(default_factory=dict)
-    """By marker, the number of the latest save from answers.html that has been read."""
+    """For each person marking, the number of the last save from answers.html that has been read."""
     turns: dict[str, int] = field(default_factory=dict)
     """The `AnswerGroup.turn` of each written answer, by its question and digest."""
 
@@ -214,7 +214,7 @@ class Decision:
     """The student's id at the time. With `identity`, it finds them under a later id."""
     field: Field
     value: str
-    """The cell's text, with any number in one form: `1.5`. Empty takes the last decision back."""
+    """The cell's text, with `1,50` stored as `1.5`. Empty text withdraws the last decision."""
     question: str = ""
     files: str = ""
     """For the fields in `ABOUT_FILES`, the fingerprint of the attempt that staff had in view."""
@@ -229,11 +229,11 @@ class Decision:
     source: str = ""
     """The name of the file that the decision was read from."""
     unversioned: bool = False
-    """That file had no version, so nothing says which earlier decisions its author had seen."""
+    """The row had no usable `version`, so we cannot tell which decisions its author had seen."""
     shared: bool = False
     """It came from answers.csv or answers.html, so it is for everyone who gave that answer."""
     editor: str = ""
-    """Tells one marker at answers.html from another, so that each can correct themselves."""
+    """Identifies who was marking in answers.html, so that their own correction is no conflict."""
     identity: Identity = Identity()
     other_ids: tuple[str, ...] = ()
     """The student's former ids whose decisions were on the same row when this one was made."""
@@ -295,7 +295,7 @@ def maximum_in(scale: str) -> float:
 
 
 def number_text(number: float) -> str:
-    """Return a number as a decision holds it. Adding 0 turns -0.0 into 0."""
+    """Format a number for `Decision.value`. Adding 0 turns -0.0 into 0."""
     return f"{number + 0:.10g}"
 
 

@@ -30,9 +30,9 @@ class _Candidate:
 
     standing: Standing
     mark: float
-    """The attempt's mark, or the most that it could be once staff have settled it."""
+    """The attempt's mark. Anything that is not marked yet is counted at full points."""
     unadjusted: float
-    """The same, without any adjustment."""
+    """`mark` without any adjustment by staff."""
 
     @property
     def is_unmarkable(self) -> bool:
@@ -60,7 +60,7 @@ def attempts_to_mark(
 
 
 def picked_attempt(record: Record, pick: Decision) -> Attempt | None:
-    """Return the attempt that staff picked. They meant its files, whatever its number is now."""
+    """Return the attempt that staff picked. We find it by its files, as its number may differ."""
     alike = [a for a in record.attempts if a.fingerprint == pick.picked and not pick.conflicts]
     return min(alike, key=lambda attempt: str(attempt.number) != pick.value, default=None)
 
@@ -156,7 +156,7 @@ def _standing(record: Record, gives_zeros: bool) -> Standing:
 
 
 def _why_decisions_may_be_elsewhere(record: Record) -> str:
-    """Hold ann@example.edu while an ownerless `ann` has decisions that would move her mark."""
+    """Return a reason to hold ann@example.edu if unmatched work `ann` has, say, an override."""
     public_ids = record.enrolment.public_ids if record.enrolment else ()
     for login in (known.partition("@")[0] for known in public_ids):
         other = record.book.records.get(login)
@@ -213,7 +213,7 @@ def _with_counted_attempt(record: Record, standing: Standing) -> Standing:
 
 
 def _latest(latest: _Candidate, imported_before: Sequence[_Candidate]) -> tuple[Standing, str]:
-    """Return the standing of the attempt that was imported last, and any doubt about it."""
+    """Return the standing of the attempt that was imported last, and any doubt that it counts."""
     for other in imported_before:
         # We take the earlier attempt's unmarked answers to be worth what the latest's are.
         earns = other.unadjusted
@@ -234,7 +234,7 @@ def _latest(latest: _Candidate, imported_before: Sequence[_Candidate]) -> tuple[
 def _best(newest_first: Sequence[_Candidate]) -> tuple[Standing, str]:
     """Return the best attempt's standing, and any doubt about it.
 
-    Points that staff took off never make older work the best. In a tie, a fully marked one wins.
+    Points that staff took off are ignored in ranking. In a tie, a fully marked attempt wins.
     """
 
     def rank(candidate: _Candidate) -> tuple[float, bool]:
@@ -379,7 +379,7 @@ def _answer(record: Record, fingerprint: str, summary: Summary, asked: Question)
     if asked.points and (mark := record.value(Field.ANSWER_MARK, fingerprint, name)):
         score = min(float(mark), asked.points)
     elif asked.points and record.answer(fingerprint, name) == "":
-        # A blank gets 0 without a marker, unless the answer may be in another attempt or file.
+        # A blank answer gets 0 at once, unless the answer may be in another attempt or file.
         marks = [d for d in record.all_in_force() if d.field is Field.ANSWER_MARK]
         had_points = any(d.question == name and d.value != "0" for d in marks)
         score = None if had_points or record.value(Field.FILE, fingerprint) else 0

@@ -46,7 +46,7 @@ class _StoredImport:
     news: Import
     """The import, cut down to the submissions and roster rows that no earlier one had."""
     submissions: tuple[int, ...]
-    """Its submissions, as indexes into `Gradebook._imported_so_far`. `roster` is alike."""
+    """All its submissions, as indexes into `Gradebook._imported_so_far`. So is `roster`."""
     roster: tuple[int, ...]
 
 
@@ -162,7 +162,7 @@ class Gradebook:
         return f"{last.number}.{last.stamp}" if last else "0"
 
     def decisions_seen(self, version: str) -> int | None:
-        """Return how many decisions there were at `version`, or None if it is another book's."""
+        """Return how many decisions there were at `version`, or None for another gradebook's."""
         number, _, stamp = version.partition(".")
         if decision := self.log.get(number):
             return decision.number if decision.stamp == stamp else None
@@ -201,7 +201,7 @@ class Gradebook:
         return {json.loads(key[len(digest) :]): zlib.decompress(data) for key, data in stored}
 
     def outdate_markings(self) -> None:
-        """Have all work marked again. The summaries stay, as marks for answers need their text."""
+        """Have all work marked again. Summaries stay, since they link staff's marks to answers."""
         for key, summary in self.summaries.items():
             self.summaries.put(key, replace(summary, marked_with=""))
 
@@ -246,8 +246,8 @@ class Record:
     def is_on_no_roster(self) -> bool:
         """Whether the work was graded without a roster, and the rosters so far lack its name.
 
-        The work keeps its mark, since it may be another section's. But it may also be a listed
-        student's, so runs name it until it gets an owner, or is excused after the first roster.
+        The work keeps its mark, since it may be another section's. It may also be a listed
+        student's, so runs warn until staff give it an owner, or excuse it after the first roster.
         """
         if self.enrolment or self.is_unmatched:
             return False
@@ -265,7 +265,7 @@ class Record:
         """Return the fingerprints of the attempts that have a number, under any of their ids."""
         theirs = {copy.submission.fingerprint for copy in self.person.copies}
         for student in self.ids:
-            # A stored fingerprint may have the attempt's time after it.
+            # A stored label is a fingerprint, perhaps followed by a space and the attempt's time.
             numbered = [label.partition(" ")[0] for label in self.book.numbers.get(student, ())]
             if numbered and (student == self.student or theirs.intersection(numbered)):
                 return numbered
@@ -333,12 +333,12 @@ class Record:
         summary = self.summary(attempt.fingerprint)
         if summary is None or summary.marked_with == self._marked_with(attempt):
             return summary
-        # Work that got a mark before staff confirmed it as this assignment's would get the same.
+        # If work got a mark before staff confirmed it as this assignment's, that mark still holds.
         unconfirmed = self._marked_with(replace(attempt, confirmed=False))
         return summary if summary.tasks and summary.marked_with == unconfirmed else None
 
     def answer(self, fingerprint: str, question: str) -> str | None:
-        """Return an answer's words and its pictures' digest, to compare. None if none was found."""
+        """Return the answer's words plus a digest of its pictures, or None if it was not found."""
         summary = self.summary(fingerprint)
         if summary is None or question not in summary.answers:
             return None
@@ -379,7 +379,7 @@ def user_name() -> str:
 
 
 def _without_known(items: Sequence[T], known: Sequence[T]) -> tuple[tuple[T, ...], tuple[int, ...]]:
-    """Return the new items, and the index of every item in `known` followed by the new ones."""
+    """Return the items that are not in `known`, and each item's index in `known + new items`."""
     index = {item: position for position, item in enumerate(known)}
     places = tuple(index.setdefault(item, len(index)) for item in items)
     return tuple(index)[len(known) :], places

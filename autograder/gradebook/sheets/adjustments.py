@@ -3,7 +3,7 @@
 Only the cells that staff changed are taken from it. Deleting a row, a column or the whole sheet
 takes no decision back.
 
-A row's `version` has three words of its own. `shows` lists the numbers of the decisions in the
+A row's `version` cell has three extra keys. `shows` lists the numbers of the decisions in the
 row, `who` is `Identity.roster_ids`, and `unmatched` says that the row is for work with no owner.
 """
 
@@ -34,7 +34,7 @@ from autograder.tables import TableFile, bare_id, heading_key, loose_id, number
 
 ADJUSTMENTS_FILE = "adjustments.csv"
 
-# The columns, in order. The kit fills in the first and the last, and staff fill in the others.
+# The columns, in order. The kit fills in `_FIRST` and `_LAST`, and staff fill in the others.
 _FIRST, _LAST = ("student", "name"), ("marked attempt", "attempts", VERSION)
 _BEFORE_MARKS = (Field.OVERRIDE, Field.REASON, Field.EXTENSION, Field.EXCUSED, Field.ATTEMPT)
 _AFTER_MARKS = (Field.NOTES, Field.COMMENT, Field.ADJUST, Field.FILE)
@@ -50,8 +50,6 @@ _FRAGILE_ID = re.compile(
 
 
 class _Column(NamedTuple):
-    """A column of decisions."""
-
     field: Field
     question: str = ""
     maximum: float | None = None
@@ -111,7 +109,7 @@ def _version_words(who: str, shows: Sequence[Decision], is_unmatched: bool) -> d
 
 
 def _columns(book: Gradebook) -> list[_Column]:
-    """Return the columns. A question that is gone keeps its columns while they hold anything."""
+    """Return the columns. A deleted question keeps its columns while they hold anything."""
     questions = book.assignment.questions
     marks = {q.name: _Column(Field.ANSWER_MARK, q.name, q.points) for q in questions if q.points}
     comments = {q.name: _Column(Field.ANSWER_COMMENT, q.name) for q in questions}
@@ -153,7 +151,7 @@ def read_adjustments(merge: Merge, table: TableFile) -> None:
     asked = [d.question for d in book.log.values()] + [q.name for q in book.assignment.questions]
     questions = {heading_key(question): question for question in asked}
 
-    # Staff may have added a row for a student who has one. Then the row with entries is taken.
+    # Staff may have added a second row for a student. Then we take the row that has entries.
     chosen: dict[str, _SavedRow] = {}
     for row_number, by_heading in table.under_headings("student"):
         with merge.row(row_number):
@@ -180,7 +178,7 @@ def read_adjustments(merge: Merge, table: TableFile) -> None:
 
 
 def named_file(names: Sequence[str], cell: str) -> str | None:
-    """Return the file that a `file` cell means: its whole path, or an ending that no other has."""
+    """Return the one file that a `file` cell names, by its whole path or the end of its path."""
     fitting = [name for name in names if clipped(name, 200) == cell]
     fitting = fitting or [name for name in names if name.endswith(f"/{cell}")]
     return fitting[0] if len(fitting) == 1 else None
@@ -268,10 +266,10 @@ def _take_row(merge: Merge, record: Record, row: _SavedRow, version: RowVersion)
     book = merge.book
     seen = book.decisions_seen(version.state)
     in_row = [book.log[n] for n in version.words["shows"].split(".") if n in book.log]
-    # Both are fingerprints: of the attempt that the row showed, and of the one that will count.
+    # `in_view` is the fingerprint of the attempt that the row showed; `counted`, of the one picked.
     in_view = counted = version.attempts.get(version.marked, "")
     taken = set()
-    # The attempt comes first: whoever picks one means their other new entries for it.
+    # Read `attempt` first, since the row's other new entries are for the attempt that it picks.
     for column in sorted(row.entries, key=lambda column: column.field is not Field.ATTEMPT):
         field, question, cell = column.field, column.question, row.entries[column]
         in_cell = [d for d in in_row if d.field is field and d.question == question]

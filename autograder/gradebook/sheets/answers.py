@@ -1,8 +1,8 @@
 """Marks for written answers: the rows that markers are shown, and the rows that they save.
 
 Students who gave the same answer, and have the same mark for it, share one row in answers.csv and
-in answers.html. The row's `version` has `answer=DIGEST.DIGEST`: of the answer, and of its mark and
-comment. It names no student, so a saved row still fits after ids have changed.
+in answers.html. The row's `version` has `answer=A.M`, where A is a digest of the answer and M of
+its mark and comment. No student is named, so a saved row still fits after ids have changed.
 
 answers.html adds `editor=` and `save=`. Each save has all of one marker's entries and a higher
 number than the last, so an older save is ignored once a newer one has been read.
@@ -44,8 +44,8 @@ class AnswerGroup:
     """The mark as a cell spells it, such as `1,5` or `[check] 2 or 3`."""
     comment: str
     turn: int
-    """0 for the question's first answer to arrive, 1 for the next, and so on. Markers take the
-    answers in turn, so one that arrives late moves none of the others to another marker."""
+    """0 for the question's first answer to arrive, 1 for the next, and so on. Answers are dealt
+    to markers by this number, so a late answer moves no other answer to a different marker."""
     version: RowVersion
     mark_doubt: str = ""
     """Why the mark cannot stand as it is, such as a conflict between two markers."""
@@ -162,7 +162,7 @@ def _writers(book: Gradebook, question: str) -> dict[str, dict[str, str]]:
 
 
 def _take_row(merge: Merge, entry: Decision, version: RowVersion, row: Mapping[Field, str]) -> None:
-    """Give a row's cells to one student who wrote its answer, unless they were in another row."""
+    """Enter a row's mark and comment for one student, if that student was shown in this row."""
     record, seen = merge.book.record(entry.student), merge.book.decisions_seen(version.state)
     held = {f: record.history(f, entry.files, entry.question) for f in ABOUT_AN_ANSWER}
     shown = {column: cells.decision_at(history, seen) for column, history in held.items()}

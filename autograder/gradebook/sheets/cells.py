@@ -26,13 +26,13 @@ from autograder.tables import number
 
 VERSION = "version"
 CHECK = "[check]"
-"""Starts a cell that staff have to look at again. Such a cell enters nothing."""
+"""The prefix of a cell that staff have to look at again. No decision is read from such a cell."""
 
 _POINTS = (Field.OVERRIDE, Field.ADJUST, Field.ANSWER_MARK)
 _TEXTS = (Field.COMMENT, Field.ANSWER_COMMENT, Field.NOTES, Field.REASON)
 _YES, _NO = ("yes", "y", "x", "ex", "excused", "true", "1"), ("no", "n", "false", "0")
 _UNSETTLED = "is not settled. Write what is to count."
-# A personal copy, such as adjustments-ada.csv. Browsers and Finder add `-copy` or `-2` for anyone.
+# Matches one person's copy, such as adjustments-ada.csv. A `-copy` or `-2` could be anyone's.
 _OWN_COPY = re.compile(r"[a-z]+-(?!copy\b|\d{1,2}\.)\w", re.IGNORECASE)
 
 
@@ -52,7 +52,7 @@ class RowVersion:
     marked: int = 0
     """The number of the attempt that counted."""
     words: Mapping[str, str] = field(default_factory=dict)
-    """The cell's other words, such as `shows=4.9`. Each sheet says what its own words mean."""
+    """The cell's `key=value` parts, such as `shows=4.9`. Each sheet's module explains its keys."""
 
     @property
     def answer(self) -> str:
@@ -82,7 +82,7 @@ def read_version(cell: str) -> RowVersion | None:
 
 
 class CellFault(Exception):
-    """A cell is not valid. `cause` goes on from the cell's text: `is not a mark. Write ...`."""
+    """A cell is not valid. The message quotes the cell, then adds `cause`: `'x' is not a mark.`"""
 
     def __init__(self, column: str, cell: str, cause: str) -> None:
         quoted = repr(clipped(cell, 40)) if cell else "the cell"
@@ -146,8 +146,8 @@ class Merge:
         if decision:
             _check_range(entry)
             if decision.source != entry.source:
-                # The editor has given way in a conflict. Once that is on record, typing their
-                # first value again is a change, and not a cell that they left as it was.
+                # The editor withdrew their value from a conflict. Log an empty cell for them, so
+                # that typing that value again later counts as a change.
                 self.book.decide(replace(entry, value="", out_of="", picked="", sets_aside=False))
             self.book.decide(decision)
         elif history and history[-1].value != value:
@@ -157,7 +157,7 @@ class Merge:
         return decision
 
     def check(self, entry: Decision, cell: str, seen: int | None) -> None:
-        """Raise `CellFault` now for a cell that `take` would refuse once its work is marked."""
+        """Raise `CellFault` if `take` would refuse the cell. Use it for a row that fits no work."""
         if not _is_unsettled(entry, cell, None, seen):
             value = self.value(entry, cell)
             _check_range(replace(entry, value=value, out_of=self._scale(entry, value)))
@@ -211,7 +211,7 @@ def cell_of(record: Record, decision: Decision | None) -> str:
 
 
 def without_apostrophe(cell: str) -> str:
-    """Return the text without the apostrophe that keeps a spreadsheet from running it."""
+    """Return the text without the apostrophe that stops it being read as a formula."""
     return cell[1:] if cell == text_cell(cell[1:]) else cell
 
 
@@ -246,7 +246,7 @@ def _merged(
 
 
 def _revised_conflict(entry: Decision, before: str, history: Sequence[Decision]) -> Decision | None:
-    """Let an editor who gave `before` change their side of a conflict that they have not seen.
+    """Replace an editor's earlier value, `before`, in a conflict that they have not seen yet.
 
     If Ada gave 3 and Bo gave 2, Ada's later 4 leaves `2 or 4`. Her later 2, or an empty cell,
     settles it.
@@ -256,7 +256,7 @@ def _revised_conflict(entry: Decision, before: str, history: Sequence[Decision])
         return None
     if entry.value and entry.value not in others:
         return replace(entry, conflicts=others)
-    # The colleagues' values remain. Another `source` keeps them from counting as this editor's.
+    # Only the colleagues' values remain. Change `source`, so they do not count as this editor's.
     left = next((d for d in reversed(history) if d.value == others[-1]), entry)
     left = replace(left, student=entry.student, value=others[-1], conflicts=others[:-1])
     return replace(left, editor="", source=f"a correction in {entry.source}")
@@ -265,9 +265,10 @@ def _revised_conflict(entry: Decision, before: str, history: Sequence[Decision])
 def _merged_unversioned(
     entry: Decision, history: Sequence[Decision], known: int
 ) -> Decision | None:
-    """Return the decision to add for a row with no version. `known` decisions came before its file.
+    """Return the decision to add for a row with no version.
 
     Such a row may be of any age, so it replaces only a value from an earlier file with no version.
+    `known` is how many decisions the gradebook had before this row's file was read.
     """
     if not entry.value:
         return None
@@ -299,7 +300,7 @@ def _in_conflict(entry: Decision, last: Decision) -> Decision | None:
 
 
 def _is_unsettled(entry: Decision, cell: str, shown: Decision | None, seen: int | None) -> bool:
-    """Whether the cell still has the kit's `[check]`. A comment may start with that word too."""
+    """Whether the cell starts with a `[check]` that the kit wrote, not one typed in a comment."""
     was_a_conflict = " or " in cell if seen is None else bool(shown and shown.conflicts)
     return cell.startswith(CHECK) and (was_a_conflict or entry.field not in _TEXTS)
 

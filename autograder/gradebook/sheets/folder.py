@@ -37,7 +37,7 @@ def read_sheets(book: Gradebook, folder: Path) -> list[str]:
 
 
 def read_waiting_answers(book: Gradebook, folder: Path) -> list[str]:
-    """Take in the marks for written answers that only this run's marking has found."""
+    """Read the answer sheets again after marking, for rows that fitted no known answer before."""
     paths = _saved_sheets(folder, _ANSWERS)
     return [note for path in paths for note in _read_sheet(book, path, after_marking=True)]
 
@@ -53,7 +53,7 @@ def final_standings(book: Gradebook) -> list[Standing]:
 def write_sheets(
     book: Gradebook, folder: Path, present: Sequence[Standing], sheet: AnswerSheet
 ) -> list[str]:
-    """Write the sheets, but never over an unread edit. Commit the decisions first. Return notes."""
+    """Write each sheet that has no unread edits, and return notes. Call `book.commit` first."""
     delimiter, code_page = book.settings.delimiter, book.settings.code_page
     rows = adjustments.adjustments_rows(book, present)
     contents = {ADJUSTMENTS_FILE: csv_bytes(rows, delimiter, code_page)}
@@ -107,7 +107,7 @@ def _needs_no_version(book: Gradebook, path: Path) -> bool:
 
 
 def _read_sheet(book: Gradebook, path: Path, after_marking: bool) -> Iterator[str]:
-    """Take in one file, unless it is as it was when last read or written. Yield notes for staff."""
+    """Merge one file if it has changed since we last read or wrote it. Yield notes for staff."""
     settings, digest = book.settings, _digest(path)
     if digest == settings.sheets.get(path.name):
         return
@@ -125,7 +125,7 @@ def _read_sheet(book: Gradebook, path: Path, after_marking: bool) -> Iterator[st
     elif unplaced := answers.read_answers(merge, table):
         if after_marking:
             yield f"{path.name} marks answers that nobody here has given ({unplaced:,})."
-        # Without its digest the file is read again, when more work may have been marked.
+        # Forget the file's digest, so that it is read again once more work has been marked.
         if not after_marking or path.name != ANSWERS_FILE:
             del settings.sheets[path.name]
     merge.refuse_faults()
