@@ -17,7 +17,7 @@ from autograder.model.text import clipped
 from autograder.source.statements import COMPREHENSIONS, FUNCTIONS, first_line
 
 RAREST = 6.5
-"""An edit that is rarer still passes by coincidence more often than it finds a slip."""
+"""The highest rarity that is tried. Above it, edits pass by luck more often than they mend."""
 _ATOMS = (ast.Name, ast.Constant, ast.Call, ast.Attribute, ast.Subscript, ast.List, ast.Dict)
 """The expressions that never need brackets beside an operator."""
 
@@ -90,7 +90,7 @@ def overlap(splices: Iterable[Splice]) -> bool:
 
 
 class Code:
-    """A file's text, with the places of its lines and, if it is valid, of its syntax tree."""
+    """A file's text. It converts lines and syntax nodes to positions in that text."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -133,7 +133,7 @@ class Code:
         """Return a node's text, with `new` in place of one of its parts."""
         return self.spliced([Splice(*self.span(part), new)], *self.span(node))
 
-    def margin(self, line: int) -> str:
+    def indentation(self, line: int) -> str:
         """Return the spaces with which a line is indented."""
         text = self.lines[line - 1]
         return text[: len(text) - len(text.lstrip())]

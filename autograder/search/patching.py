@@ -83,6 +83,7 @@ class PatchingRuntime(Runtime):
         """The code is stopped once `_used` is above this."""
         self._library_calls = 0
         self._lines_run: set[int] = set()
+        self._is_screening = False
 
     def load(self, request: LoadRequest, progress: Progress) -> Notes:
         self._request = request
@@ -92,11 +93,13 @@ class PatchingRuntime(Runtime):
     def perform(self, request: Request, tracer: Tracer | None = None) -> Reply:
         match request.operation:
             case "patch":
+                self._is_screening = False
                 self._patch(*request.arguments)
                 return _answer(None)
             case "steps":
                 return _answer([self._cost, sorted(self._lines_run)])
             case "screen":
+                self._is_screening = True
                 return _answer(self._screen(*request.arguments))
         # A test that is already being counted may make requests of its own.
         if not self._is_patched or sys.gettrace() == self._on_call:
@@ -206,7 +209,9 @@ class PatchingRuntime(Runtime):
         self._used += 1
         if self._used > self._ceiling:
             raise _OutOfSteps
-        self._lines_run.add(frame.f_lineno)
+        # Looking a line's number up takes longer than most lines do, and screening needs none.
+        if not self._is_screening:
+            self._lines_run.add(frame.f_lineno)
         return self._on_step
 
 

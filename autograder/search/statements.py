@@ -49,7 +49,7 @@ def statement_edits(scope: Scope, node: ast.stmt) -> Edits:
 
 def _begins_its_line(scope: Scope, node: ast.stmt) -> bool:
     """Whether this is an inner statement with lines of its own, unlike `x = 1` in `if a: x = 1`."""
-    return node in scope.block_of and len(scope.code.margin(node.lineno)) == node.col_offset
+    return node in scope.block_of and len(scope.code.indentation(node.lineno)) == node.col_offset
 
 
 def _can_be_moved(scope: Scope, node: ast.stmt) -> bool:
@@ -207,7 +207,9 @@ def _missing_at_the_start(scope: Scope, node: ast.FunctionDef) -> Edits:
         return
 
     def starting_with(statement: str, line: int, aspect: Aspect, rarity: float) -> Edit:
-        splice = _insertion(code, body[0].lineno, f"{code.margin(body[0].lineno)}{statement}\n")
+        splice = _insertion(
+            code, body[0].lineno, f"{code.indentation(body[0].lineno)}{statement}\n"
+        )
         description = f"set {statement} at the start of {node.name}"
         return Edit(rarity, line, aspect, (splice,), description=description)
 
@@ -233,7 +235,7 @@ def _missing_above(scope: Scope, node: ast.stmt) -> Edits:
         always_set = {name for each in assignments for name in names_assigned(each)}
         rarities |= {name: 2.5 for name in names_assigned(node) if name not in always_set}
     for name, rarity in rarities.items():
-        splice = _insertion(code, node.lineno, f"{code.margin(node.lineno)}{name} = 0\n")
+        splice = _insertion(code, node.lineno, f"{code.indentation(node.lineno)}{name} = 0\n")
         description = f"add {name} = 0 above it"
         yield Edit(rarity, node.lineno, Aspect.MISSING, (splice,), description=description)
 
@@ -255,7 +257,9 @@ def _missing_below(scope: Scope, node: ast.stmt) -> Edits:
     elif isinstance(parent, ast.If) and scope.loop_variables(node):
         missing = [(4.5, "break")]
     for rarity, text in missing:
-        splice = _insertion(scope.code, last_line + 1, f"{scope.code.margin(node.lineno)}{text}\n")
+        splice = _insertion(
+            scope.code, last_line + 1, f"{scope.code.indentation(node.lineno)}{text}\n"
+        )
         yield Edit(rarity, line, aspect, (splice,), description=f"add {text} {where}")
 
 
@@ -311,7 +315,7 @@ def _indented(code: Code, first: int, last: ast.stmt, like: ast.stmt, rarity: fl
     """Indent from the line `first` to the end of `last`, so that they line up with `like`."""
     last_line = last.end_lineno or 0
     start, end = code.offset(first), code.offset(last_line + 1)
-    old, new = code.margin(first), code.margin(like.lineno)
+    old, new = code.indentation(first), code.indentation(like.lineno)
     description = "indent it" if len(new) > len(old) else "unindent it"
     if last_line > first:
         description += f", down to {mention(last_line)}"
@@ -327,7 +331,7 @@ def _with_margin(text: str, old: str, new: str) -> str:
 def _moves(scope: Scope, node: ast.stmt) -> Edits:
     """Move a statement to just above or below another one. A short move is tried sooner."""
     code, first, last = scope.code, first_line(node), node.end_lineno or 0
-    start, end, margin = code.offset(first), code.offset(last + 1), code.margin(first)
+    start, end, margin = code.offset(first), code.offset(last + 1), code.indentation(first)
     removal = Splice(start, end, "" if len(scope.block_of[node]) > 1 else f"{margin}pass\n")
     # The place of a `return` or a `break` matters even if it shares no variable.
     jumps = any(isinstance(part, _JUMPS) for part in ast.walk(node))
@@ -336,7 +340,9 @@ def _moves(scope: Scope, node: ast.stmt) -> Edits:
             continue
         if (rarity := _rarity_of_move(scope, node, other, jumps)) is None:
             continue
-        text = _with_margin(code.text[start:end].rstrip() + "\n", margin, code.margin(other.lineno))
+        text = _with_margin(
+            code.text[start:end].rstrip() + "\n", margin, code.indentation(other.lineno)
+        )
         for line in (first_line(other), (other.end_lineno or 0) + 1):
             if not first <= line <= last + 1:
                 where = f"above {mention(line)}" if line < first else f"below {mention(line - 1)}"

@@ -113,8 +113,10 @@ def _edits_near(code: Code, error_line: int, first_line: int) -> list[Edit]:
 
 def _other_margins(code: Code, line: int) -> Edits:
     """Indent a line as one above it, or a level deeper: alone, or with the lines that follow it."""
-    old, lines = code.margin(line), code.lines
-    above = [code.margin(n) for n in range(line - 1, max(line - 30, 0), -1) if lines[n - 1].strip()]
+    old, lines = code.indentation(line), code.lines
+    above = [
+        code.indentation(n) for n in range(line - 1, max(line - 30, 0), -1) if lines[n - 1].strip()
+    ]
     nearest = above[0] if above else ""
     likeliest_first = dict.fromkeys([nearest, f"{nearest}    ", *above, "    "])
     margins = [margin for margin in likeliest_first if margin != old]
