@@ -165,8 +165,6 @@ class Code:
         """Describe an edit for staff, as in `line 17: > to >=`."""
         return clipped(with_places(f"{mention(edit.line)}: {self.changes(edit)}", cells), 300)
 
-    account = describe
-
     def changes(self, edit: Edit) -> str:
         """Say what an edit changes. A change on another line than the edit's own names its line."""
         if edit.description:
