@@ -173,7 +173,8 @@ def _other_brackets(scope: Scope, node: ast.BinOp) -> Edits:
         if isinstance(side, ast.Call) and len(side.args) == 1 and not side.keywords:
             formula = code.text_with(node, side, scope.term(side.args[0]))
             text = _call(code.text_of(side.func), [formula])
-            yield scope.edit(node, text, Aspect.BRACKETS, rarity=3.5)
+            pattern = f"move the {type(node.op).__name__} into {code.text_of(side.func)}"
+            yield scope.edit(node, text, Aspect.BRACKETS, rarity=3.5, pattern=pattern)
         # `exp(1 + z)` becomes `1 + exp(z)`.
         if isinstance(parent, ast.Call) and parent.args == [node] and not parent.keywords:
             call = _call(code.text_of(parent.func), [code.text_of(side)])
