@@ -1,7 +1,7 @@
 """Loads and calls a student's code and judges the checks, in the same way at home and when graded.
 
-Start with `judging`. It, `proxy` and `load_plan` run where the checks are. `runtime` and `loader`
-run where the student's code is. The two sides exchange `messages`. Every release holds this
+Start with `judging`. That module, `proxy` and `load_plan` run with the checks, while `runtime` and
+`loader` run with the student's code. The two sides exchange `messages`. Every release holds this
 package, so it may import only the standard library, NumPy and pytest, and has to work on Windows.
 """
 

@@ -1,4 +1,4 @@
-"""Names a mistake by comparing hashes of what the code and each wrong variant do on the probes."""
+"""Names a student's mistake by finding the wrong variant that gives the same results on probes."""
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
@@ -31,7 +31,7 @@ class Signature:
     digests: Mapping[str, str]
     """The digest of each probe's result, by the probe's name."""
     exact: bool
-    """Whether `digests` has all the task's probes, not just those in the mistake's `judged_by`."""
+    """True if `digests` covers every probe, and False if only those that `judged_by` lists."""
 
 
 def read_probes(folder: Path) -> dict[str, dict[str, Probe]]:
@@ -71,7 +71,7 @@ def diagnose(
     verdicts = {check.verdict for check in result.checks}
     fitting = [] if Verdict.UNWRITTEN in verdicts else signatures
     if Verdict.OVER_LIMIT in verdicts:
-        # A probe would probably hang too, so only a mistake that predicts that is worth the wait.
+        # A probe would probably hang too, so consider only the mistakes that are known to hang.
         fitting = [each for each in fitting if HUNG in each.digests.values()]
     for name, probe in probes.items():
         if any(name in signature.digests for signature in fitting):

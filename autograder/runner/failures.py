@@ -1,4 +1,4 @@
-"""What a check raises when it does not pass, and our words for an error in student code."""
+"""The `Failure` that a check raises, and the messages that describe errors in student code."""
 
 import re
 from collections.abc import Sequence
@@ -27,13 +27,13 @@ _ADVICE = {
     "EOFError": " Nobody is at the keyboard during a check: use the arguments, not input().",
     "NameError": " Check the spelling, and that the name gets a value before this line.",
 }
-# We cut "on line 3, " from a message, as it may mean another cell, and NumPy's "Use a.any()",
-# which is seldom what a beginner needs.
+# Two parts are cut from an error message: "on line 3, ", whose number may be wrong for a notebook,
+# and NumPy's advice to "Use a.any()", which is seldom what a beginner needs.
 _UNHELPFUL = re.compile(r"^on line \d+, | Use a\.(any\(\)|empty).*")
 
 
 class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
-    """A check did not pass. It is no `Exception`, so `pytest.raises` cannot swallow it."""
+    """A check did not pass. This is not an `Exception`, so `pytest.raises` cannot swallow it."""
 
     def __init__(
         self, verdict: Verdict, detail: Detail, function: str = "", advice: str = ""
@@ -42,15 +42,15 @@ class Failure(pytest.fail.Exception):  # type: ignore[name-defined,misc]
         self.verdict = verdict
         self.detail = detail
         self.function = function
-        """The student's function in which it happened, where that is known."""
+        """The student's function in which the failure happened, if that is known."""
         self.advice = advice
         """Fixed advice that quotes nothing from the run, so it may be shown for a hidden check."""
         self.raised = ""
         """The name of the exception, if student code raised one that can be explained."""
         self.endless = False
-        """Whether it looks like a loop that never ends."""
+        """Whether the cause seems to be a loop that never ends."""
         self.sent_requests: Sequence[SentRequest] = ()
-        """What the check had asked of the sandbox, so that `explain/` can repeat it."""
+        """The requests that the check sent to the sandbox, so that `explain/` can repeat them."""
         self.explained: Detail | None = None
         """A fuller detail, once `explain/` has found the cause."""
         self.credit = 0.0

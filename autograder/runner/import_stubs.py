@@ -21,7 +21,7 @@ IMPORT_RULE = "__import_rule__"
 """The global under which a module keeps the `ImportRule` that applies to it."""
 
 _PLOTTING_PACKAGES = {"matplotlib", "mpl_toolkits", "seaborn", "plotly"}
-# The last three are what a released notebook's own check and plot cells import.
+# The last three are imported by the check and plot cells of the notebook that students get.
 _NOTEBOOK_PACKAGES = {"IPython", "ipywidgets", "autograder", "plots", "explore"}
 # A sandbox lacks these parts of the standard library, so the student's machine refuses them too.
 _UNAVAILABLE_MODULES = {
@@ -110,7 +110,7 @@ def apply_import_rules() -> None:
 
 @functools.cache
 def hook_source_loader() -> None:
-    """From now on, importing a file in `Scratch.loaders` calls that function to run it.
+    """From now on, a file listed in `Scratch.loaders` is imported by the function listed with it.
 
     Unlike a finder on `sys.meta_path`, this also covers `spec_from_file_location`.
     """
@@ -127,13 +127,13 @@ def hook_source_loader() -> None:
 
 
 def private_builtins(rule: ImportRule) -> dict[str, Any]:
-    """Return builtins that never wait for a person, even in Jupyter, which has its own `input`."""
+    """Return builtins that import through `rule`, and whose `input` and `help` never wait."""
 
     def no_input(prompt: object = "") -> NoReturn:
         raise EOFError("input() has nothing to read")
 
     replaced = {"input": no_input, "exit": sys.exit, "quit": sys.exit, "help": Dummy()}
-    # Code that is given to `exec` may have other globals, but it has these builtins.
+    # The rule goes in the builtins too, because code that is given to `exec` may have new globals.
     return vars(builtins) | replaced | {"__import__": rule}
 
 

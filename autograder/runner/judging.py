@@ -29,9 +29,9 @@ from autograder.runner.values import shown
 
 MARKER = "task(name, hint='', weight=1): this check's task, advice if it fails, and its share"
 LIST_TESTS = "::tests"
-"""The target of the request for a sandbox's list of tests."""
+"""A `Request` with this target asks the sandbox to list its tests."""
 PICTURES = "::pictures"
-"""The target of the request for the plots of a notebook's hand-marked cells."""
+"""A `Request` with this target asks for the plots of a notebook's hand-marked cells."""
 
 # unittest's `@skip` and `@expectedFailure` set these attributes.
 _SKIP_FLAGS = ("__unittest_skip__", "__unittest_expecting_failure__")
@@ -50,7 +50,7 @@ def quiet_options() -> list[str]:
 
 
 class Fixtures:
-    """The pytest plugin that gives checks their marks and the `student` fixture."""
+    """The pytest plugin that adds the `task` and `hidden` markers and the `student` fixture."""
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.addinivalue_line("markers", MARKER)
@@ -141,7 +141,7 @@ class Check:
     hint: str
     hidden: bool
     weight: float = 1
-    """Its share of the points of a `split` task, against the other checks' weights."""
+    """In a `split` task, the checks share the points in proportion to their weights."""
     item: pytest.Item | None = None
     """The test itself, if this process has collected it."""
     runs_in_sandbox: bool = True
@@ -275,7 +275,7 @@ def _run_in_sandbox(test_id: str, session: Session) -> Failure | None:
     if score == 1 or (score is None and has_passed):
         return None
     if reply.error and RanOutOfTime.__name__ in reply.error.kinds:
-        # This failure is shown for hidden tests too, so it must hold nothing that the code printed.
+        # This failure's text is shown even for a hidden test, so drop what the code printed.
         failure, printed = session.failure_from("Your code", out_of_cpu(limits)), ""
     elif reply.error:
         failure = failure_for(reply.error, "Your code", Detail(""), limits)
@@ -321,7 +321,7 @@ def _run_with_fixtures(item: Any) -> None:
 
 
 def failure_of(error: BaseException | None, session: Session) -> Failure | None:
-    """Judge a check by how it ended. Anything short of a clean end is a failure."""
+    """Return the failure of a check that raised `error`, or None if the check passed."""
     if session.final_failure or error is None:
         return session.final_failure
     if not isinstance(error, Failure):
@@ -342,7 +342,7 @@ class CheckRunner:
 
     def __init__(self, checks: Sequence[Check], session: Session) -> None:
         self.hung_tasks: set[str] = set()
-        """The names of the tasks in which a check has met a limit."""
+        """The names of the tasks in which a check has exceeded a time or memory limit."""
         self.avoided_tasks: set[str] = set()
         """The names of the tasks that the caller expects to hang, from an earlier run."""
         self.reports: dict[Check, SandboxReport] = {}
@@ -354,7 +354,7 @@ class CheckRunner:
         """The index in `_sandbox_tests` of the first test that has not been run or skipped."""
 
     def failure(self, check: Check) -> Failure | None:
-        """Return this check's failure, if any, after running the sandbox's tests before it."""
+        """Return this check's failure, if any. Before a sandbox test, the earlier tests are run."""
         if check not in self._failures and check.item is None:
             index = self._sandbox_tests.index(check)
             self.run_tests(before=index)
@@ -371,7 +371,7 @@ class CheckRunner:
                 self._run(check)
 
     def start_again(self) -> None:
-        """Note that the sandbox has closed, so any test yet to run needs the earlier ones again."""
+        """Call this when the sandbox closes. If tests remain, the earlier ones will run again."""
         if any(test not in self._failures for test in self._sandbox_tests):
             self._next_test = 0
 
@@ -400,7 +400,7 @@ def add_last_call(failure: Failure, task: Task, session: Session) -> None:
     if session.assignment.notebook and session.parameters.keys().isdisjoint(task.functions):
         return
     with suppress(Interrupted):
-        # The argument asks the sandbox to answer with the last call, in place of a verdict.
+        # Passing True asks the sandbox to reply with the last call, in place of a verdict.
         match session.sandbox.perform(tests[0]._replace(arguments=[True])).value:
             case [str(called), str(returned)]:
                 called, returned = clipped(called, 2000), clipped(returned, 600)
@@ -408,14 +408,14 @@ def add_last_call(failure: Failure, task: Task, session: Session) -> None:
 
 
 def too_many_hangs(task: Task, check: Check, hangs: int) -> bool:
-    """Whether to skip this check, because `hangs` of its task's checks have met a limit."""
+    """Whether to skip this check, given how many of its task's checks have already hung."""
     # Each of an imported suite's tests has its own points, so one slow test must not cost them all.
     most = _MOST_HANGS_IN_A_SPLIT_TASK if task.split and check.runs_in_sandbox else 1
     return hangs >= most
 
 
 def task_result(task: Task, checks: Sequence[CheckResult]) -> TaskResult:
-    """Score a task: all or nothing or, if it is `split`, by the weights of its checks."""
+    """Score a task. A `split` task adds up its checks' weights. Any other is all or nothing."""
     total = sum(check.weight for check in checks)
     if task.split and total:
         share = (

@@ -1,6 +1,6 @@
-"""The limits that student code can meet, and the words in which a student is told of each.
+"""The limits on student code, and the message that a student gets for exceeding each one.
 
-On the student's machine the `Watchdog` enforces them, with neither fork nor signals.
+On the student's machine the `Watchdog` enforces the limits, without using fork or signals.
 """
 
 import faulthandler
@@ -19,17 +19,17 @@ from autograder.source.statements import STOP
 T = TypeVar("T")
 _really_sleep = time.sleep
 _SHORTENED_SECONDS = 0.001
-_LIMITS_FOR_ALL_PAUSES = 100
-_SECONDS_BETWEEN_LOOKS = 0.02
+_TOTAL_SLEEP_FACTOR = 100
+_POLL_SECONDS = 0.02
 _SECONDS_UNTIL_STUCK = 15
 
 
 class Stop(BaseException):
-    """Raised inside student code to end it at a limit, where its process cannot be killed."""
+    """Raised inside student code to stop it at a limit, when we cannot just kill its process."""
 
 
 class Interrupted(Exception):
-    """Student code gave no answer. The message says what it did, as in "used too much time"."""
+    """Student code was stopped or crashed. The message is a phrase, like "used too much time"."""
 
     def __init__(
         self, verdict: Verdict, what_happened: str, advice: str = "", endless: bool = False
@@ -91,7 +91,7 @@ class Pauses:
         wait = seconds if Pauses.are_timed else min(seconds, _SHORTENED_SECONDS)
         self._asked += seconds
         self._waited += wait
-        if max(seconds, self._waited, self._asked / _LIMITS_FOR_ALL_PAUSES) > self._limit:
+        if max(seconds, self._waited, self._asked / _TOTAL_SLEEP_FACTOR) > self._limit:
             self._stop()
         _really_sleep(wait)
 
@@ -114,14 +114,14 @@ class Watchdog:
         self._peak_before = _peak_mib()
 
     def reset(self, extra_seconds: float = 0) -> None:
-        """Start the limits afresh, between two pieces of work or in the middle of one."""
+        """Start counting time and memory from zero. This may be called while `run` is running."""
         running_for = 0.0 if self._start is None else self._clock() - self._start
         self._cpu_seconds = -running_for - extra_seconds
         self._peak_before = _peak_mib()
         self._pauses.reset()
 
     def run(self, work: Callable[[], T]) -> T:
-        """Return the result of `work`, or raise `Interrupted` if it meets a limit."""
+        """Return the result of `work`, or raise `Interrupted` if it exceeds a limit."""
         self._start = start = self._clock()
         originals = time.sleep, os._exit
         time.sleep, os._exit = self._pauses.sleep, sys.exit  # type: ignore[assignment]
@@ -156,7 +156,7 @@ class Watchdog:
                 with self._lock:
                     done.set()
         finally:
-            # `Stop` may have been raised in the block above, before that had set the event.
+            # Set the event again, because `Stop` may have interrupted the `finally` block above.
             done.set()
             watcher.join()
             if self._stderr is not None:
@@ -169,7 +169,7 @@ class Watchdog:
         return out_of_cpu(self._limits) if cpu_seconds > self._limits.cpu_seconds else None
 
     def _watch(self, thread_id: int, done: threading.Event, start: float) -> None:
-        while not done.wait(_SECONDS_BETWEEN_LOOKS):
+        while not done.wait(_POLL_SECONDS):
             self._postpone_exit()
             with self._lock:
                 excess = self._excess(self._cpu_seconds + self._clock() - start)

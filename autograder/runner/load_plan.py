@@ -1,6 +1,6 @@
 """Gets a submission loaded although some of its top-level statements hang or crash Python.
 
-A sandbox says which statement it is about to run. If it then meets a limit, the `LoadPlan` leaves
+A sandbox says which statement it is about to run. If that exceeds a limit, the `LoadPlan` leaves
 that statement out, and the client loads the code again in a new sandbox.
 """
 
@@ -52,7 +52,7 @@ class LoadPlan:
     given: Program | None = None
     """The stub's ready-made functions, which are defined before the student's code runs."""
     tests: PytestFiles | None = None
-    """The files for a sandbox that runs tests beside the code. None for one that answers calls."""
+    """The test files to run beside the student's code, or None if the sandbox only gets calls."""
     skip: set[Position] = field(default_factory=set)
     """The statements that are left out."""
     hang_notes: list[Note] = field(default_factory=list)
@@ -60,7 +60,7 @@ class LoadPlan:
     gave_up: Interrupted | None = None
     """Why we gave up loading this code, if we have."""
     follows: "LoadPlan | None" = None
-    """Another plan for the same code. We skip every statement that hung there."""
+    """The plan that `with_tests` copied. A statement that it skips is skipped here too."""
 
     @classmethod
     def of(
@@ -76,7 +76,7 @@ class LoadPlan:
         return cls(assignment, compile_program(code, filename, starts), cells)
 
     def with_tests(self, tests: PytestFiles | None) -> "LoadPlan":
-        """Return a plan for another sandbox. Hangs there do not change this plan."""
+        """Copy this plan for a sandbox that runs `tests`. A hang there changes only the copy."""
         return replace(self, tests=tests, skip=set(), hang_notes=[], follows=self)
 
     def without_demos(self) -> "LoadPlan":
@@ -99,7 +99,7 @@ class LoadPlan:
             wanted |= set(re.findall(r"\w+", text))
             if wanted & _WAYS_TO_RUN_A_SCRIPT and not assignment.notebook:
                 return frozenset()
-        # `program.demos` already excludes all that the definitions need.
+        # No need to look for defined names: `program.demos` has no step that a definition needs.
         wanted -= {step.defines for step in program.steps}
         return program.demos - needed_for(wanted, program.names)
 
@@ -130,7 +130,7 @@ class LoadPlan:
         )
 
     def record_hang(self, position: Position, interruption: Interrupted, hangs: int) -> None:
-        """Skip more, after the statement at `position` hung. `hangs` counts the hangs so far."""
+        """Decide what to skip, now that `position` has hung. `hangs` counts the hangs so far."""
         all_steps = range(len(self.program.steps))
         if isinstance(position, str):
             # The statement is the instructor's, in a notebook's test cell.
@@ -145,8 +145,8 @@ class LoadPlan:
             if hangs == _HANGS_TO_SKIP_ALL_DEMOS:
                 self.skip |= self.demos
         else:
-            # The whole file shares one limit, which earlier demos may have used up. So all demos
-            # go, and a needed statement that ran after one gets another chance.
+            # The whole file shares one time limit, which earlier demos may have used up. So we skip
+            # all demos, and try a needed statement again if a demo ran before it.
             ran_after_a_demo = any(demo < position for demo in self.demos - self.skip)
             if position in self.demos or not ran_after_a_demo:
                 self._skip_step(position, interruption)
@@ -160,7 +160,7 @@ class LoadPlan:
         self.hang_notes.append(Note(self.program.steps[position].line, message))
 
     def notes(self, dropped: Sequence[tuple[int, str]]) -> list[Note]:
-        """Return the notes on the statements that hung, and on those that a sandbox `dropped`."""
+        """Return a note for each statement that hung, or that failed and is in `dropped`."""
         notes = [
             *self.hang_notes,
             *(Note(line, clipped(message, 400)) for line, message in dropped),
@@ -169,9 +169,9 @@ class LoadPlan:
 
 
 class BaseClient(ABC):
-    """The checks' end of one sandbox. It loads the code when first needed, and again after a hang.
+    """Sends requests to one sandbox. It loads the code when first needed, and again after a hang.
 
-    `SandboxClient` does so in a confined process, and `InProcessClient` in this one.
+    `SandboxClient` runs the code in a confined process, and `InProcessClient` in this process.
     """
 
     def __init__(self, plan: LoadPlan, stand_in: StandIn = NO_STAND_IN) -> None:
@@ -243,14 +243,14 @@ class BaseClient(ABC):
         yield from self._replies(requests)
 
     def _on_progress(self, position: Position) -> None:
-        """Note which statement the sandbox is about to run, and restart its limits if due."""
+        """Note which statement is about to run. Restart the limits if it is to have its own."""
         self._running_statement = position
         if self.is_starting:
             # The generous limit for starting ends before the student's first statement.
             self.is_starting, self._seconds_at_request = False, self.cpu_seconds
             self._restart_limits()
         elif runs_as_written(self.plan.assignment):
-            # Each statement has its own limits. Code can fake these reports, so we cap the total.
+            # Each statement has its own limits. We cap the total, as code can fake its progress.
             total = _CPU_LIMITS_FOR_A_WHOLE_FILE * self.plan.assignment.limits.cpu_seconds
             if self.cpu_seconds - self._seconds_at_request < total:
                 self._restart_limits()

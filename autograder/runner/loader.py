@@ -1,4 +1,4 @@
-"""Runs a student's code one top-level statement at a time, so a demo that fails costs only itself.
+"""Runs a student's code one top-level statement at a time, and goes on if a statement fails.
 
 `Loader` runs statements in one module. `StudentCode` knows which statements belong to which of the
 student's files, and takes over whenever anything imports one of those files.
@@ -60,7 +60,7 @@ class Loader:
         self._globals = vars(module)
         self._globals.update({STOP: Stop, FAILED_IMPORT: self._failed_import})
         self._demo_values: dict[str, Any] = {}
-        """The values that demos have put under protected names, as in `sum = 0`."""
+        """What demos have assigned to the names of functions or modules, such as 0 in `sum = 0`."""
 
     def run_as_written(self, steps: Steps, stand_ins: Mapping[str, Any]) -> None:
         """Run each step once, in order. No step can replace one of the `stand_ins`."""
@@ -79,7 +79,7 @@ class Loader:
         unset: dict[str, BaseException] = {}
         self.value = None
         for position, step in steps:
-            # A failed `plt.show()` does not spoil `plt`.
+            # Modules are left out, so that a failed `plt.show()` does not mark `plt` as unset.
             sets = [name for name in step.names.sets if not inspect.ismodule(self._value_of(name))]
             causes = [unset[name] for name in unset if name in step.names.reads]
             if causes and not step.defines:
@@ -96,7 +96,7 @@ class Loader:
     def run_forgivingly(
         self, steps: Steps, protected: Collection[str], stand_ins: Mapping[str, Any]
     ) -> None:
-        """Run the steps with three allowances for a file that grew in a notebook or an editor.
+        """Run the steps, and forgive three kinds of untidiness that are common in a student's file.
 
         A leftover stub does not replace a written function. A statement that came before what it
         needs is tried again at the end. A demo cannot overwrite a `protected` function or module.
@@ -167,7 +167,7 @@ class Loader:
         if refused := refusals.withdraw(error):
             self.refused_lines.append((step.line, refused))
         if step.defines:
-            # A decorator or a default value failed. A call should say so, and not "undefined".
+            # A decorator or default value raised. A later call should report that error.
             cause = f"{step.defines} could not be defined, because its definition {reason}"
             self._globals.setdefault(step.defines, Unavailable(cause, bool(refused)))
 
@@ -202,7 +202,7 @@ class StudentCode:
         self.modules: list[tuple[ModuleType, str]] = []
         """Each loaded module with its path. A module comes after the modules that it imports."""
         self.is_traced = False
-        """Whether a tracer limits the lines run, so that a statement that hung can be repeated."""
+        """Whether a tracer will stop an endless loop, so a statement that hung is safe to rerun."""
         self._request = request
         self._running_statement: Position = FINISHED
         self._import_rule = ImportRule(self.assignment.packages, local_names(self.assignment))
@@ -211,7 +211,7 @@ class StudentCode:
         self._take_over_imports()
 
     def use_steps(self, steps: Steps, progress: Progress) -> None:
-        """Load from these steps from now on. The search sends edited ones."""
+        """Use these steps for later loads. The search for the faulty line passes edited steps."""
         self._steps = steps
         self._progress = progress
         self._loaders: dict[ModuleType, Loader] = {}
@@ -297,7 +297,7 @@ class StudentCode:
         return path in dict(self._request.stand_in.files)
 
     def _load_stand_ins(self, module: ModuleType, path: str) -> tuple[dict[str, Any], ModuleType]:
-        """Load the reference's part of this file. Returns the stand-ins, and their module."""
+        """Load the instructor's code for this file. Returns the stand-ins, and their module."""
         stand_in, parameters = self._request.stand_in, self._request.program.parameters
         reference = ModuleType(module.__name__)
         vars(reference).update(__package__=module.__package__, __file__=module.__file__)
@@ -339,7 +339,7 @@ class StudentCode:
         """Run one of the student's files as a program, in which the first error ends it."""
         self._loader_for(module)
         steps = self._steps_in(self._lines_of(path))
-        # `compile_program` may have put copies of the `__main__` block's definitions in front.
+        # Skip the copies of the `__main__` block's definitions that `compile_program` put first.
         lines = [step.line for _, step in steps]
         start = lines.index(min(lines)) if lines else 0
         for _, step in steps[start:]:
@@ -351,7 +351,7 @@ class StudentCode:
         return self._loaders[module]
 
     def _add_globals(self, module: ModuleType, rule: ImportRule) -> None:
-        """Give a module its import rule, and harmless versions of what waits for a person."""
+        """Give a module its import rule, and harmless versions of `input`, `display` and so on."""
         vars(module)[IMPORT_RULE] = rule
         if not self._request.tests:
             # Where tests run, the builtins stay real, because a test may patch `builtins.input`.
@@ -367,13 +367,13 @@ class StudentCode:
 
     @contextmanager
     def _top_level(self) -> Iterator[None]:
-        """Wrap a file's statements. Afterwards, announce the statement that imported the file."""
+        """After the `with` block, tell the client that the enclosing statement is running again."""
         outer = self._running_statement
         try:
             yield
         finally:
             self._running_statement = outer
-            # At a limit, the client has to learn which of these statements was running.
+            # Say nothing at a limit, so that the client blames the inner statement that hung.
             if not isinstance(sys.exception(), Stop | MemoryError):
                 self._progress(outer)
 
@@ -397,7 +397,7 @@ class StudentCode:
             sys.path[:0] = [str(root) for root in roots if str(root) not in sys.path]
 
     def _execute_helper(self, module: ModuleType) -> None:
-        """Run one of the instructor's `helpers`, which gets the student's dummies for plotting."""
+        """Run one of the instructor's `helpers`, with dummies in place of plotting packages."""
         own_modules = {*local_names(self.assignment), "autograder"}
         rule = ImportRule(self.assignment.packages, own_modules, is_strict=False)
         self._add_globals(module, rule)

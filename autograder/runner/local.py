@@ -66,7 +66,7 @@ class InProcessClient(BaseClient):
         self._remove_scratch()
 
     def lend(self, value: Any) -> Handle:
-        """Return a handle by which the student's code can be given any object of the caller's."""
+        """Return a handle through which any object can be passed to the student's code."""
         return self._runtime.lend(value)
 
     def start_or_explain(self, filename: str) -> None:
@@ -110,7 +110,7 @@ class InProcessClient(BaseClient):
         except Interrupted:
             # pytest cannot go on from the middle of a test, so the rest get a new session.
             self._is_loaded = self.plan.tests is None
-            # If the limit was found only after the last request, that request takes the blame.
+            # If every request finished before the limit was noticed, blame the last request.
             yield from replies[: len(requests) - 1]
             raise
         yield from replies
@@ -166,7 +166,7 @@ class _PrivateImports:
 
     def _swap(self) -> None:
         """Exchange the modules and paths that this object keeps with those in `sys`."""
-        # Only a sandbox with tests can hold packages, and looking for their modules takes time.
+        # Searching every module is slow, and only a sandbox with tests can have local packages.
         candidates = list(sys.modules) if self._has_tests else self._names & sys.modules.keys()
         names = [name for name in candidates if name.partition(".")[0] in self._names]
         taken = {name: sys.modules.pop(name) for name in names if not _is_installed(name)}

@@ -1,4 +1,4 @@
-"""What a check asks of a sandbox, and what comes back.
+"""The requests that a check sends to a sandbox, and the replies that come back.
 
 Student code can make a sandbox say anything, so the `read_` functions check the form of a reply.
 """
@@ -33,7 +33,7 @@ class StandIn(NamedTuple):
 
     replaced: tuple[str, ...] = ()
     files: tuple[tuple[str, str], ...] = ()
-    """The path of each of the student's files, with the part of the reference that goes there."""
+    """The path of each of the student's files, with the instructor's code for that file."""
     cells: tuple[tuple[str, Any], ...] = ()
     """For a notebook, the instructor's answer cells by `grade_id`. See `runner/cells.py`."""
 
@@ -123,11 +123,11 @@ class SandboxReport(NamedTuple):
     notes: Sequence[tuple[int, str]] = ()
     """The statements that have been left out so far."""
     refused_lines: Sequence[tuple[int, str]] = ()
-    """The line of each statement that failed on a refused action, with that action."""
+    """The line of each statement that tried something the sandbox refuses, and what it tried."""
 
 
 class SentRequest(NamedTuple):
-    """A request that a check made, kept so that it can be repeated, and any `Handle` it gave."""
+    """A request that a check made, and any `Handle` in its reply, kept for repeating the check."""
 
     request: Request
     handle: Any = None
@@ -146,7 +146,7 @@ def message_of(error: BaseException) -> str:
 
 
 def describe(error: BaseException, filename: str) -> Raised:
-    """Describe `error` in terms of the code that was compiled as `filename`."""
+    """Describe `error`, with the innermost function and line that it reached in `filename`."""
     function, line = "", None
     for frame, number in traceback.walk_tb(error.__traceback__):
         if frame.f_code.co_filename == filename:

@@ -26,8 +26,8 @@ MAX_BYTES = 32 * 2**20
 ARRAY_TYPES = "?bBhHiIlLqQefdgFDG"
 """The `dtype.char` of each type of array that is plain data: booleans and numbers."""
 TABLE = "table"
-"""The tag of a DataFrame or a Series. pandas is imported only once one of those turns up."""
-# This is one more than `shown` writes, so that a longer table ends in dots.
+"""The `Tagged.tag` of a DataFrame or a Series. pandas is imported only when one is used."""
+# This is one more row than `shown` writes, so that a longer table ends in "...".
 _SHOWN_ROWS = 25
 _LARGEST_ARRAY_AS_LIST = 10_000
 _COLLECTIONS = (list, tuple, deque, range, array, dict, set, frozenset)
@@ -38,7 +38,7 @@ _DIGEST_DECIMALS = 7
 
 @dataclass(frozen=True)
 class Handle:
-    """Stands for an object that stays with the student's code."""
+    """Refers to an object that is not plain data, and so stays in the sandbox."""
 
     number: int
     kind: str
@@ -64,7 +64,7 @@ class TooLarge(ValueError):
 
 
 def plain(value: Any, convert_other: Callable[[Any], Any]) -> Any:
-    """Copy `value` as built-in types and numeric arrays. `convert_other` gets other objects."""
+    """Copy `value` as plain data. Each part that is not plain goes through `convert_other`."""
     item_count = byte_count = 0
 
     def copy(part: Any, depth: int) -> Any:
@@ -104,7 +104,7 @@ def _scalar(value: Any, convert_other: Callable[[Any], Any]) -> Any:
     """Turn a value such as `np.float32(1)` or `Fraction(1, 2)` into Python's own type."""
     if isinstance(value, np.bool_):
         return bool(value)
-    # NumPy counts its durations as whole numbers.
+    # A `timedelta64` is an `Integral`, so it would otherwise become an int below.
     if isinstance(value, np.timedelta64):
         return convert_other(value)
     if isinstance(value, Integral):
@@ -122,7 +122,7 @@ def _scalar(value: Any, convert_other: Callable[[Any], Any]) -> Any:
 
 
 def map_items(value: Any, convert: Callable[[Any], Any]) -> Any:
-    """Copy nested lists, tuples and dicts, with `convert` applied to all else that they hold."""
+    """Copy nested lists, tuples and dicts, calling `convert` on items other than int and float."""
     kind = type(value)
     if kind is list or kind is tuple:
         return kind([map_items(item, convert) for item in value])
@@ -132,7 +132,7 @@ def map_items(value: Any, convert: Callable[[Any], Any]) -> Any:
 
 
 def copy_back(original: Any, changed: Any, before_changing: Callable[[Any], None]) -> Any:
-    """Make a check's own argument show what the student's code did to its copy.
+    """Update a check's `original` argument to match the copy that the student's code `changed`.
 
     Returns `original` if it could be changed in place, and otherwise `changed`.
     """
@@ -144,7 +144,7 @@ def copy_back(original: Any, changed: Any, before_changing: Callable[[Any], None
         for key, new in changed.items():
             changed[key] = copy_back(original.get(key), new, before_changing)
     if isinstance(original, np.ndarray) and isinstance(changed, np.ndarray):
-        # Another size would leave the check's views of the array pointing at freed memory.
+        # Resizing the array would leave the check's views of it pointing at freed memory.
         fits = (original.size, original.dtype.kind) == (changed.size, changed.dtype.kind)
     else:
         is_mutable = isinstance(changed, list | dict) or is_table(changed)
@@ -246,7 +246,7 @@ def _table_as_python(table: Any) -> str:
 
 
 def _index_as_data(index: Any) -> tuple[Any, ...]:
-    """Take labels apart, into the arguments of `_index_from`."""
+    """Take a pandas index apart, into the arguments of `_index_from`."""
     kind = type(index).__name__
     if kind == "RangeIndex":
         return kind, list(index.names), [index.start, index.stop, index.step], None
@@ -294,7 +294,7 @@ def _column_from(dtype: str, values: Any) -> Any:
 def _dtype_from(name: str) -> Any:
     import pandas as pd
 
-    # A dateutil zone is read from any file, and a type such as "U9999999" takes any memory.
+    # Refuse a dateutil time zone, which can name any file, and huge types such as "U9999999".
     dtype = None if "dateutil" in name else pd.api.types.pandas_dtype(name)
     if dtype is None or (isinstance(dtype, np.dtype) and dtype.char not in f"{ARRAY_TYPES}OMm"):
         raise TypeError("a table cannot have this type")

@@ -114,7 +114,7 @@ class PythonProcess(subprocess.Popen):  # type: ignore[type-arg]
                 self._output_file = file
             case ["cat", file, "|", *rest] | [*rest, "<", file]:
                 self._input.write((self._folder / file).read_bytes())
-            # Shells disagree about echo's options and backslashes, so those are not guessed at.
+            # Shells disagree about echo's options and backslashes, so we accept neither.
             case ["echo", *rest] if "|" in rest and not re.search(r"^-|\\", " ".join(rest)):
                 bar = rest.index("|")
                 self._input.write(" ".join(rest[:bar]) + "\n")
@@ -275,7 +275,7 @@ def _with_exit_handling() -> Iterator[None]:
     at_exit = ExitStack()
 
     def register(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> object:
-        # Only the student's functions run. A library outlives the program, and must not tidy up.
+        # Ignore a library's exit functions, because the library stays in use after this program.
         if STOP in sys._getframe(1).f_globals:
             at_exit.callback(function, *args, **kwargs)
         return function

@@ -61,11 +61,11 @@ class Call:
     """What was used, as a report writes it, such as `step` or `deck.draw`."""
     arguments: list[Any]
     names: list[str] | None
-    """The name to show for each argument, or "". None if nothing is called, as in `deck.top`."""
+    """Each argument's name, or "" to show none. None if this is not a call, as in `deck.top`."""
     earlier: Sequence["Call"] = ()
     """The check's earlier calls, if this one uses an object whose state depends on them."""
     variable: str = ""
-    """The name by which later calls know the result, such as `deck` in `deck = Deck()`."""
+    """The name that a report gives the result, such as `deck` in `deck = Deck()`."""
     result: Any = _NO_RESULT
     printed: str = ""
 
@@ -100,7 +100,7 @@ class Session:
         self.calls: list[Call] = []
         """The calls of all checks so far."""
         self.hung_calls: dict[str, Failure] = {}
-        """The failures of the calls that met a limit, by `Call.key`."""
+        """The failures of the calls that exceeded a limit, by `Call.key`."""
         self.latest_report = SandboxReport()
         """What the sandbox reported about the latest test that ran inside it."""
         self._in_check = False
@@ -165,7 +165,7 @@ class Session:
         )
 
     def request(self, operation: str, target: Any, label: str, /, *args: Any, **kwargs: Any) -> Any:
-        """Have the sandbox do `operation`, such as "call", to `target`. Reports call it `label`."""
+        """Have the sandbox do `operation`, such as "call", to `target`. Reports show `label`."""
         originals = [*args, *kwargs.values()]
         arguments = plain_data.plain(originals, self._as_data)
         # A check that has replaced the streams, as `capsys` does, is given all that is printed.
@@ -223,7 +223,7 @@ class Session:
         return self._variables[handle]
 
     def _send(self, request: Request, call: Call) -> Reply:
-        """Get the sandbox's reply, or fail the check because there can be none."""
+        """Return the sandbox's reply. Fails the check if the call hangs, crashes or is refused."""
         if self.final_failure and self.final_failure.verdict is Verdict.OVER_LIMIT:
             raise self.final_failure
         if self._guard and (refused := self._guard(call)):
@@ -239,14 +239,14 @@ class Session:
         except (Exception, KeyboardInterrupt, Stop):
             raise
         except BaseException as error:
-            # The grader's own errors are no `Exception`, and a check must not swallow one.
+            # This is an error in the grader itself. Record it, in case the check catches it.
             self.grader_error = error
             raise
         call.printed = clipped(reply.printed, 1000)
         return reply
 
     def failure_from(self, subject: str, stop: Interrupted) -> Failure:
-        """Return the failure of a check whose call of `subject` gave no answer."""
+        """Return the failure of a check whose call of `subject` was interrupted."""
         detail = self.detail(f"{subject} {stop}. {stop.advice}".strip())
         failure = Failure(stop.verdict, detail, advice=stop.advice)
         failure.endless, failure.sent_requests = stop.endless, tuple(self.sent_requests)
@@ -260,7 +260,7 @@ class Session:
         raise failure
 
     def _copy_back(self, reply: Reply, originals: list[Any], label: str) -> None:
-        """Make the check's own arguments show what the student's code did to its copies."""
+        """Update the check's arguments with the changes that student code made to its copies."""
 
         def keep_original(container: Any) -> None:
             if id(container) not in self._originals and self._in_check:
@@ -283,7 +283,7 @@ class Session:
         if plain_data.is_table(value):
             with suppress(TypeError):
                 return plain_data.table_as_data(value)
-        # Only a sandbox in this very process can be given any object.
+        # Only an `InProcessClient` has `lend`, since no object has to leave this process.
         if lend := getattr(self.sandbox, "lend", None):
             handle: Handle = lend(value)
             self._lent_objects[handle] = value
@@ -361,7 +361,7 @@ class Remote:
         return self._request("call", *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        # Operators work only by name, as `a.__sub__(1)`, or an object could pass `a - 1 == 0`.
+        # Allow `a.__sub__(1)` but never `a - 1`, with which a fake object could pass `a - 1 == 0`.
         if name.startswith("__") and not callable(getattr(operator, name, None)):
             raise AttributeError(name)
         return self._session.request("get", self._target, f"{self._label}.{name}", name)

@@ -1,6 +1,6 @@
 """Holds the student's code, and answers requests about it in plain data.
 
-The grader's confined sandbox and the student's own machine both run exactly this.
+This same module runs in the grader's confined sandbox and on the student's own machine.
 """
 
 import importlib
@@ -59,7 +59,7 @@ class Runtime:
     """Loads one submission, answers requests, and keeps the objects that handles refer to."""
 
     def __init__(self, operations: Operations | None = None) -> None:
-        """`operations` adds to the usual ones. The explanations and the search add their own."""
+        """`operations` adds to `_OPERATIONS`. `explain/` and `search/` each pass their own."""
         self._operations = {**_OPERATIONS, **(operations or {})}
         self.capture = Capture()
         self.tests: PytestSession | None = None
@@ -119,7 +119,7 @@ class Runtime:
         """Answer a request. A `tracer` is given to `sys.settrace` while the operation runs."""
         if self.tests and request.is_test:
             was_traced = self._code.is_traced
-            # The operations that the explanations and the search add all trace the code.
+            # Any extra operation comes from `explain/` or `search/`, and runs under a tracer.
             self._code.is_traced = was_traced or request.operation not in _OPERATIONS
             try:
                 return self._reply(request, tracer)._replace(extra=tuple(self.tests.remarks()))
@@ -134,7 +134,7 @@ class Runtime:
         return self._reply(request, tracer)
 
     def _restore_globals(self) -> None:
-        """Undo the last check's `student.RATE = 2` and `del student.step`."""
+        """Undo the previous check's changes to globals, such as `student.RATE = 2`."""
         while self._changed_globals:
             name, value = self._changed_globals.popitem()
             vars(self.module)[name] = value

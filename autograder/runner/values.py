@@ -27,7 +27,7 @@ def shown(value: Any, depth: int = 0, digits: int = 12) -> str:
 
 
 def as_python(value: Any) -> str:
-    """Write an argument as Python that makes the same value, unless that would fill a screen."""
+    """Write a value as Python source code. A value that would fill a screen is cut short."""
     if isinstance(value, np.ndarray) and value.size < _LONGEST_SOURCE // 3:
         is_usual = value.dtype in (float, int, np.int64, bool)
         dtype = "" if is_usual and value.size else f", dtype='{value.dtype.name}'"
@@ -71,7 +71,7 @@ def numeric_array(value: Any, kind: type = np.float64) -> np.ndarray | None:
 
 
 def _only_numbers(value: Any, kinds: str) -> bool:
-    """Whether all items are numbers of these `dtype.kind` letters. NumPy would accept "1" too."""
+    """Whether each item is a number whose `dtype.kind` is in `kinds`. The string "1" is not."""
     if isinstance(value, (list, tuple)):
         is_flat = {bool, int, float}.issuperset(map(type, value))
         return is_flat or all(_only_numbers(item, kinds) for item in value)

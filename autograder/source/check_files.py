@@ -66,7 +66,7 @@ def imports_module(code: bytes, module: str) -> bool:
 def sandbox_test_paths(
     assignment: Assignment, paths: Iterable[str], files: Mapping[str, bytes]
 ) -> list[str]:
-    """Return those `paths` of files of checks that have to be collected in a sandbox."""
+    """Return the files of checks, among `paths`, that have to be collected in a sandbox."""
     if assignment.files or assignment.notebook or _helpers_import_student_code(assignment, files):
         return list(paths)
     has_fixture = bool(_STUDENT_FIXTURE.search(files.get(FIXTURES_FILE, b"")))
@@ -82,7 +82,7 @@ def sandbox_test_paths(
 def with_sandbox_tests(
     assignment: Assignment, paths: Iterable[str], files: Mapping[str, bytes]
 ) -> Assignment:
-    """Return the assignment with `tests` and `packages` covering all that runs in a sandbox.
+    """Return the assignment with the sandbox's files in `tests`, and their imports in `packages`.
 
     Tests in the sandbox may import packages that the assignment's own `packages` does not list.
     """
@@ -106,9 +106,9 @@ def _helpers_import_student_code(assignment: Assignment, files: Mapping[str, byt
 
 
 def without_sandbox_tests(assignment: Assignment, path: str, files: Mapping[str, bytes]) -> bytes:
-    """Blank out all that depends on the student's module, in a file that has both kinds of check.
+    """Return a file of checks with every statement that needs the student's module blanked out.
 
-    The `student` checks that remain can run outside the sandbox. Returns b"" if none can.
+    The checks that remain use only `student`, so can run outside the sandbox. b"" means none can.
     """
     code, module = files[path], assignment.module
     is_mixed = path not in assignment.tests and _STUDENT_FIXTURE.search(code)

@@ -70,7 +70,7 @@ def find_breach(code: str, assignment: Assignment, task: Task) -> Breach | None:
     with warnings.catch_warnings(action="ignore"):
         statements = _loaded_statements(ast.parse(code).body)
     names = [Names(node) for node in statements]
-    # An earlier task answers for its own code, and a mistake is charged once.
+    # Skip the functions of earlier tasks, so that one forbidden name does not cost marks twice.
     earlier = {name for other in assignment.foundations(task) for name in other.functions}
     roots = [index for index, found in enumerate(names) if found.sets.intersection(task.functions)]
     used = with_dependencies(roots, names, earlier.difference(task.functions), only_certain=True)
@@ -119,7 +119,7 @@ def _rule_covers(rule: str, meaning: str) -> bool:
     root, *rest = rule.split(".")
     library, *parts = meaning.split(".")
     if library == _USUAL_ALIASES.get(root, root):
-        # NumPy keeps `dot` in several of its modules, so other parts may come between.
+        # `np.dot` also covers `numpy.ma.dot`, as NumPy keeps `dot` in several of its modules.
         return _ANY_NAME in parts[-1:] or all(part in parts for part in rest)
     # A bare name that is no module, such as `mean`, means any library's function of that name.
     return bool(library) and parts[-1:] == [rule]
@@ -176,7 +176,7 @@ class Meanings:
         """Yield the meanings of one expression, and of any code that it gives to `eval`."""
         meanings = self.of(node)
         yield from meanings
-        # `np.sort` is no list's method, though `list.sort` and `x.sort` are.
+        # `x.sort` and `list.sort` count as the method `.sort`, but `np.sort` does not.
         member = _member_in(node)
         if member and all(meaning.startswith("builtins.") for meaning in meanings):
             yield f".{member[1]}"

@@ -1,4 +1,4 @@
-"""Splits code into logical lines, even if it has syntax errors. One may span several lines.
+"""Splits code, even with syntax errors, into logical lines: statements that may span lines.
 
 Python's tokenizer stops at an unclosed bracket or string. This scanner goes on from the next line
 that plainly starts something new.
@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
-# Pasting and crashes leave these invisible characters. The last is how we show a null byte.
+# Whitespace, and invisible characters left by pasting or a crash. \u2400 stands for a null byte.
 _SPACE = r"(?:[^\S\n]|[\ufeff\u200b\u200c\u200d\u2060\x1a\u2400])*+"
 _MARGIN = re.compile(f"^{_SPACE}")
 # A line with one of these keywords cannot be inside brackets, so any open ones were never closed.
@@ -28,7 +28,7 @@ _NEW_STATEMENT = re.compile(
     r"|import +\w|from +\S+ +import\b|\w++ *+=|if +__name__)",
     re.MULTILINE,
 )
-# These fit the text around quotes that open a string, as in `ANSWER = """Because`.
+# These match the text before and after quotes that open a string, as in `ANSWER = """Because`.
 _BEFORE_AN_OPENING = re.compile(r"(?:(?:=|\bprint\() *[rf]?|:[ \t]*\n[ \t]+r?)\Z")
 _AFTER_AN_OPENING = re.compile(r"\w| +[A-Z]")
 _DISABLED_CODE = re.compile(r"\s*+(?:def|class) ")
@@ -42,7 +42,7 @@ class Line:
     stop: int
     margin: str
     text: str
-    """What follows the margin."""
+    """The line without its `margin`, which is the whitespace at its start."""
     blanks_before: int
 
     @property
@@ -77,7 +77,7 @@ class _Scanner:
         """The offsets of the brackets that are open."""
         self._closed_brackets: set[int] = set()
         self._string_ends = dict.fromkeys(_REST_OF_STRING, 0)
-        """The end of the latest string of each kind, kept so that no text is searched twice."""
+        """Where the latest string ended, for each kind of triple quotes. This saves a search."""
 
     def starts(self) -> list[int]:
         """Return the offsets of the logical lines. A bracket that never closes joins no lines."""
@@ -142,7 +142,7 @@ class _Scanner:
         )
 
     def _end_of_disabled_code(self, quotes: str, start: int) -> int:
-        """Return the end of quotes that were put around a function and its docstring, or 0."""
+        """If these quotes comment out a function and its docstring, return their end, or else 0."""
         text = self._text
         is_at_margin = text[start - 4 : start - 3] in ("", "\n")
         if is_at_margin and _DISABLED_CODE.match(text, start):

@@ -32,7 +32,7 @@ def too_new(code: str, python: str) -> tuple[int, str] | None:
             ast.parse(code, feature_version=(major, minor))
     except SyntaxError as error:
         return error.lineno or 1, f"{error.msg}. Write it another way."
-    # The parser does not hold f-strings to an older version's rules.
+    # `feature_version` does not apply an older version's rules to f-strings, so we do.
     return _newer_f_string(code) if (major, minor) < _FIRST_WITH_NESTED_F_STRINGS else None
 
 
@@ -41,7 +41,7 @@ def _newer_f_string(code: str) -> tuple[int, str] | None:
     quotes: list[str] = []
     for token in tokenize.generate_tokens(io.StringIO(code).readline):
         kind, text, line = tokenize.tok_name[token.type], token.string, token.start[0]
-        # These are the quotes of the f-strings between whose braces this token stands.
+        # If this token is inside the braces of f-strings, these are the quotes of those f-strings.
         around = quotes[:-1] if kind in ("FSTRING_MIDDLE", "FSTRING_END") else quotes
         if any(quote in text for quote in around):
             return line, "Between an f-string's braces, use the other kind of quote: f\"{d['a']}\"."

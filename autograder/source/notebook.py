@@ -218,7 +218,7 @@ def _script_cells(script: str) -> Iterator[tuple[Cell, int]]:
 
 
 def without_duplicates(cells: Sequence[Cell]) -> list[Cell]:
-    """Keep each `grade_id` for its last cell, as nbgrader does. Earlier copies become plain."""
+    """If cells share a `grade_id`, only the last keeps it and its role, as in nbgrader."""
     last = {cell.grade_id: cell for cell in cells}
     return [
         cell
@@ -340,7 +340,7 @@ def join_cells(cells: Sequence[Cell], imported: bool, script: str = "") -> Joine
 def notebook_source(filename: str, text: str, imported: bool) -> Source:
     """Read a notebook on the student's own machine. Raises ValueError if it is damaged.
 
-    A cell with a syntax error is left out of an `imported` notebook, as Jupyter leaves it out.
+    In an `imported` notebook, a cell with a syntax error is left out, as Jupyter would not run it.
     """
     cells = read_cells(text)
     if imported:
@@ -374,7 +374,7 @@ def defined_in_text_cells(cells: Sequence[Cell], functions: Iterable[str]) -> di
     for name in functions:
         definition = re.compile(rf"^(?:def|class) +{re.escape(name)} *[(:]", re.MULTILINE)
         for cell in cells:
-            # Code between fences is an example in a text that was always meant as text.
+            # A cell with ``` fences quotes code as an example, and was not made text by accident.
             if not cell.is_code and "```" not in cell.source and definition.search(cell.source):
                 found[name] = cell.number
     return found
@@ -392,7 +392,7 @@ def lines_between_marks(text: str, kind: str) -> set[int]:
 
 def clear_solutions(text: str, stub: str) -> str:
     """Put `stub` in place of each marked solution, indented as its opening mark is."""
-    # A release is searched for solution marks and holds this file, so none is spelt out here.
+    # This file is in every release, which is searched for solution marks, so we never write one.
     kind = "SOLUTION"
     solution_lines, kept = lines_between_marks(text, kind), []
     for number, line in enumerate(text.split("\n"), 1):

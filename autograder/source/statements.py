@@ -1,4 +1,4 @@
-"""Splits a file into top-level statements, so that one bad statement costs only itself.
+"""Splits a file into top-level statements, so that the rest can still run if one fails.
 
 `compile_program` makes a `Program`, which has a `Step` for each statement. `Names` says which
 global names a statement touches, and so which other statements it depends on.
@@ -99,7 +99,7 @@ class Names:
         body = [node.body] if isinstance(node, ast.Lambda) else node.body
         inner_reads, variables = self._reads_and_binds(body)
         if isinstance(node, ast.ClassDef):
-            # Methods do not see a class's names, and `rate = rate` there reads the global.
+            # A class's names hide no global: methods cannot see them, and `x = x` reads the global.
             variables = set()
         else:
             variables |= parameters_of(node)
@@ -154,7 +154,7 @@ def needed_for(wanted: Iterable[str], names: list[Names]) -> set[int]:
 
 
 def names_needed_for(wanted: Iterable[str], names: list[Names]) -> set[str]:
-    """Return the `wanted` names that are bound, and every name that they depend on."""
+    """Return the names bound by the statements that the `wanted` names need, theirs included."""
     return {name for index in needed_for(wanted, names) for name in names[index].binds}
 
 
@@ -167,7 +167,7 @@ def with_dependencies(
     """Return these statements' positions, and those of all the statements that they depend on.
 
     A statement depends on each one that binds a name which it reads, or that might alter that
-    name's value. `only_certain` counts `Names.alters` alone. `ignored` names are not followed.
+    name's value (with `only_certain`, that certainly alters it). `ignored` names are not followed.
     """
     imported = {name for found in names for name in found.imported & found.binds}
     providers: dict[str, list[int]] = {}
@@ -344,7 +344,7 @@ def compile_program(code: str, filename: str, file_starts: tuple[int, ...] = ())
 def with_guarded_definitions(nodes: list[ast.stmt]) -> list[ast.stmt]:
     """Add the definitions and imports that stand inside `if __name__ == "__main__":`."""
     guarded = [node for guard in filter(is_main_guard, nodes) for node in guard.body]
-    # These go first, so that a definition outside the block still has the last word.
+    # These go first, so that a definition of the same name outside the block replaces them.
     return [node for node in guarded if isinstance(node, DEFINITIONS + IMPORTS)] + nodes
 
 
@@ -418,7 +418,7 @@ def _with_imports_guarded(node: Any) -> list[ast.stmt]:
 
 def _is_raise_left_in(statement: ast.stmt, below: ast.stmt) -> bool:
     """Whether this is the stub's `raise`, and the statement `below` it is the student's answer."""
-    # A stub may itself end in `return result`.
+    # A `return result` below the `raise` may be part of the stub, so it is not taken as an answer.
     is_given = isinstance(below, ast.Return) and isinstance(below.value, ast.Name | ast.Tuple)
     text = ast.unparse(statement) if isinstance(statement, ast.Raise) else ""
     return text.startswith("raise NotImplementedError") and not is_given
