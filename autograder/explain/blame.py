@@ -1,6 +1,6 @@
 """Traces a crash back to the line that made the wrong value.
 
-A line is blamed only where the run shows it. If either of two could be at fault, neither is named.
+A line is blamed only if the run shows it is wrong. If two lines could be at fault, neither is.
 """
 
 import ast
@@ -36,7 +36,7 @@ def _blame_an_operand(cause: Cause, frame: Frame, watcher: Watcher) -> Cause:
         with suppress(Unknown):
             if found := _origin_of_value(frame, suspect, watcher):
                 return Cause(f"{cause.words} {found.words}", suspects, found.line)
-    # If nothing but this line has touched what the check itself passed, this line is at fault.
+    # If the operands are still exactly what the check passed in, this line must be at fault.
     names = [n.id for node in suspects for n in ast.walk(node) if isinstance(n, ast.Name)]
     is_certain = bool(suspects) and all(_is_beyond_doubt(frame, name) for name in names)
     return Cause(cause.words, suspects, frame.line if is_certain else None)
@@ -56,7 +56,7 @@ def _blame_the_caller(cause: Cause, frames: list[Frame], watcher: Watcher) -> tu
     """Explain a crash inside the last of these frames, whose function passes its own checks."""
     *callers, called = frames
     frame = callers.pop()
-    # An earlier call on the same line may have let a wrong argument through, as `f` in `g(f(x))`.
+    # In `g(f(x))`, `f` may have accepted a wrong `x`, so look at every call on the line.
     calls = [each for each in watcher.frames.values() if each.caller is frame]
     on_this_line = [each for each in calls if each.called_from == frame.statement.lineno]
     called = next((each for each in on_this_line if _unexpected_arguments(each, watcher)), called)
@@ -65,7 +65,7 @@ def _blame_the_caller(cause: Cause, frames: list[Frame], watcher: Watcher) -> tu
         advice = f"{called.name} passes its own checks, so look first at what {mention(frame.line)}"
         return Cause(f"{cause.words} {advice} gives it.", frame.operands), frame
     parameter, value, wanted = unexpected[0]
-    # A function that only hands the value on did not choose it.
+    # If the caller only passed on one of its own arguments, go up to that function's caller.
     while callers and any(value is given for given in frame.arguments.values()):
         frame = callers.pop()
     argument = _argument_with(frame, value)
@@ -103,7 +103,7 @@ def _unexpected_arguments(called: Frame, watcher: Watcher) -> list[tuple[str, An
 def _argument_with(frame: Frame, value: Any) -> ast.expr | None:
     """Find the argument on the failed line that has this value."""
     arguments = [each for part in frame.parts if isinstance(part, ast.Call) for each in part.args]
-    # Variables come first. One must hold the very object, but an expression makes a new, equal one.
+    # Try variables first. A variable must hold this very object, but `a + b` need only equal it.
     for argument in sorted(arguments, key=lambda each: not isinstance(each, ast.Name)):
         with suppress(Unknown):
             found = frame.value(argument)

@@ -41,11 +41,11 @@ class Part(NamedTuple):
     got: Any
     wanted: Any
     problem: str | None
-    """What `difference` says of it. None if it is right."""
+    """A sentence on how the part is wrong, or None if it is right."""
 
 
 class Description(NamedTuple):
-    """How a result differs, in the terms of a `Detail`."""
+    """How a result differs. The fields become a `Detail`'s `problem`, `parts` and `wrong_form`."""
 
     problem: str
     rows: tuple[tuple[str, str], ...]
@@ -83,7 +83,7 @@ def describe(parts: Sequence[Part], tolerance: float, arguments: Mapping[str, An
 def describe_assertion(message: str, returned: str) -> Description | None:
     """Describe an ordinary test's failed `==`, from a message such as `assert 3 == 4` or `3 != 4`.
 
-    Returns None unless both sides are plain values. More can be said if one is what was returned.
+    `returned` is the student's result, as text. Returns None unless both sides are plain values.
     """
     first_line, _, rest = message.partition("\n")
     if not (match := _FAILED_EQUALITY.fullmatch(first_line)):
@@ -226,7 +226,7 @@ def _pattern_beyond_numbers(got: Any, wanted: Any) -> str:
 
 
 def _shape_pattern(got: np.ndarray, wanted: np.ndarray, same: Callable[[Any, Any], bool]) -> str:
-    """Give a next step for numbers in the wrong shape."""
+    """Give a hint about numbers that have the wrong shape, such as that they are transposed."""
     if same(got.T, wanted):
         return "It is transposed: its rows should be its columns."
     if got.size > 1 and same(got.ravel(), wanted.ravel()):
@@ -264,7 +264,7 @@ def _length_pattern(got: list[Any], wanted: list[Any]) -> str:
 
 
 def _factor(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
-    """Return the one factor by which `got` is out, such as "0.25", unless it may be chance."""
+    """Return "0.25" if `got` is 0.25 times `wanted`, and "" if there is no convincing factor."""
     if not (wanted.any() and got.any()) or np.abs(got).max() > 1e9:
         return ""
     # This is the factor that fits best, by least squares.
@@ -272,7 +272,7 @@ def _factor(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
     fits = np.allclose(got, factor * wanted, rtol=1e-3, atol=max(tolerance / 10, 1e-12))
     if not (fits and 1e-6 < abs(factor) < math.inf) or abs(factor - 1) < 10 * _VERY_CLOSE:
         return ""
-    # One number is some multiple of any other. So 2 for 4 says nothing, but 0.137 for 0.274 does.
+    # A lone number always has a factor. So 2 for 4 may be chance, but 0.137 for 0.274 is not.
     number, *others = np.unique(wanted[wanted != 0])
     size = max(abs(factor), 1 / abs(factor))
     is_whole = size <= 10.01 and math.isclose(size, round(size), rel_tol=1e-3)

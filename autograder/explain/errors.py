@@ -27,7 +27,7 @@ class Cause(NamedTuple):
     suspects: Sequence[ast.expr] = ()
     """The operands that may hold the wrong thing. By default, all of them."""
     line: int | None = None
-    """The line at fault, where the kind of error settles that."""
+    """The line at fault, if the error alone shows which line that is."""
 
 
 # Each key is a pattern in Python's message. The advice follows a sentence on what the operands are.
@@ -63,7 +63,7 @@ _ADVICE = {
         "A matrix product needs the last size of the first to equal the first size of the second."
     ),
 }
-# For these, the line that raised is at fault whatever its operands are.
+# For these messages, the line that raised is at fault, whatever its operands are.
 _ALWAYS_ON_THE_LINE = {
     "'(str|tuple|range)' object does not support item assignment": (
         "The items of a text, a tuple or a range cannot be changed. Those of a list can."
@@ -75,7 +75,7 @@ _ALWAYS_ON_THE_LINE = {
         "NumPy took the second argument for a type. A shape is one argument, in its own brackets."
     ),
 }
-# What other languages, and textbooks, call things.
+# A name from another language or from a textbook, and Python's name for the same thing.
 _PYTHON_NAMES = {"null": "None", "numpy": "np", "this": "self", "ln": "log", "push": "append"}
 
 Rule = Callable[[Frame, str], Cause | None]
@@ -94,6 +94,7 @@ def explain_error(error: Exception, frame: Frame) -> Cause:
 
 
 def _cause(message: str, frame: Frame) -> Cause | None:
+    """Find the rule or the advice that fits a message, such as "KeyError: 'a'"."""
     rules: dict[str, Rule] = {
         "^NameError": _undefined,
         "^UnboundLocalError": _unbound,
@@ -113,19 +114,20 @@ def _cause(message: str, frame: Frame) -> Cause | None:
             return Cause(advice, line=frame.line)
     suspects = [node for node in frame.operands if not isinstance(node, ast.Constant)]
     # In `sum(words)` or `sorted(mixed)` it is the items that clash, and Python names their types.
-    if not suspects or (isinstance(frame.failed, ast.Call) and "' and '" in message):
+    items_clash = isinstance(frame.failed, ast.Call) and "' and '" in message
+    if not suspects or items_clash:
         return None
     if isinstance(frame.failed, ast.Subscript):
         suspects = frame.operands[:1]
     for pattern, advice in _ADVICE.items():
         if re.search(pattern, message):
-            advice = _closer_advice(message, frame) or advice
+            advice = _specific_advice(message, frame) or advice
             return Cause(f"{frame.describe(*suspects)}. {advice}", suspects)
     return None
 
 
-def _closer_advice(message: str, frame: Frame) -> str:
-    """Return better advice than the table's, where the line shows what was probably meant."""
+def _specific_advice(message: str, frame: Frame) -> str:
+    """Return better advice than `_ADVICE` has, as for `for a, b in xs, ys`. May be empty."""
     match frame.parts[0]:
         case ast.For(iter=ast.Tuple(elts=[first, *_])) if "unpack" in message:
             return f"This loop takes all of {quoted(first)} first, and not an item from each."
@@ -134,7 +136,7 @@ def _closer_advice(message: str, frame: Frame) -> str:
     if not re.search("broadcast|mismatch|not aligned", message):
         return ""
     first, second = (np.shape(frame.value(node)) for node in frame.operands)
-    # With `w.T @ x` a student means one number, and with `x @ w.T` a table.
+    # In a matrix product, only a `.T` on the right suggests that a column was wanted.
     may_be_columns = frame.operands if "broadcast" in message else frame.operands[1:]
     for node in may_be_columns:
         if isinstance(node, ast.Attribute) and node.attr == "T" and np.ndim(frame.value(node)) == 1:
@@ -142,7 +144,9 @@ def _closer_advice(message: str, frame: Frame) -> str:
             return f"{flat} For a table of every pair, see np.outer."
     if len(first) == len(second) == 1:
         return "Their lengths must be equal."
-    if isinstance(getattr(frame.failed, "op", None), ast.Mult) and first[-1:] == second[:1]:
+    is_multiplication = isinstance(getattr(frame.failed, "op", None), ast.Mult)
+    fits_a_matrix_product = first[-1:] == second[:1]
+    if is_multiplication and fits_a_matrix_product:
         return "* multiplies item by item. It is not the matrix product."
     return ""
 
@@ -154,14 +158,14 @@ def _suggestion(name: str, known: Iterable[str]) -> str:
         return f"Capitals matter. Did you mean `{same[0]}`?"
     if _PYTHON_NAMES.get(name) in names:
         return f"Here it is called `{_PYTHON_NAMES[name]}`."
-    # Python has so many short names of its own that one is near almost anything.
+    # Almost any name resembles some built-in, so a built-in has to be a closer match.
     own = [other for other in names if other not in vars(builtins)]
     near = get_close_matches(name, own, cutoff=0.75) or get_close_matches(name, names, cutoff=0.9)
     return f"Did you mean `{near[0]}`?" if near else ""
 
 
 def _undefined(frame: Frame, name: str) -> Cause:
-    """Explain a NameError."""
+    """Explain a NameError, as from a misspelt `totl`, or from `math.pi` with no import."""
     text = frame.outline.text(frame.line)
     if name == "np" or (name in sys.stdlib_module_names and f"{name}." in text):
         return Cause(f"`{name}` is used, but has not been imported.")
@@ -177,15 +181,18 @@ def _name_that_was_meant(frame: Frame, name: str, text: str) -> str:
     is_called = f"{name}(" in text
     known = vars(builtins) | frame.globals | frame.locals
     # A name that is called stands for a function, and one that is not stands for a value.
-    nearest = _suggestion(name, [other for other in known if callable(known[other]) == is_called])
-    if isinstance(function, ast.Module) or (nearest and not nearest.startswith("Did you mean")):
+    candidates = [other for other, value in known.items() if callable(value) == is_called]
+    nearest = _suggestion(name, candidates)
+    is_more_than_a_guess = nearest and not nearest.startswith("Did you mean")
+    if isinstance(function, ast.Module) or is_more_than_a_guess:
         return nearest
     in_numpy = _PYTHON_NAMES.get(name, name)
     if in_numpy in np.__all__ and (is_called or name in ("e", "pi")):
         return nearest or f"NumPy has `np.{in_numpy}`."
     # Text is not compared with a number, so in `x1 == 1` quotes cannot be what is missing.
     is_a_number = re.search(rf"\b{name} *[=!<>]=? *-?\d", text)
-    if not is_a_number and re.search(f"[\"']{name}[\"']", ast.unparse(function)):
+    is_quoted_elsewhere = re.search(f"[\"']{name}[\"']", ast.unparse(function))
+    if is_quoted_elsewhere and not is_a_number:
         return f'Without quotes, Python takes it for a variable. The text is `"{name}"`.'
     if len(name) == 1 and f"[{name}]" in text:
         return "If it stands for each position in turn, it needs a loop that gives it values."
@@ -194,8 +201,10 @@ def _name_that_was_meant(frame: Frame, name: str, text: str) -> str:
         return f"Did you mean the parameter `{alike[0]}`?"
     parameters = [argument.arg for argument in function.args.args]
     has = f"Its parameters are {listed(parameters)}." if parameters else "It has no parameters."
-    for other in (each for each in frame.outline.statements if isinstance(each, ast.FunctionDef)):
-        if name in (*names_assigned(other), *(argument.arg for argument in other.args.args)):
+    functions = [each for each in frame.outline.statements if isinstance(each, ast.FunctionDef)]
+    for other in functions:
+        its_parameters = [argument.arg for argument in other.args.args]
+        if name in names_assigned(other) or name in its_parameters:
             return f"{other.name} has one, but {function.name} cannot see it. {has}"
     if len(unused) == 1 and not nearest:
         return f"Did you mean `{unused[0]}`? {function.name} never uses that parameter."
@@ -203,7 +212,7 @@ def _name_that_was_meant(frame: Frame, name: str, text: str) -> str:
 
 
 def _unbound(frame: Frame, name: str) -> Cause:
-    """Explain a variable that is read before its function has given it a value."""
+    """Explain an UnboundLocalError, as from `count += 1` before `count` has a value."""
     words = f"`{name}` has no value yet: no line that gives it one has run."
     if frame.is_a_function_outside(name) and name in map(called_name, frame.parts):
         words = (
@@ -216,10 +225,14 @@ def _unbound(frame: Frame, name: str) -> Cause:
 
 
 def _no_attribute(frame: Frame, name: str) -> Cause | None:
-    owner = next(n.value for n in frame.parts if isinstance(n, ast.Attribute) and n.attr == name)
+    """Explain an AttributeError, as from `items.length`, or from a misspelt `_init_`."""
+    attributes = [node for node in frame.parts if isinstance(node, ast.Attribute)]
+    owner = next(node.value for node in attributes if node.attr == name)
     value = frame.value(owner)
-    words, methods = f"{frame.describe(owner)}, which has no `.{name}`.", vars(type(value))
-    if "__init__" not in methods and (near := get_close_matches("__init__", methods, 1, 0.8)):
+    words = f"{frame.describe(owner)}, which has no `.{name}`."
+    methods = vars(type(value))
+    near = [] if "__init__" in methods else get_close_matches("__init__", methods, n=1, cutoff=0.8)
+    if near:
         words += f" Its `{near[0]}` never ran: `__init__` has two underscores on each side."
         return Cause(words, [owner], methods[near[0]].__code__.co_firstlineno)
     if name in ("length", "len", "size") and hasattr(value, "__len__"):
@@ -233,11 +246,11 @@ def _no_attribute(frame: Frame, name: str) -> Cause | None:
 
 
 def _not_callable(frame: Frame, _: str) -> Cause:
+    """Explain a call of something that is no function, as in `items(0)` or `2(a + b)`."""
     called = frame.failed.func
     value = frame.value(called)
-    if frame.is_a_function_outside(ast.unparse(called)) and (
-        origin := frame.last_assignment(called)
-    ):
+    names_a_function = frame.is_a_function_outside(ast.unparse(called))
+    if names_a_function and (origin := frame.last_assignment(called)):
         words = f"{frame.describe(called)} here, and so hides the function of the same name."
         return Cause(words, [called], origin.lineno)
     advice = "Items are picked with square brackets."
@@ -250,6 +263,7 @@ def _not_callable(frame: Frame, _: str) -> Cause:
 
 
 def _wrong_arguments(frame: Frame, _: str) -> Cause:
+    """Explain a call that does not fit its `def`, such as `area(3)` for `def area(a, b)`."""
     call = frame.failed
     function = frame.value(call.func)
     code, name = function.__code__, function.__name__
@@ -269,6 +283,7 @@ def _subscript(frame: Frame) -> ast.Subscript | None:
 
 
 def _bad_index(frame: Frame, _: str) -> Cause | None:
+    """Explain an index that is too large, is a float as in `x[n / 2]`, or is a pair on a list."""
     if not (item := _subscript(frame)):
         return None
     if isinstance(item.value, ast.List | ast.Tuple):
@@ -289,7 +304,8 @@ def _bad_index(frame: Frame, _: str) -> Cause | None:
         if not isinstance(position, int | np.integer):
             words = "A position has to be a whole number, "
             words += f"but {quoted(index)} is the float {brief(position)}."
-            if any(isinstance(part, ast.Div) for part in ast.walk(frame.expression_behind(index))):
+            formula = frame.expression_behind(index)
+            if any(isinstance(part, ast.Div) for part in ast.walk(formula)):
                 words += " Dividing with / always gives a float."
         elif not -size <= position < size:
             noun = ("row", "column")[axis] if len(sizes) == 2 else "item"
@@ -307,8 +323,10 @@ def _bad_index(frame: Frame, _: str) -> Cause | None:
 
 def _with_its_loop(frame: Frame, index: ast.expr, cause: Cause) -> Cause:
     """If a bad position is a loop's variable, say what that loop goes through."""
+    # These are the `for` clauses of any comprehensions on the line.
     clauses = [clause for part in frame.parts for clause in getattr(part, "generators", ())]
-    for loop in [*clauses, *(loop for loop in frame.loops if isinstance(loop, ast.For))]:
+    for_loops = [loop for loop in frame.loops if isinstance(loop, ast.For)]
+    for loop in [*clauses, *for_loops]:
         if ast.unparse(loop.target) != ast.unparse(index):
             continue
         items, line = quoted(loop.iter), loop.iter.lineno
@@ -321,6 +339,7 @@ def _with_its_loop(frame: Frame, index: ast.expr, cause: Cause) -> Cause:
 
 
 def _no_key(frame: Frame, _: str) -> Cause | None:
+    """Explain a KeyError, as from `counts[word] += 1` when the dict has no such word yet."""
     item = _subscript(frame)
     if item is None or not frame.is_a(item.value, dict):
         return None

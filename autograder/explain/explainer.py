@@ -1,6 +1,6 @@
 """Has a sandbox repeat a failed check under watch, and adds what it saw to the failure.
 
-Student code can make a sandbox say anything, so only a trace that fits the failure is believed.
+Student code can forge a sandbox's replies, so a trace is used only if it matches the failure.
 """
 
 import ast
@@ -43,7 +43,7 @@ _NOT_REPEATABLE = (
 
 
 class Explainer:
-    """Explains failures of visible checks. Its session must have seen nothing else."""
+    """Explains failures of visible checks. Its session must never have run a hidden check."""
 
     def __init__(
         self, session: Session, plan: LoadPlan, failures: Mapping[Task, Sequence[Failure]]
@@ -83,7 +83,7 @@ class Explainer:
         )
         if failure.endless:
             return _with_traps(detail, trace.traps)
-        # An unused parameter, which is the one trap without a line, explains no crash.
+        # Drop the note on an unused parameter, which has no line. It cannot explain a crash.
         return _with_traps(detail, [(line, words) for line, words in trace.traps if line])
 
     def _wrong_answer(self, failure: Failure, failures: Sequence[Failure]) -> Detail:
@@ -97,7 +97,7 @@ class Explainer:
             problem, parts, wrong_form = described
             detail = replace(detail, problem=problem, parts=parts, wrong_form=wrong_form)
         result, trace = self._replay(failure)
-        # An ordinary test is repeated whole, so its result is not what the student's code returned.
+        # An ordinary test is replayed whole, so `result` is the test's, and not the student's.
         is_test = failure.sent_requests[-1].request.is_test
         # A test may be looking at what the function prints, and then printing is no trap.
         traps = trace.traps
@@ -118,7 +118,7 @@ class Explainer:
         return detail
 
     def _smaller_run(self, detail: Detail, failures: Sequence[Failure]) -> tuple[Table, ...]:
-        """Tabulate another failing call, if one is under half as long when written out."""
+        """Return the loop table of another failing call, if its text is under half as long."""
         wrong = [each for each in failures if each.detail.returned and each.sent_requests]
         smaller = [each for each in wrong if 0 < 2 * len(each.detail.called) < len(detail.called)]
         for failure in sorted(smaller, key=lambda each: len(each.detail.called))[:2]:
@@ -146,7 +146,7 @@ class Explainer:
                 for part in (request.target, *request.arguments)
             )
             request = request._replace(target=target, arguments=arguments, first=number == 1)
-            # What an object holds may have been worked out by any call before the last.
+            # Watch the last call. If objects are involved, earlier calls may be at fault too.
             matters = number == len(exchanges) or not (is_plain or failure.endless)
             is_watched = matters and request.operation == "call"
             if is_watched:
@@ -232,7 +232,7 @@ def _source_of_part(detail: Detail, trace: Trace, outline: Outline) -> str:
 
 
 def _fills(statement: ast.stmt, name: str) -> bool:
-    """Whether a statement puts something in `name`, other than an empty start."""
+    """Whether a statement puts something in `name`. Starting it at 0 or `[]` does not count."""
     match statement:
         case ast.Assign(targets=[ast.Tuple(elts=targets)]) | ast.Assign(targets=targets):
             named = [variables(target)[:1] for target in targets]
@@ -243,7 +243,7 @@ def _fills(statement: ast.stmt, name: str) -> bool:
 
 
 def _read(answer: Any, outline: Outline) -> tuple[Any, Trace]:
-    """Check the sandbox's answer to a replay, and cut each of its parts to size."""
+    """Validate the sandbox's answer to a replay, and shorten any part that is too long."""
     lines = {0, *outline.at}
     try:
         result, (ending, problem, line, chain, values, tables, traps, ran) = answer

@@ -23,7 +23,7 @@ _TABLE_WIDTH = 220
 
 
 class Unknown(Exception):
-    """A value cannot be worked out again without changing something, or at all."""
+    """An expression cannot be evaluated again: it would raise, or might change something."""
 
 
 class Frame:
@@ -44,20 +44,22 @@ class Frame:
         self.line: int = 0
         """The first line of the statement that is running, or the line at which it crashed."""
         self.finished: dict[int, int] = {}
-        """By first line, the step at which each statement last ran to its end."""
+        """For each statement's first line, the step count when that statement last finished."""
         self.loop_table: LoopTable | None = None
         self.failed: Any = None
         """After a crash, the expression that raised, or else its statement."""
 
     def stop_at(self, entry: TracebackType) -> None:
-        """Note the place in this function that a traceback names."""
+        """Set `line` and `failed` to the place in this function that a traceback names."""
         self.line = entry.tb_lineno
         positions = entry.tb_frame.f_code.co_positions()
-        first_line, last_line, start, end = next(islice(positions, entry.tb_lasti // 2, None))
-        # In `for x in xs: print(x)`, the first statement of the line is the loop.
+        # `tb_lasti` counts bytes, and each instruction takes two.
+        instruction = entry.tb_lasti // 2
+        first_line, last_line, start, end = next(islice(positions, instruction, None))
+        # Start with the line's first statement. In `for x in xs: print(x)`, that is the loop.
         self.failed = self.parts[0]
         for node in (node for node in self.parts if isinstance(node, ast.expr)):
-            # Python starts a method call that spans lines at the method's name.
+            # If a method call spans lines, Python reports the method's name as its start.
             is_split = isinstance(node, ast.Call) and node.lineno != first_line
             ends_there = (node.end_lineno, node.end_col_offset) == (last_line, end)
             if ends_there and (is_split or node.col_offset == start):
@@ -101,22 +103,24 @@ class Frame:
                 return [self.statement.value]
             case ast.Name() | ast.Raise() | ast.Assert():
                 return []
-        # Python does not say which part of a condition or a comprehension it was.
+        # Python does not say which part of a condition or comprehension failed, so take all.
         read = [n for n in self.parts if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)]
         return [name for name in read if name.id in self.locals]
 
     def value(self, node: ast.AST) -> Any:
-        """Work an expression out again. Raises `Unknown`."""
+        """Evaluate an expression with this call's variables. Raises `Unknown` if it cannot."""
         scope = self.globals | self.locals
-        # Most of what is asked for is a plain variable, and compiling it is slow.
+        # Most expressions are plain variables, and looking one up is much faster than `eval`.
         if isinstance(node, ast.Name) and node.id in scope:
             return scope[node.id]
         called = [part.func for part in ast.walk(node) if isinstance(part, ast.Call)]
         with suppress(Exception):
             if all(map(self._is_harmless, called)):
-                # A function may change its arguments, which have yet to be shown.
-                given = [name for name in variables(node) if called and name in scope]
-                scope |= {name: deepcopy(scope[name]) for name in given if not is_code(scope[name])}
+                # A call may change its arguments. It gets copies, as we still show the originals.
+                at_risk = variables(node) if called else []
+                for name in at_risk:
+                    if name in scope and not is_code(scope[name]):
+                        scope[name] = deepcopy(scope[name])
                 return eval(f"({ast.unparse(node)})", scope)
         raise Unknown
 
@@ -127,12 +131,13 @@ class Frame:
         return self.value(function) is not next
 
     def peek(self, node: ast.AST) -> Any:
-        """Work out an expression only if that calls nothing but `reshape`, or else return `...`."""
+        """Evaluate an expression if it calls nothing but `reshape`. Otherwise return `...`."""
         called = [part.func for part in ast.walk(node) if isinstance(part, ast.Call)]
         is_quick = all(getattr(function, "attr", "") == "reshape" for function in called)
         return self.value(node) if is_quick else ...
 
     def is_a(self, node: ast.AST, sort: Any) -> bool:
+        """Whether an expression's value has the type `sort`, as in `is_a(node, dict)`."""
         with suppress(Unknown):
             return isinstance(self.value(node), sort)
         return False
@@ -161,7 +166,7 @@ class Frame:
         return node
 
     def is_a_function_outside(self, name: str) -> bool:
-        """Whether `name` would be a function, if this one had no variable of that name."""
+        """Whether `name` is a global or built-in function, even if a local variable hides it."""
         return callable(self.globals.get(name, getattr(builtins, name, None)))
 
 
@@ -171,7 +176,7 @@ class RunningLoop:
 
     node: Loop
     since: int
-    """The step of the whole run at which it was entered."""
+    """How many lines the whole run had executed when the loop was entered."""
     passes: int = 0
     in_pass: bool = False
 
@@ -188,10 +193,12 @@ class LoopTable:
         self._rows: list[tuple[str, dict[str, str]]] = []
 
     def reach(self, line: int, loop: Loop | None, step: int) -> None:
-        """Take note that the call has reached this line, where `loop` may begin."""
+        """Note that the call has reached `line`. `loop` is the loop that starts there, if any."""
         while self.running and line not in _lines_of(self.running[-1].node):
-            # A loop on one line comes back to it once more, only to find that it is over.
-            if self.running[-1].node.body[0].lineno not in own_lines(self.running[-1].node):
+            ended = self.running[-1].node
+            # In a one-line loop, the final test looks like the start of a pass. That is no break.
+            is_on_one_line = ended.body[0].lineno in own_lines(ended)
+            if not is_on_one_line:
                 self._end_pass(" break")
             self.running.pop()
         if loop and self.running and self.running[-1].node is loop:
@@ -215,6 +222,7 @@ class LoopTable:
             self._rows.append(("return", values))
 
     def table(self) -> Table | None:
+        """Return the recorded passes as a table, or None if there is nothing to show."""
         if not self._loops:
             return None
         function, line = self._frame.f_code.co_name, mention(self._loops[0].lineno)
@@ -223,20 +231,19 @@ class LoopTable:
             return Table(f"In {function}, the loop on {line} made no pass at all.", (), ())
         loops = "loops" if len(self._loops) > 1 else f"loop on {line}"
         caption = f"The variables of {function} after each pass of its {loops}."
-        if any("." in label.strip(".") for label in labels):
+        has_inner_passes = any("." in label for label in labels if label != "...")
+        if has_inner_passes:
             caption += " Pass 1.2 is the outer loop's first, and the inner loop's second."
         columns = self._columns()
         rows = [(label, *(row.get(name, "") for name in columns)) for label, row in self._rows]
         return Table(caption, ("pass", *columns), tuple(rows)) if columns else None
 
     def _columns(self) -> list[str]:
-        """Choose the variables that change or that a loop sets, the narrowest first."""
+        """Choose the variables that change, or that a loop sets or tests. Drop the widest."""
         seen = {name: {row[name] for _, row in self._rows if name in row} for name in self._names}
         tests = [loop.test for loop in self._loops if isinstance(loop, ast.While)]
-        watched = {
-            *variables(*tests),
-            *(name for loop in self._loops for name in names_assigned(loop)),
-        }
+        assigned = {name for loop in self._loops for name in names_assigned(loop)}
+        watched = {*variables(*tests), *assigned}
         changing = {name for name, cells in seen.items() if len(cells) > 1}
         wanted = [name for name in seen if seen[name] and name in changing | watched]
         width = {name: max(map(len, [name, *seen[name]])) + 2 for name in wanted}
@@ -263,12 +270,14 @@ class LoopTable:
         if not self._record or len(self._rows) > MOST_ROWS:
             return
         row = (label, self._values()) if len(self._rows) < MOST_ROWS else ("...", {})
-        # The end of an outer pass is worth a row only if it adds to that of its last inner pass.
         last_label, last_values = self._rows[-1] if self._rows else ("", None)
-        if not (last_label.startswith(f"{label}.") and row[1] == last_values):
+        # Leave out the row for pass 1 if it would only repeat the row for pass 1.3 above it.
+        follows_its_inner_pass = last_label.startswith(f"{label}.")
+        if not (follows_its_inner_pass and row[1] == last_values):
             self._rows.append(row)
 
     def _values(self) -> dict[str, str]:
+        """Return the text of each variable's cell, as in `{"i": "2", "self.size": "5"}`."""
         scope = self._frame.f_globals | self._frame.f_locals
         own = getattr(scope.get("self"), "__dict__", {})
         if isinstance(own, dict):

@@ -1,4 +1,4 @@
-"""The traps that have to do with loops. `traps` lists them, and says what a rule is."""
+"""The rules for traps in loops. `traps.py` defines a `Rule`, and lists these in `_RULES`."""
 
 import ast
 import re
@@ -42,7 +42,7 @@ def loop_variable_changed(frame: Frame, node: ast.Assign | ast.AugAssign) -> str
 
 
 def overwritten_in_loop(frame: Frame, node: ast.Assign) -> str | None:
-    """Spot `total = x[i]` in a loop, where `total` started as 0 and was meant to grow."""
+    """Spot `tally = x[i]` in a loop, where `tally` started as 0 and was meant to grow."""
     target, parent = node.targets[0], frame.outline.parents[node]
     name, *indices = variables(target)
     # An `if` with no `else` picks out one pass, as in a search for the best item.
@@ -78,13 +78,13 @@ def _is_read_in(loop: ast.For, name: str) -> bool:
 
 
 def _starts_empty(statement: ast.Assign) -> bool:
-    """Whether this is like `total = 0`, or `total, count = 0, 0`."""
+    """Whether this is like `tally = 0`, or `tally, count = 0, 0`."""
     values = getattr(statement.value, "elts", None) or [statement.value]
     return any(map(is_empty_start, values))
 
 
 def started_afresh_in_loop(frame: Frame, node: ast.Assign) -> str | None:
-    """Spot `total = 0` inside the loop that adds to `total`, which is used after that loop."""
+    """Spot `tally = 0` inside the loop that adds to `tally`, which is used after that loop."""
     loop, name = frame.outline.parents[node], ast.unparse(node.targets[0])
     if not (isinstance(loop, Loop) and is_empty_start(node.value)):
         return None

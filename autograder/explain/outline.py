@@ -1,4 +1,4 @@
-"""Questions about the text of the student's code, which need none of it to run."""
+"""Answers questions about the student's code from its syntax tree, without running it."""
 
 import ast
 import warnings
@@ -72,7 +72,7 @@ def _statements(node: ast.AST) -> Iterator[ast.stmt]:
 
 
 def variables(*nodes: ast.AST) -> list[str]:
-    """Return the names in these nodes, with those like `self.w`, in the order of the text."""
+    """Return the names in these nodes, in the order written. `self.w` counts as one name."""
     found = []
     for part in (part for node in nodes for part in ast.walk(node)):
         match part:
@@ -109,7 +109,7 @@ def unused_parameters(function: ast.FunctionDef) -> list[str]:
 
 
 def returned_parts(statement: ast.stmt | None) -> list[ast.expr]:
-    """Return `w` and `b` for `return w, b`, and nothing for a statement that returns no value."""
+    """Return `p` and `q` for `return p, q`, and nothing for a statement that returns no value."""
     if not (isinstance(statement, ast.Return) and statement.value):
         return []
     return statement.value.elts if isinstance(statement.value, ast.Tuple) else [statement.value]

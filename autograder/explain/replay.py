@@ -1,4 +1,4 @@
-"""Makes a failed call again under watch, and says what happened. It runs in the sandbox."""
+"""Repeats a failed call, follows it line by line, and says what happened. Runs in the sandbox."""
 
 import ast
 import re
@@ -41,7 +41,7 @@ class Trace(NamedTuple):
     chain: Sequence[tuple[int, str]] = ()
     """The line and the name of each function that was running at a crash."""
     values: Sequence[str] = ()
-    """What a crash involved, or else the numbers that the function worked out on its way."""
+    """Sentences such as "n is 3", on a crash's variables or on a call's intermediate numbers."""
     tables: tuple[Any, ...] = ()
     """A `Table` of the variables, if the call ran a loop. The sandbox sends it as a tuple."""
     traps: Sequence[tuple[int, str]] = ()
@@ -93,7 +93,7 @@ def _returned(watcher: Watcher) -> Trace:
     """Say where a call returned, and which numbers it had worked out by then."""
     tables = _first_table(*(watcher.tables[depth] for depth in sorted(watcher.tables)))
     frame = watcher.returned
-    # Past its last step, the watcher has not seen how the call ended.
+    # The watcher stops after `STEPS` lines, so it has not seen how a longer call ended.
     if frame is None or not frame.line or watcher.steps > STEPS:
         return Trace("", tables=tables)
     # A variable that is set only inside a loop would show nothing but the last pass.

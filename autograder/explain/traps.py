@@ -31,8 +31,9 @@ from autograder.model.code import mention
 from autograder.model.text import listed
 
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Expr)
-_KEEPERS = (ast.Assign, ast.Return, ast.Tuple, ast.List, ast.Dict)
+_STORES_OR_RETURNS = (ast.Assign, ast.Return, ast.Tuple, ast.List, ast.Dict)
 _CHANGES_A_ROW = re.compile(r"\]\[.*\]\s*[-+*/]?=[^=]|\]\.append")
+_TWO_QUOTED_WORDS = re.compile(rb"""(["'])\w*\1\s*(["'])\w*\2""")
 _IN_PLACE = ("append", "extend", "insert", "remove", "sort", "reverse", "clear")
 _RETURNS_A_NEW_VALUE = re.compile(
     r"sorted|reversed|abs|round|sum|mean|min|max|list|append|as(array|type)|array|reshape|"
@@ -71,7 +72,7 @@ def _rules_for(node_type: str) -> list[Rule]:
 
 
 def printed_for_returned(frame: Frame, result: Any) -> Iterator[Trap]:
-    """Spot a function that ends in `print`, although its caller wants a result."""
+    """Spot a function that ends in `print(total)`, although its caller wants a result."""
     last, call = frame.statement, frame.outline.at.get(frame.called_from)
     ends_in_print = isinstance(last, ast.Expr) and called_name(last.value) == "print"
     is_wanted = frame.name != "<module>" and not isinstance(call, ast.Expr)
@@ -80,18 +81,19 @@ def printed_for_returned(frame: Frame, result: Any) -> Iterator[Trap]:
 
 
 def result_dropped(frame: Frame, result: Any) -> Iterator[Trap]:
-    """Spot a call of the student's own function whose result nothing keeps."""
+    """Spot `double(x)` alone on a line, where the student's `double` returns a new value."""
     call = frame.outline.at.get(frame.called_from)
     if isinstance(call, ast.Expr) and called_name(call.value) == frame.name:
         parts = result if type(result) is tuple else [result]
         # A function may change a list in place, and also return it.
-        harmless = {id(None), *map(id, frame.arguments.values())}
-        if any(id(part) not in harmless for part in parts):
+        argument_ids = {id(argument) for argument in frame.arguments.values()}
+        if any(part is not None and id(part) not in argument_ids for part in parts):
             said = f"Nothing keeps what {frame.name} returns here, so its result is lost."
             yield Trap(call.lineno, said)
 
 
 def _stores_nothing(frame: Frame, node: ast.Expr) -> str | None:
+    """Spot a line that has no effect, such as `x == 1`, `x + 1`, `++x` or `sorted(items)`."""
     match node.value:
         case ast.Compare(ops=[ast.Lt()]) if "<-" in frame.outline.text(node.lineno):
             return "Python has no arrow: it reads `<-` as 'less than minus', and stores nothing."
@@ -107,9 +109,11 @@ def _stores_nothing(frame: Frame, node: ast.Expr) -> str | None:
 
 
 def _changes_nothing(frame: Frame, call: ast.Call) -> bool:
+    """Whether a call only returns a new value, as `sorted(items)` and `text.upper()` do."""
     name = called_name(call)
+    asks_for_in_place = any(keyword.arg in ("out", "inplace") for keyword in call.keywords)
     # A third argument of a NumPy function may be where its result goes.
-    if {"out", "inplace"} & {keyword.arg for keyword in call.keywords} or len(call.args) > 2:
+    if asks_for_in_place or len(call.args) > 2:
         return False
     if not isinstance(call.func, ast.Attribute):
         return name not in frame.globals and bool(_RETURNS_A_NEW_VALUE.fullmatch(name))
@@ -120,6 +124,7 @@ def _changes_nothing(frame: Frame, call: ast.Call) -> bool:
 
 
 def _sign_after_equals(frame: Frame, node: ast.Assign) -> str | None:
+    """Spot `total =+ x` and `total =- x`, where `+=` or `-=` was meant."""
     if found := re.match(r"[^=]*\s=([+-])\s|[^=]*=(\+)", frame.outline.text(node.lineno)):
         sign = found[1] or found[2]
         return f"`={sign}` is not `{sign}=`. It is `=` and a sign, so the old value is lost."
@@ -142,21 +147,25 @@ def _never_called(frame: Frame, node: ast.Name | ast.Attribute) -> str | None:
     is_compared = isinstance(parent, ast.Compare) and type(parent.ops[0]) not in (ast.Is, ast.IsNot)
     is_operand = is_condition or is_compared or isinstance(parent, _OPERATIONS)
     is_appended = called_name(parent) == "append" and node in getattr(parent, "args", ())
-    is_kept = is_appended or isinstance(parent, _KEEPERS)
-    is_variable = getattr(node, "id", "") in frame.locals or not isinstance(node.ctx, ast.Load)
-    if is_variable or not (is_operand or is_kept):
+    is_kept = is_appended or isinstance(parent, _STORES_OR_RETURNS)
+    is_local = isinstance(node, ast.Name) and node.id in frame.locals
+    is_read = isinstance(node.ctx, ast.Load)
+    if is_local or not is_read or not (is_operand or is_kept):
         return None
     value = frame.peek(node)
     is_own = isinstance(value, FunctionType) and value.__globals__ is frame.globals
-    is_method = callable(value) and not isinstance(getattr(value, "__self__", np), ModuleType)
+    # A method's `__self__` is its object. A built-in function's `__self__` is a module.
+    is_bound = callable(value) and hasattr(value, "__self__")
+    is_method = is_bound and not isinstance(value.__self__, ModuleType)
     if not (is_own or is_method) or (is_kept and _may_be_called_later(frame)):
         return None
     return f"Without round brackets, {quoted(node)} is never called: this is the function itself."
 
 
 def _may_be_called_later(frame: Frame) -> bool:
-    """Whether this line stores in an attribute, or its function calls a variable or an item."""
-    if any("." in name for name in variables(*getattr(frame.statement, "targets", ()))):
+    """Whether a stored function may be called later, as after `self.f = g`, or by `fs[0](x)`."""
+    targets = getattr(frame.statement, "targets", ())
+    if any(name.startswith("self.") for name in variables(*targets)):
         return True
     own = {*frame.locals, *names_assigned(frame.function)}
     called = [call.func for call in find_nodes(frame.function, ast.Call)]
@@ -168,7 +177,7 @@ def _misleading_form(frame: Frame, node: ast.AST) -> str | None:
     match node:
         case ast.BinOp(op=ast.Mult(), left=ast.List(elts=[row])):
             is_list = ast.unparse(row).startswith("[") or called_name(row) == "zeros"
-            if is_list and any(map(_CHANGES_A_ROW.search, frame.outline.lines)):
+            if is_list and any(_CHANGES_A_ROW.search(line) for line in frame.outline.lines):
                 return "Every row of this is the same list, so changing one row changes them all."
         case ast.BinOp(op=ast.BitXor(), right=ast.Constant(value=2 | 3)):
             return "In Python, ^ does not mean 'to the power of'. Powers use **."
@@ -208,7 +217,7 @@ def _compared_with_itself(frame: Frame, node: ast.expr) -> str | None:
 
 
 def _changes_in_place(frame: Frame, names: set[str]) -> bool:
-    """Whether the file sets an item, or uses `+=` on one of these. If not, it needs no copy."""
+    """Whether the file has any `x[i] = ...`, or a `+=` on one of `names`, so a copy matters."""
     for statement in find_nodes(frame.outline.tree, ast.Assign | ast.AugAssign):
         target = target_of(statement)
         is_grown = isinstance(statement, ast.AugAssign) and ast.unparse(target) in names
@@ -229,6 +238,7 @@ def _never_equal(frame: Frame, node: ast.Compare) -> str | None:
 
 
 def _list_repeated(frame: Frame, node: ast.BinOp) -> str | None:
+    """Spot `prices * 2` on a list of numbers, where doubling each item was meant."""
     if not isinstance(node.op, ast.Mult):
         return None
     for side, other in ((node.left, node.right), (node.right, node.left)):
@@ -249,11 +259,13 @@ def _list_grows(frame: Frame, node: ast.AugAssign) -> str | None:
 
 
 def _fraction_in_integer_array(frame: Frame, node: ast.Assign | ast.AugAssign) -> Trap | None:
+    """Spot `counts[i] = 0.5` on an array of integers. Points at the line that made the array."""
     target = target_of(node)
     array = frame.peek(target.value) if isinstance(target, ast.Subscript) else None
     if not (isinstance(array, np.ndarray) and array.dtype.kind in "iu"):
         return None
-    if not np.any(np.asarray(frame.value(node.value)) % 1):
+    fractional_parts = np.asarray(frame.value(node.value)) % 1
+    if not np.any(fractional_parts):
         return None
     name = variables(target)[0]
     made = frame.last_assignment(ast.Name(name)) or node
@@ -262,6 +274,7 @@ def _fraction_in_integer_array(frame: Frame, node: ast.Assign | ast.AugAssign) -
 
 
 def _key_twice(frame: Frame, node: ast.Dict) -> Trap | None:
+    """Spot `{"a": 1, "a": 2}`, which keeps only the second value."""
     keys = [key for key in node.keys if isinstance(key, ast.Constant)]
     for place, key in enumerate(keys):
         if any(key.value == earlier.value for earlier in keys[:place]):
@@ -272,14 +285,17 @@ def _key_twice(frame: Frame, node: ast.Dict) -> Trap | None:
 
 def _texts_joined(frame: Frame, node: ast.Constant) -> str | None:
     """Spot `["a" "b"]`, which lacks a comma."""
-    text = frame.outline.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset]
-    if node.value and re.fullmatch(rb"""(["'])\w*\1\s*(["'])\w*\2""", text):
+    # A node's columns count bytes, and not characters.
+    line = frame.outline.lines[node.lineno - 1].encode()
+    text = line[node.col_offset : node.end_col_offset]
+    if node.value and _TWO_QUOTED_WORDS.fullmatch(text):
         return f"With no comma between them, Python joins two texts into one: {node.value!r}."
     return None
 
 
 def _column_with_flat_array(frame: Frame, node: ast.BinOp) -> str | None:
-    # With `a[:, None] - b` one asks for every pair on purpose.
+    """Spot `a - b` with the shapes (4, 1) and (4,), which NumPy broadcasts to (4, 4)."""
+    # A student who writes `a[:, None] - b` wants every pair.
     if not isinstance(node.op, ast.Add | ast.Sub) or "None" in ast.unparse(node):
         return None
     shapes: list[Any] = [getattr(frame.peek(side), "shape", ()) for side in (node.left, node.right)]
@@ -293,7 +309,7 @@ def _column_with_flat_array(frame: Frame, node: ast.BinOp) -> str | None:
 
 
 def _list_outlives_the_call(frame: Frame, node: ast.Call) -> Trap | None:
-    """Spot a list that is filled on each call, but made only once: as a default, or outside."""
+    """Spot `seen.append(x)`, where `seen` is made only once: as a default, or outside the def."""
     function = frame.function
     if not (isinstance(node.func, ast.Attribute) and node.func.attr in ("append", "extend")):
         return None
@@ -302,7 +318,8 @@ def _list_outlives_the_call(frame: Frame, node: ast.Call) -> Trap | None:
     defaults = getattr(frame.globals.get(frame.name), "__defaults__", None) or ()
     if isinstance(function, ast.FunctionDef) and any(items is default for default in defaults):
         return Trap(function.lineno, f"The default for `{name}` is made only once. {effect}")
-    is_of_class = any(items is value for value in vars(type(frame.locals.get("self"))).values())
+    class_attributes = vars(type(frame.locals.get("self")))
+    is_of_class = any(items is value for value in class_attributes.values())
     is_returned = any(name in names_read(each) for each in find_nodes(function, ast.Return))
     if is_of_class or (is_returned and name not in frame.locals):
         owners = "for all the objects of its class" if is_of_class else f"outside {frame.name}"
@@ -314,19 +331,22 @@ def _list_outlives_the_call(frame: Frame, node: ast.Call) -> Trap | None:
 
 
 def _never_read(frame: Frame, node: ast.Assign) -> str | None:
-    """Spot a forgotten `self.` in `__init__`, and results that are unpacked and then ignored."""
+    """Spot `size = n` for `self.size = n` in `__init__`, and `a, b = f()` with neither read."""
     target, names = node.targets[0], names_assigned(node.targets[0])
     used = {"_", *names_read(frame.function), *frame.globals}
     if not names or used.intersection(names):
         return None
     if frame.name.endswith(".__init__"):
         return f"Without `self.`, `{names[0]}` belongs to this call alone, and ends with it."
-    if isinstance(target, ast.Tuple) and len(target.elts) == len(names) and called_name(node.value):
+    if not isinstance(target, ast.Tuple):
+        return None
+    are_plain_names = len(target.elts) == len(names)
+    if are_plain_names and called_name(node.value):
         return f"Nothing ever reads {listed([*map(quoted, target.elts)])}, so this result is lost."
     return None
 
 
-# Each rule, and the kinds of node that it looks at. On one line, the first that fits is named.
+# Each rule, and the kinds of node that it looks at. Only a line's first trap is reported.
 _RULES: dict[Rule, Any] = {
     _stores_nothing: ast.Expr,
     _sign_after_equals: ast.Assign,

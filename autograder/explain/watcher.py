@@ -13,12 +13,12 @@ from autograder.explain.traps import Trap, printed_for_returned, result_dropped,
 from autograder.runner.limits import Stop
 
 STEPS = 20_000
-"""How many lines are watched. It is a count, so that every machine tells the same story."""
+"""How many lines are watched. Unlike a time limit, a count is the same on every machine."""
 _RUNS_CHECKED_FOR_TRAPS = 12
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 Trusted = Mapping[str, Sequence[Sequence[str]]]
-"""For each function that passes its checks, the families of value that they give each parameter."""
+"""For each function that passes its checks: per parameter, each `family` that the checks pass."""
 
 
 class WatchOptions(NamedTuple):
@@ -49,16 +49,16 @@ class Watcher:
         self.returned: Frame | None = None
         """The latest of those calls to return."""
         self.traps: dict[int, Trap] = {}
-        """The first trap that sprang on each line."""
+        """The first trap that was found on each line."""
         self.tables: dict[int, LoopTable] = {}
-        """By depth of call, the first loops that ran outside the functions that pass."""
+        """For each call depth, the first call's loop table. Helpers that pass are left out."""
         self._stack: list[Frame] = []
         self._runs: Counter[int] = Counter()
         self._locals_at_raise: dict[FrameType, dict[str, Any]] = {}
 
     def run(self, call: Callable[[], Any]) -> Any:
         before = sys.gettrace(), sys.breakpointhook
-        # The student has been through their breakpoints once already.
+        # Ignore `breakpoint()`: the student already stopped there when the check first ran.
         sys.breakpointhook = lambda *args, **kwargs: None
         sys.settrace(self._on_call)
         try:

@@ -29,7 +29,7 @@ def is_code(value: Any) -> bool:
 
 
 def family(value: Any) -> str:
-    """Name a value's broad sort. A function that copes with one value of a sort should with all."""
+    """Name a value's broad type, such as "one number", "a table of numbers" or "a dict"."""
     if (dimensions := _dimensions(value)) is not None:
         return _BY_DIMENSIONS[min(dimensions, 2)]
     if is_sequence(value):
@@ -76,7 +76,7 @@ def kind(value: Any) -> str:
 
 
 def brief(value: Any, length: int = 80) -> str:
-    """Write a value, cut short. No `__repr__` of the student's runs, and no address shows."""
+    """Return a value as short text, without memory addresses or the student's own `__repr__`."""
     try:
         copy = plain(value, lambda other: Handle(0, type(other).__name__))
     except ValueError:

@@ -1,4 +1,4 @@
-"""An edit of a student's code, the text in which it is made, and the names that it may use."""
+"""The search's basic types: an `Edit`, the `Code` that it changes, and a function's `Scope`."""
 
 import ast
 import builtins
@@ -150,7 +150,7 @@ class Code:
         """Return the first line, last line and new text of each segment that the splices touch."""
         touched = defaultdict(list)
         for splice in sorted(splices):
-            # An indented line that is put in between two segments belongs to the upper one.
+            # An indented line inserted between two segments belongs to the upper segment.
             is_indented = splice.start == splice.end and splice.text[:1].isspace()
             line = self.line_at(splice.start - 1 if is_indented else splice.start)
             place = bisect(self.segments, line, key=lambda lines: lines.start) - 1
@@ -254,13 +254,13 @@ class Scope:
 
     @cached_property
     def texts(self) -> list[str]:
-        """The different quoted texts that are written here."""
+        """The distinct string literals in this scope."""
         values = [node.value for node in self.nodes if isinstance(node, ast.Constant)]
         return sorted({value for value in values if isinstance(value, str)})
 
     @cached_property
     def copies(self) -> dict[str, str]:
-        """The variable that is made from each parameter, as in `weights = list(w)`."""
+        """Maps each parameter to the variable made from it, as in `ordered = sorted(items)`."""
         copies = {}
         for statement in getattr(self.root, "body", ()):
             if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
@@ -307,7 +307,7 @@ class Scope:
             elif isinstance(outer, COMPREHENSIONS):
                 names += [name for loop in outer.generators for name in names_assigned(loop.target)]
             elif isinstance(outer, ast.While):
-                # These are the condition's first variable, and any other that the loop steps.
+                # Count the condition's first variable, and any other that changes as by `+=`.
                 tested = self.variables_read(outer.test)
                 steps = [
                     self.code.text_of(each.target) for each in find_nodes(outer, ast.AugAssign)

@@ -252,7 +252,7 @@ def _other_variables(scope: Scope, node: ast.Name) -> Edits:
     counters, statement = scope.loop_variables(node), scope.statement_of(node)
     candidates = scope.available(node) if is_read else scope.variables
     if is_read and (copy := scope.copies.get(name, "")) in candidates:
-        # Writing `w` and `b` on one line, in place of their copies, is one slip and not two.
+        # The shared pattern lets one edit replace every parameter on this line by its copy.
         pattern = f"use the copy on line {node.lineno}"
         yield scope.edit(node, copy, Aspect.NAME, rarity=2.5, pattern=pattern)
     left_out = [name]
@@ -347,7 +347,7 @@ def _missing_arguments(scope: Scope, node: ast.Call) -> Edits:
         for name, place in product(available, range(len(given) + 1)):
             more = [*given[:place], name, *given[place:]]
             yield scope.edit(node, _call(function, more), Aspect.CALL, rarity=2)
-    # A function is passed the variables that have the names of its parameters.
+    # Try each other function, passing it the variables that are named like its parameters.
     for name, parameters in own_functions.items():
         if set(parameters) <= set(available) and name != scope.name:
             yield from _replacements(scope, node, [_call(name, parameters)], Aspect.CALL, rarity=3)

@@ -28,7 +28,7 @@ OUT_OF_STEPS = "OutOfSteps"
 STEPS_REQUEST = Request("steps", None, [], [], False)
 """Asks for the steps used since the latest patch, and for the lines that they ran."""
 
-# A batch shares the time limit of one check, so a slow one is answered in parts.
+# A batch has one check's time limit. After this long, the sandbox replies with what it has done.
 _SECONDS_AT_ONCE = 0.05
 _LIBRARY_CALLS_PER_STEP = 3
 
@@ -44,7 +44,7 @@ def patch_request(patches: Patches, steps: int) -> Request:
 def screen_request(
     batch: Sequence[Patches], steps: int, requests: Sequence[Request], known: Iterable[str]
 ) -> Request:
-    """Put the same requests to each of these versions, or to as many as there is time for.
+    """Ask the sandbox to run `requests` on each edited version in `batch`, while time lasts.
 
     For each version, the reply has the steps that it used, its `outcome` and its replies. Most
     versions end alike, so the replies are left out if their outcome is `known`, or is a repeat.
@@ -60,7 +60,7 @@ def outcome(replies: Sequence[Reply]) -> str:
 
 
 def _replay(*args: Any, **kwargs: Any) -> Any:
-    # On the student's machine, right work should not wait for this import.
+    # Imported late, so that a student whose checks all pass does not wait for the import.
     from autograder.explain.replay import replay
 
     return replay(*args, **kwargs)
@@ -78,7 +78,7 @@ class PatchingRuntime(Runtime):
         self._is_patched = False
         self._steps_per_check = 0
         self._used = 0
-        """The lines of the student's that have run since the latest patch."""
+        """How many of the student's lines have run since the latest patch."""
         self._ceiling = 0
         """The code is stopped once `_used` is above this."""
         self._library_calls = 0
@@ -110,7 +110,7 @@ class PatchingRuntime(Runtime):
 
     @property
     def _cost(self) -> int:
-        """The steps since the latest patch. An ordinary test also pays for pytest and pandas."""
+        """The steps since the latest patch. In an ordinary test, library calls count too."""
         if self.tests:
             return self._used + self._library_calls // _LIBRARY_CALLS_PER_STEP
         return self._used
@@ -137,7 +137,7 @@ class PatchingRuntime(Runtime):
         deadline = time.monotonic() + _SECONDS_AT_ONCE
         for patches in batch:
             self._patch(patches, steps)
-            # Each version gets arguments that no other has touched.
+            # Unpickle afresh for each version, because a version may change its arguments.
             replies = [self.perform(request) for request in pickle.loads(requests)]
             name = outcome(replies)
             runs.append([self._cost, name, [] if name in seen else replies])

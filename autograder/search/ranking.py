@@ -107,7 +107,7 @@ def _suspects(code: Code, evidence: Evidence) -> list[Scope]:
 def _top_level_answer(code: Code, evidence: Evidence) -> Iterator[ast.stmt]:
     """Yield the top-level statements that a notebook ran after the instructor's last cell.
 
-    In the joined code, a cell of the instructor's is three blank lines or more.
+    In the joined code, each of the instructor's cells appears as three or more blank lines.
     """
     ran = [node for node in code.tree.body if first_line(node) in evidence.ran]
     while ran:
@@ -121,7 +121,7 @@ def _top_level_answer(code: Code, evidence: Evidence) -> Iterator[ast.stmt]:
 
 
 def _group_keys(edit: Edit) -> list[tuple[str, str]]:
-    """Name the two groups of similar edits that this one is in.
+    """Return the keys of the two groups of similar edits that this edit belongs to.
 
     Changing `x` to `x[i]` is in one group with all edits that add `[i]`, and in a smaller group
     with those that add it to an `x`.
@@ -132,7 +132,7 @@ def _group_keys(edit: Edit) -> list[tuple[str, str]]:
 
 
 def _repeated(group: list[Edit]) -> Edits:
-    """Make the same change in all its places at once, and if they are few, in each two of them."""
+    """Combine a group's edits into one. In a group of three or four, also combine each pair."""
     group = _commonest_first(group)
     rarity = group[-1].rarity
     repeats = []

@@ -1,4 +1,4 @@
-"""Edits that add what may be missing around an expression, and others that fit in a table.
+"""Edits that rewrite code by a table of patterns, or add a missing index, call or term.
 
 What may be missing depends on the expression's `Usage`. For example, a loop over `n` may have been
 meant as a loop over `range(n)`, and a result may lack a sign, an index or a factor.
@@ -18,7 +18,7 @@ _PLACEHOLDER = re.compile(r"\b[A-C]\b")
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Attribute, ast.Subscript)
 _STORES_OR_RETURNS = (ast.Assign, ast.AugAssign, ast.Return)
 _UNUSED_TERM_BONUS = 3
-"""A variable that nothing reads is so much more likely to be a formula's missing term."""
+"""Subtracted from the rarity of an edit whose new term is a variable that nothing else reads."""
 
 
 class Usage(Enum):
@@ -222,7 +222,7 @@ def _rewritten(
 
 @cache
 def _as_format_string(form: str) -> str:
-    """Turn `A.append(B)` into `{A}.append({b})`. A small letter's text needs no brackets."""
+    """Turn `A.append(B)` into `{A}.append({b})`. A lower-case field never gets extra brackets."""
 
     def field(letter: re.Match[str]) -> str:
         before, after = form[: letter.start()], form[letter.end() :]

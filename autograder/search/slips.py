@@ -25,11 +25,11 @@ _MOST_BROKEN_SEGMENTS = 3
 _MOST_REPAIRS = 30
 _MOST_LATER_EXAMPLES = 3
 _FIRST_BATCH, _LARGEST_BATCH = 6, 64
-# For pairs, so many first edits are each followed by so many second ones.
+# In the search for two edits: how many first edits are tried, and how many second ones for each.
 _FIRST_EDITS, _SECOND_EDITS = 4, 150
 _EDITS_PAIRED_BLINDLY = 25
 _LEAST_SHARE_MENDED = 0.3
-# Bounds on an edit's rarity. The weaker the evidence for an edit, the commoner it has to be.
+# Thresholds of rarity. An edit with weak evidence is believed only if it undoes a common slip.
 _COMMONEST, _COMMON, _UNCOMMON, _RARE = 2, 3, 4, 5.5
 
 
@@ -57,7 +57,7 @@ class Slip:
             return replace(result, line=self.edit.line, pointer=pointer)
         traps = tuple(trap for trap in example.detail.traps if trap.line)
         if self.mends:
-            # An unused parameter, the one trap without a line, does no harm once the checks pass.
+            # Drop the note on an unused parameter, which has no line: the mend passes anyway.
             trimmed = replace(example, detail=replace(example.detail, traps=traps))
             checks = tuple(trimmed if check is example else check for check in result.checks)
             result = replace(result, checks=checks)
@@ -89,9 +89,9 @@ class Case:
 
 
 def find_slip(case: Case, perform_all: PerformAll, pairs: bool) -> Slip | None:
-    """Search for a slip, and with `pairs` for two.
+    """Search for one edit that mends the task. If `pairs` is true, also try two edits together.
 
-    `perform_all` speaks to a sandbox that has loaded `case.code`, and that has no other use.
+    `perform_all` sends requests to a sandbox that has loaded `case.code`. Nothing else may use it.
     """
     if len(case.code.text) > _MOST_CHARACTERS:
         return None
@@ -109,7 +109,7 @@ def find_slip(case: Case, perform_all: PerformAll, pairs: bool) -> Slip | None:
 
 
 class _QuietSession(Session):
-    """Spares the work of describing failures that nobody will read."""
+    """A session that does not describe failures in full, since nobody reads those of edits."""
 
     def detail(self, problem: str, expected: str = "") -> Detail:
         return Detail(problem)
@@ -162,7 +162,7 @@ class _Search:
         return example
 
     def _syntax_slip(self, example: Example) -> Slip | None:
-        """Repair a syntax error. One that stops the check is a slip even if more is wrong."""
+        """Repair a syntax error. If it stopped the check, report it even if other faults remain."""
         is_unreadable = example.error is not None and "SyntaxError" in example.error.kinds
         # The segments that the example ran are sorted first.
         broken = sorted(_broken_segments(self._case), key=example.ran.isdisjoint)
@@ -193,7 +193,7 @@ class _Search:
                     return edit
                 self._got_further.append((edit, failure))
                 if len(later_examples) < _MOST_LATER_EXAMPLES:
-                    # What catches one wrong edit tends to catch those like it.
+                    # A check that rejects one wrong edit often rejects similar edits, so reuse it.
                     trials.prepare_to_screen(failure, patches)
                     later_examples.append(failure)
                     batch = self._screened(batch, failure, note_closer=False)
@@ -230,7 +230,7 @@ class _Search:
         return self._first_passing(sorted(blind), example)
 
     def _furthest(self, example: Example) -> Edit | None:
-        """Choose the commonest edit that mends most, unless one on another line does as well."""
+        """Choose the likeliest of the edits that mend most. None if another line is as likely."""
         further = []
         for edit, later in self._got_further:
             # Passing one more check can be luck, unless it ends a crash on the edit's own line.

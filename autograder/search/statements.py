@@ -130,7 +130,7 @@ def _keep_the_result(scope: Scope, node: ast.Expr) -> Edits:
 
     yield with_prefix("return ", rarity)
     if names:
-        # Lines `w + 1` and `b + 1` have the same slip, although each needs its own variable.
+        # The shared pattern lets one edit mend both `a + 1` and `b + 1`, each on its own line.
         yield with_prefix(f"{names[0]} = ", rarity, pattern="store it")
     if not is_method_call:
         for name in names[1:]:
@@ -200,7 +200,7 @@ def _dropped(scope: Scope, node: ast.stmt) -> Edits:
 
 
 def _missing_at_the_start(scope: Scope, node: ast.FunctionDef) -> Edits:
-    """Start each call by resetting a global or a default, or by making an undefined name a list."""
+    """Add a first line that resets a global or a default, or sets an undefined name to `[]`."""
     code = scope.code
     body = [each for each in node.body if not (is_docstring(each) or isinstance(each, ast.Global))]
     if not (body and _begins_its_line(scope, body[0])):
@@ -225,7 +225,7 @@ def _missing_at_the_start(scope: Scope, node: ast.FunctionDef) -> Edits:
 
 
 def _missing_above(scope: Scope, node: ast.stmt) -> Edits:
-    """Set a variable to 0 above a statement in which it grows, or above an `if` that may set it."""
+    """Add `x = 0` above a statement that has `x += ...`, or above an `if` that alone sets `x`."""
     code, block = scope.code, scope.block_of[node]
     rarities: dict[str, float] = {}
     if node is not block[0] or isinstance(node, Loop):
@@ -303,7 +303,7 @@ def _indentations(scope: Scope, node: ast.stmt) -> Edits:
 
 
 def _moved_else(scope: Scope, node: ast.If | ast.For) -> Edits:
-    """Give an `if`'s `else` to the loop or `if` around it, or a loop's to its last statement."""
+    """Re-indent an `else`: from an `if` to the block around it, or from a loop to one inside it."""
     new_owner = scope.parents.get(node) if isinstance(node, ast.If) else node.body[-1]
     if node.orelse and isinstance(new_owner, Loop | ast.If):
         for line in range(node.body[-1].end_lineno or 0, node.orelse[0].lineno + 1):
@@ -319,20 +319,20 @@ def _indented(code: Code, first: int, last: ast.stmt, like: ast.stmt, rarity: fl
     description = "indent it" if len(new) > len(old) else "unindent it"
     if last_line > first:
         description += f", down to {mention(last_line)}"
-    splice = Splice(start, end, _with_margin(code.text[start:end], old, new))
+    splice = Splice(start, end, _with_indent(code.text[start:end], old, new))
     return Edit(rarity, first, Aspect.INDENTATION, (splice,), description=description)
 
 
-def _with_margin(text: str, old: str, new: str) -> str:
-    """Replace the margin `old` by `new` on each line that is not empty."""
+def _with_indent(text: str, old: str, new: str) -> str:
+    """Replace the indent `old` by `new` on each line that is not empty."""
     return re.sub(f"(?m)^{old}(?=.)", new, text)
 
 
 def _moves(scope: Scope, node: ast.stmt) -> Edits:
     """Move a statement to just above or below another one. A short move is tried sooner."""
     code, first, last = scope.code, first_line(node), node.end_lineno or 0
-    start, end, margin = code.offset(first), code.offset(last + 1), code.indentation(first)
-    removal = Splice(start, end, "" if len(scope.block_of[node]) > 1 else f"{margin}pass\n")
+    start, end, indent = code.offset(first), code.offset(last + 1), code.indentation(first)
+    removal = Splice(start, end, "" if len(scope.block_of[node]) > 1 else f"{indent}pass\n")
     # The place of a `return` or a `break` matters even if it shares no variable.
     jumps = any(isinstance(part, _JUMPS) for part in ast.walk(node))
     for other in scope.block_of:
@@ -340,8 +340,8 @@ def _moves(scope: Scope, node: ast.stmt) -> Edits:
             continue
         if (rarity := _rarity_of_move(scope, node, other, jumps)) is None:
             continue
-        text = _with_margin(
-            code.text[start:end].rstrip() + "\n", margin, code.indentation(other.lineno)
+        text = _with_indent(
+            code.text[start:end].rstrip() + "\n", indent, code.indentation(other.lineno)
         )
         for line in (first_line(other), (other.end_lineno or 0) + 1):
             if not first <= line <= last + 1:
@@ -360,7 +360,7 @@ def _rarity_of_move(scope: Scope, node: ast.stmt, other: ast.stmt, jumps: bool) 
     block, parent = scope.block_of[node], scope.parents[other]
     is_loop_below = isinstance(parent, Loop) and parent in block[block.index(node) :]
     if is_loop_below and other is scope.block_of[other][0]:
-        # What has to be worked out afresh in each pass is often left above the loop.
+        # Beginners often put above a loop a line that has to run in every pass.
         return 2.5 if isinstance(node, ast.Assign) else 4.5
     if not jumps and scope.variables_in[node].isdisjoint(scope.variables_in[other]):
         return None

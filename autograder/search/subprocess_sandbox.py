@@ -92,7 +92,7 @@ def main() -> None:
     requests, replies = take_standard_streams()
     plan, path = pickle.load(requests)
     limits = limits_for_a_batch(plan.assignment.limits)
-    gc.enable()
+    gc.enable()  # `python_command` starts this process with garbage collection off.
     with suppress(EOFError, Interrupted, KeyboardInterrupt):
         sandbox = InProcessClient(plan, path, Watchdog(limits), PatchingRuntime)
         sandbox.start()

@@ -1,4 +1,4 @@
-"""Edits of code that Python cannot read: a token put in, dropped or changed, or an indent."""
+"""Edits that repair a syntax error: they add, drop or change a token, or change an indent."""
 
 import re
 import warnings
@@ -106,20 +106,20 @@ def _edits_near(code: Code, error_line: int, first_line: int) -> list[Edit]:
     with_code = [line for line in lines if code.lines[line - 1].partition("#")[0].strip()]
     edits = []
     for distance, line in enumerate(reversed(with_code[-2:])):
-        for edit in [*_other_margins(code, line), *_other_tokens(code, line)]:
+        for edit in [*_other_indents(code, line), *_other_tokens(code, line)]:
             edits.append(edit._replace(rarity=edit.rarity + 2 * distance))
     return sorted(edits)
 
 
-def _other_margins(code: Code, line: int) -> Edits:
-    """Indent a line as one above it, or a level deeper: alone, or with the lines that follow it."""
+def _other_indents(code: Code, line: int) -> Edits:
+    """Try other indents for a line, both alone and together with the lines that follow it."""
     old, lines = code.indentation(line), code.lines
     above = [
         code.indentation(n) for n in range(line - 1, max(line - 30, 0), -1) if lines[n - 1].strip()
     ]
     nearest = above[0] if above else ""
     likeliest_first = dict.fromkeys([nearest, f"{nearest}    ", *above, "    "])
-    margins = [margin for margin in likeliest_first if margin != old]
+    indents = [indent for indent in likeliest_first if indent != old]
     starts = []
     for last in range(line, min(len(lines), line + 12) + 1):
         if not (lines[last - 1].startswith(old) and lines[last - 1].strip()):
@@ -128,8 +128,8 @@ def _other_margins(code: Code, line: int) -> Edits:
         description = "change its indentation" + (
             f", down to {mention(last)}" if last > line else ""
         )
-        for rank, margin in enumerate(margins):
-            splices = tuple(Splice(start, start + len(old), margin) for start in starts)
+        for rank, indent in enumerate(indents):
+            splices = tuple(Splice(start, start + len(old), indent) for start in starts)
             rarity = 1 + rank / 10 + len(starts) / 20
             yield Edit(rarity, line, Aspect.INDENTATION, splices, description=description)
 

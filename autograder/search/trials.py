@@ -37,7 +37,7 @@ from autograder.search.patching import (
 BACKSTOP_SECONDS = 15
 """CPU time for all the searches of one submission, whose steps take a few seconds at most."""
 
-# A step is one line of the student's code. Other work costs the steps that take about as long.
+# A step is one line of the student's code. Other work is charged as steps, by its usual time.
 _COST_OF_A_LOAD = 120
 _COST_OF_A_REQUEST = 150
 _COST_OF_A_LOST_SANDBOX = 150_000
@@ -124,7 +124,7 @@ class _Playback:
     """Answers a check from recorded calls, for as long as it asks what it asked before."""
 
     def __init__(self, calls: list[Call], first_changed: int) -> None:
-        """Up to the reply at `first_changed`, the check has no reason to ask anything else."""
+        """`first_changed` is the place of the first new reply. Later requests may differ."""
         self._calls = calls
         self._first_changed = first_changed
         self._place = -1
@@ -171,7 +171,7 @@ class Trials:
         """Find the calls that repeat this version's failure: the last one, or else all of them."""
         if not example.calls or self._can_repeat(example, patches, example.calls[-1:]):
             return
-        # Objects are numbered from the load on, so the record has to begin there too.
+        # Objects are numbered from the load onwards, so record this check alone, on a fresh load.
         alone = self.failure(patches, [example.check]) if example.passed else example
         if alone and alone.calls:
             example.calls = alone.calls
@@ -197,7 +197,7 @@ class Trials:
         return True
 
     def screen(self, example: Example, batch: Sequence[Patches]) -> list[float]:
-        """Score each version: 1 if it gets past the failure, or else the share of it that is gone.
+        """Score each version: 1 if it gets past the failure, else the share of parts it mends.
 
         The list is shorter than `batch` if the steps are used up.
         """
@@ -233,7 +233,7 @@ class Trials:
         except Interrupted:
             return []
         runs = []
-        # Student code can make a sandbox say anything.
+        # Student code can forge a sandbox's reply, so check the reply's form.
         said = answer.value if isinstance(answer.value, list) else []
         for run in said[: len(batch)]:
             match run:
