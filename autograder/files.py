@@ -94,7 +94,7 @@ def unzipped(content: bytes) -> dict[str, bytes]:
         return {name: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
 
 
-def text_cell(text: str) -> str:
+def spreadsheet_text(text: str) -> str:
     """Escape `text` for a CSV file, so that no spreadsheet runs it as a formula."""
     shown = printable(text)
     looks_like_a_formula = shown.startswith("\t") or shown.lstrip().startswith(_FORMULA_STARTS)

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from autograder.course import Materials
-from autograder.course.regions import Region, indent, last_line, mark_faults, regions
+from autograder.course.regions import Region, indent, last_line, regions, solution_mark_faults
 from autograder.model.errors import KitError
 from autograder.source.forbidden import rule_in_words
 from autograder.source.notebook import TEXT_STUB
@@ -39,10 +39,10 @@ class _Gap(NamedTuple):
     verb: str = "set"
 
 
-def mark_findings(materials: Materials) -> list[str]:
+def solution_mark_findings(materials: Materials) -> list[str]:
     """Say what is wrong with the solution marks in the reference's Python files."""
     try:
-        faults = mark_faults(materials.reference_code, materials.assignment)
+        faults = solution_mark_faults(materials.reference_code, materials.assignment)
     except UnicodeDecodeError:
         return [f"{materials.reference_path} is not UTF-8 text. Save it as UTF-8."]
     return [f"{materials.reference_line(line)}: {message}" for line, message in faults]
@@ -66,7 +66,7 @@ def lines_in_form(materials: Materials, form: Form) -> dict[str, list[str]]:
 
     A line that is left out becomes "". Raises `KitError` if the solution marks are faulty.
     """
-    if findings := mark_findings(materials):
+    if findings := solution_mark_findings(materials):
         raise KitError("\n".join(findings))
     files = materials.reference_files
     if form is Form.ANSWERED:

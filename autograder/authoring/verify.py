@@ -16,7 +16,7 @@ from autograder.authoring.check_files import check_file_findings, reference_impo
 from autograder.authoring.leaks import leak_findings
 from autograder.authoring.mutants import Mutant, mutants
 from autograder.authoring.release import release_files, work_files
-from autograder.authoring.stub import Form, mark_findings
+from autograder.authoring.stub import Form, solution_mark_findings
 from autograder.authoring.worked_examples import example_findings
 from autograder.course import Course, Materials
 from autograder.course.folder import PROBES_FILE
@@ -58,7 +58,7 @@ def verify(
     for name in names:
         try:
             materials = course.materials(name)
-            if findings := mark_findings(materials):
+            if findings := solution_mark_findings(materials):
                 yield Verification(findings)
             else:
                 yield _Verifier(materials, with_mutants).run()

@@ -41,7 +41,7 @@ class ExampleStatement(NamedTuple):
     claim: str | None
 
 
-def handout_steps(materials: Materials) -> list[ExampleStatement]:
+def handout_statements(materials: Materials) -> list[ExampleStatement]:
     """List the statements of the handout's Python blocks."""
     steps: list[ExampleStatement] = []
     for token in MarkdownIt().parse(handout_as_written(materials)):
@@ -79,7 +79,7 @@ def example_findings(materials: Materials) -> list[str]:
     # The examples run inside the reference's one module, so skip projects and notebooks.
     if materials.assignment.files or materials.assignment.notebook:
         return []
-    steps = handout_steps(materials)
+    steps = handout_statements(materials)
     examples = [i for i, step in enumerate(steps) if step.claim]
     if not examples:
         return []

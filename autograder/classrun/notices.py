@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from autograder.files import text_cell
+from autograder.files import spreadsheet_text
 from autograder.gradebook.attempts import latest_attempts
 from autograder.gradebook.imports import work_in
 from autograder.gradebook.records import Field, Import, Reported
@@ -13,7 +13,7 @@ from autograder.lms.upload import named
 from autograder.model.marking import Confinement
 from autograder.model.results import points
 from autograder.model.standing import Category, Standing, Status
-from autograder.model.text import counted, some
+from autograder.model.text import counted, first_few
 from autograder.tables import csv_bytes
 
 
@@ -69,7 +69,7 @@ def mark_text(entry: Reported | Standing) -> str:
 def changes_csv(moved: Sequence[Change]) -> bytes:
     rows = [["student", "name", "before", "now", "note"]]
     for change in moved:
-        who = text_cell(change.now.student), text_cell(change.now.name)
+        who = spreadsheet_text(change.now.student), spreadsheet_text(change.now.name)
         rows.append([*who, mark_text(change.before), mark_text(change.now), change.cause])
     return csv_bytes(rows)
 
@@ -181,4 +181,4 @@ def _lateness_notes(book: Gradebook, standings: Sequence[Standing]) -> Iterator[
 def _note(students: Iterable[str], notice: str, most: int = 8) -> Iterator[str]:
     """Yield the notice with these names in its `{}`, unless there are none."""
     if names := list(students):
-        yield notice.format(some(names, most))
+        yield notice.format(first_few(names, most))

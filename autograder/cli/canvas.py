@@ -15,7 +15,7 @@ from autograder.cli.terminal import progress_bar, resumable, say, wrapped
 from autograder.course import Materials, find_course
 from autograder.files import command_line
 from autograder.model.results import points
-from autograder.model.text import clipped, some
+from autograder.model.text import clipped, first_few
 
 if TYPE_CHECKING:
     from autograder.lms.canvas.pull_push import CanvasClass, Push
@@ -169,7 +169,7 @@ def _show_push(plan: "Push", pulled: "CanvasClass") -> None:
         say(f"Already in Canvas: {len(up_to_date):,}.")
     for reason, students in plan.left_alone.items():
         names = [_id_and_name(student, pulled) for student in students]
-        say(f"Left alone: {some(names)}. {reason}")
+        say(f"Left alone: {first_few(names)}. {reason}")
     _say_by_student("Held back:", plan.held, pulled)
     if not plan.to_post:
         say("There is nothing to post.")

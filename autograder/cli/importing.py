@@ -13,7 +13,7 @@ from autograder.cli.terminal import say, shortened, wrapped
 from autograder.course import find_course
 from autograder.course.folder import SHOWN_FILE
 from autograder.model.results import points
-from autograder.model.text import some
+from autograder.model.text import first_few
 
 if TYPE_CHECKING:
     from autograder.importing.draft import Draft
@@ -120,7 +120,7 @@ def _describe(draft: "Draft") -> None:
     if not draft.hidden:
         say("", "No test is hidden. To hide some, add: --replace --hide TEST,TEST")
     elif shared := [*draft.shared, *data]:
-        names = some(shared, most=len(draft.shared) + 8)
+        names = first_few(shared, most=len(draft.shared) + 8)
         say("", wrapped(_SHARED_WARNING.format(names), "", ""))
     if SHOWN_FILE in draft.private:
         said = "Your own text, files or visible tests show parts of the answer. They are listed in"

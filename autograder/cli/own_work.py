@@ -69,7 +69,7 @@ def _submission(course: Course, name: str) -> Submission:
 
 
 def _print_report(assignment: Assignment, marking: Marking | None, folder: Path) -> None:
-    from autograder.student.report import Terminal, left_to_do, report_of, with_other_file
+    from autograder.student.report import Terminal, left_to_do, pointing_to_other_file, report_of
 
     if marking is None or marking.feedback is None:
         return
@@ -79,7 +79,7 @@ def _print_report(assignment: Assignment, marking: Marking | None, folder: Path)
     )
     report = report_of(source, feedback.tasks, feedback.notes)
     remedy = f"To check that work, copy it into {feedback.filename}."
-    report = with_other_file(report, assignment, folder, remedy)
+    report = pointing_to_other_file(report, assignment, folder, remedy)
     if all(task.passed for task in feedback.tasks):
         report = replace(report, left_to_do=left_to_do(assignment, source))
     Terminal(offers_details=False).show(report)

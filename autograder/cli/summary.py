@@ -13,7 +13,7 @@ from autograder.lms.upload import named
 from autograder.model.assignment import Assignment
 from autograder.model.results import points
 from autograder.model.standing import Category, Standing
-from autograder.model.text import clipped, printable, some
+from autograder.model.text import clipped, first_few, printable
 
 _MAX_LISTED = 10
 
@@ -65,7 +65,7 @@ def _needing_attention(standings: Sequence[Standing]) -> Iterator[str]:
     # Students who only wait for their written answers to be marked are listed last.
     groups = sorted(by_reason.items(), key=lambda group: group[1][0].awaits_marks)
     for reason, alike in groups[:_MAX_LISTED]:
-        who = some([named(standing) for standing in alike])
+        who = first_few([named(standing) for standing in alike])
         yield wrapped(f"{who}: {clipped(reason, 600)}", "  ", "      ")
     if rest := sum(len(alike) for _, alike in groups[_MAX_LISTED:]):
         yield f"  ... and {rest:,} more, at the top of index.html."
@@ -76,7 +76,7 @@ def _missing(standings: Sequence[Standing]) -> Iterator[str]:
         remark = "--missing-zero gives 0 where the LMS holds no work and no grade."
         if any(standing.origin.unmatched and standing.reason for standing in standings):
             remark = "Files above may be theirs."
-        yield wrapped(f"No work found: {some(missing)}. {remark}", "", "      ")
+        yield wrapped(f"No work found: {first_few(missing)}. {remark}", "", "      ")
 
 
 def _files_written(result: RunResult, assignment: Assignment) -> Iterator[str]:

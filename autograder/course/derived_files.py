@@ -14,16 +14,16 @@ from autograder.course.notebook import (
     answered_text,
     check_names,
     hidden_lines,
-    mark_faults,
     released_text,
     solution_lines,
+    solution_mark_faults,
     source_notebook,
     whole_code,
 )
 from autograder.course.tested_answers import answer_map
 from autograder.model.assignment import SPEC_FILE, Assignment
 from autograder.model.errors import KitError
-from autograder.source.notebook import Cell, Role, as_python, as_script, syntax_error_in
+from autograder.source.notebook import Cell, Role, as_script, cell_as_python, syntax_error_in
 
 _TESTS_OPENING = '''\
 """Runs the notebook's test cells for grade.py. To read them, open the notebook."""
@@ -51,7 +51,7 @@ def with_derived_files(
         notebook = source_notebook(private[assignment.notebook])
     except ValueError:
         raise KitError(f"{place} is damaged. Restore it, or save it again from Jupyter.") from None
-    if faults := [*mark_faults(notebook), *_point_faults(notebook, assignment)]:
+    if faults := [*solution_mark_faults(notebook), *_point_faults(notebook, assignment)]:
         raise KitError("\n".join(f"{place}, {fault}" for fault in faults))
     visible = _tests_file(notebook, assignment, with_hidden=False)
     whole = _tests_file(notebook, assignment, with_hidden=True)
@@ -78,7 +78,7 @@ def _tests_file(notebook: SourceNotebook, assignment: Assignment, with_hidden: b
     rows = []
     for cell in notebook.cells:
         if cell.is_code:
-            code = as_python(notebook.released[cell.grade_id], keep_magics=True)
+            code = cell_as_python(notebook.released[cell.grade_id], keep_magics=True)
             if with_hidden and hidden_lines(cell.source) and not solution_lines(cell):
                 code = whole_code(cell)
             questions = [name for answer, name in asked if answer is cell]
@@ -110,7 +110,7 @@ def _tests_of(notebook: SourceNotebook, cell: Cell, with_hidden: bool) -> Iterat
 
 def _title(cell: Cell) -> str:
     """Return the first paragraph of a test cell's docstring, or else a title from its number."""
-    code = as_python(released_text(cell))
+    code = cell_as_python(released_text(cell))
     words = None if syntax_error_in(code) else ast.get_docstring(ast.parse(code))
     first_paragraph = " ".join((words or "").partition("\n\n")[0].split())
     return first_paragraph or f"The tests in cell {cell.number} pass."
@@ -132,5 +132,5 @@ def _reference(notebook: SourceNotebook) -> str:
 
 def _marked_code(cell: Cell) -> str:
     """Return a cell as Python, all between solution marks if students write any part of it."""
-    code = as_python(answered_text(cell), keep_magics=True)
+    code = cell_as_python(answered_text(cell), keep_magics=True)
     return f"### BEGIN SOLUTION\n{code}\n### END SOLUTION" if solution_lines(cell) else code

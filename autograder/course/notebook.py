@@ -12,7 +12,7 @@ from autograder.source.notebook import (
     TEXT_STUB,
     Cell,
     Role,
-    as_python,
+    cell_as_python,
     clear_solutions,
     lines_between_marks,
     name_for,
@@ -143,10 +143,10 @@ def whole_code(cell: Cell) -> str:
     scheme = lines_between_marks(cell.source, "MARK SCHEME")
     lines = enumerate(cell.source.split("\n"), 1)
     kept = ["" if number in scheme or _is_mark(line) else line for number, line in lines]
-    return as_python("\n".join(kept), keep_magics=True)
+    return cell_as_python("\n".join(kept), keep_magics=True)
 
 
-def mark_faults(notebook: SourceNotebook) -> Iterator[str]:
+def solution_mark_faults(notebook: SourceNotebook) -> Iterator[str]:
     """Report unpaired BEGIN and END marks. A misspelt mark would put an answer in the release."""
     for cell in notebook.cells:
         for kind in _MARK_KINDS:
@@ -168,7 +168,7 @@ def check_names(cell: Cell) -> list[str]:
 
 def _tests_something(text: str) -> bool:
     """Whether a test cell's visible part checks anything, as opposed to just preparing inputs."""
-    code = as_python(text)
+    code = cell_as_python(text)
     if syntax_error_in(code):
         return False
     steps = [node for node in ast.parse(code).body if not isinstance(node, ast.FunctionDef)]

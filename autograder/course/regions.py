@@ -52,7 +52,7 @@ class Region:
 
 
 def regions(source: str) -> list[Region]:
-    """Pair up the solution marks in order, without checking them. `mark_faults` checks them."""
+    """Pair up the solution marks in order. Only `solution_mark_faults` checks them."""
     marks = [n for n, line in enumerate(source.split("\n"), 1) if MARK.fullmatch(line)]
     return [Region(*pair) for pair in zip(marks[::2], marks[1::2], strict=False)]
 
@@ -111,7 +111,7 @@ def resembles_a_mark(comment: str) -> bool:
     return (verb and noun) or shouted or bool(run_together)
 
 
-def mark_faults(source: str, assignment: Assignment) -> list[Fault]:
+def solution_mark_faults(source: str, assignment: Assignment) -> list[Fault]:
     """List what is wrong with a reference's solution marks."""
     try:
         tree = ast.parse(source)

@@ -19,7 +19,7 @@ from autograder.source.statements import DEFINITIONS, IMPORTS, Names, first_line
 _MAY_KEEP_OLD_VALUE = (ast.AugAssign, ast.If, ast.For, ast.While, ast.Try)
 """An earlier value may live on after `total += 1`, or after an `if` that sets `total`."""
 
-OurCells = dict[str, tuple[list[str], str]]
+StandInCells = dict[str, tuple[list[str], str]]
 """By the id of an answer cell: the names to replace, and the reference's code that sets them."""
 
 
@@ -122,9 +122,9 @@ class AnswerMap:
 
     def reference_code(
         self, replaced: Collection[AnsweredName], kept: Collection[AnsweredName]
-    ) -> OurCells:
+    ) -> StandInCells:
         """Return code for the `replaced` answers, omitting cells where it sets a `kept` answer."""
-        ours: OurCells = {}
+        ours: StandInCells = {}
         for number in sorted({answer.cell for answer in replaced}):
             statements = [s for s in self._statements if s.cell.number == number]
             names = sorted({answer.name for answer in replaced if answer.cell == number})
@@ -151,9 +151,9 @@ def answer_map(notebook: SourceNotebook) -> AnswerMap:
     return AnswerMap(notebook)
 
 
-def our_cells(
+def stand_in_cells(
     notebook: SourceNotebook, assignment: Assignment, task: Task, failed: Collection[Task]
-) -> tuple[tuple[str, ...], OurCells]:
+) -> tuple[tuple[str, ...], StandInCells]:
     """Choose what stands in for the `failed` tasks' answers when `task` is tried again.
 
     Returns the names that are replaced, and the code to run in each answer cell.

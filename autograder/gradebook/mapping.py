@@ -11,13 +11,13 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from autograder.files import text_cell
+from autograder.files import spreadsheet_text
 from autograder.gradebook.imports import work_in
 from autograder.gradebook.owners import SHOWN_DIGITS, FileSet, plain_name
 from autograder.gradebook.records import Decision, Field, Import, MappingRow
 from autograder.gradebook.store import Gradebook
 from autograder.model.errors import KitError
-from autograder.model.text import clipped, some
+from autograder.model.text import clipped, first_few
 from autograder.tables import IdIndex, bare_id, csv_bytes, read_table
 
 MAPPING_FILE = "mapping.csv"
@@ -41,9 +41,9 @@ def proposed_mapping(book: Gradebook) -> bytes | None:
     for name, files in unmatched.items():
         guesses = [book.record(student) for student in files.last.matching.guesses]
         likely = guesses[0].student if len(guesses) == 1 and not files.rows else ""
-        names = some([f"{guess.person.name} ({guess.student})" for guess in guesses], 50)
+        names = first_few([f"{guess.person.name} ({guess.student})" for guess in guesses], 50)
         rows.append([name, likely, files.last.name, names, files.why_unmatched])
-    return csv_bytes([list(map(text_cell, row)) for row in rows])
+    return csv_bytes([list(map(spreadsheet_text, row)) for row in rows])
 
 
 def apply_mapping(
@@ -113,7 +113,7 @@ class _MappingUpdate:
                 ]
                 notes.append(
                     f"The row for {old.file} now means the newer file of that name. The earlier "
-                    f"one stays with {old.student}. To move it, add a row for {some(names)}."
+                    f"one stays with {old.student}. To move it, add a row for {first_few(names)}."
                 )
         if tuple(rows) != self._book.mapping:
             self._book.save_mapping(rows)
@@ -124,7 +124,7 @@ class _MappingUpdate:
                 )
                 self._book.decide(logged)
         if unused := [row.file for row in added if not row.name]:
-            notes.append(f"The mapping names files that no download has held: {some(unused)}.")
+            notes.append(f"The mapping names files that no download has held: {first_few(unused)}.")
         return notes
 
     def _meaning(self, row: MappingRow) -> tuple[str, str]:
@@ -142,7 +142,7 @@ class _MappingUpdate:
         keys = list(dict.fromkeys(files.last.key for files in best))
         if not name and len(keys) > 1:
             raise KitError(
-                f"{row.place}: {clipped(row.file, 80)} fits {some(keys, 3)}. Name one of them."
+                f"{row.place}: {clipped(row.file, 80)} fits {first_few(keys, 3)}. Name one of them."
             )
         meant = best[0] if self._is_waiting(best[0]) else best[-1]
         if name and self._covers_later_work(row, meant):

@@ -15,7 +15,7 @@ from autograder.model.marking import ConfinementPolicy
 from autograder.model.results import points
 from autograder.model.standing import Answer, Standing, Status
 from autograder.model.submission import Origin
-from autograder.model.text import clipped, some
+from autograder.model.text import clipped, first_few
 
 _MOVE_A_MARK = (Field.OVERRIDE, Field.ADJUST, Field.EXTENSION, Field.EXCUSED)
 _NOT_MARKED = "This has not been marked with the present checks. Run `autograder grade` again."
@@ -266,8 +266,8 @@ def _why_attempt_in_doubt(record: Record, attempt: Attempt) -> str:
     expected = elsewhere & _names(book.assignment.files)
     if lacking := expected - _names(book.files(attempt.digest)):
         return (
-            f"Attempt {attempt.number} lacks {some(sorted(lacking))}, which another attempt has. "
-            f"To mark them together, grade a folder named {record.student} with all the files."
+            f"Attempt {attempt.number} lacks {first_few(sorted(lacking))}, which another attempt "
+            f"has. To mark them together, grade a folder named {record.student} with all the files."
         )
     return ""
 

@@ -111,7 +111,9 @@ class Mends:
             visible = self._versions.visible
             # Leave out mends found through hidden checks, or their lines could reach the student.
             case = self._case(run, visible, [each for each in mended if each not in hidden_only])
-            shown = find_slip(case, self._perform_all_for(visible), pairs=not has_named_mistake)
+            shown = find_slip(
+                case, self._perform_all_for(visible), try_two_edits=not has_named_mistake
+            )
             if self._keep_if_it_mends(shown, task, failed):
                 return shown
             passes_visible_checks = shown is not None and shown.mends
@@ -130,7 +132,9 @@ class Mends:
         stand_ins = self._versions.stand_ins(task, unmended)
         stand_in = stand_ins[0] if stand_ins else NO_STAND_IN
         perform = self._perform_all_for(self._versions.submitted, stand_in)
-        slip = find_slip(self._case(run, self._versions.submitted, failed), perform, pairs=False)
+        slip = find_slip(
+            self._case(run, self._versions.submitted, failed), perform, try_two_edits=False
+        )
         self._keep_if_it_mends(slip, task, failed)
 
     def _case(self, run: TaskRun, version: Version, to_mend: Sequence[Task]) -> Case:

@@ -42,7 +42,7 @@ def hints(suite: Suite) -> list[dict[str, Any]]:
 
 
 def checks(suite: Suite) -> list[Check]:
-    """List the checks, with `Check.beside` saying where each of them runs."""
+    """List the checks, with `Check.runs_in_sandbox` saying where each of them runs."""
     # A `student` check that passes a function as an argument has to run beside the student's code.
     # That is only found out by running the check.
     session = suite.unconfined_session(suite.materials.reference)

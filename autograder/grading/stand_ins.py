@@ -6,7 +6,7 @@ from functools import cache
 
 from autograder.course import Materials
 from autograder.course.regions import regions
-from autograder.course.tested_answers import our_cells
+from autograder.course.tested_answers import stand_in_cells
 from autograder.course.variants import with_code
 from autograder.model.assignment import Task
 from autograder.runner.messages import StandIn
@@ -29,7 +29,7 @@ def stand_ins_for(
 
     if assignment.notebook and failed:
         # A notebook reuses its names, as in `df = df.dropna()`, so whole answers are replaced.
-        cell_names, cells = our_cells(materials.source_notebook, assignment, task, failed)
+        cell_names, cells = stand_in_cells(materials.source_notebook, assignment, task, failed)
         parts = _cut_out(reference, replaced, task)
         if not (cells or parts):
             return []

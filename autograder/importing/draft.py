@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from autograder.authoring.leaks import already_shown
-from autograder.authoring.stub import mark_findings
+from autograder.authoring.stub import solution_mark_findings
 from autograder.course import Materials
 from autograder.course.derived_files import with_derived_files
 from autograder.course.folder import HANDOUT_FILE, SHOWN_FILE
@@ -90,7 +90,7 @@ class Draft:
 
     def refuse_faulty_marks(self) -> None:
         """Raise KitError if a solution mark is misspelt, unpaired or badly placed."""
-        if faults := mark_findings(self.materials):
+        if faults := solution_mark_findings(self.materials):
             # `solutions/NAME/` does not exist yet, so point to the instructor's original file.
             faults = [fault.removeprefix(f"solutions/{self.assignment.name}/") for fault in faults]
             raise KitError("\n  ".join(["Correct your answer's marks, and import again:", *faults]))

@@ -19,8 +19,8 @@ from autograder.course.notebook import (
     as_hidden,
     check_names,
     hidden_lines,
-    mark_faults,
     private_text,
+    solution_mark_faults,
     whole_code,
     without_marks,
 )
@@ -32,7 +32,7 @@ from autograder.importing.project import Project, read_text
 from autograder.model.assignment import Assignment, Limits, Question, Task
 from autograder.model.errors import KitError
 from autograder.model.marking import ConfinementPolicy
-from autograder.model.text import clipped, some
+from autograder.model.text import clipped, first_few
 from autograder.source.notebook import TEXT_STUB, Cell, Role, cell_from, name_for
 
 _AUTOTEST = re.compile(r"^\s*#.*\bAUTOTEST ", re.MULTILINE)
@@ -205,12 +205,12 @@ def _omission_sentences(files: NotebookFiles, failures: Mapping[str, str]) -> It
         )
     if missing := [name for name in files.packages if not find_spec(name)]:
         yield (
-            f"The notebook imports {some(missing)}, which is not installed here. "
+            f"The notebook imports {first_few(missing)}, which is not installed here. "
             "If the answers or tests need it, install it and import again."
         )
     if files.unnamed:
         yield (
-            f"Nothing in the notebook names {some(sorted(files.unnamed))}. "
+            f"Nothing in the notebook names {first_few(sorted(files.unnamed))}. "
             "For students to get such a file, add --give and its name."
         )
 
@@ -268,7 +268,7 @@ def _refuse_unusable(notebook: SourceNotebook, path: Path) -> None:
         raise KitError(
             f"{path} has no nbgrader test cell. Give a notebook from nbgrader's source/."
         )
-    if faults := list(mark_faults(notebook)):
+    if faults := list(solution_mark_faults(notebook)):
         raise KitError("\n".join(f"{path}, {fault}" for fault in faults))
     answers = [cell for cell in notebook.cells if cell.is_code and cell.role is Role.ANSWER]
     if answers and all("raise NotImplementedError" in private_text(cell) for cell in answers):

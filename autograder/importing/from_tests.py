@@ -32,7 +32,7 @@ from autograder.importing.trial_run import CollectedTest, TrialRun, trial_run
 from autograder.model.assignment import Assignment, matches_test
 from autograder.model.code import joined_files
 from autograder.model.errors import KitError
-from autograder.model.text import some
+from autograder.model.text import first_few
 from autograder.source.statements import DEFINITIONS, compile_program
 
 _SOUNDS_PRIVATE = re.compile(r"(?i)hidden|secret|private|solution|answer|expect|test|\.ipynb|\.zip")
@@ -116,7 +116,7 @@ def _run_with_options(project: Project, options: ImportOptions) -> tuple[Project
             if not any(matches_test([pattern], name) for name in names):
                 raise KitError(
                     f"{option} {pattern} matches no test, so nothing was written. Name a test, its "
-                    f"class or its file: {some(_short_names(run.tests), 3)}. A * is any text."
+                    f"class or its file: {first_few(_short_names(run.tests), 3)}. A * is any text."
                 )
     for test in run.tests:
         test.is_hidden |= matches_test(options.hide, test.id)
@@ -171,9 +171,10 @@ def _refuse_second_answers(project: Project, shipped: Collection[str], tested: s
         # A module that imports the answer only wraps it or builds on it, so it is no solution.
         if answer_modules.isdisjoint(words) and 2 * len(copied) > len(wanted):
             raise KitError(
-                f"{path} looks like a solution, since it also defines {some(copied)}. Students "
-                "would get it, so nothing was written. Put the expected values in the tests that "
-                f"use it, or hide those with --hide. If students may have it, add --give {path}."
+                f"{path} looks like a solution, since it also defines {first_few(copied)}. "
+                "Students would get it, so nothing was written. Put the expected values in the "
+                "tests that use it, or hide those with --hide. "
+                f"If students may have it, add --give {path}."
             )
 
 
@@ -217,7 +218,9 @@ def _with_unused_files(
     omissions = list(draft.omissions)
     left = [path for path in unused if path not in added]
     if left and not project.is_one_module:
-        omissions.append(f"No test uses these files. To ship one, use --give: {some(left, 12)}.")
+        omissions.append(
+            f"No test uses these files. To ship one, use --give: {first_few(left, 12)}."
+        )
     data = tuple(sorted(public.keys() - set(project.tests)))
     assignment = replace(draft.assignment, data=data)
     return replace(draft, assignment=assignment, public=public, omissions=omissions)
@@ -270,7 +273,7 @@ def _summary(docstring: str | None) -> str:
 def _left_out_sentences(tests: Sequence[CollectedTest]) -> Iterator[str]:
     for reason in dict.fromkeys(test.why_left_out for test in tests if test.why_left_out):
         names = [test.id for test in tests if test.why_left_out == reason]
-        yield f"Left out, as {reason}: {some(names, 12)}."
+        yield f"Left out, as {reason}: {first_few(names, 12)}."
 
 
 def _short_names(tests: Iterable[CollectedTest]) -> list[str]:

@@ -12,7 +12,7 @@ from autograder.importing.project import Project, is_python, matching, strings_i
 from autograder.importing.solution_marks import marked_answers
 from autograder.importing.trial_run import TrialRun
 from autograder.model.errors import KitError
-from autograder.source.notebook import as_python, syntax_error_in
+from autograder.source.notebook import cell_as_python, syntax_error_in
 
 _NEVER_GIVEN = re.compile(
     r".*\.ipynb|gradebook\.db|nbgrader_config\.py|autotests\.yml|README\.md|Makefile"
@@ -90,7 +90,9 @@ def is_in_nbgrader_source(project: Project) -> bool:
 def _with_cells_as_files(project: Project, notebook: SourceNotebook) -> Project:
     cells = [cell for cell in notebook.cells if cell.is_code]
     code = {
-        _VISIBLE_CODE: _joined(as_python(answered_text(cell), keep_magics=True) for cell in cells),
+        _VISIBLE_CODE: _joined(
+            cell_as_python(answered_text(cell), keep_magics=True) for cell in cells
+        ),
         _HIDDEN_CODE: _joined(whole_code(cell) for cell in cells if hidden_lines(cell.source)),
     }
     # Any folder that a string in the notebook names may be one that it adds to `sys.path`.

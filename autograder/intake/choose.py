@@ -26,7 +26,7 @@ from autograder.intake.text import code_text
 from autograder.model.code import Source
 from autograder.model.errors import NeedsAttention, OtherAssignment
 from autograder.model.results import Note
-from autograder.model.text import clipped, some
+from autograder.model.text import clipped, first_few
 from autograder.source.notebook import Role, join_cells
 
 _MAX_NAME_LENGTH = 200
@@ -89,12 +89,12 @@ def _choose_file(
             raise compare.other_assignment_error(foreign[0], materials)
         edited = [file for file in foreign if _is_edited(file, materials)]
     if unreadable and not edited:
-        cause = f"The work may be in a file that cannot be graded: {some(unreadable)}"
+        cause = f"The work may be in a file that cannot be graded: {first_few(unreadable)}"
         raise NeedsAttention(f"{cause}. Ask for it as {usual_name}.")
     if not candidates:
         has_code = any(kinds.suffix(name) in ("py", "ipynb") for name in found)
         if has_code and not assignment.notebook:
-            cause = f"No file defines any of {some(assignment.functions)} at its top level."
+            cause = f"No file defines any of {first_few(assignment.functions)} at its top level."
             raise OtherAssignment(f"{cause} {_ask_for([usual_name], found)}")
         raise NeedsAttention(f"There is no code to grade. {_ask_for([usual_name], found)}")
     edited = _without_backups(edited)
@@ -108,7 +108,7 @@ def _choose_file(
 
 
 def _ask_for(wanted: Sequence[str], found: Mapping[str, bytes]) -> str:
-    return f"Handed in: {some(list(found)) or 'nothing'}. Ask for {some(wanted)}."
+    return f"Handed in: {first_few(list(found)) or 'nothing'}. Ask for {first_few(wanted)}."
 
 
 def _code_files(

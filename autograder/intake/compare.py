@@ -13,13 +13,13 @@ from autograder.course import Materials
 from autograder.intake import kinds
 from autograder.intake.parsed_file import ParsedFile, plain_file
 from autograder.model.errors import DifferentWork, OtherAssignment
-from autograder.model.text import some
+from autograder.model.text import first_few
 from autograder.source.notebook import TEXT_STUB, clear_solutions
 from autograder.source.statements import DEFINITIONS, Names, is_unwritten, needed_for
 
 
 def other_assignment_error(file: ParsedFile, materials: Materials) -> OtherAssignment:
-    defined = some(list(file.definitions), 5) or "no function"
+    defined = first_few(list(file.definitions), 5) or "no function"
     return OtherAssignment(
         f"{file.name} does not look like work on {materials.assignment.name}: it has too little of "
         f"what students were given, and defines {defined}. Ask for the right file or, to mark this "
@@ -117,7 +117,7 @@ def first_if_same_work(
     if others:
         texts = {file.name: _own_text(file) for file in by_work.values()}
         raise DifferentWork(
-            f"These files hold different work: {some(list(texts))}. "
+            f"These files hold different work: {first_few(list(texts))}. "
             "Ask which one counts, and put its name under `file` in adjustments.csv.",
             texts,
         )

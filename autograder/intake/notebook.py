@@ -16,8 +16,8 @@ from autograder.source.notebook import (
     TEXT_STUB,
     Cell,
     Role,
-    as_python,
     as_source,
+    cell_as_python,
     is_script,
     join_cells,
     without_duplicates,
@@ -97,7 +97,7 @@ def _matched_cells(
 
 def _text_key(is_code: bool, source: str) -> object:
     """Return a key that is equal for cells with the same text. An empty cell equals no other."""
-    text = (as_python(source, keep_magics=True) if is_code else source).strip()
+    text = (cell_as_python(source, keep_magics=True) if is_code else source).strip()
     return (is_code, text) if source.strip() else object()
 
 

@@ -21,7 +21,7 @@ from autograder.source.notebook import (
     defined_in_text_cells,
     read_cells,
 )
-from autograder.source.statements import DEFINITIONS, Names, counting_definitions, is_unwritten
+from autograder.source.statements import DEFINITIONS, Names, effective_definitions, is_unwritten
 
 _MAX_NOTES = 20
 _JSON_OPENING = re.compile(r'\s*+\{\s*+(?:"|\Z)')
@@ -49,7 +49,7 @@ class ParsedFile:
     @cached_property
     def definitions(self) -> dict[str, ast.stmt]:
         """Each function or class by name. If one is defined twice, the last non-stub counts."""
-        return counting_definitions(_named_definitions(self.valid.tree))
+        return effective_definitions(_named_definitions(self.valid.tree))
 
     def task_statements(self, materials: Materials) -> dict[str, ast.stmt]:
         """Return the statement that defines each of the tasks' functions, classes and variables."""

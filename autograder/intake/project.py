@@ -22,7 +22,7 @@ from autograder.intake.text import code_text
 from autograder.model.code import joined_files
 from autograder.model.errors import NeedsAttention
 from autograder.model.results import Note
-from autograder.model.text import some
+from autograder.model.text import first_few
 from autograder.source.added_modules import added_modules
 from autograder.source.notebook import CELL_BREAK, JoinedCells
 
@@ -58,7 +58,7 @@ def joined_project(texts: Mapping[str, str], notebook: ParsedFile | None = None)
     text = text.removesuffix("\n")
     pieces = tuple(each.removesuffix("\n") for each in texts.values())
     if notebook is None:
-        return ParsedFile(some(list(texts), 5), JoinedCells(text, starts, pieces))
+        return ParsedFile(first_few(list(texts), 5), JoinedCells(text, starts, pieces))
     above, below = text + CELL_BREAK, notebook.joined
     moved = [replace(cell, first_line=cell.first_line + above.count("\n")) for cell in below.starts]
     joined = JoinedCells(above + below.text, (*starts, *moved), pieces + below.pieces)
@@ -117,7 +117,7 @@ def _candidates(files: Sequence[ParsedFile], materials: Materials) -> dict[str, 
         wanted = [path for path in candidates if path in paths]
         # It does not matter where a file with no code belongs, such as an empty `__init__.py`.
         if wanted and len(paths) > 1 and compare.without_layout(file.valid.tree):
-            cause = f"{file.name} could be any of {some(paths)}"
+            cause = f"{file.name} could be any of {first_few(paths)}"
             raise NeedsAttention(f"{cause}. Ask for a zip with the folders.")
         if wanted:
             candidates[wanted[0]].append(file)

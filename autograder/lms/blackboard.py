@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from autograder.course import Materials
-from autograder.files import text_cell
+from autograder.files import spreadsheet_text
 from autograder.intake import kinds
 from autograder.intake.text import decoded
 from autograder.lms import Lms, RosterFormat, times
@@ -19,7 +19,7 @@ from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.results import points
 from autograder.model.submission import IdKind, Origin, Submission
-from autograder.model.text import some
+from autograder.model.text import first_few
 from autograder.tables import TableRow, heading_key
 
 # A name looks like `Lab_1_sokafor_attempt_2026-03-04-21-07-55_perceptron.py`. Its `prefix` is the
@@ -62,7 +62,8 @@ def read_download(reader: DownloadReader) -> None:
     titles = sorted({receipt.title for receipt in receipts if receipt.title})
     if len(titles) > 1:
         raise KitError(
-            f"The download holds several assignments: {some(titles)}. Give each its own folder."
+            f"The download holds several assignments: {first_few(titles)}. "
+            "Give each its own folder."
         )
     prefixes = {parts["prefix"] for parts, _ in groups}
     title = titles[0] if titles else _title_without_receipts(prefixes, reader)
@@ -143,12 +144,14 @@ def _attempt(
     time = times.written_time(receipt.date, assignment) or _time_in_name(parts["time"], assignment)
     if assignment.late and times.is_in_another_zone(receipt.date, assignment):
         time = None
-        problem = times.unreadable_time(receipt.date, assignment)
+        problem = times.time_problem(receipt.date, assignment)
 
     absent = set(originals.values()) - {file.name for file in files}
     lost = sorted(filter(kinds.is_named_as_work, absent))
     if lost and len(files) < len(originals):
-        problem = f"The receipt lists {some(lost)}, which the download lacks. Download it again."
+        problem = (
+            f"The receipt lists {first_few(lost)}, which the download lacks. Download it again."
+        )
     work = Submission(parts["prefix"], receipt.name, tuple(files), origin=Origin(keys=(key,)))
     return replace(work, submitted_at=time, problem=problem)
 
@@ -190,7 +193,7 @@ def read_roster(sheet: RosterFile) -> Roster:
         return RosterEntry(
             student,
             row.joined(names),
-            cells=(*map(text_cell, row.at(surname_first)), student, *row.at(notes)),
+            cells=(*map(spreadsheet_text, row.at(surname_first)), student, *row.at(notes)),
             public_ids=row.ids(public),
             excused=is_excused(row[grade]),
             comment=row.joined(comments[:1]),

@@ -10,13 +10,13 @@ from autograder.course import Materials
 from autograder.lms import Lms, RosterFormat
 from autograder.lms.reader import DownloadReader, Files
 from autograder.lms.roster import Roster, RosterEntry, RosterFile, is_excused, name_words
-from autograder.lms.times import unreadable_time, written_time
+from autograder.lms.times import time_problem, written_time
 from autograder.lms.upload import Upload
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
 from autograder.model.submission import IdKind, MatchingFacts, Origin, Submission
-from autograder.model.text import some
+from autograder.model.text import first_few
 from autograder.tables import TableRow
 
 # A name looks like `51234-80077 - Sam Okafor - Mar 4, 2026 907 PM - perceptron.py`.
@@ -60,7 +60,7 @@ def _attempt(parts: re.Match[str], files: Files, assignment: Assignment) -> Subm
         parts["name"],
         tuple(files),
         submitted_at=time,
-        problem="" if time else unreadable_time(parts["time"], assignment),
+        problem="" if time else time_problem(parts["time"], assignment),
         origin=Origin(keys=(parts["key"],), owner=parts["user"]),
         # The user number in a file's name is on no roster, so it is only a temporary id.
         matching=MatchingFacts(kind=IdKind.NONE, provisional=True),
@@ -87,7 +87,7 @@ def _add_with_owners(reader: DownloadReader, roster: Roster, attempts: list[Subm
             reader.add(work, certain)
             matched_numbers += re.findall(r"\d+", work.name)
         elif len(guesses) > 1 or (guesses and namesakes[name] > 1):
-            students = some([entry.student for entry in guesses], 20)
+            students = first_few([entry.student for entry in guesses], 20)
             why += f" Several students are named {work.name}; the roster has {students}."
             reader.add_unmatched(work, why)
         else:

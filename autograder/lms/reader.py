@@ -11,7 +11,7 @@ from autograder.intake import kinds
 from autograder.lms.roster import Roster, RosterEntry
 from autograder.model.assignment import Assignment
 from autograder.model.submission import HandedInFile, IdKind, Origin, Submission
-from autograder.model.text import some
+from autograder.model.text import first_few
 
 Files = Sequence[HandedInFile]
 
@@ -77,7 +77,7 @@ class DownloadReader:
         if len(found) == 1:
             self.add(work, found)
         elif found:
-            students = some([entry.student for entry in found])
+            students = first_few([entry.student for entry in found])
             self.add_unmatched(work, f"The id {work.student} fits {students}.")
         else:
             why = (
@@ -118,7 +118,7 @@ class DownloadReader:
 
     def note_left_out(self, names: Sequence[str]) -> None:
         if names:
-            self.notes.append(f"Not taken as anyone's work: {some(names)}.")
+            self.notes.append(f"Not taken as anyone's work: {first_few(names)}.")
 
     def _with_matching_facts(self, work: Submission) -> Submission:
         """Record what a later roster or mapping file needs in order to match the work."""

@@ -12,7 +12,7 @@ from autograder.lms import every_lms, lms_named
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.submission import IdKind
-from autograder.model.text import clipped, some
+from autograder.model.text import clipped, first_few
 from autograder.tables import IdIndex, TableFile, TableRow, bare_id, heading_key, number, read_table
 
 _MOST_TITLE_ROWS = 10
@@ -169,7 +169,7 @@ class RosterFile:
         # The message lists only so many columns, so those with a similar title go first.
         alike = [column for column in titles if heading_key(wanted) in heading_key(titles[column])]
         listed = found or alike + [column for column in titles if column not in alike]
-        choices = some([f'"{heading}"' for heading in self.headings_at(listed)], 20)
+        choices = first_few([f'"{heading}"' for heading in self.headings_at(listed)], 20)
         count = "several grade columns" if found else "no grade column"
         raise KitError(
             f'{self.label} has {count} titled "{wanted}". Name one with --column: {choices}.'

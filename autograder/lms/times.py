@@ -172,7 +172,7 @@ def is_in_another_zone(text: str, assignment: Assignment) -> bool:
     return clock_time(without_zone) is not None and written_time(text, assignment) is None
 
 
-def unreadable_time(text: str, assignment: Assignment) -> str:
+def time_problem(text: str, assignment: Assignment) -> str:
     """Say why work cannot be marked if its time is unreadable. With no late policy, return ""."""
     if assignment.late is None:
         return ""

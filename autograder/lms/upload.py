@@ -19,7 +19,7 @@ from autograder.model.assignment import Assignment
 from autograder.model.marking import Feedback
 from autograder.model.results import points
 from autograder.model.standing import MarkingOf, Standing, Status
-from autograder.model.text import clipped, printable, some
+from autograder.model.text import clipped, first_few, printable
 from autograder.reports.plain import feedback_text
 from autograder.reports.write import PageOf
 
@@ -286,7 +286,7 @@ def named(standing: Standing, detail: str = "") -> str:
 
 def send_pages_by_hand(why: str, standings: Sequence[Standing]) -> str:
     """Ask staff to send these students' feedback pages by hand. With no students, return ""."""
-    students = some([named(standing) for standing in standings])
+    students = first_few([named(standing) for standing in standings])
     return f"{why} Send their page in feedback/ another way to: {students}." if standings else ""
 
 
@@ -306,7 +306,7 @@ def _report_left_out(folder: Path, left_out: Mapping[str, Sequence[Standing]]) -
             # The run's summary already names the students who have no mark.
             standings = [standing for standing in standings if standing.score is not None]
         if standings and reason != _STAFF_GRADE:
-            students = some([_named_with_mark(standing) for standing in standings])
+            students = first_few([_named_with_mark(standing) for standing in standings])
             notes.append(f"The upload has no row for {students}. {reason}")
     if left_out:
         path = folder / LEFT_OUT_FILE
@@ -326,7 +326,7 @@ def _note_on_grades(note: str, rows: Sequence[UploadRow], lms: str) -> str:
     students = [
         named(row.standing, both.format(points(row.entry.grade or 0), row.grade)) for row in rows
     ]
-    return note.format(lms=lms, students=some(students, _MOST_NAMED))
+    return note.format(lms=lms, students=first_few(students, _MOST_NAMED))
 
 
 def _note_on_scale(assignment: Assignment, roster: Roster) -> str:

@@ -29,7 +29,7 @@ class Origin:
     """The names by which downloads identify this work. The first is the name in this download.
 
     Canvas renames files in an anonymous download, so the second key there is one that never
-    changes, such as `attachment 4711`.
+    changes, such as `attachment 4711`. Further keys are the whole names of its files.
     """
     unmatched: bool = False
     """Nobody is known to own the files."""

@@ -19,7 +19,7 @@ def clipped(text: str, length: int) -> str:
     return printable(text if len(text) <= length else text[: length - 3] + "...")
 
 
-def some(names: Sequence[str], most: int = 8) -> str:
+def first_few(names: Sequence[str], most: int = 8) -> str:
     """List the first few names, as in `ada, bob and 12 more`."""
     named = ", ".join(clipped(name, 300) for name in names[:most])
     return named if len(names) <= most else f"{named} and {len(names) - most:,} more"

@@ -39,7 +39,7 @@ def _comment(comment: str) -> list[str]:
 def _code_feedback(assignment: Assignment, feedback: Feedback) -> Iterator[str]:
     yield from (f"Graded file: {feedback.filename}", "")
     first = wording.first_to_fix(feedback.tasks)
-    repeats = wording.repeats(assignment, feedback.tasks)
+    repeats = wording.fix_that_first(assignment, feedback.tasks)
     for task in feedback.tasks:
         yield f"{task.task}: {points(task.score)} / {points(task.max_score)}"
         repeat = repeats.get(task.task)

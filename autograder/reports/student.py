@@ -79,7 +79,7 @@ class CodeFeedback:
     def __init__(self, assignment: Assignment, feedback: Feedback) -> None:
         self._feedback = feedback
         self.first = wording.first_to_fix(feedback.tasks)
-        self.repeats = wording.repeats(assignment, feedback.tasks)
+        self.repeats = wording.fix_that_first(assignment, feedback.tasks)
         self.notes = notes_for(feedback.notes[:_MAX_NOTES], feedback.text, feedback.cells)
         self.more_notes = len(feedback.notes) - len(self.notes)
         self.advice: dict[str, Advice] = {}

@@ -40,7 +40,7 @@ def first_to_fix(tasks: Sequence[TaskResult]) -> TaskResult | None:
     return next((task for task in unearned if not task.waiting_on), unearned[0])
 
 
-def repeats(assignment: Assignment, tasks: Sequence[TaskResult]) -> dict[str, str]:
+def fix_that_first(assignment: Assignment, tasks: Sequence[TaskResult]) -> dict[str, str]:
     """Return "fix that first" for each failed task whose functions all failed in earlier tasks.
 
     This sentence replaces the task's advice, which would only repeat the earlier advice.

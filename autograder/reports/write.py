@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from autograder.files import text_cell, write_whole
+from autograder.files import spreadsheet_text, write_whole
 from autograder.gradebook.sheets.answers import AnswerSheet
 from autograder.layout import REPORTING, source_digest
 from autograder.model.assignment import Assignment
@@ -174,17 +174,17 @@ def _grades_csv(assignment: Assignment, standings: Sequence[Standing]) -> bytes:
         if standing.override_reason:
             notes.append(f"Set by hand: {standing.override_reason}")
         return [
-            text_cell(standing.student),
-            text_cell(standing.name),
+            spreadsheet_text(standing.student),
+            spreadsheet_text(standing.name),
             standing.status,
             *("" if number is None else points(number) for number in numbers),
-            text_cell(" ".join(mistakes(standing))),
-            text_cell(standing.filename),
+            spreadsheet_text(" ".join(mistakes(standing))),
+            spreadsheet_text(standing.filename),
             standing.confinement,
-            text_cell(" ".join(filter(None, notes))),
+            spreadsheet_text(" ".join(filter(None, notes))),
             standing.category,
             points(standing.adjustment) if standing.adjustment else "",
-            text_cell(standing.comment),
+            spreadsheet_text(standing.comment),
             standing.days_late or "",
         ]
 

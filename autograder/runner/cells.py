@@ -118,7 +118,7 @@ class Notebook:
             _skip_unneeded(above, [*own, test])
         self._run_to(position)
         # With stand-ins for earlier answers, a weak test could pass although its answer is blank.
-        if self._code.our_cells and own and all(map(_is_untouched, own)):
+        if self._code.stand_in_cells and own and all(map(_is_untouched, own)):
             raise Undefined("The answer cell above this test is not filled in yet")
         if test.unset and test.last_line not in (hidden_lines or ()):
             error = _root_cause(test, above, own)
@@ -200,7 +200,7 @@ class Notebook:
     def _run_students(self, step: _CellRun) -> None:
         # A cell that the student added below an answer must not undo the stand-in for that answer.
         leave_out = self._replaced if step.original is _ADDED_BY_STUDENT else set()
-        if step.original.grade_id in self._code.our_cells:
+        if step.original.grade_id in self._code.stand_in_cells:
             leave_out = self._run_stand_in(step.original.grade_id)
             self._replaced |= leave_out
         first, last = step.lines.start, step.lines.stop - 1
@@ -208,7 +208,7 @@ class Notebook:
 
     def _run_stand_in(self, grade_id: str) -> set[str]:
         """Run the reference's code for a failed answer. Set and return only that answer's names."""
-        wanted, code = self._code.our_cells[grade_id]
+        wanted, code = self._code.stand_in_cells[grade_id]
         scope = dict(self._names)
         with self._code.statement(f"ours {grade_id}") as may_run:
             try:

@@ -11,7 +11,7 @@ from autograder.model.assignment import Limits
 from autograder.model.results import ChainLink, Detail, Verdict
 from autograder.model.text import clipped
 from autograder.runner.messages import Raised, SentRequest
-from autograder.source.statements import LEFT_IN
+from autograder.source.statements import LEFTOVER_RAISE_MESSAGE
 
 # A check can expect these errors from the student's code, with `pytest.raises`.
 _CATCHABLE = {
@@ -72,7 +72,7 @@ def failure_for(error: Raised, subject: str, evidence: Detail, limits: Limits) -
     kinds, function = error.kinds, error.function or subject
     message = clipped(_UNHELPFUL.sub("", error.message), 400).rstrip(".")
     verdict, failure_class, raised = Verdict.ERROR, Failure, ""
-    if "NotImplementedError" in kinds and message == LEFT_IN:
+    if "NotImplementedError" in kinds and message == LEFTOVER_RAISE_MESSAGE:
         problem = (
             f"{function} still has the stub's raise. It ends the function, so the code "
             "below that line never runs."

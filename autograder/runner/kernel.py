@@ -16,7 +16,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from autograder.source.notebook import MOST_PICTURES, as_python
+from autograder.source.notebook import MOST_PICTURES, cell_as_python
 
 _PLOTTING = re.compile(r"\b(?:matplotlib|pylab|seaborn)\b|\.(?:plot|hist|boxplot)\b")
 _VARIABLE = re.compile(r"\{(\w+)\}|\$(\w+)")
@@ -99,14 +99,14 @@ class Kernel:
             sys.argv = before
 
     def run_cell_magic(self, name: str, line: str, body: str) -> None:
-        """Run `%%capture NAME` or `%%writefile FILE`. `as_python` has removed other cell magics."""
+        """Run `%%capture NAME` or `%%writefile FILE`. Other cell magics never get this far."""
         *options, target = shlex.split(line)
         if name != "capture":
             with Path(target).open("a" if "-a" in options else "w", encoding="utf-8") as file:
                 file.write(f"{body}\n")
             return
         with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
-            exec(as_python(body, keep_magics=True), self.user_ns)
+            exec(cell_as_python(body, keep_magics=True), self.user_ns)
         if target.isidentifier():
             self.user_ns[target] = SimpleNamespace(
                 stdout=out.getvalue(), stderr=err.getvalue(), outputs=[], show=lambda: None

@@ -59,7 +59,7 @@ class LoadPlan:
     """A note for each of the student's statements that hung."""
     gave_up: Interrupted | None = None
     """Why we gave up loading this code, if we have."""
-    follows: "LoadPlan | None" = None
+    learns_from: "LoadPlan | None" = None
     """The plan that `with_tests` copied. A statement that it skips is skipped here too."""
 
     @classmethod
@@ -77,7 +77,7 @@ class LoadPlan:
 
     def with_tests(self, tests: PytestFiles | None) -> "LoadPlan":
         """Copy this plan for a sandbox that runs `tests`. A hang there changes only the copy."""
-        return replace(self, tests=tests, skip=set(), hang_notes=[], follows=self)
+        return replace(self, tests=tests, skip=set(), hang_notes=[], learns_from=self)
 
     def without_demos(self) -> "LoadPlan":
         """Return a copy that skips the demos, for the search, which loads the code many times."""
@@ -109,9 +109,9 @@ class LoadPlan:
 
     def request(self, stand_in: StandIn = NO_STAND_IN) -> LoadRequest:
         """Return the message that loads the code. Raises `Interrupted` if we have given up."""
-        if self.follows:
-            self.skip |= self.follows.skip
-            self.gave_up = self.gave_up or self.follows.gave_up
+        if self.learns_from:
+            self.skip |= self.learns_from.skip
+            self.gave_up = self.gave_up or self.learns_from.gave_up
         if self.gave_up:
             raise self.gave_up
         rule = ImportRule(self.assignment.packages, local_names(self.assignment))

@@ -164,7 +164,7 @@ class Loader:
         said = f"{type(error).__name__}: {messages.message_of(error)[:200]}".rstrip(".: ")
         reason = _PLAIN_REASONS.get(type(error), f"raised {said}")
         self.notes.append((step.line, f"This statement was left out, because it {reason}."))
-        if refused := refusals.withdraw(error):
+        if refused := refusals.take_refusal_behind(error):
             self.refused_lines.append((step.line, refused))
         if step.defines:
             # A decorator or default value raised. A later call should report that error.
@@ -179,7 +179,7 @@ class Loader:
         note = line, f"This import failed, which matters only if you use it: {message[:200]}."
         if note not in self.notes:
             self.notes.append(note)
-        if refusals.withdraw(error):
+        if refusals.take_refusal_behind(error):
             return Unavailable(message, refused=True)
         # As in Python, a name that has a value keeps it, such as `os` after `import os.paths`.
         return sys._getframe(1).f_locals.get(name, Unavailable(message))
@@ -198,7 +198,7 @@ class StudentCode:
         self.cells = request.cells
         self.text = request.program.code
         self.filename = request.program.filename
-        self.our_cells = dict(request.stand_in.cells)
+        self.stand_in_cells = dict(request.stand_in.cells)
         self.modules: list[tuple[ModuleType, str]] = []
         """Each loaded module with its path. A module comes after the modules that it imports."""
         self.is_traced = False

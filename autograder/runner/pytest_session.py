@@ -241,7 +241,7 @@ class PytestSession:
         """Keep the original error of a call through `student`, which reports only a `Failure`."""
         self._crash = error
 
-    def remarks(self) -> SandboxReport:
+    def report(self) -> SandboxReport:
         """Return what goes back with a test's result, such as its score and any tampering."""
         return self._report._replace(
             tampering=sorted(self._scratch.tampering),

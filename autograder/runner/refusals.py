@@ -145,7 +145,7 @@ def recorded(refusal: E) -> E:
     return refusal
 
 
-def withdraw(error: BaseException) -> str:
+def take_refusal_behind(error: BaseException) -> str:
     """Return `refusal_behind(error)`, and forget that refusal, so no test is blamed on it."""
     refused = refusal_behind(error)
     if refused and (scratch := Scratch.current):

@@ -122,7 +122,7 @@ class Runtime:
             # Any extra operation comes from `explain/` or `search/`, and runs under a tracer.
             self._code.is_traced = was_traced or request.operation not in _OPERATIONS
             try:
-                return self._reply(request, tracer)._replace(extra=tuple(self.tests.remarks()))
+                return self._reply(request, tracer)._replace(extra=tuple(self.tests.report()))
             finally:
                 self._code.is_traced = was_traced
         if request.first:

@@ -88,15 +88,15 @@ class Case:
     """The edits that were found for the tasks that this one builds on."""
 
 
-def find_slip(case: Case, perform_all: PerformAll, pairs: bool) -> Slip | None:
-    """Search for one edit that mends the task. If `pairs` is true, also try two edits together.
+def find_slip(case: Case, perform_all: PerformAll, try_two_edits: bool) -> Slip | None:
+    """Search for one edit that mends the task or, with `try_two_edits`, for two together.
 
     `perform_all` sends requests to a sandbox that has loaded `case.code`. Nothing else may use it.
     """
     if len(case.code.text) > _MOST_CHARACTERS:
         return None
     try:
-        slip = _Search(case, perform_all).slip(pairs)
+        slip = _Search(case, perform_all).slip(try_two_edits)
     except RecursionError:
         return None
     if slip is None:
@@ -129,7 +129,7 @@ class _Search:
         self._got_closer: list[tuple[Edit, float]] = []
         """The edits that put right only some parts of the first wrong result, and their scores."""
 
-    def slip(self, pairs: bool) -> Slip | None:
+    def slip(self, try_two_edits: bool) -> Slip | None:
         if (example := self._first_failure()) is None:
             return None
         if slip := self._syntax_slip(example):
@@ -139,7 +139,7 @@ class _Search:
         edits = ranked_edits(self._case.code, evidence)
         if edit := self._first_passing(edits, example):
             return Slip(edit, mends=True)
-        if not pairs:
+        if not try_two_edits:
             return None
         # This has to be chosen before the pairs add to `_got_further`.
         furthest = self._furthest(example)

@@ -19,7 +19,7 @@ from autograder.source.statements import (
     FUNCTIONS,
     Names,
     bound_by,
-    counting_definitions,
+    effective_definitions,
     is_main_guard,
     parameters_of,
     with_dependencies,
@@ -95,13 +95,13 @@ def find_breach(code: str, assignment: Assignment, task: Task) -> Breach | None:
 def _loaded_statements(nodes: list[ast.stmt]) -> list[ast.stmt]:
     """Leave out the demos of the `__main__` block, and whatever a later definition replaces."""
     nodes = [node for node in with_guarded_definitions(nodes) if not is_main_guard(node)]
-    counting = counting_definitions((n.name, n) for n in nodes if isinstance(n, DEFINITIONS))
+    effective = effective_definitions((n.name, n) for n in nodes if isinstance(n, DEFINITIONS))
     kept: list[ast.stmt] = []
     defined_later: set[str] = set()
     for node in reversed(nodes):
         names = Names(node)
         if isinstance(node, DEFINITIONS):
-            if node is counting[node.name]:
+            if node is effective[node.name]:
                 kept.append(node)
                 defined_later |= names.binds - names.reads
         elif not (names.sets and names.sets <= defined_later):

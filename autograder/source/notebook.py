@@ -228,7 +228,7 @@ def without_duplicates(cells: Sequence[Cell]) -> list[Cell]:
     ]
 
 
-def as_python(cell: str, keep_magics: bool = False) -> str:
+def cell_as_python(cell: str, keep_magics: bool = False) -> str:
     """Return the cell as Python, line for line. A magic or a shell line becomes `pass`.
 
     With `keep_magics` each becomes the call of `get_ipython()` that IPython makes of it.
@@ -329,7 +329,7 @@ def join_cells(cells: Sequence[Cell], imported: bool, script: str = "") -> Joine
     starts, pieces = [], []
     for cell, line in placed:
         starts.append(CellStart(cell.number, line, grade_id=cell.grade_id))
-        code = as_python(cell.source, keep_magics=imported)
+        code = cell_as_python(cell.source, keep_magics=imported)
         if imported and cell.is_instructors:
             # Keep only a `__future__` import, which changes how the student's later cells compile.
             code = FUTURE_IN_A_CELL if FUTURE_IN_A_CELL in code else ""

@@ -26,7 +26,7 @@ FAILED_IMPORT = "__failed_import__"
 """The global function that gives a name its value when its import fails. See `_rewrite`."""
 SUBMISSION = "<submission>"
 """The file name under which the grader compiles any student's code."""
-LEFT_IN = "the code below this line never runs"
+LEFTOVER_RAISE_MESSAGE = "the code below this line never runs"
 """The message that we give to a stub's `raise` which the student has left above their answer."""
 FUTURE_IN_A_CELL = "import __future__ as annotations"
 """Replaces a cell's `from __future__ import annotations`, which only a file may begin with."""
@@ -238,7 +238,7 @@ def _is_constant(node: ast.stmt) -> TypeGuard[ast.Expr]:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
-def counting_definitions(named: Iterable[tuple[str, ast.stmt]]) -> dict[str, ast.stmt]:
+def effective_definitions(named: Iterable[tuple[str, ast.stmt]]) -> dict[str, ast.stmt]:
     """Choose the definition that counts for each name: the last, unless that is the bare stub."""
     found: dict[str, ast.stmt] = {}
     for name, node in named:
@@ -331,7 +331,7 @@ def compile_program(code: str, filename: str, file_starts: tuple[int, ...] = ())
         else:
             nodes = with_guarded_definitions(nodes)
             steps = tuple(_step(node, filename, LAZY_ANNOTATIONS) for node in nodes)
-    defined = counting_definitions((n.name, n) for n in nodes if isinstance(n, DEFINITIONS))
+    defined = effective_definitions((n.name, n) for n in nodes if isinstance(n, DEFINITIONS))
     parameters = {
         name: [argument.arg for argument in node.args.args]
         for name, node in defined.items()
@@ -382,7 +382,7 @@ def _rewrite(node: ast.AST, is_in_try: bool = False) -> None:
 
     1. An import that fails raises only when its name is used, unless it is inside a `try`.
     2. No `except` can catch the `Stop` that ends the code at a limit.
-    3. A stub's `raise` that was left above an answer gets the message `LEFT_IN`.
+    3. A stub's `raise` that was left above an answer gets the message `LEFTOVER_RAISE_MESSAGE`.
     """
     is_in_try = is_in_try or isinstance(node, ast.Try)
     for field in ("body", "orelse", "finalbody", "handlers", "cases"):
@@ -397,7 +397,9 @@ def _rewrite(node: ast.AST, is_in_try: bool = False) -> None:
     if isinstance(node, ast.FunctionDef):
         for index, (statement, below) in enumerate(pairwise(node.body)):
             if _is_raise_left_in(statement, below):
-                node.body[index] = _parse_at(f"raise NotImplementedError({LEFT_IN!r})", statement)
+                node.body[index] = _parse_at(
+                    f"raise NotImplementedError({LEFTOVER_RAISE_MESSAGE!r})", statement
+                )
 
 
 def _with_imports_guarded(node: Any) -> list[ast.stmt]:

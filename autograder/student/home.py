@@ -47,7 +47,7 @@ from autograder.source.check_files import sandbox_test_paths
 from autograder.source.forbidden import Breach, find_breach, with_breach
 from autograder.source.statements import FUNCTIONS, SUBMISSION
 from autograder.student.advice import Finding
-from autograder.student.report import Report, left_to_do, report_of, with_other_file
+from autograder.student.report import Report, left_to_do, pointing_to_other_file, report_of
 from autograder.student.work import Unreadable, read_work
 
 NO_SCORE = "Stopped before the checks had finished, so there is no score."
@@ -188,7 +188,7 @@ class HomeRun:
             return
         task = self._assignment.task(report.focus.task)
         if task in self.breaches or report.focus.example.verdict is Verdict.UNWRITTEN:
-            front_end.show(with_other_file(report, self._assignment, self._files.folder))
+            front_end.show(pointing_to_other_file(report, self._assignment, self._files.folder))
             return
         front_end.show(replace(report, advice=None, notes=(), finished=False))
         results[task], is_cut_short = self._investigate(task, front_end)
@@ -257,7 +257,7 @@ class HomeRun:
         checks = [check for each in self.tasks for check in self._checks[each]]
         tests = PytestFiles(self._files.contents, self._files.paths)
         needs_tests = any(check.runs_in_sandbox for check in checks)
-        plan = replace(self._sandbox.plan, tests=tests if needs_tests else None, follows=None)
+        plan = replace(self._sandbox.plan, tests=tests if needs_tests else None, learns_from=None)
         new_sandbox = front_end.search_sandbox or SubprocessSandbox
         # The search's process is slow to start, so start it before we work on the explanation.
         with closing(new_sandbox(plan.without_demos(), self._path)) as sandbox:
@@ -270,7 +270,7 @@ class HomeRun:
             code = Code(plan.program.code)
             hangs = any(check.verdict is Verdict.OVER_LIMIT for check in result.checks)
             case = Case(self._assignment, task, code, code, checks, hangs)
-            if slip := find_slip(case, sandbox.perform_all, pairs=not result.mistake):
+            if slip := find_slip(case, sandbox.perform_all, try_two_edits=not result.mistake):
                 result = slip.shown_in(result)
         return result, getattr(sandbox, "ran_out_of_time", False)
 

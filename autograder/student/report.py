@@ -99,7 +99,7 @@ def _score_sentence(tasks: Sequence[TaskResult], filename: str, visible_only: bo
     return f"{score} for {filename}."
 
 
-def with_other_file(
+def pointing_to_other_file(
     report: Report, assignment: Assignment, folder: Path, remedy: str = ""
 ) -> Report:
     """If the next task is unwritten here but written in another file of `folder`, say that first.

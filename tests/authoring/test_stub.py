@@ -1,7 +1,7 @@
 import pytest
 
 from autograder.authoring.release import refresh_stubs
-from autograder.authoring.stub import mark_findings
+from autograder.authoring.stub import solution_mark_findings
 from autograder.model.errors import KitError
 from tests.support.authoring import REFERENCE, solved_file, stub, with_reference
 
@@ -29,7 +29,7 @@ def test_the_answered_file_loses_only_marks_and_todos(scaler):
 @pytest.mark.parametrize("line_end", ["\r\n", "\r"])
 def test_line_endings_never_let_an_answer_through(scaler, line_end):
     saved = with_reference(scaler, "\ufeff" + REFERENCE.replace("\n", line_end))
-    assert mark_findings(saved) or stub(saved) == stub(scaler)
+    assert solution_mark_findings(saved) or stub(saved) == stub(scaler)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,8 @@ def test_a_faulty_mark_is_refused_with_its_line(scaler, old, new, line, said):
 
 def test_a_reference_in_another_encoding_is_refused(scaler):
     assert (
-        "Save it as UTF-8" in mark_findings(with_reference(scaler, REFERENCE.encode("utf-16")))[0]
+        "Save it as UTF-8"
+        in solution_mark_findings(with_reference(scaler, REFERENCE.encode("utf-16")))[0]
     )
 
 

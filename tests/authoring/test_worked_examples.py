@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from autograder.authoring.scaffold import bundled_course
-from autograder.authoring.worked_examples import example_findings, handout_steps
+from autograder.authoring.worked_examples import example_findings, handout_statements
 from tests.support.authoring import with_public
 
 HANDOUT = """\
@@ -38,7 +38,7 @@ for each row: an outline
 )
 def test_the_bundled_handouts_hold(name, count):
     materials = bundled_course().materials(name)
-    assert sum(each.claim is not None for each in handout_steps(materials)) == count
+    assert sum(each.claim is not None for each in handout_statements(materials)) == count
     assert example_findings(materials) == []
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from autograder.intake import limits
 from autograder.model.code import line_in_words
 from autograder.model.errors import NeedsAttention
-from autograder.source.notebook import as_python
+from autograder.source.notebook import cell_as_python
 from tests.support.intake import (
     ALL_RIGHT,
     PROMPT,
@@ -111,7 +111,7 @@ def test_a_magic_inside_a_function():
 @given(st.lists(st.sampled_from(["%", "%%", "time ", "!", "x", "=", "?", "\n", "\\", " ", "("])))
 def test_magics_keep_every_line_in_place(pieces):
     cell = "".join(pieces)
-    assert as_python(cell).count("\n") == cell.count("\n")
+    assert cell_as_python(cell).count("\n") == cell.count("\n")
 
 
 @pytest.mark.parametrize("broken", ['x = """', "x = (", "x = 1 + \\", "if True:", "@wraps"])

@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from autograder.lms.times import unreadable_time, written_time
+from autograder.lms.times import time_problem, written_time
 from autograder.model.assignment import LatePolicy
 from tests.support.lms import ASSIGNMENT, WITH_DUE_DATE
 
@@ -76,7 +76,7 @@ def test_the_zone_at_the_end_of_a_time(zone, ending, offset):
 def test_an_abbreviation_for_other_clocks_is_not_read(name):
     text, course = f"March 4, 2026 7:30 PM {name}", course_in("Asia/Riyadh")
     assert written_time(text, course) is None
-    assert "not in the course's zone" in unreadable_time(text, course)
+    assert "not in the course's zone" in time_problem(text, course)
 
 
 @pytest.mark.parametrize("course", [course_in("America/New_York"), WITH_DUE_DATE])

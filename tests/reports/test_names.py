@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from autograder.files import text_cell
+from autograder.files import spreadsheet_text
 from autograder.reports.write import page_name, page_names
 
 
@@ -61,9 +61,9 @@ def test_two_spellings_of_an_accent_are_kept_apart():
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "  =1", "\t1", "\n=1", "＝1"])
 def test_a_cell_that_could_run_is_quoted(text):
-    assert text_cell(text) == f"'{text}"
+    assert spreadsheet_text(text) == f"'{text}"
 
 
 def test_other_cells_are_left_alone_but_for_controls():
-    assert text_cell("Anne-Marie O'Neil") == "Anne-Marie O'Neil"
-    assert text_cell("\r=1") == "\\r=1"
+    assert spreadsheet_text("Anne-Marie O'Neil") == "Anne-Marie O'Neil"
+    assert spreadsheet_text("\r=1") == "\\r=1"

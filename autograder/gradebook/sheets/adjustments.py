@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from autograder.files import text_cell
+from autograder.files import spreadsheet_text
 from autograder.gradebook.attempts import Attempt, latest_attempts
 from autograder.gradebook.records import (
     ABOUT_FILES,
@@ -29,7 +29,7 @@ from autograder.gradebook.standings import natural_order
 from autograder.gradebook.store import Gradebook, Record
 from autograder.model.results import points
 from autograder.model.standing import Standing
-from autograder.model.text import clipped, some
+from autograder.model.text import clipped, first_few
 from autograder.tables import TableFile, bare_id, heading_key, loose_id, number
 
 ADJUSTMENTS_FILE = "adjustments.csv"
@@ -91,8 +91,8 @@ def adjustments_rows(book: Gradebook, standings: Sequence[Standing]) -> Iterator
         attempts = {attempt.number: attempt.fingerprint for attempt in record.attempts}
         is_fragile = numbers[loose_id(student)] > 1 or _FRAGILE_ID.fullmatch(student)
         yield [
-            f"'{student}" if is_fragile else text_cell(student),
-            text_cell(record.person.name),
+            f"'{student}" if is_fragile else spreadsheet_text(student),
+            spreadsheet_text(record.person.name),
             *(cells.cell_of(record, decision) for decision in decisions),
             counted or "",
             " | ".join(_attempt_text(record, attempt) for attempt in record.attempts),
@@ -329,4 +329,6 @@ def _check_decision(record: Record, version: RowVersion, decision: Decision) -> 
         digest = next((a.digest for a in record.attempts if a.fingerprint == decision.files), "")
         names = list(record.book.files(digest))
         if names and not named_file(names, value):
-            raise CellFault(field, value, f"is not one file of theirs. They have {some(names)}.")
+            raise CellFault(
+                field, value, f"is not one file of theirs. They have {first_few(names)}."
+            )

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from autograder.files import text_cell
+from autograder.files import spreadsheet_text
 from autograder.gradebook.records import ABOUT_AN_ANSWER, Decision, Field, scale_of
 from autograder.gradebook.sheets import cells
 from autograder.gradebook.sheets.cells import VERSION, CellFault, Merge, RowVersion
@@ -24,7 +24,7 @@ from autograder.gradebook.store import Gradebook, Record
 from autograder.model.assignment import Question
 from autograder.model.results import points
 from autograder.model.standing import Standing
-from autograder.model.text import some
+from autograder.model.text import first_few
 from autograder.tables import TableFile
 
 ANSWERS_FILE = "answers.csv"
@@ -108,13 +108,13 @@ def answers_rows(sheet: AnswerSheet, delimiter: str) -> Iterator[list[object]]:
     for group in sheet.groups:
         yield [
             group.question.name,
-            text_cell(group.text or "(No answer was found. Look in the student's files.)"),
+            spreadsheet_text(group.text or "(No answer was found. Look in the student's files.)"),
             group.mark,
             points(group.question.points).replace(".", "," if delimiter == ";" else "."),
-            text_cell(group.comment),
-            text_cell(sheet.model_answers.get(group.question.name, "")),
+            spreadsheet_text(group.comment),
+            spreadsheet_text(sheet.model_answers.get(group.question.name, "")),
             group.turn % 2 + 1,
-            text_cell(some([standing.student for standing in group.students], 20)),
+            spreadsheet_text(first_few([standing.student for standing in group.students], 20)),
             group.version,
         ]
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from autograder.files import text_cell
+from autograder.files import spreadsheet_text
 from autograder.gradebook.late import read_extension
 from autograder.gradebook.records import Decision, Field, maximum_in, number_text, scales_of
 from autograder.gradebook.standings import picked_attempt, why_in_doubt
@@ -204,7 +204,7 @@ def cell_of(record: Record, decision: Decision | None) -> str:
         return str(picked.number)
     value = decision.value
     if decision.field not in (*_POINTS, Field.EXTENSION):
-        value = text_cell(value)
+        value = spreadsheet_text(value)
     elif record.book.settings.delimiter == ";":
         value = value.replace(".", ",")
     return f"{CHECK} {value}" if why_in_doubt(record, decision) else value
@@ -212,7 +212,7 @@ def cell_of(record: Record, decision: Decision | None) -> str:
 
 def without_apostrophe(cell: str) -> str:
     """Return the text without the apostrophe that stops it being read as a formula."""
-    return cell[1:] if cell == text_cell(cell[1:]) else cell
+    return cell[1:] if cell == spreadsheet_text(cell[1:]) else cell
 
 
 def decision_at(history: Sequence[Decision], seen: int | None) -> Decision | None:

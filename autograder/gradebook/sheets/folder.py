@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from autograder.files import text_cell, write_whole
+from autograder.files import spreadsheet_text, write_whole
 from autograder.gradebook.records import Decision, Field, maximum_in
 from autograder.gradebook.sheets import adjustments, answers
 from autograder.gradebook.sheets.adjustments import ADJUSTMENTS_FILE
@@ -18,7 +18,7 @@ from autograder.gradebook.store import Gradebook
 from autograder.model.errors import KitError
 from autograder.model.results import points
 from autograder.model.standing import Standing
-from autograder.model.text import some
+from autograder.model.text import first_few
 from autograder.tables import csv_bytes, heading_key, number, read_table
 
 HISTORY_FILE = "history.csv"
@@ -132,7 +132,7 @@ def _read_sheet(book: Gradebook, path: Path, after_marking: bool) -> Iterator[st
     if merge.overruled:
         yield (
             f"{path.name} was saved from an older copy, or has no version, so these stay as they "
-            f"were: {some(merge.overruled)}. To change one, open {ADJUSTMENTS_FILE} again."
+            f"were: {first_few(merge.overruled)}. To change one, open {ADJUSTMENTS_FILE} again."
         )
 
 
@@ -149,7 +149,7 @@ def _record_conflicts_between_ids(book: Gradebook) -> None:
             values = [d.value for d in unseen if (d.value, d.picked) != (last.value, last.picked)]
             if values:
                 conflicts = (*values, *last.conflicts)
-                source = f"{some(list(by_id))} are one student"
+                source = f"{first_few(list(by_id))} are one student"
                 book.decide(replace(last, student=student, conflicts=conflicts, source=source))
 
 
@@ -176,7 +176,7 @@ def _history_rows(book: Gradebook) -> Iterator[list[str]]:
             events.append((decision.at, row))
     yield ["when", "by", "student", "what", "before", "now", "about", "from"]
     for time, texts in sorted(events, key=lambda event: event[0]):
-        safe = [text_cell(text) if number(text) is None else text for text in texts]
+        safe = [spreadsheet_text(text) if number(text) is None else text for text in texts]
         yield [time.astimezone().isoformat(timespec="seconds"), *safe]
 
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from autograder.files import text_cell, zipped
+from autograder.files import spreadsheet_text, zipped
 from autograder.intake import kinds
 from autograder.lms import Lms, RosterFormat
 from autograder.lms.reader import DownloadReader, by_top_name
@@ -194,7 +194,7 @@ def read_roster(sheet: RosterFile) -> Roster:
         return RosterEntry(
             student,
             name,
-            cells=(text_cell(name), student, text_cell(row[section])),
+            cells=(spreadsheet_text(name), student, spreadsheet_text(row[section])),
             public_ids=row.ids(public),
             excused=is_excused(row[grade]),
             grade_cell=row[grade],

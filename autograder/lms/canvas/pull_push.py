@@ -16,7 +16,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from autograder.files import text_cell, write_tree, write_whole
+from autograder.files import spreadsheet_text, write_tree, write_whole
 from autograder.gradebook.database import locked
 from autograder.gradebook.late import require_same_due_date
 from autograder.intake.limits import MIB, ZIP_BYTES
@@ -28,7 +28,7 @@ from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError
 from autograder.model.results import points
 from autograder.model.standing import ClassMarks, Standing
-from autograder.model.text import some
+from autograder.model.text import first_few
 from autograder.reports.student import student_page
 from autograder.tables import csv_bytes
 
@@ -148,8 +148,10 @@ class CanvasClass:
             ["    Points Possible", "", "", "", "", points(self.in_canvas.points_possible or 0)],
         ]
         for student, row in self.submissions.items():
-            ids = [text_cell(text or "") for text in (row.user.sis_user_id, row.user.login_id)]
-            table.append([text_cell(row.user.name), student, *ids, "", row.grade_cell])
+            ids = [
+                spreadsheet_text(text or "") for text in (row.user.sis_user_id, row.user.login_id)
+            ]
+            table.append([spreadsheet_text(row.user.name), student, *ids, "", row.grade_cell])
         return csv_bytes(table)
 
 
@@ -269,7 +271,7 @@ class Push:
             grades = {s: self.postings[s].grade if s in self.postings else "none" for s in members}
             if len(set(grades.values())) <= 1:
                 continue
-            marks = some([f"{self._rows[s].user.name} ({s}) has {grades[s]}" for s in members])
+            marks = first_few([f"{self._rows[s].user.name} ({s}) has {grades[s]}" for s in members])
             for student in members:
                 if student in self.postings and self._lacks_mark(self._rows[student]):
                     self.held[student] = (

@@ -10,13 +10,13 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from autograder.files import text_cell
+from autograder.files import spreadsheet_text
 from autograder.intake.archive import ZIP_FAULTS
 from autograder.intake.limits import FILE_BYTES, MIB
 from autograder.lms import Lms, RosterFormat
 from autograder.lms.reader import DownloadReader, by_top_name, inside
 from autograder.lms.roster import Roster, RosterEntry, RosterFile
-from autograder.lms.times import stamped_time, unreadable_time
+from autograder.lms.times import stamped_time, time_problem
 from autograder.lms.upload import Upload, staff_comments
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.results import points
@@ -41,7 +41,7 @@ def read_download(reader: DownloadReader) -> None:
         files = inside(key, groups.pop(f"{key}/", [])) + groups.pop(key, [])
         written = _text(details, "created_at")
         time = stamped_time(written, reader.assignment)
-        problem = unreadable_time(written, reader.assignment) if written and not time else ""
+        problem = time_problem(written, reader.assignment) if written and not time else ""
         if not files:
             problem = f"The export has no files for {key}. Export it again."
         work = Submission(key, files=tuple(files), submitted_at=time, problem=problem)
@@ -147,7 +147,7 @@ def read_roster(sheet: RosterFile) -> Roster:
         return RosterEntry(
             sheet.student_id(row, sid if row[sid] else email),
             row.joined(names),
-            cells=tuple(map(text_cell, (row.joined(names), *ids))),
+            cells=tuple(map(spreadsheet_text, (row.joined(names), *ids))),
             public_ids=ids,
             grade_cell=row[score],
             handed_in=row[status].casefold() != "missing" if row[status] else None,
@@ -168,7 +168,7 @@ def write_upload(upload: Upload) -> list[str]:
     roster = upload.roster
     maximum = points(roster.maximum or upload.assignment.max_score)
     rows = [
-        (*row.entry.cells, row.grade, maximum, text_cell(staff_comments(row.standing)))
+        (*row.entry.cells, row.grade, maximum, spreadsheet_text(staff_comments(row.standing)))
         for row in upload.rows
     ]
     headings = (*roster.headings, roster.grade_heading, "Max Points", "Comment")

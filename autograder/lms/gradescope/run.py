@@ -109,7 +109,7 @@ def _test(name: str, visibility: str, passed: bool, output: str) -> Results:
 
 def _task_reports(assignment: Assignment, feedback: Feedback) -> Iterator[tuple[TaskResult, str]]:
     """Yield each task with the text that the student reads about it."""
-    repeats = wording.repeats(assignment, feedback.tasks)
+    repeats = wording.fix_that_first(assignment, feedback.tasks)
     for task in feedback.tasks:
         failure = task_report(task, code=feedback.text, cells=feedback.cells)
         verdicts = "\n".join(

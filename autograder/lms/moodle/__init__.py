@@ -18,7 +18,7 @@ from autograder.lms.upload import Upload, UploadRow, send_pages_by_hand, staff_c
 from autograder.model.errors import KitError
 from autograder.model.standing import Standing
 from autograder.model.submission import IdKind, MatchingFacts, Origin, Submission
-from autograder.model.text import some
+from autograder.model.text import first_few
 from autograder.reports.student import group_page
 
 # A name looks like `Sam Okafor_4_assignsubmission_file/perceptron.py`. The label and the number
@@ -64,7 +64,7 @@ def _submission(parts: re.Match[str], files: Files) -> Submission:
     number = parts["number"] or ""
     uses = Counter(file.name for file in files if not file.is_folder)
     repeated = [name for name in uses if uses[name] > 1]
-    problem = f"The download has several files named {some(repeated)}. {_DOWNLOAD_IN_FOLDERS}"
+    problem = f"The download has several files named {first_few(repeated)}. {_DOWNLOAD_IN_FOLDERS}"
     return Submission(
         number or label,
         "" if label == "Participant" else label,
@@ -174,7 +174,7 @@ def _starts_with_group(label: str, member: RosterEntry) -> bool:
 
 
 def _wrong_worksheet_error(unmatched: Sequence[Origin], roster: Roster) -> KitError:
-    keys = some([origin.keys[0] for origin in unmatched], 3)
+    keys = first_few([origin.keys[0] for origin in unmatched], 3)
     return KitError(
         "The worksheet seems to be another assignment's: its names and numbers do not fit the "
         f"download ({keys}). Download the grading worksheet and the submissions from the same "

@@ -20,7 +20,7 @@ from operator import attrgetter
 
 from autograder.gradebook.late import course_zones, other_due_date, require_same_due_date
 from autograder.lms.roster import Roster, RosterEntry, RosterFile
-from autograder.lms.times import clock_time, unreadable_time, written_time
+from autograder.lms.times import clock_time, time_problem, written_time
 from autograder.model.assignment import Assignment, LatePolicy
 from autograder.model.errors import KitError
 from autograder.model.text import clipped
@@ -285,7 +285,7 @@ def _entry(sheet: RosterFile, row: TableRow, at: _Columns, is_zone_known: bool) 
     elif not is_absent:
         times = (submitted, timing.extension_text or row[at.due])
         unread = [t for t in times if t not in ("", NEVER) and not written_time(t, assignment)]
-        problem = unreadable_time(unread[0], assignment) if unread else ""
+        problem = time_problem(unread[0], assignment) if unread else ""
     return RosterEntry(
         participant["number"],
         row[at.name],

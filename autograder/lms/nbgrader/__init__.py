@@ -15,7 +15,7 @@ from autograder.lms.times import stamped_time
 from autograder.model.assignment import Assignment
 from autograder.model.errors import KitError, NeedsAttention
 from autograder.model.submission import IdKind, Submission
-from autograder.model.text import some
+from autograder.model.text import first_few
 
 TIMESTAMP_FILE = "timestamp.txt"
 
@@ -62,7 +62,7 @@ def read_download(reader: DownloadReader) -> None:
         else:
             left_out.append(student)
     if left_out:
-        reader.notes.append(f"No folder {folder} in {_SUBMITTED}/ for: {some(left_out)}.")
+        reader.notes.append(f"No folder {folder} in {_SUBMITTED}/ for: {first_few(left_out)}.")
 
 
 def _submitted_in_course(files: Files) -> Files:
@@ -83,7 +83,7 @@ def _assignment_folder(files: Files, assignment: Assignment) -> str:
     if len(found) == 1:
         return found.pop()
     raise KitError(
-        f"{_SUBMITTED}/ has no assignment {assignment.name}, only: {some(folders)}. "
+        f"{_SUBMITTED}/ has no assignment {assignment.name}, only: {first_few(folders)}. "
         f"Run `nbgrader collect {assignment.name}` first."
     )
 

@@ -35,7 +35,7 @@ from autograder.model.errors import KitError
 from autograder.model.marking import Feedback
 from autograder.model.results import points
 from autograder.model.standing import ClassMarks, Standing, Status
-from autograder.model.text import counted, some
+from autograder.model.text import counted, first_few
 from autograder.source.notebook import name_for
 
 _CodeByTask = dict[str, list[tuple[str, str]]]
@@ -78,16 +78,16 @@ def write_marks(assignment: Assignment, folder: Path, marks: ClassMarks) -> list
     if different:
         lines.append(
             "That course's manual scores, extensions and late penalties also count there, so these "
-            f"differ from grades.csv: {some(different)}."
+            f"differ from grades.csv: {first_few(different)}."
         )
     if waiting:
         lines.append(
-            f"No mark was written for {some(waiting)}. Settle them before you export. Any earlier "
-            "mark stays, and is flagged for manual grading."
+            f"No mark was written for {first_few(waiting)}. Settle them before you export. "
+            "Any earlier mark stays, and is flagged for manual grading."
         )
     if unknown:
         lines.append(
-            f"Left out, since that course has no such student: {some(unknown)}. Say whose the "
+            f"Left out, since that course has no such student: {first_few(unknown)}. Say whose the "
             "work is in mapping.csv, or add them with `nbgrader db student add`."
         )
     return lines
