@@ -20,6 +20,7 @@ _WHOLE_PACKAGES = ("numpy", "autograder", "_pytest", "pluggy", "packaging")
 _COMMON_MODULES = (
     *("pytest", "unittest.mock", "argparse", "csv", "datetime", "decimal", "doctest", "heapq"),
     *("getpass", "pprint", "queue", "runpy", "string", "timeit", "tomllib", "uuid"),
+    "_ast_unparse",  # `ast.unparse` imports this when first called, which takes 30 ms.
 )
 _SKIPPED_MODULES = ("numpy.f2py", "numpy.distutils", "numpy._pyinstaller", "numpy.conftest")
 
