@@ -272,7 +272,7 @@ def _factor(got: np.ndarray, wanted: np.ndarray, tolerance: float) -> str:
     fits = np.allclose(got, factor * wanted, rtol=1e-3, atol=max(tolerance / 10, 1e-12))
     if not (fits and 1e-6 < abs(factor) < math.inf) or abs(factor - 1) < 10 * _VERY_CLOSE:
         return ""
-    # A lone number always has a factor. So 2 for 4 may be chance, but 0.137 for 0.274 is not.
+    # Any two numbers have a ratio. 2 in place of 4 may be chance, but 0.137 for 0.274 is not.
     number, *others = np.unique(wanted[wanted != 0])
     size = max(abs(factor), 1 / abs(factor))
     is_whole = size <= 10.01 and math.isclose(size, round(size), rel_tol=1e-3)
@@ -325,7 +325,7 @@ def _values(part: Part, tolerance: float) -> str:
             pairs = zip(got[wrong][:50], wanted[wrong][:50], strict=True)
             if all(f"{one:.{digits}g}" != f"{other:.{digits}g}" for one, other in pairs):
                 break
-        # Whole numbers past 2**53 can differ although their floats do not.
+        # Keep the exact texts of booleans, and of huge integers that are equal as floats.
         if (wrong.any() or part.problem is None) and not re.search("True|False", texts[1]):
             texts = _plain_numbers(got, digits), _plain_numbers(wanted, digits)
     yours, right = (clipped(text, _LONGEST_VALUE) for text in texts)

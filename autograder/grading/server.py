@@ -19,7 +19,7 @@ from autograder.sandbox import ON_LINUX
 def mark(suite: Suite, contents: Mapping[str, bytes], accept: bool, search: bool) -> Marking:
     """Choose the code among one submission's files, and mark it."""
     confinement = suite.spawner.confinement
-    # Discard any doubt about WebAssembly that was noted before this submission.
+    # Forget why WebAssembly might have marked an earlier submission lower than Linux would.
     suite.spawner.take_doubt()
     try:
         source = choose_source(contents, suite.materials, accept)

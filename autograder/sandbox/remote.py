@@ -38,7 +38,7 @@ _MAX_BYTES_PER_CHECK = 4 * codec.MAX_TAIL_BYTES
 # A sandbox measures its own sleep and files exactly, but hostile code could switch that off. So we
 # also measure them roughly from outside, and allow this many times the limit.
 _MARGIN = 1.5
-# A sandbox still within its CPU limit after this many times that long shows an overloaded machine.
+# If we wait this many times the CPU limit and the sandbox is still below it, the machine is busy.
 _STARVED_FACTOR = 100
 _STOPPED_FROM_OUTSIDE = {KILLED, -signal.SIGTERM, -getattr(signal, "SIGHUP", signal.SIGTERM)}
 

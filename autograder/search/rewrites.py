@@ -18,7 +18,7 @@ _PLACEHOLDER = re.compile(r"\b[A-C]\b")
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Attribute, ast.Subscript)
 _STORES_OR_RETURNS = (ast.Assign, ast.AugAssign, ast.Return)
 _UNUSED_TERM_BONUS = 3
-"""Subtracted from the rarity of an edit whose new term is a variable that nothing else reads."""
+"""An edit that adds an otherwise unused variable is likelier, so its rarity drops by this."""
 
 
 class Usage(Enum):
@@ -222,7 +222,7 @@ def _rewritten(
 
 @cache
 def _as_format_string(form: str) -> str:
-    """Turn `A.append(B)` into `{A}.append({b})`. A lower-case field never gets extra brackets."""
+    """Turn `A.append(B)` into `{A}.append({b})`. `{A}` may get brackets, and `{b}` never."""
 
     def field(letter: re.Match[str]) -> str:
         before, after = form[: letter.start()], form[letter.end() :]

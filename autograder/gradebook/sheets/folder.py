@@ -101,7 +101,7 @@ def _has_newer_csv(workbook: Path) -> bool:
 
 def _needs_no_version(book: Gradebook, path: Path) -> bool:
     """Whether this file is read even if it has no `version` column."""
-    # Format 1 ignored a workbook that was older than its CSV file, so its cells may be out of date.
+    # Before its conversion, this gradebook ignored a workbook older than its CSV file, as outdated.
     was_ignored = book.settings.old_copy and _has_newer_csv(path)
     return path.stem in (_ADJUSTMENTS, _ANSWERS) and not was_ignored
 

@@ -160,7 +160,7 @@ def _columns_by_order(sheet: RosterFile) -> _Columns | None:
         """Return the columns, from `first` on, whose cells all pass `is_value` or are `blank`."""
         return {c for c in range(first, len(cells)) if all(map(is_value, cells[c] - {blank}))}
 
-    # Find "Submitted" first: the leftmost column of times with numbers 3 or 4 columns before it.
+    # Find "Submitted" first: it is the first column of times that stands 3 or 4 after the grades.
     numbers = columns_of(lambda cell: number(cell) is not None, blank="", first=2)
     times = columns_of(_is_time, blank=NEVER, first=0)
     after_a_grade = [c for c in times if {c - 3, c - 4} & numbers and c - 1 not in times]
