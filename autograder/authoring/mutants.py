@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from autograder.course.regions import regions
+from autograder.source.statements import is_constant
 
 # For each operator, the operators that mutants put in its place.
 _OPERATORS: dict[type[ast.AST], tuple[type[ast.AST], ...]] = {
@@ -76,7 +77,7 @@ def _mutants_of_file(path: str, source: str) -> Iterator[Mutant]:
 
 def _changed_statements(statement: ast.stmt) -> Iterator[ast.AST]:
     """Yield replacements for a statement: `pass`, and then copies with one small change each."""
-    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
+    if is_constant(statement):
         return  # A docstring does nothing, so no check could notice a change to it.
     yield ast.Pass()
     for node in _own_nodes(statement):

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from autograder.model.assignment import Assignment
-from autograder.source.statements import DEFINITIONS, Names
+from autograder.source.statements import DEFINITIONS, IMPORTS, Names
 
 MARK = re.compile(r"\s*#+ *(BEGIN|END) SOLUTION[ #]*\s*")
 _MARK_WORDS = re.compile("(BEGIN|END) SOLUTION")
@@ -39,7 +39,7 @@ class Region:
 
     def names_set_by(self, node: ast.stmt) -> set[str]:
         """Return the names that a statement sets or alters in this region, apart from imports."""
-        is_import = isinstance(node, ast.Import | ast.ImportFrom)
+        is_import = isinstance(node, IMPORTS)
         return Names(node).sets if self.touches(node) and not is_import else set()
 
     def first_code_line(self, lines: list[str]) -> int:

@@ -11,7 +11,7 @@ from autograder.course.variants import with_code
 from autograder.model.assignment import Task
 from autograder.runner.messages import StandIn
 from autograder.source.check_files import module_paths, runs_as_written
-from autograder.source.statements import Names, needed_for
+from autograder.source.statements import IMPORTS, Names, needed_for
 
 
 def stand_ins_for(
@@ -73,7 +73,7 @@ def _cut_out(
         # The name "*" keeps any `from module import *`, which may define what the code uses.
         needed = needed_for([*wanted, "*"], list(statements.values()))
         kept = [node for place, node in enumerate(statements) if place in needed]
-        not_imports = [node for node in kept if not isinstance(node, ast.Import | ast.ImportFrom)]
+        not_imports = [node for node in kept if not isinstance(node, IMPORTS)]
         defined = {name for node in not_imports for name in statements[node].binds}
         # A sandbox that held our version of the function under test could pass with it.
         if defined.intersection(task.functions):

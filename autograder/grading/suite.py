@@ -28,6 +28,7 @@ from autograder.runner.judging import (
     describe_test,
     list_tests,
     quiet_options,
+    start_session,
 )
 from autograder.runner.limits import Interrupted, Watchdog
 from autograder.runner.load_plan import LoadPlan
@@ -120,11 +121,8 @@ class Suite:
             # A conftest.py may import the student's module, which is only in the sandbox.
             arguments.append("--noconftest")
 
-        # These are the steps of `pytest.main`, up to where it would run the tests.
         config = self._config = _prepareconfig(arguments, [self, Fixtures()])
-        session = pytest.Session.from_config(config)
-        config._do_configure()
-        config.hook.pytest_sessionstart(session=session)
+        session = start_session(config)
         sys.path.insert(0, str(self.folder))
         if FIXTURES_FILE in self.assignment.helpers:
             module = importlib.import_module(Path(FIXTURES_FILE).stem)

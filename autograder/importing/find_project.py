@@ -22,7 +22,7 @@ from autograder.importing.project import (
 )
 from autograder.intake.kinds import is_junk
 from autograder.model.errors import KitError
-from autograder.source.statements import Names
+from autograder.source.statements import IMPORTS, Names
 
 _MOST_FILES = 20_000
 _MOST_BYTES = 2**30
@@ -138,7 +138,7 @@ def _place_of_answer(name: str, answer: Path, root: Path, tests: ast.Module) -> 
     if root in answer.parents and any(module.startswith(".") for module in imported):
         return answer.relative_to(root).as_posix()
     statements = parse(read_text(answer), answer).body
-    own = [node for node in statements if not isinstance(node, ast.Import | ast.ImportFrom)]
+    own = [node for node in statements if not isinstance(node, IMPORTS)]
     defined = {"*"}.union(*(Names(node).binds for node in own))
     # In `from leap import leap`, the second `leap` is the answer's function, and not a module.
     modules = imported - {f"{answer.stem}.{each}" for each in defined}

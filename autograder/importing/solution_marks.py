@@ -15,7 +15,14 @@ from autograder.course.regions import comments_in, indent, last_line, regions, r
 from autograder.importing.project import Project, imported_modules, strings_in
 from autograder.importing.trial_run import TrialRun
 from autograder.source.notebook import syntax_error_in
-from autograder.source.statements import DEFINITIONS, FUNCTIONS, IMPORTS, Names, first_line
+from autograder.source.statements import (
+    DEFINITIONS,
+    FUNCTIONS,
+    IMPORTS,
+    Names,
+    first_line,
+    is_constant,
+)
 
 _CALLS_MAIN = re.compile(r"if __name__ == '__main__':\s+\w+\(\)")
 
@@ -65,8 +72,7 @@ def _needs_no_writing(node: ast.stmt) -> bool:
     """Whether a statement is an import, a docstring, or a setting such as `__all__`."""
     if isinstance(node, ast.Assign):
         return ast.unparse(node.targets[0]).startswith("__")
-    is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return is_text or isinstance(node, IMPORTS)
+    return is_constant(node) or isinstance(node, IMPORTS)
 
 
 def _names_taken(user: ast.Module, answer: ast.Module, project: Project) -> Iterator[str]:
@@ -216,8 +222,8 @@ def _is_interface(node: ast.stmt, members: Collection[str]) -> bool:
     if isinstance(node, DEFINITIONS):
         return node.name in members or node.name.endswith("__")
     if isinstance(node, ast.Assign):
-        is_constant = isinstance(node.value, ast.Constant) or "auto()" in ast.unparse(node.value)
-        return is_constant and not Names(node).binds.isdisjoint(members)
+        is_fixed = isinstance(node.value, ast.Constant) or "auto()" in ast.unparse(node.value)
+        return is_fixed and not Names(node).binds.isdisjoint(members)
     return isinstance(node, ast.AnnAssign | ast.Pass) or ast.unparse(node) == "..."
 
 

@@ -15,7 +15,7 @@ from autograder.intake.parsed_file import ParsedFile, plain_file
 from autograder.model.errors import DifferentWork, OtherAssignment
 from autograder.model.text import first_few
 from autograder.source.notebook import TEXT_STUB, clear_solutions
-from autograder.source.statements import DEFINITIONS, Names, is_unwritten, needed_for
+from autograder.source.statements import DEFINITIONS, Names, is_constant, is_unwritten, needed_for
 
 
 def other_assignment_error(file: ParsedFile, materials: Materials) -> OtherAssignment:
@@ -199,5 +199,4 @@ def _given_statements(reference: str) -> frozenset[str]:
 
 
 def _does_nothing(node: ast.stmt) -> bool:
-    is_constant = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return is_constant or isinstance(node, ast.Pass)
+    return is_constant(node) or isinstance(node, ast.Pass)

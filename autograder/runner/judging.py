@@ -49,6 +49,14 @@ def quiet_options() -> list[str]:
     return ["--capture=no", "--disable-plugin-autoload", *disabled]
 
 
+def start_session(config: pytest.Config) -> pytest.Session:
+    """Take the steps of `pytest.main` that come before it collects the tests."""
+    session = pytest.Session.from_config(config)
+    config._do_configure()
+    config.hook.pytest_sessionstart(session=session)
+    return session
+
+
 class Fixtures:
     """The pytest plugin that adds the `task` and `hidden` markers and the `student` fixture."""
 

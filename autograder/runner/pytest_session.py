@@ -37,7 +37,14 @@ from autograder.runner.failed_tests import (
 )
 from autograder.runner.failures import Failure
 from autograder.runner.faked_passes import Tripwires
-from autograder.runner.judging import LIST_TESTS, PICTURES, Fixtures, describe_test, quiet_options
+from autograder.runner.judging import (
+    LIST_TESTS,
+    PICTURES,
+    Fixtures,
+    describe_test,
+    quiet_options,
+    start_session,
+)
 from autograder.runner.limits import Pauses, Stop
 from autograder.runner.loader import StudentCode, Undefined
 from autograder.runner.messages import LoadRequest, SandboxReport
@@ -85,10 +92,7 @@ def _start_pytest(folder: Path, paths: Sequence[str]) -> pytest.Session:
     finally:
         os.environ.update(settings)
     config.get_terminal_writer = lambda: TerminalWriter(io.StringIO())
-    session = pytest.Session.from_config(config)
-    config._do_configure()
-    config.hook.pytest_sessionstart(session=session)
-    return session
+    return start_session(config)
 
 
 class _ImportByTest(NamedTuple):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from autograder.explain.outline import find_nodes, names_assigned, names_read
 from autograder.model.code import CellStart, mention, with_places
 from autograder.model.text import clipped
-from autograder.source.statements import COMPREHENSIONS, FUNCTIONS, first_line
+from autograder.source.statements import COMPREHENSIONS, FUNCTIONS, first_line, is_constant
 
 RAREST = 6.5
 """The highest rarity that is tried. Above it, edits pass by luck more often than they mend."""
@@ -246,7 +246,7 @@ class Scope:
             if field in ("annotation", "returns", "ctx"):
                 continue
             for child in value if isinstance(value, list) else [value]:
-                if isinstance(child, ast.AST) and not is_docstring(child):
+                if isinstance(child, ast.AST) and not is_constant(child):
                     self.parents[child] = node
                     if isinstance(child, ast.stmt):
                         self.block_of[child] = value
@@ -353,7 +353,3 @@ def _defined_names(root: ast.AST) -> list[str]:
             case ast.arg(arg=name) | ast.FunctionDef(name=name) | ast.ClassDef(name=name):
                 names.append(name)
     return names
-
-
-def is_docstring(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

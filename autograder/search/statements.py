@@ -7,9 +7,9 @@ from itertools import permutations
 
 from autograder.explain.outline import Loop, find_nodes, names_assigned, names_read
 from autograder.model.code import mention
-from autograder.search.edits import Aspect, Code, Edit, Edits, Scope, Splice, is_docstring
+from autograder.search.edits import Aspect, Code, Edit, Edits, Scope, Splice
 from autograder.search.expressions import other_operators
-from autograder.source.statements import FUNCTIONS, first_line
+from autograder.source.statements import FUNCTIONS, first_line, is_constant
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Raise)
 _OTHER_KEYWORDS = {"if": ["elif", "while"], "elif": ["if"], "while": ["if"]}
@@ -202,7 +202,7 @@ def _dropped(scope: Scope, node: ast.stmt) -> Edits:
 def _missing_at_the_start(scope: Scope, node: ast.FunctionDef) -> Edits:
     """Add a first line that resets a global or a default, or sets an undefined name to `[]`."""
     code = scope.code
-    body = [each for each in node.body if not (is_docstring(each) or isinstance(each, ast.Global))]
+    body = [each for each in node.body if not (is_constant(each) or isinstance(each, ast.Global))]
     if not (body and _begins_its_line(scope, body[0])):
         return
 

@@ -217,7 +217,7 @@ def is_unwritten(node: ast.AST) -> bool:
 def _only_raises(node: ast.AST, error: str) -> bool:
     """Whether this is a definition that does nothing but raise the error of that name."""
     body = node.body if isinstance(node, DEFINITIONS) else []
-    match [statement for statement in body if not _is_constant(statement)]:
+    match [statement for statement in body if not is_constant(statement)]:
         case [ast.Raise(ast.Name(name) | ast.Call(ast.Name(name)))]:
             return name == error
     return False
@@ -233,7 +233,7 @@ def _is_blank(node: ast.stmt) -> bool:
     return False
 
 
-def _is_constant(node: ast.stmt) -> TypeGuard[ast.Expr]:
+def is_constant(node: ast.AST) -> TypeGuard[ast.Expr]:
     """Whether a statement is only a constant, such as a docstring or `...`."""
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
@@ -365,7 +365,7 @@ def _steps_as_imported(
 
 def _step(node: ast.stmt, filename: str, flags: int, opens_a_file: bool = False) -> Step:
     names = Names(node)
-    if isinstance(node, ast.Expr) and not (opens_a_file and _is_constant(node)):
+    if isinstance(node, ast.Expr) and not (opens_a_file and is_constant(node)):
         # Compile it for `eval`, because a notebook keeps the value of a cell's last expression.
         code = compile(ast.Expression(node.value), filename, "eval", flags, dont_inherit=True)
     else:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from autograder.model.assignment import SPEC_FILE, Assignment, Task, read_assignment
 from autograder.model.code import CellStart, Source
 from autograder.runner.load_plan import LoadPlan
-from autograder.source.statements import DEFINITIONS, Names, compile_program, first_line
+from autograder.source.statements import DEFINITIONS, IMPORTS, Names, compile_program, first_line
 from autograder.student import NotYet, require
 from autograder.student.cli import figures_of
 from autograder.student.report import Terminal, left_to_do
@@ -158,7 +158,7 @@ def _current_statements() -> list[tuple[_Cell, ast.stmt]]:
     def is_current(node: ast.stmt) -> bool:
         if isinstance(node, DEFINITIONS):
             return latest[node.name] is node and node.name in alive
-        if isinstance(node, ast.Import | ast.ImportFrom):
+        if isinstance(node, IMPORTS):
             return bool(Names(node).binds & alive)
         return True
 
